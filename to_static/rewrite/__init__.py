@@ -1,0 +1,1 @@
+"""Rewrites Python functions so that each construct calls an operator."""
