@@ -1,0 +1,1 @@
+"""Whole functions, compiled and compared with the same function left undecorated."""

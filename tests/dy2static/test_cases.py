@@ -1,0 +1,78 @@
+"""Every function in `cases/` does what Python does, on both backends.
+
+Values come from CPython and NumPy, and gradients from central differences.
+"""
+
+import contextlib
+import copy
+import dataclasses
+
+import numpy as np
+import pytest
+
+import to_static as ts
+from tests.dy2static import oracle, registry
+
+CASES, SCENARIOS = registry.load()
+
+pytestmark = [pytest.mark.usefixtures("backend"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+
+@contextlib.contextmanager
+def allowing_refusal(case):
+    try:
+        yield
+    except ts.ConversionError as error:
+        if not (case.may_refuse and oracle.is_refusal(error)):
+            raise
+
+
+def signature(value):
+    """All that may cause a new trace: everything but the values inside arrays."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.shape, value.dtype.str, value.strides
+    if isinstance(value, dict):
+        return tuple((key, signature(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(signature(item) for item in value)
+    return repr(value)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_results_writes_prints_and_errors(case):
+    with allowing_refusal(case):
+        compiled = ts.to_static(case.function)
+        calls = []
+        # The second round runs from the cache.
+        for number, arguments in enumerate(case.calls * 2):
+            want, got = oracle.observe(case.function, arguments), oracle.observe(compiled, arguments)
+            oracle.assert_same_call(got, want, f"call {number}")
+            calls.append((got, want))
+        for number, (got, want) in enumerate(calls):
+            oracle.assert_same(got.result, want.result, f"call {number}, after later calls")
+
+        raised = sum(want.error is not None for _, want in calls)
+        if raised < len(calls):
+            signatures = {signature(arguments) for arguments in case.calls}
+            assert 1 <= compiled.cache_info().misses <= len(signatures) + raised
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.grad], ids=str)
+def test_gradient(case):
+    with allowing_refusal(case):
+        compiled = ts.to_static(case.function)
+        value_and_gradient = ts.value_and_grad(lambda *values: oracle.weighted_sum(compiled(*values)))
+        for arguments in case.calls:
+            want = oracle.central_differences(lambda *x: oracle.weighted_sum(case.function(*x)), arguments)
+            got = np.asarray(value_and_gradient(*copy.deepcopy(arguments))[1])
+            assert got.shape == want.shape
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
+
+
+@pytest.mark.parametrize("case", SCENARIOS, ids=str)
+def test_scenario(case):
+    want = case.function(lambda function: function)
+    with allowing_refusal(case):
+        oracle.assert_same(case.function(ts.to_static), want, "observations")
