@@ -1,0 +1,1 @@
+"""Runs programs: in an interpreter, or as native code."""

@@ -1,0 +1,202 @@
+"""`bind`: add an operation at the insertion point, or evaluate it when nothing is being built."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.ir.core import Block, Constant, Location, Operation, Primitive, Program, Value
+from to_static.ir.errors import EscapedValue
+from to_static.ir.types import ArrayType, is_inexact
+
+LARGEST_FOLDED_SIZE = 256
+
+
+class _State(threading.local):
+    builder: Builder | None = None
+
+
+_state = _State()
+
+
+def current_builder() -> Builder | None:
+    return _state.builder
+
+
+@contextlib.contextmanager
+def building(builder: Builder | None) -> Iterator[None]:
+    """Make `builder` this thread's builder; None evaluates eagerly."""
+    previous, _state.builder = _state.builder, builder
+    try:
+        yield
+    finally:
+        _state.builder = previous
+
+
+class Observed(Constant):
+    """A constant that hears of each operation evaluated on it. The eager tape is built on this."""
+
+    __slots__ = ()
+
+    def observe(
+        self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], results: list[Value]
+    ) -> list[Value]:
+        raise NotImplementedError
+
+
+def bind(primitive: Primitive, *operands: Value, **attributes: Any) -> Any:
+    if (builder := _state.builder) is not None:
+        results = builder.add(primitive, operands, attributes)
+    else:
+        results = evaluate(primitive, operands, attributes)
+        for operand in operands:
+            if isinstance(operand, Observed):
+                results = operand.observe(primitive, operands, attributes, results)
+                break
+    return results if primitive.multiple else results[0]
+
+
+def evaluate(primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+    arrays = []
+    for operand in operands:
+        if not isinstance(operand, Constant):
+            raise EscapedValue(operand)
+        arrays.append(operand.data)
+    with np.errstate(all="ignore"):
+        results = primitive.kernel(*arrays, **attributes)
+    return [Constant(result) for result in (results if primitive.multiple else [results])]
+
+
+def _identity_of(value: Value) -> Any:
+    if isinstance(value, Constant) and value.data.size <= LARGEST_FOLDED_SIZE:
+        return value.type, value.data.tobytes()
+    return value
+
+
+class Builder:
+    """An insertion point, which folds constants and shares common subexpressions as it goes.
+
+    With `keep_distinct`, each floating-point result stays a value of its own, because a gradient
+    with respect to one of two equal values is not the gradient with respect to the other.
+    """
+
+    def __init__(self, program: Program, keep_distinct: bool = False) -> None:
+        self.program = program
+        self.block = program.block
+        self.block.open = True
+        self.keep_distinct = keep_distinct
+        self.checks_scope = True
+        self.location: Location | None = None
+        self.op_count = 0
+        self._known: list[dict[Any, list[Value]]] = [{}]
+
+    def locate(self) -> Location | None:
+        return self.location
+
+    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: type, message: str) -> bool:
+        """Return True after building something else in place of a run-time check."""
+        return False
+
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, was_open = self.block, block.open
+        self.block, block.open = block, True
+        self._known.append({})
+        try:
+            yield block
+        finally:
+            self._known.pop()
+            self.block, block.open = outer, was_open
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.block.ops), len(self._known[-1])
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        """Drop what was added to the current block since `mark`."""
+        dropped = Block()
+        for op in self.block.ops[mark[0] :]:
+            for result in op.results:
+                result.block = dropped
+        del self.block.ops[mark[0] :]
+        while len(self._known[-1]) > mark[1]:
+            self._known[-1].popitem()
+
+    def require_in_scope(self, values: Sequence[Value]) -> None:
+        if self.checks_scope:
+            for value in values:
+                if value.block is not None and not value.block.open:
+                    raise EscapedValue(value)
+
+    def append(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        attributes: dict[str, Any],
+        regions: Sequence[Block] = (),
+    ) -> Operation:
+        """Add an operation as it is, with no results yet."""
+        self.require_in_scope(operands)
+        op = Operation(primitive, operands, attributes, self.block, self.locate(), regions)
+        self.block.ops.append(op)
+        self.op_count += 1
+        return op
+
+    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+        inferred = primitive.infer(*operands, **attributes)
+        described = inferred if primitive.multiple else [inferred]
+        if not primitive.effect and (folded := _fold_constants(primitive, operands, attributes, described)):
+            return folded
+        distinct = self.keep_distinct and any(is_inexact(_type_of(item).dtype) for item in described)
+        if primitive.fold is not None and not distinct:
+            if (simpler := primitive.fold(*operands, **attributes)) is not None:
+                return simpler if primitive.multiple else [simpler]
+        bounds = None
+        if primitive.bounds is not None and (type := _type_of(inferred)).dtype.kind in "iu":
+            bounds, limits = primitive.bounds(*operands, **attributes), np.iinfo(type.dtype)
+            if bounds is not None and not limits.min <= bounds[0] <= bounds[1] <= limits.max:
+                bounds = None
+        key = None
+        # A check that has passed once passes again.
+        if not distinct and (not primitive.effect or primitive.name == "check"):
+            key = primitive, tuple(map(_identity_of, operands)), tuple(attributes.items())
+            for known in reversed(self._known):
+                if key in known:
+                    return known[key]
+        op = self.append(primitive, operands, attributes)
+        for item in described:
+            result = op.add_result(_type_of(item))
+            result.bounds = bounds
+            if not isinstance(item, ArrayType):
+                result.sizes = tuple(own if size is None else size for size, own in zip(item[1], result.sizes))
+        if key is not None:
+            self._known[-1][key] = list(op.results)
+        return list(op.results)
+
+
+def _type_of(described: Any) -> ArrayType:
+    if isinstance(described, ArrayType):
+        return described
+    dtype, sizes = described
+    return ArrayType(dtype, tuple(size if type(size) is int else None for size in sizes))
+
+
+def _fold_constants(
+    primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], described: list[Any]
+) -> list[Value] | None:
+    if primitive.name in _NEVER_FOLDED or not all(isinstance(operand, Constant) for operand in operands):
+        return None
+    for result in map(_type_of, described):
+        if type(result) is not ArrayType or math.prod(n or 1 for n in result.shape) > LARGEST_FOLDED_SIZE:
+            return None
+    try:
+        return evaluate(primitive, operands, attributes)
+    except (ArithmeticError, IndexError, ValueError):
+        return None  # It fails at run time, if it is reached.
+
+
+_NEVER_FOLDED = {"identity", "grad", "undefined", "pure_host"}

@@ -1,0 +1,214 @@
+"""Values, operations, blocks and programs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from to_static.ir.types import ArrayType
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Value]:
+    def method(*operands: Any) -> Value:
+        from to_static.ir import ops  # ops is built on this module
+
+        return getattr(ops, name)(*(operands[::-1] if reflected else operands))
+
+    return method
+
+
+class Value:
+    """An SSA value. `==` is identity; compare elements with `ops.eq`."""
+
+    __slots__ = ("type", "block", "producer", "name", "sizes", "bounds", "__weakref__")
+    __array_ufunc__ = None
+
+    def __init__(self, type: ArrayType, block: Block | None = None, name: str | None = None) -> None:
+        self.type = type
+        self.block = block
+        self.producer: Operation | None = None
+        self.name = name
+        # Dimensions with equal entries here are equal at run time.
+        self.sizes: tuple[Size, ...] = tuple((self, k) if n is None else n for k, n in enumerate(type.shape))
+        # The least and greatest element of an integer value, where known.
+        self.bounds: tuple[int, int] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    def __repr__(self) -> str:
+        return f"<%{self.name or ''}: {self.type}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("an IR value has no truth until the program runs")
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __and__, __rand__ = _operator("and_"), _operator("and_", True)
+    __or__, __ror__ = _operator("or_"), _operator("or_", True)
+    __lt__, __gt__ = _operator("lt"), _operator("lt", True)
+    __le__, __ge__ = _operator("le"), _operator("le", True)
+    __neg__, __invert__, __matmul__ = _operator("neg"), _operator("not_"), _operator("matmul")
+
+
+# A number, a scalar that holds it, or an axis of the value that first had it.
+Size = int | Value | tuple[Value, int]
+
+
+class Constant(Value):
+    """A value known now. It belongs to no block, and its data is never written."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: Any, dtype: Any = None) -> None:
+        array = np.asarray(data, dtype)
+        self.data = array
+        self.type = ArrayType(array.dtype, array.shape)
+        self.block = self.producer = self.name = self.bounds = None
+        self.sizes = array.shape
+        if array.dtype.kind in "iu" and 0 < array.size <= 4096:
+            self.bounds = (int(array),) * 2 if not array.ndim else (int(array.min()), int(array.max()))
+
+    def __repr__(self) -> str:
+        return f"<{self.data.tolist()}: {self.type}>"
+
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+@dataclass(eq=False, repr=False)
+class Primitive:
+    """One kind of operation.
+
+    `infer(*operands, **attributes)` gives `(dtype, sizes)` or a type, or a list of those if `multiple`.
+    `kernel(*arrays, **attributes)` is the reference. Both may assume what `ops` has checked.
+    """
+
+    name: str
+    infer: Callable[..., Any]
+    kernel: Callable[..., Any]
+    multiple: bool = False
+    effect: bool = False
+    elementwise: bool = False
+    # Returns simpler values that replace the results, or None.
+    fold: Callable[..., Any] | None = None
+    bounds: Callable[..., tuple[int, int] | None] | None = None
+
+    def __post_init__(self) -> None:
+        PRIMITIVES[self.name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Operation:
+    __slots__ = ("primitive", "operands", "attributes", "results", "regions", "location", "block")
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        attributes: dict[str, Any],
+        block: Block,
+        location: Location | None = None,
+        regions: Sequence[Block] = (),
+    ) -> None:
+        self.primitive = primitive
+        self.operands = list(operands)
+        self.attributes = attributes
+        self.results: list[Value] = []
+        self.regions = list(regions)
+        self.location = location
+        self.block = block
+        for region in regions:
+            region.owner = self
+
+    def name(self) -> str:
+        return self.attributes["name"] if self.primitive.name == "composite" else self.primitive.name
+
+    def blocks(self) -> list[Block]:
+        return list(self.regions)
+
+    def add_result(self, type: ArrayType, name: str | None = None) -> Value:
+        result = Value(type, self.block, name)
+        result.producer = self
+        self.results.append(result)
+        return result
+
+    def inputs(self) -> list[Value]:
+        """The operands, and what the regions read from outside."""
+        return self.operands + [value for block in self.regions for value in block.captures()]
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} {self.operands}>"
+
+
+class Block:
+    __slots__ = ("arguments", "ops", "yields", "owner", "open")
+
+    def __init__(self) -> None:
+        self.arguments: list[Value] = []
+        self.ops: list[Operation] = []
+        self.yields: list[Value] = []
+        self.owner: Operation | None = None
+        # Whether a builder is inside it, so that its values are in scope.
+        self.open = False
+
+    def add_argument(self, type: ArrayType, name: str | None = None) -> Value:
+        self.arguments.append(Value(type, self, name))
+        return self.arguments[-1]
+
+    def walk(self) -> Iterator[Operation]:
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+    def captures(self) -> list[Value]:
+        used = [value for op in self.ops for value in op.inputs()] + self.yields
+        return list(dict.fromkeys(v for v in used if v.block is not self and v.block is not None))
+
+
+class Program:
+    """One block, whose arguments are the inputs and whose yields are the outputs."""
+
+    def __init__(self, name: str = "main") -> None:
+        self.name = name
+        self.block = Block()
+
+    def global_block(self) -> Block:
+        return self.block
+
+    @property
+    def inputs(self) -> list[Value]:
+        return self.block.arguments
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.block.yields
+
+    def __str__(self) -> str:
+        from to_static.ir.printer import print_program  # the printer is built on this module
+
+        return print_program(self)
+
+

@@ -1,0 +1,88 @@
+"""Sizes and indices, which are Python ints when known and int64 scalars when not, and run-time checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from to_static.ir.builder import bind, current_builder
+from to_static.ir.core import PRIMITIVES, Constant, Value
+from to_static.ir.primitives import effects, shapes
+from to_static.ir.types import INT64
+
+# A Python int or an int64 scalar. Arithmetic and ordering work on both.
+Index = Any
+
+
+def as_value(index: Index) -> Value:
+    if isinstance(index, Value):
+        return index
+    return Constant(index) if isinstance(index, bool) else Constant(index, INT64)
+
+
+def settled(index: Index) -> Index:
+    """The Python number, if it is known."""
+    return index.data.item() if isinstance(index, Constant) else index
+
+
+def dim(x: Value, axis: int) -> Index:
+    size = x.sizes[axis]
+    return size if isinstance(size, int) else settled(bind(shapes.dim, x, axis=axis % x.ndim))
+
+
+def shape(x: Value) -> tuple[Index, ...]:
+    return tuple(dim(x, axis) for axis in range(x.ndim))
+
+
+def product(sizes: Sequence[Index]) -> Index:
+    known, unknown = 1, []
+    for size in map(settled, sizes):
+        if isinstance(size, Value):
+            unknown.append(size)
+        else:
+            known *= size
+    for size in unknown:
+        known = size * known
+    return settled(known)
+
+
+def size(x: Value) -> Index:
+    return product(shape(x))
+
+
+def _scalar_op(name: str, *operands: Index) -> Index:
+    return settled(bind(PRIMITIVES[name], *map(as_value, operands)))
+
+
+def same(a: Index, b: Index) -> Any:
+    return a == b if isinstance(a, int) and isinstance(b, int) else _scalar_op("eq", a, b)
+
+
+def smaller(a: Index, b: Index) -> Index:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else _scalar_op("minimum", a, b)
+
+
+def larger(a: Index, b: Index) -> Index:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else _scalar_op("maximum", a, b)
+
+
+def choose(condition: Any, a: Index, b: Index) -> Index:
+    condition = settled(condition)
+    return _scalar_op("where", condition, a, b) if isinstance(condition, Value) else a if condition else b
+
+
+def check(condition: Any, error: type[Exception], message: str, *arguments: Index) -> None:
+    """Raise `error(message.format(*arguments))` unless the condition holds: now, if that is known."""
+    condition = settled(condition)
+    if condition is True:
+        return
+    builder, values = current_builder(), [as_value(argument) for argument in arguments]
+    if condition is False and all(isinstance(value, Constant) for value in values):
+        raise error(message.format(*map(settled, values)))
+    if builder is None or not builder.intercept_check(as_value(condition), values, error, message):
+        bind(effects.check, as_value(condition), *values, error=error, message=message)
+
+
+def shape_template(sizes: Sequence[Index]) -> str:
+    """A format string that prints a shape as NumPy's messages do."""
+    return "(" + ",".join("{}" for _ in sizes) + ("," if len(sizes) == 1 else "") + ")"

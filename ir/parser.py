@@ -1,0 +1,155 @@
+"""Reads the text that `printer` writes."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from to_static.ir.core import PRIMITIVES, Block, Constant, Location, Operation, Program, Value
+from to_static.ir.errors import ConversionError
+from to_static.ir.types import DTYPES, ArrayType, ListType, RefType
+from to_static.ir.verifier import InvalidProgram, verify
+
+_TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
+_ERRORS = {name: item for name, item in vars(builtins).items() if isinstance(item, type) and issubclass(item, Exception)}
+_ERRORS.update(LinAlgError=np.linalg.LinAlgError, ConversionError=ConversionError)
+
+
+def parse_program(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) -> Program:
+    """Parse and verify. `functions` supplies what `@name` stands for, exception types aside."""
+    parser = _Parser(text, {**_ERRORS, **(functions or {})})
+    try:
+        program = parser.program()
+    except (KeyError, ValueError, TypeError, SyntaxError, OverflowError, RecursionError) as error:
+        raise InvalidProgram(f"line {parser.line}: {type(error).__name__}: {error}") from None
+    verify(program)
+    return program
+
+
+class _Parser:
+    def __init__(self, text: str, functions: Mapping[str, Any]) -> None:
+        self.functions = functions
+        self.values: dict[str, Value] = {}
+        self.locations: dict[int, Location] = {}
+        self.tokens: list[tuple[str, int]] = []
+        self.line = 1
+        for number, line in enumerate(text.splitlines(), 1):
+            for token in _TOKEN.findall(line):
+                if not token.startswith("#"):
+                    self.tokens.append((token, number))
+                elif place := re.fullmatch(r"# (.+):(\d+)", token):
+                    self.locations[number] = Location(place[1], int(place[2]), "<program>")
+        self.tokens.reverse()
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[-1 - ahead][0] if len(self.tokens) > ahead else ""
+
+    def take(self, expected: str | None = None) -> str:
+        if not self.tokens:
+            raise ValueError("the text ends early")
+        token, self.line = self.tokens.pop()
+        if expected not in (None, token):
+            raise ValueError(f"expected {expected!r}, found {token!r}")
+        return token
+
+    def accept(self, token: str) -> bool:
+        return self.peek() == token and bool(self.take())
+
+    def sequence(self, item: Callable[[], Any], end: str) -> list[Any]:
+        items: list[Any] = []
+        while not self.accept(end):
+            if items:
+                self.take(",")
+            items.append(item())
+        return items
+
+    def program(self) -> Program:
+        self.take("program")
+        program = Program(self.take())
+        self.take("(")
+        self.block(program.block, self.sequence(self.definition, ")"), opening="{")
+        if self.tokens:
+            raise ValueError(f"unexpected {self.take()!r}")
+        return program
+
+    def type(self) -> ArrayType:
+        name = self.take()
+        if name in ("list", "ref"):
+            self.take("<")
+            element = self.type()
+            self.take(">")
+            return (ListType if name == "list" else RefType)(element.dtype, element.shape)
+        shape = self.sequence(lambda: None if self.accept("?") else int(self.take()), "]") if self.accept("[") else []
+        return ArrayType(DTYPES[name], tuple(shape))
+
+    def definition(self) -> tuple[str, ArrayType]:
+        name = self.take()
+        self.take(":")
+        return name, self.type()
+
+    def define(self, name: str, value: Value) -> None:
+        hint = name[1:].split(".")[0]
+        value.name = None if hint.isdigit() else hint
+        if self.values.setdefault(name, value) is not value:
+            raise ValueError(f"{name} is defined twice")
+
+    def number(self) -> Any:
+        if self.accept("("):
+            return complex("".join(self.sequence(self.take, ")")))
+        token = self.take()
+        if token in ("True", "False"):
+            return token == "True"
+        return int(token) if token.lstrip("-").isdigit() else complex(token) if "j" in token else float(token)
+
+    def operand(self) -> Value:
+        if self.peek().startswith("%"):
+            return self.values[self.take()]
+        type = self.type()
+        self.take("{")
+        return Constant(np.array(self.sequence(self.number, "}"), type.dtype).reshape(type.shape))  # type: ignore[arg-type]
+
+    def attribute(self) -> Any:
+        if self.accept("("):
+            return tuple(self.sequence(self.attribute, ")"))
+        if self.accept("dtype"):
+            return DTYPES[self.take()]
+        if self.peek() in DTYPES or self.peek() in ("list", "ref"):
+            return self.type()
+        token = self.take()
+        return self.functions[token[1:]] if token.startswith("@") else ast.literal_eval(token)
+
+    def argument(self) -> Any:
+        if self.peek(1) != "=":
+            return self.operand()
+        key, _ = self.take(), self.take("=")
+        return key, self.attribute()
+
+    def block(self, block: Block, arguments: list[tuple[str, ArrayType]], opening: str | None = None) -> Block:
+        if opening:
+            self.take(opening)
+        for name, type in arguments:
+            self.define(name, block.add_argument(type))
+        while not self.accept("yield"):
+            self.operation(block)
+        self.take("(")
+        block.yields = self.sequence(self.operand, ")")
+        self.take("}")
+        return block
+
+    def operation(self, block: Block) -> None:
+        results = self.sequence(self.definition, "=") if self.peek().startswith("%") else []
+        primitive, location = PRIMITIVES[self.take()], self.locations.get(self.line)
+        self.take("(")
+        arguments, regions = self.sequence(self.argument, ")"), []
+        while self.accept("{"):
+            regions.append(self.block(Block(), self.sequence(self.definition, "|") if self.accept("|") else []))
+        operands = [item for item in arguments if isinstance(item, Value)]
+        op = Operation(primitive, operands, dict(a for a in arguments if isinstance(a, tuple)), block, location, regions)
+        block.ops.append(op)
+        for name, type in results:
+            self.define(name, op.add_result(type))

@@ -1,0 +1,42 @@
+"""Primitives that are ordered and never removed, and calls back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir.core import Constant, Primitive, Value
+from to_static.ir.primitives.indexing import numpy_key
+
+
+def _check(condition: Any, *arguments: Any, error: Callable[[str], BaseException], message: str) -> list[Any]:
+    if not condition:
+        raise error(message.format(*(argument.item() for argument in arguments)))
+    return []
+
+
+def _store(ref: Any, value: Any, *operands: Any, spec: str) -> list[Any]:
+    ref[numpy_key(spec, operands)] = value
+    return []
+
+
+def _fold_check(condition: Value, *_: Value, **__: Any) -> list[Value] | None:
+    return [] if isinstance(condition, Constant) and condition.data else None
+
+
+def _call(*arguments: Any, function: Callable[..., Any], types: Any) -> Any:
+    # Copies, since the function may keep or change what it is given.
+    return function(*([np.array(x) for x in item] if isinstance(item, list) else np.array(item) for item in arguments))
+
+
+def _call_types(*_: Value, function: Any, types: Any) -> Any:
+    return list(types)
+
+
+check = Primitive("check", lambda *_, **__: [], _check, multiple=True, effect=True, fold=_fold_check)
+# `function` takes arrays and lists of arrays, and returns a sequence of arrays of `types`.
+host = Primitive("host", _call_types, _call, multiple=True, effect=True)
+pure_host = Primitive("pure_host", _call_types, _call, multiple=True)
+store = Primitive("store", lambda *_, spec: [], _store, multiple=True, effect=True)

@@ -1,0 +1,86 @@
+"""Checks that a program is well formed. `TO_STATIC_VERIFY=1` runs it on every compiled program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from to_static.ir.core import Block, Constant, Operation, Program, Value
+from to_static.ir.primitives import control
+from to_static.ir.types import BOOL, INT64, ArrayType, is_subtype
+
+
+class InvalidProgram(Exception):
+    pass
+
+
+def verify(program: Program) -> None:
+    _verify_block(program.block, set())
+
+
+def _require(condition: bool, op: Operation | None, problem: str) -> None:
+    if not condition:
+        raise InvalidProgram(f"{op.name() if op else 'program'}: {problem}")
+
+
+def _verify_block(block: Block, visible: set[Value]) -> None:
+    defined = list(block.arguments)
+    visible.update(defined)
+    for op in block.ops:
+        _require(op.block is block, op, "it is listed in a block that is not its own")
+        _require_visible(op.operands, visible, op)
+        for region in op.regions:
+            _require(region.owner is op, op, "a region belongs to another operation")
+            _verify_block(region, visible)
+        _verify_types(op)
+        _require(visible.isdisjoint(op.results), op, "a result is defined twice")
+        defined += op.results
+        visible.update(op.results)
+    _require_visible(block.yields, visible, block.owner)
+    visible.difference_update(defined)
+
+
+def _require_visible(values: Sequence[Value], visible: set[Value], op: Operation | None) -> None:
+    for value in values:
+        _require(isinstance(value, Constant) or value in visible, op, f"{value} is not in scope")
+
+
+def _require_fit(op: Operation, values: Sequence[Value], types: Sequence[ArrayType]) -> None:
+    _require(len(values) == len(types), op, f"{len(values)} values stand for {len(types)}")
+    for value, type in zip(values, types):
+        _require(is_subtype(value.type, type), op, f"{value.type} stands for {type}")
+
+
+def _verify_types(op: Operation) -> None:
+    results, flag, count = [result.type for result in op.results], ArrayType(BOOL), ArrayType(INT64)
+    if op.primitive in control.LOOPS:
+        _require(len(op.regions) == 1, op, "a loop has one region")
+        _require([value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results")
+        _require_fit(op, op.operands, [count, flag, *results[1:]])
+        _require_fit(op, op.regions[0].yields, [flag, *results[1:]])
+    elif op.primitive in (control.if_, control.composite):
+        is_branch = op.primitive is control.if_
+        _require(len(op.regions) == 1 + is_branch, op, "it has the wrong number of regions")
+        _require_fit(op, op.operands, [flag] * is_branch)
+        for region in op.regions:
+            _require_fit(op, region.yields, results)
+    else:
+        _verify_primitive(op, results)
+
+
+def _verify_primitive(op: Operation, results: list[ArrayType]) -> None:
+    try:
+        inferred = op.primitive.infer(*op.operands, **op.attributes)
+    except (TypeError, ValueError, IndexError, StopIteration, RuntimeError) as error:
+        raise InvalidProgram(f"{op.name()}: its operands or attributes are wrong: {error}") from None
+    described = inferred if op.primitive.multiple else [inferred]
+    _require(len(described) == len(results), op, "it has the wrong number of results")
+    for item, result in zip(described, results):
+        dtype, sizes = (item.dtype, item.shape) if isinstance(item, ArrayType) else item
+        agree = all(not isinstance(a, int) or b is None or a == b for a, b in zip(sizes, result.shape))
+        _require(dtype == result.dtype and len(sizes) == len(result.shape) and agree, op, f"it cannot give {result}")
+    if op.primitive.elementwise:
+        data = op.operands[op.primitive.name == "where" :]
+        _require(len({value.dtype for value in data}) == 1, op, "its operands differ in dtype")
+        for value in op.operands:
+            pairs = zip(value.type.shape[::-1], results[0].shape[::-1])
+            _require(all(a in (1, None, b) for a, b in pairs), op, "its operands differ in shape")
