@@ -1,1 +1,11 @@
-"""Rewrites Python functions so that each construct calls an operator."""
+"""Rewrites Python functions so that each construct calls an operator.
+
+The operators are the attributes of one object, `_ts`, and the methods of the frame that `_ts.enter`
+returns for each call; `tracing` supplies them. A run of statements becomes a nested function, a *block*.
+A variable is handed over as `lambda: x`, which is never called: its closure holds the cell.
+"""
+
+from to_static.rewrite.convert import convert, is_block, is_rewritten, rewritten_source
+from to_static.rewrite.source import SourceUnavailable, remember_source
+
+__all__ = ["SourceUnavailable", "convert", "is_block", "is_rewritten", "remember_source", "rewritten_source"]

@@ -1,0 +1,103 @@
+"""Compiles the rewritten tree into a function that shares the original's globals and cells."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+import weakref
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+import gast
+
+from to_static.rewrite import nodes
+from to_static.rewrite.desugar import Desugar
+from to_static.rewrite.scopes import Scope
+from to_static.rewrite.source import find_definition
+from to_static.rewrite.statements import FunctionRewriter
+
+# Spare constants that mark generated code.
+_FUNCTION, _BLOCK = "<to_static function>", "<to_static block>"
+
+# Equal code from two files must not share an entry, so the file is part of the key.
+_compiled: weakref.WeakKeyDictionary[CodeType, dict[str, tuple[CodeType, str]]] = weakref.WeakKeyDictionary()
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return bool(code.co_consts) and (code.co_consts[-1] is _FUNCTION or code.co_consts[-1] is _BLOCK)
+
+
+def is_block(code: CodeType) -> bool:
+    """Whether this is part of a rewritten function, not a function that the user wrote."""
+    return bool(code.co_consts) and code.co_consts[-1] is _BLOCK
+
+
+def convert(function: FunctionType, operators: Any) -> FunctionType:
+    """Raises SourceUnavailable. Decorators and default expressions do not run again."""
+    original = function.__code__
+    by_file = _compiled.setdefault(original, {})
+    if original.co_filename not in by_file:
+        by_file[original.co_filename] = _compile(function)
+    code, operators_name = by_file[original.co_filename]
+    cells = {**dict(zip(original.co_freevars, function.__closure__ or ())), operators_name: CellType(operators)}
+    closure = tuple(cells[name] for name in code.co_freevars)
+    converted = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    converted.__kwdefaults__, converted.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return converted
+
+
+def rewritten_source(function: FunctionType) -> str:
+    import astor  # Slow to import, and needed only here.
+
+    tree = _rewrite(function)[0]
+    tree.name = function.__name__ if function.__name__.isidentifier() else "function"
+    tree = ast.fix_missing_locations(gast.gast_to_ast(tree))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return astor.to_source(tree)
+    except (AttributeError, AssertionError, TypeError, NotImplementedError):
+        return ast.unparse(tree)
+
+
+def _rewrite(function: FunctionType) -> tuple[nodes.Node, nodes.Names, dict[str, str]]:
+    definition, class_name = find_definition(function)
+    tree = gast.ast_to_gast(definition)
+    names = nodes.Names(tree)
+    desugar = Desugar(names, class_name)
+    tree = desugar.function(tree, function.__code__.co_name)
+    rewriter = FunctionRewriter(tree, Scope(tree), names, frozenset(function.__code__.co_freevars))
+    return rewriter.rewrite(), names, desugar.display_names
+
+
+def _compile(function: FunctionType) -> tuple[CodeType, str]:
+    tree, names, display_names = _rewrite(function)
+    free = nodes.parameters([*function.__code__.co_freevars, names.operators])
+    module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
+    _fill_positions(module)
+    with warnings.catch_warnings(action="ignore"):
+        code = compile(module, function.__code__.co_filename, "exec", dont_inherit=True)
+    for _ in range(2):
+        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return _marked(code, display_names, ""), names.operators
+
+
+def _fill_positions(module: ast.AST) -> None:
+    fields = "lineno", "col_offset", "end_lineno", "end_col_offset"
+    pending: list[tuple[ast.AST, tuple[Any, ...]]] = [(module, (1, 0, 1, 0))]
+    while pending:
+        node, position = pending.pop()
+        if "lineno" in node._attributes:
+            own = tuple(getattr(node, field, None) for field in fields)
+            position = position if None in own else own
+            # Python blames a method call on the line where the attribute ends.
+            start_only = isinstance(node, ast.Attribute)
+            for field, value in zip(fields, position[:2] * 2 if start_only else position):
+                setattr(node, field, value)
+        pending.extend((child, position) for child in ast.iter_child_nodes(node))
+
+
+def _marked(code: CodeType, display_names: dict[str, str], outer_name: str) -> CodeType:
+    name = display_names.get(code.co_name, outer_name)
+    constants = [_marked(c, display_names, name) if isinstance(c, CodeType) else c for c in code.co_consts]
+    mark = _FUNCTION if code.co_name in display_names else _BLOCK
+    return code.replace(co_name=name, co_qualname=name, co_consts=(*constants, mark))

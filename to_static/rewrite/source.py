@@ -1,0 +1,133 @@
+"""Finds a function's syntax tree, and proves that it is the text that the live code was compiled from."""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import dis
+import functools
+import linecache
+import sys
+import tokenize
+import warnings
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_remembered: dict[str, str] = {}
+# How a method is loaded depends on the imports around a function, so these do not count.
+_IGNORED = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+
+
+class SourceUnavailable(Exception):
+    """The message says why."""
+
+
+def remember_source(function: FunctionType) -> None:
+    """Keep the file's text now, since it may be edited before the function is first called."""
+    if text := _read(function.__code__.co_filename):
+        _remembered[function.__code__.co_filename] = text
+
+
+def find_definition(function: FunctionType) -> tuple[Definition, str | None]:
+    """The definition, and the name of the class that mangles its private names."""
+    code, found_text = function.__code__, False
+    for text in _candidate_texts(function):
+        found_text = True
+        for node, class_name in _definitions(text).get(code.co_firstlineno, []):
+            if getattr(node, "name", "<lambda>") == code.co_name and _compiles_to(node, class_name, code):
+                return node, class_name
+    if found_text and not code.co_filename.startswith("<"):
+        raise SourceUnavailable(f"{code.co_filename} has changed since `{code.co_name}` was imported")
+    raise SourceUnavailable(f"the source of `{code.co_name}` is not available")
+
+
+def _read(file: str) -> str:
+    try:
+        with tokenize.open(file) as stream:
+            return stream.read()
+    except (OSError, SyntaxError, ValueError):
+        return ""
+
+
+def _candidate_texts(function: FunctionType) -> Iterator[str]:
+    file = function.__code__.co_filename
+    if file in _remembered:
+        yield _remembered[file]
+    if lines := linecache.getlines(file, function.__globals__):
+        yield "".join(lines)
+    if text := _read(file):
+        yield text
+    if file == "<string>" and sys.argv[:1] == ["-c"]:
+        yield from sys.orig_argv[1:]
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[int, list[tuple[Definition, str | None]]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pending: list[tuple[ast.AST, str | None]] = [(ast.parse(text.lstrip("\ufeff")), None)]
+    except (SyntaxError, ValueError):
+        return {}
+    by_line: dict[int, list[tuple[Definition, str | None]]] = {}
+    while pending:
+        node, class_name = pending.pop()
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            first = min(item.lineno for item in [node, *getattr(node, "decorator_list", [])])
+            by_line.setdefault(first, []).append((node, class_name))
+        inner = node.name if isinstance(node, ast.ClassDef) else class_name
+        pending.extend((child, inner) for child in ast.iter_child_nodes(node))
+    return by_line
+
+
+def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bool:
+    names = [name for name in code.co_freevars if name != "__class__" or not class_name]
+    module: Any = ast.parse(f"def outer({', '.join(names)}):\n class {class_name or 'Outer'}: pass")
+    holder = module.body[0].body[0] if class_name else module.body[0]
+    holder.body = [node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)]
+    if code.co_name.isidentifier() and code.co_name not in names and not class_name:
+        holder.body.insert(0, ast.parse(f"global {code.co_name}").body[0])
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return False
+    candidates = [c for c in _nested(compiled) if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)]
+    if any("@pytest_ar" in inner.co_names for inner in _nested(code)):
+        # pytest recompiles asserts, from this same file, so only the names can be compared.
+        return any(set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates)
+    # A lambda's default may hold another lambda; the definition itself is the last to be compiled.
+    outermost = [c for c in candidates if not any(c in other.co_consts for other in candidates)]
+    return bool(outermost) and _meaning(outermost[-1]) == _meaning(code)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _meaning(code: CodeType) -> Any:
+    steps: list[tuple[str, Any]] = []
+    position = {}
+    for instruction in dis.get_instructions(code):
+        position[instruction.offset] = len(steps)
+        if instruction.opname not in _IGNORED:
+            steps.append((instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), instruction))
+
+    def operand(instruction: dis.Instruction) -> Any:
+        value = code.co_consts[instruction.arg or 0] if instruction.opcode in dis.hasconst else instruction.argval
+        if instruction.opcode in dis.hasjrel:
+            return position[value]
+        if isinstance(value, CodeType):
+            return _meaning(value)
+        return value if isinstance(value, frozenset) else repr(value)
+
+    count = code.co_argcount + code.co_kwonlyargcount
+    signature = code.co_varnames[:count], code.co_argcount, code.co_posonlyargcount, code.co_flags & 0xC
+    return signature, [(name, operand(instruction)) for name, instruction in steps]
