@@ -126,6 +126,14 @@ class Builder:
         while len(self._known[-1]) > mark[1]:
             self._known[-1].popitem()
 
+    def splice(self, block: Block) -> None:
+        """Move a finished block's operations to the insertion point."""
+        for op in block.ops:
+            op.block = self.block
+            for result in op.results:
+                result.block = self.block
+        self.block.ops += block.ops
+
     def require_in_scope(self, values: Sequence[Value]) -> None:
         if self.checks_scope:
             for value in values:

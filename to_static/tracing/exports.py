@@ -1,0 +1,256 @@
+"""Turns traced values back into Python objects: results, write-backs and the arguments of host calls."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static import rewrite
+from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import forms, views
+from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.iteration import StagedRange
+from to_static.tracing.journal import ContentsSlot
+from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Dead, Deferred, NeedsConcrete
+from to_static.tracing.standins import Buffer, StagedArray, StagedScalar
+from to_static.tracing.trace import current_trace
+
+
+class Run:
+    """One call's values, the outside objects that its guards found, and what has been rebuilt so far."""
+
+    __slots__ = ("values", "objects", "made", "tensor")
+
+    def __init__(self, values: Sequence[Any], objects: dict[str, Any], tensor: Any = None) -> None:
+        self.values = values
+        self.objects = objects
+        self.made: dict[int, Any] = {}
+        # Makes the Tensor for a value's position, where the tape must know of it.
+        self.tensor = tensor
+
+
+Maker = Callable[[Run], Any]
+
+
+def _once(key: int, make: Maker) -> Maker:
+    def shared(run: Run) -> Any:
+        if key not in run.made:
+            run.made[key] = make(run)
+        return run.made[key]
+
+    return shared
+
+
+def _number(data: Any, weak: Any) -> Any:
+    return data.item() if weak else data[()]
+
+
+class Exporter:
+    """Each `export` adds the IR values that it needs to `values`."""
+
+    def __init__(self, copies: bool = False) -> None:
+        self.trace = current_trace()
+        # Whether objects are only looked at, so that their identity does not matter.
+        self.copies = copies
+        self.values: list[Value] = []
+        self.sources: set[str] = set()
+        # The positions in `values` of Tensors that gradients flow through.
+        self.differentiable: list[int] = []
+        self._makers: dict[int, tuple[Any, Maker]] = {}
+        self._arrays: dict[Buffer, list[tuple[StagedArray, list[Maker]]]] = {}
+        self._active: set[int] = set()
+
+    def value(self, value: Any) -> Maker:
+        if not isinstance(value, Value):
+            return lambda run: value
+        position = len(self.values)
+        self.values.append(value)
+        return lambda run: run.values[position]
+
+    def outside(self, source: str) -> Maker:
+        self.sources.add(source)
+        return lambda run: run.objects[source]
+
+    def export(self, item: Any) -> Maker:
+        if id(item) not in self._makers:
+            if id(item) in self._active:
+                raise ConversionError("an object that contains itself cannot leave a static function")
+            self._active.add(id(item))
+            self._makers[id(item)] = item, self._export(item)
+            self._active.remove(id(item))
+        return self._makers[id(item)][1]
+
+    def _export(self, item: Any) -> Maker:
+        if isinstance(item, Dead):
+            raise item.error()
+        if isinstance(item, StagedScalar):
+            data, weak = self.value(item.value), self.value(item.weak)
+            return lambda run: _number(data(run), weak(run))
+        if isinstance(item, StagedArray):
+            self._arrays.setdefault(item.buffer, []).append((item, later := []))
+            return _once(id(item), lambda run: later[0](run))
+        if isinstance(item, Choice):
+            tag, options = self.value(item.tag), {tag: self.export(option) for tag, option in item.options.items()}
+            return lambda run: options[int(tag(run))](run)
+        if isinstance(item, Deferred):
+            function, arguments = item.function, [self.export(argument) for argument in item.arguments]
+            return lambda run: function(*(argument(run) for argument in arguments))
+        if isinstance(item, StagedRange):
+            bounds = [self.value(bound) for bound in (item.start, item.stop, item.step)]
+            return lambda run: range(*(int(bound(run)) for bound in bounds))
+        record = self.trace.heap.find(item)
+        if record is not None and record.source is not None:
+            if not (self.copies and isinstance(item, list | dict | set | Tensor)):
+                return self.outside(record.source)
+        return _once(id(item), self.contents(item))
+
+    def contents(self, item: Any) -> Maker:
+        require_tracked(item)
+        if isinstance(item, Tensor):
+            return self._tensor(item._require_value(), item.stop_gradient)
+        if (items := items_of(item)) is not None:
+            length, columns = self.value(ops.as_value(items.length)), [self.value(c) for c in items.columns]
+            element = self._element(items.element, iter(range(len(columns))))
+            return lambda run: [element(run, [c(run)[k] for c in columns]) for k in range(int(length(run)))]
+        if (parts := parts_of(item)) is not None:
+            kind, children = parts[0], [self.export(child) for child in parts[1]]
+            return lambda run: rebuild(kind, [child(run) for child in children])
+        if isinstance(item, set):
+            members = frozenset(item)
+            return lambda run: set(members)
+        if isinstance(item, types.MethodType):
+            function, owner = self.export(item.__func__), self.export(item.__self__)
+            return lambda run: types.MethodType(function(run), owner(run))
+        is_local_function = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
+        is_ours = type(item).__module__.startswith("to_static.tracing") and item is not UNBOUND and item is not ABSENT
+        if is_local_function or is_ours or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)):
+            raise ConversionError(
+                "a function or iterator made inside a static function cannot leave it",
+                "Return arrays, numbers, text, and containers or objects that hold them.",
+            )
+        return lambda run: item
+
+    def _tensor(self, value: Value, stop_gradient: bool) -> Maker:
+        position, data = len(self.values), self.value(value)
+        if stop_gradient:
+            return lambda run: Tensor._wrap(Constant(data(run)), True)
+        self.differentiable.append(position)
+        return lambda run: run.tensor(position) if run.tensor else Tensor._wrap(Constant(data(run)), False)
+
+    def _element(self, form: Form, columns: Any) -> Callable[[Run, list[Any]], Any]:
+        """Rebuilds one element of a list from its leaves. `columns` counts them off."""
+        family = form.family
+        if form.same is not VARIES:
+            same = self.export(form.same)
+            return lambda run, leaves: same(run)
+        if family in ("scalar", "array", "tensor"):
+            data = next(columns)
+            if family == "tensor":
+                if form.traits[0] is not True:
+                    raise NeedsConcrete("the length of a returned list of Tensors with gradients", None, "Return `ts.stack` of it.")
+                return lambda run, leaves: Tensor._wrap(Constant(leaves[data]), True)
+            extra = next(columns) if family == "array" or form.traits[0] is None else None
+            if family == "array":
+                return lambda run, leaves: np.asarray(leaves[data])
+            return lambda run, leaves: _number(leaves[data], form.traits[0] if extra is None else leaves[extra])
+        tag = next(columns) if family == "choice" else None
+        children = [self._element(child, columns) for child in form.children]
+        if tag is not None:
+            return lambda run, leaves: children[int(leaves[tag])](run, leaves)
+        if family == "deferred":
+            return lambda run, leaves: form.kind[2](*(child(run, leaves) for child in children))
+        return lambda run, leaves: rebuild(form.kind, [child(run, leaves) for child in children])
+
+    def finish(self) -> None:
+        """Arrays are settled last: views that leave together, or of the caller's array, must stay views."""
+        for buffer, arrays in self._arrays.items():
+            source = None if self.copies else buffer.record.source
+            whole: Maker | None = None
+            for array, later in arrays:
+                is_plain = all(step.kind != "fixed" for step in array.steps)
+                if not is_plain or (source is None and (self.copies or len(arrays) == 1)):
+                    later.append(self._array(array.value))
+                    continue
+                if whole is None:
+                    whole = self.outside(source) if source else _once(id(buffer), self._array(buffer.value))
+                later.append(self._view(whole, array.steps))
+
+    def _array(self, value: Value) -> Maker:
+        data = self.value(value)
+        return data if value.ndim else lambda run: np.array(data(run))
+
+    def _view(self, whole: Maker, steps: Sequence[views.Step]) -> Maker:
+        details = [self._indices(step.shape if step.kind == "reshape" else step.detail) for step in steps]
+
+        def make(run: Run) -> Any:
+            array = whole(run)
+            for step, detail in zip(steps, details):
+                array = views.apply_to_array(array, step.kind, detail(run))
+            return array
+
+        return make
+
+    def _indices(self, detail: Any) -> Maker:
+        if isinstance(detail, list | tuple):
+            parts = [self._indices(part) for part in detail]
+            return lambda run: tuple(part(run) for part in parts)
+        index = self.value(detail)
+        return index if detail is None else lambda run: int(index(run))
+
+    def write_backs(self) -> list[Maker]:
+        """Actions that give the caller's variables, containers and Tensors what the trace has written."""
+        outside, actions = self.trace.outside, []
+        for variable in outside.written:
+            if not forms.identical(variable._value, variable.original):
+                owner = self.outside(variable.owner)
+                actions.append(_assignment(variable.kind, owner, variable.name, self.export(variable._value)))
+        for shadow, original in outside.shadows:
+            if is_changed(shadow, original):
+                source = self.trace.heap.record(shadow).source
+                assert source is not None
+                actions.append(_refill(self.outside(source), self.contents(shadow)))
+        return actions
+
+
+def is_changed(shadow: Any, original: Any) -> bool:
+    if isinstance(shadow, Tensor):
+        return shadow._value is not original[0] or shadow.stop_gradient != original[1]
+    if isinstance(shadow, set):
+        return shadow != original
+    now = ContentsSlot(shadow).get()
+    if isinstance(shadow, dict):
+        now, original = [x for pair in now.items() for x in pair], [x for pair in original.items() for x in pair]
+    return len(now) != len(original) or not all(map(forms.identical, now, original))
+
+
+def _assignment(kind: str, owner: Maker, name: str, value: Maker) -> Maker:
+    def assign(run: Run) -> None:
+        target, new = owner(run), value(run)
+        if kind == "global":
+            target.pop(name, None) if new is UNBOUND else target.__setitem__(name, new)
+            return
+        attribute = "cell_contents" if kind == "cell" else name
+        base: Any = type if isinstance(target, type) else object
+        if new is not UNBOUND:
+            base.__setattr__(target, attribute, new)
+        elif kind == "cell" or hasattr(target, attribute):
+            base.__delattr__(target, attribute)
+
+    return assign
+
+
+def _refill(container: Maker, contents: Maker) -> Maker:
+    def refill(run: Run) -> None:
+        target, new = container(run), contents(run)
+        if isinstance(target, Tensor):
+            target._take_over(new)
+        else:
+            ContentsSlot(target).set(new)
+
+    return refill

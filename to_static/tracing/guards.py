@@ -1,0 +1,74 @@
+"""The guard function's source. It reads what the trace read, and decides whether the program still applies."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+MISS = object()
+MISSING = object()
+
+
+def _cell_contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+
+
+_HELPERS = {
+    "MISS": MISS,
+    "MISSING": MISSING,
+    "ndarray": np.ndarray,
+    "array": np.array,
+    "bits": struct.Struct("d").pack,
+    "contents": _cell_contents,
+    "overlap": _overlap,
+}
+
+
+class Guards:
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = dict(_HELPERS)
+        # Each is a statement, or a condition with what it means.
+        self.lines: list[tuple[str, str | None]] = []
+        self._constants: dict[int, str] = {}
+        self._conditions: set[str] = set()
+
+    def constant(self, value: Any) -> str:
+        if id(value) not in self._constants:
+            self._constants[id(value)] = name = f"c{len(self._constants)}"
+            self.namespace[name] = value
+        return self._constants[id(value)]
+
+    def fetch(self, expression: str) -> str:
+        name = f"v{len(self.lines)}"
+        self.lines.append((f"{name} = {expression}", None))
+        return name
+
+    def require(self, condition: str, meaning: str) -> None:
+        if condition not in self._conditions:
+            self._conditions.add(condition)
+            self.lines.append((condition, meaning))
+
+    def meanings(self) -> list[str]:
+        return list(dict.fromkeys(meaning for _, meaning in self.lines if meaning is not None))
+
+    def compile(self, tail: list[str], explain: bool = False) -> Callable[..., Any]:
+        """A function of `(args, kwargs)` that runs `tail`, or returns MISS or the failed guard's meaning."""
+        body = [
+            f"if not ({text}): return {repr(meaning) if explain else 'MISS'}" if meaning else text
+            for text, meaning in self.lines
+        ]
+        failed = repr("everything that it read still exists") if explain else "MISS"
+        source = ["def enter(args, kwargs):", "  try:", *(f"    {line}" for line in body or ["pass"])]
+        source += [f"  except (AttributeError, LookupError, TypeError): return {failed}", *(f"  {line}" for line in tail)]
+        exec(compile("\n".join(source), "<to_static guards>", "exec"), self.namespace)
+        return self.namespace.pop("enter")

@@ -1,0 +1,117 @@
+"""What the trace knows about each mutable object: its age, its origin, and what it may be an alias of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from to_static.ir import ConversionError
+from to_static.tracing.journal import LOST, ContentsSlot, InstanceSlot, Journal, Slot
+from to_static.tracing.markers import Dead
+
+STALE = Dead(
+    "this value may be the same object as one that was changed in place, depending on run-time values",
+    "Store or assign a `.copy()`, or write `x = x + y` in place of `x += y`.",
+)
+
+
+class Record:
+    __slots__ = ("object", "birth", "source", "aliases", "written")
+
+    def __init__(self, object: Any, birth: int) -> None:
+        self.object = object
+        self.birth = birth
+        # For an object that the caller can see, the guard variable that holds it.
+        self.source: str | None = None
+        self.aliases: dict[Record, None] = {}
+        # When it, or an alias, was last changed in place.
+        self.written = 0
+
+
+class Heap:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._records: dict[int, Record] = {}
+        self.links: list[tuple[Record, Record]] = []
+
+    def find(self, object: Any) -> Record | None:
+        return self._records.get(id(object))
+
+    def born(self, object: Any, birth: int | None = None) -> Record:
+        """The object's record, made now if it has none."""
+        if id(object) not in self._records:
+            self._records[id(object)] = Record(object, self.journal.now() if birth is None else birth)
+        return self._records[id(object)]
+
+    def record(self, object: Any) -> Record:
+        """An object that was never seen counts as old, so that its changes are always undone."""
+        return self.born(object, 0)
+
+    def link(self, record: Record, others: Iterable[Record]) -> None:
+        for other in others:
+            if other is not record and other not in record.aliases:
+                record.aliases[other] = other.aliases[record] = None
+                self.links.append((record, other))
+
+    def note_write(self, record: Record) -> list[Record]:
+        """Return the aliases that a write to this object may reach."""
+        aliases = list(record.aliases)
+        if isinstance(record.object, list):
+            # A list is also linked to its elements, which do not change with it.
+            aliases = [alias for alias in aliases if isinstance(alias.object, list)]
+        for each in [record, *aliases]:
+            each.written = self.journal.now()
+        return aliases
+
+    def before_write(self, record: Record) -> None:
+        for alias in self.note_write(record):
+            self.invalidate(alias)
+
+    def invalidate(self, record: Record) -> None:
+        if record.source is not None:
+            raise ConversionError(
+                "this changes an object that may be the caller's own, depending on run-time values",
+                "Make a `.copy()` of the argument first, or write `x = x + y` in place of `x += y`.",
+            )
+        object = record.object
+        if isinstance(object, list | dict | set):
+            slots: list[Slot] = [ContentsSlot(object)]
+        elif hasattr(type(object), "_value"):
+            slots = [Slot(object, "_value")]
+        else:
+            slots = [attribute_slot(object, name) for name in fields_of(object)]
+        for slot in slots:
+            self.journal.write(slot, record.birth, STALE)
+
+    def change_contents(self, container: Any) -> None:
+        """Call before changing a list, dict or set."""
+        record = self.record(container)
+        self.before_write(record)
+        self.journal.touch(ContentsSlot(container), record.birth)
+
+
+def require_tracked(container: Any) -> None:
+    if isinstance(container, list):
+        if len(container) == 1 and isinstance(container[0], Dead):
+            raise container[0].error()
+    elif isinstance(container, dict | set) and LOST in container:
+        raise (container[LOST] if isinstance(container, dict) else _LOST_SET).error()
+
+
+_LOST_SET = Dead("the members of this set depend on run-time values", "Use a boolean array in place of the set.")
+
+
+def _slot_names(cls: type) -> list[str]:
+    return [name for base in cls.__mro__ for name, item in vars(base).items() if type(item).__name__ == "member_descriptor"]
+
+
+def attribute_slot(instance: Any, name: str) -> Slot:
+    return Slot(instance, name) if name in _slot_names(type(instance)) else InstanceSlot(instance, name)
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    fields = dict(getattr(instance, "__dict__", {}))
+    for name in _slot_names(type(instance)):
+        if hasattr(instance, name):
+            fields[name] = object.__getattribute__(instance, name)
+    return fields

@@ -1,0 +1,214 @@
+"""Iteration. What can be indexed by a run-time position can be looped over by the program."""
+
+from __future__ import annotations
+
+import collections.abc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from to_static.ir import ConversionError, Value, ops
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import lists, protocols, views
+from to_static.tracing.forms import items_of
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import Choice, Dead, NeedsConcrete, Staged
+from to_static.tracing.standins import StagedArray, StagedScalar, scalar, type_of
+from to_static.tracing.trace import current_trace
+
+# A list this short is unrolled, which keeps each element's own shape and identity.
+UNROLLED_LIST_LENGTH = 32
+
+
+@dataclass
+class Indexed:
+    length: Callable[[], ops.Index]
+    # Takes a position that is in range.
+    item: Callable[[ops.Index], Any]
+    may_grow: bool = False
+    prefers_unrolling: bool = False
+
+
+class StagedRange(Staged):
+    __slots__ = ("start", "stop", "step")
+    kind = range
+
+    def __init__(self, start: ops.Index, stop: ops.Index, step: ops.Index) -> None:
+        ops.check((step < 0) | (step > 0), ValueError, "range() arg 3 must not be zero")
+        self.start, self.stop, self.step = start, stop, step
+
+    def length(self) -> ops.Index:
+        backward = ops.settled(self.step < 0)
+        distance = ops.choose(backward, self.start - self.stop, self.stop - self.start)
+        stride = ops.choose(backward, -self.step, self.step)
+        return ops.larger(distance if stride == 1 else ops.settled((distance - 1) // stride + 1), 0)
+
+    def witness(self) -> Value:
+        return self.length()
+
+
+class Cursor:
+    """An iterator over something indexed: what `iter`, `enumerate`, `zip` and `reversed` give."""
+
+    def __init__(self, sequence: Indexed) -> None:
+        self.sequence = sequence
+        self.position: Any = 0
+        self.birth = current_trace().journal.now()
+
+    def move(self, position: Any) -> None:
+        current_trace().journal.write(Slot(self, "position"), self.birth, position)
+
+    def index(self) -> ops.Index:
+        if isinstance(self.position, Dead):
+            raise self.position.error()
+        return self.position.value if isinstance(self.position, StagedScalar) else self.position
+
+    def take_rest(self) -> Indexed:
+        start, whole = self.index(), self.sequence
+        self.move(_USED)
+        return Indexed(
+            lambda: ops.settled(whole.length() - start),
+            lambda k: whole.item(k + start),
+            whole.may_grow,
+            whole.prefers_unrolling,
+        )
+
+    def __iter__(self) -> Cursor:
+        return self
+
+    def __next__(self) -> Any:
+        index = self.index()
+        more = ops.settled(index < self.sequence.length())
+        if isinstance(more, Value):
+            raise NeedsConcrete("the length of this sequence", more)
+        if not more:
+            raise StopIteration
+        self.move(scalar(index + 1, True))
+        return self.sequence.item(index)
+
+
+_USED = Dead("this iterator has already been looped over", "Make a new iterator, or keep the items in a list.")
+
+
+class Generator:
+    """A generator expression. A loop can take it whole through `push`; `pull` gives items one by one."""
+
+    def __init__(self, iterable: Any, push: Callable[..., Any], pull: Callable[[Any], Iterator[Any]]) -> None:
+        self.iterable = iterable
+        self.push = push
+        self.pull = pull
+        self.progress: Any = None
+        self.birth = current_trace().journal.now()
+
+    def is_fresh(self) -> bool:
+        return self.progress is None
+
+    def _set_progress(self, progress: Any) -> None:
+        current_trace().journal.write(Slot(self, "progress"), self.birth, progress)
+
+    def push_into(self, receive: Callable[[Any], Any]) -> None:
+        self._set_progress(_USED)
+        self.push(self.iterable, receive)
+
+    def __iter__(self) -> Generator:
+        return self
+
+    def __next__(self) -> Any:
+        if self.progress is None:
+            self._set_progress(current_trace().heap.born(self.pull(self.iterable)).object)
+        if isinstance(self.progress, Dead | Choice):
+            raise _USED.error()
+        return advance(self.progress)
+
+
+def as_indexed(value: Any) -> Indexed | None:
+    if isinstance(value, range):
+        if max(abs(value.start), abs(value.stop)) >= 2**62:
+            return None
+        return Indexed(lambda: len(value), lambda k: scalar(value.start + k * value.step, True))
+    if isinstance(value, StagedRange):
+        length = value.length()
+        return Indexed(lambda: length, lambda k: scalar(value.start + k * value.step, True))
+    if isinstance(value, StagedArray):
+        if not value.sizes:
+            raise TypeError("iteration over a 0-d array")
+        return Indexed(lambda: value.sizes[0], lambda k: _row(value, k))
+    if isinstance(value, Tensor):
+        if not value.ndim:
+            raise TypeError("iteration over a 0-d Tensor")
+        return Indexed(lambda: ops.dim(value._value, 0), lambda k: value[scalar(k, True)])
+    if type(value) in (list, tuple):
+        require_tracked(value)
+        is_short = items_of(value) is None and len(value) <= UNROLLED_LIST_LENGTH
+        return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), type(value) is list, is_short)
+    return value.take_rest() if isinstance(value, Cursor) else None
+
+
+def _row(array: StagedArray, position: ops.Index) -> Any:
+    row = array.view(views.index(array.sizes, [position]))
+    return row if row.sizes else scalar(row.value)
+
+
+def advance(iterator: Any) -> Any:
+    """`next`, for an iterator that tracing moves on for good."""
+    if isinstance(iterator, Cursor | Generator):
+        return next(iterator)
+    if (method := protocols.special_method(iterator, "__next__")) is not None:
+        return method()
+    trace = current_trace()
+    record = trace.heap.record(iterator)
+    if record.source is not None:
+        raise ConversionError(
+            "this loops over an iterator from outside the function", "Pass a list or an array, or call `next` on it."
+        )
+    for region in trace.journal.regions:
+        if record.birth < region.start:
+            if region.staged:
+                raise NeedsConcrete("how often this iterator advances", None, "Index a list or an array instead.")
+            region.irreversible = True
+    return next(iterator)
+
+
+def iterate(value: Any) -> Iterator[Any]:
+    """The items one by one, which needs their number to be known."""
+    if isinstance(value, Choice):
+        raise NeedsConcrete("the kind of this sequence", value.tag)
+    if isinstance(value, StagedScalar):
+        raise TypeError(f"'{type_of(value).__name__}' object is not iterable")
+    if isinstance(value, Cursor | Generator):
+        return value
+    if (sequence := as_indexed(value)) is not None:
+        return Cursor(sequence)
+    require_tracked(value)
+    if (method := protocols.special_method(value, "__iter__")) is not None:
+        value = method()
+        if not isinstance(value, collections.abc.Iterator):
+            raise TypeError(f"iter() returned non-iterator of type '{type(value).__name__}'")
+    elif (getter := protocols.special_method(value, "__getitem__")) is not None:
+        return current_trace().heap.born(_by_position(getter)).object
+    elif not isinstance(value, collections.abc.Iterator):
+        value = current_trace().heap.born(iter(protocols.pinned(value))).object
+    return _Advancing(value)
+
+
+class _Advancing:
+    def __init__(self, iterator: Any) -> None:
+        self.iterator = iterator
+        current_trace().heap.born(self)
+
+    def __iter__(self) -> _Advancing:
+        return self
+
+    def __next__(self) -> Any:
+        return advance(self.iterator)
+
+
+def _by_position(getter: Callable[[int], Any]) -> Iterator[Any]:
+    position = 0
+    while True:
+        try:
+            yield getter(position)
+        except IndexError:
+            return
+        position += 1

@@ -1,0 +1,149 @@
+"""The undo log. Tracing a branch or a loop body changes slots, and the journal can put them back."""
+
+from __future__ import annotations
+
+from types import CellType
+from typing import Any
+
+from to_static.tracing.markers import UNBOUND, Choice, Dead
+
+# The one key of a dict, or the one member of a set, whose contents could not be tracked.
+LOST = object()
+
+
+class Slot:
+    """A place that holds a value."""
+
+    __slots__ = ("owner", "name")
+
+    def __init__(self, owner: Any, name: str = "") -> None:
+        self.owner = owner
+        self.name = name
+
+    def __hash__(self) -> int:
+        return id(self.owner)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.owner is other.owner and self.name == other.name and type(self) is type(other)
+
+    def get(self) -> Any:
+        try:
+            return object.__getattribute__(self.owner, self.name)
+        except AttributeError:
+            return UNBOUND
+
+    def set(self, value: Any) -> None:
+        if value is not UNBOUND:
+            object.__setattr__(self.owner, self.name, value)
+        elif self.get() is not UNBOUND:
+            object.__delattr__(self.owner, self.name)
+
+
+class InstanceSlot(Slot):
+    """An entry of an instance's `__dict__`."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return vars(self.owner).get(self.name, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            vars(self.owner).pop(self.name, None)
+        else:
+            vars(self.owner)[self.name] = value
+
+
+class CellSlot(Slot):
+    __slots__ = ()
+    owner: CellType
+
+    def get(self) -> Any:
+        try:
+            return self.owner.cell_contents
+        except ValueError:
+            return UNBOUND
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            del self.owner.cell_contents
+        else:
+            self.owner.cell_contents = value
+
+
+class ContentsSlot(Slot):
+    """All that a list, dict or set holds. `get` gives a copy."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        owner = self.owner
+        return list(owner) if isinstance(owner, list) else dict(owner) if isinstance(owner, dict) else frozenset(owner)
+
+    def set(self, value: Any) -> None:
+        if isinstance(value, Choice):
+            value = Dead(
+                "what this dict, set or list holds depends on run-time values in a way that cannot be compiled",
+                "Give a dict the same keys on every path, and a list elements of one kind.",
+            )
+        if isinstance(self.owner, list):
+            self.owner[:] = [value] if isinstance(value, Dead) else value
+            return
+        self.owner.clear()
+        self.owner.update({LOST: value} if isinstance(value, Dead) else value)
+
+
+class Region:
+    """The slots changed since it began, with what they held. What was made inside it is left out."""
+
+    def __init__(self, start: int, staged: bool) -> None:
+        self.start = start
+        # Whether the run decides if, or how often, the traced code is executed.
+        self.staged = staged
+        self.before: dict[Slot, tuple[Any, int]] = {}
+        # Set once an iterator from before it has moved on, which cannot be undone.
+        self.irreversible = False
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.clock = 0
+        self.regions: list[Region] = []
+
+    def now(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def begin(self, staged: bool) -> Region:
+        self.regions.append(Region(self.now(), staged))
+        return self.regions[-1]
+
+    def touch(self, slot: Slot, birth: int) -> None:
+        """Call before changing a slot whose owner was made at `birth`."""
+        if self.regions and birth < (region := self.regions[-1]).start and slot not in region.before:
+            region.before[slot] = slot.get(), birth
+
+    def write(self, slot: Slot, birth: int, value: Any) -> None:
+        self.touch(slot, birth)
+        slot.set(value)
+
+    def undo(self) -> dict[Slot, tuple[Any, int]]:
+        """End the innermost region, put its slots back, and return what they had become."""
+        region = self.regions.pop()
+        after = {slot: (slot.get(), birth) for slot, (_, birth) in region.before.items()}
+        for slot, (value, _) in region.before.items():
+            slot.set(value)
+        return after
+
+    def keep(self) -> None:
+        """End the innermost region, and leave its changes to the one around it."""
+        region = self.regions.pop()
+        if self.regions:
+            outer = self.regions[-1]
+            for slot, entry in region.before.items():
+                if entry[1] < outer.start:
+                    outer.before.setdefault(slot, entry)
+
+    def redo(self, changes: dict[Slot, tuple[Any, int]]) -> None:
+        for slot, (value, birth) in changes.items():
+            self.write(slot, birth, value)

@@ -1,0 +1,136 @@
+"""Values that stand where Python has no value, or one of several."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from to_static.ir import ConversionError, Value, ops
+
+
+class Marker:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNBOUND = Marker("unbound")
+# In a slot that nothing on this path reads.
+ABSENT = Marker("absent")
+
+
+@dataclass(frozen=True)
+class Dead:
+    """A value that could not be tracked. Only reading it is an error."""
+
+    cause: str
+    advice: str
+
+    def error(self, name: str = "") -> ConversionError:
+        return ConversionError(self.cause.replace("this value", f"`{name}`") if name else self.cause, self.advice)
+
+
+class NeedsConcrete(ConversionError):
+    """Tracing again with less left to run time may help."""
+
+    def __init__(self, what: str, value: Value | None = None, advice: str = "") -> None:
+        advice = advice or "Compute it outside the static function, or keep it independent of array values."
+        super().__init__(f"{what} must be known when compiling, but is known only at run time", advice)
+        self.value = value
+
+
+class Unreachable(BaseException):
+    """Every path through the code being traced has raised. User code never sees this."""
+
+
+class Staged:
+    """A stand-in for a value that only the run knows. Python must not take a decision on one."""
+
+    __slots__ = ()
+
+    def witness(self) -> Value | None:
+        """An IR value that this depends on."""
+        return None
+
+    def _refuse(self, use: str) -> Any:
+        raise NeedsConcrete(use, self.witness())
+
+    def __bool__(self) -> bool:
+        raise NeedsConcrete(
+            "this condition",
+            self.witness(),
+            "Branches on run-time values compile only in functions that have source, and not around a `yield`.",
+        )
+
+    def __index__(self) -> int:
+        return self._refuse("this integer")
+
+    def __float__(self) -> float:
+        return self._refuse("this number")
+
+    def __hash__(self) -> int:
+        return self._refuse("a dict key or set member")
+
+    def __eq__(self, other: object) -> Any:
+        return self._refuse("this comparison")
+
+    def __str__(self) -> str:
+        return self._refuse("this text")
+
+    def __format__(self, spec: str) -> str:
+        return self._refuse("this text")
+
+    def __repr__(self) -> str:
+        return self._refuse("this text")
+
+
+class Choice(Staged):
+    """One of several values of unlike kinds: `options[tag]`."""
+
+    __slots__ = ("tag", "options")
+
+    def __init__(self, tag: Value, options: dict[int, Any]) -> None:
+        self.tag = tag
+        self.options = options
+
+    def witness(self) -> Value:
+        return self.tag
+
+
+def choice(tag: Value, options: dict[int, Any]) -> Any:
+    if not options:
+        raise Unreachable
+    first = next(iter(options.values()))
+    if isinstance(known := ops.settled(tag), int) and known in options:
+        return options[known]
+    return first if all(option is first for option in options.values()) else Choice(tag, options)
+
+
+def holds(value: Any, marker: Any) -> Any:
+    """Whether `value` is `marker`: a bool, or an IR value."""
+    if not isinstance(value, Choice):
+        return value is marker
+    result = False
+    for tag, option in value.options.items():
+        if option is marker:
+            result = ops.same(value.tag, tag) | result
+    return ops.settled(result)
+
+
+def without(value: Any, marker: Any) -> Any:
+    if not isinstance(value, Choice):
+        return value
+    return choice(value.tag, {tag: option for tag, option in value.options.items() if option is not marker})
+
+
+class Deferred(Staged):
+    """`function(*arguments)`, evaluated when the run needs it: text or an exception made from staged values."""
+
+    __slots__ = ("kind", "function", "arguments")
+
+    def __init__(self, kind: type, function: Any, arguments: tuple[Any, ...]) -> None:
+        self.kind = kind
+        self.function = function
+        self.arguments = arguments

@@ -1,0 +1,332 @@
+"""Brings the caller's objects into a trace, guarding each as it is read. The real ones are never changed."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import enum
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ArrayType, ConversionError, RefType, Value, ops
+from to_static.ir.types import DTYPE_NAMES
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import lists, protocols
+from to_static.tracing.forms import identical
+from to_static.tracing.guards import MISSING, Guards
+from to_static.tracing.journal import ContentsSlot, Slot
+from to_static.tracing.markers import UNBOUND, Choice, Dead, holds, without
+from to_static.tracing.standins import PYTHON_DTYPES, StagedScalar, new_array
+from to_static.tracing.trace import Trace, current_trace
+
+# A longer list of Python numbers becomes one run-time input.
+LONGEST_SPECIALIZED_LIST = 64
+_EQUAL_BY_VALUE = (str, bytes, int, bool, range, frozenset, np.dtype)
+_SAME_BY_IDENTITY = (type(None), type(...), type, types.ModuleType, enum.Enum, np.ufunc, type(NotImplemented))
+_DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+
+
+def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception], str]]) -> Any:
+    """What a variable holds, once it is known or checked to hold something."""
+    if isinstance(value, Dead):
+        raise value.error(name)
+    if value is UNBOUND or isinstance(value, Choice):
+        ops.check(ops.settled(~ops.as_value(holds(value, UNBOUND))), *unbound())
+        return without(value, UNBOUND)
+    return value
+
+
+class Variable:
+    """A global, a cell or an attribute of the caller's. Writes land here until the run writes them back."""
+
+    def __init__(self, outside: Outside, kind: str, owner: str, name: str, path: str, real: Any) -> None:
+        self.outside, self.kind, self.owner, self.name, self.path, self.real = outside, kind, owner, name, path, real
+        self.original: Any = MISSING
+        self._value: Any = MISSING
+
+    def load(self) -> Any:
+        """The value, which may be UNBOUND."""
+        if self.original is MISSING:
+            fetch = {"global": "{}.get({!r}, MISSING)", "cell": "contents({})", "attribute": "getattr({}, {!r}, MISSING)"}
+            expression = fetch.get(self.kind, "{}.__dict__[{!r}]").format(self.owner, self.name)
+            self.original = self._value = self.outside.bring(self.real, expression, self.path)
+        return self._value
+
+    def read(self) -> Any:
+        if self.kind == "attribute":
+            return readable(self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'"))
+        return readable(self.load(), self.name, lambda: (NameError, f"name '{self.name}' is not defined"))
+
+    def write(self, value: Any) -> None:
+        self.load()
+        self.outside.written[self] = None
+        current_trace().journal.write(Slot(self, "_value"), 0, value)
+
+
+class Outside:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.guards = Guards()
+        # For each program input, the expression that feeds it and the path that names it.
+        self.feeds: list[str] = []
+        self.paths: dict[Value, list[str]] = {}
+        self.variables: dict[Any, Variable] = {}
+        self.written: dict[Variable, None] = {}
+        # By the id of a real object: its guard variable, its stand-in and itself.
+        self.brought: dict[int, tuple[str, Any, Any]] = {}
+        self.shadows: list[tuple[Any, Any]] = []
+        self.arrays: list[tuple[str, np.ndarray, str]] = []
+        self.stored: dict[str, Value] = {}
+        self.tensors: list[tuple[Tensor, Value, str]] = []
+        self.appended: set[int] = set()
+        self.seen: dict[str, Any] = {}
+        self._names: dict[str, str] = {}
+        self._cells: dict[int, str] = {}
+        self._dynamic_sizes: dict[int, tuple[Value, str]] = {}
+
+    def add_input(self, type: ArrayType, feed: str, path: str, changing: list[str]) -> Value:
+        value = self.trace.program.block.add_argument(type, path.rpartition(".")[2])
+        self.feeds.append(feed)
+        self.paths[value] = changing
+        return value
+
+    def bring(self, real: Any, expression: str, path: str) -> Any:
+        guards = self.guards
+        source = guards.fetch(expression)
+        self._names[source] = path
+        if real is MISSING:
+            guards.require(f"{source} is MISSING", f"{path} is not defined")
+            return UNBOUND
+        if id(real) in self.brought:
+            first, stand_in, _ = self.brought[id(real)]
+            guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
+            return stand_in
+        if isinstance(real, _SAME_BY_IDENTITY):
+            guards.require(f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}")
+            return real
+        kind = type(real)
+        guards.require(f"type({source}) is {guards.constant(kind)}", f"{path} is of type {kind.__name__}")
+        if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
+            return self._number(real, source, path)
+        if isinstance(real, _EQUAL_BY_VALUE + (types.BuiltinFunctionType, float, np.generic)) or _is_library_function(real):
+            guards.require(f"{source} == {guards.constant(real)}", f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}")
+            owner = getattr(real, "__self__", None)
+            if isinstance(owner, list | dict | set | np.ndarray):
+                return getattr(self.bring(owner, f"{source}.__self__", path), real.__name__)
+            return real
+        return self._composite(real, source, path)
+
+    def _composite(self, real: Any, source: str, path: str) -> Any:
+        kind = type(real)
+
+        def part(name: str) -> Any:
+            return self.bring(getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}")
+
+        if isinstance(real, tuple):
+            return tuple.__new__(kind, self._elements(real, source, path))
+        if kind is slice:
+            return slice(part("start"), part("stop"), part("step"))
+        if kind is types.MethodType:
+            return types.MethodType(part("__func__"), part("__self__"))
+        if kind is functools.partial:
+            return functools.partial(part("func"), *part("args"), **part("keywords"))
+        if kind is np.ndarray and real.dtype in DTYPE_NAMES:
+            return self._array(real, source, path)
+        if isinstance(real, Tensor):
+            return self._tensor(real, source, path)
+        if kind in (list, set, *_DICTS):
+            return self._container(real, source, path)
+        if kind is types.FunctionType:
+            code, namespace = map(self.guards.constant, (real.__code__, real.__globals__))
+            self.guards.require(f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}", f"{path} is the same function")
+            for position, cell in enumerate(real.__closure__ or ()):
+                self._note_cell(cell, f"{source}.__closure__[{position}]")
+        return self._remember(real, real, source)
+
+    def _note_cell(self, cell: Any, expression: str) -> None:
+        if id(cell) in self._cells:
+            self.guards.require(f"{expression} is {self._cells[id(cell)]}", "two closures share a variable")
+        self._cells.setdefault(id(cell), expression)
+
+    def _remember(self, real: Any, stand_in: Any, source: str, tracked: Any = None) -> Any:
+        self.brought[id(real)] = source, stand_in, real
+        record = self.trace.heap.record(stand_in if tracked is None else tracked)
+        record.source, record.birth = source, 0
+        return stand_in
+
+    def _changes(self, path: str, value: Any) -> bool:
+        policy = self.trace.policy
+        self.seen[path] = value
+        earlier = policy.history.get(path, value)
+        if type(earlier) is type(value) and not identical(earlier, value):
+            policy.changing.add(path)
+        return path in policy.declared or (path in policy.changing and path not in policy.fixed)
+
+    def _number(self, real: Any, source: str, path: str) -> Any:
+        kind, guards = type(real), self.guards
+        if isinstance(real, np.generic) and path not in self.trace.policy.fixed:
+            return StagedScalar(self.add_input(ArrayType(real.dtype), source, path, [path]), False)
+        if kind in (int, float, complex) and self._changes(path, real) and (kind is not int or abs(real) < 2**63):
+            if kind is int:
+                guards.require(f"{-(2**63)} < {source} < {2**63}", f"{path} fits in 64 bits")
+            return StagedScalar(self.add_input(ArrayType(PYTHON_DTYPES[kind]), source, path, [path]), True)
+        if kind in (int, bool) or (kind is float and real == real and real):
+            condition = f"{source} == {guards.constant(real)}"
+        elif kind is float:
+            condition = f"bits({source}) == {guards.namespace['bits'](real)!r}"
+        else:
+            condition = f"array({source}).tobytes() == {np.array(real).tobytes()!r}"
+        guards.require(condition, f"{path} is {real!r}")
+        return real
+
+    def _shaped_input(self, real: np.ndarray, source: str, path: str) -> Value:
+        guards, axes = self.guards, [f"{path}.shape[{axis}]" for axis in range(real.ndim)]
+        shape = tuple(None if self._changes(name, size) else size for name, size in zip(axes, real.shape))
+        type = ArrayType(real.dtype, shape)
+        sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
+        fits = " and ".join([f"{source}.ndim == {real.ndim}", *sizes]) if None in shape else f"{source}.shape == {shape}"
+        guards.require(f"{source}.dtype == {guards.constant(real.dtype)} and {fits}", f"{path} is {type}")
+        value = self.add_input(type, source, path, [name for name, size in zip(axes, shape) if size is None])
+        return value if None not in shape else self.trace.at_entry(lambda: self._share_sizes(value, real, source, axes))
+
+    def _share_sizes(self, value: Value, real: np.ndarray, source: str, axes: list[str]) -> Value:
+        """Dynamic sizes that are equal now are assumed to stay so, until a call shows otherwise."""
+        sizes = list(ops.shape(value))
+        for axis, size in enumerate(real.shape):
+            if isinstance(sizes[axis], Value) and axes[axis] not in self.trace.policy.declared:
+                shared, where = self._dynamic_sizes.setdefault(size, (sizes[axis], f"{source}.shape[{axis}]"))
+                if shared is not sizes[axis]:
+                    self.guards.require(f"{source}.shape[{axis}] == {where}", f"{axes[axis]} equals another size")
+                sizes[axis] = shared
+        return ops.reshape(value, sizes)
+
+    def _array(self, real: np.ndarray, source: str, path: str) -> Any:
+        value = self._shaped_input(real, source, path)
+        array = self.trace.at_entry(lambda: new_array(value, ordered=real.flags.c_contiguous))
+        if real.ndim > 1 and real.flags.c_contiguous:
+            self.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
+        array.birth, array.buffer.outside_loops = 0, True
+        array.buffer.ref = lambda: self._ref(real, source, path, value)
+        self.arrays.append((source, real, path))
+        return self._remember(real, array, source, array.buffer)
+
+    def _ref(self, real: np.ndarray, source: str, path: str, value: Value) -> Value:
+        self.guards.require(f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was")
+        if not real.flags.writeable:
+            raise ValueError("assignment destination is read-only")
+        if source not in self.stored:
+            self.stored[source] = self.add_input(RefType(value.dtype, value.type.shape), source, path, [])
+        return self.stored[source]
+
+    def _tensor(self, real: Tensor, source: str, path: str) -> Tensor:
+        data = self.guards.fetch(f"{source}._value.data")
+        self.guards.require(f"{source}._stop_gradient is {real.stop_gradient}", f"{path}.stop_gradient is {real.stop_gradient}")
+        value = self._shaped_input(real._value.data, data, path)
+        tensor = Tensor._wrap(value, real.stop_gradient)
+        self.tensors.append((tensor, self.trace.program.inputs[-1], source))
+        self.shadows.append((tensor, (value, real.stop_gradient)))
+        return self._remember(real, tensor, source)
+
+    def _elements(self, real: Any, source: str, path: str) -> list[Any]:
+        self.guards.require(f"len({source}) == {len(real)}", f"{path} has {len(real)} items")
+        return [self.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
+
+    def _container(self, real: Any, source: str, path: str) -> Any:
+        if id(real) in self.appended:
+            raise ReadsAppendedList
+        shadow: Any = collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
+        self._remember(real, shadow, source)
+        if isinstance(real, set):
+            self.guards.require(f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members")
+            shadow.update(real)
+        elif isinstance(real, dict):
+            keys = self.guards.constant([(key, type(key)) for key in real])
+            self.guards.require(f"[(key, type(key)) for key in {source}] == {keys}", f"{path} has the same keys")
+            for key, item in real.items():
+                shadow[key] = self.bring(item, f"{source}[{self.guards.constant(key)}]", f"{path}[{key!r}]")
+        else:
+            shadow += self._number_list(real, source, path) or self._elements(real, source, path)
+        self.shadows.append((shadow, ContentsSlot(shadow).get()))
+        return shadow
+
+    def _number_list(self, real: list[Any], source: str, path: str) -> list[Any] | None:
+        kinds = set(map(type, real))
+        is_long = len(real) > LONGEST_SPECIALIZED_LIST or self._changes(f"len({path})", len(real))
+        if not is_long or kinds not in ({float}, {int}) or self.trace.policy.unroll or np.array(real).dtype.kind not in "if":
+            return None
+        dtype = PYTHON_DTYPES[type(real[0])]
+        vector = self.guards.fetch(f"array({source})")
+        condition = f"set(map(type, {source})) == {self.guards.constant(kinds)} and {vector}.dtype == {self.guards.constant(dtype)}"
+        self.guards.require(condition, f"{path} holds only {type(real[0]).__name__}s")
+        value = self.add_input(ArrayType(dtype, (None,)), vector, path, [])
+        self.trace.staged_optional_loop = True
+        return self.trace.at_entry(lambda: lists.from_vector(value, weak=True))
+
+    def source_of(self, real: Any) -> str:
+        """The guard variable that holds an outside object, or a constant for one that no read led to."""
+        return self.brought[id(real)][0] if id(real) in self.brought else self.guards.constant(real)
+
+    def guard_identity(self, real: Any) -> None:
+        source = self.source_of(real)
+        self.guards.require(f"{source} is {self.guards.constant(real)}", f"{self._names.get(source, 'it')} is the same object")
+
+    def _variable(self, kind: str, owner: Any, expression: str, name: str, path: str, real: Callable[[], Any]) -> Variable:
+        key = id(owner), kind, name
+        if key not in self.variables:
+            self.variables[key] = Variable(self, kind, expression, name, path, real())
+        return self.variables[key]
+
+    def global_variable(self, namespace: dict[str, Any], name: str) -> Variable:
+        owner = self.guards.constant(namespace)
+        return self._variable("global", namespace, owner, name, name, lambda: namespace.get(name, MISSING))
+
+    def load_global(self, namespace: dict[str, Any], name: str) -> Any:
+        if str(namespace.get("__name__")).startswith("to_static."):
+            return namespace[name] if name in namespace else getattr(builtins, name)
+        variable = self.global_variable(namespace, name)
+        return getattr(builtins, name) if variable.load() is UNBOUND and hasattr(builtins, name) else variable.read()
+
+    def cell_variable(self, cell: Any, name: str) -> Variable:
+        owner = self._cells.get(id(cell)) or self.guards.constant(cell)
+        return self._variable("cell", cell, owner, name, name, lambda: self.guards.namespace["contents"](cell))
+
+    def attribute(self, owner: Any, name: str) -> Variable:
+        if isinstance(owner, types.ModuleType) and name in vars(owner):
+            return self.global_variable(vars(owner), name)
+        source = self.source_of(owner)
+        path = f"{self._names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
+
+    def class_member(self, cls: Any, name: str) -> Variable:
+        """An entry of a class's own `__dict__`, before any binding."""
+        return self._variable("member", cls, self.guards.constant(cls), name, f"{cls.__name__}.{name}", lambda: vars(cls)[name])
+
+    def guard_disjoint_writes(self) -> None:
+        """What the trace wrote must not be reachable by a second route that it took to be another object."""
+        for source, real, path in self.arrays:
+            for other, other_real, other_path in self.arrays if source in self.stored else ():
+                if other != source:
+                    if self.guards.namespace["overlap"](real, other_real):
+                        raise ConversionError(
+                            f"`{path}` is written, and overlaps `{other_path}` in memory", "Pass a `.copy()` of one of them."
+                        )
+                    self.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")
+        owners = {variable.owner for variable in self.written}
+        for source, stand_in, real in self.brought.values():
+            if source in owners or (not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written):
+                for other, _, other_real in self.brought.values():
+                    if other != source and type(other_real) is type(real):
+                        self.guards.require(f"{source} is not {other}", f"{self._names[source]} is not {self._names[other]}")
+
+
+class ReadsAppendedList(BaseException):
+    """The trace must start again, because it reads a list that it took to be only appended to."""
+
+
+def _is_library_function(real: Any) -> bool:
+    is_function = isinstance(real, types.FunctionType) or type(real).__name__ in ("_ArrayFunctionDispatcher", "method_descriptor")
+    return is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None)

@@ -1,0 +1,230 @@
+"""Stand-ins for numbers and NumPy arrays. `numpy_api` gives them their methods."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir.types import BOOL, COMPLEX128, DTYPE_NAMES, FLOAT64, INT64
+from to_static.tracing import views
+from to_static.tracing.heap import Record
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import Dead, NeedsConcrete, Staged
+from to_static.tracing.trace import current_trace
+
+PYTHON_DTYPES: dict[type, np.dtype] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
+PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
+# A write reaches at most this many possible aliases exactly; with more, they become unreadable.
+MAX_MIRRORS = 4
+
+
+class StandIn(Staged):
+    __slots__ = ()
+    value: Any
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
+
+    def witness(self) -> Value:
+        return self.value
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        if not isinstance(self.value, Constant):
+            raise NeedsConcrete("an array that is passed to library code", self.value)
+        return read_only(self.value.data)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise ConversionError(f"`ndarray.{name}` is not supported", "Use it outside the static function.")
+        raise AttributeError(f"'{type_of(self).__name__}' object has no attribute '{name}'")
+
+
+class StagedScalar(StandIn):
+    """A Python number if `weak`, and a NumPy scalar if not. `weak` may itself be known only at run time."""
+
+    __slots__ = ("value", "weak")
+
+    def __init__(self, value: Value, weak: Any) -> None:
+        self.value = value
+        self.weak = weak
+
+
+def scalar(value: Any, weak: Any = False) -> Any:
+    """A real number where it is known, and a stand-in where not."""
+    if not isinstance(value, Value):
+        return value
+    weak = ops.settled(weak)
+    if isinstance(value, Constant) and isinstance(weak, bool):
+        return value.data.item() if weak else value.data[()]
+    return StagedScalar(value, weak)
+
+
+def is_number(item: Any) -> bool:
+    if isinstance(item, np.generic):
+        return item.dtype in DTYPE_NAMES
+    return type(item) in PYTHON_DTYPES or isinstance(item, StagedScalar)
+
+
+def weakness(item: Any) -> Any:
+    return item.weak if isinstance(item, StagedScalar) else type(item) in PYTHON_DTYPES
+
+
+def number_value(item: Any) -> Value:
+    if isinstance(item, StagedScalar):
+        return item.value
+    if type(item) is int and not -(2**63) <= item < 2**63:
+        raise integer_too_large()
+    return Constant(item)
+
+
+def integer_too_large(_: str = "") -> ConversionError:
+    return ConversionError(
+        "a Python int here needs more than 64 bits", "Reduce it with `%` as it grows, or use a float."
+    )
+
+
+def type_of(item: Any) -> type:
+    if isinstance(item, StagedScalar):
+        return PYTHON_TYPES[item.dtype] if item.weak is True else item.dtype.type
+    return np.ndarray if isinstance(item, StagedArray) else getattr(item, "kind", type(item)) if isinstance(item, Staged) else type(item)
+
+
+def read_only(data: np.ndarray) -> np.ndarray:
+    view = data.view()
+    view.flags.writeable = False
+    return view
+
+
+class Buffer:
+    """The memory behind one or more arrays."""
+
+    __slots__ = ("_value", "shape", "dtype", "ordered", "origin", "is_whole", "ref", "record", "outside_loops")
+
+    def __init__(self, value: Value, ordered: bool = True) -> None:
+        trace = current_trace()
+        self._value: Any = value
+        self.shape = ops.shape(value)
+        self.dtype = value.dtype
+        # Whether NumPy would surely lay it out in C order.
+        self.ordered = ordered or value.ndim < 2
+        self.record: Record = trace.heap.born(self)
+        # Which allocation this is. After a join only the run knows, and it may be part of that allocation.
+        self.origin: Any = self.record.birth
+        self.is_whole = True
+        self.outside_loops = not trace.loop_depth
+        # For the caller's array, a function that gives the reference to store through.
+        self.ref: Any = None
+
+    @property
+    def value(self) -> Value:
+        if isinstance(self._value, Dead):
+            raise self._value.error()
+        return self._value
+
+    def write(self, steps: Sequence[views.Step], value: Value) -> None:
+        heap = current_trace().heap
+        aliases = heap.note_write(self.record)
+        twins = [alias for alias in aliases if self._is_comparable(alias.object)]
+        if len(twins) > MAX_MIRRORS:
+            twins = [alias for alias in twins if alias.source is not None]
+        self._write_here(steps, value)
+        for alias in aliases:
+            if alias in twins:
+                self._mirror(alias.object, steps, value)
+            elif alias.source is not None and isinstance(alias.object, Buffer):
+                ops.check(~ops.as_value(ops.same(self.origin, alias.object.origin)), _shares_memory, "")
+            else:
+                heap.invalidate(alias)
+
+    def _is_comparable(self, other: Any) -> bool:
+        """Whether equal origins mean that the two are one array. A loop gives many arrays one origin."""
+        if not (isinstance(other, Buffer) and self.is_whole and other.is_whole):
+            return False
+        fits = (self.dtype, len(self.shape)) == (other.dtype, len(other.shape))
+        fits = fits and not any(ops.same(a, b) is False for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int)
+        unique = any(isinstance(each.origin, int) and each.outside_loops for each in (self, other))
+        return fits and unique and not isinstance(other._value, Dead)
+
+    def _mirror(self, other: Buffer, steps: Sequence[views.Step], value: Value) -> None:
+        from to_static.tracing.branches import branch  # Joins are built on these classes.
+
+        branch(ops.same(self.origin, other.origin), lambda: other._write_here(steps, value), lambda: None)
+
+    def _write_here(self, steps: Sequence[views.Step], value: Value) -> None:
+        key, part = views.written_part(self.value, steps, value)
+        if self.ref is not None:
+            ops.store(self.ref(), key, part)
+        updated = ops.update(self.value, key, part)
+        current_trace().journal.write(Slot(self, "_value"), self.record.birth, updated)
+
+
+def _shares_memory(_: str) -> ConversionError:
+    return ConversionError(
+        "this writes to an array that shares memory with the caller's in a way that is known only at run time",
+        "Make a `.copy()` of the argument first, or write `x = x + y` in place of `x += y`.",
+    )
+
+
+class StagedArray(StandIn):
+    """An ndarray: a buffer, and the steps that make this view of it."""
+
+    __slots__ = ("buffer", "steps", "birth", "_cached")
+
+    def __init__(self, buffer: Buffer, steps: tuple[views.Step, ...] = ()) -> None:
+        self.buffer = buffer
+        self.steps = steps
+        self.birth = current_trace().journal.now()
+        self._cached: tuple[Value, Value] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.buffer.dtype
+
+    @property
+    def sizes(self) -> Sequence[ops.Index]:
+        return self.steps[-1].shape if self.steps else self.buffer.shape
+
+    @property
+    def value(self) -> Value:  # type: ignore[override]
+        whole = self.buffer.value
+        if not self.steps:
+            return whole
+        if self._cached is None or self._cached[0] is not whole or not in_scope(self._cached[1]):
+            self._cached = whole, views.read(whole, self.steps)
+        return self._cached[1]
+
+    def view(self, step: views.Step) -> StagedArray:
+        return StagedArray(self.buffer, views.extended(self.buffer.shape, self.steps, step))
+
+    def assign(self, value: Value) -> None:
+        """Overwrite every element. The value has this array's dtype and shape."""
+        self.buffer.write(self.steps, value)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether NumPy gives a result computed from this array C order."""
+        return len(self.sizes) < 2 or (self.buffer.ordered and views.keeps_order(self.steps))
+
+    def maybe_view(self, value: Value) -> StagedArray:
+        """A result that NumPy may make as a view of this array, or as a copy."""
+        result, record = new_array(value, ordered=False), self.buffer.record
+        result.buffer.origin, result.buffer.is_whole = self.buffer.origin, False
+        current_trace().heap.link(result.buffer.record, [record, *record.aliases])
+        return result
+
+
+def in_scope(value: Any) -> bool:
+    return not isinstance(value, Value) or value.block is None or value.block.open
+
+
+def new_array(value: Value, ordered: bool = True) -> StagedArray:
+    return StagedArray(Buffer(value, ordered))
+
+
+def array_or_scalar(value: Value, ordered: bool = True) -> Any:
+    """As NumPy's functions return their results."""
+    return new_array(value, ordered) if value.ndim else scalar(value)

@@ -1,0 +1,121 @@
+"""The state of one trace."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any
+
+from to_static import rewrite
+from to_static.ir import Block, Builder, ConversionError, Location, Program, Value, current_builder
+from to_static.tracing.heap import Heap
+from to_static.tracing.journal import Journal
+
+if TYPE_CHECKING:
+    from to_static.tracing.failures import Failures
+    from to_static.tracing.outside import Outside
+
+MAX_OPERATIONS = 200_000
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_OUR_FOLDERS = tuple(
+    os.path.join(folder, "")
+    for folder in [_PACKAGE, *(os.path.join(os.path.dirname(_PACKAGE), name) for name in ("ir", "autograd", "executor"))]
+    if folder == _PACKAGE or len(sys.modules["to_static"].__path__) > 1
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def is_our_file(file: str) -> bool:
+    return file.startswith("<to_static") or os.path.abspath(file).startswith(_OUR_FOLDERS)
+
+
+@dataclass
+class Policy:
+    """How much a trace leaves to run time. A failed trace may be tried again with less."""
+
+    # The numbers and sizes seen by earlier traces, by where they were read.
+    history: dict[str, Any] = field(default_factory=dict)
+    changing: set[str] = field(default_factory=set)
+    fixed: set[str] = field(default_factory=set)
+    # The dynamic axes that an InputSpec asks for.
+    declared: set[str] = field(default_factory=set)
+    unroll: bool = False
+    reads_appended_lists: bool = False
+
+
+class Trace(Builder):
+    outside: Outside
+    failures: Failures
+
+    def __init__(self, name: str, policy: Policy) -> None:
+        super().__init__(Program(name), keep_distinct=True)
+        self.policy = policy
+        self.journal = Journal()
+        self.heap = Heap(self.journal)
+        self.loop_notes: dict[CodeType, Any] = {}
+        self.loop_depth = 0
+        # How many of the loops around this point could have been unrolled.
+        self.optional_loop_depth = 0
+        self.staged_optional_loop = False
+        self.calls: list[CodeType] = []
+        self.unrewritten: set[CodeType] = set()
+        # Operations on the inputs alone. They are put first when the trace ends, and are never rewound.
+        self.prologue = Block()
+        self.prologue.open = True
+        self._prologue_known: dict[Any, list[Value]] = {}
+        self._known.insert(0, self._prologue_known)
+
+    def at_entry(self, build: Callable[[], Any]) -> Any:
+        block, known, regions = self.block, self._known, self.journal.regions
+        self.block, self._known, self.journal.regions = self.prologue, [self._prologue_known], []
+        try:
+            return build()
+        finally:
+            self.block, self._known, self.journal.regions = block, known, regions
+
+    def finish(self) -> Program:
+        body, self.block.ops = self.block.ops, []
+        self.splice(self.prologue)
+        self.block.ops += body
+        self.block.open = False
+        return self.program
+
+    def user_frames(self) -> Iterator[FrameType]:
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            code = frame.f_code
+            if (rewrite.is_rewritten(code) or code in self.unrewritten) and not is_our_file(code.co_filename):
+                yield frame
+            frame = frame.f_back
+
+    def locate(self) -> Location | None:
+        if self.op_count > MAX_OPERATIONS:
+            raise ConversionError(
+                f"unrolling has produced more than {MAX_OPERATIONS:,} operations",
+                "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop.",
+            )
+        for frame in self.user_frames():
+            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        return self.location
+
+    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: type, message: str) -> bool:
+        return self.failures.intercept_check(condition, arguments, error, message)
+
+
+def active_trace() -> Trace | None:
+    builder = current_builder()
+    return builder if isinstance(builder, Trace) else None
+
+
+def current_trace() -> Trace:
+    if (trace := active_trace()) is None:
+        raise ConversionError(
+            "a value or function made inside a static function is used after it, or on another thread",
+            "Return arrays, numbers and containers of them, and use those.",
+        )
+    return trace

@@ -1,0 +1,134 @@
+"""A view is a chain of steps from a buffer. Reading applies them, and writing undoes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from to_static.ir import Value, ops
+
+Shape = Sequence[ops.Index]
+
+
+@dataclass(frozen=True)
+class Step:
+    """`kind` is "index" with a full key, "transpose" with axes, "reshape", or "fixed" with a function.
+
+    A "fixed" view, such as a broadcast, cannot be written.
+    """
+
+    kind: str
+    shape: Shape
+    detail: Any = None
+
+
+def index(shape: Shape, key: Sequence[Any]) -> Step:
+    return Step("index", ops.key_shape(shape, key), [*key, *[None] * (len(shape) - len(key))])
+
+
+def transpose(shape: Shape, axes: Sequence[int]) -> Step:
+    return Step("transpose", [shape[axis] for axis in axes], list(axes))
+
+
+def reshape(shape: Shape) -> Step:
+    return Step("reshape", list(shape))
+
+
+def fixed(shape: Shape, function: Callable[[Value], Value]) -> Step:
+    return Step("fixed", list(shape), function)
+
+
+def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+    """Add a step. Indexing merges into one step next to the buffer, so that an access costs O(slice)."""
+    last = steps[-1] if steps else None
+    before = steps[-2].shape if len(steps) > 1 else base
+    if last is None or last.kind == "fixed":
+        return (*steps, step)
+    if last.kind == step.kind == "transpose":
+        return (*steps[:-1], transpose(before, [last.detail[axis] for axis in step.detail]))
+    if step.kind == "index" and last.kind == "index":
+        inner = iter(step.detail)
+        key = [_compose(e, next(inner)) if e is None or isinstance(e, tuple) else e for e in last.detail]
+        return (*steps[:-1], index(before, key))
+    if step.kind == "index" and last.kind == "transpose":
+        key = [step.detail[last.detail.index(axis)] for axis in range(len(before))]
+        kept = [axis for axis, entry in enumerate(key) if entry is None or isinstance(entry, tuple)]
+        first = index(before, key)
+        axes = [kept.index(axis) for axis in last.detail if axis in kept]
+        merged = extended(base, steps[:-1], first)
+        return merged if axes == sorted(axes) else (*merged, transpose(first.shape, axes))
+    return (*steps, step)
+
+
+def _compose(outer: Any, inner: Any) -> Any:
+    if outer is None or inner is None:
+        return inner if outer is None else outer
+    start, _, step = outer
+    if isinstance(inner, tuple):
+        return start + inner[0] * step, inner[1], inner[2] * step
+    return start + inner * step
+
+
+def read(value: Value, steps: Sequence[Step]) -> Value:
+    for step in steps:
+        if step.kind == "index":
+            value = ops.read(value, step.detail)
+        elif step.kind == "transpose":
+            value = ops.transpose(value, step.detail)
+        else:
+            value = ops.reshape(value, step.shape) if step.kind == "reshape" else step.detail(value)
+    return value
+
+
+def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Sequence[Any], Value]:
+    """The key into `whole`, and the new contents there, once the view is given `value`."""
+    if not steps:
+        return [], ops.broadcast(value, ops.shape(whole))
+    step = steps[0]
+    if step.kind == "fixed":
+        raise ValueError("assignment destination is read-only")
+    if len(steps) > 1:
+        inner = read(whole, [step])
+        value = ops.update(inner, *written_part(inner, steps[1:], value))
+    value = ops.broadcast(value, step.shape)
+    if step.kind == "index":
+        return step.detail, value
+    if step.kind == "transpose":
+        return [], ops.transpose(value, [step.detail.index(axis) for axis in range(whole.ndim)])
+    return [], ops.reshape(value, ops.shape(whole))
+
+
+def keeps_order(steps: Sequence[Step]) -> bool:
+    return all(step.kind in ("index", "reshape") for step in steps)
+
+
+def is_contiguous(steps: Sequence[Step]) -> bool:
+    """Whether this view of a C-ordered buffer is surely C-contiguous."""
+    for step in steps:
+        if step.kind == "index":
+            ranges = [e for e in step.detail if e is None or isinstance(e, tuple)]
+            trailing = step.detail[len(step.detail) - len(ranges) :]
+            if any(e is not None for e in trailing[1:]) or (ranges and trailing[0] is not ranges[0]):
+                return False
+            if ranges and ranges[0] is not None and ranges[0][2] != 1:
+                return False
+        elif step.kind != "reshape":
+            return False
+    return True
+
+
+def apply_to_array(array: Any, kind: str, detail: Any) -> Any:
+    """One step on a real array, whose sizes and indices are Python ints."""
+    if kind == "transpose":
+        return array.transpose(detail)
+    if kind == "reshape":
+        return array.reshape(detail)
+    key: list[Any] = []
+    for entry in detail:
+        if isinstance(entry, tuple):
+            start, length, step = entry
+            stop = start + length * step
+            entry = slice(start, stop if stop >= 0 else None, step) if length else slice(0, 0)
+        key.append(slice(None) if entry is None else entry)
+    return array[(*key, ...)]
