@@ -166,3 +166,37 @@ def nonzero(mask: Value) -> list[Value]:
         result.append(flat % larger(size, 1))
         flat = flat // larger(size, 1)
     return [flat, *result[::-1]]
+
+
+def tile(x: Value, repeats: Sequence[Index]) -> Value:
+    sizes = [*[1] * (len(repeats) - x.ndim), *shape(x)]
+    pairs = list(zip([*[1] * (x.ndim - len(repeats)), *repeats], sizes))
+    spread = broadcast(reshape(x, [n for size in sizes for n in (1, size)]), [n for pair in pairs for n in pair])
+    return reshape(spread, [count * size for count, size in pairs])
+
+
+def repeat_each(x: Value, count: Index, axis: int) -> Value:
+    before, size, after = shape(x)[:axis], dim(x, axis), shape(x)[axis + 1 :]
+    spread = broadcast(reshape(x, [*before, size, 1, *after]), [*before, size, count, *after])
+    return reshape(spread, [*before, size * count, *after])
+
+
+def pad(x: Value, axis: int, before: Index, after: Index, mode: str, fills: Sequence[Value]) -> Value:
+    """`mode` is one of NumPy's. "constant" uses `fills` for the two sides."""
+    size = dim(x, axis)
+    if before == after == 0:
+        return x
+    if mode == "constant":
+        sides = [broadcast(fill, [*shape(x)[:axis], n, *shape(x)[axis + 1 :]]) for fill, n in zip(fills, (before, after))]
+        return concat([sides[0], x, sides[1]], axis)
+    check((size > 0) | same(before + after, 0), ValueError, f"can't extend empty axis {axis} with mode '{mode}'")
+    source = iota(before + size + after) - before
+    if mode == "edge":
+        source = where(source < 0, 0, where(source < size, source, size - 1))
+    elif mode == "wrap":
+        source = source % size
+    else:
+        period = larger(2 * size - 2, 1) if mode == "reflect" else 2 * size
+        source = source % period
+        source = where(source < size, source, period - source - int(mode == "symmetric"))
+    return take(x, source, axis)

@@ -9,9 +9,9 @@ import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, eq
+from to_static.ir.ops.elementwise import abs, cast, conj, eq, maximum, real, sqrt, where
 from to_static.ir.ops.indexing import gather, positions
-from to_static.ir.ops.reductions import reduce_sum
+from to_static.ir.ops.reductions import extreme, reduce, reduce_sum
 from to_static.ir.ops.shapes import (
     broadcast,
     broadcast_shapes,
@@ -77,6 +77,26 @@ def solve(a: Value, b: Value) -> Value:
 def inverse(a: Value) -> Value:
     a = require_square(a)
     return solve(a, eye(dim(a, -1), dim(a, -1), a.dtype))
+
+
+def kron(a: Value, b: Value) -> Value:
+    rank = max(a.ndim, b.ndim)
+    left, right = [[*[1] * (rank - x.ndim), *shape(x)] for x in (a, b)]
+    spread = reshape(a, [n for size in left for n in (size, 1)]) * reshape(b, [n for size in right for n in (1, size)])
+    return reshape(spread, [m * n for m, n in zip(left, right)])
+
+
+def vector_norm(x: Value, order: float, axes: Sequence[int]) -> Value:
+    if order == 2:
+        squares = reduce_sum(real(x * conj(x)), axes)
+        # At zero the norm has no slope; 0 is the usual choice, and keeps NaN out of a converged loop.
+        return where(eq(squares, 0), 0, sqrt(squares))
+    magnitude = abs(x)
+    if order in (np.inf, -np.inf):
+        return maximum(reduce("maximum", magnitude, axes), 0) if order > 0 else extreme("minimum", magnitude, axes)
+    if order in (0, 1):
+        return reduce_sum(magnitude if order else cast(~eq(magnitude, 0), magnitude.dtype), axes)
+    return reduce_sum(magnitude**order, axes) ** (1 / order)
 
 
 def einsum(equation: str, operands: Sequence[Value]) -> Value:

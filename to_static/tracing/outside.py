@@ -53,7 +53,9 @@ class Variable:
         if self.original is MISSING:
             fetch = {"global": "{}.get({!r}, MISSING)", "cell": "contents({})", "attribute": "getattr({}, {!r}, MISSING)"}
             expression = fetch.get(self.kind, "{}.__dict__[{!r}]").format(self.owner, self.name)
-            self.original = self._value = self.outside.bring(self.real, expression, self.path)
+            self.original = self._value = self.outside.bring(self.real, expression, self.path, self.outside.may_defer_list)
+        if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
+            raise ReadsAppendedList
         return self._value
 
     def read(self) -> Any:
@@ -82,7 +84,7 @@ class Outside:
         self.arrays: list[tuple[str, np.ndarray, str]] = []
         self.stored: dict[str, Value] = {}
         self.tensors: list[tuple[Tensor, Value, str]] = []
-        self.appended: set[int] = set()
+        self.may_defer_list = False
         self.seen: dict[str, Any] = {}
         self._names: dict[str, str] = {}
         self._cells: dict[int, str] = {}
@@ -94,7 +96,7 @@ class Outside:
         self.paths[value] = changing
         return value
 
-    def bring(self, real: Any, expression: str, path: str) -> Any:
+    def bring(self, real: Any, expression: str, path: str, defer_list: bool = False) -> Any:
         guards = self.guards
         source = guards.fetch(expression)
         self._names[source] = path
@@ -103,6 +105,8 @@ class Outside:
             return UNBOUND
         if id(real) in self.brought:
             first, stand_in, _ = self.brought[id(real)]
+            if isinstance(stand_in, AppendedList) and not defer_list:
+                raise ReadsAppendedList
             guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
             return stand_in
         if isinstance(real, _SAME_BY_IDENTITY):
@@ -118,6 +122,9 @@ class Outside:
             if isinstance(owner, list | dict | set | np.ndarray):
                 return getattr(self.bring(owner, f"{source}.__self__", path), real.__name__)
             return real
+        if kind is list and defer_list:
+            self.trace.heap.record(appended := AppendedList()).written = 1
+            return self._remember(real, appended, source)
         return self._composite(real, source, path)
 
     def _composite(self, real: Any, source: str, path: str) -> Any:
@@ -236,8 +243,6 @@ class Outside:
         return [self.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
 
     def _container(self, real: Any, source: str, path: str) -> Any:
-        if id(real) in self.appended:
-            raise ReadsAppendedList
         shadow: Any = collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
         self._remember(real, shadow, source)
         if isinstance(real, set):
@@ -321,6 +326,10 @@ class Outside:
                 for other, _, other_real in self.brought.values():
                     if other != source and type(other_real) is type(real):
                         self.guards.require(f"{source} is not {other}", f"{self._names[source]} is not {self._names[other]}")
+
+
+class AppendedList:
+    """Stands for a list of the caller's that the trace has appended to, and never read."""
 
 
 class ReadsAppendedList(BaseException):

@@ -62,7 +62,10 @@ class Trace(Builder):
         # How many of the loops around this point could have been unrolled.
         self.optional_loop_depth = 0
         self.staged_optional_loop = False
-        self.calls: list[CodeType] = []
+        # When a generator expression was last given a name, through which it could be used again.
+        self.last_named = 0
+        # The open calls, each with how many staged regions were around it.
+        self.calls: list[tuple[CodeType, int]] = []
         self.unrewritten: set[CodeType] = set()
         # Operations on the inputs alone. They are put first when the trace ends, and are never rewound.
         self.prologue = Block()

@@ -1,0 +1,258 @@
+"""From what users pass to IR values, indices and concrete objects."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import lists, protocols
+from to_static.tracing.branches import branch, each_option, settle
+from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.iteration import StagedRange
+from to_static.tracing.markers import Choice, NeedsConcrete, Staged
+from to_static.tracing.standins import (
+    StagedArray,
+    StagedScalar,
+    StandIn,
+    is_number,
+    new_array,
+    number_value,
+    read_only,
+    type_of,
+    weakness,
+)
+
+
+def supported_dtype(dtype: Any) -> np.dtype:
+    dtype = np.dtype(dtype)
+    if dtype not in DTYPE_NAMES:
+        raise ConversionError(f"arrays of dtype {dtype} cannot be compiled", "Use a boolean or numeric dtype.")
+    return dtype
+
+
+def holds_staged(item: Any) -> bool:
+    """Whether there is a stand-in in or under `item`, even one whose value is known."""
+    if isinstance(item, Staged | Tensor):
+        return True
+    if isinstance(item, dict):
+        item = list(item.values())
+    if isinstance(item, slice):
+        item = item.start, item.stop, item.step
+    return isinstance(item, list | tuple) and any(map(holds_staged, item))
+
+
+def concrete(item: Any, what: str = "this argument") -> Any:
+    """The real object. Arrays come read-only."""
+    if isinstance(item, StagedArray) and isinstance(item.value, Constant):
+        return read_only(item.value.data)
+    if isinstance(item, Staged | Tensor):
+        raise NeedsConcrete(what, item._value if isinstance(item, Tensor) else item.witness())
+    require_tracked(item)
+    if isinstance(item, list | tuple | dict | slice) and (parts := parts_of(item)) is not None:
+        children = [concrete(child, what) for child in parts[1]]
+        return item if all(map(operator.is_, children, parts[1])) else rebuild(parts[0], children)
+    return protocols.pinned(item)
+
+
+def lifted(item: Any) -> Any:
+    """A library's result, with stand-ins for its arrays, which traced code may go on to change."""
+    if type(item) is np.ndarray and item.dtype in DTYPE_NAMES:
+        return new_array(Constant(np.array(item, order="C")), ordered=item.flags.c_contiguous)
+    if isinstance(item, tuple) and any(isinstance(part, np.ndarray | list | tuple) for part in item):
+        return tuple.__new__(type(item), map(lifted, item))
+    if type(item) is list and any(isinstance(part, np.ndarray) for part in item):
+        return lists.new_list([lifted(part) for part in item])
+    return item
+
+
+def cast_number(item: Any, dtype: np.dtype) -> Value:
+    """As NumPy stores a number: a Python one must fit."""
+    if not isinstance(item, Staged):
+        return Constant(np.array(item, dtype))
+    value, weak = item.value, ops.as_value(item.weak)  # type: ignore[attr-defined]
+    if dtype.kind in "iu" and value.dtype.kind == "f":
+        ops.check(ops.eq(value, value), ValueError, "cannot convert float NaN to integer")
+        ops.check(ops.abs(value) < np.inf, OverflowError, "cannot convert float infinity to integer")
+    if dtype.kind in "iu" and value.dtype == INT64 != dtype:
+        limits = np.iinfo(dtype)
+        fits = (value >= int(limits.min)) & (value <= min(int(limits.max), 2**63 - 1))
+        ops.check(fits | ~weak, OverflowError, f"Python integer {{}} out of bounds for {dtype}", value)
+    return ops.cast(value, dtype)
+
+
+def value_of(item: Any, dtype: Any = None) -> Value:
+    """As `np.asarray` would read it."""
+    dtype = None if dtype is None else supported_dtype(dtype)
+    if isinstance(item, StagedScalar) and dtype is not None and item.weak is not False:
+        return cast_number(item, dtype)
+    if isinstance(item, StandIn | Tensor | Value):
+        value = item if isinstance(item, Value) else item._require_value() if isinstance(item, Tensor) else item.value
+        if isinstance(item, Tensor) and not item.stop_gradient:
+            value = ops.stop_gradient(value)
+    elif isinstance(item, StagedRange):
+        value = ops.iota(item.length()) * item.step + item.start
+    elif isinstance(item, Choice):
+        merged = each_option(item, lambda option: new_array(value_of(option, dtype)))
+        if isinstance(merged, Choice):
+            raise NeedsConcrete("the dtype and rank of this value", item.tag)
+        value = merged.value
+    elif items_of(item) is not None:
+        value = _stack_items(item, dtype)
+    elif isinstance(item, list | tuple) and holds_staged(item):
+        dtype = dtype or np.result_type(*_leaf_dtypes(item))
+        value = ops.stack([value_of(part, dtype) for part in item])
+    else:
+        array = np.array(concrete(item), dtype)
+        return Constant(array, supported_dtype(array.dtype))
+    return value if dtype is None else ops.cast(value, dtype)
+
+
+def _leaf_dtypes(item: Any) -> list[np.dtype]:
+    if isinstance(item, Choice):
+        kinds = {dtype for option in item.options.values() for dtype in _leaf_dtypes(option)}
+        if len(kinds) > 1:
+            raise NeedsConcrete("the dtype of this element", item.tag)
+        return list(kinds)
+    if isinstance(item, list | tuple) and items_of(item) is None:
+        return [dtype for part in item for dtype in _leaf_dtypes(part)]
+    return [value_of(item).dtype]
+
+
+def _form_dtypes(form: Form) -> list[np.dtype]:
+    own = [form.kind[1]] if form.family in ("scalar", "array", "tensor") else []
+    return own + [dtype for child in form.children for dtype in _form_dtypes(child)]
+
+
+def element_dtype(container: list[Any]) -> np.dtype:
+    """The dtype of an array made from a list of run-time length, checked to hold on this run."""
+    items = items_of(container)
+    assert items is not None
+    options = [np.result_type(*_form_dtypes(form) or [FLOAT64]) for form in options_of(items.element)]
+    dtype = np.result_type(*options)
+    if any(option != dtype for option in options):
+        enough = [tag for tag, option in enumerate(options) if option == dtype]
+
+        def look(i: Value, found: Value) -> list[Value]:
+            tag = ops.list_get(items.columns[0], i)
+            return [ops.where(ops.reduce("maximum", ops.eq(tag, Constant(enough, INT64))), True, found)]
+
+        ops.check(ops.repeat(items.length, [Constant(False)], look)[0] | ops.same(items.length, 0), _mixed, "")
+    return dtype
+
+
+def _mixed(_: str) -> ConversionError:
+    return ConversionError(
+        "the dtype of an array made from this list depends on which kinds of element it came to hold",
+        "Give every element one type (write 0.0 for 0), or pass `dtype=`.",
+    )
+
+
+def _stack_items(container: list[Any], dtype: np.dtype | None) -> Value:
+    length, chosen = lists.length(container), dtype or element_dtype(container)
+    return ops.list_stack(lists.column_of(container, lambda item: value_of(item, chosen)), length)
+
+
+def with_emptiness_settled(action: Any, item: Any, dtype: Any = None) -> Any:
+    """`np.array([])` is a float64 vector whatever the list might have held, so that case is its own branch."""
+    items = items_of(item)
+    if items is None or (items.element.family == "scalar" and (dtype is not None or items.element.kind[1] == FLOAT64)):
+        return action(item)
+    return branch(ops.settled(items.length > 0), lambda: action(item), lambda: action([]))
+
+
+def as_array(item: Any) -> StagedArray:
+    return item if isinstance(item, StagedArray) else new_array(value_of(item))
+
+
+def is_ordered(*items: Any) -> bool:
+    return all(item.is_ordered for item in items if isinstance(item, StagedArray))
+
+
+def index_of(item: Any) -> ops.Index:
+    """As `operator.index`."""
+    if isinstance(item, Choice):
+        return index_of(settle(lambda option: _as_python_int(index_of(option)), item))
+    if isinstance(item, StandIn | Tensor | Value):
+        value = item._require_value() if isinstance(item, Tensor) else value_of(item)
+        is_single = not value.ndim or (isinstance(item, Tensor) and value.type.size == 1)
+        if not is_single or (value.dtype.kind not in "iu" and not (value.dtype.kind == "b" and weakness(item) is not False)):
+            raise TypeError(f"'{type_of(item).__name__}' object cannot be interpreted as an integer")
+        return ops.settled(ops.cast(ops.reshape(value, ()), INT64))
+    return operator.index(item)
+
+
+def _as_python_int(index: ops.Index) -> Any:
+    return StagedScalar(index, True) if isinstance(index, Value) else index
+
+
+def shape_of(shape: Any) -> list[ops.Index]:
+    if isinstance(shape, StagedArray | Tensor) and (value := value_of(shape)).ndim == 1:
+        return [ops.settled(ops.cast(ops.read(value, [k]), INT64)) for k in range(static(ops.dim(value, 0), "a rank"))]
+    if isinstance(shape, Sequence | np.ndarray) and np.ndim(shape if isinstance(shape, np.ndarray) else [0]):
+        return [index_of(size) for size in shape]
+    return [index_of(shape)]
+
+
+def new_shape(shape: Any) -> list[ops.Index]:
+    sizes = shape_of(shape)
+    for size in sizes:
+        ops.check(size >= 0, ValueError, "negative dimensions are not allowed")
+    # In floating point, since the exact product may wrap around.
+    total: Any = 1.0
+    for size in sizes:
+        total = total * (ops.cast(size, FLOAT64) if isinstance(size, Value) else float(size))
+    if any(isinstance(size, Value) and (size.bounds or (0, 2**63))[1] > 2**48 for size in sizes) or not isinstance(total, Value) or len(sizes) > 1:
+        ops.check(total < 2.0**48, MemoryError, "Unable to allocate an array with shape " + ops.shape_template(sizes), *sizes)
+    return sizes
+
+
+def static(index: ops.Index, what: str) -> int:
+    if isinstance(index, Value):
+        raise NeedsConcrete(what, index)
+    return index
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    return normalize_axis_index(static(index_of(axis), "an axis"), rank)
+
+
+def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
+    return tuple(range(rank)) if axis is None else normalize_axis_tuple(concrete(axis, "an axis"), rank)
+
+
+def inexact(value: Value) -> Value:
+    return ops.cast(value, FLOAT64) if value.dtype.kind in "biu" else value
+
+
+def common(*items: Any) -> list[Value]:
+    """The items in the dtype that NumPy promotes them to, Python numbers being weak."""
+    values = [item if is_number(item) else value_of(item) for item in items]
+    outcomes = {np.result_type(*(_promotes_as(value, guess) for value in values)) for guess in (True, False)}
+    if len(outcomes) > 1:
+        raise AmbiguousKind(next(v for v in values if isinstance(v, StagedScalar) and isinstance(v.weak, Value)))
+    dtype = outcomes.pop()
+    return [ops.cast(value, dtype) if isinstance(value, Value) else cast_number(value, dtype) for value in values]
+
+
+class AmbiguousKind(Exception):
+    """The result depends on whether this scalar is a Python number, which only the run knows."""
+
+    def __init__(self, scalar: StagedScalar) -> None:
+        self.scalar = scalar
+
+
+def _promotes_as(item: Any, guess: bool) -> Any:
+    if isinstance(item, Value):
+        return item.dtype
+    weak = weakness(item)
+    if weak is True or (isinstance(weak, Value) and guess):
+        return np.zeros((), item.dtype).item() if isinstance(item, Staged) else type(item)()  # type: ignore[attr-defined]
+    return number_value(item).dtype

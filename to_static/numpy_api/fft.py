@@ -1,0 +1,114 @@
+"""`numpy.fft`, from one complex transform."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, bind, ops
+from to_static.ir.primitives import linalg
+from to_static.numpy_api.conversion import as_array, axes_of, axis_of, holds_staged, index_of, inexact, value_of
+from to_static.numpy_api.registry import implements, require
+from to_static.tracing.standins import new_array
+
+
+def _last_axis(a: Any, axis: Any) -> Value:
+    x = inexact(value_of(a))
+    return ops.move_axis(ops.cast(x, np.result_type(x.dtype, np.complex64)), axis_of(axis, x.ndim), -1)
+
+
+def _resized(x: Value, size: ops.Index) -> Value:
+    if size is ops.dim(x, -1):
+        return x
+    kept = ops.smaller(size, ops.dim(x, -1))
+    padded = ops.pad(ops.narrow(x, -1, 0, kept), x.ndim - 1, 0, size - kept, "constant", [value_of(0, x.dtype)] * 2)
+    return ops.reshape(padded, [*ops.shape(x)[:-1], size])
+
+
+def _points(n: Any, default: ops.Index) -> ops.Index:
+    size = default if n is None else index_of(n)
+    ops.check(size > 0, ValueError, "Invalid number of FFT data points ({}) specified.", size)
+    return size
+
+
+def _transform(x: Value, inverse: bool, norm: Any) -> Value:
+    require(norm in (None, "backward", "ortho", "forward"))
+    result, size = bind(linalg.fft, x, inverse=inverse), ops.count_along(ops.real(x), [-1])
+    if norm != "ortho" and inverse == (norm == "forward"):
+        return result
+    return result / ops.cast(ops.sqrt(size) if norm == "ortho" else size, x.dtype)
+
+
+def _define_complex(name: str, inverse: bool) -> Callable[..., Any]:
+    def one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+        x = _last_axis(a, axis)
+        return new_array(ops.move_axis(_transform(_resized(x, _points(n, ops.dim(x, -1))), inverse, norm), -1, axis), False)
+
+    def many(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+        require(s is None)
+        for axis in axes_of(axes, np.ndim(a)):
+            a = one(a, None, axis, norm)
+        return a
+
+    implements(f"fft.{name}")(one)
+    implements(f"fft.{name}n")(many)
+    implements(f"fft.{name}2")(lambda a, s=None, axes=(-2, -1), norm=None: many(a, s, axes, norm))
+    return one
+
+
+fft, ifft = _define_complex("fft", inverse=False), _define_complex("ifft", inverse=True)
+
+
+@implements("fft.rfft")
+def rfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    require(value_of(a).dtype.kind != "c")
+    whole = fft(a, n, axis, norm).value
+    return new_array(ops.narrow(whole, axis, 0, ops.dim(whole, axis) // 2 + 1), False)
+
+
+@implements("fft.irfft")
+def irfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    x = _last_axis(a, axis)
+    size = _points(n, 2 * (ops.dim(x, -1) - 1))
+    half, mirrored = _resized(x, size // 2 + 1), (size - 1) // 2
+    whole = ops.concat([half, ops.conj(ops.narrow(half, -1, mirrored, mirrored, -1))], -1)
+    whole = ops.reshape(whole, [*ops.shape(x)[:-1], size])
+    return new_array(ops.move_axis(ops.real(_transform(whole, True, norm)), -1, axis), False)
+
+
+@implements("fft.rfft2")
+def rfft2(a: Any, *, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return fft(rfft(a, None, axes[1], norm), None, axes[0], norm)
+
+
+@implements("fft.irfft2")
+def irfft2(a: Any, s: Any = (None, None), axes: Any = (-2, -1), norm: Any = None) -> Any:
+    rows, columns = s or (None, None)
+    return irfft(ifft(a, rows, axes[0], norm), columns, axes[1], norm)
+
+
+@implements("fft.fftfreq")
+def fftfreq(n: Any, d: Any = 1.0) -> Any:
+    require(holds_staged([n, d]))
+    k = new_array(ops.iota(ops.larger(index_of(n), 0)))
+    return np.where(k < (n + 1) // 2, k, k - n) * (1.0 / (n * d))
+
+
+@implements("fft.rfftfreq")
+def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+    require(holds_staged([n, d]))
+    return new_array(ops.iota(ops.larger(index_of(n) // 2 + 1, 0))) * (1.0 / (n * d))
+
+
+def _shift(sign: int) -> Callable[..., Any]:
+    def shift(x: Any, axes: Any = None) -> Any:
+        x, axes = as_array(x), axes_of(axes, np.ndim(x))
+        return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+
+    return shift
+
+
+implements("fft.fftshift")(_shift(1))
+implements("fft.ifftshift")(_shift(-1))

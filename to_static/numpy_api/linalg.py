@@ -1,0 +1,199 @@
+"""Products and `numpy.linalg`."""
+
+from __future__ import annotations
+
+import functools
+import string
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, bind, ops
+from to_static.ir.primitives import linalg
+from to_static.ir.types import BOOL
+from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, value_of
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.registry import implements, require
+from to_static.tracing.host import call_on_host
+from to_static.tracing.standins import StagedArray, array_or_scalar, new_array
+from to_static.tracing.trace import current_trace
+
+_EIGH, _SLOGDET, _SVD = (type(f(np.eye(1))) for f in (np.linalg.eigh, np.linalg.slogdet, np.linalg.svd))
+
+
+def _operands(*items: Any) -> list[Value]:
+    values = common(*map(value_of, items))
+    require(values[0].dtype != BOOL)
+    return values
+
+
+@implements("einsum")
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+    require(isinstance(subscripts, str))
+    result = ops.einsum(subscripts, _operands(*operands))
+    if len(operands) == 1 and isinstance(operands[0], StagedArray) and result.ndim:
+        return operands[0].maybe_view(result)
+    return array_or_scalar(result, ordered=False)
+
+
+@implements("tensordot", "linalg.tensordot")
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    (x, y), axes = _operands(a, b), concrete(axes)
+    own, other = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    left, right = list(string.ascii_lowercase[: x.ndim]), list(string.ascii_uppercase[: y.ndim])
+    for i, j in zip(axes_of(own, x.ndim), axes_of(other, y.ndim), strict=True):
+        ops.check(ops.same(ops.dim(x, i), ops.dim(y, j)), ValueError, "shapes not aligned: {} != {}", ops.dim(x, i), ops.dim(y, j))
+        right[j] = left[i]
+    output = [label for label in left + right if (label in left) != (label in right)]
+    return new_array(ops.einsum(f"{''.join(left)},{''.join(right)}->{''.join(output)}", [x, y]))
+
+
+@implements("dot")
+def dot(a: Any, b: Any) -> Any:
+    x, y = _operands(a, b)
+    if not x.ndim or not y.ndim:
+        return array_or_scalar(x * y)
+    return array_or_scalar(ops.matmul(x, y)) if y.ndim <= 2 else tensordot(a, b, (-1, -2))
+
+
+@implements("inner")
+def inner(a: Any, b: Any) -> Any:
+    return tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else dot(a, b)
+
+
+implements("vdot")(lambda a, b: dot(ops.conj(ops.flatten(value_of(a))), ops.flatten(value_of(b))))
+implements("outer", "linalg.outer")(lambda a, b: np.ravel(as_array(a))[:, None] * np.ravel(as_array(b)))
+implements("linalg.matmul")(lambda x1, x2: call_numpy(np.matmul, x1, x2))
+implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
+
+
+@implements("trace")
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    return np.diagonal(as_array(a), offset, axis1, axis2).sum(-1)
+
+
+@implements("kron")
+def kron(a: Any, b: Any) -> Any:
+    return array_or_scalar(ops.kron(*_operands(a, b)))
+
+
+@implements("cross", "linalg.cross")
+def cross(a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    require(a.sizes[-1:] == b.sizes[-1:] and list(a.sizes[-1:]) == [3])
+    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1)
+
+
+def _matrices(*items: Any) -> list[Value]:
+    values = common(*(inexact(value_of(item)) for item in items))
+    require(values[0].dtype.itemsize > 2)
+    return values
+
+
+def _fails(function: Any, *arguments: Any) -> bool:
+    try:
+        function(*arguments)
+    except np.linalg.LinAlgError:
+        return True
+    return False
+
+
+def _check_first(function: Any, a: Value, message: str) -> None:
+    """Only a check runs `finally` blocks and write-backs on its way out."""
+    if current_trace().failures.needs_care():
+        failed = call_on_host(functools.partial(_fails, function), [new_array(ops.stop_gradient(a))], {}, False, name="try_factoring", pure=True)
+        ops.check(~failed.value, np.linalg.LinAlgError, message)
+
+
+@implements("linalg.solve")
+def solve(a: Any, b: Any) -> Any:
+    x, y = _matrices(a, b)
+    _check_first(np.linalg.inv, x, "Singular matrix")
+    return new_array(ops.solve(x, y))
+
+
+@implements("linalg.inv")
+def inv(a: Any) -> Any:
+    (x,) = _matrices(a)
+    _check_first(np.linalg.inv, x, "Singular matrix")
+    return new_array(ops.inverse(x))
+
+
+@implements("linalg.cholesky")
+def cholesky(a: Any, *, upper: bool = False) -> Any:
+    if upper:
+        return np.conj(cholesky(np.conj(as_array(a).mT)).mT)
+    x = ops.require_square(*_matrices(a))
+    _check_first(np.linalg.cholesky, x, "Matrix is not positive definite")
+    return new_array(bind(linalg.cholesky, x))
+
+
+@implements("linalg.det")
+def det(a: Any) -> Any:
+    return array_or_scalar(bind(linalg.det, ops.require_square(*_matrices(a))))
+
+
+@implements("linalg.slogdet")
+def slogdet(a: Any) -> Any:
+    return _SLOGDET(*map(array_or_scalar, bind(linalg.slogdet, ops.require_square(*_matrices(a)))))
+
+
+@implements("linalg.eigh")
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    x = ops.require_square(*_matrices(a))
+    require(UPLO == "L")
+    return _EIGH(*map(new_array, bind(linalg.eigh, x)))
+
+
+implements("linalg.eigvalsh")(lambda a, UPLO="L": eigh(a, UPLO)[0])
+
+
+@implements("linalg.svd")
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    (x,) = _matrices(a)
+    require(x.ndim > 1 and (not full_matrices or not compute_uv or x.sizes[-1] == x.sizes[-2]))
+    result = _SVD(*map(new_array, bind(linalg.svd, x)))
+    return result if compute_uv else result[1]
+
+
+implements("linalg.svdvals")(lambda x: svd(x, compute_uv=False))
+
+
+@implements("linalg.matrix_power")
+def matrix_power(a: Any, n: Any) -> Any:
+    n = concrete(n, "the exponent")
+    base = ops.require_square(value_of(inv(a) if n < 0 else a))
+    result = ops.broadcast(ops.eye(*ops.shape(base)[-2:], base.dtype), ops.shape(base))
+    for position, bit in enumerate(f"{abs(n):b}"):
+        result = ops.matmul(result, result) if position else result
+        if bit == "1":
+            result = ops.matmul(result, base) if position else base
+    return as_array(a) if n == 1 else new_array(result)
+
+
+@implements("linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    value, order = inexact(value_of(x)), concrete(ord, "the order of a norm")
+    axes, magnitude = axes_of(axis, value.ndim), ops.abs(value)
+    if order is None or (order in ("fro", "f") and len(axes) == 2):
+        result = ops.vector_norm(value, 2, axes)
+    elif len(axes) == 1 and not isinstance(order, str):
+        result = ops.vector_norm(value, order, axes)
+    elif len(axes) == 2 and order in (1, -1, np.inf, -np.inf):
+        summed = ops.reduce_sum(magnitude, axes[:1] if abs(order) == 1 else axes[1:], keepdims=True)
+        result = ops.extreme("maximum" if order > 0 else "minimum", summed, axes)
+    else:
+        require(len(axes) == 2 and order in (2, -2, "nuc"))
+        singular = svd(np.moveaxis(new_array(value), axes, (-2, -1)), compute_uv=False).value
+        result = ops.reduce({2: "maximum", -2: "minimum", "nuc": "add"}[order], singular, [-1])
+    return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)
+
+
+@implements("linalg.vector_norm")
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    value = inexact(value_of(x))
+    result = ops.vector_norm(value, concrete(ord), axes := axes_of(axis, value.ndim))
+    return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)
+
+
+implements("linalg.matrix_norm")(lambda x, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))

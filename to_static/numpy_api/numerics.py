@@ -1,0 +1,190 @@
+"""Differences, interpolation, polynomials, statistics and rounding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ops
+from to_static.ir.types import FLOAT64
+from to_static.numpy_api.conversion import as_array, axes_of, axis_of, common, concrete, inexact, value_of
+from to_static.numpy_api.registry import implements, require
+from to_static.tracing import iteration, views
+from to_static.tracing.standins import StagedArray, array_or_scalar, new_array
+
+
+@implements("round", "around")
+def round_(a: Any, decimals: Any = 0) -> Any:
+    x, decimals = value_of(a), concrete(decimals, "the number of decimals")
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return array_or_scalar(x)
+    require(x.dtype.kind == "f")
+    scale = 10.0 ** abs(decimals)
+    rounded = ops.elementwise("rint", x * scale) / scale if decimals >= 0 else ops.elementwise("rint", x / scale) * scale
+    return array_or_scalar(rounded)
+
+
+implements("fix")(lambda x: np.trunc(as_array(x)))
+implements("isposinf")(lambda x: as_array(x) == np.inf)
+implements("isneginf")(lambda x: as_array(x) == -np.inf)
+
+
+def _define_part(name: str) -> None:
+    def part(val: Any) -> Any:
+        x = value_of(val)
+        if x.dtype.kind != "c":
+            return val if name == "real" and hasattr(val, "dtype") else array_or_scalar(x if name == "real" else ops.zeros_like(x))
+        result = ops.elementwise(name, x)
+        return val.maybe_view(result) if isinstance(val, StagedArray) else array_or_scalar(result)
+
+    implements(name)(part)
+
+
+_define_part("real")
+_define_part("imag")
+
+
+@implements("angle")
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = np.arctan2(np.imag(as_array(z)), np.real(as_array(z)))
+    return np.degrees(radians) if deg else radians
+
+
+@implements("sinc")
+def sinc(x: Any) -> Any:
+    y = np.pi * np.where(as_array(x) == 0, 1e-20, new_array(inexact(value_of(x))))
+    return np.sin(y) / y
+
+
+@implements("nan_to_num")
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    value = value_of(x)
+    require(value.dtype.kind != "c")
+    if value.dtype.kind == "f":
+        largest = np.finfo(value.dtype).max
+        fills = {np.inf: largest if posinf is None else posinf, -np.inf: -largest if neginf is None else neginf}
+        result = ops.where(ops.isnan(value), value_of(nan, value.dtype), value)
+        for special, fill in fills.items():
+            result = ops.where(ops.eq(value, special), value_of(fill, value.dtype), result)
+        value = result
+    return array_or_scalar(value)
+
+
+@implements("diff")
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    a = as_array(a)
+    require(a.sizes and concrete(n) > 0)
+    axis = axis_of(axis, len(a.sizes))
+    edge = [*a.shape[:axis], 1, *a.shape[axis + 1 :]]
+    ends = [[] if end is None else [end if np.ndim(end) else np.broadcast_to(as_array(end), edge)] for end in (prepend, append)]
+    a = np.moveaxis(np.concatenate([*ends[0], a, *ends[1]], axis), axis, 0)
+    for _ in range(n):
+        a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
+    return new_array(np.moveaxis(a, 0, axis).value)
+
+
+implements("ediff1d")(lambda ary: diff(np.ravel(as_array(ary))))
+
+
+@implements("gradient")
+def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
+    f = new_array(inexact(value_of(f)))
+    axes, results = axes_of(axis, len(f.sizes)), []
+    require(not any(map(np.ndim, spacings)) and len(spacings) in (0, 1, len(axes)))
+    for along, h in zip(axes, spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)):
+        ops.check(f.sizes[along] > 1, ValueError, "Shape of array too small to calculate a numerical gradient")
+        g = np.moveaxis(f, along, 0)
+        slopes = np.concatenate([(g[1:2] - g[:1]) / h, (g[2:] - g[:-2]) / (2 * h), (g[-1:] - g[-2:-1]) / h])
+        results.append(np.moveaxis(slopes, 0, along).astype(f.dtype))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements("trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = np.moveaxis(as_array(y), axis, -1)
+    if x is not None:
+        dx = diff(x if np.ndim(x) == 1 else np.moveaxis(as_array(x), axis, -1))
+    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, axis=-1)
+
+
+@implements("interp")
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    require(value_of(fp).dtype.kind != "c" and np.ndim(xp) == np.ndim(fp) == 1)
+    at, knots, heights = [value_of(item, FLOAT64) for item in (x, xp, fp)]
+    count = ops.dim(knots, 0)
+    ops.check(count > 0, ValueError, "array of sample points is empty")
+    ops.check(ops.same(count, ops.dim(heights, 0)), ValueError, "fp and xp are not of the same length.")
+    below = ops.maximum(ops.searchsorted(knots, at, "right") - 1, 0)
+    above = ops.minimum(below + 1, count - 1)
+    x0, x1, y0, y1 = [ops.take(table, index, 0) for table in (knots, heights) for index in (below, above)]
+    result = ops.where(x1 > x0, (y1 - y0) / ops.where(x1 > x0, x1 - x0, 1) * (at - x0) + y0, y0)
+    for end, fill, outside in ((0, left, ops.lt), (count - 1, right, lambda a, b: b < a)):
+        height = ops.read(heights, [end]) if fill is None else value_of(fill, FLOAT64)
+        result = ops.where(outside(at, ops.read(knots, [end])), height, result)
+    return array_or_scalar(ops.where(ops.isnan(at), at, result))
+
+
+@implements("convolve")
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    return _slide(a, np.atleast_1d(as_array(v))[::-1], mode, rounds_up=False)
+
+
+@implements("correlate")
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    return _slide(a, ops.conj(value_of(v)), mode, rounds_up=True)
+
+
+def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
+    x, w = common(np.atleast_1d(as_array(a)), value_of(kernel))
+    require(x.ndim == w.ndim == 1 and x.dtype.kind != "b" and mode in ("full", "same", "valid"))
+    n, m = ops.dim(x, 0), ops.dim(w, 0)
+    ops.check((n > 0) & (m > 0), ValueError, "v cannot be empty")
+    short, long = ops.smaller(n, m), ops.larger(n, m)
+    middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
+    start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
+    padded = ops.pad(x, 0, m - 1, m - 1, "constant", [value_of(0, x.dtype)] * 2)
+
+    def add_tap(k: Any, total: Any) -> list[Any]:
+        return [total + ops.narrow(padded, 0, start + k, count) * ops.read(w, [k])]
+
+    return new_array(ops.reshape(ops.repeat(m, [ops.full([count], 0, x.dtype)], add_tap)[0], [count]))
+
+
+@implements("polyval")
+def polyval(p: Any, x: Any) -> Any:
+    x, result = as_array(x), np.zeros_like(as_array(x))
+    for coefficient in iteration.iterate(as_array(p)):
+        result = result * x + coefficient
+    return result
+
+
+@implements("cov")
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    sets = [as_array(item) for item in (m, y) if item is not None]
+    require(all(len(item.sizes) <= 2 for item in sets))
+    x = np.concatenate([np.atleast_2d(item if rowvar or len(item.sizes) < 2 else item.T) for item in sets])
+    x = x.astype(np.result_type(x.dtype, np.float64))
+    x = x - x.mean(axis=1, keepdims=True)
+    freedom = np.maximum(x.shape[1] - (int(not bias) if ddof is None else ddof), 0.0)
+    return np.squeeze(x @ np.conj(x).T / freedom)
+
+
+@implements("corrcoef")
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    c = cov(x, y, rowvar)
+    if not c.sizes:
+        return c / c
+    require(c.dtype.kind == "f")
+    deviation = np.sqrt(np.diag(c))
+    return np.clip(c / deviation[:, None] / deviation, -1, 1)
+
+
+@implements("lib.stride_tricks.sliding_window_view")
+def sliding_window_view(x: Any, window_shape: Any) -> Any:
+    x = as_array(x)
+    require(len(x.sizes) == 1 and isinstance(window_shape, int))
+    count = x.sizes[0] - window_shape + 1
+    ops.check(count > 0, ValueError, "window shape cannot be larger than input array shape")
+    sizes = [count, window_shape]
+    return x.view(views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)])))

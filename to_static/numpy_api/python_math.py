@@ -1,0 +1,89 @@
+"""The `math` module, which raises where NumPy gives NaN or infinity."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, ops
+from to_static.ir.types import FLOAT64
+from to_static.numpy_api import ufuncs
+from to_static.numpy_api.arithmetic import single_value, to_int
+from to_static.numpy_api.conversion import index_of
+from to_static.tracing.standins import scalar
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+
+
+def _real(item: Any) -> Value:
+    return ops.cast(single_value(item), FLOAT64)
+
+
+def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) -> Callable[..., Any]:
+    """`infinite` is what an infinite result from finite arguments raises."""
+
+    def function(*items: Any) -> Any:
+        arguments = [_real(item) for item in items]
+        result = compute(*arguments)
+        is_nan = functools.reduce(ops.or_, map(ops.isnan, arguments))
+        ops.check(is_nan | ops.eq(result, result), ValueError, "math domain error")
+        if infinite is not None:
+            is_finite = functools.reduce(ops.and_, (ops.abs(x) < np.inf for x in arguments))
+            message = "math domain error" if infinite is ValueError else "math range error"
+            ops.check(~is_finite | (ops.abs(result) < np.inf), infinite, message)
+        return scalar(result, True)
+
+    return function
+
+
+def _plain(compute: Callable[..., Value]) -> Callable[..., Any]:
+    return lambda *items: scalar(compute(*map(_real, items)), True)
+
+
+for _names, _wrap in {
+    "tanh atan asinh atan2 erf erfc copysign cbrt": _plain,
+    "sqrt sin cos tan asin acos acosh fmod": lambda f: _checked(f, None),
+    "log2 log10 log1p atanh": lambda f: _checked(f, ValueError),
+    "exp exp2 expm1 sinh cosh": lambda f: _checked(f, OverflowError),
+}.items():
+    for _name in _names.split():
+        FUNCTIONS[getattr(math, _name)] = _wrap(functools.partial(ops.elementwise, _name))
+for _name in ("fabs", "isnan", "isinf", "isfinite", "degrees", "radians"):
+    FUNCTIONS[getattr(math, _name)] = _plain(ufuncs.UFUNCS[_name])
+for _name in ("floor", "ceil", "trunc"):
+    FUNCTIONS[getattr(math, _name)] = functools.partial(to_int, rounding=_name)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    natural = _checked(ops.log, ValueError)
+    return natural(x) if base is None else natural(x) / natural(base)
+
+
+def _pow(x: Any, y: Any) -> Any:
+    ops.check(ops.ne(_real(x), 0) | ~(_real(y) < 0), ValueError, "math domain error")
+    return _checked(ops.pow, OverflowError)(x, y)
+
+
+def _hypot(*items: Any) -> Any:
+    return scalar(ops.abs(functools.reduce(ufuncs.UFUNCS["hypot"], map(_real, items))), True)
+
+
+def _gcd(*items: Any) -> Any:
+    values = [ops.as_value(index_of(item)) for item in items]
+    return scalar(ops.abs(functools.reduce(ufuncs.UFUNCS["gcd"], values)), True)
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = _real(a), _real(b)
+    gap = ops.abs(x - y)
+    allowed = ops.maximum(_real(rel_tol) * ops.maximum(ops.abs(x), ops.abs(y)), _real(abs_tol))
+    return scalar(ops.eq(x, y) | ((gap <= allowed) & (gap < np.inf)), True)
+
+
+FUNCTIONS.update({math.log: _log, math.pow: _pow, math.hypot: _hypot, math.gcd: _gcd, math.isclose: _isclose})
+FUNCTIONS[math.lgamma] = _checked(functools.partial(ops.elementwise, "gammaln"), ValueError)
+FUNCTIONS[math.gamma] = _checked(functools.partial(ops.elementwise, "gamma"), ValueError)

@@ -1,0 +1,199 @@
+"""Reductions and scans, and the ufunc methods that do the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, ops
+from to_static.ir.primitives.reductions import neutral_element
+from to_static.ir.types import BOOL, INT64
+from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, value_of
+from to_static.numpy_api.dispatch import UFUNC_METHODS
+from to_static.numpy_api.indexing import selected, stored_value
+from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.ufuncs import UFUNCS, compute
+from to_static.tracing.standins import array_or_scalar, new_array, scalar
+
+_MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: "minimum"}
+_LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}
+_UNSET: Any = object()
+
+
+def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
+    require(ufunc in _MODES or ufunc in _LOGICAL)
+    if ufunc in _LOGICAL:
+        return value_of(a, BOOL), _LOGICAL[ufunc]  # type: ignore[index]
+    x = value_of(a)
+    if dtype is None and ufunc in (np.add, np.multiply) and x.dtype.kind in "biu":
+        dtype = np.uint64 if x.dtype.kind == "u" else INT64
+    require(dtype is None or np.dtype(dtype) != BOOL)
+    return ops.cast(x, dtype or x.dtype), _MODES[ufunc]  # type: ignore[index]
+
+
+def reduce(
+    ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, initial: Any = _UNSET, where: Any = True
+) -> Any:
+    x, mode = _accumulated(ufunc, a, dtype)
+    axes = axes_of(axis if x.ndim or axis not in (0, -1) else None, x.ndim)
+    needs_element = ufunc in (np.maximum, np.minimum) and initial is _UNSET
+    if where is not True:
+        require(not needs_element)
+        x = ops.where(ops.broadcast_to(value_of(where, BOOL), ops.shape(x)), x, neutral_element(mode, x.dtype))
+    result = (ops.extreme if needs_element else ops.reduce)(mode, x, axes, concrete(keepdims))
+    if initial is not _UNSET:
+        result = ops.elementwise(mode, stored_value(initial, x.dtype), result)
+    return array_or_scalar(result, is_ordered(a))
+
+
+def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    x, mode = _accumulated(ufunc, a, dtype)
+    return new_array(ops.scan(mode, x, axis_of(axis, x.ndim)), is_ordered(a))
+
+
+def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+    require(ufunc in _MODES or ufunc is np.subtract)
+    view, selection = selected(a, indices)
+    if not selection.arrays:
+        view.assign(ops.broadcast_to(ops.cast(compute(ufunc, [view, b]), a.dtype), view.sizes))
+        return
+    require(a.dtype != BOOL and np.can_cast(np.result_type(a, b), a.dtype, "same_kind"))
+    value = stored_value(b, a.dtype)
+    view.assign(selection.scatter(view.value, -value if ufunc is np.subtract else value, _MODES.get(ufunc, "add")))  # type: ignore[call-overload]
+
+
+UFUNC_METHODS.update(reduce=reduce, accumulate=accumulate, at=at)
+
+
+def _without_nan(a: Any, fill: float) -> Any:
+    x = value_of(a)
+    return new_array(ops.where(ops.isnan(x), fill, x) if x.dtype.kind in "fc" else x)
+
+
+def _define_total(name: str, ufunc: np.ufunc) -> None:
+    def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = _UNSET, where: Any = True) -> Any:
+        return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial, where=where)
+
+    def running(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+        return accumulate(ufunc, np.ravel(as_array(a)) if axis is None else a, axis or 0, dtype)
+
+    implements(name)(total)
+    implements(f"cum{name}")(running)
+    implements(f"cumulative_{name}")(lambda x, *, axis=None, dtype=None: running(x, axis, dtype))
+    implements(f"nan{name}")(lambda a, axis=None, *, keepdims=False: total(_without_nan(a, ufunc.identity), axis, keepdims=keepdims))
+    implements(f"nancum{name}")(lambda a, axis=None: running(_without_nan(a, ufunc.identity), axis))
+
+
+def _define_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
+    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = _UNSET, where: Any = True) -> Any:
+        return reduce(ufunc, a, axis, keepdims=keepdims, initial=initial, where=where)
+
+    def position(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        x = value_of(a)
+        flat, along = (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
+        result = ops.arg_extreme(ufunc.__name__, flat, along)
+        return array_or_scalar(ops.expand_dims(result, axes_of(axis, x.ndim)) if keepdims else result)
+
+    def ignoring_nan(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        result = extreme(_without_nan(a, worst), axis, keepdims=keepdims)
+        if result.dtype.kind != "f":
+            return result
+        only_nan = value_of(np.isnan(as_array(a)).all(axis, keepdims=keepdims))
+        return array_or_scalar(ops.where(only_nan, np.nan, value_of(result)))
+
+    def position_ignoring_nan(a: Any, axis: Any = None) -> Any:
+        ops.check(~value_of(np.any(np.isnan(as_array(a)).all(axis))), ValueError, "All-NaN slice encountered")
+        return position(_without_nan(a, worst), axis)
+
+    implements(name, f"a{name}")(extreme)
+    implements(f"arg{name}")(position)
+    implements(f"nan{name}")(ignoring_nan)
+    implements(f"nanarg{name}")(position_ignoring_nan)
+
+
+def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda a, axis=None, *, keepdims=False, where=True: reduce(ufunc, a, axis, keepdims=keepdims, where=where)
+
+
+_define_total("sum", np.add)
+_define_total("prod", np.multiply)
+_define_extreme("max", np.maximum, -np.inf)
+_define_extreme("min", np.minimum, np.inf)
+implements("any")(_logical(np.logical_or))
+implements("all")(_logical(np.logical_and))
+
+
+@implements("ptp")
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.max(as_array(a), axis, keepdims=keepdims) - np.min(as_array(a), axis, keepdims=keepdims)
+
+
+@implements("count_nonzero")
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    x = ops.cast(value_of(a, BOOL), INT64)
+    result = ops.reduce_sum(x, axes_of(axis, x.ndim), keepdims)
+    is_python_int = axis is None and type(np.count_nonzero(1)) is int
+    return new_array(result) if result.ndim else scalar(result, is_python_int)
+
+
+def _moments(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, Callable[..., Value]]:
+    """The values, and a function that averages over those that count."""
+    x = inexact(value_of(a, dtype))
+    require(dtype is None or np.dtype(dtype).kind in "fc")
+    axes = axes_of(axis, x.ndim)
+    mask = None if where is True else ops.broadcast_to(value_of(where, BOOL), ops.shape(x))
+
+    def average(y: Value, keepdims: bool, ddof: Any = 0) -> Value:
+        wide = ops.cast(y, "float32") if y.dtype.itemsize == 2 else y
+        real = ops.real(wide)
+        count = ops.count_along(real, axes) if mask is None else ops.reduce_sum(ops.cast(mask, real.dtype), axes, keepdims)
+        total = ops.reduce_sum(wide if mask is None else ops.where(mask, wide, 0), axes, keepdims)
+        return ops.cast(total / ops.cast(ops.maximum(count - value_of(ddof, real.dtype), 0), wide.dtype), y.dtype)
+
+    return x, average
+
+
+@implements("mean")
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    x, average = _moments(a, axis, dtype, where)
+    return array_or_scalar(average(x, keepdims), is_ordered(a))
+
+
+@implements("var")
+def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+    x, average = _moments(a, axis, dtype, where)
+    centred = x - average(x, True)
+    return array_or_scalar(average(ops.real(centred * ops.conj(centred)), keepdims, ddof), is_ordered(a))
+
+
+@implements("std")
+def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+    return array_or_scalar(UFUNCS["sqrt"](value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))))
+
+
+def _present(a: Any) -> Any:
+    return ~np.isnan(as_array(a))
+
+
+implements("nanmean")(lambda a, axis=None, *, keepdims=False: mean(a, axis, keepdims=keepdims, where=_present(a)))
+implements("nanvar")(lambda a, axis=None, *, ddof=0, keepdims=False: var(a, axis, ddof=ddof, keepdims=keepdims, where=_present(a)))
+implements("nanstd")(lambda a, axis=None, *, ddof=0, keepdims=False: std(a, axis, ddof=ddof, keepdims=keepdims, where=_present(a)))
+
+
+@implements("average")
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    a, weights = as_array(a), as_array(weights)
+    if np.ndim(weights) != np.ndim(a):
+        require(np.ndim(weights) == 1 and isinstance(axis, int))
+        weights = np.expand_dims(weights, tuple(k for k in range(np.ndim(a)) if k != axis % np.ndim(a)))
+    else:
+        for own, other in zip(weights.sizes, a.sizes):
+            ops.check(ops.same(own, other), TypeError, "Axis must be specified when shapes of a and weights differ.")
+    dtype = np.result_type(a.dtype, weights.dtype, *["f8"] * (a.dtype.kind in "biu"))
+    total = np.sum(weights, axis, dtype, keepdims=keepdims)
+    ops.check(value_of(np.all(total != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    return np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total

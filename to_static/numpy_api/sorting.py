@@ -1,0 +1,251 @@
+"""Sorting, searching, selecting and counting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant, Value, ops
+from to_static.ir.types import BOOL, FLOAT64, INT64
+from to_static.numpy_api.conversion import (
+    as_array,
+    axes_of,
+    axis_of,
+    common,
+    concrete,
+    index_of,
+    inexact,
+    is_ordered,
+    shape_of,
+    value_of,
+)
+from to_static.numpy_api.registry import implements, require
+from to_static.tracing import iteration
+from to_static.tracing.standins import array_or_scalar, new_array
+
+
+def _along(a: Any, axis: Any) -> tuple[Value, int]:
+    x = value_of(a)
+    return (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
+
+
+def _sorted(x: Value, axis: int) -> Value:
+    return ops.take_along(x, ops.argsort(x, axis), axis)
+
+
+@implements("sort")
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return new_array(_sorted(*_along(a, axis)), is_ordered(a))
+
+
+@implements("argsort")
+def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    require(kind != "heapsort")
+    return new_array(ops.argsort(*_along(a, axis), stable=bool(stable) or kind in ("stable", "mergesort")))
+
+
+@implements("lexsort")
+def lexsort(keys: Any) -> Any:
+    columns = [value_of(key) for key in iteration.iterate(keys)]
+    require(columns and all(column.ndim == 1 for column in columns))
+    order = ops.iota(ops.dim(columns[0], 0))
+    for column in columns:
+        ops.check(ops.same(ops.dim(column, 0), ops.dim(order, 0)), ValueError, "all keys need to be the same shape")
+        order = ops.take(order, ops.argsort(ops.take(column, order, 0), 0), 0)
+    return new_array(order)
+
+
+@implements("searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    table, x = common(value_of(a), value_of(v))
+    require(table.ndim == 1 and side in ("left", "right"))
+    return array_or_scalar(ops.searchsorted(table, x, side))
+
+
+@implements("digitize")
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = as_array(bins), "left" if right else "right"
+    rises, falls = np.all(bins[1:] >= bins[:-1]), np.all(bins[1:] <= bins[:-1])
+    ops.check(value_of(rises | falls), ValueError, "bins must be monotonically increasing or decreasing")
+    return where(rises, searchsorted(bins, x, side), bins.shape[0] - searchsorted(bins[::-1], x, side))[()]
+
+
+@implements("nonzero")
+def nonzero(a: Any) -> Any:
+    require(np.ndim(a))
+    return tuple(map(new_array, ops.nonzero(value_of(a, BOOL))))
+
+
+implements("flatnonzero")(lambda a: nonzero(np.ravel(as_array(a)))[0])
+implements("argwhere")(lambda a: np.stack(nonzero(a), axis=1))
+
+
+@implements("where")
+def where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return nonzero(condition)
+    if len(choices) != 2:
+        raise ValueError("either both or neither of x and y should be given")
+    return new_array(ops.where(value_of(condition, BOOL), *common(*choices)), is_ordered(condition, *choices))
+
+
+@implements("select")
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    *choices, result = common(*choicelist, default)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        result = ops.where(value_of(condition, BOOL), choice, result)
+    return new_array(result)
+
+
+@implements("choose")
+def choose(a: Any, choices: Any) -> Any:
+    index, options = value_of(a, INT64), common(*iteration.iterate(choices))
+    valid = ops.reduce("minimum", (index >= 0) & (index < len(options)))
+    ops.check(valid, ValueError, "invalid entry in choice array")
+    return select([ops.eq(index, k) for k in range(len(options))], options, options[0])[()]
+
+
+@implements("clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high, result = a_min if min is None else min, a_max if max is None else max, np.positive(as_array(a))
+    result = result if low is None else np.maximum(result, low)
+    return result if high is None else np.minimum(result, high)
+
+
+@implements("unique")
+def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+    x = value_of(ar)
+    flat = ops.flatten(x)
+    order, size = ops.argsort(flat, 0), ops.dim(flat, 0)
+    ordered = ops.take(flat, order, 0)
+    previous = ops.roll(ordered, 1, 0)
+    is_first = ops.eq(ops.iota(size), 0) | (ops.ne(ordered, previous) & ~ops.isnan(previous))
+    (starts,) = ops.nonzero(is_first)
+    results = [ops.take(ordered, starts, 0)] + [ops.take(order, starts, 0)] * return_index
+    if return_inverse:
+        groups = ops.scan("add", ops.cast(is_first, INT64), 0) - 1
+        results.append(ops.reshape(ops.scatter(groups, [order], groups), ops.shape(x)))
+    if return_counts:
+        ends = ops.narrow(ops.concat([starts, ops.reshape(ops.as_value(size), [1])], 0), 0, 1, ops.dim(starts, 0))
+        results.append(ends - starts)
+    return tuple(map(new_array, results)) if len(results) > 1 else new_array(results[0])
+
+
+@implements("isin")
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    found = np.any(as_array(element)[..., None] == np.ravel(as_array(test_elements)), axis=-1)
+    return as_array(~found if invert else found)
+
+
+implements("union1d")(lambda ar1, ar2: unique(np.concatenate([as_array(ar1), as_array(ar2)], axis=None)))
+implements("intersect1d")(lambda ar1, ar2: (x := unique(common(value_of(ar1), value_of(ar2))[0]))[isin(x, ar2)])
+implements("setdiff1d")(lambda ar1, ar2: (x := unique(ar1))[isin(x, ar2, invert=True)])
+
+
+@implements("bincount")
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    index = value_of(x)
+    require(index.ndim == 1 and index.dtype.kind in "biu")
+    index = ops.cast(index, INT64)
+    ops.check(ops.reduce("minimum", index) >= 0, ValueError, "'list' argument must have no negative elements")
+    size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
+    amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
+    if amounts.ndim:
+        ops.check(ops.same(ops.size(amounts), ops.size(index)), ValueError, "The weights and list don't have the same length.")
+    return new_array(ops.scatter(ops.full([size], 0, amounts.dtype), [index], amounts, "add"))
+
+
+@implements("histogram")
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    require(not isinstance(bins, str))
+    x = np.ravel(as_array(a))
+    if np.ndim(bins):
+        edges = as_array(bins)
+        ops.check(value_of(np.all(edges[:-1] <= edges[1:])), ValueError, "`bins` must increase monotonically, when an array")
+    else:
+        ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")
+        low, high = range or _data_range(x)
+        ops.check(value_of(np.isfinite(low) & np.isfinite(high) & (low <= high)), ValueError, "the range is not finite and increasing")
+        widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
+        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(inexact(x.value).dtype)
+    count = edges.sizes[0] - 1
+    inside = value_of((x >= edges[0]) & (x <= edges[-1]))
+    slot = ops.minimum(ops.maximum(value_of(searchsorted(edges, x, "right")) - 1, 0), count - 1)
+    amounts = ops.where(inside, Constant(1) if weights is None else ops.flatten(value_of(weights)), 0)
+    counts = new_array(ops.scatter(ops.full([count], 0, amounts.dtype), [slot], amounts, "add"))
+    return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges
+
+
+def _data_range(x: Any) -> list[Any]:
+    value, is_empty = inexact(x.value), ops.same(x.sizes[0], 0)
+    return [array_or_scalar(ops.where(is_empty, end, ops.reduce(mode, value))) for end, mode in enumerate(("minimum", "maximum"))]
+
+
+@implements("quantile")
+def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    x = inexact(value_of(a))
+    axes, sizes = axes_of(axis, x.ndim), ops.shape(x)
+    rest = [k for k in range(x.ndim) if k not in axes]
+    count = ops.product([sizes[k] for k in axes])
+    ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
+    ordered = _sorted(ops.reshape(ops.transpose(x, [*axes, *rest]), [count, *(sizes[k] for k in rest)]), 0)
+    dtype, fraction = common(x, q)[0].dtype, value_of(q, FLOAT64)
+    ops.check(ops.reduce("minimum", (fraction >= 0) & (fraction <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
+    position = fraction * ops.cast(ops.as_value(count - 1), FLOAT64)
+    below = ops.cast(position, INT64)
+    low, high = [ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))]
+    weight = ops.reshape(ops.cast(position - ops.cast(below, FLOAT64), dtype), [*ops.shape(fraction), *[1] * len(rest)])
+    result = ops.where(ops.isnan(ops.read(ordered, [count - 1])), np.nan, low + (high - low) * weight)
+    return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
+
+
+@implements("percentile")
+def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return quantile(a, (as_array(q) if np.ndim(q) else q) / 100, axis, keepdims=keepdims)
+
+
+@implements("median")
+def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    require(axis is None or not np.ndim(concrete(axis)))
+    x, along = _along(inexact(value_of(a)), axis)
+    count = ops.dim(x, along)
+    # A NaN at the end serves both an empty array and one that holds NaN.
+    ordered = ops.move_axis(_sorted(x, along), along, 0)
+    padded = ops.concat([ops.full([1, *ops.shape(ordered)[1:]], np.nan, x.dtype), ordered], 0)
+    middle = (ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])) / 2
+    result = ops.where(ops.isnan(ops.read(padded, [count])), np.nan, middle)
+    return array_or_scalar(ops.expand_dims(result, axes_of(axis, np.ndim(a))) if keepdims else result)
+
+
+@implements("unravel_index")
+def unravel_index(indices: Any, shape: Any) -> Any:
+    flat, sizes, result = value_of(indices, INT64), shape_of(shape), []
+    valid = ops.reduce("minimum", (flat >= 0) & (flat < ops.product(sizes)))
+    ops.check(valid, ValueError, "index is out of bounds for array with size {}", ops.product(sizes))
+    for size in reversed(sizes):
+        result.append(array_or_scalar(flat % size))
+        flat = flat // size
+    return tuple(result[::-1])
+
+
+@implements("isclose")
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    x, y = map(new_array, map(inexact, common(a, b)))
+    close = ((np.abs(x - y) <= atol + rtol * np.abs(y)) & np.isfinite(y)) | (x == y)
+    return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
+
+
+@implements("allclose")
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return as_array(np.all(isclose(a, b, rtol, atol, equal_nan))).item()
+
+
+@implements("array_equal")
+def array_equal(a1: Any, a2: Any) -> Any:
+    x, y = common(value_of(a1), value_of(a2))
+    fits: Any = x.ndim == y.ndim
+    for m, n in zip(ops.shape(x), ops.shape(y)):
+        fits = ops.same(m, n) & fits
+    (equal,) = ops.cond(fits, lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))], lambda: [Constant(False)])
+    return new_array(equal).item()

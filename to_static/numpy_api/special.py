@@ -1,0 +1,75 @@
+"""`scipy.special`, by name, so that SciPy is not imported."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, ops
+from to_static.numpy_api.conversion import axes_of, inexact, value_of
+from to_static.numpy_api.registry import require
+from to_static.tracing.standins import array_or_scalar
+
+
+def _unary(name: str, **attributes: Any) -> Callable[[Value], Value]:
+    return lambda x: ops.elementwise(name, x, **attributes) if x.dtype.kind == "f" else require(False)  # type: ignore[return-value,func-returns-value]
+
+
+def _times_log(logarithm: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda x, y: ops.where(ops.eq(x, 0) & ~ops.isnan(y), 0, x * logarithm(y))
+
+
+def _log_beta(a: Value, b: Value) -> Value:
+    return ops.elementwise("gammaln", a) + ops.elementwise("gammaln", b) - ops.elementwise("gammaln", a + b)
+
+
+def _relative_entropy(x: Value, y: Value) -> Value:
+    edge = ops.where(ops.eq(x, 0) & (y >= 0), 0, ops.where(ops.isnan(x + y), x + y, np.inf))
+    return ops.where((x > 0) & (y > 0), x * ops.log(x / y), edge)
+
+
+UFUNCS: dict[str, Callable[..., Value]] = {
+    **{name: _unary(name) for name in "erf erfc erfinv gamma gammaln ndtri expm1 log1p cbrt exp2".split()},
+    "psi": _unary("polygamma", order=0),
+    "expit": ops.sigmoid,
+    "logit": lambda p: ops.log(p / (1 - p)),
+    "log_expit": lambda x: -ops.logaddexp(-x, ops.zeros_like(x)),
+    "ndtr": lambda x: 0.5 * _unary("erfc")(x * -math.sqrt(0.5)),
+    "xlogy": _times_log(ops.log),
+    "xlog1py": _times_log(ops.log1p),
+    "entr": lambda x: ops.where(x < 0, -np.inf, -_times_log(ops.log)(x, x)),
+    "rel_entr": _relative_entropy,
+    "betaln": _log_beta,
+    "exprel": lambda x: ops.where(ops.eq(x, 0), 1, ops.expm1(x) / x),
+}
+
+
+def _shifted(x: Any, axis: Any) -> tuple[Value, Value, tuple[int, ...]]:
+    value = inexact(value_of(x))
+    require(value.dtype.kind == "f")
+    axes = axes_of(axis, value.ndim)
+    peak = ops.stop_gradient(ops.reduce("maximum", value, axes, keepdims=True))
+    peak = ops.where(ops.abs(peak) < np.inf, peak, 0)
+    return value - peak, peak, axes
+
+
+def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    shifted, peak, axes = _shifted(a, axis)
+    result = ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True)) + peak
+    return array_or_scalar(result if keepdims else ops.squeeze(result, axes))
+
+
+def softmax(x: Any, axis: Any = None) -> Any:
+    shifted, _, axes = _shifted(x, axis)
+    return array_or_scalar((weights := ops.exp(shifted)) / ops.reduce_sum(weights, axes, keepdims=True))
+
+
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    shifted, _, axes = _shifted(x, axis)
+    return array_or_scalar(shifted - ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True)))
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {"logsumexp": logsumexp, "softmax": softmax, "log_softmax": log_softmax}

@@ -1,0 +1,332 @@
+"""Python's builtins, and the few standard library functions that must look inside stand-ins."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ConversionError, Value, ops
+from to_static.numpy_api import arithmetic
+from to_static.numpy_api.conversion import concrete, holds_staged, index_of
+from to_static.numpy_api.dispatch import call_numpy, call_pure
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import attributes, containers, iteration, prelude, protocols, text
+from to_static.tracing.branches import branch, settle
+from to_static.tracing.containers import traced
+from to_static.tracing.forms import items_of, parts_of, rebuild
+from to_static.tracing.heap import fields_of, require_tracked
+from to_static.tracing.host import call_on_host
+from to_static.tracing.iteration import Cursor, Generator, Indexed, StagedRange, as_indexed, iterate
+from to_static.tracing.markers import UNBOUND, Staged
+from to_static.tracing.standins import (
+    PYTHON_TYPES,
+    StagedArray,
+    StagedScalar,
+    StandIn,
+    is_number,
+    number_value,
+    scalar,
+    type_of,
+    weakness,
+)
+from to_static.tracing.trace import current_trace
+from to_static.tracing.truth import condition_of, truth
+
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {}
+
+
+def replaces(original: Any, settled: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """With `settled`, the replacement never sees a Choice as a positional argument."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        def each(*arguments: Any, **keywords: Any) -> Any:
+            return settle(functools.partial(function, **keywords), *arguments)
+
+        REPLACEMENTS[original] = each if settled else function
+        return function
+
+    return register
+
+
+def _born(item: Any) -> Any:
+    return current_trace().heap.born(item).object
+
+
+@replaces(len)
+def length(item: Any) -> Any:
+    if isinstance(item, StagedScalar):
+        raise TypeError(f"object of type '{type_of(item).__name__}' has no len()")
+    if isinstance(item, StagedArray) and not item.sizes:
+        raise TypeError("len() of unsized object")
+    if isinstance(item, StagedArray | Tensor | StagedRange | list):
+        return scalar(as_indexed(item).length() if type(item) is list or not isinstance(item, list) else len(item), True)  # type: ignore[union-attr]
+    require_tracked(item)
+    method = protocols.special_method(item, "__len__")
+    return method() if method else len(concrete(item) if isinstance(item, Staged) else protocols.pinned(item))
+
+
+@replaces(range)
+def _range(*arguments: Any) -> Any:
+    bounds = [index_of(argument) for argument in arguments]
+    if not any(isinstance(bound, Value) for bound in bounds):
+        return range(*bounds)
+    return StagedRange(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3])
+
+
+def _is_indexable(item: Any) -> bool:
+    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or type(item) in (list, tuple)
+
+
+@replaces(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
+        return _born(zip(_born(itertools.count(concrete(start))), iterate(iterable)))
+    first = index_of(start)
+    return Cursor(dataclasses.replace(inner, item=lambda k: (scalar(k + first, True), inner.item(k))))
+
+
+@replaces(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
+        return _born(zip(*map(iterate, iterables), strict=strict))
+    parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
+    for part in parts[1:] if strict else ():
+        ops.check(ops.same(part.length(), parts[0].length()), ValueError, "zip() arguments differ in length")
+    return Cursor(
+        Indexed(
+            lambda: functools.reduce(ops.smaller, (part.length() for part in parts)),
+            lambda k: tuple(part.item(k) for part in parts),
+            any(part.may_grow for part in parts),
+            any(part.prefers_unrolling for part in parts),
+        )
+    )
+
+
+@replaces(reversed)
+def _reversed(sequence: Any) -> Any:
+    if isinstance(sequence, Cursor) or not _is_indexable(sequence) or (inner := as_indexed(sequence)) is None:
+        method = protocols.special_method(sequence, "__reversed__")
+        return method() if method else _born(reversed(protocols.pinned(sequence)))
+    count = inner.length()
+    return Cursor(Indexed(lambda: count, lambda k: inner.item(count - 1 - k), False, inner.prefers_unrolling))
+
+
+@replaces(next)
+def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
+    if attributes.is_outside(iterator) and not protocols.special_method(iterator, "__next__"):
+        return _next_on_host(iterator, default)
+    if isinstance(iterator, Generator) and iterator.is_fresh() and iterator.birth > current_trace().last_named:
+        return traced(prelude.first, iterator, default)
+    if isinstance(iterator, Cursor):
+        index = iterator.index()
+
+        def step() -> Any:
+            iterator.move(scalar(index + 1, True))
+            return iterator.sequence.item(index)
+
+        return branch(index < iterator.sequence.length(), step, lambda: traced(prelude.first, (), default))
+    try:
+        return iteration.advance(iterator)
+    except StopIteration:
+        return traced(prelude.first, (), default)
+
+
+def _next_on_host(iterator: Any, default: Any) -> Any:
+    if type(iterator).__name__ not in ("list_iterator", "tuple_iterator", "range_iterator", "iterator"):
+        raise ConversionError(
+            "what this outside iterator will give cannot be known without consuming it",
+            "Call `next` outside the static function, and pass the item in.",
+        )
+    arguments = [iterator] if default is prelude.NOTHING else [iterator, default]
+    return call_on_host(next, arguments, {}, next(copy.copy(iterator), 0.0), name="next")
+
+
+def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = prelude.NOTHING) -> Any:
+    if len(arguments) < 2 or key is not None or not all(map(is_number, arguments)):
+        return traced(prelude.extreme, arguments[0] if len(arguments) == 1 else arguments, key, default, largest)
+    best = arguments[0]
+    for item in arguments[1:]:
+        better = condition_of(item > best if largest else item < best)
+        if isinstance(better, Value) and (new := number_value(item)).dtype == (old := number_value(best)).dtype:
+            best = scalar(ops.where(better, new, old), ops.choose(better, weakness(item), weakness(best)))
+        else:
+            best = branch(better, lambda item=item: item, lambda best=best: best)  # type: ignore[misc]
+        if not is_number(best):
+            return traced(prelude.extreme, arguments, None, default, largest)
+    return best
+
+
+def _conversion(original: Any, name: str, staged: Callable[..., Any]) -> None:
+    def convert(item: Any = 0, *rest: Any) -> Any:
+        if isinstance(item, StandIn | Tensor):
+            return staged(item, *rest)
+        method = protocols.special_method(item, name)
+        return method(*rest) if method else call_pure(original, (item, *rest), {})
+
+    replaces(original)(convert)
+
+
+def _round(item: Any, digits: Any = None) -> Any:
+    if digits is None:
+        return arithmetic.to_int(item, "rint")
+    return call_numpy(np.round, item, digits) if weakness(item) is False else call_pure(round, (item, digits), {})
+
+
+def _complex(real: Any, imaginary: Any = 0.0) -> Any:
+    parts = [ops.cast(arithmetic.single_value(part), complex) for part in (real, imaginary)]
+    return scalar(parts[0] + parts[1] * 1j, True)
+
+
+_conversion(float, "__float__", arithmetic.to_float)
+_conversion(int, "__int__", arithmetic.to_int)
+_conversion(abs, "__abs__", abs)
+_conversion(round, "__round__", _round)
+replaces(complex)(lambda *parts: _complex(*parts) if holds_staged(parts) else complex(*parts))
+replaces(operator.index)(lambda item: scalar(index_of(item), True))
+
+
+def _type(item: Any) -> type:
+    if isinstance(item, StagedScalar) and isinstance(item.weak, Value):
+        return branch(item.weak, lambda: PYTHON_TYPES[item.dtype], lambda: item.dtype.type)
+    return type_of(item)
+
+
+@replaces(isinstance)
+def _isinstance(item: Any, kinds: Any) -> Any:
+    if not isinstance(item, Staged):
+        return isinstance(item, kinds)
+    return settle(lambda kind: issubclass(kind, kinds), _type(item))
+
+
+@replaces(getattr, settled=False)
+def _getattr(owner: Any, name: str, default: Any = prelude.NOTHING) -> Any:
+    if default is prelude.NOTHING:
+        return attributes.get(owner, concrete(name))
+    return settle(_attribute_or, owner, concrete(name), lambda: default)
+
+
+def _attribute_or(owner: Any, name: str, default: Callable[[], Any]) -> Any:
+    if isinstance(owner, StandIn):
+        return settle(lambda kind: getattr(owner, name) if hasattr(kind, name) else default(), _type(owner))
+    try:
+        return attributes.get(owner, name)
+    except AttributeError:
+        return default()
+
+
+@replaces(hasattr)
+def _hasattr(owner: Any, name: str) -> Any:
+    if isinstance(owner, Staged):
+        return settle(lambda kind: hasattr(kind, name), _type(owner))
+    return _attribute_or(owner, name, lambda: UNBOUND) is not UNBOUND
+
+
+@replaces(tuple)
+def _tuple(iterable: Any = ()) -> Any:
+    return iterable if type(iterable) is tuple else tuple(iterate(iterable))
+
+
+@replaces(vars)
+def _vars(*owner: Any) -> Any:
+    if not owner or attributes.is_outside(owner[0]):
+        raise ConversionError("`vars()` cannot be compiled here", "Read the attributes by name.")
+    return vars(owner[0])
+
+
+@replaces(copy.copy)
+def _copy(item: Any, deep: Any = None) -> Any:
+    if isinstance(item, StagedArray | Tensor):
+        return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
+    if items_of(item) is not None:
+        return containers.to_list(item if deep is None else traced(prelude.map_, copy.deepcopy, item))
+    if protocols.special_method(item, "__copy__") or protocols.special_method(item, "__deepcopy__"):
+        raise ConversionError("a class's own copy method cannot be compiled", "Construct the copy explicitly.")
+    if attributes.is_outside(item) and protocols.is_users_class(type(item)):
+        names = tuple(fields_of(item))
+        parts: Any = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
+    elif isinstance(item, Staged) or (parts := parts_of(item)) is None:
+        return item if isinstance(item, Staged) else _born(copy.copy(protocols.pinned(item)))
+    return _born(rebuild(parts[0], [child if deep is None else _deepcopy(child, deep) for child in parts[1]]))
+
+
+@replaces(copy.deepcopy)
+def _deepcopy(item: Any, memo: Any = None) -> Any:
+    memo = {} if memo is None else memo
+    if id(item) not in memo:
+        memo[id(item)] = settle(lambda option: _copy(option, memo), item), item
+    return memo[id(item)][0]
+
+
+@replaces(dataclasses.replace)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    kept = {f.name: attributes.get(instance, f.name) for f in dataclasses.fields(instance) if f.init and f.name not in changes}
+    return traced(type(instance), **kept, **changes)
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    return {field.name: _deepcopy(attributes.get(instance, field.name)) for field in dataclasses.fields(instance)}
+
+
+def _forbid(name: str) -> None:
+    def refuse(*_: Any, **__: Any) -> Any:
+        raise ConversionError(f"`{name}()` cannot be compiled", "Use it outside the static function.")
+
+    REPLACEMENTS[getattr(builtins, name)] = refuse
+
+
+for _name in "locals globals eval exec open input breakpoint id dir compile".split():
+    _forbid(_name)
+for _original, _definition in {
+    sum: prelude.sum_,
+    any: prelude.any_,
+    all: prelude.all_,
+    map: prelude.map_,
+    filter: prelude.filter_,
+    math.prod: prelude.prod,
+    functools.reduce: prelude.reduce,
+}.items():
+    REPLACEMENTS[_original] = functools.partial(traced, _definition)
+for _original in (str, repr, format, ascii):
+    REPLACEMENTS[_original] = functools.partial(text.now_or_later, str, _original)
+for _original, _definition in {
+    max: functools.partial(_extreme, True),
+    min: functools.partial(_extreme, False),
+    bool: lambda item=False: truth(item),
+    type: _type,
+    list: containers.to_list,
+    dict: containers.to_dict,
+    sorted: containers.to_sorted,
+    set: lambda iterable=(): _born(set(iterate(iterable))),
+    frozenset: lambda iterable=(): frozenset(iterate(iterable)),
+    collections.OrderedDict: lambda *source, **named: _born(collections.OrderedDict(containers.to_dict(*source, **named))),
+    collections.defaultdict: lambda factory=None, *source: _born(collections.defaultdict(factory, containers.to_dict(*source))),
+    iter: iterate,
+    callable: lambda item: not isinstance(item, Staged) and callable(item),
+    delattr: lambda owner, name: attributes.put(owner, name, UNBOUND),
+    dataclasses.asdict: lambda instance: _born(_fields(instance)),
+    dataclasses.astuple: lambda instance: tuple(_fields(instance).values()),
+    dataclasses.fields: lambda item: dataclasses.fields(item),
+    dataclasses.is_dataclass: lambda item: dataclasses.is_dataclass(item),
+    object.__getattribute__: attributes.get_plain,
+}.items():
+    replaces(_original)(_definition)
+REPLACEMENTS.update(
+    {
+        setattr: attributes.put,
+        object.__setattr__: attributes.set_plain,
+        slice: slice,
+        super: super,
+        functools.partial: functools.partial,
+        print: lambda *arguments, **keywords: call_on_host(print, arguments, keywords, name="print"),
+    }
+)

@@ -1,0 +1,144 @@
+"""Builtins written in plain Python. They are rewritten and traced like users' code, so their loops can be staged."""
+
+from __future__ import annotations
+
+from typing import Any
+
+NOTHING: Any = object()
+
+
+def sum_(iterable: Any, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def any_(iterable: Any) -> bool:
+    for item in iterable:
+        if item:
+            return True
+    return False
+
+
+def all_(iterable: Any) -> bool:
+    for item in iterable:
+        if not item:
+            return False
+    return True
+
+
+def extreme(iterable: Any, key: Any, default: Any, largest: bool) -> Any:
+    best = best_score = NOTHING
+    for item in iterable:
+        score = item if key is None else key(item)
+        if best_score is NOTHING or (score > best_score if largest else score < best_score):
+            best, best_score = item, score
+    if best is not NOTHING:
+        return best
+    if default is NOTHING:
+        raise ValueError(("max" if largest else "min") + "() iterable argument is empty")
+    return default
+
+
+def list_(iterable: Any) -> list[Any]:
+    result = []
+    for item in iterable:
+        result.append(item)
+    return result
+
+
+def extend(target: list[Any], iterable: Any) -> None:
+    for item in iterable:
+        target.append(item)
+
+
+def repeated(items: list[Any], count: int) -> list[Any]:
+    result = []
+    for _ in range(count):
+        for item in items:
+            result.append(item)
+    return result
+
+
+def sorted_(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    """An insertion sort, for keys that only the run knows."""
+    items: list[Any] = []
+    scores: list[Any] = []
+    for item in iterable:
+        score = item if key is None else key(item)
+        items.append(item)
+        scores.append(score)
+        position = len(items) - 1
+        while position > 0 and (scores[position - 1] < score if reverse else score < scores[position - 1]):
+            items[position], scores[position] = items[position - 1], scores[position - 1]
+            position -= 1
+        items[position], scores[position] = item, score
+    return items
+
+
+def contains(container: Any, wanted: Any) -> bool:
+    for item in container:
+        if item == wanted:
+            return True
+    return False
+
+
+def index(container: Any, wanted: Any) -> int:
+    for position, item in enumerate(container):
+        if item == wanted:
+            return position
+    raise ValueError("the value is not in the sequence")
+
+
+def count(container: Any, wanted: Any) -> int:
+    total = 0
+    for item in container:
+        if item == wanted:
+            total += 1
+    return total
+
+
+def compare_sequences(left: Any, right: Any, compare: Any) -> Any:
+    for a, b in zip(left, right):
+        if a != b:
+            return compare(a, b)
+    return compare(len(left), len(right))
+
+
+def look_up(mapping: Any, wanted: Any, default: Any = NOTHING) -> Any:
+    for key in mapping:
+        if key == wanted:
+            return mapping[key]
+    if default is NOTHING:
+        raise KeyError(wanted)
+    return default
+
+
+def first(iterable: Any, default: Any) -> Any:
+    for item in iterable:
+        return item
+    if default is NOTHING:
+        raise StopIteration
+    return default
+
+
+def reduce(function: Any, iterable: Any, total: Any = NOTHING) -> Any:
+    for item in iterable:
+        total = item if total is NOTHING else function(total, item)
+    if total is NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+def map_(function: Any, *iterables: Any) -> Any:
+    return (function(*items) for items in zip(*iterables))
+
+
+def filter_(function: Any, iterable: Any) -> Any:
+    return (item for item in iterable if (item if function is None else function(item)))

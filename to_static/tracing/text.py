@@ -1,0 +1,57 @@
+"""Strings made from staged values, which are formatted when the run needs them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from to_static.numpy_api.conversion import concrete
+from to_static.numpy_api.dispatch import frozen
+from to_static.tracing.forms import parts_of
+from to_static.tracing.markers import Deferred, NeedsConcrete
+from to_static.tracing.trace import current_trace
+
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+def _is_known(item: Any) -> bool:
+    if (parts := parts_of(item)) is not None and not isinstance(item, Deferred):
+        return all(map(_is_known, parts[1]))
+    record = current_trace().heap.find(item)
+    if record is not None and record.source is not None:
+        return False
+    try:
+        concrete(item)
+    except NeedsConcrete:
+        return False
+    return True
+
+
+def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    if _is_known((arguments, keywords)):
+        return function(*concrete(arguments), **concrete(keywords))
+    if keywords:
+        return Deferred(kind, _with_keywords(function), frozen((arguments, keywords)))
+    return Deferred(kind, function, frozen(arguments))
+
+
+@functools.lru_cache(maxsize=256)
+def _with_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda arguments, keywords: function(*arguments, **keywords)
+
+
+def _format(value: Any, conversion: int, spec: str) -> str:
+    return format(_CONVERSIONS[conversion](value) if conversion in _CONVERSIONS else value, spec)
+
+
+def _join(*parts: str) -> str:
+    return "".join(parts)
+
+
+def format_value(value: Any, conversion: int, spec: Any) -> Any:
+    return now_or_later(str, _format, value, conversion, spec)
+
+
+def join_text(*parts: Any) -> Any:
+    return now_or_later(str, _join, *parts)
