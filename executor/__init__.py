@@ -1,1 +1,27 @@
 """Runs programs: in an interpreter, or as native code."""
+
+from __future__ import annotations
+
+import collections
+import os
+from collections.abc import Callable
+from typing import Any
+
+from to_static.executor.interpreter import Interpreter
+from to_static.ir import Program, verify
+
+BACKENDS = ("native", "interpreter")
+# How many programs each backend has been given.
+compiled: collections.Counter[str] = collections.Counter()
+
+
+def compile_program(program: Program, backend: str) -> Callable[..., tuple[Any, ...]]:
+    """A function from the program's inputs to its outputs. Outputs of rank 0 are NumPy scalars."""
+    if os.environ.get("TO_STATIC_VERIFY"):
+        verify(program)
+    compiled[backend] += 1
+    if backend == "interpreter":
+        return Interpreter(program)
+    from to_static.executor.cpu import compile_native  # LLVM is slow to load, and some programs never need it.
+
+    return compile_native(program)

@@ -46,7 +46,7 @@ add, sub, mul, div, floordiv, mod, pow, neg = _named("add sub mul div floordiv m
 maximum, minimum, abs, sign, sqrt, floor = _named("maximum minimum abs sign sqrt floor")
 exp, expm1, log, log1p, sin, cos, tanh, erf = _named("exp expm1 log log1p sin cos tanh erf")
 lt, le, eq, ne, and_, or_, not_ = _named("lt le eq ne and or not")
-identity, stop_gradient = _named("identity stop_gradient")
+identity, stop_gradient, scale = _named("identity stop_gradient scale")
 
 
 def where(condition: Any, a: Any, b: Any) -> Value:

@@ -17,8 +17,9 @@ def remove_dead_code(program: Program) -> Program:
 
 
 def find_live(
-    root_ops: Iterable[Operation], root_values: Iterable[Value]
+    root_ops: Iterable[Operation], root_values: Iterable[Value], within: set[Block] | None = None
 ) -> tuple[set[Operation], set[Value]]:
+    """What the roots need, in the given blocks or in all."""
     ops: set[Operation] = set()
     values: set[Value] = set()
     pending = list(root_values)
@@ -36,7 +37,7 @@ def find_live(
         keep(op)
     while pending:
         value = pending.pop()
-        if value not in values and value.block is not None:
+        if value not in values and value.block is not None and (within is None or value.block in within):
             values.add(value)
             keep(value.producer or value.block.owner)
             pending.extend(data_sources(value))

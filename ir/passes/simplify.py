@@ -34,7 +34,7 @@ def _can_hoist(op: Operation) -> bool:
 class _Simplify(Replay):
     def __init__(self, builder: Builder, keep_gradient_stops: bool) -> None:
         super().__init__(builder)
-        self.transparent = {"identity"} if keep_gradient_stops else {"identity", "stop_gradient"}
+        self.transparent = set() if keep_gradient_stops else {"identity", "stop_gradient"}
         self.hoisted: set[Operation] = set()
 
     def block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:

@@ -102,12 +102,15 @@ _define("real", lambda x: x.real.copy(), _real_dtype)
 _define("imag", lambda x: x.imag.copy(), _real_dtype)
 _define("complex", _complex, lambda dtype: np.result_type(dtype, np.complex64))
 _define("where", np.where)
+# A product that is 0 wherever the first factor is, even against infinity or NaN. A path that was not taken
+# has a zero cotangent, which must not turn into NaN.
+_define("scale", lambda a, b: np.where(a == 0, a, a * b))
 _define("cast", _cast, lambda _, dtype: dtype)
 _define("add_overflows", _overflows(lambda a, b: a + b), lambda dtype: BOOL)
 _define("sub_overflows", _overflows(lambda a, b: a - b), lambda dtype: BOOL)
 _define("mul_overflows", _overflows(lambda a, b: a * b), lambda dtype: BOOL)
 # `identity` makes a value that a gradient can be asked for. Both are removed once gradients are expanded.
-_define("identity", lambda x: x)
+_define("identity", lambda x, **_: x)
 _define("stop_gradient", lambda x: x)
 
 
@@ -200,6 +203,11 @@ def _fold_div(a: Value, b: Value) -> Value | None:
     return None
 
 
+def _fold_scale(a: Value, b: Value) -> Value | None:
+    is_plain = (isinstance(b, Constant) and np.isfinite(b.data).all()) or (isinstance(a, Constant) and a.data.all())
+    return a * b if is_plain else None
+
+
 def _fold_pow(a: Value, b: Value) -> Value | None:
     return a if _is(b, 1) else a * a if _is(b, 2) else None
 
@@ -276,6 +284,7 @@ _FOLDS: dict[str, Callable[..., Value | None]] = {
     "sub": _fold_sub,
     "mul": _fold_mul,
     "div": _fold_div,
+    "scale": _fold_scale,
     "pow": _fold_pow,
     "floordiv": lambda a, b: a if _is_integer_scalar(b) and _is(b, 1) else None,
     "maximum": _fold_extreme(largest=True),

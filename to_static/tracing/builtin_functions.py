@@ -69,7 +69,7 @@ def length(item: Any) -> Any:
     if isinstance(item, StagedArray) and not item.sizes:
         raise TypeError("len() of unsized object")
     if isinstance(item, StagedArray | Tensor | StagedRange | list):
-        return scalar(as_indexed(item).length() if type(item) is list or not isinstance(item, list) else len(item), True)  # type: ignore[union-attr]
+        return scalar(as_indexed(item).length(), True)  # type: ignore[union-attr]
     require_tracked(item)
     method = protocols.special_method(item, "__len__")
     return method() if method else len(concrete(item) if isinstance(item, Staged) else protocols.pinned(item))
@@ -84,7 +84,7 @@ def _range(*arguments: Any) -> Any:
 
 
 def _is_indexable(item: Any) -> bool:
-    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or type(item) in (list, tuple)
+    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or isinstance(item, list | tuple)
 
 
 @replaces(enumerate)

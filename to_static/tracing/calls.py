@@ -94,6 +94,7 @@ def call_rewritten(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if len({level for caller, level in trace.calls if caller is code}) > MAX_STAGED_RECURSION:
         raise NeedsConcrete("the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack.")
     trace.calls.append((code, depth))
+    trace.outside.may_defer_list = False
     try:
         result = _prepared(function)(*arguments, **keywords)
     finally:

@@ -49,7 +49,7 @@ def get_item(container: Any, key: Any) -> Any:
     if isinstance(key, slice):
         parts = _slice_parts(key)
         if is_dynamic or any(isinstance(part, Value) for part in parts):
-            if type(container) is not list:
+            if not isinstance(container, list):
                 raise NeedsConcrete("the length of a tuple", next(part for part in parts if isinstance(part, Value)))
             return lists.sliced(container, *parts)
         return current_trace().heap.born(container[slice(*parts)]).object
@@ -92,8 +92,8 @@ def delete_item(container: Any, key: Any) -> None:
 
 
 def to_list(iterable: Any = ()) -> list[Any]:
-    if type(iterable) in (list, tuple):
-        return get_item(iterable, slice(None)) if type(iterable) is list else lists.new_list(list(iterable))
+    if isinstance(iterable, list | tuple):
+        return get_item(iterable, slice(None)) if isinstance(iterable, list) else lists.new_list(list(iterable))
     if isinstance(iterable, range) and len(iterable) <= 4096:
         return lists.new_list(list(iterable))
     return traced(prelude.list_, iterable)
@@ -114,7 +114,7 @@ def _insert(container: list[Any], index: Any, value: Any) -> None:
 
 
 def extend(container: list[Any], iterable: Any) -> None:
-    if type(iterable) in (list, tuple) and items_of(iterable) is None:
+    if isinstance(iterable, list | tuple) and items_of(iterable) is None:
         for item in list(iterable):
             lists.append(container, item)
     else:

@@ -11,6 +11,7 @@ import numpy as np
 
 from to_static import rewrite
 from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import forms, views
 from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
@@ -138,8 +139,8 @@ class Exporter:
 
     def _tensor(self, value: Value, stop_gradient: bool) -> Maker:
         position, data = len(self.values), self.value(value)
-        if stop_gradient:
-            return lambda run: Tensor._wrap(Constant(data(run)), True)
+        if stop_gradient or not is_inexact(value.dtype):
+            return lambda run: Tensor._wrap(Constant(data(run)), stop_gradient)
         self.differentiable.append(position)
         return lambda run: run.tensor(position) if run.tensor else Tensor._wrap(Constant(data(run)), False)
 

@@ -16,7 +16,7 @@ from to_static.numpy_api import arithmetic, indexing
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of, lifted
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.methods import is_operand
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import attributes, containers, prelude, protocols, text
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.builtin_functions import replaces
@@ -78,7 +78,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
 def _on_sequences(name: str, left: Any, right: Any) -> Any:
     if type_of(left) is str and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right]))) or (name == "add" and isinstance(right, Deferred)):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
-    if name == "add" and type(left) is type(right) is list:
+    if name == "add" and isinstance(left, list) and isinstance(right, list):
         return containers.concatenated(left, right)
     if name == "add" and isinstance(left, tuple) and isinstance(right, tuple):
         return (*left, *right)
@@ -87,6 +87,7 @@ def _on_sequences(name: str, left: Any, right: Any) -> Any:
             if isinstance(items, list | tuple) and issubclass(type_of(count), int | np.integer):
                 return containers.repeated(items, count)
     both = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
+    both |= Shape in (type(left), type(right)) and all(isinstance(side, list | tuple) for side in (left, right))
     if name in _MIRRORED and both and holds_staged([left, right]):
         return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name))
     if name in ("eq", "ne") and holds_staged([left, right]) and not any(isinstance(x, Staged) for x in (left, right)):

@@ -53,6 +53,22 @@ def with_locations(error: BaseException, locations: Sequence[Location]) -> BaseE
     return error.with_traceback(chain)
 
 
+def without_our_frames(error: BaseException) -> None:
+    if locations := vars(error).pop("_user_locations", None):
+        with_locations(error, locations)
+        return
+    entries, traceback = [], error.__traceback__
+    while traceback is not None:
+        entries.append(traceback)
+        traceback = traceback.tb_next
+    kept = [entry for entry in entries if not is_our_file(entry.tb_frame.f_code.co_filename)]
+    # With no user's line to show, the fault is ours, and our frames are what a report needs.
+    if kept:
+        for entry, following in zip(kept, [*kept[1:], None]):
+            entry.tb_next = following
+        error.__traceback__ = kept[0]
+
+
 def _uncatchable(kind: type) -> ConversionError:
     return ConversionError(
         f"{kind.__name__} arose at run time inside a `try` or `with`, and compiled code cannot handle it there",
@@ -67,6 +83,7 @@ class Failures:
         self.generators_with_cleanup: set[CodeType] = set()
         # The guard variables that host calls need.
         self.objects: set[str] = set()
+        self.calls_host = False
 
     @contextlib.contextmanager
     def handling(self, handler: Handler) -> Iterator[None]:

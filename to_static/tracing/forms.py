@@ -63,7 +63,7 @@ class Items(Staged):
 
 
 def items_of(value: Any) -> Items | None:
-    return value[0] if type(value) is list and len(value) == 1 and isinstance(value[0], Items) else None
+    return value[0] if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Items) else None
 
 
 def is_plain_instance(value: Any) -> bool:
@@ -78,7 +78,7 @@ def parts_of(value: Any) -> tuple[tuple[Any, ...], list[Any]] | None:
     """A container's kind and children, or None for anything else."""
     if isinstance(value, tuple):
         return ("tuple", type(value), len(value)), list(value)
-    if type(value) is list:
+    if isinstance(value, list):
         return ("list", len(value)), list(value)
     if isinstance(value, dict):
         return ("dict", type(value), tuple(value), getattr(value, "default_factory", None)), list(value.values())
@@ -130,7 +130,7 @@ def describe(value: Any, inside: tuple[int, ...] = ()) -> Form:
         return replace(join_all([describe(option, inside) for option in value.options.values()]), same=value)
     if (items := items_of(value)) is not None:
         return Form(("items",), value, (items.element,))
-    if type(value) is list and len(value) == 1 and isinstance(value[0], Dead):
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Dead):
         return Form(("dead", value[0]), value)
     if isinstance(value, dict) and LOST in value:
         return Form(("dead", value[LOST]), value)

@@ -75,6 +75,7 @@ def call_on_host(
     named = exporter.export(keywords)
     exporter.finish()
     trace.failures.objects |= exporter.sources
+    trace.failures.calls_host = True
     translate = trace.failures.translator()
 
     def run(run: Run) -> list[Any]:

@@ -138,10 +138,10 @@ def as_indexed(value: Any) -> Indexed | None:
         if not value.ndim:
             raise TypeError("iteration over a 0-d Tensor")
         return Indexed(lambda: ops.dim(value._value, 0), lambda k: value[scalar(k, True)])
-    if type(value) in (list, tuple):
+    if isinstance(value, list | tuple):
         require_tracked(value)
         is_short = items_of(value) is None and len(value) <= UNROLLED_LIST_LENGTH
-        return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), type(value) is list, is_short)
+        return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), isinstance(value, list), is_short)
     return value.take_rest() if isinstance(value, Cursor) else None
 
 

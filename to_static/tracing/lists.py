@@ -133,7 +133,7 @@ def insert(container: list[Any], index: ops.Index, value: Any) -> None:
 
 def sliced(container: Any, start: ops.Index, stop: ops.Index, step: ops.Index) -> list[Any]:
     heap, sources = current_trace().heap, set[Record]()
-    items = _with_room_for(container if type(container) is list else list(container), [], sources)
+    items = _with_room_for(container if isinstance(container, list) else list(container), [], sources)
     if (start, stop, step) != (None, None, None):
         first, count, stride = ops.checked_slice(start, stop, step, items.length)
         items = _rearranged(items, count, lambda i: first + i * stride)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ArrayType, ConversionError, RefType, Value, ops
-from to_static.ir.types import DTYPE_NAMES
+from to_static.ir.types import DTYPE_NAMES, is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists, protocols
 from to_static.tracing.forms import identical
@@ -83,7 +83,7 @@ class Outside:
         self.shadows: list[tuple[Any, Any]] = []
         self.arrays: list[tuple[str, np.ndarray, str]] = []
         self.stored: dict[str, Value] = {}
-        self.tensors: list[tuple[Tensor, Value, str]] = []
+        self.differentiable: list[tuple[Value, str]] = []
         self.may_defer_list = False
         self.seen: dict[str, Any] = {}
         self._names: dict[str, str] = {}
@@ -137,7 +137,7 @@ class Outside:
             return tuple.__new__(kind, self._elements(real, source, path))
         if kind is slice:
             return slice(part("start"), part("stop"), part("step"))
-        if kind is types.MethodType:
+        if kind is types.MethodType or kind.__name__ == "BoundStaticFunction":
             return types.MethodType(part("__func__"), part("__self__"))
         if kind is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
@@ -234,7 +234,8 @@ class Outside:
         self.guards.require(f"{source}._stop_gradient is {real.stop_gradient}", f"{path}.stop_gradient is {real.stop_gradient}")
         value = self._shaped_input(real._value.data, data, path)
         tensor = Tensor._wrap(value, real.stop_gradient)
-        self.tensors.append((tensor, self.trace.program.inputs[-1], source))
+        if not real.stop_gradient and is_inexact(real.dtype):
+            self.differentiable.append((self.trace.program.inputs[-1], source))
         self.shadows.append((tensor, (value, real.stop_gradient)))
         return self._remember(real, tensor, source)
 

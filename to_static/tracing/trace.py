@@ -58,6 +58,7 @@ class Trace(Builder):
         self.journal = Journal()
         self.heap = Heap(self.journal)
         self.loop_notes: dict[CodeType, Any] = {}
+        self.uses_tensors = False
         self.loop_depth = 0
         # How many of the loops around this point could have been unrolled.
         self.optional_loop_depth = 0

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation: one set of rules, for the eager tape and for programs."""

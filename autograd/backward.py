@@ -1,0 +1,159 @@
+"""Builds backward operations, through branches and loops.
+
+They first refer to forward values wherever those are; `residuals` then saves or recomputes what is out of scope.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from to_static.autograd import rules
+from to_static.ir import ArrayType, Block, Builder, Constant, ConversionError, Operation, Primitive, Program, Value, building, ops
+from to_static.ir.passes.dead_code import find_live, prune
+from to_static.ir.primitives import control, shapes
+from to_static.ir.types import INT64
+
+Cotangents = dict[Value, Value]
+
+
+@dataclass
+class Mirror:
+    """A backward block, and the forward block that it undoes."""
+
+    forward: Block
+    backward: Block
+    # For a loop, the forward trip that this trip undoes.
+    trips: Value | None = None
+
+
+def insert_after_definition(value: Value, op: Operation) -> None:
+    assert value.block is not None
+    ops_ = value.block.ops
+    ops_.insert(ops_.index(value.producer) + 1 if value.producer else 0, op)
+
+
+class _BackwardBuilder(Builder):
+    def __init__(self, sizes: dict[tuple[Value, int], Value]) -> None:
+        super().__init__(Program("backward"))
+        self.checks_scope = False
+        self.sizes = sizes
+        self.own_blocks = {self.block}
+
+    def intercept_check(self, *_: Any) -> bool:
+        return True  # The forward pass has checked every shape.
+
+    def inside(self, block: Block) -> Any:
+        self.own_blocks.add(block)
+        return super().inside(block)
+
+    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+        if primitive is not shapes.dim or operands[0].block in self.own_blocks:
+            return super().add(primitive, operands, attributes)
+        # Ask for a forward size in the forward pass, so that the size is saved and not the array.
+        size = operands[0].sizes[attributes["axis"]]
+        if not isinstance(size, tuple):
+            return [ops.as_value(size)]
+        if size not in self.sizes:
+            assert size[0].block is not None
+            op = Operation(shapes.dim, [size[0]], {"axis": size[1]}, size[0].block)
+            self.sizes[size] = op.add_result(ArrayType(INT64))
+            insert_after_definition(size[0], op)
+        return [self.sizes[size]]
+
+
+class Backward:
+    """`block` holds the backward operations, and yields the gradients."""
+
+    def __init__(self, active: set[Value], sizes: dict[tuple[Value, int], Value]) -> None:
+        self.active = active
+        self.builder = _BackwardBuilder(sizes)
+        self.block = self.builder.block
+        # Inner blocks come first.
+        self.mirrors: list[Mirror] = []
+
+    def build(
+        self, forward: Sequence[Operation], outputs: Sequence[Value], grads: Sequence[Value], inputs: Sequence[Value]
+    ) -> None:
+        totals: Cotangents = {}
+        with building(self.builder):
+            for output, grad in zip(outputs, grads):
+                self._add(totals, output, grad)
+            self._undo(forward, totals)
+            self.block.yields = self._collect(totals, inputs)
+        live_ops, live_values = find_live([], self.block.yields, within=self.builder.own_blocks)
+        prune(self.block, live_ops, live_values)
+        self.mirrors = [mirror for mirror in self.mirrors if mirror.backward.owner in live_ops]
+
+    def _add(self, totals: Cotangents, value: Value, part: Any) -> None:
+        if value in self.active and (total := rules.accumulate(totals.get(value), part, value)) is not None:
+            totals[value] = total
+
+    def _collect(self, totals: Cotangents, values: Sequence[Value]) -> list[Value]:
+        return [totals[value] if value in totals else ops.zeros_like(value) for value in values]
+
+    def _replace(self, totals: Cotangents, values: Sequence[Value], new: Sequence[Value]) -> None:
+        for value, total in zip(values, new):
+            totals.pop(value, None)
+            self._add(totals, value, total)
+
+    def _undo(self, forward: Sequence[Operation], totals: Cotangents) -> None:
+        for op in reversed(list(forward)):
+            grads = [totals.get(result) for result in op.results]
+            if all(grad is None for grad in grads):
+                continue
+            self.builder.location = op.location
+            if op.primitive is control.if_:
+                self._undo_branch(op, grads, totals)
+            elif op.primitive in control.LOOPS:
+                self._undo_loop(op, totals)
+            else:
+                self._undo_primitive(op, grads, totals)
+
+    def _undo_primitive(self, op: Operation, grads: list[Value | None], totals: Cotangents) -> None:
+        # Last operand first: a write's rule reads the cotangent before another rule clears it in place.
+        for position, operand in reversed(list(enumerate(op.operands))):
+            if operand in self.active:
+                try:
+                    part = rules.contribution(op.primitive, position, grads, op.results, op.operands, op.attributes)
+                except ConversionError as error:
+                    error.location = op.location
+                    raise
+                self._add(totals, operand, part)
+
+    def _captured(self, op: Operation) -> list[Value]:
+        return list(dict.fromkeys(value for block in op.regions for value in block.captures() if value in self.active))
+
+    def _undo_branch(self, op: Operation, grads: list[Value | None], totals: Cotangents) -> None:
+        captured, blocks = self._captured(op), []
+        for forward in op.regions:
+            inner = {value: totals[value] for value in captured if value in totals}
+            with self.builder.inside(Block()) as block:
+                for value, grad in zip(forward.yields, grads):
+                    self._add(inner, value, grad)
+                self._undo(forward.ops, inner)
+                block.yields = self._collect(inner, captured)
+            blocks.append(block)
+            self.mirrors.append(Mirror(forward, block))
+        self.builder.location = op.location
+        self._replace(totals, captured, ops.add_if(op.operands[0], *blocks))
+
+    def _undo_loop(self, op: Operation, totals: Cotangents) -> None:
+        forward, trips, captured = op.regions[0], op.results[0], self._captured(op)
+        carried = [k for k, argument in enumerate(forward.arguments) if argument in self.active]
+        arguments = [forward.arguments[k] for k in carried]
+        initial = self._collect(totals, [*(op.results[k] for k in carried), *captured])
+        body, inner = ops.loop_body(trips, [value.type for value in arguments + captured]), Cotangents()
+        with self.builder.inside(body):
+            self._replace(inner, captured, body.arguments[1 + len(carried) :])
+            for k, grad in zip(carried, body.arguments[1:]):
+                self._add(inner, forward.yields[k], grad)
+            self._undo(forward.ops, inner)
+            body.yields = [Constant(True), *self._collect(inner, arguments + captured)]
+        self.mirrors.append(Mirror(forward, body, trips))
+        self.builder.location = op.location
+        results = ops.add_loop(trips, True, initial, body)[1:]
+        self._replace(totals, captured, results[len(carried) :])
+        for k, grad in zip(carried, results):
+            self._add(totals, op.operands[k + 1], grad)

@@ -1,0 +1,88 @@
+"""Chooses what the forward pass saves: the cheapest cut from which the backward pass can recompute the rest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from to_static.ir import Operation, Value
+
+_CHEAP = frozenset(
+    "add sub mul scale neg abs cast where maximum minimum lt le eq ne and or not xor identity stop_gradient "
+    "read reshape transpose broadcast iota concat".split()
+)
+# From this many elements, writing an array and reading it back costs more than any elementwise function.
+_MEMORY_BOUND_SIZE = 1 << 16
+_ASSUMED_DIMENSION = 256
+
+
+class Settings:
+    automatic = True
+
+
+def _elements(value: Value) -> int:
+    return math.prod(_ASSUMED_DIMENSION if size is None else size for size in value.type.shape)
+
+
+def is_recomputable(op: Operation) -> bool:
+    if op.primitive.name in ("reshape", "transpose", "broadcast"):
+        return True
+    if not Settings.automatic or not (op.primitive.elementwise or op.primitive.name in _CHEAP):
+        return False
+    is_native = op.results[0].dtype.kind in "biu" or op.results[0].dtype.name in ("float32", "float64")
+    return is_native and (op.primitive.name in _CHEAP or _elements(op.results[0]) >= _MEMORY_BOUND_SIZE)
+
+
+def cheapest_cut(
+    needed: Sequence[Value], parents: Callable[[Value], Sequence[Value] | None], is_free: Callable[[Value], bool]
+) -> list[Value]:
+    """`parents(value)` is what it can be recomputed from, or None. This is a minimum cut, by augmenting paths."""
+    residual: dict[Any, dict[Any, float]] = {}
+
+    def connect(start: Any, end: Any, capacity: float) -> None:
+        residual.setdefault(start, {})[end] = capacity
+        residual.setdefault(end, {}).setdefault(start, 0)
+
+    values, seen = list(dict.fromkeys(needed)), set(needed)
+    for value in values:
+        # Each saved value also costs a store and a load, whatever its size.
+        connect(("out", value), ("in", value), 0 if is_free(value) else 16 + _elements(value) * value.dtype.itemsize)
+        sources = parents(value)
+        if sources is None:
+            connect(("in", value), "sink", math.inf)
+        for source in sources or ():
+            connect(("in", value), ("out", source), math.inf)
+            if source not in seen:
+                seen.add(source)
+                values.append(source)
+    # Flow runs from what is needed toward what cannot be recomputed, so ties favour recomputing less.
+    stuck: set[Any] = set()
+    for value in needed:
+        while _augment(residual, ("out", value), stuck):
+            pass
+    return [value for value in values if ("out", value) in stuck and ("in", value) not in stuck]
+
+
+def _augment(residual: dict[Any, dict[Any, float]], start: Any, stuck: set[Any]) -> bool:
+    """Push flow along one path to the sink. If there is none, all that was reached is stuck for good."""
+    previous, queue = {start: None}, [start]
+    for node in queue:
+        for neighbour, capacity in residual[node].items():
+            if capacity > 0 and neighbour not in previous and neighbour not in stuck:
+                previous[neighbour] = node
+                queue.append(neighbour)
+        if "sink" in previous:
+            break
+    else:
+        stuck.update(queue)
+        return False
+    edges, node = [], "sink"
+    while (before := previous[node]) is not None:
+        edges.append((before, node))
+        node = before
+    flow = min(residual[a][b] for a, b in edges)
+    for a, b in edges:
+        residual[a][b] -= flow
+        residual[b][a] += flow
+    return True

@@ -1,0 +1,173 @@
+"""Gives backward blocks the forward values that they read.
+
+A value saved inside a loop goes into a list, which is threaded through the enclosing regions with a cursor.
+The backward pass walks that cursor down again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from to_static.autograd.backward import Backward, Mirror
+from to_static.autograd.recompute import cheapest_cut, is_recomputable
+from to_static.ir import Block, Builder, Operation, Program, Value, building, ops
+from to_static.ir.passes import Replay
+from to_static.ir.primitives import control
+
+
+def insert(block: Block, position: int, build: Callable[[], Sequence[Value]]) -> list[Value]:
+    """Build operations in the middle of a finished block."""
+    builder = Builder(Program(), keep_distinct=True)
+    builder.checks_scope = False
+    builder.location = block.owner.location if block.owner else None
+    with building(builder):
+        results = list(build())
+    later, builder.block = block.ops[position:], block
+    del block.ops[position:]
+    builder.splice(builder.program.block)
+    block.ops += later
+    return results
+
+
+def substitute(operations: Iterable[Operation], yields: list[Value], mapping: dict[Value, Value]) -> None:
+    yields[:] = [mapping.get(value, value) for value in yields]
+    for op in operations:
+        op.operands = [mapping.get(value, value) for value in op.operands]
+        for region in op.regions:
+            substitute(region.ops, region.yields, mapping)
+
+
+def _path_to(block: Block, tops: set[Block]) -> list[Block]:
+    """The regions from just under a top block down to `block`."""
+    path = []
+    while block not in tops:
+        path.append(block)
+        assert block.owner is not None
+        block = block.owner.block
+    return path[::-1]
+
+
+def _owner(block: Block) -> Operation:
+    assert block.owner is not None
+    return block.owner
+
+
+def _thread(path: list[Block], state: list[Value], change: Callable[[list[Value]], list[Value]]) -> list[Value]:
+    """Carry `state` into the last block of `path`, let that block change it, and carry it out again."""
+    if not path:
+        return change(state)
+    block, op = path[0], _owner(path[0])
+    inner = state
+    if op.primitive in control.LOOPS:
+        op.operands += state
+        inner = [block.add_argument(value.type) for value in state]
+    changed = _thread(path[1:], inner, change)
+    for region in op.regions:
+        region.yields += changed if region is block else state
+    return [op.add_result(value.type) for value in state]
+
+
+@dataclass
+class _Saved:
+    """What one forward block keeps, as results of the outermost operation around it."""
+
+    holders: dict[Value, Value] = field(default_factory=dict)
+    in_lists: bool = False
+    cursor: Value | None = None
+
+
+class Residuals:
+    """`tops` is the blocks whose values the backward pass can simply read.
+
+    Several backward passes can share one forward pass, if the first of them needs the most.
+    """
+
+    def __init__(self, tops: set[Block]) -> None:
+        self.tops = tops
+        self.sizes: dict[tuple[Value, int], Value] = {}
+        self._saved: dict[Block, _Saved] = {}
+
+    def supply(self, backward: Backward) -> None:
+        for mirror in backward.mirrors:
+            index = mirror.forward.arguments[:1]
+            needed = [value for value in mirror.backward.captures() if value.block is mirror.forward]
+            if mirror.forward not in self._saved:
+                cut = cheapest_cut([value for value in needed if value not in index], self._parents, lambda _: False)
+                self._saved[mirror.forward] = self._save(mirror.forward, cut)
+            if needed:
+                self._restore(mirror, needed, backward.block)
+
+    def _parents(self, value: Value) -> list[Value] | None:
+        op, block = value.producer, value.block
+        if op is None or not is_recomputable(op):
+            return None
+        assert block is not None
+        # An array of an enclosing trip would have to be saved whole.
+        if any(x.ndim and x.block is not None and x.block is not block and x.block not in self.tops for x in op.operands):
+            return None
+        return [x for x in op.operands if x.block is block and x not in block.arguments[:1]]
+
+    def _save(self, block: Block, values: list[Value]) -> _Saved:
+        if not values:
+            return _Saved()
+        path = _path_to(block, self.tops)
+        root = _owner(path[0])
+
+        def before_root(build: Callable[[], Sequence[Value]]) -> list[Value]:
+            return insert(root.block, root.block.ops.index(root), build)
+
+        if not any(_owner(region).primitive in control.LOOPS for region in path):
+            unset = before_root(lambda: [ops.placeholder(value.type) for value in values])
+            return _Saved(dict(zip(values, _thread(path, unset, lambda _: values))))
+        # A loop at the top is indexed by its own trip, and needs no cursor.
+        state = before_root(lambda: [*(ops.list_new(value.type) for value in values), *[ops.as_value(0)] * (len(path) > 1)])
+
+        def push(state: list[Value]) -> list[Value]:
+            position, changed = state[-1] if len(path) > 1 else block.arguments[0], []
+            for items, value in zip(state, values):
+                # Right after the definition, so that the value can be overwritten in place later.
+                after = block.ops.index(value.producer) + 1 if value.producer else 0
+                changed += insert(block, after, lambda items=items, value=value: [ops.list_set(items, position, value)])  # type: ignore[misc]
+            return changed + insert(block, len(block.ops), lambda: [position + 1] * (len(path) > 1))
+
+        final = _thread(path, state, push)
+        return _Saved(dict(zip(values, final)), True, final[-1] if len(path) > 1 else None)
+
+    def _restore(self, mirror: Mirror, needed: list[Value], top: Block) -> None:
+        saved, block = self._saved[mirror.forward], mirror.backward
+        mapping: dict[Value, Value] = {}
+        uses = list(block.ops)
+
+        def load(cursor: list[Value]) -> list[Value]:
+            cursor = [value - 1 for value in cursor]
+            if mirror.trips is not None:
+                mapping[mirror.forward.arguments[0]] = mirror.trips - 1 - block.arguments[0]
+            for value, holder in saved.holders.items():
+                if saved.in_lists:
+                    holder = ops.list_get(holder, cursor[0] if cursor else mapping[mirror.forward.arguments[0]])
+                mapping[value] = holder
+            recompute(needed, mapping, mirror.forward)
+            return cursor
+
+        if saved.cursor is None:
+            insert(block, 0, lambda: load([]))
+        else:
+            _thread(_path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor)))
+        substitute(uses, block.yields, mapping)
+
+
+def recompute(needed: Sequence[Value], mapping: dict[Value, Value], forward: Block) -> None:
+    """Build the needed values of a forward block from those already in `mapping`, and add them to it."""
+    wanted, pending = set[Operation](), list(needed)
+    while pending:
+        value = pending.pop()
+        if value.block is forward and value not in mapping and value.producer not in wanted:
+            assert value.producer is not None and not value.producer.regions
+            wanted.add(value.producer)
+            pending += value.producer.operands
+    replay = Replay(ops.active_builder())
+    replay.mapping = mapping
+    for op in forward.ops:
+        if op in wanted:
+            replay.step(op)

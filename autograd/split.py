@@ -1,0 +1,95 @@
+"""Splits a program into a forward part that also returns residuals, and backward parts that take them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from to_static.autograd.activity import active_values
+from to_static.autograd.backward import Backward
+from to_static.autograd.expand import expand_gradients, mark_gradient
+from to_static.autograd.recompute import cheapest_cut, is_recomputable
+from to_static.autograd.residuals import Residuals, recompute
+from to_static.ir import Builder, ConversionError, Operation, Program, Value, building
+from to_static.ir.passes import Replay, simplify
+from to_static.ir.primitives import effects
+
+# For each differentiable output, whether it has a cotangent.
+Pattern = tuple[bool, ...]
+
+
+class Split:
+    """`inputs` and `outputs` are the positions that gradients flow through.
+
+    The forward program returns the outputs, then the residuals that are not among `inputs`.
+    A backward program takes every residual, then the cotangents that are present.
+    """
+
+    def __init__(self, program: Program, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        self.source = program
+        self.positions = list(inputs), list(outputs)
+        self._joint = joint = simplify(program, keep_gradient_stops=True)
+        self._inputs, self._outputs = [joint.inputs[k] for k in inputs], [joint.outputs[k] for k in outputs]
+        self._residuals = Residuals({joint.block})
+        self._everything = self._differentiate((True,) * len(outputs))
+        cut = cheapest_cut(self._needs(self._everything), self._parents, self._inputs.__contains__)
+        # The first of these are the caller's own Tensors, by their position in `inputs`.
+        self.reused = [k for k, value in enumerate(self._inputs) if value in cut]
+        self.saved = [value for value in cut if value not in self._inputs]
+        joint.block.yields += self.saved
+        self.forward_program = simplify(joint)
+        self.forward_program.name = f"{program.name}_forward"
+
+    def _parents(self, value: Value) -> list[Value] | None:
+        op = value.producer
+        return [x for x in op.operands if x.block is not None] if op and is_recomputable(op) else None
+
+    def _needs(self, backward: Backward) -> list[Value]:
+        return [value for value in backward.block.captures() if value.block is self._joint.block]
+
+    def _differentiate(self, pattern: Pattern) -> Backward:
+        outputs = [value for value, present in zip(self._outputs, pattern) if present]
+        backward = Backward(active_values(outputs, self._inputs, lambda _: False), self._residuals.sizes)
+        grads = [backward.block.add_argument(value.type, "grad") for value in outputs]
+        backward.build(self._joint.block.ops, outputs, grads, self._inputs)
+        self._residuals.supply(backward)
+        return backward
+
+    def used_inputs(self, pattern: Pattern) -> list[bool]:
+        outputs = [value for value, present in zip(self._outputs, pattern) if present]
+        active = active_values(outputs, self._inputs, lambda _: False)
+        return [value in active for value in self._inputs]
+
+    def backward_program(self, pattern: Pattern) -> Program:
+        backward = self._everything if all(pattern) else self._differentiate(pattern)
+        program = Program(f"{self.source.name}_backward")
+        replay = Replay(Builder(program))
+        with building(replay.builder):
+            for value in [*(self._inputs[k] for k in self.reused), *self.saved]:
+                replay.mapping[value] = program.block.add_argument(value.type, value.name)
+            grads = [program.block.add_argument(value.type, value.name) for value in backward.block.arguments]
+            recompute(self._needs(backward), replay.mapping, self._joint.block)
+            program.block.yields = replay.block(backward.block, grads)
+        return simplify(program)
+
+    def differentiable_backward(self, pattern: Pattern) -> Program:
+        """From the original inputs and the cotangents, so that it can be differentiated with respect to both."""
+        program = Program(f"{self.source.name}_backward")
+        replay = _WithoutEffects(Builder(program, keep_distinct=True))
+        inputs, outputs = self.positions
+        replay.program(self.source)
+        with building(replay.builder):
+            chosen = [program.outputs[k] for k, present in zip(outputs, pattern) if present]
+            grads = [program.block.add_argument(value.type, "grad") for value in chosen]
+            program.block.yields = mark_gradient(chosen, grads, [program.inputs[k] for k in inputs])
+        return expand_gradients(program)
+
+
+class _WithoutEffects(Replay):
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        if op.primitive is effects.host and op.results:
+            raise ConversionError(
+                "`create_graph=True` would have to run this call a second time",
+                "Take the inner gradient inside the static function, or draw random numbers outside it.",
+                op.location,
+            )
+        return [] if op.primitive in (effects.host, effects.store) else super().operation(op, operands)

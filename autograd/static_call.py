@@ -1,0 +1,69 @@
+"""A compiled program as one node of the eager tape."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.autograd.split import Pattern, Split
+from to_static.ir import Constant, Program, Value
+
+Compile = Callable[[Program], Callable[..., Sequence[Any]]]
+
+
+class DifferentiableProgram:
+    """Each program is built and compiled once, when first needed. Residuals belong to the call."""
+
+    def __init__(self, program: Program, inputs: Sequence[int], outputs: Sequence[int], compile: Compile) -> None:
+        self.split = Split(program, inputs, outputs)
+        self.output_count = len(program.outputs)
+        self._compile = compile
+        self._lock = threading.RLock()
+        self._cache: dict[Any, Any] = {}
+
+    def _cached(self, key: Any, build: Callable[[], Any]) -> Any:
+        if key not in self._cache:
+            with self._lock:
+                if key not in self._cache:
+                    self._cache[key] = build()
+        return self._cache[key]
+
+    def backward_program(self, pattern: Pattern | None = None) -> Program:
+        chosen = pattern or (True,) * len(self.split.positions[1])
+        return self._cached(("program", chosen), lambda: self.split.backward_program(chosen))
+
+    def __call__(self, feeds: Sequence[Any], variables: Sequence[Value]) -> tuple[Sequence[Any], dict[int, Value]]:
+        """Returns every output's data, and by position the outputs that are on the tape."""
+        split = self.split
+        values = self._cached("forward", lambda: self._compile(split.forward_program))(*feeds)
+        residuals = [*(feeds[split.positions[0][k]] for k in split.reused), *values[self.output_count :]]
+        # A Tensor's data is never written, but the caller may go on to change an ndarray.
+        kept = [np.array(x) if isinstance(x, np.ndarray) and x.flags.writeable else x for x in feeds]
+
+        def backward(grads: tape.Cotangents, wanted: list[bool]) -> list[Value]:
+            tape.require_unchanged(variables[k] for k in split.reused)
+            pattern, present = tuple(grad is not None for grad in grads), [g for g in grads if isinstance(g, Constant)]
+            if tape.mode.enabled:
+                parts = self._backward_on_tape(pattern, kept, variables, present)
+            else:
+                run = self._cached(("backward", pattern), lambda: self._compile(self.backward_program(pattern)))
+                parts = [Constant(part) for part in run(*residuals, *(grad.data for grad in present))]
+            used = self._cached(("used", pattern), lambda: split.used_inputs(pattern))
+            return [part if is_used else tape.UNUSED for part, is_used in zip(parts, used)]
+
+        node = tape.Node(variables, len(split.positions[1]), backward)
+        return values, {k: tape.Variable(values[k], node, n) for n, k in enumerate(split.positions[1])}
+
+    def _backward_on_tape(
+        self, pattern: Pattern, feeds: list[Any], variables: Sequence[Value], grads: list[Constant]
+    ) -> list[Value]:
+        def build() -> DifferentiableProgram:
+            inputs = [*self.split.positions[0], *range(len(feeds), len(feeds) + len(grads))]
+            return DifferentiableProgram(self.split.differentiable_backward(pattern), inputs, range(len(variables)), self._compile)
+
+        _, results = self._cached(("second", pattern), build)([*feeds, *(g.data for g in grads)], [*variables, *grads])
+        return list(results.values())

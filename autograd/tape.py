@@ -1,0 +1,174 @@
+"""The eager tape."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from to_static.autograd import rules
+from to_static.ir import Constant, Primitive, Value, ops
+from to_static.ir.builder import Observed
+from to_static.ir.types import is_inexact
+
+Cotangents = list[Value | None]
+
+
+class _Mode(threading.local):
+    enabled = True
+    in_backward = False
+
+
+mode = _Mode()
+_clock = itertools.count()
+
+
+class GradMode:
+    """A context in which gradients are recorded, or are not."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled = enabled
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(mode.enabled)
+        mode.enabled = self.enabled
+
+    def __exit__(self, *_: Any) -> None:
+        mode.enabled = self._outer.pop()
+
+
+class Node:
+    """One step. `backward(cotangents, wanted)` gives a part for each input; it is None once freed."""
+
+    def __init__(self, inputs: Sequence[Value], outputs: int, backward: Callable[[Cotangents, list[bool]], Any]) -> None:
+        self.inputs = list(inputs)
+        self.outputs = outputs
+        self.backward: Callable[[Cotangents, list[bool]], Any] | None = backward
+        self.time = next(_clock)
+
+
+class Variable(Observed):
+    """A value that gradients can reach: a leaf, or one output of a node."""
+
+    __slots__ = ("node", "position", "overwritten", "receiver")
+
+    def __init__(self, data: Any, node: Node | None = None, position: int = 0) -> None:
+        super().__init__(data)
+        self.node = node
+        self.position = position
+        # Whether its Tensor has since been changed in place.
+        self.overwritten = False
+        # Called with the gradient by a backward pass that names no inputs.
+        self.receiver: Callable[[Value], None] | None = None
+
+    def observe(
+        self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], results: list[Value]
+    ) -> list[Value]:
+        if mode.in_backward:
+            require_unchanged(operands)
+        if not mode.enabled or primitive.name == "stop_gradient" or not any(is_inexact(r.dtype) for r in results):
+            return results
+
+        def backward(grads: Cotangents, wanted: list[bool]) -> list[Any]:
+            return [
+                rules.contribution(primitive, k, grads, recorded, operands, attributes) if is_wanted else None
+                for k, is_wanted in enumerate(wanted)
+            ]
+
+        node = Node(operands, len(results), backward)
+        recorded: list[Value] = [Variable(result.data, node, k) for k, result in enumerate(results)]  # type: ignore[attr-defined]
+        return recorded
+
+
+def require_unchanged(values: Iterable[Value]) -> None:
+    if any(isinstance(value, Variable) and value.overwritten for value in values):
+        raise RuntimeError(
+            "a Tensor that this gradient needs has been changed in place since it was used. "
+            "Change a `clone()` of it, or use the form of the operation that returns a new Tensor."
+        )
+
+
+def _key(variable: Variable) -> Any:
+    return variable if variable.node is None else (variable.node, variable.position)
+
+
+def _nodes_behind(outputs: Iterable[Value], blocked: set[Value]) -> list[Node]:
+    """In the order they were recorded."""
+    seen: set[Node] = set()
+    pending = list(outputs)
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Variable) and value not in blocked and value.node is not None and value.node not in seen:
+            seen.add(value.node)
+            pending += value.node.inputs
+    return sorted(seen, key=lambda node: node.time)
+
+
+def backward(
+    outputs: Sequence[Value],
+    cotangents: Sequence[Value],
+    inputs: Sequence[Value] | None = None,
+    *,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    blocked: Iterable[Value] = (),
+) -> Cotangents:
+    """The gradients of `inputs`, None for one that is unused. Without `inputs`, each receiver gets its own."""
+    stops, targets = set(blocked), set(inputs or ())
+    leading: set[Node] = set()
+
+    def is_wanted(value: Value) -> bool:
+        if not isinstance(value, Variable) or value in stops:
+            return False
+        return inputs is None or value in targets or value.node in leading
+
+    nodes = _nodes_behind(outputs, stops)
+    for node in nodes:
+        if any(map(is_wanted, node.inputs)):
+            leading.add(node)
+    totals: dict[Any, Value] = {}
+    reached: dict[Value, None] = {}
+
+    def add(variable: Any, part: Any) -> None:
+        total = rules.accumulate(totals.get(_key(variable)), part, variable)
+        totals[_key(variable)] = ops.zeros_like(variable) if total is None else total
+        reached[variable] = None
+
+    was_in_backward, mode.in_backward = mode.in_backward, True
+    try:
+        with GradMode(create_graph):
+            for output, cotangent in zip(outputs, cotangents):
+                if is_wanted(output):
+                    add(output, cotangent)
+            for node in reversed(nodes):
+                grads = [totals.get((node, position)) for position in range(node.outputs)]
+                if node in leading and any(grad is not None for grad in grads):
+                    wanted = [is_wanted(value) for value in node.inputs]
+                    for value, part, keep in zip(node.inputs, _run(node, grads, wanted, retain_graph), wanted):
+                        if keep and part is not UNUSED:
+                            add(value, part)
+    finally:
+        mode.in_backward = was_in_backward
+    if inputs is not None:
+        return [totals.get(_key(value)) if isinstance(value, Variable) else None for value in inputs]
+    for variable in reached:
+        if isinstance(variable, Variable) and variable.receiver is not None:
+            variable.receiver(totals[_key(variable)])
+    return []
+
+
+# What a node gives for an input that its outputs do not depend on at all.
+UNUSED: Any = Constant(0)
+
+
+def _run(node: Node, grads: Cotangents, wanted: list[bool], retain_graph: bool) -> Any:
+    if node.backward is None:
+        raise RuntimeError(
+            "this graph has been freed by an earlier backward pass. Pass `retain_graph=True` to that one."
+        )
+    parts = node.backward(grads, wanted)
+    if not retain_graph:
+        node.backward = None
+    return parts

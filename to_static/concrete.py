@@ -1,0 +1,102 @@
+"""One traced signature: its guards, its programs, and how a call's results are rebuilt."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static import executor
+from to_static.autograd import tape
+from to_static.autograd.expand import expand_gradients
+from to_static.autograd.static_call import DifferentiableProgram
+from to_static.ir import Program
+from to_static.ir.passes import simplify
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import host
+from to_static.tracing.entry import Traced
+from to_static.tracing.exports import Run
+
+
+class ConcreteProgram:
+    """`enter(args, kwargs)` runs it, or returns MISS if a guard fails."""
+
+    def __init__(self, traced: Traced, backend: str) -> None:
+        self.main_program: Program = expand_gradients(traced.program)
+        # A program that always raises is not worth compiling.
+        self.backend = backend if traced.returns else "interpreter"
+        self._guards = traced.guards
+        self._feeds = traced.feeds
+        self._result, self._write_backs = traced.result, traced.write_backs
+        self._sources = traced.sources
+        self._variables = [source for _, source in traced.differentiable_inputs]
+        self._differentiable = None
+        if traced.differentiable_inputs and traced.differentiable_outputs:
+            positions = [position for position, _ in traced.differentiable_inputs]
+            self._differentiable = DifferentiableProgram(self.main_program, positions, traced.differentiable_outputs, self._compile)
+        self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
+        self.enter: Callable[..., Any] = self._first_entry
+
+    @functools.cached_property
+    def forward_program(self) -> Program:
+        return simplify(self.main_program) if self._differentiable is None else self._differentiable.split.forward_program
+
+    @property
+    def backward_program(self) -> Program | None:
+        """None unless gradients flow from a returned Tensor to one that was passed in or captured."""
+        return None if self._differentiable is None else self._differentiable.backward_program()
+
+    def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
+        return executor.compile_program(program, self.backend)
+
+    @functools.cached_property
+    def _explain(self) -> Callable[..., str | None]:
+        return self._guards.compile(["return None"], explain=True)
+
+    def _failed_guard(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
+        return self._explain(arguments, keywords)
+
+    def _first_entry(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        self._prepare()
+        return self.enter(arguments, keywords)
+
+    def _prepare(self) -> None:
+        if self.enter != self._first_entry:
+            return
+        guards, feeds = self._guards, "".join(f"{feed}, " for feed in self._feeds)
+        if self._differentiable is None:
+            self._executable = self._compile(self.forward_program)
+        if self._is_single_value:
+            tail = f"return {guards.constant(self._executable)}({feeds})[0]"
+        else:
+            objects = ", ".join(f"{source!r}: {source}" for source in sorted(self._sources))
+            variables = "".join(f"{source}._value, " for source in self._variables)
+            tail = f"return {guards.constant(self._run)}(({feeds}), {{{objects}}}, ({variables}))"
+        self.enter = guards.compile([tail])
+
+    def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
+        outer, host.calls.objects = host.calls.objects, objects
+        try:
+            if self._differentiable is None:
+                run = Run(self._executable(*feeds), objects)
+            else:
+                values, recorded = self._differentiable(feeds, variables)
+                run = Run(values, objects, lambda position: Tensor._wrap(recorded[position], False))
+        finally:
+            host.calls.objects = outer
+        for write_back in self._write_backs:
+            write_back(run)
+        return self._result(run)
+
+    def _report(self) -> list[str]:
+        program = self.forward_program
+        lines = ["Guards:", *(f"  {meaning}" for meaning in self._guards.meanings())]
+        lines += executor.describe(program, self.backend)
+        if self._differentiable is not None:
+            saved = self._differentiable.split.saved
+            known = sum((value.type.size or 0) * np.dtype(value.dtype).itemsize for value in saved)
+            lines += [f"Saved for the backward pass: {len(saved)} values, {known:,} bytes where sizes are static"]
+            lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
+        return lines

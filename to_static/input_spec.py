@@ -1,0 +1,69 @@
+"""`InputSpec`: an argument's dtype and shape, with the dimensions that may vary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant
+from to_static.tensor.tensor import Tensor
+
+
+class InputSpec:
+    def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None, stop_gradient: bool = False) -> None:
+        if not isinstance(shape, list | tuple) or not all(n is None or (isinstance(n, int | np.integer) and n >= -1) for n in shape):
+            raise ValueError(f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}")
+        self.shape = tuple(-1 if size is None else int(size) for size in shape)
+        self.dtype = np.dtype(dtype)
+        self.name = name
+        self.stop_gradient = stop_gradient
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> InputSpec:
+        return cls(tuple(tensor.shape), tensor.dtype, name)
+
+    from_numpy = from_tensor
+
+    def __repr__(self) -> str:
+        return f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, stop_gradient={self.stop_gradient})"
+
+
+def _pairs(spec: Any, argument: Any, path: str) -> Iterator[tuple[InputSpec, Any, str]]:
+    if isinstance(spec, InputSpec):
+        yield spec, argument, path
+    elif isinstance(spec, dict) and isinstance(argument, dict):
+        for key in spec.keys() & argument.keys():
+            yield from _pairs(spec[key], argument[key], f"{path}[{key!r}]")
+    elif isinstance(spec, list | tuple) and isinstance(argument, list | tuple):
+        for position, pair in enumerate(zip(spec, argument)):
+            yield from _pairs(*pair, f"{path}[{position}]")
+
+
+def declared_axes(specs: Sequence[Any], names: Sequence[str], arguments: dict[str, Any], skip_self: bool = True) -> set[str]:
+    """Check the arguments against their specs, and name the dynamic axes as the guards do."""
+    if skip_self and names and names[0] in ("self", "cls"):
+        names = names[1:]
+    axes = set()
+    for name, top in zip(names, specs):
+        for spec, argument, path in _pairs(top, arguments[name], name) if name in arguments else ():
+            shape = tuple(argument.shape) if isinstance(argument, Tensor) else np.shape(argument)
+            if len(shape) != len(spec.shape) or any(want not in (-1, have) for want, have in zip(spec.shape, shape)):
+                raise ValueError(f"`{path}` has shape {shape}, but its InputSpec says {spec.shape}")
+            if getattr(argument, "dtype", spec.dtype) != spec.dtype:
+                raise ValueError(f"`{path}` has dtype {argument.dtype}, but its InputSpec says {spec.dtype}")
+            axes |= {f"{path}.shape[{axis}]" for axis, size in enumerate(spec.shape) if size == -1}
+    return axes
+
+
+def example_arguments(item: Any) -> Any:
+    """The arguments, with a Tensor in place of each spec."""
+    if isinstance(item, InputSpec):
+        data = np.broadcast_to(np.zeros((), item.dtype), [2 if size == -1 else size for size in item.shape])
+        return Tensor._wrap(Constant(data), item.stop_gradient)
+    if type(item) in (list, tuple, dict):
+        parts = [example_arguments(part) for part in (item.values() if isinstance(item, dict) else item)]
+        if any(new is not old for new, old in zip(parts, item.values() if isinstance(item, dict) else item)):
+            return dict(zip(item, parts)) if isinstance(item, dict) else type(item)(parts)
+    return item

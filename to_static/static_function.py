@@ -1,0 +1,274 @@
+"""The decorator, and the cache of programs behind it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import threading
+import types
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from to_static import executor, rewrite
+from to_static.concrete import ConcreteProgram
+from to_static.input_spec import InputSpec, declared_axes, example_arguments
+from to_static.ir import ConversionError, Location, current_builder
+from to_static.tracing import attributes, calls, entry
+from to_static.tracing.failures import without_our_frames
+from to_static.tracing.guards import MISS
+from to_static.tracing.trace import Policy, active_trace
+
+CACHE_SIZE = 64
+RETRACES_BEFORE_WARNING = 8
+
+# Tracing raises the recursion limit, and LLVM is not thread-safe, so one thread compiles at a time.
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Switch:
+    enabled = True
+
+
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """With False, every static function runs as plain Python."""
+    _Switch.enabled = bool(enable_to_static_bool)
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    maxsize: int
+    currsize: int
+
+
+class ProgramCache:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        # Replaced, never changed, so that other threads can go on reading it.
+        self._programs: list[ConcreteProgram] = []
+        self._policy = Policy()
+        self._retraces: list[str] = []
+        self._hits = self._misses = 0
+
+    def __len__(self) -> int:
+        return len(self._programs)
+
+
+class _DefaultBackend(str):
+    """Native code, unless TO_STATIC_BACKEND says otherwise."""
+
+
+DEFAULT_BACKEND = _DefaultBackend("native")
+
+
+def _backend_name(backend: str | None) -> str:
+    if backend is DEFAULT_BACKEND or backend == "CINN":
+        backend = os.environ.get("TO_STATIC_BACKEND") or "native"
+    if backend is not None and backend not in executor.BACKENDS:
+        raise ValueError(f"the backend must be one of {executor.BACKENDS}, 'CINN' or None, not {backend!r}")
+    return str(backend or "interpreter")
+
+
+class StaticFunction(calls.Inlined):
+    """What `to_static` returns."""
+
+    def __init__(self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.dygraph_function = function
+        self.program_cache = ProgramCache()
+        self._input_spec = input_spec
+        self._backend = backend
+        self._full_graph = full_graph
+        self._runs_eagerly = False
+        # Set where Python alone cannot run the function, as with a gradient of NumPy code.
+        self._always_traces = False
+        _backend_name(backend)
+        if isinstance(inner := self._python_function(), types.FunctionType):
+            rewrite.remember_source(inner)
+
+    def _python_function(self) -> Any:
+        function = self.dygraph_function
+        while not isinstance(function, types.FunctionType):
+            inner = [getattr(function, name, None) for name in ("dygraph_function", "__func__", "func")]
+            call = inspect.getattr_static(type(function), "__call__", None)
+            if (function := next(filter(None, inner), call if isinstance(call, types.FunctionType) else None)) is None:
+                break
+        return function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        cache = self.program_cache
+        try:
+            if _Switch.enabled and current_builder() is None:
+                for program in cache._programs:
+                    result = program.enter(args, kwargs)
+                    if result is not MISS:
+                        cache._hits += 1
+                        return result
+            return self._call_uncached(args, kwargs)
+        except Exception as error:
+            without_our_frames(error)
+            raise
+
+    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return calls.call(attributes.get(self, "dygraph_function"), *arguments, **keywords)
+
+    def _call_uncached(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if active_trace() is not None:
+            return self.inline(*arguments, **keywords)
+        if self._runs_eagerly or not (_Switch.enabled or self._always_traces):
+            return self.dygraph_function(*arguments, **keywords)
+        try:
+            with _compiling, entry.deep_recursion():
+                program = self._program_for(arguments, keywords)
+                program._prepare()
+        except ConversionError as error:
+            if self._full_graph or self._always_traces:
+                raise
+            warnings.warn(f"running eagerly, because this cannot be compiled:\n{error}", stacklevel=3)
+            self._runs_eagerly = True
+            return self.dygraph_function(*arguments, **keywords)
+        if (result := program.enter(arguments, keywords)) is MISS:
+            raise ConversionError(
+                f"what this function reads changes each time it is read, so it never holds that {program._failed_guard(arguments, keywords)}",
+                "Read it outside the static function, and pass it in.",
+                self._location(),
+            )
+        return result
+
+    def _location(self) -> Location:
+        function = self._python_function()
+        if function is None:
+            return Location("<unknown>", 1, getattr(self, "__name__", "function"))
+        return Location(function.__code__.co_filename, function.__code__.co_firstlineno, function.__name__)
+
+    def _argument_names(self, count: int) -> list[str]:
+        try:
+            parameters = inspect.signature(self.dygraph_function).parameters.values()
+        except (TypeError, ValueError):
+            parameters = []  # type: ignore[assignment]
+        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        return names + [f"args[{position}]" for position in range(len(names), count)]
+
+    def _program_for(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> ConcreteProgram:
+        cache, reasons = self.program_cache, []
+        for program in cache._programs:
+            if (reason := program._failed_guard(arguments, keywords)) is None:
+                return program
+            reasons.append(reason)
+        names = self._argument_names(len(arguments))
+        if self._input_spec is not None:
+            cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
+        call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
+        program = ConcreteProgram(entry.trace_call(call, cache._policy), _backend_name(self._backend))
+        cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
+        cache._misses += 1
+        cache._retraces = [*cache._retraces[-CACHE_SIZE:], *reasons[:1]]
+        if cache._misses == RETRACES_BEFORE_WARNING + 1 and reasons:
+            warnings.warn(
+                f"`{call.location.function}` has been traced {cache._misses} times; the last time, it no longer held "
+                f"that {reasons[0]}. Pass what changes as an array, or see `explain`.",
+                stacklevel=4,
+            )
+        return program
+
+    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+        """Trace for these arguments, or for `InputSpec`s that describe them, without running anything."""
+        if not args and not kwargs and self._input_spec is not None:
+            args = tuple(self._input_spec)
+        names = self._argument_names(len(args))
+        examples = example_arguments(args)
+        with _compiling, entry.deep_recursion():
+            policy = self.program_cache._policy
+            outer, policy.declared = policy.declared, policy.declared | declared_axes(args, names, dict(zip(names, examples)), False)
+            try:
+                return self._program_for(examples, kwargs)
+            finally:
+                policy.declared = outer
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """A report of the guards, the reasons for retraces, the kernels, the host calls and the saved residuals."""
+        program = self.get_concrete_program(*args, **kwargs)
+        retraces = [f"  it no longer held that {reason}" for reason in self.program_cache._retraces]
+        with _compiling, entry.deep_recursion():
+            return "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
+
+    def cache_info(self) -> CacheInfo:
+        cache = self.program_cache
+        return CacheInfo(cache._hits, cache._misses, CACHE_SIZE, len(cache))
+
+    @property
+    def code(self) -> str:
+        """The rewritten source."""
+        try:
+            if (function := self._python_function()) is None:
+                raise rewrite.SourceUnavailable("this callable is not written in Python")
+            return rewrite.rewritten_source(function)
+        except rewrite.SourceUnavailable as reason:
+            raise ConversionError(str(reason), location=self._location()) from None
+
+    def rollback(self) -> Any:
+        """The undecorated function."""
+        return self.dygraph_function
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else BoundStaticFunction(self, instance)
+
+
+class BoundStaticFunction(calls.Inlined):
+    """A static method with its instance. Instances of one class share the cache."""
+
+    def __init__(self, function: StaticFunction, instance: Any) -> None:
+        self.__func__ = function
+        self.__self__ = instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__func__.inline(self.__self__, *arguments, **keywords)
+
+    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+        return self.__func__.get_concrete_program(self.__self__, *(args or self.__func__._input_spec or ()), **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        return self.__func__.explain(self.__self__, *args, **kwargs)
+
+    @property
+    def dygraph_function(self) -> Any:
+        return types.MethodType(self.__func__.dygraph_function, self.__self__)
+
+    def rollback(self) -> Any:
+        return self.dygraph_function
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__func__"), name)
+
+
+def to_static(
+    function: Any = None,
+    input_spec: Sequence[InputSpec] | None = None,
+    build_strategy: Any = None,
+    backend: str | None = DEFAULT_BACKEND,
+    full_graph: bool = True,
+) -> Any:
+    """Compile a function, with its data-dependent control flow. `build_strategy` is accepted and ignored."""
+    if function is None:
+        return functools.partial(to_static, input_spec=input_spec, backend=backend, full_graph=full_graph)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(to_static(function.__func__, input_spec, None, backend, full_graph))
+    if not callable(function):
+        raise TypeError(f"to_static takes something callable, not {type(function).__name__}")
+    if input_spec is not None and not isinstance(input_spec, list | tuple):
+        raise TypeError("input_spec must be a list or a tuple")
+    if not isinstance(function, StaticFunction):
+        return StaticFunction(function, input_spec, backend, full_graph)
+    chosen = function._backend if backend is DEFAULT_BACKEND else backend
+    result = StaticFunction(function.dygraph_function, input_spec or function._input_spec, chosen, full_graph)
+    result._always_traces = function._always_traces
+    return result

@@ -1,0 +1,1 @@
+"""`Tensor`, with Paddle's names and conventions, eagerly and in traces."""

@@ -1,0 +1,224 @@
+"""The Tensor class. It holds an IR value: a constant or a tape variable eagerly, and any value in a trace."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.ir import Constant, ConversionError, Value, current_builder, ops
+from to_static.ir.types import is_inexact
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import Dead, NeedsConcrete
+from to_static.tracing.standins import scalar
+from to_static.tracing.trace import active_trace
+
+
+class Shape(list[Any]):
+    """A list that also equals the tuple of the same sizes."""
+
+    def __eq__(self, other: object) -> bool:
+        return list.__eq__(self, list(other) if isinstance(other, tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+class Tensor:
+    __slots__ = ("_value", "_stop_gradient", "_grad", "name", "__weakref__", "__dict__")
+    __array_priority__ = 100
+    _value: Any
+    _stop_gradient: bool
+    _grad: Tensor | None
+
+    if TYPE_CHECKING:
+        # `methods` attaches the operators, and every function that takes a Tensor first.
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Tensor: ...
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise TypeError("make a Tensor with `to_tensor`")
+
+    @classmethod
+    def _wrap(cls, value: Value, stop_gradient: bool = True) -> Tensor:
+        tensor = object.__new__(cls)
+        tensor._grad = tensor.name = None
+        tensor._stop_gradient = stop_gradient
+        tensor._value = tensor._adopted(value)
+        if (trace := active_trace()) is not None:
+            trace.heap.born(tensor)
+            trace.uses_tensors = True
+        return tensor
+
+    def _adopted(self, value: Value) -> Value:
+        """The value, made a leaf if gradients should reach it and it is not on the tape yet."""
+        if not isinstance(value, Constant):
+            return value
+        value.data.flags.writeable = False
+        if self._stop_gradient or not is_inexact(value.dtype):
+            return Constant(value.data) if isinstance(value, tape.Variable) else value
+        if current_builder() is not None:
+            return ops.identity(value)
+        if not isinstance(value, tape.Variable):
+            value = tape.Variable(value.data)
+            self._receive_gradients(value)
+        return value
+
+    def _receive_gradients(self, variable: tape.Variable) -> None:
+        reference = weakref.ref(self)
+
+        def receive(grad: Value) -> None:
+            if (tensor := reference()) is not None and not tensor._stop_gradient:
+                new = Constant(np.conj(grad.data) if grad.dtype.kind == "c" else grad.data)  # type: ignore[attr-defined]
+                tensor._grad = Tensor._wrap(new if tensor._grad is None else tensor._grad._value + new)
+
+        variable.receiver = receive
+
+    def _require_value(self) -> Value:
+        if isinstance(self._value, Dead):
+            raise self._value.error()
+        return self._value
+
+    def _set(self, value: Value, stop_gradient: bool, changes_data: bool = True) -> None:
+        if (trace := active_trace()) is not None:
+            record = trace.heap.record(self)
+            trace.heap.before_write(record)
+            trace.journal.touch(Slot(self, "_value"), record.birth)
+            if stop_gradient != self._stop_gradient:
+                if any(region.staged and record.birth < region.start for region in trace.journal.regions):
+                    raise ConversionError(
+                        "`stop_gradient` of a Tensor from outside this branch or loop would depend on run-time values",
+                        "Write `x = x.detach()` first, and set the flag on that.",
+                    )
+                trace.journal.touch(Slot(self, "_stop_gradient"), record.birth)
+        elif changes_data and isinstance(self._value, tape.Variable):
+            self._value.overwritten = True
+        self._stop_gradient = stop_gradient
+        self._value = self._adopted(value)
+
+    def _take_over(self, other: Tensor) -> None:
+        """Become `other`, as an in-place operation does."""
+        is_same = other._value.data is self._value.data
+        keeps_leaf = not other._stop_gradient and self.is_leaf and not isinstance(other._value, tape.Variable)
+        self._set(Constant(other._value.data) if keeps_leaf else other._value, other._stop_gradient, not is_same)
+
+    @property
+    def stop_gradient(self) -> bool:
+        return self._stop_gradient
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if bool(stop) != self._stop_gradient:
+            value = self._require_value()
+            if current_builder() is not None:
+                value = ops.stop_gradient(value) if stop else ops.identity(value)
+            self._set(value, bool(stop), changes_data=False)
+
+    @property
+    def shape(self) -> list[Any]:
+        sizes = [scalar(size, True) for size in ops.shape(self._require_value())]
+        trace = active_trace()
+        return Shape(sizes) if trace is None else trace.heap.born(Shape(sizes)).object
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._require_value().dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._require_value().ndim
+
+    @property
+    def size(self) -> Any:
+        return scalar(ops.size(self._require_value()), True)
+
+    @property
+    def is_leaf(self) -> bool:
+        if isinstance(self._value, Constant):
+            return getattr(self._value, "node", None) is None
+        op = self._value.producer
+        return self._stop_gradient or (op.primitive.name == "identity" if op else self._value.block.owner is None)
+
+    @property
+    def grad(self) -> Tensor | None:
+        _only_eagerly("`.grad`")
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        _only_eagerly("`.grad`")
+        self._grad = value
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        _only_eagerly("`clear_grad`")
+        self._grad = Tensor._wrap(ops.zeros_like(self._grad._value)) if set_to_zero and self._grad is not None else None
+
+    clear_gradient = clear_grad
+
+    def retain_grads(self) -> None:
+        _only_eagerly("`retain_grads`")
+        if isinstance(self._value, tape.Variable):
+            self._receive_gradients(self._value)
+
+    def detach(self) -> Tensor:
+        value = self._require_value()
+        return Tensor._wrap(value if isinstance(value, Constant) else ops.stop_gradient(value))
+
+    def _data(self, use: str) -> np.ndarray:
+        if not isinstance(value := self._require_value(), Constant):
+            raise NeedsConcrete(use, value)
+        return value.data
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self._data("a Tensor that is passed to library code"), dtype)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d Tensor")
+        return self.shape[0]
+
+    def __iter__(self) -> Any:
+        return (self[position] for position in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self._data("this condition"))
+
+    def __float__(self) -> float:
+        return float(self._data("this number").item())
+
+    def __int__(self) -> int:
+        return int(self._data("this number").item())
+
+    def __complex__(self) -> complex:
+        return complex(self._data("this number").item())
+
+    def __index__(self) -> int:
+        return self._data("this integer").reshape(()).__index__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self._data("this text").item(), spec) if not self.ndim else format(str(self), spec)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __reduce__(self) -> Any:
+        return _rebuilt, (self._data("a pickled Tensor"), self._stop_gradient)
+
+    def __repr__(self) -> str:
+        header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place(cpu), stop_gradient={self._stop_gradient}"
+        if not isinstance(self._value, Constant):
+            return header + ")"
+        return f"{header},\n       {np.array2string(self._value.data, separator=', ', prefix=' ' * 7)})"
+
+
+def _rebuilt(data: np.ndarray, stop_gradient: bool) -> Tensor:
+    return Tensor._wrap(Constant(np.array(data)), stop_gradient)
+
+
+def _only_eagerly(what: str) -> None:
+    if current_builder() is not None:
+        raise ConversionError(
+            f"{what} cannot be used inside a static function", "Use `ts.grad`, or do this outside the function."
+        )

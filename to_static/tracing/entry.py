@@ -1,0 +1,150 @@
+"""Traces one call from start to end, trying again with less left to run time where that helps."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.ir import ConversionError, Location, Program, building
+from to_static.ir.passes.dataflow import data_sources, reachable
+from to_static.tracing import calls
+from to_static.tracing.branches import run_guarded
+from to_static.tracing.exports import Exporter, Maker
+from to_static.tracing.failures import Failures, user_locations
+from to_static.tracing.guards import Guards
+from to_static.tracing.markers import NeedsConcrete
+from to_static.tracing.outside import Outside, ReadsAppendedList
+from to_static.tracing.standins import StagedArray, StagedScalar
+from to_static.tracing.trace import Policy, Trace
+
+# One level of the user's nesting takes about ten frames of ours.
+RECURSION_LIMIT = 6000
+
+
+@dataclass
+class Traced:
+    program: Program
+    guards: Guards
+    feeds: list[str]
+    returns: bool
+    result: Maker
+    write_backs: list[Maker]
+    # The guard variables that the result, the write-backs and host calls need.
+    sources: set[str]
+    differentiable_inputs: list[tuple[int, str]]
+    differentiable_outputs: list[int]
+    is_single_value: bool
+
+
+@dataclass
+class Call:
+    function: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    # What to call each positional argument, and where to blame errors that have no better line.
+    names: Sequence[str]
+    location: Location
+
+
+@contextlib.contextmanager
+def deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def trace_call(call: Call, policy: Policy) -> Traced:
+    """What the trace learns about the function is left in `policy`."""
+    attempt = dataclasses.replace(policy, fixed=set(policy.fixed))
+    first_error: ConversionError | None = None
+    while True:
+        trace = Trace(call.location.function, attempt)
+        trace.location, trace.outside, trace.failures = call.location, Outside(trace), Failures(trace)
+        try:
+            with building(trace), np.errstate(all="ignore"), tape.GradMode(tape.mode.enabled):
+                traced = _run(trace, call)
+        except ReadsAppendedList:
+            attempt.reads_appended_lists = True
+        except (ConversionError, RecursionError) as error:
+            first_error = first_error or _located(error, call)
+            if not _retreat(trace, error):
+                raise first_error from None
+        else:
+            policy.history.update(trace.outside.seen)
+            policy.fixed, policy.reads_appended_lists = attempt.fixed, attempt.reads_appended_lists
+            return traced
+
+
+def _located(error: Exception, call: Call) -> ConversionError:
+    locations = user_locations(error.__traceback__)
+    if not isinstance(error, ConversionError):
+        error = ConversionError("calls or control flow nest too deeply to be compiled", "Write the recursion as a loop.")
+        locations = locations[-1:]
+    error.location = error.location or (locations[-1] if locations else call.location)
+    error._user_locations = locations or [error.location]  # type: ignore[attr-defined]
+    return error.with_traceback(None)
+
+
+def _retreat(trace: Trace, error: Exception) -> bool:
+    """Leave less to run time. Returns False once there is nothing more to give up."""
+    policy, paths = trace.policy, trace.outside.paths
+    open_paths = {path for group in paths.values() for path in group} - policy.fixed - policy.declared
+    if isinstance(error, NeedsConcrete) and error.value is not None:
+        blamed = {path for value in reachable([error.value], data_sources) for path in paths.get(value, ())}
+        if blamed & open_paths:
+            policy.fixed |= blamed & open_paths
+            return True
+    if trace.staged_optional_loop and not policy.unroll:
+        policy.unroll = True
+        return True
+    policy.fixed |= open_paths & policy.changing
+    return bool(open_paths & policy.changing)
+
+
+def _run(trace: Trace, call: Call) -> Traced:
+    outside, guards = trace.outside, trace.outside.guards
+    exporter, made = Exporter(), dict[str, Any]()
+    named = f"tuple(kwargs) == {tuple(call.keywords)!r}" if call.keywords else "not kwargs"
+    guards.require(f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way")
+
+    def body() -> None:
+        arguments = [outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)]
+        keywords = {name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()}
+        function: Callable[..., Any] = call.function
+        if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
+            function = outside.bring(function, guards.constant(function), call.location.function)
+        made["value"] = calls.call(function, *arguments, **keywords)
+        made["result"], made["write_backs"] = exporter.export(made["value"]), exporter.write_backs()
+        exporter.finish()
+        trace.require_in_scope(exporter.values)
+
+    returns = run_guarded(body)
+    outside.guard_disjoint_writes()
+    if trace.uses_tensors:
+        guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
+    program = trace.finish()
+    program.block.yields = exporter.values if returns else []
+    value = made.get("value")
+    is_plain = (isinstance(value, StagedScalar) and value.weak is False) or (isinstance(value, StagedArray) and bool(value.sizes))
+    return Traced(
+        program,
+        guards,
+        outside.feeds,
+        returns,
+        made.get("result", lambda run: None),
+        made.get("write_backs", []),
+        exporter.sources | trace.failures.objects,
+        [(program.inputs.index(value), source) for value, source in outside.differentiable],
+        exporter.differentiable if returns else [],
+        is_plain and len(program.outputs) == 1 and not trace.failures.calls_host,
+    )
