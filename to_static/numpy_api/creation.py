@@ -178,7 +178,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     def take(x: Value) -> Value:
         return ops.move_axis(ops.gather(x, [ops.iota(count) + row, ops.iota(count) + column]), 0, -1)
 
-    return a.view(views.fixed([*a.sizes[2:], count], take))
+    return a.with_step(views.fixed([*a.sizes[2:], count], take))
 
 
 @implements("diag")

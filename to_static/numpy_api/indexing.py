@@ -141,7 +141,7 @@ def _add_mask(selection: Selection, mask: Value, shape: views.Shape, basic: list
 def selected(array: StagedArray, key: Any) -> tuple[StagedArray, Selection]:
     selection = parse(array.sizes, key)
     for step in selection.steps:
-        array = array.view(step)
+        array = array.with_step(step)
     return array, selection
 
 

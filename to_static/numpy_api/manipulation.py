@@ -63,7 +63,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
     sizes = ops.resolve_shape(a.sizes, shape_of(shape))
     copies = _reshape_copies(a, sizes)
     if copies is False:
-        return a.view(views.reshape(sizes))
+        return a.with_step(views.reshape(sizes))
     value = ops.reshape(a.value, sizes)
     return new_array(value) if copies else a.maybe_view(value)
 
@@ -75,7 +75,7 @@ def ravel(a: Any, order: str = "C") -> Any:
         return ravel(transpose(a))
     require(order == "C" or a.is_ordered)
     if is_contiguous(a):
-        return a.view(views.reshape([ops.product(a.sizes)]))
+        return a.with_step(views.reshape([ops.product(a.sizes)]))
     value = ops.flatten(a.value)
     return new_array(value) if _reshape_copies(a, list(ops.shape(value))) else a.maybe_view(value)
 
@@ -86,7 +86,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
     order = axes_of(None, len(a.sizes))[::-1] if axes is None else axes_of(axes, len(a.sizes))
     if len(order) != len(a.sizes):
         raise ValueError("axes don't match array")
-    return a.view(views.index(a.sizes, []) if list(order) == sorted(order) else views.transpose(a.sizes, order))
+    return a.with_step(views.index(a.sizes, []) if list(order) == sorted(order) else views.transpose(a.sizes, order))
 
 
 @implements("swapaxes")
@@ -112,7 +112,7 @@ implements("matrix_transpose", "linalg.matrix_transpose")(lambda x: swapaxes(x, 
 def expand_dims(a: Any, axis: Any) -> Any:
     a = as_array(a)
     rank, rest = len(a.sizes) + np.size(concrete(axis)), iter(a.sizes)
-    return a.view(views.reshape([1 if k in axes_of(axis, rank) else next(rest) for k in range(rank)]))
+    return a.with_step(views.reshape([1 if k in axes_of(axis, rank) else next(rest) for k in range(rank)]))
 
 
 @implements("squeeze")
@@ -123,7 +123,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     axes = axes_of(axis, len(a.sizes))
     for k in axes:
         ops.check(ops.same(a.sizes[k], 1), ValueError, "cannot select an axis to squeeze out which has size not equal to one")
-    return a.view(views.index(a.sizes, [0 if k in axes else None for k in range(len(a.sizes))]))
+    return a.with_step(views.index(a.sizes, [0 if k in axes else None for k in range(len(a.sizes))]))
 
 
 def _define_at_least(rank: int, new_axes: list[tuple[int, ...]]) -> None:
@@ -145,7 +145,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
     if len(sizes) < len(a.sizes):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
     ops.broadcast_to(a.value, sizes)
-    return a.view(views.fixed(sizes, lambda x: ops.broadcast(x, sizes)))
+    return a.with_step(views.fixed(sizes, lambda x: ops.broadcast(x, sizes)))
 
 
 @implements("broadcast_arrays")

@@ -187,4 +187,4 @@ def sliding_window_view(x: Any, window_shape: Any) -> Any:
     count = x.sizes[0] - window_shape + 1
     ops.check(count > 0, ValueError, "window shape cannot be larger than input array shape")
     sizes = [count, window_shape]
-    return x.view(views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)])))
+    return x.with_step(views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)])))

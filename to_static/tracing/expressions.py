@@ -162,6 +162,8 @@ def _in(item: Any, container: Any) -> Any:
         position = offset // container.step
         inside = (position >= 0) & (position < as_indexed(container).length())  # type: ignore[union-attr]
         return scalar(ops.same(offset % container.step, 0) & inside, True)
+    if isinstance(container, Deferred):
+        concrete(container, "this text")
     is_keyed = isinstance(container, dict | set | collections.abc.KeysView)
     if holds_staged(item) or (not is_keyed and holds_staged(container)) or hasattr(container, "__next__"):
         return containers.contains(container, item)

@@ -146,7 +146,7 @@ def as_indexed(value: Any) -> Indexed | None:
 
 
 def _row(array: StagedArray, position: ops.Index) -> Any:
-    row = array.view(views.index(array.sizes, [position]))
+    row = array.with_step(views.index(array.sizes, [position]))
     return row if row.sizes else scalar(row.value)
 
 

@@ -41,9 +41,26 @@ from to_static.tracing.trace import current_trace
 from to_static.tracing.truth import condition_of, truth
 
 __all__ = [
-    *("and_", "binary", "call", "caught", "compare", "compare_chain", "delete_item", "format_value"),
-    *("if_expression", "inplace", "item", "iterate", "join_text", "manager", "not_", "or_", "raise_"),
-    *("set_item", "truth", "unary"),
+    "and_",
+    "binary",
+    "call",
+    "caught",
+    "compare",
+    "compare_chain",
+    "delete_item",
+    "format_value",
+    "if_expression",
+    "inplace",
+    "item",
+    "iterate",
+    "join_text",
+    "manager",
+    "not_",
+    "or_",
+    "raise_",
+    "set_item",
+    "truth",
+    "unary",
 ]
 
 Cell = Callable[[], Any]

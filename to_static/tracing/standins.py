@@ -197,7 +197,7 @@ class StagedArray(StandIn):
             self._cached = whole, views.read(whole, self.steps)
         return self._cached[1]
 
-    def view(self, step: views.Step) -> StagedArray:
+    def with_step(self, step: views.Step) -> StagedArray:
         return StagedArray(self.buffer, views.extended(self.buffer.shape, self.steps, step))
 
     def assign(self, value: Value) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from to_static.numpy_api.conversion import concrete
 from to_static.numpy_api.dispatch import frozen
+from to_static.tracing.branches import settle
 from to_static.tracing.forms import parts_of
-from to_static.tracing.markers import Deferred, NeedsConcrete
+from to_static.tracing.markers import Choice, Deferred, NeedsConcrete
 from to_static.tracing.trace import current_trace
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
@@ -29,6 +30,9 @@ def _is_known(item: Any) -> bool:
 
 
 def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    choices = [item for item in arguments if isinstance(item, Choice)]
+    if len(choices) == 1 and _is_known((list(choices[0].options.values()), [x for x in arguments if x is not choices[0]])):
+        return settle(functools.partial(now_or_later, kind, function, **keywords), *arguments)
     if _is_known((arguments, keywords)):
         return function(*concrete(arguments), **concrete(keywords))
     if keywords:
