@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from to_static.executor import cpu
 from to_static.executor.interpreter import Interpreter
 from to_static.ir import Program, verify
 
@@ -22,6 +23,11 @@ def compile_program(program: Program, backend: str) -> Callable[..., tuple[Any, 
     compiled[backend] += 1
     if backend == "interpreter":
         return Interpreter(program)
-    from to_static.executor.cpu import compile_native  # LLVM is slow to load, and some programs never need it.
+    return cpu.compile_native(program)
 
-    return compile_native(program)
+
+def describe(program: Program, backend: str) -> list[str]:
+    """Lines for a report on how the backend runs this program."""
+    if backend != "interpreter":
+        return cpu.describe(program)
+    return [f"Interpreted: {sum(1 for _ in program.block.walk())} operations, none fused"]

@@ -11,7 +11,7 @@ from to_static.ir.primitives import control
 def data_sources(value: Value) -> Sequence[Value]:
     """The values that flow into `value`, leaving out conditions and trip counts."""
     if (op := value.producer) is not None:
-        if not op.regions:
+        if op.primitive not in control.STRUCTURED:
             return op.operands
         position = op.results.index(value)
         if op.primitive in control.LOOPS:

@@ -31,6 +31,8 @@ def find_live(
                 pending.extend([*op.operands[:2], op.regions[0].yields[0]])
             else:
                 pending.extend(op.operands)
+            if op.regions and op.primitive not in control.STRUCTURED:
+                pending.extend(op.regions[0].yields)
             op = op.block.owner
 
     for op in root_ops:
@@ -54,6 +56,9 @@ def prune(block: Block, ops: set[Operation], values: set[Value]) -> None:
             body.arguments = [body.arguments[k] for k in kept]
         else:
             kept = [k for k, result in enumerate(op.results) if result in values or not op.regions]
+        if op.regions and op.primitive not in control.STRUCTURED:
+            prune(op.regions[0], ops, values)
+            continue
         op.results = [op.results[k] for k in kept]
         for region in op.regions:
             region.yields = [region.yields[k] for k in kept]

@@ -32,5 +32,7 @@ while_ = Primitive("while", _structural, _structural, multiple=True)
 LOOPS = (for_, while_)
 # A named group of operations, such as `softmax`; decomposing it inlines its one block.
 composite = Primitive("composite", _structural, _structural, multiple=True)
+# A backend may add operations with regions of its own, which passes leave as they are.
+STRUCTURED = (if_, for_, while_, composite)
 # Operands: the outputs, their cotangents, the inputs, then values that gradients do not pass.
 grad = Primitive("grad", _gradient_types, _structural, multiple=True)

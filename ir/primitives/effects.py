@@ -39,4 +39,6 @@ check = Primitive("check", lambda *_, **__: [], _check, multiple=True, effect=Tr
 # `function` takes arrays and lists of arrays, and returns a sequence of arrays of `types`.
 host = Primitive("host", _call_types, _call, multiple=True, effect=True)
 pure_host = Primitive("pure_host", _call_types, _call, multiple=True)
+# A copy of the caller's array, which later stores do not reach.
+load = Primitive("load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), effect=True)
 store = Primitive("store", lambda *_, spec: [], _store, multiple=True, effect=True)

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ArrayType, ConversionError, RefType, Value, ops
+from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, ops
+from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES, is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists, protocols
@@ -217,7 +218,8 @@ class Outside:
         if real.ndim > 1 and real.flags.c_contiguous:
             self.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
         array.birth, array.buffer.outside_loops = 0, True
-        array.buffer.ref = lambda: self._ref(real, source, path, value)
+        given = self.trace.program.inputs[-1]
+        array.buffer.ref = lambda: self._ref(real, source, path, given)
         self.arrays.append((source, real, path))
         return self._remember(real, array, source, array.buffer)
 
@@ -226,7 +228,13 @@ class Outside:
         if not real.flags.writeable:
             raise ValueError("assignment destination is read-only")
         if source not in self.stored:
-            self.stored[source] = self.add_input(RefType(value.dtype, value.type.shape), source, path, [])
+            # The input becomes a reference, and what was read from it so far becomes a copy made at entry.
+            inputs, prologue = self.trace.program.inputs, self.trace.prologue
+            ref = Value(RefType(value.dtype, value.type.shape), value.block, value.name)
+            self.stored[source] = inputs[inputs.index(value)] = ref
+            value.producer, value.block = Operation(effects.load, [ref], {}, prologue), prologue
+            value.producer.results.append(value)
+            prologue.ops.insert(0, value.producer)
         return self.stored[source]
 
     def _tensor(self, real: Tensor, source: str, path: str) -> Tensor:

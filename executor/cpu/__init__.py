@@ -1,0 +1,5 @@
+"""The native backend: one LLVM function for the whole program, control flow included."""
+
+from to_static.executor.cpu.executable import compile_native, describe
+
+__all__ = ["compile_native", "describe"]

@@ -1,0 +1,216 @@
+"""Arrays while code is being generated: memory with strides, or a recipe for each element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from to_static.executor.cpu.code import Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
+from to_static.executor.cpu.numbers import Number
+from to_static.ir.types import BOOL, INT64
+
+
+class Position(NamedTuple):
+    """An index along one axis for every lane: `base + lane * step`, plus that lane of `lanes` if given."""
+
+    base: Int
+    step: Int = 0
+    lanes: str | None = None
+
+
+Index = tuple[Position, ...]
+
+
+@dataclass
+class Lanes:
+    """One step of a vector loop. Lanes outside `mask` must not touch memory."""
+
+    code: Code
+    width: int = 1
+    mask: str | None = None
+    known: dict[Any, Number] = field(default_factory=dict)
+
+    def combined(self, index: Sequence[Position], strides: Sequence[Int], start: Int = 0) -> Position:
+        code, base, step, lanes = self.code, start, 0, None
+        for position, stride in zip(index, strides):
+            base, step = code.add(base, code.mul(position.base, stride)), code.add(step, code.mul(position.step, stride))
+            if position.lanes is not None and stride != 0:
+                scaled = self.integers(position.lanes) * self.integers(code.splat(stride, "i64", self.width))
+                lanes = (scaled if lanes is None else scaled + self.integers(lanes)).text
+        return Position(base, step, lanes)
+
+    def integers(self, text: Any) -> Number:
+        return Number(self.code, str(text), INT64, self.width)
+
+    def spelled_out(self, position: Position) -> Number:
+        result = self.integers(self.code.splat(position.base, "i64", self.width))
+        if position.step != 0 and self.width > 1:
+            steps = self.integers(self.code.splat(position.step, "i64", self.width))
+            result = result + steps * self.integers(lane_numbers(range(self.width), "i64"))
+        return result if position.lanes is None else result + self.integers(position.lanes)
+
+    def position_of(self, indices: Number) -> Position:
+        return Position(indices.text) if self.width == 1 else Position(0, 0, indices.text)
+
+    def mask_argument(self) -> tuple[str, str]:
+        return f"<{self.width} x i1>", self.mask or "splat (i1 true)"
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An allocation. `holders` is the live IR values whose arrays read it."""
+
+    pointer: str
+    # The scope that may reuse or free it; None if it belongs to someone else.
+    owner: Any = None
+    on_heap: bool = False
+    holders: dict[Any, None] = field(default_factory=dict)
+
+
+class Array:
+    def __init__(self, dtype: np.dtype, shape: Sequence[Int], buffers: Sequence[Buffer]) -> None:
+        self.dtype = dtype
+        self.shape = list(shape)
+        self.buffers = list(dict.fromkeys(buffers))
+        # The largest element that computing this array handles, which sets the vector width.
+        self.itemsize = dtype.itemsize
+
+    def at(self, lanes: Lanes, index: Index) -> Number:
+        key = self, tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True))
+        if key not in lanes.known:
+            lanes.known[key] = self.compute(lanes, key[1])
+        return lanes.known[key]
+
+    def compute(self, lanes: Lanes, index: Index) -> Number:
+        raise NotImplementedError
+
+    def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array | None:
+        """The same elements as a vector, if that takes no index arithmetic."""
+        return None
+
+
+class Computed(Array):
+    def __init__(self, dtype: np.dtype, shape: Sequence[Int], sources: Sequence[Array], recipe: Callable[[Lanes, Index], Number]) -> None:
+        super().__init__(dtype, shape, [buffer for source in sources for buffer in source.buffers])
+        self.itemsize = max([self.itemsize, *(source.itemsize for source in sources)])
+        self.recipe = recipe
+
+    def compute(self, lanes: Lanes, index: Index) -> Number:
+        return self.recipe(lanes, index)
+
+
+class Splat(Array):
+    """One scalar at every index. With an empty shape it is the scalar itself."""
+
+    def __init__(self, text: Any, dtype: np.dtype, shape: Sequence[Int] = ()) -> None:
+        super().__init__(dtype, shape, [])
+        self.text = text
+
+    def compute(self, lanes: Lanes, index: Index) -> Number:
+        return Number(lanes.code, str(lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)), self.dtype, lanes.width)
+
+    def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array:
+        return Splat(self.text, self.dtype, [size])
+
+
+class Mapped(Array):
+    """A function of operands that broadcast."""
+
+    def __init__(self, dtype: np.dtype, shape: Sequence[Int], operands: Sequence[Array], function: Callable[[list[Number]], Number]) -> None:
+        super().__init__(dtype, shape, [buffer for operand in operands for buffer in operand.buffers])
+        self.itemsize = max([self.itemsize, *(operand.itemsize for operand in operands)])
+        self.operands = list(operands)
+        self.function = function
+
+    def compute(self, lanes: Lanes, index: Index) -> Number:
+        return self.function([operand.at(lanes, index[len(index) - len(operand.shape) :]) for operand in self.operands])
+
+    def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array | None:
+        if self not in memo:
+            rank, parts = sum(n != 1 for n in self.shape), []
+            for operand in self.operands:
+                is_full = isinstance(operand, Splat) or sum(n != 1 for n in operand.shape) == rank
+                parts.append(operand.flattened(size, memo) if is_full else None)
+            memo[self] = None if None in parts else Mapped(self.dtype, [size], parts, self.function)  # type: ignore[arg-type]
+        return memo[self]
+
+
+def dense_strides(code: Code, shape: Sequence[Int]) -> list[Int]:
+    strides: list[Int] = [1]
+    for size in reversed(shape[1:]):
+        strides.insert(0, code.mul(strides[0], size))
+    return strides[: len(shape)]
+
+
+class Strided(Array):
+    """Strides count elements. `is_dense` says that they are those of C order."""
+
+    def __init__(self, dtype: np.dtype, shape: Sequence[Int], buffers: Sequence[Buffer], pointer: str, strides: Sequence[Int], is_dense: bool = False) -> None:
+        super().__init__(dtype, shape, buffers)
+        self.pointer = pointer
+        self.strides = list(strides)
+        self.is_dense = is_dense
+        # Whether it is all of its buffer, so that it can be overwritten or given away.
+        self.is_whole = False
+
+    def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array | None:
+        return Strided(self.dtype, [size], self.buffers, self.pointer, [1], True) if self.is_dense else None
+
+    def compute(self, lanes: Lanes, index: Index) -> Number:
+        code, element = lanes.code, memory_type(self.dtype)
+        loaded = self._load(lanes, lanes.combined(index, self.strides))
+        if self.dtype == BOOL:
+            loaded = code.let(f"icmp ne {vector(element, lanes.width)} {loaded}, zeroinitializer")
+        return Number(code, loaded, self.dtype, lanes.width)
+
+    def _load(self, lanes: Lanes, where: Position) -> str:
+        code, element, width = lanes.code, memory_type(self.dtype), lanes.width
+        type, name = vector(element, width), suffix(element, width)
+        if width == 1 or (where.step == 0 and where.lanes is None):
+            return code.splat(code.let(f"load {element}, ptr {code.offset(self.pointer, element, where.base)}, align 1"), element, width)
+        if where.lanes is None and isinstance(where.step, str):
+            # A stride that only the run knows is nearly always 1.
+            slot, is_unit = code.slot(type), code.compare("eq", where.step, 1)
+            with code.when(is_unit):
+                code.store(type, self._load(lanes, Position(where.base, 1)), slot)
+            with code.when(code.let(f"xor i1 {is_unit}, true")):
+                code.store(type, self._load(lanes, lanes.position_of(lanes.spelled_out(where))), slot)
+            return code.load(type, slot)
+        if where.lanes is None and where.step == -1 and lanes.mask is None:
+            forward = self._load(lanes, Position(code.add(where.base, 1 - width), 1))
+            return code.shuffle(element, width, forward, "poison", range(width)[::-1])
+        if where.lanes is None and where.step == 1:
+            pointer = code.offset(self.pointer, element, where.base)
+            if lanes.mask is None:
+                return code.let(f"load {type}, ptr {pointer}, align 1")
+            return code.call(type, f"llvm.masked.load.{name}.p0", ("ptr", pointer), _ALIGNMENT, lanes.mask_argument(), (type, "zeroinitializer"))
+        arguments = self._pointers(lanes, where), _ALIGNMENT, lanes.mask_argument(), (type, "zeroinitializer")
+        return code.call(type, f"llvm.masked.gather.{name}.v{width}p0", *arguments)
+
+    def _pointers(self, lanes: Lanes, where: Position) -> tuple[str, str]:
+        offsets = lanes.spelled_out(where)
+        return f"<{lanes.width} x ptr>", lanes.code.let(f"getelementptr {memory_type(self.dtype)}, ptr {self.pointer}, {offsets}")
+
+    def put(self, lanes: Lanes, index: Index, value: Number) -> None:
+        code, element, width = lanes.code, memory_type(self.dtype), lanes.width
+        where, type, name = lanes.combined(index, self.strides), vector(element, width), suffix(element, width)
+        text = code.let(f"zext {value} to {type}") if self.dtype == BOOL else value.text
+        if width > 1 and where.step != 1:
+            code.call("void", f"llvm.masked.scatter.{name}.v{width}p0", (type, text), self._pointers(lanes, where), _ALIGNMENT, lanes.mask_argument())
+        elif lanes.mask is None:
+            code.do(f"store {type} {text}, ptr {code.offset(self.pointer, element, where.base)}, align 1")
+        else:
+            pointer = code.offset(self.pointer, element, where.base)
+            code.call("void", f"llvm.masked.store.{name}.p0", (type, text), ("ptr", pointer), _ALIGNMENT, lanes.mask_argument())
+
+
+_ALIGNMENT = "i32", 1
+
+
+def dense(code: Code, dtype: np.dtype, shape: Sequence[Int], buffer: Buffer) -> Strided:
+    array = Strided(dtype, shape, [buffer], buffer.pointer, dense_strides(code, shape), is_dense=True)
+    array.is_whole = True
+    return array

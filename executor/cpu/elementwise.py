@@ -1,0 +1,198 @@
+"""Elementwise primitives as LLVM instructions, with NumPy's results for every special value.
+
+Products and sums are never contracted into fused multiply-adds, so a value that is computed twice is equal to itself.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.executor.cpu import vector_math
+from to_static.executor.cpu.code import is_native, scalar_type
+from to_static.executor.cpu.numbers import Number, from_libm, lane_by_lane
+from to_static.ir import Operation
+from to_static.ir.types import BOOL
+
+_LIBM = """
+    cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh
+    hypot nextafter erf erfc
+"""
+
+
+def _cast(x: Number, dtype: np.dtype) -> Number:
+    if dtype == BOOL:
+        return x.compare("ne", 0)
+    is_signed = x.dtype.kind == "i"
+    if dtype.kind == "f":
+        if x.is_float:
+            return x.convert("fpext" if dtype.itemsize > x.dtype.itemsize else "fptrunc", dtype)
+        return x.convert("sitofp" if is_signed else "uitofp", dtype)
+    if x.is_float:
+        return _float_to_integer(x, dtype)
+    if scalar_type(dtype) == x.element:
+        return x.named(x.text, dtype)
+    return x.convert("trunc" if dtype.itemsize < x.dtype.itemsize else "sext" if is_signed else "zext", dtype)
+
+
+def _float_to_integer(x: Number, dtype: np.dtype) -> Number:
+    """Out of range, NumPy's result depends on the machine. This is what x86 gives."""
+    wide = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
+    least = np.iinfo(wide).min
+    fits = x.intrinsic("fabs") < -float(least)
+    result = fits.where(x, float(least)).convert("fptosi", wide)
+    if dtype == np.uint64:
+        large = x.compare("ge", 2.0**63) & (x < 2.0**64)
+        return large.where(large.where(x, 0).convert("fptoui", dtype), result.named(result.text, dtype))
+    return _cast(result, dtype)
+
+
+def _divmod(a: Number, b: Number) -> tuple[Number, Number]:
+    if a.is_float:
+        return _float_divmod(a, b)
+    is_zero = b.compare("eq", 0)
+    if a.dtype.kind == "u":
+        safe = is_zero.where(1, b)
+        return is_zero.where(0, a.instruction("udiv", safe)), a.instruction("urem", safe)
+    # The least integer divided by -1 would trap.
+    is_minus_one = b.compare("eq", -1)
+    safe = (is_zero | is_minus_one).where(1, b)
+    quotient, remainder = a.instruction("sdiv", safe), a.instruction("srem", safe)
+    adjust = remainder.compare("ne", 0) & ((remainder ^ b) < 0)
+    quotient = is_zero.where(0, is_minus_one.where(-a, adjust.where(quotient - 1, quotient)))
+    return quotient, adjust.where(remainder + b, remainder)
+
+
+def _float_divmod(a: Number, b: Number) -> tuple[Number, Number]:
+    remainder = from_libm("fmod", a, b)
+    exact = (a - remainder) / b
+    adjust = ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0))
+    exact = adjust.where(exact - 1, exact)
+    floor = exact.intrinsic("floor")
+    quotient = exact.compare("eq", 0).where(a.like(0).intrinsic("copysign", a / b), ((exact - floor) > 0.5).where(floor + 1, floor))
+    remainder = remainder.compare("eq", 0).where(a.like(0).intrinsic("copysign", b), adjust.where(remainder + b, remainder))
+    return b.compare("eq", 0).where(a / b, quotient), remainder
+
+
+def _fmod(a: Number, b: Number) -> Number:
+    if a.is_float:
+        return from_libm("fmod", a, b)
+    if a.dtype.kind == "u":
+        return _divmod(a, b)[1]
+    return a.instruction("srem", (b.compare("eq", 0) | b.compare("eq", -1)).where(1, b))
+
+
+def _iterated(initial: list[Number], is_done: Callable[..., Number], step: Callable[..., list[Number]]) -> Number:
+    """A scalar `while` loop. Returns its first variable."""
+    code = initial[0].code
+    slots = [code.variable(x.type, x.text) for x in initial]
+    test, body, done = code.name("test"), code.name("body"), code.name("done")
+    code.jump(test)
+    code.label(test)
+    state = [x.named(code.load(x.type, slot)) for x, slot in zip(initial, slots)]
+    code.branch(is_done(*state).text, done, body)
+    code.label(body)
+    for x, slot in zip(step(*state), slots):
+        code.store(x.type, x.text, slot)
+    code.jump(test)
+    code.label(done)
+    return state[0]
+
+
+def _integer_power(a: Number, b: Number) -> Number:
+    return _iterated(
+        [a.like(1), a, b],
+        lambda result, base, rest: rest.compare("le", 0),
+        lambda result, base, rest: [(rest & 1).compare("ne", 0).where(result * base, result), base * base, rest >> 1],
+    )
+
+
+def _gcd(a: Number, b: Number) -> Number:
+    return _iterated([_abs(a), _abs(b)], lambda x, y: y.compare("eq", 0), lambda x, y: [y, x.instruction("urem", y)])
+
+
+def _abs(x: Number) -> Number:
+    return x.intrinsic("fabs") if x.is_float else (x < 0).where(-x, x)
+
+
+def _sign(x: Number) -> Number:
+    zero = x.is_nan().where(x, 0) if x.is_float else x.like(0)
+    return (x > 0).where(1, zero if x.dtype.kind == "u" else (x < 0).where(-1, zero))
+
+
+def _extreme(relation: str, keeps_nan: bool) -> Callable[[Number, Number], Number]:
+    def extreme(a: Number, b: Number) -> Number:
+        wins = a.compare(relation, b)
+        return ((wins | (a if keeps_nan else b).is_nan()) if a.is_float else wins).where(a, b)
+
+    return extreme
+
+
+def _shift(left: bool) -> Callable[[Number, Number], Number]:
+    def shift(a: Number, b: Number) -> Number:
+        bits = 8 * a.dtype.itemsize
+        fits = b.emit(f"icmp ult {b}, {b.like(bits).text}", BOOL)
+        amount = fits.where(b, bits - 1)
+        return a >> amount if not left and a.dtype.kind == "i" else fits.where(a << amount if left else a >> amount, 0)
+
+    return shift
+
+
+def _overflows(name: str, a: Number, b: Number) -> Number:
+    pair = a.code.call("{i64, i1}", f"llvm.s{name}.with.overflow.i64", ("i64", a.text), ("i64", b.text))
+    return a.emit(f"extractvalue {{i64, i1}} {pair}, 1", BOOL)
+
+
+def _intrinsic(name: str) -> Callable[..., Number]:
+    return lambda x, *others: x.intrinsic(name, *others)
+
+
+def _comparison(relation: str) -> Callable[[Number, Number], Number]:
+    return lambda a, b: a.compare(relation, b)
+
+
+LOWERINGS: dict[str, Callable[..., Number]] = {
+    **{name: functools.partial(from_libm, name) for name in _LIBM.split()},
+    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
+    **{name: _comparison(name) for name in ("lt", "le", "eq", "ne")},
+    **{name: getattr(operator, f"__{name}__") for name in ("add", "sub", "mul", "neg", "and", "or", "xor")},
+    **{f"{name}_overflows": functools.partial(_overflows, name) for name in ("add", "sub", "mul")},
+    "div": operator.truediv,
+    "not": operator.invert,
+    "rint": _intrinsic("roundeven"),
+    "floordiv": lambda a, b: _divmod(a, b)[0],
+    "mod": lambda a, b: _divmod(a, b)[1],
+    "fmod": _fmod,
+    "pow": lambda a, b: from_libm("pow", a, b) if a.is_float else lane_by_lane(_integer_power, a, b),
+    "gcd": functools.partial(lane_by_lane, _gcd),
+    "abs": _abs,
+    "sign": _sign,
+    "signbit": lambda x: x.bits() < 0,
+    "maximum": _extreme("gt", keeps_nan=True),
+    "minimum": _extreme("lt", keeps_nan=True),
+    "fmax": _extreme("gt", keeps_nan=False),
+    "fmin": _extreme("lt", keeps_nan=False),
+    "shl": _shift(left=True),
+    "shr": _shift(left=False),
+    "scale": lambda a, b: a.compare("eq", 0).where(a, a * b),
+    "where": lambda condition, a, b: condition.where(a, b),
+    "cast": _cast,
+    "identity": lambda x, **_: x,
+    "stop_gradient": lambda x: x,
+}
+
+
+def is_lowered(op: Operation) -> bool:
+    name = op.primitive.name
+    return name == "where" or (name in LOWERINGS and all(is_native(value.dtype) for value in op.operands + op.results))
+
+
+def apply(name: str, operands: list[Number], attributes: dict[str, Any], in_array: bool) -> Number:
+    """An array's elements all use our vector math, even the odd one at the end of a row. Scalars use libm."""
+    if in_array and name in vector_math.FUNCTIONS:
+        return vector_math.FUNCTIONS[name](*operands)
+    return LOWERINGS[name](*operands, **attributes)

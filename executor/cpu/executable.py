@@ -1,0 +1,72 @@
+"""Compiles a program to one native function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from to_static.executor.cpu import jit, lists, matmul, parallel, runtime
+from to_static.executor.cpu.arrays import Buffer, dense
+from to_static.executor.cpu.code import Code, Module
+from to_static.executor.cpu.control import Compiler
+from to_static.executor.cpu.host import HostCalls, write_slots
+from to_static.executor.cpu.prepare import flattened, prepare, regrouped
+from to_static.executor.cpu.tiling import tiled
+from to_static.ir import ListType, Program
+
+# Importing these registers their lowerings.
+_LOWERINGS = lists, matmul, parallel
+# A program that touches fewer elements than this, and has no loop, keeps the GIL.
+SHORT_PROGRAM_ELEMENTS = 1 << 14
+
+
+def _generate(program: Program) -> tuple[str, Compiler]:
+    target, host = jit.target(), HostCalls()
+    code = Code(Module(target.vector_bytes, target.registers))
+    compiler, block = Compiler(code, host), program.block
+    compiler.scope = block
+    for position, value in enumerate(program.inputs):
+        # After its header, an ndarray holds its data pointer, its rank and a pointer to its shape.
+        fields = code.offset(code.load("ptr", code.offset("%arrays", "ptr", position)), "i8", object.__basicsize__)
+        sizes = code.load("ptr", code.offset(fields, "ptr", 2))
+        shape = [code.load("i64", code.offset(sizes, "i64", k)) if n is None else n for k, n in enumerate(value.type.shape)]
+        compiler.bind(value, dense(code, value.dtype, shape, Buffer(code.load("ptr", fields))))
+
+    def finish() -> None:
+        last = {value: position for position, value in enumerate(block.yields)}
+        write_slots(code, "%slots", [compiler.take(x, True, last[x] == k) for k, x in enumerate(block.yields)])
+
+    compiler.block(block, [], finish)
+    compiler.finish("i32 @program(ptr noalias %context, ptr noalias %arrays, ptr noalias %slots)")
+    return code.module.text(), compiler
+
+
+def _is_short(program: Program) -> bool:
+    values = [*program.inputs, *(result for op in program.block.walk() for result in op.results)]
+    has_loop = any(op.primitive.name in ("for", "while") for op in program.block.walk())
+    return not has_loop and sum(SHORT_PROGRAM_ELEMENTS if v.type.size is None else v.type.size for v in values) < SHORT_PROGRAM_ELEMENTS
+
+
+def compile_native(source: Program) -> Callable[..., tuple[Any, ...]]:
+    program = tiled(prepare(source))
+    text, compiler = _generate(program)
+    with jit.lock:
+        compiler.host.allocate = runtime.allocator()
+        if "ts_parallel" in compiler.code.module.declarations:
+            runtime.load_pool()
+        if any("cblas" in name for name in compiler.code.module.declarations):
+            runtime.load_blas()
+        types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
+        function = runtime.python_callable(jit.Library(text), types[0], types[1], compiler.host, not _is_short(program))
+    if not any(isinstance(value.type, ListType) for value in source.inputs + source.outputs):
+        return function
+    outputs = [value.type for value in source.outputs]
+    return lambda *arguments: regrouped(outputs, function(*flattened(arguments)))
+
+
+def describe(source: Program) -> list[str]:
+    program = tiled(prepare(source))
+    compiler = _generate(program)[1]
+    parallel_count = sum(op.primitive.name == "tiles" for op in program.block.walk())
+    lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
+    return [*lines, f"Host calls: {len(compiler.host.names)}", *(f"  {name}" for name in compiler.host.names)]

@@ -1,0 +1,106 @@
+"""Calls from native code back into Python: failed checks, host calls, and operations with no lowering.
+
+Arrays cross in a row of 8-byte slots, each as its pointer followed by its shape.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.executor.cpu.arrays import Buffer, Strided, dense
+from to_static.executor.cpu.code import Code
+from to_static.executor.cpu.memory import Memory
+from to_static.ir import ArrayType, Location, Operation, Value
+from to_static.ir.errors import at_location
+
+
+def slot_count(values: Sequence[Value]) -> int:
+    return sum(1 + value.ndim for value in values)
+
+
+def write_slots(code: Code, slots: str, arrays: Sequence[Strided]) -> None:
+    parts = [part for array in arrays for part in [("ptr", array.pointer), *(("i64", size) for size in array.shape)]]
+    for position, (type, part) in enumerate(parts):
+        code.store(type, part, code.offset(slots, "i64", position))
+
+
+class HostCalls:
+    def __init__(self) -> None:
+        self.calls: list[tuple[Callable[..., Any], list[ArrayType], list[ArrayType], Location | None]] = []
+        self.names: list[str] = []
+        self.allocate: Callable[[int, int], int | None] = lambda context, size: None
+
+    def _register(self, op: Operation, operands: Sequence[Value], *leading: Any) -> int:
+        kernel = functools.partial(op.primitive.kernel, *leading, **op.attributes)
+        function = kernel if op.primitive.multiple else lambda *arrays: [kernel(*arrays)]
+        self.calls.append((function, [value.type for value in operands], [value.type for value in op.results], op.location))
+        return len(self.calls) - 1
+
+    def _invoke(self, memory: Memory, number: int, slots: str) -> str:
+        return memory.code.call("i1", "ts_host", ("ptr", "%context"), ("i64", number), ("ptr", slots))
+
+    def fail(self, memory: Memory, op: Operation) -> None:
+        """Raise a check's error."""
+        code, arguments = memory.code, op.operands[1:]
+        slots = code.slot(f"[{len(arguments)} x i64]")
+        write_slots(code, slots, [memory.copy_of(memory[value]) for value in arguments])
+        self._invoke(memory, self._register(op, arguments, False), slots)
+
+    def call(self, memory: Memory, op: Operation) -> None:
+        code = memory.code
+        place = f" at {op.location.file}:{op.location.line}" if op.location else ""
+        self.names.append(getattr(op.attributes.get("function"), "__name__", op.primitive.name) + place)
+        slots = code.slot(f"[{slot_count(op.operands) + slot_count(op.results)} x i64]")
+        write_slots(code, slots, [memory.written_out(value) for value in op.operands])
+        code.leave_if(self._invoke(memory, self._register(op, op.operands), slots), "failed")
+        memory.spend(1 << 16)
+        position = slot_count(op.operands)
+        for result in op.results:
+            pointer = code.load("ptr", code.offset(slots, "i64", position))
+            sizes = enumerate(result.type.shape, position + 1)
+            shape = [code.load("i64", code.offset(slots, "i64", k)) if size is None else size for k, size in sizes]
+            memory.bind(result, dense(code, result.dtype, shape, buffer := Buffer(pointer, memory.scope, on_heap=True)))
+            if not shape:
+                memory.free(buffer)
+            position += 1 + result.ndim
+
+    def __call__(self, context: int, number: int, address: int) -> None:
+        function, operands, results, location = self.calls[number]
+        slots, position, arrays = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64)), 0, []
+        for type in operands:
+            shape = slots[position + 1 : position + 1 + len(type.shape)]
+            arrays.append(_copied_from(slots[position], shape, type.dtype))
+            position += 1 + len(shape)
+        try:
+            with np.errstate(all="ignore"):
+                outputs = function(*arrays)
+        except Exception as error:
+            at_location(error, location)
+            raise
+        for output, type in zip(outputs, results, strict=True):
+            array = np.asarray(output, type.dtype, order="C")
+            if array.ndim != len(type.shape) or any(n not in (None, m) for n, m in zip(type.shape, array.shape)):
+                raise RuntimeError(f"a kernel gave shape {array.shape} where {type} was expected")
+            if (pointer := self.allocate(context, array.nbytes)) is None:
+                raise MemoryError
+            ctypes.memmove(pointer, array.ctypes.data, array.nbytes)
+            for part in (pointer, *array.shape):
+                slots[position] = part
+                position += 1
+
+
+def _copied_from(address: int, shape: list[int], dtype: np.dtype) -> np.ndarray:
+    """A copy, because a traceback can keep it alive after the native memory is gone."""
+    size = math.prod(shape) * dtype.itemsize
+    return np.frombuffer(bytearray(_bytes_at(address, size, 0x100)) if size else b"", dtype).reshape(shape)
+
+
+_bytes_at = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)

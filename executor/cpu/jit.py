@@ -1,0 +1,81 @@
+"""From LLVM text to callable machine code."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import threading
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from to_static.executor.cpu import disk_cache
+
+# How many modules were optimised, and how many came from the disk cache.
+counts: collections.Counter[str] = collections.Counter()
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class Target:
+    """This machine, less the features whose names start with one of `masked`."""
+
+    def __init__(self, masked: tuple[str, ...]) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        try:
+            features = dict(llvm.get_host_cpu_features())
+        except RuntimeError:
+            features = {}
+        features = {name: present and not name.startswith(masked) for name, present in features.items()}
+        self.triple = llvm.get_process_triple()
+        self.is_x86 = self.triple.startswith("x86_64")
+        self.cpu = llvm.get_host_cpu_name()
+        self.features = ",".join("-+"[present] + name for name, present in sorted(features.items()))
+        self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx2") else 16
+        self.registers = 16 if self.is_x86 and self.vector_bytes < 64 else 32
+
+    def machine(self) -> Any:
+        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, reloc="pic", codemodel="small", jit=True)
+
+
+_target = functools.cache(Target)
+
+
+def target() -> Target:
+    return _target(tuple(filter(None, os.environ.get("TO_STATIC_MASK_FEATURES", "").split(","))))
+
+
+def _object_code(text: str, machine: Any, level: int) -> bytes:
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = target().triple, str(machine.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return machine.emit_object(module)
+
+
+class Library:
+    """Machine code, which lives as long as this object."""
+
+    def __init__(self, text: str, level: int = 2) -> None:
+        with lock:
+            here = target()
+            machine = here.machine()
+            key = "\n".join([llvmlite.__version__, here.triple, here.cpu, here.features, str(level), text])
+            code = disk_cache.load(key)
+            counts["compiled" if code is None else "loaded"] += 1
+            if code is None:
+                disk_cache.store(key, code := _object_code(text, machine, level))
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        with lock:
+            return self._engine.get_function_address(name) or self._engine.get_global_value_address(name)

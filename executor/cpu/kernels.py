@@ -1,0 +1,148 @@
+"""Vector loops over arrays: filling memory, and reducing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from to_static.executor.cpu.arrays import Array, Index, Lanes, Position, Strided
+from to_static.executor.cpu.code import Code, Int, lane_numbers, literal
+from to_static.executor.cpu.elementwise import LOWERINGS
+from to_static.executor.cpu.numbers import Number
+from to_static.ir.primitives.reductions import neutral_element
+
+Body = Callable[[Lanes, Position], None]
+
+
+def native_width(code: Code, itemsize: int) -> int:
+    return 1 if itemsize > 8 else min(code.module.vector_bytes // itemsize, 16)
+
+
+def along(code: Code, size: Int, width: int, body: Body) -> None:
+    """Run `body` over an axis, `width` lanes at a time. A tail of known length is a shorter vector."""
+    if isinstance(size, int):
+        whole: Int = size - size % width
+    else:
+        whole = code.let(f"and i64 {size}, {-width}")
+    if whole != 0:
+        with code.loop(whole, width) as start:
+            body(Lanes(code, width), Position(start, 1))
+    if isinstance(size, int) and size > whole:
+        body(Lanes(code, size - whole), Position(whole, 1))
+    elif not isinstance(size, int) and width > 1:
+        with code.when(code.compare("slt", whole, size)):
+            left = code.splat(code.let(f"trunc i64 {code.sub(size, whole)} to i32"), "i32", width)
+            mask = code.let(f"icmp slt <{width} x i32> {lane_numbers(range(width))}, {left}")
+            body(Lanes(code, width, mask), Position(whole, 1))
+
+
+def _vector_axis(shape: Sequence[Int]) -> int:
+    return max((axis for axis, size in enumerate(shape) if size != 1), default=len(shape) - 1)
+
+
+def _index(rank: int, *parts: dict[int, Position]) -> Index:
+    merged = {axis: position for part in parts for axis, position in part.items()}
+    return tuple(merged.get(axis, Position(0)) for axis in range(rank))
+
+
+def _at(axes: Sequence[int], numbers: Sequence[Int]) -> dict[int, Position]:
+    return dict(zip(axes, map(Position, numbers)))
+
+
+def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
+    """Write `source` over `target`, or combine the two with the primitive that `mode` names."""
+    if len(target.shape) > 1 and target.is_dense:
+        size = code.mul(*target.shape)
+        if (flat := source.flattened(size, {})) is not None:
+            target, source = target.flattened(size, {}), flat  # type: ignore[assignment]
+
+    def write(lanes: Lanes, index: Index) -> None:
+        value = source.at(lanes, index)
+        target.put(lanes, index, value if mode == "set" else LOWERINGS[mode](target.at(lanes, index), value))
+
+    shape, rank = target.shape, len(target.shape)
+    if not rank:
+        return write(Lanes(code), ())
+    axis = _vector_axis(shape)
+    width = native_width(code, source.itemsize) if target.strides[axis] == 1 else 1
+    # Two registers at a time hide latency, and let a short row be one vector with no loop.
+    width *= 2 if width > 1 and isinstance(shape[axis], int) else 1
+    with code.loops(shape[:axis]) as outer:
+        along(code, shape[axis], width, lambda lanes, at: write(lanes, _index(rank, _at(range(axis), outer), {axis: at})))
+
+
+def across_lanes(total: Number, mode: str) -> Number:
+    """Combine a vector whose width is a power of two."""
+    while total.width > 1:
+        half = total.width // 2
+        total = LOWERINGS[mode](total.lanes(range(half)), total.lanes(range(half, 2 * half)))
+    return total
+
+
+def padded(value: Number, lanes: Lanes, width: int, mode: str) -> Number:
+    """`width` lanes, with the neutral element in those that hold nothing."""
+    neutral = value.like(neutral_element(mode, value.dtype))
+    if lanes.mask is not None:
+        return value.emit(f"select <{width} x i1> {lanes.mask}, {value}, {neutral}")
+    if value.width == width:
+        return value
+    if value.width == 1:
+        wide = Number(value.code, literal(neutral_element(mode, value.dtype), value.dtype, width), value.dtype, width)
+        return wide.emit(f"insertelement {wide}, {value}, i64 0")
+    return value.lanes([min(lane, value.width) for lane in range(width)], neutral)
+
+
+class Accumulator:
+    def __init__(self, like: Array, code: Code, width: int, mode: str) -> None:
+        self.mode = mode
+        self.start = Number(code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width)
+        self.slot = code.variable(self.start.type, self.start.text)
+
+    def get(self) -> Number:
+        return self.start.named(self.start.code.load(self.start.type, self.slot))
+
+    def set(self, value: Number) -> None:
+        value.code.store(value.type, value.text, self.slot)
+
+    def add(self, value: Number) -> None:
+        self.set(LOWERINGS[self.mode](self.get(), value))
+
+
+def reduction_width(code: Code, size: Int, itemsize: int) -> int:
+    width = native_width(code, itemsize)
+    if width == 1 or not isinstance(size, int):
+        return width if width == 1 else 2 * width
+    return 4 * width if size >= 16 * width else min(2 * width if size >= 4 * width else width, 1 << max(size - 1, 0).bit_length())
+
+
+def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode: str) -> None:
+    if not target.shape and (flat := source.flattened(code.mul(*source.shape), {})) is not None:
+        source, axes = flat, [0]
+    shape, rank, inner = source.shape, len(source.shape), _vector_axis(source.shape)
+    kept = [axis for axis in range(rank) if axis not in axes]
+    outer, summed = ([axis for axis in group if axis != inner] for group in (kept, axes))
+    width = reduction_width(code, shape[inner], source.itemsize)
+
+    def result_index(*parts: dict[int, Position]) -> Index:
+        index = _index(rank, *parts)
+        return tuple(index[axis] for axis in kept)
+
+    with code.loops([shape[axis] for axis in outer]) as numbers:
+        place = _at(outer, numbers)
+        if inner in axes:
+            total = Accumulator(source, code, width, mode)
+            with code.loops([shape[axis] for axis in summed]) as others:
+
+                def add_row(lanes: Lanes, at: Position) -> None:
+                    total.add(padded(source.at(lanes, _index(rank, place, _at(summed, others), {inner: at})), lanes, width, mode))
+
+                along(code, shape[inner], width, add_row)
+            target.put(Lanes(code), result_index(place), across_lanes(total.get(), mode))
+            return
+
+        def reduce_columns(lanes: Lanes, at: Position) -> None:
+            total = Accumulator(source, code, lanes.width, mode)
+            with code.loops([shape[axis] for axis in summed]) as others:
+                total.add(source.at(Lanes(code, lanes.width, lanes.mask), _index(rank, place, _at(summed, others), {inner: at})))
+            target.put(lanes, result_index(place, {inner: at}), total.get())
+
+        along(code, shape[inner], width, reduce_columns)

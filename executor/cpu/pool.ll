@@ -1,0 +1,186 @@
+; One pool of worker threads. A job is `task(context, captured, tile)` for each tile; it returns nonzero if memory ran out.
+; The caller works too, and never waits for a worker that has not joined in.
+
+%Job = type {ptr, ptr, i64}
+@job = internal global %Job zeroinitializer, align 64
+@next_tile = internal global i64 0, align 64
+@generation = internal global i64 0, align 64
+@is_open = internal global i64 0
+@is_busy = internal global i64 0
+@failures = internal global i64 0
+@working = internal global i64 0, align 64
+@sleeping = internal global i64 0, align 64
+@mutex = internal global [128 x i8] zeroinitializer, align 64
+@wakeup = internal global [128 x i8] zeroinitializer, align 64
+@started = internal global i64 0
+@ts_worker_count = global i64 0
+
+declare ptr @calloc(i64, i64)
+declare void @ts_reset(ptr)
+declare i32 @sched_yield()
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+$PAUSE_DECLARATION
+
+; Also for a forked child, which has none of its parent's threads.
+define void @ts_pool_reset() {
+  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call i32 @pthread_cond_init(ptr @wakeup, ptr null)
+  store i64 0, ptr @is_open
+  store i64 0, ptr @is_busy
+  store i64 0, ptr @working
+  store i64 0, ptr @sleeping
+  store i64 0, ptr @started
+  ret void
+}
+
+define internal i64 @take_tiles(ptr %context, ptr %job, ptr %counter) noinline {
+start:
+  %fields = load %Job, ptr %job
+  %task = extractvalue %Job %fields, 0
+  %captured = extractvalue %Job %fields, 1
+  %count = extractvalue %Job %fields, 2
+  br label %claim
+claim:
+  %tile = atomicrmw add ptr %counter, i64 1 monotonic
+  %exists = icmp slt i64 %tile, %count
+  br i1 %exists, label %run, label %done
+run:
+  %status = call i32 %task(ptr %context, ptr %captured, i64 %tile)
+  %is_fine = icmp eq i32 %status, 0
+  br i1 %is_fine, label %claim, label %failed
+failed:
+  ret i64 1
+done:
+  ret i64 0
+}
+
+define internal ptr @work(ptr %context) {
+start:
+  br label %wait
+wait:
+  %seen = phi i64 [0, %start], [%current, %leave]
+  br label %spin
+spin:
+  %spins = phi i64 [0, %wait], [%more_spins, %pause], [0, %awake]
+  %current = load atomic i64, ptr @generation seq_cst, align 8
+  %is_old = icmp eq i64 %current, %seen
+  br i1 %is_old, label %pause, label %join
+pause:
+  $PAUSE
+  %more_spins = add i64 %spins, 1
+  %is_patient = icmp ult i64 %spins, 20000
+  br i1 %is_patient, label %spin, label %sleep
+sleep:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  atomicrmw add ptr @sleeping, i64 1 seq_cst
+  %latest = load atomic i64, ptr @generation seq_cst, align 8
+  %is_still_old = icmp eq i64 %latest, %seen
+  br i1 %is_still_old, label %block, label %awake
+block:
+  call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
+  br label %awake
+awake:
+  atomicrmw sub ptr @sleeping, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %spin
+join:
+  atomicrmw add ptr @working, i64 1 seq_cst
+  %open = load atomic i64, ptr @is_open seq_cst, align 8
+  %is_late = icmp eq i64 %open, 0
+  br i1 %is_late, label %leave, label %help
+help:
+  %failed = call i64 @take_tiles(ptr %context, ptr @job, ptr @next_tile)
+  atomicrmw add ptr @failures, i64 %failed seq_cst
+  %place = getelementptr i64, ptr %context, i64 1
+  %held = load i64, ptr %place
+  %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
+  %has_failed = icmp ne i64 %failed, 0
+  %must_reset = or i1 %holds_much, %has_failed
+  br i1 %must_reset, label %reset, label %leave
+reset:
+  call void @ts_reset(ptr %context)
+  br label %leave
+leave:
+  atomicrmw sub ptr @working, i64 1 seq_cst
+  br label %wait
+}
+
+; Returns true if memory ran out.
+define i1 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count) {
+start:
+  %own_job = alloca %Job
+  %own_counter = alloca i64
+  %thread = alloca i64
+  %with_task = insertvalue %Job poison, ptr %task, 0
+  %with_captured = insertvalue %Job %with_task, ptr %captured, 1
+  %fields = insertvalue %Job %with_captured, i64 %count, 2
+  %is_one = icmp sle i64 %count, 1
+  br i1 %is_one, label %alone, label %claim
+claim:
+  %was_busy = atomicrmw xchg ptr @is_busy, i64 1 acquire
+  %is_taken = icmp ne i64 %was_busy, 0
+  br i1 %is_taken, label %alone, label %start_test
+alone:
+  store %Job %fields, ptr %own_job
+  store i64 0, ptr %own_counter
+  %own_failure = call i64 @take_tiles(ptr %context, ptr %own_job, ptr %own_counter)
+  %failed_alone = icmp ne i64 %own_failure, 0
+  ret i1 %failed_alone
+start_test:
+  %running = load i64, ptr @started
+  %wanted = load i64, ptr @ts_worker_count
+  %needs_more = icmp slt i64 %running, %wanted
+  br i1 %needs_more, label %start_worker, label %post
+start_worker:
+  %one_more = add i64 %running, 1
+  store i64 %one_more, ptr @started
+  %worker_context = call ptr @calloc(i64 $CONTEXT_BYTES, i64 1)
+  %is_full = icmp eq ptr %worker_context, null
+  br i1 %is_full, label %post, label %create
+create:
+  call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %worker_context)
+  br label %start_test
+post:
+  store %Job %fields, ptr @job
+  store i64 0, ptr @next_tile
+  store i64 0, ptr @failures
+  store atomic i64 1, ptr @is_open seq_cst, align 8
+  atomicrmw add ptr @generation, i64 1 seq_cst
+  %sleepers = load atomic i64, ptr @sleeping seq_cst, align 8
+  %all_awake = icmp eq i64 %sleepers, 0
+  br i1 %all_awake, label %share, label %wake
+wake:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_cond_broadcast(ptr @wakeup)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %share
+share:
+  %failure = call i64 @take_tiles(ptr %context, ptr @job, ptr @next_tile)
+  store atomic i64 0, ptr @is_open seq_cst, align 8
+  br label %finish_test
+finish_test:
+  %spins = phi i64 [0, %share], [%more_spins, %pause], [%spins, %yield]
+  %helpers = load atomic i64, ptr @working seq_cst, align 8
+  %is_finished = icmp eq i64 %helpers, 0
+  br i1 %is_finished, label %done, label %pause
+pause:
+  $PAUSE
+  %more_spins = add i64 %spins, 1
+  %is_patient = icmp ult i64 %spins, 20000
+  br i1 %is_patient, label %finish_test, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %finish_test
+done:
+  %others = load i64, ptr @failures
+  %total = add i64 %others, %failure
+  store atomic i64 0, ptr @is_busy release, align 8
+  %failed = icmp ne i64 %total, 0
+  ret i1 %failed
+}

@@ -1,0 +1,127 @@
+"""Rewrites what native code does not handle directly into what it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.executor.cpu.code import is_native
+from to_static.ir import ArrayType, Builder, Constant, ListType, Operation, Program, Value, bind, building, ops
+from to_static.ir.passes import Replay, simplify
+from to_static.ir.primitives import effects
+from to_static.ir.types import INT64
+
+
+class Ragged(Sequence[np.ndarray]):
+    """A list outside native code: every element in one vector, and a table of each one's start and shape."""
+
+    def __init__(self, data: np.ndarray, table: np.ndarray) -> None:
+        self.data = data
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, position: Any) -> Any:
+        start, *shape = self.table[position].tolist()
+        return self.data[start : start + int(np.prod(shape))].reshape(shape).copy()
+
+
+def _packed(value: Value) -> list[Value]:
+    """A list as arrays: its elements stacked, or the two parts of a `Ragged`."""
+    if not isinstance(value.type, ListType):
+        return [value]
+    count, shape = ops.list_length(value), value.type.shape
+    if None not in shape:
+        empty = ops.full([count, *shape], 0, value.dtype)
+        return ops.repeat(count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))])
+
+    def measure(i: Value, table: Value, start: Value) -> list[Value]:
+        item = ops.list_get(value, i)
+        return [ops.update(table, [i], ops.stack([start, *map(ops.as_value, ops.shape(item))])), start + ops.size(item)]
+
+    def copy(i: Value, data: Value) -> list[Value]:
+        item = ops.list_get(value, i)
+        return [ops.update(data, [(ops.read(table, [i, 0]), ops.size(item), 1)], ops.flatten(item))]
+
+    table, total = ops.repeat(count, [ops.full([count, 1 + len(shape)], 0, INT64), ops.as_value(0)], measure)
+    return [*ops.repeat(count, [ops.full([total], 0, value.dtype)], copy), table]
+
+
+def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value:
+    if not isinstance(type, ListType):
+        return add_input(type)
+    if None not in type.shape:
+        rows = add_input(ArrayType(type.dtype, (None, *type.shape)))
+        return ops.repeat(ops.dim(rows, 0), [ops.list_new(type)], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))])[0]
+    data, table = add_input(ArrayType(type.dtype, (None,))), add_input(ArrayType(INT64, (None, 1 + len(type.shape))))
+
+    def step(i: Value, items: Value) -> list[Value]:
+        shape = [ops.read(table, [i, k]) if size is None else size for k, size in enumerate(type.shape, 1)]
+        return [ops.list_set(items, i, ops.reshape(ops.read(data, [(ops.read(table, [i, 0]), ops.product(shape), 1)]), shape))]
+
+    return ops.repeat(ops.dim(table, 0), [ops.list_new(type)], step)[0]
+
+
+def regrouped(types: Sequence[ArrayType], arrays: Sequence[Any]) -> tuple[Any, ...]:
+    rest: Iterator[Any] = iter(arrays)
+    return tuple(Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest) for t in types)
+
+
+def flattened(arguments: Sequence[Any]) -> list[Any]:
+    return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
+
+
+def _position_of_extreme(x: Value, mode: str) -> Value:
+    is_best = ops.eq(x, ops.reduce(mode, x, [-1], keepdims=True))
+    is_best = is_best | ops.isnan(x) if x.dtype.kind == "f" else is_best
+    return ops.reduce("minimum", ops.where(is_best, ops.iota(ops.dim(x, -1)), ops.dim(x, -1) - 1), [-1])
+
+
+def _binary_search(table: Value, x: Value, side: str) -> Value:
+    """Every element takes the same number of steps, so that the search is a vector loop."""
+    size = ops.dim(table, 0)
+
+    def step(k: Value, low: Value) -> list[Value]:
+        probe = low + ops.elementwise("shl", 1, steps - 1 - k)
+        entry = ops.gather(table, [ops.minimum(probe, size) - 1])
+        before = entry < x if side == "left" else entry <= x
+        if x.dtype.kind == "f":
+            before |= ops.isnan(x) & (~ops.isnan(entry) if side == "left" else True)
+        return [ops.reshape(ops.where(before & (probe <= size), probe, low), ops.shape(x))]
+
+    steps = ops.reduce_sum(ops.cast(Constant(2 ** np.arange(62)) <= size, INT64))
+    return ops.reshape(ops.repeat(steps, [ops.full(ops.shape(x), 0, INT64)], step)[0], ops.shape(x))
+
+
+class _Prepare(Replay):
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        name = op.primitive.name
+        if name in ("arg_extreme", "searchsorted", "matmul") and is_native(operands[0].dtype):
+            if name == "arg_extreme":
+                return [_position_of_extreme(*operands, **op.attributes)]
+            if name == "searchsorted":
+                return [_binary_search(*operands, **op.attributes)]
+            if operands[0].type.shape[-1] == 1:
+                return [operands[0] * operands[1]]
+        if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):
+            function, types = op.attributes["function"], [value.type for value in operands]
+
+            def with_lists(*arrays: Any) -> Any:
+                return function(*regrouped(types, arrays))
+
+            with_lists.__name__ = function.__name__
+            return bind(op.primitive, *(x for value in operands for x in _packed(value)), **{**op.attributes, "function": with_lists})
+        return super().operation(op, operands)
+
+
+def prepare(source: Program) -> Program:
+    """The result takes and gives only arrays."""
+    program = Program(source.name)
+    replay = _Prepare(Builder(program))
+    with building(replay.builder):
+        outputs = replay.block(source.block, [_unpacked(value.type, program.block.add_argument) for value in source.inputs])
+        program.block.yields = [part for value in outputs for part in _packed(value)]
+    return simplify(program)

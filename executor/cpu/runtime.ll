@@ -1,0 +1,500 @@
+; Support code shared by every compiled program: memory, lists, and the crossing to and from Python.
+;
+; A context belongs to one call at a time, and keeps freed blocks for the next. Its 8-byte words:
+;   0 all blocks, 1 bytes held, 2 host callable, 3 time of the last poll, 4 zeros, 5 size of the zeros,
+;   6 next idle context, 8 onward the free list of each size class.
+; A block is 64-byte aligned, after a header whose words are, counting back from the data:
+;   -1 next free, -2 size class, -3 bytes asked for, -4 next block, -5 the link to this block,
+;   -6 what malloc returned, -7 capacity.
+
+@idle_contexts = internal global ptr null
+@host_format = private constant [4 x i8] c"LLL\00"
+
+declare ptr @malloc(i64)
+declare ptr @calloc(i64, i64)
+declare void @free(ptr)
+declare i32 @madvise(ptr, i64, i32)
+declare i32 @clock_gettime(i32, ptr)
+declare i64 @llvm.ctlz.i64(i64, i1)
+declare i64 @llvm.umax.i64(i64, i64)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyErr_NoMemory()
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare ptr @PyTuple_New(i64)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare i32 @PyTuple_SetItem(ptr, i64, ptr)
+declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyCapsule_New(ptr, ptr, ptr)
+declare ptr @PyCapsule_GetPointer(ptr, ptr)
+declare void @Py_IncRef(ptr)
+declare void @Py_DecRef(ptr)
+declare i32 @PyErr_BadArgument()
+declare ptr @ts_PyArray_FromAny(ptr, ptr, i32, i32, i32, ptr)
+declare ptr @ts_PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
+declare ptr @ts_PyArray_Scalar(ptr, ptr, ptr)
+declare i32 @ts_PyArray_SetBaseObject(ptr, ptr)
+declare i32 @ts_PyArray_ResolveWritebackIfCopy(ptr)
+
+define internal ptr @word(ptr %base, i64 %index) alwaysinline {
+  %address = getelementptr i64, ptr %base, i64 %index
+  ret ptr %address
+}
+
+define internal i64 @number(ptr %base, i64 %index) alwaysinline {
+  %address = getelementptr i64, ptr %base, i64 %index
+  %value = load i64, ptr %address
+  ret i64 %value
+}
+
+define internal ptr @pointer(ptr %base, i64 %index) alwaysinline {
+  %address = getelementptr i64, ptr %base, i64 %index
+  %value = load ptr, ptr %address
+  ret ptr %value
+}
+
+define internal void @set_number(ptr %base, i64 %index, i64 %value) alwaysinline {
+  %address = getelementptr i64, ptr %base, i64 %index
+  store i64 %value, ptr %address
+  ret void
+}
+
+define internal void @set_pointer(ptr %base, i64 %index, ptr %value) alwaysinline {
+  %address = getelementptr i64, ptr %base, i64 %index
+  store ptr %value, ptr %address
+  ret void
+}
+
+; There are four size classes to each doubling. Returns null when memory runs out.
+define ptr @ts_allocate(ptr %context, i64 %bytes) noinline {
+  %possible = icmp ult i64 %bytes, 281474976710656
+  br i1 %possible, label %classify, label %fail
+classify:
+  %least = call i64 @llvm.umax.i64(i64 %bytes, i64 64)
+  %last = sub i64 %least, 1
+  %zeros = call i64 @llvm.ctlz.i64(i64 %last, i1 true)
+  %shift = sub i64 61, %zeros
+  %top = lshr i64 %last, %shift
+  %octave = shl i64 %shift, 2
+  %class = add i64 %octave, %top
+  %cached = call ptr @pointer(ptr %context, i64 %class)
+  %is_empty = icmp eq ptr %cached, null
+  br i1 %is_empty, label %fresh, label %reuse
+reuse:
+  %next = call ptr @pointer(ptr %cached, i64 -1)
+  call void @set_pointer(ptr %context, i64 %class, ptr %next)
+  call void @set_number(ptr %cached, i64 -3, i64 %bytes)
+  ret ptr %cached
+fresh:
+  %above = add i64 %top, 1
+  %capacity = shl i64 %above, %shift
+  %made = call ptr @new_block(ptr %context, i64 %bytes, i64 %class, i64 %capacity)
+  ret ptr %made
+fail:
+  ret ptr null
+}
+
+define internal ptr @new_block(ptr %context, i64 %bytes, i64 %class, i64 %capacity) noinline {
+  %padded = add i64 %capacity, 128
+  %raw = call ptr @malloc(i64 %padded)
+  %is_null = icmp eq ptr %raw, null
+  br i1 %is_null, label %fail, label %made
+made:
+  %address = ptrtoint ptr %raw to i64
+  %past = add i64 %address, 127
+  %aligned = and i64 %past, -64
+  %block = inttoptr i64 %aligned to ptr
+  call void @set_number(ptr %block, i64 -2, i64 %class)
+  call void @set_number(ptr %block, i64 -3, i64 %bytes)
+  call void @set_pointer(ptr %block, i64 -5, ptr %context)
+  call void @set_pointer(ptr %block, i64 -6, ptr %raw)
+  call void @set_number(ptr %block, i64 -7, i64 %capacity)
+  %held = call i64 @number(ptr %context, i64 1)
+  %more = add i64 %held, %capacity
+  call void @set_number(ptr %context, i64 1, i64 %more)
+  %first = load ptr, ptr %context
+  %link = call ptr @word(ptr %block, i64 -4)
+  store ptr %first, ptr %link
+  store ptr %block, ptr %context
+  %is_only = icmp eq ptr %first, null
+  br i1 %is_only, label %linked, label %relink
+relink:
+  call void @set_pointer(ptr %first, i64 -5, ptr %link)
+  br label %linked
+linked:
+  %is_large = icmp uge i64 %capacity, 4194304
+  %advise = and i1 %is_large, $IS_LINUX
+  br i1 %advise, label %huge_pages, label %done
+huge_pages:
+  %page = and i64 %address, -4096
+  %start = inttoptr i64 %page to ptr
+  call i32 @madvise(ptr %start, i64 %capacity, i32 14)
+  br label %done
+done:
+  ret ptr %block
+fail:
+  ret ptr null
+}
+
+define void @ts_free(ptr %context, ptr %block) noinline {
+  %is_null = icmp eq ptr %block, null
+  br i1 %is_null, label %done, label %keep
+keep:
+  %class = call i64 @number(ptr %block, i64 -2)
+  %next = call ptr @pointer(ptr %context, i64 %class)
+  call void @set_pointer(ptr %block, i64 -1, ptr %next)
+  call void @set_pointer(ptr %context, i64 %class, ptr %block)
+  br label %done
+done:
+  ret void
+}
+
+; Take a block out of its context for good. Returns what to pass to `free`.
+define internal ptr @detach(ptr %context, ptr %block) noinline {
+  %next = call ptr @pointer(ptr %block, i64 -4)
+  %link = call ptr @pointer(ptr %block, i64 -5)
+  store ptr %next, ptr %link
+  %is_last = icmp eq ptr %next, null
+  br i1 %is_last, label %done, label %relink
+relink:
+  call void @set_pointer(ptr %next, i64 -5, ptr %link)
+  br label %done
+done:
+  %capacity = call i64 @number(ptr %block, i64 -7)
+  %held = call i64 @number(ptr %context, i64 1)
+  %less = sub i64 %held, %capacity
+  call void @set_number(ptr %context, i64 1, i64 %less)
+  %raw = call ptr @pointer(ptr %block, i64 -6)
+  ret ptr %raw
+}
+
+; Give every block back to the system, whether or not it was freed.
+define void @ts_reset(ptr %context) noinline {
+  br label %test
+test:
+  %block = load ptr, ptr %context
+  %is_empty = icmp eq ptr %block, null
+  br i1 %is_empty, label %done, label %release
+release:
+  %raw = call ptr @detach(ptr %context, ptr %block)
+  call void @free(ptr %raw)
+  br label %test
+done:
+  call void @llvm.memset.p0.i64(ptr %context, i8 0, i64 $CONTEXT_BYTES, i1 false)
+  ret void
+}
+
+; Read-only zeros, for list elements that were never set.
+define ptr @ts_zeros(ptr %context, i64 %bytes) {
+  %size = call i64 @number(ptr %context, i64 5)
+  %is_enough = icmp ule i64 %bytes, %size
+  br i1 %is_enough, label %done, label %grow
+grow:
+  %block = call ptr @ts_allocate(ptr %context, i64 %bytes)
+  %is_null = icmp eq ptr %block, null
+  br i1 %is_null, label %fail, label %clear
+clear:
+  call void @llvm.memset.p0.i64(ptr %block, i8 0, i64 %bytes, i1 false)
+  call void @set_pointer(ptr %context, i64 4, ptr %block)
+  call void @set_number(ptr %context, i64 5, i64 %bytes)
+  br label %done
+done:
+  %zeros = call ptr @pointer(ptr %context, i64 4)
+  ret ptr %zeros
+fail:
+  ret ptr null
+}
+
+; Make room for `position`, and clear the elements between the end and it.
+define ptr @ts_list_extend(ptr %context, ptr %data, i64 %length, i64 %size, i64 %boxed, i64 %position, i64 %capacity, i64 %room) {
+start:
+  %used = mul i64 %length, %size
+  %fits = icmp eq i64 %capacity, %room
+  br i1 %fits, label %clear, label %grow
+grow:
+  %bytes = mul i64 %room, %size
+  %larger = call ptr @ts_allocate(ptr %context, i64 %bytes)
+  %is_null = icmp eq ptr %larger, null
+  br i1 %is_null, label %fail, label %move
+move:
+  call void @llvm.memcpy.p0.p0.i64(ptr %larger, ptr %data, i64 %used, i1 false)
+  call void @ts_free(ptr %context, ptr %data)
+  br label %clear
+clear:
+  %result = phi ptr [%data, %start], [%larger, %move]
+  %end = getelementptr i8, ptr %result, i64 %used
+  %skipped = sub i64 %position, %length
+  %gap = mul i64 %skipped, %size
+  call void @llvm.memset.p0.i64(ptr %end, i8 0, i64 %gap, i1 false)
+  ret ptr %result
+fail:
+  ret ptr null
+}
+
+define void @ts_list_free(ptr %context, ptr %data, i64 %length, i64 %size, i64 %boxed) {
+start:
+  %count = mul i64 %length, %boxed
+  br label %test
+test:
+  %index = phi i64 [0, %start], [%next, %element]
+  %more = icmp ult i64 %index, %count
+  br i1 %more, label %element, label %done
+element:
+  %offset = mul i64 %index, %size
+  %place = getelementptr i8, ptr %data, i64 %offset
+  %block = load ptr, ptr %place
+  call void @ts_free(ptr %context, ptr %block)
+  %next = add i64 %index, 1
+  br label %test
+done:
+  call void @ts_free(ptr %context, ptr %data)
+  ret void
+}
+
+define ptr @ts_list_copy(ptr %context, ptr %data, i64 %length, i64 %size, i64 %boxed) {
+  %bytes = mul i64 %length, %size
+  %copy = call ptr @ts_allocate(ptr %context, i64 %bytes)
+  %is_null = icmp eq ptr %copy, null
+  br i1 %is_null, label %fail, label %start
+start:
+  call void @llvm.memcpy.p0.p0.i64(ptr %copy, ptr %data, i64 %bytes, i1 false)
+  %count = mul i64 %length, %boxed
+  br label %test
+test:
+  %index = phi i64 [0, %start], [%next, %element], [%next, %fill]
+  %next = add i64 %index, 1
+  %more = icmp ult i64 %index, %count
+  br i1 %more, label %element, label %done
+element:
+  %offset = mul i64 %index, %size
+  %place = getelementptr i8, ptr %copy, i64 %offset
+  %old = load ptr, ptr %place
+  %is_unset = icmp eq ptr %old, null
+  br i1 %is_unset, label %test, label %duplicate
+duplicate:
+  %element_bytes = call i64 @number(ptr %old, i64 -3)
+  %new = call ptr @ts_allocate(ptr %context, i64 %element_bytes)
+  %is_full = icmp eq ptr %new, null
+  br i1 %is_full, label %fail, label %fill
+fill:
+  call void @llvm.memcpy.p0.p0.i64(ptr %new, ptr %old, i64 %element_bytes, i1 false)
+  store ptr %new, ptr %place
+  br label %test
+done:
+  ret ptr %copy
+fail:
+  ret ptr null
+}
+
+; Returns true if the call raised. The exception stays set on this thread.
+define i1 @ts_host(ptr %context, i64 %call, ptr %slots) {
+  %state = call i32 @PyGILState_Ensure()
+  %callable = call ptr @pointer(ptr %context, i64 2)
+  %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %callable, ptr @host_format, ptr %context, i64 %call, ptr %slots)
+  call void @Py_DecRef(ptr %result)
+  call void @PyGILState_Release(i32 %state)
+  %raised = icmp eq ptr %result, null
+  ret i1 %raised
+}
+
+; Takes the GIL at most about eight times a second. Returns true if a signal handler raised.
+define i1 @ts_poll(ptr %context) {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 0, ptr %time)
+  %seconds = call i64 @number(ptr %time, i64 0)
+  %nanoseconds = call i64 @number(ptr %time, i64 1)
+  %whole = shl i64 %seconds, 3
+  %eighths = lshr i64 %nanoseconds, 27
+  %now = add i64 %whole, %eighths
+  %before = call i64 @number(ptr %context, i64 3)
+  %is_recent = icmp eq i64 %now, %before
+  br i1 %is_recent, label %skip, label %look
+look:
+  call void @set_number(ptr %context, i64 3, i64 %now)
+  %state = call i32 @PyGILState_Ensure()
+  %status = call i32 @PyErr_CheckSignals()
+  call void @PyGILState_Release(i32 %state)
+  %raised = icmp ne i32 %status, 0
+  ret i1 %raised
+skip:
+  ret i1 false
+}
+
+define internal void @free_capsule(ptr %capsule) {
+  %raw = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  call void @free(ptr %raw)
+  ret void
+}
+
+; `slots` holds a pointer and a shape. A small array is copied; a large one keeps its block.
+define internal ptr @to_python(ptr %context, ptr %array_type, ptr %dtype, i64 %rank, ptr %slots) noinline {
+  %block = load ptr, ptr %slots
+  %is_scalar = icmp eq i64 %rank, 0
+  br i1 %is_scalar, label %scalar, label %array
+scalar:
+  %number = call ptr @ts_PyArray_Scalar(ptr %block, ptr %dtype, ptr null)
+  call void @ts_free(ptr %context, ptr %block)
+  ret ptr %number
+array:
+  %bytes = call i64 @number(ptr %block, i64 -3)
+  %is_large = icmp uge i64 %bytes, 262144
+  %data = select i1 %is_large, ptr %block, ptr null
+  %flags = select i1 %is_large, i32 1281, i32 0 ; C order, aligned, writeable
+  %shape = call ptr @word(ptr %slots, i64 1)
+  %dimensions = trunc i64 %rank to i32
+  call void @Py_IncRef(ptr %dtype)
+  %result = call ptr @ts_PyArray_NewFromDescr(ptr %array_type, ptr %dtype, i32 %dimensions, ptr %shape, ptr null, ptr %data, i32 %flags, ptr null)
+  %is_null = icmp eq ptr %result, null
+  br i1 %is_null, label %done, label %made
+made:
+  br i1 %is_large, label %adopt, label %copy
+adopt:
+  %raw = call ptr @detach(ptr %context, ptr %block)
+  %capsule = call ptr @PyCapsule_New(ptr %raw, ptr null, ptr @free_capsule)
+  call i32 @ts_PyArray_SetBaseObject(ptr %result, ptr %capsule)
+  br label %done
+copy:
+  %place = getelementptr i8, ptr %result, i64 $OBJECT_BYTES
+  %target = load ptr, ptr %place
+  call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %block, i64 %bytes, i1 false)
+  call void @ts_free(ptr %context, ptr %block)
+  br label %done
+done:
+  ret ptr %result
+}
+
+; The METH_FASTCALL entry of every program. `self` is a tuple whose first item is bytes with these words:
+;   0 the program, 1 inputs, 2 outputs, 3 output slots, 4 whether to release the GIL, 5 the host callable,
+;   6 the ndarray type, then a dtype and conversion flags for each input, and a dtype and rank for each output.
+; The program returns 0, or 1 if an exception is set, or 2 if memory ran out.
+define ptr @ts_enter(ptr %self, ptr %arguments, i64 %given) {
+start:
+  %bytes = call ptr @PyTuple_GetItem(ptr %self, i64 0)
+  %plan = call ptr @PyBytes_AsString(ptr %bytes)
+  %inputs = call i64 @number(ptr %plan, i64 1)
+  %slot_count = call i64 @number(ptr %plan, i64 3)
+  %arrays = alloca ptr, i64 %inputs
+  %slots = alloca i64, i64 %slot_count
+  %input_plan = call ptr @word(ptr %plan, i64 7)
+  %is_complete = icmp eq i64 %given, %inputs
+  br i1 %is_complete, label %convert_test, label %bad_call
+bad_call:
+  call i32 @PyErr_BadArgument()
+  ret ptr null
+convert_test:
+  %converted = phi i64 [0, %start], [%converted_next, %convert]
+  %entry = phi ptr [%input_plan, %start], [%entry_next, %convert]
+  %more_inputs = icmp ult i64 %converted, %inputs
+  br i1 %more_inputs, label %convert, label %find_context
+convert:
+  %argument = call ptr @pointer(ptr %arguments, i64 %converted)
+  %input_dtype = load ptr, ptr %entry
+  %wide_flags = call i64 @number(ptr %entry, i64 1)
+  %flags = trunc i64 %wide_flags to i32
+  call void @Py_IncRef(ptr %input_dtype)
+  %array = call ptr @ts_PyArray_FromAny(ptr %argument, ptr %input_dtype, i32 0, i32 0, i32 %flags, ptr null)
+  call void @set_pointer(ptr %arrays, i64 %converted, ptr %array)
+  %converted_next = add i64 %converted, 1
+  %entry_next = call ptr @word(ptr %entry, i64 2)
+  %is_bad = icmp eq ptr %array, null
+  br i1 %is_bad, label %release_start, label %convert_test
+find_context:
+  %idle = load ptr, ptr @idle_contexts
+  %is_none = icmp eq ptr %idle, null
+  br i1 %is_none, label %new_context, label %old_context
+new_context:
+  %fresh = call ptr @calloc(i64 $CONTEXT_BYTES, i64 1)
+  %is_full = icmp eq ptr %fresh, null
+  br i1 %is_full, label %no_context, label %run
+no_context:
+  call ptr @PyErr_NoMemory()
+  br label %release_start
+old_context:
+  %other = call ptr @pointer(ptr %idle, i64 6)
+  store ptr %other, ptr @idle_contexts
+  br label %run
+run:
+  %context = phi ptr [%fresh, %new_context], [%idle, %old_context]
+  %host = call ptr @pointer(ptr %plan, i64 5)
+  call void @set_pointer(ptr %context, i64 2, ptr %host)
+  %program = load ptr, ptr %plan
+  %releases = call i64 @number(ptr %plan, i64 4)
+  %is_short = icmp eq i64 %releases, 0
+  br i1 %is_short, label %run_short, label %run_long
+run_short:
+  %short_status = call i32 %program(ptr %context, ptr %arrays, ptr %slots)
+  br label %ran
+run_long:
+  %thread = call ptr @PyEval_SaveThread()
+  %long_status = call i32 %program(ptr %context, ptr %arrays, ptr %slots)
+  call void @PyEval_RestoreThread(ptr %thread)
+  br label %ran
+ran:
+  %status = phi i32 [%short_status, %run_short], [%long_status, %run_long]
+  switch i32 %status, label %failed [i32 0, label %collect_start  i32 2, label %out_of_memory]
+out_of_memory:
+  call ptr @PyErr_NoMemory()
+  br label %failed
+collect_start:
+  %outputs = call i64 @number(ptr %plan, i64 2)
+  %array_type = call ptr @pointer(ptr %plan, i64 6)
+  %tuple = call ptr @PyTuple_New(i64 %outputs)
+  %has_no_tuple = icmp eq ptr %tuple, null
+  br i1 %has_no_tuple, label %failed, label %collect_test
+collect_test:
+  %collected = phi i64 [0, %collect_start], [%collected_next, %collect]
+  %output_entry = phi ptr [%entry, %collect_start], [%output_entry_next, %collect]
+  %slot = phi ptr [%slots, %collect_start], [%slot_next, %collect]
+  %more_outputs = icmp ult i64 %collected, %outputs
+  br i1 %more_outputs, label %collect, label %succeeded
+collect:
+  %output_dtype = load ptr, ptr %output_entry
+  %rank = call i64 @number(ptr %output_entry, i64 1)
+  %item = call ptr @to_python(ptr %context, ptr %array_type, ptr %output_dtype, i64 %rank, ptr %slot)
+  call i32 @PyTuple_SetItem(ptr %tuple, i64 %collected, ptr %item)
+  %collected_next = add i64 %collected, 1
+  %output_entry_next = call ptr @word(ptr %output_entry, i64 2)
+  %shape = call ptr @word(ptr %slot, i64 1)
+  %slot_next = call ptr @word(ptr %shape, i64 %rank)
+  %is_lost = icmp eq ptr %item, null
+  br i1 %is_lost, label %drop_tuple, label %collect_test
+drop_tuple:
+  call void @Py_DecRef(ptr %tuple)
+  br label %failed
+succeeded:
+  %held = call i64 @number(ptr %context, i64 1)
+  %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
+  br i1 %holds_much, label %reset, label %put_back
+failed:
+  br label %reset
+reset:
+  %kept = phi ptr [%tuple, %succeeded], [null, %failed]
+  call void @ts_reset(ptr %context)
+  br label %put_back
+put_back:
+  %finished = phi ptr [%tuple, %succeeded], [%kept, %reset]
+  %waiting = load ptr, ptr @idle_contexts
+  call void @set_pointer(ptr %context, i64 6, ptr %waiting)
+  store ptr %context, ptr @idle_contexts
+  br label %release_start
+release_start:
+  %result = phi ptr [null, %convert], [null, %no_context], [%finished, %put_back]
+  br label %release_test
+release_test:
+  %released = phi i64 [0, %release_start], [%released_next, %release]
+  %more_held = icmp ult i64 %released, %converted
+  br i1 %more_held, label %release, label %done
+release:
+  %input = call ptr @pointer(ptr %arrays, i64 %released)
+  call i32 @ts_PyArray_ResolveWritebackIfCopy(ptr %input)
+  call void @Py_DecRef(ptr %input)
+  %released_next = add i64 %released, 1
+  br label %release_test
+done:
+  ret ptr %result
+}

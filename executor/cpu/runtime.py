@@ -1,0 +1,125 @@
+"""Loads what compiled programs call: `runtime.ll`, the thread pool and BLAS, each when first needed."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.util
+import os
+import re
+import string
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from to_static.executor.cpu import jit
+from to_static.ir import ArrayType, RefType
+
+# An idle context keeps at most this much memory for its next call.
+LARGEST_CACHE = 256 << 20
+# Positions in NumPy's C API table, and its array flags.
+_NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282, "ResolveWritebackIfCopy": 302}
+_C_ORDER_ALIGNED, _WRITE_BACK = 0x101, 0x2400
+_FASTCALL = 0x80
+
+
+def _python_function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def _library(file: str) -> jit.Library:
+    pause = "void @llvm.x86.sse2.pause()" if jit.target().is_x86 else "void @llvm.donothing()"
+    text = string.Template(Path(__file__).with_name(file).read_text()).substitute(
+        CONTEXT_BYTES=8 * 256,
+        OBJECT_BYTES=object.__basicsize__,
+        LARGEST_CACHE=LARGEST_CACHE,
+        IS_LINUX=str(sys.platform == "linux").lower(),
+        PAUSE=f"call {pause}",
+        PAUSE_DECLARATION=f"declare {pause}",
+    )
+    for name in re.findall(r"^declare \S+ @(Py\w+)", text, re.MULTILINE):
+        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    library = jit.Library(text, level=1)
+    for name in re.findall(r"^define \S+ @(ts_\w+)", text, re.MULTILINE):
+        llvm.add_symbol(name, library.address(name))
+    # Worker threads and NumPy arrays may outlive the interpreter's own clean-up.
+    _python_function("Py_IncRef", None, ctypes.py_object)(library)
+    library._engine.detach()
+    return library
+
+
+@functools.cache
+def core() -> jit.Library:
+    table = _python_function("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    for name, position in _NUMPY_API.items():
+        llvm.add_symbol(f"ts_PyArray_{name}", table(_multiarray_umath._ARRAY_API, None)[position])
+    return _library("runtime.ll")
+
+
+def thread_count() -> int:
+    text = os.environ.get("TO_STATIC_NUM_THREADS")
+    if not text:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not text.isdigit() or not 0 < int(text) <= 1024:
+        raise ValueError(f"TO_STATIC_NUM_THREADS must be a whole number from 1 to 1024, not {text!r}")
+    return int(text)
+
+
+@functools.cache
+def load_pool() -> None:
+    # The BLAS build has scratch memory for a limited number of callers at once.
+    workers, library = min(thread_count(), 48) - 1, _library("pool.ll")
+    ctypes.c_int64.from_address(library.address("ts_worker_count")).value = workers
+    reset = ctypes.PYFUNCTYPE(None)(library.address("ts_pool_reset"))
+    reset()
+    os.register_at_fork(after_in_child=reset)
+
+
+@functools.cache
+def load_blas() -> None:
+    """With one thread, because a second spinning pool would fight ours. NumPy's own BLAS is another copy."""
+    package = importlib.util.find_spec("scipy_openblas32")
+    assert package is not None and package.origin is not None
+    path = next(Path(package.origin).with_name("lib").glob("libscipy_openblas*"))
+    before, os.environ["OPENBLAS_NUM_THREADS"] = os.environ.get("OPENBLAS_NUM_THREADS"), "1"
+    try:
+        blas = ctypes.CDLL(str(path))
+    finally:
+        os.environ.pop("OPENBLAS_NUM_THREADS") if before is None else os.environ.update(OPENBLAS_NUM_THREADS=before)
+    blas.scipy_openblas_set_num_threads(1)
+    for name in ("scipy_cblas_sgemm", "scipy_cblas_dgemm"):
+        llvm.add_symbol(name, ctypes.cast(getattr(blas, name), ctypes.c_void_p).value)
+
+
+@functools.cache
+def allocator() -> Callable[[int, int], int | None]:
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(core().address("ts_allocate"))
+
+
+@functools.cache
+def _method() -> int:
+    name = ctypes.create_string_buffer(b"compiled_program")
+    definition = (ctypes.c_void_p * 4)(ctypes.addressof(name), core().address("ts_enter"), _FASTCALL, None)
+    _python_function("Py_IncRef", None, ctypes.py_object)((name, definition))
+    return ctypes.addressof(definition)
+
+
+def python_callable(
+    library: jit.Library, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType], host: Any, releases_gil: bool
+) -> Callable[..., tuple[Any, ...]]:
+    """A built-in function that runs the library's `program`. The plan's layout is described at `ts_enter`."""
+    plan = [library.address("program"), len(inputs), len(outputs), sum(1 + len(type.shape) for type in outputs)]
+    plan += [releases_gil, id(host), id(np.ndarray)]
+    for type in inputs:
+        plan += [id(type.dtype), _C_ORDER_ALIGNED | _WRITE_BACK * isinstance(type, RefType)]
+    for type in outputs:
+        plan += [id(type.dtype), len(type.shape)]
+    kept_alive = struct.pack(f"{len(plan)}q", *plan), library, host, tuple(inputs), tuple(outputs)
+    new = _python_function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return new(_method(), kept_alive, None)

@@ -1,0 +1,213 @@
+"""Groups operations that treat rows independently, so that each tile of rows passes through all of them in cache.
+
+The tiles of a group also run on several threads. Their number depends only on shapes, so results repeat exactly.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from to_static.executor.cpu.control import is_lowered
+from to_static.executor.cpu.parallel import tiles
+from to_static.executor.fusion import VIEWS
+from to_static.ir import ArrayType, Block, Builder, Operation, Program, Value, ops
+from to_static.ir.passes import Replay, remove_dead_code
+from to_static.ir.primitives.shapes import size_of
+from to_static.ir.types import INT64
+
+# Rough counts of vector work: the least that repays waking other threads, and what one tile's widest array holds.
+LEAST_WORK = 200_000
+TILE_ELEMENTS = 1 << 14
+# BLAS packs its right operand again for each tile, so tiles with a matrix product are taller.
+MATMUL_TILE_ROWS = 128
+_UNKNOWN_SIZE = 512
+_COSTLY = frozenset("exp expm1 log log1p tanh erf sin cos pow div sqrt".split())
+
+
+def _elements(value: Value) -> int:
+    return math.prod(_UNKNOWN_SIZE if size is None else size for size in value.type.shape)
+
+
+def _work(op: Operation) -> int:
+    if op.primitive.name == "matmul":
+        return _elements(op.operands[0]) * max((op.operands[1].type.shape[-1] or _UNKNOWN_SIZE) // 8, 1)
+    size = max(map(_elements, [op.operands[0], *op.results]))
+    return 0 if op.primitive.name in VIEWS else size * (4 if op.primitive.name in _COSTLY else 1)
+
+
+def _rows(value: Value) -> tuple[Any, int]:
+    """The leading size, as a symbol (None if it is static) times a factor."""
+    size = value.sizes[0]
+    if isinstance(size, int):
+        return None, size
+    op = size.producer if isinstance(size, Value) else None
+    if op is not None and op.primitive.name == "mul" and isinstance(factor := size_of(op.operands[1]), int) and factor > 0:
+        return size_of(op.operands[0]), factor
+    return size, 1
+
+
+def _row_operands(op: Operation) -> list[int] | None:
+    """Which operands are cut into rows along with the result, or None if the operation mixes rows."""
+    name = op.primitive.name
+    if op.regions or op.primitive.effect or len(op.results) != 1 or not op.operands or not is_lowered(op):
+        return None
+    result, first = op.results[0], op.operands[0]
+    if name == "reduce":
+        return [0] if 0 not in op.attributes["axes"] or _elements(result) <= TILE_ELEMENTS // 4 else None
+    if not result.ndim or name.startswith("list"):
+        return None
+    if op.primitive.elementwise or name == "broadcast":
+        cut = [k for k, x in enumerate(op.operands) if x.ndim == result.ndim and x.sizes[0] != 1]
+        return cut if name != "broadcast" or not cut or first.sizes[0] == result.sizes[0] else None
+    if name == "matmul":
+        return [0] if result.ndim == 2 else [0, 1]
+    if name == "concat":
+        return list(range(1, len(op.operands))) if op.attributes["axis"] else None
+    if name in ("read", "update") and op.attributes["spec"][0] == ":":
+        return [0] if name == "read" else [0, 1]
+    keeps_rows = (name == "transpose" and op.attributes["axes"][0] == 0) or (name == "reshape" and first.ndim)
+    return [0] if keeps_rows or (name == "scan" and result.ndim > 1) else None
+
+
+def _is_partial(op: Operation) -> bool:
+    return op.primitive.name == "reduce" and 0 in op.attributes["axes"]
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.ops: dict[Operation, list[int]] = {}
+        self.rows: set[Value] = set()
+        # The leading sizes are all multiples of `symbol` times `unit`.
+        self.symbol: Any = None
+        self.unit = 0
+
+    def add(self, op: Operation) -> bool:
+        cut = _row_operands(op)
+        if cut is None or any(x in self.rows and k not in cut for k, x in enumerate(op.operands)):
+            return False
+        is_connected = any(value in self.rows for value in op.operands)
+        # A view of an outside array is free wherever it is.
+        if not is_connected and op.primitive.name in VIEWS:
+            return False
+        values = [*(op.operands[k] for k in cut), *([] if _is_partial(op) else op.results)]
+        symbols = {_rows(value)[0] for value in values} | ({self.symbol} if self.ops else set())
+        unit = math.gcd(self.unit, *(_rows(value)[1] for value in values))
+        if len(symbols) > 1 or not unit or (symbols == {None} and unit < 2):
+            return False
+        if not is_connected and (unit < self.unit or (not self.ops and _work(op) < TILE_ELEMENTS)):
+            return False
+        self.symbol, self.unit, self.ops[op] = symbols.pop(), unit, cut
+        self.rows.update([] if _is_partial(op) else op.results)
+        return True
+
+
+class _Tiler(Replay):
+    def block(self, block: Block, arguments: Any = ()) -> list[Value]:
+        self.mapping.update(zip(block.arguments, arguments))
+        users: dict[Value, list[Operation | None]] = {value: [None] for value in block.yields}
+        for op in block.ops:
+            for value in op.inputs():
+                users.setdefault(value, []).append(op)
+        stretch: list[Operation] = []
+        for op in [*block.ops, None]:
+            if op is not None and not op.regions and not op.primitive.effect:
+                stretch.append(op)
+                continue
+            # Checks guard what follows them, so nothing moves across an effect or a region.
+            while stretch:
+                stretch = self.first_group(stretch, users, allows_dynamic=block.owner is None)
+            if op is not None:
+                self.step(op)
+        return [self[value] for value in block.yields]
+
+    def first_group(self, stretch: list[Operation], users: Any, allows_dynamic: bool) -> list[Operation]:
+        """Emit one group and whatever does not depend on it. Returns the rest."""
+        if not allows_dynamic and all((value.type.size or 0) < TILE_ELEMENTS for op in stretch for value in op.operands + op.results):
+            for op in stretch:
+                self.step(op)
+            return []
+        group, waiting, later = _Group(), set[Value](), []
+        for op in stretch:
+            is_allowed = allows_dynamic or all(value.type.size is not None for value in op.operands + op.results)
+            if waiting.isdisjoint(op.operands) and is_allowed and group.add(op):
+                waiting.update(op.results if _is_partial(op) else [])
+            elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands):
+                self.step(op)
+            else:
+                waiting.update(op.results)
+                later.append(op)
+        leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
+        only_updates = all(user and user.primitive.name == "update" for op in leaving for user in users[op.results[0]] if user not in group.ops)
+        is_light = all(op.primitive.name not in (*_COSTLY, "matmul", "reduce") for op in group.ops)
+        # A light group that only feeds a write is better fused into that write.
+        if sum(map(_work, group.ops)) < LEAST_WORK or (only_updates and is_light):
+            for op in group.ops:
+                self.step(op)
+        else:
+            self.emit(group, leaving)
+        return later
+
+    def tile_size(self, group: _Group, units: ops.Index) -> ops.Index:
+        """How many units of rows one tile takes."""
+        arrays = [self[x] for op, cut in group.ops.items() for k, x in enumerate(op.operands) if k in cut and x not in group.rows]
+        width: ops.Index = max(
+            [1, *(_elements(x) // (x.type.shape[0] or _UNKNOWN_SIZE) * _rows(x)[1] // group.unit for x in group.rows if None not in x.type.shape[1:])]
+        )
+        for x in arrays:
+            width = ops.larger(width, ops.settled(ops.size(x) // ops.larger(units, 1)))
+        wanted = ops.larger(ops.settled(TILE_ELEMENTS // width), 1)
+        for op in group.ops:
+            if op.primitive.name == "matmul" and op.results[0].ndim == 2 and op.results[0].type.shape[1] != 1:
+                tall = max(MATMUL_TILE_ROWS * group.unit // _rows(op.results[0])[1], 1)
+                wanted = ops.larger(wanted, ops.smaller(tall, ops.settled((units + 1) // 2)))
+        if isinstance(units, int) and isinstance(wanted, int):
+            wanted = min(wanted, (units + 1) // 2)
+            # A size that divides the rows keeps every shape in the tile static.
+            wanted = next((size for size in range(wanted, wanted // 2, -1) if units % size == 0), wanted)
+        return wanted
+
+    def emit(self, group: _Group, leaving: list[Operation]) -> None:
+        symbol = group.symbol
+        whole = 1 if symbol is None else ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else self[symbol]
+        units = ops.settled(whole * group.unit)
+        size = self.tile_size(group, units)
+        count = ops.settled((units + size - 1) // size)
+        body, inner = Block(), Replay(self.builder)
+        tile = body.add_argument(ArrayType(INT64))
+        with self.builder.inside(body):
+            start = tile * size
+            length = size if isinstance(count, int) and count * size == units else ops.smaller(size, units - start)
+
+            def span(value: Value) -> tuple[Any, Any, int]:
+                factor = _rows(value)[1] // group.unit
+                return start * factor, ops.settled(length * factor), 1
+
+            for op, cut in group.ops.items():
+                operands = [inner[x] if x in group.rows else self[x] for x in op.operands]
+                for k in cut:
+                    if op.operands[k] not in group.rows:
+                        operands[k] = ops.read(operands[k], [span(op.operands[k])])
+                if op.primitive.name in ("reshape", "broadcast"):
+                    operands[1] = ops.as_value(span(op.results[0])[1])
+                inner.mapping[op.results[0]] = self.builder.add(op.primitive, operands, op.attributes)[0]
+            # Each result is followed by the row of the whole at which it goes.
+            for op in leaving:
+                part = inner[op.results[0]]
+                body.yields += [ops.expand_dims(part, [0]), tile] if _is_partial(op) else [part, span(op.results[0])[0]]
+        # The original operations give the results their shapes. Nothing else uses them, so they are removed.
+        for op in group.ops:
+            self.step(op)
+        shapes = [[*[count] * _is_partial(op), *ops.shape(self[op.results[0]])] for op in leaving]
+        node = self.builder.append(tiles, [ops.as_value(n) for n in (count, *(n for shape in shapes for n in shape))], {}, [body])
+        for op, shape in zip(leaving, shapes):
+            result = node.add_result(ArrayType(op.results[0].dtype, tuple(n if isinstance(n, int) else None for n in shape)))
+            result = ops.reshape(result, shape)
+            self.mapping[op.results[0]] = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
+
+
+def tiled(program: Program) -> Program:
+    values = (value for op in program.block.walk() for value in op.operands + op.results)
+    if all(value.type.size is not None and value.type.size < TILE_ELEMENTS for value in values):
+        return program
+    return remove_dead_code(_Tiler(Builder(Program(program.name))).program(program))
