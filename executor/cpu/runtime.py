@@ -50,7 +50,6 @@ def _library(file: str) -> jit.Library:
         llvm.add_symbol(name, library.address(name))
     # Worker threads and NumPy arrays may outlive the interpreter's own clean-up.
     _python_function("Py_IncRef", None, ctypes.py_object)(library)
-    library._engine.detach()
     return library
 
 
