@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from to_static.autograd.activity import active_values, gradient_sources, upstream
 from to_static.autograd.backward import Backward, insert_after_definition
-from to_static.autograd.residuals import Residuals, substitute
+from to_static.autograd.residuals import Residuals, can_start_over, substitute
 from to_static.ir import PRIMITIVES, Block, ConversionError, Operation, Program, Value, bind
 from to_static.ir.passes import copy_program, simplify
 from to_static.ir.primitives import control
@@ -29,8 +29,8 @@ def _markers(program: Program) -> list[Operation]:
     return [op for op in program.block.walk() if op.primitive is control.grad]
 
 
-def expand_gradients(program: Program) -> Program:
-    """Return a program without markers. The given one is not changed."""
+def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
+    """Return a program without markers. With `watches_budget`, running it may raise OverBudget."""
     if not _markers(program):
         return program
     program = copy_program(program)
@@ -38,7 +38,7 @@ def expand_gradients(program: Program) -> Program:
         _refuse_partial_gradients(marker)
     _anchor_inputs(program)
     while markers := _markers(program := simplify(program, keep_gradient_stops=True)):
-        _expand(markers[0])
+        _expand(markers[0], watches_budget and can_start_over(program))
     return program
 
 
@@ -65,12 +65,12 @@ def _enclosing(marker: Operation) -> list[Operation]:
     return chain[::-1]
 
 
-def _expand(marker: Operation) -> None:
+def _expand(marker: Operation, watches_budget: bool) -> None:
     outputs, grads, inputs, blocked = _parts(marker)
     chain = _enclosing(marker)
     tops = {op.block for op in chain}
     ends = {*blocked, *(argument for block in tops for argument in block.arguments)}
-    residuals = Residuals(tops)
+    residuals = Residuals(tops, watches_budget)
     backward = Backward(active_values(outputs, inputs, ends.__contains__), residuals.sizes)
     earlier = [op for holder in chain for op in holder.block.ops[: holder.block.ops.index(holder)]]
     backward.build(earlier, outputs, grads, inputs)

@@ -21,6 +21,11 @@ class Settings:
     automatic = True
 
 
+def set_automatic_recompute(enabled: bool) -> None:
+    """With False, programs built from now on save every value that their backward pass reads."""
+    Settings.automatic = bool(enabled)
+
+
 def _elements(value: Value) -> int:
     return math.prod(_ASSUMED_DIMENSION if size is None else size for size in value.type.shape)
 

@@ -6,14 +6,46 @@ The backward pass walks that cursor down again.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from to_static.autograd.backward import Backward, Mirror
 from to_static.autograd.recompute import cheapest_cut, is_recomputable
-from to_static.ir import Block, Builder, Operation, Program, Value, building, ops
+from to_static.ir import Block, Builder, ListType, Location, Operation, Program, Value, building, ops
 from to_static.ir.passes import Replay
-from to_static.ir.primitives import control
+from to_static.ir.primitives import control, effects
+
+
+
+class Budget:
+    bytes = 64 << 20
+
+
+def set_checkpoint_budget(bytes: int) -> None:
+    """How much a loop may save for its gradient before it is checkpointed, in programs built from now on."""
+    if not isinstance(bytes, int) or bytes <= 0:
+        raise ValueError(f"the budget must be a positive number of bytes, not {bytes!r}")
+    Budget.bytes = bytes
+
+
+class OverBudget(BaseException):
+    """The loop at `location` had saved too much after `trips` trips. See `checkpoints`."""
+
+    def __init__(self, location: Location | None, trips: str) -> None:
+        self.location = location
+        self.trips = int(trips)
+
+
+def can_start_over(program: Program) -> bool:
+    """Whether a run that is abandoned midway has changed nothing."""
+    hosts = (op.attributes["function"].__name__ for op in program.block.walk() if op.primitive is effects.host)
+    return all(name == "raise" for name in hosts) and all(op.primitive is not effects.store for op in program.block.walk())
+
+
+def _can_be_chunked(loop: Operation) -> bool:
+    has_lists = any(isinstance(value.type, ListType) for value in loop.inputs())
+    return not has_lists and "in_chunks" not in loop.attributes and all(op.primitive is not control.grad for op in loop.regions[0].walk())
 
 
 def insert(block: Block, position: int, build: Callable[[], Sequence[Value]]) -> list[Value]:
@@ -83,9 +115,12 @@ class Residuals:
     Several backward passes can share one forward pass, if the first of them needs the most.
     """
 
-    def __init__(self, tops: set[Block]) -> None:
+    def __init__(self, tops: set[Block], watches_budget: bool = False) -> None:
         self.tops = tops
+        self.watches_budget = watches_budget
         self.sizes: dict[tuple[Value, int], Value] = {}
+        # Decided before the loop gains lists of its own.
+        self._chunkable: dict[Operation, bool] = {}
         self._saved: dict[Block, _Saved] = {}
 
     def supply(self, backward: Backward) -> None:
@@ -120,6 +155,8 @@ class Residuals:
         if not any(_owner(region).primitive in control.LOOPS for region in path):
             unset = before_root(lambda: [ops.placeholder(value.type) for value in values])
             return _Saved(dict(zip(values, _thread(path, unset, lambda _: values))))
+        loop = next(_owner(region) for region in path if _owner(region).primitive in control.LOOPS)
+        can_be_chunked = self.watches_budget and self._chunkable.setdefault(loop, _can_be_chunked(loop))
         # A loop at the top is indexed by its own trip, and needs no cursor.
         state = before_root(lambda: [*(ops.list_new(value.type) for value in values), *[ops.as_value(0)] * (len(path) > 1)])
 
@@ -129,6 +166,8 @@ class Residuals:
                 # Right after the definition, so that the value can be overwritten in place later.
                 after = block.ops.index(value.producer) + 1 if value.producer else 0
                 changed += insert(block, after, lambda items=items, value=value: [ops.list_set(items, position, value)])  # type: ignore[misc]
+            if can_be_chunked:
+                insert(block, len(block.ops), lambda: _watch(loop, position, values))
             return changed + insert(block, len(block.ops), lambda: [position + 1] * (len(path) > 1))
 
         final = _thread(path, state, push)
@@ -155,6 +194,13 @@ class Residuals:
         else:
             _thread(_path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor)))
         substitute(uses, block.yields, mapping)
+
+
+def _watch(loop: Operation, position: Value, values: list[Value]) -> list[Value]:
+    each = sum(ops.size(value) * value.dtype.itemsize for value in values)
+    allowed = Budget.bytes // ops.larger(each, 1)
+    ops.check(position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0])  # type: ignore[arg-type]
+    return []
 
 
 def recompute(needed: Sequence[Value], mapping: dict[Value, Value], forward: Block) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from to_static.autograd.activity import active_values
 from to_static.autograd.backward import Backward
+from to_static.autograd.custom import WithoutEffects
 from to_static.autograd.expand import expand_gradients, mark_gradient
 from to_static.autograd.recompute import cheapest_cut, is_recomputable
-from to_static.autograd.residuals import Residuals, recompute
-from to_static.ir import Builder, ConversionError, Operation, Program, Value, building
+from to_static.autograd.residuals import Residuals, can_start_over, recompute
+from to_static.ir import Builder, Program, Value, building
 from to_static.ir.passes import Replay, simplify
-from to_static.ir.primitives import effects
 
 # For each differentiable output, whether it has a cotangent.
 Pattern = tuple[bool, ...]
@@ -29,7 +29,7 @@ class Split:
         self.positions = list(inputs), list(outputs)
         self._joint = joint = simplify(program, keep_gradient_stops=True)
         self._inputs, self._outputs = [joint.inputs[k] for k in inputs], [joint.outputs[k] for k in outputs]
-        self._residuals = Residuals({joint.block})
+        self._residuals = Residuals({joint.block}, can_start_over(joint))
         self._everything = self._differentiate((True,) * len(outputs))
         cut = cheapest_cut(self._needs(self._everything), self._parents, self._inputs.__contains__)
         # The first of these are the caller's own Tensors, by their position in `inputs`.
@@ -74,7 +74,7 @@ class Split:
     def differentiable_backward(self, pattern: Pattern) -> Program:
         """From the original inputs and the cotangents, so that it can be differentiated with respect to both."""
         program = Program(f"{self.source.name}_backward")
-        replay = _WithoutEffects(Builder(program, keep_distinct=True))
+        replay = WithoutEffects(Builder(program, keep_distinct=True))
         inputs, outputs = self.positions
         replay.program(self.source)
         with building(replay.builder):
@@ -82,14 +82,3 @@ class Split:
             grads = [program.block.add_argument(value.type, "grad") for value in chosen]
             program.block.yields = mark_gradient(chosen, grads, [program.inputs[k] for k in inputs])
         return expand_gradients(program)
-
-
-class _WithoutEffects(Replay):
-    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if op.primitive is effects.host and op.results:
-            raise ConversionError(
-                "`create_graph=True` would have to run this call a second time",
-                "Take the inner gradient inside the static function, or draw random numbers outside it.",
-                op.location,
-            )
-        return [] if op.primitive in (effects.host, effects.store) else super().operation(op, operands)

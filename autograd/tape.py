@@ -24,6 +24,10 @@ mode = _Mode()
 _clock = itertools.count()
 
 
+def now() -> int:
+    return next(_clock)
+
+
 class GradMode:
     """A context in which gradients are recorded, or are not."""
 
@@ -46,7 +50,7 @@ class Node:
         self.inputs = list(inputs)
         self.outputs = outputs
         self.backward: Callable[[Cotangents, list[bool]], Any] | None = backward
-        self.time = next(_clock)
+        self.time = now()
 
 
 class Variable(Observed):
@@ -94,16 +98,23 @@ def _key(variable: Variable) -> Any:
     return variable if variable.node is None else (variable.node, variable.position)
 
 
-def _nodes_behind(outputs: Iterable[Value], blocked: set[Value]) -> list[Node]:
-    """In the order they were recorded."""
+def _nodes_behind(outputs: Iterable[Value], blocked: set[Value], since: int) -> list[Node]:
+    """Those recorded after `since`, in order."""
     seen: set[Node] = set()
     pending = list(outputs)
     while pending:
         value = pending.pop()
         if isinstance(value, Variable) and value not in blocked and value.node is not None and value.node not in seen:
-            seen.add(value.node)
-            pending += value.node.inputs
+            if value.node.time > since:
+                seen.add(value.node)
+                pending += value.node.inputs
     return sorted(seen, key=lambda node: node.time)
+
+
+def variables_from_before(outputs: Sequence[Value], time: int) -> list[Value]:
+    """The variables through which the outputs depend on what was recorded before `time`."""
+    read = [*outputs, *(value for node in _nodes_behind(outputs, set(), time) for value in node.inputs)]
+    return list(dict.fromkeys(x for x in read if isinstance(x, Variable) and (x.node is None or x.node.time < time)))
 
 
 def backward(
@@ -114,6 +125,7 @@ def backward(
     retain_graph: bool = False,
     create_graph: bool = False,
     blocked: Iterable[Value] = (),
+    since: int = -1,
 ) -> Cotangents:
     """The gradients of `inputs`, None for one that is unused. Without `inputs`, each receiver gets its own."""
     stops, targets = set(blocked), set(inputs or ())
@@ -124,7 +136,7 @@ def backward(
             return False
         return inputs is None or value in targets or value.node in leading
 
-    nodes = _nodes_behind(outputs, stops)
+    nodes = _nodes_behind(outputs, stops, since)
     for node in nodes:
         if any(map(is_wanted, node.inputs)):
             leading.add(node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,10 @@ _state = _State()
 
 def current_builder() -> Builder | None:
     return _state.builder
+
+
+def set_builder(builder: Builder | None) -> None:
+    _state.builder = builder
 
 
 @contextlib.contextmanager
@@ -93,6 +97,8 @@ class Builder:
         self.checks_scope = True
         self.location: Location | None = None
         self.op_count = 0
+        # The results of programs that were replayed here, for rules that ask for them one at a time.
+        self.replayed: dict[Any, list[Value]] = {}
         self._known: list[dict[Any, list[Value]]] = [{}]
 
     def locate(self) -> Location | None:
@@ -207,4 +213,4 @@ def _fold_constants(
         return None  # It fails at run time, if it is reached.
 
 
-_NEVER_FOLDED = {"identity", "grad", "undefined", "pure_host"}
+_NEVER_FOLDED = {"identity", "grad", "custom_gradient", "undefined", "pure_host"}

@@ -30,6 +30,8 @@ def _attribute(value: Any) -> str:
         return str(value)
     if isinstance(value, tuple):
         return "(" + ", ".join(map(_attribute, value)) + ")"
+    if isinstance(value, Program):
+        return "@" + _identifier(value.name)
     if callable(value):
         return "@" + _identifier(getattr(value, "__name__", type(value).__name__))
     return repr(value)

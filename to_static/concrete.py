@@ -6,17 +6,17 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from to_static import executor
 from to_static.autograd import tape
+from to_static.autograd.checkpoints import in_chunks
 from to_static.autograd.expand import expand_gradients
+from to_static.autograd.residuals import OverBudget
 from to_static.autograd.static_call import DifferentiableProgram
-from to_static.ir import Program
+from to_static.ir import ListType, Program
 from to_static.ir.passes import simplify
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import host
-from to_static.tracing.entry import Traced
+from to_static.tracing.entry import Traced, compiling
 from to_static.tracing.exports import Run
 
 
@@ -24,7 +24,6 @@ class ConcreteProgram:
     """`enter(args, kwargs)` runs it, or returns MISS if a guard fails."""
 
     def __init__(self, traced: Traced, backend: str) -> None:
-        self.main_program: Program = expand_gradients(traced.program)
         # A program that always raises is not worth compiling.
         self.backend = backend if traced.returns else "interpreter"
         self._guards = traced.guards
@@ -32,12 +31,22 @@ class ConcreteProgram:
         self._result, self._write_backs = traced.result, traced.write_backs
         self._sources = traced.sources
         self._variables = [source for _, source in traced.differentiable_inputs]
+        self._traced = traced
+        self._build(traced.program)
+
+    def _build(self, program: Program) -> None:
+        traced, self._marked = self._traced, program
+        self.main_program: Program = expand_gradients(program, watches_budget=True)
         self._differentiable = None
         if traced.differentiable_inputs and traced.differentiable_outputs:
             positions = [position for position, _ in traced.differentiable_inputs]
             self._differentiable = DifferentiableProgram(self.main_program, positions, traced.differentiable_outputs, self._compile)
         self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
+        vars(self).pop("forward_program", None)
         self.enter: Callable[..., Any] = self._first_entry
+
+    def _checkpoint(self, overflow: OverBudget) -> None:
+        self._build(in_chunks(self._marked, overflow))
 
     @functools.cached_property
     def forward_program(self) -> Program:
@@ -47,6 +56,12 @@ class ConcreteProgram:
     def backward_program(self) -> Program | None:
         """None unless gradients flow from a returned Tensor to one that was passed in or captured."""
         return None if self._differentiable is None else self._differentiable.backward_program()
+
+    @property
+    def saved_bytes(self) -> int:
+        """What the forward program keeps for the backward one, counting values of static size."""
+        saved = [] if self._differentiable is None else self._differentiable.split.saved
+        return sum((value.type.size or 0) * value.dtype.itemsize for value in saved if not isinstance(value.type, ListType))
 
     def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
         return executor.compile_program(program, self.backend)
@@ -59,7 +74,8 @@ class ConcreteProgram:
         return self._explain(arguments, keywords)
 
     def _first_entry(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        self._prepare()
+        with compiling():
+            self._prepare()
         return self.enter(arguments, keywords)
 
     def _prepare(self) -> None:
@@ -96,7 +112,6 @@ class ConcreteProgram:
         lines += executor.describe(program, self.backend)
         if self._differentiable is not None:
             saved = self._differentiable.split.saved
-            known = sum((value.type.size or 0) * np.dtype(value.dtype).itemsize for value in saved)
-            lines += [f"Saved for the backward pass: {len(saved)} values, {known:,} bytes where sizes are static"]
+            lines += [f"Saved for the backward pass: {len(saved)} values, {self.saved_bytes:,} bytes where sizes are static"]
             lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
         return lines

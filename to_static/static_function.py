@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import threading
 import types
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from to_static import executor, rewrite
+from to_static.autograd.residuals import OverBudget
 from to_static.concrete import ConcreteProgram
 from to_static.input_spec import InputSpec, declared_axes, example_arguments
 from to_static.ir import ConversionError, Location, current_builder
@@ -22,11 +22,6 @@ from to_static.tracing.trace import Policy, active_trace
 
 CACHE_SIZE = 64
 RETRACES_BEFORE_WARNING = 8
-
-# Tracing raises the recursion limit, and LLVM is not thread-safe, so one thread compiles at a time.
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _Switch:
@@ -67,7 +62,7 @@ class _DefaultBackend(str):
 DEFAULT_BACKEND = _DefaultBackend("native")
 
 
-def _backend_name(backend: str | None) -> str:
+def backend_name(backend: str | None) -> str:
     if backend is DEFAULT_BACKEND or backend == "CINN":
         backend = os.environ.get("TO_STATIC_BACKEND") or "native"
     if backend is not None and backend not in executor.BACKENDS:
@@ -88,7 +83,7 @@ class StaticFunction(calls.Inlined):
         self._runs_eagerly = False
         # Set where Python alone cannot run the function, as with a gradient of NumPy code.
         self._always_traces = False
-        _backend_name(backend)
+        backend_name(backend)
         if isinstance(inner := self._python_function(), types.FunctionType):
             rewrite.remember_source(inner)
 
@@ -111,9 +106,13 @@ class StaticFunction(calls.Inlined):
                         cache._hits += 1
                         return result
             return self._call_uncached(args, kwargs)
+        except OverBudget as overflow:
+            with entry.compiling():
+                self._program_for(args, kwargs)._checkpoint(overflow)
         except Exception as error:
             without_our_frames(error)
             raise
+        return self(*args, **kwargs)
 
     def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
         return calls.call(attributes.get(self, "dygraph_function"), *arguments, **keywords)
@@ -124,7 +123,7 @@ class StaticFunction(calls.Inlined):
         if self._runs_eagerly or not (_Switch.enabled or self._always_traces):
             return self.dygraph_function(*arguments, **keywords)
         try:
-            with _compiling, entry.deep_recursion():
+            with entry.compiling():
                 program = self._program_for(arguments, keywords)
                 program._prepare()
         except ConversionError as error:
@@ -165,7 +164,7 @@ class StaticFunction(calls.Inlined):
         if self._input_spec is not None:
             cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
         call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
-        program = ConcreteProgram(entry.trace_call(call, cache._policy), _backend_name(self._backend))
+        program = ConcreteProgram(entry.trace_call(call, cache._policy), backend_name(self._backend))
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1
         cache._retraces = [*cache._retraces[-CACHE_SIZE:], *reasons[:1]]
@@ -183,7 +182,7 @@ class StaticFunction(calls.Inlined):
             args = tuple(self._input_spec)
         names = self._argument_names(len(args))
         examples = example_arguments(args)
-        with _compiling, entry.deep_recursion():
+        with entry.compiling():
             policy = self.program_cache._policy
             outer, policy.declared = policy.declared, policy.declared | declared_axes(args, names, dict(zip(names, examples)), False)
             try:
@@ -195,7 +194,7 @@ class StaticFunction(calls.Inlined):
         """A report of the guards, the reasons for retraces, the kernels, the host calls and the saved residuals."""
         program = self.get_concrete_program(*args, **kwargs)
         retraces = [f"  it no longer held that {reason}" for reason in self.program_cache._retraces]
-        with _compiling, entry.deep_recursion():
+        with entry.compiling():
             return "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
 
     def cache_info(self) -> CacheInfo:

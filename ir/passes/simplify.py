@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from to_static.ir import ops
 from to_static.ir.builder import Builder
-from to_static.ir.core import Block, Constant, Operation, Program, Value
+from to_static.ir.core import PRIMITIVES, Block, Constant, Operation, Program, Value
 from to_static.ir.passes.dead_code import remove_dead_code
 from to_static.ir.passes.replay import Replay
 from to_static.ir.primitives import control, effects
@@ -34,7 +34,7 @@ def _can_hoist(op: Operation) -> bool:
 class _Simplify(Replay):
     def __init__(self, builder: Builder, keep_gradient_stops: bool) -> None:
         super().__init__(builder)
-        self.transparent = set() if keep_gradient_stops else {"identity", "stop_gradient"}
+        self.transparent = set() if keep_gradient_stops else {"identity", "stop_gradient", "custom_gradient"}
         self.hoisted: set[Operation] = set()
 
     def block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -48,7 +48,9 @@ class _Simplify(Replay):
         return [self[value] for value in block.yields]
 
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        return operands if op.primitive.name in self.transparent else super().operation(op, operands)
+        if op.primitive.name in self.transparent and "barrier" not in op.attributes:
+            return operands[: len(op.results)]
+        return super().operation(op, operands)
 
     def composite(self, op: Operation) -> list[Value]:
         return self.block(op.regions[0])
@@ -101,16 +103,21 @@ def simplify(program: Program, keep_gradient_stops: bool = False) -> Program:
     return remove_dead_code(_Simplify(builder, keep_gradient_stops).program(program))
 
 
-class _Decompose(Replay):
-    def __init__(self, builder: Builder, selected: Callable[[str], bool]) -> None:
-        super().__init__(builder)
-        self.selected = selected
-
-    def composite(self, op: Operation) -> list[Value]:
-        return self.block(op.regions[0]) if self.selected(op.attributes["name"]) else super().composite(op)
-
-
-def decompose(program: Program, selected: Callable[[str], bool]) -> tuple[Program, dict[Value, Value]]:
-    """Inline the selected composites. Also returns what each value has become."""
-    replay = _Decompose(Builder(Program(program.name), keep_distinct=True), selected)
-    return replay.program(program), replay.mapping
+def inline_composites(block: Block, is_selected: Callable[[str], bool]) -> None:
+    """Works in place. The composites' results stay, so that whoever holds one can still use it."""
+    old, block.ops = block.ops, []
+    for op in old:
+        for region in op.regions:
+            inline_composites(region, is_selected)
+        if op.primitive is not control.composite or not is_selected(op.attributes["name"]):
+            block.ops.append(op)
+            continue
+        for inner in op.regions[0].ops:
+            inner.block = block
+            for result in inner.results:
+                result.block = block
+        block.ops += op.regions[0].ops
+        for result, value in zip(op.results, op.regions[0].yields):
+            result.producer = Operation(PRIMITIVES["identity"], [value], {}, block, op.location)
+            result.producer.results.append(result)
+            block.ops.append(result.producer)

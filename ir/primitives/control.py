@@ -26,6 +26,10 @@ def _gradient_types(*operands: Value, outputs: int, inputs: int) -> Any:
     return [(x.dtype, x.sizes) for x in operands[2 * outputs : 2 * outputs + inputs]]
 
 
+def _leading_types(*operands: Value, outputs: int, backward: Any) -> Any:
+    return [(x.dtype, x.sizes) for x in operands[:outputs]]
+
+
 if_ = Primitive("if", _structural, _structural, multiple=True)
 for_ = Primitive("for", _structural, _structural, multiple=True)
 while_ = Primitive("while", _structural, _structural, multiple=True)
@@ -34,5 +38,8 @@ LOOPS = (for_, while_)
 composite = Primitive("composite", _structural, _structural, multiple=True)
 # A backend may add operations with regions of its own, which passes leave as they are.
 STRUCTURED = (if_, for_, while_, composite)
+# Gives its first `outputs` operands unchanged. The rest are the inputs whose gradients the program `backward`
+# gives, then whatever else that reads. It takes the cotangents, then every operand.
+custom_gradient = Primitive("custom_gradient", _leading_types, _structural, multiple=True)
 # Operands: the outputs, their cotangents, the inputs, then values that gradients do not pass.
 grad = Primitive("grad", _gradient_types, _structural, multiple=True)

@@ -120,7 +120,7 @@ class Tensor:
     def shape(self) -> list[Any]:
         sizes = [scalar(size, True) for size in ops.shape(self._require_value())]
         trace = active_trace()
-        return Shape(sizes) if trace is None else trace.heap.born(Shape(sizes)).object
+        return Shape(size if isinstance(size, int) else -1 for size in sizes) if trace is None else trace.heap.born(Shape(sizes)).object
 
     @property
     def dtype(self) -> np.dtype:

@@ -19,7 +19,7 @@ from to_static.tracing.branches import settle
 from to_static.tracing.containers import traced
 from to_static.tracing.heap import attribute_slot, require_tracked
 from to_static.tracing.iteration import StagedRange
-from to_static.tracing.markers import UNBOUND, Choice, Deferred
+from to_static.tracing.markers import UNBOUND, Choice, Deferred, Staged
 from to_static.tracing.outside import readable
 from to_static.tracing.standins import StandIn, scalar
 from to_static.tracing.trace import current_trace
@@ -128,7 +128,7 @@ def put(owner: Any, name: str, value: Any) -> None:
 def set_plain(owner: Any, name: str, value: Any) -> None:
     trace = current_trace()
     _, member = protocols.class_attribute(type(owner), name)
-    if isinstance(owner, Tensor):
+    if protocols.package_of(type(owner)) == "to_static" and not isinstance(owner, Staged) and not is_outside(owner):
         return setattr(owner, name, value)
     if isinstance(member, property):
         action = member.fdel if value is UNBOUND else member.fset

@@ -11,6 +11,7 @@ import types
 from typing import Any
 
 from to_static import rewrite
+from to_static.autograd import tape
 from to_static.ir import ConversionError
 from to_static.tracing import attributes, builtin_functions, library, protocols, text, unrewritten
 from to_static.tracing.branches import settle
@@ -49,6 +50,8 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
             return function(*arguments, **keywords)
     elif isinstance(function, functools.partial):
         return call(function.func, *function.args, *arguments, **{**function.keywords, **keywords})
+    elif isinstance(function, tape.GradMode):
+        return function(*arguments, **keywords)  # type: ignore[operator]
     elif isinstance(function, Inlined):
         return function.inline(*arguments, **keywords)
     elif isinstance(function, Choice):

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.executor.cpu import jit
 from to_static.ir import ConversionError, Location, Program, building
 from to_static.ir.passes.dataflow import data_sources, reachable
+from to_static.tensor.wrapping import Defaults
 from to_static.tracing import calls
 from to_static.tracing.branches import run_guarded
 from to_static.tracing.exports import Exporter, Maker
@@ -26,6 +28,8 @@ from to_static.tracing.trace import Policy, Trace
 
 # One level of the user's nesting takes about ten frames of ours.
 RECURSION_LIMIT = 6000
+# The backend's own lock, which it also holds across a fork.
+_lock = jit.lock
 
 
 @dataclass
@@ -54,13 +58,15 @@ class Call:
 
 
 @contextlib.contextmanager
-def deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
+def compiling() -> Iterator[None]:
+    """One thread at a time, since this raises the recursion limit."""
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def trace_call(call: Call, policy: Policy) -> Traced:
@@ -131,6 +137,7 @@ def _run(trace: Trace, call: Call) -> Traced:
     returns = run_guarded(body)
     outside.guard_disjoint_writes()
     if trace.uses_tensors:
+        guards.require(f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}", "the default dtype is the same")
         guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
     program = trace.finish()
     program.block.yields = exporter.values if returns else []

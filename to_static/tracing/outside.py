@@ -22,7 +22,7 @@ from to_static.tracing.guards import MISSING, Guards
 from to_static.tracing.journal import ContentsSlot, Slot
 from to_static.tracing.markers import UNBOUND, Choice, Dead, holds, without
 from to_static.tracing.standins import PYTHON_DTYPES, StagedScalar, new_array
-from to_static.tracing.trace import Trace, current_trace
+from to_static.tracing.trace import Trace, current_trace, is_our_file
 
 # A longer list of Python numbers becomes one run-time input.
 LONGEST_SPECIALIZED_LIST = 64
@@ -347,4 +347,5 @@ class ReadsAppendedList(BaseException):
 
 def _is_library_function(real: Any) -> bool:
     is_function = isinstance(real, types.FunctionType) or type(real).__name__ in ("_ArrayFunctionDispatcher", "method_descriptor")
-    return is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None)
+    is_ours = isinstance(real, types.FunctionType) and is_our_file(real.__code__.co_filename)
+    return is_ours or (is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None))

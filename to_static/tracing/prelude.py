@@ -142,3 +142,17 @@ def map_(function: Any, *iterables: Any) -> Any:
 
 def filter_(function: Any, iterable: Any) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))
+
+
+def cond(pred: Any, true_fn: Any, false_fn: Any) -> Any:
+    if pred:
+        return true_fn and true_fn()
+    return false_fn and false_fn()
+
+
+def while_loop(test: Any, body: Any, variables: Any) -> list[Any]:
+    state = tuple(variables)
+    while test(*state):
+        result = body(*state)
+        state = tuple(result) if isinstance(result, (list, tuple)) else (result,)
+    return list(state)

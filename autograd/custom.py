@@ -1,0 +1,86 @@
+"""Values whose backward pass is a given program: a user's own, or one that recomputes the forward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from to_static.autograd.expand import expand_gradients, mark_gradient
+from to_static.autograd.rules.table import RULES
+from to_static.ir import Block, Builder, ConversionError, ListType, Operation, Program, Value, bind, building, ops
+from to_static.ir.passes import Replay, remove_dead_code
+from to_static.ir.primitives import control, effects
+from to_static.ir.types import is_inexact
+
+
+def _rule(position: int, grads: Sequence[Value | None], results: Sequence[Value], *operands: Value, **how: Any) -> Value | None:
+    """One replay for each input; the builder shares what they have in common."""
+    count, program = how["outputs"], how["backward"]
+    if not count <= position < count + len(program.outputs):
+        return None
+    seeds = [ops.zeros_like(result) if grad is None else grad for grad, result in zip(grads, results)]
+    builder = ops.active_builder()
+    key = program, builder.block, *results
+    if key not in builder.replayed:
+        builder.replayed[key] = Replay(builder).block(program.block, [*seeds, *results, *operands[count:]])
+    return builder.replayed[key][position - count]
+
+
+RULES[control.custom_gradient] = _rule
+
+
+def _attach(outputs: Sequence[Value], inputs: Sequence[Value], extras: Sequence[Value], build: Callable[..., list[Value]]) -> list[Value]:
+    """`build(builder, grads, mapping)` gives the inputs' gradients. `mapping` has a program input for each value."""
+    program, mapping = Program("custom_backward"), dict[Value, Value]()
+    grads = [program.block.add_argument(value.type, "grad") for value in outputs]
+    for value in [*outputs, *inputs, *extras]:
+        mapping[value] = program.block.add_argument(value.type, value.name)
+    with building(builder := Builder(program, keep_distinct=True)):
+        program.block.yields = build(builder, grads, mapping)
+    backward = remove_dead_code(expand_gradients(program))
+    stopped = [ops.stop_gradient(value) for value in outputs]
+    return bind(control.custom_gradient, *stopped, *inputs, *extras, outputs=len(outputs), backward=backward)
+
+
+def with_backward(inputs: Sequence[Value], outputs: Sequence[Value], block: Block) -> list[Value]:
+    """`block` takes the outputs' cotangents and yields the inputs'. It may read any value in scope."""
+
+    def build(builder: Builder, grads: list[Value], mapping: dict[Value, Value]) -> list[Value]:
+        replay = Replay(builder)
+        replay.mapping = mapping
+        return replay.block(block, grads)
+
+    return _attach(outputs, inputs, [x for x in block.captures() if x not in inputs and x not in outputs], build)
+
+
+class WithoutEffects(Replay):
+    """For running a forward pass a second time."""
+
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        if op.primitive is effects.host and op.results:
+            raise ConversionError(
+                "this gradient would have to make this call a second time, and could get another result",
+                "Draw random numbers outside the function, and pass them in.",
+                op.location,
+            )
+        return [] if op.primitive in (effects.host, effects.store) else super().operation(op, operands)
+
+
+def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[Value]:
+    """The outputs of some operations, with a backward pass that starts again from what those read."""
+    made = {result for op in forward for result in op.results}
+    used = [*(value for op in forward for value in op.inputs()), *outputs]
+    read = list(dict.fromkeys(value for value in used if value not in made and value.block is not None))
+    if any(isinstance(value.type, ListType) for value in read):
+        raise ConversionError("a recomputed function cannot read a list of run-time length", "Pass it as an array.")
+    inputs = [value for value in read if is_inexact(value.dtype)]
+
+    def build(builder: Builder, grads: list[Value], mapping: dict[Value, Value]) -> list[Value]:
+        replay = WithoutEffects(builder)
+        # Without the barrier, simplifying would find the first run's values and keep those alive instead.
+        replay.mapping = {x: ops.elementwise("identity", mapping[x], barrier=True) if x in inputs else mapping[x] for x in read}
+        for op in forward:
+            replay.step(op)
+        return mark_gradient([replay[y] for y in outputs], grads, [replay[x] for x in inputs])
+
+    return _attach(outputs, inputs, [value for value in read if value not in inputs], build) if inputs and outputs else list(outputs)

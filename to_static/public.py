@@ -1,0 +1,93 @@
+"""The names of the top-level package."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from to_static import autograd, decomposition, jit, linalg, nn, static
+from to_static.autograd.recompute import set_automatic_recompute
+from to_static.autograd.residuals import set_checkpoint_budget
+from to_static.device import CPUPlace, get_device, set_device
+from to_static.differentiate import value_and_grad
+from to_static.ir import ConversionError
+from to_static.ir.types import DTYPES
+from to_static.static.graph import disable_static, enable_static, in_dynamic_mode
+from to_static.static_function import to_static
+from to_static.tensor import custom, gradients, wrapping
+from to_static.tensor.creation import seed, to_tensor
+from to_static.tensor.custom import recompute
+from to_static.tensor.gradients import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from to_static.tensor.tensor import Tensor
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Tensor)
+
+
+def set_default_dtype(d: Any) -> None:
+    if np.dtype(d).name not in ("float16", "bfloat16", "float32", "float64"):
+        raise TypeError(f"the default dtype must be a floating-point one, not {d}")
+    wrapping.Defaults.dtype = np.dtype(d)
+
+
+def get_default_dtype() -> str:
+    return wrapping.Defaults.dtype.name
+
+
+__all__ = [
+    "CPUPlace",
+    "ConversionError",
+    "Tensor",
+    "autograd",
+    "decomposition",
+    "disable_static",
+    "enable_grad",
+    "enable_static",
+    "get_default_dtype",
+    "get_device",
+    "grad",
+    "in_dynamic_mode",
+    "is_grad_enabled",
+    "is_tensor",
+    "jit",
+    "linalg",
+    "nn",
+    "no_grad",
+    "recompute",
+    "seed",
+    "set_default_dtype",
+    "set_device",
+    "set_grad_enabled",
+    "static",
+    "to_static",
+    "to_tensor",
+    "value_and_grad",
+]
+
+_ELSEWHERE = {*nn.functional.__all__, *linalg.__all__} - {"tanh", "sigmoid", "softmax", "matmul", "norm", "cholesky"}
+_GENERATED = {
+    **{name: function for name, function in wrapping.FUNCTIONS.items() if name not in _ELSEWHERE and name != "astype"},
+    **{dtype.name: dtype for dtype in DTYPES.values()},
+}
+# Kept out of this module's own namespace, where `bool`, `sum` and the like would hide the builtins.
+__all__ += list(_GENERATED)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _GENERATED:
+        return _GENERATED[name]
+    raise AttributeError(name)
+
+
+# Paddle users look for these in `autograd`, which itself knows nothing of Tensors.
+vars(autograd).update(
+    PyLayer=custom.PyLayer,
+    PyLayerContext=custom.PyLayerContext,
+    backward=gradients.backward,
+    hessian=gradients.hessian,
+    jacobian=gradients.jacobian,
+    set_automatic_recompute=set_automatic_recompute,
+    set_checkpoint_budget=set_checkpoint_budget,
+)

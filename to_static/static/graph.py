@@ -1,0 +1,100 @@
+"""Programs under construction, their inputs and their gradients."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static import ir
+from to_static.input_spec import InputSpec
+from to_static.ir import ArrayType, Builder, Value, building, current_builder
+from to_static.ir.builder import set_builder
+from to_static.tensor.creation import Random
+from to_static.tensor.gradients import grad, tensors_in
+from to_static.tensor.tensor import Tensor
+
+
+class Program(ir.Program):
+    def __init__(self) -> None:
+        super().__init__()
+        # One builder for the program's life, so that entering it again keeps the insertion point.
+        self._builder = Builder(self, keep_distinct=True)
+        self._parameters: dict[Value, tuple[Tensor, np.ndarray]] = {}
+        self._executables: dict[Any, Any] = {}
+
+    def all_parameters(self) -> list[Tensor]:
+        return [tensor for tensor, _ in self._parameters.values()]
+
+
+_MAIN, _STARTUP = Program(), Program()
+
+
+def default_main_program() -> Program:
+    program = getattr(current_builder(), "program", None)
+    return program if isinstance(program, Program) else _MAIN
+
+
+def default_startup_program() -> Program:
+    """Always empty: parameters get their values when they are created."""
+    return _STARTUP
+
+
+def enable_static() -> None:
+    if current_builder() is None:
+        set_builder(_MAIN._builder)
+
+
+def disable_static() -> None:
+    set_builder(None)
+
+
+def in_dynamic_mode() -> bool:
+    """True while tracing a static function too, since that must do what eager code does."""
+    return not isinstance(getattr(current_builder(), "program", None), Program)
+
+
+@contextlib.contextmanager
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+    if not isinstance(main_program, Program):
+        raise TypeError(f"program_guard takes a ts.static.Program, not {type(main_program).__name__}")
+    with building(main_program._builder):
+        yield
+
+
+def _new_input(spec: InputSpec) -> Tensor:
+    if in_dynamic_mode():
+        raise RuntimeError("call `ts.enable_static()` or enter `program_guard` first")
+    program = default_main_program()
+    if spec.name is not None and any(value.name == spec.name for value in program.inputs):
+        raise ValueError(f"the program already has an input named {spec.name!r}")
+    type = ArrayType(spec.dtype, tuple(None if size == -1 else size for size in spec.shape))
+    tensor = Tensor._wrap(program.block.add_argument(type, spec.name), spec.stop_gradient)
+    tensor.name = spec.name
+    return tensor
+
+
+def data(name: str, shape: Sequence[int | None], dtype: Any = "float32", lod_level: int = 0) -> Tensor:
+    return _new_input(InputSpec(shape, dtype or "float32", name, stop_gradient=True))
+
+
+def create_parameter(shape: Sequence[int], dtype: Any, name: str | None = None, is_bias: bool = False) -> Tensor:
+    """Starts as zeros if `is_bias`, and otherwise Xavier-uniform. Feed its name to give it other values."""
+    parameters = default_main_program()._parameters
+    tensor = _new_input(InputSpec(shape, dtype, name or f"parameter_{len(parameters)}"))
+    limit = 0 if is_bias else np.sqrt(6 / max(sum([*shape, *shape, 1, 1][:2]), 1))
+    parameters[tensor._value] = tensor, Random.generator.uniform(-limit, limit, tuple(shape)).astype(tensor.dtype)
+    return tensor
+
+
+def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Tensor | None]:
+    """None for an input that the targets do not depend on."""
+    return grad(targets, inputs, target_gradients, create_graph=True, allow_unused=True, no_grad_vars=no_grad_set)
+
+
+def append_backward(loss: Tensor, parameter_list: Any = None, no_grad_set: Any = None) -> list[tuple[Tensor, Tensor]]:
+    """A pair of each parameter that the loss depends on, and its gradient."""
+    parameters = default_main_program().all_parameters() if parameter_list is None else tensors_in(parameter_list, "parameter_list")
+    return [(x, slope) for x, slope in zip(parameters, gradients(loss, parameters, None, no_grad_set)) if slope is not None]

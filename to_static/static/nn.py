@@ -1,0 +1,78 @@
+"""Branches and loops written as calls. They work eagerly, in a static function, and in a program being built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from to_static.ir import Block, Value, current_builder, ops
+from to_static.ir.types import BOOL, is_inexact, join_types
+from to_static.tensor.gradients import tensors_in
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import prelude
+from to_static.tracing.calls import call_rewritten
+from to_static.tracing.trace import active_trace
+from to_static.tracing.truth import only_element
+
+__all__ = ["cond", "while_loop"]
+
+
+def _predicate(pred: Any) -> Value:
+    return ops.cast(only_element(pred._value), BOOL) if isinstance(pred, Tensor) else ops.as_value(bool(pred))
+
+
+def _leaves(item: Any) -> list[Tensor]:
+    if isinstance(item, list | tuple | dict):
+        return [leaf for part in (item.values() if isinstance(item, dict) else item) for leaf in _leaves(part)]
+    return [] if item is None else tensors_in(item, "what a branch or loop body returns")
+
+
+def _refilled(item: Any, leaves: Any) -> Any:
+    if isinstance(item, dict):
+        return {key: _refilled(part, leaves) for key, part in item.items()}
+    if isinstance(item, list | tuple):
+        return type(item)(_refilled(part, leaves) for part in item)
+    return None if item is None else next(leaves)
+
+
+def cond(pred: Any, true_fn: Callable[[], Any] | None = None, false_fn: Callable[[], Any] | None = None, name: str | None = None) -> Any:
+    if active_trace() is not None:
+        return call_rewritten(prelude.cond, pred, true_fn, false_fn)
+    if current_builder() is None:
+        return prelude.cond(pred, true_fn, false_fn)
+    condition, blocks, results = _predicate(pred), (Block(), Block()), []
+    for block, function in zip(blocks, (true_fn, false_fn)):
+        with ops.active_builder().inside(block):
+            results.append(function and function())
+            block.yields = [tensor._value for tensor in _leaves(results[-1])]
+    if [(x.dtype, x.ndim) for x in blocks[0].yields] != [(x.dtype, x.ndim) for x in blocks[1].yields]:
+        raise TypeError("both branches must return the same number of Tensors, with the same dtypes and ranks")
+    stops = [a.stop_gradient and b.stop_gradient for a, b in zip(*map(_leaves, results))]
+    return _refilled(results[0], map(Tensor._wrap, ops.add_if(condition, *blocks), stops))
+
+
+def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Sequence[Any], is_test: bool = False, name: str | None = None) -> Any:
+    if not isinstance(loop_vars, list | tuple) or not loop_vars:
+        raise ValueError("loop_vars must be a non-empty list or tuple")
+    if active_trace() is not None:
+        return call_rewritten(prelude.while_loop, cond, body, loop_vars)
+    if current_builder() is None:
+        return prelude.while_loop(cond, body, loop_vars)
+    first, initial = _predicate(cond(*loop_vars)), [tensor._value for tensor in _leaves(loop_vars)]
+    types = [value.type for value in initial]
+
+    def tensors(values: Sequence[Value]) -> list[Any]:
+        return _refilled(list(loop_vars), (Tensor._wrap(value, not is_inexact(value.dtype)) for value in values))
+
+    while True:
+        with ops.active_builder().inside(block := ops.loop_body(None, types)):
+            state = body(*tensors(block.arguments[1:]))
+            state = state if isinstance(state, list | tuple) else [state]
+            block.yields = [_predicate(cond(*state)), *(tensor._value for tensor in _leaves(state))]
+        if len(block.yields) != len(block.arguments):
+            raise ValueError("the body must return as many Tensors as there are in loop_vars")
+        # A size that the body changes becomes dynamic, and the body is built again.
+        wider = [join_types(type, value.type) for type, value in zip(types, block.yields[1:])]
+        if wider == types:
+            return tensors(ops.add_loop(None, first, initial, block)[1:])
+        types = wider

@@ -1,0 +1,72 @@
+"""Runs a hand-built program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from to_static import executor, ir
+from to_static.autograd.expand import expand_gradients
+from to_static.ir import Constant, Value, building
+from to_static.ir.passes import simplify
+from to_static.static.graph import Program, default_main_program
+from to_static.static_function import DEFAULT_BACKEND, backend_name
+from to_static.tensor.tensor import Tensor
+
+
+class Executor:
+    def __init__(self, place: Any = None) -> None:
+        self.place = place
+
+    def run(
+        self, program: Program | None = None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None, return_numpy: bool = True
+    ) -> list[Any]:
+        """Only the inputs that the fetched values need must be fed."""
+        program, feed = program or default_main_program(), feed or {}
+        wanted = [] if fetch_list is None else fetch_list if isinstance(fetch_list, list | tuple) else [fetch_list]
+        fetched = tuple(_find(program, item) for item in wanted)
+        if unknown := set(feed) - {value.name for value in program.inputs}:
+            raise ValueError(f"the program has no input named {sorted(unknown)}")
+        key = fetched, len(program.block.ops), len(program.inputs), backend_name(DEFAULT_BACKEND)
+        with building(None):
+            if key not in program._executables:
+                program._executables[key] = _compiled(program, fetched, key[-1])
+            function, used = program._executables[key]
+            arrays = [np.asarray(result) for result in function(*(_fed(program, value, feed) for value in used))]
+            return arrays if return_numpy else [Tensor._wrap(Constant(array)) for array in arrays]
+
+
+def _find(program: Program, item: Any) -> Value:
+    if isinstance(item, Tensor) and item._value.block in (None, program.block):
+        return item._value
+    for value in program.inputs if isinstance(item, str) else ():
+        if value.name == item:
+            return value
+    raise ValueError(f"{item!r} is not a value at the top level of this program")
+
+
+def _compiled(program: Program, fetched: tuple[Value, ...], backend: str) -> tuple[Any, list[Value]]:
+    program.block.yields = list(fetched)
+    try:
+        simple: ir.Program = simplify(expand_gradients(program))
+    finally:
+        program.block.yields = []
+    read = {*simple.outputs, *(value for op in simple.block.ops for value in op.inputs())}
+    used = [old for old, new in zip(program.inputs, simple.inputs) if new in read]
+    simple.block.arguments = [value for value in simple.inputs if value in read]
+    return executor.compile_program(simple, backend), used
+
+
+def _fed(program: Program, value: Value, feed: Mapping[str, Any]) -> np.ndarray:
+    if value.name not in feed:
+        if value not in program._parameters:
+            raise ValueError(f"the input {value.name!r} must be fed")
+        return program._parameters[value][1]
+    given = feed[value.name]
+    array = np.asarray(given, None if hasattr(given, "dtype") else value.dtype)
+    shape = value.type.shape
+    if array.dtype != value.dtype or array.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, array.shape)):
+        raise ValueError(f"the input {value.name!r} is {value.type}, but was fed {array.dtype} of shape {array.shape}")
+    return array

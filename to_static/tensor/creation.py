@@ -1,0 +1,170 @@
+"""Making Tensors, from data, from shapes and at random."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ArrayType, Constant, Value, bind, ops
+from to_static.ir.primitives import effects
+from to_static.ir.types import FLOAT64, INT64, is_inexact
+from to_static.numpy_api.conversion import holds_staged, value_of
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import dtype_of, index, on_tensors, operand, promoted, public, sizes_of
+from to_static.tracing.standins import StagedArray
+
+
+def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
+    """A copy of `data`. Python floats become the default dtype, float32; arrays keep theirs."""
+    if isinstance(data, np.ndarray | np.generic) or not holds_staged(data):
+        array = np.array(data, None if dtype is None else dtype_of(dtype))
+        if array.dtype.kind not in "biufcV":
+            raise ValueError(f"a Tensor cannot be made from data of dtype {array.dtype}")
+        is_python = dtype is None and not isinstance(data, np.ndarray | np.generic)
+        value: Value = Constant(array)
+        value = ops.cast(value, operand(array.dtype.type(0).item()).dtype) if is_python and is_inexact(array.dtype) else value
+    else:
+        value = data.value if isinstance(data, StagedArray) else _converted(data, None if dtype is None else dtype_of(dtype))._value
+    tensor = Tensor._wrap(value if dtype is None else ops.cast(value, dtype_of(dtype)))
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+_converted = on_tensors(operand, differentiable=False)
+
+
+def new_sizes(shape: Any) -> list[ops.Index]:
+    sizes = sizes_of(shape)
+    for size in sizes:
+        ops.check(size >= 0, ValueError, "a size must not be negative, but is {}", size)
+    return sizes
+
+
+@public(differentiable=False)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    chosen = dtype_of(dtype, np.dtype(bool) if isinstance(fill_value, bool) else None)
+    return ops.broadcast_to(operand(fill_value, chosen), new_sizes(shape))
+
+
+@public(differentiable=False)
+def full_like(x: Value, fill_value: Any, dtype: Any = None) -> Value:
+    return ops.broadcast_to(operand(fill_value, dtype_of(dtype, x.dtype)), ops.shape(x))
+
+
+def _define_fills(name: str, fill: int) -> None:
+    public(name, differentiable=False)(lambda shape, dtype=None: full(shape, fill, dtype))
+    public(f"{name}_like", differentiable=False)(lambda x, dtype=None: full_like(x, fill, dtype))
+
+
+for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
+    _define_fills(_name, _fill)
+
+
+@public(differentiable=False)
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    given = (0, start, step) if end is None else (start, end, step)
+    natural = promoted(*given)[0].dtype
+    first, last, stride = [ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given]
+    ops.check(ops.ne(stride, 0), ValueError, "the step of arange must not be zero")
+    count = ops.cast(ops.elementwise("ceil", (last - first) / stride), INT64) if is_inexact(natural) else -((first - last) // stride)
+    return ops.cast(ops.cast(ops.iota(ops.larger(count, 0)), first.dtype) * stride + first, dtype_of(dtype, natural))
+
+
+@public(differentiable=False)
+def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Value:
+    (count,), (first, last) = new_sizes(num), (operand(x, FLOAT64) for x in (start, stop))
+    fraction = ops.cast(ops.iota(count), FLOAT64) / ops.cast(ops.as_value(ops.larger(count - 1, 1)), FLOAT64)
+    return ops.cast(first + (last - first) * fraction, dtype_of(dtype))
+
+
+@public(differentiable=False)
+def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
+    return ops.eye(*new_sizes([num_rows, num_rows if num_columns is None else num_columns]), dtype_of(dtype))  # type: ignore[call-arg]
+
+
+@public("assign", "clone")
+def assign(x: Any) -> Value:
+    return operand(x)
+
+
+def _offsets(x: Value) -> Value:
+    return ops.positions(ops.shape(x)[-2:], 1) - ops.positions(ops.shape(x)[-2:], 0)
+
+
+public("tril")(lambda x, diagonal=0: ops.where(_offsets(x) <= index(diagonal), x, 0))
+public("triu")(lambda x, diagonal=0: ops.where(_offsets(x) >= index(diagonal), x, 0))
+
+
+@public()
+def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    first, second = axis1 % x.ndim, axis2 % x.ndim
+    x = ops.transpose(x, [first, second, *(axis for axis in range(x.ndim) if axis not in (first, second))])
+    row, column = max(-offset, 0), max(offset, 0)
+    along = ops.iota(ops.larger(ops.smaller(ops.dim(x, 0) - row, ops.dim(x, 1) - column), 0))
+    return ops.move_axis(ops.gather(x, [along + row, along + column]), 0, -1)
+
+
+@public()
+def diag(x: Value, offset: int = 0, padding_value: Any = 0) -> Value:
+    if x.ndim == 2:
+        return diagonal(x, offset)
+    along, square = ops.iota(ops.dim(x, 0)), ops.broadcast(operand(padding_value, x.dtype), [ops.dim(x, 0) + abs(offset)] * 2)
+    return ops.scatter(square, [along + max(-offset, 0), along + max(offset, 0)], x)
+
+
+@public()
+def meshgrid(*args: Any) -> list[Value]:
+    vectors = [ops.flatten(x) for x in (args[0] if isinstance(args[0], list) else args)]
+    sizes = [ops.dim(x, 0) for x in vectors]
+    return [ops.broadcast(ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]), sizes) for axis, x in enumerate(vectors)]
+
+
+class Random:
+    generator = np.random.default_rng()
+
+
+def seed(seed: int) -> None:
+    Random.generator = np.random.default_rng(seed)
+
+
+def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Any) -> Value:
+    """Eager and compiled code draw from one stream, in the same order."""
+
+    def random_draw(*values: Any) -> list[np.ndarray]:
+        shape = tuple(int(size) for size in values[: len(sizes)])
+        size = [] if method == "permutation" else [shape]
+        return [np.asarray(getattr(Random.generator, method)(*(x[()] for x in values[len(sizes) :]), *size)).astype(dtype)]
+
+    type = ArrayType(dtype, tuple(size if isinstance(size, int) else None for size in sizes))
+    (result,) = bind(effects.host, *map(ops.as_value, sizes), *map(value_of, parameters), function=random_draw, types=(type,))
+    return ops.reshape(result, sizes)
+
+
+def _random(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return public(name, differentiable=False)
+
+
+@_random("uniform")
+def uniform(shape: Any, dtype: Any = None, min: Any = -1.0, max: Any = 1.0) -> Value:
+    return draw("uniform", new_sizes(shape), dtype_of(dtype), min, max)
+
+
+@_random("normal")
+def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Value:
+    centre, spread = promoted(mean, std, 0.0)[:2]
+    sizes = ops.broadcast_shapes(ops.shape(centre), ops.shape(spread)) if shape is None else new_sizes(shape)
+    return draw("standard_normal", sizes, centre.dtype) * spread + centre
+
+
+@_random("randint")
+def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Value:
+    return draw("integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high)))
+
+
+_random("rand")(lambda shape, dtype=None: uniform(shape, dtype, 0.0, 1.0))
+_random("randn")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
+_random("standard_normal")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
+_random("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
+_random("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))

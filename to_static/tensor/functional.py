@@ -1,0 +1,174 @@
+"""Activations, normalizations and dropout. Each is a composite of primitives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from to_static.ir import Value, ops
+from to_static.ir.types import FLOAT32
+from to_static.tensor.creation import draw
+from to_static.tensor.manipulation import split
+from to_static.tensor.math import clip, finite_peak
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import FUNCTIONS, axes_of, axis_of, dtype_of, in_float32, on_tensors, operand, promoted, public, sizes_of
+
+
+def _activation(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return public(name, composite=True)
+
+
+def _gelu(x: Value, approximate: bool) -> Value:
+    if approximate:
+        return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
+
+
+def _silu(x: Value) -> Value:
+    return x * ops.sigmoid(x)
+
+
+_activation("relu")(lambda x: clip(x, 0))
+_activation("relu6")(lambda x: clip(x, 0, 6))
+_activation("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x > 0, x, x * operand(negative_slope, x.dtype)))
+_activation("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
+_activation("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
+_activation("silu")(lambda x: in_float32(_silu, x))
+_activation("swish")(lambda x: in_float32(_silu, x))
+_activation("softsign")(lambda x: x / (1 + ops.abs(x)))
+_activation("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: clip(x * slope + offset, 0, 1))
+_activation("hardswish")(lambda x: in_float32(lambda x: x * clip(x + 3, 0, 6) / 6, x))
+_activation("log_sigmoid")(lambda x: in_float32(lambda x: -ops.logaddexp(-x, ops.zeros_like(x)), x))
+_activation("softplus")(lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta))
+
+
+@_activation("swiglu")
+def swiglu(x: Value, y: Value | None = None) -> Value:
+    gate, value = split(x, 2, -1) if y is None else promoted(x, y)
+    return in_float32(_silu, gate) * value
+
+
+def _define_softmax(name: str, finish: Callable[[Value, Value, Value], Value]) -> None:
+    def compute(x: Value, axis: Any) -> Value:
+        shifted = x - finite_peak(x, axes := axes_of(axis, x))
+        return finish(shifted, weights := ops.exp(shifted), ops.reduce_sum(weights, axes, keepdims=True))
+
+    _activation(name)(lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axis))
+
+
+_define_softmax("softmax", lambda shifted, weights, total: weights / total)
+_define_softmax("log_softmax", lambda shifted, weights, total: shifted - ops.log(total))
+
+
+@_activation("dropout")
+def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train") -> Value:
+    if mode not in ("upscale_in_train", "downscale_in_infer"):
+        raise ValueError(f"mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
+    keep = 1 - operand(p, dtype_of("float64"))
+    ops.check((keep >= 0) & (keep <= 1), ValueError, "p must be between 0 and 1")
+    if not training:
+        return x if mode == "upscale_in_train" else x * ops.cast(keep, x.dtype)
+    sizes = [size if k in axes_of(axis, x) else 1 for k, size in enumerate(ops.shape(x))]
+    kept = draw("random", sizes, keep.dtype) < keep
+    return ops.where(kept, x / ops.cast(keep, x.dtype) if mode == "upscale_in_train" else x, 0)
+
+
+def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
+    centred = x - (mean := ops.mean(x, axes, keepdims=True))
+    return mean, ops.mean(centred * centred, axes, keepdims=True)
+
+
+def _normalized(x: Value, axes: list[int], epsilon: float) -> Value:
+    mean, variance = _moments(x, axes)
+    return (x - mean) / ops.sqrt(variance + epsilon)
+
+
+def _affine(x: Value, weight: Any, bias: Any, sizes: list[ops.Index]) -> Value:
+    def fitted(parameter: Value) -> Value:
+        return ops.reshape(ops.cast(parameter, x.dtype), ops.resolve_shape(ops.shape(parameter), sizes))
+
+    x = x if weight is None else x * fitted(weight)
+    return x if bias is None else x + fitted(bias)
+
+
+def _per_channel(x: Value, channel: int) -> list[ops.Index]:
+    return [size if axis == channel else 1 for axis, size in enumerate(ops.shape(x))]
+
+
+@_activation("layer_norm")
+def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
+    sizes = sizes_of(normalized_shape)
+    axes = [axis_of(k, x.ndim) for k in range(-len(sizes), 0)]
+    for axis, size in zip(axes, sizes):
+        ops.check(ops.same(ops.dim(x, axis), size), ValueError, "normalized_shape has {} where the input has {}", size, ops.dim(x, axis))
+    return in_float32(lambda x: _affine(_normalized(x, axes, epsilon), weight, bias, sizes), x)
+
+
+@_activation("group_norm")
+def group_norm(x: Value, num_groups: int, epsilon: float = 1e-5, weight: Any = None, bias: Any = None, data_format: str = "NCHW") -> Value:
+    def compute(x: Value) -> Value:
+        first = ops.move_axis(x, channel := 1 if data_format.startswith("NC") else x.ndim - 1, 1)
+        batch, channels, *rest = ops.shape(first)
+        ops.check(ops.same(channels % num_groups, 0), ValueError, f"{{}} channels do not divide into {num_groups} groups", channels)
+        grouped = ops.reshape(first, [batch, num_groups, ops.product([channels // num_groups, *rest])])
+        result = ops.move_axis(ops.reshape(_normalized(grouped, [2], epsilon), ops.shape(first)), 1, channel)
+        return _affine(result, weight, bias, _per_channel(x, channel))
+
+    return in_float32(compute, x)
+
+
+def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int) -> Value:
+    def compute(x: Value) -> Value:
+        sizes = _per_channel(x, channel)
+        centred = _affine(x, None, -mean, sizes)
+        return _affine(_affine(centred, 1 / ops.sqrt(ops.cast(variance, x.dtype) + epsilon), None, sizes), weight, bias, sizes)
+
+    return in_float32(compute, x)
+
+
+def _batch_statistics(x: Value, channel: int) -> list[Value]:
+    wide = ops.cast(x, FLOAT32) if x.dtype.itemsize == 2 else x
+    return [ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """In training, this also updates the running statistics in place."""
+    channel = 1 if data_format.startswith("NC") else x.ndim - 1
+    statistics = [running_mean.detach(), running_var.detach()]
+    if training and not use_global_stats:
+        statistics = on_tensors(_batch_statistics)(x, channel)
+        for running, batch in zip((running_mean, running_var), statistics):
+            running.set_value(running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum))
+    return on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)
+
+
+FUNCTIONS["batch_norm"] = batch_norm
+
+
+@_activation("linear")
+def linear(x: Value, weight: Value, bias: Any = None) -> Value:
+    """`weight` is `[in, out]`."""
+    product = ops.matmul(*promoted(x, weight))
+    return product if bias is None else ops.add(*promoted(product, bias))
+
+
+def _reduced(loss: Value, reduction: str) -> Value:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return loss if reduction == "none" else ops.mean(loss) if reduction == "mean" else ops.reduce_sum(loss)
+
+
+_activation("mse_loss")(lambda input, label, reduction="mean": _reduced(ops.sub(*promoted(input, label)) ** 2, reduction))

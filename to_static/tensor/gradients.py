@@ -1,0 +1,157 @@
+"""`grad`, `backward` and the gradient mode: on the tape when eager, and as markers in a program."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from to_static.autograd import tape
+from to_static.autograd.activity import upstream
+from to_static.autograd.expand import mark_gradient
+from to_static.ir import ConversionError, Value, current_builder, ops
+from to_static.ir.types import is_inexact
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import lists
+from to_static.tracing.calls import call
+from to_static.tracing.forms import items_of
+from to_static.tracing.markers import NeedsConcrete
+from to_static.tracing.trace import active_trace
+
+
+class set_grad_enabled(tape.GradMode):
+    """A context manager, and a decorator."""
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        enabled = self.enabled
+
+        @functools.wraps(function)
+        def decorated(*arguments: Any, **keywords: Any) -> Any:
+            with tape.GradMode(enabled):
+                return call_user(function, *arguments, **keywords)
+
+        return decorated
+
+
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
+    return set_grad_enabled(False) if function is None else set_grad_enabled(False)(function)
+
+
+def enable_grad(function: Callable[..., Any] | None = None) -> Any:
+    return set_grad_enabled(True) if function is None else set_grad_enabled(True)(function)
+
+
+def is_grad_enabled() -> bool:
+    return tape.mode.enabled
+
+
+def call_user(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    return function(*arguments, **keywords) if active_trace() is None else call(function, *arguments, **keywords)
+
+
+def tensors_in(given: Any, what: str, allow_none: bool = False) -> list[Any]:
+    if (items := items_of(given)) is not None:
+        raise NeedsConcrete(f"the number of {what}", items.witness())
+    tensors = list(given) if isinstance(given, list | tuple | set) else [given]
+    if not all(isinstance(item, Tensor) or (allow_none and item is None) for item in tensors):
+        raise TypeError(f"{what} must be a Tensor, or a list or tuple of Tensors")
+    return tensors
+
+
+def _seeds(outputs: Sequence[Tensor], given: Any) -> list[Value]:
+    seeds = [None] * len(outputs) if given is None else tensors_in(given, "grad_outputs", allow_none=True)
+    if len(seeds) != len(outputs):
+        raise ValueError("grad_outputs must be as many as the outputs")
+    values = []
+    for output, seed in zip(outputs, seeds):
+        sizes = ops.shape(output._require_value())
+        value = ops.full(sizes, 1, output.dtype) if seed is None else ops.cast(seed._require_value(), output.dtype)
+        for have, want in zip([value.ndim, *ops.shape(value)], [len(sizes), *sizes]):
+            ops.check(ops.same(have, want), ValueError, "a gradient must have the shape of its output")
+        values.append(ops.conj(ops.reshape(value, sizes)))
+    return values
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Any = None,
+) -> list[Any]:
+    """The gradients of the sum of `outputs`, one for each input."""
+    if not only_inputs:
+        raise ValueError("only_inputs=False is not supported; call `backward()` to reach every leaf")
+    outputs, inputs = tensors_in(outputs, "outputs"), tensors_in(inputs, "inputs")
+    blocked = [tensor._require_value() for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")]
+    pairs = [(y._value, seed) for y, seed in zip(outputs, _seeds(outputs, grad_outputs)) if not y.stop_gradient]
+    values, seeds = [y for y, _ in pairs], [seed for _, seed in pairs]
+    wanted = [x._require_value() for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
+    if current_builder() is None:
+        keeps = create_graph if retain_graph is None else retain_graph
+        found = tape.backward(values, seeds, wanted, retain_graph=keeps, create_graph=create_graph, blocked=blocked)
+    else:
+        found = _marked(values, seeds, wanted, blocked)
+    by_value, results = dict(zip(wanted, found)), list[Any]()
+    for position, x in enumerate(inputs):
+        value = None if x.stop_gradient else by_value.get(x._value)
+        if value is None and not allow_unused:
+            reason = "has stop_gradient=True" if x.stop_gradient else "is not used to compute the outputs"
+            raise ValueError(f"input {position} {reason}. Pass allow_unused=True to get None for it.")
+        results.append(None if value is None else _result(ops.conj(value), create_graph))
+    return results if active_trace() is None else lists.new_list(results)
+
+
+def _result(value: Value, create_graph: bool) -> Tensor:
+    tensor = Tensor._wrap(value, False)
+    return tensor if create_graph else tensor.detach()
+
+
+def _marked(outputs: list[Value], seeds: list[Value], inputs: list[Value], blocked: list[Value]) -> list[Value | None]:
+    reached = upstream(outputs, blocked.__contains__)
+    # What an unfinished loop carries may yet turn out to depend on an input from before it.
+    carried = [x.block for x in reached if x.producer is None and x.block and x.block is not ops.active_builder().program.block and x.block.open]
+    used = [x for x in inputs if x not in blocked and (x in reached or any(x.block is not block for block in carried))]
+    grads = dict(zip(used, mark_gradient(outputs, seeds, used, blocked))) if used else {}
+    return [grads.get(x) for x in inputs]
+
+
+def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
+    """Add the gradient to `.grad` of every leaf that these Tensors depend on."""
+    if current_builder() is not None:
+        raise ConversionError("`backward()` cannot be compiled", "Return the loss and call it outside, or use `ts.grad`.")
+    outputs = tensors_in(tensors, "tensors")
+    if all(output.stop_gradient for output in outputs):
+        raise RuntimeError("this Tensor has stop_gradient=True, so no gradient can be computed from it")
+    tape.backward([output._value for output in outputs], _seeds(outputs, grad_tensors), retain_graph=retain_graph)
+
+
+def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
+    """`[M, N]` for vectors, or `[B, M, N]` with `batch_axis=0`. Sequences give nested tuples."""
+    if batch_axis not in (None, 0):
+        raise ValueError("batch_axis must be None or 0")
+    if not isinstance(ys, Tensor):
+        return tuple(jacobian(y, xs, batch_axis) for y in tensors_in(ys, "ys"))
+    if not isinstance(xs, Tensor):
+        return tuple(jacobian(ys, x, batch_axis) for x in tensors_in(xs, "xs"))
+    if xs.stop_gradient:
+        raise ValueError("xs has stop_gradient=True")
+    lead = [0] * (batch_axis == 0)
+    with tape.GradMode(True):
+        flat, rows = ys.reshape([*lead, -1]), []
+        for position in range(flat.shape[-1]):
+            (row,) = grad(flat[..., position], xs, create_graph=True, allow_unused=True)
+            rows.append((xs.zeros_like() if row is None else row).reshape([*lead, -1]))
+        return Tensor._wrap(ops.stack([row._value for row in rows], -2), False)
+
+
+def hessian(ys: Tensor, xs: Any, batch_axis: int | None = None) -> Any:
+    """`ys` holds one number, or one for each row of the batch."""
+    if ys.size != (1 if batch_axis is None else ys.shape[0]):
+        raise ValueError("the Hessian needs an output of one number, or one for each row of the batch")
+    with tape.GradMode(True):
+        slopes = grad(ys, xs, create_graph=True)
+    return jacobian(slopes[0] if isinstance(xs, Tensor) else slopes, xs, batch_axis)

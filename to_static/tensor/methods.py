@@ -1,0 +1,133 @@
+"""Gives Tensor its operators, its methods and their in-place forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.ir import Value, ops
+from to_static.numpy_api import arithmetic
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.tensor import creation, functional, gradients, linalg, manipulation, math, search
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors, operand
+from to_static.tracing.standins import StagedArray, is_number, new_array
+from to_static.tracing.trace import active_trace
+
+# Importing these registers their functions.
+_REGISTERED = functional, linalg, manipulation, math
+_OPERATORS = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
+    **{"mod": "remainder", "pow": "pow", "matmul": "matmul", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+    **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift", "eq": "equal", "ne": "not_equal"},
+    **{"lt": "less_than", "le": "less_equal", "gt": "greater_than", "ge": "greater_equal"},
+}
+IN_PLACE = """
+    add subtract multiply divide remainder pow scale clip exp log sqrt rsqrt reciprocal square abs neg floor ceil round
+    tanh sin cos sigmoid lerp reshape flatten squeeze unsqueeze scatter index_add index_put masked_fill tril triu cumsum
+""".split()
+
+
+def _operate(name: str, left: Any, right: Any) -> Any:
+    if all(is_number(side) or isinstance(side, Tensor | np.ndarray | StagedArray | list) for side in (left, right)):
+        return FUNCTIONS[_OPERATORS[name]](left, right)
+    if name in ("eq", "ne"):
+        return name == "ne"
+    raise TypeError(f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'")
+
+
+def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    if self.is_leaf and not self.stop_gradient and tape.mode.enabled:
+        raise ValueError("a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`")
+    old, stops = Tensor._wrap(self._require_value(), self.stop_gradient), self.stop_gradient
+    if not stops and tape.mode.enabled:
+        # The operation keeps a value of its own, which this write does not make stale.
+        old = old.clone()
+    result = compute(old)
+    result = result if result.dtype == self.dtype else result.astype(self.dtype)
+    self._set(result._value, result.stop_gradient and stops)
+    return self
+
+
+def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda self, *arguments, **keywords: _overwrite(self, lambda old: function(old, *arguments, **keywords))
+
+
+def _key(key: Any) -> Any:
+    return tuple(map(_key, key)) if isinstance(key, tuple) else key._require_value() if isinstance(key, Tensor) else key
+
+
+def _set_item(self: Tensor, key: Any, value: Any) -> None:
+    _overwrite(self, lambda old: on_tensors(lambda x, new: search.with_item(x, _key(key), new))(old, value))
+
+
+def _set_value(self: Tensor, value: Any) -> None:
+    def convert(new: Any) -> Value:
+        new, sizes = operand(new, self.dtype), ops.shape(self._value)
+        for have, want in zip([new.ndim, *ops.shape(new)], [self.ndim, *sizes]):
+            ops.check(ops.same(have, want), ValueError, "set_value needs a value of the Tensor's own shape")
+        return ops.reshape(new, sizes)
+
+    self._set(on_tensors(convert, differentiable=False)(value)._value, self.stop_gradient)
+
+
+def _numpy(self: Tensor) -> Any:
+    return np.array(self._data("a Tensor's data")) if active_trace() is None else new_array(self.detach()._value)
+
+
+def _as_arrays(item: Any) -> Any:
+    return _numpy(item) if isinstance(item, Tensor) else item
+
+
+def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    """`array + tensor` is a Tensor; any other ufunc computes on the data."""
+    name = next((name for name in _OPERATORS if arithmetic.UFUNCS[name] is ufunc), None)
+    if name is not None and method == "__call__" and not options:
+        return _operate(name, *inputs)
+    function, arrays = ufunc if method == "__call__" else getattr(ufunc, method), [_as_arrays(item) for item in inputs]
+    return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
+
+
+def _reshape(self: Tensor, *shape: Any, **named: Any) -> Tensor:
+    return FUNCTIONS["reshape"](self, *([list(shape)] if len(shape) > 1 else shape), **named)
+
+
+def _define_operator(name: str) -> None:
+    setattr(Tensor, f"__{name}__", lambda self, other: _operate(name, self, other))
+    if name not in ("lt", "le", "gt", "ge", "eq", "ne"):
+        setattr(Tensor, f"__r{name}__", lambda self, other: _operate(name, other, self))
+
+
+_MEMBERS: dict[str, Any] = {
+    **{name: FUNCTIONS[name] for name in METHODS},
+    **{f"{name}_": _in_place(FUNCTIONS[name]) for name in IN_PLACE},
+    "fill_": _in_place(FUNCTIONS["full_like"]),
+    "zero_": _in_place(FUNCTIONS["zeros_like"]),
+    "uniform_": _in_place(on_tensors(lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max), False)),
+    "_operate": staticmethod(_operate),
+    "__neg__": FUNCTIONS["neg"],
+    "__abs__": FUNCTIONS["abs"],
+    "__invert__": FUNCTIONS["bitwise_not"],
+    "__pos__": lambda self: self,
+    "__getitem__": lambda self, key: on_tensors(lambda x: search.get_item(x, _key(key)))(self),
+    "__setitem__": _set_item,
+    "__array_ufunc__": _array_ufunc,
+    "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
+    "mT": property(on_tensors(ops.swap_last)),
+    "backward": gradients.backward,
+    "set_value": _set_value,
+    "reshape": _reshape,
+    "numpy": _numpy,
+    "item": lambda self, *index: _numpy(self).item(*index),
+    "tolist": lambda self: _numpy(self).tolist(),
+    "dim": lambda self: self.ndim,
+    "cpu": lambda self: self,
+    "contiguous": lambda self: self,
+}
+for _name in _OPERATORS:
+    _define_operator(_name)
+for _name, _member in _MEMBERS.items():
+    setattr(Tensor, _name, _member)

@@ -1,0 +1,149 @@
+"""Turns a function on IR values into one on Tensors, and promotes dtypes as Paddle does."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.ir import Constant, Value, current_builder, ops
+from to_static.ir.types import BFLOAT16, FLOAT32, is_inexact
+from to_static.numpy_api import conversion
+from to_static.tensor.tensor import Tensor
+from to_static.tracing.forms import items_of
+from to_static.tracing.standins import StagedArray, is_number, number_value
+
+# The public functions, by name.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+COMPOSITES: set[str] = set()
+METHODS: set[str] = set()
+
+
+class Defaults:
+    dtype = FLOAT32
+
+
+def dtype_of(dtype: Any, default: np.dtype | None = None) -> np.dtype:
+    return (default or Defaults.dtype) if dtype is None else conversion.supported_dtype(dtype)
+
+
+def _unwrapped(item: Any, tracked: list[Value]) -> Any:
+    if isinstance(item, Tensor):
+        tracked += [] if item.stop_gradient else [item._require_value()]
+        return item._require_value()
+    if isinstance(item, StagedArray | np.ndarray):
+        return item.value if isinstance(item, StagedArray) else Constant(np.array(item))
+    if (items := items_of(item)) is not None:
+        if items.element.family == "tensor" and items.element.traits[0] is not True:
+            tracked += items.columns[:1]
+        return item
+    return [_unwrapped(part, tracked) for part in item] if isinstance(item, list | tuple) else item
+
+
+def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = True) -> Tensor:
+    """`tracked` is the inputs that gradients can reach."""
+    flows = bool(tracked) and differentiable and tape.mode.enabled and is_inexact(value.dtype)
+    if current_builder() is None:
+        flows = flows and isinstance(value, tape.Variable)
+    elif tracked and not flows and is_inexact(value.dtype):
+        value = ops.stop_gradient(value)
+    # Each result is a value of its own, so that a gradient can be asked for it alone.
+    return Tensor._wrap(ops.identity(value) if flows and value in tracked else value, not flows)
+
+
+def on_tensors(implementation: Callable[..., Any], differentiable: bool = True, composite: str = "") -> Callable[..., Any]:
+    @functools.wraps(implementation)
+    def function(*arguments: Any, name: str | None = None, **keywords: Any) -> Any:
+        tracked: list[Value] = []
+        given, named = _unwrapped(arguments, tracked), {key: _unwrapped(item, tracked) for key, item in keywords.items()}
+        if composite:
+            (result,) = ops.composite(composite, lambda: [implementation(*given, **named)])
+        else:
+            result = implementation(*given, **named)
+        if isinstance(result, list | tuple):
+            return type(result)(as_tensor(part, tracked, differentiable) for part in result)
+        return as_tensor(result, tracked, differentiable)
+
+    return function
+
+
+def public(*names: str, differentiable: bool = True, composite: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register under the given names, or the function's own. The function itself stays one on IR values."""
+
+    def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
+        for name in names or [implementation.__name__.rstrip("_")]:
+            function = on_tensors(implementation, differentiable, name * composite)
+            function.__name__ = function.__qualname__ = name
+            FUNCTIONS[name] = function
+            COMPOSITES.update([name] * composite)
+            if next(iter(inspect.signature(implementation).parameters)) in ("x", "input", "arr"):
+                METHODS.add(name)
+        return implementation
+
+    return register
+
+
+def operand(item: Any, dtype: np.dtype | None = None) -> Value:
+    """A Tensor's value, a number or a nested list, in `dtype` if one is given."""
+    if isinstance(item, list | tuple) and item and any(isinstance(part, Value | list) for part in item):
+        return ops.stack(promoted(*(operand(part, dtype) for part in item)))
+    value = item if isinstance(item, Value) else number_value(item) if is_number(item) else conversion.value_of(item)
+    if dtype is None and not isinstance(item, Value | np.generic) and is_inexact(value.dtype):
+        dtype = Defaults.dtype if value.dtype.kind == "f" else np.result_type(Defaults.dtype, np.complex64)
+    return value if dtype is None else ops.cast(value, dtype)
+
+
+def _category(dtype: np.dtype) -> int:
+    return 3 if dtype.kind == "c" else 2 if is_inexact(dtype) else int(dtype.kind != "b")
+
+
+def _wider(a: np.dtype, b: np.dtype) -> np.dtype:
+    if a == b or (_category(a) != _category(b) and min(_category(a), _category(b)) < 2):
+        return max(a, b, key=_category)
+    return np.result_type(*(FLOAT32 if dtype == BFLOAT16 else dtype for dtype in (a, b)))
+
+
+def promoted(*items: Any) -> list[Value]:
+    """A number takes on the Tensors' dtype, unless it is of a higher category."""
+    dtypes = [operand(item).dtype for item in items if not is_number(item)]
+    for dtype in [operand(item).dtype for item in items if is_number(item)]:
+        if not dtypes or _category(dtype) > max(map(_category, dtypes)):
+            dtypes.append(dtype)
+    return [operand(item, functools.reduce(_wider, dtypes)) for item in items]
+
+
+def floating(x: Any) -> Value:
+    x = operand(x)
+    return x if is_inexact(x.dtype) else ops.cast(x, Defaults.dtype)
+
+
+def in_float32(function: Callable[..., Value], x: Value, *rest: Any) -> Value:
+    """Half-precision composites compute in float32."""
+    x = floating(x)
+    return ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype) if x.dtype.itemsize == 2 else function(x, *rest)
+
+
+def index(item: Any) -> ops.Index:
+    return conversion.index_of(ops.reshape(item, ()) if isinstance(item, Value) and item.type.size == 1 else item)
+
+
+def sizes_of(shape: Any) -> list[ops.Index]:
+    if isinstance(shape, Value) and shape.ndim:
+        return [index(ops.read(shape, [k])) for k in range(conversion.static(ops.dim(shape, 0), "a rank"))]
+    return [index(size) for size in (shape if isinstance(shape, list | tuple) else [shape])]
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    return conversion.axis_of(index(axis), max(rank, 1))
+
+
+def axes_of(axis: Any, x: Value) -> list[int]:
+    """None and an empty list mean every axis."""
+    axes = [] if axis is None else [axis_of(each, x.ndim) for each in sizes_of(axis)]
+    if len(set(axes)) != len(axes):
+        raise ValueError("an axis is given twice")
+    return axes if axes and x.ndim else list(range(x.ndim))
