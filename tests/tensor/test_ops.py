@@ -1,0 +1,144 @@
+"""The op checker: every row, in every mode, against NumPy and finite differences."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import to_static as ts
+from tests.tensor.op_table import ROWS
+from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
+
+TOLERANCES = {"float64": 1e-7, "float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1}
+EXACT = [row for row in ROWS if not row.random]
+
+
+def listed(result):
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def is_real(array):
+    return array.dtype.kind == "f"
+
+
+def weights(shape, position):
+    return np.cos(np.arange(np.prod(shape, dtype=int)) + position).reshape(shape)
+
+
+def run(package, function, row, dtype="float64"):
+    """The outputs, then the gradient of their weighted sum for each floating-point input."""
+    tensors = [package.to_tensor(x).astype(dtype) if is_real(x) else package.to_tensor(x) for x in row.inputs]
+    tracked = [tensor for tensor, x in zip(tensors, row.inputs) if is_real(x)]
+    for tensor in tracked:
+        tensor.stop_gradient = False
+    outputs = listed(function(*tensors))
+    terms = [
+        (y.astype("float64") * package.to_tensor(weights(tuple(y.shape), k))).sum()
+        for k, y in enumerate(outputs)
+        if "float" in str(y.dtype) and tracked and row.differentiable
+    ]
+    if terms:
+        sum(terms[1:], terms[0]).backward()
+    return [y.numpy() for y in outputs], [x.grad.numpy() for x in tracked] if terms else []
+
+
+def finite_differences(row):
+    def loss(inputs):
+        outputs = map(np.asarray, listed(row.expected(*inputs)))
+        return sum((y * weights(y.shape, k)).sum() for k, y in enumerate(outputs) if is_real(y))
+
+    def slope(position, index, step=1e-6):
+        up, down = ([x.copy() for x in row.inputs] for _ in range(2))
+        up[position][index] += step
+        down[position][index] -= step
+        return (loss(up) - loss(down)) / (2 * step)
+
+    real = [(k, x) for k, x in enumerate(row.inputs) if is_real(x)]
+    return [np.reshape([slope(k, index) for index in np.ndindex(x.shape)], x.shape) for k, x in real]
+
+
+def assert_right(row, outputs, grads, dtype="float64"):
+    tolerance = TOLERANCES[dtype]
+    for got, want in zip(outputs, map(np.asarray, listed(row.expected(*row.inputs))), strict=True):
+        follows_input = want.dtype == "float64" and any(map(is_real, row.inputs)) and row.name != "astype"
+        assert (got.dtype, got.shape) == (dtype if follows_input else want.dtype, want.shape)
+        np.testing.assert_allclose(got.astype(want.dtype), want, rtol=tolerance, atol=tolerance)
+    if row.differentiable and any(map(is_real, row.inputs)) and any("float" in y.dtype.name for y in outputs):
+        for got, want in zip(grads, finite_differences(row), strict=True):
+            assert (got.dtype, got.shape) == (dtype, want.shape)
+            slack = max(tolerance, 1e-6) * (1 + np.abs(want).max())
+            np.testing.assert_allclose(got.astype("float64"), want, atol=slack)
+
+
+def compiled(row, backend, dynamic=False, dtype="float64"):
+    specs = [ts.static.InputSpec([None] * x.ndim, dtype if is_real(x) else x.dtype) for x in row.inputs]
+    return ts.to_static(functools.partial(row.call, ts), specs if dynamic else None, backend=backend)
+
+
+def test_every_function_has_a_row():
+    assert set(FUNCTIONS) == {row.name for row in ROWS}
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("row", EXACT, ids=str)
+def test_eager(row, dtype):
+    dtype = dtype if row.half_precision or dtype == "float64" else "float32"
+    assert_right(row, *run(ts, functools.partial(row.call, ts), row, dtype), dtype)
+
+
+@pytest.mark.parametrize(
+    ("backend_name", "dynamic", "dtype"),
+    [("interpreter", False, "float64"), ("interpreter", True, "float64"), ("native", False, "float32"), ("native", True, "float64")],
+)
+@pytest.mark.parametrize("row", EXACT, ids=str)
+def test_compiled(row, backend_name, dynamic, dtype):
+    assert_right(row, *run(ts, compiled(row, backend_name, dynamic, dtype), row, dtype), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("row", [row for row in EXACT if row.half_precision][::9], ids=str)
+def test_compiled_in_half_precision(row, dtype):
+    assert_right(row, *run(ts, compiled(row, "native"), row, dtype), dtype)
+
+
+@pytest.mark.parametrize("gradient_first", [False, True])
+@pytest.mark.parametrize("row", [row for row in EXACT if row.name in COMPOSITES | {"batch_norm"}], ids=str)
+def test_decomposed(row, gradient_first):
+    def gradients():
+        shapes = [np.shape(y) for y in listed(row.expected(*row.inputs))]
+        return ts.static.gradients(outputs, inputs, [ts.to_tensor(weights(shape, k)) for k, shape in enumerate(shapes)])
+
+    with ts.static.program_guard(program := ts.static.Program()):
+        inputs = [ts.static.data(f"x{k}", [None] * x.ndim, "float64") for k, x in enumerate(row.inputs)]
+        for tensor in inputs:
+            tensor.stop_gradient = False
+        outputs = listed(row.call(ts, *inputs))
+        grads = gradients() if gradient_first else None
+        assert row.name in [op.name() for op in program.global_block().walk()]
+        outputs = ts.decomposition.decompose(program, outputs)
+        assert row.name not in [op.name() for op in program.global_block().walk() if op.blocks()]
+        assert not COMPOSITES & {op.name() for op in program.global_block().walk()}
+        grads = grads or gradients()
+    results = ts.static.Executor().run(program, {f"x{k}": x for k, x in enumerate(row.inputs)}, outputs + grads)
+    assert_right(row, results[: len(outputs)], results[len(outputs) :])
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.random], ids=str)
+def test_random(row, backend):
+    draws = []
+    for function in (functools.partial(row.call, ts), compiled(row, backend)):
+        ts.seed(3)
+        draws.append([function(*map(ts.to_tensor, row.inputs)).numpy() for _ in range(2)])
+    assert all(map(row.expected, draws[0]))
+    np.testing.assert_allclose(draws[1], draws[0], rtol=1e-6)
+    assert row.name.startswith("empty") or not np.array_equal(*draws[1])
+
+
+@pytest.mark.parametrize("row", [row for row in EXACT if row.paddle_differs in ("", "gradient")], ids=str)
+def test_against_paddle(row):
+    paddle = pytest.importorskip("paddle")
+    row = row if not row.paddle_differs else type(row)(**{**vars(row), "differentiable": False})
+    ours, theirs = (run(package, functools.partial(row.call, package), row) for package in (ts, paddle))
+    for got, want in zip(ours[0] + ours[1], theirs[0] + theirs[1], strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
