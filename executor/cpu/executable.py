@@ -34,7 +34,11 @@ def _generate(program: Program) -> tuple[str, Compiler]:
 
     def finish() -> None:
         last = {value: position for position, value in enumerate(block.yields)}
-        write_slots(code, "%slots", [compiler.take(x, True, last[x] == k) for k, x in enumerate(block.yields)])
+        results = [compiler.take(value, True, last[value] == position) for position, value in enumerate(block.yields)]
+        for array in results:
+            # The block's header says how much to copy out, and an array can be smaller than its allocation.
+            code.store("i64", code.mul(*array.shape, array.dtype.itemsize), code.offset(array.pointer, "i64", -3))
+        write_slots(code, "%slots", results)
 
     compiler.block(block, [], finish)
     compiler.finish("i32 @program(ptr noalias %context, ptr noalias %arrays, ptr noalias %slots)")

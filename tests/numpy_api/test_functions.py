@@ -52,7 +52,7 @@ np.isclose(m, v, atol=0.5), np.allclose(m, m), np.array_equal(m, s), np.array_eq
 np.round(m, 1), np.around(v * 50, -1), np.fix(m), np.isposinf(m), np.isneginf(m), np.sinc(m)
 np.real(v * 1j + 1), np.imag(v * 1j), np.angle(v + 1j), np.abs(v + 2j), np.exp(v * 1j).real
 np.diff(m, 2), np.diff(v, prepend=0), np.ediff1d(m), np.gradient(m, 0.5), np.trapezoid(m, v)
-np.interp(m, np.sort(v), v * v), np.polyval(v[[0, 1, 2]], m), np.cov(m), np.cov(v, m[0]), np.corrcoef(m)
+np.interp(m, np.sort(v), v * v), np.polyval(v[[0, 1, 2]], m), np.cov(m[[0, 1]]), np.cov(v, m[0]), np.corrcoef(m[[0, 1, 2]])
 [(np.convolve(a, b, k), np.correlate(a, b, k)) for k in ("full", "same", "valid") for a, b in ((v, v[:2]), (v[:2], v))]
 np.lib.stride_tricks.sliding_window_view(v, 2).sum(1)
 np.einsum("ij,kj,k->i", m, m, s[0]), np.einsum("ii", s), np.tensordot(m, s, (0, 1)), np.linalg.tensordot(m, m), np.dot(s, m)
@@ -138,7 +138,6 @@ ALL_UFUNCS = [getattr(np, name) for name in ufuncs.UFUNCS if not getattr(np, nam
 def test_ufuncs_on_special_values(dtype):
     x = samples(dtype)[: 8 if dtype == "complex128" else None]
     works = [u for u in ALL_UFUNCS if not isinstance(outcome(u, *[x[:, None], x][: u.nin]), str)]
-    works = [u for u in works if not (u is np.ldexp and np.dtype(dtype).itemsize > 1)]
 
     def apply_all(a, b):
         return [ufunc(*[a, b][: ufunc.nin]) for ufunc in tuple(works)]

@@ -118,7 +118,6 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "logaddexp": ops.logaddexp,
     "logaddexp2": lambda a, b: ops.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
     "heaviside": lambda x, half: ops.where(ops.eq(x, 0), half, ops.where(ops.isnan(x), x, ops.cast(x > 0, x.dtype))),
-    "ldexp": lambda x, n: x * ops.elementwise("exp2", ops.cast(n // 2, x.dtype)) * ops.elementwise("exp2", ops.cast(n - n // 2, x.dtype)),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "matmul": lambda a, b: ops.matmul(a, b) if a.dtype != BOOL else ops.matmul(ops.cast(a, INT64), ops.cast(b, INT64)) > 0,

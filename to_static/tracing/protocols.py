@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from to_static.ir import ConversionError
-from to_static.tracing.trace import current_trace, is_our_file
+from to_static.tracing.trace import active_trace, current_trace, is_our_file
 
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_paths()["stdlib"], "")
 LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "to_static"})
@@ -65,7 +65,7 @@ def special_method(instance: Any, name: str) -> Callable[..., Any] | None:
 
 def pinned(item: Any) -> Any:
     """For an object that library code is about to look into, where no guard can follow."""
-    record = current_trace().heap.find(item)
+    record = trace.heap.find(item) if (trace := active_trace()) else None
     if record is None or record.source is None or isinstance(item, list | dict | set):
         return item
     if isinstance(item, FunctionType | type) or not any(
