@@ -14,7 +14,7 @@ from tests.fuzz import programs
 
 
 def load(seed):
-    file, text = f"<fuzz {seed}>.py", programs.source(seed)
+    file, text = f"fuzz_{seed}.py", programs.source(seed)
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
     exec(compile(text, file, "exec"), namespace := {})
     return namespace["f"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from to_static.ir import ConversionError
+from to_static.ir import Block, ConversionError, ops
 from to_static.tracing.journal import LOST, ContentsSlot, InstanceSlot, Journal, Slot
 from to_static.tracing.markers import Dead
 
@@ -16,7 +16,7 @@ STALE = Dead(
 
 
 class Record:
-    __slots__ = ("object", "birth", "source", "aliases", "written")
+    __slots__ = ("object", "birth", "source", "aliases", "written", "block")
 
     def __init__(self, object: Any, birth: int) -> None:
         self.object = object
@@ -26,12 +26,15 @@ class Record:
         self.aliases: dict[Record, None] = {}
         # When it, or an alias, was last changed in place.
         self.written = 0
+        self.block = ops.active_builder().block
 
 
 class Heap:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._records: dict[int, Record] = {}
+        self.spliced: dict[Block, Block] = {}
+        self.undone: list[tuple[int, int]] = []
         self.links: list[tuple[Record, Record]] = []
 
     def find(self, object: Any) -> Record | None:
@@ -53,9 +56,17 @@ class Heap:
                 record.aliases[other] = other.aliases[record] = None
                 self.links.append((record, other))
 
+    def _exists(self, record: Record) -> bool:
+        """False for an object of a path that has ended, or of an attempt that was undone."""
+        if record.source is not None:
+            return True
+        while record.block in self.spliced:
+            record.block = self.spliced[record.block]
+        return record.block.open and not any(start < record.birth < end for start, end in self.undone)
+
     def note_write(self, record: Record) -> list[Record]:
         """Return the aliases that a write to this object may reach."""
-        aliases = list(record.aliases)
+        aliases = [alias for alias in record.aliases if self._exists(alias)]
         if isinstance(record.object, list):
             # A list is also linked to its elements, which do not change with it.
             aliases = [alias for alias in aliases if isinstance(alias.object, list)]

@@ -138,8 +138,7 @@ def _run(loop: Loop, sequence: iteration.Indexed | None = None) -> None:
     if not trips or region.irreversible:
         trace.journal.keep()
     else:
-        trace.journal.undo()
-        trace.rewind(mark)
+        trace.undo(mark)
         trips, condition = 0, loop.continues(0)
     if required and not can_unroll:
         return stage_loop(loop, trips, condition)
@@ -203,8 +202,7 @@ def _try_staging(loop: Loop, trips: int, condition: Any) -> bool:
     try:
         stage_loop(loop, trips, condition)
     except ConversionError:
-        trace.journal.undo()
-        trace.rewind(mark)
+        trace.undo(mark)
         trace.op_count, loop.notes.must_unroll = op_count, True
         return False
     except BaseException:

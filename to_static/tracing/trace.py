@@ -82,6 +82,16 @@ class Trace(Builder):
         finally:
             self.block, self._known, self.journal.regions = block, known, regions
 
+    def splice(self, block: Block) -> None:
+        super().splice(block)
+        self.heap.spliced[block] = self.block
+
+    def undo(self, mark: tuple[int, int]) -> None:
+        """End the innermost region as if it had never been traced."""
+        self.heap.undone.append((self.journal.regions[-1].start, self.journal.now()))
+        self.journal.undo()
+        self.rewind(mark)
+
     def finish(self) -> Program:
         body, self.block.ops = self.block.ops, []
         self.splice(self.prologue)

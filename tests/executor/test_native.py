@@ -1,0 +1,191 @@
+"""What only native code can get wrong: vector math, tiles, memory, signals, threads and the disk cache."""
+
+import concurrent.futures
+import ctypes
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import scipy.special
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import to_static as ts
+from to_static.executor.cpu import disk_cache, jit
+
+
+def native(function, **options):
+    return ts.to_static(function, backend="native", **options)
+
+
+@pytest.fixture(params=["", "avx512,avx10,amx", "avx,fma,f16c,amx,vaes,vpclmul,sha512,sm3,sm4"], ids=["host", "avx2", "sse"])
+def features(request, monkeypatch):
+    monkeypatch.setenv("TO_STATIC_MASK_FEATURES", request.param)
+
+
+def whole_range(dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    every_exponent = np.frombuffer(rng.bytes(200_000), dtype)
+    edges = [0, np.inf, np.nan, 1, limits.max, limits.tiny, limits.smallest_subnormal, np.log(limits.max)]
+    near = [rng.uniform(0, top, 20_000) for top in (1, 7, 110, 750, 3e4)]
+    x = np.concatenate([edges, *near, np.arange(3000) * np.pi / 2, 1 + rng.uniform(-1e-3, 1e-3, 999)]).astype(dtype)
+    return np.concatenate([x, -x, every_exponent[~np.isnan(every_exponent)]])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos, scipy.special.erf], ids=lambda f: f.__name__)
+def test_vector_math_is_within_4_ulp(function, dtype, features):
+    x = whole_range(dtype)
+    exact = function(x.astype("float64" if function is scipy.special.erf else np.longdouble))
+    got, rounded = native(lambda x: function(x))(x), exact.astype(dtype)
+    is_special = ~np.isfinite(rounded) | (x == 0)
+    np.testing.assert_array_equal(got[is_special], rounded[is_special])
+    assert np.array_equal(np.signbit(got[x == 0]), np.signbit(rounded[x == 0]))
+    assert (np.abs(got - exact)[~is_special] / np.spacing(np.abs(rounded[~is_special]))).max() <= 4
+
+
+def dense_block(w, x):
+    h = np.tanh(x @ w + x[:, :1]).reshape(len(x), 2, -1)
+    weights = np.exp(h - h.max(-1, keepdims=True))
+    mixed = (weights / weights.sum(-1, keepdims=True)).transpose(0, 2, 1).reshape(len(x), -1)
+    return (mixed.T @ x).sum() + (mixed.std(0) * x[0, 0]).sum() + np.cumsum(mixed[1:] - mixed[:-1], 1).max()
+
+
+@pytest.mark.parametrize("rows", [1024, 1009])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_parallel_tiles_match_numpy_and_repeat_exactly(rows, dynamic, features):
+    rng = np.random.default_rng(0)
+    w, x = rng.standard_normal((70, 150)), rng.standard_normal((rows, 70))
+    specs = [ts.static.InputSpec([None, None], "float64")] * 2 if dynamic else None
+    compiled = native(ts.value_and_grad(dense_block), input_spec=specs)
+    value, gradient = compiled(w, x)
+    assert " 0 groups" not in compiled.explain(w, x)
+    np.testing.assert_allclose(value, dense_block(w, x))
+    step = 1e-7 * rng.standard_normal(w.shape)
+    np.testing.assert_allclose((gradient * step).sum(), (dense_block(w + step, x) - dense_block(w - step, x)) / 2, rtol=1e-4)
+    for _ in range(5):
+        again = compiled(w, x)
+        assert again[0] == value and np.array_equal(again[1], gradient)
+
+
+def products(a, b):
+    return a @ b, a.T.copy().T @ b, (b.T @ a.T).T, a[::-1] @ b[:, ::2], a @ b.sum(1), a.sum(0) @ b, b.T @ a.sum(0)
+
+
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(st.tuples(*[st.sampled_from([0, 1, 3, 8, 17, 64, 97])] * 3), st.sampled_from(["float32", "float64", "int32"]), st.booleans())
+def test_matrix_products_of_any_shape(sizes, dtype, dynamic):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-5, 5, sizes[:2]).astype(dtype), rng.integers(-5, 5, sizes[1:]).astype(dtype)
+    specs = [ts.static.InputSpec([None, None], dtype)] * 2 if dynamic else None
+    for got, want in zip(native(products, input_spec=specs)(a, b), products(a, b)):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
+def spin(x):
+    while x.sum() > 0:
+        x = np.abs(np.sin(x)) + 1
+    return x
+
+
+def test_ctrl_c_stops_an_endless_loop(backend):
+    compiled = ts.to_static(spin)
+    compiled(-np.ones(3))
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        compiled(np.ones(3))
+    assert compiled(-np.ones(3)).tolist() == [-1] * 3
+
+
+@pytest.mark.parametrize("size", [2**22, 2**31, 2**62])
+def test_impossible_allocation_raises_memory_error(size, backend):
+    compiled = ts.to_static(lambda n: np.ones((n, n)))
+    with pytest.raises(MemoryError):
+        compiled(np.array(size))
+    assert compiled(np.array(2)).sum() == 4
+
+
+def settle(x):
+    while np.abs(x).max() > 0.5:
+        x = np.tanh(x) * 0.9
+    return x.sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_eight_threads_and_a_forked_child():
+    compiled, inputs = native(settle), np.random.default_rng(0).standard_normal((32, 400, 200))
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        np.testing.assert_allclose(list(pool.map(compiled, inputs)), [settle(x) for x in inputs])
+    if (child := os.fork()) == 0:
+        try:
+            signal.alarm(60)
+            os._exit(int(not np.allclose([compiled(inputs[0]), compiled(inputs[1, 0])], [settle(inputs[0]), settle(inputs[1, 0])])))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in "arena a b c mapped d e in_use f g".split()]
+
+
+def test_100000_calls_leak_nothing():
+    if not hasattr(libc := ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs glibc")
+    libc.mallinfo2.restype = MallocInfo
+
+    @native
+    def collect(x, i):
+        parts = [x[:1]]
+        while len(parts) < i:
+            parts.append(x[: len(parts)] * 2)
+        return np.concatenate(parts) * x[i * 10]
+
+    def memory_after(calls):
+        for k in range(calls):
+            try:
+                collect(x, counts[k % 10])
+            except IndexError:
+                assert k % 10 == 9
+        gc.collect()
+        info = libc.mallinfo2()
+        return np.array([info.in_use + info.mapped, sys.getallocatedblocks(), sys.getrefcount(x), sys.getrefcount(x.dtype)])
+
+    x, counts = np.ones(90), [np.array(k) for k in range(10)]
+    before = memory_after(1000)
+    assert (np.abs(memory_after(100_000) - before) < [200_000, 2000, 1, 100]).all()
+
+
+def test_disk_cache_is_used_repaired_private_and_bounded(tmp_path, monkeypatch):
+    def compiles():
+        before = jit.counts["compiled"]
+        assert native(settle)(np.ones(3)) == pytest.approx(settle(np.ones(3)))
+        return jit.counts["compiled"] - before
+
+    compiles()
+    monkeypatch.setenv("TO_STATIC_CACHE_DIR", str(folder := tmp_path / "cache"))
+    assert [compiles(), compiles()] == [1, 0]
+    (entry,) = folder.iterdir()
+    assert not (entry.stat().st_mode | folder.stat().st_mode) & 0o077
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert [compiles(), compiles()] == [1, 0]
+    folder.chmod(0o777)
+    assert compiles() == 1
+    folder.chmod(0o700)
+    monkeypatch.setattr(disk_cache, "LARGEST_TOTAL_BYTES", entry.stat().st_size)
+    native(lambda x: x + 1)(np.ones(2))
+    assert not entry.exists()
+    monkeypatch.setenv("TO_STATIC_CACHE_DIR", f"{__file__}/not/a/folder")
+    assert compiles() == 1
+
+
+def test_two_processes_share_an_empty_cache(tmp_path):
+    command = [sys.executable, "-c", "import to_static as ts; assert ts.value_and_grad(lambda x: x * x if x > 0 else x)(3.0) == (9, 6)"]
+    environment = {**os.environ, "TO_STATIC_CACHE_DIR": str(tmp_path / "cache")}
+    assert [process.wait() for process in [subprocess.Popen(command, env=environment) for _ in range(2)]] == [0, 0]

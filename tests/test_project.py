@@ -1,0 +1,57 @@
+"""The layout, the wheel and the examples."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FOLDERS = ("ir", "autograd", "executor", "to_static")
+
+
+def imports_of(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} has a relative import"
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [("ir", {"ir"}), ("autograd", {"ir", "autograd"}), ("executor", {"ir", "executor"}), ("to_static/rewrite", {"rewrite"})],
+)
+def test_imports_point_one_way(folder, allowed):
+    assert {(name + ".").split(".")[1] for name in imports_of(folder) if name.startswith("to_static")} <= allowed
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The wheel, built from a copy and unpacked away from the checkout."""
+    source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
+    for name in (*FOLDERS, "setup.cfg", "pyproject.toml", "README.md"):
+        (shutil.copytree if name in FOLDERS else shutil.copy)(ROOT / name, source / name)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True)
+    zipfile.ZipFile(next((source / "dist").glob("*.whl"))).extractall(target)
+    return target
+
+
+def test_wheel_holds_every_module(installed):
+    for folder in FOLDERS:
+        for path in (ROOT / folder).rglob("*"):
+            if path.suffix in (".py", ".ll", ".typed"):
+                assert (installed / "to_static" / str(path.relative_to(ROOT)).removeprefix("to_static/")).is_file(), path
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+def test_example_runs_from_the_wheel(example, installed, tmp_path):
+    command = [sys.executable, shutil.copy(ROOT / "examples" / example, tmp_path), "--quick"]
+    done = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(installed)}, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout, done.stderr
