@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from to_static.autograd.activity import active_values, gradient_sources, upstream
 from to_static.autograd.backward import Backward, insert_after_definition
-from to_static.autograd.residuals import Residuals, can_start_over, substitute
-from to_static.ir import PRIMITIVES, Block, ConversionError, Operation, Program, Value, bind
+from to_static.autograd.residuals import Residuals, can_start_over, insert, substitute
+from to_static.ir import PRIMITIVES, Block, ConversionError, Location, Operation, Program, Value, bind, ops
 from to_static.ir.passes import copy_program, simplify
+from to_static.ir.passes.dataflow import reachable
 from to_static.ir.primitives import control
 
 
@@ -99,23 +101,57 @@ def _refuse_partial_gradients(marker: Operation) -> None:
                 "Take it after the loop, or `detach()` the carried value at the start of each trip.",
                 marker.location,
             )
-        if not used.isdisjoint(_merged_into(value)):
-            raise ConversionError(
-                "an input of this gradient left a branch or loop, and the output also depends on it from inside there",
-                "Take the gradient inside that branch or loop, or compute the output after it.",
-                marker.location,
-            )
+        # What the other carried values were computed from counts too, short of going round the loop again.
+        others = [source for argument in used & carried - {value} for source in gradient_sources(argument)]
+        if value in carried or not used.isdisjoint(merged_into(value)):
+            used |= upstream(others, carried.__contains__) if value in carried else set()
+            _guard_join(marker, value, used)
 
 
-def _merged_into(value: Value) -> set[Value]:
+def _partial(location: Location | None, _: str = "") -> ConversionError:
+    return ConversionError(
+        "an input of this gradient passed through a branch or loop, and the output also depends on it from before that",
+        "Compute the output and its gradient in the same block, after the input is assigned.",
+        location,
+    )
+
+
+def _guard_join(marker: Operation, value: Value, used: set[Value]) -> None:
+    """Refuse the paths through the join that gave `value` on which the output has another route to it."""
+    while (op := value.producer) is not None and not op.regions and (sources := _merged_sources(value)):
+        value = sources[0]
+    if op is None or not op.regions:
+        if not used.isdisjoint(merged_into(value)):
+            raise _partial(marker.location)
+        return
+    position = op.results.index(value)
+    if op.primitive is control.if_:
+        paths, stop = [region.yields[position] for region in op.regions], None
+    else:
+        paths, stop = [op.regions[0].yields[position], op.operands[position + 1]], op.regions[0].arguments[position]
+    is_bad = [not used.isdisjoint({source, *merged_into(source, stop)} if source.block else ()) for source in paths]
+    if all(is_bad):
+        raise _partial(marker.location)
+
+    def check() -> list[Value]:
+        first = op.operands[0] if op.primitive is control.if_ else op.results[0] > 0
+        ops.check(~first if is_bad[0] else first, functools.partial(_partial, marker.location), "")  # type: ignore[arg-type]
+        return []
+
+    if any(is_bad):
+        insert(marker.block, marker.block.ops.index(marker), check)
+
+
+def _merged_sources(value: Value) -> Sequence[Value]:
+    op = value.producer
+    if op is not None and op.primitive.name == "reshape":
+        # A join restores the sizes that it knows with a reshape.
+        source = op.operands[0]
+        is_restored = source.ndim == value.ndim and None in source.type.shape and (source.producer is None or source.producer.regions)
+        return [source] if is_restored else []
+    return gradient_sources(value) if op is None or op.primitive in (control.if_, *control.LOOPS) else []
+
+
+def merged_into(value: Value, stop: Value | None = None) -> set[Value]:
     """The values that are this very Tensor on some path, under the name they had before a join."""
-    found, pending = set[Value](), [value]
-    while pending:
-        current = pending.pop()
-        op = current.producer
-        is_join = op.primitive in (control.if_, *control.LOOPS) if op else current.block is not None
-        if is_join or (op is not None and op.primitive.name == "reshape" and op.operands[0].ndim == current.ndim and None in op.operands[0].type.shape):
-            sources = [s for s in gradient_sources(current) if s.block is not None and s not in found]
-            found.update(sources)
-            pending += sources
-    return found - {value}
+    return {x for x in reachable([value], lambda x: [] if x is stop else _merged_sources(x)) if x.block is not None} - {value}

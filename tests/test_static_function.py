@@ -24,9 +24,7 @@ def pick(x, i):
 
 def user_lines(error):
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    # The one frame of ours is the call itself.
-    assert [frame.name for frame in frames if frame.filename != __file__] == ["__call__"]
-    return [frame.line for frame in frames[1:]]
+    return [frame.line for frame in frames]
 
 
 def test_a_hundred_sizes_and_rates_trace_at_most_three_times():

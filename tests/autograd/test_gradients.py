@@ -73,14 +73,14 @@ def newton(a):
         x = x.detach()
         x.stop_gradient = False
         f = x * x - a.abs()
-        x = x - f / ts.grad(f, x)[0]
+        x = x - f / ts.grad(f, x, create_graph=True)[0]
     return x * a
 
 
 def inner_sgd(w):
     steps = 0
-    while (loss := ((w - 3) ** 4).mean()) > 4 and steps < 20:
-        w = w - 0.01 * ts.grad(loss, w, create_graph=True)[0]
+    while w.min() < 1.2 and steps < 20:
+        w = w - 0.01 * ts.grad(((w - 3) ** 4).mean(), w, create_graph=True)[0]
         steps += 1
     return w
 
@@ -241,7 +241,20 @@ def both_left_the_branch(x):
     return ts.grad(y * h, h)[0]
 
 
-@pytest.mark.parametrize("function", [through_earlier_trips, both_left_the_branch])
+def both_are_carried(w):
+    while (loss := (w * w).sum()) > 1:
+        w = w - 0.1 * ts.grad(loss, w)[0]
+    return w
+
+
+def is_the_input_after_no_trips(x):
+    h = grow(x * 1) if x[0] < 0 else x
+    return ts.grad(h * x, h)[0]
+
+
+@pytest.mark.parametrize(
+    "function", [through_earlier_trips, both_left_the_branch, both_are_carried, is_the_input_after_no_trips]
+)
 def test_a_gradient_that_would_be_partial_is_refused(function):
     with pytest.raises(ts.ConversionError, match=r"test_gradients.py:\d+: .*\n.*ts.grad"):
         ts.to_static(function)(leaf(UP))

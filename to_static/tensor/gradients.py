@@ -8,7 +8,7 @@ from typing import Any
 
 from to_static.autograd import tape
 from to_static.autograd.activity import upstream
-from to_static.autograd.expand import mark_gradient
+from to_static.autograd.expand import mark_gradient, merged_into
 from to_static.ir import ConversionError, Value, current_builder, ops
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
@@ -114,9 +114,16 @@ def _marked(outputs: list[Value], seeds: list[Value], inputs: list[Value], block
     reached = upstream(outputs, blocked.__contains__)
     # What an unfinished loop carries may yet turn out to depend on an input from before it.
     carried = [x.block for x in reached if x.producer is None and x.block and x.block is not ops.active_builder().program.block and x.block.open]
-    used = [x for x in inputs if x not in blocked and (x in reached or any(x.block is not block for block in carried))]
+    used = [x for x in inputs if x not in blocked and (x in reached or _may_be_reached(x, reached, carried))]
     grads = dict(zip(used, mark_gradient(outputs, seeds, used, blocked))) if used else {}
     return [grads.get(x) for x in inputs]
+
+
+def _may_be_reached(x: Value, reached: set[Value], carried: list[Any]) -> bool:
+    """Expanding the gradient then finds out, and refuses it if it would be partial."""
+    earlier = merged_into(x)
+    is_carried = any(each.producer is None for each in (x, *earlier))
+    return not reached.isdisjoint(earlier) or any(is_carried or x.block is not block for block in carried)
 
 
 def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:

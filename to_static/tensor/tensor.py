@@ -118,9 +118,10 @@ class Tensor:
 
     @property
     def shape(self) -> list[Any]:
-        sizes = [scalar(size, True) for size in ops.shape(self._require_value())]
-        trace = active_trace()
-        return Shape(size if isinstance(size, int) else -1 for size in sizes) if trace is None else trace.heap.born(Shape(sizes)).object
+        value, trace = self._require_value(), active_trace()
+        if trace is None:
+            return Shape(-1 if size is None else size for size in value.type.shape)
+        return trace.heap.born(Shape(scalar(size, True) for size in ops.shape(value))).object
 
     @property
     def dtype(self) -> np.dtype:
