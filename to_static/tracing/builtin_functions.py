@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ConversionError, Value, ops
+from to_static.ir.primitives.control import UNBOUNDED
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
@@ -93,6 +94,11 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
         return _born(zip(_born(itertools.count(concrete(start))), iterate(iterable)))
     first = index_of(start)
     return Cursor(dataclasses.replace(inner, item=lambda k: (scalar(k + first, True), inner.item(k))))
+
+
+@replaces(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    return Cursor(Indexed(lambda: UNBOUNDED, lambda k: start + scalar(k, True) * step))
 
 
 @replaces(zip)

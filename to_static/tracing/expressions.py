@@ -21,6 +21,7 @@ from to_static.tracing import attributes, containers, prelude, protocols, text
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.builtin_functions import replaces
 from to_static.tracing.containers import traced
+from to_static.tracing.host import call_on_host
 from to_static.tracing.iteration import StagedRange, as_indexed
 from to_static.tracing.markers import Choice, Deferred, Staged, without
 from to_static.tracing.standins import StagedArray, StagedScalar, StandIn, scalar, type_of, weakness
@@ -78,6 +79,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
 def _on_sequences(name: str, left: Any, right: Any) -> Any:
     if type_of(left) is str and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right]))) or (name == "add" and isinstance(right, Deferred)):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
+    if name in _MIRRORED and any(isinstance(side, Deferred) for side in (left, right)):
+        return call_on_host(arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True)
     if name == "add" and isinstance(left, list) and isinstance(right, list):
         return containers.concatenated(left, right)
     if name == "add" and isinstance(left, tuple) and isinstance(right, tuple):

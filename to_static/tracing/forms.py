@@ -129,7 +129,7 @@ def describe(value: Any, inside: tuple[int, ...] = ()) -> Form:
     if isinstance(value, Choice):
         return replace(join_all([describe(option, inside) for option in value.options.values()]), same=value)
     if (items := items_of(value)) is not None:
-        return Form(("items",), value, (items.element,))
+        return Form(("items",), value, (items.element,), (items.length if isinstance(items.length, int) else None,))
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Dead):
         return Form(("dead", value[0]), value)
     if isinstance(value, dict) and LOST in value:
@@ -190,7 +190,8 @@ def join(a: Form, b: Form) -> Form:
         element = without_symbols(join_all(a.children + b.children))
         if element.family == "dead" and same is VARIES:
             return element
-        return Form(("items",), same, (element,))
+        lengths = {form.sizes[0] if form.family == "items" else len(form.children) for form in (a, b)}
+        return Form(("items",), same, (element,), (lengths.pop() if len(lengths) == 1 else None,))
     return _join_options(a, b, same)
 
 

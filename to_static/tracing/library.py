@@ -27,7 +27,7 @@ from to_static.tracing.trace import current_trace
 
 _PURE_MODULES = frozenset("builtins math cmath statistics _statistics fractions decimal bisect _bisect re string typing enum numbers".split())
 # These pass stand-ins through untouched.
-_STRUCTURAL = {types.SimpleNamespace, functools.wraps, functools.update_wrapper, object, object.__new__}
+_STRUCTURAL = {logging.getLogger, types.SimpleNamespace, functools.wraps, functools.update_wrapper, object, object.__new__}
 _IMPURE_NUMPY = ("save", "load", "from", "genfrom", "set", "get", "memmap", "printoptions", "test", "nditer", "may_share", "shares")
 _CLOCKS = {getattr(time, name + suffix) for name in ("time", "perf_counter", "monotonic", "process_time") for suffix in ("", "_ns")}
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -38,6 +38,8 @@ _TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title lju
 
 def refuse(function: Any) -> ConversionError:
     name = getattr(function, "__qualname__", None) or type(function).__name__
+    if protocols.package_of(function) in ("collections", "heapq", "_heapq", "queue"):
+        return ConversionError(f"`{name}` cannot be compiled", "Use a list, with `append`, `insert`, `pop` and `min`.")
     return ConversionError(
         f"`{name}` may have effects or give a different result each time, so it cannot be compiled",
         "Call it outside the static function, and pass the result in.",

@@ -174,7 +174,7 @@ class Unpacker:
             length, element = next(self.values), form.children[0]
             if not isinstance(length, Constant):
                 length.bounds = 0, 2**48
-            result = [Items(element, [next(self.values) for _ in leaf_types(element)], ops.settled(length))]
+            result = [Items(element, [next(self.values) for _ in leaf_types(element)], ops.settled(length) if form.sizes[0] is None else form.sizes[0])]
             self.made.append(heap.born(result))
             return result
         position = len(self.made)

@@ -137,6 +137,8 @@ def reduce(function: Any, iterable: Any, total: Any = NOTHING) -> Any:
 
 
 def map_(function: Any, *iterables: Any) -> Any:
+    if len(iterables) == 1:
+        return (function(item) for item in iterables[0])
     return (function(*items) for items in zip(*iterables))
 
 

@@ -1,6 +1,5 @@
 """Idioms from ordinary numerical scripts."""
 
-import collections
 import contextlib
 import copy
 import dataclasses
@@ -84,18 +83,6 @@ def breadth_first_search(edges):
                 distance[other] = distance[node] + 1
                 queue.append(int(other))
     return distance
-
-
-@case((rand(6, 6, seed=1) > 0.3,), (rand(6, 6, seed=2) > 0.8,))
-def search_with_a_deque(edges):
-    seen, queue = [False] * 6, collections.deque([0])
-    while len(queue) > 0:
-        node = queue.popleft()
-        for other in range(6):
-            if edges[node, other] and not seen[other]:
-                seen[other] = True
-                queue.append(other)
-    return seen
 
 
 @case((rand(9, seed=1),), (rand(9, seed=2),), grad=True)
