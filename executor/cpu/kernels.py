@@ -35,6 +35,20 @@ def along(code: Code, size: Int, width: int, body: Body) -> None:
             body(Lanes(code, width, mask), Position(whole, 1))
 
 
+def in_registers(lanes: Lanes, at: Position, native: int) -> list[tuple[Lanes, Position]]:
+    """The same lanes in pieces that each fit one register. LLVM keeps any other running total as scalars."""
+    code, pieces = lanes.code, []
+    for start in range(0, lanes.width, native):
+        count = min(native, lanes.width - start)
+        width, mask = 1 << (count - 1).bit_length(), None
+        if lanes.mask is not None:
+            mask = code.shuffle("i1", lanes.width, lanes.mask, "poison", range(start, start + count))
+        elif count < width:
+            mask = lane_numbers([int(lane < count) for lane in range(width)], "i1")
+        pieces.append((Lanes(code, width, mask), Position(code.add(at.base, start), 1)))
+    return pieces
+
+
 def _vector_axis(shape: Sequence[Int]) -> int:
     return max((axis for axis, size in enumerate(shape) if size != 1), default=len(shape) - 1)
 
@@ -140,6 +154,7 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
             return
 
         def reduce_columns(lanes: Lanes, at: Position) -> None:
+            ((lanes, at),) = in_registers(lanes, at, width) if lanes.mask is None else [(lanes, at)]
             total = Accumulator(source, code, lanes.width, mode)
             with code.loops([shape[axis] for axis in summed]) as others:
                 total.add(source.at(Lanes(code, lanes.width, lanes.mask), _index(rank, place, _at(summed, others), {inner: at})))

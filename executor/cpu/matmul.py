@@ -40,15 +40,19 @@ def _by_rows(code: Code, c: Strided, a: Strided, b: Strided) -> None:
     block = max(min(spare // vectors, 8), 1)
 
     def stretch(lanes: Lanes, at: Position) -> None:
+        pieces = kernels.in_registers(lanes, at, native)
+
         def tile(first: Int, count: int) -> None:
-            totals = [kernels.Accumulator(a, code, lanes.width, "add") for _ in range(count)]
+            totals = [[kernels.Accumulator(a, code, piece.width, "add") for piece, _ in pieces] for _ in range(count)]
             with code.loop(inner) as k:
-                step = Lanes(code, lanes.width, lanes.mask)
-                for offset, total in enumerate(totals):
-                    factor = a.at(step, (Position(code.add(first, offset)), Position(k)))
-                    total.set(factor.times_plus(b.at(step, (Position(k), at)), total.get()))
-            for offset, total in enumerate(totals):
-                c.put(lanes, (Position(code.add(first, offset)), at), total.get())
+                row = [b.at(Lanes(code, piece.width, piece.mask), (Position(k), place)) for piece, place in pieces]
+                for offset, group in enumerate(totals):
+                    factor = a.at(Lanes(code), (Position(code.add(first, offset)), Position(k)))
+                    for part, total in zip(row, group):
+                        total.set(part.times_plus(part.named(code.splat(factor.text, part.element, part.width)), total.get()))
+            for offset, group in enumerate(totals):
+                for (piece, place), total in zip(pieces, group):
+                    c.put(piece, (Position(code.add(first, offset)), place), total.get())
 
         _in_blocks(code, rows, block, tile)
 

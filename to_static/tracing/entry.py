@@ -96,9 +96,9 @@ def _located(error: Exception, call: Call) -> ConversionError:
     if not isinstance(error, ConversionError):
         error = ConversionError("calls or control flow nest too deeply to be compiled", "Write the recursion as a loop.")
         locations = locations[-1:]
-    error.location = error.location or (locations[-1] if locations else call.location)
+    error = ConversionError(error.cause, error.advice, error.location or (locations[-1] if locations else call.location))
     error._user_locations = locations or [error.location]  # type: ignore[attr-defined]
-    return error.with_traceback(None)
+    return error
 
 
 def _retreat(trace: Trace, error: Exception) -> bool:
