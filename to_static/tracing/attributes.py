@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import inspect
 import types
 from typing import Any
 
@@ -38,7 +39,8 @@ def get(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if isinstance(owner, Choice):
         # Binding a method to each option would make a choice of methods, so the call is what gets settled.
-        if all(callable(getattr(type(option), name, _absent)) for option in owner.options.values()):
+        kinds = [type(option) for option in owner.options.values() if option is not None]
+        if any(inspect.isroutine(getattr(kind, name, None)) for kind in kinds) and not any(map(protocols.is_users_class, kinds)):
             return functools.partial(_call_method, owner, name)
         return settle(get, owner, name)
     if isinstance(owner, Deferred):
@@ -57,10 +59,6 @@ def get(owner: Any, name: str) -> Any:
     if (hook := protocols.special_method(owner, "__getattribute__")) is not None:
         return hook(name)
     return get_plain(owner, name)
-
-
-def _absent() -> None:
-    pass
 
 
 def _call_method(owner: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:

@@ -16,7 +16,7 @@ from to_static.executor.cpu import jit
 from to_static.ir import ConversionError, Location, Program, building
 from to_static.ir.passes.dataflow import data_sources, reachable
 from to_static.tensor.wrapping import Defaults
-from to_static.tracing import calls
+from to_static.tracing import operators
 from to_static.tracing.branches import run_guarded
 from to_static.tracing.exports import Exporter, Maker
 from to_static.tracing.failures import Failures, user_locations
@@ -129,7 +129,7 @@ def _run(trace: Trace, call: Call) -> Traced:
         function: Callable[..., Any] = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
-        made["value"] = calls.call(function, *arguments, **keywords)
+        made["value"] = operators.call(function, *arguments, **keywords)
         made["result"], made["write_backs"] = exporter.export(made["value"]), exporter.write_backs()
         exporter.finish()
         trace.require_in_scope(exporter.values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -128,6 +129,9 @@ class Exporter:
         if isinstance(item, types.MethodType):
             function, owner = self.export(item.__func__), self.export(item.__self__)
             return lambda run: types.MethodType(function(run), owner(run))
+        if isinstance(item, functools.partial):
+            pieces = [self.export(part) for part in (item.func, item.args, item.keywords)]
+            return lambda run: functools.partial(pieces[0](run), *pieces[1](run), **pieces[2](run))
         is_local_function = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
         is_ours = type(item).__module__.startswith("to_static.tracing") and item is not UNBOUND and item is not ABSENT
         if is_local_function or is_ours or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)):
