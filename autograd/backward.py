@@ -10,7 +10,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from to_static.autograd import rules
-from to_static.ir import ArrayType, Block, Builder, Constant, ConversionError, Operation, Primitive, Program, Value, building, ops
+from to_static.ir import (
+    ArrayType,
+    Block,
+    Builder,
+    Constant,
+    ConversionError,
+    Operation,
+    Primitive,
+    Program,
+    Value,
+    building,
+    ops,
+)
 from to_static.ir.passes.dead_code import find_live, prune
 from to_static.ir.primitives import control, shapes
 from to_static.ir.types import INT64
@@ -74,7 +86,11 @@ class Backward:
         self.mirrors: list[Mirror] = []
 
     def build(
-        self, forward: Sequence[Operation], outputs: Sequence[Value], grads: Sequence[Value], inputs: Sequence[Value]
+        self,
+        forward: Sequence[Operation],
+        outputs: Sequence[Value],
+        grads: Sequence[Value],
+        inputs: Sequence[Value],
     ) -> None:
         totals: Cotangents = {}
         with building(self.builder):
@@ -116,14 +132,18 @@ class Backward:
         for position, operand in reversed(list(enumerate(op.operands))):
             if operand in self.active:
                 try:
-                    part = rules.contribution(op.primitive, position, grads, op.results, op.operands, op.attributes)
+                    part = rules.contribution(
+                        op.primitive, position, grads, op.results, op.operands, op.attributes
+                    )
                 except ConversionError as error:
                     error.location = op.location
                     raise
                 self._add(totals, operand, part)
 
     def _captured(self, op: Operation) -> list[Value]:
-        return list(dict.fromkeys(value for block in op.regions for value in block.captures() if value in self.active))
+        return list(
+            dict.fromkeys(value for block in op.regions for value in block.captures() if value in self.active)
+        )
 
     def _undo_branch(self, op: Operation, grads: list[Value | None], totals: Cotangents) -> None:
         captured, blocks = self._captured(op), []

@@ -7,13 +7,26 @@ from typing import Any
 
 from to_static.autograd.expand import expand_gradients, mark_gradient
 from to_static.autograd.rules.table import RULES
-from to_static.ir import Block, Builder, ConversionError, ListType, Operation, Program, Value, bind, building, ops
+from to_static.ir import (
+    Block,
+    Builder,
+    ConversionError,
+    ListType,
+    Operation,
+    Program,
+    Value,
+    bind,
+    building,
+    ops,
+)
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import control, effects
 from to_static.ir.types import is_inexact
 
 
-def _rule(position: int, grads: Sequence[Value | None], results: Sequence[Value], *operands: Value, **how: Any) -> Value | None:
+def _rule(
+    position: int, grads: Sequence[Value | None], results: Sequence[Value], *operands: Value, **how: Any
+) -> Value | None:
     """One replay for each input; the builder shares what they have in common."""
     count, program = how["outputs"], how["backward"]
     if not count <= position < count + len(program.outputs):
@@ -29,7 +42,12 @@ def _rule(position: int, grads: Sequence[Value | None], results: Sequence[Value]
 RULES[control.custom_gradient] = _rule
 
 
-def _attach(outputs: Sequence[Value], inputs: Sequence[Value], extras: Sequence[Value], build: Callable[..., list[Value]]) -> list[Value]:
+def _attach(
+    outputs: Sequence[Value],
+    inputs: Sequence[Value],
+    extras: Sequence[Value],
+    build: Callable[..., list[Value]],
+) -> list[Value]:
     """`build(builder, grads, mapping)` gives the inputs' gradients. `mapping` has a program input for each value."""
     program, mapping = Program("custom_backward"), dict[Value, Value]()
     grads = [program.block.add_argument(value.type, "grad") for value in outputs]
@@ -50,7 +68,9 @@ def with_backward(inputs: Sequence[Value], outputs: Sequence[Value], block: Bloc
         replay.mapping = mapping
         return replay.block(block, grads)
 
-    return _attach(outputs, inputs, [x for x in block.captures() if x not in inputs and x not in outputs], build)
+    return _attach(
+        outputs, inputs, [x for x in block.captures() if x not in inputs and x not in outputs], build
+    )
 
 
 class WithoutEffects(Replay):
@@ -72,15 +92,24 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
     used = [*(value for op in forward for value in op.inputs()), *outputs]
     read = list(dict.fromkeys(value for value in used if value not in made and value.block is not None))
     if any(isinstance(value.type, ListType) for value in read):
-        raise ConversionError("a recomputed function cannot read a list of run-time length", "Pass it as an array.")
+        raise ConversionError(
+            "a recomputed function cannot read a list of run-time length", "Pass it as an array."
+        )
     inputs = [value for value in read if is_inexact(value.dtype)]
 
     def build(builder: Builder, grads: list[Value], mapping: dict[Value, Value]) -> list[Value]:
         replay = WithoutEffects(builder)
         # Without the barrier, simplifying would find the first run's values and keep those alive instead.
-        replay.mapping = {x: ops.elementwise("identity", mapping[x], barrier=True) if x in inputs else mapping[x] for x in read}
+        replay.mapping = {
+            x: ops.elementwise("identity", mapping[x], barrier=True) if x in inputs else mapping[x]
+            for x in read
+        }
         for op in forward:
             replay.step(op)
         return mark_gradient([replay[y] for y in outputs], grads, [replay[x] for x in inputs])
 
-    return _attach(outputs, inputs, [value for value in read if value not in inputs], build) if inputs and outputs else list(outputs)
+    return (
+        _attach(outputs, inputs, [value for value in read if value not in inputs], build)
+        if inputs and outputs
+        else list(outputs)
+    )

@@ -40,7 +40,9 @@ def is_recomputable(op: Operation) -> bool:
 
 
 def cheapest_cut(
-    needed: Sequence[Value], parents: Callable[[Value], Sequence[Value] | None], is_free: Callable[[Value], bool]
+    needed: Sequence[Value],
+    parents: Callable[[Value], Sequence[Value] | None],
+    is_free: Callable[[Value], bool],
 ) -> list[Value]:
     """`parents(value)` is what it can be recomputed from, or None. This is a minimum cut, by augmenting paths."""
     residual: dict[Any, dict[Any, float]] = {}
@@ -52,7 +54,11 @@ def cheapest_cut(
     values, seen = list(dict.fromkeys(needed)), set(needed)
     for value in values:
         # Each saved value also costs a store and a load, whatever its size.
-        connect(("out", value), ("in", value), 0 if is_free(value) else 16 + _elements(value) * value.dtype.itemsize)
+        connect(
+            ("out", value),
+            ("in", value),
+            0 if is_free(value) else 16 + _elements(value) * value.dtype.itemsize,
+        )
         sources = parents(value)
         if sources is None:
             connect(("in", value), "sink", math.inf)

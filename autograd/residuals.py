@@ -17,7 +17,6 @@ from to_static.ir.passes import Replay
 from to_static.ir.primitives import control, effects
 
 
-
 class Budget:
     bytes = 64 << 20
 
@@ -39,13 +38,21 @@ class OverBudget(BaseException):
 
 def can_start_over(program: Program) -> bool:
     """Whether a run that is abandoned midway has changed nothing."""
-    hosts = (op.attributes["function"].__name__ for op in program.block.walk() if op.primitive is effects.host)
-    return all(name == "raise" for name in hosts) and all(op.primitive is not effects.store for op in program.block.walk())
+    hosts = (
+        op.attributes["function"].__name__ for op in program.block.walk() if op.primitive is effects.host
+    )
+    return all(name == "raise" for name in hosts) and all(
+        op.primitive is not effects.store for op in program.block.walk()
+    )
 
 
 def _can_be_chunked(loop: Operation) -> bool:
     has_lists = any(isinstance(value.type, ListType) for value in loop.inputs())
-    return not has_lists and "in_chunks" not in loop.attributes and all(op.primitive is not control.grad for op in loop.regions[0].walk())
+    return (
+        not has_lists
+        and "in_chunks" not in loop.attributes
+        and all(op.primitive is not control.grad for op in loop.regions[0].walk())
+    )
 
 
 def insert(block: Block, position: int, build: Callable[[], Sequence[Value]]) -> list[Value]:
@@ -85,7 +92,9 @@ def _owner(block: Block) -> Operation:
     return block.owner
 
 
-def _thread(path: list[Block], state: list[Value], change: Callable[[list[Value]], list[Value]]) -> list[Value]:
+def _thread(
+    path: list[Block], state: list[Value], change: Callable[[list[Value]], list[Value]]
+) -> list[Value]:
     """Carry `state` into the last block of `path`, let that block change it, and carry it out again."""
     if not path:
         return change(state)
@@ -128,7 +137,9 @@ class Residuals:
             index = mirror.forward.arguments[:1]
             needed = [value for value in mirror.backward.captures() if value.block is mirror.forward]
             if mirror.forward not in self._saved:
-                cut = cheapest_cut([value for value in needed if value not in index], self._parents, lambda _: False)
+                cut = cheapest_cut(
+                    [value for value in needed if value not in index], self._parents, lambda _: False
+                )
                 self._saved[mirror.forward] = self._save(mirror.forward, cut)
             if needed:
                 self._restore(mirror, needed, backward.block)
@@ -139,7 +150,10 @@ class Residuals:
             return None
         assert block is not None
         # An array of an enclosing trip would have to be saved whole.
-        if any(x.ndim and x.block is not None and x.block is not block and x.block not in self.tops for x in op.operands):
+        if any(
+            x.ndim and x.block is not None and x.block is not block and x.block not in self.tops
+            for x in op.operands
+        ):
             return None
         return [x for x in op.operands if x.block is block and x not in block.arguments[:1]]
 
@@ -158,14 +172,18 @@ class Residuals:
         loop = next(_owner(region) for region in path if _owner(region).primitive in control.LOOPS)
         can_be_chunked = self.watches_budget and self._chunkable.setdefault(loop, _can_be_chunked(loop))
         # A loop at the top is indexed by its own trip, and needs no cursor.
-        state = before_root(lambda: [*(ops.list_new(value.type) for value in values), *[ops.as_value(0)] * (len(path) > 1)])
+        state = before_root(
+            lambda: [*(ops.list_new(value.type) for value in values), *[ops.as_value(0)] * (len(path) > 1)]
+        )
 
         def push(state: list[Value]) -> list[Value]:
             position, changed = state[-1] if len(path) > 1 else block.arguments[0], []
             for items, value in zip(state, values):
                 # Right after the definition, so that the value can be overwritten in place later.
                 after = block.ops.index(value.producer) + 1 if value.producer else 0
-                changed += insert(block, after, lambda items=items, value=value: [ops.list_set(items, position, value)])  # type: ignore[misc]
+                changed += insert(
+                    block, after, lambda items=items, value=value: [ops.list_set(items, position, value)]
+                )  # type: ignore[misc]
             if can_be_chunked:
                 insert(block, len(block.ops), lambda: _watch(loop, position, values))
             return changed + insert(block, len(block.ops), lambda: [position + 1] * (len(path) > 1))
@@ -184,7 +202,9 @@ class Residuals:
                 mapping[mirror.forward.arguments[0]] = mirror.trips - 1 - block.arguments[0]
             for value, holder in saved.holders.items():
                 if saved.in_lists:
-                    holder = ops.list_get(holder, cursor[0] if cursor else mapping[mirror.forward.arguments[0]])
+                    holder = ops.list_get(
+                        holder, cursor[0] if cursor else mapping[mirror.forward.arguments[0]]
+                    )
                 mapping[value] = holder
             recompute(needed, mapping, mirror.forward)
             return cursor
@@ -192,14 +212,18 @@ class Residuals:
         if saved.cursor is None:
             insert(block, 0, lambda: load([]))
         else:
-            _thread(_path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor)))
+            _thread(
+                _path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor))
+            )
         substitute(uses, block.yields, mapping)
 
 
 def _watch(loop: Operation, position: Value, values: list[Value]) -> list[Value]:
     each = sum(ops.size(value) * value.dtype.itemsize for value in values)
     allowed = Budget.bytes // ops.larger(each, 1)
-    ops.check(position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0])  # type: ignore[arg-type]
+    ops.check(
+        position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0]
+    )  # type: ignore[arg-type]
     return []
 
 

@@ -46,7 +46,9 @@ class GradMode:
 class Node:
     """One step. `backward(cotangents, wanted)` gives a part for each input; it is None once freed."""
 
-    def __init__(self, inputs: Sequence[Value], outputs: int, backward: Callable[[Cotangents, list[bool]], Any]) -> None:
+    def __init__(
+        self, inputs: Sequence[Value], outputs: int, backward: Callable[[Cotangents, list[bool]], Any]
+    ) -> None:
         self.inputs = list(inputs)
         self.outputs = outputs
         self.backward: Callable[[Cotangents, list[bool]], Any] | None = backward
@@ -68,11 +70,19 @@ class Variable(Observed):
         self.receiver: Callable[[Value], None] | None = None
 
     def observe(
-        self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], results: list[Value]
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        attributes: dict[str, Any],
+        results: list[Value],
     ) -> list[Value]:
         if mode.in_backward:
             require_unchanged(operands)
-        if not mode.enabled or primitive.name == "stop_gradient" or not any(is_inexact(r.dtype) for r in results):
+        if (
+            not mode.enabled
+            or primitive.name == "stop_gradient"
+            or not any(is_inexact(r.dtype) for r in results)
+        ):
             return results
 
         def backward(grads: Cotangents, wanted: list[bool]) -> list[Any]:
@@ -104,7 +114,12 @@ def _nodes_behind(outputs: Iterable[Value], blocked: set[Value], since: int) -> 
     pending = list(outputs)
     while pending:
         value = pending.pop()
-        if isinstance(value, Variable) and value not in blocked and value.node is not None and value.node not in seen:
+        if (
+            isinstance(value, Variable)
+            and value not in blocked
+            and value.node is not None
+            and value.node not in seen
+        ):
             if value.node.time > since:
                 seen.add(value.node)
                 pending += value.node.inputs
@@ -114,7 +129,9 @@ def _nodes_behind(outputs: Iterable[Value], blocked: set[Value], since: int) -> 
 def variables_from_before(outputs: Sequence[Value], time: int) -> list[Value]:
     """The variables through which the outputs depend on what was recorded before `time`."""
     read = [*outputs, *(value for node in _nodes_behind(outputs, set(), time) for value in node.inputs)]
-    return list(dict.fromkeys(x for x in read if isinstance(x, Variable) and (x.node is None or x.node.time < time)))
+    return list(
+        dict.fromkeys(x for x in read if isinstance(x, Variable) and (x.node is None or x.node.time < time))
+    )
 
 
 def backward(
@@ -158,7 +175,9 @@ def backward(
                 grads = [totals.get((node, position)) for position in range(node.outputs)]
                 if node in leading and any(grad is not None for grad in grads):
                     wanted = [is_wanted(value) for value in node.inputs]
-                    for value, part, keep in zip(node.inputs, _run(node, grads, wanted, retain_graph), wanted):
+                    for value, part, keep in zip(
+                        node.inputs, _run(node, grads, wanted, retain_graph), wanted
+                    ):
                         if keep and part is not UNUSED:
                             add(value, part)
     finally:

@@ -36,7 +36,9 @@ def _is_unshared(arguments: list[Any]) -> bool:
     if _references(arguments) != _ONE_OWNER:
         return False
     first = arguments[0]
-    return isinstance(first, list) or (isinstance(first, np.ndarray) and first.base is None and first.flags.writeable)
+    return isinstance(first, list) or (
+        isinstance(first, np.ndarray) and first.base is None and first.flags.writeable
+    )
 
 
 class Interpreter:
@@ -79,7 +81,9 @@ class Interpreter:
             self._initial.append(value.data[()] if isinstance(value, Constant) else None)
         return self._slots[value]
 
-    def _compile_block(self, block: Block, yields: Sequence[Value], owned: set[Value]) -> Callable[[Slots], Slots]:
+    def _compile_block(
+        self, block: Block, yields: Sequence[Value], owned: set[Value]
+    ) -> Callable[[Slots], Slots]:
         """`owned` is the values from outside that this block must free."""
         owned = owned | {result for op in block.ops for result in op.results}
         live, instructions = set(yields), []
@@ -90,7 +94,10 @@ class Interpreter:
             live.update(inputs)
         instructions.reverse()
         unused = [self._slot(value) for value in owned - live]
-        outputs, freed = [self._slot(value) for value in yields], [self._slot(v) for v in yields if v in owned]
+        outputs, freed = (
+            [self._slot(value) for value in yields],
+            [self._slot(v) for v in yields if v in owned],
+        )
 
         def run(slots: Slots) -> Slots:
             for slot in unused:
@@ -174,4 +181,6 @@ def _exported(holder: list[Any]) -> Any:
         return [None if item is None else _exported([item]) for item in holder[0]]
     if not holder[0].ndim:
         return holder[0][()]
-    return holder[0] if _is_unshared(holder) and holder[0].flags.c_contiguous else np.array(holder[0], order="C")
+    return (
+        holder[0] if _is_unshared(holder) and holder[0].flags.c_contiguous else np.array(holder[0], order="C")
+    )

@@ -210,5 +210,3 @@ class Program:
         from to_static.ir.printer import print_program  # the printer is built on this module
 
         return print_program(self)
-
-

@@ -16,7 +16,11 @@ from to_static.ir.types import DTYPES, ArrayType, ListType, RefType
 from to_static.ir.verifier import InvalidProgram, verify
 
 _TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
-_ERRORS = {name: item for name, item in vars(builtins).items() if isinstance(item, type) and issubclass(item, Exception)}
+_ERRORS = {
+    name: item
+    for name, item in vars(builtins).items()
+    if isinstance(item, type) and issubclass(item, Exception)
+}
 _ERRORS.update(LinAlgError=np.linalg.LinAlgError, ConversionError=ConversionError)
 
 
@@ -84,7 +88,11 @@ class _Parser:
             element = self.type()
             self.take(">")
             return (ListType if name == "list" else RefType)(element.dtype, element.shape)
-        shape = self.sequence(lambda: None if self.accept("?") else int(self.take()), "]") if self.accept("[") else []
+        shape = (
+            self.sequence(lambda: None if self.accept("?") else int(self.take()), "]")
+            if self.accept("[")
+            else []
+        )
         return ArrayType(DTYPES[name], tuple(shape))
 
     def definition(self) -> tuple[str, ArrayType]:
@@ -129,7 +137,9 @@ class _Parser:
         key, _ = self.take(), self.take("=")
         return key, self.attribute()
 
-    def block(self, block: Block, arguments: list[tuple[str, ArrayType]], opening: str | None = None) -> Block:
+    def block(
+        self, block: Block, arguments: list[tuple[str, ArrayType]], opening: str | None = None
+    ) -> Block:
         if opening:
             self.take(opening)
         for name, type in arguments:
@@ -147,9 +157,13 @@ class _Parser:
         self.take("(")
         arguments, regions = self.sequence(self.argument, ")"), []
         while self.accept("{"):
-            regions.append(self.block(Block(), self.sequence(self.definition, "|") if self.accept("|") else []))
+            regions.append(
+                self.block(Block(), self.sequence(self.definition, "|") if self.accept("|") else [])
+            )
         operands = [item for item in arguments if isinstance(item, Value)]
-        op = Operation(primitive, operands, dict(a for a in arguments if isinstance(a, tuple)), block, location, regions)
+        op = Operation(
+            primitive, operands, dict(a for a in arguments if isinstance(a, tuple)), block, location, regions
+        )
         block.ops.append(op)
         for name, type in results:
             self.define(name, op.add_result(type))

@@ -77,6 +77,9 @@ def is_subtype(narrow: ArrayType, wide: ArrayType) -> bool:
 
 
 def join_types(first: ArrayType, second: ArrayType) -> ArrayType:
-    if type(first) is not type(second) or (first.dtype, len(first.shape)) != (second.dtype, len(second.shape)):
+    if type(first) is not type(second) or (first.dtype, len(first.shape)) != (
+        second.dtype,
+        len(second.shape),
+    ):
         raise TypeError(f"no type holds both {first} and {second}")
     return type(first)(first.dtype, tuple(a if a == b else None for a, b in zip(first.shape, second.shape)))

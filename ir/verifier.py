@@ -54,7 +54,9 @@ def _verify_types(op: Operation) -> None:
     results, flag, count = [result.type for result in op.results], ArrayType(BOOL), ArrayType(INT64)
     if op.primitive in control.LOOPS:
         _require(len(op.regions) == 1, op, "a loop has one region")
-        _require([value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results")
+        _require(
+            [value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results"
+        )
         _require_fit(op, op.operands, [count, flag, *results[1:]])
         _require_fit(op, op.regions[0].yields, [flag, *results[1:]])
     elif op.primitive in (control.if_, control.composite):
@@ -77,7 +79,11 @@ def _verify_primitive(op: Operation, results: list[ArrayType]) -> None:
     for item, result in zip(described, results):
         dtype, sizes = (item.dtype, item.shape) if isinstance(item, ArrayType) else item
         agree = all(not isinstance(a, int) or b is None or a == b for a, b in zip(sizes, result.shape))
-        _require(dtype == result.dtype and len(sizes) == len(result.shape) and agree, op, f"it cannot give {result}")
+        _require(
+            dtype == result.dtype and len(sizes) == len(result.shape) and agree,
+            op,
+            f"it cannot give {result}",
+        )
     if op.primitive.elementwise:
         data = op.operands[op.primitive.name == "where" :]
         _require(len({value.dtype for value in data}) == 1, op, "its operands differ in dtype")

@@ -26,10 +26,17 @@ def imports_of(folder):
 
 @pytest.mark.parametrize(
     ("folder", "allowed"),
-    [("ir", {"ir"}), ("autograd", {"ir", "autograd"}), ("executor", {"ir", "executor"}), ("to_static/rewrite", {"rewrite"})],
+    [
+        ("ir", {"ir"}),
+        ("autograd", {"ir", "autograd"}),
+        ("executor", {"ir", "executor"}),
+        ("to_static/rewrite", {"rewrite"}),
+    ],
 )
 def test_imports_point_one_way(folder, allowed):
-    assert {(name + ".").split(".")[1] for name in imports_of(folder) if name.startswith("to_static")} <= allowed
+    assert {
+        (name + ".").split(".")[1] for name in imports_of(folder) if name.startswith("to_static")
+    } <= allowed
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +45,9 @@ def installed(tmp_path_factory):
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
     for name in (*FOLDERS, "setup.cfg", "pyproject.toml", "README.md"):
         (shutil.copytree if name in FOLDERS else shutil.copy)(ROOT / name, source / name)
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
+    )
     zipfile.ZipFile(next((source / "dist").glob("*.whl"))).extractall(target)
     return target
 
@@ -47,11 +56,19 @@ def test_wheel_holds_every_module(installed):
     for folder in FOLDERS:
         for path in (ROOT / folder).rglob("*"):
             if path.suffix in (".py", ".ll", ".typed"):
-                assert (installed / "to_static" / str(path.relative_to(ROOT)).removeprefix("to_static/")).is_file(), path
+                assert (
+                    installed / "to_static" / str(path.relative_to(ROOT)).removeprefix("to_static/")
+                ).is_file(), path
 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
 def test_example_runs_from_the_wheel(example, installed, tmp_path):
     command = [sys.executable, shutil.copy(ROOT / "examples" / example, tmp_path), "--quick"]
-    done = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(installed)}, capture_output=True, text=True)
+    done = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(installed)},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0 and done.stdout, done.stderr

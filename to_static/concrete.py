@@ -40,7 +40,9 @@ class ConcreteProgram:
         self._differentiable = None
         if traced.differentiable_inputs and traced.differentiable_outputs:
             positions = [position for position, _ in traced.differentiable_inputs]
-            self._differentiable = DifferentiableProgram(self.main_program, positions, traced.differentiable_outputs, self._compile)
+            self._differentiable = DifferentiableProgram(
+                self.main_program, positions, traced.differentiable_outputs, self._compile
+            )
         self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
         vars(self).pop("forward_program", None)
         self.enter: Callable[..., Any] = self._first_entry
@@ -50,7 +52,11 @@ class ConcreteProgram:
 
     @functools.cached_property
     def forward_program(self) -> Program:
-        return simplify(self.main_program) if self._differentiable is None else self._differentiable.split.forward_program
+        return (
+            simplify(self.main_program)
+            if self._differentiable is None
+            else self._differentiable.split.forward_program
+        )
 
     @property
     def backward_program(self) -> Program | None:
@@ -61,7 +67,11 @@ class ConcreteProgram:
     def saved_bytes(self) -> int:
         """What the forward program keeps for the backward one, counting values of static size."""
         saved = [] if self._differentiable is None else self._differentiable.split.saved
-        return sum((value.type.size or 0) * value.dtype.itemsize for value in saved if not isinstance(value.type, ListType))
+        return sum(
+            (value.type.size or 0) * value.dtype.itemsize
+            for value in saved
+            if not isinstance(value.type, ListType)
+        )
 
     def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
         return executor.compile_program(program, self.backend)
@@ -92,7 +102,9 @@ class ConcreteProgram:
             tail = f"return {guards.constant(self._run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
-    def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
+    def _run(
+        self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]
+    ) -> Any:
         outer, host.calls.objects = host.calls.objects, objects
         try:
             if self._differentiable is None:
@@ -112,6 +124,8 @@ class ConcreteProgram:
         lines += executor.describe(program, self.backend)
         if self._differentiable is not None:
             saved = self._differentiable.split.saved
-            lines += [f"Saved for the backward pass: {len(saved)} values, {self.saved_bytes:,} bytes where sizes are static"]
+            lines += [
+                f"Saved for the backward pass: {len(saved)} values, {self.saved_bytes:,} bytes where sizes are static"
+            ]
             lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
         return lines

@@ -11,7 +11,9 @@ from to_static.ir.passes import inline_composites
 __all__ = ["decompose"]
 
 
-def decompose(program: Program, src_vars: Sequence[Any], blacklist: Iterable[str] = (), whitelist: Iterable[str] = ()) -> list[Any]:
+def decompose(
+    program: Program, src_vars: Sequence[Any], blacklist: Iterable[str] = (), whitelist: Iterable[str] = ()
+) -> list[Any]:
     """Works in place, inside sub-blocks too. The blacklist wins over the whitelist. `src_vars` stay valid."""
     if not isinstance(program, Program):
         raise TypeError(f"decompose takes a Program, not {type(program).__name__}")

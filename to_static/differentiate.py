@@ -31,7 +31,9 @@ def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has
         raise TypeError("argnums must be an int or a sequence of ints")
     inner = fn if isinstance(fn, StaticFunction) else None
     differentiated = _Differentiated(fn, argnums if isinstance(argnums, int) else tuple(argnums), has_aux)
-    result = StaticFunction(differentiated, inner and inner._input_spec, inner._backend if inner else DEFAULT_BACKEND, True)
+    result = StaticFunction(
+        differentiated, inner and inner._input_spec, inner._backend if inner else DEFAULT_BACKEND, True
+    )
     result._always_traces = True
     return result
 
@@ -50,13 +52,17 @@ class _Differentiated(calls.Inlined):
         if attributes.is_outside(self):
             for name in ("argnums", "has_aux"):
                 source = current_trace().outside.source_of(self)
-                current_trace().outside.guards.require(f"{source}.{name} == {getattr(self, name)!r}", f"{name} is the same")
+                current_trace().outside.guards.require(
+                    f"{source}.{name} == {getattr(self, name)!r}", f"{name} is the same"
+                )
         return settle(functools.partial(self._differentiate, keywords), *arguments, depth=1)
 
     def _differentiate(self, keywords: dict[str, Any], *arguments: Any) -> Any:
         positions = [self.argnums] if isinstance(self.argnums, int) else self.argnums
         if not all(-len(arguments) <= position < len(arguments) for position in positions):
-            raise TypeError(f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given")
+            raise TypeError(
+                f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given"
+            )
         leaves, given = _Leaves(), list(arguments)
         for position in dict.fromkeys(k % len(arguments) for k in positions):
             given[position] = _mapped(leaves.track, arguments[position])
@@ -74,13 +80,19 @@ class _Differentiated(calls.Inlined):
 
 def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
     if (items := items_of(item)) is not None:
-        raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
+        raise NeedsConcrete(
+            "the length of a list that is differentiated", items.witness(), "Pass an array instead."
+        )
     parts = parts_of(item)
     if attributes.is_outside(item) and is_users_class(type(item)):
         names = tuple(fields_of(item))
         parts = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
     if parts is not None:
-        return current_trace().heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]])).object
+        return (
+            current_trace()
+            .heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]]))
+            .object
+        )
     return item if item is None or isinstance(item, str) else function(item)
 
 
@@ -90,7 +102,13 @@ class _Leaves:
         self.entries: list[tuple[Any, Any, Value]] = []
 
     def track(self, leaf: Any) -> Any:
-        value = leaf._require_value() if isinstance(leaf, Tensor) else value_of(leaf) if is_number(leaf) or isinstance(leaf, StagedArray) else None
+        value = (
+            leaf._require_value()
+            if isinstance(leaf, Tensor)
+            else value_of(leaf)
+            if is_number(leaf) or isinstance(leaf, StagedArray)
+            else None
+        )
         if value is None or not is_inexact(value.dtype):
             what = type_of(leaf).__name__ if value is None else f"dtype {value.dtype}"
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
@@ -98,7 +116,11 @@ class _Leaves:
         if isinstance(leaf, Tensor):
             tracked = Tensor._wrap(start, False)
         else:
-            tracked = new_array(start, leaf.is_ordered) if isinstance(leaf, StagedArray) else scalar(start, weakness(leaf))
+            tracked = (
+                new_array(start, leaf.is_ordered)
+                if isinstance(leaf, StagedArray)
+                else scalar(start, weakness(leaf))
+            )
         self.entries.append((leaf, tracked, start))
         return tracked
 
@@ -109,7 +131,9 @@ class _Leaves:
 
     def gradients(self, result: Any) -> list[Any]:
         if not isinstance(result, Tensor | StagedArray) and not is_number(result):
-            raise TypeError(f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}")
+            raise TypeError(
+                f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}"
+            )
         output = result._require_value() if isinstance(result, Tensor) else value_of(result)
         if weakness(result) is True and output.dtype.kind in "bi":
             output = ops.cast(output, FLOAT64)

@@ -12,9 +12,19 @@ from to_static.tensor.tensor import Tensor
 
 
 class InputSpec:
-    def __init__(self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None, stop_gradient: bool = False) -> None:
-        if not isinstance(shape, list | tuple) or not all(n is None or (isinstance(n, int | np.integer) and n >= -1) for n in shape):
-            raise ValueError(f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}")
+    def __init__(
+        self,
+        shape: Sequence[int | None],
+        dtype: Any = "float32",
+        name: str | None = None,
+        stop_gradient: bool = False,
+    ) -> None:
+        if not isinstance(shape, list | tuple) or not all(
+            n is None or (isinstance(n, int | np.integer) and n >= -1) for n in shape
+        ):
+            raise ValueError(
+                f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}"
+            )
         self.shape = tuple(-1 if size is None else int(size) for size in shape)
         self.dtype = np.dtype(dtype)
         self.name = name
@@ -41,7 +51,9 @@ def _pairs(spec: Any, argument: Any, path: str) -> Iterator[tuple[InputSpec, Any
             yield from _pairs(*pair, f"{path}[{position}]")
 
 
-def declared_axes(specs: Sequence[Any], names: Sequence[str], arguments: dict[str, Any], skip_self: bool = True) -> set[str]:
+def declared_axes(
+    specs: Sequence[Any], names: Sequence[str], arguments: dict[str, Any], skip_self: bool = True
+) -> set[str]:
     """Check the arguments against their specs, and name the dynamic axes as the guards do."""
     if skip_self and names and names[0] in ("self", "cls"):
         names = names[1:]
@@ -49,7 +61,9 @@ def declared_axes(specs: Sequence[Any], names: Sequence[str], arguments: dict[st
     for name, top in zip(names, specs):
         for spec, argument, path in _pairs(top, arguments[name], name) if name in arguments else ():
             shape = tuple(argument.shape) if isinstance(argument, Tensor) else np.shape(argument)
-            if len(shape) != len(spec.shape) or any(want not in (-1, have) for want, have in zip(spec.shape, shape)):
+            if len(shape) != len(spec.shape) or any(
+                want not in (-1, have) for want, have in zip(spec.shape, shape)
+            ):
                 raise ValueError(f"`{path}` has shape {shape}, but its InputSpec says {spec.shape}")
             if getattr(argument, "dtype", spec.dtype) != spec.dtype:
                 raise ValueError(f"`{path}` has dtype {argument.dtype}, but its InputSpec says {spec.dtype}")

@@ -73,7 +73,9 @@ def backend_name(backend: str | None) -> str:
 class StaticFunction(calls.Inlined):
     """What `to_static` returns."""
 
-    def __init__(self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool) -> None:
+    def __init__(
+        self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.dygraph_function = function
         self.program_cache = ProgramCache()
@@ -92,7 +94,9 @@ class StaticFunction(calls.Inlined):
         while not isinstance(function, types.FunctionType):
             inner = [getattr(function, name, None) for name in ("dygraph_function", "__func__", "func")]
             call = inspect.getattr_static(type(function), "__call__", None)
-            if (function := next(filter(None, inner), call if isinstance(call, types.FunctionType) else None)) is None:
+            if (
+                function := next(filter(None, inner), call if isinstance(call, types.FunctionType) else None)
+            ) is None:
                 break
         return function
 
@@ -162,7 +166,9 @@ class StaticFunction(calls.Inlined):
             reasons.append(reason)
         names = self._argument_names(len(arguments))
         if self._input_spec is not None:
-            cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
+            cache._policy.declared = declared_axes(
+                self._input_spec, names, {**dict(zip(names, arguments)), **keywords}
+            )
         call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
         program = ConcreteProgram(entry.trace_call(call, cache._policy), backend_name(self._backend))
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
@@ -184,7 +190,10 @@ class StaticFunction(calls.Inlined):
         examples = example_arguments(args)
         with entry.compiling():
             policy = self.program_cache._policy
-            outer, policy.declared = policy.declared, policy.declared | declared_axes(args, names, dict(zip(names, examples)), False)
+            outer, policy.declared = (
+                policy.declared,
+                policy.declared | declared_axes(args, names, dict(zip(names, examples)), False),
+            )
             try:
                 return self._program_for(examples, kwargs)
             finally:
@@ -233,7 +242,9 @@ class BoundStaticFunction(calls.Inlined):
         return self.__func__.inline(self.__self__, *arguments, **keywords)
 
     def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
-        return self.__func__.get_concrete_program(self.__self__, *(args or self.__func__._input_spec or ()), **kwargs)
+        return self.__func__.get_concrete_program(
+            self.__self__, *(args or self.__func__._input_spec or ()), **kwargs
+        )
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         return self.__func__.explain(self.__self__, *args, **kwargs)

@@ -3,4 +3,14 @@
 from to_static.autograd.rules import elementwise, indexing, linalg, lists, reductions, shapes
 from to_static.autograd.rules.table import RULES, accumulate, contribution
 
-__all__ = ["RULES", "accumulate", "contribution", "elementwise", "indexing", "linalg", "lists", "reductions", "shapes"]
+__all__ = [
+    "RULES",
+    "accumulate",
+    "contribution",
+    "elementwise",
+    "indexing",
+    "linalg",
+    "lists",
+    "reductions",
+    "shapes",
+]

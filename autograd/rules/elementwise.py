@@ -59,9 +59,22 @@ vjp("mod", lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, a // b))
 vjp("fmod", lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, elementwise("trunc", a / b)))
 vjp("nextafter", lambda grad, *_: grad)
 vjp("copysign", lambda grad, out, a, b: grad * ops.sign(a) * ops.sign(out))
-vjp("hypot", lambda grad, out, a, b: scale(grad, scale(a, 1 / out)), lambda grad, out, a, b: scale(grad, scale(b, 1 / out)))
-vjp("atan2", lambda grad, out, a, b: scale(grad, b / (a * a + b * b)), lambda grad, out, a, b: scale(grad, -a / (a * a + b * b)))
-vjp("where", None, lambda grad, out, test, a, b: where(test, grad, 0), lambda grad, out, test, a, b: where(test, 0, grad))
+vjp(
+    "hypot",
+    lambda grad, out, a, b: scale(grad, scale(a, 1 / out)),
+    lambda grad, out, a, b: scale(grad, scale(b, 1 / out)),
+)
+vjp(
+    "atan2",
+    lambda grad, out, a, b: scale(grad, b / (a * a + b * b)),
+    lambda grad, out, a, b: scale(grad, -a / (a * a + b * b)),
+)
+vjp(
+    "where",
+    None,
+    lambda grad, out, test, a, b: where(test, grad, 0),
+    lambda grad, out, test, a, b: where(test, 0, grad),
+)
 vjp(
     "pow",
     lambda grad, out, a, b: scale(grad, scale(b, a ** (b - 1))),

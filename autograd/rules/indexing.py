@@ -16,11 +16,15 @@ def _read(grad: Value, out: Value, x: Value, *operands: Value, spec: str) -> Spa
     return Sparse(lambda total: ops.update(total, list(indexing.split_spec(spec, operands)), grad, "add"))
 
 
-def _updated(grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
+def _updated(
+    grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str
+) -> Value:
     return grad if mode == "add" else ops.update(grad, list(indexing.split_spec(spec, operands)), _zero(x))
 
 
-def _written(grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
+def _written(
+    grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str
+) -> Value:
     return ops.read(grad, list(indexing.split_spec(spec, operands)))
 
 
@@ -44,7 +48,9 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
         _, new, count = _ties(out, x, value, indices)
         return ops.gather(grad / count, indices) * new
     if mode == "mul":
-        raise ConversionError("the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`.")
+        raise ConversionError(
+            "the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`."
+        )
     picked = ops.gather(grad, indices)
     if mode == "add" or indices[0].type.size == 1:
         return picked
@@ -55,12 +61,17 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
     flat, count = ops.flatten(flat), ops.size(flat)
     order = ops.argsort(flat, 0)
     ordered = ops.take(flat, order, 0)
-    is_last = ops.ne(ordered, ops.roll(ordered, -1, 0)) | ops.eq(ops.iota(count), ops.cast(ops.as_value(count - 1), INT64))
+    is_last = ops.ne(ordered, ops.roll(ordered, -1, 0)) | ops.eq(
+        ops.iota(count), ops.cast(ops.as_value(count - 1), INT64)
+    )
     kept = ops.scatter(is_last, [order], is_last)
     return ops.where(ops.reshape(kept, [*ops.shape(indices[0]), *[1] * (x.ndim - len(indices))]), picked, 0)
 
 
 vjp(indexing.read, _read)
 vjp(indexing.update, _updated, _written)
-vjp(indexing.gather, lambda grad, out, x, *indices: Sparse(lambda total: ops.scatter(total, indices, grad, "add")))
+vjp(
+    indexing.gather,
+    lambda grad, out, x, *indices: Sparse(lambda total: ops.scatter(total, indices, grad, "add")),
+)
 vjp(indexing.scatter, _scattered, _scattered_value)

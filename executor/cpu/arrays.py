@@ -36,7 +36,10 @@ class Lanes:
     def combined(self, index: Sequence[Position], strides: Sequence[Int], start: Int = 0) -> Position:
         code, base, step, lanes = self.code, start, 0, None
         for position, stride in zip(index, strides):
-            base, step = code.add(base, code.mul(position.base, stride)), code.add(step, code.mul(position.step, stride))
+            base, step = (
+                code.add(base, code.mul(position.base, stride)),
+                code.add(step, code.mul(position.step, stride)),
+            )
             if position.lanes is not None and stride != 0:
                 scaled = self.integers(position.lanes) * self.integers(code.splat(stride, "i64", self.width))
                 lanes = (scaled if lanes is None else scaled + self.integers(lanes)).text
@@ -79,7 +82,13 @@ class Array:
         self.itemsize = dtype.itemsize
 
     def at(self, lanes: Lanes, index: Index) -> Number:
-        key = self, tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True))
+        key = (
+            self,
+            tuple(
+                Position(0) if size == 1 else position
+                for size, position in zip(self.shape, index, strict=True)
+            ),
+        )
         if key not in lanes.known:
             lanes.known[key] = self.compute(lanes, key[1])
         return lanes.known[key]
@@ -93,7 +102,13 @@ class Array:
 
 
 class Computed(Array):
-    def __init__(self, dtype: np.dtype, shape: Sequence[Int], sources: Sequence[Array], recipe: Callable[[Lanes, Index], Number]) -> None:
+    def __init__(
+        self,
+        dtype: np.dtype,
+        shape: Sequence[Int],
+        sources: Sequence[Array],
+        recipe: Callable[[Lanes, Index], Number],
+    ) -> None:
         super().__init__(dtype, shape, [buffer for source in sources for buffer in source.buffers])
         self.itemsize = max([self.itemsize, *(source.itemsize for source in sources)])
         self.recipe = recipe
@@ -110,7 +125,12 @@ class Splat(Array):
         self.text = text
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
-        return Number(lanes.code, str(lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)), self.dtype, lanes.width)
+        return Number(
+            lanes.code,
+            str(lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)),
+            self.dtype,
+            lanes.width,
+        )
 
     def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array:
         return Splat(self.text, self.dtype, [size])
@@ -119,14 +139,22 @@ class Splat(Array):
 class Mapped(Array):
     """A function of operands that broadcast."""
 
-    def __init__(self, dtype: np.dtype, shape: Sequence[Int], operands: Sequence[Array], function: Callable[[list[Number]], Number]) -> None:
+    def __init__(
+        self,
+        dtype: np.dtype,
+        shape: Sequence[Int],
+        operands: Sequence[Array],
+        function: Callable[[list[Number]], Number],
+    ) -> None:
         super().__init__(dtype, shape, [buffer for operand in operands for buffer in operand.buffers])
         self.itemsize = max([self.itemsize, *(operand.itemsize for operand in operands)])
         self.operands = list(operands)
         self.function = function
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
-        return self.function([operand.at(lanes, index[len(index) - len(operand.shape) :]) for operand in self.operands])
+        return self.function(
+            [operand.at(lanes, index[len(index) - len(operand.shape) :]) for operand in self.operands]
+        )
 
     def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array | None:
         if self not in memo:
@@ -148,7 +176,15 @@ def dense_strides(code: Code, shape: Sequence[Int]) -> list[Int]:
 class Strided(Array):
     """Strides count elements. `is_dense` says that they are those of C order."""
 
-    def __init__(self, dtype: np.dtype, shape: Sequence[Int], buffers: Sequence[Buffer], pointer: str, strides: Sequence[Int], is_dense: bool = False) -> None:
+    def __init__(
+        self,
+        dtype: np.dtype,
+        shape: Sequence[Int],
+        buffers: Sequence[Buffer],
+        pointer: str,
+        strides: Sequence[Int],
+        is_dense: bool = False,
+    ) -> None:
         super().__init__(dtype, shape, buffers)
         self.pointer = pointer
         self.strides = list(strides)
@@ -170,7 +206,11 @@ class Strided(Array):
         code, element, width = lanes.code, memory_type(self.dtype), lanes.width
         type, name = vector(element, width), suffix(element, width)
         if width == 1 or (where.step == 0 and where.lanes is None):
-            return code.splat(code.let(f"load {element}, ptr {code.offset(self.pointer, element, where.base)}, align 1"), element, width)
+            return code.splat(
+                code.let(f"load {element}, ptr {code.offset(self.pointer, element, where.base)}, align 1"),
+                element,
+                width,
+            )
         if where.lanes is None and isinstance(where.step, str):
             # A stride that only the run knows is nearly always 1.
             slot, is_unit = code.slot(type), code.compare("eq", where.step, 1)
@@ -186,25 +226,52 @@ class Strided(Array):
             pointer = code.offset(self.pointer, element, where.base)
             if lanes.mask is None:
                 return code.let(f"load {type}, ptr {pointer}, align 1")
-            return code.call(type, f"llvm.masked.load.{name}.p0", ("ptr", pointer), _ALIGNMENT, lanes.mask_argument(), (type, "zeroinitializer"))
+            return code.call(
+                type,
+                f"llvm.masked.load.{name}.p0",
+                ("ptr", pointer),
+                _ALIGNMENT,
+                lanes.mask_argument(),
+                (type, "zeroinitializer"),
+            )
         arguments = self._pointers(lanes, where), _ALIGNMENT, lanes.mask_argument(), (type, "zeroinitializer")
         return code.call(type, f"llvm.masked.gather.{name}.v{width}p0", *arguments)
 
     def _pointers(self, lanes: Lanes, where: Position) -> tuple[str, str]:
         offsets = lanes.spelled_out(where)
-        return f"<{lanes.width} x ptr>", lanes.code.let(f"getelementptr {memory_type(self.dtype)}, ptr {self.pointer}, {offsets}")
+        return f"<{lanes.width} x ptr>", lanes.code.let(
+            f"getelementptr {memory_type(self.dtype)}, ptr {self.pointer}, {offsets}"
+        )
 
     def put(self, lanes: Lanes, index: Index, value: Number) -> None:
         code, element, width = lanes.code, memory_type(self.dtype), lanes.width
-        where, type, name = lanes.combined(index, self.strides), vector(element, width), suffix(element, width)
+        where, type, name = (
+            lanes.combined(index, self.strides),
+            vector(element, width),
+            suffix(element, width),
+        )
         text = code.let(f"zext {value} to {type}") if self.dtype == BOOL else value.text
         if width > 1 and where.step != 1:
-            code.call("void", f"llvm.masked.scatter.{name}.v{width}p0", (type, text), self._pointers(lanes, where), _ALIGNMENT, lanes.mask_argument())
+            code.call(
+                "void",
+                f"llvm.masked.scatter.{name}.v{width}p0",
+                (type, text),
+                self._pointers(lanes, where),
+                _ALIGNMENT,
+                lanes.mask_argument(),
+            )
         elif lanes.mask is None:
             code.do(f"store {type} {text}, ptr {code.offset(self.pointer, element, where.base)}, align 1")
         else:
             pointer = code.offset(self.pointer, element, where.base)
-            code.call("void", f"llvm.masked.store.{name}.p0", (type, text), ("ptr", pointer), _ALIGNMENT, lanes.mask_argument())
+            code.call(
+                "void",
+                f"llvm.masked.store.{name}.p0",
+                (type, text),
+                ("ptr", pointer),
+                _ALIGNMENT,
+                lanes.mask_argument(),
+            )
 
 
 _ALIGNMENT = "i32", 1

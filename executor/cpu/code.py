@@ -67,7 +67,9 @@ class Module:
         if data not in self._constants:
             name = self._constants[data] = f"@constant{len(self._constants)}"
             text = 'c"\\' + data.hex("\\") + '"' if any(data) else "zeroinitializer"
-            self.definitions.append(f"{name} = private unnamed_addr constant [{len(data)} x i8] {text}, align 64")
+            self.definitions.append(
+                f"{name} = private unnamed_addr constant [{len(data)} x i8] {text}, align 64"
+            )
         return self._constants[data]
 
     def text(self) -> str:
@@ -88,7 +90,9 @@ class Code:
 
     def finish(self, signature: str) -> None:
         attributes = f'nounwind "min-legal-vector-width"="{8 * self.module.vector_bytes}"'
-        self.module.definitions.append("\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, "}"]))
+        self.module.definitions.append(
+            "\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, "}"])
+        )
 
     def name(self, prefix: str = "%v") -> str:
         self._count += 1
@@ -102,7 +106,9 @@ class Code:
         return name
 
     def slot(self, type: str, align: int = 0) -> str:
-        self.slots.append(f"{(name := self.name('%s'))} = alloca {type}" + (f", align {align}" if align else ""))
+        self.slots.append(
+            f"{(name := self.name('%s'))} = alloca {type}" + (f", align {align}" if align else "")
+        )
         return name
 
     def variable(self, type: str, initial: Any) -> str:
@@ -129,7 +135,9 @@ class Code:
         return ""
 
     def copy(self, target: str, source: str, size: Int) -> None:
-        self.call("void", "llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), ("i64", size), ("i1", "false"))
+        self.call(
+            "void", "llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), ("i64", size), ("i1", "false")
+        )
 
     def add(self, a: Int, b: Int) -> Int:
         if isinstance(a, int) and isinstance(b, int):
@@ -164,12 +172,16 @@ class Code:
         if not str(value).startswith("%"):
             return f"splat ({type} {value})"
         first = self.let(f"insertelement <{width} x {type}> poison, {type} {value}, i64 0")
-        return self.let(f"shufflevector <{width} x {type}> {first}, <{width} x {type}> poison, <{width} x i32> zeroinitializer")
+        return self.let(
+            f"shufflevector <{width} x {type}> {first}, <{width} x {type}> poison, <{width} x i32> zeroinitializer"
+        )
 
     def shuffle(self, type: str, width: int, a: str, b: str, lanes: Sequence[int]) -> str:
         if len(lanes) == 1:
             return self.let(f"extractelement <{width} x {type}> {a}, i64 {lanes[0]}")
-        return self.let(f"shufflevector <{width} x {type}> {a}, <{width} x {type}> {b}, <{len(lanes)} x i32> {lane_numbers(lanes)}")
+        return self.let(
+            f"shufflevector <{width} x {type}> {a}, <{width} x {type}> {b}, <{len(lanes)} x i32> {lane_numbers(lanes)}"
+        )
 
     def label(self, name: str) -> None:
         self.do(f"{name}:")

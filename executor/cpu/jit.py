@@ -17,7 +17,9 @@ from to_static.executor.cpu import disk_cache
 counts: collections.Counter[str] = collections.Counter()
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+    )  # type: ignore[attr-defined]
 
 
 class Target:
@@ -39,7 +41,9 @@ class Target:
         self.registers = 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
     def machine(self) -> Any:
-        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, reloc="pic", codemodel="small", jit=True)
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            self.cpu, self.features, opt=2, reloc="pic", codemodel="small", jit=True
+        )
 
 
 _target = functools.cache(Target)

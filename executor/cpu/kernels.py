@@ -81,7 +81,12 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     # Two registers at a time hide latency, and let a short row be one vector with no loop.
     width *= 2 if width > 1 and isinstance(shape[axis], int) else 1
     with code.loops(shape[:axis]) as outer:
-        along(code, shape[axis], width, lambda lanes, at: write(lanes, _index(rank, _at(range(axis), outer), {axis: at})))
+        along(
+            code,
+            shape[axis],
+            width,
+            lambda lanes, at: write(lanes, _index(rank, _at(range(axis), outer), {axis: at})),
+        )
 
 
 def across_lanes(total: Number, mode: str) -> Number:
@@ -100,7 +105,9 @@ def padded(value: Number, lanes: Lanes, width: int, mode: str) -> Number:
     if value.width == width:
         return value
     if value.width == 1:
-        wide = Number(value.code, literal(neutral_element(mode, value.dtype), value.dtype, width), value.dtype, width)
+        wide = Number(
+            value.code, literal(neutral_element(mode, value.dtype), value.dtype, width), value.dtype, width
+        )
         return wide.emit(f"insertelement {wide}, {value}, i64 0")
     return value.lanes([min(lane, value.width) for lane in range(width)], neutral)
 
@@ -108,7 +115,9 @@ def padded(value: Number, lanes: Lanes, width: int, mode: str) -> Number:
 class Accumulator:
     def __init__(self, like: Array, code: Code, width: int, mode: str) -> None:
         self.mode = mode
-        self.start = Number(code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width)
+        self.start = Number(
+            code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width
+        )
         self.slot = code.variable(self.start.type, self.start.text)
 
     def get(self) -> Number:
@@ -125,7 +134,11 @@ def reduction_width(code: Code, size: Int, itemsize: int) -> int:
     width = native_width(code, itemsize)
     if width == 1 or not isinstance(size, int):
         return width if width == 1 else 2 * width
-    return 4 * width if size >= 16 * width else min(2 * width if size >= 4 * width else width, 1 << max(size - 1, 0).bit_length())
+    return (
+        4 * width
+        if size >= 16 * width
+        else min(2 * width if size >= 4 * width else width, 1 << max(size - 1, 0).bit_length())
+    )
 
 
 def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode: str) -> None:
@@ -147,7 +160,14 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
             with code.loops([shape[axis] for axis in summed]) as others:
 
                 def add_row(lanes: Lanes, at: Position) -> None:
-                    total.add(padded(source.at(lanes, _index(rank, place, _at(summed, others), {inner: at})), lanes, width, mode))
+                    total.add(
+                        padded(
+                            source.at(lanes, _index(rank, place, _at(summed, others), {inner: at})),
+                            lanes,
+                            width,
+                            mode,
+                        )
+                    )
 
                 along(code, shape[inner], width, add_row)
             target.put(Lanes(code), result_index(place), across_lanes(total.get(), mode))
@@ -157,7 +177,12 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
             ((lanes, at),) = in_registers(lanes, at, width) if lanes.mask is None else [(lanes, at)]
             total = Accumulator(source, code, lanes.width, mode)
             with code.loops([shape[axis] for axis in summed]) as others:
-                total.add(source.at(Lanes(code, lanes.width, lanes.mask), _index(rank, place, _at(summed, others), {inner: at})))
+                total.add(
+                    source.at(
+                        Lanes(code, lanes.width, lanes.mask),
+                        _index(rank, place, _at(summed, others), {inner: at}),
+                    )
+                )
             target.put(lanes, result_index(place, {inner: at}), total.get())
 
         along(code, shape[inner], width, reduce_columns)

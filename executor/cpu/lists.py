@@ -30,29 +30,52 @@ def _get(compiler: Compiler, op: Operation) -> None:
     code, items, position = compiler.code, compiler[op.operands[0]], compiler.integer(op.operands[1])
     (data, length, _), type, size = _fields(compiler, items), items.type, element_bytes(items.type)
     stored = code.offset(data, "i8", code.mul(position, size))
-    pointer = code.select(code.compare("ult", position, length), "ptr", stored, code.module.constant(bytes(size)))
+    pointer = code.select(
+        code.compare("ult", position, length), "ptr", stored, code.module.constant(bytes(size))
+    )
     shape = list(type.shape)
     if is_boxed(type):
-        shape = [code.load("i64", code.offset(pointer, "i64", 1 + k)) if n is None else n for k, n in enumerate(shape)]
+        shape = [
+            code.load("i64", code.offset(pointer, "i64", 1 + k)) if n is None else n
+            for k, n in enumerate(shape)
+        ]
         pointer = code.load("ptr", pointer)
         if type.size is not None:
             slot = code.variable("ptr", pointer)
             with code.when(code.let(f"icmp eq ptr {pointer}, null"), rare=True):
-                zeros = code.call("ptr", "ts_zeros", ("ptr", "%context"), ("i64", type.size * type.dtype.itemsize))
+                zeros = code.call(
+                    "ptr", "ts_zeros", ("ptr", "%context"), ("i64", type.size * type.dtype.itemsize)
+                )
                 code.store("ptr", compiler.require(zeros), slot)
             pointer = code.load("ptr", slot)
-    compiler.bind(op.results[0], Strided(type.dtype, shape, items.buffers, pointer, dense_strides(code, shape), is_dense=True))
+    compiler.bind(
+        op.results[0],
+        Strided(type.dtype, shape, items.buffers, pointer, dense_strides(code, shape), is_dense=True),
+    )
 
 
 @lowers("list_set")
 def _set(compiler: Compiler, op: Operation) -> None:
     code, items = compiler.code, compiler.take(op.operands[0])
     (data, length, capacity), type, size = _fields(compiler, items), items.type, element_bytes(items.type)
-    position, data_slot, capacity_slot = compiler.integer(op.operands[1]), code.variable("ptr", data), code.variable("i64", capacity)
-    with code.when(code.let(f"or i1 {code.compare('uge', position, capacity)}, {code.compare('ugt', position, length)}"), rare=True):
-        room = code.select(code.compare("ult", position, capacity), "i64", capacity, code.add(code.mul(position, 2), 16))
+    position, data_slot, capacity_slot = (
+        compiler.integer(op.operands[1]),
+        code.variable("ptr", data),
+        code.variable("i64", capacity),
+    )
+    with code.when(
+        code.let(f"or i1 {code.compare('uge', position, capacity)}, {code.compare('ugt', position, length)}"),
+        rare=True,
+    ):
+        room = code.select(
+            code.compare("ult", position, capacity), "i64", capacity, code.add(code.mul(position, 2), 16)
+        )
         arguments = ("i64", position), ("i64", capacity), ("i64", room)
-        code.store("ptr", compiler.require(compiler.list_call("ptr", "ts_list_extend", items.text, type, *arguments)), data_slot)
+        code.store(
+            "ptr",
+            compiler.require(compiler.list_call("ptr", "ts_list_extend", items.text, type, *arguments)),
+            data_slot,
+        )
         code.store("i64", room, capacity_slot)
     data = code.load("ptr", data_slot)
     pointer, is_old = code.offset(data, "i8", code.mul(position, size)), code.compare("ult", position, length)

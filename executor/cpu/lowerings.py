@@ -42,7 +42,11 @@ def define(compiler: Compiler, op: Operation, array: Array) -> None:
     for operand in op.operands if op.primitive.elementwise and result not in compiler.destinations else ():
         own = compiler[operand]
         if isinstance(own, Strided) and (own.dtype, own.shape) == (array.dtype, array.shape) and own.buffers:
-            if own.buffers[0].on_heap and list(own.buffers[0].holders) == [operand] and compiler.evict_readers(operand):
+            if (
+                own.buffers[0].on_heap
+                and list(own.buffers[0].holders) == [operand]
+                and compiler.evict_readers(operand)
+            ):
                 compiler.fill(own, array)
                 return compiler.bind(result, own)
     compiler.fill(compiler.result(result, array.shape), array)
@@ -78,17 +82,25 @@ def _reshape(compiler: Compiler, op: Operation) -> None:
 
 @lowers("transpose")
 def _transpose(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(op.results[0], views.transposed(compiler.code, compiler[op.operands[0]], op.attributes["axes"]))
+    compiler.bind(
+        op.results[0], views.transposed(compiler.code, compiler[op.operands[0]], op.attributes["axes"])
+    )
 
 
 @lowers("broadcast")
 def _broadcast(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(op.results[0], views.broadcast(compiler.code, compiler[op.operands[0]], _integers(compiler, op.operands[1:])))
+    compiler.bind(
+        op.results[0],
+        views.broadcast(compiler.code, compiler[op.operands[0]], _integers(compiler, op.operands[1:])),
+    )
 
 
 @lowers("iota")
 def _iota(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(op.results[0], Computed(INT64, _integers(compiler, op.operands), [], lambda lanes, at: lanes.spelled_out(at[0])))
+    compiler.bind(
+        op.results[0],
+        Computed(INT64, _integers(compiler, op.operands), [], lambda lanes, at: lanes.spelled_out(at[0])),
+    )
 
 
 @lowers("undefined")
@@ -112,7 +124,11 @@ def _concat(compiler: Compiler, op: Operation) -> None:
 
 
 def _selection(compiler: Compiler, op: Operation, array: Array, first: int) -> Any:
-    return views.sliced(compiler.code, array, list(split_spec(op.attributes["spec"], _integers(compiler, op.operands[first:]))))
+    return views.sliced(
+        compiler.code,
+        array,
+        list(split_spec(op.attributes["spec"], _integers(compiler, op.operands[first:]))),
+    )
 
 
 @lowers("read")
@@ -152,7 +168,9 @@ def _gather(compiler: Compiler, op: Operation) -> None:
         # Where the lanes run along a trailing axis, they all share one index.
         shared = all(position.step == 0 and position.lanes is None for position in index[:rank])
         reader = Lanes(lanes.code) if shared else lanes
-        return source.at(lanes, (*(reader.position_of(each.at(reader, index[:rank])) for each in indices), *index[rank:]))
+        return source.at(
+            lanes, (*(reader.position_of(each.at(reader, index[:rank])) for each in indices), *index[rank:])
+        )
 
     shape = _refined(op.results[0], [*indices[0].shape, *source.shape[len(indices) :]])
     define(compiler, op, Computed(source.dtype, shape, [source, *indices], recipe))
@@ -166,7 +184,11 @@ def _scatter(compiler: Compiler, op: Operation) -> None:
     with code.loops(indices[0].shape) as numbers:
         key = [each.at(Lanes(code), tuple(map(Position, numbers))).text for each in indices]
         key = [part if part.startswith("%") else int(part) for part in key]
-        compiler.fill(views.sliced(code, target, key + rest), views.sliced(code, values, numbers + rest), op.attributes["mode"])
+        compiler.fill(
+            views.sliced(code, target, key + rest),
+            views.sliced(code, values, numbers + rest),
+            op.attributes["mode"],
+        )
 
 
 @lowers("nonzero")
@@ -176,7 +198,11 @@ def _nonzero(compiler: Compiler, op: Operation) -> None:
     with code.loop(mask.shape[0]) as position:
         # Always written, and kept only if the count then moves on.
         code.store("i64", position, code.offset(target.pointer, "i64", found := code.load("i64", count)))
-        code.store("i64", code.add(found, mask.at(Lanes(code), (Position(position),)).convert("zext", INT64).text), count)
+        code.store(
+            "i64",
+            code.add(found, mask.at(Lanes(code), (Position(position),)).convert("zext", INT64).text),
+            count,
+        )
     target.shape = [code.load("i64", count)]
     compiler.bind(op.results[0], target)
 

@@ -64,7 +64,11 @@ class Number:
         if self.is_float:
             predicate = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
-            predicate = "icmp " + ("" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u") + relation
+            predicate = (
+                "icmp "
+                + ("" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u")
+                + relation
+            )
         return self.emit(f"{predicate} {self}, {self.like(other).text}", BOOL)
 
     def __lt__(self, other: Any) -> Number:
@@ -82,14 +86,18 @@ class Number:
         return model.emit(f"select {self}, {model.like(a)}, {model.like(b)}")
 
     def convert(self, instruction: str, dtype: Any) -> Number:
-        return self.emit(f"{instruction} {self} to {vector(scalar_type(np.dtype(dtype)), self.width)}", np.dtype(dtype))
+        return self.emit(
+            f"{instruction} {self} to {vector(scalar_type(np.dtype(dtype)), self.width)}", np.dtype(dtype)
+        )
 
     def bits(self) -> Number:
         return self.convert("bitcast", f"i{self.dtype.itemsize}")
 
     def intrinsic(self, name: str, *others: Any) -> Number:
         arguments = [(self.type, self.like(each).text) for each in (self, *others)]
-        return self.named(self.code.call(self.type, f"llvm.{name}.{suffix(self.element, self.width)}", *arguments))
+        return self.named(
+            self.code.call(self.type, f"llvm.{name}.{suffix(self.element, self.width)}", *arguments)
+        )
 
     def times_plus(self, factor: Any, addend: Any) -> Number:
         return self.intrinsic("fmuladd", factor, addend) if self.is_float else self * factor + addend
@@ -102,7 +110,9 @@ class Number:
         return result
 
     def lanes(self, numbers: Sequence[int], other: Number | None = None) -> Number:
-        text = self.code.shuffle(self.element, self.width, self.text, other.text if other else "poison", numbers)
+        text = self.code.shuffle(
+            self.element, self.width, self.text, other.text if other else "poison", numbers
+        )
         return Number(self.code, text, self.dtype, len(numbers))
 
     def any(self) -> str:
@@ -119,7 +129,11 @@ def lane_by_lane(function: Callable[..., Number], *operands: Number) -> Number:
     with code.loop(first.width) as lane:
         parts = [Number(code, code.let(f"extractelement {x}, i64 {lane}"), x.dtype) for x in operands]
         computed = function(*parts)
-        code.store(first.type, code.let(f"insertelement {first.type} {code.load(first.type, result)}, {computed}, i64 {lane}"), result)
+        code.store(
+            first.type,
+            code.let(f"insertelement {first.type} {code.load(first.type, result)}, {computed}, i64 {lane}"),
+            result,
+        )
     return first.named(code.load(first.type, result))
 
 
@@ -127,6 +141,8 @@ def from_libm(name: str, *operands: Number) -> Number:
     def one(*parts: Number) -> Number:
         type, arguments = parts[0].type, [(part.type, part.text) for part in parts]
         function = name + "f" * (type == "float")
-        return parts[0].named(parts[0].code.call(type, function, *arguments, attributes="nounwind willreturn memory(none)"))
+        return parts[0].named(
+            parts[0].code.call(type, function, *arguments, attributes="nounwind willreturn memory(none)")
+        )
 
     return lane_by_lane(one, *operands)

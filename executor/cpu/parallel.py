@@ -28,7 +28,14 @@ def _passed(array: Array, send: Callable[[str, Any], Any]) -> Array:
     if isinstance(array, Splat):
         return Splat(send(scalar_type(array.dtype), array.text), array.dtype, shape)
     assert isinstance(array, Strided)
-    return Strided(array.dtype, shape, [], send("ptr", array.pointer), [send("i64", n) for n in array.strides], array.is_dense)
+    return Strided(
+        array.dtype,
+        shape,
+        [],
+        send("ptr", array.pointer),
+        [send("i64", n) for n in array.strides],
+        array.is_dense,
+    )
 
 
 def _tiles(compiler: Compiler, op: Operation) -> None:
@@ -46,8 +53,13 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
 
     for value in compiler.captures(body):
         array = compiler[value]
-        worker.arrays[value] = _passed(array if isinstance(array, Splat) else compiler.written_out(value, needs_dense=False), send)
-    outputs = [_passed(compiler.result(x, [compiler.integer(next(sizes)) for _ in range(x.ndim)]), send) for x in op.results]
+        worker.arrays[value] = _passed(
+            array if isinstance(array, Splat) else compiler.written_out(value, needs_dense=False), send
+        )
+    outputs = [
+        _passed(compiler.result(x, [compiler.integer(next(sizes)) for _ in range(x.ndim)]), send)
+        for x in op.results
+    ]
     worker.bind(body.arguments[0], Splat("%tile", INT64))
     parts, starts = body.yields[::2], body.yields[1::2]
 
@@ -56,7 +68,9 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
         return views.sliced(worker.code, outputs[position], key)
 
     for position, part in enumerate(parts):
-        worker.destinations[part] = lambda shape, k=position: place(k, shape[0]) if starts[k] in worker.arrays else None  # type: ignore[misc]
+        worker.destinations[part] = lambda shape, k=position: (
+            place(k, shape[0]) if starts[k] in worker.arrays else None
+        )  # type: ignore[misc]
 
     def finish() -> None:
         for position, part in enumerate(parts):
@@ -67,7 +81,12 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
     name = f"@tile{len(code.module.definitions)}"
     worker.finish(f"internal i32 {name}(ptr noalias %context, ptr noalias %captured, i64 %tile)")
     code.slots.append(f"{captured} = alloca [{len(sent)} x i128]")
-    arguments = ("ptr", "%context"), ("ptr", name), ("ptr", captured), ("i64", count := compiler.integer(op.operands[0]))
+    arguments = (
+        ("ptr", "%context"),
+        ("ptr", name),
+        ("ptr", captured),
+        ("i64", count := compiler.integer(op.operands[0])),
+    )
     code.leave_if(code.call("i1", "ts_parallel", *arguments), "out_of_memory")
     compiler.spend(code.mul(count, 1 << 16))
     compiler.kernel_count += worker.kernel_count

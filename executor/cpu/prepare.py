@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from to_static.executor.cpu.code import is_native
-from to_static.ir import ArrayType, Builder, Constant, ListType, Operation, Program, Value, bind, building, ops
+from to_static.ir import (
+    ArrayType,
+    Builder,
+    Constant,
+    ListType,
+    Operation,
+    Program,
+    Value,
+    bind,
+    building,
+    ops,
+)
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import effects
 from to_static.ir.types import INT64
@@ -36,11 +47,16 @@ def _packed(value: Value) -> list[Value]:
     count, shape = ops.list_length(value), value.type.shape
     if None not in shape:
         empty = ops.full([count, *shape], 0, value.dtype)
-        return ops.repeat(count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))])
+        return ops.repeat(
+            count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))]
+        )
 
     def measure(i: Value, table: Value, start: Value) -> list[Value]:
         item = ops.list_get(value, i)
-        return [ops.update(table, [i], ops.stack([start, *map(ops.as_value, ops.shape(item))])), start + ops.size(item)]
+        return [
+            ops.update(table, [i], ops.stack([start, *map(ops.as_value, ops.shape(item))])),
+            start + ops.size(item),
+        ]
 
     def copy(i: Value, data: Value) -> list[Value]:
         item = ops.list_get(value, i)
@@ -55,23 +71,41 @@ def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value
         return add_input(type)
     if None not in type.shape:
         rows = add_input(ArrayType(type.dtype, (None, *type.shape)))
-        return ops.repeat(ops.dim(rows, 0), [ops.list_new(type)], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))])[0]
-    data, table = add_input(ArrayType(type.dtype, (None,))), add_input(ArrayType(INT64, (None, 1 + len(type.shape))))
+        return ops.repeat(
+            ops.dim(rows, 0), [ops.list_new(type)], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))]
+        )[0]
+    data, table = (
+        add_input(ArrayType(type.dtype, (None,))),
+        add_input(ArrayType(INT64, (None, 1 + len(type.shape)))),
+    )
 
     def step(i: Value, items: Value) -> list[Value]:
         shape = [ops.read(table, [i, k]) if size is None else size for k, size in enumerate(type.shape, 1)]
-        return [ops.list_set(items, i, ops.reshape(ops.read(data, [(ops.read(table, [i, 0]), ops.product(shape), 1)]), shape))]
+        return [
+            ops.list_set(
+                items,
+                i,
+                ops.reshape(ops.read(data, [(ops.read(table, [i, 0]), ops.product(shape), 1)]), shape),
+            )
+        ]
 
     return ops.repeat(ops.dim(table, 0), [ops.list_new(type)], step)[0]
 
 
 def regrouped(types: Sequence[ArrayType], arrays: Sequence[Any]) -> tuple[Any, ...]:
     rest: Iterator[Any] = iter(arrays)
-    return tuple(Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest) for t in types)
+    return tuple(
+        Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest)
+        for t in types
+    )
 
 
 def flattened(arguments: Sequence[Any]) -> list[Any]:
-    return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
+    return [
+        part
+        for item in arguments
+        for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))
+    ]
 
 
 def _position_of_extreme(x: Value, mode: str) -> Value:
@@ -106,14 +140,20 @@ class _Prepare(Replay):
                 return [_binary_search(*operands, **op.attributes)]
             if operands[0].type.shape[-1] == 1:
                 return [operands[0] * operands[1]]
-        if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):
+        if op.primitive in (effects.host, effects.pure_host) and any(
+            isinstance(x.type, ListType) for x in operands
+        ):
             function, types = op.attributes["function"], [value.type for value in operands]
 
             def with_lists(*arrays: Any) -> Any:
                 return function(*regrouped(types, arrays))
 
             with_lists.__name__ = function.__name__
-            return bind(op.primitive, *(x for value in operands for x in _packed(value)), **{**op.attributes, "function": with_lists})
+            return bind(
+                op.primitive,
+                *(x for value in operands for x in _packed(value)),
+                **{**op.attributes, "function": with_lists},
+            )
         return super().operation(op, operands)
 
 
@@ -122,6 +162,8 @@ def prepare(source: Program) -> Program:
     program = Program(source.name)
     replay = _Prepare(Builder(program))
     with building(replay.builder):
-        outputs = replay.block(source.block, [_unpacked(value.type, program.block.add_argument) for value in source.inputs])
+        outputs = replay.block(
+            source.block, [_unpacked(value.type, program.block.add_argument) for value in source.inputs]
+        )
         program.block.yields = [part for value in outputs for part in _packed(value)]
     return simplify(program)

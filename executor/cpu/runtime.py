@@ -24,7 +24,13 @@ from to_static.ir import ArrayType, RefType
 # An idle context keeps at most this much memory for its next call.
 LARGEST_CACHE = 256 << 20
 # Positions in NumPy's C API table, and its array flags.
-_NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282, "ResolveWritebackIfCopy": 302}
+_NUMPY_API = {
+    "Scalar": 60,
+    "FromAny": 69,
+    "NewFromDescr": 94,
+    "SetBaseObject": 282,
+    "ResolveWritebackIfCopy": 302,
+}
 _C_ORDER_ALIGNED, _WRITE_BACK = 0x101, 0x2400
 _FASTCALL = 0x80
 
@@ -55,7 +61,9 @@ def _library(file: str) -> jit.Library:
 
 @functools.cache
 def core() -> jit.Library:
-    table = _python_function("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    table = _python_function(
+        "PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
+    )
     for name, position in _NUMPY_API.items():
         llvm.add_symbol(f"ts_PyArray_{name}", table(_multiarray_umath._ARRAY_API, None)[position])
     return _library("runtime.ll")
@@ -90,7 +98,9 @@ def load_blas() -> None:
     try:
         blas = ctypes.CDLL(str(path))
     finally:
-        os.environ.pop("OPENBLAS_NUM_THREADS") if before is None else os.environ.update(OPENBLAS_NUM_THREADS=before)
+        os.environ.pop("OPENBLAS_NUM_THREADS") if before is None else os.environ.update(
+            OPENBLAS_NUM_THREADS=before
+        )
     blas.scipy_openblas_set_num_threads(1)
     for name in ("scipy_cblas_sgemm", "scipy_cblas_dgemm"):
         llvm.add_symbol(name, ctypes.cast(getattr(blas, name), ctypes.c_void_p).value)
@@ -110,15 +120,26 @@ def _method() -> int:
 
 
 def python_callable(
-    library: jit.Library, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType], host: Any, releases_gil: bool
+    library: jit.Library,
+    inputs: Sequence[ArrayType],
+    outputs: Sequence[ArrayType],
+    host: Any,
+    releases_gil: bool,
 ) -> Callable[..., tuple[Any, ...]]:
     """A built-in function that runs the library's `program`. The plan's layout is described at `ts_enter`."""
-    plan = [library.address("program"), len(inputs), len(outputs), sum(1 + len(type.shape) for type in outputs)]
+    plan = [
+        library.address("program"),
+        len(inputs),
+        len(outputs),
+        sum(1 + len(type.shape) for type in outputs),
+    ]
     plan += [releases_gil, id(host), id(np.ndarray)]
     for type in inputs:
         plan += [id(type.dtype), _C_ORDER_ALIGNED | _WRITE_BACK * isinstance(type, RefType)]
     for type in outputs:
         plan += [id(type.dtype), len(type.shape)]
     kept_alive = struct.pack(f"{len(plan)}q", *plan), library, host, tuple(inputs), tuple(outputs)
-    new = _python_function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    new = _python_function(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
     return new(_method(), kept_alive, None)

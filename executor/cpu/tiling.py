@@ -42,7 +42,12 @@ def _rows(value: Value) -> tuple[Any, int]:
     if isinstance(size, int):
         return None, size
     op = size.producer if isinstance(size, Value) else None
-    if op is not None and op.primitive.name == "mul" and isinstance(factor := size_of(op.operands[1]), int) and factor > 0:
+    if (
+        op is not None
+        and op.primitive.name == "mul"
+        and isinstance(factor := size_of(op.operands[1]), int)
+        and factor > 0
+    ):
         return size_of(op.operands[0]), factor
     return size, 1
 
@@ -123,13 +128,17 @@ class _Tiler(Replay):
 
     def first_group(self, stretch: list[Operation], users: Any, allows_dynamic: bool) -> list[Operation]:
         """Emit one group and whatever does not depend on it. Returns the rest."""
-        if not allows_dynamic and all((value.type.size or 0) < TILE_ELEMENTS for op in stretch for value in op.operands + op.results):
+        if not allows_dynamic and all(
+            (value.type.size or 0) < TILE_ELEMENTS for op in stretch for value in op.operands + op.results
+        ):
             for op in stretch:
                 self.step(op)
             return []
         group, waiting, later = _Group(), set[Value](), []
         for op in stretch:
-            is_allowed = allows_dynamic or all(value.type.size is not None for value in op.operands + op.results)
+            is_allowed = allows_dynamic or all(
+                value.type.size is not None for value in op.operands + op.results
+            )
             if waiting.isdisjoint(op.operands) and is_allowed and group.add(op):
                 waiting.update(op.results if _is_partial(op) else [])
             elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands):
@@ -137,8 +146,15 @@ class _Tiler(Replay):
             else:
                 waiting.update(op.results)
                 later.append(op)
-        leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
-        only_updates = all(user and user.primitive.name == "update" for op in leaving for user in users[op.results[0]] if user not in group.ops)
+        leaving = [
+            op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))
+        ]
+        only_updates = all(
+            user and user.primitive.name == "update"
+            for op in leaving
+            for user in users[op.results[0]]
+            if user not in group.ops
+        )
         is_light = all(op.primitive.name not in (*_COSTLY, "matmul", "reduce") for op in group.ops)
         # A light group that only feeds a write is better fused into that write.
         if sum(map(_work, group.ops)) < LEAST_WORK or (only_updates and is_light):
@@ -150,9 +166,21 @@ class _Tiler(Replay):
 
     def tile_size(self, group: _Group, units: ops.Index) -> ops.Index:
         """How many units of rows one tile takes."""
-        arrays = [self[x] for op, cut in group.ops.items() for k, x in enumerate(op.operands) if k in cut and x not in group.rows]
+        arrays = [
+            self[x]
+            for op, cut in group.ops.items()
+            for k, x in enumerate(op.operands)
+            if k in cut and x not in group.rows
+        ]
         width: ops.Index = max(
-            [1, *(_elements(x) // (x.type.shape[0] or _UNKNOWN_SIZE) * _rows(x)[1] // group.unit for x in group.rows if None not in x.type.shape[1:])]
+            [
+                1,
+                *(
+                    _elements(x) // (x.type.shape[0] or _UNKNOWN_SIZE) * _rows(x)[1] // group.unit
+                    for x in group.rows
+                    if None not in x.type.shape[1:]
+                ),
+            ]
         )
         for x in arrays:
             width = ops.larger(width, ops.settled(ops.size(x) // ops.larger(units, 1)))
@@ -169,7 +197,13 @@ class _Tiler(Replay):
 
     def emit(self, group: _Group, leaving: list[Operation]) -> None:
         symbol = group.symbol
-        whole = 1 if symbol is None else ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else self[symbol]
+        whole = (
+            1
+            if symbol is None
+            else ops.dim(self[symbol[0]], symbol[1])
+            if isinstance(symbol, tuple)
+            else self[symbol]
+        )
         units = ops.settled(whole * group.unit)
         size = self.tile_size(group, units)
         count = ops.settled((units + size - 1) // size)
@@ -177,7 +211,9 @@ class _Tiler(Replay):
         tile = body.add_argument(ArrayType(INT64))
         with self.builder.inside(body):
             start = tile * size
-            length = size if isinstance(count, int) and count * size == units else ops.smaller(size, units - start)
+            length = (
+                size if isinstance(count, int) and count * size == units else ops.smaller(size, units - start)
+            )
 
             def span(value: Value) -> tuple[Any, Any, int]:
                 factor = _rows(value)[1] // group.unit
@@ -194,16 +230,24 @@ class _Tiler(Replay):
             # Each result is followed by the row of the whole at which it goes.
             for op in leaving:
                 part = inner[op.results[0]]
-                body.yields += [ops.expand_dims(part, [0]), tile] if _is_partial(op) else [part, span(op.results[0])[0]]
+                body.yields += (
+                    [ops.expand_dims(part, [0]), tile] if _is_partial(op) else [part, span(op.results[0])[0]]
+                )
         # The original operations give the results their shapes. Nothing else uses them, so they are removed.
         for op in group.ops:
             self.step(op)
         shapes = [[*[count] * _is_partial(op), *ops.shape(self[op.results[0]])] for op in leaving]
-        node = self.builder.append(tiles, [ops.as_value(n) for n in (count, *(n for shape in shapes for n in shape))], {}, [body])
+        node = self.builder.append(
+            tiles, [ops.as_value(n) for n in (count, *(n for shape in shapes for n in shape))], {}, [body]
+        )
         for op, shape in zip(leaving, shapes):
-            result = node.add_result(ArrayType(op.results[0].dtype, tuple(n if isinstance(n, int) else None for n in shape)))
+            result = node.add_result(
+                ArrayType(op.results[0].dtype, tuple(n if isinstance(n, int) else None for n in shape))
+            )
             result = ops.reshape(result, shape)
-            self.mapping[op.results[0]] = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
+            self.mapping[op.results[0]] = (
+                ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
+            )
 
 
 def tiled(program: Program) -> Program:

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from to_static.executor.cpu.arrays import Array, Computed, Index, Lanes, Position, Splat, Strided, dense_strides
+from to_static.executor.cpu.arrays import (
+    Array,
+    Computed,
+    Index,
+    Lanes,
+    Position,
+    Splat,
+    Strided,
+    dense_strides,
+)
 from to_static.executor.cpu.code import Code, Int, memory_type
 from to_static.executor.cpu.numbers import Number
 
@@ -13,7 +22,9 @@ from to_static.executor.cpu.numbers import Number
 AxisMap = Sequence[tuple[Int, int | None, Int]]
 
 
-def _remapped(code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is_dense: bool = False) -> Array:
+def _remapped(
+    code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is_dense: bool = False
+) -> Array:
     if isinstance(source, Splat):
         return Splat(source.text, source.dtype, shape)
     if isinstance(source, Strided):
@@ -26,7 +37,10 @@ def _remapped(code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is
         return Strided(source.dtype, shape, source.buffers, pointer, strides, is_dense and source.is_dense)
 
     def recipe(lanes: Lanes, index: Index) -> Number:
-        moved = (Position(start) if axis is None else lanes.combined([index[axis]], [step], start) for start, axis, step in axes)
+        moved = (
+            Position(start) if axis is None else lanes.combined([index[axis]], [step], start)
+            for start, axis, step in axes
+        )
         return source.at(lanes, tuple(moved))
 
     return Computed(source.dtype, shape, [source], recipe)
@@ -58,14 +72,22 @@ def broadcast(code: Code, source: Array, shape: Sequence[Int]) -> Array:
     axes: list[Any] = []
     for axis, size in enumerate(source.shape, len(shape) - len(source.shape)):
         is_sure = isinstance(size, int) or size == shape[axis]
-        axes.append((0, axis, int(size != 1) if is_sure else code.let(f"zext i1 {code.compare('ne', size, 1)} to i64")))
+        axes.append(
+            (
+                0,
+                axis,
+                int(size != 1) if is_sure else code.let(f"zext i1 {code.compare('ne', size, 1)} to i64"),
+            )
+        )
     return _remapped(code, source, shape, axes)
 
 
 def reshaped(code: Code, source: Array, shape: Sequence[Int]) -> Array | None:
     """None if the source must be written out first."""
     if isinstance(source, Strided) and source.is_dense:
-        result = Strided(source.dtype, shape, source.buffers, source.pointer, dense_strides(code, shape), True)
+        result = Strided(
+            source.dtype, shape, source.buffers, source.pointer, dense_strides(code, shape), True
+        )
         result.is_whole = source.is_whole
         return result
     if (flat := source.flattened(code.mul(*shape), {})) is not None and not isinstance(flat, Splat):
@@ -75,13 +97,17 @@ def reshaped(code: Code, source: Array, shape: Sequence[Int]) -> Array | None:
     # With one size in doubt, the equal totals settle it.
     if isinstance(source, Splat) or (len(old) == len(new) and sum(a != b for a, b in pairs) <= 1):
         partner = dict(zip(old, new))
-        return _remapped(code, source, shape, [(0, partner.get(axis), 1) for axis in range(len(source.shape))])
+        return _remapped(
+            code, source, shape, [(0, partner.get(axis), 1) for axis in range(len(source.shape))]
+        )
     return None
 
 
 class _Unflattened(Computed):
     def __init__(self, flat: Array, shape: Sequence[Int], strides: Sequence[Int]) -> None:
-        super().__init__(flat.dtype, shape, [flat], lambda lanes, index: flat.at(lanes, (lanes.combined(index, strides),)))
+        super().__init__(
+            flat.dtype, shape, [flat], lambda lanes, index: flat.at(lanes, (lanes.combined(index, strides),))
+        )
         self.flat = flat
 
     def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array:

@@ -37,7 +37,10 @@ def _same_type(items: Value, *_: Value) -> Any:
 
 list_new = Primitive("list_new", lambda type: type, lambda type: [])
 list_length = Primitive(
-    "list_length", lambda items: (INT64, ()), lambda items: np.int64(len(items)), bounds=lambda _: (0, LARGEST_SIZE)
+    "list_length",
+    lambda items: (INT64, ()),
+    lambda items: np.int64(len(items)),
+    bounds=lambda _: (0, LARGEST_SIZE),
 )
 list_get = Primitive("list_get", lambda items, position, type: type, _get)
 # Setting a position past the end lengthens the list.

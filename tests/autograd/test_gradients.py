@@ -61,10 +61,18 @@ def test_second_call_and_backward_compile_nothing_and_calls_overlap():
     compiled = ts.to_static(grow)
     before = executor.compiled.total()
     np.testing.assert_allclose(gradients(compiled), gradients(grow))
-    counts = executor.compiled.total(), jit.counts.total(), compiled.get_concrete_program(leaf(UP)).backward_program
+    counts = (
+        executor.compiled.total(),
+        jit.counts.total(),
+        compiled.get_concrete_program(leaf(UP)).backward_program,
+    )
     assert counts[0] == before + 2
     np.testing.assert_allclose(gradients(compiled), gradients(grow))
-    assert counts == (executor.compiled.total(), jit.counts.total(), compiled.get_concrete_program(leaf(UP)).backward_program)
+    assert counts == (
+        executor.compiled.total(),
+        jit.counts.total(),
+        compiled.get_concrete_program(leaf(UP)).backward_program,
+    )
 
 
 def newton(a):
@@ -146,11 +154,24 @@ def matrices(x):
 
 
 def as_calls(x):
-    _, x = ts.static.nn.while_loop(lambda i, x: x.abs().sum() < 9, lambda i, x: (i + 1, x * 2), [ts.zeros([]), x])
+    _, x = ts.static.nn.while_loop(
+        lambda i, x: x.abs().sum() < 9, lambda i, x: (i + 1, x * 2), [ts.zeros([]), x]
+    )
     return ts.static.nn.cond(x[0] > 0, lambda: x * x, lambda: x.sin())
 
 
-PROGRAMS = [newton, inner_sgd, of_an_earlier_loop, third_derivative, penalty_with_options, history, custom_layer, recomputed, matrices, as_calls]
+PROGRAMS = [
+    newton,
+    inner_sgd,
+    of_an_earlier_loop,
+    third_derivative,
+    penalty_with_options,
+    history,
+    custom_layer,
+    recomputed,
+    matrices,
+    as_calls,
+]
 
 
 @pytest.mark.parametrize("function", PROGRAMS)
@@ -293,4 +314,6 @@ def test_recomputing_halves_what_is_saved():
     finally:
         ts.autograd.set_automatic_recompute(True)
     assert 2 * ts.to_static(block).get_concrete_program(x).saved_bytes <= everything
-    np.testing.assert_allclose(*(ts.grad(f(x), x)[0].numpy() for f in (block, ts.to_static(block))), atol=1e-12)
+    np.testing.assert_allclose(
+        *(ts.grad(f(x), x)[0].numpy() for f in (block, ts.to_static(block))), atol=1e-12
+    )

@@ -23,7 +23,10 @@ def native(function, **options):
     return ts.to_static(function, backend="native", **options)
 
 
-@pytest.fixture(params=["", "avx512,avx10,amx", "avx,fma,f16c,amx,vaes,vpclmul,sha512,sm3,sm4"], ids=["host", "avx2", "sse"])
+@pytest.fixture(
+    params=["", "avx512,avx10,amx", "avx,fma,f16c,amx,vaes,vpclmul,sha512,sm3,sm4"],
+    ids=["host", "avx2", "sse"],
+)
 def features(request, monkeypatch):
     monkeypatch.setenv("TO_STATIC_MASK_FEATURES", request.param)
 
@@ -33,13 +36,19 @@ def whole_range(dtype):
     every_exponent = np.frombuffer(rng.bytes(200_000), dtype)
     edges = [0, np.inf, np.nan, 1, limits.max, limits.tiny, limits.smallest_subnormal, np.log(limits.max)]
     near = [rng.uniform(0, top, 20_000) for top in (1, 7, 110, 750, 3e4)]
-    x = np.concatenate([edges, *near, np.arange(3000) * np.pi / 2, 1 + rng.uniform(-1e-3, 1e-3, 999)]).astype(dtype)
+    x = np.concatenate([edges, *near, np.arange(3000) * np.pi / 2, 1 + rng.uniform(-1e-3, 1e-3, 999)]).astype(
+        dtype
+    )
     return np.concatenate([x, -x, every_exponent[~np.isnan(every_exponent)]])
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("function", [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos, scipy.special.erf], ids=lambda f: f.__name__)
+@pytest.mark.parametrize(
+    "function",
+    [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos, scipy.special.erf],
+    ids=lambda f: f.__name__,
+)
 def test_vector_math_is_within_4_ulp(function, dtype, features):
     x = whole_range(dtype)
     exact = function(x.astype("float64" if function is scipy.special.erf else np.longdouble))
@@ -68,18 +77,32 @@ def test_parallel_tiles_match_numpy_and_repeat_exactly(rows, dynamic, features):
     assert " 0 groups" not in compiled.explain(w, x)
     np.testing.assert_allclose(value, dense_block(w, x))
     step = 1e-7 * rng.standard_normal(w.shape)
-    np.testing.assert_allclose((gradient * step).sum(), (dense_block(w + step, x) - dense_block(w - step, x)) / 2, rtol=1e-4)
+    np.testing.assert_allclose(
+        (gradient * step).sum(), (dense_block(w + step, x) - dense_block(w - step, x)) / 2, rtol=1e-4
+    )
     for _ in range(5):
         again = compiled(w, x)
         assert again[0] == value and np.array_equal(again[1], gradient)
 
 
 def products(a, b):
-    return a @ b, a.T.copy().T @ b, (b.T @ a.T).T, a[::-1] @ b[:, ::2], a @ b.sum(1), a.sum(0) @ b, b.T @ a.sum(0)
+    return (
+        a @ b,
+        a.T.copy().T @ b,
+        (b.T @ a.T).T,
+        a[::-1] @ b[:, ::2],
+        a @ b.sum(1),
+        a.sum(0) @ b,
+        b.T @ a.sum(0),
+    )
 
 
 @settings(max_examples=20, derandomize=True, deadline=None, database=None)
-@given(st.tuples(*[st.sampled_from([0, 1, 3, 8, 17, 64, 97])] * 3), st.sampled_from(["float32", "float64", "int32"]), st.booleans())
+@given(
+    st.tuples(*[st.sampled_from([0, 1, 3, 8, 17, 64, 97])] * 3),
+    st.sampled_from(["float32", "float64", "int32"]),
+    st.booleans(),
+)
 def test_matrix_products_of_any_shape(sizes, dtype, dynamic):
     rng = np.random.default_rng(0)
     a, b = rng.integers(-5, 5, sizes[:2]).astype(dtype), rng.integers(-5, 5, sizes[1:]).astype(dtype)
@@ -125,7 +148,14 @@ def test_eight_threads_and_a_forked_child():
     if (child := os.fork()) == 0:
         try:
             signal.alarm(60)
-            os._exit(int(not np.allclose([compiled(inputs[0]), compiled(inputs[1, 0])], [settle(inputs[0]), settle(inputs[1, 0])])))
+            os._exit(
+                int(
+                    not np.allclose(
+                        [compiled(inputs[0]), compiled(inputs[1, 0])],
+                        [settle(inputs[0]), settle(inputs[1, 0])],
+                    )
+                )
+            )
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
@@ -155,7 +185,14 @@ def test_100000_calls_leak_nothing():
                 assert k % 10 == 9
         gc.collect()
         info = libc.mallinfo2()
-        return np.array([info.in_use + info.mapped, sys.getallocatedblocks(), sys.getrefcount(x), sys.getrefcount(x.dtype)])
+        return np.array(
+            [
+                info.in_use + info.mapped,
+                sys.getallocatedblocks(),
+                sys.getrefcount(x),
+                sys.getrefcount(x.dtype),
+            ]
+        )
 
     x, counts = np.ones(90), [np.array(k) for k in range(10)]
     before = memory_after(1000)
@@ -186,6 +223,13 @@ def test_disk_cache_is_used_repaired_private_and_bounded(tmp_path, monkeypatch):
 
 
 def test_two_processes_share_an_empty_cache(tmp_path):
-    command = [sys.executable, "-c", "import to_static as ts; assert ts.value_and_grad(lambda x: x * x if x > 0 else x)(3.0) == (9, 6)"]
+    command = [
+        sys.executable,
+        "-c",
+        "import to_static as ts; assert ts.value_and_grad(lambda x: x * x if x > 0 else x)(3.0) == (9, 6)",
+    ]
     environment = {**os.environ, "TO_STATIC_CACHE_DIR": str(tmp_path / "cache")}
-    assert [process.wait() for process in [subprocess.Popen(command, env=environment) for _ in range(2)]] == [0, 0]
+    assert [process.wait() for process in [subprocess.Popen(command, env=environment) for _ in range(2)]] == [
+        0,
+        0,
+    ]

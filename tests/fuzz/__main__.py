@@ -28,6 +28,8 @@ if __name__ == "__main__":
         print(programs.source(options.show))
         sys.exit(compare.verdict(options.show) != "same")
     with concurrent.futures.ProcessPoolExecutor(options.jobs) as pool:
-        counts = collections.Counter(pool.map(outcome, range(options.first, options.first + options.count), chunksize=5))
+        counts = collections.Counter(
+            pool.map(outcome, range(options.first, options.first + options.count), chunksize=5)
+        )
     print(dict(counts))
     sys.exit(counts["different"] > 0)

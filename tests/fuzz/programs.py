@@ -103,7 +103,9 @@ class Generator:
 
     def vector(self):
         if self.is_deep():
-            return self.any_of("{v}", "{v}", "x", "{v}[::-1]", "grid[{integer} % 3]", "rows[-1]", "state['last']")
+            return self.any_of(
+                "{v}", "{v}", "x", "{v}[::-1]", "grid[{integer} % 3]", "rows[-1]", "state['last']"
+            )
         return self.any_of(
             "({vector} + {vector})",
             "({vector} * np.cos({vector}))",
@@ -123,7 +125,9 @@ class Generator:
 
     def test(self):
         if self.is_deep():
-            return self.any_of("{scalar} > {number}1", "{scalar} < {number}1", "{integer} % 2 == 0", "{integer} > {digit}")
+            return self.any_of(
+                "{scalar} > {number}1", "{scalar} < {number}1", "{integer} % 2 == 0", "{integer} > {digit}"
+            )
         return self.any_of(
             "({test} and {test})",
             "({test} or {test})",
@@ -170,7 +174,11 @@ class Generator:
         )
 
     def exit_statement(self):
-        exits = ["return " + RESULT] * 2 + ["raise ValueError('stop')"] + ["break", "continue"] * 4 * bool(self.loop_depth)
+        exits = (
+            ["return " + RESULT] * 2
+            + ["raise ValueError('stop')"]
+            + ["break", "continue"] * 4 * bool(self.loop_depth)
+        )
         return [f"if {self.condition()}:", "    " + self.random.choice(exits)]
 
     def condition(self):

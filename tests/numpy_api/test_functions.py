@@ -134,7 +134,9 @@ def outcome(function, *arguments):
 ALL_UFUNCS = [getattr(np, name) for name in ufuncs.UFUNCS if not getattr(np, name).signature]
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "uint64", "float16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "int64", "uint64", "float16", "float32", "float64", "complex128"]
+)
 def test_ufuncs_on_special_values(dtype):
     x = samples(dtype)[: 8 if dtype == "complex128" else None]
     works = [u for u in ALL_UFUNCS if not isinstance(outcome(u, *[x[:, None], x][: u.nin]), str)]
@@ -146,7 +148,12 @@ def test_ufuncs_on_special_values(dtype):
         oracle.assert_same(got, want, ufunc.__name__)
 
 
-@pytest.mark.parametrize("ufunc", [u for u in ALL_UFUNCS if "d->d" in "".join(u.types)] + [getattr(scipy.special, name) for name in special.UFUNCS], ids=lambda u: u.__name__)
+@pytest.mark.parametrize(
+    "ufunc",
+    [u for u in ALL_UFUNCS if "d->d" in "".join(u.types)]
+    + [getattr(scipy.special, name) for name in special.UFUNCS],
+    ids=lambda u: u.__name__,
+)
 def test_ufunc_gradients(ufunc):
     x = np.array([[0.3, 0.62, 0.9], [0.7, 0.25, 0.41]]) + (ufunc is np.arccosh)
 

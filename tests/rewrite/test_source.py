@@ -64,7 +64,11 @@ def test_a_file_edited_after_decorating_still_compiles(tmp_path):
 
 def test_without_source_straight_code_traces_and_is_guarded():
     namespace = {"np": np, "GAIN": 2.0}
-    exec("def g(x):\n    y = np.zeros(len(x), np.float64)\n    y[0] = x[0]\n    return y * GAIN + np.random.rand()\n" + PLAIN, namespace)
+    exec(
+        "def g(x):\n    y = np.zeros(len(x), np.float64)\n    y[0] = x[0]\n    return y * GAIN + np.random.rand()\n"
+        + PLAIN,
+        namespace,
+    )
     compiled = ts.to_static(namespace["g"])
     for namespace["GAIN"] in (2.0, 3.0, 4.0):
         np.random.seed(int(namespace["GAIN"]))
@@ -82,14 +86,22 @@ def test_program_size_does_not_grow_with_trip_count():
                 x = np.sin(x) + k
         return x
 
-    sizes = {len(list(ts.to_static(relax).get_concrete_program(X, trips).main_program.block.walk())) for trips in (10, 10**6)}
+    sizes = {
+        len(list(ts.to_static(relax).get_concrete_program(X, trips).main_program.block.walk()))
+        for trips in (10, 10**6)
+    }
     assert len(sizes) == 1 and sizes.pop() < 20
 
 
 def test_long_elif_chain_compiles_and_a_longer_one_is_refused(tmp_path):
     def chain(count):
         arms = "".join(f"    elif x[0] < {k}:\n        y = x * {k}\n" for k in range(count))
-        return ts.to_static(imported(tmp_path, f"def f(x):\n    y = x\n    if x[0] < -9:\n        pass\n{arms}    return y\n".encode()))
+        return ts.to_static(
+            imported(
+                tmp_path,
+                f"def f(x):\n    y = x\n    if x[0] < -9:\n        pass\n{arms}    return y\n".encode(),
+            )
+        )
 
     assert chain(100)(X * 20).tolist() == (X * 20 * 61).tolist()
     with pytest.raises(ts.ConversionError, match="nest"):

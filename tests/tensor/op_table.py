@@ -44,14 +44,20 @@ ROWS = []
 
 
 def lookup(package, name):
-    return next(getattr(x, name) for x in (package, package.nn.functional, package.linalg, package.Tensor) if hasattr(x, name))
+    return next(
+        getattr(x, name)
+        for x in (package, package.nn.functional, package.linalg, package.Tensor)
+        if hasattr(x, name)
+    )
 
 
 def row(name, inputs, expected, *arguments, call=None, named=None, **options):
     def plain(package, *tensors):
         return lookup(package, name)(*tensors, *arguments, **(named or {}))
 
-    ROWS.append(Row(name, call or plain, inputs if isinstance(inputs, tuple) else (inputs,), expected, **options))
+    ROWS.append(
+        Row(name, call or plain, inputs if isinstance(inputs, tuple) else (inputs,), expected, **options)
+    )
 
 
 def scattered(x, index, updates, combine=None, clear=False):
@@ -91,7 +97,12 @@ for name in "logical_and logical_or logical_xor".split():
     row(name, (MASK, OTHER_MASK), getattr(np, name))
 for name in "sum prod mean max min amax amin nansum".split():
     row(name, A, getattr(np, name))
-    row(name, CUBE, functools.partial(getattr(np, name), axis=(0, 2), keepdims=True), named={"axis": [0, 2], "keepdim": True})
+    row(
+        name,
+        CUBE,
+        functools.partial(getattr(np, name), axis=(0, 2), keepdims=True),
+        named={"axis": [0, 2], "keepdim": True},
+    )
 for name in "argmax argmin argsort sort cumsum count_nonzero".split():
     row(name, A, functools.partial(getattr(np, name), axis=0), 0, half_precision=False)
 for name in "assign clone".split():
@@ -119,7 +130,15 @@ row("add_n", (A, B), np.add, call=lambda p, x, y: p.add_n([x, y]))
 row("lerp", (A, B), lambda x, y: x + 0.25 * (y - x), 0.25)
 row("scale", A, lambda x: (x + 1) * 2, 2.0, 1.0, False)
 row("clip", A, lambda x: x.clip(-0.5, 0.5), -0.5, 0.5)
-row("nan_to_num", SPECIAL, lambda x: np.nan_to_num(x, nan=1, posinf=2, neginf=3), 1.0, 2.0, 3.0, differentiable=False)
+row(
+    "nan_to_num",
+    SPECIAL,
+    lambda x: np.nan_to_num(x, nan=1, posinf=2, neginf=3),
+    1.0,
+    2.0,
+    3.0,
+    differentiable=False,
+)
 row("isclose", (A, np.where(MASK, A, B)), np.isclose)
 row("allclose", (A, B), lambda x, y: np.array(np.allclose(x, y)))
 row("equal_all", (INTEGERS, INTEGERS), lambda x, y: np.array(True))
@@ -167,7 +186,12 @@ row("t", A, np.transpose)
 row("moveaxis", CUBE, lambda x: np.moveaxis(x, 0, 2), 0, 2)
 row("expand", COLUMN, lambda x: np.broadcast_to(x, (2, 3, 4)), [2, -1, 4])
 row("broadcast_to", ROW, lambda x: np.broadcast_to(x, (2, 4)), [2, 4])
-row("expand_as", (COLUMN, INTEGERS), lambda x, y: np.broadcast_to(x, y.shape), paddle_differs="needs one dtype")
+row(
+    "expand_as",
+    (COLUMN, INTEGERS),
+    lambda x, y: np.broadcast_to(x, y.shape),
+    paddle_differs="needs one dtype",
+)
 row("tile", A, lambda x: np.tile(x, (2, 1, 2)), [2, 1, 2])
 row("repeat_interleave", A, lambda x: x.repeat(2, 1), 2, 1)
 row("concat", (A, COLUMN), lambda x, y: np.hstack([x, y]), call=lambda p, x, y: p.concat([x, y], 1))
@@ -186,12 +210,33 @@ row("gather", (A, DUPLICATES), lambda x, i: x[i])
 row("index_select", (A, DUPLICATES), lambda x, i: x[:, i], 1)
 row("gather_nd", A, lambda x: x[tuple(PAIRS.T)], call=lambda p, x: p.gather_nd(x, p.to_tensor(PAIRS)))
 row("take_along_axis", (A, ALONG), lambda x, i: np.take_along_axis(x, i, 1), 1)
-row("put_along_axis", (A, ALONG, B[:, :2]), lambda x, i, v: scattered(x, (np.arange(3)[:, None], i), v, np.add), 1, "add")
+row(
+    "put_along_axis",
+    (A, ALONG, B[:, :2]),
+    lambda x, i, v: scattered(x, (np.arange(3)[:, None], i), v, np.add),
+    1,
+    "add",
+)
 row("scatter", (A, DUPLICATES, B), scattered, paddle_differs="gradient")
 row("scatter", (A, DUPLICATES, B), functools.partial(scattered, combine=np.add, clear=True), False)
-row("scatter_nd_add", (A, B[:, 0]), lambda x, v: scattered(x, tuple(PAIRS.T), v, np.add), call=lambda p, x, v: p.scatter_nd_add(x, p.to_tensor(PAIRS), v))
-row("index_add", (A, DUPLICATES, B), functools.partial(scattered, combine=np.add), call=lambda p, x, i, v: p.index_add(x, i, 0, v))
-row("index_put", (A, DUPLICATES, B[0, :3]), lambda x, i, v: scattered(x, (i, i), v, np.add), call=lambda p, x, i, v: p.index_put(x, (i, i), v, True))
+row(
+    "scatter_nd_add",
+    (A, B[:, 0]),
+    lambda x, v: scattered(x, tuple(PAIRS.T), v, np.add),
+    call=lambda p, x, v: p.scatter_nd_add(x, p.to_tensor(PAIRS), v),
+)
+row(
+    "index_add",
+    (A, DUPLICATES, B),
+    functools.partial(scattered, combine=np.add),
+    call=lambda p, x, i, v: p.index_add(x, i, 0, v),
+)
+row(
+    "index_put",
+    (A, DUPLICATES, B[0, :3]),
+    lambda x, i, v: scattered(x, (i, i), v, np.add),
+    call=lambda p, x, i, v: p.index_put(x, (i, i), v, True),
+)
 row("masked_select", (A, MASK), lambda x, mask: x[mask])
 row("masked_fill", (A, MASK), lambda x, mask: np.where(mask, 2, x), 2.0)
 row("where", (MASK, A, ROW), np.where)
@@ -209,7 +254,12 @@ row("mv", (A, ROW), np.matmul)
 row("dot", (A, B), np.vecdot)
 row("outer", (ROW, A[0]), np.outer)
 row("kron", (A, COLUMN), np.kron)
-row("einsum", (CUBE, B), lambda x, y: np.einsum("bij,kj->bki", x, y), call=lambda p, x, y: p.einsum("bij,kj->bki", x, y))
+row(
+    "einsum",
+    (CUBE, B),
+    lambda x, y: np.einsum("bij,kj->bki", x, y),
+    call=lambda p, x, y: p.einsum("bij,kj->bki", x, y),
+)
 row("addmm", (SQUARE, A, B.T), lambda c, x, y: 2 * c + 3 * x @ y, 2.0, 3.0)
 row("trace", A, np.trace)
 row("norm", A, np.linalg.norm)
@@ -218,10 +268,34 @@ for name, expected in {"inv": np.linalg.inv, "inverse": np.linalg.inv, "det": np
     row(name, SQUARE, expected, half_precision=False)
 row("solve", (SQUARE, A), np.linalg.solve, half_precision=False)
 row("slogdet", SQUARE, lambda x: np.stack(np.linalg.slogdet(x)), half_precision=False)
-row("cholesky", SQUARE, lambda x: np.linalg.cholesky(x @ x.T), call=lambda p, x: p.linalg.cholesky(x @ x.T), half_precision=False)
-row("eigvalsh", SQUARE, lambda x: np.linalg.eigvalsh(x + x.T), call=lambda p, x: p.linalg.eigvalsh(x + x.T), half_precision=False)
-row("eigh", SQUARE, lambda x: np.linalg.eigh(x + x.T)[1] ** 2, call=lambda p, x: p.linalg.eigh(x + x.T)[1] ** 2, half_precision=False)
-row("svd", A, lambda x: [y**2 for y in np.linalg.svd(x, False)], call=lambda p, x: [y**2 for y in p.linalg.svd(x)], half_precision=False)
+row(
+    "cholesky",
+    SQUARE,
+    lambda x: np.linalg.cholesky(x @ x.T),
+    call=lambda p, x: p.linalg.cholesky(x @ x.T),
+    half_precision=False,
+)
+row(
+    "eigvalsh",
+    SQUARE,
+    lambda x: np.linalg.eigvalsh(x + x.T),
+    call=lambda p, x: p.linalg.eigvalsh(x + x.T),
+    half_precision=False,
+)
+row(
+    "eigh",
+    SQUARE,
+    lambda x: np.linalg.eigh(x + x.T)[1] ** 2,
+    call=lambda p, x: p.linalg.eigh(x + x.T)[1] ** 2,
+    half_precision=False,
+)
+row(
+    "svd",
+    A,
+    lambda x: [y**2 for y in np.linalg.svd(x, False)],
+    call=lambda p, x: [y**2 for y in p.linalg.svd(x)],
+    half_precision=False,
+)
 
 row("relu", A, lambda x: np.maximum(x, 0))
 row("relu6", A * 5, lambda x: x.clip(0, 6))
@@ -241,7 +315,12 @@ row("softmax", A, lambda x: sp.softmax(x, 0), 0)
 row("log_softmax", A, lambda x: sp.log_softmax(x, -1))
 row("linear", (A, B.T, COLUMN[:, 0]), lambda x, w, b: x @ w + b)
 row("mse_loss", (A, B), lambda x, y: ((x - y) ** 2).mean())
-row("layer_norm", (CUBE, ROW, A[0]), lambda x, w, b: normalized(x, -1) * w + b, call=lambda p, x, w, b: p.nn.functional.layer_norm(x, 4, w, b))
+row(
+    "layer_norm",
+    (CUBE, ROW, A[0]),
+    lambda x, w, b: normalized(x, -1) * w + b,
+    call=lambda p, x, w, b: p.nn.functional.layer_norm(x, 4, w, b),
+)
 row(
     "group_norm",
     (IMAGES, ROW, A[0]),
@@ -252,5 +331,7 @@ row(
     "batch_norm",
     (IMAGES, ROW, A[0]),
     lambda x, w, b: normalized(x, (0, 2, 3)) * per_channel(w) + per_channel(b),
-    call=lambda p, x, w, b: p.nn.functional.batch_norm(x, p.zeros_like(w), p.ones_like(w), w, b, training=True),
+    call=lambda p, x, w, b: p.nn.functional.batch_norm(
+        x, p.zeros_like(w), p.ones_like(w), w, b, training=True
+    ),
 )

@@ -7,5 +7,3 @@ __all__ = """
     mse_loss one_hot pad relu relu6 sigmoid silu softmax softplus softsign swiglu swish tanh
 """.split()
 globals().update({name: FUNCTIONS[name] for name in __all__})
-
-

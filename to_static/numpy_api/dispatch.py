@@ -49,11 +49,19 @@ def call_numpy(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         owner = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
         given = (owner, *arguments) if isinstance(owner, np.ufunc) else arguments
         out = keywords.get("out") if "out" not in signature_of(implementation).parameters else None
-        rest = {name: item for name, item in keywords.items() if name != "out" or "out" in signature_of(implementation).parameters}
+        rest = {
+            name: item
+            for name, item in keywords.items()
+            if name != "out" or "out" in signature_of(implementation).parameters
+        }
         if _accepts(implementation, given, rest):
             try:
                 result = lifted(implementation(*given, **rest))
-                return result if out is None else ufuncs.store_result(function.__name__, ufuncs.value_of(result), out)
+                return (
+                    result
+                    if out is None
+                    else ufuncs.store_result(function.__name__, ufuncs.value_of(result), out)
+                )
             except Unsupported:
                 pass
             except AmbiguousKind as unknown:
@@ -93,7 +101,9 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     """Call now if every argument is known, and from the compiled program if not."""
     name, leaves = getattr(function, "__name__", repr(function)), _leaves((arguments, keywords))
     if any(callable(leaf) and not isinstance(leaf, type | np.ufunc) for leaf in leaves):
-        raise ConversionError(f"`{name}` is given a function, which it would call outside the trace", "Write the loop out.")
+        raise ConversionError(
+            f"`{name}` is given a function, which it would call outside the trace", "Write the loop out."
+        )
     try:
         known, failure = concrete((arguments, keywords)), None
     except NeedsConcrete as error:
@@ -118,10 +128,19 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
             return Deferred(str, lambda *a: function(*a[0], **a[1]), frozen((arguments, keywords)))
         if sample is None:
             break
-        result = call_on_host(function, arguments, keywords, tuple(sample) if type(sample) is list else sample, name=name, pure=True)
+        result = call_on_host(
+            function,
+            arguments,
+            keywords,
+            tuple(sample) if type(sample) is list else sample,
+            name=name,
+            pure=True,
+        )
         result = lists.new_list(list(result)) if type(sample) is list else result
         return _aliasing(result, sample, leaves, _leaves(samples))
-    raise NeedsConcrete(f"each argument of `{name}`", failure.value if failure else None, _cannot_compile(name).advice)
+    raise NeedsConcrete(
+        f"each argument of `{name}`", failure.value if failure else None, _cannot_compile(name).advice
+    )
 
 
 def frozen(item: Any) -> Any:
@@ -132,7 +151,11 @@ def frozen(item: Any) -> Any:
             return np.copy(leaf)  # type: ignore[call-overload]
         if isinstance(leaf, Tensor):
             return Tensor._wrap(leaf._value, leaf.stop_gradient)
-        if items_of(leaf) is None and (parts := parts_of(leaf)) is not None and not isinstance(leaf, Deferred):
+        if (
+            items_of(leaf) is None
+            and (parts := parts_of(leaf)) is not None
+            and not isinstance(leaf, Deferred)
+        ):
             return current_trace().heap.born(rebuild(parts[0], [frozen(child) for child in parts[1]])).object
         return list(leaf) if type(leaf) is list else leaf
 
@@ -140,7 +163,10 @@ def frozen(item: Any) -> Any:
 
 
 def _cannot_compile(name: str) -> ConversionError:
-    return ConversionError(f"`{name}` cannot be compiled", "Use a function that the docs list, or call it outside the static function.")
+    return ConversionError(
+        f"`{name}` cannot be compiled",
+        "Use a function that the docs list, or call it outside the static function.",
+    )
 
 
 def _quietly(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:

@@ -9,7 +9,15 @@ import numpy as np
 
 from to_static.ir import Value, bind, ops
 from to_static.ir.primitives import linalg
-from to_static.numpy_api.conversion import as_array, axes_of, axis_of, holds_staged, index_of, inexact, value_of
+from to_static.numpy_api.conversion import (
+    as_array,
+    axes_of,
+    axis_of,
+    holds_staged,
+    index_of,
+    inexact,
+    value_of,
+)
 from to_static.numpy_api.registry import implements, require
 from to_static.tracing.standins import new_array
 
@@ -23,7 +31,9 @@ def _resized(x: Value, size: ops.Index) -> Value:
     if size is ops.dim(x, -1):
         return x
     kept = ops.smaller(size, ops.dim(x, -1))
-    padded = ops.pad(ops.narrow(x, -1, 0, kept), x.ndim - 1, 0, size - kept, "constant", [value_of(0, x.dtype)] * 2)
+    padded = ops.pad(
+        ops.narrow(x, -1, 0, kept), x.ndim - 1, 0, size - kept, "constant", [value_of(0, x.dtype)] * 2
+    )
     return ops.reshape(padded, [*ops.shape(x)[:-1], size])
 
 
@@ -44,7 +54,9 @@ def _transform(x: Value, inverse: bool, norm: Any) -> Value:
 def _define_complex(name: str, inverse: bool) -> Callable[..., Any]:
     def one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
         x = _last_axis(a, axis)
-        return new_array(ops.move_axis(_transform(_resized(x, _points(n, ops.dim(x, -1))), inverse, norm), -1, axis), False)
+        return new_array(
+            ops.move_axis(_transform(_resized(x, _points(n, ops.dim(x, -1))), inverse, norm), -1, axis), False
+        )
 
     def many(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
         require(s is None)

@@ -13,9 +13,7 @@ from to_static.numpy_api.conversion import cast_number, index_of, value_of
 from to_static.tracing import views
 from to_static.tracing.standins import StagedArray, array_or_scalar, is_number, new_array, scalar
 
-_INVALID = (
-    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid indices"
-)
+_INVALID = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid indices"
 
 
 @dataclass
@@ -46,7 +44,9 @@ class Selection:
 
     def scatter(self, x: Value, value: Value, mode: str = "set") -> Value:
         if self.mask is not None and mode == "set" and not value.ndim:
-            return ops.where(ops.reshape(self.mask, [*ops.shape(self.mask), *[1] * (x.ndim - self.mask.ndim)]), value, x)
+            return ops.where(
+                ops.reshape(self.mask, [*ops.shape(self.mask), *[1] * (x.ndim - self.mask.ndim)]), value, x
+            )
         front, axes = self.fronted(x)
         indices = list(self.arrays.values())
         sizes = ops.gather_shape(front, indices)
@@ -67,7 +67,9 @@ def _classified(entry: Any) -> Any:
         raise IndexError(_INVALID)
     value = Constant(np.zeros(0, INT64)) if isinstance(entry, list | tuple) and not entry else value_of(entry)
     if value.dtype.kind not in "biu":
-        raise IndexError(_INVALID if not value.ndim else "arrays used as indices must be of integer (or boolean) type")
+        raise IndexError(
+            _INVALID if not value.ndim else "arrays used as indices must be of integer (or boolean) type"
+        )
     return value
 
 
@@ -75,11 +77,15 @@ def parse(shape: views.Shape, key: Any) -> Selection:
     given = key if isinstance(key, tuple) else (key,)
     entries = [_classified(entry) for entry in given]
     masks = [isinstance(e, Value) and e.dtype == BOOL for e in entries]
-    used = sum(e.ndim if is_mask else e is not None and e is not Ellipsis for e, is_mask in zip(entries, masks))
+    used = sum(
+        e.ndim if is_mask else e is not None and e is not Ellipsis for e, is_mask in zip(entries, masks)
+    )
     if sum(entry is Ellipsis for entry in entries) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if used > len(shape):
-        raise IndexError(f"too many indices for array: array is {len(shape)}-dimensional, but {used} were indexed")
+        raise IndexError(
+            f"too many indices for array: array is {len(shape)}-dimensional, but {used} were indexed"
+        )
     is_advanced = any(is_mask or (isinstance(e, Value) and e.ndim) for e, is_mask in zip(entries, masks))
     selection, basic, sizes, spots = Selection(), list[Any](), list[Any](), list[int]()
     for number, (entry, is_mask) in enumerate(zip(entries, masks)):
@@ -91,7 +97,9 @@ def parse(shape: views.Shape, key: Any) -> Selection:
             basic += [None] * (len(shape) - used)
             sizes += shape[axis : len(basic)]
         elif isinstance(entry, slice):
-            parts = [None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)]
+            parts = [
+                None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)
+            ]
             basic.append(None if parts == [None] * 3 else ops.checked_slice(*parts, shape[axis]))
             sizes.append(shape[axis] if basic[-1] is None else basic[-1][1])
         else:
@@ -124,7 +132,9 @@ def _slice_bound(part: Any) -> ops.Index:
         raise TypeError("slice indices must be integers or None or have an __index__ method") from None
 
 
-def _add_mask(selection: Selection, mask: Value, shape: views.Shape, basic: list[Any], sizes: list[Any]) -> None:
+def _add_mask(
+    selection: Selection, mask: Value, shape: views.Shape, basic: list[Any], sizes: list[Any]
+) -> None:
     if not mask.ndim:
         selection.arrays[len(sizes)] = ops.nonzero(ops.reshape(mask, [1]))[0]
         sizes.append(1)
@@ -148,7 +158,10 @@ def selected(array: StagedArray, key: Any) -> tuple[StagedArray, Selection]:
 def get_item(array: Any, key: Any) -> Any:
     view, selection = selected(array if isinstance(array, StagedArray) else new_array(value_of(array)), key)
     if selection.arrays:
-        return array_or_scalar(selection.gather(view.value), ordered=view.is_ordered and not selection.position and list(selection.arrays)[:1] == [0])
+        return array_or_scalar(
+            selection.gather(view.value),
+            ordered=view.is_ordered and not selection.position and list(selection.arrays)[:1] == [0],
+        )
     if not view.sizes and selection.is_element:
         return scalar(view.value)
     # NumPy takes a 0-d index array for an advanced index, and copies.
@@ -166,7 +179,12 @@ def stored_value(item: Any, dtype: np.dtype) -> Value:
 
 def set_item(array: StagedArray, key: Any, item: Any) -> None:
     view, selection = selected(array, key)
-    if isinstance(item, StagedArray) and item.buffer is view.buffer and item.steps == view.steps and not selection.arrays:
+    if (
+        isinstance(item, StagedArray)
+        and item.buffer is view.buffer
+        and item.steps == view.steps
+        and not selection.arrays
+    ):
         return  # The second half of `a[i] += b`.
     value = stored_value(item, array.dtype)
     if selection.arrays:

@@ -42,7 +42,13 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     own, other = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     left, right = list(string.ascii_lowercase[: x.ndim]), list(string.ascii_uppercase[: y.ndim])
     for i, j in zip(axes_of(own, x.ndim), axes_of(other, y.ndim), strict=True):
-        ops.check(ops.same(ops.dim(x, i), ops.dim(y, j)), ValueError, "shapes not aligned: {} != {}", ops.dim(x, i), ops.dim(y, j))
+        ops.check(
+            ops.same(ops.dim(x, i), ops.dim(y, j)),
+            ValueError,
+            "shapes not aligned: {} != {}",
+            ops.dim(x, i),
+            ops.dim(y, j),
+        )
         right[j] = left[i]
     output = [label for label in left + right if (label in left) != (label in right)]
     return new_array(ops.einsum(f"{''.join(left)},{''.join(right)}->{''.join(output)}", [x, y]))
@@ -81,7 +87,9 @@ def kron(a: Any, b: Any) -> Any:
 def cross(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
     require(a.sizes[-1:] == b.sizes[-1:] and list(a.sizes[-1:]) == [3])
-    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1)
+    return np.stack(
+        [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1
+    )
 
 
 def _matrices(*items: Any) -> list[Value]:
@@ -101,7 +109,14 @@ def _fails(function: Any, *arguments: Any) -> bool:
 def _check_first(function: Any, a: Value, message: str) -> None:
     """Only a check runs `finally` blocks and write-backs on its way out."""
     if current_trace().failures.needs_care():
-        failed = call_on_host(functools.partial(_fails, function), [new_array(ops.stop_gradient(a))], {}, False, name="try_factoring", pure=True)
+        failed = call_on_host(
+            functools.partial(_fails, function),
+            [new_array(ops.stop_gradient(a))],
+            {},
+            False,
+            name="try_factoring",
+            pure=True,
+        )
         ops.check(~failed.value, np.linalg.LinAlgError, message)
 
 

@@ -40,7 +40,9 @@ def _reshape_copies(a: StagedArray, sizes: list[ops.Index]) -> bool | None:
         return None
     probe = np.empty(a.buffer.shape, bool)  # Never touched, so it takes no memory.
     for step in a.steps:
-        if step.kind == "fixed" or any(isinstance(e, tuple) and isinstance(e[2], Value) for e in step.detail or ()):
+        if step.kind == "fixed" or any(
+            isinstance(e, tuple) and isinstance(e[2], Value) for e in step.detail or ()
+        ):
             return None
         detail = step.shape if step.kind == "reshape" else [_at_start(entry) for entry in step.detail]
         probe = views.apply_to_array(probe, step.kind, detail)
@@ -86,7 +88,9 @@ def transpose(a: Any, axes: Any = None) -> Any:
     order = axes_of(None, len(a.sizes))[::-1] if axes is None else axes_of(axes, len(a.sizes))
     if len(order) != len(a.sizes):
         raise ValueError("axes don't match array")
-    return a.with_step(views.index(a.sizes, []) if list(order) == sorted(order) else views.transpose(a.sizes, order))
+    return a.with_step(
+        views.index(a.sizes, []) if list(order) == sorted(order) else views.transpose(a.sizes, order)
+    )
 
 
 @implements("swapaxes")
@@ -122,7 +126,11 @@ def squeeze(a: Any, axis: Any = None) -> Any:
         axis = tuple(k for k, size in enumerate(a.sizes) if static(size, "which dimensions are 1") == 1)
     axes = axes_of(axis, len(a.sizes))
     for k in axes:
-        ops.check(ops.same(a.sizes[k], 1), ValueError, "cannot select an axis to squeeze out which has size not equal to one")
+        ops.check(
+            ops.same(a.sizes[k], 1),
+            ValueError,
+            "cannot select an axis to squeeze out which has size not equal to one",
+        )
     return a.with_step(views.index(a.sizes, [0 if k in axes else None for k in range(len(a.sizes))]))
 
 
@@ -131,7 +139,9 @@ def _define_at_least(rank: int, new_axes: list[tuple[int, ...]]) -> None:
         a = as_array(a)
         return a if len(a.sizes) >= rank else expand_dims(a, new_axes[len(a.sizes)])
 
-    implements(f"atleast_{rank}d")(lambda *arrays: one(arrays[0]) if len(arrays) == 1 else tuple(map(one, arrays)))
+    implements(f"atleast_{rank}d")(
+        lambda *arrays: one(arrays[0]) if len(arrays) == 1 else tuple(map(one, arrays))
+    )
 
 
 _define_at_least(1, [(0,)])
@@ -184,7 +194,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return new_array(x, is_ordered(a))
 
 
-def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str) -> Any:
+def _join(
+    arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str
+) -> Any:
     """Concatenate `prepare(array)` for each array, along the axis chosen for their rank."""
     empty = f"need at least one array to {verb}"
     if isinstance(arrays, StagedArray) and isinstance(arrays.sizes[0], Value):
@@ -203,7 +215,9 @@ def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], 
     values = common(*map(value_of, parts)) if dtype is None else [value_of(part, dtype) for part in parts]
     if not all(value.ndim for value in values):
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    return new_array(ops.concat(values, axis_of(axis_for(values[0].ndim), values[0].ndim)), is_ordered(*parts))
+    return new_array(
+        ops.concat(values, axis_of(axis_for(values[0].ndim), values[0].ndim)), is_ordered(*parts)
+    )
 
 
 @implements("concatenate", "concat")
@@ -222,7 +236,9 @@ def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
 
 
 def _define_stack(name: str, prepare: Callable[[StagedArray], Any], axis_for: Callable[[int], int]) -> None:
-    implements(name)(lambda tup, *, dtype=None: _join(tup, lambda a: prepare(as_array(a)), axis_for, dtype, "concatenate"))
+    implements(name)(
+        lambda tup, *, dtype=None: _join(tup, lambda a: prepare(as_array(a)), axis_for, dtype, "concatenate")
+    )
 
 
 _define_stack("vstack", np.atleast_2d, lambda rank: 0)
@@ -262,7 +278,9 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
             raise ValueError("number sections must be larger than 0.")
         each, extra = a.sizes[axis] // count, a.sizes[axis] % count
         cuts = [scalar(each * k + ops.smaller(extra, k), True) for k in range(count + 1)]
-    return lists.new_list([get_item(a, (*[slice(None)] * axis, slice(*pair))) for pair in zip(cuts, cuts[1:])])
+    return lists.new_list(
+        [get_item(a, (*[slice(None)] * axis, slice(*pair))) for pair in zip(cuts, cuts[1:])]
+    )
 
 
 @implements("split")
@@ -274,7 +292,9 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 implements("vsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
-implements("hsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1)))
+implements("hsplit")(
+    lambda ary, indices_or_sections: split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1))
+)
 implements("dsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
 implements("unstack")(lambda x, *, axis=0: tuple(iteration.iterate(moveaxis(x, axis, 0))))
 
@@ -296,7 +316,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
     counts = ops.broadcast_to(value_of(repeats, INT64), [ops.dim(x, axis)])
     ops.check(ops.reduce("minimum", counts) >= 0, ValueError, "repeats may not contain negative values.")
-    sources = ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right")
+    sources = ops.searchsorted(
+        ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right"
+    )
     return new_array(ops.take(x, sources, axis))
 
 
@@ -338,7 +360,13 @@ def put(a: Any, ind: Any, v: Any) -> None:
 @implements("putmask")
 def putmask(a: Any, mask: Any, values: Any) -> None:
     require(not np.ndim(values))
-    a.assign(ops.where(ops.reshape(value_of(mask, bool), ops.resolve_shape(as_array(mask).sizes, a.sizes)), stored_value(values, a.dtype), a.value))
+    a.assign(
+        ops.where(
+            ops.reshape(value_of(mask, bool), ops.resolve_shape(as_array(mask).sizes, a.sizes)),
+            stored_value(values, a.dtype),
+            a.value,
+        )
+    )
 
 
 implements("compress")(lambda condition, a, axis=None: take(a, np.flatnonzero(as_array(condition)), axis))
@@ -362,7 +390,13 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     require(not isinstance(obj, slice) and not np.ndim(obj) and np.ndim(values) <= 1)
     x, index, new = ops.move_axis(x, axis, 0), index_of(obj), value_of(values, x.dtype)
     size = ops.dim(x, 0)
-    ops.check((index >= -size) & (index <= size), IndexError, f"index {{}} is out of bounds for axis {axis} with size {{}}", index, size)
+    ops.check(
+        (index >= -size) & (index <= size),
+        IndexError,
+        f"index {{}} is out of bounds for axis {axis} with size {{}}",
+        index,
+        size,
+    )
     require(x.ndim <= 2)
     at = ops.choose(index < 0, index + size, index)
     new = ops.flatten(new) if x.ndim == 1 else ops.broadcast_to(new, [1, ops.dim(x, 1)])

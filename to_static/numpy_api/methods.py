@@ -13,7 +13,15 @@ from to_static.numpy_api.conversion import as_array, holds_staged
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tracing import iteration, lists
 from to_static.tracing.markers import NeedsConcrete, Staged
-from to_static.tracing.standins import StagedArray, StagedScalar, StandIn, is_number, new_array, scalar, type_of
+from to_static.tracing.standins import (
+    StagedArray,
+    StagedScalar,
+    StandIn,
+    is_number,
+    new_array,
+    scalar,
+    type_of,
+)
 
 FORWARDED = """
     all any argmax argmin argsort choose clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod
@@ -31,12 +39,18 @@ def _forward(function: Any) -> Callable[..., Any]:
 
 
 def is_operand(item: Any) -> bool:
-    return is_number(item) or isinstance(item, StandIn | np.ndarray | list | tuple | range | iteration.StagedRange)
+    return is_number(item) or isinstance(
+        item, StandIn | np.ndarray | list | tuple | range | iteration.StagedRange
+    )
 
 
 def _define_operator(name: str) -> None:
     def forward(self: Any, other: Any) -> Any:
-        return arithmetic.operate(name, self, other) if is_operand(other) or name in ("eq", "ne") else NotImplemented
+        return (
+            arithmetic.operate(name, self, other)
+            if is_operand(other) or name in ("eq", "ne")
+            else NotImplemented
+        )
 
     def reflected(self: Any, other: Any) -> Any:
         return arithmetic.operate(name, other, self) if is_operand(other) else NotImplemented
@@ -64,7 +78,9 @@ def _length(self: StagedArray) -> int:
 
 def _item(self: Any, *index: Any) -> Any:
     if index:
-        self = indexing.get_item(np.ravel(self) if len(index) == 1 and not isinstance(index[0], tuple) else self, _packed(index))
+        self = indexing.get_item(
+            np.ravel(self) if len(index) == 1 and not isinstance(index[0], tuple) else self, _packed(index)
+        )
     return arithmetic.to_python(as_array(self))
 
 
@@ -72,7 +88,9 @@ def _tolist(self: Any) -> Any:
     array = as_array(self)
     if not array.sizes:
         return _item(array)
-    if len(array.sizes) == 1 and not (isinstance(array.sizes[0], int) and array.sizes[0] <= iteration.UNROLLED_LIST_LENGTH):
+    if len(array.sizes) == 1 and not (
+        isinstance(array.sizes[0], int) and array.sizes[0] <= iteration.UNROLLED_LIST_LENGTH
+    ):
         dtype = type(np.zeros((), array.dtype).item())
         return lists.from_vector(ops.cast(array.value, dtype), weak=True)
     return lists.new_list([_tolist(row) for row in iteration.iterate(array)])
@@ -89,7 +107,11 @@ def _view(self: StagedArray, dtype: Any = None) -> Any:
 def _part(function: Any) -> property:
     def get(self: Any) -> Any:
         result = call_numpy(function, self)
-        return scalar(result.value, self.weak) if isinstance(self, StagedScalar) and isinstance(result, Staged) else result
+        return (
+            scalar(result.value, self.weak)
+            if isinstance(self, StagedScalar) and isinstance(result, Staged)
+            else result
+        )
 
     return property(get)
 
@@ -118,7 +140,9 @@ for _name in ("shape", "ndim", "size"):
 
 METHODS: dict[str, Any] = {
     "__array_ufunc__": _array_ufunc,
-    "__array_function__": lambda self, function, types, arguments, keywords: call_numpy(function, *arguments, **keywords),
+    "__array_function__": lambda self, function, types, arguments, keywords: call_numpy(
+        function, *arguments, **keywords
+    ),
     "__getitem__": indexing.get_item,
     "__divmod__": lambda self, other: (self // other, self % other),
     "__rdivmod__": lambda self, other: (other // self, other % self),
@@ -131,7 +155,9 @@ METHODS: dict[str, Any] = {
     "reshape": lambda self, *shape, order="C": call_numpy(np.reshape, self, _packed(shape), order),
     "transpose": lambda self, *axes: call_numpy(np.transpose, self, _packed(axes) if axes else None),
     "flatten": lambda self, order="C": new_array(call_numpy(np.ravel, self, order).value),
-    "copy": lambda self, order="C": self if isinstance(self, StagedScalar) else call_numpy(np.copy, self, order),
+    "copy": lambda self, order="C": (
+        self if isinstance(self, StagedScalar) else call_numpy(np.copy, self, order)
+    ),
     "compress": lambda self, condition, axis=None: call_numpy(np.compress, condition, self, axis),
     "argpartition": _forward(np.argpartition),
     "item": _item,

@@ -21,7 +21,11 @@ def round_(a: Any, decimals: Any = 0) -> Any:
         return array_or_scalar(x)
     require(x.dtype.kind == "f")
     scale = 10.0 ** abs(decimals)
-    rounded = ops.elementwise("rint", x * scale) / scale if decimals >= 0 else ops.elementwise("rint", x / scale) * scale
+    rounded = (
+        ops.elementwise("rint", x * scale) / scale
+        if decimals >= 0
+        else ops.elementwise("rint", x / scale) * scale
+    )
     return array_or_scalar(rounded)
 
 
@@ -34,7 +38,11 @@ def _define_part(name: str) -> None:
     def part(val: Any) -> Any:
         x = value_of(val)
         if x.dtype.kind != "c":
-            return val if name == "real" and hasattr(val, "dtype") else array_or_scalar(x if name == "real" else ops.zeros_like(x))
+            return (
+                val
+                if name == "real" and hasattr(val, "dtype")
+                else array_or_scalar(x if name == "real" else ops.zeros_like(x))
+            )
         result = ops.elementwise(name, x)
         return val.maybe_view(result) if isinstance(val, StagedArray) else array_or_scalar(result)
 
@@ -63,7 +71,10 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     require(value.dtype.kind != "c")
     if value.dtype.kind == "f":
         largest = np.finfo(value.dtype).max
-        fills = {np.inf: largest if posinf is None else posinf, -np.inf: -largest if neginf is None else neginf}
+        fills = {
+            np.inf: largest if posinf is None else posinf,
+            -np.inf: -largest if neginf is None else neginf,
+        }
         result = ops.where(ops.isnan(value), value_of(nan, value.dtype), value)
         for special, fill in fills.items():
             result = ops.where(ops.eq(value, special), value_of(fill, value.dtype), result)
@@ -77,7 +88,10 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     require(a.sizes and concrete(n) > 0)
     axis = axis_of(axis, len(a.sizes))
     edge = [*a.shape[:axis], 1, *a.shape[axis + 1 :]]
-    ends = [[] if end is None else [end if np.ndim(end) else np.broadcast_to(as_array(end), edge)] for end in (prepend, append)]
+    ends = [
+        [] if end is None else [end if np.ndim(end) else np.broadcast_to(as_array(end), edge)]
+        for end in (prepend, append)
+    ]
     a = np.moveaxis(np.concatenate([*ends[0], a, *ends[1]], axis), axis, 0)
     for _ in range(n):
         a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
@@ -93,7 +107,9 @@ def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
     axes, results = axes_of(axis, len(f.sizes)), []
     require(not any(map(np.ndim, spacings)) and len(spacings) in (0, 1, len(axes)))
     for along, h in zip(axes, spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)):
-        ops.check(f.sizes[along] > 1, ValueError, "Shape of array too small to calculate a numerical gradient")
+        ops.check(
+            f.sizes[along] > 1, ValueError, "Shape of array too small to calculate a numerical gradient"
+        )
         g = np.moveaxis(f, along, 0)
         slopes = np.concatenate([(g[1:2] - g[:1]) / h, (g[2:] - g[:-2]) / (2 * h), (g[-1:] - g[-2:-1]) / h])
         results.append(np.moveaxis(slopes, 0, along).astype(f.dtype))
@@ -142,7 +158,9 @@ def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
     ops.check((n > 0) & (m > 0), ValueError, "v cannot be empty")
     short, long = ops.smaller(n, m), ops.larger(n, m)
     middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
-    start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
+    start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[
+        mode
+    ]
     padded = ops.pad(x, 0, m - 1, m - 1, "constant", [value_of(0, x.dtype)] * 2)
 
     def add_tap(k: Any, total: Any) -> list[Any]:
@@ -187,4 +205,6 @@ def sliding_window_view(x: Any, window_shape: Any) -> Any:
     count = x.sizes[0] - window_shape + 1
     ops.check(count > 0, ValueError, "window shape cannot be larger than input array shape")
     sizes = [count, window_shape]
-    return x.with_step(views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)])))
+    return x.with_step(
+        views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)]))
+    )

@@ -51,7 +51,9 @@ def lexsort(keys: Any) -> Any:
     require(columns and all(column.ndim == 1 for column in columns))
     order = ops.iota(ops.dim(columns[0], 0))
     for column in columns:
-        ops.check(ops.same(ops.dim(column, 0), ops.dim(order, 0)), ValueError, "all keys need to be the same shape")
+        ops.check(
+            ops.same(ops.dim(column, 0), ops.dim(order, 0)), ValueError, "all keys need to be the same shape"
+        )
         order = ops.take(order, ops.argsort(ops.take(column, order, 0), 0), 0)
     return new_array(order)
 
@@ -114,7 +116,9 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @implements("unique")
-def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def unique(
+    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
+) -> Any:
     x = value_of(ar)
     flat = ops.flatten(x)
     order, size = ops.argsort(flat, 0), ops.dim(flat, 0)
@@ -127,7 +131,9 @@ def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, re
         groups = ops.scan("add", ops.cast(is_first, INT64), 0) - 1
         results.append(ops.reshape(ops.scatter(groups, [order], groups), ops.shape(x)))
     if return_counts:
-        ends = ops.narrow(ops.concat([starts, ops.reshape(ops.as_value(size), [1])], 0), 0, 1, ops.dim(starts, 0))
+        ends = ops.narrow(
+            ops.concat([starts, ops.reshape(ops.as_value(size), [1])], 0), 0, 1, ops.dim(starts, 0)
+        )
         results.append(ends - starts)
     return tuple(map(new_array, results)) if len(results) > 1 else new_array(results[0])
 
@@ -139,7 +145,9 @@ def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
 
 
 implements("union1d")(lambda ar1, ar2: unique(np.concatenate([as_array(ar1), as_array(ar2)], axis=None)))
-implements("intersect1d")(lambda ar1, ar2: (x := unique(common(value_of(ar1), value_of(ar2))[0]))[isin(x, ar2)])
+implements("intersect1d")(
+    lambda ar1, ar2: (x := unique(common(value_of(ar1), value_of(ar2))[0]))[isin(x, ar2)]
+)
 implements("setdiff1d")(lambda ar1, ar2: (x := unique(ar1))[isin(x, ar2, invert=True)])
 
 
@@ -152,7 +160,11 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
     amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
     if amounts.ndim:
-        ops.check(ops.same(ops.size(amounts), ops.size(index)), ValueError, "The weights and list don't have the same length.")
+        ops.check(
+            ops.same(ops.size(amounts), ops.size(index)),
+            ValueError,
+            "The weights and list don't have the same length.",
+        )
     return new_array(ops.scatter(ops.full([size], 0, amounts.dtype), [index], amounts, "add"))
 
 
@@ -162,13 +174,23 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     x = np.ravel(as_array(a))
     if np.ndim(bins):
         edges = as_array(bins)
-        ops.check(value_of(np.all(edges[:-1] <= edges[1:])), ValueError, "`bins` must increase monotonically, when an array")
+        ops.check(
+            value_of(np.all(edges[:-1] <= edges[1:])),
+            ValueError,
+            "`bins` must increase monotonically, when an array",
+        )
     else:
         ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")
         low, high = range or _data_range(x)
-        ops.check(value_of(np.isfinite(low) & np.isfinite(high) & (low <= high)), ValueError, "the range is not finite and increasing")
+        ops.check(
+            value_of(np.isfinite(low) & np.isfinite(high) & (low <= high)),
+            ValueError,
+            "the range is not finite and increasing",
+        )
         widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
-        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(inexact(x.value).dtype)
+        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(
+            inexact(x.value).dtype
+        )
     count = edges.sizes[0] - 1
     inside = value_of((x >= edges[0]) & (x <= edges[-1]))
     slot = ops.minimum(ops.maximum(value_of(searchsorted(edges, x, "right")) - 1, 0), count - 1)
@@ -179,7 +201,10 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
 
 def _data_range(x: Any) -> list[Any]:
     value, is_empty = inexact(x.value), ops.same(x.sizes[0], 0)
-    return [array_or_scalar(ops.where(is_empty, end, ops.reduce(mode, value))) for end, mode in enumerate(("minimum", "maximum"))]
+    return [
+        array_or_scalar(ops.where(is_empty, end, ops.reduce(mode, value)))
+        for end, mode in enumerate(("minimum", "maximum"))
+    ]
 
 
 @implements("quantile")
@@ -191,11 +216,19 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
     ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
     ordered = _sorted(ops.reshape(ops.transpose(x, [*axes, *rest]), [count, *(sizes[k] for k in rest)]), 0)
     dtype, fraction = common(x, q)[0].dtype, value_of(q, FLOAT64)
-    ops.check(ops.reduce("minimum", (fraction >= 0) & (fraction <= 1)), ValueError, "Quantiles must be in the range [0, 1]")
+    ops.check(
+        ops.reduce("minimum", (fraction >= 0) & (fraction <= 1)),
+        ValueError,
+        "Quantiles must be in the range [0, 1]",
+    )
     position = fraction * ops.cast(ops.as_value(count - 1), FLOAT64)
     below = ops.cast(position, INT64)
-    low, high = [ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))]
-    weight = ops.reshape(ops.cast(position - ops.cast(below, FLOAT64), dtype), [*ops.shape(fraction), *[1] * len(rest)])
+    low, high = [
+        ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))
+    ]
+    weight = ops.reshape(
+        ops.cast(position - ops.cast(below, FLOAT64), dtype), [*ops.shape(fraction), *[1] * len(rest)]
+    )
     result = ops.where(ops.isnan(ops.read(ordered, [count - 1])), np.nan, low + (high - low) * weight)
     return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
 
@@ -213,7 +246,9 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     # A NaN at the end serves both an empty array and one that holds NaN.
     ordered = ops.move_axis(_sorted(x, along), along, 0)
     padded = ops.concat([ops.full([1, *ops.shape(ordered)[1:]], np.nan, x.dtype), ordered], 0)
-    middle = (ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])) / 2
+    middle = (
+        ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])
+    ) / 2
     result = ops.where(ops.isnan(ops.read(padded, [count])), np.nan, middle)
     return array_or_scalar(ops.expand_dims(result, axes_of(axis, np.ndim(a))) if keepdims else result)
 
@@ -247,5 +282,9 @@ def array_equal(a1: Any, a2: Any) -> Any:
     fits: Any = x.ndim == y.ndim
     for m, n in zip(ops.shape(x), ops.shape(y)):
         fits = ops.same(m, n) & fits
-    (equal,) = ops.cond(fits, lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))], lambda: [Constant(False)])
+    (equal,) = ops.cond(
+        fits,
+        lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))],
+        lambda: [Constant(False)],
+    )
     return new_array(equal).item()

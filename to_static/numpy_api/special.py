@@ -72,4 +72,8 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
     return array_or_scalar(shifted - ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True)))
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {"logsumexp": logsumexp, "softmax": softmax, "log_softmax": log_softmax}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "logsumexp": logsumexp,
+    "softmax": softmax,
+    "log_softmax": log_softmax,
+}

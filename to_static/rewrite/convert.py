@@ -39,7 +39,10 @@ def convert(function: FunctionType, operators: Any) -> FunctionType:
     if original.co_filename not in by_file:
         by_file[original.co_filename] = _compile(function)
     code, operators_name = by_file[original.co_filename]
-    cells = {**dict(zip(original.co_freevars, function.__closure__ or ())), operators_name: CellType(operators)}
+    cells = {
+        **dict(zip(original.co_freevars, function.__closure__ or ())),
+        operators_name: CellType(operators),
+    }
     closure = tuple(cells[name] for name in code.co_freevars)
     converted = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     converted.__kwdefaults__, converted.__qualname__ = function.__kwdefaults__, function.__qualname__

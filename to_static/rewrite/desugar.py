@@ -53,7 +53,10 @@ class Desugar(gast.NodeTransformer):
         for statement in statements:
             self.hoisted = []
             visited = self.visit(statement)
-            result += [placed(new, statement) for new in self.hoisted + (visited if isinstance(visited, list) else [visited])]
+            result += [
+                placed(new, statement)
+                for new in self.hoisted + (visited if isinstance(visited, list) else [visited])
+            ]
         self.hoisted = outer
         return result
 
@@ -62,7 +65,9 @@ class Desugar(gast.NodeTransformer):
             if isinstance(value, list) and value and isinstance(value[0], gast.stmt):
                 setattr(node, field, self.block(value))
             elif isinstance(value, list):
-                setattr(node, field, [self.visit(item) if isinstance(item, gast.AST) else item for item in value])
+                setattr(
+                    node, field, [self.visit(item) if isinstance(item, gast.AST) else item for item in value]
+                )
             elif isinstance(value, gast.AST):
                 setattr(node, field, self.visit(value))
         return node
@@ -85,7 +90,9 @@ class Desugar(gast.NodeTransformer):
         arguments = node.args
         defaults = tuple_of(map(self.visit, arguments.defaults))
         named = [(p.id, value) for p, value in zip(arguments.kwonlyargs, arguments.kw_defaults) if value]
-        keywords = tuple_of(tuple_of([literal(self.mangled(name)), self.visit(value)]) for name, value in named)
+        keywords = tuple_of(
+            tuple_of([literal(self.mangled(name)), self.visit(value)]) for name, value in named
+        )
         self.hoisted.append(function := self.function(node, display_name))
         return placed(self.names.operator("closure", load(function.name), defaults, keywords), node)
 
@@ -99,13 +106,19 @@ class Desugar(gast.NodeTransformer):
             value = placed(call(decorator, value), decorator)
         return assign(self.mangled(node.name), value)
 
-    def comprehension(self, node: Node, innermost: list[Node], extra: list[str], ends: Any = ((), ())) -> Node:
+    def comprehension(
+        self, node: Node, innermost: list[Node], extra: list[str], ends: Any = ((), ())
+    ) -> Node:
         """A function of the outermost iterable, which runs `innermost` for each element."""
         source, body = self.names.fresh("iterable"), innermost
         for position, clause in reversed(list(enumerate(node.generators))):
             for condition in reversed(clause.ifs):
                 body = [placed(gast.If(condition, body, []), condition)]
-            body = [placed(gast.For(clause.target, clause.iter if position else load(source), body, [], None), node)]
+            body = [
+                placed(
+                    gast.For(clause.target, clause.iter if position else load(source), body, [], None), node
+                )
+            ]
         # A walrus binds in the function around the comprehension.
         walruses = sorted({item.target.id for item in gast.walk(body[0]) if isinstance(item, gast.NamedExpr)})
         declarations = []
@@ -114,7 +127,9 @@ class Desugar(gast.NodeTransformer):
             declarations.append((gast.Global if is_global else gast.Nonlocal)([name]))
             self.hoisted.append(gast.AnnAssign(nodes.store(self.mangled(name)), literal(None), None, 1))
         body = [placed(statement, node) for statement in [*declarations, *ends[0], *body, *ends[1]]]
-        function = self.function(placed(nodes.define("", nodes.parameters([source, *extra]), body), node), "<comprehension>")
+        function = self.function(
+            placed(nodes.define("", nodes.parameters([source, *extra]), body), node), "<comprehension>"
+        )
         self.hoisted.append(function)
         return load(function.name)
 
@@ -135,7 +150,11 @@ class Desugar(gast.NodeTransformer):
 
     def visit_GeneratorExp(self, node: Node) -> Node:
         """Two forms: one yields, and one is a loop that hands each element to a consumer, so it can be staged."""
-        iterable, twin, emit = self.visit(node.generators[0].iter), copy.deepcopy(node), self.names.fresh("emit")
+        iterable, twin, emit = (
+            self.visit(node.generators[0].iter),
+            copy.deepcopy(node),
+            self.names.fresh("emit"),
+        )
         hand_over = gast.If(call(load(emit), node.elt), [gast.Return(None)], [])
         push = self.comprehension(node, [placed(hand_over, node.elt)], [emit])
         pull = self.comprehension(twin, [placed(gast.Expr(gast.Yield(twin.elt)), node.elt)], [])
@@ -171,7 +190,10 @@ class Desugar(gast.NodeTransformer):
     def visit_ImportFrom(self, node: Node) -> list[Node]:
         origin = node.module or "", node.level or 0
         return [
-            assign(alias.asname or alias.name, self.names.on_frame("import_from", *map(literal, (*origin, alias.name))))
+            assign(
+                alias.asname or alias.name,
+                self.names.on_frame("import_from", *map(literal, (*origin, alias.name))),
+            )
             for alias in node.names
         ]
 

@@ -9,7 +9,13 @@ from to_static.rewrite.scopes import Scope
 
 OPERATOR_NAMES = {
     **{gast.Add: "add", gast.Sub: "sub", gast.Mult: "mul", gast.Div: "truediv", gast.FloorDiv: "floordiv"},
-    **{gast.Mod: "mod", gast.Pow: "pow", gast.MatMult: "matmul", gast.LShift: "lshift", gast.RShift: "rshift"},
+    **{
+        gast.Mod: "mod",
+        gast.Pow: "pow",
+        gast.MatMult: "matmul",
+        gast.LShift: "lshift",
+        gast.RShift: "rshift",
+    },
     **{gast.BitAnd: "and", gast.BitOr: "or", gast.BitXor: "xor"},
     **{gast.USub: "neg", gast.UAdd: "pos", gast.Invert: "invert"},
     **{gast.Lt: "lt", gast.LtE: "le", gast.Gt: "gt", gast.GtE: "ge", gast.Eq: "eq", gast.NotEq: "ne"},
@@ -122,7 +128,9 @@ class Expressions(gast.NodeTransformer):
         return self.operator("and_" if isinstance(node.op, gast.And) else "or_", first, *rest)
 
     def visit_IfExp(self, node: Node) -> Node:
-        return self.operator("if_expression", self.truth(node.test), self.lazy(node.body), self.lazy(node.orelse))
+        return self.operator(
+            "if_expression", self.truth(node.test), self.lazy(node.body), self.lazy(node.orelse)
+        )
 
     def visit_Compare(self, node: Node) -> Node:
         names, left = [literal(OPERATOR_NAMES[type(op)]) for op in node.ops], self.visit(node.left)

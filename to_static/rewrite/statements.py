@@ -35,7 +35,11 @@ class FunctionRewriter:
             body.append(gast.Expr(names.operator("new", load(function.args.kwarg.id))))
         result = names.on_frame("result")
         last = function.body[-1]
-        if not scope.is_generator and not scope.of_block(function.body[:-1]).jumps and isinstance(last, gast.Return):
+        if (
+            not scope.is_generator
+            and not scope.of_block(function.body[:-1]).jumps
+            and isinstance(last, gast.Return)
+        ):
             body += self.statements(function.body[:-1])
             body.append(placed(gast.Return(last.value and self.value(last.value)), last))
         else:
@@ -89,7 +93,12 @@ class FunctionRewriter:
         if target:
             body += [placed(new, target) for new in self.assignment(target, load(argument))]
         body += self.statements(statements) if rewritten is None else rewritten
-        into.append(placed(nodes.define(name, nodes.parameters([] if target is None else [argument]), body), statements[0]))
+        into.append(
+            placed(
+                nodes.define(name, nodes.parameters([] if target is None else [argument]), body),
+                statements[0],
+            )
+        )
         return load(name)
 
     def control(self, name: str, node: Node, definitions: list[Node], *arguments: Node) -> list[Node]:
@@ -117,7 +126,9 @@ class FunctionRewriter:
 
     def rewrite_For(self, node: Node) -> list[Node]:
         blocks: list[Node] = []
-        return self.control("for_", node, blocks, self.value(node.iter), *self.loop_blocks(node, blocks, node.target))
+        return self.control(
+            "for_", node, blocks, self.value(node.iter), *self.loop_blocks(node, blocks, node.target)
+        )
 
     def rewrite_With(self, node: Node) -> list[Node]:
         blocks: list[Node] = []
@@ -172,7 +183,9 @@ class FunctionRewriter:
         return self.jump(node, "return", self.value(node.value) if node.value else literal(None))
 
     def rewrite_Raise(self, node: Node) -> list[Node]:
-        return [gast.Expr(self.names.operator("raise_", *map(self.value, filter(None, [node.exc, node.cause]))))]
+        return [
+            gast.Expr(self.names.operator("raise_", *map(self.value, filter(None, [node.exc, node.cause]))))
+        ]
 
     def rewrite_Expr(self, node: Node) -> list[Node]:
         return [gast.Expr(self.value(node.value))]

@@ -23,7 +23,9 @@ def _predicate(pred: Any) -> Value:
 
 def _leaves(item: Any) -> list[Tensor]:
     if isinstance(item, list | tuple | dict):
-        return [leaf for part in (item.values() if isinstance(item, dict) else item) for leaf in _leaves(part)]
+        return [
+            leaf for part in (item.values() if isinstance(item, dict) else item) for leaf in _leaves(part)
+        ]
     return [] if item is None else tensors_in(item, "what a branch or loop body returns")
 
 
@@ -35,7 +37,12 @@ def _refilled(item: Any, leaves: Any) -> Any:
     return None if item is None else next(leaves)
 
 
-def cond(pred: Any, true_fn: Callable[[], Any] | None = None, false_fn: Callable[[], Any] | None = None, name: str | None = None) -> Any:
+def cond(
+    pred: Any,
+    true_fn: Callable[[], Any] | None = None,
+    false_fn: Callable[[], Any] | None = None,
+    name: str | None = None,
+) -> Any:
     if active_trace() is not None:
         return call_rewritten(prelude.cond, pred, true_fn, false_fn)
     if current_builder() is None:
@@ -46,12 +53,20 @@ def cond(pred: Any, true_fn: Callable[[], Any] | None = None, false_fn: Callable
             results.append(function and function())
             block.yields = [tensor._value for tensor in _leaves(results[-1])]
     if [(x.dtype, x.ndim) for x in blocks[0].yields] != [(x.dtype, x.ndim) for x in blocks[1].yields]:
-        raise TypeError("both branches must return the same number of Tensors, with the same dtypes and ranks")
+        raise TypeError(
+            "both branches must return the same number of Tensors, with the same dtypes and ranks"
+        )
     stops = [a.stop_gradient and b.stop_gradient for a, b in zip(*map(_leaves, results))]
     return _refilled(results[0], map(Tensor._wrap, ops.add_if(condition, *blocks), stops))
 
 
-def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Sequence[Any], is_test: bool = False, name: str | None = None) -> Any:
+def while_loop(
+    cond: Callable[..., Any],
+    body: Callable[..., Any],
+    loop_vars: Sequence[Any],
+    is_test: bool = False,
+    name: str | None = None,
+) -> Any:
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
         raise ValueError("loop_vars must be a non-empty list or tuple")
     if active_trace() is not None:
@@ -62,7 +77,9 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Se
     types = [value.type for value in initial]
 
     def tensors(values: Sequence[Value]) -> list[Any]:
-        return _refilled(list(loop_vars), (Tensor._wrap(value, not is_inexact(value.dtype)) for value in values))
+        return _refilled(
+            list(loop_vars), (Tensor._wrap(value, not is_inexact(value.dtype)) for value in values)
+        )
 
     while True:
         with ops.active_builder().inside(block := ops.loop_body(None, types)):

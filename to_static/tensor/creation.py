@@ -24,9 +24,17 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
             raise ValueError(f"a Tensor cannot be made from data of dtype {array.dtype}")
         is_python = dtype is None and not isinstance(data, np.ndarray | np.generic)
         value: Value = Constant(array)
-        value = ops.cast(value, operand(array.dtype.type(0).item()).dtype) if is_python and is_inexact(array.dtype) else value
+        value = (
+            ops.cast(value, operand(array.dtype.type(0).item()).dtype)
+            if is_python and is_inexact(array.dtype)
+            else value
+        )
     else:
-        value = data.value if isinstance(data, StagedArray) else _converted(data, None if dtype is None else dtype_of(dtype))._value
+        value = (
+            data.value
+            if isinstance(data, StagedArray)
+            else _converted(data, None if dtype is None else dtype_of(dtype))._value
+        )
     tensor = Tensor._wrap(value if dtype is None else ops.cast(value, dtype_of(dtype)))
     tensor.stop_gradient = stop_gradient
     return tensor
@@ -66,10 +74,18 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
     given = (0, start, step) if end is None else (start, end, step)
     natural = promoted(*given)[0].dtype
-    first, last, stride = [ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given]
+    first, last, stride = [
+        ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given
+    ]
     ops.check(ops.ne(stride, 0), ValueError, "the step of arange must not be zero")
-    count = ops.cast(ops.elementwise("ceil", (last - first) / stride), INT64) if is_inexact(natural) else -((first - last) // stride)
-    return ops.cast(ops.cast(ops.iota(ops.larger(count, 0)), first.dtype) * stride + first, dtype_of(dtype, natural))
+    count = (
+        ops.cast(ops.elementwise("ceil", (last - first) / stride), INT64)
+        if is_inexact(natural)
+        else -((first - last) // stride)
+    )
+    return ops.cast(
+        ops.cast(ops.iota(ops.larger(count, 0)), first.dtype) * stride + first, dtype_of(dtype, natural)
+    )
 
 
 @public(differentiable=False)
@@ -110,7 +126,10 @@ def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value
 def diag(x: Value, offset: int = 0, padding_value: Any = 0) -> Value:
     if x.ndim == 2:
         return diagonal(x, offset)
-    along, square = ops.iota(ops.dim(x, 0)), ops.broadcast(operand(padding_value, x.dtype), [ops.dim(x, 0) + abs(offset)] * 2)
+    along, square = (
+        ops.iota(ops.dim(x, 0)),
+        ops.broadcast(operand(padding_value, x.dtype), [ops.dim(x, 0) + abs(offset)] * 2),
+    )
     return ops.scatter(square, [along + max(-offset, 0), along + max(offset, 0)], x)
 
 
@@ -118,7 +137,10 @@ def diag(x: Value, offset: int = 0, padding_value: Any = 0) -> Value:
 def meshgrid(*args: Any) -> list[Value]:
     vectors = [ops.flatten(x) for x in (args[0] if isinstance(args[0], list) else args)]
     sizes = [ops.dim(x, 0) for x in vectors]
-    return [ops.broadcast(ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]), sizes) for axis, x in enumerate(vectors)]
+    return [
+        ops.broadcast(ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]), sizes)
+        for axis, x in enumerate(vectors)
+    ]
 
 
 class Random:
@@ -135,10 +157,20 @@ def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Any)
     def random_draw(*values: Any) -> list[np.ndarray]:
         shape = tuple(int(size) for size in values[: len(sizes)])
         size = [] if method == "permutation" else [shape]
-        return [np.asarray(getattr(Random.generator, method)(*(x[()] for x in values[len(sizes) :]), *size)).astype(dtype)]
+        return [
+            np.asarray(
+                getattr(Random.generator, method)(*(x[()] for x in values[len(sizes) :]), *size)
+            ).astype(dtype)
+        ]
 
     type = ArrayType(dtype, tuple(size if isinstance(size, int) else None for size in sizes))
-    (result,) = bind(effects.host, *map(ops.as_value, sizes), *map(value_of, parameters), function=random_draw, types=(type,))
+    (result,) = bind(
+        effects.host,
+        *map(ops.as_value, sizes),
+        *map(value_of, parameters),
+        function=random_draw,
+        types=(type,),
+    )
     return ops.reshape(result, sizes)
 
 
@@ -160,11 +192,17 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Value:
 
 @_random("randint")
 def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Value:
-    return draw("integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high)))
+    return draw(
+        "integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high))
+    )
 
 
 _random("rand")(lambda shape, dtype=None: uniform(shape, dtype, 0.0, 1.0))
 _random("randn")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
-_random("standard_normal")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
+_random("standard_normal")(
+    lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype))
+)
 _random("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
-_random("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))
+_random("bernoulli")(
+    lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype)
+)

@@ -12,7 +12,18 @@ from to_static.tensor.creation import draw
 from to_static.tensor.manipulation import split
 from to_static.tensor.math import clip, finite_peak
 from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS, axes_of, axis_of, dtype_of, in_float32, on_tensors, operand, promoted, public, sizes_of
+from to_static.tensor.wrapping import (
+    FUNCTIONS,
+    axes_of,
+    axis_of,
+    dtype_of,
+    in_float32,
+    on_tensors,
+    operand,
+    promoted,
+    public,
+    sizes_of,
+)
 
 
 def _activation(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -31,7 +42,9 @@ def _silu(x: Value) -> Value:
 
 _activation("relu")(lambda x: clip(x, 0))
 _activation("relu6")(lambda x: clip(x, 0, 6))
-_activation("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x > 0, x, x * operand(negative_slope, x.dtype)))
+_activation("leaky_relu")(
+    lambda x, negative_slope=0.01: ops.where(x > 0, x, x * operand(negative_slope, x.dtype))
+)
 _activation("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
 _activation("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
 _activation("silu")(lambda x: in_float32(_silu, x))
@@ -40,7 +53,9 @@ _activation("softsign")(lambda x: x / (1 + ops.abs(x)))
 _activation("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: clip(x * slope + offset, 0, 1))
 _activation("hardswish")(lambda x: in_float32(lambda x: x * clip(x + 3, 0, 6) / 6, x))
 _activation("log_sigmoid")(lambda x: in_float32(lambda x: -ops.logaddexp(-x, ops.zeros_like(x)), x))
-_activation("softplus")(lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta))
+_activation("softplus")(
+    lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta)
+)
 
 
 @_activation("swiglu")
@@ -54,7 +69,9 @@ def _define_softmax(name: str, finish: Callable[[Value, Value, Value], Value]) -
         shifted = x - finite_peak(x, axes := axes_of(axis, x))
         return finish(shifted, weights := ops.exp(shifted), ops.reduce_sum(weights, axes, keepdims=True))
 
-    _activation(name)(lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axis))
+    _activation(name)(
+        lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axis)
+    )
 
 
 _define_softmax("softmax", lambda shifted, weights, total: weights / total)
@@ -62,7 +79,9 @@ _define_softmax("log_softmax", lambda shifted, weights, total: shifted - ops.log
 
 
 @_activation("dropout")
-def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train") -> Value:
+def dropout(
+    x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train"
+) -> Value:
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise ValueError(f"mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
     keep = 1 - operand(p, dtype_of("float64"))
@@ -97,20 +116,40 @@ def _per_channel(x: Value, channel: int) -> list[ops.Index]:
 
 
 @_activation("layer_norm")
-def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
+def layer_norm(
+    x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5
+) -> Value:
     sizes = sizes_of(normalized_shape)
     axes = [axis_of(k, x.ndim) for k in range(-len(sizes), 0)]
     for axis, size in zip(axes, sizes):
-        ops.check(ops.same(ops.dim(x, axis), size), ValueError, "normalized_shape has {} where the input has {}", size, ops.dim(x, axis))
+        ops.check(
+            ops.same(ops.dim(x, axis), size),
+            ValueError,
+            "normalized_shape has {} where the input has {}",
+            size,
+            ops.dim(x, axis),
+        )
     return in_float32(lambda x: _affine(_normalized(x, axes, epsilon), weight, bias, sizes), x)
 
 
 @_activation("group_norm")
-def group_norm(x: Value, num_groups: int, epsilon: float = 1e-5, weight: Any = None, bias: Any = None, data_format: str = "NCHW") -> Value:
+def group_norm(
+    x: Value,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Any = None,
+    bias: Any = None,
+    data_format: str = "NCHW",
+) -> Value:
     def compute(x: Value) -> Value:
         first = ops.move_axis(x, channel := 1 if data_format.startswith("NC") else x.ndim - 1, 1)
         batch, channels, *rest = ops.shape(first)
-        ops.check(ops.same(channels % num_groups, 0), ValueError, f"{{}} channels do not divide into {num_groups} groups", channels)
+        ops.check(
+            ops.same(channels % num_groups, 0),
+            ValueError,
+            f"{{}} channels do not divide into {num_groups} groups",
+            channels,
+        )
         grouped = ops.reshape(first, [batch, num_groups, ops.product([channels // num_groups, *rest])])
         result = ops.move_axis(ops.reshape(_normalized(grouped, [2], epsilon), ops.shape(first)), 1, channel)
         return _affine(result, weight, bias, _per_channel(x, channel))
@@ -118,18 +157,27 @@ def group_norm(x: Value, num_groups: int, epsilon: float = 1e-5, weight: Any = N
     return in_float32(compute, x)
 
 
-def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int) -> Value:
+def _batch_norm(
+    x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int
+) -> Value:
     def compute(x: Value) -> Value:
         sizes = _per_channel(x, channel)
         centred = _affine(x, None, -mean, sizes)
-        return _affine(_affine(centred, 1 / ops.sqrt(ops.cast(variance, x.dtype) + epsilon), None, sizes), weight, bias, sizes)
+        return _affine(
+            _affine(centred, 1 / ops.sqrt(ops.cast(variance, x.dtype) + epsilon), None, sizes),
+            weight,
+            bias,
+            sizes,
+        )
 
     return in_float32(compute, x)
 
 
 def _batch_statistics(x: Value, channel: int) -> list[Value]:
     wide = ops.cast(x, FLOAT32) if x.dtype.itemsize == 2 else x
-    return [ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
+    return [
+        ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])
+    ]
 
 
 def batch_norm(
@@ -151,7 +199,9 @@ def batch_norm(
     if training and not use_global_stats:
         statistics = on_tensors(_batch_statistics)(x, channel)
         for running, batch in zip((running_mean, running_var), statistics):
-            running.set_value(running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum))
+            running.set_value(
+                running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum)
+            )
     return on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)
 
 
@@ -171,4 +221,6 @@ def _reduced(loss: Value, reduction: str) -> Value:
     return loss if reduction == "none" else ops.mean(loss) if reduction == "mean" else ops.reduce_sum(loss)
 
 
-_activation("mse_loss")(lambda input, label, reduction="mean": _reduced(ops.sub(*promoted(input, label)) ** 2, reduction))
+_activation("mse_loss")(
+    lambda input, label, reduction="mean": _reduced(ops.sub(*promoted(input, label)) ** 2, reduction)
+)

@@ -14,13 +14,19 @@ from to_static.tracing.forms import items_of
 
 # `identity` keeps these from being folded, so that a branch on them stays in the program.
 public("numel")(lambda x: ops.identity(ops.as_value(ops.size(x))))
-public("shape")(lambda tensor: ops.identity(ops.stack([*map(ops.as_value, ops.shape(tensor))]) if tensor.ndim else ops.iota(0)))
+public("shape")(
+    lambda tensor: ops.identity(
+        ops.stack([*map(ops.as_value, ops.shape(tensor))]) if tensor.ndim else ops.iota(0)
+    )
+)
 
 
 @public()
 def reshape(x: Value, shape: Any) -> Value:
     """A size of 0 copies that dimension."""
-    sizes = [ops.dim(x, axis) if size == 0 and axis < x.ndim else size for axis, size in enumerate(sizes_of(shape))]
+    sizes = [
+        ops.dim(x, axis) if size == 0 and axis < x.ndim else size for axis, size in enumerate(sizes_of(shape))
+    ]
     return ops.reshape(x, ops.resolve_shape(ops.shape(x), sizes))
 
 
@@ -74,7 +80,9 @@ def expand(x: Value, shape: Any) -> Value:
     sizes = sizes_of(shape)
     if len(sizes) < x.ndim:
         raise ValueError(f"a Tensor of rank {x.ndim} cannot be expanded to rank {len(sizes)}")
-    return ops.broadcast_to(x, new_sizes([ops.dim(x, k - len(sizes)) if n == -1 else n for k, n in enumerate(sizes)]))
+    return ops.broadcast_to(
+        x, new_sizes([ops.dim(x, k - len(sizes)) if n == -1 else n for k, n in enumerate(sizes)])
+    )
 
 
 public("expand_as")(lambda x, y: ops.broadcast_to(x, ops.shape(y)))
@@ -88,7 +96,11 @@ def repeat_interleave(x: Value, repeats: Any, axis: Any = None) -> Value:
         return ops.repeat_each(x, new_sizes([repeats])[0], along)
     counts = ops.broadcast_to(ops.cast(repeats, INT64), [ops.dim(x, along)])
     ops.check(ops.reduce("minimum", counts) >= 0, ValueError, "repeats must not be negative")
-    return ops.take(x, ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right"), along)
+    return ops.take(
+        x,
+        ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right"),
+        along,
+    )
 
 
 def _column(tensors: list[Any]) -> Value:
@@ -112,7 +124,9 @@ def concat(x: Any, axis: Any = 0) -> Value:
 @public(composite=True)
 def stack(x: Any, axis: Any = 0) -> Value:
     if items_of(x) is not None:
-        return ops.move_axis(stacked := ops.list_stack(_column(x), lists.length(x)), 0, axis_of(axis, stacked.ndim))
+        return ops.move_axis(
+            stacked := ops.list_stack(_column(x), lists.length(x)), 0, axis_of(axis, stacked.ndim)
+        )
     return ops.stack(parts := _parts(x), axis_of(axis, parts[0].ndim + 1))
 
 
@@ -126,7 +140,12 @@ def split(x: Value, num_or_sections: Any, axis: Any = 0) -> list[Value]:
     else:
         count = static(index(num_or_sections), "the number of sections")
         sizes = [ops.settled(total // count)] * count if count > 0 else []
-    ops.check(ops.same(sum(new_sizes(sizes)), total), ValueError, "the sections do not add up to the axis's size, {}", total)
+    ops.check(
+        ops.same(sum(new_sizes(sizes)), total),
+        ValueError,
+        "the sections do not add up to the axis's size, {}",
+        total,
+    )
     for size in sizes:
         parts.append(ops.narrow(x, along, start, size))
         start = start + size
@@ -166,21 +185,33 @@ def slice_(input: Value, axes: Any, starts: Any, ends: Any) -> Value:
 
 
 @public()
-def pad(x: Value, pad: Any, mode: str = "constant", value: Any = 0.0, data_format: str | None = None) -> Value:
+def pad(
+    x: Value, pad: Any, mode: str = "constant", value: Any = 0.0, data_format: str | None = None
+) -> Value:
     """Two widths for every axis, first axis first; or else for the spatial axes, last axis first."""
     widths = new_sizes(pad)
     pairs = list(zip(widths[::2], widths[1::2], strict=True))
     is_whole = len(pairs) == x.ndim and mode == "constant"
     last = x.ndim - 1 - bool(data_format and data_format.endswith("C"))
-    numpy_mode = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}.get(mode)
+    numpy_mode = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}.get(
+        mode
+    )
     if numpy_mode is None:
         raise ValueError(f"mode must be constant, reflect, replicate or circular, not {mode!r}")
     for position, (before, after) in enumerate(pairs):
-        x = ops.pad(x, position if is_whole else last - position, before, after, numpy_mode, [operand(value, x.dtype)] * 2)
+        x = ops.pad(
+            x,
+            position if is_whole else last - position,
+            before,
+            after,
+            numpy_mode,
+            [operand(value, x.dtype)] * 2,
+        )
     return x
 
 
 def _rank_depends_on_size(_: str) -> Exception:
     return ConversionError(
-        "the rank of this `squeeze` depends on a size that is known only at run time", "Use `reshape` instead."
+        "the rank of this `squeeze` depends on a size that is known only at run time",
+        "Use `reshape` instead.",
     )

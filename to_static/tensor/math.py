@@ -12,14 +12,25 @@ import numpy as np
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
 from to_static.numpy_api.ufuncs import UFUNCS
-from to_static.tensor.wrapping import axes_of, axis_of, dtype_of, floating, in_float32, operand, promoted, public
+from to_static.tensor.wrapping import (
+    axes_of,
+    axis_of,
+    dtype_of,
+    floating,
+    in_float32,
+    operand,
+    promoted,
+    public,
+)
 
 
 def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Any], Value] = floating) -> None:
     public(name)(lambda x: function(prepare(x)))
 
 
-def _binary(name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Any], Value] = operand) -> None:
+def _binary(
+    name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Any], Value] = operand
+) -> None:
     public(name)(lambda x, y: function(*map(prepare, promoted(x, y))))
 
 
@@ -33,13 +44,33 @@ for _name in "and or xor".split():
     _binary(f"logical_{_name}", UFUNCS[f"logical_{_name}"])
     _binary(f"bitwise_{_name}", UFUNCS[f"bitwise_{_name}"])
 for _name, _numpy_name in {
-    **{"less_than": "less", "less_equal": "less_equal", "greater_than": "greater", "greater_equal": "greater_equal"},
-    **{"pow": "power", "mod": "remainder", "bitwise_left_shift": "left_shift", "bitwise_right_shift": "right_shift"},
+    **{
+        "less_than": "less",
+        "less_equal": "less_equal",
+        "greater_than": "greater",
+        "greater_equal": "greater_equal",
+    },
+    **{
+        "pow": "power",
+        "mod": "remainder",
+        "bitwise_left_shift": "left_shift",
+        "bitwise_right_shift": "right_shift",
+    },
 }.items():
     _binary(_name, UFUNCS[_numpy_name])
-for _name, _numpy_name in {"divide": "divide", "atan2": "arctan2", "hypot": "hypot", "logaddexp": "logaddexp"}.items():
+for _name, _numpy_name in {
+    "divide": "divide",
+    "atan2": "arctan2",
+    "hypot": "hypot",
+    "logaddexp": "logaddexp",
+}.items():
     _binary(_name, UFUNCS[_numpy_name], floating)
-for _name, _numpy_name in {"abs": "absolute", "neg": "negative", "bitwise_not": "invert", "conj": "conjugate"}.items():
+for _name, _numpy_name in {
+    "abs": "absolute",
+    "neg": "negative",
+    "bitwise_not": "invert",
+    "conj": "conjugate",
+}.items():
     _unary(_name, UFUNCS[_numpy_name], operand)
 _unary("round", UFUNCS["rint"], operand)
 _unary("real", ops.real, operand)
@@ -71,7 +102,9 @@ def clip(x: Value, min: Any = None, max: Any = None) -> Value:
 @public()
 def nan_to_num(x: Value, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
     largest = float(np.finfo(x.dtype).max)
-    finite = ops.where(ops.eq(x, np.inf), largest if posinf is None else posinf, ops.where(ops.isnan(x), nan, x))
+    finite = ops.where(
+        ops.eq(x, np.inf), largest if posinf is None else posinf, ops.where(ops.isnan(x), nan, x)
+    )
     return ops.where(ops.eq(x, -np.inf), -largest if neginf is None else neginf, finite)
 
 
@@ -82,14 +115,24 @@ def isclose(x: Value, y: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_na
     return close | (ops.isnan(x) & ops.isnan(y)) if equal_nan else close
 
 
-public("allclose")(lambda x, y, rtol=1e-5, atol=1e-8, equal_nan=False: ops.reduce("minimum", isclose(x, y, rtol, atol, equal_nan)))
+public("allclose")(
+    lambda x, y, rtol=1e-5, atol=1e-8, equal_nan=False: ops.reduce(
+        "minimum", isclose(x, y, rtol, atol, equal_nan)
+    )
+)
 
 
 @public()
 def equal_all(x: Value, y: Value) -> Value:
     x, y = promoted(x, y)
-    fits = functools.reduce(lambda fits, pair: ops.same(*pair) & fits, zip(ops.shape(x), ops.shape(y)), x.ndim == y.ndim)
-    return ops.cond(fits, lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))], lambda: [ops.as_value(False)])[0]
+    fits = functools.reduce(
+        lambda fits, pair: ops.same(*pair) & fits, zip(ops.shape(x), ops.shape(y)), x.ndim == y.ndim
+    )
+    return ops.cond(
+        fits,
+        lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))],
+        lambda: [ops.as_value(False)],
+    )[0]
 
 
 def _summed(x: Value, dtype: Any) -> Value:
@@ -103,7 +146,9 @@ def sum_(x: Value, axis: Any = None, dtype: Any = None, keepdim: bool = False) -
 
 @public()
 def prod(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Value:
-    return ops.reduce("mul", ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype)), axes_of(axis, x), keepdim)
+    return ops.reduce(
+        "mul", ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype)), axes_of(axis, x), keepdim
+    )
 
 
 @public(composite=True)
@@ -120,11 +165,19 @@ def var(x: Value, axis: Any = None, unbiased: bool = True, keepdim: bool = False
     return in_float32(compute, x)
 
 
-public("std", composite=True)(lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim)))
-public("nansum")(lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.where(ops.isnan(x), 0, x), axis, dtype, keepdim))
+public("std", composite=True)(
+    lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim))
+)
+public("nansum")(
+    lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.where(ops.isnan(x), 0, x), axis, dtype, keepdim)
+)
 public("count_nonzero")(lambda x, axis=None, keepdim=False: sum_(ops.cast(x, BOOL), axis, None, keepdim))
-public("any")(lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
-public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
+public("any")(
+    lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim)
+)
+public("all")(
+    lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim)
+)
 
 
 def _define_extreme(name: str, mode: str) -> None:
@@ -136,7 +189,9 @@ def _define_extreme(name: str, mode: str) -> None:
         best = ops.stop_gradient(shared(x, axis, True))
         if is_inexact(x.dtype):
             winners = ops.where(ops.eq(x, best) & (ops.abs(x) < np.inf), x, 0)
-            best = best + ops.reduce_sum(winners - ops.stop_gradient(winners), axes_of(axis, x), keepdims=True)
+            best = best + ops.reduce_sum(
+                winners - ops.stop_gradient(winners), axes_of(axis, x), keepdims=True
+            )
         return best if keepdim else ops.squeeze(best, axes_of(axis, x))
 
     def position(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Value:
@@ -175,7 +230,11 @@ def _running(mode: str, x: Value, axis: Any) -> Value:
 
 
 public("cumsum")(lambda x, axis=None, dtype=None: _running("add", _summed(x, dtype), axis))
-public("cumprod")(lambda x, dim=None, dtype=None: _running("mul", ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype)), dim))
+public("cumprod")(
+    lambda x, dim=None, dtype=None: _running(
+        "mul", ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype)), dim
+    )
+)
 
 
 @public(composite=True)
@@ -185,7 +244,9 @@ def logcumsumexp(x: Value, axis: Any = None, dtype: Any = None) -> Value:
         rows = ops.flatten(x) if axis is None or not x.ndim else ops.move_axis(x, along, 0)
 
         def step(i: Value, totals: Value) -> list[Value]:
-            return [ops.update(totals, [i + 1], ops.logaddexp(ops.read(totals, [i]), ops.read(totals, [i + 1])))]
+            return [
+                ops.update(totals, [i + 1], ops.logaddexp(ops.read(totals, [i]), ops.read(totals, [i + 1])))
+            ]
 
         totals = ops.reshape(ops.repeat(ops.dim(rows, 0) - 1, [rows], step)[0], ops.shape(rows))
         return ops.move_axis(totals, 0, along) if x.ndim or axis is None else ops.reshape(totals, ())

@@ -21,7 +21,14 @@ from to_static.tracing.trace import active_trace
 _REGISTERED = functional, linalg, manipulation, math
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
-    **{"mod": "remainder", "pow": "pow", "matmul": "matmul", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+    **{
+        "mod": "remainder",
+        "pow": "pow",
+        "matmul": "matmul",
+        "and": "bitwise_and",
+        "or": "bitwise_or",
+        "xor": "bitwise_xor",
+    },
     **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift", "eq": "equal", "ne": "not_equal"},
     **{"lt": "less_than", "le": "less_equal", "gt": "greater_than", "ge": "greater_equal"},
 }
@@ -32,16 +39,23 @@ IN_PLACE = """
 
 
 def _operate(name: str, left: Any, right: Any) -> Any:
-    if all(is_number(side) or isinstance(side, Tensor | np.ndarray | StagedArray | list) for side in (left, right)):
+    if all(
+        is_number(side) or isinstance(side, Tensor | np.ndarray | StagedArray | list)
+        for side in (left, right)
+    ):
         return FUNCTIONS[_OPERATORS[name]](left, right)
     if name in ("eq", "ne"):
         return name == "ne"
-    raise TypeError(f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'")
+    raise TypeError(
+        f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'"
+    )
 
 
 def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     if self.is_leaf and not self.stop_gradient and tape.mode.enabled:
-        raise ValueError("a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`")
+        raise ValueError(
+            "a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`"
+        )
     old, stops = Tensor._wrap(self._require_value(), self.stop_gradient), self.stop_gradient
     if not stops and tape.mode.enabled:
         # The operation keeps a value of its own, which this write does not make stale.
@@ -53,11 +67,19 @@ def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda self, *arguments, **keywords: _overwrite(self, lambda old: function(old, *arguments, **keywords))
+    return lambda self, *arguments, **keywords: _overwrite(
+        self, lambda old: function(old, *arguments, **keywords)
+    )
 
 
 def _key(key: Any) -> Any:
-    return tuple(map(_key, key)) if isinstance(key, tuple) else key._require_value() if isinstance(key, Tensor) else key
+    return (
+        tuple(map(_key, key))
+        if isinstance(key, tuple)
+        else key._require_value()
+        if isinstance(key, Tensor)
+        else key
+    )
 
 
 def _set_item(self: Tensor, key: Any, value: Any) -> None:
@@ -75,7 +97,9 @@ def _set_value(self: Tensor, value: Any) -> None:
 
 
 def _numpy(self: Tensor) -> Any:
-    return np.array(self._data("a Tensor's data")) if active_trace() is None else new_array(self.detach()._value)
+    return (
+        np.array(self._data("a Tensor's data")) if active_trace() is None else new_array(self.detach()._value)
+    )
 
 
 def _as_arrays(item: Any) -> Any:
@@ -87,8 +111,13 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opt
     name = next((name for name in _OPERATORS if arithmetic.UFUNCS[name] is ufunc), None)
     if name is not None and method == "__call__" and not options:
         return _operate(name, *inputs)
-    function, arrays = ufunc if method == "__call__" else getattr(ufunc, method), [_as_arrays(item) for item in inputs]
-    return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
+    function, arrays = (
+        ufunc if method == "__call__" else getattr(ufunc, method),
+        [_as_arrays(item) for item in inputs],
+    )
+    return (
+        function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
+    )
 
 
 def _reshape(self: Tensor, *shape: Any, **named: Any) -> Tensor:
@@ -106,7 +135,11 @@ _MEMBERS: dict[str, Any] = {
     **{f"{name}_": _in_place(FUNCTIONS[name]) for name in IN_PLACE},
     "fill_": _in_place(FUNCTIONS["full_like"]),
     "zero_": _in_place(FUNCTIONS["zeros_like"]),
-    "uniform_": _in_place(on_tensors(lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max), False)),
+    "uniform_": _in_place(
+        on_tensors(
+            lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max), False
+        )
+    ),
     "_operate": staticmethod(_operate),
     "__neg__": FUNCTIONS["neg"],
     "__abs__": FUNCTIONS["abs"],

@@ -31,7 +31,9 @@ def with_item(x: Value, key: Any, value: Any, mode: str = "set") -> Value:
     selection, value = indexing.parse(ops.shape(x), key), operand(value, x.dtype)
     if selection.arrays:
         value = selection.scatter(views.read(x, selection.steps), value, mode)
-    return ops.update(x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape)))
+    return ops.update(
+        x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape))
+    )
 
 
 @public("gather", "index_select")
@@ -92,16 +94,27 @@ public("take_along_axis")(lambda arr, indices, axis: ops.gather(arr, _along(arr,
 
 @public()
 def put_along_axis(arr: Value, indices: Value, values: Any, axis: Any, reduce: str = "assign") -> Value:
-    modes = {"assign": "set", "add": "add", "mul": "mul", "multiply": "mul", "amax": "maximum", "amin": "minimum"}
+    modes = {
+        "assign": "set",
+        "add": "add",
+        "mul": "mul",
+        "multiply": "mul",
+        "amax": "maximum",
+        "amin": "minimum",
+    }
     if reduce not in modes:
         raise ValueError(f"reduce must be one of {sorted(modes)}, not {reduce!r}")
-    return ops.scatter(arr, positions := _along(arr, indices, axis), _fitted(values, arr, positions), modes[reduce])
+    return ops.scatter(
+        arr, positions := _along(arr, indices, axis), _fitted(values, arr, positions), modes[reduce]
+    )
 
 
 @public()
 def masked_select(x: Value, mask: Value) -> Value:
     sizes = ops.broadcast_shapes(ops.shape(x), ops.shape(mask))
-    return ops.gather(ops.flatten(ops.broadcast(x, sizes)), ops.nonzero(ops.flatten(ops.broadcast(mask, sizes))))
+    return ops.gather(
+        ops.flatten(ops.broadcast(x, sizes)), ops.nonzero(ops.flatten(ops.broadcast(mask, sizes)))
+    )
 
 
 public("masked_fill")(lambda x, mask, value: ops.where(ops.cast(mask, BOOL), operand(value, x.dtype), x))
@@ -135,8 +148,16 @@ def sort(x: Value, axis: Any = -1, descending: bool = False, stable: bool = Fals
 
 def _ranked(x: Value, k: Any, axis: Any, descending: bool, only_last: bool) -> tuple[Value, Value]:
     count, along = index(k), axis_of(-1 if axis is None else axis, x.ndim)
-    ops.check((count > 0) & (count <= ops.dim(x, along)), ValueError, "k is {}, but the axis has size {}", count, ops.dim(x, along))
-    positions = ops.narrow(argsort(x, along, descending), along, *((count - 1, 1) if only_last else (0, count)))
+    ops.check(
+        (count > 0) & (count <= ops.dim(x, along)),
+        ValueError,
+        "k is {}, but the axis has size {}",
+        count,
+        ops.dim(x, along),
+    )
+    positions = ops.narrow(
+        argsort(x, along, descending), along, *((count - 1, 1) if only_last else (0, count))
+    )
     return ops.take_along(x, positions, along), positions
 
 
@@ -145,19 +166,31 @@ public("topk")(lambda x, k, axis=None, largest=True, sorted=True: _ranked(x, k, 
 
 @public()
 def kthvalue(x: Value, k: Any, axis: Any = None, keepdim: bool = False) -> tuple[Value, ...]:
-    return tuple(part if keepdim else ops.squeeze(part, [-1 if axis is None else axis]) for part in _ranked(x, k, axis, False, True))
+    return tuple(
+        part if keepdim else ops.squeeze(part, [-1 if axis is None else axis])
+        for part in _ranked(x, k, axis, False, True)
+    )
 
 
 @public()
-def searchsorted(sorted_sequence: Value, values: Value, out_int32: bool = False, right: bool = False) -> Value:
+def searchsorted(
+    sorted_sequence: Value, values: Value, out_int32: bool = False, right: bool = False
+) -> Value:
     table, x = promoted(sorted_sequence, values)
     if table.ndim != 1:
         raise ValueError("the sorted sequence must have one dimension")
-    return ops.cast(ops.searchsorted(table, x, "right" if right else "left"), np.int32 if out_int32 else INT64)
+    return ops.cast(
+        ops.searchsorted(table, x, "right" if right else "left"), np.int32 if out_int32 else INT64
+    )
 
 
 @public(differentiable=False)
 def one_hot(x: Value, num_classes: Any) -> Value:
     count = index(num_classes)
-    ops.check(ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count)), ValueError, "a class is not in [0, {})", count)
+    ops.check(
+        ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count)),
+        ValueError,
+        "a class is not in [0, {})",
+        count,
+    )
     return ops.cast(ops.eq(ops.expand_dims(ops.cast(x, INT64), [-1]), ops.iota(count)), dtype_of("float32"))

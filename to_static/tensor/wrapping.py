@@ -55,11 +55,16 @@ def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = Tru
     return Tensor._wrap(ops.identity(value) if flows and value in tracked else value, not flows)
 
 
-def on_tensors(implementation: Callable[..., Any], differentiable: bool = True, composite: str = "") -> Callable[..., Any]:
+def on_tensors(
+    implementation: Callable[..., Any], differentiable: bool = True, composite: str = ""
+) -> Callable[..., Any]:
     @functools.wraps(implementation)
     def function(*arguments: Any, name: str | None = None, **keywords: Any) -> Any:
         tracked: list[Value] = []
-        given, named = _unwrapped(arguments, tracked), {key: _unwrapped(item, tracked) for key, item in keywords.items()}
+        given, named = (
+            _unwrapped(arguments, tracked),
+            {key: _unwrapped(item, tracked) for key, item in keywords.items()},
+        )
         if composite:
             (result,) = ops.composite(composite, lambda: [implementation(*given, **named)])
         else:
@@ -71,7 +76,9 @@ def on_tensors(implementation: Callable[..., Any], differentiable: bool = True, 
     return function
 
 
-def public(*names: str, differentiable: bool = True, composite: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def public(
+    *names: str, differentiable: bool = True, composite: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register under the given names, or the function's own. The function itself stays one on IR values."""
 
     def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,7 +98,13 @@ def operand(item: Any, dtype: np.dtype | None = None) -> Value:
     """A Tensor's value, a number or a nested list, in `dtype` if one is given."""
     if isinstance(item, list | tuple) and item and any(isinstance(part, Value | list) for part in item):
         return ops.stack(promoted(*(operand(part, dtype) for part in item)))
-    value = item if isinstance(item, Value) else number_value(item) if is_number(item) else conversion.value_of(item)
+    value = (
+        item
+        if isinstance(item, Value)
+        else number_value(item)
+        if is_number(item)
+        else conversion.value_of(item)
+    )
     if dtype is None and not isinstance(item, Value | np.generic) and is_inexact(value.dtype):
         dtype = Defaults.dtype if value.dtype.kind == "f" else np.result_type(Defaults.dtype, np.complex64)
     return value if dtype is None else ops.cast(value, dtype)
@@ -124,11 +137,17 @@ def floating(x: Any) -> Value:
 def in_float32(function: Callable[..., Value], x: Value, *rest: Any) -> Value:
     """Half-precision composites compute in float32."""
     x = floating(x)
-    return ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype) if x.dtype.itemsize == 2 else function(x, *rest)
+    return (
+        ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype)
+        if x.dtype.itemsize == 2
+        else function(x, *rest)
+    )
 
 
 def index(item: Any) -> ops.Index:
-    return conversion.index_of(ops.reshape(item, ()) if isinstance(item, Value) and item.type.size == 1 else item)
+    return conversion.index_of(
+        ops.reshape(item, ()) if isinstance(item, Value) and item.type.size == 1 else item
+    )
 
 
 def sizes_of(shape: Any) -> list[ops.Index]:

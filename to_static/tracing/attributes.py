@@ -30,7 +30,9 @@ def is_outside(owner: Any) -> bool:
     if isinstance(owner, types.ModuleType | type):
         return True
     record = current_trace().heap.find(owner)
-    return record is not None and record.source is not None and not isinstance(owner, list | dict | set | Tensor)
+    return (
+        record is not None and record.source is not None and not isinstance(owner, list | dict | set | Tensor)
+    )
 
 
 def get(owner: Any, name: str) -> Any:
@@ -40,7 +42,9 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, Choice):
         # Binding a method to each option would make a choice of methods, so the call is what gets settled.
         kinds = [type(option) for option in owner.options.values() if option is not None]
-        if any(inspect.isroutine(getattr(kind, name, None)) for kind in kinds) and not any(map(protocols.is_users_class, kinds)):
+        if any(inspect.isroutine(getattr(kind, name, None)) for kind in kinds) and not any(
+            map(protocols.is_users_class, kinds)
+        ):
             return functools.partial(_call_method, owner, name)
         return settle(get, owner, name)
     if isinstance(owner, Deferred):
@@ -51,7 +55,11 @@ def get(owner: Any, name: str) -> Any:
         return scalar(getattr(owner, name), True)
     if isinstance(owner, super):
         base, member = protocols.class_attribute(owner.__self_class__, name, owner.__thisclass__)  # type: ignore[attr-defined]
-        return getattr(owner, name) if base is None else _bound(base, name, member, owner.__self__, owner.__self_class__)  # type: ignore[attr-defined]
+        return (
+            getattr(owner, name)
+            if base is None
+            else _bound(base, name, member, owner.__self__, owner.__self_class__)
+        )  # type: ignore[attr-defined]
     if isinstance(owner, type) and not isinstance(owner, enum.EnumType) and protocols.is_users_class(owner):
         return current_trace().outside.attribute(owner, name).read()
     if isinstance(owner, types.ModuleType):
@@ -76,21 +84,31 @@ def get_plain(owner: Any, name: str) -> Any:
     fallback = protocols.special_method(owner, "__getattr__")
     if is_outside(owner) and not isinstance(owner, type):
         if name == "__dict__":
-            raise ConversionError("the `__dict__` of an outside object cannot be followed", "Read its attributes by name.")
+            raise ConversionError(
+                "the `__dict__` of an outside object cannot be followed", "Read its attributes by name."
+            )
         if fallback is not None and base is None and name not in getattr(owner, "__dict__", ()):
-            outside.guards.require(f"{name!r} not in vars({outside.source_of(owner)})", f"{name} is still not an attribute")
+            outside.guards.require(
+                f"{name!r} not in vars({outside.source_of(owner)})", f"{name} is still not an attribute"
+            )
             return fallback(name)
         return outside.attribute(owner, name).read()
     if not protocols.is_users_class(type(owner)) and not isinstance(owner, types.SimpleNamespace):
         require_tracked(owner)
         result = getattr(owner, name)
         return lifted(result) if isinstance(result, np.ndarray) else result
-    own = attribute_slot(owner, name).get() if hasattr(owner, "__dict__") or isinstance(member, types.MemberDescriptorType) else UNBOUND
+    own = (
+        attribute_slot(owner, name).get()
+        if hasattr(owner, "__dict__") or isinstance(member, types.MemberDescriptorType)
+        else UNBOUND
+    )
     if own is UNBOUND and base is not None and not isinstance(member, types.MemberDescriptorType):
         return _bound(base, name, member, owner, type(owner))
     if own is UNBOUND and fallback is not None:
         return fallback(name)
-    return readable(own, name, lambda: (AttributeError, f"'{type(owner).__name__}' object has no attribute '{name}'"))
+    return readable(
+        own, name, lambda: (AttributeError, f"'{type(owner).__name__}' object has no attribute '{name}'")
+    )
 
 
 def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
@@ -98,7 +116,11 @@ def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
     if not protocols.is_users_class(base):
         return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
     outside = current_trace().outside
-    member = outside.class_member(base, name).read() if hasattr(type(member), "__get__") else outside.attribute(base, name).read()
+    member = (
+        outside.class_member(base, name).read()
+        if hasattr(type(member), "__get__")
+        else outside.attribute(base, name).read()
+    )
     if isinstance(member, property):
         if member.fget is None:
             raise AttributeError(f"property '{name}' has no getter")
@@ -126,7 +148,11 @@ def put(owner: Any, name: str, value: Any) -> None:
 def set_plain(owner: Any, name: str, value: Any) -> None:
     trace = current_trace()
     _, member = protocols.class_attribute(type(owner), name)
-    if protocols.package_of(type(owner)) == "to_static" and not isinstance(owner, Staged) and not is_outside(owner):
+    if (
+        protocols.package_of(type(owner)) == "to_static"
+        and not isinstance(owner, Staged)
+        and not is_outside(owner)
+    ):
         return setattr(owner, name, value)
     if isinstance(member, property):
         action = member.fdel if value is UNBOUND else member.fset
@@ -137,14 +163,22 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
         return setter(owner, value)
     if value is UNBOUND:
         get(owner, name)
-    is_plain = protocols.is_users_class(type(owner)) or isinstance(owner, types.SimpleNamespace | types.FunctionType | types.ModuleType | type | BaseException)
+    is_plain = protocols.is_users_class(type(owner)) or isinstance(
+        owner, types.SimpleNamespace | types.FunctionType | types.ModuleType | type | BaseException
+    )
     if not is_plain:
-        raise ConversionError(f"setting `{name}` on this kind of object cannot be compiled", "Make a new object instead.")
+        raise ConversionError(
+            f"setting `{name}` on this kind of object cannot be compiled", "Make a new object instead."
+        )
     if not hasattr(owner, "__dict__") and not isinstance(member, types.MemberDescriptorType):
         raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
     if is_outside(owner):
-        if isinstance(owner, type) and any(key[2] == name and key[0] != id(owner) for key in trace.outside.variables):
-            raise ConversionError(f"`{name}` is set on a class and read through its instances", "Use the class for both.")
+        if isinstance(owner, type) and any(
+            key[2] == name and key[0] != id(owner) for key in trace.outside.variables
+        ):
+            raise ConversionError(
+                f"`{name}` is set on a class and read through its instances", "Use the class for both."
+            )
         return trace.outside.attribute(owner, name).write(value)
     record = trace.heap.record(owner)
     trace.heap.before_write(record)

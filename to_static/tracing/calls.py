@@ -73,7 +73,10 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(function, type):
         if issubclass(function, BaseException):
             return text.now_or_later(function, function, *arguments, **keywords)
-        if protocols.package_of(function) == "to_static" or function in (contextlib.nullcontext, contextlib.suppress):
+        if protocols.package_of(function) == "to_static" or function in (
+            contextlib.nullcontext,
+            contextlib.suppress,
+        ):
             return function(*arguments, **keywords)
         if protocols.is_users_class(function) and not issubclass(function, enum.Enum):
             return _instantiate(function, arguments, keywords)
@@ -88,14 +91,20 @@ def _call_ours(function: Any, arguments: tuple[Any, ...], keywords: dict[str, An
 
 def call_rewritten(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Trace into a function even if it is one of ours, as the prelude is."""
-    if not isinstance(function, types.FunctionType) or not (protocols.is_users_function(function) or function.__module__ == "to_static.tracing.prelude"):
+    if not isinstance(function, types.FunctionType) or not (
+        protocols.is_users_function(function) or function.__module__ == "to_static.tracing.prelude"
+    ):
         return call(function, *arguments, **keywords)
     trace, code = current_trace(), function.__code__
     if code.co_flags & _ASYNC:
-        raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
+        raise ConversionError(
+            "`async` functions cannot be compiled", "Compile the synchronous part on its own."
+        )
     depth = sum(region.staged for region in trace.journal.regions)
     if len({level for caller, level in trace.calls if caller is code}) > MAX_STAGED_RECURSION:
-        raise NeedsConcrete("the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack.")
+        raise NeedsConcrete(
+            "the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack."
+        )
     trace.calls.append((code, depth))
     trace.outside.may_defer_list = False
     try:
@@ -134,7 +143,10 @@ def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     elif cls.__new__ is object.__new__:
         instance = object.__new__(cls)
     else:
-        raise ConversionError(f"`{cls.__name__}` extends a built-in type, which cannot be compiled", "Hold one as a field instead.")
+        raise ConversionError(
+            f"`{cls.__name__}` extends a built-in type, which cannot be compiled",
+            "Hold one as a field instead.",
+        )
     current_trace().heap.born(instance)
     if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
         _initialize_dataclass(instance, arguments, keywords)

@@ -94,9 +94,13 @@ def trace_call(call: Call, policy: Policy) -> Traced:
 def _located(error: Exception, call: Call) -> ConversionError:
     locations = user_locations(error.__traceback__)
     if not isinstance(error, ConversionError):
-        error = ConversionError("calls or control flow nest too deeply to be compiled", "Write the recursion as a loop.")
+        error = ConversionError(
+            "calls or control flow nest too deeply to be compiled", "Write the recursion as a loop."
+        )
         locations = locations[-1:]
-    error = ConversionError(error.cause, error.advice, error.location or (locations[-1] if locations else call.location))
+    error = ConversionError(
+        error.cause, error.advice, error.location or (locations[-1] if locations else call.location)
+    )
     error._user_locations = locations or [error.location]  # type: ignore[attr-defined]
     return error
 
@@ -121,11 +125,17 @@ def _run(trace: Trace, call: Call) -> Traced:
     outside, guards = trace.outside, trace.outside.guards
     exporter, made = Exporter(), dict[str, Any]()
     named = f"tuple(kwargs) == {tuple(call.keywords)!r}" if call.keywords else "not kwargs"
-    guards.require(f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way")
+    guards.require(
+        f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way"
+    )
 
     def body() -> None:
-        arguments = [outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)]
-        keywords = {name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()}
+        arguments = [
+            outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)
+        ]
+        keywords = {
+            name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()
+        }
         function: Callable[..., Any] = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
@@ -137,12 +147,19 @@ def _run(trace: Trace, call: Call) -> Traced:
     returns = run_guarded(body)
     outside.guard_disjoint_writes()
     if trace.uses_tensors:
-        guards.require(f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}", "the default dtype is the same")
-        guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
+        guards.require(
+            f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}",
+            "the default dtype is the same",
+        )
+        guards.require(
+            f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same"
+        )
     program = trace.finish()
     program.block.yields = exporter.values if returns else []
     value = made.get("value")
-    is_plain = (isinstance(value, StagedScalar) and value.weak is False) or (isinstance(value, StagedArray) and bool(value.sizes))
+    is_plain = (isinstance(value, StagedScalar) and value.weak is False) or (
+        isinstance(value, StagedArray) and bool(value.sizes)
+    )
     return Traced(
         program,
         guards,

@@ -98,7 +98,10 @@ class Exporter:
             self._arrays.setdefault(item.buffer, []).append((item, later := []))
             return _once(id(item), lambda run: later[0](run))
         if isinstance(item, Choice):
-            tag, options = self.value(item.tag), {tag: self.export(option) for tag, option in item.options.items()}
+            tag, options = (
+                self.value(item.tag),
+                {tag: self.export(option) for tag, option in item.options.items()},
+            )
             return lambda run: options[int(tag(run))](run)
         if isinstance(item, Deferred):
             function, arguments = item.function, [self.export(argument) for argument in item.arguments]
@@ -133,8 +136,16 @@ class Exporter:
             pieces = [self.export(part) for part in (item.func, item.args, item.keywords)]
             return lambda run: functools.partial(pieces[0](run), *pieces[1](run), **pieces[2](run))
         is_local_function = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
-        is_ours = type(item).__module__.startswith("to_static.tracing") and item is not UNBOUND and item is not ABSENT
-        if is_local_function or is_ours or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)):
+        is_ours = (
+            type(item).__module__.startswith("to_static.tracing")
+            and item is not UNBOUND
+            and item is not ABSENT
+        )
+        if (
+            is_local_function
+            or is_ours
+            or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum))
+        ):
             raise ConversionError(
                 "a function or iterator made inside a static function cannot leave it",
                 "Return arrays, numbers, text, and containers or objects that hold them.",
@@ -158,12 +169,18 @@ class Exporter:
             data = next(columns)
             if family == "tensor":
                 if form.traits[0] is not True:
-                    raise NeedsConcrete("the length of a returned list of Tensors with gradients", None, "Return `ts.stack` of it.")
+                    raise NeedsConcrete(
+                        "the length of a returned list of Tensors with gradients",
+                        None,
+                        "Return `ts.stack` of it.",
+                    )
                 return lambda run, leaves: Tensor._wrap(Constant(leaves[data]), True)
             extra = next(columns) if family == "array" or form.traits[0] is None else None
             if family == "array":
                 return lambda run, leaves: np.asarray(leaves[data])
-            return lambda run, leaves: _number(leaves[data], form.traits[0] if extra is None else leaves[extra])
+            return lambda run, leaves: _number(
+                leaves[data], form.traits[0] if extra is None else leaves[extra]
+            )
         tag = next(columns) if family == "choice" else None
         children = [self._element(child, columns) for child in form.children]
         if tag is not None:
@@ -230,7 +247,10 @@ def is_changed(shadow: Any, original: Any) -> bool:
         return shadow != original
     now = ContentsSlot(shadow).get()
     if isinstance(shadow, dict):
-        now, original = [x for pair in now.items() for x in pair], [x for pair in original.items() for x in pair]
+        now, original = (
+            [x for pair in now.items() for x in pair],
+            [x for pair in original.items() for x in pair],
+        )
     return len(now) != len(original) or not all(map(forms.identical, now, original))
 
 

@@ -57,7 +57,11 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return settle(binary, name, left, right)
     if isinstance(left, Tensor) or isinstance(right, Tensor):
-        return left._operate(name, left, right) if isinstance(left, Tensor) else right._operate(name, left, right)
+        return (
+            left._operate(name, left, right)
+            if isinstance(left, Tensor)
+            else right._operate(name, left, right)
+        )
     if (result := _by_users_methods(name, left, right)) is not NotImplemented:
         return result
     if (result := _on_sequences(name, left, right)) is not NotImplemented:
@@ -65,22 +69,40 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if isinstance(left, StandIn) or isinstance(right, StandIn):
         if (is_operand(left) and is_operand(right)) or name in ("eq", "ne"):
             return arithmetic.operate(name, left, right)
-        if any(protocols.package_of(type(side)) not in ("builtins", "to_static") and not protocols.is_users_class(type(side)) for side in (left, right)):
+        if any(
+            protocols.package_of(type(side)) not in ("builtins", "to_static")
+            and not protocols.is_users_class(type(side))
+            for side in (left, right)
+        ):
             return call_pure(arithmetic.python_operator(name), (left, right), {})
-        raise TypeError(f"unsupported operand type(s) for {name}: '{type_of(left).__name__}' and '{type_of(right).__name__}'")
-    if name in ("eq", "ne") and any(protocols.is_users_class(type(side)) and type(side).__eq__ is object.__eq__ for side in (left, right)):
+        raise TypeError(
+            f"unsupported operand type(s) for {name}: '{type_of(left).__name__}' and '{type_of(right).__name__}'"
+        )
+    if name in ("eq", "ne") and any(
+        protocols.is_users_class(type(side)) and type(side).__eq__ is object.__eq__ for side in (left, right)
+    ):
         return _is(left, right) == (name == "eq")
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
     with np.errstate(all="ignore"):
-        result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
-    return current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
+        result = arithmetic.python_operator(name)(
+            *((left, right) if is_structural else concrete((left, right)))
+        )
+    return (
+        current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
+    )
 
 
 def _on_sequences(name: str, left: Any, right: Any) -> Any:
-    if type_of(left) is str and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right]))) or (name == "add" and isinstance(right, Deferred)):
+    if (
+        type_of(left) is str
+        and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right])))
+        or (name == "add" and isinstance(right, Deferred))
+    ):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
     if name in _MIRRORED and any(isinstance(side, Deferred) for side in (left, right)):
-        return call_on_host(arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True)
+        return call_on_host(
+            arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True
+        )
     if name == "add" and isinstance(left, list) and isinstance(right, list):
         return containers.concatenated(left, right)
     if name == "add" and isinstance(left, tuple) and isinstance(right, tuple):
@@ -90,10 +112,16 @@ def _on_sequences(name: str, left: Any, right: Any) -> Any:
             if isinstance(items, list | tuple) and issubclass(type_of(count), int | np.integer):
                 return containers.repeated(items, count)
     both = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
-    both |= Shape in (type(left), type(right)) and all(isinstance(side, list | tuple) for side in (left, right))
+    both |= Shape in (type(left), type(right)) and all(
+        isinstance(side, list | tuple) for side in (left, right)
+    )
     if name in _MIRRORED and both and holds_staged([left, right]):
         return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name))
-    if name in ("eq", "ne") and holds_staged([left, right]) and not any(isinstance(x, Staged) for x in (left, right)):
+    if (
+        name in ("eq", "ne")
+        and holds_staged([left, right])
+        and not any(isinstance(x, Staged) for x in (left, right))
+    ):
         return name == "ne" if not isinstance(left, type(right)) else NotImplemented
     return NotImplemented
 
@@ -126,7 +154,13 @@ def unary(name: str, operand: Any) -> Any:
     if isinstance(operand, Choice):
         return settle(unary, name, operand)
     method = protocols.special_method(operand, f"__{name}__")
-    return method() if method else arithmetic.python_operator(name)(protocols.pinned(operand) if not isinstance(operand, Tensor) else operand)
+    return (
+        method()
+        if method
+        else arithmetic.python_operator(name)(
+            protocols.pinned(operand) if not isinstance(operand, Tensor) else operand
+        )
+    )
 
 
 def not_(operand: Any) -> Any:
@@ -136,12 +170,18 @@ def not_(operand: Any) -> Any:
 def _pin_identity(left: Any, right: Any) -> None:
     """Guard what an identity test between these two relies on."""
     trace = current_trace()
-    records = [trace.heap.find(side.buffer if isinstance(side, StagedArray) else side) for side in (left, right)]
+    records = [
+        trace.heap.find(side.buffer if isinstance(side, StagedArray) else side) for side in (left, right)
+    ]
     if left is not right and records[0] is not None and records[1] is not None:
         if records[1] in records[0].aliases:
-            raise ConversionError("whether these are one object is known only at run time", "Keep a flag instead.")
+            raise ConversionError(
+                "whether these are one object is known only at run time", "Keep a flag instead."
+            )
         if records[0].source and records[1].source and records[0] is not records[1]:
-            trace.outside.guards.require(f"{records[0].source} is not {records[1].source}", "two objects are distinct")
+            trace.outside.guards.require(
+                f"{records[0].source} is not {records[1].source}", "two objects are distinct"
+            )
 
 
 def _is(left: Any, right: Any) -> Any:
@@ -150,7 +190,9 @@ def _is(left: Any, right: Any) -> Any:
             return scalar(ops.eq(flag.value, other) & flag.weak, True)
     if left is not right and all(isinstance(side, StagedScalar | int | float) for side in (left, right)):
         if holds_staged([left, right]) and type_of(left) is type_of(right):
-            raise ConversionError("`is` between run-time numbers cannot be compiled", "Compare them with `==`.")
+            raise ConversionError(
+                "`is` between run-time numbers cannot be compiled", "Compare them with `==`."
+            )
     _pin_identity(left, right)
     return left is right
 
@@ -160,7 +202,11 @@ def _in(item: Any, container: Any) -> Any:
         return truth(method(item))
     if isinstance(container, StagedArray):
         return truth(call_numpy(np.any, binary("eq", container, item)))
-    if isinstance(container, range | StagedRange) and holds_staged([item, container]) and issubclass(type_of(item), int | np.integer):
+    if (
+        isinstance(container, range | StagedRange)
+        and holds_staged([item, container])
+        and issubclass(type_of(item), int | np.integer)
+    ):
         offset = index_of(item) - container.start
         position = offset // container.step
         inside = (position >= 0) & (position < as_indexed(container).length())  # type: ignore[union-attr]
@@ -196,11 +242,19 @@ def _known(item: Any, outcome: bool) -> Any:
 
 
 def and_(left: Any, *rest: Thunk) -> Any:
-    return branch(condition_of(left), lambda: and_(rest[0](), *rest[1:]), lambda: _known(left, False)) if rest else left
+    return (
+        branch(condition_of(left), lambda: and_(rest[0](), *rest[1:]), lambda: _known(left, False))
+        if rest
+        else left
+    )
 
 
 def or_(left: Any, *rest: Thunk) -> Any:
-    return branch(condition_of(left), lambda: _known(left, True), lambda: or_(rest[0](), *rest[1:])) if rest else left
+    return (
+        branch(condition_of(left), lambda: _known(left, True), lambda: or_(rest[0](), *rest[1:]))
+        if rest
+        else left
+    )
 
 
 def if_expression(test: Any, then: Thunk, orelse: Thunk) -> Any:
@@ -224,7 +278,9 @@ def _get_item(owner: Any, key: Any) -> Any:
         return owner[key]
     if isinstance(owner, range | StagedRange) and not isinstance(key, slice):
         sequence: Any = as_indexed(owner)
-        return sequence.item(ops.checked_index(index_of(key), sequence.length(), "range object index out of range"))
+        return sequence.item(
+            ops.checked_index(index_of(key), sequence.length(), "range object index out of range")
+        )
     if (owner is np.r_ or owner is np.c_) and holds_staged(key):
         parts = [part if np.ndim(part) else [part] for part in (key if isinstance(key, tuple) else (key,))]
         return call_numpy(np.concatenate if owner is np.r_ else np.column_stack, parts)
@@ -241,7 +297,9 @@ def _set_item(owner: Any, key: Any, value: Any) -> None:
     elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
         containers.set_item(owner, key, value)
     elif hasattr(type_of(owner), "__setitem__"):
-        raise ConversionError(f"writing to a `{type(owner).__name__}` cannot be compiled", "Use an ndarray, a list or a dict.")
+        raise ConversionError(
+            f"writing to a `{type(owner).__name__}` cannot be compiled", "Use an ndarray, a list or a dict."
+        )
     else:
         raise TypeError(f"'{type_of(owner).__name__}' object does not support item assignment")
 
@@ -256,7 +314,9 @@ def _delete_item(owner: Any, key: Any) -> None:
     elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
         containers.delete_item(owner, key)
     else:
-        raise ConversionError(f"deleting from a `{type_of(owner).__name__}` cannot be compiled", "Use a list or a dict.")
+        raise ConversionError(
+            f"deleting from a `{type_of(owner).__name__}` cannot be compiled", "Use a list or a dict."
+        )
 
 
 def item(owner: Any, key: Any) -> Any:
@@ -272,10 +332,18 @@ def delete_item(owner: Any, key: Any) -> None:
 
 
 for _name, _ufunc in arithmetic.UFUNCS.items():
-    replaces(arithmetic.python_operator(_name))(functools.partial(binary if _ufunc.nin == 2 else unary, _name))
+    replaces(arithmetic.python_operator(_name))(
+        functools.partial(binary if _ufunc.nin == 2 else unary, _name)
+    )
 replaces(operator.getitem)(item)
 replaces(operator.not_)(not_)
-replaces(operator.itemgetter)(lambda *keys: lambda x: item(x, keys[0]) if len(keys) == 1 else tuple(item(x, k) for k in keys))
+replaces(operator.itemgetter)(
+    lambda *keys: lambda x: item(x, keys[0]) if len(keys) == 1 else tuple(item(x, k) for k in keys)
+)
 replaces(operator.attrgetter)(lambda name: lambda x: functools.reduce(attributes.get, name.split("."), x))
 replaces(divmod)(lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)))
-replaces(pow)(lambda base, exp, mod=None: binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {}))
+replaces(pow)(
+    lambda base, exp, mod=None: (
+        binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})
+    )
+)

@@ -34,7 +34,9 @@ def user_locations(traceback: TracebackType | None) -> list[Location]:
     locations: list[Location] = []
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        if not is_our_file(code.co_filename) and (rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")):
+        if not is_our_file(code.co_filename) and (
+            rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")
+        ):
             location = Location(code.co_filename, traceback.tb_lineno, code.co_name)
             if rewrite.is_block(code) and locations:
                 locations.pop()

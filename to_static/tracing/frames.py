@@ -77,7 +77,9 @@ class Frame(Jumps):
             raise ImportError(f"cannot import name {name!r} from {imported.__name__!r}")
         return self.trace.outside.attribute(imported, name).read()
 
-    def if_(self, test: Any, then: Block | None, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
+    def if_(
+        self, test: Any, then: Block | None, orelse: Block | None, assigned: Cells, live: Sequence[str]
+    ) -> None:
         condition = condition_of(test)
         if isinstance(condition, bool):
             if (block := then if condition else orelse) is not None:
@@ -104,12 +106,16 @@ class Frame(Jumps):
 
         branch(holds(self.jump, RUNNING), running, jumped)
 
-    def while_(self, test: Block, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
+    def while_(
+        self, test: Block, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]
+    ) -> None:
         variables = Variables(self, assigned, live)
         loops.run_while(self, variables, test, body)
         self._leave_loop(orelse, variables)
 
-    def for_(self, iterable: Any, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
+    def for_(
+        self, iterable: Any, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]
+    ) -> None:
         variables = Variables(self, assigned, live)
         loops.run_for(self, variables, iterable, body)
         self._leave_loop(orelse, variables)
@@ -140,7 +146,13 @@ class Frame(Jumps):
         return self._returned
 
     def try_(
-        self, body: Block, handlers: Any, orelse: Block | None, final: Block | None, assigned: Cells, live: Sequence[str]
+        self,
+        body: Block,
+        handlers: Any,
+        orelse: Block | None,
+        final: Block | None,
+        assigned: Cells,
+        live: Sequence[str],
     ) -> None:
         named = [(types, block, cell_slots(name)) for types, block, name in handlers]
         exceptions.run_try(self, Variables(self, assigned, live), body, named, orelse, final)

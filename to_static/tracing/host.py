@@ -38,7 +38,9 @@ def _leaves(result: Any) -> list[Any]:
 
 
 def _is_numeric(leaf: Any) -> bool:
-    return type(leaf) in PYTHON_DTYPES or (isinstance(leaf, np.ndarray | np.generic) and leaf.dtype in DTYPE_NAMES)
+    return type(leaf) in PYTHON_DTYPES or (
+        isinstance(leaf, np.ndarray | np.generic) and leaf.dtype in DTYPE_NAMES
+    )
 
 
 def _stand_in(sample: Any, values: Any) -> Any:
@@ -47,7 +49,9 @@ def _stand_in(sample: Any, values: Any) -> Any:
     if sample is None:
         return None
     value = next(values)
-    return new_array(value) if isinstance(sample, np.ndarray) else scalar(value, type(sample) in PYTHON_DTYPES)
+    return (
+        new_array(value) if isinstance(sample, np.ndarray) else scalar(value, type(sample) in PYTHON_DTYPES)
+    )
 
 
 def call_on_host(
@@ -65,9 +69,12 @@ def call_on_host(
     trace, exporter = current_trace(), Exporter(copies=not keeps_arguments)
     samples = [leaf for leaf in _leaves(sample) if leaf is not None]
     if not all(map(_is_numeric, samples)):
-        raise ConversionError(f"`{name}` gives something other than numbers and arrays", "Call it outside the static function.")
+        raise ConversionError(
+            f"`{name}` gives something other than numbers and arrays", "Call it outside the static function."
+        )
     types = tuple(
-        ArrayType(array.dtype, array.shape if static_shapes else (None,) * array.ndim) for array in map(np.asarray, samples)
+        ArrayType(array.dtype, array.shape if static_shapes else (None,) * array.ndim)
+        for array in map(np.asarray, samples)
     )
     if not pure:
         trace.failures.write_back()

@@ -46,7 +46,9 @@ def at(sequence: Any, position: ops.Index) -> Any:
             table = Constant([value.data for value in values])  # type: ignore[attr-defined]
             return scalar(ops.read(table, [position]), weakness(sequence[0]))
     element = forms.join_all([forms.describe(item) for item in sequence])
-    if trace.optional_loop_depth and (element.family in ("choice", "dead") or (_is_mutable(element) and len(sequence) <= 64)):
+    if trace.optional_loop_depth and (
+        element.family in ("choice", "dead") or (_is_mutable(element) and len(sequence) <= 64)
+    ):
         raise NeedsConcrete("this list index", position)
     if len(sequence) <= 8 or element.family in ("choice", "dead") or not is_storable(element):
         if len(sequence) > forms.MAX_OPTIONS:
@@ -88,7 +90,9 @@ def set_at(container: list[Any], position: ops.Index, value: Any, new_length: op
     items = _with_room_for(container, [value], sources)
     leaves = pack_element(items.element, value, sources)
     columns = [ops.list_set(column, position, leaf) for column, leaf in zip(items.columns, leaves)]
-    _replace(container, Items(items.element, columns, items.length if new_length is None else new_length), sources)
+    _replace(
+        container, Items(items.element, columns, items.length if new_length is None else new_length), sources
+    )
 
 
 def append(container: list[Any], value: Any) -> None:
@@ -103,7 +107,9 @@ def _rearranged(items: Items, count: ops.Index, source: Callable[[Value], Any]) 
     """A list of `count` elements, of which element `i` is the old element `source(i)`."""
 
     def copy(i: Value, *columns: Value) -> list[Value]:
-        return [ops.list_set(new, i, ops.list_get(old, source(i))) for new, old in zip(columns, items.columns)]
+        return [
+            ops.list_set(new, i, ops.list_get(old, source(i))) for new, old in zip(columns, items.columns)
+        ]
 
     empty = [ops.zeros_like(column) for column in items.columns]
     return Items(items.element, ops.repeat(count, empty, copy) if empty else [], ops.settled(count))
@@ -127,7 +133,11 @@ def insert(container: list[Any], index: ops.Index, value: Any) -> None:
     sources: set[Record] = set()
     items = _with_room_for(container, [value], sources)
     position = ops.choose(index < 0, ops.larger(index + items.length, 0), ops.smaller(index, items.length))
-    _replace(container, _rearranged(items, items.length + 1, lambda i: ops.choose(i <= position, i, i - 1)), sources)
+    _replace(
+        container,
+        _rearranged(items, items.length + 1, lambda i: ops.choose(i <= position, i, i - 1)),
+        sources,
+    )
     set_at(container, position, value)
 
 
@@ -140,7 +150,9 @@ def sliced(container: Any, start: ops.Index, stop: ops.Index, step: ops.Index) -
     result = new_list([])
     _replace(result, items, sources)
     # The copy shares its elements with the original, but is not the same list.
-    heap.link(heap.record(result), [r for r in heap.record(container).aliases if not isinstance(r.object, list)])
+    heap.link(
+        heap.record(result), [r for r in heap.record(container).aliases if not isinstance(r.object, list)]
+    )
     return result
 
 
@@ -148,14 +160,18 @@ def assign_all(container: list[Any], contents: list[Any]) -> None:
     heap = current_trace().heap
     heap.change_contents(container)
     container[:] = contents
-    heap.link(heap.record(container), [r for r in heap.record(contents).aliases if not isinstance(r.object, list)])
+    heap.link(
+        heap.record(container), [r for r in heap.record(contents).aliases if not isinstance(r.object, list)]
+    )
 
 
 def from_vector(vector: Value, weak: bool) -> list[Any]:
     """A list of the numbers in a vector, of any length."""
     element = forms.Form(("scalar", vector.dtype), VARIES, traits=(weak,))
     empty = ops.list_new(ArrayType(vector.dtype))
-    (column,) = ops.repeat(ops.dim(vector, 0), [empty], lambda i, c: [ops.list_set(c, i, ops.read(vector, [i]))])
+    (column,) = ops.repeat(
+        ops.dim(vector, 0), [empty], lambda i, c: [ops.list_set(c, i, ops.read(vector, [i]))]
+    )
     return new_list([Items(element, [column], ops.dim(vector, 0))])
 
 
@@ -166,8 +182,15 @@ def column_of(container: list[Any], convert: Callable[[Any], Value]) -> Value:
     mark = trace.mark()
     sample = convert(element_at(items, 0)[0])
     trace.rewind(mark)
-    if items.element.family in ("array", "tensor", "scalar") and items.columns and items.columns[0].type.shape == sample.type.shape and items.columns[0].dtype == sample.dtype:
+    if (
+        items.element.family in ("array", "tensor", "scalar")
+        and items.columns
+        and items.columns[0].type.shape == sample.type.shape
+        and items.columns[0].dtype == sample.dtype
+    ):
         return items.columns[0]
     return ops.repeat(
-        items.length, [ops.list_new(sample.type)], lambda i, c: [ops.list_set(c, i, convert(element_at(items, i)[0]))]
+        items.length,
+        [ops.list_new(sample.type)],
+        lambda i, c: [ops.list_set(c, i, convert(element_at(items, i)[0]))],
     )[0]

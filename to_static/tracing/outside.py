@@ -45,23 +45,38 @@ class Variable:
     """A global, a cell or an attribute of the caller's. Writes land here until the run writes them back."""
 
     def __init__(self, outside: Outside, kind: str, owner: str, name: str, path: str, real: Any) -> None:
-        self.outside, self.kind, self.owner, self.name, self.path, self.real = outside, kind, owner, name, path, real
+        self.outside, self.kind, self.owner, self.name, self.path, self.real = (
+            outside,
+            kind,
+            owner,
+            name,
+            path,
+            real,
+        )
         self.original: Any = MISSING
         self._value: Any = MISSING
 
     def load(self) -> Any:
         """The value, which may be UNBOUND."""
         if self.original is MISSING:
-            fetch = {"global": "{}.get({!r}, MISSING)", "cell": "contents({})", "attribute": "getattr({}, {!r}, MISSING)"}
+            fetch = {
+                "global": "{}.get({!r}, MISSING)",
+                "cell": "contents({})",
+                "attribute": "getattr({}, {!r}, MISSING)",
+            }
             expression = fetch.get(self.kind, "{}.__dict__[{!r}]").format(self.owner, self.name)
-            self.original = self._value = self.outside.bring(self.real, expression, self.path, self.outside.may_defer_list)
+            self.original = self._value = self.outside.bring(
+                self.real, expression, self.path, self.outside.may_defer_list
+            )
         if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
             raise ReadsAppendedList
         return self._value
 
     def read(self) -> Any:
         if self.kind == "attribute":
-            return readable(self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'"))
+            return readable(
+                self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'")
+            )
         return readable(self.load(), self.name, lambda: (NameError, f"name '{self.name}' is not defined"))
 
     def write(self, value: Any) -> None:
@@ -111,14 +126,21 @@ class Outside:
             guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
             return stand_in
         if isinstance(real, _SAME_BY_IDENTITY):
-            guards.require(f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}")
+            guards.require(
+                f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}"
+            )
             return real
         kind = type(real)
         guards.require(f"type({source}) is {guards.constant(kind)}", f"{path} is of type {kind.__name__}")
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
             return self._number(real, source, path)
-        if isinstance(real, _EQUAL_BY_VALUE + (types.BuiltinFunctionType, float, np.generic)) or _is_library_function(real):
-            guards.require(f"{source} == {guards.constant(real)}", f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}")
+        if isinstance(
+            real, _EQUAL_BY_VALUE + (types.BuiltinFunctionType, float, np.generic)
+        ) or _is_library_function(real):
+            guards.require(
+                f"{source} == {guards.constant(real)}",
+                f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}",
+            )
             owner = getattr(real, "__self__", None)
             if isinstance(owner, list | dict | set | np.ndarray):
                 return getattr(self.bring(owner, f"{source}.__self__", path), real.__name__)
@@ -132,7 +154,9 @@ class Outside:
         kind = type(real)
 
         def part(name: str) -> Any:
-            return self.bring(getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}")
+            return self.bring(
+                getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}"
+            )
 
         if isinstance(real, tuple):
             return tuple.__new__(kind, self._elements(real, source, path))
@@ -150,7 +174,10 @@ class Outside:
             return self._container(real, source, path)
         if kind is types.FunctionType:
             code, namespace = map(self.guards.constant, (real.__code__, real.__globals__))
-            self.guards.require(f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}", f"{path} is the same function")
+            self.guards.require(
+                f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}",
+                f"{path} is the same function",
+            )
             for position, cell in enumerate(real.__closure__ or ()):
                 self._note_cell(cell, f"{source}.__closure__[{position}]")
         return self._remember(real, real, source)
@@ -178,7 +205,11 @@ class Outside:
         kind, guards = type(real), self.guards
         if isinstance(real, np.generic) and path not in self.trace.policy.fixed:
             return StagedScalar(self.add_input(ArrayType(real.dtype), source, path, [path]), False)
-        if kind in (int, float, complex) and self._changes(path, real) and (kind is not int or abs(real) < 2**63):
+        if (
+            kind in (int, float, complex)
+            and self._changes(path, real)
+            and (kind is not int or abs(real) < 2**63)
+        ):
             if kind is int:
                 guards.require(f"{-(2**63)} < {source} < {2**63}", f"{path} fits in 64 bits")
             return StagedScalar(self.add_input(ArrayType(PYTHON_DTYPES[kind]), source, path, [path]), True)
@@ -196,10 +227,18 @@ class Outside:
         shape = tuple(None if self._changes(name, size) else size for name, size in zip(axes, real.shape))
         type = ArrayType(real.dtype, shape)
         sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
-        fits = " and ".join([f"{source}.ndim == {real.ndim}", *sizes]) if None in shape else f"{source}.shape == {shape}"
+        fits = (
+            " and ".join([f"{source}.ndim == {real.ndim}", *sizes])
+            if None in shape
+            else f"{source}.shape == {shape}"
+        )
         guards.require(f"{source}.dtype == {guards.constant(real.dtype)} and {fits}", f"{path} is {type}")
         value = self.add_input(type, source, path, [name for name, size in zip(axes, shape) if size is None])
-        return value if None not in shape else self.trace.at_entry(lambda: self._share_sizes(value, real, source, axes))
+        return (
+            value
+            if None not in shape
+            else self.trace.at_entry(lambda: self._share_sizes(value, real, source, axes))
+        )
 
     def _share_sizes(self, value: Value, real: np.ndarray, source: str, axes: list[str]) -> Value:
         """Dynamic sizes that are equal now are assumed to stay so, until a call shows otherwise."""
@@ -208,7 +247,9 @@ class Outside:
             if isinstance(sizes[axis], Value) and axes[axis] not in self.trace.policy.declared:
                 shared, where = self._dynamic_sizes.setdefault(size, (sizes[axis], f"{source}.shape[{axis}]"))
                 if shared is not sizes[axis]:
-                    self.guards.require(f"{source}.shape[{axis}] == {where}", f"{axes[axis]} equals another size")
+                    self.guards.require(
+                        f"{source}.shape[{axis}] == {where}", f"{axes[axis]} equals another size"
+                    )
                 sizes[axis] = shared
         return ops.reshape(value, sizes)
 
@@ -224,7 +265,9 @@ class Outside:
         return self._remember(real, array, source, array.buffer)
 
     def _ref(self, real: np.ndarray, source: str, path: str, value: Value) -> Value:
-        self.guards.require(f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was")
+        self.guards.require(
+            f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was"
+        )
         if not real.flags.writeable:
             raise ValueError("assignment destination is read-only")
         if source not in self.stored:
@@ -239,7 +282,10 @@ class Outside:
 
     def _tensor(self, real: Tensor, source: str, path: str) -> Tensor:
         data = self.guards.fetch(f"{source}._value.data")
-        self.guards.require(f"{source}._stop_gradient is {real.stop_gradient}", f"{path}.stop_gradient is {real.stop_gradient}")
+        self.guards.require(
+            f"{source}._stop_gradient is {real.stop_gradient}",
+            f"{path}.stop_gradient is {real.stop_gradient}",
+        )
         value = self._shaped_input(real._value.data, data, path)
         tensor = Tensor._wrap(value, real.stop_gradient)
         if not real.stop_gradient and is_inexact(real.dtype):
@@ -252,14 +298,20 @@ class Outside:
         return [self.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
 
     def _container(self, real: Any, source: str, path: str) -> Any:
-        shadow: Any = collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
+        shadow: Any = (
+            collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
+        )
         self._remember(real, shadow, source)
         if isinstance(real, set):
-            self.guards.require(f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members")
+            self.guards.require(
+                f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members"
+            )
             shadow.update(real)
         elif isinstance(real, dict):
             keys = self.guards.constant([(key, type(key)) for key in real])
-            self.guards.require(f"[(key, type(key)) for key in {source}] == {keys}", f"{path} has the same keys")
+            self.guards.require(
+                f"[(key, type(key)) for key in {source}] == {keys}", f"{path} has the same keys"
+            )
             for key, item in real.items():
                 shadow[key] = self.bring(item, f"{source}[{self.guards.constant(key)}]", f"{path}[{key!r}]")
         else:
@@ -270,7 +322,12 @@ class Outside:
     def _number_list(self, real: list[Any], source: str, path: str) -> list[Any] | None:
         kinds = set(map(type, real))
         is_long = len(real) > LONGEST_SPECIALIZED_LIST or self._changes(f"len({path})", len(real))
-        if not is_long or kinds not in ({float}, {int}) or self.trace.policy.unroll or np.array(real).dtype.kind not in "if":
+        if (
+            not is_long
+            or kinds not in ({float}, {int})
+            or self.trace.policy.unroll
+            or np.array(real).dtype.kind not in "if"
+        ):
             return None
         dtype = PYTHON_DTYPES[type(real[0])]
         vector = self.guards.fetch(f"array({source})")
@@ -286,9 +343,13 @@ class Outside:
 
     def guard_identity(self, real: Any) -> None:
         source = self.source_of(real)
-        self.guards.require(f"{source} is {self.guards.constant(real)}", f"{self._names.get(source, 'it')} is the same object")
+        self.guards.require(
+            f"{source} is {self.guards.constant(real)}", f"{self._names.get(source, 'it')} is the same object"
+        )
 
-    def _variable(self, kind: str, owner: Any, expression: str, name: str, path: str, real: Callable[[], Any]) -> Variable:
+    def _variable(
+        self, kind: str, owner: Any, expression: str, name: str, path: str, real: Callable[[], Any]
+    ) -> Variable:
         key = id(owner), kind, name
         if key not in self.variables:
             self.variables[key] = Variable(self, kind, expression, name, path, real())
@@ -302,11 +363,17 @@ class Outside:
         if str(namespace.get("__name__")).startswith("to_static."):
             return namespace[name] if name in namespace else getattr(builtins, name)
         variable = self.global_variable(namespace, name)
-        return getattr(builtins, name) if variable.load() is UNBOUND and hasattr(builtins, name) else variable.read()
+        return (
+            getattr(builtins, name)
+            if variable.load() is UNBOUND and hasattr(builtins, name)
+            else variable.read()
+        )
 
     def cell_variable(self, cell: Any, name: str) -> Variable:
         owner = self._cells.get(id(cell)) or self.guards.constant(cell)
-        return self._variable("cell", cell, owner, name, name, lambda: self.guards.namespace["contents"](cell))
+        return self._variable(
+            "cell", cell, owner, name, name, lambda: self.guards.namespace["contents"](cell)
+        )
 
     def attribute(self, owner: Any, name: str) -> Variable:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
@@ -317,7 +384,9 @@ class Outside:
 
     def class_member(self, cls: Any, name: str) -> Variable:
         """An entry of a class's own `__dict__`, before any binding."""
-        return self._variable("member", cls, self.guards.constant(cls), name, f"{cls.__name__}.{name}", lambda: vars(cls)[name])
+        return self._variable(
+            "member", cls, self.guards.constant(cls), name, f"{cls.__name__}.{name}", lambda: vars(cls)[name]
+        )
 
     def guard_disjoint_writes(self) -> None:
         """What the trace wrote must not be reachable by a second route that it took to be another object."""
@@ -326,15 +395,22 @@ class Outside:
                 if other != source:
                     if self.guards.namespace["overlap"](real, other_real):
                         raise ConversionError(
-                            f"`{path}` is written, and overlaps `{other_path}` in memory", "Pass a `.copy()` of one of them."
+                            f"`{path}` is written, and overlaps `{other_path}` in memory",
+                            "Pass a `.copy()` of one of them.",
                         )
-                    self.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")
+                    self.guards.require(
+                        f"not overlap({source}, {other})", f"{path} does not overlap {other_path}"
+                    )
         owners = {variable.owner for variable in self.written}
         for source, stand_in, real in self.brought.values():
-            if source in owners or (not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written):
+            if source in owners or (
+                not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written
+            ):
                 for other, _, other_real in self.brought.values():
                     if other != source and type(other_real) is type(real):
-                        self.guards.require(f"{source} is not {other}", f"{self._names[source]} is not {self._names[other]}")
+                        self.guards.require(
+                            f"{source} is not {other}", f"{self._names[source]} is not {self._names[other]}"
+                        )
 
 
 class AppendedList:
@@ -346,6 +422,11 @@ class ReadsAppendedList(BaseException):
 
 
 def _is_library_function(real: Any) -> bool:
-    is_function = isinstance(real, types.FunctionType) or type(real).__name__ in ("_ArrayFunctionDispatcher", "method_descriptor")
+    is_function = isinstance(real, types.FunctionType) or type(real).__name__ in (
+        "_ArrayFunctionDispatcher",
+        "method_descriptor",
+    )
     is_ours = isinstance(real, types.FunctionType) and is_our_file(real.__code__.co_filename)
-    return is_ours or (is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None))
+    return is_ours or (
+        is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None)
+    )

@@ -90,7 +90,13 @@ def integer_too_large(_: str = "") -> ConversionError:
 def type_of(item: Any) -> type:
     if isinstance(item, StagedScalar):
         return PYTHON_TYPES[item.dtype] if item.weak is True else item.dtype.type
-    return np.ndarray if isinstance(item, StagedArray) else getattr(item, "kind", type(item)) if isinstance(item, Staged) else type(item)
+    return (
+        np.ndarray
+        if isinstance(item, StagedArray)
+        else getattr(item, "kind", type(item))
+        if isinstance(item, Staged)
+        else type(item)
+    )
 
 
 def read_only(data: np.ndarray) -> np.ndarray:
@@ -102,7 +108,17 @@ def read_only(data: np.ndarray) -> np.ndarray:
 class Buffer:
     """The memory behind one or more arrays."""
 
-    __slots__ = ("_value", "shape", "dtype", "ordered", "origin", "is_whole", "ref", "record", "outside_loops")
+    __slots__ = (
+        "_value",
+        "shape",
+        "dtype",
+        "ordered",
+        "origin",
+        "is_whole",
+        "ref",
+        "record",
+        "outside_loops",
+    )
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
         trace = current_trace()
@@ -145,7 +161,9 @@ class Buffer:
         if not (isinstance(other, Buffer) and self.is_whole and other.is_whole):
             return False
         fits = (self.dtype, len(self.shape)) == (other.dtype, len(other.shape))
-        fits = fits and not any(ops.same(a, b) is False for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int)
+        fits = fits and not any(
+            ops.same(a, b) is False for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int
+        )
         unique = any(isinstance(each.origin, int) and each.outside_loops for each in (self, other))
         return fits and unique and not isinstance(other._value, Dead)
 

@@ -31,7 +31,9 @@ def _is_known(item: Any) -> bool:
 
 def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     choices = [item for item in arguments if isinstance(item, Choice)]
-    if len(choices) == 1 and _is_known((list(choices[0].options.values()), [x for x in arguments if x is not choices[0]])):
+    if len(choices) == 1 and _is_known(
+        (list(choices[0].options.values()), [x for x in arguments if x is not choices[0]])
+    ):
         return settle(functools.partial(now_or_later, kind, function, **keywords), *arguments)
     if _is_known((arguments, keywords)):
         return function(*concrete(arguments), **concrete(keywords))

@@ -24,7 +24,10 @@ MAX_OPERATIONS = 200_000
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _OUR_FOLDERS = tuple(
     os.path.join(folder, "")
-    for folder in [_PACKAGE, *(os.path.join(os.path.dirname(_PACKAGE), name) for name in ("ir", "autograd", "executor"))]
+    for folder in [
+        _PACKAGE,
+        *(os.path.join(os.path.dirname(_PACKAGE), name) for name in ("ir", "autograd", "executor")),
+    ]
     if folder == _PACKAGE or len(sys.modules["to_static"].__path__) > 1
 )
 
@@ -117,7 +120,9 @@ class Trace(Builder):
             return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
         return self.location
 
-    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: type, message: str) -> bool:
+    def intercept_check(
+        self, condition: Value, arguments: Sequence[Value], error: type, message: str
+    ) -> bool:
         return self.failures.intercept_check(condition, arguments, error, message)
 
 

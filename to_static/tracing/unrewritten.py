@@ -14,7 +14,14 @@ from to_static.tracing.containers import traced
 from to_static.tracing.markers import UNBOUND, NeedsConcrete, Staged
 from to_static.tracing.trace import current_trace
 
-_UNTRACEABLE = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "BEFORE_WITH", "CHECK_EXC_MATCH", "LOAD_BUILD_CLASS"}
+_UNTRACEABLE = {
+    "STORE_GLOBAL",
+    "DELETE_GLOBAL",
+    "IMPORT_NAME",
+    "BEFORE_WITH",
+    "CHECK_EXC_MATCH",
+    "LOAD_BUILD_CLASS",
+}
 _ADVICE = "Define it in a file or a notebook cell, and import it again after editing."
 
 
@@ -31,7 +38,9 @@ class Proxy:
         attributes.put(self._target, name, _unwrapped(value))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return _wrapped(traced(self._target, *_unwrapped(arguments), **{k: _unwrapped(v) for k, v in keywords.items()}))
+        return _wrapped(
+            traced(self._target, *_unwrapped(arguments), **{k: _unwrapped(v) for k, v in keywords.items()})
+        )
 
     def _refuse(self, *_: Any) -> Any:
         raise ConversionError("an object is used in a way that cannot be traced without source", _ADVICE)
@@ -83,7 +92,9 @@ def prepare(function: types.FunctionType, reason: str) -> types.FunctionType:
     outside, code = current_trace().outside, function.__code__
     namespace: dict[str, Any] = {"__builtins__": {}, "__reason__": reason}
     for step in _instructions(code):
-        if step.opname in _UNTRACEABLE or (step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars):
+        if step.opname in _UNTRACEABLE or (
+            step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
+        ):
             raise ConversionError(f"{reason}, and it does more than can be traced without it", _ADVICE)
         if step.opname == "LOAD_GLOBAL":
             value = outside.global_variable(function.__globals__, step.argval).load()
@@ -91,14 +102,18 @@ def prepare(function: types.FunctionType, reason: str) -> types.FunctionType:
             if value is not UNBOUND:
                 namespace[step.argval] = _wrapped(value)
     cells = zip(function.__closure__ or (), code.co_freevars)
-    closure = tuple(types.CellType(_wrapped(outside.cell_variable(cell, name).read())) for cell, name in cells)
+    closure = tuple(
+        types.CellType(_wrapped(outside.cell_variable(cell, name).read())) for cell, name in cells
+    )
     return types.FunctionType(code, namespace, function.__name__, function.__defaults__, closure)
 
 
 def guarded(prepared: types.FunctionType) -> Callable[..., Any]:
     def run(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return _unwrapped(prepared(*map(_wrapped, arguments), **{k: _wrapped(v) for k, v in keywords.items()}))
+            return _unwrapped(
+                prepared(*map(_wrapped, arguments), **{k: _wrapped(v) for k, v in keywords.items()})
+            )
         except NeedsConcrete as error:
             error.cause += f", and {prepared.__globals__['__reason__']}"
             error.advice = _ADVICE

@@ -105,7 +105,12 @@ def quicksort_with_a_stack(x):
 @case(*BOTH, grad=True)
 def sorted_min_and_max_with_keys(x):
     pairs = sorted(zip(x, range(4)), key=lambda pair: -pair[0])
-    return pairs[0], max(range(4), key=lambda i: x[i]), min(enumerate(x), key=operator.itemgetter(1)), sorted(x)[1]
+    return (
+        pairs[0],
+        max(range(4), key=lambda i: x[i]),
+        min(enumerate(x), key=operator.itemgetter(1)),
+        sorted(x)[1],
+    )
 
 
 @case(*BOTH)
@@ -184,7 +189,12 @@ def functional_builtins(x, n):
 
 @case((np.array(0),), (np.array(2),), (np.array(5),))
 def dict_and_tuple_looked_up_by_a_run_time_key(k):
-    return {0: 1.5, 2: 2.5}.get(int(k), -1.0), ("a", "b", "c")[k % 3], [np.sin, np.cos][k % 2](1.0), {0: 1, 2: 3}[int(k)]
+    return (
+        {0: 1.5, 2: 2.5}.get(int(k), -1.0),
+        ("a", "b", "c")[k % 3],
+        [np.sin, np.cos][k % 2](1.0),
+        {0: 1, 2: 3}[int(k)],
+    )
 
 
 @case(*BOTH)
@@ -283,7 +293,13 @@ def kinds_are_asked_for(x, n):
     total = 0
     for value in x[:n]:
         total += value
-    return isinstance(total, int), type(total).__name__, np.isscalar(total), hasattr(total, "shape"), isinstance(x, np.ndarray)
+    return (
+        isinstance(total, int),
+        type(total).__name__,
+        np.isscalar(total),
+        hasattr(total, "shape"),
+        isinstance(x, np.ndarray),
+    )
 
 
 @case(*BOTH, grad=True)
@@ -340,7 +356,10 @@ def fresh_lambda_each_call(jit):
             y = y + 0.5 * f(y)
         return y
 
-    return [integrate(lambda y, rate=rate: rate * np.abs(y) + shift, UP) for rate, shift in ((1.0, 0.1), (2.0, 0.2), (3.0, 0.3))]
+    return [
+        integrate(lambda y, rate=rate: rate * np.abs(y) + shift, UP)
+        for rate, shift in ((1.0, 0.1), (2.0, 0.2), (3.0, 0.3))
+    ]
 
 
 @scenario()

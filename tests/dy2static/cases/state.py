@@ -176,8 +176,7 @@ def method_updates_its_attributes_on_every_call(jit):
 
     tracker = RunningMean()
     return [
-        (tracker.update(x), tracker.count, tracker.rejected, tracker.mean)
-        for x in (UP, DOWN, FLAT, UP, DOWN)
+        (tracker.update(x), tracker.count, tracker.rejected, tracker.mean) for x in (UP, DOWN, FLAT, UP, DOWN)
     ]
 
 
