@@ -19,9 +19,7 @@ def upstream(outputs: Iterable[Value], is_end: Callable[[Value], bool] = lambda 
     return reachable(outputs, lambda value: [] if is_end(value) else gradient_sources(value))
 
 
-def active_values(
-    outputs: Iterable[Value], inputs: Iterable[Value], is_end: Callable[[Value], bool]
-) -> set[Value]:
+def active_values(outputs: Iterable[Value], inputs: Iterable[Value], is_end: Callable[[Value], bool]) -> set[Value]:
     useful = upstream(outputs, is_end)
     users: dict[Value, list[Value]] = {}
     for value in useful:

@@ -132,18 +132,14 @@ class Backward:
         for position, operand in reversed(list(enumerate(op.operands))):
             if operand in self.active:
                 try:
-                    part = rules.contribution(
-                        op.primitive, position, grads, op.results, op.operands, op.attributes
-                    )
+                    part = rules.contribution(op.primitive, position, grads, op.results, op.operands, op.attributes)
                 except ConversionError as error:
                     error.location = op.location
                     raise
                 self._add(totals, operand, part)
 
     def _captured(self, op: Operation) -> list[Value]:
-        return list(
-            dict.fromkeys(value for block in op.regions for value in block.captures() if value in self.active)
-        )
+        return list(dict.fromkeys(value for block in op.regions for value in block.captures() if value in self.active))
 
     def _undo_branch(self, op: Operation, grads: list[Value | None], totals: Cotangents) -> None:
         captured, blocks = self._captured(op), []

@@ -34,9 +34,7 @@ class _Chunker(Replay):
             with self.builder.inside(inner := ops.loop_body(count, [condition.type, *types[1:]])):
                 more, *state = self.block(body, [done + inner.arguments[0], *inner.arguments[2:]])
                 inner.yields = [more, more, *state]
-            trips, more, *state = self.finish_loop(
-                op, count, ops.as_value(True), [ops.as_value(True), *carried], inner
-            )
+            trips, more, *state = self.finish_loop(op, count, ops.as_value(True), [ops.as_value(True), *carried], inner)
             outer.ops[-1].attributes["in_chunks"] = True
             floats = [value for value in state if is_inexact(value.dtype)]
             replaced = dict(zip(floats, recomputed(outer.ops[start:], floats)))
@@ -53,6 +51,4 @@ class _Chunker(Replay):
 def in_chunks(program: Program, overflow: OverBudget) -> Program:
     """`program` still has its `grad` markers."""
     trips = max(overflow.trips // _CHUNKS_PER_BUDGET, int(overflow.trips**0.5), 1)
-    return _Chunker(Builder(Program(program.name), keep_distinct=True), overflow.location, trips).program(
-        program
-    )
+    return _Chunker(Builder(Program(program.name), keep_distinct=True), overflow.location, trips).program(program)

@@ -68,9 +68,7 @@ def with_backward(inputs: Sequence[Value], outputs: Sequence[Value], block: Bloc
         replay.mapping = mapping
         return replay.block(block, grads)
 
-    return _attach(
-        outputs, inputs, [x for x in block.captures() if x not in inputs and x not in outputs], build
-    )
+    return _attach(outputs, inputs, [x for x in block.captures() if x not in inputs and x not in outputs], build)
 
 
 class WithoutEffects(Replay):
@@ -92,17 +90,14 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
     used = [*(value for op in forward for value in op.inputs()), *outputs]
     read = list(dict.fromkeys(value for value in used if value not in made and value.block is not None))
     if any(isinstance(value.type, ListType) for value in read):
-        raise ConversionError(
-            "a recomputed function cannot read a list of run-time length", "Pass it as an array."
-        )
+        raise ConversionError("a recomputed function cannot read a list of run-time length", "Pass it as an array.")
     inputs = [value for value in read if is_inexact(value.dtype)]
 
     def build(builder: Builder, grads: list[Value], mapping: dict[Value, Value]) -> list[Value]:
         replay = WithoutEffects(builder)
         # Without the barrier, simplifying would find the first run's values and keep those alive instead.
         replay.mapping = {
-            x: ops.elementwise("identity", mapping[x], barrier=True) if x in inputs else mapping[x]
-            for x in read
+            x: ops.elementwise("identity", mapping[x], barrier=True) if x in inputs else mapping[x] for x in read
         }
         for op in forward:
             replay.step(op)

@@ -46,9 +46,7 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
 
 def _anchor_inputs(program: Program) -> None:
     """Give each input a definition that simplifying cannot merge with an equal value."""
-    inputs = dict.fromkeys(
-        value for marker in _markers(program) for part in _parts(marker)[2:] for value in part
-    )
+    inputs = dict.fromkeys(value for marker in _markers(program) for part in _parts(marker)[2:] for value in part)
     by_block: dict[Block, dict[Value, Value]] = {}
     anchors = []
     for number, value in enumerate(inputs):
@@ -96,9 +94,7 @@ def _refuse_partial_gradients(marker: Operation) -> None:
     for value in inputs:
         used = upstream(outputs, lambda other, value=value: other is value or other in carried)  # type: ignore[misc]
         depth = blocks.index(value.block) if value.block in blocks else 0
-        inner = [
-            argument for block in blocks[depth + 1 :] for argument in block.arguments if argument in used
-        ]
+        inner = [argument for block in blocks[depth + 1 :] for argument in block.arguments if argument in used]
         if value in upstream(inner):
             raise ConversionError(
                 "this gradient would have to go back through earlier trips of the loop around it",
@@ -136,9 +132,7 @@ def _guard_join(marker: Operation, value: Value, used: set[Value]) -> None:
             [op.regions[0].yields[position], op.operands[position + 1]],
             op.regions[0].arguments[position],
         )
-    is_bad = [
-        not used.isdisjoint({source, *merged_into(source, stop)} if source.block else ()) for source in paths
-    ]
+    is_bad = [not used.isdisjoint({source, *merged_into(source, stop)} if source.block else ()) for source in paths]
     if all(is_bad):
         raise _partial(marker.location)
 
@@ -167,8 +161,6 @@ def _merged_sources(value: Value) -> Sequence[Value]:
 
 def merged_into(value: Value, stop: Value | None = None) -> set[Value]:
     """The values that are this very Tensor on some path, under the name they had before a join."""
-    return {
-        x
-        for x in reachable([value], lambda x: [] if x is stop else _merged_sources(x))
-        if x.block is not None
-    } - {value}
+    return {x for x in reachable([value], lambda x: [] if x is stop else _merged_sources(x)) if x.block is not None} - {
+        value
+    }

@@ -38,9 +38,7 @@ class OverBudget(BaseException):
 
 def can_start_over(program: Program) -> bool:
     """Whether a run that is abandoned midway has changed nothing."""
-    hosts = (
-        op.attributes["function"].__name__ for op in program.block.walk() if op.primitive is effects.host
-    )
+    hosts = (op.attributes["function"].__name__ for op in program.block.walk() if op.primitive is effects.host)
     return all(name == "raise" for name in hosts) and all(
         op.primitive is not effects.store for op in program.block.walk()
     )
@@ -92,9 +90,7 @@ def _owner(block: Block) -> Operation:
     return block.owner
 
 
-def _thread(
-    path: list[Block], state: list[Value], change: Callable[[list[Value]], list[Value]]
-) -> list[Value]:
+def _thread(path: list[Block], state: list[Value], change: Callable[[list[Value]], list[Value]]) -> list[Value]:
     """Carry `state` into the last block of `path`, let that block change it, and carry it out again."""
     if not path:
         return change(state)
@@ -137,9 +133,7 @@ class Residuals:
             index = mirror.forward.arguments[:1]
             needed = [value for value in mirror.backward.captures() if value.block is mirror.forward]
             if mirror.forward not in self._saved:
-                cut = cheapest_cut(
-                    [value for value in needed if value not in index], self._parents, lambda _: False
-                )
+                cut = cheapest_cut([value for value in needed if value not in index], self._parents, lambda _: False)
                 self._saved[mirror.forward] = self._save(mirror.forward, cut)
             if needed:
                 self._restore(mirror, needed, backward.block)
@@ -151,8 +145,7 @@ class Residuals:
         assert block is not None
         # An array of an enclosing trip would have to be saved whole.
         if any(
-            x.ndim and x.block is not None and x.block is not block and x.block not in self.tops
-            for x in op.operands
+            x.ndim and x.block is not None and x.block is not block and x.block not in self.tops for x in op.operands
         ):
             return None
         return [x for x in op.operands if x.block is block and x not in block.arguments[:1]]
@@ -181,9 +174,7 @@ class Residuals:
             for items, value in zip(state, values):
                 # Right after the definition, so that the value can be overwritten in place later.
                 after = block.ops.index(value.producer) + 1 if value.producer else 0
-                changed += insert(
-                    block, after, lambda items=items, value=value: [ops.list_set(items, position, value)]
-                )  # type: ignore[misc]
+                changed += insert(block, after, lambda items=items, value=value: [ops.list_set(items, position, value)])  # type: ignore[misc]
             if can_be_chunked:
                 insert(block, len(block.ops), lambda: _watch(loop, position, values))
             return changed + insert(block, len(block.ops), lambda: [position + 1] * (len(path) > 1))
@@ -202,9 +193,7 @@ class Residuals:
                 mapping[mirror.forward.arguments[0]] = mirror.trips - 1 - block.arguments[0]
             for value, holder in saved.holders.items():
                 if saved.in_lists:
-                    holder = ops.list_get(
-                        holder, cursor[0] if cursor else mapping[mirror.forward.arguments[0]]
-                    )
+                    holder = ops.list_get(holder, cursor[0] if cursor else mapping[mirror.forward.arguments[0]])
                 mapping[value] = holder
             recompute(needed, mapping, mirror.forward)
             return cursor
@@ -212,18 +201,14 @@ class Residuals:
         if saved.cursor is None:
             insert(block, 0, lambda: load([]))
         else:
-            _thread(
-                _path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor))
-            )
+            _thread(_path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor)))
         substitute(uses, block.yields, mapping)
 
 
 def _watch(loop: Operation, position: Value, values: list[Value]) -> list[Value]:
     each = sum(ops.size(value) * value.dtype.itemsize for value in values)
     allowed = Budget.bytes // ops.larger(each, 1)
-    ops.check(
-        position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0]
-    )  # type: ignore[arg-type]
+    ops.check(position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0])  # type: ignore[arg-type]
     return []
 
 

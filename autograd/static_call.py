@@ -18,9 +18,7 @@ Compile = Callable[[Program], Callable[..., Sequence[Any]]]
 class DifferentiableProgram:
     """Each program is built and compiled once, when first needed. Residuals belong to the call."""
 
-    def __init__(
-        self, program: Program, inputs: Sequence[int], outputs: Sequence[int], compile: Compile
-    ) -> None:
+    def __init__(self, program: Program, inputs: Sequence[int], outputs: Sequence[int], compile: Compile) -> None:
         self.split = Split(program, inputs, outputs)
         self.output_count = len(program.outputs)
         self._compile = compile
@@ -38,9 +36,7 @@ class DifferentiableProgram:
         chosen = pattern or (True,) * len(self.split.positions[1])
         return self._cached(("program", chosen), lambda: self.split.backward_program(chosen))
 
-    def __call__(
-        self, feeds: Sequence[Any], variables: Sequence[Value]
-    ) -> tuple[Sequence[Any], dict[int, Value]]:
+    def __call__(self, feeds: Sequence[Any], variables: Sequence[Value]) -> tuple[Sequence[Any], dict[int, Value]]:
         """Returns every output's data, and by position the outputs that are on the tape."""
         split = self.split
         values = self._cached("forward", lambda: self._compile(split.forward_program))(*feeds)
@@ -57,9 +53,7 @@ class DifferentiableProgram:
             if tape.mode.enabled:
                 parts = self._backward_on_tape(pattern, kept, variables, present)
             else:
-                run = self._cached(
-                    ("backward", pattern), lambda: self._compile(self.backward_program(pattern))
-                )
+                run = self._cached(("backward", pattern), lambda: self._compile(self.backward_program(pattern)))
                 parts = [Constant(part) for part in run(*residuals, *(grad.data for grad in present))]
             used = self._cached(("used", pattern), lambda: split.used_inputs(pattern))
             return [part if is_used else tape.UNUSED for part, is_used in zip(parts, used)]
@@ -76,7 +70,5 @@ class DifferentiableProgram:
                 self.split.differentiable_backward(pattern), inputs, range(len(variables)), self._compile
             )
 
-        _, results = self._cached(("second", pattern), build)(
-            [*feeds, *(g.data for g in grads)], [*variables, *grads]
-        )
+        _, results = self._cached(("second", pattern), build)([*feeds, *(g.data for g in grads)], [*variables, *grads])
         return list(results.values())

@@ -78,11 +78,7 @@ class Variable(Observed):
     ) -> list[Value]:
         if mode.in_backward:
             require_unchanged(operands)
-        if (
-            not mode.enabled
-            or primitive.name == "stop_gradient"
-            or not any(is_inexact(r.dtype) for r in results)
-        ):
+        if not mode.enabled or primitive.name == "stop_gradient" or not any(is_inexact(r.dtype) for r in results):
             return results
 
         def backward(grads: Cotangents, wanted: list[bool]) -> list[Any]:
@@ -114,12 +110,7 @@ def _nodes_behind(outputs: Iterable[Value], blocked: set[Value], since: int) -> 
     pending = list(outputs)
     while pending:
         value = pending.pop()
-        if (
-            isinstance(value, Variable)
-            and value not in blocked
-            and value.node is not None
-            and value.node not in seen
-        ):
+        if isinstance(value, Variable) and value not in blocked and value.node is not None and value.node not in seen:
             if value.node.time > since:
                 seen.add(value.node)
                 pending += value.node.inputs
@@ -129,9 +120,7 @@ def _nodes_behind(outputs: Iterable[Value], blocked: set[Value], since: int) -> 
 def variables_from_before(outputs: Sequence[Value], time: int) -> list[Value]:
     """The variables through which the outputs depend on what was recorded before `time`."""
     read = [*outputs, *(value for node in _nodes_behind(outputs, set(), time) for value in node.inputs)]
-    return list(
-        dict.fromkeys(x for x in read if isinstance(x, Variable) and (x.node is None or x.node.time < time))
-    )
+    return list(dict.fromkeys(x for x in read if isinstance(x, Variable) and (x.node is None or x.node.time < time)))
 
 
 def backward(
@@ -175,9 +164,7 @@ def backward(
                 grads = [totals.get((node, position)) for position in range(node.outputs)]
                 if node in leading and any(grad is not None for grad in grads):
                     wanted = [is_wanted(value) for value in node.inputs]
-                    for value, part, keep in zip(
-                        node.inputs, _run(node, grads, wanted, retain_graph), wanted
-                    ):
+                    for value, part, keep in zip(node.inputs, _run(node, grads, wanted, retain_graph), wanted):
                         if keep and part is not UNUSED:
                             add(value, part)
     finally:

@@ -17,9 +17,7 @@ def run(system, name, mode, scale, cache):
     """Each system has a process of its own, so that thread pools do not compete."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     command = [sys.executable, "-m", "benchmarks.measure", system, name, mode, str(scale)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env={**environment, "TO_STATIC_CACHE_DIR": cache}
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env={**environment, "TO_STATIC_CACHE_DIR": cache})
     if done.returncode:
         print(f"{system} failed on {name} {mode}: {done.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
     return None if done.returncode else json.loads(done.stdout.splitlines()[-1])
@@ -37,9 +35,7 @@ def compare(name, mode, scale, peers):
                 if all(math.isclose(ours[key], theirs[key], rel_tol=5e-3) for key in ("value", "slope")):
                     row["peers"][system] = theirs
                 else:
-                    print(
-                        f"{system} and to_static disagree on {name} {mode} at scale {scale}", file=sys.stderr
-                    )
+                    print(f"{system} and to_static disagree on {name} {mode} at scale {scale}", file=sys.stderr)
     return row
 
 

@@ -45,9 +45,7 @@ def indexed_gradient():
         both, x = ts.value_and_grad(recurrence), np.linspace(1, 2, size)
         both(x)
         times.append(seconds_per_call(lambda: both(x)))  # noqa: B023
-    print(
-        f"Gradient of indexed reads and writes: ten times the trips take {times[1] / times[0]:.1f} times as long"
-    )
+    print(f"Gradient of indexed reads and writes: ten times the trips take {times[1] / times[0]:.1f} times as long")
 
 
 def recomputation():
@@ -78,9 +76,7 @@ def first_call(function, *arguments):
 def compile_time():
     times = []
     for lines in (200, 2000):
-        step = (
-            "    y = np.tanh(x) * {0} + x\n    if y.sum() > {0}:\n        x = y / 2\n    x = x - y.mean()\n"
-        )
+        step = "    y = np.tanh(x) * {0} + x\n    if y.sum() > {0}:\n        x = y / 2\n    x = x - y.mean()\n"
         text, file = (
             "def f(x):\n" + "".join(step.format(k / 97) for k in range(lines // 4)) + "    return x\n",
             f"long_{lines}.py",

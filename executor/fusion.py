@@ -13,9 +13,7 @@ MAX_FUSED_DEPTH = 40
 
 def is_fusable(op: Operation) -> bool:
     name = op.primitive.name
-    return (op.primitive.elementwise or name in VIEWS or name in ("iota", "gather")) and op.results[
-        0
-    ].ndim > 0
+    return (op.primitive.elementwise or name in VIEWS or name in ("iota", "gather")) and op.results[0].ndim > 0
 
 
 def _repeats(user: Operation, value: Value) -> bool:

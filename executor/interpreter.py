@@ -36,9 +36,7 @@ def _is_unshared(arguments: list[Any]) -> bool:
     if _references(arguments) != _ONE_OWNER:
         return False
     first = arguments[0]
-    return isinstance(first, list) or (
-        isinstance(first, np.ndarray) and first.base is None and first.flags.writeable
-    )
+    return isinstance(first, list) or (isinstance(first, np.ndarray) and first.base is None and first.flags.writeable)
 
 
 class Interpreter:
@@ -81,9 +79,7 @@ class Interpreter:
             self._initial.append(value.data[()] if isinstance(value, Constant) else None)
         return self._slots[value]
 
-    def _compile_block(
-        self, block: Block, yields: Sequence[Value], owned: set[Value]
-    ) -> Callable[[Slots], Slots]:
+    def _compile_block(self, block: Block, yields: Sequence[Value], owned: set[Value]) -> Callable[[Slots], Slots]:
         """`owned` is the values from outside that this block must free."""
         owned = owned | {result for op in block.ops for result in op.results}
         live, instructions = set(yields), []
@@ -181,6 +177,4 @@ def _exported(holder: list[Any]) -> Any:
         return [None if item is None else _exported([item]) for item in holder[0]]
     if not holder[0].ndim:
         return holder[0][()]
-    return (
-        holder[0] if _is_unshared(holder) and holder[0].flags.c_contiguous else np.array(holder[0], order="C")
-    )
+    return holder[0] if _is_unshared(holder) and holder[0].flags.c_contiguous else np.array(holder[0], order="C")

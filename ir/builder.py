@@ -108,9 +108,7 @@ class Builder:
     def locate(self) -> Location | None:
         return self.location
 
-    def intercept_check(
-        self, condition: Value, arguments: Sequence[Value], error: type, message: str
-    ) -> bool:
+    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: type, message: str) -> bool:
         """Return True after building something else in place of a run-time check."""
         return False
 
@@ -192,9 +190,7 @@ class Builder:
             result = op.add_result(_type_of(item))
             result.bounds = bounds
             if not isinstance(item, ArrayType):
-                result.sizes = tuple(
-                    own if size is None else size for size, own in zip(item[1], result.sizes)
-                )
+                result.sizes = tuple(own if size is None else size for size, own in zip(item[1], result.sizes))
         if key is not None:
             self._known[-1][key] = list(op.results)
         return list(op.results)

@@ -17,9 +17,7 @@ from to_static.ir.verifier import InvalidProgram, verify
 
 _TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
 _ERRORS = {
-    name: item
-    for name, item in vars(builtins).items()
-    if isinstance(item, type) and issubclass(item, Exception)
+    name: item for name, item in vars(builtins).items() if isinstance(item, type) and issubclass(item, Exception)
 }
 _ERRORS.update(LinAlgError=np.linalg.LinAlgError, ConversionError=ConversionError)
 
@@ -88,11 +86,7 @@ class _Parser:
             element = self.type()
             self.take(">")
             return (ListType if name == "list" else RefType)(element.dtype, element.shape)
-        shape = (
-            self.sequence(lambda: None if self.accept("?") else int(self.take()), "]")
-            if self.accept("[")
-            else []
-        )
+        shape = self.sequence(lambda: None if self.accept("?") else int(self.take()), "]") if self.accept("[") else []
         return ArrayType(DTYPES[name], tuple(shape))
 
     def definition(self) -> tuple[str, ArrayType]:
@@ -137,9 +131,7 @@ class _Parser:
         key, _ = self.take(), self.take("=")
         return key, self.attribute()
 
-    def block(
-        self, block: Block, arguments: list[tuple[str, ArrayType]], opening: str | None = None
-    ) -> Block:
+    def block(self, block: Block, arguments: list[tuple[str, ArrayType]], opening: str | None = None) -> Block:
         if opening:
             self.take(opening)
         for name, type in arguments:
@@ -157,9 +149,7 @@ class _Parser:
         self.take("(")
         arguments, regions = self.sequence(self.argument, ")"), []
         while self.accept("{"):
-            regions.append(
-                self.block(Block(), self.sequence(self.definition, "|") if self.accept("|") else [])
-            )
+            regions.append(self.block(Block(), self.sequence(self.definition, "|") if self.accept("|") else []))
         operands = [item for item in arguments if isinstance(item, Value)]
         op = Operation(
             primitive, operands, dict(a for a in arguments if isinstance(a, tuple)), block, location, regions

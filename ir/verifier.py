@@ -54,9 +54,7 @@ def _verify_types(op: Operation) -> None:
     results, flag, count = [result.type for result in op.results], ArrayType(BOOL), ArrayType(INT64)
     if op.primitive in control.LOOPS:
         _require(len(op.regions) == 1, op, "a loop has one region")
-        _require(
-            [value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results"
-        )
+        _require([value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results")
         _require_fit(op, op.operands, [count, flag, *results[1:]])
         _require_fit(op, op.regions[0].yields, [flag, *results[1:]])
     elif op.primitive in (control.if_, control.composite):

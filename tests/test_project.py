@@ -34,9 +34,7 @@ def imports_of(folder):
     ],
 )
 def test_imports_point_one_way(folder, allowed):
-    assert {
-        (name + ".").split(".")[1] for name in imports_of(folder) if name.startswith("to_static")
-    } <= allowed
+    assert {(name + ".").split(".")[1] for name in imports_of(folder) if name.startswith("to_static")} <= allowed
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +54,9 @@ def test_wheel_holds_every_module(installed):
     for folder in FOLDERS:
         for path in (ROOT / folder).rglob("*"):
             if path.suffix in (".py", ".ll", ".typed"):
-                assert (
-                    installed / "to_static" / str(path.relative_to(ROOT)).removeprefix("to_static/")
-                ).is_file(), path
+                assert (installed / "to_static" / str(path.relative_to(ROOT)).removeprefix("to_static/")).is_file(), (
+                    path
+                )
 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))

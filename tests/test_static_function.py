@@ -86,9 +86,7 @@ def reads_a_file(x):
 
 
 def test_refusal_names_the_line_and_a_way_out():
-    with pytest.raises(
-        ts.ConversionError, match=r"test_static_function.py:\d+: .*\n    with open.*\nUse it outside"
-    ):
+    with pytest.raises(ts.ConversionError, match=r"test_static_function.py:\d+: .*\n    with open.*\nUse it outside"):
         ts.to_static(reads_a_file)(np.ones(2))
 
 

@@ -34,9 +34,7 @@ def test_append_backward_through_while_loop():
     try:
         with ts.static.program_guard(program := ts.static.Program(), ts.static.Program()):
             x, w = ts.static.data("x", [2, 2]), ts.static.create_parameter([2], "float32", "w")
-            _, y = ts.static.nn.while_loop(
-                lambda i, y: i < 3, lambda i, y: [i + 1, y * w], [ts.zeros([], "int64"), x]
-            )
+            _, y = ts.static.nn.while_loop(lambda i, y: i < 3, lambda i, y: [i + 1, y * w], [ts.zeros([], "int64"), x])
             ((parameter, slope),) = ts.static.append_backward(y.sum())
         found, start = ts.static.Executor().run(program, feed={"x": X}, fetch_list=[slope, parameter])
     finally:

@@ -53,9 +53,7 @@ class ConcreteProgram:
     @functools.cached_property
     def forward_program(self) -> Program:
         return (
-            simplify(self.main_program)
-            if self._differentiable is None
-            else self._differentiable.split.forward_program
+            simplify(self.main_program) if self._differentiable is None else self._differentiable.split.forward_program
         )
 
     @property
@@ -68,9 +66,7 @@ class ConcreteProgram:
         """What the forward program keeps for the backward one, counting values of static size."""
         saved = [] if self._differentiable is None else self._differentiable.split.saved
         return sum(
-            (value.type.size or 0) * value.dtype.itemsize
-            for value in saved
-            if not isinstance(value.type, ListType)
+            (value.type.size or 0) * value.dtype.itemsize for value in saved if not isinstance(value.type, ListType)
         )
 
     def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
@@ -102,9 +98,7 @@ class ConcreteProgram:
             tail = f"return {guards.constant(self._run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
-    def _run(
-        self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]
-    ) -> Any:
+    def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
         outer, host.calls.objects = host.calls.objects, objects
         try:
             if self._differentiable is None:

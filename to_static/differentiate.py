@@ -60,9 +60,7 @@ class _Differentiated(calls.Inlined):
     def _differentiate(self, keywords: dict[str, Any], *arguments: Any) -> Any:
         positions = [self.argnums] if isinstance(self.argnums, int) else self.argnums
         if not all(-len(arguments) <= position < len(arguments) for position in positions):
-            raise TypeError(
-                f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given"
-            )
+            raise TypeError(f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given")
         leaves, given = _Leaves(), list(arguments)
         for position in dict.fromkeys(k % len(arguments) for k in positions):
             given[position] = _mapped(leaves.track, arguments[position])
@@ -80,19 +78,13 @@ class _Differentiated(calls.Inlined):
 
 def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
     if (items := items_of(item)) is not None:
-        raise NeedsConcrete(
-            "the length of a list that is differentiated", items.witness(), "Pass an array instead."
-        )
+        raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
     parts = parts_of(item)
     if attributes.is_outside(item) and is_users_class(type(item)):
         names = tuple(fields_of(item))
         parts = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
     if parts is not None:
-        return (
-            current_trace()
-            .heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]]))
-            .object
-        )
+        return current_trace().heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]])).object
     return item if item is None or isinstance(item, str) else function(item)
 
 
@@ -117,9 +109,7 @@ class _Leaves:
             tracked = Tensor._wrap(start, False)
         else:
             tracked = (
-                new_array(start, leaf.is_ordered)
-                if isinstance(leaf, StagedArray)
-                else scalar(start, weakness(leaf))
+                new_array(start, leaf.is_ordered) if isinstance(leaf, StagedArray) else scalar(start, weakness(leaf))
             )
         self.entries.append((leaf, tracked, start))
         return tracked

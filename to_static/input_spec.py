@@ -22,9 +22,7 @@ class InputSpec:
         if not isinstance(shape, list | tuple) or not all(
             n is None or (isinstance(n, int | np.integer) and n >= -1) for n in shape
         ):
-            raise ValueError(
-                f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}"
-            )
+            raise ValueError(f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}")
         self.shape = tuple(-1 if size is None else int(size) for size in shape)
         self.dtype = np.dtype(dtype)
         self.name = name
@@ -37,7 +35,9 @@ class InputSpec:
     from_numpy = from_tensor
 
     def __repr__(self) -> str:
-        return f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, stop_gradient={self.stop_gradient})"
+        return (
+            f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, stop_gradient={self.stop_gradient})"
+        )
 
 
 def _pairs(spec: Any, argument: Any, path: str) -> Iterator[tuple[InputSpec, Any, str]]:
@@ -61,9 +61,7 @@ def declared_axes(
     for name, top in zip(names, specs):
         for spec, argument, path in _pairs(top, arguments[name], name) if name in arguments else ():
             shape = tuple(argument.shape) if isinstance(argument, Tensor) else np.shape(argument)
-            if len(shape) != len(spec.shape) or any(
-                want not in (-1, have) for want, have in zip(spec.shape, shape)
-            ):
+            if len(shape) != len(spec.shape) or any(want not in (-1, have) for want, have in zip(spec.shape, shape)):
                 raise ValueError(f"`{path}` has shape {shape}, but its InputSpec says {spec.shape}")
             if getattr(argument, "dtype", spec.dtype) != spec.dtype:
                 raise ValueError(f"`{path}` has dtype {argument.dtype}, but its InputSpec says {spec.dtype}")

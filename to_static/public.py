@@ -75,11 +75,7 @@ _ELSEWHERE = {*nn.functional.__all__, *linalg.__all__} - {
     "cholesky",
 }
 _GENERATED = {
-    **{
-        name: function
-        for name, function in wrapping.FUNCTIONS.items()
-        if name not in _ELSEWHERE and name != "astype"
-    },
+    **{name: function for name, function in wrapping.FUNCTIONS.items() if name not in _ELSEWHERE and name != "astype"},
     **{dtype.name: dtype for dtype in DTYPES.values()},
 }
 # Kept out of this module's own namespace, where `bool`, `sum` and the like would hide the builtins.

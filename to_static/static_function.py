@@ -73,9 +73,7 @@ def backend_name(backend: str | None) -> str:
 class StaticFunction(calls.Inlined):
     """What `to_static` returns."""
 
-    def __init__(
-        self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool
-    ) -> None:
+    def __init__(self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self.dygraph_function = function
         self.program_cache = ProgramCache()
@@ -94,9 +92,7 @@ class StaticFunction(calls.Inlined):
         while not isinstance(function, types.FunctionType):
             inner = [getattr(function, name, None) for name in ("dygraph_function", "__func__", "func")]
             call = inspect.getattr_static(type(function), "__call__", None)
-            if (
-                function := next(filter(None, inner), call if isinstance(call, types.FunctionType) else None)
-            ) is None:
+            if (function := next(filter(None, inner), call if isinstance(call, types.FunctionType) else None)) is None:
                 break
         return function
 
@@ -166,9 +162,7 @@ class StaticFunction(calls.Inlined):
             reasons.append(reason)
         names = self._argument_names(len(arguments))
         if self._input_spec is not None:
-            cache._policy.declared = declared_axes(
-                self._input_spec, names, {**dict(zip(names, arguments)), **keywords}
-            )
+            cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
         call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
         program = ConcreteProgram(entry.trace_call(call, cache._policy), backend_name(self._backend))
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
@@ -242,9 +236,7 @@ class BoundStaticFunction(calls.Inlined):
         return self.__func__.inline(self.__self__, *arguments, **keywords)
 
     def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
-        return self.__func__.get_concrete_program(
-            self.__self__, *(args or self.__func__._input_spec or ()), **kwargs
-        )
+        return self.__func__.get_concrete_program(self.__self__, *(args or self.__func__._input_spec or ()), **kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         return self.__func__.explain(self.__self__, *args, **kwargs)

@@ -16,15 +16,11 @@ def _read(grad: Value, out: Value, x: Value, *operands: Value, spec: str) -> Spa
     return Sparse(lambda total: ops.update(total, list(indexing.split_spec(spec, operands)), grad, "add"))
 
 
-def _updated(
-    grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str
-) -> Value:
+def _updated(grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
     return grad if mode == "add" else ops.update(grad, list(indexing.split_spec(spec, operands)), _zero(x))
 
 
-def _written(
-    grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str
-) -> Value:
+def _written(grad: Value, out: Value, x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
     return ops.read(grad, list(indexing.split_spec(spec, operands)))
 
 
@@ -48,9 +44,7 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
         _, new, count = _ties(out, x, value, indices)
         return ops.gather(grad / count, indices) * new
     if mode == "mul":
-        raise ConversionError(
-            "the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`."
-        )
+        raise ConversionError("the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`.")
     picked = ops.gather(grad, indices)
     if mode == "add" or indices[0].type.size == 1:
         return picked

@@ -42,15 +42,11 @@ def _cofactors(a: Value) -> Value:
     def singular() -> list[Value]:
         u, s, vt = bind(linalg.svd, a)
         size = ops.dim(a, -1)
-        others = ops.reduce(
-            "mul", ops.where(ops.eye(size, size, s.dtype) > 0, 1, ops.expand_dims(s, [-2])), [-1]
-        )
+        others = ops.reduce("mul", ops.where(ops.eye(size, size, s.dtype) > 0, 1, ops.expand_dims(s, [-2])), [-1])
         sign = _as_matrices(bind(linalg.det, u) * bind(linalg.det, vt))
         return [sign * ops.conj((u * ops.expand_dims(ops.cast(others, a.dtype), [-2])) @ vt)]
 
-    return ops.reshape(
-        ops.cond(ops.reduce("minimum", ops.ne(determinant, 0)), regular, singular)[0], ops.shape(a)
-    )
+    return ops.reshape(ops.cond(ops.reduce("minimum", ops.ne(determinant, 0)), regular, singular)[0], ops.shape(a))
 
 
 def _slogdet(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> Value | None:

@@ -19,9 +19,7 @@ def _broadcast(grad: Value, out: Value, x: Value, *sizes: Value) -> Value:
             # Only the run knows whether this dimension was 1.
             unchanged = ops.same(ops.dim(x, axis), ops.dim(out, axis + extra))
             wanted = [*ops.shape(grad)[:axis], ops.dim(x, axis), *ops.shape(grad)[axis + 1 :]]
-            (chosen,) = ops.cond(
-                unchanged, lambda g=grad: [g], lambda g=grad, k=axis: [ops.reduce_sum(g, [k], True)]
-            )  # type: ignore[misc]
+            (chosen,) = ops.cond(unchanged, lambda g=grad: [g], lambda g=grad, k=axis: [ops.reduce_sum(g, [k], True)])  # type: ignore[misc]
             grad = ops.reshape(chosen, wanted)
     return grad
 

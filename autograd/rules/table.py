@@ -83,6 +83,4 @@ def add_at(items: Value, position: ops.Index, item: Value) -> Value:
 
 
 def add_lists(total: Value, part: Value) -> Value:
-    return ops.repeat(
-        ops.list_length(part), [total], lambda i, total: [add_at(total, i, ops.list_get(part, i))]
-    )[0]
+    return ops.repeat(ops.list_length(part), [total], lambda i, total: [add_at(total, i, ops.list_get(part, i))])[0]

@@ -84,10 +84,7 @@ class Array:
     def at(self, lanes: Lanes, index: Index) -> Number:
         key = (
             self,
-            tuple(
-                Position(0) if size == 1 else position
-                for size, position in zip(self.shape, index, strict=True)
-            ),
+            tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True)),
         )
         if key not in lanes.known:
             lanes.known[key] = self.compute(lanes, key[1])
@@ -152,9 +149,7 @@ class Mapped(Array):
         self.function = function
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
-        return self.function(
-            [operand.at(lanes, index[len(index) - len(operand.shape) :]) for operand in self.operands]
-        )
+        return self.function([operand.at(lanes, index[len(index) - len(operand.shape) :]) for operand in self.operands])
 
     def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array | None:
         if self not in memo:

@@ -67,9 +67,7 @@ class Module:
         if data not in self._constants:
             name = self._constants[data] = f"@constant{len(self._constants)}"
             text = 'c"\\' + data.hex("\\") + '"' if any(data) else "zeroinitializer"
-            self.definitions.append(
-                f"{name} = private unnamed_addr constant [{len(data)} x i8] {text}, align 64"
-            )
+            self.definitions.append(f"{name} = private unnamed_addr constant [{len(data)} x i8] {text}, align 64")
         return self._constants[data]
 
     def text(self) -> str:
@@ -106,9 +104,7 @@ class Code:
         return name
 
     def slot(self, type: str, align: int = 0) -> str:
-        self.slots.append(
-            f"{(name := self.name('%s'))} = alloca {type}" + (f", align {align}" if align else "")
-        )
+        self.slots.append(f"{(name := self.name('%s'))} = alloca {type}" + (f", align {align}" if align else ""))
         return name
 
     def variable(self, type: str, initial: Any) -> str:
@@ -135,9 +131,7 @@ class Code:
         return ""
 
     def copy(self, target: str, source: str, size: Int) -> None:
-        self.call(
-            "void", "llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), ("i64", size), ("i1", "false")
-        )
+        self.call("void", "llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), ("i64", size), ("i1", "false"))
 
     def add(self, a: Int, b: Int) -> Int:
         if isinstance(a, int) and isinstance(b, int):

@@ -37,24 +37,16 @@ class Channel:
         self.is_list = isinstance(type, ListType)
         self.in_place = bool(type.shape) and not self.is_list and is_small(type)
         self.slot_type = LIST if self.is_list else "ptr" if type.shape else scalar_type(type.dtype)
-        self.slot = (
-            memory.allocate(type.dtype, type.shape).pointer
-            if self.in_place
-            else self.code.slot(self.slot_type)
-        )
+        self.slot = memory.allocate(type.dtype, type.shape).pointer if self.in_place else self.code.slot(self.slot_type)
         self.sizes = {
-            axis: self.code.slot("i64")
-            for axis, size in enumerate(type.shape)
-            if size is None and not self.is_list
+            axis: self.code.slot("i64") for axis, size in enumerate(type.shape) if size is None and not self.is_list
         }
 
     def prepare(self, value: Value, is_last_use: bool) -> Array | None:
         """Get hold of the value. Nothing is sent until every channel has done so, since they may swap."""
         array = self.memory[value]
         if not self.in_place:
-            return (
-                array if self.slot_type not in (LIST, "ptr") else self.memory.take(value, True, is_last_use)
-            )
+            return array if self.slot_type not in (LIST, "ptr") else self.memory.take(value, True, is_last_use)
         if isinstance(array, Strided) and array.is_whole and array.pointer == self.slot:
             return None
         return self.memory.copy_of(array)
@@ -75,10 +67,7 @@ class Channel:
         text = code.load(self.slot_type, self.slot)
         if self.slot_type != "ptr":
             return List(type, text, scope) if self.is_list else Splat(text, type.dtype)
-        shape = [
-            code.load("i64", self.sizes[axis]) if size is None else size
-            for axis, size in enumerate(type.shape)
-        ]
+        shape = [code.load("i64", self.sizes[axis]) if size is None else size for axis, size in enumerate(type.shape)]
         return dense(code, type.dtype, shape, Buffer(text, scope, on_heap=True))
 
 
@@ -97,9 +86,7 @@ class Compiler(Memory):
     def captures(self, block: Block) -> list[Value]:
         if block not in self._captures:
             used = [value for op in block.ops for value in self.inputs(op)] + block.yields
-            self._captures[block] = list(
-                dict.fromkeys(v for v in used if v.block is not block and v.block is not None)
-            )
+            self._captures[block] = list(dict.fromkeys(v for v in used if v.block is not block and v.block is not None))
         return self._captures[block]
 
     def inputs(self, op: Operation) -> list[Value]:
@@ -108,37 +95,28 @@ class Compiler(Memory):
     def block(self, block: Block, inherited: Iterable[Value], finish: Callable[[], None]) -> None:
         """`inherited` is the outer values that die here. `finish` deals with the yields."""
         self.fused |= fused_values(block)
-        owned = dict.fromkeys(
-            [*inherited, *block.arguments, *(result for op in block.ops for result in op.results)]
-        )
+        owned = dict.fromkeys([*inherited, *block.arguments, *(result for op in block.ops for result in op.results)])
         last_use = {value: op for op in block.ops for value in self.inputs(op)}
         kept = set(block.yields)
         self.release([value for value in owned if value not in last_use and value not in kept])
         for op in block.ops:
             dying = [
-                value
-                for value in self.inputs(op)
-                if value in owned and last_use[value] is op and value not in kept
+                value for value in self.inputs(op) if value in owned and last_use[value] is op and value not in kept
             ]
             self.dying = set(dying)
             self.temporaries = []
             LOWERINGS[op.primitive](self, op) if is_lowered(op) else self.host.call(self, op)
-            self.release(
-                [*dying, *self.temporaries, *(r for r in op.results if r not in last_use and r not in kept)]
-            )
+            self.release([*dying, *self.temporaries, *(r for r in op.results if r not in last_use and r not in kept)])
         self.dying, self.temporaries = {value for value in kept if value in owned}, []
         finish()
         self.release([*(value for value in block.yields if value in owned), *self.temporaries])
 
-    def send(
-        self, channels: Sequence[Channel], values: Sequence[Value], still_read: Iterable[Value] = ()
-    ) -> None:
+    def send(self, channels: Sequence[Channel], values: Sequence[Value], still_read: Iterable[Value] = ()) -> None:
         last = {value: position for position, value in enumerate(values)}
         for value in still_read:
             last.pop(value, None)
         prepared = [
-            channel.prepare(value, last.get(value) == k)
-            for k, (channel, value) in enumerate(zip(channels, values))
+            channel.prepare(value, last.get(value) == k) for k, (channel, value) in enumerate(zip(channels, values))
         ]
         for channel, array in zip(channels, prepared):
             channel.send(array)
@@ -154,13 +132,9 @@ def _branch(compiler: Compiler, op: Operation) -> None:
     channels = [Channel(compiler, result.type) for result in op.results]
     # Each branch starts from the same state, and takes over the buffers that die in it.
     before = {value: compiler[value] for value in compiler.inputs(op) if value.block is not None}
-    buffers = {
-        buffer: (buffer.owner, dict(buffer.holders)) for array in before.values() for buffer in array.buffers
-    }
+    buffers = {buffer: (buffer.owner, dict(buffer.holders)) for array in before.values() for buffer in array.buffers}
     given = [
-        buffer
-        for buffer, (owner, holders) in buffers.items()
-        if owner is scope and all(h in dying for h in holders)
+        buffer for buffer, (owner, holders) in buffers.items() if owner is scope and all(h in dying for h in holders)
     ]
     labels, done = [code.name("then"), code.name("else")], code.name("done")
     code.branch(condition, *labels)
@@ -200,9 +174,7 @@ def _work(op: Operation) -> int:
         name = inner.primitive.name
         touched = inner.operands[1:] if name in ("update", "scatter", "store") else inner.results
         touched = touched + inner.operands * (name in ("matmul", "reduce", "arg_extreme", "argsort"))
-        total += (
-            _work(inner) if inner.regions else max((value.type.size or 64 for value in touched), default=1)
-        )
+        total += _work(inner) if inner.regions else max((value.type.size or 64 for value in touched), default=1)
     return min(total, 1 << 20)
 
 
@@ -221,9 +193,7 @@ def _loop(compiler: Compiler, op: Operation) -> None:
     code.branch(code.let(f"and i1 {condition}, {code.compare('sgt', count, 0)}"), top, done)
     code.label(top)
     compiler.scope, index = body, code.load("i64", trips)
-    for argument, array in zip(
-        body.arguments, [Splat(index, INT64), *(channel.receive() for channel in channels)]
-    ):
+    for argument, array in zip(body.arguments, [Splat(index, INT64), *(channel.receive() for channel in channels)]):
         compiler.bind(argument, array)
     again: list[Any] = []
 
@@ -240,9 +210,7 @@ def _loop(compiler: Compiler, op: Operation) -> None:
     compiler.scope, compiler.temporaries = scope, []
     if not is_watched:
         compiler.spend(code.mul(code.load("i64", trips), _work(op)))
-    for result, array in zip(
-        op.results, [Splat(code.load("i64", trips), INT64), *(c.receive() for c in channels)]
-    ):
+    for result, array in zip(op.results, [Splat(code.load("i64", trips), INT64), *(c.receive() for c in channels)]):
         compiler.bind(result, array)
 
 

@@ -90,9 +90,7 @@ def _fmod(a: Number, b: Number) -> Number:
     return a.instruction("srem", (b.compare("eq", 0) | b.compare("eq", -1)).where(1, b))
 
 
-def _iterated(
-    initial: list[Number], is_done: Callable[..., Number], step: Callable[..., list[Number]]
-) -> Number:
+def _iterated(initial: list[Number], is_done: Callable[..., Number], step: Callable[..., list[Number]]) -> Number:
     """A scalar `while` loop. Returns its first variable."""
     code = initial[0].code
     slots = [code.variable(x.type, x.text) for x in initial]
@@ -122,9 +120,7 @@ def _integer_power(a: Number, b: Number) -> Number:
 
 
 def _gcd(a: Number, b: Number) -> Number:
-    return _iterated(
-        [_abs(a), _abs(b)], lambda x, y: y.compare("eq", 0), lambda x, y: [y, x.instruction("urem", y)]
-    )
+    return _iterated([_abs(a), _abs(b)], lambda x, y: y.compare("eq", 0), lambda x, y: [y, x.instruction("urem", y)])
 
 
 def _abs(x: Number) -> Number:
@@ -149,11 +145,7 @@ def _shift(left: bool) -> Callable[[Number, Number], Number]:
         bits = 8 * a.dtype.itemsize
         fits = b.emit(f"icmp ult {b}, {b.like(bits).text}", BOOL)
         amount = fits.where(b, bits - 1)
-        return (
-            a >> amount
-            if not left and a.dtype.kind == "i"
-            else fits.where(a << amount if left else a >> amount, 0)
-        )
+        return a >> amount if not left and a.dtype.kind == "i" else fits.where(a << amount if left else a >> amount, 0)
 
     return shift
 
@@ -204,9 +196,7 @@ LOWERINGS: dict[str, Callable[..., Number]] = {
 
 def is_lowered(op: Operation) -> bool:
     name = op.primitive.name
-    return name == "where" or (
-        name in LOWERINGS and all(is_native(value.dtype) for value in op.operands + op.results)
-    )
+    return name == "where" or (name in LOWERINGS and all(is_native(value.dtype) for value in op.operands + op.results))
 
 
 def apply(name: str, operands: list[Number], attributes: dict[str, Any], in_array: bool) -> Number:

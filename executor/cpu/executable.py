@@ -27,26 +27,19 @@ def _generate(program: Program) -> tuple[str, Compiler]:
     compiler.scope = block
     for position, value in enumerate(program.inputs):
         # After its header, an ndarray holds its data pointer, its rank and a pointer to its shape.
-        fields = code.offset(
-            code.load("ptr", code.offset("%arrays", "ptr", position)), "i8", object.__basicsize__
-        )
+        fields = code.offset(code.load("ptr", code.offset("%arrays", "ptr", position)), "i8", object.__basicsize__)
         sizes = code.load("ptr", code.offset(fields, "ptr", 2))
         shape = [
-            code.load("i64", code.offset(sizes, "i64", k)) if n is None else n
-            for k, n in enumerate(value.type.shape)
+            code.load("i64", code.offset(sizes, "i64", k)) if n is None else n for k, n in enumerate(value.type.shape)
         ]
         compiler.bind(value, dense(code, value.dtype, shape, Buffer(code.load("ptr", fields))))
 
     def finish() -> None:
         last = {value: position for position, value in enumerate(block.yields)}
-        results = [
-            compiler.take(value, True, last[value] == position) for position, value in enumerate(block.yields)
-        ]
+        results = [compiler.take(value, True, last[value] == position) for position, value in enumerate(block.yields)]
         for array in results:
             # The block's header says how much to copy out, and an array can be smaller than its allocation.
-            code.store(
-                "i64", code.mul(*array.shape, array.dtype.itemsize), code.offset(array.pointer, "i64", -3)
-            )
+            code.store("i64", code.mul(*array.shape, array.dtype.itemsize), code.offset(array.pointer, "i64", -3))
         write_slots(code, "%slots", results)
 
     compiler.block(block, [], finish)
@@ -59,8 +52,7 @@ def _is_short(program: Program) -> bool:
     has_loop = any(op.primitive.name in ("for", "while") for op in program.block.walk())
     return (
         not has_loop
-        and sum(SHORT_PROGRAM_ELEMENTS if v.type.size is None else v.type.size for v in values)
-        < SHORT_PROGRAM_ELEMENTS
+        and sum(SHORT_PROGRAM_ELEMENTS if v.type.size is None else v.type.size for v in values) < SHORT_PROGRAM_ELEMENTS
     )
 
 
@@ -74,9 +66,7 @@ def compile_native(source: Program) -> Callable[..., tuple[Any, ...]]:
         if any("cblas" in name for name in compiler.code.module.declarations):
             runtime.load_blas()
         types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
-        function = runtime.python_callable(
-            jit.Library(text), types[0], types[1], compiler.host, not _is_short(program)
-        )
+        function = runtime.python_callable(jit.Library(text), types[0], types[1], compiler.host, not _is_short(program))
     if not any(isinstance(value.type, ListType) for value in source.inputs + source.outputs):
         return function
     outputs = [value.type for value in source.outputs]
@@ -87,7 +77,5 @@ def describe(source: Program) -> list[str]:
     program = tiled(prepare(source))
     compiler = _generate(program)[1]
     parallel_count = sum(op.primitive.name == "tiles" for op in program.block.walk())
-    lines = [
-        f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"
-    ]
+    lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
     return [*lines, f"Host calls: {len(compiler.host.names)}", *(f"  {name}" for name in compiler.host.names)]

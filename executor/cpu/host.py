@@ -25,11 +25,7 @@ def slot_count(values: Sequence[Value]) -> int:
 
 
 def write_slots(code: Code, slots: str, arrays: Sequence[Strided]) -> None:
-    parts = [
-        part
-        for array in arrays
-        for part in [("ptr", array.pointer), *(("i64", size) for size in array.shape)]
-    ]
+    parts = [part for array in arrays for part in [("ptr", array.pointer), *(("i64", size) for size in array.shape)]]
     for position, (type, part) in enumerate(parts):
         code.store(type, part, code.offset(slots, "i64", position))
 
@@ -70,9 +66,7 @@ class HostCalls:
         for result in op.results:
             pointer = code.load("ptr", code.offset(slots, "i64", position))
             sizes = enumerate(result.type.shape, position + 1)
-            shape = [
-                code.load("i64", code.offset(slots, "i64", k)) if size is None else size for k, size in sizes
-            ]
+            shape = [code.load("i64", code.offset(slots, "i64", k)) if size is None else size for k, size in sizes]
             memory.bind(
                 result,
                 dense(code, result.dtype, shape, buffer := Buffer(pointer, memory.scope, on_heap=True)),
@@ -96,9 +90,7 @@ class HostCalls:
             raise
         for output, type in zip(outputs, results, strict=True):
             array = np.asarray(output, type.dtype, order="C")
-            if array.ndim != len(type.shape) or any(
-                n not in (None, m) for n, m in zip(type.shape, array.shape)
-            ):
+            if array.ndim != len(type.shape) or any(n not in (None, m) for n, m in zip(type.shape, array.shape)):
                 raise RuntimeError(f"a kernel gave shape {array.shape} where {type} was expected")
             if (pointer := self.allocate(context, array.nbytes)) is None:
                 raise MemoryError

@@ -17,9 +17,7 @@ from to_static.executor.cpu import disk_cache
 counts: collections.Counter[str] = collections.Counter()
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Target:

@@ -105,9 +105,7 @@ def padded(value: Number, lanes: Lanes, width: int, mode: str) -> Number:
     if value.width == width:
         return value
     if value.width == 1:
-        wide = Number(
-            value.code, literal(neutral_element(mode, value.dtype), value.dtype, width), value.dtype, width
-        )
+        wide = Number(value.code, literal(neutral_element(mode, value.dtype), value.dtype, width), value.dtype, width)
         return wide.emit(f"insertelement {wide}, {value}, i64 0")
     return value.lanes([min(lane, value.width) for lane in range(width)], neutral)
 
@@ -115,9 +113,7 @@ def padded(value: Number, lanes: Lanes, width: int, mode: str) -> Number:
 class Accumulator:
     def __init__(self, like: Array, code: Code, width: int, mode: str) -> None:
         self.mode = mode
-        self.start = Number(
-            code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width
-        )
+        self.start = Number(code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width)
         self.slot = code.variable(self.start.type, self.start.text)
 
     def get(self) -> Number:

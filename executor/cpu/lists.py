@@ -30,22 +30,15 @@ def _get(compiler: Compiler, op: Operation) -> None:
     code, items, position = compiler.code, compiler[op.operands[0]], compiler.integer(op.operands[1])
     (data, length, _), type, size = _fields(compiler, items), items.type, element_bytes(items.type)
     stored = code.offset(data, "i8", code.mul(position, size))
-    pointer = code.select(
-        code.compare("ult", position, length), "ptr", stored, code.module.constant(bytes(size))
-    )
+    pointer = code.select(code.compare("ult", position, length), "ptr", stored, code.module.constant(bytes(size)))
     shape = list(type.shape)
     if is_boxed(type):
-        shape = [
-            code.load("i64", code.offset(pointer, "i64", 1 + k)) if n is None else n
-            for k, n in enumerate(shape)
-        ]
+        shape = [code.load("i64", code.offset(pointer, "i64", 1 + k)) if n is None else n for k, n in enumerate(shape)]
         pointer = code.load("ptr", pointer)
         if type.size is not None:
             slot = code.variable("ptr", pointer)
             with code.when(code.let(f"icmp eq ptr {pointer}, null"), rare=True):
-                zeros = code.call(
-                    "ptr", "ts_zeros", ("ptr", "%context"), ("i64", type.size * type.dtype.itemsize)
-                )
+                zeros = code.call("ptr", "ts_zeros", ("ptr", "%context"), ("i64", type.size * type.dtype.itemsize))
                 code.store("ptr", compiler.require(zeros), slot)
             pointer = code.load("ptr", slot)
     compiler.bind(

@@ -42,11 +42,7 @@ def define(compiler: Compiler, op: Operation, array: Array) -> None:
     for operand in op.operands if op.primitive.elementwise and result not in compiler.destinations else ():
         own = compiler[operand]
         if isinstance(own, Strided) and (own.dtype, own.shape) == (array.dtype, array.shape) and own.buffers:
-            if (
-                own.buffers[0].on_heap
-                and list(own.buffers[0].holders) == [operand]
-                and compiler.evict_readers(operand)
-            ):
+            if own.buffers[0].on_heap and list(own.buffers[0].holders) == [operand] and compiler.evict_readers(operand):
                 compiler.fill(own, array)
                 return compiler.bind(result, own)
     compiler.fill(compiler.result(result, array.shape), array)
@@ -82,9 +78,7 @@ def _reshape(compiler: Compiler, op: Operation) -> None:
 
 @lowers("transpose")
 def _transpose(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(
-        op.results[0], views.transposed(compiler.code, compiler[op.operands[0]], op.attributes["axes"])
-    )
+    compiler.bind(op.results[0], views.transposed(compiler.code, compiler[op.operands[0]], op.attributes["axes"]))
 
 
 @lowers("broadcast")

@@ -19,11 +19,7 @@ _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 
 def _in_blocks(code: Code, size: Int, block: int, body: Callable[[Int, int], None]) -> None:
     """`body(start, count)` over an axis."""
-    whole = (
-        size - size % block
-        if isinstance(size, int)
-        else code.sub(size, code.let(f"urem i64 {size}, {block}"))
-    )
+    whole = size - size % block if isinstance(size, int) else code.sub(size, code.let(f"urem i64 {size}, {block}"))
     if whole != 0:
         with code.loop(whole, block) as start:
             body(start, block)
@@ -47,22 +43,14 @@ def _by_rows(code: Code, c: Strided, a: Strided, b: Strided) -> None:
         pieces = kernels.in_registers(lanes, at, native)
 
         def tile(first: Int, count: int) -> None:
-            totals = [
-                [kernels.Accumulator(a, code, piece.width, "add") for piece, _ in pieces]
-                for _ in range(count)
-            ]
+            totals = [[kernels.Accumulator(a, code, piece.width, "add") for piece, _ in pieces] for _ in range(count)]
             with code.loop(inner) as k:
-                row = [
-                    b.at(Lanes(code, piece.width, piece.mask), (Position(k), place))
-                    for piece, place in pieces
-                ]
+                row = [b.at(Lanes(code, piece.width, piece.mask), (Position(k), place)) for piece, place in pieces]
                 for offset, group in enumerate(totals):
                     factor = a.at(Lanes(code), (Position(code.add(first, offset)), Position(k)))
                     for part, total in zip(row, group):
                         total.set(
-                            part.times_plus(
-                                part.named(code.splat(factor.text, part.element, part.width)), total.get()
-                            )
+                            part.times_plus(part.named(code.splat(factor.text, part.element, part.width)), total.get())
                         )
             for offset, group in enumerate(totals):
                 for (piece, place), total in zip(pieces, group):
@@ -76,9 +64,7 @@ def _by_rows(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
     """For a matrix times one column, with several rows in flight."""
     rows, inner = a.shape
-    width = min(
-        kernels.reduction_width(code, inner, a.dtype.itemsize), kernels.native_width(code, a.dtype.itemsize)
-    )
+    width = min(kernels.reduction_width(code, inner, a.dtype.itemsize), kernels.native_width(code, a.dtype.itemsize))
 
     def tile(first: Int, count: int) -> None:
         totals = [kernels.Accumulator(a, code, width, "add") for _ in range(count)]
@@ -86,9 +72,7 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
         def step(lanes: Lanes, at: Position) -> None:
             column = kernels.padded(b.at(lanes, (at, Position(0))), lanes, width, "add")
             for offset, total in enumerate(totals):
-                row = kernels.padded(
-                    a.at(lanes, (Position(code.add(first, offset)), at)), lanes, width, "add"
-                )
+                row = kernels.padded(a.at(lanes, (Position(code.add(first, offset)), at)), lanes, width, "add")
                 total.set(row.times_plus(column, total.get()))
 
         kernels.along(code, inner, width, step)
@@ -140,9 +124,7 @@ def _suits_blas(x: Strided) -> bool:
     for unit, other in ((-1, -2), (-2, -1)):
         stride, size = x.strides[other], x.shape[unit]
         if x.strides[unit] == 1:
-            return stride == size or (
-                isinstance(stride, int) and isinstance(size, int) and size <= stride < 2**31
-            )
+            return stride == size or (isinstance(stride, int) and isinstance(size, int) and size <= stride < 2**31)
     return False
 
 
@@ -153,9 +135,7 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
     (rows, inner), columns = a.shape[-2:], b.shape[-1]
     sizes = [size for size in (rows, inner, columns) if isinstance(size, int)]
     is_thin = any(isinstance(size, int) and size <= 4 for size in (rows, columns))
-    use_blas = (
-        a.dtype.kind == "f" and not is_thin and (len(sizes) < 3 or rows * inner * columns > LARGEST_GENERATED)
-    )
+    use_blas = a.dtype.kind == "f" and not is_thin and (len(sizes) < 3 or rows * inner * columns > LARGEST_GENERATED)
     if use_blas:
         a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in zip((a, b), op.operands)]
     elif columns != 1 and rows != 1 and b.strides[-1] != 1:
@@ -170,9 +150,7 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
         if use_blas:
             _by_blas(code, *parts)
         elif columns == 1:
-            _by_rows(code, *flipped) if a.strides[-2] == 1 != a.strides[-1] else _by_dot_products(
-                code, *parts
-            )
+            _by_rows(code, *flipped) if a.strides[-2] == 1 != a.strides[-1] else _by_dot_products(code, *parts)
         elif rows == 1 and b.strides[-1] != 1:
             _by_dot_products(code, *flipped)
         else:

@@ -67,9 +67,7 @@ class Memory:
         data = value.data
         if not data.size or data.tobytes() == data.flat[0].tobytes() * data.size:
             first = data.flat[0] if data.size else 0
-            return Splat(
-                int(first) if data.dtype == INT64 else literal(first, data.dtype), data.dtype, data.shape
-            )
+            return Splat(int(first) if data.dtype == INT64 else literal(first, data.dtype), data.dtype, data.shape)
         return dense(self.code, data.dtype, data.shape, Buffer(self.code.module.constant(data.tobytes())))
 
     def integer(self, value: Value) -> Int:
@@ -104,14 +102,10 @@ class Memory:
         elif buffer.on_heap:
             self.code.call("void", "ts_free", ("ptr", "%context"), ("ptr", buffer.pointer))
 
-    def list_call(
-        self, result: str, function: str, text: str, type: ArrayType, *more: tuple[str, Any]
-    ) -> str:
+    def list_call(self, result: str, function: str, text: str, type: ArrayType, *more: tuple[str, Any]) -> str:
         data, length = (self.code.let(f"extractvalue {LIST} {text}, {k}") for k in range(2))
         layout = ("i64", element_bytes(type)), ("i64", int(is_boxed(type)))
-        return self.code.call(
-            result, function, ("ptr", "%context"), ("ptr", data), ("i64", length), *layout, *more
-        )
+        return self.code.call(result, function, ("ptr", "%context"), ("ptr", data), ("i64", length), *layout, *more)
 
     def require(self, pointer: str) -> str:
         self.code.leave_if(self.code.let(f"icmp eq ptr {pointer}, null"), "out_of_memory")
@@ -131,9 +125,7 @@ class Memory:
     def allocate(self, dtype: np.dtype, shape: Sequence[Int], on_heap: bool = False) -> Strided:
         code, size = self.code, self._bytes(dtype, shape)
         if isinstance(size, int) and size <= LARGEST_STACK_ARRAY and not on_heap:
-            return dense(
-                code, dtype, shape, Buffer(code.slot(f"[{size} x i8]", 64 if size > 32 else 16), self.scope)
-            )
+            return dense(code, dtype, shape, Buffer(code.slot(f"[{size} x i8]", 64 if size > 32 else 16), self.scope))
         if not isinstance(size, int):
             self.spend(size)
         pointer = code.call("noalias ptr", "ts_allocate", ("ptr", "%context"), ("i64", size))
@@ -190,9 +182,7 @@ class Memory:
             return array
         if isinstance(value.type, ListType):
             data = self.require(self.list_call("ptr", "ts_list_copy", array.text, array.type))
-            return self.new_list(
-                array.type, data, *[self.code.let(f"extractvalue {LIST} {array.text}, 1")] * 2
-            )
+            return self.new_list(array.type, data, *[self.code.let(f"extractvalue {LIST} {array.text}, 1")] * 2)
         return self.copy_of(array, on_heap)
 
     def new_list(self, type: ArrayType, data: str, length: Int, capacity: Int) -> List:

@@ -65,9 +65,7 @@ class Number:
             predicate = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
             predicate = (
-                "icmp "
-                + ("" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u")
-                + relation
+                "icmp " + ("" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u") + relation
             )
         return self.emit(f"{predicate} {self}, {self.like(other).text}", BOOL)
 
@@ -86,18 +84,14 @@ class Number:
         return model.emit(f"select {self}, {model.like(a)}, {model.like(b)}")
 
     def convert(self, instruction: str, dtype: Any) -> Number:
-        return self.emit(
-            f"{instruction} {self} to {vector(scalar_type(np.dtype(dtype)), self.width)}", np.dtype(dtype)
-        )
+        return self.emit(f"{instruction} {self} to {vector(scalar_type(np.dtype(dtype)), self.width)}", np.dtype(dtype))
 
     def bits(self) -> Number:
         return self.convert("bitcast", f"i{self.dtype.itemsize}")
 
     def intrinsic(self, name: str, *others: Any) -> Number:
         arguments = [(self.type, self.like(each).text) for each in (self, *others)]
-        return self.named(
-            self.code.call(self.type, f"llvm.{name}.{suffix(self.element, self.width)}", *arguments)
-        )
+        return self.named(self.code.call(self.type, f"llvm.{name}.{suffix(self.element, self.width)}", *arguments))
 
     def times_plus(self, factor: Any, addend: Any) -> Number:
         return self.intrinsic("fmuladd", factor, addend) if self.is_float else self * factor + addend
@@ -110,9 +104,7 @@ class Number:
         return result
 
     def lanes(self, numbers: Sequence[int], other: Number | None = None) -> Number:
-        text = self.code.shuffle(
-            self.element, self.width, self.text, other.text if other else "poison", numbers
-        )
+        text = self.code.shuffle(self.element, self.width, self.text, other.text if other else "poison", numbers)
         return Number(self.code, text, self.dtype, len(numbers))
 
     def any(self) -> str:

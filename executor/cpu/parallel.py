@@ -57,8 +57,7 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
             array if isinstance(array, Splat) else compiler.written_out(value, needs_dense=False), send
         )
     outputs = [
-        _passed(compiler.result(x, [compiler.integer(next(sizes)) for _ in range(x.ndim)]), send)
-        for x in op.results
+        _passed(compiler.result(x, [compiler.integer(next(sizes)) for _ in range(x.ndim)]), send) for x in op.results
     ]
     worker.bind(body.arguments[0], Splat("%tile", INT64))
     parts, starts = body.yields[::2], body.yields[1::2]
@@ -68,9 +67,7 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
         return views.sliced(worker.code, outputs[position], key)
 
     for position, part in enumerate(parts):
-        worker.destinations[part] = lambda shape, k=position: (
-            place(k, shape[0]) if starts[k] in worker.arrays else None
-        )  # type: ignore[misc]
+        worker.destinations[part] = lambda shape, k=position: place(k, shape[0]) if starts[k] in worker.arrays else None  # type: ignore[misc]
 
     def finish() -> None:
         for position, part in enumerate(parts):

@@ -47,9 +47,7 @@ def _packed(value: Value) -> list[Value]:
     count, shape = ops.list_length(value), value.type.shape
     if None not in shape:
         empty = ops.full([count, *shape], 0, value.dtype)
-        return ops.repeat(
-            count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))]
-        )
+        return ops.repeat(count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))])
 
     def measure(i: Value, table: Value, start: Value) -> list[Value]:
         item = ops.list_get(value, i)
@@ -95,17 +93,12 @@ def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value
 def regrouped(types: Sequence[ArrayType], arrays: Sequence[Any]) -> tuple[Any, ...]:
     rest: Iterator[Any] = iter(arrays)
     return tuple(
-        Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest)
-        for t in types
+        Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest) for t in types
     )
 
 
 def flattened(arguments: Sequence[Any]) -> list[Any]:
-    return [
-        part
-        for item in arguments
-        for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))
-    ]
+    return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
 
 
 def _position_of_extreme(x: Value, mode: str) -> Value:
@@ -140,9 +133,7 @@ class _Prepare(Replay):
                 return [_binary_search(*operands, **op.attributes)]
             if operands[0].type.shape[-1] == 1:
                 return [operands[0] * operands[1]]
-        if op.primitive in (effects.host, effects.pure_host) and any(
-            isinstance(x.type, ListType) for x in operands
-        ):
+        if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):
             function, types = op.attributes["function"], [value.type for value in operands]
 
             def with_lists(*arrays: Any) -> Any:

@@ -61,9 +61,7 @@ def _library(file: str) -> jit.Library:
 
 @functools.cache
 def core() -> jit.Library:
-    table = _python_function(
-        "PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
-    )
+    table = _python_function("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
     for name, position in _NUMPY_API.items():
         llvm.add_symbol(f"ts_PyArray_{name}", table(_multiarray_umath._ARRAY_API, None)[position])
     return _library("runtime.ll")
@@ -98,9 +96,7 @@ def load_blas() -> None:
     try:
         blas = ctypes.CDLL(str(path))
     finally:
-        os.environ.pop("OPENBLAS_NUM_THREADS") if before is None else os.environ.update(
-            OPENBLAS_NUM_THREADS=before
-        )
+        os.environ.pop("OPENBLAS_NUM_THREADS") if before is None else os.environ.update(OPENBLAS_NUM_THREADS=before)
     blas.scipy_openblas_set_num_threads(1)
     for name in ("scipy_cblas_sgemm", "scipy_cblas_dgemm"):
         llvm.add_symbol(name, ctypes.cast(getattr(blas, name), ctypes.c_void_p).value)
@@ -139,7 +135,5 @@ def python_callable(
     for type in outputs:
         plan += [id(type.dtype), len(type.shape)]
     kept_alive = struct.pack(f"{len(plan)}q", *plan), library, host, tuple(inputs), tuple(outputs)
-    new = _python_function(
-        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-    )
+    new = _python_function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return new(_method(), kept_alive, None)

@@ -136,9 +136,7 @@ class _Tiler(Replay):
             return []
         group, waiting, later = _Group(), set[Value](), []
         for op in stretch:
-            is_allowed = allows_dynamic or all(
-                value.type.size is not None for value in op.operands + op.results
-            )
+            is_allowed = allows_dynamic or all(value.type.size is not None for value in op.operands + op.results)
             if waiting.isdisjoint(op.operands) and is_allowed and group.add(op):
                 waiting.update(op.results if _is_partial(op) else [])
             elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands):
@@ -146,9 +144,7 @@ class _Tiler(Replay):
             else:
                 waiting.update(op.results)
                 later.append(op)
-        leaving = [
-            op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))
-        ]
+        leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
         only_updates = all(
             user and user.primitive.name == "update"
             for op in leaving
@@ -198,11 +194,7 @@ class _Tiler(Replay):
     def emit(self, group: _Group, leaving: list[Operation]) -> None:
         symbol = group.symbol
         whole = (
-            1
-            if symbol is None
-            else ops.dim(self[symbol[0]], symbol[1])
-            if isinstance(symbol, tuple)
-            else self[symbol]
+            1 if symbol is None else ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else self[symbol]
         )
         units = ops.settled(whole * group.unit)
         size = self.tile_size(group, units)
@@ -211,9 +203,7 @@ class _Tiler(Replay):
         tile = body.add_argument(ArrayType(INT64))
         with self.builder.inside(body):
             start = tile * size
-            length = (
-                size if isinstance(count, int) and count * size == units else ops.smaller(size, units - start)
-            )
+            length = size if isinstance(count, int) and count * size == units else ops.smaller(size, units - start)
 
             def span(value: Value) -> tuple[Any, Any, int]:
                 factor = _rows(value)[1] // group.unit
@@ -230,9 +220,7 @@ class _Tiler(Replay):
             # Each result is followed by the row of the whole at which it goes.
             for op in leaving:
                 part = inner[op.results[0]]
-                body.yields += (
-                    [ops.expand_dims(part, [0]), tile] if _is_partial(op) else [part, span(op.results[0])[0]]
-                )
+                body.yields += [ops.expand_dims(part, [0]), tile] if _is_partial(op) else [part, span(op.results[0])[0]]
         # The original operations give the results their shapes. Nothing else uses them, so they are removed.
         for op in group.ops:
             self.step(op)
@@ -245,9 +233,7 @@ class _Tiler(Replay):
                 ArrayType(op.results[0].dtype, tuple(n if isinstance(n, int) else None for n in shape))
             )
             result = ops.reshape(result, shape)
-            self.mapping[op.results[0]] = (
-                ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
-            )
+            self.mapping[op.results[0]] = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
 
 
 def tiled(program: Program) -> Program:

@@ -89,9 +89,7 @@ def log(x: Number) -> Number:
     exponent = (bits - x.like(math.sqrt(0.5)).bits()) >> limits.nmant
     f = (bits - (exponent << limits.nmant)).convert("bitcast", x.dtype) - 1
     exponent = is_denormal.where(exponent - 64, exponent)
-    count = (exponent if x.dtype.itemsize == 4 else exponent.convert("trunc", np.int32)).convert(
-        "sitofp", x.dtype
-    )
+    count = (exponent if x.dtype.itemsize == 4 else exponent.convert("trunc", np.int32)).convert("sitofp", x.dtype)
     s = f / (f + 2)
     square, half_square = s * s, f * f * 0.5
     series = square * square.polynomial([2 / (2 * k + 1) for k in range(1, int(_by_precision(x, 5, 11)))])
@@ -125,9 +123,7 @@ def _circular(name: str, x: Number) -> Number:
     slot = x.code.variable(x.type, (x.compare("eq", 0).where(x, result) if name == "sin" else result).text)
     is_large = x.intrinsic("fabs") > _by_precision(x, 3e4, 1e9)
     with x.code.when(is_large.any(), rare=True):
-        x.code.store(
-            x.type, is_large.where(from_libm(name, x), x.named(x.code.load(x.type, slot))).text, slot
-        )
+        x.code.store(x.type, is_large.where(from_libm(name, x), x.named(x.code.load(x.type, slot))).text, slot)
     return x.named(x.code.load(x.type, slot))
 
 
@@ -151,9 +147,7 @@ _FIT_SCALE, _FIT_SHIFT = 9.6, 2.2
 def erf(x: Number) -> Number:
     size = _clamped(x.intrinsic("fabs"), 0, 6)
     square, lead = size * size, 2 / math.sqrt(math.pi)
-    series = [
-        lead * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(int(_by_precision(x, 11, 19)))
-    ]
+    series = [lead * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(int(_by_precision(x, 11, 19)))]
     near = size.times_plus(square.polynomial([lead - 1, *series[1:]]), size)
     tail = (_FIT_SCALE / (size + 2) - _FIT_SHIFT).polynomial(_erfc_fit(int(_by_precision(x, 7, 16))))
     exponent, fraction = _reduced(-square)

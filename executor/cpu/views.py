@@ -22,9 +22,7 @@ from to_static.executor.cpu.numbers import Number
 AxisMap = Sequence[tuple[Int, int | None, Int]]
 
 
-def _remapped(
-    code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is_dense: bool = False
-) -> Array:
+def _remapped(code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is_dense: bool = False) -> Array:
     if isinstance(source, Splat):
         return Splat(source.text, source.dtype, shape)
     if isinstance(source, Strided):
@@ -85,9 +83,7 @@ def broadcast(code: Code, source: Array, shape: Sequence[Int]) -> Array:
 def reshaped(code: Code, source: Array, shape: Sequence[Int]) -> Array | None:
     """None if the source must be written out first."""
     if isinstance(source, Strided) and source.is_dense:
-        result = Strided(
-            source.dtype, shape, source.buffers, source.pointer, dense_strides(code, shape), True
-        )
+        result = Strided(source.dtype, shape, source.buffers, source.pointer, dense_strides(code, shape), True)
         result.is_whole = source.is_whole
         return result
     if (flat := source.flattened(code.mul(*shape), {})) is not None and not isinstance(flat, Splat):
@@ -97,9 +93,7 @@ def reshaped(code: Code, source: Array, shape: Sequence[Int]) -> Array | None:
     # With one size in doubt, the equal totals settle it.
     if isinstance(source, Splat) or (len(old) == len(new) and sum(a != b for a, b in pairs) <= 1):
         partner = dict(zip(old, new))
-        return _remapped(
-            code, source, shape, [(0, partner.get(axis), 1) for axis in range(len(source.shape))]
-        )
+        return _remapped(code, source, shape, [(0, partner.get(axis), 1) for axis in range(len(source.shape))])
     return None
 
 

@@ -36,9 +36,7 @@ def _spec_and_operands(x: Value, key: Key) -> tuple[str, list[Value]]:
 def key_shape(sizes: Sequence[Index], key: Key) -> list[Index]:
     """The shape of what a key selects."""
     entries = [*key, *[None] * (len(sizes) - len(key))]
-    return [
-        n if e is None else settled(e[1]) for e, n in zip(entries, sizes) if e is None or isinstance(e, tuple)
-    ]
+    return [n if e is None else settled(e[1]) for e, n in zip(entries, sizes) if e is None or isinstance(e, tuple)]
 
 
 def read(x: Value, key: Key) -> Value:
@@ -173,9 +171,7 @@ def nonzero(mask: Value) -> list[Value]:
 def tile(x: Value, repeats: Sequence[Index]) -> Value:
     sizes = [*[1] * (len(repeats) - x.ndim), *shape(x)]
     pairs = list(zip([*[1] * (x.ndim - len(repeats)), *repeats], sizes))
-    spread = broadcast(
-        reshape(x, [n for size in sizes for n in (1, size)]), [n for pair in pairs for n in pair]
-    )
+    spread = broadcast(reshape(x, [n for size in sizes for n in (1, size)]), [n for pair in pairs for n in pair])
     return reshape(spread, [count * size for count, size in pairs])
 
 
@@ -192,13 +188,10 @@ def pad(x: Value, axis: int, before: Index, after: Index, mode: str, fills: Sequ
         return x
     if mode == "constant":
         sides = [
-            broadcast(fill, [*shape(x)[:axis], n, *shape(x)[axis + 1 :]])
-            for fill, n in zip(fills, (before, after))
+            broadcast(fill, [*shape(x)[:axis], n, *shape(x)[axis + 1 :]]) for fill, n in zip(fills, (before, after))
         ]
         return concat([sides[0], x, sides[1]], axis)
-    check(
-        (size > 0) | same(before + after, 0), ValueError, f"can't extend empty axis {axis} with mode '{mode}'"
-    )
+    check((size > 0) | same(before + after, 0), ValueError, f"can't extend empty axis {axis} with mode '{mode}'")
     source = iota(before + size + after) - before
     if mode == "edge":
         source = where(source < 0, 0, where(source < size, source, size - 1))

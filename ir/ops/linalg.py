@@ -60,12 +60,8 @@ def matmul(a: Value, b: Value) -> Value:
 
 def require_square(a: Value) -> Value:
     if a.ndim < 2:
-        raise np.linalg.LinAlgError(
-            f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"
-        )
-    check(
-        same(dim(a, -1), dim(a, -2)), np.linalg.LinAlgError, "Last 2 dimensions of the array must be square"
-    )
+        raise np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
+    check(same(dim(a, -1), dim(a, -2)), np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
     return reshape(a, [*shape(a)[:-1], dim(a, -2)])
 
 
@@ -86,9 +82,7 @@ def inverse(a: Value) -> Value:
 def kron(a: Value, b: Value) -> Value:
     rank = max(a.ndim, b.ndim)
     left, right = [[*[1] * (rank - x.ndim), *shape(x)] for x in (a, b)]
-    spread = reshape(a, [n for size in left for n in (size, 1)]) * reshape(
-        b, [n for size in right for n in (1, size)]
-    )
+    spread = reshape(a, [n for size in left for n in (size, 1)]) * reshape(b, [n for size in right for n in (1, size)])
     return reshape(spread, [m * n for m, n in zip(left, right)])
 
 
@@ -99,11 +93,7 @@ def vector_norm(x: Value, order: float, axes: Sequence[int]) -> Value:
         return where(eq(squares, 0), 0, sqrt(squares))
     magnitude = abs(x)
     if order in (np.inf, -np.inf):
-        return (
-            maximum(reduce("maximum", magnitude, axes), 0)
-            if order > 0
-            else extreme("minimum", magnitude, axes)
-        )
+        return maximum(reduce("maximum", magnitude, axes), 0) if order > 0 else extreme("minimum", magnitude, axes)
     if order in (0, 1):
         return reduce_sum(magnitude if order else cast(~eq(magnitude, 0), magnitude.dtype), axes)
     return reduce_sum(magnitude**order, axes) ** (1 / order)
@@ -131,9 +121,7 @@ def einsum(equation: str, operands: Sequence[Value]) -> Value:
             z = transpose(z, [labels.index(label) for group in groups for label in group])
             return reshape(z, [product([sizes[label] for label in group]) for group in groups])
 
-        x = bind(
-            linalg.matmul, grouped(x, term, batch, rows, summed), grouped(y, other, batch, summed, columns)
-        )
+        x = bind(linalg.matmul, grouped(x, term, batch, rows, summed), grouped(y, other, batch, summed, columns))
         term = "".join(batch + rows + columns)
         x = reshape(x, [sizes[label] for label in term])
     x, term = _sum_out(x, term, output)
@@ -168,9 +156,7 @@ def _parse_einsum(equation: str, ranks: list[int]) -> tuple[list[str], str]:
     if any(len(term) != rank or (term and not term.isalpha()) for term, rank in zip(terms, ranks)):
         raise ValueError("einsum: the subscripts do not match the operands' dimensions")
     if not arrow:
-        output = "..." + "".join(
-            sorted(label for label in left if label.isalpha() and left.count(label) == 1)
-        )
+        output = "..." + "".join(sorted(label for label in left if label.isalpha() and left.count(label) == 1))
     if dots and "..." not in output:
         raise ValueError("einsum: the output has no '...' for the broadcast dimensions")
     output = output.replace("...", dots)

@@ -49,11 +49,7 @@ def list_stack(items: Value, length: Index) -> Value:
     sizes = list(shape(list_get(items, 0)))
 
     def fill(i: Value, result: Value) -> list[Value]:
-        return [
-            update(
-                result, [i], _fitted(list_get(items, i), sizes, "all input arrays must have the same shape")
-            )
-        ]
+        return [update(result, [i], _fitted(list_get(items, i), sizes, "all input arrays must have the same shape"))]
 
     stacked = repeat(length, [full([length, *sizes], 0, items.dtype)], fill)[0]
     return reshape(stacked, [length, *sizes])

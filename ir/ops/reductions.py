@@ -34,9 +34,7 @@ def extreme(mode: str, x: Value, axes: Axes = None, keepdims: bool = False) -> V
 
 def count_along(x: Value, axes: Axes) -> Value:
     """How many elements a reduction combines, in the dtype of `x`."""
-    return cast(
-        as_value(product([dim(x, axis) for axis in (range(x.ndim) if axes is None else axes)])), x.dtype
-    )
+    return cast(as_value(product([dim(x, axis) for axis in (range(x.ndim) if axes is None else axes)])), x.dtype)
 
 
 def mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:

@@ -36,9 +36,7 @@ class Replay:
 
     def step(self, op: Operation) -> None:
         self.builder.location = op.location
-        for old, new in zip(
-            op.results, self.operation(op, [self[value] for value in op.operands]), strict=True
-        ):
+        for old, new in zip(op.results, self.operation(op, [self[value] for value in op.operands]), strict=True):
             self.mapping[old] = new
             if new.name is None and new.block is not None:
                 new.name = old.name

@@ -83,9 +83,7 @@ class _Simplify(Replay):
         for new, argument in zip(body.arguments, old.arguments):
             new.name = argument.name
         with self.builder.inside(body):
-            body.yields = self.block(
-                old, [fixed.get(a, new) for a, new in zip(old.arguments, body.arguments)]
-            )
+            body.yields = self.block(old, [fixed.get(a, new) for a, new in zip(old.arguments, body.arguments)])
         results = self.finish_loop(op, count, condition, initial, body)
         if count is not None and _equal(condition, Constant(True)) and _equal(body.yields[0], Constant(True)):
             results[0] = ops.maximum(count, 0)

@@ -28,9 +28,7 @@ def _fold_check(condition: Value, *_: Value, **__: Any) -> list[Value] | None:
 
 def _call(*arguments: Any, function: Callable[..., Any], types: Any) -> Any:
     # Copies, since the function may keep or change what it is given.
-    return function(
-        *([np.array(x) for x in item] if isinstance(item, list) else np.array(item) for item in arguments)
-    )
+    return function(*([np.array(x) for x in item] if isinstance(item, list) else np.array(item) for item in arguments))
 
 
 def _call_types(*_: Value, function: Any, types: Any) -> Any:
@@ -42,7 +40,5 @@ check = Primitive("check", lambda *_, **__: [], _check, multiple=True, effect=Tr
 host = Primitive("host", _call_types, _call, multiple=True, effect=True)
 pure_host = Primitive("pure_host", _call_types, _call, multiple=True)
 # A copy of the caller's array, which later stores do not reach.
-load = Primitive(
-    "load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), effect=True
-)
+load = Primitive("load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), effect=True)
 store = Primitive("store", lambda *_, spec: [], _store, multiple=True, effect=True)

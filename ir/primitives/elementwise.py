@@ -204,9 +204,7 @@ def _fold_div(a: Value, b: Value) -> Value | None:
 
 
 def _fold_scale(a: Value, b: Value) -> Value | None:
-    is_plain = (isinstance(b, Constant) and np.isfinite(b.data).all()) or (
-        isinstance(a, Constant) and a.data.all()
-    )
+    is_plain = (isinstance(b, Constant) and np.isfinite(b.data).all()) or (isinstance(a, Constant) and a.data.all())
     return a * b if is_plain else None
 
 

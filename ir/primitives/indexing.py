@@ -87,9 +87,7 @@ read = Primitive(
     bounds=lambda x, *_, spec: x.bounds,
 )
 # The value has the shape of the matching read. `mode` is "set" or "add".
-update = Primitive(
-    "update", _unchanged_type, lambda x, *rest, **how: update_in_place(np.array(x), *rest, **how)
-)
+update = Primitive("update", _unchanged_type, lambda x, *rest, **how: update_in_place(np.array(x), *rest, **how))
 # The indices share one shape and select along the leading axes.
 gather = Primitive(
     "gather",
@@ -97,9 +95,7 @@ gather = Primitive(
     lambda x, *indices: np.array(x[indices]),
     bounds=lambda x, *_: x.bounds,
 )
-scatter = Primitive(
-    "scatter", _unchanged_type, lambda x, *rest, mode: scatter_in_place(np.array(x), *rest, mode=mode)
-)
+scatter = Primitive("scatter", _unchanged_type, lambda x, *rest, mode: scatter_in_place(np.array(x), *rest, mode=mode))
 # The positions at which a boolean vector is true.
 nonzero = Primitive(
     "nonzero",

@@ -38,9 +38,7 @@ det = Primitive("det", lambda a: (a.dtype, a.sizes[:-2]), np.linalg.det)
 slogdet = Primitive(
     "slogdet", lambda a: [(a.dtype, a.sizes[:-2]), (_real(a), a.sizes[:-2])], np.linalg.slogdet, multiple=True
 )
-eigh = Primitive(
-    "eigh", lambda a: [(_real(a), a.sizes[:-1]), (a.dtype, a.sizes)], np.linalg.eigh, multiple=True
-)
+eigh = Primitive("eigh", lambda a: [(_real(a), a.sizes[:-1]), (a.dtype, a.sizes)], np.linalg.eigh, multiple=True)
 svd = Primitive("svd", _svd_types, lambda a: np.linalg.svd(a, full_matrices=False), multiple=True)
 # Complex to complex along the last axis, and unscaled in both directions.
 fft = Primitive(

@@ -111,10 +111,7 @@ iota = Primitive(
 
 
 def _concatenated(total: Value, *parts: Value, axis: int) -> Any:
-    sizes = [
-        next((n for n in column if isinstance(n, int)), column[0])
-        for column in zip(*(p.sizes for p in parts))
-    ]
+    sizes = [next((n for n in column if isinstance(n, int)), column[0]) for column in zip(*(p.sizes for p in parts))]
     sizes[axis] = size_of(total)
     return parts[0].dtype, tuple(sizes)
 

@@ -154,9 +154,7 @@ def matrices(x):
 
 
 def as_calls(x):
-    _, x = ts.static.nn.while_loop(
-        lambda i, x: x.abs().sum() < 9, lambda i, x: (i + 1, x * 2), [ts.zeros([]), x]
-    )
+    _, x = ts.static.nn.while_loop(lambda i, x: x.abs().sum() < 9, lambda i, x: (i + 1, x * 2), [ts.zeros([]), x])
     return ts.static.nn.cond(x[0] > 0, lambda: x * x, lambda: x.sin())
 
 
@@ -314,6 +312,4 @@ def test_recomputing_halves_what_is_saved():
     finally:
         ts.autograd.set_automatic_recompute(True)
     assert 2 * ts.to_static(block).get_concrete_program(x).saved_bytes <= everything
-    np.testing.assert_allclose(
-        *(ts.grad(f(x), x)[0].numpy() for f in (block, ts.to_static(block))), atol=1e-12
-    )
+    np.testing.assert_allclose(*(ts.grad(f(x), x)[0].numpy() for f in (block, ts.to_static(block))), atol=1e-12)

@@ -36,9 +36,7 @@ def whole_range(dtype):
     every_exponent = np.frombuffer(rng.bytes(200_000), dtype)
     edges = [0, np.inf, np.nan, 1, limits.max, limits.tiny, limits.smallest_subnormal, np.log(limits.max)]
     near = [rng.uniform(0, top, 20_000) for top in (1, 7, 110, 750, 3e4)]
-    x = np.concatenate([edges, *near, np.arange(3000) * np.pi / 2, 1 + rng.uniform(-1e-3, 1e-3, 999)]).astype(
-        dtype
-    )
+    x = np.concatenate([edges, *near, np.arange(3000) * np.pi / 2, 1 + rng.uniform(-1e-3, 1e-3, 999)]).astype(dtype)
     return np.concatenate([x, -x, every_exponent[~np.isnan(every_exponent)]])
 
 

@@ -23,8 +23,7 @@ def load(seed):
 def inputs(seed):
     rng = np.random.default_rng(seed)
     return [
-        (rng.standard_normal(5), rng.standard_normal((3, 5)), rng.integers(0, 5, 5), np.array(n))
-        for n in (0, 2, 4)
+        (rng.standard_normal(5), rng.standard_normal((3, 5)), rng.integers(0, 5, 5), np.array(n)) for n in (0, 2, 4)
     ]
 
 
@@ -38,10 +37,7 @@ def check_gradient(function, calls, backend, seed):
     direction = np.random.default_rng(seed).standard_normal(5)
     for x, *rest in calls:
         slopes = [
-            (
-                loss(x + step * direction, *copy.deepcopy(rest))
-                - loss(x - step * direction, *copy.deepcopy(rest))
-            )
+            (loss(x + step * direction, *copy.deepcopy(rest)) - loss(x - step * direction, *copy.deepcopy(rest)))
             / (2 * step)
             for step in (1e-6, 1e-7)
         ]
@@ -61,13 +57,9 @@ def verdict(seed):
             for backend in ("interpreter", "native"):
                 compiled = ts.to_static(function, backend=backend)
                 for arguments, want in zip(calls, wanted):
-                    oracle.assert_same_call(
-                        oracle.observe(compiled, arguments), want, f"seed {seed} on {backend}"
-                    )
+                    oracle.assert_same_call(oracle.observe(compiled, arguments), want, f"seed {seed} on {backend}")
                 with contextlib.redirect_stdout(io.StringIO()):
-                    check_gradient(
-                        function, [c for c, want in zip(calls, wanted) if want.error is None], backend, seed
-                    )
+                    check_gradient(function, [c for c, want in zip(calls, wanted) if want.error is None], backend, seed)
         except ts.ConversionError as error:
             assert oracle.is_refusal(error)
             return "refused"

@@ -103,9 +103,7 @@ class Generator:
 
     def vector(self):
         if self.is_deep():
-            return self.any_of(
-                "{v}", "{v}", "x", "{v}[::-1]", "grid[{integer} % 3]", "rows[-1]", "state['last']"
-            )
+            return self.any_of("{v}", "{v}", "x", "{v}[::-1]", "grid[{integer} % 3]", "rows[-1]", "state['last']")
         return self.any_of(
             "({vector} + {vector})",
             "({vector} * np.cos({vector}))",
@@ -175,9 +173,7 @@ class Generator:
 
     def exit_statement(self):
         exits = (
-            ["return " + RESULT] * 2
-            + ["raise ValueError('stop')"]
-            + ["break", "continue"] * 4 * bool(self.loop_depth)
+            ["return " + RESULT] * 2 + ["raise ValueError('stop')"] + ["break", "continue"] * 4 * bool(self.loop_depth)
         )
         return [f"if {self.condition()}:", "    " + self.random.choice(exits)]
 

@@ -83,9 +83,7 @@ def test_every_primitive_has_a_gradient_and_a_lowering_or_is_listed():
         lt le eq ne and or xor not shl shr gcd signbit add_overflows sub_overflows mul_overflows dim iota undefined nonzero
         arg_extreme argsort searchsorted list_new list_length check host pure_host load store if for while composite grad tiles
     """
-    assert {name for name, primitive in PRIMITIVES.items() if primitive not in RULES} == set(
-        without_gradient.split()
-    )
+    assert {name for name, primitive in PRIMITIVES.items() if primitive not in RULES} == set(without_gradient.split())
     rewritten = "arg_extreme searchsorted composite custom_gradient grad"
     in_numpy = "conj real imag complex gammaln gamma polygamma erfinv ndtri argsort solve cholesky det slogdet eigh svd fft host pure_host"
     lowered = {p.name for p in control.LOWERINGS if not p.elementwise} | set(elementwise.LOWERINGS)

@@ -150,8 +150,7 @@ def test_ufuncs_on_special_values(dtype):
 
 @pytest.mark.parametrize(
     "ufunc",
-    [u for u in ALL_UFUNCS if "d->d" in "".join(u.types)]
-    + [getattr(scipy.special, name) for name in special.UFUNCS],
+    [u for u in ALL_UFUNCS if "d->d" in "".join(u.types)] + [getattr(scipy.special, name) for name in special.UFUNCS],
     ids=lambda u: u.__name__,
 )
 def test_ufunc_gradients(ufunc):

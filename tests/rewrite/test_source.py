@@ -87,8 +87,7 @@ def test_program_size_does_not_grow_with_trip_count():
         return x
 
     sizes = {
-        len(list(ts.to_static(relax).get_concrete_program(X, trips).main_program.block.walk()))
-        for trips in (10, 10**6)
+        len(list(ts.to_static(relax).get_concrete_program(X, trips).main_program.block.walk())) for trips in (10, 10**6)
     }
     assert len(sizes) == 1 and sizes.pop() < 20
 

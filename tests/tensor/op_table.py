@@ -45,9 +45,7 @@ ROWS = []
 
 def lookup(package, name):
     return next(
-        getattr(x, name)
-        for x in (package, package.nn.functional, package.linalg, package.Tensor)
-        if hasattr(x, name)
+        getattr(x, name) for x in (package, package.nn.functional, package.linalg, package.Tensor) if hasattr(x, name)
     )
 
 
@@ -55,9 +53,7 @@ def row(name, inputs, expected, *arguments, call=None, named=None, **options):
     def plain(package, *tensors):
         return lookup(package, name)(*tensors, *arguments, **(named or {}))
 
-    ROWS.append(
-        Row(name, call or plain, inputs if isinstance(inputs, tuple) else (inputs,), expected, **options)
-    )
+    ROWS.append(Row(name, call or plain, inputs if isinstance(inputs, tuple) else (inputs,), expected, **options))
 
 
 def scattered(x, index, updates, combine=None, clear=False):
@@ -89,7 +85,9 @@ for name in "add subtract multiply divide maximum minimum fmax fmin atan2 hypot 
     row(name, (COLUMN, B), getattr(np, name), half_precision=name != "divide")
 for name, expected in {"less_than": np.less, "greater_than": np.greater}.items():
     row(name, (INTEGERS, DIVISORS), expected)
-for name in "equal not_equal less_equal greater_equal floor_divide remainder mod bitwise_and bitwise_or bitwise_xor".split():
+for (
+    name
+) in "equal not_equal less_equal greater_equal floor_divide remainder mod bitwise_and bitwise_or bitwise_xor".split():
     row(name, (INTEGERS, DIVISORS), getattr(np, name))
 for name in "bitwise_left_shift bitwise_right_shift".split():
     row(name, (INTEGERS, DIVISORS), getattr(np, name))
@@ -331,7 +329,5 @@ row(
     "batch_norm",
     (IMAGES, ROW, A[0]),
     lambda x, w, b: normalized(x, (0, 2, 3)) * per_channel(w) + per_channel(b),
-    call=lambda p, x, w, b: p.nn.functional.batch_norm(
-        x, p.zeros_like(w), p.ones_like(w), w, b, training=True
-    ),
+    call=lambda p, x, w, b: p.nn.functional.batch_norm(x, p.zeros_like(w), p.ones_like(w), w, b, training=True),
 )

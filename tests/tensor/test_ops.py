@@ -111,9 +111,7 @@ def test_compiled_in_half_precision(row, dtype):
 def test_decomposed(row, gradient_first):
     def gradients():
         shapes = [np.shape(y) for y in listed(row.expected(*row.inputs))]
-        return ts.static.gradients(
-            outputs, inputs, [ts.to_tensor(weights(shape, k)) for k, shape in enumerate(shapes)]
-        )
+        return ts.static.gradients(outputs, inputs, [ts.to_tensor(weights(shape, k)) for k, shape in enumerate(shapes)])
 
     with ts.static.program_guard(program := ts.static.Program()):
         inputs = [ts.static.data(f"x{k}", [None] * x.ndim, "float64") for k, x in enumerate(row.inputs)]
@@ -126,9 +124,7 @@ def test_decomposed(row, gradient_first):
         assert row.name not in [op.name() for op in program.global_block().walk() if op.blocks()]
         assert not COMPOSITES & {op.name() for op in program.global_block().walk()}
         grads = grads or gradients()
-    results = ts.static.Executor().run(
-        program, {f"x{k}": x for k, x in enumerate(row.inputs)}, outputs + grads
-    )
+    results = ts.static.Executor().run(program, {f"x{k}": x for k, x in enumerate(row.inputs)}, outputs + grads)
     assert_right(row, results[: len(outputs)], results[len(outputs) :])
 
 

@@ -69,16 +69,13 @@ def operate(name: str, *operands: Any) -> Any:
         return _on_python_numbers(name, list(operands))
     except AmbiguousKind as unknown:
         chosen = unknown.scalar
-    return each_kind(
-        chosen, lambda known: operate(name, *(known if item is chosen else item for item in operands))
-    )
+    return each_kind(chosen, lambda known: operate(name, *(known if item is chosen else item for item in operands)))
 
 
 def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
     """The dtype in which Python computes."""
     samples = [
-        np.ones((), number_value(item).dtype).item() if isinstance(item, StagedScalar) else item
-        for item in operands
+        np.ones((), number_value(item).dtype).item() if isinstance(item, StagedScalar) else item for item in operands
     ]
     kind = type(python_operator(name)(*(type(sample)(1) for sample in samples)))
     if kind is bool:
@@ -103,9 +100,7 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Any:
         weak = weakness(item) & weak
     if ufunc in ufuncs.COMPARISONS and any(type(item) is int and abs(item) >= 2**63 for item in operands):
         dtype = FLOAT64
-    values = [
-        ops.cast(x.value, dtype) if isinstance(x, StagedScalar) else _literal(x, dtype) for x in operands
-    ]
+    values = [ops.cast(x.value, dtype) if isinstance(x, StagedScalar) else _literal(x, dtype) for x in operands]
 
     def check(condition: Value, error: Any, message: str = "") -> None:
         ops.check(condition | ~ops.as_value(weak), error, message)
@@ -185,9 +180,7 @@ def to_int(item: Any, rounding: str = "trunc") -> Any:
 def to_python(item: Any) -> Any:
     """`.item()`."""
     value = item.value
-    ops.check(
-        ops.same(ops.size(value), 1), ValueError, "can only convert an array of size 1 to a Python scalar"
-    )
+    ops.check(ops.same(ops.size(value), 1), ValueError, "can only convert an array of size 1 to a Python scalar")
     number = scalar(ops.reshape(value, ()))
     if value.dtype.kind in "iu":
         return to_int(number)
@@ -204,8 +197,6 @@ def single_value(item: Any) -> Value:
         return item.value
     if hasattr(type(item), "stop_gradient"):
         value = item.detach()._value
-        ops.check(
-            ops.same(ops.size(value), 1), ValueError, "only a Tensor of one element can become a number"
-        )
+        ops.check(ops.same(ops.size(value), 1), ValueError, "only a Tensor of one element can become a number")
         return ops.reshape(value, ())
     raise TypeError(f"must be a real number, not {type_of(item).__name__}")

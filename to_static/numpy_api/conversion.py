@@ -34,9 +34,7 @@ from to_static.tracing.standins import (
 def supported_dtype(dtype: Any) -> np.dtype:
     dtype = np.dtype(dtype)
     if dtype not in DTYPE_NAMES:
-        raise ConversionError(
-            f"arrays of dtype {dtype} cannot be compiled", "Use a boolean or numeric dtype."
-        )
+        raise ConversionError(f"arrays of dtype {dtype} cannot be compiled", "Use a boolean or numeric dtype.")
     return dtype
 
 
@@ -96,13 +94,7 @@ def value_of(item: Any, dtype: Any = None) -> Value:
     if isinstance(item, StagedScalar) and dtype is not None and item.weak is not False:
         return cast_number(item, dtype)
     if isinstance(item, StandIn | Tensor | Value):
-        value = (
-            item
-            if isinstance(item, Value)
-            else item._require_value()
-            if isinstance(item, Tensor)
-            else item.value
-        )
+        value = item if isinstance(item, Value) else item._require_value() if isinstance(item, Tensor) else item.value
         if isinstance(item, Tensor) and not item.stop_gradient:
             value = ops.stop_gradient(value)
     elif isinstance(item, StagedRange):
@@ -152,9 +144,7 @@ def element_dtype(container: list[Any]) -> np.dtype:
             tag = ops.list_get(items.columns[0], i)
             return [ops.where(ops.reduce("maximum", ops.eq(tag, Constant(enough, INT64))), True, found)]
 
-        ops.check(
-            ops.repeat(items.length, [Constant(False)], look)[0] | ops.same(items.length, 0), _mixed, ""
-        )
+        ops.check(ops.repeat(items.length, [Constant(False)], look)[0] | ops.same(items.length, 0), _mixed, "")
     return dtype
 
 
@@ -173,9 +163,7 @@ def _stack_items(container: list[Any], dtype: np.dtype | None) -> Value:
 def with_emptiness_settled(action: Any, item: Any, dtype: Any = None) -> Any:
     """`np.array([])` is a float64 vector whatever the list might have held, so that case is its own branch."""
     items = items_of(item)
-    if items is None or (
-        items.element.family == "scalar" and (dtype is not None or items.element.kind[1] == FLOAT64)
-    ):
+    if items is None or (items.element.family == "scalar" and (dtype is not None or items.element.kind[1] == FLOAT64)):
         return action(item)
     return branch(ops.settled(items.length > 0), lambda: action(item), lambda: action([]))
 
@@ -209,10 +197,7 @@ def _as_python_int(index: ops.Index) -> Any:
 
 def shape_of(shape: Any) -> list[ops.Index]:
     if isinstance(shape, StagedArray | Tensor) and (value := value_of(shape)).ndim == 1:
-        return [
-            ops.settled(ops.cast(ops.read(value, [k]), INT64))
-            for k in range(static(ops.dim(value, 0), "a rank"))
-        ]
+        return [ops.settled(ops.cast(ops.read(value, [k]), INT64)) for k in range(static(ops.dim(value, 0), "a rank"))]
     if isinstance(shape, Sequence | np.ndarray) and np.ndim(shape if isinstance(shape, np.ndarray) else [0]):
         return [index_of(size) for size in shape]
     return [index_of(shape)]
@@ -263,13 +248,9 @@ def common(*items: Any) -> list[Value]:
     values = [item if is_number(item) else value_of(item) for item in items]
     outcomes = {np.result_type(*(_promotes_as(value, guess) for value in values)) for guess in (True, False)}
     if len(outcomes) > 1:
-        raise AmbiguousKind(
-            next(v for v in values if isinstance(v, StagedScalar) and isinstance(v.weak, Value))
-        )
+        raise AmbiguousKind(next(v for v in values if isinstance(v, StagedScalar) and isinstance(v.weak, Value)))
     dtype = outcomes.pop()
-    return [
-        ops.cast(value, dtype) if isinstance(value, Value) else cast_number(value, dtype) for value in values
-    ]
+    return [ops.cast(value, dtype) if isinstance(value, Value) else cast_number(value, dtype) for value in values]
 
 
 class AmbiguousKind(Exception):

@@ -38,12 +38,7 @@ from to_static.tracing.standins import (
 @implements("array")
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
     require(order in ("K", "C", "A", None) and (holds_staged(object) or dtype is not None))
-    if (
-        not copy
-        and isinstance(object, StagedArray)
-        and (dtype is None or object.dtype == dtype)
-        and not ndmin
-    ):
+    if not copy and isinstance(object, StagedArray) and (dtype is None or object.dtype == dtype) and not ndmin:
         return object if order != "C" else ascontiguousarray(object)
 
     def convert(item: Any) -> StagedArray:
@@ -81,16 +76,10 @@ def copy(a: Any, order: Any = "K") -> Any:
 def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
     value, dtype = value_of(x), supported_dtype(dtype)
     if not np.can_cast(value.dtype, dtype, casting):
-        raise TypeError(
-            f"Cannot cast array data from {value.dtype!r} to {dtype!r} according to the rule '{casting}'"
-        )
+        raise TypeError(f"Cannot cast array data from {value.dtype!r} to {dtype!r} according to the rule '{casting}'")
     if not isinstance(x, StagedArray):
         return scalar(ops.cast(value, dtype))
-    return (
-        x
-        if not copy and x.dtype == dtype
-        else new_array(ops.cast(value, dtype), order != "F" and is_ordered(x))
-    )
+    return x if not copy and x.dtype == dtype else new_array(ops.cast(value, dtype), order != "F" and is_ordered(x))
 
 
 @implements("full")
@@ -108,9 +97,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
         else stored_value(fill_value, np.dtype(dtype or like.dtype))
     )
     sizes = like.sizes if shape is None else new_shape(shape)
-    return new_array(
-        ops.broadcast_to(ops.cast(fill, supported_dtype(dtype or like.dtype)), sizes), like.is_ordered
-    )
+    return new_array(ops.broadcast_to(ops.cast(fill, supported_dtype(dtype or like.dtype)), sizes), like.is_ordered)
 
 
 def _define_fills(name: str, fill: int) -> None:
@@ -216,9 +203,7 @@ def diag(v: Any, k: Any = 0) -> Any:
     x, offset = value_of(v), index_of(k)
     row, column, along = ops.larger(-offset, 0), ops.larger(offset, 0), ops.iota(ops.dim(x, 0))
     return new_array(
-        ops.scatter(
-            ops.full([ops.dim(x, 0) + row + column] * 2, 0, x.dtype), [along + row, along + column], x
-        )
+        ops.scatter(ops.full([ops.dim(x, 0) + row + column] * 2, 0, x.dtype), [along + row, along + column], x)
     )
 
 
@@ -245,9 +230,7 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> Any:
     vectors = [ops.flatten(value_of(x)) for x in xi]
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
     sizes = [ops.dim(vectors[axis], 0) for axis in axes]
-    grids = [
-        ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]) for x, axis in zip(vectors, axes)
-    ]
+    grids = [ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]) for x, axis in zip(vectors, axes)]
     return tuple(new_array(grid if sparse else ops.broadcast(grid, sizes)) for grid in grids)
 
 
@@ -275,15 +258,11 @@ def size(a: Any, axis: Any = None) -> Any:
 
 @implements("result_type")
 def result_type(*items: Any) -> np.dtype:
-    return common(*(Constant(np.zeros(1, x)) if isinstance(x, np.dtype | type | str) else x for x in items))[
-        0
-    ].dtype
+    return common(*(Constant(np.zeros(1, x)) if isinstance(x, np.dtype | type | str) else x for x in items))[0].dtype
 
 
 implements("isscalar")(
-    lambda element: (
-        isinstance(element, StagedScalar) or (not holds_staged(element) and np.isscalar(concrete(element)))
-    )
+    lambda element: isinstance(element, StagedScalar) or (not holds_staged(element) and np.isscalar(concrete(element)))
 )
 implements("iscomplexobj")(lambda x: value_of(x).dtype.kind == "c")
 implements("isrealobj")(lambda x: value_of(x).dtype.kind != "c")

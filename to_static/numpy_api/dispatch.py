@@ -57,11 +57,7 @@ def call_numpy(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if _accepts(implementation, given, rest):
             try:
                 result = lifted(implementation(*given, **rest))
-                return (
-                    result
-                    if out is None
-                    else ufuncs.store_result(function.__name__, ufuncs.value_of(result), out)
-                )
+                return result if out is None else ufuncs.store_result(function.__name__, ufuncs.value_of(result), out)
             except Unsupported:
                 pass
             except AmbiguousKind as unknown:
@@ -138,9 +134,7 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         )
         result = lists.new_list(list(result)) if type(sample) is list else result
         return _aliasing(result, sample, leaves, _leaves(samples))
-    raise NeedsConcrete(
-        f"each argument of `{name}`", failure.value if failure else None, _cannot_compile(name).advice
-    )
+    raise NeedsConcrete(f"each argument of `{name}`", failure.value if failure else None, _cannot_compile(name).advice)
 
 
 def frozen(item: Any) -> Any:
@@ -151,11 +145,7 @@ def frozen(item: Any) -> Any:
             return np.copy(leaf)  # type: ignore[call-overload]
         if isinstance(leaf, Tensor):
             return Tensor._wrap(leaf._value, leaf.stop_gradient)
-        if (
-            items_of(leaf) is None
-            and (parts := parts_of(leaf)) is not None
-            and not isinstance(leaf, Deferred)
-        ):
+        if items_of(leaf) is None and (parts := parts_of(leaf)) is not None and not isinstance(leaf, Deferred):
             return current_trace().heap.born(rebuild(parts[0], [frozen(child) for child in parts[1]])).object
         return list(leaf) if type(leaf) is list else leaf
 

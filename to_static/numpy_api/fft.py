@@ -31,9 +31,7 @@ def _resized(x: Value, size: ops.Index) -> Value:
     if size is ops.dim(x, -1):
         return x
     kept = ops.smaller(size, ops.dim(x, -1))
-    padded = ops.pad(
-        ops.narrow(x, -1, 0, kept), x.ndim - 1, 0, size - kept, "constant", [value_of(0, x.dtype)] * 2
-    )
+    padded = ops.pad(ops.narrow(x, -1, 0, kept), x.ndim - 1, 0, size - kept, "constant", [value_of(0, x.dtype)] * 2)
     return ops.reshape(padded, [*ops.shape(x)[:-1], size])
 
 

@@ -67,9 +67,7 @@ def _classified(entry: Any) -> Any:
         raise IndexError(_INVALID)
     value = Constant(np.zeros(0, INT64)) if isinstance(entry, list | tuple) and not entry else value_of(entry)
     if value.dtype.kind not in "biu":
-        raise IndexError(
-            _INVALID if not value.ndim else "arrays used as indices must be of integer (or boolean) type"
-        )
+        raise IndexError(_INVALID if not value.ndim else "arrays used as indices must be of integer (or boolean) type")
     return value
 
 
@@ -77,15 +75,11 @@ def parse(shape: views.Shape, key: Any) -> Selection:
     given = key if isinstance(key, tuple) else (key,)
     entries = [_classified(entry) for entry in given]
     masks = [isinstance(e, Value) and e.dtype == BOOL for e in entries]
-    used = sum(
-        e.ndim if is_mask else e is not None and e is not Ellipsis for e, is_mask in zip(entries, masks)
-    )
+    used = sum(e.ndim if is_mask else e is not None and e is not Ellipsis for e, is_mask in zip(entries, masks))
     if sum(entry is Ellipsis for entry in entries) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if used > len(shape):
-        raise IndexError(
-            f"too many indices for array: array is {len(shape)}-dimensional, but {used} were indexed"
-        )
+        raise IndexError(f"too many indices for array: array is {len(shape)}-dimensional, but {used} were indexed")
     is_advanced = any(is_mask or (isinstance(e, Value) and e.ndim) for e, is_mask in zip(entries, masks))
     selection, basic, sizes, spots = Selection(), list[Any](), list[Any](), list[int]()
     for number, (entry, is_mask) in enumerate(zip(entries, masks)):
@@ -97,9 +91,7 @@ def parse(shape: views.Shape, key: Any) -> Selection:
             basic += [None] * (len(shape) - used)
             sizes += shape[axis : len(basic)]
         elif isinstance(entry, slice):
-            parts = [
-                None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)
-            ]
+            parts = [None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)]
             basic.append(None if parts == [None] * 3 else ops.checked_slice(*parts, shape[axis]))
             sizes.append(shape[axis] if basic[-1] is None else basic[-1][1])
         else:
@@ -132,9 +124,7 @@ def _slice_bound(part: Any) -> ops.Index:
         raise TypeError("slice indices must be integers or None or have an __index__ method") from None
 
 
-def _add_mask(
-    selection: Selection, mask: Value, shape: views.Shape, basic: list[Any], sizes: list[Any]
-) -> None:
+def _add_mask(selection: Selection, mask: Value, shape: views.Shape, basic: list[Any], sizes: list[Any]) -> None:
     if not mask.ndim:
         selection.arrays[len(sizes)] = ops.nonzero(ops.reshape(mask, [1]))[0]
         sizes.append(1)

@@ -87,9 +87,7 @@ def kron(a: Any, b: Any) -> Any:
 def cross(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
     require(a.sizes[-1:] == b.sizes[-1:] and list(a.sizes[-1:]) == [3])
-    return np.stack(
-        [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1
-    )
+    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1)
 
 
 def _matrices(*items: Any) -> list[Value]:

@@ -40,9 +40,7 @@ def _reshape_copies(a: StagedArray, sizes: list[ops.Index]) -> bool | None:
         return None
     probe = np.empty(a.buffer.shape, bool)  # Never touched, so it takes no memory.
     for step in a.steps:
-        if step.kind == "fixed" or any(
-            isinstance(e, tuple) and isinstance(e[2], Value) for e in step.detail or ()
-        ):
+        if step.kind == "fixed" or any(isinstance(e, tuple) and isinstance(e[2], Value) for e in step.detail or ()):
             return None
         detail = step.shape if step.kind == "reshape" else [_at_start(entry) for entry in step.detail]
         probe = views.apply_to_array(probe, step.kind, detail)
@@ -88,9 +86,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
     order = axes_of(None, len(a.sizes))[::-1] if axes is None else axes_of(axes, len(a.sizes))
     if len(order) != len(a.sizes):
         raise ValueError("axes don't match array")
-    return a.with_step(
-        views.index(a.sizes, []) if list(order) == sorted(order) else views.transpose(a.sizes, order)
-    )
+    return a.with_step(views.index(a.sizes, []) if list(order) == sorted(order) else views.transpose(a.sizes, order))
 
 
 @implements("swapaxes")
@@ -139,9 +135,7 @@ def _define_at_least(rank: int, new_axes: list[tuple[int, ...]]) -> None:
         a = as_array(a)
         return a if len(a.sizes) >= rank else expand_dims(a, new_axes[len(a.sizes)])
 
-    implements(f"atleast_{rank}d")(
-        lambda *arrays: one(arrays[0]) if len(arrays) == 1 else tuple(map(one, arrays))
-    )
+    implements(f"atleast_{rank}d")(lambda *arrays: one(arrays[0]) if len(arrays) == 1 else tuple(map(one, arrays)))
 
 
 _define_at_least(1, [(0,)])
@@ -194,9 +188,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return new_array(x, is_ordered(a))
 
 
-def _join(
-    arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str
-) -> Any:
+def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str) -> Any:
     """Concatenate `prepare(array)` for each array, along the axis chosen for their rank."""
     empty = f"need at least one array to {verb}"
     if isinstance(arrays, StagedArray) and isinstance(arrays.sizes[0], Value):
@@ -215,9 +207,7 @@ def _join(
     values = common(*map(value_of, parts)) if dtype is None else [value_of(part, dtype) for part in parts]
     if not all(value.ndim for value in values):
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    return new_array(
-        ops.concat(values, axis_of(axis_for(values[0].ndim), values[0].ndim)), is_ordered(*parts)
-    )
+    return new_array(ops.concat(values, axis_of(axis_for(values[0].ndim), values[0].ndim)), is_ordered(*parts))
 
 
 @implements("concatenate", "concat")
@@ -278,9 +268,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
             raise ValueError("number sections must be larger than 0.")
         each, extra = a.sizes[axis] // count, a.sizes[axis] % count
         cuts = [scalar(each * k + ops.smaller(extra, k), True) for k in range(count + 1)]
-    return lists.new_list(
-        [get_item(a, (*[slice(None)] * axis, slice(*pair))) for pair in zip(cuts, cuts[1:])]
-    )
+    return lists.new_list([get_item(a, (*[slice(None)] * axis, slice(*pair))) for pair in zip(cuts, cuts[1:])])
 
 
 @implements("split")
@@ -292,9 +280,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 implements("vsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
-implements("hsplit")(
-    lambda ary, indices_or_sections: split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1))
-)
+implements("hsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1)))
 implements("dsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
 implements("unstack")(lambda x, *, axis=0: tuple(iteration.iterate(moveaxis(x, axis, 0))))
 
@@ -316,9 +302,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
     counts = ops.broadcast_to(value_of(repeats, INT64), [ops.dim(x, axis)])
     ops.check(ops.reduce("minimum", counts) >= 0, ValueError, "repeats may not contain negative values.")
-    sources = ops.searchsorted(
-        ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right"
-    )
+    sources = ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right")
     return new_array(ops.take(x, sources, axis))
 
 

@@ -39,18 +39,12 @@ def _forward(function: Any) -> Callable[..., Any]:
 
 
 def is_operand(item: Any) -> bool:
-    return is_number(item) or isinstance(
-        item, StandIn | np.ndarray | list | tuple | range | iteration.StagedRange
-    )
+    return is_number(item) or isinstance(item, StandIn | np.ndarray | list | tuple | range | iteration.StagedRange)
 
 
 def _define_operator(name: str) -> None:
     def forward(self: Any, other: Any) -> Any:
-        return (
-            arithmetic.operate(name, self, other)
-            if is_operand(other) or name in ("eq", "ne")
-            else NotImplemented
-        )
+        return arithmetic.operate(name, self, other) if is_operand(other) or name in ("eq", "ne") else NotImplemented
 
     def reflected(self: Any, other: Any) -> Any:
         return arithmetic.operate(name, other, self) if is_operand(other) else NotImplemented
@@ -108,9 +102,7 @@ def _part(function: Any) -> property:
     def get(self: Any) -> Any:
         result = call_numpy(function, self)
         return (
-            scalar(result.value, self.weak)
-            if isinstance(self, StagedScalar) and isinstance(result, Staged)
-            else result
+            scalar(result.value, self.weak) if isinstance(self, StagedScalar) and isinstance(result, Staged) else result
         )
 
     return property(get)
@@ -155,9 +147,7 @@ METHODS: dict[str, Any] = {
     "reshape": lambda self, *shape, order="C": call_numpy(np.reshape, self, _packed(shape), order),
     "transpose": lambda self, *axes: call_numpy(np.transpose, self, _packed(axes) if axes else None),
     "flatten": lambda self, order="C": new_array(call_numpy(np.ravel, self, order).value),
-    "copy": lambda self, order="C": (
-        self if isinstance(self, StagedScalar) else call_numpy(np.copy, self, order)
-    ),
+    "copy": lambda self, order="C": self if isinstance(self, StagedScalar) else call_numpy(np.copy, self, order),
     "compress": lambda self, condition, axis=None: call_numpy(np.compress, condition, self, axis),
     "argpartition": _forward(np.argpartition),
     "item": _item,

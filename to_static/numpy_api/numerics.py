@@ -22,9 +22,7 @@ def round_(a: Any, decimals: Any = 0) -> Any:
     require(x.dtype.kind == "f")
     scale = 10.0 ** abs(decimals)
     rounded = (
-        ops.elementwise("rint", x * scale) / scale
-        if decimals >= 0
-        else ops.elementwise("rint", x / scale) * scale
+        ops.elementwise("rint", x * scale) / scale if decimals >= 0 else ops.elementwise("rint", x / scale) * scale
     )
     return array_or_scalar(rounded)
 
@@ -107,9 +105,7 @@ def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
     axes, results = axes_of(axis, len(f.sizes)), []
     require(not any(map(np.ndim, spacings)) and len(spacings) in (0, 1, len(axes)))
     for along, h in zip(axes, spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)):
-        ops.check(
-            f.sizes[along] > 1, ValueError, "Shape of array too small to calculate a numerical gradient"
-        )
+        ops.check(f.sizes[along] > 1, ValueError, "Shape of array too small to calculate a numerical gradient")
         g = np.moveaxis(f, along, 0)
         slopes = np.concatenate([(g[1:2] - g[:1]) / h, (g[2:] - g[:-2]) / (2 * h), (g[-1:] - g[-2:-1]) / h])
         results.append(np.moveaxis(slopes, 0, along).astype(f.dtype))
@@ -158,9 +154,7 @@ def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
     ops.check((n > 0) & (m > 0), ValueError, "v cannot be empty")
     short, long = ops.smaller(n, m), ops.larger(n, m)
     middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
-    start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[
-        mode
-    ]
+    start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
     padded = ops.pad(x, 0, m - 1, m - 1, "constant", [value_of(0, x.dtype)] * 2)
 
     def add_tap(k: Any, total: Any) -> list[Any]:
@@ -205,6 +199,4 @@ def sliding_window_view(x: Any, window_shape: Any) -> Any:
     count = x.sizes[0] - window_shape + 1
     ops.check(count > 0, ValueError, "window shape cannot be larger than input array shape")
     sizes = [count, window_shape]
-    return x.with_step(
-        views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)]))
-    )
+    return x.with_step(views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)])))

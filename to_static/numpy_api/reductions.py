@@ -48,9 +48,7 @@ def reduce(
     needs_element = ufunc in (np.maximum, np.minimum) and initial is _UNSET
     if where is not True:
         require(not needs_element)
-        x = ops.where(
-            ops.broadcast_to(value_of(where, BOOL), ops.shape(x)), x, neutral_element(mode, x.dtype)
-        )
+        x = ops.where(ops.broadcast_to(value_of(where, BOOL), ops.shape(x)), x, neutral_element(mode, x.dtype))
     result = (ops.extreme if needs_element else ops.reduce)(mode, x, axes, concrete(keepdims))
     if initial is not _UNSET:
         result = ops.elementwise(mode, stored_value(initial, x.dtype), result)
@@ -70,9 +68,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
         return
     require(a.dtype != BOOL and np.can_cast(np.result_type(a, b), a.dtype, "same_kind"))
     value = stored_value(b, a.dtype)
-    view.assign(
-        selection.scatter(view.value, -value if ufunc is np.subtract else value, _MODES.get(ufunc, "add"))
-    )  # type: ignore[call-overload]
+    view.assign(selection.scatter(view.value, -value if ufunc is np.subtract else value, _MODES.get(ufunc, "add")))  # type: ignore[call-overload]
 
 
 UFUNC_METHODS.update(reduce=reduce, accumulate=accumulate, at=at)
@@ -102,17 +98,13 @@ def _define_total(name: str, ufunc: np.ufunc) -> None:
     implements(f"cum{name}")(running)
     implements(f"cumulative_{name}")(lambda x, *, axis=None, dtype=None: running(x, axis, dtype))
     implements(f"nan{name}")(
-        lambda a, axis=None, *, keepdims=False: total(
-            _without_nan(a, ufunc.identity), axis, keepdims=keepdims
-        )
+        lambda a, axis=None, *, keepdims=False: total(_without_nan(a, ufunc.identity), axis, keepdims=keepdims)
     )
     implements(f"nancum{name}")(lambda a, axis=None: running(_without_nan(a, ufunc.identity), axis))
 
 
 def _define_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
-    def extreme(
-        a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = _UNSET, where: Any = True
-    ) -> Any:
+    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = _UNSET, where: Any = True) -> Any:
         return reduce(ufunc, a, axis, keepdims=keepdims, initial=initial, where=where)
 
     def position(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
@@ -139,9 +131,7 @@ def _define_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
 
 
 def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda a, axis=None, *, keepdims=False, where=True: reduce(
-        ufunc, a, axis, keepdims=keepdims, where=where
-    )
+    return lambda a, axis=None, *, keepdims=False, where=True: reduce(ufunc, a, axis, keepdims=keepdims, where=where)
 
 
 _define_total("sum", np.add)
@@ -176,14 +166,10 @@ def _moments(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, Callable
         wide = ops.cast(y, "float32") if y.dtype.itemsize == 2 else y
         real = ops.real(wide)
         count = (
-            ops.count_along(real, axes)
-            if mask is None
-            else ops.reduce_sum(ops.cast(mask, real.dtype), axes, keepdims)
+            ops.count_along(real, axes) if mask is None else ops.reduce_sum(ops.cast(mask, real.dtype), axes, keepdims)
         )
         total = ops.reduce_sum(wide if mask is None else ops.where(mask, wide, 0), axes, keepdims)
-        return ops.cast(
-            total / ops.cast(ops.maximum(count - value_of(ddof, real.dtype), 0), wide.dtype), y.dtype
-        )
+        return ops.cast(total / ops.cast(ops.maximum(count - value_of(ddof, real.dtype), 0), wide.dtype), y.dtype)
 
     return x, average
 
@@ -195,39 +181,27 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, 
 
 
 @implements("var")
-def var(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
-) -> Any:
+def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
     x, average = _moments(a, axis, dtype, where)
     centred = x - average(x, True)
     return array_or_scalar(average(ops.real(centred * ops.conj(centred)), keepdims, ddof), is_ordered(a))
 
 
 @implements("std")
-def std(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
-) -> Any:
-    return array_or_scalar(
-        UFUNCS["sqrt"](value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where)))
-    )
+def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+    return array_or_scalar(UFUNCS["sqrt"](value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))))
 
 
 def _present(a: Any) -> Any:
     return ~np.isnan(as_array(a))
 
 
-implements("nanmean")(
-    lambda a, axis=None, *, keepdims=False: mean(a, axis, keepdims=keepdims, where=_present(a))
-)
+implements("nanmean")(lambda a, axis=None, *, keepdims=False: mean(a, axis, keepdims=keepdims, where=_present(a)))
 implements("nanvar")(
-    lambda a, axis=None, *, ddof=0, keepdims=False: var(
-        a, axis, ddof=ddof, keepdims=keepdims, where=_present(a)
-    )
+    lambda a, axis=None, *, ddof=0, keepdims=False: var(a, axis, ddof=ddof, keepdims=keepdims, where=_present(a))
 )
 implements("nanstd")(
-    lambda a, axis=None, *, ddof=0, keepdims=False: std(
-        a, axis, ddof=ddof, keepdims=keepdims, where=_present(a)
-    )
+    lambda a, axis=None, *, ddof=0, keepdims=False: std(a, axis, ddof=ddof, keepdims=keepdims, where=_present(a))
 )
 
 
@@ -241,9 +215,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
         weights = np.expand_dims(weights, tuple(k for k in range(np.ndim(a)) if k != axis % np.ndim(a)))
     else:
         for own, other in zip(weights.sizes, a.sizes):
-            ops.check(
-                ops.same(own, other), TypeError, "Axis must be specified when shapes of a and weights differ."
-            )
+            ops.check(ops.same(own, other), TypeError, "Axis must be specified when shapes of a and weights differ.")
     dtype = np.result_type(a.dtype, weights.dtype, *["f8"] * (a.dtype.kind in "biu"))
     total = np.sum(weights, axis, dtype, keepdims=keepdims)
     ops.check(value_of(np.all(total != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")

@@ -51,9 +51,7 @@ def lexsort(keys: Any) -> Any:
     require(columns and all(column.ndim == 1 for column in columns))
     order = ops.iota(ops.dim(columns[0], 0))
     for column in columns:
-        ops.check(
-            ops.same(ops.dim(column, 0), ops.dim(order, 0)), ValueError, "all keys need to be the same shape"
-        )
+        ops.check(ops.same(ops.dim(column, 0), ops.dim(order, 0)), ValueError, "all keys need to be the same shape")
         order = ops.take(order, ops.argsort(ops.take(column, order, 0), 0), 0)
     return new_array(order)
 
@@ -116,9 +114,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @implements("unique")
-def unique(
-    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
-) -> Any:
+def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     x = value_of(ar)
     flat = ops.flatten(x)
     order, size = ops.argsort(flat, 0), ops.dim(flat, 0)
@@ -131,9 +127,7 @@ def unique(
         groups = ops.scan("add", ops.cast(is_first, INT64), 0) - 1
         results.append(ops.reshape(ops.scatter(groups, [order], groups), ops.shape(x)))
     if return_counts:
-        ends = ops.narrow(
-            ops.concat([starts, ops.reshape(ops.as_value(size), [1])], 0), 0, 1, ops.dim(starts, 0)
-        )
+        ends = ops.narrow(ops.concat([starts, ops.reshape(ops.as_value(size), [1])], 0), 0, 1, ops.dim(starts, 0))
         results.append(ends - starts)
     return tuple(map(new_array, results)) if len(results) > 1 else new_array(results[0])
 
@@ -145,9 +139,7 @@ def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
 
 
 implements("union1d")(lambda ar1, ar2: unique(np.concatenate([as_array(ar1), as_array(ar2)], axis=None)))
-implements("intersect1d")(
-    lambda ar1, ar2: (x := unique(common(value_of(ar1), value_of(ar2))[0]))[isin(x, ar2)]
-)
+implements("intersect1d")(lambda ar1, ar2: (x := unique(common(value_of(ar1), value_of(ar2))[0]))[isin(x, ar2)])
 implements("setdiff1d")(lambda ar1, ar2: (x := unique(ar1))[isin(x, ar2, invert=True)])
 
 
@@ -188,9 +180,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
             "the range is not finite and increasing",
         )
         widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
-        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(
-            inexact(x.value).dtype
-        )
+        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(inexact(x.value).dtype)
     count = edges.sizes[0] - 1
     inside = value_of((x >= edges[0]) & (x <= edges[-1]))
     slot = ops.minimum(ops.maximum(value_of(searchsorted(edges, x, "right")) - 1, 0), count - 1)
@@ -223,12 +213,8 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
     )
     position = fraction * ops.cast(ops.as_value(count - 1), FLOAT64)
     below = ops.cast(position, INT64)
-    low, high = [
-        ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))
-    ]
-    weight = ops.reshape(
-        ops.cast(position - ops.cast(below, FLOAT64), dtype), [*ops.shape(fraction), *[1] * len(rest)]
-    )
+    low, high = [ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))]
+    weight = ops.reshape(ops.cast(position - ops.cast(below, FLOAT64), dtype), [*ops.shape(fraction), *[1] * len(rest)])
     result = ops.where(ops.isnan(ops.read(ordered, [count - 1])), np.nan, low + (high - low) * weight)
     return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
 
@@ -246,9 +232,7 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     # A NaN at the end serves both an empty array and one that holds NaN.
     ordered = ops.move_axis(_sorted(x, along), along, 0)
     padded = ops.concat([ops.full([1, *ops.shape(ordered)[1:]], np.nan, x.dtype), ordered], 0)
-    middle = (
-        ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])
-    ) / 2
+    middle = (ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])) / 2
     result = ops.where(ops.isnan(ops.read(padded, [count])), np.nan, middle)
     return array_or_scalar(ops.expand_dims(result, axes_of(axis, np.ndim(a))) if keepdims else result)
 

@@ -120,9 +120,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "lcm": _lcm,
     "logaddexp": ops.logaddexp,
     "logaddexp2": lambda a, b: ops.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
-    "heaviside": lambda x, half: ops.where(
-        ops.eq(x, 0), half, ops.where(ops.isnan(x), x, ops.cast(x > 0, x.dtype))
-    ),
+    "heaviside": lambda x, half: ops.where(ops.eq(x, 0), half, ops.where(ops.isnan(x), x, ops.cast(x > 0, x.dtype))),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "matmul": lambda a, b: (
@@ -150,9 +148,7 @@ def _kinds(item: Any) -> list[Any]:
     return [python] if weak is True else [dtype] if weak is False else [python, dtype]
 
 
-def loop_dtypes(
-    ufunc: np.ufunc, operands: list[Any], dtype: Any = None, casting: str = "same_kind"
-) -> set[Any]:
+def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None, casting: str = "same_kind") -> set[Any]:
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     loops = set()
     for kinds in itertools.product(*map(_kinds, operands)):
@@ -168,9 +164,7 @@ def compute(ufunc: np.ufunc, inputs: Any, dtype: Any = None, casting: str = "sam
     operands = [item if is_number(item) else value_of(item) for item in inputs]
     loops = loop_dtypes(ufunc, operands, dtype, casting)
     if len(loops) > 1:
-        raise AmbiguousKind(
-            next(x for x in operands if isinstance(x, StagedScalar) and isinstance(x.weak, Value))
-        )
+        raise AmbiguousKind(next(x for x in operands if isinstance(x, StagedScalar) and isinstance(x.weak, Value)))
     dtypes = [supported_dtype(each) for each in loops.pop()[: ufunc.nin]]
     if ufunc in COMPARISONS and dtypes[0].kind in "iu":
         # Integers compare exactly, even where one does not fit the other's dtype.
@@ -201,9 +195,7 @@ def apply(
     if len(inputs) == ufunc.nin + 1 and out is None:
         *inputs, out = inputs  # type: ignore[assignment]
     if len(inputs) != ufunc.nin:
-        raise TypeError(
-            f"{ufunc.__name__}() takes {ufunc.nin} positional arguments but {len(inputs)} were given"
-        )
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} positional arguments but {len(inputs)} were given")
     result = compute(ufunc, inputs, dtype, casting)
     if isinstance(result, tuple):
         require(out is None and where is True)
@@ -213,9 +205,7 @@ def apply(
     return store_result(ufunc.__name__, result, out[0] if isinstance(out, tuple) else out, where, casting)
 
 
-def store_result(
-    name: str, result: Value, out: Any, where: Any = True, casting: Any = "same_kind"
-) -> StagedArray:
+def store_result(name: str, result: Value, out: Any, where: Any = True, casting: Any = "same_kind") -> StagedArray:
     if not isinstance(out, StagedArray):
         raise TypeError("return arrays must be of ArrayType")
     if not np.can_cast(result.dtype, out.dtype, casting):

@@ -54,8 +54,7 @@ class Desugar(gast.NodeTransformer):
             self.hoisted = []
             visited = self.visit(statement)
             result += [
-                placed(new, statement)
-                for new in self.hoisted + (visited if isinstance(visited, list) else [visited])
+                placed(new, statement) for new in self.hoisted + (visited if isinstance(visited, list) else [visited])
             ]
         self.hoisted = outer
         return result
@@ -65,9 +64,7 @@ class Desugar(gast.NodeTransformer):
             if isinstance(value, list) and value and isinstance(value[0], gast.stmt):
                 setattr(node, field, self.block(value))
             elif isinstance(value, list):
-                setattr(
-                    node, field, [self.visit(item) if isinstance(item, gast.AST) else item for item in value]
-                )
+                setattr(node, field, [self.visit(item) if isinstance(item, gast.AST) else item for item in value])
             elif isinstance(value, gast.AST):
                 setattr(node, field, self.visit(value))
         return node
@@ -90,9 +87,7 @@ class Desugar(gast.NodeTransformer):
         arguments = node.args
         defaults = tuple_of(map(self.visit, arguments.defaults))
         named = [(p.id, value) for p, value in zip(arguments.kwonlyargs, arguments.kw_defaults) if value]
-        keywords = tuple_of(
-            tuple_of([literal(self.mangled(name)), self.visit(value)]) for name, value in named
-        )
+        keywords = tuple_of(tuple_of([literal(self.mangled(name)), self.visit(value)]) for name, value in named)
         self.hoisted.append(function := self.function(node, display_name))
         return placed(self.names.operator("closure", load(function.name), defaults, keywords), node)
 
@@ -106,19 +101,13 @@ class Desugar(gast.NodeTransformer):
             value = placed(call(decorator, value), decorator)
         return assign(self.mangled(node.name), value)
 
-    def comprehension(
-        self, node: Node, innermost: list[Node], extra: list[str], ends: Any = ((), ())
-    ) -> Node:
+    def comprehension(self, node: Node, innermost: list[Node], extra: list[str], ends: Any = ((), ())) -> Node:
         """A function of the outermost iterable, which runs `innermost` for each element."""
         source, body = self.names.fresh("iterable"), innermost
         for position, clause in reversed(list(enumerate(node.generators))):
             for condition in reversed(clause.ifs):
                 body = [placed(gast.If(condition, body, []), condition)]
-            body = [
-                placed(
-                    gast.For(clause.target, clause.iter if position else load(source), body, [], None), node
-                )
-            ]
+            body = [placed(gast.For(clause.target, clause.iter if position else load(source), body, [], None), node)]
         # A walrus binds in the function around the comprehension.
         walruses = sorted({item.target.id for item in gast.walk(body[0]) if isinstance(item, gast.NamedExpr)})
         declarations = []

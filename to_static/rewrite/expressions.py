@@ -128,9 +128,7 @@ class Expressions(gast.NodeTransformer):
         return self.operator("and_" if isinstance(node.op, gast.And) else "or_", first, *rest)
 
     def visit_IfExp(self, node: Node) -> Node:
-        return self.operator(
-            "if_expression", self.truth(node.test), self.lazy(node.body), self.lazy(node.orelse)
-        )
+        return self.operator("if_expression", self.truth(node.test), self.lazy(node.body), self.lazy(node.orelse))
 
     def visit_Compare(self, node: Node) -> Node:
         names, left = [literal(OPERATOR_NAMES[type(op)]) for op in node.ops], self.visit(node.left)

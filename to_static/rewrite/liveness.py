@@ -20,9 +20,7 @@ class Liveness:
         self.scope = scope
         none: Live = frozenset()
         always = frozenset(scope.captured | scope.walrus_targets)
-        self.block(
-            function.body, none, {"break": none, "continue": none, "return": none, "always": always}, True
-        )
+        self.block(function.body, none, {"break": none, "continue": none, "return": none, "always": always}, True)
 
     def block(self, statements: list[Node], live: Live, landings: Landings, record: bool) -> Live:
         pending: list[frozenset[str]] = []
@@ -40,9 +38,7 @@ class Liveness:
         read = names_in(parts, gast.Load, gast.Del)
         if isinstance(node, gast.If):
             return (
-                self.block(node.body, live, landings, record)
-                | self.block(node.orelse, live, landings, record)
-                | read
+                self.block(node.body, live, landings, record) | self.block(node.orelse, live, landings, record) | read
             )
         if isinstance(node, nodes.LOOPS):
             return self.loop(node, live, landings, record) | read
@@ -56,9 +52,7 @@ class Liveness:
             return landings[type(node).__name__.lower()] | read
         if isinstance(node, gast.Assign):
             return live - names_in(node.targets, gast.Store) | read
-        return (
-            live | read | (names_in([node.target], gast.Store) if isinstance(node, gast.AugAssign) else set())
-        )
+        return live | read | (names_in([node.target], gast.Store) if isinstance(node, gast.AugAssign) else set())
 
     def loop(self, node: Node, live: Live, landings: Landings, record: bool) -> Live:
         target = names_in([node.target], gast.Store) if isinstance(node, gast.For) else set()

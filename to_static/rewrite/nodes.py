@@ -62,9 +62,7 @@ def assign(target: Node, value: Node) -> Node:
 
 
 def parameters(names: Sequence[str] = ()) -> Node:
-    return gast.arguments(
-        [gast.Name(name, gast.Param(), None, None) for name in names], [], None, [], [], None, []
-    )
+    return gast.arguments([gast.Name(name, gast.Param(), None, None) for name in names], [], None, [], [], None, [])
 
 
 def parameter_nodes(arguments: Node) -> list[Node]:
@@ -118,12 +116,7 @@ def expressions_of(statement: Node) -> list[Node]:
     """The parts of a statement that are not statements."""
     if isinstance(statement, gast.FunctionDef):
         return []
-    parts = [
-        part
-        for handler in getattr(statement, "handlers", [])
-        for part in (handler.type, handler.name)
-        if part
-    ]
+    parts = [part for handler in getattr(statement, "handlers", []) for part in (handler.type, handler.name) if part]
     children = gast.iter_child_nodes(statement)
     return parts + [child for child in children if not isinstance(child, gast.stmt | gast.ExceptHandler)]
 

@@ -42,9 +42,7 @@ class Scope:
         self.is_generator = whole.yields
         self.locals = (whole.assigned | set(self.parameters)) - self.declared_global - self.declared_nonlocal
         wanted = {name for child in self.children.values() for name in child.free}
-        self.free: set[str] = (
-            (wanted | self._read | self.declared_nonlocal) - self.locals - self.declared_global
-        )
+        self.free: set[str] = (wanted | self._read | self.declared_nonlocal) - self.locals - self.declared_global
         self.captured = wanted & self.locals
         self.uncertain |= self.captured | self.walrus_targets
 

@@ -95,14 +95,10 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
             compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError:
         return False
-    candidates = [
-        c for c in _nested(compiled) if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)
-    ]
+    candidates = [c for c in _nested(compiled) if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)]
     if any("@pytest_ar" in inner.co_names for inner in _nested(code)):
         # pytest recompiles asserts, from this same file, so only the names can be compared.
-        return any(
-            set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates
-        )
+        return any(set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates)
     # A lambda's default may hold another lambda; the definition itself is the last to be compiled.
     outermost = [c for c in candidates if not any(c in other.co_consts for other in candidates)]
     return bool(outermost) and _meaning(outermost[-1]) == _meaning(code)
@@ -124,9 +120,7 @@ def _meaning(code: CodeType) -> Any:
             steps.append((instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), instruction))
 
     def operand(instruction: dis.Instruction) -> Any:
-        value = (
-            code.co_consts[instruction.arg or 0] if instruction.opcode in dis.hasconst else instruction.argval
-        )
+        value = code.co_consts[instruction.arg or 0] if instruction.opcode in dis.hasconst else instruction.argval
         if instruction.opcode in dis.hasjrel:
             return position[value]
         if isinstance(value, CodeType):

@@ -35,11 +35,7 @@ class FunctionRewriter:
             body.append(gast.Expr(names.operator("new", load(function.args.kwarg.id))))
         result = names.on_frame("result")
         last = function.body[-1]
-        if (
-            not scope.is_generator
-            and not scope.of_block(function.body[:-1]).jumps
-            and isinstance(last, gast.Return)
-        ):
+        if not scope.is_generator and not scope.of_block(function.body[:-1]).jumps and isinstance(last, gast.Return):
             body += self.statements(function.body[:-1])
             body.append(placed(gast.Return(last.value and self.value(last.value)), last))
         else:
@@ -126,9 +122,7 @@ class FunctionRewriter:
 
     def rewrite_For(self, node: Node) -> list[Node]:
         blocks: list[Node] = []
-        return self.control(
-            "for_", node, blocks, self.value(node.iter), *self.loop_blocks(node, blocks, node.target)
-        )
+        return self.control("for_", node, blocks, self.value(node.iter), *self.loop_blocks(node, blocks, node.target))
 
     def rewrite_With(self, node: Node) -> list[Node]:
         blocks: list[Node] = []
@@ -183,9 +177,7 @@ class FunctionRewriter:
         return self.jump(node, "return", self.value(node.value) if node.value else literal(None))
 
     def rewrite_Raise(self, node: Node) -> list[Node]:
-        return [
-            gast.Expr(self.names.operator("raise_", *map(self.value, filter(None, [node.exc, node.cause]))))
-        ]
+        return [gast.Expr(self.names.operator("raise_", *map(self.value, filter(None, [node.exc, node.cause]))))]
 
     def rewrite_Expr(self, node: Node) -> list[Node]:
         return [gast.Expr(self.value(node.value))]

@@ -80,9 +80,7 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = "float32", lod_lev
     return _new_input(InputSpec(shape, dtype or "float32", name, stop_gradient=True))
 
 
-def create_parameter(
-    shape: Sequence[int], dtype: Any, name: str | None = None, is_bias: bool = False
-) -> Tensor:
+def create_parameter(shape: Sequence[int], dtype: Any, name: str | None = None, is_bias: bool = False) -> Tensor:
     """Starts as zeros if `is_bias`, and otherwise Xavier-uniform. Feed its name to give it other values."""
     parameters = default_main_program()._parameters
     tensor = _new_input(InputSpec(shape, dtype, name or f"parameter_{len(parameters)}"))
@@ -94,18 +92,12 @@ def create_parameter(
     return tensor
 
 
-def gradients(
-    targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None
-) -> list[Tensor | None]:
+def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Tensor | None]:
     """None for an input that the targets do not depend on."""
-    return grad(
-        targets, inputs, target_gradients, create_graph=True, allow_unused=True, no_grad_vars=no_grad_set
-    )
+    return grad(targets, inputs, target_gradients, create_graph=True, allow_unused=True, no_grad_vars=no_grad_set)
 
 
-def append_backward(
-    loss: Tensor, parameter_list: Any = None, no_grad_set: Any = None
-) -> list[tuple[Tensor, Tensor]]:
+def append_backward(loss: Tensor, parameter_list: Any = None, no_grad_set: Any = None) -> list[tuple[Tensor, Tensor]]:
     """A pair of each parameter that the loss depends on, and its gradient."""
     parameters = (
         default_main_program().all_parameters()
@@ -113,7 +105,5 @@ def append_backward(
         else tensors_in(parameter_list, "parameter_list")
     )
     return [
-        (x, slope)
-        for x, slope in zip(parameters, gradients(loss, parameters, None, no_grad_set))
-        if slope is not None
+        (x, slope) for x, slope in zip(parameters, gradients(loss, parameters, None, no_grad_set)) if slope is not None
     ]

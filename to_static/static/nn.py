@@ -23,9 +23,7 @@ def _predicate(pred: Any) -> Value:
 
 def _leaves(item: Any) -> list[Tensor]:
     if isinstance(item, list | tuple | dict):
-        return [
-            leaf for part in (item.values() if isinstance(item, dict) else item) for leaf in _leaves(part)
-        ]
+        return [leaf for part in (item.values() if isinstance(item, dict) else item) for leaf in _leaves(part)]
     return [] if item is None else tensors_in(item, "what a branch or loop body returns")
 
 
@@ -53,9 +51,7 @@ def cond(
             results.append(function and function())
             block.yields = [tensor._value for tensor in _leaves(results[-1])]
     if [(x.dtype, x.ndim) for x in blocks[0].yields] != [(x.dtype, x.ndim) for x in blocks[1].yields]:
-        raise TypeError(
-            "both branches must return the same number of Tensors, with the same dtypes and ranks"
-        )
+        raise TypeError("both branches must return the same number of Tensors, with the same dtypes and ranks")
     stops = [a.stop_gradient and b.stop_gradient for a, b in zip(*map(_leaves, results))]
     return _refilled(results[0], map(Tensor._wrap, ops.add_if(condition, *blocks), stops))
 
@@ -77,9 +73,7 @@ def while_loop(
     types = [value.type for value in initial]
 
     def tensors(values: Sequence[Value]) -> list[Any]:
-        return _refilled(
-            list(loop_vars), (Tensor._wrap(value, not is_inexact(value.dtype)) for value in values)
-        )
+        return _refilled(list(loop_vars), (Tensor._wrap(value, not is_inexact(value.dtype)) for value in values))
 
     while True:
         with ops.active_builder().inside(block := ops.loop_body(None, types)):

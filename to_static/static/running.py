@@ -29,9 +29,7 @@ class Executor:
     ) -> list[Any]:
         """Only the inputs that the fetched values need must be fed."""
         program, feed = program or default_main_program(), feed or {}
-        wanted = (
-            [] if fetch_list is None else fetch_list if isinstance(fetch_list, list | tuple) else [fetch_list]
-        )
+        wanted = [] if fetch_list is None else fetch_list if isinstance(fetch_list, list | tuple) else [fetch_list]
         fetched = tuple(_find(program, item) for item in wanted)
         if unknown := set(feed) - {value.name for value in program.inputs}:
             raise ValueError(f"the program has no input named {sorted(unknown)}")
@@ -40,9 +38,7 @@ class Executor:
             if key not in program._executables:
                 program._executables[key] = _compiled(program, fetched, key[-1])
             function, used = program._executables[key]
-            arrays = [
-                np.asarray(result) for result in function(*(_fed(program, value, feed) for value in used))
-            ]
+            arrays = [np.asarray(result) for result in function(*(_fed(program, value, feed) for value in used))]
             return arrays if return_numpy else [Tensor._wrap(Constant(array)) for array in arrays]
 
 
@@ -80,7 +76,5 @@ def _fed(program: Program, value: Value, feed: Mapping[str, Any]) -> np.ndarray:
         or array.ndim != len(shape)
         or any(n not in (None, m) for n, m in zip(shape, array.shape))
     ):
-        raise ValueError(
-            f"the input {value.name!r} is {value.type}, but was fed {array.dtype} of shape {array.shape}"
-        )
+        raise ValueError(f"the input {value.name!r} is {value.type}, but was fed {array.dtype} of shape {array.shape}")
     return array

@@ -74,18 +74,14 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
     given = (0, start, step) if end is None else (start, end, step)
     natural = promoted(*given)[0].dtype
-    first, last, stride = [
-        ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given
-    ]
+    first, last, stride = [ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given]
     ops.check(ops.ne(stride, 0), ValueError, "the step of arange must not be zero")
     count = (
         ops.cast(ops.elementwise("ceil", (last - first) / stride), INT64)
         if is_inexact(natural)
         else -((first - last) // stride)
     )
-    return ops.cast(
-        ops.cast(ops.iota(ops.larger(count, 0)), first.dtype) * stride + first, dtype_of(dtype, natural)
-    )
+    return ops.cast(ops.cast(ops.iota(ops.larger(count, 0)), first.dtype) * stride + first, dtype_of(dtype, natural))
 
 
 @public(differentiable=False)
@@ -158,9 +154,7 @@ def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Any)
         shape = tuple(int(size) for size in values[: len(sizes)])
         size = [] if method == "permutation" else [shape]
         return [
-            np.asarray(
-                getattr(Random.generator, method)(*(x[()] for x in values[len(sizes) :]), *size)
-            ).astype(dtype)
+            np.asarray(getattr(Random.generator, method)(*(x[()] for x in values[len(sizes) :]), *size)).astype(dtype)
         ]
 
     type = ArrayType(dtype, tuple(size if isinstance(size, int) else None for size in sizes))
@@ -192,17 +186,11 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Value:
 
 @_random("randint")
 def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Value:
-    return draw(
-        "integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high))
-    )
+    return draw("integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high)))
 
 
 _random("rand")(lambda shape, dtype=None: uniform(shape, dtype, 0.0, 1.0))
 _random("randn")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
-_random("standard_normal")(
-    lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype))
-)
+_random("standard_normal")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
 _random("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
-_random("bernoulli")(
-    lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype)
-)
+_random("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))

@@ -47,10 +47,7 @@ class PyLayer:
             trace.heap.born(context)
         given = [*arguments, *keywords.values()]
         inputs = [
-            x
-            for item in given
-            for x in (item if isinstance(item, list | tuple) else [item])
-            if isinstance(x, Tensor)
+            x for item in given for x in (item if isinstance(item, list | tuple) else [item]) if isinstance(x, Tensor)
         ]
         with tape.GradMode(False):
             result = call_user(cls.forward, context, *arguments, **keywords)
@@ -60,19 +57,13 @@ class PyLayer:
             return result
 
         def pull_back(grads: list[Value]) -> list[Value | None]:
-            tensors = [
-                Tensor._wrap(g, not isinstance(g, tape.Variable) and current_builder() is None) for g in grads
-            ]
-            parts = tensors_in(
-                call_user(cls.backward, context, *tensors), "what backward returns", allow_none=True
-            )
+            tensors = [Tensor._wrap(g, not isinstance(g, tape.Variable) and current_builder() is None) for g in grads]
+            parts = tensors_in(call_user(cls.backward, context, *tensors), "what backward returns", allow_none=True)
             if len(parts) != len(inputs):
                 raise ValueError(
                     f"{cls.__name__}.backward must return {len(inputs)} gradients, but returned {len(parts)}"
                 )
-            return [
-                None if part is None else _fitted(part._value, x._value) for part, x in zip(parts, inputs)
-            ]
+            return [None if part is None else _fitted(part._value, x._value) for part, x in zip(parts, inputs)]
 
         values = (_on_tape if current_builder() is None else _in_program)(
             [x._value for x in inputs], [y._value for y in outputs], pull_back
@@ -82,17 +73,13 @@ class PyLayer:
             for y, v in zip(outputs, values)
         }
         if current_builder() is None:
-            context._saved = tuple(
-                new.get(id(y), y) if not any(y is x for x in inputs) else y for y in context._saved
-            )
+            context._saved = tuple(new.get(id(y), y) if not any(y is x for x in inputs) else y for y in context._saved)
         returned = [new.get(id(y), y) for y in returned]
         return type(result)(returned) if isinstance(result, list | tuple) else returned[0]
 
 
 def _fitted(grad: Value, x: Value) -> Value:
-    ops.check(
-        ops.same(ops.size(grad), ops.size(x)), ValueError, "backward returned a gradient of the wrong size"
-    )
+    ops.check(ops.same(ops.size(grad), ops.size(x)), ValueError, "backward returned a gradient of the wrong size")
     return ops.reshape(ops.cast(grad, x.dtype), ops.shape(x))
 
 
@@ -104,9 +91,7 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: Callable[[list[
     return [tape.Variable(y.data, node, k) if is_inexact(y.dtype) else y for k, y in enumerate(outputs)]
 
 
-def _in_program(
-    inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]
-) -> list[Value]:
+def _in_program(inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]) -> list[Value]:
     block = Block()
     for output in outputs:
         block.add_argument(output.type, "grad")
@@ -114,9 +99,7 @@ def _in_program(
     def build() -> None:
         block.yields = [ops.placeholder(x.type) for x in inputs]
         grads = [ops.reshape(grad, ops.shape(y)) for grad, y in zip(block.arguments, outputs)]
-        block.yields = [
-            ops.zeros_like(x) if part is None else part for part, x in zip(pull_back(grads), inputs)
-        ]
+        block.yields = [ops.zeros_like(x) if part is None else part for part, x in zip(pull_back(grads), inputs)]
 
     if active_trace() is not None:
         branches.trace_path(build, block)
@@ -169,9 +152,7 @@ def _recompute_on_tape(run: Callable[[], Any]) -> Any:
         finally:
             Random.generator = current
         pairs = [(again[k]._value, grad) for k, grad in zip(tracked, grads) if grad is not None]
-        return tape.backward(
-            *zip(*pairs), inputs, create_graph=create_graph, retain_graph=create_graph, since=since
-        )  # type: ignore[call-overload,misc]
+        return tape.backward(*zip(*pairs), inputs, create_graph=create_graph, retain_graph=create_graph, since=since)  # type: ignore[call-overload,misc]
 
     node, plain = tape.Node(inputs, len(tracked), backward), list(parts)
     for position, k in enumerate(tracked):
@@ -184,9 +165,7 @@ def _recompute_in_program(run: Callable[[], Any]) -> Any:
     start = len(builder.block.ops)
     parts = _listed(result := run())
     staged = [
-        k
-        for k, y in enumerate(parts)
-        if isinstance(y, Tensor | StagedArray | StagedScalar) and is_inexact(y.dtype)
+        k for k, y in enumerate(parts) if isinstance(y, Tensor | StagedArray | StagedScalar) and is_inexact(y.dtype)
     ]
     values = [parts[k]._value if isinstance(parts[k], Tensor) else value_of(parts[k]) for k in staged]
     for k, value in zip(staged, custom.recomputed(builder.block.ops[start:], values)):

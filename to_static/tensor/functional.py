@@ -42,9 +42,7 @@ def _silu(x: Value) -> Value:
 
 _activation("relu")(lambda x: clip(x, 0))
 _activation("relu6")(lambda x: clip(x, 0, 6))
-_activation("leaky_relu")(
-    lambda x, negative_slope=0.01: ops.where(x > 0, x, x * operand(negative_slope, x.dtype))
-)
+_activation("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x > 0, x, x * operand(negative_slope, x.dtype)))
 _activation("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
 _activation("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
 _activation("silu")(lambda x: in_float32(_silu, x))
@@ -69,9 +67,7 @@ def _define_softmax(name: str, finish: Callable[[Value, Value, Value], Value]) -
         shifted = x - finite_peak(x, axes := axes_of(axis, x))
         return finish(shifted, weights := ops.exp(shifted), ops.reduce_sum(weights, axes, keepdims=True))
 
-    _activation(name)(
-        lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axis)
-    )
+    _activation(name)(lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axis))
 
 
 _define_softmax("softmax", lambda shifted, weights, total: weights / total)
@@ -79,9 +75,7 @@ _define_softmax("log_softmax", lambda shifted, weights, total: shifted - ops.log
 
 
 @_activation("dropout")
-def dropout(
-    x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train"
-) -> Value:
+def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train") -> Value:
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise ValueError(f"mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
     keep = 1 - operand(p, dtype_of("float64"))
@@ -116,9 +110,7 @@ def _per_channel(x: Value, channel: int) -> list[ops.Index]:
 
 
 @_activation("layer_norm")
-def layer_norm(
-    x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5
-) -> Value:
+def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
     sizes = sizes_of(normalized_shape)
     axes = [axis_of(k, x.ndim) for k in range(-len(sizes), 0)]
     for axis, size in zip(axes, sizes):
@@ -157,9 +149,7 @@ def group_norm(
     return in_float32(compute, x)
 
 
-def _batch_norm(
-    x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int
-) -> Value:
+def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int) -> Value:
     def compute(x: Value) -> Value:
         sizes = _per_channel(x, channel)
         centred = _affine(x, None, -mean, sizes)
@@ -175,9 +165,7 @@ def _batch_norm(
 
 def _batch_statistics(x: Value, channel: int) -> list[Value]:
     wide = ops.cast(x, FLOAT32) if x.dtype.itemsize == 2 else x
-    return [
-        ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])
-    ]
+    return [ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
 
 
 def batch_norm(
@@ -199,9 +187,7 @@ def batch_norm(
     if training and not use_global_stats:
         statistics = on_tensors(_batch_statistics)(x, channel)
         for running, batch in zip((running_mean, running_var), statistics):
-            running.set_value(
-                running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum)
-            )
+            running.set_value(running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum))
     return on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)
 
 

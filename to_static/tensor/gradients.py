@@ -46,9 +46,7 @@ def is_grad_enabled() -> bool:
 
 
 def call_user(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    return (
-        function(*arguments, **keywords) if active_trace() is None else call(function, *arguments, **keywords)
-    )
+    return function(*arguments, **keywords) if active_trace() is None else call(function, *arguments, **keywords)
 
 
 def tensors_in(given: Any, what: str, allow_none: bool = False) -> list[Any]:
@@ -67,11 +65,7 @@ def _seeds(outputs: Sequence[Tensor], given: Any) -> list[Value]:
     values = []
     for output, seed in zip(outputs, seeds):
         sizes = ops.shape(output._require_value())
-        value = (
-            ops.full(sizes, 1, output.dtype)
-            if seed is None
-            else ops.cast(seed._require_value(), output.dtype)
-        )
+        value = ops.full(sizes, 1, output.dtype) if seed is None else ops.cast(seed._require_value(), output.dtype)
         for have, want in zip([value.ndim, *ops.shape(value)], [len(sizes), *sizes]):
             ops.check(ops.same(have, want), ValueError, "a gradient must have the shape of its output")
         values.append(ops.conj(ops.reshape(value, sizes)))
@@ -93,19 +87,14 @@ def grad(
         raise ValueError("only_inputs=False is not supported; call `backward()` to reach every leaf")
     outputs, inputs = tensors_in(outputs, "outputs"), tensors_in(inputs, "inputs")
     blocked = [
-        tensor._require_value()
-        for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")
+        tensor._require_value() for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")
     ]
-    pairs = [
-        (y._value, seed) for y, seed in zip(outputs, _seeds(outputs, grad_outputs)) if not y.stop_gradient
-    ]
+    pairs = [(y._value, seed) for y, seed in zip(outputs, _seeds(outputs, grad_outputs)) if not y.stop_gradient]
     values, seeds = [y for y, _ in pairs], [seed for _, seed in pairs]
     wanted = [x._require_value() for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
     if current_builder() is None:
         keeps = create_graph if retain_graph is None else retain_graph
-        found = tape.backward(
-            values, seeds, wanted, retain_graph=keeps, create_graph=create_graph, blocked=blocked
-        )
+        found = tape.backward(values, seeds, wanted, retain_graph=keeps, create_graph=create_graph, blocked=blocked)
     else:
         found = _marked(values, seeds, wanted, blocked)
     by_value, results = dict(zip(wanted, found)), list[Any]()
@@ -123,18 +112,13 @@ def _result(value: Value, create_graph: bool) -> Tensor:
     return tensor if create_graph else tensor.detach()
 
 
-def _marked(
-    outputs: list[Value], seeds: list[Value], inputs: list[Value], blocked: list[Value]
-) -> list[Value | None]:
+def _marked(outputs: list[Value], seeds: list[Value], inputs: list[Value], blocked: list[Value]) -> list[Value | None]:
     reached = upstream(outputs, blocked.__contains__)
     # What an unfinished loop carries may yet turn out to depend on an input from before it.
     carried = [
         x.block
         for x in reached
-        if x.producer is None
-        and x.block
-        and x.block is not ops.active_builder().program.block
-        and x.block.open
+        if x.producer is None and x.block and x.block is not ops.active_builder().program.block and x.block.open
     ]
     used = [x for x in inputs if x not in blocked and (x in reached or _may_be_reached(x, reached, carried))]
     grads = dict(zip(used, mark_gradient(outputs, seeds, used, blocked))) if used else {}
@@ -157,9 +141,7 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
     outputs = tensors_in(tensors, "tensors")
     if all(output.stop_gradient for output in outputs):
         raise RuntimeError("this Tensor has stop_gradient=True, so no gradient can be computed from it")
-    tape.backward(
-        [output._value for output in outputs], _seeds(outputs, grad_tensors), retain_graph=retain_graph
-    )
+    tape.backward([output._value for output in outputs], _seeds(outputs, grad_tensors), retain_graph=retain_graph)
 
 
 def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:

@@ -15,10 +15,7 @@ from to_static.tensor.wrapping import axes_of, floating, in_float32, promoted, p
 @public("matmul", "mm", "bmm", "mv")
 def matmul(x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
     return ops.matmul(
-        *(
-            ops.swap_last(z) if flip and z.ndim > 1 else z
-            for z, flip in zip(promoted(x, y), (transpose_x, transpose_y))
-        )
+        *(ops.swap_last(z) if flip and z.ndim > 1 else z for z, flip in zip(promoted(x, y), (transpose_x, transpose_y)))
     )
 
 
@@ -71,9 +68,7 @@ def norm(x: Value, p: Any = None, axis: Any = None, keepdim: bool = False) -> Va
             return ops.extreme("maximum" if p > 0 else "minimum", sums, axes)
         if p not in (2, -2, "nuc"):
             raise ValueError(f"{p!r} is not the order of a matrix norm")
-        singular = bind(linalg.svd, ops.transpose(x, [*(k for k in range(x.ndim) if k not in axes), *axes]))[
-            1
-        ]
+        singular = bind(linalg.svd, ops.transpose(x, [*(k for k in range(x.ndim) if k not in axes), *axes]))[1]
         return ops.reduce({2: "maximum", -2: "minimum", "nuc": "add"}[p], singular, [-1])
 
     result = in_float32(compute, x)

@@ -15,18 +15,14 @@ from to_static.tracing.forms import items_of
 # `identity` keeps these from being folded, so that a branch on them stays in the program.
 public("numel")(lambda x: ops.identity(ops.as_value(ops.size(x))))
 public("shape")(
-    lambda tensor: ops.identity(
-        ops.stack([*map(ops.as_value, ops.shape(tensor))]) if tensor.ndim else ops.iota(0)
-    )
+    lambda tensor: ops.identity(ops.stack([*map(ops.as_value, ops.shape(tensor))]) if tensor.ndim else ops.iota(0))
 )
 
 
 @public()
 def reshape(x: Value, shape: Any) -> Value:
     """A size of 0 copies that dimension."""
-    sizes = [
-        ops.dim(x, axis) if size == 0 and axis < x.ndim else size for axis, size in enumerate(sizes_of(shape))
-    ]
+    sizes = [ops.dim(x, axis) if size == 0 and axis < x.ndim else size for axis, size in enumerate(sizes_of(shape))]
     return ops.reshape(x, ops.resolve_shape(ops.shape(x), sizes))
 
 
@@ -80,9 +76,7 @@ def expand(x: Value, shape: Any) -> Value:
     sizes = sizes_of(shape)
     if len(sizes) < x.ndim:
         raise ValueError(f"a Tensor of rank {x.ndim} cannot be expanded to rank {len(sizes)}")
-    return ops.broadcast_to(
-        x, new_sizes([ops.dim(x, k - len(sizes)) if n == -1 else n for k, n in enumerate(sizes)])
-    )
+    return ops.broadcast_to(x, new_sizes([ops.dim(x, k - len(sizes)) if n == -1 else n for k, n in enumerate(sizes)]))
 
 
 public("expand_as")(lambda x, y: ops.broadcast_to(x, ops.shape(y)))
@@ -124,9 +118,7 @@ def concat(x: Any, axis: Any = 0) -> Value:
 @public(composite=True)
 def stack(x: Any, axis: Any = 0) -> Value:
     if items_of(x) is not None:
-        return ops.move_axis(
-            stacked := ops.list_stack(_column(x), lists.length(x)), 0, axis_of(axis, stacked.ndim)
-        )
+        return ops.move_axis(stacked := ops.list_stack(_column(x), lists.length(x)), 0, axis_of(axis, stacked.ndim))
     return ops.stack(parts := _parts(x), axis_of(axis, parts[0].ndim + 1))
 
 
@@ -185,17 +177,13 @@ def slice_(input: Value, axes: Any, starts: Any, ends: Any) -> Value:
 
 
 @public()
-def pad(
-    x: Value, pad: Any, mode: str = "constant", value: Any = 0.0, data_format: str | None = None
-) -> Value:
+def pad(x: Value, pad: Any, mode: str = "constant", value: Any = 0.0, data_format: str | None = None) -> Value:
     """Two widths for every axis, first axis first; or else for the spatial axes, last axis first."""
     widths = new_sizes(pad)
     pairs = list(zip(widths[::2], widths[1::2], strict=True))
     is_whole = len(pairs) == x.ndim and mode == "constant"
     last = x.ndim - 1 - bool(data_format and data_format.endswith("C"))
-    numpy_mode = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}.get(
-        mode
-    )
+    numpy_mode = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}.get(mode)
     if numpy_mode is None:
         raise ValueError(f"mode must be constant, reflect, replicate or circular, not {mode!r}")
     for position, (before, after) in enumerate(pairs):

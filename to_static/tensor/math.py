@@ -28,13 +28,13 @@ def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Any
     public(name)(lambda x: function(prepare(x)))
 
 
-def _binary(
-    name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Any], Value] = operand
-) -> None:
+def _binary(name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Any], Value] = operand) -> None:
     public(name)(lambda x, y: function(*map(prepare, promoted(x, y))))
 
 
-for _name in "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfinv".split():
+for _name in (
+    "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfinv".split()
+):
     _unary(_name, functools.partial(ops.elementwise, _name))
 for _name in "floor ceil trunc sign square isnan isinf isfinite logical_not".split():
     _unary(_name, UFUNCS[_name], operand)
@@ -102,9 +102,7 @@ def clip(x: Value, min: Any = None, max: Any = None) -> Value:
 @public()
 def nan_to_num(x: Value, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
     largest = float(np.finfo(x.dtype).max)
-    finite = ops.where(
-        ops.eq(x, np.inf), largest if posinf is None else posinf, ops.where(ops.isnan(x), nan, x)
-    )
+    finite = ops.where(ops.eq(x, np.inf), largest if posinf is None else posinf, ops.where(ops.isnan(x), nan, x))
     return ops.where(ops.eq(x, -np.inf), -largest if neginf is None else neginf, finite)
 
 
@@ -116,9 +114,7 @@ def isclose(x: Value, y: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_na
 
 
 public("allclose")(
-    lambda x, y, rtol=1e-5, atol=1e-8, equal_nan=False: ops.reduce(
-        "minimum", isclose(x, y, rtol, atol, equal_nan)
-    )
+    lambda x, y, rtol=1e-5, atol=1e-8, equal_nan=False: ops.reduce("minimum", isclose(x, y, rtol, atol, equal_nan))
 )
 
 
@@ -172,12 +168,8 @@ public("nansum")(
     lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.where(ops.isnan(x), 0, x), axis, dtype, keepdim)
 )
 public("count_nonzero")(lambda x, axis=None, keepdim=False: sum_(ops.cast(x, BOOL), axis, None, keepdim))
-public("any")(
-    lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim)
-)
-public("all")(
-    lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim)
-)
+public("any")(lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
+public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
 
 
 def _define_extreme(name: str, mode: str) -> None:
@@ -189,9 +181,7 @@ def _define_extreme(name: str, mode: str) -> None:
         best = ops.stop_gradient(shared(x, axis, True))
         if is_inexact(x.dtype):
             winners = ops.where(ops.eq(x, best) & (ops.abs(x) < np.inf), x, 0)
-            best = best + ops.reduce_sum(
-                winners - ops.stop_gradient(winners), axes_of(axis, x), keepdims=True
-            )
+            best = best + ops.reduce_sum(winners - ops.stop_gradient(winners), axes_of(axis, x), keepdims=True)
         return best if keepdim else ops.squeeze(best, axes_of(axis, x))
 
     def position(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Value:
@@ -244,9 +234,7 @@ def logcumsumexp(x: Value, axis: Any = None, dtype: Any = None) -> Value:
         rows = ops.flatten(x) if axis is None or not x.ndim else ops.move_axis(x, along, 0)
 
         def step(i: Value, totals: Value) -> list[Value]:
-            return [
-                ops.update(totals, [i + 1], ops.logaddexp(ops.read(totals, [i]), ops.read(totals, [i + 1])))
-            ]
+            return [ops.update(totals, [i + 1], ops.logaddexp(ops.read(totals, [i]), ops.read(totals, [i + 1])))]
 
         totals = ops.reshape(ops.repeat(ops.dim(rows, 0) - 1, [rows], step)[0], ops.shape(rows))
         return ops.move_axis(totals, 0, along) if x.ndim or axis is None else ops.reshape(totals, ())

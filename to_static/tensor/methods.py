@@ -39,23 +39,16 @@ IN_PLACE = """
 
 
 def _operate(name: str, left: Any, right: Any) -> Any:
-    if all(
-        is_number(side) or isinstance(side, Tensor | np.ndarray | StagedArray | list)
-        for side in (left, right)
-    ):
+    if all(is_number(side) or isinstance(side, Tensor | np.ndarray | StagedArray | list) for side in (left, right)):
         return FUNCTIONS[_OPERATORS[name]](left, right)
     if name in ("eq", "ne"):
         return name == "ne"
-    raise TypeError(
-        f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'"
-    )
+    raise TypeError(f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'")
 
 
 def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
     if self.is_leaf and not self.stop_gradient and tape.mode.enabled:
-        raise ValueError(
-            "a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`"
-        )
+        raise ValueError("a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`")
     old, stops = Tensor._wrap(self._require_value(), self.stop_gradient), self.stop_gradient
     if not stops and tape.mode.enabled:
         # The operation keeps a value of its own, which this write does not make stale.
@@ -67,19 +60,11 @@ def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda self, *arguments, **keywords: _overwrite(
-        self, lambda old: function(old, *arguments, **keywords)
-    )
+    return lambda self, *arguments, **keywords: _overwrite(self, lambda old: function(old, *arguments, **keywords))
 
 
 def _key(key: Any) -> Any:
-    return (
-        tuple(map(_key, key))
-        if isinstance(key, tuple)
-        else key._require_value()
-        if isinstance(key, Tensor)
-        else key
-    )
+    return tuple(map(_key, key)) if isinstance(key, tuple) else key._require_value() if isinstance(key, Tensor) else key
 
 
 def _set_item(self: Tensor, key: Any, value: Any) -> None:
@@ -97,9 +82,7 @@ def _set_value(self: Tensor, value: Any) -> None:
 
 
 def _numpy(self: Tensor) -> Any:
-    return (
-        np.array(self._data("a Tensor's data")) if active_trace() is None else new_array(self.detach()._value)
-    )
+    return np.array(self._data("a Tensor's data")) if active_trace() is None else new_array(self.detach()._value)
 
 
 def _as_arrays(item: Any) -> Any:
@@ -115,9 +98,7 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opt
         ufunc if method == "__call__" else getattr(ufunc, method),
         [_as_arrays(item) for item in inputs],
     )
-    return (
-        function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
-    )
+    return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
 
 
 def _reshape(self: Tensor, *shape: Any, **named: Any) -> Tensor:
@@ -136,9 +117,7 @@ _MEMBERS: dict[str, Any] = {
     "fill_": _in_place(FUNCTIONS["full_like"]),
     "zero_": _in_place(FUNCTIONS["zeros_like"]),
     "uniform_": _in_place(
-        on_tensors(
-            lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max), False
-        )
+        on_tensors(lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max), False)
     ),
     "_operate": staticmethod(_operate),
     "__neg__": FUNCTIONS["neg"],

@@ -31,9 +31,7 @@ def with_item(x: Value, key: Any, value: Any, mode: str = "set") -> Value:
     selection, value = indexing.parse(ops.shape(x), key), operand(value, x.dtype)
     if selection.arrays:
         value = selection.scatter(views.read(x, selection.steps), value, mode)
-    return ops.update(
-        x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape))
-    )
+    return ops.update(x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape)))
 
 
 @public("gather", "index_select")
@@ -104,17 +102,13 @@ def put_along_axis(arr: Value, indices: Value, values: Any, axis: Any, reduce: s
     }
     if reduce not in modes:
         raise ValueError(f"reduce must be one of {sorted(modes)}, not {reduce!r}")
-    return ops.scatter(
-        arr, positions := _along(arr, indices, axis), _fitted(values, arr, positions), modes[reduce]
-    )
+    return ops.scatter(arr, positions := _along(arr, indices, axis), _fitted(values, arr, positions), modes[reduce])
 
 
 @public()
 def masked_select(x: Value, mask: Value) -> Value:
     sizes = ops.broadcast_shapes(ops.shape(x), ops.shape(mask))
-    return ops.gather(
-        ops.flatten(ops.broadcast(x, sizes)), ops.nonzero(ops.flatten(ops.broadcast(mask, sizes)))
-    )
+    return ops.gather(ops.flatten(ops.broadcast(x, sizes)), ops.nonzero(ops.flatten(ops.broadcast(mask, sizes))))
 
 
 public("masked_fill")(lambda x, mask, value: ops.where(ops.cast(mask, BOOL), operand(value, x.dtype), x))
@@ -155,9 +149,7 @@ def _ranked(x: Value, k: Any, axis: Any, descending: bool, only_last: bool) -> t
         count,
         ops.dim(x, along),
     )
-    positions = ops.narrow(
-        argsort(x, along, descending), along, *((count - 1, 1) if only_last else (0, count))
-    )
+    positions = ops.narrow(argsort(x, along, descending), along, *((count - 1, 1) if only_last else (0, count)))
     return ops.take_along(x, positions, along), positions
 
 
@@ -173,15 +165,11 @@ def kthvalue(x: Value, k: Any, axis: Any = None, keepdim: bool = False) -> tuple
 
 
 @public()
-def searchsorted(
-    sorted_sequence: Value, values: Value, out_int32: bool = False, right: bool = False
-) -> Value:
+def searchsorted(sorted_sequence: Value, values: Value, out_int32: bool = False, right: bool = False) -> Value:
     table, x = promoted(sorted_sequence, values)
     if table.ndim != 1:
         raise ValueError("the sorted sequence must have one dimension")
-    return ops.cast(
-        ops.searchsorted(table, x, "right" if right else "left"), np.int32 if out_int32 else INT64
-    )
+    return ops.cast(ops.searchsorted(table, x, "right" if right else "left"), np.int32 if out_int32 else INT64)
 
 
 @public(differentiable=False)

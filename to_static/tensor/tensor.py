@@ -102,9 +102,7 @@ class Tensor:
         """Become `other`, as an in-place operation does."""
         is_same = other._value.data is self._value.data
         keeps_leaf = not other._stop_gradient and self.is_leaf and not isinstance(other._value, tape.Variable)
-        self._set(
-            Constant(other._value.data) if keeps_leaf else other._value, other._stop_gradient, not is_same
-        )
+        self._set(Constant(other._value.data) if keeps_leaf else other._value, other._stop_gradient, not is_same)
 
     @property
     def stop_gradient(self) -> bool:
@@ -142,9 +140,7 @@ class Tensor:
         if isinstance(self._value, Constant):
             return getattr(self._value, "node", None) is None
         op = self._value.producer
-        return self._stop_gradient or (
-            op.primitive.name == "identity" if op else self._value.block.owner is None
-        )
+        return self._stop_gradient or (op.primitive.name == "identity" if op else self._value.block.owner is None)
 
     @property
     def grad(self) -> Tensor | None:
@@ -158,11 +154,7 @@ class Tensor:
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         _only_eagerly("`clear_grad`")
-        self._grad = (
-            Tensor._wrap(ops.zeros_like(self._grad._value))
-            if set_to_zero and self._grad is not None
-            else None
-        )
+        self._grad = Tensor._wrap(ops.zeros_like(self._grad._value)) if set_to_zero and self._grad is not None else None
 
     clear_gradient = clear_grad
 

@@ -98,13 +98,7 @@ def operand(item: Any, dtype: np.dtype | None = None) -> Value:
     """A Tensor's value, a number or a nested list, in `dtype` if one is given."""
     if isinstance(item, list | tuple) and item and any(isinstance(part, Value | list) for part in item):
         return ops.stack(promoted(*(operand(part, dtype) for part in item)))
-    value = (
-        item
-        if isinstance(item, Value)
-        else number_value(item)
-        if is_number(item)
-        else conversion.value_of(item)
-    )
+    value = item if isinstance(item, Value) else number_value(item) if is_number(item) else conversion.value_of(item)
     if dtype is None and not isinstance(item, Value | np.generic) and is_inexact(value.dtype):
         dtype = Defaults.dtype if value.dtype.kind == "f" else np.result_type(Defaults.dtype, np.complex64)
     return value if dtype is None else ops.cast(value, dtype)
@@ -137,17 +131,11 @@ def floating(x: Any) -> Value:
 def in_float32(function: Callable[..., Value], x: Value, *rest: Any) -> Value:
     """Half-precision composites compute in float32."""
     x = floating(x)
-    return (
-        ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype)
-        if x.dtype.itemsize == 2
-        else function(x, *rest)
-    )
+    return ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype) if x.dtype.itemsize == 2 else function(x, *rest)
 
 
 def index(item: Any) -> ops.Index:
-    return conversion.index_of(
-        ops.reshape(item, ()) if isinstance(item, Value) and item.type.size == 1 else item
-    )
+    return conversion.index_of(ops.reshape(item, ()) if isinstance(item, Value) and item.type.size == 1 else item)
 
 
 def sizes_of(shape: Any) -> list[ops.Index]:

@@ -30,9 +30,7 @@ def is_outside(owner: Any) -> bool:
     if isinstance(owner, types.ModuleType | type):
         return True
     record = current_trace().heap.find(owner)
-    return (
-        record is not None and record.source is not None and not isinstance(owner, list | dict | set | Tensor)
-    )
+    return record is not None and record.source is not None and not isinstance(owner, list | dict | set | Tensor)
 
 
 def get(owner: Any, name: str) -> Any:
@@ -56,9 +54,7 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, super):
         base, member = protocols.class_attribute(owner.__self_class__, name, owner.__thisclass__)  # type: ignore[attr-defined]
         return (
-            getattr(owner, name)
-            if base is None
-            else _bound(base, name, member, owner.__self__, owner.__self_class__)
+            getattr(owner, name) if base is None else _bound(base, name, member, owner.__self__, owner.__self_class__)
         )  # type: ignore[attr-defined]
     if isinstance(owner, type) and not isinstance(owner, enum.EnumType) and protocols.is_users_class(owner):
         return current_trace().outside.attribute(owner, name).read()
@@ -106,9 +102,7 @@ def get_plain(owner: Any, name: str) -> Any:
         return _bound(base, name, member, owner, type(owner))
     if own is UNBOUND and fallback is not None:
         return fallback(name)
-    return readable(
-        own, name, lambda: (AttributeError, f"'{type(owner).__name__}' object has no attribute '{name}'")
-    )
+    return readable(own, name, lambda: (AttributeError, f"'{type(owner).__name__}' object has no attribute '{name}'"))
 
 
 def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
@@ -148,11 +142,7 @@ def put(owner: Any, name: str, value: Any) -> None:
 def set_plain(owner: Any, name: str, value: Any) -> None:
     trace = current_trace()
     _, member = protocols.class_attribute(type(owner), name)
-    if (
-        protocols.package_of(type(owner)) == "to_static"
-        and not isinstance(owner, Staged)
-        and not is_outside(owner)
-    ):
+    if protocols.package_of(type(owner)) == "to_static" and not isinstance(owner, Staged) and not is_outside(owner):
         return setattr(owner, name, value)
     if isinstance(member, property):
         action = member.fdel if value is UNBOUND else member.fset
@@ -173,9 +163,7 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
     if not hasattr(owner, "__dict__") and not isinstance(member, types.MemberDescriptorType):
         raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
     if is_outside(owner):
-        if isinstance(owner, type) and any(
-            key[2] == name and key[0] != id(owner) for key in trace.outside.variables
-        ):
+        if isinstance(owner, type) and any(key[2] == name and key[0] != id(owner) for key in trace.outside.variables):
             raise ConversionError(
                 f"`{name}` is set on a class and read through its instances", "Use the class for both."
             )

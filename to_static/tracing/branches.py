@@ -119,18 +119,14 @@ def each_option(value: Choice, action: Callable[[Any], Any]) -> Any:
         if len(options) == 1:
             return action(options[0][1])
         half = len(options) // 2
-        return branch(
-            value.tag < options[half][0], lambda: among(options[:half]), lambda: among(options[half:])
-        )
+        return branch(value.tag < options[half][0], lambda: among(options[:half]), lambda: among(options[half:]))
 
     return among(sorted(value.options.items(), key=lambda option: option[0]))
 
 
 def each_kind(value: StagedScalar, action: Callable[[Any], Any]) -> Any:
     """Act on a scalar once as a Python number and once as a NumPy scalar."""
-    return branch(
-        value.weak, lambda: action(scalar(value.value, True)), lambda: action(scalar(value.value, False))
-    )
+    return branch(value.weak, lambda: action(scalar(value.value, True)), lambda: action(scalar(value.value, False)))
 
 
 def find_choice(value: Any, depth: int = 2) -> Choice | None:

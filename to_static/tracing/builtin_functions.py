@@ -85,9 +85,7 @@ def _range(*arguments: Any) -> Any:
 
 
 def _is_indexable(item: Any) -> bool:
-    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or isinstance(
-        item, list | tuple
-    )
+    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or isinstance(item, list | tuple)
 
 
 @replaces(enumerate)
@@ -105,11 +103,7 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
 
 @replaces(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
-    if (
-        not iterables
-        or not all(map(_is_indexable, iterables))
-        or len(set(map(id, iterables))) < len(iterables)
-    ):
+    if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
         return _born(zip(*map(iterate, iterables), strict=strict))
     parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
     for part in parts[1:] if strict else ():
@@ -137,11 +131,7 @@ def _reversed(sequence: Any) -> Any:
 def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
     if attributes.is_outside(iterator) and not protocols.special_method(iterator, "__next__"):
         return _next_on_host(iterator, default)
-    if (
-        isinstance(iterator, Generator)
-        and iterator.is_fresh()
-        and iterator.birth > current_trace().last_named
-    ):
+    if isinstance(iterator, Generator) and iterator.is_fresh() and iterator.birth > current_trace().last_named:
         return traced(prelude.first, iterator, default)
     if isinstance(iterator, Cursor):
         index = iterator.index()
@@ -169,16 +159,11 @@ def _next_on_host(iterator: Any, default: Any) -> Any:
 
 def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = prelude.NOTHING) -> Any:
     if len(arguments) < 2 or key is not None or not all(map(is_number, arguments)):
-        return traced(
-            prelude.extreme, arguments[0] if len(arguments) == 1 else arguments, key, default, largest
-        )
+        return traced(prelude.extreme, arguments[0] if len(arguments) == 1 else arguments, key, default, largest)
     best = arguments[0]
     for item in arguments[1:]:
         better = condition_of(item > best if largest else item < best)
-        if (
-            isinstance(better, Value)
-            and (new := number_value(item)).dtype == (old := number_value(best)).dtype
-        ):
+        if isinstance(better, Value) and (new := number_value(item)).dtype == (old := number_value(best)).dtype:
             best = scalar(ops.where(better, new, old), ops.choose(better, weakness(item), weakness(best)))
         else:
             best = branch(better, lambda item=item: item, lambda best=best: best)  # type: ignore[misc]
@@ -200,11 +185,7 @@ def _conversion(original: Any, name: str, staged: Callable[..., Any]) -> None:
 def _round(item: Any, digits: Any = None) -> Any:
     if digits is None:
         return arithmetic.to_int(item, "rint")
-    return (
-        call_numpy(np.round, item, digits)
-        if weakness(item) is False
-        else call_pure(round, (item, digits), {})
-    )
+    return call_numpy(np.round, item, digits) if weakness(item) is False else call_pure(round, (item, digits), {})
 
 
 def _complex(real: Any, imaginary: Any = 0.0) -> Any:
@@ -275,9 +256,7 @@ def _copy(item: Any, deep: Any = None) -> Any:
     if items_of(item) is not None:
         return containers.to_list(item if deep is None else traced(prelude.map_, copy.deepcopy, item))
     if protocols.special_method(item, "__copy__") or protocols.special_method(item, "__deepcopy__"):
-        raise ConversionError(
-            "a class's own copy method cannot be compiled", "Construct the copy explicitly."
-        )
+        raise ConversionError("a class's own copy method cannot be compiled", "Construct the copy explicitly.")
     if attributes.is_outside(item) and protocols.is_users_class(type(item)):
         names = tuple(fields_of(item))
         parts: Any = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
@@ -305,9 +284,7 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
 
 
 def _fields(instance: Any) -> dict[str, Any]:
-    return {
-        field.name: _deepcopy(attributes.get(instance, field.name)) for field in dataclasses.fields(instance)
-    }
+    return {field.name: _deepcopy(attributes.get(instance, field.name)) for field in dataclasses.fields(instance)}
 
 
 def _forbid(name: str) -> None:

@@ -97,14 +97,10 @@ def call_rewritten(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return call(function, *arguments, **keywords)
     trace, code = current_trace(), function.__code__
     if code.co_flags & _ASYNC:
-        raise ConversionError(
-            "`async` functions cannot be compiled", "Compile the synchronous part on its own."
-        )
+        raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
     depth = sum(region.staged for region in trace.journal.regions)
     if len({level for caller, level in trace.calls if caller is code}) > MAX_STAGED_RECURSION:
-        raise NeedsConcrete(
-            "the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack."
-        )
+        raise NeedsConcrete("the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack.")
     trace.calls.append((code, depth))
     trace.outside.may_defer_list = False
     try:

@@ -42,11 +42,7 @@ def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, dict):
         if holds_staged(key):
             return traced(prelude.look_up, container, key)
-        if (
-            isinstance(container, collections.defaultdict)
-            and key not in container
-            and container.default_factory
-        ):
+        if isinstance(container, collections.defaultdict) and key not in container and container.default_factory:
             set_item(container, key, traced(container.default_factory))
         return container[concrete(key)]
     is_dynamic = items_of(container) is not None
@@ -54,17 +50,13 @@ def get_item(container: Any, key: Any) -> Any:
         parts = _slice_parts(key)
         if is_dynamic or any(isinstance(part, Value) for part in parts):
             if not isinstance(container, list):
-                raise NeedsConcrete(
-                    "the length of a tuple", next(part for part in parts if isinstance(part, Value))
-                )
+                raise NeedsConcrete("the length of a tuple", next(part for part in parts if isinstance(part, Value)))
             return lists.sliced(container, *parts)
         return current_trace().heap.born(container[slice(*parts)]).object
     index = _list_index(container, key)
     if not is_dynamic and not isinstance(index, Value):
         return container[index]
-    return lists.at(
-        container, lists.checked(container, index, f"{type(container).__name__} index out of range")
-    )
+    return lists.at(container, lists.checked(container, index, f"{type(container).__name__} index out of range"))
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
@@ -77,9 +69,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
             return lists.assign_all(container, value)
         key = _static_slice(container, key, value)
     elif isinstance(key := _list_index(container, key), Value) or items_of(container) is not None:
-        return lists.set_at(
-            container, lists.checked(container, key, "list assignment index out of range"), value
-        )
+        return lists.set_at(container, lists.checked(container, key, "list assignment index out of range"), value)
     current_trace().heap.change_contents(container)
     container[key] = value
 
@@ -103,9 +93,7 @@ def delete_item(container: Any, key: Any) -> None:
 
 def to_list(iterable: Any = ()) -> list[Any]:
     if isinstance(iterable, list | tuple):
-        return (
-            get_item(iterable, slice(None)) if isinstance(iterable, list) else lists.new_list(list(iterable))
-        )
+        return get_item(iterable, slice(None)) if isinstance(iterable, list) else lists.new_list(list(iterable))
     if isinstance(iterable, range) and len(iterable) <= 4096:
         return lists.new_list(list(iterable))
     return traced(prelude.list_, iterable)
@@ -141,9 +129,7 @@ def to_sorted(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[A
             order = sorted(range(len(items)), key=scores.__getitem__, reverse=concrete(reverse))
             return lists.new_list([items[position] for position in order])
         if key is not None:
-            pairs = traced(
-                prelude.sorted_, lists.new_list(list(zip(scores, items))), key=_first_of, reverse=reverse
-            )
+            pairs = traced(prelude.sorted_, lists.new_list(list(zip(scores, items))), key=_first_of, reverse=reverse)
             return to_list(traced(prelude.map_, _second_of, pairs))
     return traced(prelude.sorted_, items, key=key, reverse=reverse)
 
@@ -185,9 +171,7 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
         elif arguments:
             arguments = [concrete(arguments[0], "a dict key"), *arguments[1:]]
     else:
-        arguments = [
-            list(iteration.iterate(a)) if isinstance(a, iteration.Generator) else a for a in arguments
-        ]
+        arguments = [list(iteration.iterate(a)) if isinstance(a, iteration.Generator) else a for a in arguments]
         arguments = concrete(arguments, "a set member")
     if name in MUTATORS:
         current_trace().heap.change_contents(container)
@@ -198,9 +182,7 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
 def to_dict(source: Any = (), /, **keywords: Any) -> dict[Any, Any]:
     require_tracked(source)
     pairs = (
-        source.items()
-        if isinstance(source, dict)
-        else [tuple(iteration.iterate(p)) for p in iteration.iterate(source)]
+        source.items() if isinstance(source, dict) else [tuple(iteration.iterate(p)) for p in iteration.iterate(source)]
     )
     return current_trace().heap.born(dict(pairs, **keywords)).object
 

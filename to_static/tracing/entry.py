@@ -125,17 +125,11 @@ def _run(trace: Trace, call: Call) -> Traced:
     outside, guards = trace.outside, trace.outside.guards
     exporter, made = Exporter(), dict[str, Any]()
     named = f"tuple(kwargs) == {tuple(call.keywords)!r}" if call.keywords else "not kwargs"
-    guards.require(
-        f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way"
-    )
+    guards.require(f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way")
 
     def body() -> None:
-        arguments = [
-            outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)
-        ]
-        keywords = {
-            name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()
-        }
+        arguments = [outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)]
+        keywords = {name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()}
         function: Callable[..., Any] = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
@@ -151,9 +145,7 @@ def _run(trace: Trace, call: Call) -> Traced:
             f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}",
             "the default dtype is the same",
         )
-        guards.require(
-            f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same"
-        )
+        guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
     program = trace.finish()
     program.block.yields = exporter.values if returns else []
     value = made.get("value")

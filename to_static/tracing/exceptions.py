@@ -62,9 +62,7 @@ def run_try(
             _run_handled(frame, variables, body, handlers, orelse)
             return
         try:
-            with frame.trace.failures.handling(
-                Handler(cleanup=lambda: _run_final(frame, final, failing=True))
-            ):
+            with frame.trace.failures.handling(Handler(cleanup=lambda: _run_final(frame, final, failing=True))):
                 _run_handled(frame, variables, body, handlers, orelse)
         except _INTERNAL:
             raise
@@ -94,16 +92,10 @@ def _run_final(frame: Frame, final: Block, failing: bool = False) -> bool:
     return True
 
 
-def _run_handled(
-    frame: Frame, variables: Variables, body: Block, handlers: Any, orelse: Block | None
-) -> None:
+def _run_handled(frame: Frame, variables: Variables, body: Block, handlers: Any, orelse: Block | None) -> None:
     types = [BaseException if thunk is None else thunk() for thunk, _, _ in handlers]
     try:
-        with (
-            frame.trace.failures.handling(Handler(catches=tuple(types)))
-            if types
-            else contextlib.nullcontext()
-        ):
+        with frame.trace.failures.handling(Handler(catches=tuple(types))) if types else contextlib.nullcontext():
             body()
     except _INTERNAL:
         raise
@@ -130,13 +122,9 @@ class _Manager:
             self.handler = Handler(cleanup=self._exit_on_failure)
             return
         is_inert = isinstance(manager, np.errstate | contextlib.nullcontext | GradMode)
-        if not is_inert and not isinstance(
-            manager, contextlib._GeneratorContextManager | contextlib.suppress
-        ):
+        if not is_inert and not isinstance(manager, contextlib._GeneratorContextManager | contextlib.suppress):
             if not hasattr(type(manager), "__enter__"):
-                raise TypeError(
-                    f"'{type(manager).__name__}' object does not support the context manager protocol"
-                )
+                raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
             raise ConversionError(
                 f"`with` on a `{type(manager).__name__}` cannot be compiled",
                 "Put the `with` around the call instead.",
@@ -144,9 +132,7 @@ class _Manager:
         if isinstance(manager, np.errstate) and "raise" in [
             getattr(manager, f"_{n}", None) for n in ("all", "divide", "over", "under", "invalid")
         ]:
-            raise ConversionError(
-                "compiled code raises no floating-point errors", "Test with `np.isfinite` instead."
-            )
+            raise ConversionError("compiled code raises no floating-point errors", "Test with `np.isfinite` instead.")
         self.enter, self.exit = manager.__enter__, manager.__exit__
         if is_inert:
             self.handler = None
@@ -178,9 +164,7 @@ class _Manager:
 
 
 def _unknown_exception() -> Exception:
-    raise ConversionError(
-        "`__exit__` uses an exception that arose at run time", "Put the `with` around the call."
-    )
+    raise ConversionError("`__exit__` uses an exception that arose at run time", "Put the `with` around the call.")
 
 
 def manager(value: Any) -> _Manager:
@@ -192,9 +176,7 @@ def run_with(frame: Frame, value: Any, body: Block) -> None:
     frame.cleanups += 1
     try:
         with traced as entered:
-            with (
-                frame.trace.failures.handling(traced.handler) if traced.handler else contextlib.nullcontext()
-            ):
+            with frame.trace.failures.handling(traced.handler) if traced.handler else contextlib.nullcontext():
                 body(entered)
     finally:
         frame.cleanups -= 1

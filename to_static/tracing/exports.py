@@ -136,16 +136,8 @@ class Exporter:
             pieces = [self.export(part) for part in (item.func, item.args, item.keywords)]
             return lambda run: functools.partial(pieces[0](run), *pieces[1](run), **pieces[2](run))
         is_local_function = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
-        is_ours = (
-            type(item).__module__.startswith("to_static.tracing")
-            and item is not UNBOUND
-            and item is not ABSENT
-        )
-        if (
-            is_local_function
-            or is_ours
-            or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum))
-        ):
+        is_ours = type(item).__module__.startswith("to_static.tracing") and item is not UNBOUND and item is not ABSENT
+        if is_local_function or is_ours or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)):
             raise ConversionError(
                 "a function or iterator made inside a static function cannot leave it",
                 "Return arrays, numbers, text, and containers or objects that hold them.",
@@ -178,9 +170,7 @@ class Exporter:
             extra = next(columns) if family == "array" or form.traits[0] is None else None
             if family == "array":
                 return lambda run, leaves: np.asarray(leaves[data])
-            return lambda run, leaves: _number(
-                leaves[data], form.traits[0] if extra is None else leaves[extra]
-            )
+            return lambda run, leaves: _number(leaves[data], form.traits[0] if extra is None else leaves[extra])
         tag = next(columns) if family == "choice" else None
         children = [self._element(child, columns) for child in form.children]
         if tag is not None:

@@ -57,11 +57,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return settle(binary, name, left, right)
     if isinstance(left, Tensor) or isinstance(right, Tensor):
-        return (
-            left._operate(name, left, right)
-            if isinstance(left, Tensor)
-            else right._operate(name, left, right)
-        )
+        return left._operate(name, left, right) if isinstance(left, Tensor) else right._operate(name, left, right)
     if (result := _by_users_methods(name, left, right)) is not NotImplemented:
         return result
     if (result := _on_sequences(name, left, right)) is not NotImplemented:
@@ -84,12 +80,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return _is(left, right) == (name == "eq")
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
     with np.errstate(all="ignore"):
-        result = arithmetic.python_operator(name)(
-            *((left, right) if is_structural else concrete((left, right)))
-        )
-    return (
-        current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
-    )
+        result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
+    return current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
 
 
 def _on_sequences(name: str, left: Any, right: Any) -> Any:
@@ -100,9 +92,7 @@ def _on_sequences(name: str, left: Any, right: Any) -> Any:
     ):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
     if name in _MIRRORED and any(isinstance(side, Deferred) for side in (left, right)):
-        return call_on_host(
-            arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True
-        )
+        return call_on_host(arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True)
     if name == "add" and isinstance(left, list) and isinstance(right, list):
         return containers.concatenated(left, right)
     if name == "add" and isinstance(left, tuple) and isinstance(right, tuple):
@@ -112,16 +102,10 @@ def _on_sequences(name: str, left: Any, right: Any) -> Any:
             if isinstance(items, list | tuple) and issubclass(type_of(count), int | np.integer):
                 return containers.repeated(items, count)
     both = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
-    both |= Shape in (type(left), type(right)) and all(
-        isinstance(side, list | tuple) for side in (left, right)
-    )
+    both |= Shape in (type(left), type(right)) and all(isinstance(side, list | tuple) for side in (left, right))
     if name in _MIRRORED and both and holds_staged([left, right]):
         return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name))
-    if (
-        name in ("eq", "ne")
-        and holds_staged([left, right])
-        and not any(isinstance(x, Staged) for x in (left, right))
-    ):
+    if name in ("eq", "ne") and holds_staged([left, right]) and not any(isinstance(x, Staged) for x in (left, right)):
         return name == "ne" if not isinstance(left, type(right)) else NotImplemented
     return NotImplemented
 
@@ -157,9 +141,7 @@ def unary(name: str, operand: Any) -> Any:
     return (
         method()
         if method
-        else arithmetic.python_operator(name)(
-            protocols.pinned(operand) if not isinstance(operand, Tensor) else operand
-        )
+        else arithmetic.python_operator(name)(protocols.pinned(operand) if not isinstance(operand, Tensor) else operand)
     )
 
 
@@ -170,18 +152,12 @@ def not_(operand: Any) -> Any:
 def _pin_identity(left: Any, right: Any) -> None:
     """Guard what an identity test between these two relies on."""
     trace = current_trace()
-    records = [
-        trace.heap.find(side.buffer if isinstance(side, StagedArray) else side) for side in (left, right)
-    ]
+    records = [trace.heap.find(side.buffer if isinstance(side, StagedArray) else side) for side in (left, right)]
     if left is not right and records[0] is not None and records[1] is not None:
         if records[1] in records[0].aliases:
-            raise ConversionError(
-                "whether these are one object is known only at run time", "Keep a flag instead."
-            )
+            raise ConversionError("whether these are one object is known only at run time", "Keep a flag instead.")
         if records[0].source and records[1].source and records[0] is not records[1]:
-            trace.outside.guards.require(
-                f"{records[0].source} is not {records[1].source}", "two objects are distinct"
-            )
+            trace.outside.guards.require(f"{records[0].source} is not {records[1].source}", "two objects are distinct")
 
 
 def _is(left: Any, right: Any) -> Any:
@@ -190,9 +166,7 @@ def _is(left: Any, right: Any) -> Any:
             return scalar(ops.eq(flag.value, other) & flag.weak, True)
     if left is not right and all(isinstance(side, StagedScalar | int | float) for side in (left, right)):
         if holds_staged([left, right]) and type_of(left) is type_of(right):
-            raise ConversionError(
-                "`is` between run-time numbers cannot be compiled", "Compare them with `==`."
-            )
+            raise ConversionError("`is` between run-time numbers cannot be compiled", "Compare them with `==`.")
     _pin_identity(left, right)
     return left is right
 
@@ -242,19 +216,11 @@ def _known(item: Any, outcome: bool) -> Any:
 
 
 def and_(left: Any, *rest: Thunk) -> Any:
-    return (
-        branch(condition_of(left), lambda: and_(rest[0](), *rest[1:]), lambda: _known(left, False))
-        if rest
-        else left
-    )
+    return branch(condition_of(left), lambda: and_(rest[0](), *rest[1:]), lambda: _known(left, False)) if rest else left
 
 
 def or_(left: Any, *rest: Thunk) -> Any:
-    return (
-        branch(condition_of(left), lambda: _known(left, True), lambda: or_(rest[0](), *rest[1:]))
-        if rest
-        else left
-    )
+    return branch(condition_of(left), lambda: _known(left, True), lambda: or_(rest[0](), *rest[1:])) if rest else left
 
 
 def if_expression(test: Any, then: Thunk, orelse: Thunk) -> Any:
@@ -278,9 +244,7 @@ def _get_item(owner: Any, key: Any) -> Any:
         return owner[key]
     if isinstance(owner, range | StagedRange) and not isinstance(key, slice):
         sequence: Any = as_indexed(owner)
-        return sequence.item(
-            ops.checked_index(index_of(key), sequence.length(), "range object index out of range")
-        )
+        return sequence.item(ops.checked_index(index_of(key), sequence.length(), "range object index out of range"))
     if (owner is np.r_ or owner is np.c_) and holds_staged(key):
         parts = [part if np.ndim(part) else [part] for part in (key if isinstance(key, tuple) else (key,))]
         return call_numpy(np.concatenate if owner is np.r_ else np.column_stack, parts)
@@ -332,9 +296,7 @@ def delete_item(owner: Any, key: Any) -> None:
 
 
 for _name, _ufunc in arithmetic.UFUNCS.items():
-    replaces(arithmetic.python_operator(_name))(
-        functools.partial(binary if _ufunc.nin == 2 else unary, _name)
-    )
+    replaces(arithmetic.python_operator(_name))(functools.partial(binary if _ufunc.nin == 2 else unary, _name))
 replaces(operator.getitem)(item)
 replaces(operator.not_)(not_)
 replaces(operator.itemgetter)(
@@ -343,7 +305,5 @@ replaces(operator.itemgetter)(
 replaces(operator.attrgetter)(lambda name: lambda x: functools.reduce(attributes.get, name.split("."), x))
 replaces(divmod)(lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)))
 replaces(pow)(
-    lambda base, exp, mod=None: (
-        binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})
-    )
+    lambda base, exp, mod=None: binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})
 )

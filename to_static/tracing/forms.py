@@ -86,9 +86,7 @@ def parts_of(value: Any) -> tuple[tuple[Any, ...], list[Any]] | None:
     if isinstance(value, list):
         return ("list", len(value)), list(value)
     if isinstance(value, dict):
-        return ("dict", type(value), tuple(value), getattr(value, "default_factory", None)), list(
-            value.values()
-        )
+        return ("dict", type(value), tuple(value), getattr(value, "default_factory", None)), list(value.values())
     if isinstance(value, slice):
         return ("slice",), [value.start, value.stop, value.step]
     if isinstance(value, Deferred):
@@ -128,9 +126,7 @@ def describe(value: Any, inside: tuple[int, ...] = ()) -> Form:
         return dead(value)
     if is_number(value) and not (type(value) is int and abs(value) >= 2**63):
         weak = weakness(value)
-        return Form(
-            ("scalar", number_value(value).dtype), value, traits=(weak if isinstance(weak, bool) else None,)
-        )
+        return Form(("scalar", number_value(value).dtype), value, traits=(weak if isinstance(weak, bool) else None,))
     if isinstance(value, Value):
         return Form(("value", value.dtype, value.ndim), value, sizes=value.sizes)
     if isinstance(value, StagedArray | Tensor):
@@ -138,9 +134,7 @@ def describe(value: Any, inside: tuple[int, ...] = ()) -> Form:
     if isinstance(value, Choice):
         return replace(join_all([describe(option, inside) for option in value.options.values()]), same=value)
     if (items := items_of(value)) is not None:
-        return Form(
-            ("items",), value, (items.element,), (items.length if isinstance(items.length, int) else None,)
-        )
+        return Form(("items",), value, (items.element,), (items.length if isinstance(items.length, int) else None,))
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Dead):
         return Form(("dead", value[0]), value)
     if isinstance(value, dict) and LOST in value:
@@ -155,9 +149,7 @@ def _describe_array(value: Any) -> Form:
     if isinstance(contents, Dead):
         return Form(("dead", contents), value)
     if isinstance(value, Tensor):
-        return Form(
-            ("tensor", contents.dtype, contents.ndim), value, (), contents.sizes, (value.stop_gradient,)
-        )
+        return Form(("tensor", contents.dtype, contents.ndim), value, (), contents.sizes, (value.stop_gradient,))
     sizes = tuple(size_of(size) if isinstance(size, Value) else size for size in value.sizes)
     is_whole = value.buffer.is_whole and not value.steps
     traits = value.buffer.ordered and not value.steps, is_whole
@@ -218,9 +210,7 @@ def _join_options(a: Form, b: Form, same: Any) -> Form:
             options[position] = join(options[position], form)
     if len(options) > MAX_OPTIONS:
         return dead(UNSETTLED)
-    return next((form for form in options if form.family == "dead"), None) or Form(
-        ("choice",), same, tuple(options)
-    )
+    return next((form for form in options if form.family == "dead"), None) or Form(("choice",), same, tuple(options))
 
 
 UNSETTLED = Dead(
@@ -264,9 +254,7 @@ def _is_older(form: Form, start: int) -> bool:
     if isinstance(value, StagedArray):
         return value.birth < start
     if isinstance(value, Choice):
-        return in_scope(value.tag) and all(
-            _is_older(describe(option), start) for option in value.options.values()
-        )
+        return in_scope(value.tag) and all(_is_older(describe(option), start) for option in value.options.values())
     if form.family in ("tuple", "slice", "deferred"):
         return all(child.same is not VARIES and _is_older(child, start) for child in form.children)
     record = current_trace().heap.find(value)

@@ -77,9 +77,7 @@ class Frame(Jumps):
             raise ImportError(f"cannot import name {name!r} from {imported.__name__!r}")
         return self.trace.outside.attribute(imported, name).read()
 
-    def if_(
-        self, test: Any, then: Block | None, orelse: Block | None, assigned: Cells, live: Sequence[str]
-    ) -> None:
+    def if_(self, test: Any, then: Block | None, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
         condition = condition_of(test)
         if isinstance(condition, bool):
             if (block := then if condition else orelse) is not None:
@@ -106,16 +104,12 @@ class Frame(Jumps):
 
         branch(holds(self.jump, RUNNING), running, jumped)
 
-    def while_(
-        self, test: Block, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]
-    ) -> None:
+    def while_(self, test: Block, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
         variables = Variables(self, assigned, live)
         loops.run_while(self, variables, test, body)
         self._leave_loop(orelse, variables)
 
-    def for_(
-        self, iterable: Any, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]
-    ) -> None:
+    def for_(self, iterable: Any, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
         variables = Variables(self, assigned, live)
         loops.run_for(self, variables, iterable, body)
         self._leave_loop(orelse, variables)

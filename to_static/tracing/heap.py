@@ -109,17 +109,12 @@ def require_tracked(container: Any) -> None:
         raise (container[LOST] if isinstance(container, dict) else _LOST_SET).error()
 
 
-_LOST_SET = Dead(
-    "the members of this set depend on run-time values", "Use a boolean array in place of the set."
-)
+_LOST_SET = Dead("the members of this set depend on run-time values", "Use a boolean array in place of the set.")
 
 
 def _slot_names(cls: type) -> list[str]:
     return [
-        name
-        for base in cls.__mro__
-        for name, item in vars(base).items()
-        if type(item).__name__ == "member_descriptor"
+        name for base in cls.__mro__ for name, item in vars(base).items() if type(item).__name__ == "member_descriptor"
     ]
 
 

@@ -38,9 +38,7 @@ def _leaves(result: Any) -> list[Any]:
 
 
 def _is_numeric(leaf: Any) -> bool:
-    return type(leaf) in PYTHON_DTYPES or (
-        isinstance(leaf, np.ndarray | np.generic) and leaf.dtype in DTYPE_NAMES
-    )
+    return type(leaf) in PYTHON_DTYPES or (isinstance(leaf, np.ndarray | np.generic) and leaf.dtype in DTYPE_NAMES)
 
 
 def _stand_in(sample: Any, values: Any) -> Any:
@@ -49,9 +47,7 @@ def _stand_in(sample: Any, values: Any) -> Any:
     if sample is None:
         return None
     value = next(values)
-    return (
-        new_array(value) if isinstance(sample, np.ndarray) else scalar(value, type(sample) in PYTHON_DTYPES)
-    )
+    return new_array(value) if isinstance(sample, np.ndarray) else scalar(value, type(sample) in PYTHON_DTYPES)
 
 
 def call_on_host(

@@ -88,9 +88,7 @@ class Cursor:
         return self.sequence.item(index)
 
 
-_USED = Dead(
-    "this iterator has already been looped over", "Make a new iterator, or keep the items in a list."
-)
+_USED = Dead("this iterator has already been looped over", "Make a new iterator, or keep the items in a list.")
 
 
 class Generator:
@@ -143,9 +141,7 @@ def as_indexed(value: Any) -> Indexed | None:
     if isinstance(value, list | tuple):
         require_tracked(value)
         is_short = items_of(value) is None and len(value) <= UNROLLED_LIST_LENGTH
-        return Indexed(
-            lambda: lists.length(value), lambda k: lists.at(value, k), isinstance(value, list), is_short
-        )
+        return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), isinstance(value, list), is_short)
     return value.take_rest() if isinstance(value, Cursor) else None
 
 
@@ -170,9 +166,7 @@ def advance(iterator: Any) -> Any:
     for region in trace.journal.regions:
         if record.birth < region.start:
             if region.staged:
-                raise NeedsConcrete(
-                    "how often this iterator advances", None, "Index a list or an array instead."
-                )
+                raise NeedsConcrete("how often this iterator advances", None, "Index a list or an array instead.")
             region.irreversible = True
     return next(iterator)
 

@@ -31,9 +31,7 @@ def describe_slot(slot: Slot) -> Form:
 def _can_be_passed(form: Form) -> bool:
     if form.same is not VARIES:
         return True
-    return all(map(_can_be_passed, form.children)) and (
-        form.family != "items" or is_storable(form.children[0])
-    )
+    return all(map(_can_be_passed, form.children)) and (form.family != "items" or is_storable(form.children[0]))
 
 
 class State:

@@ -78,13 +78,7 @@ class ContentsSlot(Slot):
 
     def get(self) -> Any:
         owner = self.owner
-        return (
-            list(owner)
-            if isinstance(owner, list)
-            else dict(owner)
-            if isinstance(owner, dict)
-            else frozenset(owner)
-        )
+        return list(owner) if isinstance(owner, list) else dict(owner) if isinstance(owner, dict) else frozenset(owner)
 
     def set(self, value: Any) -> None:
         if isinstance(value, Choice):

@@ -27,9 +27,7 @@ class Jumps:
     def land(self, kind: Marker) -> None:
         """A pending jump of this kind has arrived."""
         if isinstance(self.jump, Choice):
-            options = {
-                tag: RUNNING if option is kind else option for tag, option in self.jump.options.items()
-            }
+            options = {tag: RUNNING if option is kind else option for tag, option in self.jump.options.items()}
             self.set_jump(choice(self.jump.tag, options))
         elif self.jump is kind:
             self.set_jump(RUNNING)

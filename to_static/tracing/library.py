@@ -59,17 +59,13 @@ _CLOCKS = {
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _NEW_GENERATORS = {np.random.default_rng, np.random.RandomState, random.Random}
 _LOG_LEVELS = frozenset("debug info warning error critical log".split())
-_TEXT_TO_TEXT = frozenset(
-    "format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split()
-)
+_TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split())
 
 
 def refuse(function: Any) -> ConversionError:
     name = getattr(function, "__qualname__", None) or type(function).__name__
     if protocols.package_of(function) in ("collections", "heapq", "_heapq", "queue"):
-        return ConversionError(
-            f"`{name}` cannot be compiled", "Use a list, with `append`, `insert`, `pop` and `min`."
-        )
+        return ConversionError(f"`{name}` cannot be compiled", "Use a list, with `append`, `insert`, `pop` and `min`.")
     return ConversionError(
         f"`{name}` may have effects or give a different result each time, so it cannot be compiled",
         "Call it outside the static function, and pass the result in.",
@@ -78,9 +74,7 @@ def refuse(function: Any) -> ConversionError:
 
 def call_library(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    module = str(
-        getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__
-    )
+    module = str(getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__)
     package = module.partition(".")[0]
     if isinstance(owner, list | tuple | dict | set | frozenset):
         return containers.call_method(owner, name, arguments, keywords)
@@ -93,11 +87,7 @@ def call_library(function: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     if function in _CLOCKS:
         return call_on_host(function, (), {}, function(), name=name)
     is_log = name in _LOG_LEVELS and (package == "logging" or isinstance(owner, logging.Logger))
-    if (
-        is_log
-        or function in (time.sleep, warnings.warn)
-        or (name in ("write", "flush") and hasattr(owner, "writable"))
-    ):
+    if is_log or function in (time.sleep, warnings.warn) or (name in ("write", "flush") and hasattr(owner, "writable")):
         return call_on_host(function, arguments, keywords, name=name)
     if function in python_math.FUNCTIONS and holds_staged(arguments):
         return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
@@ -146,9 +136,7 @@ def _structural(function: Any, arguments: tuple[Any, ...], keywords: dict[str, A
     def passed(item: Any) -> Any:
         if callable(item):
             return functools.partial(containers.traced, item)
-        is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(
-            item
-        )
+        is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(item)
         return iteration.iterate(item) if is_iterable and function.__name__ != "repeat" else item
 
     if function not in _STRUCTURAL:
@@ -181,9 +169,7 @@ def _new_generator(function: Any, arguments: tuple[Any, ...], keywords: dict[str
     return LocalGenerator(function(0), key)
 
 
-def _draw(
-    method: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], key: str | None = None
-) -> Any:
+def _draw(method: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], key: str | None = None) -> Any:
     """The draw itself is NumPy's or Python's own, so the stream is theirs."""
     function = method if key is None else lambda *a, **k: getattr(calls.objects[key], name)(*a, **k)
     if name == "seed":
@@ -191,9 +177,7 @@ def _draw(
     if "out" in keywords or (name == "shuffle" and not isinstance(arguments[0], StagedArray)):
         raise refuse(method)
     if name == "shuffle":
-        order = call_on_host(
-            _shuffled_positions, (function, arguments[0].shape[0]), {}, np.zeros(1, int), name=name
-        )
+        order = call_on_host(_shuffled_positions, (function, arguments[0].shape[0]), {}, np.zeros(1, int), name=name)
         arguments[0].assign(ops.reshape(arguments[0][order].value, arguments[0].sizes))
         return None
     twin = getattr(copy.deepcopy(method.__self__), name)
@@ -201,11 +185,7 @@ def _draw(
     for fill in range(3):
         try:
             sampled = [sample_of(item, fill + position) for position, item in enumerate(arguments)]
-            named = {
-                label: sample_of(item, fill + len(arguments))
-                for label, item in keywords.items()
-                if label != "p"
-            }
+            named = {label: sample_of(item, fill + len(arguments)) for label, item in keywords.items() if label != "p"}
             if name == "choice" and len(sampled) > 3:
                 del sampled[3]
             sample = twin(*sampled, **named)
@@ -226,9 +206,7 @@ def _shuffled_positions(shuffle: Any, count: int) -> np.ndarray:
 
 def _flat(item: Any) -> list[Any]:
     parts = list(item.values()) if isinstance(item, dict) else item
-    return (
-        [leaf for part in parts for leaf in _flat(part)] if isinstance(item, list | tuple | dict) else [item]
-    )
+    return [leaf for part in parts for leaf in _flat(part)] if isinstance(item, list | tuple | dict) else [item]
 
 
 def _may_set_a_size(item: Any) -> bool:

@@ -90,9 +90,7 @@ def set_at(container: list[Any], position: ops.Index, value: Any, new_length: op
     items = _with_room_for(container, [value], sources)
     leaves = pack_element(items.element, value, sources)
     columns = [ops.list_set(column, position, leaf) for column, leaf in zip(items.columns, leaves)]
-    _replace(
-        container, Items(items.element, columns, items.length if new_length is None else new_length), sources
-    )
+    _replace(container, Items(items.element, columns, items.length if new_length is None else new_length), sources)
 
 
 def append(container: list[Any], value: Any) -> None:
@@ -107,9 +105,7 @@ def _rearranged(items: Items, count: ops.Index, source: Callable[[Value], Any]) 
     """A list of `count` elements, of which element `i` is the old element `source(i)`."""
 
     def copy(i: Value, *columns: Value) -> list[Value]:
-        return [
-            ops.list_set(new, i, ops.list_get(old, source(i))) for new, old in zip(columns, items.columns)
-        ]
+        return [ops.list_set(new, i, ops.list_get(old, source(i))) for new, old in zip(columns, items.columns)]
 
     empty = [ops.zeros_like(column) for column in items.columns]
     return Items(items.element, ops.repeat(count, empty, copy) if empty else [], ops.settled(count))
@@ -150,9 +146,7 @@ def sliced(container: Any, start: ops.Index, stop: ops.Index, step: ops.Index) -
     result = new_list([])
     _replace(result, items, sources)
     # The copy shares its elements with the original, but is not the same list.
-    heap.link(
-        heap.record(result), [r for r in heap.record(container).aliases if not isinstance(r.object, list)]
-    )
+    heap.link(heap.record(result), [r for r in heap.record(container).aliases if not isinstance(r.object, list)])
     return result
 
 
@@ -160,18 +154,14 @@ def assign_all(container: list[Any], contents: list[Any]) -> None:
     heap = current_trace().heap
     heap.change_contents(container)
     container[:] = contents
-    heap.link(
-        heap.record(container), [r for r in heap.record(contents).aliases if not isinstance(r.object, list)]
-    )
+    heap.link(heap.record(container), [r for r in heap.record(contents).aliases if not isinstance(r.object, list)])
 
 
 def from_vector(vector: Value, weak: bool) -> list[Any]:
     """A list of the numbers in a vector, of any length."""
     element = forms.Form(("scalar", vector.dtype), VARIES, traits=(weak,))
     empty = ops.list_new(ArrayType(vector.dtype))
-    (column,) = ops.repeat(
-        ops.dim(vector, 0), [empty], lambda i, c: [ops.list_set(c, i, ops.read(vector, [i]))]
-    )
+    (column,) = ops.repeat(ops.dim(vector, 0), [empty], lambda i, c: [ops.list_set(c, i, ops.read(vector, [i]))])
     return new_list([Items(element, [column], ops.dim(vector, 0))])
 
 

@@ -91,9 +91,7 @@ def run_for(frame: Frame, variables: Variables, iterable: Any, body: Callable[..
         _run(Loop(frame, variables, body, None, sequence.item, sequence.length()), sequence)
 
 
-def _run_pushed(
-    frame: Frame, variables: Variables, generator: iteration.Generator, body: Callable[..., Any]
-) -> None:
+def _run_pushed(frame: Frame, variables: Variables, generator: iteration.Generator, body: Callable[..., Any]) -> None:
     """The generator's own loops run, and hand each element to this loop's body."""
 
     def receive(item: Any) -> Any:
@@ -191,9 +189,7 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes, region: Any) -> 
         is_long = (count or 0) > UNROLLED_TRIPS or trips >= UNROLLED_TRIPS
         is_large = trace.op_count - first_count > UNROLLED_OPERATIONS and (count is None or count - trips > 1)
         tired = (emitting_trips and (is_long or is_large)) or trips >= PYTHON_TRIPS
-        if trips > MAX_UNROLLED_TRIPS or (
-            may_stage and (tired or (is_long and count in notes.staged_counts))
-        ):
+        if trips > MAX_UNROLLED_TRIPS or (may_stage and (tired or (is_long and count in notes.staged_counts))):
             return trips, condition, trips > MAX_UNROLLED_TRIPS
         loop.run_trip(trips)
         emitting_trips += trace.op_count > before

@@ -29,9 +29,7 @@ class Dead:
     advice: str
 
     def error(self, name: str = "") -> ConversionError:
-        return ConversionError(
-            self.cause.replace("this value", f"`{name}`") if name else self.cause, self.advice
-        )
+        return ConversionError(self.cause.replace("this value", f"`{name}`") if name else self.cause, self.advice)
 
 
 class NeedsConcrete(ConversionError):

@@ -118,12 +118,7 @@ def named(name: str, value: Any) -> Any:
     )
     if isinstance(value, StagedArray) and not value.steps:
         held = value.buffer._value
-    if (
-        isinstance(held, Value)
-        and held.block is not None
-        and held.name is None
-        and not name.startswith("_ts")
-    ):
+    if isinstance(held, Value) and held.block is not None and held.name is None and not name.startswith("_ts"):
         held.name = name
     elif isinstance(value, iteration.Generator):
         current_trace().last_named = current_trace().journal.now()
@@ -131,9 +126,7 @@ def named(name: str, value: Any) -> Any:
 
 
 def closure(function: types.FunctionType, defaults: tuple[Any, ...], keyword_defaults: Any) -> Any:
-    made = types.FunctionType(
-        function.__code__, function.__globals__, None, defaults or None, function.__closure__
-    )
+    made = types.FunctionType(function.__code__, function.__globals__, None, defaults or None, function.__closure__)
     made.__kwdefaults__ = dict(keyword_defaults) or None
     return made
 
@@ -155,9 +148,7 @@ def append_method(owner: Any, name: str | None = None) -> Any:
     finally:
         outside.may_defer_list = False
     if isinstance(target, AppendedList):
-        return lambda value: call_on_host(
-            list.append, (target, value), {}, name="append", keeps_arguments=True
-        )
+        return lambda value: call_on_host(list.append, (target, value), {}, name="append", keeps_arguments=True)
     return attributes.get(target, "append")
 
 
@@ -180,18 +171,14 @@ def unpack(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
     sequence = iteration.as_indexed(value)
     if sequence is not None and isinstance(length := sequence.length(), Value) and star is None:
         ops.check(length <= count, ValueError, f"too many values to unpack (expected {count})")
-        ops.check(
-            length >= count, ValueError, f"not enough values to unpack (expected {count}, got {{}})", length
-        )
+        ops.check(length >= count, ValueError, f"not enough values to unpack (expected {count}, got {{}})", length)
         return tuple(sequence.item(position) for position in range(count))
     source = iterate(value) if sequence is None else iteration.Cursor(sequence)
     items = list(source) if star is not None else [x for _, x in zip(range(count + 1), source)]
     if star is None and len(items) > count:
         raise ValueError(f"too many values to unpack (expected {count})")
     if len(items) < count - (star is not None):
-        raise ValueError(
-            f"not enough values to unpack (expected {count - (star is not None)}, got {len(items)})"
-        )
+        raise ValueError(f"not enough values to unpack (expected {count - (star is not None)}, got {len(items)})")
     if star is None:
         return tuple(items)
     end = len(items) - (count - star - 1)
@@ -227,9 +214,7 @@ def match_sequence(subject: Any, count: int, star: int | None) -> Any:
 
 def match_mapping(subject: Any, keys: tuple[Any, ...]) -> Any:
     def attempt(subject: Any) -> Any:
-        if not isinstance(subject, collections.abc.Mapping) or not all(
-            key in mapping(subject) for key in keys
-        ):
+        if not isinstance(subject, collections.abc.Mapping) or not all(key in mapping(subject) for key in keys):
             return None
         rest = new({key: value for key, value in subject.items() if key not in keys})
         return (*(containers.get_item(subject, key) for key in keys), rest)
@@ -243,9 +228,7 @@ def match_class(subject: Any, cls: Any, positional: int, keywords: tuple[str, ..
             return (subject,)
         names = getattr(cls, "__match_args__", ())[:positional]
         if len(names) < positional:
-            raise TypeError(
-                f"{cls.__name__}() accepts {len(names)} positional sub-patterns ({positional} given)"
-            )
+            raise TypeError(f"{cls.__name__}() accepts {len(names)} positional sub-patterns ({positional} given)")
         values = tuple(call(getattr, subject, name, UNBOUND) for name in (*names, *keywords))
         return None if any(value is UNBOUND for value in values) else values
 

@@ -74,9 +74,7 @@ class Variable:
 
     def read(self) -> Any:
         if self.kind == "attribute":
-            return readable(
-                self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'")
-            )
+            return readable(self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'"))
         return readable(self.load(), self.name, lambda: (NameError, f"name '{self.name}' is not defined"))
 
     def write(self, value: Any) -> None:
@@ -126,17 +124,15 @@ class Outside:
             guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
             return stand_in
         if isinstance(real, _SAME_BY_IDENTITY):
-            guards.require(
-                f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}"
-            )
+            guards.require(f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}")
             return real
         kind = type(real)
         guards.require(f"type({source}) is {guards.constant(kind)}", f"{path} is of type {kind.__name__}")
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
             return self._number(real, source, path)
-        if isinstance(
-            real, _EQUAL_BY_VALUE + (types.BuiltinFunctionType, float, np.generic)
-        ) or _is_library_function(real):
+        if isinstance(real, _EQUAL_BY_VALUE + (types.BuiltinFunctionType, float, np.generic)) or _is_library_function(
+            real
+        ):
             guards.require(
                 f"{source} == {guards.constant(real)}",
                 f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}",
@@ -154,9 +150,7 @@ class Outside:
         kind = type(real)
 
         def part(name: str) -> Any:
-            return self.bring(
-                getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}"
-            )
+            return self.bring(getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}")
 
         if isinstance(real, tuple):
             return tuple.__new__(kind, self._elements(real, source, path))
@@ -205,11 +199,7 @@ class Outside:
         kind, guards = type(real), self.guards
         if isinstance(real, np.generic) and path not in self.trace.policy.fixed:
             return StagedScalar(self.add_input(ArrayType(real.dtype), source, path, [path]), False)
-        if (
-            kind in (int, float, complex)
-            and self._changes(path, real)
-            and (kind is not int or abs(real) < 2**63)
-        ):
+        if kind in (int, float, complex) and self._changes(path, real) and (kind is not int or abs(real) < 2**63):
             if kind is int:
                 guards.require(f"{-(2**63)} < {source} < {2**63}", f"{path} fits in 64 bits")
             return StagedScalar(self.add_input(ArrayType(PYTHON_DTYPES[kind]), source, path, [path]), True)
@@ -228,17 +218,11 @@ class Outside:
         type = ArrayType(real.dtype, shape)
         sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
         fits = (
-            " and ".join([f"{source}.ndim == {real.ndim}", *sizes])
-            if None in shape
-            else f"{source}.shape == {shape}"
+            " and ".join([f"{source}.ndim == {real.ndim}", *sizes]) if None in shape else f"{source}.shape == {shape}"
         )
         guards.require(f"{source}.dtype == {guards.constant(real.dtype)} and {fits}", f"{path} is {type}")
         value = self.add_input(type, source, path, [name for name, size in zip(axes, shape) if size is None])
-        return (
-            value
-            if None not in shape
-            else self.trace.at_entry(lambda: self._share_sizes(value, real, source, axes))
-        )
+        return value if None not in shape else self.trace.at_entry(lambda: self._share_sizes(value, real, source, axes))
 
     def _share_sizes(self, value: Value, real: np.ndarray, source: str, axes: list[str]) -> Value:
         """Dynamic sizes that are equal now are assumed to stay so, until a call shows otherwise."""
@@ -247,9 +231,7 @@ class Outside:
             if isinstance(sizes[axis], Value) and axes[axis] not in self.trace.policy.declared:
                 shared, where = self._dynamic_sizes.setdefault(size, (sizes[axis], f"{source}.shape[{axis}]"))
                 if shared is not sizes[axis]:
-                    self.guards.require(
-                        f"{source}.shape[{axis}] == {where}", f"{axes[axis]} equals another size"
-                    )
+                    self.guards.require(f"{source}.shape[{axis}] == {where}", f"{axes[axis]} equals another size")
                 sizes[axis] = shared
         return ops.reshape(value, sizes)
 
@@ -265,9 +247,7 @@ class Outside:
         return self._remember(real, array, source, array.buffer)
 
     def _ref(self, real: np.ndarray, source: str, path: str, value: Value) -> Value:
-        self.guards.require(
-            f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was"
-        )
+        self.guards.require(f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was")
         if not real.flags.writeable:
             raise ValueError("assignment destination is read-only")
         if source not in self.stored:
@@ -298,20 +278,14 @@ class Outside:
         return [self.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
 
     def _container(self, real: Any, source: str, path: str) -> Any:
-        shadow: Any = (
-            collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
-        )
+        shadow: Any = collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
         self._remember(real, shadow, source)
         if isinstance(real, set):
-            self.guards.require(
-                f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members"
-            )
+            self.guards.require(f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members")
             shadow.update(real)
         elif isinstance(real, dict):
             keys = self.guards.constant([(key, type(key)) for key in real])
-            self.guards.require(
-                f"[(key, type(key)) for key in {source}] == {keys}", f"{path} has the same keys"
-            )
+            self.guards.require(f"[(key, type(key)) for key in {source}] == {keys}", f"{path} has the same keys")
             for key, item in real.items():
                 shadow[key] = self.bring(item, f"{source}[{self.guards.constant(key)}]", f"{path}[{key!r}]")
         else:
@@ -363,17 +337,11 @@ class Outside:
         if str(namespace.get("__name__")).startswith("to_static."):
             return namespace[name] if name in namespace else getattr(builtins, name)
         variable = self.global_variable(namespace, name)
-        return (
-            getattr(builtins, name)
-            if variable.load() is UNBOUND and hasattr(builtins, name)
-            else variable.read()
-        )
+        return getattr(builtins, name) if variable.load() is UNBOUND and hasattr(builtins, name) else variable.read()
 
     def cell_variable(self, cell: Any, name: str) -> Variable:
         owner = self._cells.get(id(cell)) or self.guards.constant(cell)
-        return self._variable(
-            "cell", cell, owner, name, name, lambda: self.guards.namespace["contents"](cell)
-        )
+        return self._variable("cell", cell, owner, name, name, lambda: self.guards.namespace["contents"](cell))
 
     def attribute(self, owner: Any, name: str) -> Variable:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
@@ -398,14 +366,10 @@ class Outside:
                             f"`{path}` is written, and overlaps `{other_path}` in memory",
                             "Pass a `.copy()` of one of them.",
                         )
-                    self.guards.require(
-                        f"not overlap({source}, {other})", f"{path} does not overlap {other_path}"
-                    )
+                    self.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")
         owners = {variable.owner for variable in self.written}
         for source, stand_in, real in self.brought.values():
-            if source in owners or (
-                not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written
-            ):
+            if source in owners or (not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written):
                 for other, _, other_real in self.brought.values():
                     if other != source and type(other_real) is type(real):
                         self.guards.require(
@@ -427,6 +391,4 @@ def _is_library_function(real: Any) -> bool:
         "method_descriptor",
     )
     is_ours = isinstance(real, types.FunctionType) and is_our_file(real.__code__.co_filename)
-    return is_ours or (
-        is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None)
-    )
+    return is_ours or (is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None))

@@ -111,9 +111,7 @@ class Packer:
 def _count_mutables(form: Form) -> int:
     if form.same is not VARIES:
         return 0
-    return (
-        1 if form.family == "items" else (form.family in _MUTABLE) + sum(map(_count_mutables, form.children))
-    )
+    return 1 if form.family == "items" else (form.family in _MUTABLE) + sum(map(_count_mutables, form.children))
 
 
 def pack_element(element: Form, value: Any, sources: set[Record]) -> list[Value]:
@@ -126,15 +124,11 @@ def pack_element(element: Form, value: Any, sources: set[Record]) -> list[Value]
 def stored_items(container: list[Any], element: Form, sources: set[Record]) -> Items:
     """A list's contents as IR lists of `element`. The mutable objects in it are added to `sources`."""
     if not is_storable(element):
-        raise NeedsConcrete(
-            "the length of a list inside a growing list", None, "Store the inner list as an array."
-        )
+        raise NeedsConcrete("the length of a list inside a growing list", None, "Store the inner list as an array.")
     old, columns = items_of(container), [ops.list_new(type) for type in leaf_types(element)]
 
     def with_element(position: Any, columns: Sequence[Value], value: Any) -> list[Value]:
-        return [
-            ops.list_set(c, position, leaf) for c, leaf in zip(columns, pack_element(element, value, sources))
-        ]
+        return [ops.list_set(c, position, leaf) for c, leaf in zip(columns, pack_element(element, value, sources))]
 
     if old is None:
         for position, value in enumerate(container):
@@ -143,9 +137,7 @@ def stored_items(container: list[Any], element: Form, sources: set[Record]) -> I
     if _same_storage(old.element, element):
         return Items(element, old.columns, old.length)
     if columns and old.element.family != "absent":
-        columns = ops.repeat(
-            old.length, columns, lambda i, *columns: with_element(i, columns, element_at(old, i)[0])
-        )
+        columns = ops.repeat(old.length, columns, lambda i, *columns: with_element(i, columns, element_at(old, i)[0]))
     return Items(element, columns, old.length)
 
 
@@ -199,9 +191,7 @@ class Unpacker:
 
     def _unpack_array(self, form: Form) -> Any:
         value = next(self.values)
-        sizes = [
-            own if size is None else _materialized(size) for size, own in zip(form.sizes, ops.shape(value))
-        ]
+        sizes = [own if size is None else _materialized(size) for size, own in zip(form.sizes, ops.shape(value))]
         value = ops.reshape(value, sizes)
         if form.family == "value":
             return value

@@ -84,9 +84,7 @@ class _StagedLoop:
 
     def widen(self, path: Path, give_up: bool) -> bool:
         changed = False
-        for slot, form in at_end_of(
-            path, lambda: {slot: describe_slot(slot) for slot in path.changes}
-        ).items():
+        for slot, form in at_end_of(path, lambda: {slot: describe_slot(slot) for slot in path.changes}).items():
             birth = path.changes[slot][1]
             if slot not in self.state.forms:
                 before = describe_slot(slot)
@@ -113,9 +111,7 @@ class _StagedLoop:
         path.block.yields = [ops.as_value(self.next_condition), *packer.values]
         new_facts = alias_facts(packer.sources, self.start) - self.facts
         self.facts |= new_facts
-        pairs = [
-            (self.made[k], self.made[other] if isinstance(other, int) else other) for k, other in new_facts
-        ]
+        pairs = [(self.made[k], self.made[other] if isinstance(other, int) else other) for k, other in new_facts]
         pairs += [pair for pair in self.trace.heap.links[links:] if max(r.birth for r in pair) < self.start]
         return not any(_write_would_reach(a, b, began) or _write_would_reach(b, a, began) for a, b in pairs)
 
@@ -149,9 +145,7 @@ class _StagedLoop:
 
     def _hint_slots(self) -> dict[Any, tuple[Slot, int]]:
         """Slots that can be found again when this statement is next traced, by a key of their own."""
-        slots: dict[Any, tuple[Slot, int]] = {
-            s.name: (s, self.loop.frame.birth) for s in self.loop.variables.slots
-        }
+        slots: dict[Any, tuple[Slot, int]] = {s.name: (s, self.loop.frame.birth) for s in self.loop.variables.slots}
         body = self.loop.body
         for name, cell in zip(body.__code__.co_freevars, body.__closure__ or ()):
             if isinstance(array := CellSlot(cell).get(), StagedArray):
@@ -171,17 +165,13 @@ class _StagedLoop:
                 before, (signature, hint) = describe_slot(slot), self.loop.notes.hints[key]
                 if _signature(before) == signature:
                     if hint.kind == before.kind:
-                        hint = replace(
-                            hint, sizes=tuple(n and own for n, own in zip(hint.sizes, before.sizes))
-                        )
+                        hint = replace(hint, sizes=tuple(n and own for n, own in zip(hint.sizes, before.sizes)))
                     self.state.widen(slot, birth, before)
                     self.state.widen(slot, birth, hint)
 
 
 def _signature(form: Form) -> Any:
-    return [
-        (option.kind, [n for n in option.sizes if isinstance(n, int)]) for option in forms.options_of(form)
-    ]
+    return [(option.kind, [n for n in option.sizes if isinstance(n, int)]) for option in forms.options_of(form)]
 
 
 def _is_portable(form: Form) -> bool:
@@ -207,6 +197,4 @@ def _size(form: Form) -> int:
 
 
 def _write_would_reach(written: Record, other: Record, since: int) -> bool:
-    return written.written > since and (
-        not isinstance(written.object, list) or isinstance(other.object, list)
-    )
+    return written.written > since and (not isinstance(written.object, list) or isinstance(other.object, list))

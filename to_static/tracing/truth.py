@@ -20,9 +20,7 @@ def condition_of(item: Any) -> Any:
     if type(item) is bool:
         return item
     if isinstance(item, StandIn | Tensor):
-        return ops.settled(
-            ops.cast(only_element(item._value if isinstance(item, Tensor) else item.value), BOOL)
-        )
+        return ops.settled(ops.cast(only_element(item._value if isinstance(item, Tensor) else item.value), BOOL))
     if isinstance(item, Choice):
         return condition_of(each_option(item, truth))
     if (items := items_of(item)) is not None:

@@ -38,9 +38,7 @@ class Proxy:
         attributes.put(self._target, name, _unwrapped(value))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return _wrapped(
-            traced(self._target, *_unwrapped(arguments), **{k: _unwrapped(v) for k, v in keywords.items()})
-        )
+        return _wrapped(traced(self._target, *_unwrapped(arguments), **{k: _unwrapped(v) for k, v in keywords.items()}))
 
     def _refuse(self, *_: Any) -> Any:
         raise ConversionError("an object is used in a way that cannot be traced without source", _ADVICE)
@@ -102,18 +100,14 @@ def prepare(function: types.FunctionType, reason: str) -> types.FunctionType:
             if value is not UNBOUND:
                 namespace[step.argval] = _wrapped(value)
     cells = zip(function.__closure__ or (), code.co_freevars)
-    closure = tuple(
-        types.CellType(_wrapped(outside.cell_variable(cell, name).read())) for cell, name in cells
-    )
+    closure = tuple(types.CellType(_wrapped(outside.cell_variable(cell, name).read())) for cell, name in cells)
     return types.FunctionType(code, namespace, function.__name__, function.__defaults__, closure)
 
 
 def guarded(prepared: types.FunctionType) -> Callable[..., Any]:
     def run(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return _unwrapped(
-                prepared(*map(_wrapped, arguments), **{k: _wrapped(v) for k, v in keywords.items()})
-            )
+            return _unwrapped(prepared(*map(_wrapped, arguments), **{k: _wrapped(v) for k, v in keywords.items()}))
         except NeedsConcrete as error:
             error.cause += f", and {prepared.__globals__['__reason__']}"
             error.advice = _ADVICE

@@ -175,9 +175,7 @@ def method_updates_its_attributes_on_every_call(jit):
             return self.mean * self.count
 
     tracker = RunningMean()
-    return [
-        (tracker.update(x), tracker.count, tracker.rejected, tracker.mean) for x in (UP, DOWN, FLAT, UP, DOWN)
-    ]
+    return [(tracker.update(x), tracker.count, tracker.rejected, tracker.mean) for x in (UP, DOWN, FLAT, UP, DOWN)]
 
 
 @scenario()
