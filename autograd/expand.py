@@ -138,7 +138,7 @@ def _guard_join(marker: Operation, value: Value, used: set[Value]) -> None:
 
     def check() -> list[Value]:
         first = op.operands[0] if op.primitive is control.if_ else op.results[0] > 0
-        ops.check(~first if is_bad[0] else first, functools.partial(_partial, marker.location), "")  # type: ignore[arg-type]
+        ops.check(~first if is_bad[0] else first, functools.partial(_partial, marker.location), "")
         return []
 
     if any(is_bad):

@@ -88,7 +88,7 @@ def _augment(residual: dict[Any, dict[Any, float]], start: Any, stuck: set[Any])
     else:
         stuck.update(queue)
         return False
-    edges, node = [], "sink"
+    edges, node = list[tuple[Any, Any]](), "sink"
     while (before := previous[node]) is not None:
         edges.append((before, node))
         node = before

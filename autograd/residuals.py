@@ -208,7 +208,7 @@ class Residuals:
 def _watch(loop: Operation, position: Value, values: list[Value]) -> list[Value]:
     each = sum(ops.size(value) * value.dtype.itemsize for value in values)
     allowed = Budget.bytes // ops.larger(each, 1)
-    ops.check(position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0])  # type: ignore[arg-type]
+    ops.check(position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0])
     return []
 
 

@@ -62,9 +62,7 @@ def recomputation():
         ts.grad(compiled(x, target), x)
         seconds = seconds_per_call(lambda: ts.grad(compiled(x, target), x))  # noqa: B023
         saved = compiled.get_concrete_program(x, target).saved_bytes
-        print(
-            f"norm_gelu_softmax, recompute {'on' if automatic else 'off'}: {saved / 1e6:.1f} MB saved, {1e3 * seconds:.1f} ms"
-        )
+        print(f"norm_gelu_softmax, recompute={automatic}: {saved / 1e6:.1f} MB saved, {1e3 * seconds:.1f} ms")
 
 
 def first_call(function, *arguments):

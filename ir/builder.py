@@ -108,7 +108,7 @@ class Builder:
     def locate(self) -> Location | None:
         return self.location
 
-    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: type, message: str) -> bool:
+    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
         """Return True after building something else in place of a run-time check."""
         return False
 

@@ -113,7 +113,7 @@ class _Parser:
             return self.values[self.take()]
         type = self.type()
         self.take("{")
-        return Constant(np.array(self.sequence(self.number, "}"), type.dtype).reshape(type.shape))  # type: ignore[arg-type]
+        return Constant(np.array(self.sequence(self.number, "}"), type.dtype).reshape(type.shape))
 
     def attribute(self) -> Any:
         if self.accept("("):

@@ -32,7 +32,7 @@ def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has
     inner = fn if isinstance(fn, StaticFunction) else None
     differentiated = _Differentiated(fn, argnums if isinstance(argnums, int) else tuple(argnums), has_aux)
     result = StaticFunction(
-        differentiated, inner and inner._input_spec, inner._backend if inner else DEFAULT_BACKEND, True
+        differentiated, inner._input_spec if inner else None, inner._backend if inner else DEFAULT_BACKEND, True
     )
     result._always_traces = True
     return result
@@ -106,7 +106,7 @@ class _Leaves:
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
         start = ops.identity(value)
         if isinstance(leaf, Tensor):
-            tracked = Tensor._wrap(start, False)
+            tracked: Any = Tensor._wrap(start, False)
         else:
             tracked = (
                 new_array(start, leaf.is_ordered) if isinstance(leaf, StagedArray) else scalar(start, weakness(leaf))

@@ -134,7 +134,8 @@ class StaticFunction(calls.Inlined):
             return self.dygraph_function(*arguments, **keywords)
         if (result := program.enter(arguments, keywords)) is MISS:
             raise ConversionError(
-                f"what this function reads changes each time it is read, so it never holds that {program._failed_guard(arguments, keywords)}",
+                "what this function reads changes each time it is read, so it never holds "
+                f"that {program._failed_guard(arguments, keywords)}",
                 "Read it outside the static function, and pass it in.",
                 self._location(),
             )

@@ -136,7 +136,7 @@ def _branch(compiler: Compiler, op: Operation) -> None:
     given = [
         buffer for buffer, (owner, holders) in buffers.items() if owner is scope and all(h in dying for h in holders)
     ]
-    labels, done = [code.name("then"), code.name("else")], code.name("done")
+    labels, done = (code.name("then"), code.name("else")), code.name("done")
     code.branch(condition, *labels)
     for label, region in zip(labels, op.regions):
         code.label(label)

@@ -42,7 +42,7 @@ def _cast(x: Number, dtype: np.dtype) -> Number:
 def _float_to_integer(x: Number, dtype: np.dtype) -> Number:
     """Out of range, NumPy's result depends on the machine. This is what x86 gives."""
     wide = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
-    least = np.iinfo(wide).min
+    least = -(2 ** (8 * wide.itemsize - 1))
     fits = x.intrinsic("fabs") < -float(least)
     result = fits.where(x, float(least)).convert("fptosi", wide)
     if dtype == np.uint64:

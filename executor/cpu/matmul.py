@@ -80,7 +80,7 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
         if count > 1 and count & (count - 1) == 0 and count <= width and c.strides[0] == 1:
             # Adding neighbouring lanes of two rows at once leaves each row's sum in a lane of its own.
             while len(sums) > 1 or sums[0].width > count:
-                pairs = list(zip(sums[::2], sums[1::2])) or [(sums[0], None)]
+                pairs: list[Any] = [*zip(sums[::2], sums[1::2])] or [(sums[0], None)]
                 span = sums[0].width * min(len(sums), 2)
                 sums = [x.lanes(range(0, span, 2), y) + x.lanes(range(1, span, 2), y) for x, y in pairs]
             return c.put(Lanes(code, count), (Position(first, 1), Position(0)), sums[0])

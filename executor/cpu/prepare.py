@@ -128,9 +128,9 @@ class _Prepare(Replay):
         name = op.primitive.name
         if name in ("arg_extreme", "searchsorted", "matmul") and is_native(operands[0].dtype):
             if name == "arg_extreme":
-                return [_position_of_extreme(*operands, **op.attributes)]
+                return [_position_of_extreme(operands[0], **op.attributes)]
             if name == "searchsorted":
-                return [_binary_search(*operands, **op.attributes)]
+                return [_binary_search(operands[0], operands[1], **op.attributes)]
             if operands[0].type.shape[-1] == 1:
                 return [operands[0] * operands[1]]
         if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):

@@ -115,15 +115,15 @@ class _Tiler(Replay):
             for value in op.inputs():
                 users.setdefault(value, []).append(op)
         stretch: list[Operation] = []
-        for op in [*block.ops, None]:
-            if op is not None and not op.regions and not op.primitive.effect:
-                stretch.append(op)
+        for item in [*block.ops, None]:
+            if item is not None and not item.regions and not item.primitive.effect:
+                stretch.append(item)
                 continue
             # Checks guard what follows them, so nothing moves across an effect or a region.
             while stretch:
                 stretch = self.first_group(stretch, users, allows_dynamic=block.owner is None)
-            if op is not None:
-                self.step(op)
+            if item is not None:
+                self.step(item)
         return [self[value] for value in block.yields]
 
     def first_group(self, stretch: list[Operation], users: Any, allows_dynamic: bool) -> list[Operation]:

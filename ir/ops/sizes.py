@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.ir.builder import bind, current_builder
@@ -35,7 +35,8 @@ def shape(x: Value) -> tuple[Index, ...]:
 
 
 def product(sizes: Sequence[Index]) -> Index:
-    known, unknown = 1, []
+    known: Index = 1
+    unknown = []
     for size in map(settled, sizes):
         if isinstance(size, Value):
             unknown.append(size)
@@ -71,7 +72,7 @@ def choose(condition: Any, a: Index, b: Index) -> Index:
     return _scalar_op("where", condition, a, b) if isinstance(condition, Value) else a if condition else b
 
 
-def check(condition: Any, error: type[Exception], message: str, *arguments: Index) -> None:
+def check(condition: Any, error: Callable[[str], BaseException], message: str, *arguments: Index) -> None:
     """Raise `error(message.format(*arguments))` unless the condition holds: now, if that is known."""
     condition = settled(condition)
     if condition is True:

@@ -229,6 +229,19 @@ def test_captured_parameter_is_an_input():
     assert step.cache_info().misses == 1
 
 
+def test_parameter_updated_inside_stays_a_leaf():
+    @ts.to_static
+    def train(w):
+        (slope,) = ts.grad((w * w).sum(), w)
+        with ts.no_grad():
+            w.subtract_(0.25 * slope)
+
+    train(w := leaf(UP))
+    train(w)
+    (w * w).sum().backward()
+    assert w.is_leaf and w.grad.tolist() == (UP / 2).tolist()
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, ts.to_static])
 def test_mistakes_give_clear_errors(wrap):
     with pytest.raises(ValueError, match="allow_unused"):

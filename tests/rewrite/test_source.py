@@ -30,7 +30,8 @@ def imported(folder, data):
         PLAIN.replace("x", "变量").rstrip().encode(),
         b"if True:\n  def f(x):\n    s = '''\nat column 0'''\n# also\n    return x * len(s) / 6 if x[0] > 0 else x\n",
         b"g, f = lambda x: x * 3 if x[0] > 0 else x, lambda x: x * 2 if x[0] > 0 else x\n",
-        b"from __future__ import annotations\n\x0c\ndef f(x: Missing):\n    y: Absent = x * 2\n    return y if x[0] > 0 else x\n",
+        b"from __future__ import annotations\n\x0c\n"
+        b"def f(x: Missing):\n    y: Absent = x * 2\n    return y if x[0] > 0 else x\n",
     ],
 )
 def test_files(data, tmp_path):

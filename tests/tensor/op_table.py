@@ -72,7 +72,9 @@ def per_channel(x):
     return x[:, None, None]
 
 
-for name in "exp expm1 sin cos sinh cosh tanh atan asinh abs square deg2rad rad2deg floor ceil trunc sign round conj real".split():
+for name in "exp expm1 sin cos sinh cosh tanh atan asinh abs square deg2rad rad2deg".split():
+    row(name, A, getattr(np, name))
+for name in "floor ceil trunc sign round conj real".split():
     row(name, A, getattr(np, name))
 for name in "sqrt log log2 log10 log1p reciprocal".split():
     row(name, POSITIVE, getattr(np, name))

@@ -168,7 +168,8 @@ def with_emptiness_settled(action: Any, item: Any, dtype: Any = None) -> Any:
     return branch(ops.settled(items.length > 0), lambda: action(item), lambda: action([]))
 
 
-def as_array(item: Any) -> StagedArray:
+def as_array(item: Any) -> Any:
+    """A staged array. Its methods and NumPy's functions work on it as on a real one, so it is typed as anything."""
     return item if isinstance(item, StagedArray) else new_array(value_of(item))
 
 

@@ -151,7 +151,8 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: 
 
 @implements("eye")
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return new_array(ops.eye(*new_shape((N, N if M is None else M)), supported_dtype(dtype), index_of(k)))
+    rows, columns = new_shape((N, N if M is None else M))
+    return new_array(ops.eye(rows, columns, supported_dtype(dtype), index_of(k)))
 
 
 @implements("identity")
@@ -159,25 +160,25 @@ def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=np.dtype(dtype))
 
 
-def _lower_triangle(rows: ops.Index, columns: ops.Index, k: ops.Index) -> Value:
-    return ops.positions((rows, columns), 1) <= ops.positions((rows, columns), 0) + k
+def _lower_triangle(sizes: views.Shape, k: ops.Index) -> Value:
+    return ops.positions(sizes, 1) <= ops.positions(sizes, 0) + k
 
 
 @implements("tri")
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return new_array(ops.cast(_lower_triangle(*new_shape((N, N if M is None else M)), index_of(k)), dtype))
+    return new_array(ops.cast(_lower_triangle(new_shape((N, N if M is None else M)), index_of(k)), dtype))
 
 
 @implements("tril")
 def tril(m: Any, k: Any = 0) -> Any:
     require((x := value_of(m)).ndim > 1)
-    return new_array(ops.where(_lower_triangle(*ops.shape(x)[-2:], index_of(k)), x, 0))
+    return new_array(ops.where(_lower_triangle(ops.shape(x)[-2:], index_of(k)), x, 0))
 
 
 @implements("triu")
 def triu(m: Any, k: Any = 0) -> Any:
     require((x := value_of(m)).ndim > 1)
-    return new_array(ops.where(_lower_triangle(*ops.shape(x)[-2:], index_of(k) - 1), 0, x))
+    return new_array(ops.where(_lower_triangle(ops.shape(x)[-2:], index_of(k) - 1), 0, x))
 
 
 @implements("diagonal")

@@ -142,7 +142,7 @@ def frozen(item: Any) -> Any:
 
     def freeze(leaf: Any) -> Any:
         if isinstance(leaf, StagedArray):
-            return np.copy(leaf)  # type: ignore[call-overload]
+            return np.copy(leaf)
         if isinstance(leaf, Tensor):
             return Tensor._wrap(leaf._value, leaf.stop_gradient)
         if items_of(leaf) is None and (parts := parts_of(leaf)) is not None and not isinstance(leaf, Deferred):

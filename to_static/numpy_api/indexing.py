@@ -13,7 +13,7 @@ from to_static.numpy_api.conversion import cast_number, index_of, value_of
 from to_static.tracing import views
 from to_static.tracing.standins import StagedArray, array_or_scalar, is_number, new_array, scalar
 
-_INVALID = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid indices"
+_INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 
 
 @dataclass
@@ -91,8 +91,10 @@ def parse(shape: views.Shape, key: Any) -> Selection:
             basic += [None] * (len(shape) - used)
             sizes += shape[axis : len(basic)]
         elif isinstance(entry, slice):
-            parts = [None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)]
-            basic.append(None if parts == [None] * 3 else ops.checked_slice(*parts, shape[axis]))
+            start, stop, step = parts = [
+                None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)
+            ]
+            basic.append(None if parts == [None] * 3 else ops.checked_slice(start, stop, step, shape[axis]))
             sizes.append(shape[axis] if basic[-1] is None else basic[-1][1])
         else:
             selection.position = selection.position if spots else len(sizes)
@@ -130,7 +132,7 @@ def _add_mask(selection: Selection, mask: Value, shape: views.Shape, basic: list
         sizes.append(1)
         return
     for axis, size in enumerate(ops.shape(mask), len(basic)):
-        message = f"boolean index did not match indexed array along axis {axis}; size of axis is {{}} but size of corresponding boolean axis is {{}}"
+        message = f"boolean index did not match indexed array along axis {axis}; the sizes are {{}} and {{}}"
         ops.check(ops.same(size, shape[axis]), IndexError, message, shape[axis], size)
     for index in ops.nonzero(mask):
         selection.arrays[len(sizes)] = index

@@ -176,7 +176,7 @@ implements("linalg.svdvals")(lambda x: svd(x, compute_uv=False))
 def matrix_power(a: Any, n: Any) -> Any:
     n = concrete(n, "the exponent")
     base = ops.require_square(value_of(inv(a) if n < 0 else a))
-    result = ops.broadcast(ops.eye(*ops.shape(base)[-2:], base.dtype), ops.shape(base))
+    result = ops.broadcast(ops.eye(ops.dim(base, -1), ops.dim(base, -1), base.dtype), ops.shape(base))
     for position, bit in enumerate(f"{abs(n):b}"):
         result = ops.matmul(result, result) if position else result
         if bit == "1":

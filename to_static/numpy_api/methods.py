@@ -12,7 +12,7 @@ from to_static.numpy_api import arithmetic, indexing
 from to_static.numpy_api.conversion import as_array, holds_staged
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tracing import iteration, lists
-from to_static.tracing.markers import NeedsConcrete, Staged
+from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.standins import (
     StagedArray,
     StagedScalar,
@@ -102,7 +102,9 @@ def _part(function: Any) -> property:
     def get(self: Any) -> Any:
         result = call_numpy(function, self)
         return (
-            scalar(result.value, self.weak) if isinstance(self, StagedScalar) and isinstance(result, Staged) else result
+            scalar(result.value, self.weak)
+            if isinstance(self, StagedScalar) and isinstance(result, StagedScalar)
+            else result
         )
 
     return property(get)

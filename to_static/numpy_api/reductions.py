@@ -25,7 +25,7 @@ _UNSET: Any = object()
 def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
     require(ufunc in _MODES or ufunc in _LOGICAL)
     if ufunc in _LOGICAL:
-        return value_of(a, BOOL), _LOGICAL[ufunc]  # type: ignore[index]
+        return value_of(a, BOOL), _LOGICAL[ufunc]
     x = value_of(a)
     if dtype is None and ufunc in (np.add, np.multiply) and x.dtype.kind in "biu":
         dtype = np.uint64 if x.dtype.kind == "u" else INT64

@@ -163,7 +163,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 @implements("histogram")
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     require(not isinstance(bins, str))
-    x = np.ravel(as_array(a))
+    x = as_array(a).ravel()
     if np.ndim(bins):
         edges = as_array(bins)
         ops.check(

@@ -68,7 +68,7 @@ def _fed(program: Program, value: Value, feed: Mapping[str, Any]) -> np.ndarray:
         if value not in program._parameters:
             raise ValueError(f"the input {value.name!r} must be fed")
         return program._parameters[value][1]
-    given = feed[value.name]
+    given = feed[str(value.name)]
     array = np.asarray(given, None if hasattr(given, "dtype") else value.dtype)
     shape = value.type.shape
     if (

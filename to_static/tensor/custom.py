@@ -152,7 +152,8 @@ def _recompute_on_tape(run: Callable[[], Any]) -> Any:
         finally:
             Random.generator = current
         pairs = [(again[k]._value, grad) for k, grad in zip(tracked, grads) if grad is not None]
-        return tape.backward(*zip(*pairs), inputs, create_graph=create_graph, retain_graph=create_graph, since=since)  # type: ignore[call-overload,misc]
+        outputs, seeds = zip(*pairs)
+        return tape.backward(outputs, seeds, inputs, create_graph=create_graph, retain_graph=create_graph, since=since)
 
     node, plain = tape.Node(inputs, len(tracked), backward), list(parts)
     for position, k in enumerate(tracked):

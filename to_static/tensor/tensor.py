@@ -32,11 +32,17 @@ class Tensor:
     _value: Any
     _stop_gradient: bool
     _grad: Tensor | None
+    name: str | None
 
     if TYPE_CHECKING:
         # `methods` attaches the operators, and every function that takes a Tensor first.
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Tensor: ...
+        def __add__(self, other: Any) -> Tensor: ...
+        def __sub__(self, other: Any) -> Tensor: ...
+        def __mul__(self, other: Any) -> Tensor: ...
+        def __truediv__(self, other: Any) -> Tensor: ...
+        def __matmul__(self, other: Any) -> Tensor: ...
 
     def __init__(self, *_: Any, **__: Any) -> None:
         raise TypeError("make a Tensor with `to_tensor`")
@@ -208,7 +214,8 @@ class Tensor:
         return _rebuilt, (self._data("a pickled Tensor"), self._stop_gradient)
 
     def __repr__(self) -> str:
-        header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place(cpu), stop_gradient={self._stop_gradient}"
+        header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place(cpu), "
+        header += f"stop_gradient={self._stop_gradient}"
         if not isinstance(self._value, Constant):
             return header + ")"
         return f"{header},\n       {np.array2string(self._value.data, separator=', ', prefix=' ' * 7)})"

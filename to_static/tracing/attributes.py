@@ -51,11 +51,10 @@ def get(owner: Any, name: str) -> Any:
         return Deferred(object, getattr, (owner, name))
     if isinstance(owner, StagedRange):
         return scalar(getattr(owner, name), True)
-    if isinstance(owner, super):
-        base, member = protocols.class_attribute(owner.__self_class__, name, owner.__thisclass__)  # type: ignore[attr-defined]
-        return (
-            getattr(owner, name) if base is None else _bound(base, name, member, owner.__self__, owner.__self_class__)
-        )  # type: ignore[attr-defined]
+    if type(owner).__name__ == "super":
+        instance, cls = owner.__self__, owner.__self_class__
+        base, member = protocols.class_attribute(cls, name, owner.__thisclass__)
+        return getattr(owner, name) if base is None else _bound(base, name, member, instance, cls)
     if isinstance(owner, type) and not isinstance(owner, enum.EnumType) and protocols.is_users_class(owner):
         return current_trace().outside.attribute(owner, name).read()
     if isinstance(owner, types.ModuleType):
@@ -132,7 +131,7 @@ def put(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Choice):
         return settle(lambda option: put(option, name, value), owner)
     hook = protocols.special_method(owner, "__delattr__" if value is UNBOUND else "__setattr__")
-    if dataclasses.is_dataclass(owner) and type(owner).__dataclass_params__.frozen:  # type: ignore[attr-defined]
+    if getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False):
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
     if hook is not None:
         return hook(name) if value is UNBOUND else hook(name, value)

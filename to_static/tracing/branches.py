@@ -9,7 +9,7 @@ from typing import Any
 
 from to_static.ir import Block, ConversionError, Value, ops
 from to_static.tracing import forms
-from to_static.tracing.joins import State, describe_slot
+from to_static.tracing.joins import State, describe_slots
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import ABSENT, Choice, Dead, Unreachable
 from to_static.tracing.packing import alias_facts, link_aliases
@@ -101,7 +101,7 @@ def _join(condition: Value, paths: Sequence[Path], start: int) -> None:
     state = State()
     births = {slot: birth for path in paths for slot, (_, birth) in path.changes.items()}
     for path in paths:
-        for slot, form in at_end_of(path, lambda: {slot: describe_slot(slot) for slot in births}).items():
+        for slot, form in at_end_of(path, lambda: describe_slots(births)).items():
             state.widen(slot, births[slot], form)
     state.forms = {slot: forms.outliving(form, start) for slot, form in state.forms.items()}
     facts = set()

@@ -294,6 +294,8 @@ def _forbid(name: str) -> None:
     REPLACEMENTS[getattr(builtins, name)] = refuse
 
 
+_original: Any
+_definition: Any
 for _name in "locals globals eval exec open input breakpoint id dir compile".split():
     _forbid(_name)
 for _original, _definition in {

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from to_static import rewrite
+from to_static.autograd.activity import upstream
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
@@ -95,7 +96,7 @@ class Exporter:
             data, weak = self.value(item.value), self.value(item.weak)
             return lambda run: _number(data(run), weak(run))
         if isinstance(item, StagedArray):
-            self._arrays.setdefault(item.buffer, []).append((item, later := []))
+            self._arrays.setdefault(item.buffer, []).append((item, later := list[Maker]()))
             return _once(id(item), lambda run: later[0](run))
         if isinstance(item, Choice):
             tag, options = (
@@ -146,7 +147,9 @@ class Exporter:
 
     def _tensor(self, value: Value, stop_gradient: bool) -> Maker:
         position, data = len(self.values), self.value(value)
-        if stop_gradient or not is_inexact(value.dtype):
+        inputs = [given for given, _ in self.trace.outside.differentiable]
+        # One that no gradient flows through, such as a parameter updated under `no_grad`, stays a leaf.
+        if stop_gradient or not is_inexact(value.dtype) or upstream([value]).isdisjoint(inputs):
             return lambda run: Tensor._wrap(Constant(data(run)), stop_gradient)
         self.differentiable.append(position)
         return lambda run: run.tensor(position) if run.tensor else Tensor._wrap(Constant(data(run)), False)

@@ -255,7 +255,7 @@ def _get_item(owner: Any, key: Any) -> Any:
 
 def _set_item(owner: Any, key: Any, value: Any) -> None:
     if isinstance(owner, StagedArray | Tensor):
-        settle(owner.__setitem__, key, value)  # type: ignore[union-attr]
+        settle(owner.__setitem__, key, value)
     elif (method := protocols.special_method(owner, "__setitem__")) is not None:
         method(key, value)
     elif isinstance(owner, list | dict) and _is_ours_to_change(owner):

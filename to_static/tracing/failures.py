@@ -26,7 +26,7 @@ class Handler:
     """An open `try` or `with`. It has either exception types that it catches, or code that must run."""
 
     catches: tuple[type, ...] = ()
-    cleanup: Callable[[], None] | None = None
+    cleanup: Callable[[], object] | None = None
 
 
 def user_locations(traceback: TracebackType | None) -> list[Location]:

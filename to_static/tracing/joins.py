@@ -28,6 +28,10 @@ def describe_slot(slot: Slot) -> Form:
     return replace(form, same=VARIES) if isinstance(slot, ContentsSlot) and form.family != "opaque" else form
 
 
+def describe_slots(slots: Iterable[Slot]) -> dict[Slot, Form]:
+    return {slot: describe_slot(slot) for slot in slots}
+
+
 def _can_be_passed(form: Form) -> bool:
     if form.same is not VARIES:
         return True

@@ -305,7 +305,8 @@ class Outside:
             return None
         dtype = PYTHON_DTYPES[type(real[0])]
         vector = self.guards.fetch(f"array({source})")
-        condition = f"set(map(type, {source})) == {self.guards.constant(kinds)} and {vector}.dtype == {self.guards.constant(dtype)}"
+        condition = f"set(map(type, {source})) == {self.guards.constant(kinds)}"
+        condition += f" and {vector}.dtype == {self.guards.constant(dtype)}"
         self.guards.require(condition, f"{path} holds only {type(real[0]).__name__}s")
         value = self.add_input(ArrayType(dtype, (None,)), vector, path, [])
         self.trace.staged_optional_loop = True

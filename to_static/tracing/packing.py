@@ -97,7 +97,7 @@ class Packer:
         options = value.options if isinstance(value, Choice) else {0: value}
         targets = {tag: option_index(form.children, describe(option).kind) for tag, option in options.items()}
         if isinstance(value, Choice) and all(tag == target for tag, target in targets.items()):
-            renumbered = value.tag
+            renumbered: Any = value.tag
         else:
             renumbered = next(iter(targets.values()))
             for tag, target in list(targets.items())[1:]:

@@ -10,7 +10,7 @@ from to_static.tracing import forms
 from to_static.tracing.branches import Path, at_end_of, trace_path
 from to_static.tracing.forms import VARIES, Form
 from to_static.tracing.heap import Record
-from to_static.tracing.joins import State, describe_slot
+from to_static.tracing.joins import State, describe_slot, describe_slots
 from to_static.tracing.journal import CellSlot, Slot
 from to_static.tracing.jumps import RUNNING
 from to_static.tracing.markers import UNBOUND, Choice, Unreachable, choice, holds
@@ -84,7 +84,7 @@ class _StagedLoop:
 
     def widen(self, path: Path, give_up: bool) -> bool:
         changed = False
-        for slot, form in at_end_of(path, lambda: {slot: describe_slot(slot) for slot in path.changes}).items():
+        for slot, form in at_end_of(path, lambda: describe_slots(path.changes)).items():
             birth = path.changes[slot][1]
             if slot not in self.state.forms:
                 before = describe_slot(slot)

@@ -207,7 +207,7 @@ class StagedArray(StandIn):
         return self.steps[-1].shape if self.steps else self.buffer.shape
 
     @property
-    def value(self) -> Value:  # type: ignore[override]
+    def value(self) -> Value:
         whole = self.buffer.value
         if not self.steps:
             return whole
@@ -239,7 +239,7 @@ def in_scope(value: Any) -> bool:
     return not isinstance(value, Value) or value.block is None or value.block.open
 
 
-def new_array(value: Value, ordered: bool = True) -> StagedArray:
+def new_array(value: Value, ordered: bool = True) -> Any:
     return StagedArray(Buffer(value, ordered))
 
 

@@ -120,7 +120,7 @@ class Trace(Builder):
             return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
         return self.location
 
-    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: type, message: str) -> bool:
+    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
         return self.failures.intercept_check(condition, arguments, error, message)
 
 

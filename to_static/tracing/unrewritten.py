@@ -43,7 +43,7 @@ class Proxy:
     def _refuse(self, *_: Any) -> Any:
         raise ConversionError("an object is used in a way that cannot be traced without source", _ADVICE)
 
-    __bool__ = __eq__ = __len__ = __iter__ = __getitem__ = __str__ = __repr__ = __or__ = _refuse  # type: ignore[assignment]
+    __bool__ = __eq__ = __len__ = __iter__ = __getitem__ = __str__ = __repr__ = __or__ = _refuse
     __add__ = __radd__ = __mul__ = __rmul__ = __sub__ = __rsub__ = __matmul__ = __rmatmul__ = _refuse
 
 
