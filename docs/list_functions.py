@@ -1,0 +1,42 @@
+"""Writes functions.md from the code: `./run docs/list_functions.py`."""
+
+import textwrap
+from pathlib import Path
+
+import to_static as ts
+from to_static.numpy_api import python_math, registry, special, ufuncs
+from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
+
+PAGE = Path(__file__).with_name("functions.md")
+INTRODUCTION = """\
+# Supported functions
+
+`docs/list_functions.py` generates this page. Each function here compiles, and is differentiable in its
+floating-point inputs. The matching `ndarray` and `Tensor` methods compile too.
+
+Any other pure function of NumPy or SciPy, or one of these with an argument that is not implemented, is called
+from the compiled program and has no gradient. `fn.explain(...)` lists those calls.
+"""
+
+
+def page() -> str:
+    numpy_names = sorted(registry.NAMES.values())
+    sections = {
+        "`numpy`": [name for name in numpy_names if not name.startswith(("linalg.", "fft."))],
+        "`numpy` ufuncs, with `out=`, `where=` and `.outer`": ufuncs.UFUNCS,
+        "Ufuncs with `.reduce`, `.accumulate` and `.at`": ["add", "multiply", "maximum", "minimum"],
+        "`numpy.linalg`": [name.removeprefix("linalg.") for name in numpy_names if name.startswith("linalg.")],
+        "`numpy.fft`": [name.removeprefix("fft.") for name in numpy_names if name.startswith("fft.")],
+        "`scipy.special`": [*special.UFUNCS, *special.FUNCTIONS],
+        "`math`": [function.__name__ for function in python_math.FUNCTIONS],
+        "`to_static`, on Tensors": [name for name in FUNCTIONS if name in ts.__all__],
+        "`to_static.linalg`": ts.linalg.__all__,
+        "`to_static.nn.functional`": ts.nn.functional.__all__,
+        "Composites, which `decompose` expands": [*COMPOSITES, "batch_norm"],
+    }
+    parts = [f"## {title}\n\n{textwrap.fill(', '.join(sorted(names)), 110)}\n" for title, names in sections.items()]
+    return "\n".join([INTRODUCTION, *parts])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
