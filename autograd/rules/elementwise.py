@@ -87,17 +87,26 @@ def _share(name: str) -> Callable[[Value, Value, Value], Value]:
 
     def share(grad: Value, own: Value, other: Value) -> Value:
         wins = own > other if "max" in name else own < other
-        wins |= ops.isnan(other) if name.startswith("f") else ops.isnan(own)
+        wins |= ops.isnan(own)
         return where(ops.eq(own, other), grad * 0.5, where(wins, grad, 0))
 
     return share
 
 
-for _name in ("maximum", "minimum", "fmax", "fmin"):
+for _name in ("maximum", "minimum"):
     vjp(
         _name,
         lambda grad, out, a, b, share=_share(_name): share(grad, a, b),  # noqa: B008
         lambda grad, out, a, b, share=_share(_name): share(grad, b, a),  # noqa: B008
+    )
+
+
+# As in Paddle, a tie goes to the first.
+for _name in ("fmax", "fmin"):
+    vjp(
+        _name,
+        lambda grad, out, a, b: where(ops.eq(out, a), grad, 0),
+        lambda grad, out, a, b: where(ops.eq(out, a), 0, grad),
     )
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from to_static.executor.cpu import jit, lists, matmul, parallel, runtime
 from to_static.executor.cpu.arrays import Buffer, dense
 from to_static.executor.cpu.code import Code, Module
 from to_static.executor.cpu.control import Compiler
+from to_static.executor.cpu.equal_sizes import Executable, by_equal_sizes
 from to_static.executor.cpu.host import HostCalls, write_slots
 from to_static.executor.cpu.prepare import flattened, prepare, regrouped
 from to_static.executor.cpu.tiling import tiled
@@ -56,7 +54,11 @@ def _is_short(program: Program) -> bool:
     )
 
 
-def compile_native(source: Program) -> Callable[..., tuple[Any, ...]]:
+def compile_native(program: Program) -> Executable:
+    return by_equal_sizes(program, _compile)
+
+
+def _compile(source: Program) -> Executable:
     program = tiled(prepare(source))
     text, compiler = _generate(program)
     with jit.lock:

@@ -116,10 +116,10 @@ class _Tiler(Replay):
                 users.setdefault(value, []).append(op)
         stretch: list[Operation] = []
         for item in [*block.ops, None]:
-            if item is not None and not item.regions and not item.primitive.effect:
+            if item is not None and not item.regions and (not item.primitive.effect or item.primitive.name == "check"):
                 stretch.append(item)
                 continue
-            # Checks guard what follows them, so nothing moves across an effect or a region.
+            # Nothing moves across any other effect, or a region.
             while stretch:
                 stretch = self.first_group(stretch, users, allows_dynamic=block.owner is None)
             if item is not None:
@@ -135,12 +135,18 @@ class _Tiler(Replay):
                 self.step(op)
             return []
         group, waiting, later = _Group(), set[Value](), []
-        for op in stretch:
+        for position, op in enumerate(stretch):
             is_allowed = allows_dynamic or all(value.type.size is not None for value in op.operands + op.results)
+            # One that does not fit this group may start the next.
+            could_lead = is_allowed and bool(group.ops) and _Group().add(op)
             if waiting.isdisjoint(op.operands) and is_allowed and group.add(op):
                 waiting.update(op.results if _is_partial(op) else [])
-            elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands):
+            elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands) and not could_lead:
                 self.step(op)
+            elif op.primitive.effect:
+                # A check guards what follows it, so if it must wait, so must the rest.
+                later += stretch[position:]
+                break
             else:
                 waiting.update(op.results)
                 later.append(op)

@@ -27,39 +27,46 @@ def inputs(seed):
     ]
 
 
-def check_gradient(function, calls, backend, seed):
+def on_each_backend(function, arguments):
+    """Yields one static function twice. Tracing is most of the cost, so its program is only compiled again."""
+    yield (compiled := ts.to_static(function, backend="interpreter"))
+    program = compiled.get_concrete_program(*copy.deepcopy(arguments))
+    program.backend, program.enter = "native", program._first_entry
+    yield compiled
+
+
+def check_gradient(function, calls, seed):
     def loss(*arguments):
         # Differences in float32 are too noisy to check against.
         result = function(*arguments)
         return oracle.weighted_sum((result[:4], result[6:]))
 
-    both = ts.to_static(ts.value_and_grad(loss), backend=backend)
+    def slope(x, rest, step):
+        up, down = (loss(x + sign * step * direction, *copy.deepcopy(rest)) for sign in (1, -1))
+        return (up - down) / (2 * step)
+
     direction = np.random.default_rng(seed).standard_normal(5)
-    for x, *rest in calls:
-        slopes = [
-            (loss(x + step * direction, *copy.deepcopy(rest)) - loss(x - step * direction, *copy.deepcopy(rest)))
-            / (2 * step)
-            for step in (1e-6, 1e-7)
-        ]
-        # Finite differences mean nothing across a branch's boundary.
-        if np.isclose(*slopes, rtol=1e-5, atol=1e-6):
-            np.testing.assert_allclose(
-                both(x.copy(), *copy.deepcopy(rest))[1] @ direction, slopes[0], rtol=1e-4, atol=1e-5
-            )
+    slopes = [[slope(x, rest, step) for step in (1e-6, 1e-7)] for x, *rest in calls]
+    for both in on_each_backend(ts.value_and_grad(loss), calls[0]):
+        for arguments, (coarse, fine) in zip(calls, slopes):
+            got = both(*copy.deepcopy(arguments))[1] @ direction
+            # Finite differences mean nothing across a branch's boundary.
+            if np.isclose(coarse, fine, rtol=1e-5, atol=1e-6):
+                np.testing.assert_allclose(got, coarse, rtol=1e-4, atol=1e-5)
 
 
 def verdict(seed):
-    """ "same" or "refused". A difference raises."""
+    """Returns "same" or "refused". A difference raises."""
     function, calls = load(seed), inputs(seed)
     with warnings.catch_warnings(action="ignore"):
         wanted = [oracle.observe(function, arguments) for arguments in calls]
         try:
-            for backend in ("interpreter", "native"):
-                compiled = ts.to_static(function, backend=backend)
+            for compiled in on_each_backend(function, calls[0]):
                 for arguments, want in zip(calls, wanted):
-                    oracle.assert_same_call(oracle.observe(compiled, arguments), want, f"seed {seed} on {backend}")
+                    oracle.assert_same_call(oracle.observe(compiled, arguments), want, f"seed {seed}")
+            if returning := [arguments for arguments, want in zip(calls, wanted) if want.error is None]:
                 with contextlib.redirect_stdout(io.StringIO()):
-                    check_gradient(function, [c for c, want in zip(calls, wanted) if want.error is None], backend, seed)
+                    check_gradient(function, returning, seed)
         except ts.ConversionError as error:
             assert oracle.is_refusal(error)
             return "refused"

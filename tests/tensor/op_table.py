@@ -74,7 +74,7 @@ def per_channel(x):
 
 for name in "exp expm1 sin cos sinh cosh tanh atan asinh abs square deg2rad rad2deg".split():
     row(name, A, getattr(np, name))
-for name in "floor ceil trunc sign round conj real".split():
+for name in "floor ceil trunc sign round conj".split():
     row(name, A, getattr(np, name))
 for name in "sqrt log log2 log10 log1p reciprocal".split():
     row(name, POSITIVE, getattr(np, name))
@@ -114,6 +114,7 @@ for name, fill in {"zeros": 0, "ones": 1}.items():
 row("acosh", POSITIVE + 1, np.acosh)
 row("rsqrt", POSITIVE, lambda x: x**-0.5)
 row("neg", A, np.negative)
+row("real", A + 1j * B, np.real)
 row("imag", A + 1j * B, np.imag)
 row("erf", A, sp.erf)
 row("erfinv", UNIT, sp.erfinv)

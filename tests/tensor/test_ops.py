@@ -139,6 +139,30 @@ def test_random(row, backend):
     assert row.name.startswith("empty") or not np.array_equal(*draws[1])
 
 
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: x.clip(0, 1), [1, 1, 1]),
+        (lambda x: x.max(), [0, 0.5, 0.5]),
+        (lambda x: ts.fmax(x, ts.ones_like(x)), [0, 1, 1]),
+        (lambda x: ts.maximum(x, ts.ones_like(x)), [0, 0.5, 0.5]),
+        (ts.nn.functional.relu, [0, 1, 1]),
+        (ts.nn.functional.leaky_relu, [1, 1, 1]),
+    ],
+)
+def test_gradients_at_ties_are_those_of_paddle(function, expected):
+    x = ts.to_tensor([0.0, 1.0, 1.0], stop_gradient=False)
+    assert ts.grad(function(x), x)[0].tolist() == expected
+
+
+def test_batch_norm_updates_its_running_statistics(backend):
+    mean, variance, x = ts.zeros([2]), ts.ones([2]), np.arange(8, dtype="float32").reshape(4, 2)
+    step = ts.to_static(lambda x: ts.nn.functional.batch_norm(x, mean, variance, training=True))
+    for _ in range(2):
+        step(ts.to_tensor(x))
+    np.testing.assert_allclose([mean.numpy(), variance.numpy()], [0.19 * x.mean(0), 0.81 + 0.19 * x.var(0)], rtol=1e-5)
+
+
 @pytest.mark.parametrize("row", [row for row in EXACT if row.paddle_differs in ("", "gradient")], ids=str)
 def test_against_paddle(row):
     paddle = pytest.importorskip("paddle")

@@ -10,7 +10,7 @@ from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32
 from to_static.tensor.creation import draw
 from to_static.tensor.manipulation import split
-from to_static.tensor.math import clip, finite_peak
+from to_static.tensor.math import finite_peak
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import (
     FUNCTIONS,
@@ -36,20 +36,26 @@ def _gelu(x: Value, approximate: bool) -> Value:
     return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
 
 
+def _clamped(x: Value, low: float, high: float | None = None) -> Value:
+    """Unlike `clip`, this gives no gradient to an element on a bound."""
+    x = ops.where(x <= low, low, x)
+    return x if high is None else ops.where(x >= high, high, x)
+
+
 def _silu(x: Value) -> Value:
     return x * ops.sigmoid(x)
 
 
-_activation("relu")(lambda x: clip(x, 0))
-_activation("relu6")(lambda x: clip(x, 0, 6))
-_activation("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x > 0, x, x * operand(negative_slope, x.dtype)))
+_activation("relu")(lambda x: _clamped(x, 0))
+_activation("relu6")(lambda x: _clamped(x, 0, 6))
+_activation("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x >= 0, x, x * operand(negative_slope, x.dtype)))
 _activation("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
 _activation("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
 _activation("silu")(lambda x: in_float32(_silu, x))
 _activation("swish")(lambda x: in_float32(_silu, x))
 _activation("softsign")(lambda x: x / (1 + ops.abs(x)))
-_activation("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: clip(x * slope + offset, 0, 1))
-_activation("hardswish")(lambda x: in_float32(lambda x: x * clip(x + 3, 0, 6) / 6, x))
+_activation("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
+_activation("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
 _activation("log_sigmoid")(lambda x: in_float32(lambda x: -ops.logaddexp(-x, ops.zeros_like(x)), x))
 _activation("softplus")(
     lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta)

@@ -93,10 +93,9 @@ def scale(x: Value, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = 
 
 @public()
 def clip(x: Value, min: Any = None, max: Any = None) -> Value:
-    """As in Paddle, an element on a bound gets no gradient."""
     if min is not None:
-        x = ops.where(x <= (low := operand(min, x.dtype)), low, x)
-    return x if max is None else ops.where(x >= (high := operand(max, x.dtype)), high, x)
+        x = ops.where(x < (low := operand(min, x.dtype)), low, x)
+    return x if max is None else ops.where(x > (high := operand(max, x.dtype)), high, x)
 
 
 @public()
@@ -173,24 +172,15 @@ public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast
 
 
 def _define_extreme(name: str, mode: str) -> None:
-    def shared(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
+    def extreme(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
         return ops.extreme(mode, x, axes_of(axis, x), keepdim)
-
-    def whole(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
-        """Each tied element gets the whole gradient, where `amax` and `amin` share it out."""
-        best = ops.stop_gradient(shared(x, axis, True))
-        if is_inexact(x.dtype):
-            winners = ops.where(ops.eq(x, best) & (ops.abs(x) < np.inf), x, 0)
-            best = best + ops.reduce_sum(winners - ops.stop_gradient(winners), axes_of(axis, x), keepdims=True)
-        return best if keepdim else ops.squeeze(best, axes_of(axis, x))
 
     def position(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Value:
         flat, along = (ops.flatten(x), 0) if axis is None or not x.ndim else (x, axis_of(axis, x.ndim))
         found = ops.cast(ops.arg_extreme(mode, flat, along), dtype_of(dtype))
         return ops.expand_dims(found, axes_of(axis, x)) if keepdim else found
 
-    public(f"a{name}")(shared)
-    public(name)(whole)
+    public(name, f"a{name}")(extreme)
     public(f"arg{name}")(position)
 
 

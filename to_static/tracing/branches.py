@@ -117,7 +117,13 @@ def _join(condition: Value, paths: Sequence[Path], start: int) -> None:
 def each_option(value: Choice, action: Callable[[Any], Any]) -> Any:
     def among(options: list[tuple[int, Any]]) -> Any:
         if len(options) == 1:
-            return action(options[0][1])
+            try:
+                return action(options[0][1])
+            except ConversionError as error:
+                # Code that has tested for None still sees it as an option, on a path that is never taken.
+                if options[0][1] is not None:
+                    raise
+                current_trace().failures.raise_at_run_time(error)
         half = len(options) // 2
         return branch(value.tag < options[half][0], lambda: among(options[:half]), lambda: among(options[half:]))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -59,14 +60,18 @@ class Call:
 
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
-    """One thread at a time, since this raises the recursion limit."""
+    """One thread at a time, since this raises the recursion limit and pauses the cycle collector."""
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+        # Compiling makes many objects and frees few, so collecting would only scan them again and again.
+        gc.disable()
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()
 
 
 def trace_call(call: Call, policy: Policy) -> Traced:

@@ -240,7 +240,7 @@ class Outside:
         array = self.trace.at_entry(lambda: new_array(value, ordered=real.flags.c_contiguous))
         if real.ndim > 1 and real.flags.c_contiguous:
             self.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
-        array.birth, array.buffer.outside_loops = 0, True
+        array.birth, array.buffer.origin = 0, array.buffer.record.birth
         given = self.trace.program.inputs[-1]
         array.buffer.ref = lambda: self._ref(real, source, path, given)
         self.arrays.append((source, real, path))

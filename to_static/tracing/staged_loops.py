@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from to_static.ir import Block, Constant, ConversionError, Value, ops
+from to_static.ir.types import INT64
 from to_static.tracing import forms
 from to_static.tracing.branches import Path, at_end_of, trace_path
 from to_static.tracing.forms import VARIES, Form
@@ -15,7 +16,7 @@ from to_static.tracing.journal import CellSlot, Slot
 from to_static.tracing.jumps import RUNNING
 from to_static.tracing.markers import UNBOUND, Choice, Unreachable, choice, holds
 from to_static.tracing.packing import alias_facts, link_aliases
-from to_static.tracing.standins import StagedArray
+from to_static.tracing.standins import StagedArray, scalar
 
 if TYPE_CHECKING:
     from to_static.tracing.loops import Loop
@@ -56,6 +57,7 @@ class _StagedLoop:
         self.start = self.trace.journal.now()
 
     def build(self) -> None:
+        self.state.widen(Slot(self.trace, "trips_begun"), 0, Form(("scalar", INT64), traits=(True,)))
         self.apply_hints()
         for attempt in range(100 * PATIENCE):
             op_count, links, began = self.trace.op_count, len(self.trace.heap.links), self.trace.journal.now()
@@ -77,6 +79,7 @@ class _StagedLoop:
         self.made = self.state.unpack(body.arguments[1:])
         link_aliases(self.made, self.facts)
         self.loop.frame.set_jump(RUNNING)
+        self.trace.trips_begun = scalar(self.trace.trips_begun.value + 1, True)
         index = body.arguments[0] + self.first
         self.loop.run_trip(index)
         self.next_condition = self.loop.continues(index + 1)
@@ -123,9 +126,7 @@ class _StagedLoop:
         if runs and not path.survives:
             raise Unreachable
         self.record_hints()
-        self.trace.loop_depth -= 1
         link_aliases(self.state.unpack(results[1:]), self.facts)
-        self.trace.loop_depth += 1
         if runs:
             self.narrow_to_last_trip(path)
 

@@ -18,7 +18,7 @@ from to_static.tracing.trace import current_trace
 PYTHON_DTYPES: dict[type, np.dtype] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
 # A write reaches at most this many possible aliases exactly; with more, they become unreadable.
-MAX_MIRRORS = 4
+MAX_MIRRORS = 16
 
 
 class StandIn(Staged):
@@ -108,17 +108,7 @@ def read_only(data: np.ndarray) -> np.ndarray:
 class Buffer:
     """The memory behind one or more arrays."""
 
-    __slots__ = (
-        "_value",
-        "shape",
-        "dtype",
-        "ordered",
-        "origin",
-        "is_whole",
-        "ref",
-        "record",
-        "outside_loops",
-    )
+    __slots__ = ("_value", "shape", "dtype", "ordered", "_origin", "_trip", "is_whole", "ref", "record")
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
         trace = current_trace()
@@ -128,10 +118,10 @@ class Buffer:
         # Whether NumPy would surely lay it out in C order.
         self.ordered = ordered or value.ndim < 2
         self.record: Record = trace.heap.born(self)
-        # Which allocation this is. After a join only the run knows, and it may be part of that allocation.
-        self.origin: Any = self.record.birth
+        self._origin: Any = None
+        self._trip = trace.trips_begun
+        # False if it may be only a part, or another view, of its origin.
         self.is_whole = True
-        self.outside_loops = not trace.loop_depth
         # For the caller's array, a function that gives the reference to store through.
         self.ref: Any = None
 
@@ -140,6 +130,17 @@ class Buffer:
         if isinstance(self._value, Dead):
             raise self._value.error()
         return self._value
+
+    @property
+    def origin(self) -> ops.Index:
+        """A number for the allocation, different in each trip of any loop. After a join only the run knows it."""
+        if self._origin is not None:
+            return self._origin
+        return ops.settled(number_value(self._trip) * 2**24 + self.record.birth)
+
+    @origin.setter
+    def origin(self, origin: ops.Index) -> None:
+        self._origin = origin
 
     def write(self, steps: Sequence[views.Step], value: Value) -> None:
         heap = current_trace().heap
@@ -157,15 +158,14 @@ class Buffer:
                 heap.invalidate(alias)
 
     def _is_comparable(self, other: Any) -> bool:
-        """Whether equal origins mean that the two are one array. A loop gives many arrays one origin."""
+        """Whether equal origins mean that the two are one array."""
         if not (isinstance(other, Buffer) and self.is_whole and other.is_whole):
             return False
         fits = (self.dtype, len(self.shape)) == (other.dtype, len(other.shape))
         fits = fits and not any(
             ops.same(a, b) is False for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int
         )
-        unique = any(isinstance(each.origin, int) and each.outside_loops for each in (self, other))
-        return fits and unique and not isinstance(other._value, Dead)
+        return fits and not isinstance(other._value, Dead)
 
     def _mirror(self, other: Buffer, steps: Sequence[views.Step], value: Value) -> None:
         from to_static.tracing.branches import branch  # Joins are built on these classes.

@@ -62,6 +62,8 @@ class Trace(Builder):
         self.heap = Heap(self.journal)
         self.loop_notes: dict[CodeType, Any] = {}
         self.uses_tensors = False
+        # How many trips of staged loops the run has begun. It tells apart the arrays that one line makes.
+        self.trips_begun: Any = 0
         self.loop_depth = 0
         # How many of the loops around this point could have been unrolled.
         self.optional_loop_depth = 0
