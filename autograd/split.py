@@ -24,12 +24,12 @@ class Split:
     A backward program takes every residual, then the cotangents that are present.
     """
 
-    def __init__(self, program: Program, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+    def __init__(self, program: Program, inputs: Sequence[int], outputs: Sequence[int], watches_budget: bool) -> None:
         self.source = program
         self.positions = list(inputs), list(outputs)
         self._joint = joint = simplify(program, keep_gradient_stops=True)
         self._inputs, self._outputs = [joint.inputs[k] for k in inputs], [joint.outputs[k] for k in outputs]
-        self._residuals = Residuals({joint.block}, can_start_over(joint))
+        self._residuals = Residuals({joint.block}, watches_budget and can_start_over(joint))
         self._everything = self._differentiate((True,) * len(outputs))
         cut = cheapest_cut(self._needs(self._everything), self._parents, self._inputs.__contains__)
         # The first of these are the caller's own Tensors, by their position in `inputs`.

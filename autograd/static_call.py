@@ -18,8 +18,15 @@ Compile = Callable[[Program], Callable[..., Sequence[Any]]]
 class DifferentiableProgram:
     """Each program is built and compiled once, when first needed. Residuals belong to the call."""
 
-    def __init__(self, program: Program, inputs: Sequence[int], outputs: Sequence[int], compile: Compile) -> None:
-        self.split = Split(program, inputs, outputs)
+    def __init__(
+        self,
+        program: Program,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        compile: Compile,
+        watches_budget: bool = False,
+    ) -> None:
+        self.split = Split(program, inputs, outputs, watches_budget)
         self.output_count = len(program.outputs)
         self._compile = compile
         self._lock = threading.RLock()

@@ -1,7 +1,9 @@
 """The decorator: its cache, its options and its errors."""
 
+import gc
 import traceback
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -131,3 +133,33 @@ def test_switch_cache_and_introspection():
 def test_bad_input(call, error):
     with pytest.raises(error):
         call()
+
+
+def test_a_new_random_generator_causes_no_retrace():
+    def jitter(x, rng):
+        return x + rng.normal(size=x.shape) * rng.random()
+
+    compiled = ts.to_static(jitter)
+    for seed in range(4):
+        got, want = (function(np.ones(3), np.random.default_rng(seed)) for function in (compiled, jitter))
+        np.testing.assert_array_equal(got, want)
+    assert compiled.cache_info().misses == 1
+
+
+def test_the_cache_does_not_keep_arguments_alive():
+    class Model:
+        def __init__(self):
+            self.weights, self.calls = np.ones(3), 0
+
+        @ts.to_static
+        def step(self, x):
+            self.calls += 1
+            x[0] = 2.0
+            return self.weights * x[self.calls], x[1:]
+
+    model, x = Model(), np.ones(3)
+    model.step(x)
+    references = [weakref.ref(item) for item in (model, model.weights, x)]
+    del model, x
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3

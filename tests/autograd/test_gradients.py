@@ -312,6 +312,23 @@ def test_checkpointing_gives_the_same_gradient(monkeypatch):
     assert "in_chunks" not in str(stored.get_concrete_program(UP).main_program)
 
 
+def test_checkpointing_under_backward_and_to_second_order(monkeypatch):
+    def nested(x):
+        for _ in range(40):
+            for _ in range(10):
+                x = x + 0.01 * x.sin()
+        return (x * x).sum()
+
+    def derivatives(function):
+        function(x := leaf(UP)).backward()
+        (slope,) = ts.grad(function(x), x, create_graph=True)
+        return x.grad.numpy(), ts.grad(slope.sum(), x)[0].numpy()
+
+    monkeypatch.setattr(Budget, "bytes", 1000)
+    np.testing.assert_allclose(derivatives(compiled := ts.to_static(nested)), derivatives(nested))
+    assert "in_chunks" in str(compiled.get_concrete_program(leaf(UP)).main_program)
+
+
 def test_recomputing_halves_what_is_saved():
     def block(x):
         centred = x - x.mean(-1, keepdim=True)

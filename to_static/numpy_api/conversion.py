@@ -73,18 +73,21 @@ def lifted(item: Any) -> Any:
     return item
 
 
-def cast_number(item: Any, dtype: np.dtype) -> Value:
-    """As NumPy stores a number: a Python one must fit."""
-    if not isinstance(item, Staged):
-        return Constant(np.array(item, dtype))
-    value, weak = item.value, ops.as_value(item.weak)  # type: ignore[attr-defined]
-    if dtype.kind in "iu" and value.dtype.kind == "f":
-        ops.check(ops.eq(value, value), ValueError, "cannot convert float NaN to integer")
-        ops.check(ops.abs(value) < np.inf, OverflowError, "cannot convert float infinity to integer")
-    if dtype.kind in "iu" and value.dtype == INT64 != dtype:
-        limits = np.iinfo(dtype)
-        fits = (value >= int(limits.min)) & (value <= min(int(limits.max), 2**63 - 1))
-        ops.check(fits | ~weak, OverflowError, f"Python integer {{}} out of bounds for {dtype}", value)
+def cast_number(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
+    """As NumPy converts a number: a Python one must fit an integer dtype, and a NumPy one wraps around."""
+    if not isinstance(item, StagedScalar):
+        return Constant(np.array(item.item() if as_python and isinstance(item, np.generic) else item, dtype))
+    value, wraps = item.value, ~ops.as_value(as_python or item.weak)
+    if dtype.kind in "iu" and value.dtype.kind in "iuf" and not np.can_cast(value.dtype, dtype):
+        low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+        if value.dtype.kind == "f":
+            ops.check(ops.eq(value, value) | wraps, ValueError, "cannot convert float NaN to integer")
+            whole = ops.elementwise("trunc", ops.cast(value, FLOAT64))
+            fits = (whole >= float(low)) & (whole < float(high + 1))
+        else:
+            own = np.iinfo(value.dtype)
+            fits = (value >= max(low, int(own.min))) & (value <= min(high, int(own.max)))
+        ops.check(fits | wraps, OverflowError, f"Python integer {{}} out of bounds for {dtype}", value)
     return ops.cast(value, dtype)
 
 
@@ -238,6 +241,12 @@ def axis_of(axis: Any, rank: int) -> int:
 
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     return tuple(range(rank)) if axis is None else normalize_axis_tuple(concrete(axis, "an axis"), rank)
+
+
+def with_axis(a: Any, axis: Any) -> tuple[Value, int]:
+    """An axis of None means the flattened array."""
+    x = value_of(a)
+    return (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
 
 
 def inexact(value: Value) -> Value:

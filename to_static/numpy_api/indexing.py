@@ -161,11 +161,11 @@ def get_item(array: Any, key: Any) -> Any:
     return new_array(view.value, view.is_ordered) if copies else view
 
 
-def stored_value(item: Any, dtype: np.dtype) -> Value:
+def stored_value(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
     if is_number(item) and not (isinstance(item, np.generic) and item.dtype.kind == "c"):
         if getattr(item, "weak", False) is True and item.dtype.kind == "c" != dtype.kind:
             raise TypeError("float() argument must be a string or a real number, not 'complex'")
-        return cast_number(item, dtype)
+        return cast_number(item, dtype, as_python)
     return value_of(item, dtype)
 
 
@@ -178,7 +178,8 @@ def set_item(array: StagedArray, key: Any, item: Any) -> None:
         and not selection.arrays
     ):
         return  # The second half of `a[i] += b`.
-    value = stored_value(item, array.dtype)
+    # With a basic index, NumPy puts any scalar into a signed array by way of a Python int.
+    value = stored_value(item, array.dtype, as_python=array.dtype.kind == "i" and not selection.arrays)
     if selection.arrays:
         view.assign(selection.scatter(view.value, value))
     elif value.ndim and not view.sizes and selection.is_element:

@@ -14,6 +14,7 @@ from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tracing import iteration, lists
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.standins import (
+    Flat,
     StagedArray,
     StagedScalar,
     StandIn,
@@ -159,6 +160,7 @@ ARRAY_METHODS: dict[str, Any] = {
     "__setitem__": indexing.set_item,
     "__len__": _length,
     "__iter__": iteration.iterate,
+    "flat": property(Flat),
     "fill": lambda self, value: indexing.set_item(self, ..., value),
     "sort": _sort,
     "view": _view,

@@ -11,7 +11,6 @@ from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.conversion import (
     as_array,
     axes_of,
-    axis_of,
     common,
     concrete,
     index_of,
@@ -19,15 +18,11 @@ from to_static.numpy_api.conversion import (
     is_ordered,
     shape_of,
     value_of,
+    with_axis,
 )
 from to_static.numpy_api.registry import implements, require
 from to_static.tracing import iteration
 from to_static.tracing.standins import array_or_scalar, new_array
-
-
-def _along(a: Any, axis: Any) -> tuple[Value, int]:
-    x = value_of(a)
-    return (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
 
 
 def _sorted(x: Value, axis: int) -> Value:
@@ -36,13 +31,13 @@ def _sorted(x: Value, axis: int) -> Value:
 
 @implements("sort")
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return new_array(_sorted(*_along(a, axis)), is_ordered(a))
+    return new_array(_sorted(*with_axis(a, axis)), is_ordered(a))
 
 
 @implements("argsort")
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     require(kind != "heapsort")
-    return new_array(ops.argsort(*_along(a, axis), stable=bool(stable) or kind in ("stable", "mergesort")))
+    return new_array(ops.argsort(*with_axis(a, axis), stable=bool(stable) or kind in ("stable", "mergesort")))
 
 
 @implements("lexsort")
@@ -227,7 +222,7 @@ def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> A
 @implements("median")
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     require(axis is None or not np.ndim(concrete(axis)))
-    x, along = _along(inexact(value_of(a)), axis)
+    x, along = with_axis(inexact(value_of(a)), axis)
     count = ops.dim(x, along)
     # A NaN at the end serves both an empty array and one that holds NaN.
     ordered = ops.move_axis(_sorted(x, along), along, 0)

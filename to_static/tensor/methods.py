@@ -55,7 +55,7 @@ def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
         old = old.clone()
     result = compute(old)
     result = result if result.dtype == self.dtype else result.astype(self.dtype)
-    self._set(result._value, result.stop_gradient and stops)
+    self._set(result._value, result.stop_gradient and stops, becomes_leaf=result.stop_gradient and not stops)
     return self
 
 
@@ -78,7 +78,9 @@ def _set_value(self: Tensor, value: Any) -> None:
             ops.check(ops.same(have, want), ValueError, "set_value needs a value of the Tensor's own shape")
         return ops.reshape(new, sizes)
 
-    self._set(on_tensors(convert, differentiable=False)(value)._value, self.stop_gradient)
+    self._set(
+        on_tensors(convert, differentiable=False)(value)._value, self.stop_gradient, becomes_leaf=not self.stop_gradient
+    )
 
 
 def _numpy(self: Tensor) -> Any:

@@ -66,7 +66,7 @@ class Tensor:
         if self._stop_gradient or not is_inexact(value.dtype):
             return Constant(value.data) if isinstance(value, tape.Variable) else value
         if current_builder() is not None:
-            return ops.identity(value)
+            return _new_leaf(value)
         if not isinstance(value, tape.Variable):
             value = tape.Variable(value.data)
             self._receive_gradients(value)
@@ -87,7 +87,9 @@ class Tensor:
             raise self._value.error()
         return self._value
 
-    def _set(self, value: Value, stop_gradient: bool, changes_data: bool = True) -> None:
+    def _set(self, value: Value, stop_gradient: bool, changes_data: bool = True, becomes_leaf: bool = False) -> None:
+        if becomes_leaf and current_builder() is not None:
+            value = _new_leaf(value)
         if (trace := active_trace()) is not None:
             record = trace.heap.record(self)
             trace.heap.before_write(record)
@@ -107,8 +109,7 @@ class Tensor:
     def _take_over(self, other: Tensor) -> None:
         """Become `other`, as an in-place operation does."""
         is_same = other._value.data is self._value.data
-        keeps_leaf = not other._stop_gradient and self.is_leaf and not isinstance(other._value, tape.Variable)
-        self._set(Constant(other._value.data) if keeps_leaf else other._value, other._stop_gradient, not is_same)
+        self._set(Constant(other._value.data) if other.is_leaf else other._value, other._stop_gradient, not is_same)
 
     @property
     def stop_gradient(self) -> bool:
@@ -119,7 +120,7 @@ class Tensor:
         if bool(stop) != self._stop_gradient:
             value = self._require_value()
             if current_builder() is not None:
-                value = ops.stop_gradient(value) if stop else ops.identity(value)
+                value = ops.stop_gradient(value) if stop else _new_leaf(value)
             self._set(value, bool(stop), changes_data=False)
 
     @property
@@ -145,8 +146,14 @@ class Tensor:
     def is_leaf(self) -> bool:
         if isinstance(self._value, Constant):
             return getattr(self._value, "node", None) is None
-        op = self._value.producer
-        return self._stop_gradient or (op.primitive.name == "identity" if op else self._value.block.owner is None)
+        if self._stop_gradient:
+            return True
+        op, trace = self._value.producer, active_trace()
+        if op is not None and op.primitive.name == "identity":
+            return "leaf" in op.attributes
+        if trace is not None and (source := trace.heap.record(self).source) is not None:
+            return trace.outside.is_leaf(source)
+        return trace is None and self._value in self._value.block.arguments and self._value.block.owner is None
 
     @property
     def grad(self) -> Tensor | None:
@@ -219,6 +226,10 @@ class Tensor:
         if not isinstance(self._value, Constant):
             return header + ")"
         return f"{header},\n       {np.array2string(self._value.data, separator=', ', prefix=' ' * 7)})"
+
+
+def _new_leaf(value: Value) -> Value:
+    return ops.elementwise("identity", value, leaf=True)
 
 
 def _rebuilt(data: np.ndarray, stop_gradient: bool) -> Tensor:

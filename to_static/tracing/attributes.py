@@ -21,9 +21,9 @@ from to_static.tracing.containers import traced
 from to_static.tracing.heap import attribute_slot, require_tracked
 from to_static.tracing.iteration import StagedRange
 from to_static.tracing.markers import UNBOUND, Choice, Deferred, Staged
-from to_static.tracing.outside import readable
 from to_static.tracing.standins import StandIn, scalar
 from to_static.tracing.trace import current_trace
+from to_static.tracing.variables import readable
 
 
 def is_outside(owner: Any) -> bool:
@@ -73,6 +73,8 @@ def _call_method(owner: Any, name: str, /, *arguments: Any, **keywords: Any) -> 
 def get_plain(owner: Any, name: str) -> Any:
     outside = current_trace().outside
     base, member = protocols.class_attribute(type(owner), name)
+    if any(variable.name == name and variable.is_on_class for variable in outside.written):
+        raise _set_on_class(name)
     is_users = base is not None and protocols.is_users_class(base)
     if is_users and (isinstance(member, property) or protocols.special_method(member, "__get__")):
         return _bound(base, name, member, owner, type(owner))
@@ -102,6 +104,10 @@ def get_plain(owner: Any, name: str) -> Any:
     if own is UNBOUND and fallback is not None:
         return fallback(name)
     return readable(own, name, lambda: (AttributeError, f"'{type(owner).__name__}' object has no attribute '{name}'"))
+
+
+def _set_on_class(name: str) -> ConversionError:
+    return ConversionError(f"`{name}` is set on a class and read through its instances", "Use the class for both.")
 
 
 def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
@@ -163,9 +169,8 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
         raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
     if is_outside(owner):
         if isinstance(owner, type) and any(key[2] == name and key[0] != id(owner) for key in trace.outside.variables):
-            raise ConversionError(
-                f"`{name}` is set on a class and read through its instances", "Use the class for both."
-            )
+            raise _set_on_class(name)
+        trace.outside.attribute(owner, name).is_on_class = isinstance(owner, type)
         return trace.outside.attribute(owner, name).write(value)
     record = trace.heap.record(owner)
     trace.heap.before_write(record)

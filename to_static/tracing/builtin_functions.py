@@ -90,6 +90,8 @@ def _is_indexable(item: Any) -> bool:
 
 @replaces(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, Generator):
+        return traced(prelude.enumerated, iterable, start)
     if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
         return _born(zip(_born(itertools.count(concrete(start))), iterate(iterable)))
     first = index_of(start)
@@ -304,6 +306,8 @@ for _original, _definition in {
     all: prelude.all_,
     map: prelude.map_,
     filter: prelude.filter_,
+    np.fromiter: prelude.from_iterable,
+    np.apply_along_axis: prelude.along_axis,
     math.prod: prelude.prod,
     functools.reduce: prelude.reduce,
 }.items():

@@ -23,9 +23,10 @@ from to_static.tracing.exports import Exporter, Maker
 from to_static.tracing.failures import Failures, user_locations
 from to_static.tracing.guards import Guards
 from to_static.tracing.markers import NeedsConcrete
-from to_static.tracing.outside import Outside, ReadsAppendedList
+from to_static.tracing.outside import Outside
 from to_static.tracing.standins import StagedArray, StagedScalar
 from to_static.tracing.trace import Policy, Trace
+from to_static.tracing.variables import ReadsAppendedList
 
 # One level of the user's nesting takes about ten frames of ours.
 RECURSION_LIMIT = 6000

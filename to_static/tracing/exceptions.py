@@ -62,7 +62,7 @@ def run_try(
             _run_handled(frame, variables, body, handlers, orelse)
             return
         try:
-            with frame.trace.failures.handling(Handler(cleanup=lambda: _run_final(frame, final, failing=True))):
+            with frame.trace.failures.handling(Handler(cleanup=lambda: _run_final_on_failure(frame, variables, final))):
                 _run_handled(frame, variables, body, handlers, orelse)
         except _INTERNAL:
             raise
@@ -73,6 +73,12 @@ def run_try(
             _run_final(frame, final)
     finally:
         frame.cleanups -= 1
+
+
+def _run_final_on_failure(frame: Frame, variables: Variables, final: Block) -> None:
+    # This path branches off in the middle of a statement, so nothing has noted the variables yet.
+    variables.touch()
+    _run_final(frame, final, failing=True)
 
 
 def _run_final(frame: Frame, final: Block, failing: bool = False) -> bool:

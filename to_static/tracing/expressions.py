@@ -24,7 +24,7 @@ from to_static.tracing.containers import traced
 from to_static.tracing.host import call_on_host
 from to_static.tracing.iteration import StagedRange, as_indexed
 from to_static.tracing.markers import Choice, Deferred, Staged, without
-from to_static.tracing.standins import StagedArray, StagedScalar, StandIn, scalar, type_of, weakness
+from to_static.tracing.standins import Flat, StagedArray, StagedScalar, StandIn, scalar, type_of, weakness
 from to_static.tracing.trace import current_trace
 from to_static.tracing.truth import condition_of, truth
 
@@ -234,6 +234,8 @@ def _for_each_option(function: Callable[..., Any], owner: Any, key: Any, *value:
 def _get_item(owner: Any, key: Any) -> Any:
     if isinstance(owner, StagedScalar) and weakness(owner) is not False:
         ops.check(~ops.as_value(owner.weak), TypeError, "a Python number is not subscriptable")
+    if isinstance(owner, Flat):
+        return indexing.get_item(owner.elements(), key).copy()
     if isinstance(owner, StandIn | np.generic):
         return indexing.get_item(owner, key)
     if (method := protocols.special_method(owner, "__getitem__")) is not None:
@@ -254,6 +256,7 @@ def _get_item(owner: Any, key: Any) -> Any:
 
 
 def _set_item(owner: Any, key: Any, value: Any) -> None:
+    owner = owner.elements() if isinstance(owner, Flat) else owner
     if isinstance(owner, StagedArray | Tensor):
         settle(owner.__setitem__, key, value)
     elif (method := protocols.special_method(owner, "__setitem__")) is not None:

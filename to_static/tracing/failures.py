@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, NoReturn
 
 from to_static import rewrite
@@ -29,19 +29,19 @@ class Handler:
     cleanup: Callable[[], object] | None = None
 
 
-def user_locations(traceback: TracebackType | None) -> list[Location]:
-    """One location for each call of a user's function."""
-    locations: list[Location] = []
+def user_locations(traceback: TracebackType | None, outer: Iterable[FrameType] = ()) -> list[Location]:
+    """One location for each call of a user's function: the open frames `outer`, then those of the traceback."""
+    steps = [(frame.f_code, frame.f_lineno) for frame in outer]
     while traceback is not None:
-        code = traceback.tb_frame.f_code
-        if not is_our_file(code.co_filename) and (
-            rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")
-        ):
-            location = Location(code.co_filename, traceback.tb_lineno, code.co_name)
+        steps.append((traceback.tb_frame.f_code, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    locations: list[Location] = []
+    for code, line in steps:
+        is_traced = rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")
+        if is_traced and not is_our_file(code.co_filename):
             if rewrite.is_block(code) and locations:
                 locations.pop()
-            locations.append(location)
-        traceback = traceback.tb_next
+            locations.append(Location(code.co_filename, line, code.co_name))
     return locations
 
 
@@ -141,7 +141,7 @@ class Failures:
         bind(effects.host, *exporter.values, function=HostFunction(name, run), types=())
 
     def raise_at_run_time(self, error: Any) -> NoReturn:
-        locations = user_locations(error.__traceback__) if isinstance(error, BaseException) else []
+        locations = user_locations(getattr(error, "__traceback__", None), reversed(list(self.trace.user_frames())))
         if not locations and (location := self.trace.locate()) is not None:
             locations = [location]
         error = getattr(error, "_deferred", error)

@@ -14,7 +14,7 @@ from to_static.tracing.forms import items_of
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Choice, Dead, NeedsConcrete, Staged
-from to_static.tracing.standins import StagedArray, StagedScalar, scalar, type_of
+from to_static.tracing.standins import Flat, StagedArray, StagedScalar, scalar, type_of
 from to_static.tracing.trace import current_trace
 
 # A list this short is unrolled, which keeps each element's own shape and identity.
@@ -130,6 +130,8 @@ def as_indexed(value: Any) -> Indexed | None:
     if isinstance(value, StagedRange):
         length = value.length()
         return Indexed(lambda: length, lambda k: scalar(value.start + k * value.step, True))
+    if isinstance(value, Flat):
+        return as_indexed(value.elements())
     if isinstance(value, StagedArray):
         if not value.sizes:
             raise TypeError("iteration over a 0-d array")

@@ -34,11 +34,11 @@ from to_static.tracing.heap import require_tracked
 from to_static.tracing.host import call_on_host
 from to_static.tracing.iteration import iterate
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Unreachable
-from to_static.tracing.outside import AppendedList, readable
 from to_static.tracing.standins import StagedArray, StagedScalar
 from to_static.tracing.text import format_value, join_text
 from to_static.tracing.trace import current_trace
 from to_static.tracing.truth import condition_of, truth
+from to_static.tracing.variables import AppendedList, readable
 
 __all__ = [
     "and_",

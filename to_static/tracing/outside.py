@@ -15,72 +15,22 @@ import numpy as np
 from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES, is_inexact
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import lists, protocols
 from to_static.tracing.forms import identical
 from to_static.tracing.guards import MISSING, Guards
-from to_static.tracing.journal import ContentsSlot, Slot
-from to_static.tracing.markers import UNBOUND, Choice, Dead, holds, without
+from to_static.tracing.journal import ContentsSlot
+from to_static.tracing.markers import UNBOUND
 from to_static.tracing.standins import PYTHON_DTYPES, StagedScalar, new_array
-from to_static.tracing.trace import Trace, current_trace, is_our_file
+from to_static.tracing.trace import Trace
+from to_static.tracing.variables import AppendedList, ReadsAppendedList, Variable
 
 # A longer list of Python numbers becomes one run-time input.
 LONGEST_SPECIALIZED_LIST = 64
 _EQUAL_BY_VALUE = (str, bytes, int, bool, range, frozenset, np.dtype)
-_SAME_BY_IDENTITY = (type(None), type(...), type, types.ModuleType, enum.Enum, np.ufunc, type(NotImplemented))
+_DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)
+_SAME_BY_IDENTITY = (type(None), type(...), type, types.ModuleType, enum.Enum, np.ufunc, *_DESCRIPTORS)
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
-
-
-def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception], str]]) -> Any:
-    """What a variable holds, once it is known or checked to hold something."""
-    if isinstance(value, Dead):
-        raise value.error(name)
-    if value is UNBOUND or isinstance(value, Choice):
-        ops.check(ops.settled(~ops.as_value(holds(value, UNBOUND))), *unbound())
-        return without(value, UNBOUND)
-    return value
-
-
-class Variable:
-    """A global, a cell or an attribute of the caller's. Writes land here until the run writes them back."""
-
-    def __init__(self, outside: Outside, kind: str, owner: str, name: str, path: str, real: Any) -> None:
-        self.outside, self.kind, self.owner, self.name, self.path, self.real = (
-            outside,
-            kind,
-            owner,
-            name,
-            path,
-            real,
-        )
-        self.original: Any = MISSING
-        self._value: Any = MISSING
-
-    def load(self) -> Any:
-        """The value, which may be UNBOUND."""
-        if self.original is MISSING:
-            fetch = {
-                "global": "{}.get({!r}, MISSING)",
-                "cell": "contents({})",
-                "attribute": "getattr({}, {!r}, MISSING)",
-            }
-            expression = fetch.get(self.kind, "{}.__dict__[{!r}]").format(self.owner, self.name)
-            self.original = self._value = self.outside.bring(
-                self.real, expression, self.path, self.outside.may_defer_list
-            )
-        if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
-            raise ReadsAppendedList
-        return self._value
-
-    def read(self) -> Any:
-        if self.kind == "attribute":
-            return readable(self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'"))
-        return readable(self.load(), self.name, lambda: (NameError, f"name '{self.name}' is not defined"))
-
-    def write(self, value: Any) -> None:
-        self.load()
-        self.outside.written[self] = None
-        current_trace().journal.write(Slot(self, "_value"), 0, value)
 
 
 class Outside:
@@ -164,8 +114,13 @@ class Outside:
             return self._array(real, source, path)
         if isinstance(real, Tensor):
             return self._tensor(real, source, path)
-        if kind in (list, set, *_DICTS):
+        if kind in (list, set, Shape, *_DICTS):
             return self._container(real, source, path)
+        if isinstance(real, list | set | dict):
+            raise ConversionError(
+                f"`{path}` is a `{kind.__name__}`, and a subclass of list, dict or set cannot be followed",
+                "Convert it to the plain type before the call.",
+            )
         if kind is types.FunctionType:
             code, namespace = map(self.guards.constant, (real.__code__, real.__globals__))
             self.guards.require(
@@ -316,6 +271,11 @@ class Outside:
         """The guard variable that holds an outside object, or a constant for one that no read led to."""
         return self.brought[id(real)][0] if id(real) in self.brought else self.guards.constant(real)
 
+    def is_leaf(self, source: str) -> bool:
+        answer = next(real for known, _, real in self.brought.values() if known == source).is_leaf
+        self.guards.require(f"{source}.is_leaf is {answer}", f"{self._names[source]}.is_leaf is {answer}")
+        return answer
+
     def guard_identity(self, real: Any) -> None:
         source = self.source_of(real)
         self.guards.require(
@@ -378,18 +338,9 @@ class Outside:
                         )
 
 
-class AppendedList:
-    """Stands for a list of the caller's that the trace has appended to, and never read."""
-
-
-class ReadsAppendedList(BaseException):
-    """The trace must start again, because it reads a list that it took to be only appended to."""
-
-
 def _is_library_function(real: Any) -> bool:
     is_function = isinstance(real, types.FunctionType) or type(real).__name__ in (
         "_ArrayFunctionDispatcher",
         "method_descriptor",
     )
-    is_ours = isinstance(real, types.FunctionType) and is_our_file(real.__code__.co_filename)
-    return is_ours or (is_function and not protocols.is_users_function(real) and not getattr(real, "__closure__", None))
+    return is_function and not protocols.is_users_function(real)

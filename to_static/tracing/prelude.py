@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 NOTHING: Any = object()
 
 
@@ -144,6 +146,26 @@ def map_(function: Any, *iterables: Any) -> Any:
 
 def filter_(function: Any, iterable: Any) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))
+
+
+def enumerated(generator: Any, start: Any) -> Any:
+    position = start - 1
+    return ((position := position + 1, item) for item in generator)
+
+
+def from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter)
+    if count > len(items):
+        raise ValueError("iterator too short")
+    return np.array(items if count < 0 else items[:count], dtype)
+
+
+def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    rows = np.moveaxis(np.asarray(arr), axis, -1)
+    results = np.stack([np.asarray(func1d(row, *args, **kwargs)) for row in rows.reshape(-1, rows.shape[-1])])
+    results, first = results.reshape(rows.shape[:-1] + results.shape[1:]), axis % rows.ndim
+    added = range(rows.ndim - 1, results.ndim)
+    return np.moveaxis(results, list(added), list(range(first, first + len(added))))
 
 
 def cond(pred: Any, true_fn: Any, false_fn: Any) -> Any:

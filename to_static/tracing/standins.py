@@ -235,6 +235,16 @@ class StagedArray(StandIn):
         return result
 
 
+class Flat:
+    """`array.flat`: the elements in C order, to read, write or loop over."""
+
+    def __init__(self, array: StagedArray) -> None:
+        self.array = array
+
+    def elements(self) -> StagedArray:
+        return self.array.with_step(views.reshape([ops.product(self.array.sizes)]))
+
+
 def in_scope(value: Any) -> bool:
     return not isinstance(value, Value) or value.block is None or value.block.open
 

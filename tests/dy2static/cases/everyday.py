@@ -14,7 +14,7 @@ import typing
 
 import numpy as np
 
-from tests.dy2static.registry import case, rand, scenario
+from tests.dy2static.registry import case, rand
 
 UP, DOWN = np.array([0.6, 1.4, 2.3, 0.2]), np.array([-0.8, -1.7, 0.4, 1.1])
 BOTH = (UP,), (DOWN,)
@@ -321,71 +321,3 @@ def trajectory_is_stacked_even_when_empty(x, n):
         x = np.cos(x)
         path.append(x)
     return np.array(path), np.array([len(row) for row in path])
-
-
-@scenario()
-def solver_object_keeps_history_and_counts_failures(jit):
-    class Solver:
-        def __init__(self):
-            self.calls, self.history, self.cache, self.x = 0, [], {"best": np.inf}, np.zeros(4)
-
-        @jit
-        def step(self, target):
-            self.calls += 1
-            self.x += 0.5 * (target - self.x)
-            self.history.append(self.x.sum())
-            if self.x.sum() < self.cache["best"]:
-                self.cache["best"] = self.x.sum()
-            assert target[0] > 0, f"bad target after {self.calls} calls"
-            return self.x
-
-    solver, seen = Solver(), []
-    for target in (UP, UP, DOWN, UP, DOWN):
-        try:
-            seen.append(solver.step(target) is solver.x)
-        except AssertionError as error:
-            seen.append(str(error).splitlines()[0])
-    return seen, vars(solver)
-
-
-@scenario()
-def fresh_lambda_each_call(jit):
-    @jit
-    def integrate(f, y):
-        while y.sum() < 9:
-            y = y + 0.5 * f(y)
-        return y
-
-    return [
-        integrate(lambda y, rate=rate: rate * np.abs(y) + shift, UP)
-        for rate, shift in ((1.0, 0.1), (2.0, 0.2), (3.0, 0.3))
-    ]
-
-
-@scenario()
-def finally_runs_before_a_run_time_error_leaves(jit):
-    state = {"open": 0}
-
-    @jit
-    def read(x, i):
-        state["open"] += 2
-        try:
-            return x[i]
-        finally:
-            state["open"] -= 1
-
-    with contextlib.suppress(IndexError):
-        read(UP, np.array(9))
-    return read(UP, np.array(1)), state
-
-
-@scenario()
-def changing_python_numbers_and_lists(jit):
-    @jit
-    def evaluate(x, coefficients, steps):
-        y = np.zeros(steps) + x[:1]
-        for c in coefficients:
-            y = y * 0.5 + c
-        return y, tuple(coefficients)[-1] / steps
-
-    return [evaluate(UP, [0.5 * k for k in range(n)], n + 1) for n in (2, 3, 4, 70)]

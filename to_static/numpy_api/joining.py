@@ -1,0 +1,250 @@
+"""Joining, splitting, repeating, picking and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, ops
+from to_static.ir.types import INT64
+from to_static.numpy_api.conversion import (
+    as_array,
+    axis_of,
+    common,
+    concrete,
+    element_dtype,
+    index_of,
+    is_ordered,
+    new_shape,
+    shape_of,
+    value_of,
+    with_axis,
+)
+from to_static.numpy_api.indexing import get_item, set_item, stored_value
+from to_static.numpy_api.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
+from to_static.numpy_api.registry import implements, require
+from to_static.tracing import iteration, lists
+from to_static.tracing.forms import items_of
+from to_static.tracing.standins import StagedArray, array_or_scalar, new_array, scalar
+
+
+@implements("roll")
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    x = value_of(a)
+    if axis is None:
+        return new_array(ops.reshape(ops.roll(ops.flatten(x), sum(shape_of(shift)), 0), ops.shape(x)))
+    shifts, axes = shape_of(shift), np.atleast_1d(concrete(axis)).tolist()
+    count = max(len(shifts), len(axes))
+    for by, along in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
+        x = ops.roll(x, by, axis_of(along, x.ndim))
+    return new_array(x, is_ordered(a))
+
+
+def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str) -> Any:
+    """Concatenate `prepare(array)` for each array, along the axis chosen for their rank."""
+    empty = f"need at least one array to {verb}"
+    if isinstance(arrays, StagedArray) and isinstance(arrays.sizes[0], Value):
+        require(False)
+    if items_of(arrays) is not None:
+        ops.check(lists.length(arrays) > 0, ValueError, empty)
+        chosen = dtype or element_dtype(arrays)
+        column = lists.column_of(arrays, lambda item: value_of(prepare(item), chosen))
+        axis = axis_of(axis_for(column.ndim), column.ndim)
+        return new_array(ops.list_concat(column, lists.length(arrays), axis))
+    if not isinstance(arrays, list | tuple | StagedArray):
+        raise TypeError('arrays to stack must be passed as a "sequence" type such as list or tuple.')
+    parts = [prepare(item) for item in iteration.iterate(arrays)]
+    if not parts:
+        raise ValueError(empty)
+    values = common(*map(value_of, parts)) if dtype is None else [value_of(part, dtype) for part in parts]
+    if not all(value.ndim for value in values):
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    return new_array(ops.concat(values, axis_of(axis_for(values[0].ndim), values[0].ndim)), is_ordered(*parts))
+
+
+@implements("concatenate", "concat")
+def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    return _join(arrays, ravel if axis is None else as_array, lambda rank: axis or 0, dtype, "concatenate")
+
+
+@implements("stack")
+def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if items_of(arrays) is None and not isinstance(arrays, StagedArray):
+        return _join(arrays, lambda item: expand_dims(item, axis), lambda rank: axis, dtype, "stack")
+    count = arrays.sizes[0] if isinstance(arrays, StagedArray) else lists.length(arrays)
+    ops.check(count > 0, ValueError, "need at least one array to stack")
+    x = value_of(arrays, dtype)
+    return new_array(ops.move_axis(x, 0, axis_of(axis, x.ndim)))
+
+
+def _define_stack(name: str, prepare: Callable[[StagedArray], Any], axis_for: Callable[[int], int]) -> None:
+    implements(name)(
+        lambda tup, *, dtype=None: _join(tup, lambda a: prepare(as_array(a)), axis_for, dtype, "concatenate")
+    )
+
+
+_define_stack("vstack", np.atleast_2d, lambda rank: 0)
+_define_stack("hstack", np.atleast_1d, lambda rank: min(rank - 1, 1))
+_define_stack("dstack", np.atleast_3d, lambda rank: 2)
+_define_stack("column_stack", lambda a: a if len(a.sizes) > 1 else reshape(a, (-1, 1)), lambda rank: 1)
+implements("append")(lambda arr, values, axis=None: concatenate([arr, values], axis))
+
+
+@implements("block")
+def block(arrays: Any) -> Any:
+    def depth(item: Any) -> int:
+        return 1 + depth(item[0]) if isinstance(item, list) and item else 0
+
+    def rank(item: Any) -> int:
+        return max(map(rank, item)) if isinstance(item, list) else np.ndim(item)
+
+    def build(item: Any) -> Any:
+        if not isinstance(item, list):
+            return expand_dims(item, tuple(range(total - np.ndim(item))))
+        return concatenate([build(part) for part in item], -depth(item))
+
+    require(depth(arrays))
+    total = max(depth(arrays), rank(arrays))
+    return build(arrays)
+
+
+@implements("array_split")
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    a = as_array(ary)
+    axis = axis_of(axis, len(a.sizes))
+    if np.ndim(indices_or_sections):
+        cuts = [None, *iteration.iterate(indices_or_sections), None]
+    else:
+        count = concrete(indices_or_sections, "the number of sections")
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        each, extra = a.sizes[axis] // count, a.sizes[axis] % count
+        cuts = [scalar(each * k + ops.smaller(extra, k), True) for k in range(count + 1)]
+    return lists.new_list([get_item(a, (*[slice(None)] * axis, slice(*pair))) for pair in zip(cuts, cuts[1:])])
+
+
+@implements("split")
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    if not np.ndim(indices_or_sections):
+        left_over = as_array(ary).sizes[axis] % concrete(indices_or_sections, "the number of sections")
+        ops.check(ops.same(left_over, 0), ValueError, "array split does not result in an equal division")
+    return array_split(ary, indices_or_sections, axis)
+
+
+implements("vsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
+implements("hsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1)))
+implements("dsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
+implements("unstack")(lambda x, *, axis=0: tuple(iteration.iterate(moveaxis(x, axis, 0))))
+
+
+@implements("tile")
+def tile(A: Any, reps: Any) -> Any:
+    return new_array(ops.tile(value_of(A), new_shape(reps)))
+
+
+@implements("repeat")
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    x, axis = with_axis(a, axis)
+    if not np.ndim(repeats):
+        return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
+    counts = ops.broadcast_to(value_of(repeats, INT64), [ops.dim(x, axis)])
+    ops.check(ops.reduce("minimum", counts) >= 0, ValueError, "repeats may not contain negative values.")
+    sources = ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right")
+    return new_array(ops.take(x, sources, axis))
+
+
+@implements("take")
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+    x, axis = with_axis(a, axis)
+    index, size = value_of(indices), ops.dim(x, axis)
+    require(index.dtype.kind in "iu")
+    index = ops.cast(index, INT64)
+    if mode != "raise":
+        index = index % size if mode == "wrap" else ops.minimum(ops.maximum(index, 0), size - 1)
+    return array_or_scalar(ops.take(x, ops.checked_indices(index, size, axis), axis))
+
+
+def _key_along(x: Value, indices: Any, axis: int) -> tuple[Any, ...]:
+    if np.ndim(indices) != x.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return tuple(map(new_array, ops.indices_along(x, value_of(indices), axis)))
+
+
+@implements("take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    x, axis = with_axis(arr, axis)
+    return get_item(new_array(x), _key_along(x, indices, axis))
+
+
+@implements("put_along_axis")
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    set_item(arr, _key_along(arr.value, indices, axis_of(axis, len(arr.sizes))), values)
+
+
+@implements("put")
+def put(a: Any, ind: Any, v: Any) -> None:
+    flat, index, values = new_array(ops.flatten(a.value)), ravel(ind), ravel(v)
+    set_item(flat, index, take(values, ops.iota(index.sizes[0]), mode="wrap"))
+    a.assign(ops.reshape(flat.value, a.sizes))
+
+
+@implements("putmask")
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    require(not np.ndim(values))
+    a.assign(
+        ops.where(
+            ops.reshape(value_of(mask, bool), ops.resolve_shape(as_array(mask).sizes, a.sizes)),
+            stored_value(values, a.dtype),
+            a.value,
+        )
+    )
+
+
+implements("compress")(lambda condition, a, axis=None: take(a, np.flatnonzero(as_array(condition)), axis))
+implements("extract")(lambda condition, arr: take(arr, np.flatnonzero(as_array(condition))))
+
+
+@implements("delete")
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    x, axis = with_axis(arr, axis)
+    size, kept = ops.dim(x, axis), new_array(ops.full([ops.dim(x, axis)], True, bool))
+    set_item(kept, obj, False)
+    positions = ops.nonzero(kept.value)[0]
+    if not isinstance(obj, slice) and not np.ndim(obj):
+        positions = ops.reshape(positions, [size - 1])
+    return new_array(ops.take(x, positions, axis))
+
+
+@implements("insert")
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    x, axis = with_axis(arr, axis)
+    require(not isinstance(obj, slice) and not np.ndim(obj) and np.ndim(values) <= 1)
+    x, index, new = ops.move_axis(x, axis, 0), index_of(obj), value_of(values, x.dtype)
+    size = ops.dim(x, 0)
+    ops.check(
+        (index >= -size) & (index <= size),
+        IndexError,
+        f"index {{}} is out of bounds for axis {axis} with size {{}}",
+        index,
+        size,
+    )
+    require(x.ndim <= 2)
+    at = ops.choose(index < 0, index + size, index)
+    new = ops.flatten(new) if x.ndim == 1 else ops.broadcast_to(new, [1, ops.dim(x, 1)])
+    joined = ops.concat([ops.narrow(x, 0, 0, at), new, ops.narrow(x, 0, at, size - at)], 0)
+    return new_array(ops.move_axis(ops.reshape(joined, [size + ops.dim(new, 0), *ops.shape(x)[1:]]), 0, axis))
+
+
+@implements("pad")
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    x = value_of(array)
+    require(mode in ("constant", "edge", "wrap", "reflect", "symmetric"))
+    widths = broadcast_to(as_array(pad_width), (x.ndim, 2))
+    fills = broadcast_to(new_array(value_of(constant_values, x.dtype)), (x.ndim, 2)).value
+    for axis in range(x.ndim):
+        before, after = [index_of(widths[axis, side]) for side in (0, 1)]
+        ops.check((before >= 0) & (after >= 0), ValueError, "index can't contain negative values")
+        x = ops.pad(x, axis, before, after, mode, [ops.read(fills, [axis, side]) for side in (0, 1)])
+    return new_array(x)

@@ -1,0 +1,76 @@
+"""The caller's globals, cells and attributes, as a trace sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from to_static.ir import ops
+from to_static.tracing.guards import MISSING
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import UNBOUND, Choice, Dead, holds, without
+from to_static.tracing.trace import current_trace
+
+if TYPE_CHECKING:
+    from to_static.tracing.outside import Outside
+
+
+class AppendedList:
+    """Stands for a list of the caller's that the trace has appended to, and never read."""
+
+
+class ReadsAppendedList(BaseException):
+    """The trace must start again, because it reads a list that it took to be only appended to."""
+
+
+def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception], str]]) -> Any:
+    """What a variable holds, once it is known or checked to hold something."""
+    if isinstance(value, Dead):
+        raise value.error(name)
+    if value is UNBOUND or isinstance(value, Choice):
+        ops.check(ops.settled(~ops.as_value(holds(value, UNBOUND))), *unbound())
+        return without(value, UNBOUND)
+    return value
+
+
+class Variable:
+    """A global, a cell or an attribute of the caller's. Writes land here until the run writes them back."""
+
+    def __init__(self, outside: Outside, kind: str, owner: str, name: str, path: str, real: Any) -> None:
+        self.outside, self.kind, self.owner, self.name, self.path, self.real = (
+            outside,
+            kind,
+            owner,
+            name,
+            path,
+            real,
+        )
+        self.is_on_class = False
+        self.original: Any = MISSING
+        self._value: Any = MISSING
+
+    def load(self) -> Any:
+        """The value, which may be UNBOUND."""
+        if self.original is MISSING:
+            fetch = {
+                "global": "{}.get({!r}, MISSING)",
+                "cell": "contents({})",
+                "attribute": "getattr({}, {!r}, MISSING)",
+            }
+            expression = fetch.get(self.kind, "{}.__dict__[{!r}]").format(self.owner, self.name)
+            self.original = self._value = self.outside.bring(
+                self.real, expression, self.path, self.outside.may_defer_list
+            )
+        if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
+            raise ReadsAppendedList
+        return self._value
+
+    def read(self) -> Any:
+        if self.kind == "attribute":
+            return readable(self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'"))
+        return readable(self.load(), self.name, lambda: (NameError, f"name '{self.name}' is not defined"))
+
+    def write(self, value: Any) -> None:
+        self.load()
+        self.outside.written[self] = None
+        current_trace().journal.write(Slot(self, "_value"), 0, value)
