@@ -155,6 +155,18 @@ def _overflows(name: str, a: Number, b: Number) -> Number:
     return a.emit(f"extractvalue {{i64, i1}} {pair}, 1", BOOL)
 
 
+def _part(z: Number, shift: int) -> Number:
+    """A complex number is one wide integer, with the real part in its low half."""
+    bits, dtype = 4 * z.dtype.itemsize, np.finfo(z.dtype).dtype
+    moved = z.emit(f"lshr {z}, {z.code.splat(shift * bits, z.element, z.width)}")
+    return moved.convert("trunc", f"i{dtype.itemsize}").convert("bitcast", dtype)
+
+
+def _complex(real: Number, imaginary: Number) -> Number:
+    low, high = (part.bits().convert("zext", f"c{2 * real.dtype.itemsize}") for part in (real, imaginary))
+    return low | high.emit(f"shl {high}, {high.code.splat(8 * real.dtype.itemsize, high.element, high.width)}")
+
+
 def _intrinsic(name: str) -> Callable[..., Number]:
     return lambda x, *others: x.intrinsic(name, *others)
 
@@ -189,6 +201,9 @@ LOWERINGS: dict[str, Callable[..., Number]] = {
     "scale": lambda a, b: a.compare("eq", 0).where(a, a * b),
     "where": lambda condition, a, b: condition.where(a, b),
     "cast": _cast,
+    "real": lambda z: _part(z, 0),
+    "imag": lambda z: _part(z, 1),
+    "complex": _complex,
     "identity": lambda x, **_: x,
     "stop_gradient": lambda x: x,
 }
@@ -196,7 +211,9 @@ LOWERINGS: dict[str, Callable[..., Number]] = {
 
 def is_lowered(op: Operation) -> bool:
     name = op.primitive.name
-    return name == "where" or (name in LOWERINGS and all(is_native(value.dtype) for value in op.operands + op.results))
+    return name in ("where", "real", "imag", "complex") or (
+        name in LOWERINGS and all(is_native(value.dtype) for value in op.operands + op.results)
+    )
 
 
 def apply(name: str, operands: list[Number], attributes: dict[str, Any], in_array: bool) -> Number:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu.code import is_native
+from to_static.executor.cpu.expansions import expanded
 from to_static.ir import (
     ArrayType,
     Builder,
-    Constant,
     ListType,
     Operation,
     Program,
@@ -101,38 +100,10 @@ def flattened(arguments: Sequence[Any]) -> list[Any]:
     return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
 
 
-def _position_of_extreme(x: Value, mode: str) -> Value:
-    is_best = ops.eq(x, ops.reduce(mode, x, [-1], keepdims=True))
-    is_best = is_best | ops.isnan(x) if x.dtype.kind == "f" else is_best
-    return ops.reduce("minimum", ops.where(is_best, ops.iota(ops.dim(x, -1)), ops.dim(x, -1) - 1), [-1])
-
-
-def _binary_search(table: Value, x: Value, side: str) -> Value:
-    """Every element takes the same number of steps, so that the search is a vector loop."""
-    size = ops.dim(table, 0)
-
-    def step(k: Value, low: Value) -> list[Value]:
-        probe = low + ops.elementwise("shl", 1, steps - 1 - k)
-        entry = ops.gather(table, [ops.minimum(probe, size) - 1])
-        before = entry < x if side == "left" else entry <= x
-        if x.dtype.kind == "f":
-            before |= ops.isnan(x) & (~ops.isnan(entry) if side == "left" else True)
-        return [ops.reshape(ops.where(before & (probe <= size), probe, low), ops.shape(x))]
-
-    steps = ops.reduce_sum(ops.cast(Constant(2 ** np.arange(62)) <= size, INT64))
-    return ops.reshape(ops.repeat(steps, [ops.full(ops.shape(x), 0, INT64)], step)[0], ops.shape(x))
-
-
 class _Prepare(Replay):
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        name = op.primitive.name
-        if name in ("arg_extreme", "searchsorted", "matmul") and is_native(operands[0].dtype):
-            if name == "arg_extreme":
-                return [_position_of_extreme(operands[0], **op.attributes)]
-            if name == "searchsorted":
-                return [_binary_search(operands[0], operands[1], **op.attributes)]
-            if operands[0].type.shape[-1] == 1:
-                return [operands[0] * operands[1]]
+        if (simpler := expanded(op, operands)) is not None:
+            return [simpler]
         if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):
             function, types = op.attributes["function"], [value.type for value in operands]
 

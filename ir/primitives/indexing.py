@@ -51,7 +51,8 @@ def _same(a: Value, b: Value) -> bool:
 def _fold_read(x: Value, *operands: Value, spec: str) -> Value | None:
     op = x.producer
     if op is not None and op.primitive is update and op.attributes == {"spec": spec, "mode": "set"}:
-        if all(map(_same, operands, op.operands[2:])):
+        # Forwarding an array would give it a second use, which keeps it from fusing into the write.
+        if set(spec) == {"i"} and all(map(_same, operands, op.operands[2:])):
             return op.operands[1]
     if op is not None and op.name() == "broadcast" and not op.operands[0].ndim and set(spec) == {"i"}:
         return op.operands[0]

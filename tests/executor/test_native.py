@@ -109,6 +109,35 @@ def test_matrix_products_of_any_shape(sizes, dtype, dynamic):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
+@pytest.mark.parametrize("size", [1, 2, 5, 32, 33])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_solves_and_factorizations(size, dtype):
+    def factor(a, b):
+        return np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.cholesky(np.tril(a @ a.T))
+
+    rng, compiled = np.random.default_rng(size), native(factor)
+    a = (rng.standard_normal((size, size)) + size * np.eye(size)[::-1] + 2).astype(dtype)
+    b = rng.standard_normal((size, 3)).astype(dtype)
+    for got, want in zip(compiled(a, b), factor(a, b)):
+        np.testing.assert_allclose(got, want, atol=1e4 * np.finfo(dtype).eps, strict=True)
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        compiled(a * (np.arange(size) > 0).astype(dtype), b)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_arithmetic_and_small_powers_on_special_values(dtype):
+    def compute(z, w, x):
+        return z + w, z * w, z / w, -z.conj(), abs(z), z == w, z * 2.5, *(x**p for p in (-3, -1.5, -0.5, 1.5, 2.5))
+
+    x = np.array([0.0, -0.0, 1.5, -2.0, np.inf, -np.inf, np.nan], np.finfo(dtype).dtype)
+    z = np.array([complex(a, b) for a in x for b in x], dtype)
+    assert "Host calls: 0" in (compiled := native(compute)).explain(z[:, None], z, x)
+    for got, want in zip(compiled(z[:, None], z, x), compute(z[:, None], z, x)):
+        np.testing.assert_allclose(got.real, want.real, rtol=1e-6, strict=True)
+        np.testing.assert_allclose(got.imag, want.imag, rtol=1e-6)
+
+
 def spin(x):
     while x.sum() > 0:
         x = np.abs(np.sin(x)) + 1

@@ -85,8 +85,8 @@ def test_every_primitive_has_a_gradient_and_a_lowering_or_is_listed():
         arg_extreme argsort searchsorted list_new list_length check host pure_host load store
     """
     assert {name for name, primitive in PRIMITIVES.items() if primitive not in RULES} == set(without_gradient.split())
-    rewritten = "arg_extreme searchsorted composite custom_gradient grad"
-    in_numpy = "conj real imag complex gammaln gamma polygamma erfinv ndtri argsort"
+    rewritten = "arg_extreme searchsorted composite custom_gradient grad conj"
+    in_numpy = "gammaln gamma polygamma erfinv ndtri argsort"
     in_numpy += " solve cholesky det slogdet eigh svd fft host pure_host"
     lowered = {p.name for p in control.LOWERINGS if not p.elementwise} | set(elementwise.LOWERINGS)
     assert set(PRIMITIVES) - lowered == {*rewritten.split(), *in_numpy.split()}

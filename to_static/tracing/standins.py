@@ -174,9 +174,9 @@ class Buffer:
 
     def _write_here(self, steps: Sequence[views.Step], value: Value) -> None:
         key, part = views.written_part(self.value, steps, value)
-        if self.ref is not None:
-            ops.store(self.ref(), key, part)
         updated = ops.update(self.value, key, part)
+        if self.ref is not None:
+            ops.store(self.ref(), key, ops.read(updated, key))
         current_trace().journal.write(Slot(self, "_value"), self.record.birth, updated)
 
 
