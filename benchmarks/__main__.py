@@ -87,9 +87,11 @@ def main():
         columns = ["workload", "mode", "ours, ms", "fastest peer, ms", "lead", "peak MB, ours / peer"]
         columns += ["first call, ms: cold / warm / JAX / Numba", "dynamic over static"] * (scale == 1)
         print(f"\nScale {scale}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        # Undecorated NumPy takes minutes on the larger loops.
+        peers = [peer for peer in options.peers.split(",") if scale == 1 or peer != "numpy"]
         for name in options.names:
             for mode in ("value", "gradient"):
-                if (row := compare(name, mode, scale, options.peers.split(",")))["ours"]:
+                if (row := compare(name, mode, scale, peers))["ours"]:
                     rows.append(row)
                     print(line(row), flush=True)
         if options.chart:

@@ -84,7 +84,7 @@ def applies(system, name, gradient):
     return system == "to_static" or name in workloads.DENSE
 
 
-def seconds_per_call(call, budget=0.5):
+def seconds_per_call(call, budget=0.3):
     samples, repeats, end = [], 1, time.perf_counter() + budget
     while not samples or time.perf_counter() < end:
         start = time.perf_counter()
