@@ -29,7 +29,6 @@ def compare(name, mode, scale, peers):
         row = {"name": name, "mode": mode, "scale": scale, "ours": ours, "peers": {}}
         if scale == 1:
             row["warm"] = run("to_static", name, mode, scale, cache)
-            row["dynamic"] = run("dynamic", name, mode, scale, cache) if name in workloads.DENSE else None
         for system in (system for system in peers if measure.applies(system, name, mode == "gradient")):
             if ours and (theirs := run(system, name, mode, scale, cache)):
                 if all(math.isclose(ours[key], theirs[key], rel_tol=5e-3) for key in ("value", "slope")):
@@ -54,7 +53,6 @@ def line(row):
     if row["scale"] == 1:
         firsts = [ours, row["warm"], row["peers"].get("jax"), row["peers"].get("numba")]
         cells.append(" / ".join(f"{1e3 * each['first']:.0f}" if each else "-" for each in firsts))
-        cells.append(f"{row['dynamic']['seconds'] / ours['seconds']:.2f}" if row["dynamic"] else "")
     return "| " + " | ".join(cells) + " |"
 
 
@@ -85,7 +83,7 @@ def main():
     rows = []
     for scale in options.scales:
         columns = ["workload", "mode", "ours, ms", "fastest peer, ms", "lead", "peak MB, ours / peer"]
-        columns += ["first call, ms: cold / warm / JAX / Numba", "dynamic over static"] * (scale == 1)
+        columns += ["first call, ms: cold / warm / JAX / Numba"] * (scale == 1)
         print(f"\nScale {scale}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         # Undecorated NumPy takes minutes on the larger loops.
         peers = [peer for peer in options.peers.split(",") if scale == 1 or peer != "numpy"]

@@ -21,10 +21,6 @@ def to_static(name, gradient, arguments, dynamic=False):
     return lambda: compiled(*arguments)
 
 
-def dynamic(name, gradient, arguments):
-    return to_static(name, gradient, arguments, dynamic=True)
-
-
 def numpy(name, gradient, arguments):
     return lambda: getattr(workloads, name)(*arguments)
 
@@ -81,7 +77,7 @@ def applies(system, name, gradient):
         return not gradient and (system == "numpy" or name not in workloads.DENSE)
     if system == "jax":
         return name not in ("cholesky", "lu", "escape_time")
-    return system == "to_static" or name in workloads.DENSE
+    return name in workloads.DENSE
 
 
 def seconds_per_call(call, budget=0.3):

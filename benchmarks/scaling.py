@@ -3,6 +3,7 @@
 import linecache
 import os
 import signal
+import statistics
 import tempfile
 import threading
 import time
@@ -10,7 +11,7 @@ import time
 import numpy as np
 
 import to_static as ts
-from benchmarks import workloads
+from benchmarks import measure, workloads
 from benchmarks.measure import peak_megabytes, seconds_per_call
 
 
@@ -65,6 +66,30 @@ def recomputation():
         print(f"norm_gelu_softmax, recompute={automatic}: {saved / 1e6:.1f} MB saved, {1e3 * seconds:.1f} ms")
 
 
+def interleaved_ratio(first, second):
+    """Alternating in one process, so that a slow spell of the machine hits both."""
+    first(), second()
+    return statistics.median(seconds_per_call(first, 0.05) / seconds_per_call(second, 0.05) for _ in range(7))
+
+
+def dynamic_shapes():
+    for name in workloads.DENSE:
+        arguments, ratios = workloads.arguments(name), []
+        for gradient in (False, True):
+            ratios.append(
+                interleaved_ratio(*(measure.to_static(name, gradient, arguments, flag) for flag in (True, False)))
+            )
+        print(f"{name} with every size dynamic, over static: value {ratios[0]:.2f}, gradient {ratios[1]:.2f}")
+
+
+def call_overhead():
+    calls = [
+        system("tiny_branch", False, workloads.arguments("tiny_branch"))
+        for system in (measure.to_static, measure.numpy)
+    ]
+    print(f"A cached tiny_branch call takes {interleaved_ratio(*calls):.2f} times as long as undecorated NumPy")
+
+
 def first_call(function, *arguments):
     start = time.perf_counter()
     ts.to_static(function)(*arguments)
@@ -100,5 +125,13 @@ def interruption():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["TO_STATIC_CACHE_DIR"]:
-        for benchmark in (checkpointing, indexed_gradient, recomputation, compile_time, interruption):
+        for benchmark in (
+            checkpointing,
+            indexed_gradient,
+            recomputation,
+            dynamic_shapes,
+            call_overhead,
+            compile_time,
+            interruption,
+        ):
             benchmark()
