@@ -1,3 +1,4 @@
+import os
 import re
 import runpy
 import subprocess
@@ -20,5 +21,7 @@ def test_function_list_is_current():
 def test_code_blocks_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     (script := tmp_path / "page.py").write_text("\n".join(blocks))
-    done = subprocess.run([sys.executable, script], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, script], env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True
+    )
     assert blocks and done.returncode == 0, done.stderr

@@ -32,13 +32,6 @@ def list_truncate(items: Value, length: Index) -> Value:
     return bind(lists.list_truncate, items, as_value(length))
 
 
-def list_widen(items: Value, length: Index, element: ArrayType) -> Value:
-    """The same elements, in a list whose element type is less exact."""
-    if items.type.shape == element.shape:
-        return items
-    return repeat(length, [list_new(element)], lambda i, wide: [list_set(wide, i, list_get(items, i))])[0]
-
-
 def _fitted(item: Value, sizes: list[Index], message: str) -> Value:
     for have, want in zip(shape(item), sizes):
         check(same(have, want), ValueError, message)

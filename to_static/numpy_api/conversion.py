@@ -68,6 +68,8 @@ def lifted(item: Any) -> Any:
         return new_array(Constant(np.array(item, order="C")), ordered=item.flags.c_contiguous)
     if isinstance(item, tuple) and any(isinstance(part, np.ndarray | list | tuple) for part in item):
         return tuple.__new__(type(item), map(lifted, item))
+    if type(item) is dict and any(isinstance(part, np.ndarray) for part in item.values()):
+        raise ConversionError("library code that gives a dict of arrays cannot be compiled", "Build the dict yourself.")
     if type(item) is list and any(isinstance(part, np.ndarray) for part in item):
         return lists.new_list([lifted(part) for part in item])
     return item

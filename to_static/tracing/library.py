@@ -76,6 +76,8 @@ def call_library(function: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     module = str(getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__)
     package = module.partition(".")[0]
+    if owner is None and arguments and getattr(function, "__objclass__", None) in (list, dict, set):
+        owner, arguments = arguments[0], arguments[1:]
     if isinstance(owner, list | tuple | dict | set | frozenset):
         return containers.call_method(owner, name, arguments, keywords)
     if isinstance(owner, str) or getattr(function, "__objclass__", None) is str:

@@ -196,3 +196,20 @@ def recursion_through_a_static_depth_with_early_exits(x):
         return search(low, middle) if x[low:middle].max() > x[middle:high].max() else search(middle, high)
 
     return search(0, 4), f"{search(0, 2)}"
+
+
+@case(*BOTH)
+def container_methods_called_through_their_class(x):
+    items, table = [1.0], {"a": 1.0}
+    if x[0] > 0:
+        list.append(items, 2.0)
+        dict.update(table, a=3.0)
+    return items, table
+
+
+@case(*BOTH)
+def text_built_from_run_time_pieces(x):
+    signs = ""
+    for value in x:
+        signs += "+" if value > 0 else "-"
+    return signs, signs.count("+"), f"{x.sum()=:.2f} {x!r}"

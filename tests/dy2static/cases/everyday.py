@@ -321,3 +321,16 @@ def trajectory_is_stacked_even_when_empty(x, n):
         x = np.cos(x)
         path.append(x)
     return np.array(path), np.array([len(row) for row in path])
+
+
+@case(*BOTH)
+def viterbi_with_back_pointers(x):
+    moves, score, back = np.log(np.array([[0.7, 0.3], [0.4, 0.6]])), np.zeros(2), []
+    for seen in np.tile(x, 4):
+        options = score[:, None] + moves
+        back.append(options.argmax(0))
+        score = options.max(0) - np.array([seen, 1 - seen]) ** 2
+    path = [int(score.argmax())]
+    for pointers in reversed(back[1:]):
+        path.append(int(pointers[path[-1]]))
+    return path[::-1], score.max()
