@@ -272,7 +272,7 @@ implements("isrealobj")(lambda x: value_of(x).dtype.kind != "c")
 def _define_scalar_type(dtype: np.dtype) -> None:
     def convert(x: Any = 0) -> Any:
         require(holds_staged(x))
-        return array_or_scalar(value_of(x, dtype))
+        return asarray(x, dtype) if np.ndim(x) else scalar(value_of(x, dtype))
 
     IMPLEMENTATIONS[dtype.type] = convert
 

@@ -25,7 +25,7 @@ from to_static.tracing.standins import (
 )
 
 FORWARDED = """
-    all any argmax argmin argsort choose clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod
+    all any argmax argmin argsort choose clip cumprod cumsum diagonal dot max mean min nonzero prod
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var astype put
 """.split()
 _PYTHON_NUMBER_ATTRIBUTES = {"real", "imag", "conjugate", "is_integer", "bit_length"}
@@ -91,6 +91,12 @@ def _tolist(self: Any) -> Any:
     return lists.new_list([_tolist(row) for row in iteration.iterate(array)])
 
 
+def _conjugate(self: Any) -> Any:
+    if self.dtype.kind != "c":
+        return self  # Unlike the ufunc, the method makes no copy.
+    return scalar(ops.conj(self.value), self.weak) if isinstance(self, StagedScalar) else call_numpy(np.conj, self)
+
+
 def _sort(self: StagedArray, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
     self.assign(call_numpy(np.sort, self, axis).value)
 
@@ -153,6 +159,7 @@ METHODS: dict[str, Any] = {
     "copy": lambda self, order="C": self if isinstance(self, StagedScalar) else call_numpy(np.copy, self, order),
     "compress": lambda self, condition, axis=None: call_numpy(np.compress, condition, self, axis),
     "argpartition": _forward(np.argpartition),
+    **dict.fromkeys(("conj", "conjugate"), _conjugate),
     "item": _item,
     "tolist": _tolist,
 }

@@ -213,3 +213,9 @@ def text_built_from_run_time_pieces(x):
     for value in x:
         signs += "+" if value > 0 else "-"
     return signs, signs.count("+"), f"{x.sum()=:.2f} {x!r}"
+
+
+@case(*BOTH)
+def functions_that_return_their_argument(x):
+    np.conj(x)[3] = 0.0
+    x.real[0], x.conj()[1], np.float64(x)[2] = 1.0, 8.0, 9.0
