@@ -213,6 +213,20 @@ def test_an_output_without_a_cotangent_contributes_nothing():
     assert x.grad.tolist() == [3, 3, 3] and w.grad is None
 
 
+def test_returned_list_of_run_time_length_has_gradients():
+    @ts.to_static
+    def powers(x):
+        found = [x * x]
+        while found[-1].max() < 15:
+            found.append(found[-1] * x)
+        return found
+
+    square, _, fourth = powers(x := leaf(UP))
+    (square + fourth).sum().backward()
+    np.testing.assert_allclose(x.grad.numpy(), 2 * UP + 4 * UP**3)
+    assert np.sum(square) == np.sum(UP**2)
+
+
 def test_captured_parameter_is_an_input():
     w = leaf(UP)
 

@@ -210,6 +210,7 @@ row("pad", IMAGES, lambda x: np.pad(x, ((0, 0), (0, 0), (1, 0), (2, 1)), "reflec
 row("gather", (A, DUPLICATES), lambda x, i: x[i])
 row("index_select", (A, DUPLICATES), lambda x, i: x[:, i], 1)
 row("gather_nd", A, lambda x: x[tuple(PAIRS.T)], call=lambda p, x: p.gather_nd(x, p.to_tensor(PAIRS)))
+row("take_along_axis", (A, ALONG[:2]), lambda x, i: np.take_along_axis(x[:2], i, 1), 1, False)
 row("take_along_axis", (A, ALONG), lambda x, i: np.take_along_axis(x, i, 1), 1)
 row(
     "put_along_axis",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.device import CPUPlace
 from to_static.ir import Value, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
@@ -88,7 +89,13 @@ def _numpy(self: Tensor) -> Any:
 
 
 def _as_arrays(item: Any) -> Any:
+    if type(item) in (list, tuple):
+        return type(item)(map(_as_arrays, item))
     return _numpy(item) if isinstance(item, Tensor) else item
+
+
+def _array_function(self: Tensor, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    return function(*_as_arrays(arguments), **{name: _as_arrays(item) for name, item in keywords.items()})
 
 
 def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -129,6 +136,8 @@ _MEMBERS: dict[str, Any] = {
     "__getitem__": lambda self, key: on_tensors(lambda x: search.get_item(x, _key(key)))(self),
     "__setitem__": _set_item,
     "__array_ufunc__": _array_ufunc,
+    "__array_function__": _array_function,
+    "place": property(lambda self: CPUPlace()),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
     "mT": property(on_tensors(ops.swap_last)),
     "backward": gradients.backward,

@@ -80,14 +80,19 @@ def index_put(x: Value, indices: Any, value: Any, accumulate: bool = False) -> V
     return with_item(x, tuple(indices), value, "add" if accumulate else "set")
 
 
-def _along(arr: Value, indices: Value, axis: Any) -> list[Value]:
+def _along(arr: Value, indices: Value, axis: Any, broadcast: bool) -> list[Value]:
     if indices.ndim != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     along = axis_of(axis, arr.ndim)
-    return ops.indices_along(arr, _positions(indices, arr, along), along)
+    for other in range(arr.ndim) if not broadcast else ():
+        if other != along:
+            ops.check(ops.dim(indices, other) <= ops.dim(arr, other), ValueError, "`indices` is larger than `arr`")
+    return ops.indices_along(arr if broadcast else indices, _positions(indices, arr, along), along)
 
 
-public("take_along_axis")(lambda arr, indices, axis: ops.gather(arr, _along(arr, indices, axis)))
+public("take_along_axis")(
+    lambda arr, indices, axis, broadcast=True: ops.gather(arr, _along(arr, indices, axis, broadcast))
+)
 
 
 @public()
@@ -102,7 +107,9 @@ def put_along_axis(arr: Value, indices: Value, values: Any, axis: Any, reduce: s
     }
     if reduce not in modes:
         raise ValueError(f"reduce must be one of {sorted(modes)}, not {reduce!r}")
-    return ops.scatter(arr, positions := _along(arr, indices, axis), _fitted(values, arr, positions), modes[reduce])
+    return ops.scatter(
+        arr, positions := _along(arr, indices, axis, True), _fitted(values, arr, positions), modes[reduce]
+    )
 
 
 @public()

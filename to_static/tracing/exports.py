@@ -121,6 +121,16 @@ class Exporter:
         if isinstance(item, Tensor):
             return self._tensor(item._require_value(), item.stop_gradient)
         if (items := items_of(item)) is not None:
+            form = items.element
+            if (
+                form.family == "tensor"
+                and form.same is VARIES
+                and form.traits[0] is not True
+                and None not in form.sizes
+            ):
+                # As one Tensor they are one output of the tape's node.
+                stacked = self._tensor(ops.list_stack(items.columns[0], items.length), stop_gradient=False)
+                return lambda run: list(stacked(run))
             length, columns = self.value(ops.as_value(items.length)), [self.value(c) for c in items.columns]
             element = self._element(items.element, iter(range(len(columns))))
             return lambda run: [element(run, [c(run)[k] for c in columns]) for k in range(int(length(run)))]
@@ -165,9 +175,9 @@ class Exporter:
             if family == "tensor":
                 if form.traits[0] is not True:
                     raise NeedsConcrete(
-                        "the length of a returned list of Tensors with gradients",
+                        "the length of a returned list that mixes shapes or kinds, and holds Tensors with gradients",
                         None,
-                        "Return `ts.stack` of it.",
+                        "Return `ts.concat` of it, or one list for each kind of item.",
                     )
                 return lambda run, leaves: Tensor._wrap(Constant(leaves[data]), True)
             extra = next(columns) if family == "array" or form.traits[0] is None else None
