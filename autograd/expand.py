@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from to_static.autograd.activity import active_values, gradient_sources, upstream
 from to_static.autograd.backward import Backward, insert_after_definition
+from to_static.autograd.reach import expand_reach
 from to_static.autograd.residuals import Residuals, can_start_over, insert, substitute
 from to_static.ir import PRIMITIVES, Block, ConversionError, Location, Operation, Program, Value, bind, ops
 from to_static.ir.passes import copy_program, simplify
@@ -28,7 +29,7 @@ def _parts(marker: Operation) -> tuple[list[Value], ...]:
 
 
 def _markers(program: Program) -> list[Operation]:
-    return [op for op in program.block.walk() if op.primitive is control.grad]
+    return [op for op in program.block.walk() if op.primitive in (control.grad, control.reaches)]
 
 
 def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
@@ -36,6 +37,10 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
     if not _markers(program):
         return program
     program = copy_program(program)
+    for marker in _markers(program):
+        if marker.primitive is control.reaches:
+            tops, earlier = _context(marker)
+            expand_reach(marker, earlier, {argument for block in tops for argument in block.arguments})
     for marker in _markers(program):
         _refuse_partial_gradients(marker)
     _anchor_inputs(program)
@@ -67,14 +72,19 @@ def _enclosing(marker: Operation) -> list[Operation]:
     return chain[::-1]
 
 
+def _context(marker: Operation) -> tuple[set[Block], list[Operation]]:
+    """The blocks around a marker, and their operations that come before it."""
+    chain = _enclosing(marker)
+    earlier = [op for holder in chain for op in holder.block.ops[: holder.block.ops.index(holder)]]
+    return {op.block for op in chain}, earlier
+
+
 def _expand(marker: Operation, watches_budget: bool) -> None:
     outputs, grads, inputs, blocked = _parts(marker)
-    chain = _enclosing(marker)
-    tops = {op.block for op in chain}
+    tops, earlier = _context(marker)
     ends = {*blocked, *(argument for block in tops for argument in block.arguments)}
     residuals = Residuals(tops, watches_budget)
     backward = Backward(active_values(outputs, inputs, ends.__contains__), residuals.sizes)
-    earlier = [op for holder in chain for op in holder.block.ops[: holder.block.ops.index(holder)]]
     backward.build(earlier, outputs, grads, inputs)
     residuals.supply(backward)
     block = marker.block
@@ -92,6 +102,8 @@ def _refuse_partial_gradients(marker: Operation) -> None:
     blocks = [op.block for op in _enclosing(marker)]
     carried = {argument for block in blocks[1:] for argument in block.arguments}
     for value in inputs:
+        if not carried and not merged_into(value):
+            continue
         used = upstream(outputs, lambda other, value=value: other is value or other in carried)  # type: ignore[misc]
         depth = blocks.index(value.block) if value.block in blocks else 0
         inner = [argument for block in blocks[depth + 1 :] for argument in block.arguments if argument in used]

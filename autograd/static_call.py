@@ -25,7 +25,10 @@ class DifferentiableProgram:
         outputs: Sequence[int],
         compile: Compile,
         watches_budget: bool = False,
+        flags: dict[int, int] | None = None,
     ) -> None:
+        """`flags` gives, for some of `inputs` by their position there, the output that says if the run used it."""
+        self._flags = flags or {}
         self.split = Split(program, inputs, outputs, watches_budget)
         self.output_count = len(program.outputs)
         self._compile = compile
@@ -48,6 +51,7 @@ class DifferentiableProgram:
         split = self.split
         values = self._cached("forward", lambda: self._compile(split.forward_program))(*feeds)
         residuals = [*(feeds[split.positions[0][k]] for k in split.reused), *values[self.output_count :]]
+        skipped = {k for k, position in self._flags.items() if not values[position]}
         # A Tensor's data is never written, but the caller may go on to change an ndarray.
         kept = [np.array(x) if isinstance(x, np.ndarray) and x.flags.writeable else x for x in feeds]
 
@@ -63,7 +67,7 @@ class DifferentiableProgram:
                 run = self._cached(("backward", pattern), lambda: self._compile(self.backward_program(pattern)))
                 parts = [Constant(part) for part in run(*residuals, *(grad.data for grad in present))]
             used = self._cached(("used", pattern), lambda: split.used_inputs(pattern))
-            return [part if is_used else tape.UNUSED for part, is_used in zip(parts, used)]
+            return [part if used[k] and k not in skipped else tape.UNUSED for k, part in enumerate(parts)]
 
         node = tape.Node(variables, len(split.positions[1]), backward)
         return values, {k: tape.Variable(values[k], node, n) for n, k in enumerate(split.positions[1])}

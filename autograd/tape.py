@@ -181,11 +181,22 @@ def backward(
 UNUSED: Any = Constant(0)
 
 
+def freed_graph() -> RuntimeError:
+    return RuntimeError("this graph has been freed by an earlier backward pass. Pass `retain_graph=True` to that one.")
+
+
+def freed_variable(data: Any) -> Variable:
+    """A result whose backward pass has been run already, inside a compiled program."""
+    return Variable(data, _FREED)
+
+
+_FREED = Node([Variable(0.0)], 1, lambda *_: None)
+_FREED.backward = None
+
+
 def _run(node: Node, grads: Cotangents, wanted: list[bool], retain_graph: bool) -> Any:
     if node.backward is None:
-        raise RuntimeError(
-            "this graph has been freed by an earlier backward pass. Pass `retain_graph=True` to that one."
-        )
+        raise freed_graph()
     parts = node.backward(grads, wanted)
     if not retain_graph:
         node.backward = None

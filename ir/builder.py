@@ -217,4 +217,4 @@ def _fold_constants(
         return None  # It fails at run time, if it is reached.
 
 
-_NEVER_FOLDED = {"identity", "grad", "custom_gradient", "undefined", "pure_host"}
+_NEVER_FOLDED = {"identity", "grad", "reaches", "custom_gradient", "undefined", "pure_host"}

@@ -41,7 +41,7 @@ class ConcreteProgram:
         if traced.differentiable_inputs and traced.differentiable_outputs:
             positions = [position for position, _ in traced.differentiable_inputs]
             self._differentiable = DifferentiableProgram(
-                self.main_program, positions, traced.differentiable_outputs, self._compile, watches_budget=True
+                self.main_program, positions, traced.differentiable_outputs, self._compile, True, traced.use_flags
             )
         self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
         vars(self).pop("forward_program", None)

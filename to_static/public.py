@@ -6,19 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from to_static import autograd, decomposition, jit, linalg, nn, static
+from to_static import autograd, decomposition, jit, linalg, nn, optimizer, regularizer, static
 from to_static.autograd.recompute import set_automatic_recompute
 from to_static.autograd.residuals import set_checkpoint_budget
 from to_static.device import CPUPlace, get_device, set_device
 from to_static.differentiate import value_and_grad
 from to_static.ir import ConversionError
 from to_static.ir.types import DTYPES
+from to_static.nn.initializer import create_parameter
 from to_static.static.graph import disable_static, enable_static, in_dynamic_mode
 from to_static.static_function import to_static
-from to_static.tensor import custom, gradients, wrapping
+from to_static.storage.state import load, save
+from to_static.tensor import custom, gradients, leaves, wrapping
 from to_static.tensor.creation import seed, to_tensor
 from to_static.tensor.custom import recompute
 from to_static.tensor.gradients import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from to_static.tensor.parameter import ParamAttr
 from to_static.tensor.tensor import Tensor
 
 
@@ -39,8 +42,10 @@ def get_default_dtype() -> str:
 __all__ = [
     "CPUPlace",
     "ConversionError",
+    "ParamAttr",
     "Tensor",
     "autograd",
+    "create_parameter",
     "decomposition",
     "disable_static",
     "enable_grad",
@@ -53,9 +58,13 @@ __all__ = [
     "is_tensor",
     "jit",
     "linalg",
+    "load",
     "nn",
     "no_grad",
+    "optimizer",
     "recompute",
+    "regularizer",
+    "save",
     "seed",
     "set_default_dtype",
     "set_device",
@@ -92,7 +101,7 @@ def __getattr__(name: str) -> Any:
 vars(autograd).update(
     PyLayer=custom.PyLayer,
     PyLayerContext=custom.PyLayerContext,
-    backward=gradients.backward,
+    backward=leaves.backward,
     hessian=gradients.hessian,
     jacobian=gradients.jacobian,
     set_automatic_recompute=set_automatic_recompute,

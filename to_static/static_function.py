@@ -15,6 +15,7 @@ from to_static.autograd.residuals import OverBudget
 from to_static.concrete import ConcreteProgram
 from to_static.input_spec import InputSpec, declared_axes, example_arguments
 from to_static.ir import ConversionError, Location, current_builder
+from to_static.nn import Layer
 from to_static.tracing import attributes, calls, entry
 from to_static.tracing.failures import without_our_frames
 from to_static.tracing.guards import MISS
@@ -247,7 +248,13 @@ class BoundStaticFunction(calls.Inlined):
         return types.MethodType(self.__func__.dygraph_function, self.__self__)
 
     def rollback(self) -> Any:
+        """The undecorated method. A layer whose `forward` this is goes back to it."""
+        if isinstance(self.__self__, Layer) and getattr(self.__self__.forward, "__func__", None) is self.__func__:
+            vars(self.__self__)["forward"] = self.dygraph_function
         return self.dygraph_function
+
+    def __reduce__(self) -> Any:
+        return BoundStaticFunction, (self.__func__, self.__self__)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__func__"), name)
@@ -269,9 +276,20 @@ def to_static(
         raise TypeError(f"to_static takes something callable, not {type(function).__name__}")
     if input_spec is not None and not isinstance(input_spec, list | tuple):
         raise TypeError("input_spec must be a list or a tuple")
+    if isinstance(function, Layer):
+        return _with_static_forward(function, input_spec, backend, full_graph)
     if not isinstance(function, StaticFunction):
         return StaticFunction(function, input_spec, backend, full_graph)
     chosen = function._backend if backend is DEFAULT_BACKEND else backend
     result = StaticFunction(function.dygraph_function, input_spec or function._input_spec, chosen, full_graph)
     result._always_traces = function._always_traces
     return result
+
+
+def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, full_graph: bool) -> Layer:
+    """As in Paddle, the layer itself is returned, with a `forward` of its own."""
+    forward: Any = layer.forward
+    is_method = getattr(forward, "__self__", None) is layer
+    static = to_static(forward.__func__ if is_method else forward, input_spec, None, backend, full_graph)
+    vars(layer)["forward"] = BoundStaticFunction(static, layer) if is_method else static
+    return layer

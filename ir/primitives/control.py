@@ -14,6 +14,7 @@ from __future__ import annotations
 from typing import Any
 
 from to_static.ir.core import Primitive, Value
+from to_static.ir.types import BOOL
 
 UNBOUNDED = 2**62
 
@@ -43,3 +44,5 @@ STRUCTURED = (if_, for_, while_, composite)
 custom_gradient = Primitive("custom_gradient", _leading_types, _structural, multiple=True)
 # Operands: the outputs, their cotangents, the inputs, then values that gradients do not pass.
 grad = Primitive("grad", _gradient_types, _structural, multiple=True)
+# Whether any later operand was computed from the first, on the path that the run took.
+reaches = Primitive("reaches", lambda *_: (BOOL, ()), _structural)

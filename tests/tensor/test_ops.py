@@ -111,11 +111,12 @@ def test_compiled_in_half_precision(row, dtype):
 def test_decomposed(row, gradient_first):
     def gradients():
         shapes = [np.shape(y) for y in listed(row.expected(*row.inputs))]
-        return ts.static.gradients(outputs, inputs, [ts.to_tensor(weights(shape, k)) for k, shape in enumerate(shapes)])
+        return ts.static.gradients(outputs, real, [ts.to_tensor(weights(shape, k)) for k, shape in enumerate(shapes)])
 
     with ts.static.program_guard(program := ts.static.Program()):
-        inputs = [ts.static.data(f"x{k}", [None] * x.ndim, "float64") for k, x in enumerate(row.inputs)]
-        for tensor in inputs:
+        inputs = [ts.static.data(f"x{k}", [None] * x.ndim, x.dtype) for k, x in enumerate(row.inputs)]
+        real = [tensor for tensor, x in zip(inputs, row.inputs) if is_real(x)]
+        for tensor in real:
             tensor.stop_gradient = False
         outputs = listed(row.call(ts, *inputs))
         grads = gradients() if gradient_first else None

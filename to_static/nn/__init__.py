@@ -1,5 +1,74 @@
 """Building blocks of neural networks."""
 
-from to_static.nn import functional
+from to_static.nn import functional, initializer, utils
+from to_static.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
+from to_static.nn.layers.common import Dropout, Dropout2D, Embedding, Flatten, Identity, Linear, Pad2D, PReLU
+from to_static.nn.layers.containers import LayerDict, LayerList, ParameterList, Sequential
+from to_static.nn.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
+from to_static.nn.layers.functions import LAYERS as _LAYERS
+from to_static.nn.layers.layer import Layer
+from to_static.nn.layers.norm import BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm, RMSNorm
+from to_static.nn.layers.recurrent import (
+    GRU,
+    LSTM,
+    RNN,
+    BiRNN,
+    GRUCell,
+    LSTMCell,
+    RNNCellBase,
+    SimpleRNN,
+    SimpleRNNCell,
+)
+from to_static.nn.layers.transformer import (
+    MultiHeadAttention,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
-__all__ = ["functional"]
+__all__ = [
+    "BatchNorm1D",
+    "BatchNorm2D",
+    "BiRNN",
+    "ClipGradByGlobalNorm",
+    "ClipGradByNorm",
+    "ClipGradByValue",
+    "Conv1D",
+    "Conv2D",
+    "Conv2DTranspose",
+    "Dropout",
+    "Dropout2D",
+    "Embedding",
+    "Flatten",
+    "GRU",
+    "GRUCell",
+    "GroupNorm",
+    "Identity",
+    "LSTM",
+    "LSTMCell",
+    "Layer",
+    "LayerDict",
+    "LayerList",
+    "LayerNorm",
+    "Linear",
+    "MultiHeadAttention",
+    "PReLU",
+    "Pad2D",
+    "ParameterList",
+    "RMSNorm",
+    "RNN",
+    "RNNCellBase",
+    "Sequential",
+    "SimpleRNN",
+    "SimpleRNNCell",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "functional",
+    "initializer",
+    "utils",
+]
+__all__ += list(_LAYERS)
+globals().update(_LAYERS)

@@ -1,9 +1,19 @@
-"""Activations, normalizations and dropout, with Paddle's names and arguments."""
+"""Activations, normalizations, convolutions, pooling and losses, with Paddle's names and arguments."""
+
+from typing import TYPE_CHECKING, Any
 
 from to_static.tensor.methods import FUNCTIONS
 
 __all__ = """
-    batch_norm dropout elu gelu group_norm hardsigmoid hardswish layer_norm leaky_relu linear log_sigmoid log_softmax
-    mse_loss one_hot pad relu relu6 sigmoid silu softmax softplus softsign swiglu swish tanh
+    adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d adaptive_max_pool2d avg_pool1d avg_pool2d batch_norm
+    binary_cross_entropy binary_cross_entropy_with_logits celu conv1d conv2d conv2d_transpose cosine_similarity
+    cross_entropy dropout dropout2d elu embedding gelu glu group_norm hardsigmoid hardswish hardtanh kl_div l1_loss
+    layer_norm leaky_relu linear log_sigmoid log_softmax max_pool1d max_pool2d mish mse_loss nll_loss normalize one_hot
+    pad prelu relu relu6 rms_norm scaled_dot_product_attention selu sigmoid silu smooth_l1_loss softmax softplus
+    softsign square_error_cost swiglu swish tanh tanhshrink
 """.split()
 globals().update({name: FUNCTIONS[name] for name in __all__})
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

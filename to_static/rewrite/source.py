@@ -87,8 +87,9 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
     module: Any = ast.parse(f"def outer({', '.join(names)}):\n class {class_name or 'Outer'}: pass")
     holder = module.body[0].body[0] if class_name else module.body[0]
     holder.body = [node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)]
-    if code.co_name.isidentifier() and code.co_name not in names and not class_name:
-        holder.body.insert(0, ast.parse(f"global {code.co_name}").body[0])
+    # The name that is defined here would otherwise become a variable of `outer`.
+    if (defined := class_name or code.co_name).isidentifier() and defined not in names:
+        module.body[0].body.insert(0, ast.parse(f"global {defined}").body[0])
     flags = code.co_flags & __future__.annotations.compiler_flag
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -139,6 +139,9 @@ def meshgrid(*args: Any) -> list[Value]:
     ]
 
 
+_UINT32 = np.dtype(np.uint32)
+
+
 class Random:
     generator = np.random.default_rng()
 
@@ -147,25 +150,39 @@ def seed(seed: int) -> None:
     Random.generator = np.random.default_rng(seed)
 
 
+def _drawing(method: str) -> Callable[..., list[np.ndarray]]:
+    def function(rank: Any, *values: Any) -> list[np.ndarray]:
+        size = [] if method == "permutation" else [tuple(map(int, values[:rank]))]
+        return [np.asarray(getattr(Random.generator, method)(*(x[()] for x in values[rank:]), *size))]
+
+    function.__name__ = f"draw_{method}"
+    return function
+
+
+# Each takes a rank, that many sizes, and the distribution's parameters.
+DRAWS = {method: _drawing(method) for method in ("uniform", "standard_normal", "random", "integers", "permutation")}
+
+
 def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Any) -> Value:
     """Eager and compiled code draw from one stream, in the same order."""
+    drawn = INT64 if method in ("integers", "permutation") else FLOAT64
+    type = ArrayType(drawn, tuple(size if isinstance(size, int) else None for size in sizes))
+    operands = *map(ops.as_value, [len(sizes), *sizes]), *map(value_of, parameters)
+    (result,) = bind(effects.host, *operands, function=DRAWS[method], types=(type,))
+    return ops.cast(ops.reshape(result, sizes), dtype)
 
-    def random_draw(*values: Any) -> list[np.ndarray]:
-        shape = tuple(int(size) for size in values[: len(sizes)])
-        size = [] if method == "permutation" else [shape]
-        return [
-            np.asarray(getattr(Random.generator, method)(*(x[()] for x in values[len(sizes) :]), *size)).astype(dtype)
-        ]
 
-    type = ArrayType(dtype, tuple(size if isinstance(size, int) else None for size in sizes))
-    (result,) = bind(
-        effects.host,
-        *map(ops.as_value, sizes),
-        *map(value_of, parameters),
-        function=random_draw,
-        types=(type,),
-    )
-    return ops.reshape(result, sizes)
+def random_mask(sizes: list[ops.Index], probability: Value) -> Value:
+    """True with this probability. Only two keys come from the stream; each element is a hash of them and its position.
+
+    So the mask is computed in the loop that uses it, on any device, and the backward pass can compute it again.
+    """
+    first, second = (ops.read(keys, [k]) for keys in [draw("integers", [2], _UINT32, 0, 2**32)] for k in range(2))
+    bits = ops.cast(ops.iota(ops.product(sizes)), _UINT32) * 0x9E3779B1 + first
+    for key, shift, factor in ((0, 16, 0x85EBCA6B), (second, 13, 0xC2B2AE35), (0, 16, 0x27D4EB2F)):
+        bits = (ops.elementwise("xor", bits, ops.elementwise("shr", bits, shift)) + key) * factor
+    below = ops.cast(probability * 2**24, _UINT32)
+    return ops.reshape(ops.elementwise("shr", bits, 8) < below, sizes)
 
 
 def _random(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -194,3 +211,20 @@ _random("randn")(lambda shape, dtype=None: draw("standard_normal", new_sizes(sha
 _random("standard_normal")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
 _random("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
 _random("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))
+
+
+@_random("multinomial")
+def multinomial(x: Value, num_samples: Any = 1, replacement: bool = False) -> Value:
+    """Each row of `x` holds weights, which need not add up to 1."""
+    (count,), weights, (*rows, size) = new_sizes(num_samples), ops.cast(x, FLOAT64), ops.shape(x)
+    ops.check(
+        ops.reduce("minimum", (weights >= 0) & (weights < np.inf)), ValueError, "a weight is negative or not finite"
+    )
+    choices = ops.reduce("minimum", ops.reduce_sum(ops.cast(weights > 0, INT64), [-1]))
+    ops.check(choices >= (1 if replacement else count), ValueError, "a row has only {} weights above zero", choices)
+    if not replacement:
+        # The order in which exponential clocks with these rates ring.
+        return ops.narrow(ops.argsort(-ops.log(draw("random", [*rows, size], FLOAT64)) / weights, -1), -1, 0, count)
+    totals = ops.expand_dims(ops.scan("add", weights, -1), [-2])
+    points = draw("random", [*rows, count, 1], FLOAT64) * ops.narrow(totals, -1, size - 1, 1)
+    return ops.reduce_sum(ops.cast(totals <= points, INT64), [-1])

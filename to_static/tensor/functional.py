@@ -1,4 +1,4 @@
-"""Activations, normalizations and dropout. Each is a composite of primitives."""
+"""Activations, normalizations, dropout, embeddings and attention. Each is a composite of primitives."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT32
-from to_static.tensor.creation import draw
+from to_static.ir.types import FLOAT32, INT64
+from to_static.tensor.creation import random_mask
 from to_static.tensor.manipulation import split
 from to_static.tensor.math import finite_peak
 from to_static.tensor.tensor import Tensor
@@ -62,22 +62,52 @@ _activation("softplus")(
 )
 
 
+_activation("mish")(lambda x: in_float32(lambda x: x * ops.tanh(ops.logaddexp(x, ops.zeros_like(x))), x))
+_activation("hardtanh")(lambda x, min=-1.0, max=1.0: _clamped(x, min, max))
+_activation("tanhshrink")(lambda x: x - ops.tanh(x))
+_activation("celu")(lambda x, alpha=1.0: ops.where(x > 0, x, alpha * ops.expm1(x / alpha)))
+_activation("selu")(
+    lambda x, scale=1.0507009873554805, alpha=1.6732632423543772: scale * ops.where(x > 0, x, alpha * ops.expm1(x))
+)
+
+
+@_activation("prelu")
+def prelu(x: Value, weight: Value, data_format: str = "NCHW") -> Value:
+    channel = 1 if data_format.startswith("NC") else x.ndim - 1
+    sizes = [] if weight.type.size == 1 else _per_channel(x, channel)
+    return ops.where(x > 0, x, _affine(x, weight, None, sizes))
+
+
+@_activation("glu")
+def glu(x: Value, axis: int = -1) -> Value:
+    value, gate = split(x, 2, axis)
+    return value * in_float32(ops.sigmoid, gate)
+
+
 @_activation("swiglu")
 def swiglu(x: Value, y: Value | None = None) -> Value:
     gate, value = split(x, 2, -1) if y is None else promoted(x, y)
     return in_float32(_silu, gate) * value
 
 
-def _define_softmax(name: str, finish: Callable[[Value, Value, Value], Value]) -> None:
-    def compute(x: Value, axis: Any) -> Value:
-        shifted = x - finite_peak(x, axes := axes_of(axis, x))
-        return finish(shifted, weights := ops.exp(shifted), ops.reduce_sum(weights, axes, keepdims=True))
-
-    _activation(name)(lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axis))
+def softmax(x: Value, axes: list[int]) -> Value:
+    weights = ops.exp(x - finite_peak(x, axes))
+    return weights * (1 / ops.reduce_sum(weights, axes, keepdims=True))
 
 
-_define_softmax("softmax", lambda shifted, weights, total: weights / total)
-_define_softmax("log_softmax", lambda shifted, weights, total: shifted - ops.log(total))
+def log_softmax(x: Value, axes: list[int]) -> Value:
+    shifted = x - finite_peak(x, axes)
+    return shifted - ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True))
+
+
+def _define_softmax(compute: Callable[[Value, list[int]], Value]) -> None:
+    _activation(compute.__name__)(
+        lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axes_of(axis, x))
+    )
+
+
+_define_softmax(softmax)
+_define_softmax(log_softmax)
 
 
 @_activation("dropout")
@@ -89,8 +119,13 @@ def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mod
     if not training:
         return x if mode == "upscale_in_train" else x * ops.cast(keep, x.dtype)
     sizes = [size if k in axes_of(axis, x) else 1 for k, size in enumerate(ops.shape(x))]
-    kept = draw("random", sizes, keep.dtype) < keep
-    return ops.where(kept, x / ops.cast(keep, x.dtype) if mode == "upscale_in_train" else x, 0)
+    kept = random_mask(sizes, keep)
+    return ops.where(kept, x * ops.cast(1 / keep, x.dtype) if mode == "upscale_in_train" else x, 0)
+
+
+@_activation("dropout2d")
+def dropout2d(x: Value, p: Any = 0.5, training: bool = True, data_format: str = "NCHW") -> Value:
+    return dropout(x, p, [0, 1 if data_format.startswith("NC") else x.ndim - 1], training)
 
 
 def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
@@ -100,7 +135,7 @@ def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
 
 def _normalized(x: Value, axes: list[int], epsilon: float) -> Value:
     mean, variance = _moments(x, axes)
-    return (x - mean) / ops.sqrt(variance + epsilon)
+    return (x - mean) * (1 / ops.sqrt(variance + epsilon))
 
 
 def _affine(x: Value, weight: Any, bias: Any, sizes: list[ops.Index]) -> Value:
@@ -115,8 +150,7 @@ def _per_channel(x: Value, channel: int) -> list[ops.Index]:
     return [size if axis == channel else 1 for axis, size in enumerate(ops.shape(x))]
 
 
-@_activation("layer_norm")
-def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
+def _trailing(x: Value, normalized_shape: Any) -> tuple[list[ops.Index], list[int]]:
     sizes = sizes_of(normalized_shape)
     axes = [axis_of(k, x.ndim) for k in range(-len(sizes), 0)]
     for axis, size in zip(axes, sizes):
@@ -127,7 +161,35 @@ def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = 
             size,
             ops.dim(x, axis),
         )
+    return sizes, axes
+
+
+@_activation("layer_norm")
+def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
+    sizes, axes = _trailing(x, normalized_shape)
     return in_float32(lambda x: _affine(_normalized(x, axes, epsilon), weight, bias, sizes), x)
+
+
+@_activation("rms_norm")
+def rms_norm(input: Value, normalized_shape: Any, weight: Any = None, eps: float = 1e-5) -> Value:
+    sizes, axes = _trailing(input, normalized_shape)
+    return in_float32(
+        lambda x: _affine(x * (1 / ops.sqrt(ops.mean(x * x, axes, True) + eps)), weight, None, sizes), input
+    )
+
+
+@_activation("normalize")
+def normalize(x: Value, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Value:
+    axes = [axis_of(axis if x.ndim > 1 else 0, x.ndim)]
+    return in_float32(lambda x: x / ops.maximum(ops.expand_dims(ops.vector_norm(x, p, axes), axes), epsilon), x)
+
+
+@_activation("cosine_similarity")
+def cosine_similarity(x1: Value, x2: Value, axis: int = 1, eps: float = 1e-8) -> Value:
+    a, b = promoted(x1, x2)
+    a, b = (ops.broadcast(x, ops.broadcast_shapes(ops.shape(a), ops.shape(b))) for x in (a, b))
+    both, first, second = (ops.reduce_sum(x, [axis_of(axis, a.ndim)]) for x in (a * b, a * a, b * b))
+    return both / ops.sqrt(ops.maximum(first * second, eps * eps))
 
 
 @_activation("group_norm")
@@ -207,12 +269,39 @@ def linear(x: Value, weight: Value, bias: Any = None) -> Value:
     return product if bias is None else ops.add(*promoted(product, bias))
 
 
-def _reduced(loss: Value, reduction: str) -> Value:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return loss if reduction == "none" else ops.mean(loss) if reduction == "mean" else ops.reduce_sum(loss)
+@_activation("embedding")
+def embedding(x: Value, weight: Value, padding_idx: int | None = None, *, sparse: bool = False) -> Value:
+    """Rows of `weight`, with zeros for `padding_idx`. Gradients are dense whatever `sparse` says."""
+    if x.dtype.kind not in "iu" or weight.ndim != 2:
+        raise TypeError(f"embedding takes integer ids and a matrix, not {x.type} and {weight.type}")
+    ids, count = ops.cast(x, INT64), ops.dim(weight, 0)
+    for extreme in (ops.reduce("minimum", ops.minimum(ids, 0)), ops.maximum(ops.reduce("maximum", ids), 0)):
+        ops.check((extreme >= 0) & (extreme < count), ValueError, "the id {} is not in [0, {})", extreme, count)
+    rows = ops.gather(weight, [ids])
+    return rows if padding_idx is None else ops.where(ops.expand_dims(ops.eq(ids, padding_idx % count), [-1]), 0, rows)
 
 
-_activation("mse_loss")(
-    lambda input, label, reduction="mean": _reduced(ops.sub(*promoted(input, label)) ** 2, reduction)
-)
+@_activation("scaled_dot_product_attention")
+def scaled_dot_product_attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    training: bool = True,
+    *,
+    scale: Any = None,
+) -> Value:
+    """Each is `[batch, length, heads, width]`. A boolean mask is true where attention is allowed."""
+    q, k, v = (ops.move_axis(x, -3, -2) for x in promoted(query, key, value))
+    factor = 1 / ops.sqrt(ops.count_along(q, [-1])) if scale is None else operand(scale, q.dtype)
+    scores = (q * factor) @ ops.swap_last(k)
+    if attn_mask is not None:
+        is_boolean = attn_mask.dtype.kind == "b"
+        scores = ops.where(attn_mask, scores, -math.inf) if is_boolean else scores + ops.cast(attn_mask, q.dtype)
+    if is_causal:
+        rows, columns = (ops.positions(ops.shape(scores)[-2:], axis) for axis in range(2))
+        scores = ops.where(columns <= rows, scores, -math.inf)
+    weights = in_float32(softmax, scores, [scores.ndim - 1])
+    return ops.move_axis((dropout(weights, dropout_p) if training and dropout_p else weights) @ v, -2, -3)

@@ -9,7 +9,7 @@ from typing import Any
 from to_static.autograd import tape
 from to_static.autograd.activity import upstream
 from to_static.autograd.expand import mark_gradient, merged_into
-from to_static.ir import ConversionError, Value, current_builder, ops
+from to_static.ir import Value, current_builder, ops
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists
@@ -58,7 +58,7 @@ def tensors_in(given: Any, what: str, allow_none: bool = False) -> list[Any]:
     return tensors
 
 
-def _seeds(outputs: Sequence[Tensor], given: Any) -> list[Value]:
+def seeds_for(outputs: Sequence[Tensor], given: Any) -> list[Value]:
     seeds = [None] * len(outputs) if given is None else tensors_in(given, "grad_outputs", allow_none=True)
     if len(seeds) != len(outputs):
         raise ValueError("grad_outputs must be as many as the outputs")
@@ -89,7 +89,7 @@ def grad(
     blocked = [
         tensor._require_value() for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")
     ]
-    pairs = [(y._value, seed) for y, seed in zip(outputs, _seeds(outputs, grad_outputs)) if not y.stop_gradient]
+    pairs = [(y._value, seed) for y, seed in zip(outputs, seeds_for(outputs, grad_outputs)) if not y.stop_gradient]
     values, seeds = [y for y, _ in pairs], [seed for _, seed in pairs]
     wanted = [x._require_value() for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
     if current_builder() is None:
@@ -130,18 +130,6 @@ def _may_be_reached(x: Value, reached: set[Value], carried: list[Any]) -> bool:
     earlier = merged_into(x)
     is_carried = any(each.producer is None for each in (x, *earlier))
     return not reached.isdisjoint(earlier) or any(is_carried or x.block is not block for block in carried)
-
-
-def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
-    """Add the gradient to `.grad` of every leaf that these Tensors depend on."""
-    if current_builder() is not None:
-        raise ConversionError(
-            "`backward()` cannot be compiled", "Return the loss and call it outside, or use `ts.grad`."
-        )
-    outputs = tensors_in(tensors, "tensors")
-    if all(output.stop_gradient for output in outputs):
-        raise RuntimeError("this Tensor has stop_gradient=True, so no gradient can be computed from it")
-    tape.backward([output._value for output in outputs], _seeds(outputs, grad_tensors), retain_graph=retain_graph)
 
 
 def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:

@@ -12,14 +12,25 @@ from to_static.device import CPUPlace
 from to_static.ir import Value, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.tensor import creation, functional, gradients, linalg, manipulation, math, search
+from to_static.tensor import (
+    convolution,
+    creation,
+    functional,
+    leaves,
+    linalg,
+    losses,
+    manipulation,
+    math,
+    pooling,
+    search,
+)
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors, operand
 from to_static.tracing.standins import StagedArray, is_number, new_array
 from to_static.tracing.trace import active_trace
 
 # Importing these registers their functions.
-_REGISTERED = functional, linalg, manipulation, math
+_REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{
@@ -140,12 +151,21 @@ _MEMBERS: dict[str, Any] = {
     "place": property(lambda self: CPUPlace()),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
     "mT": property(on_tensors(ops.swap_last)),
-    "backward": gradients.backward,
+    "backward": lambda self, grad_tensor=None, retain_graph=False, *, grad_tensors=None: leaves.backward(
+        self, grad_tensors if grad_tensor is None else grad_tensor, retain_graph
+    ),
+    "grad": property(leaves.get_grad, leaves.set_grad),
+    "clear_grad": leaves.clear_grad,
+    "clear_gradient": leaves.clear_grad,
+    "retain_grads": leaves.retain_grads,
     "set_value": _set_value,
     "reshape": _reshape,
     "numpy": _numpy,
     "item": lambda self, *index: _numpy(self).item(*index),
     "tolist": lambda self: _numpy(self).tolist(),
+    "new_full": lambda self, shape, fill_value: on_tensors(lambda x: creation.full(shape, fill_value, x.dtype), False)(
+        self
+    ),
     "dim": lambda self: self.ndim,
     "cpu": lambda self: self,
     "contiguous": lambda self: self,

@@ -27,11 +27,13 @@ class Shape(list[Any]):
 
 
 class Tensor:
-    __slots__ = ("_value", "_stop_gradient", "_grad", "name", "__weakref__", "__dict__")
+    __slots__ = ("_value", "_stop_gradient", "_grad", "_has_grad", "name", "__weakref__", "__dict__")
     __array_priority__ = 100
     _value: Any
     _stop_gradient: bool
+    # See `leaves`.
     _grad: Tensor | None
+    _has_grad: np.bool_
     name: str | None
 
     if TYPE_CHECKING:
@@ -51,11 +53,13 @@ class Tensor:
     def _wrap(cls, value: Value, stop_gradient: bool = True) -> Tensor:
         tensor = object.__new__(cls)
         tensor._grad = tensor.name = None
+        tensor._has_grad = np.False_
         tensor._stop_gradient = stop_gradient
         tensor._value = tensor._adopted(value)
         if (trace := active_trace()) is not None:
             trace.heap.born(tensor)
             trace.uses_tensors = True
+            trace.note_if_leaf(tensor)
         return tensor
 
     def _adopted(self, value: Value) -> Value:
@@ -79,6 +83,7 @@ class Tensor:
             if (tensor := reference()) is not None and not tensor._stop_gradient:
                 new = Constant(np.conj(grad.data) if grad.dtype.kind == "c" else grad.data)  # type: ignore[attr-defined]
                 tensor._grad = Tensor._wrap(new if tensor._grad is None else tensor._grad._value + new)
+                tensor._has_grad = np.True_
 
         variable.receiver = receive
 
@@ -105,6 +110,8 @@ class Tensor:
             self._value.overwritten = True
         self._stop_gradient = stop_gradient
         self._value = self._adopted(value)
+        if trace is not None:
+            trace.note_if_leaf(self)
 
     def _take_over(self, other: Tensor) -> None:
         """Become `other`, as an in-place operation does."""
@@ -151,30 +158,9 @@ class Tensor:
         op, trace = self._value.producer, active_trace()
         if op is not None and op.primitive.name == "identity":
             return "leaf" in op.attributes
-        if trace is not None and (source := trace.heap.record(self).source) is not None:
-            return trace.outside.is_leaf(source)
-        return trace is None and self._value in self._value.block.arguments and self._value.block.owner is None
-
-    @property
-    def grad(self) -> Tensor | None:
-        _only_eagerly("`.grad`")
-        return self._grad
-
-    @grad.setter
-    def grad(self, value: Tensor | None) -> None:
-        _only_eagerly("`.grad`")
-        self._grad = value
-
-    def clear_grad(self, set_to_zero: bool = True) -> None:
-        _only_eagerly("`clear_grad`")
-        self._grad = Tensor._wrap(ops.zeros_like(self._grad._value)) if set_to_zero and self._grad is not None else None
-
-    clear_gradient = clear_grad
-
-    def retain_grads(self) -> None:
-        _only_eagerly("`retain_grads`")
-        if isinstance(self._value, tape.Variable):
-            self._receive_gradients(self._value)
+        if trace is not None:
+            return id(self) in trace.leaves and (id(self) not in trace.outside.tensors or trace.outside.is_leaf(self))
+        return self._value in self._value.block.arguments and self._value.block.owner is None
 
     def detach(self) -> Tensor:
         value = self._require_value()
@@ -218,7 +204,7 @@ class Tensor:
         return id(self)
 
     def __reduce__(self) -> Any:
-        return _rebuilt, (self._data("a pickled Tensor"), self._stop_gradient)
+        return _rebuilt, (self._data("a pickled Tensor"), self._stop_gradient, type(self), self.name), vars(self)
 
     def __repr__(self) -> str:
         header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place(cpu), "
@@ -232,13 +218,7 @@ def _new_leaf(value: Value) -> Value:
     return ops.elementwise("identity", value, leaf=True)
 
 
-def _rebuilt(data: np.ndarray, stop_gradient: bool) -> Tensor:
-    return Tensor._wrap(Constant(np.array(data)), stop_gradient)
-
-
-def _only_eagerly(what: str) -> None:
-    if current_builder() is not None:
-        raise ConversionError(
-            f"{what} cannot be used inside a static function",
-            "Use `ts.grad`, or do this outside the function.",
-        )
+def _rebuilt(data: np.ndarray, stop_gradient: bool, cls: type[Tensor] = Tensor, name: str | None = None) -> Tensor:
+    tensor = cls._wrap(Constant(np.array(data)), stop_gradient)
+    tensor.name = name
+    return tensor

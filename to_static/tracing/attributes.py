@@ -78,6 +78,8 @@ def get_plain(owner: Any, name: str) -> Any:
     is_users = base is not None and protocols.is_users_class(base)
     if is_users and (isinstance(member, property) or protocols.special_method(member, "__get__")):
         return _bound(base, name, member, owner, type(owner))
+    if id(owner) in outside.tensors and (base is None or name == "name"):
+        return outside.tensor_field(owner, name)
     fallback = protocols.special_method(owner, "__getattr__")
     if is_outside(owner) and not isinstance(owner, type):
         if name == "__dict__":
@@ -147,8 +149,10 @@ def put(owner: Any, name: str, value: Any) -> None:
 def set_plain(owner: Any, name: str, value: Any) -> None:
     trace = current_trace()
     _, member = protocols.class_attribute(type(owner), name)
-    if protocols.package_of(type(owner)) == "to_static" and not isinstance(owner, Staged) and not is_outside(owner):
-        return setattr(owner, name, value)
+    if isinstance(owner, Tensor) and not isinstance(member, property):
+        return trace.outside.set_tensor_field(owner, name, value)
+    if protocols.is_untraced_class(type(owner)) and not isinstance(owner, Staged) and not is_outside(owner):
+        return settle(functools.partial(setattr, owner, name), value)
     if isinstance(member, property):
         action = member.fdel if value is UNBOUND else member.fset
         if action is None:

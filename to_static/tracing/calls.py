@@ -73,7 +73,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(function, type):
         if issubclass(function, BaseException):
             return text.now_or_later(function, function, *arguments, **keywords)
-        if protocols.package_of(function) == "to_static" or function in (
+        if protocols.is_untraced_class(function) or function in (
             contextlib.nullcontext,
             contextlib.suppress,
         ):

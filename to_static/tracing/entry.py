@@ -13,9 +13,12 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.autograd.activity import upstream
+from to_static.autograd.reach import reach_flags
 from to_static.executor.cpu import jit
 from to_static.ir import ConversionError, Location, Program, building
 from to_static.ir.passes.dataflow import data_sources, reachable
+from to_static.tensor.parameter import Parameter
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing import operators
 from to_static.tracing.branches import run_guarded
@@ -46,6 +49,8 @@ class Traced:
     sources: set[str]
     differentiable_inputs: list[tuple[int, str]]
     differentiable_outputs: list[int]
+    # For a Parameter that only some paths use, by its position among those inputs: the output that says if one did.
+    use_flags: dict[int, int]
     is_single_value: bool
 
 
@@ -127,6 +132,18 @@ def _retreat(trace: Trace, error: Exception) -> bool:
     return bool(open_paths & policy.changing)
 
 
+def _use_flags(outside: Outside, exporter: Exporter) -> dict[int, int]:
+    outputs, flags = [exporter.values[position] for position in exporter.differentiable], {}
+    used = upstream(outputs)
+    parameters = {source for source, _, real in outside.brought.values() if isinstance(real, Parameter)}
+    inputs = {k: x for k, (x, source) in enumerate(outside.differentiable) if x in used and source in parameters}
+    for k, flag in zip(inputs, reach_flags(outputs, list(inputs.values())) if inputs else ()):
+        if flag is not True:
+            flags[k] = len(exporter.values)
+            exporter.value(flag)
+    return flags
+
+
 def _run(trace: Trace, call: Call) -> Traced:
     outside, guards = trace.outside, trace.outside.guards
     exporter, made = Exporter(), dict[str, Any]()
@@ -142,6 +159,7 @@ def _run(trace: Trace, call: Call) -> Traced:
         made["value"] = operators.call(function, *arguments, **keywords)
         made["result"], made["write_backs"] = exporter.export(made["value"]), exporter.write_backs()
         exporter.finish()
+        made["use_flags"] = _use_flags(outside, exporter)
         trace.require_in_scope(exporter.values)
 
     returns = run_guarded(body)
@@ -168,5 +186,6 @@ def _run(trace: Trace, call: Call) -> Traced:
         exporter.sources | trace.failures.objects,
         [(program.inputs.index(value), source) for value, source in outside.differentiable],
         exporter.differentiable if returns else [],
+        made.get("use_flags", {}),
         is_plain and len(program.outputs) == 1 and not trace.failures.calls_host,
     )

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from to_static import rewrite
+from to_static.autograd import tape
 from to_static.autograd.activity import upstream
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import forms, views
 from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
+from to_static.tracing.guards import MISSING
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
 from to_static.tracing.journal import ContentsSlot
@@ -52,6 +54,12 @@ def _once(key: int, make: Maker) -> Maker:
 
 def _number(data: Any, weak: Any) -> Any:
     return data.item() if weak else data[()]
+
+
+def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tensor:
+    tensor = make(run)
+    tensor._has_grad, tensor._grad = has_grad(run), grad(run)
+    return tensor
 
 
 class Exporter:
@@ -119,7 +127,12 @@ class Exporter:
     def contents(self, item: Any) -> Maker:
         require_tracked(item)
         if isinstance(item, Tensor):
-            return self._tensor(item._require_value(), item.stop_gradient)
+            # A parameter that only some paths update is still a leaf, though its value has a history.
+            is_leaf = id(item) in self.trace.leaves and item.is_leaf
+            made = self._tensor(item._require_value(), item.stop_gradient, is_leaf)
+            if item._has_grad is np.False_:
+                return made
+            return functools.partial(_with_gradient, made, self.export(item._has_grad), self.export(item._grad))
         if (items := items_of(item)) is not None:
             form = items.element
             if (
@@ -155,12 +168,14 @@ class Exporter:
             )
         return lambda run: item
 
-    def _tensor(self, value: Value, stop_gradient: bool) -> Maker:
+    def _tensor(self, value: Value, stop_gradient: bool, is_leaf: bool = False) -> Maker:
         position, data = len(self.values), self.value(value)
         inputs = [given for given, _ in self.trace.outside.differentiable]
         # One that no gradient flows through, such as a parameter updated under `no_grad`, stays a leaf.
-        if stop_gradient or not is_inexact(value.dtype) or upstream([value]).isdisjoint(inputs):
+        if stop_gradient or is_leaf or not is_inexact(value.dtype) or (sources := upstream([value])).isdisjoint(inputs):
             return lambda run: Tensor._wrap(Constant(data(run)), stop_gradient)
+        if not sources.isdisjoint(self.trace.freed):
+            return lambda run: Tensor._wrap(tape.freed_variable(data(run)), False)
         self.differentiable.append(position)
         return lambda run: run.tensor(position) if run.tensor else Tensor._wrap(Constant(data(run)), False)
 
@@ -232,14 +247,20 @@ class Exporter:
         """Actions that give the caller's variables, containers and Tensors what the trace has written."""
         outside, actions = self.trace.outside, []
         for variable in outside.written:
-            if not forms.identical(variable._value, variable.original):
+            if variable._value is not MISSING and not forms.identical(variable._value, variable.original):
                 owner = self.outside(variable.owner)
                 actions.append(_assignment(variable.kind, owner, variable.name, self.export(variable._value)))
         for shadow, original in outside.shadows:
             if is_changed(shadow, original):
                 source = self.trace.heap.record(shadow).source
                 assert source is not None
-                actions.append(_refill(self.outside(source), self.contents(shadow)))
+                if isinstance(shadow, Tensor) and shadow.is_leaf:
+                    refill = _new_data(source, len(self.values), shadow.stop_gradient)
+                    self.outside(source)
+                    self.value(shadow._require_value())
+                else:
+                    refill = _refill(self.outside(source), self.contents(shadow))
+                actions.append(refill)
         return actions
 
 
@@ -269,6 +290,16 @@ def _assignment(kind: str, owner: Maker, name: str, value: Maker) -> Maker:
             base.__setattr__(target, attribute, new)
         elif kind == "cell" or hasattr(target, attribute):
             base.__delattr__(target, attribute)
+
+    return assign
+
+
+def _new_data(source: str, position: int, stop_gradient: bool) -> Maker:
+    """A short way for what a training step does to every parameter."""
+
+    def assign(run: Run) -> None:
+        tensor, data = run.objects[source], run.values[position]
+        tensor._set(Constant(data), stop_gradient, data is not tensor._value.data)
 
     return assign
 

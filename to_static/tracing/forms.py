@@ -15,6 +15,7 @@ from to_static.tensor.tensor import Tensor
 from to_static.tracing.heap import fields_of
 from to_static.tracing.journal import LOST
 from to_static.tracing.markers import ABSENT, Choice, Dead, Deferred, Marker, Staged
+from to_static.tracing.protocols import is_untraced_class
 from to_static.tracing.standins import StagedArray, StagedScalar, in_scope, is_number, number_value, weakness
 from to_static.tracing.trace import current_trace
 
@@ -71,12 +72,7 @@ def is_plain_instance(value: Any) -> bool:
     record = current_trace().heap.find(value)
     builtin_bases = [base for base in type(value).__mro__[:-1] if not base.__flags__ & (1 << 9)]
     is_simple = not builtin_bases or type(value).__name__ == "SimpleNamespace"
-    return (
-        record is not None
-        and record.source is None
-        and is_simple
-        and not type(value).__module__.startswith("to_static")
-    )
+    return record is not None and record.source is None and is_simple and not is_untraced_class(type(value))
 
 
 def parts_of(value: Any) -> tuple[tuple[Any, ...], list[Any]] | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
+from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists, protocols, views
 from to_static.tracing.forms import items_of
@@ -142,9 +143,14 @@ def as_indexed(value: Any) -> Indexed | None:
         return Indexed(lambda: ops.dim(value._value, 0), lambda k: value[scalar(k, True)])
     if isinstance(value, list | tuple):
         require_tracked(value)
-        is_short = items_of(value) is None and len(value) <= UNROLLED_LIST_LENGTH
+        is_short = items_of(value) is None and (len(value) <= UNROLLED_LIST_LENGTH or _names_parameters(value[0]))
         return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), isinstance(value, list), is_short)
     return value.take_rest() if isinstance(value, Cursor) else None
+
+
+def _names_parameters(item: Any) -> bool:
+    """A loop over parameters is about the objects themselves, which a staged loop would merge."""
+    return isinstance(item, Parameter) or (isinstance(item, tuple) and any(map(_names_parameters, item)))
 
 
 def _row(array: StagedArray, position: ops.Index) -> Any:

@@ -19,11 +19,12 @@ from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import lists, protocols
 from to_static.tracing.forms import identical
 from to_static.tracing.guards import MISSING, Guards
+from to_static.tracing.heap import attribute_slot
 from to_static.tracing.journal import ContentsSlot
 from to_static.tracing.markers import UNBOUND
 from to_static.tracing.standins import PYTHON_DTYPES, StagedScalar, new_array
 from to_static.tracing.trace import Trace
-from to_static.tracing.variables import AppendedList, ReadsAppendedList, Variable
+from to_static.tracing.variables import AppendedList, ReadsAppendedList, Variable, readable
 
 # A longer list of Python numbers becomes one run-time input.
 LONGEST_SPECIALIZED_LIST = 64
@@ -48,6 +49,9 @@ class Outside:
         self.arrays: list[tuple[str, np.ndarray, str]] = []
         self.stored: dict[str, Value] = {}
         self.differentiable: list[tuple[Value, str]] = []
+        # The caller's Tensors, by the id of their stand-ins, and the values that those began with.
+        self.tensors: dict[int, Tensor] = {}
+        self.given_tensors: set[Value] = set()
         self.may_defer_list = False
         self.seen: dict[str, Any] = {}
         self._names: dict[str, str] = {}
@@ -222,9 +226,12 @@ class Outside:
             f"{path}.stop_gradient is {real.stop_gradient}",
         )
         value = self._shaped_input(real._value.data, data, path)
-        tensor = Tensor._wrap(value, real.stop_gradient)
+        tensor = type(real)._wrap(value, real.stop_gradient)
+        self.tensors[id(tensor)] = real
+        self.given_tensors.add(value)
         if not real.stop_gradient and is_inexact(real.dtype):
             self.differentiable.append((self.trace.program.inputs[-1], source))
+            self.trace.note_leaf(tensor)
         self.shadows.append((tensor, (value, real.stop_gradient)))
         return self._remember(real, tensor, source)
 
@@ -239,8 +246,12 @@ class Outside:
             self.guards.require(f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members")
             shadow.update(real)
         elif isinstance(real, dict):
-            keys = self.guards.constant([(key, type(key)) for key in real])
-            self.guards.require(f"[(key, type(key)) for key in {source}] == {keys}", f"{path} has the same keys")
+            if all(type(key) is str for key in real):
+                condition = f"[*{source}] == {self.guards.constant(list(real))}" if real else f"not {source}"
+            else:
+                keys = self.guards.constant([(key, type(key)) for key in real])
+                condition = f"[(key, type(key)) for key in {source}] == {keys}"
+            self.guards.require(condition, f"{path} has the same keys")
             for key, item in real.items():
                 shadow[key] = self.bring(item, f"{source}[{self.guards.constant(key)}]", f"{path}[{key!r}]")
         else:
@@ -271,10 +282,21 @@ class Outside:
         """The guard variable that holds an outside object, or a constant for one that no read led to."""
         return self.brought[id(real)][0] if id(real) in self.brought else self.guards.constant(real)
 
-    def is_leaf(self, source: str) -> bool:
-        answer = next(real for known, _, real in self.brought.values() if known == source).is_leaf
+    def is_leaf(self, tensor: Tensor) -> bool:
+        source, answer = self.source_of(real := self.tensors[id(tensor)]), real.is_leaf
         self.guards.require(f"{source}.is_leaf is {answer}", f"{self._names[source]}.is_leaf is {answer}")
         return answer
+
+    def tensor_field(self, tensor: Tensor, name: str) -> Any:
+        if id(tensor) in self.tensors:
+            return self.attribute(self.tensors[id(tensor)], name).read()
+        return readable(getattr(tensor, name), name, lambda: (AttributeError, name))
+
+    def set_tensor_field(self, tensor: Tensor, name: str, value: Any) -> None:
+        if id(tensor) in self.tensors:
+            self.attribute(self.tensors[id(tensor)], name).overwrite(value)
+        else:
+            self.trace.journal.write(attribute_slot(tensor, name), self.trace.heap.record(tensor).birth, value)
 
     def guard_identity(self, real: Any) -> None:
         source = self.source_of(real)
@@ -309,6 +331,8 @@ class Outside:
             return self.global_variable(vars(owner), name)
         source = self.source_of(owner)
         path = f"{self._names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        if name in getattr(type(owner), "_run_time_attributes", ()):
+            self.trace.policy.changing.add(path)
         return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
 
     def class_member(self, cls: Any, name: str) -> Variable:
@@ -329,13 +353,22 @@ class Outside:
                         )
                     self.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")
         owners = {variable.owner for variable in self.written}
+        kinds: dict[type, tuple[list[str], list[str]]] = {}
         for source, stand_in, real in self.brought.values():
-            if source in owners or (not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written):
-                for other, _, other_real in self.brought.values():
-                    if other != source and type(other_real) is type(real):
-                        self.guards.require(
-                            f"{source} is not {other}", f"{self._names[source]} is not {self._names[other]}"
-                        )
+            is_written = not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written
+            kinds.setdefault(type(real), ([], []))[bool(source in owners or is_written)].append(source)
+        for kind, (read, written) in kinds.items():
+            self._require_distinct(written, read, f"each {kind.__name__} that is changed is reached in only one way")
+
+    def guard_distinct(self, stand_ins: list[Any]) -> None:
+        sources = dict.fromkeys(self.trace.heap.record(item).source for item in stand_ins)
+        self._require_distinct([source for source in sources if source], [], "the same layers and Tensors are shared")
+
+    def _require_distinct(self, sources: list[str], others: list[str], meaning: str) -> None:
+        """`others` may equal each other."""
+        own, other = ("".join(f"id({source}), " for source in group) for group in (sources, others))
+        if sources and len(sources + others) > 1:
+            self.guards.require(f"len(ids := {{{own}}}) == {len(sources)} and ids.isdisjoint(({other}))", meaning)
 
 
 def _is_library_function(real: Any) -> bool:

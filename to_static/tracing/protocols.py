@@ -15,6 +15,8 @@ from to_static.tracing.trace import active_trace, current_trace, is_our_file
 
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_paths()["stdlib"], "")
 LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "to_static"})
+# These keep state in their attributes, so they are traced and guarded like a user's code.
+_TRACED_MODULES = ("to_static.nn.layers.", "to_static.nn.clip", "to_static.optimizer.", "to_static.regularizer")
 
 
 def package_of(item: Any) -> str:
@@ -26,6 +28,8 @@ def is_users_function(function: Any) -> bool:
     """Whether this is Python code to trace into. Installed packages count, but for NumPy and SciPy."""
     if not isinstance(function, FunctionType):
         return False
+    if str(function.__globals__.get("__name__")).startswith(_TRACED_MODULES):
+        return True
     file, module = function.__code__.co_filename, str(function.__globals__.get("__name__")).partition(".")[0]
     is_standard = file.startswith(("<frozen", _STANDARD_LIBRARY)) and module in sys.stdlib_module_names
     return not (is_standard or module in LIBRARIES or is_our_file(file) or module.startswith("namedtuple_"))
@@ -34,7 +38,12 @@ def is_users_function(function: Any) -> bool:
 def is_users_class(cls: type) -> bool:
     package = package_of(cls)
     is_library = package in LIBRARIES or (package in sys.stdlib_module_names and _is_standard_module(package))
-    return bool(cls.__flags__ & (1 << 9)) and not is_library
+    return bool(cls.__flags__ & (1 << 9)) and (not is_library or cls.__module__.startswith(_TRACED_MODULES))
+
+
+def is_untraced_class(cls: type) -> bool:
+    """Whether this is one of our own classes whose methods a trace simply calls."""
+    return package_of(cls) == "to_static" and not is_users_class(cls)
 
 
 @functools.cache

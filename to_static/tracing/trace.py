@@ -62,6 +62,12 @@ class Trace(Builder):
         self.heap = Heap(self.journal)
         self.loop_notes: dict[CodeType, Any] = {}
         self.uses_tensors = False
+        # The Tensors that `backward()` gives gradients to, by id, and by each value that they have had as a leaf.
+        self.leaves: dict[int, Any] = {}
+        self.leaf_values: dict[Value, Any] = {}
+        self.retained: dict[Value, Any] = {}
+        # For each value that a `backward()` went through without `retain_graph`, a result of each such call.
+        self.freed: dict[Value, list[Value]] = {}
         # How many trips of staged loops the run has begun. It tells apart the arrays that one line makes.
         self.trips_begun: Any = 0
         self.loop_depth = 0
@@ -78,6 +84,16 @@ class Trace(Builder):
         self.prologue.open = True
         self._prologue_known: dict[Any, list[Value]] = {}
         self._known.insert(0, self._prologue_known)
+
+    def note_leaf(self, tensor: Any) -> None:
+        self.leaves[id(tensor)] = tensor
+        self.leaf_values.setdefault(tensor._value, tensor)
+
+    def note_if_leaf(self, tensor: Any) -> None:
+        if (op := tensor._value.producer) is not None and "leaf" in op.attributes and not tensor.stop_gradient:
+            self.note_leaf(tensor)
+        else:
+            self.leaves.pop(id(tensor), None)
 
     def at_entry(self, build: Callable[[], Any]) -> Any:
         block, known, regions = self.block, self._known, self.journal.regions

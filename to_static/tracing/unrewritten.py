@@ -48,7 +48,7 @@ class Proxy:
 
 
 def _wrapped(item: Any) -> Any:
-    if isinstance(item, Staged) or protocols.package_of(type(item)) == "to_static" and not callable(item):
+    if isinstance(item, Staged) or protocols.is_untraced_class(type(item)) and not callable(item):
         return item
     if isinstance(item, list | tuple | dict):
         if not isinstance(item, tuple):

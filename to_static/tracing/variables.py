@@ -51,7 +51,9 @@ class Variable:
 
     def load(self) -> Any:
         """The value, which may be UNBOUND."""
-        if self.original is MISSING:
+        if self._value is MISSING and self.original is not MISSING:
+            self._value = self.original
+        if self._value is MISSING:
             fetch = {
                 "global": "{}.get({!r}, MISSING)",
                 "cell": "contents({})",
@@ -72,5 +74,11 @@ class Variable:
 
     def write(self, value: Any) -> None:
         self.load()
+        self.overwrite(value)
+
+    def overwrite(self, value: Any) -> None:
+        """Write without guarding the old value, unless a branch or a loop may keep that."""
+        if any(region.staged for region in current_trace().journal.regions):
+            self.load()
         self.outside.written[self] = None
         current_trace().journal.write(Slot(self, "_value"), 0, value)

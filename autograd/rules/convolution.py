@@ -1,0 +1,22 @@
+"""Rules for convolution."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from to_static.autograd.rules.table import vjp
+from to_static.ir import Value, ops
+from to_static.ir.primitives import convolution
+
+
+def _image(grad: Value, out: Value, x: Value, kernel: Value, *_: Value, strides: Any, dilations: Any) -> Value:
+    return ops.transposed_conv(grad, kernel, ops.shape(x)[1:3], strides, dilations)
+
+
+def _kernel(grad: Value, out: Value, x: Value, kernel: Value, *_: Value, strides: Any, dilations: Any) -> Value:
+    """The batch and the channels change roles, and so do strides and dilations."""
+    images, taps = ops.transpose(x, [3, 1, 2, 0]), ops.transpose(grad, [1, 2, 0, 3])
+    return ops.transpose(ops.conv(images, taps, ops.shape(kernel)[:2], dilations, strides), [1, 2, 0, 3])
+
+
+vjp(convolution.conv, _image, _kernel)

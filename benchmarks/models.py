@@ -1,0 +1,89 @@
+"""The models whose training steps are timed. Each takes `nn`, which is ours, Paddle's or PyTorch's."""
+
+import numpy as np
+
+
+def _names(nn):
+    """PyTorch's spellings, where they differ."""
+    is_torch = hasattr(nn, "Module")
+    return is_torch, nn.Module if is_torch else nn.Layer
+
+
+def mlp(nn):
+    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10))
+    return model, np.random.default_rng(0).standard_normal((64, 784), "float32")
+
+
+def _cnn(nn, side):
+    names = ("Conv2d", "BatchNorm2d", "MaxPool2d") if _names(nn)[0] else ("Conv2D", "BatchNorm2D", "MaxPool2D")
+    conv, norm, pool = (getattr(nn, name) for name in names)
+    features = conv(1, 32, 3, padding=1), norm(32), nn.ReLU(), conv(32, 64, 3, padding=1), nn.ReLU(), pool(2)
+    head = nn.Flatten(), nn.Linear(16 * side * side, 64), nn.ReLU(), nn.Linear(64, 10)
+    return nn.Sequential(*features, *head), np.random.default_rng(0).standard_normal((64, 1, side, side), "float32")
+
+
+def cnn(nn):
+    """The network of examples/digits.py, on its 8 by 8 images."""
+    return _cnn(nn, 8)
+
+
+def cnn_28(nn):
+    return _cnn(nn, 28)
+
+
+def lstm(nn):
+    """The framework's own LSTM layer, which PyTorch and Paddle run as one fused kernel."""
+    is_torch, base = _names(nn)
+
+    class Model(base):
+        def __init__(self):
+            super().__init__()
+            self.lstm, self.head = nn.LSTM(32, 64, **({"batch_first": True} if is_torch else {})), nn.Linear(64, 10)
+
+        def forward(self, x):
+            return self.head(self.lstm(x)[0][:, -1])
+
+    return Model(), np.random.default_rng(0).standard_normal((16, 50, 32), "float32")
+
+
+def lstm_cell(nn):
+    """The same network, as a Python loop over the cell."""
+
+    class Model(_names(nn)[1]):
+        def __init__(self):
+            super().__init__()
+            self.cell, self.head = nn.LSTMCell(32, 64), nn.Linear(64, 10)
+            self.is_torch = _names(nn)[0]
+
+        def step(self, x, state):
+            return self.cell(x, state) if self.is_torch else self.cell(x, state)[1]
+
+        def forward(self, x):
+            state = self.step(x[:, 0], None)
+            for t in range(1, x.shape[1]):
+                state = self.step(x[:, t], state)
+            return self.head(state[0])
+
+    return Model(), np.random.default_rng(0).standard_normal((16, 50, 32), "float32")
+
+
+def transformer(nn):
+    is_torch, base = _names(nn)
+
+    class Model(base):
+        def __init__(self):
+            super().__init__()
+            layer = nn.TransformerEncoderLayer(128, 4, 512, 0.0, **({"batch_first": True} if is_torch else {}))
+            self.embedding, self.encoder, self.head = (
+                nn.Embedding(1000, 128),
+                nn.TransformerEncoder(layer, 2),
+                nn.Linear(128, 10),
+            )
+
+        def forward(self, ids):
+            return self.head(self.encoder(self.embedding(ids)).mean(1))
+
+    return Model(), np.random.default_rng(0).integers(0, 1000, (16, 64))
+
+
+MODELS = {model.__name__: model for model in (mlp, cnn, cnn_28, lstm, lstm_cell, transformer)}

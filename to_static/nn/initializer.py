@@ -1,0 +1,203 @@
+"""Ways to give a parameter its first values. They draw from the stream that `ts.seed` sets."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ConversionError
+from to_static.tensor.creation import Random, to_tensor
+from to_static.tensor.parameter import ParamAttr, Parameter, unique_name
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import dtype_of
+from to_static.tracing.trace import active_trace
+
+__all__ = [
+    "Assign",
+    "Constant",
+    "Initializer",
+    "KaimingNormal",
+    "KaimingUniform",
+    "Normal",
+    "Orthogonal",
+    "TruncatedNormal",
+    "Uniform",
+    "XavierNormal",
+    "XavierUniform",
+    "calculate_gain",
+]
+Shape = tuple[int, ...]
+
+
+def _only_eagerly() -> None:
+    if active_trace() is not None:
+        raise ConversionError("a parameter cannot be made or initialized in a static function", "Do it in `__init__`.")
+
+
+class Initializer:
+    """Calling one gives a parameter new values."""
+
+    def __call__(self, param: Tensor, block: Any = None) -> None:
+        _only_eagerly()
+        param.set_value(self._values(tuple(param.shape)))
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        raise NotImplementedError(f"{type(self).__name__} must define `__call__(param, block=None)`")
+
+
+@dataclasses.dataclass
+class Constant(Initializer):
+    value: float = 0.0
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        return np.full(shape, self.value)
+
+
+@dataclasses.dataclass
+class Assign(Initializer):
+    value: Any
+    name: str | None = None
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        return np.reshape(np.asarray(self.value), shape)
+
+
+@dataclasses.dataclass
+class Uniform(Initializer):
+    low: float = -1.0
+    high: float = 1.0
+    name: str | None = None
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        return Random.generator.uniform(self.low, self.high, shape)
+
+
+@dataclasses.dataclass
+class Normal(Initializer):
+    mean: float = 0.0
+    std: float = 1.0
+    name: str | None = None
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        return Random.generator.normal(self.mean, self.std, shape)
+
+
+@dataclasses.dataclass
+class TruncatedNormal(Initializer):
+    """`a` and `b` bound the values themselves."""
+
+    mean: float = 0.0
+    std: float = 1.0
+    a: float = -2.0
+    b: float = 2.0
+    name: str | None = None
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        values = Random.generator.normal(self.mean, self.std, shape)
+        for _ in range(10_000):
+            if not (outside := (values < self.a) | (values > self.b)).any():
+                return values
+            values[outside] = Random.generator.normal(self.mean, self.std, outside.sum())
+        raise ValueError(f"[{self.a}, {self.b}] holds almost none of this normal distribution")
+
+
+def _fans(shape: Shape) -> tuple[int, int]:
+    """A matrix is `[in, out]`, and a convolution's weight `[out, in, *kernel]`."""
+    if len(shape) < 3:
+        return max((1, *shape[:1])), max((1, *shape[-1:]))
+    return max(math.prod(shape[1:]), 1), max(shape[0] * math.prod(shape[2:]), 1)
+
+
+def _centred(shape: Shape, deviation: float, uniform: bool) -> np.ndarray:
+    bound = math.sqrt(3) * deviation
+    return (Uniform(-bound, bound) if uniform else Normal(0, deviation))._values(shape)
+
+
+@dataclasses.dataclass
+class XavierNormal(Initializer):
+    fan_in: float | None = None
+    fan_out: float | None = None
+    gain: float = 1.0
+    name: str | None = None
+    _uniform = False
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        total = (self.fan_in or _fans(shape)[0]) + (self.fan_out or _fans(shape)[1])
+        return _centred(shape, self.gain * math.sqrt(2 / total), self._uniform)
+
+
+class XavierUniform(XavierNormal):
+    _uniform = True
+
+
+@dataclasses.dataclass
+class KaimingNormal(Initializer):
+    fan_in: float | None = None
+    negative_slope: float = 0.0
+    nonlinearity: str = "relu"
+    mode: str = "fan_in"
+    _uniform = False
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        if self.mode not in ("fan_in", "fan_out"):
+            raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {self.mode!r}")
+        fan = self.fan_in or _fans(shape)[self.mode == "fan_out"]
+        return _centred(shape, calculate_gain(self.nonlinearity, self.negative_slope) / math.sqrt(fan), self._uniform)
+
+
+class KaimingUniform(KaimingNormal):
+    _uniform = True
+
+
+@dataclasses.dataclass
+class Orthogonal(Initializer):
+    gain: float = 1.0
+    name: str | None = None
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        if len(shape) < 2:
+            raise ValueError("only a Tensor of two or more dimensions can be orthogonal")
+        rows, columns = shape[0], math.prod(shape[1:])
+        q, r = np.linalg.qr(Random.generator.standard_normal((max(rows, columns), min(rows, columns))))
+        q = q * np.sign(np.diagonal(r))
+        return self.gain * (q.T if rows < columns else q).reshape(shape)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    slope = 0.01 if param is None else param
+    gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2)), "selu": 0.75}
+    plain = ["sigmoid", "linear", *(f"conv{rank}d{kind}" for rank in "123" for kind in ("", "_transpose"))]
+    if nonlinearity not in [*gains, *plain]:
+        raise ValueError(f"no gain is known for {nonlinearity!r}")
+    return gains.get(nonlinearity, 1.0)
+
+
+def create_parameter(
+    shape: Sequence[int],
+    dtype: Any,
+    name: str | None = None,
+    attr: Any = None,
+    is_bias: bool = False,
+    default_initializer: Any = None,
+) -> Any:
+    """`attr` is a ParamAttr, an initializer, a name, or False for no parameter at all."""
+    if attr is False:
+        return None
+    _only_eagerly()
+    if not isinstance(attr, ParamAttr):
+        if not (attr is None or attr is True or isinstance(attr, str) or callable(attr)):
+            raise TypeError(f"attr must be a ParamAttr, an initializer, a name or False, not {type(attr).__name__}")
+        attr = ParamAttr(attr if isinstance(attr, str) else None, attr if callable(attr) else None)
+    if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+        raise ValueError(f"a parameter's shape must be sizes that are not negative, not {list(shape)}")
+    parameter = Parameter._wrap(to_tensor(np.zeros(shape, dtype_of(dtype)))._value, not attr.trainable)
+    parameter.name = attr.name or name or unique_name("parameter")
+    vars(parameter).update(
+        optimize_attr={"learning_rate": attr.learning_rate}, regularizer=attr.regularizer, need_clip=attr.need_clip
+    )
+    (attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter, None)
+    return parameter

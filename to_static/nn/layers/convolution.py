@@ -1,0 +1,99 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from to_static.nn import functional as F
+from to_static.nn.initializer import Normal
+from to_static.nn.layers.layer import Layer
+from to_static.tensor.tensor import Tensor
+
+
+def _each(given: Any, rank: int) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, (list, tuple)) else (given,) * rank
+
+
+def _require_groups(in_channels: int, out_channels: int, groups: int) -> None:
+    if groups < 1 or in_channels % groups or out_channels % groups:
+        raise ValueError(f"{in_channels} and {out_channels} channels do not both divide into {groups} groups")
+
+
+class _Conv(Layer):
+    _rank: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        _require_groups(in_channels, out_channels, groups)
+        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
+            raise ValueError(f"padding_mode must be zeros, reflect, replicate or circular, not {padding_mode!r}")
+        if padding_mode != "zeros" and not isinstance(padding, int):
+            raise TypeError(f"with padding_mode={padding_mode!r}, padding must be an int")
+        self._in_channels, self._out_channels, self._kernel_size = (
+            in_channels,
+            out_channels,
+            _each(kernel_size, self._rank),
+        )
+        self._stride, self._padding, self._dilation, self._groups = stride, padding, dilation, groups
+        self._padding_mode, self._data_format = padding_mode, data_format or ("NCL", "NCHW")[self._rank - 1]
+        initial = Normal(0, math.sqrt(2 / max(math.prod(self._kernel_size) * in_channels, 1)))
+        shape = [out_channels, in_channels // groups, *self._kernel_size]
+        self.weight = self.create_parameter(shape, weight_attr, default_initializer=initial)
+        self.bias = self.create_parameter([out_channels], bias and bias_attr, is_bias=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        convolve, padding = F.conv1d if self._rank == 1 else F.conv2d, self._padding
+        if self._padding_mode != "zeros":
+            x, padding = F.pad(x, [padding] * (2 * self._rank), self._padding_mode, data_format=self._data_format), 0
+        return convolve(
+            x, self.weight, self.bias, self._stride, padding, self._dilation, self._groups, self._data_format
+        )
+
+
+class Conv1D(_Conv):
+    _rank = 1
+
+
+class Conv2D(_Conv):
+    _rank = 2
+
+
+class Conv2DTranspose(Layer):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__()
+        _require_groups(in_channels, out_channels, groups)
+        self._settings, self._data_format = (stride, padding, output_padding, dilation, groups), data_format
+        self.weight = self.create_parameter([in_channels, out_channels // groups, *_each(kernel_size, 2)], weight_attr)
+        self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d_transpose(x, self.weight, self.bias, *self._settings, data_format=self._data_format)

@@ -1,0 +1,72 @@
+"""Restoring and moving the Tensors that layers and optimizers hold."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant, ConversionError
+from to_static.ir.types import is_float
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import lists
+from to_static.tracing.trace import active_trace
+
+
+def distinct(named: list[tuple[str, Any]], remove_duplicate: bool) -> list[tuple[str, Any]]:
+    first = {id(item): name for name, item in reversed(named)}
+    kept = [(name, item) for name, item in named if not remove_duplicate or first[id(item)] == name]
+    if (trace := active_trace()) is None:
+        return kept
+    trace.outside.guard_distinct([item for _, item in kept])
+    return lists.new_list(kept)
+
+
+def _only_eagerly(what: str) -> None:
+    if active_trace() is not None:
+        raise ConversionError(f"{what} cannot be compiled", "Do it outside the static function.")
+
+
+def checked_array(key: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise ValueError(f"the value for {key!r} is not an array: {error}") from None
+    if array.dtype.kind not in "biufc" and not is_float(array.dtype):
+        raise TypeError(f"the value for {key!r} must be a Tensor or an array of numbers, not {type(given).__name__}")
+    if array.shape != shape:
+        raise ValueError(f"{key!r} has shape {list(array.shape)}, but {list(shape)} is needed. Nothing was loaded.")
+    return array
+
+
+def restore(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """Check every value, and only then assign them. Gives the missing keys and the unexpected ones."""
+    _only_eagerly("`set_state_dict`")
+    if not isinstance(given, Mapping):
+        raise TypeError(f"a state dict is needed, not {type(given).__name__}")
+    arrays = {key: checked_array(key, given[key], tuple(own[key].shape)) for key in own if key in given}
+    # A shared Tensor needs only one of its names.
+    loaded = {id(own[key]) for key in arrays}
+    missing = [key for key in own if id(own[key]) not in loaded]
+    if missing:
+        warnings.warn(
+            f"these keys are not in the state dict, and keep their values: {', '.join(missing)}", stacklevel=3
+        )
+    for key, array in arrays.items():
+        own[key].set_value(array)
+    return missing, [key for key in given if key not in own]
+
+
+def destination(device: Any, dtype: Any) -> tuple[Any, Any]:
+    if device not in (None, "cpu"):
+        raise ValueError(f"only 'cpu' is supported, not {device!r}")
+    return device, dtype
+
+
+def move(tensor: Tensor, device: Any, dtype: Any) -> None:
+    _only_eagerly("`Layer.to`")
+    if dtype is not None and is_float(tensor.dtype):
+        tensor._set(Constant(tensor.detach().astype(dtype)._value.data), tensor.stop_gradient)
+        tensor._grad = None if tensor._grad is None else tensor._grad.astype(dtype)

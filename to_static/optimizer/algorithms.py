@@ -1,0 +1,111 @@
+"""SGD, Momentum, Adam and AdamW. Half-precision parameters always have float32 state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from to_static.optimizer.optimizer import Optimizer, Slot
+from to_static.tensor import updates
+from to_static.tensor.tensor import Tensor
+
+
+class SGD(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        parameters: Any = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, (), weight_decay=weight_decay, grad_clip=grad_clip)
+
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
+        updates.apply(updates.sgd, slot.parameter, grad, slot.state, rate)
+
+
+class Momentum(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        momentum: float = 0.9,
+        parameters: Any = None,
+        use_nesterov: bool = False,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        settings = {"momentum": momentum, "use_nesterov": use_nesterov, "weight_decay": weight_decay}
+        super().__init__(learning_rate, parameters, ("velocity",), grad_clip=grad_clip, **settings)
+
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
+        rates = rate, settings["momentum"], bool(settings["use_nesterov"])
+        updates.apply(updates.momentum, slot.parameter, grad, slot.state, *rates)
+
+
+class Adam(Optimizer):
+    _scalar_names = ("beta1_pow_acc", "beta2_pow_acc")
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Any = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        *,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon >= 0):
+            raise ValueError("beta1 and beta2 must be in [0, 1), and epsilon must not be negative")
+        settings = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "weight_decay": weight_decay}
+        state_names = ("moment1", "moment2", "moment2_max")[: 3 if amsgrad else 2]
+        super().__init__(learning_rate, parameters, state_names, grad_clip=grad_clip, **settings)
+
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any], shrink: float = 1.0) -> None:
+        beta1, beta2 = settings["beta1"], settings["beta2"]
+        slot.beta1_pow_acc *= beta1
+        slot.beta2_pow_acc *= beta2
+        correction = (1 - slot.beta2_pow_acc) ** 0.5
+        rates = rate * correction / (1 - slot.beta1_pow_acc), beta1, 1 - beta1, beta2, 1 - beta2
+        updates.apply(updates.adam, slot.parameter, grad, slot.state, shrink, *rates, settings["epsilon"] * correction)
+
+
+class AdamW(Adam):
+    """`apply_decay_param_fun` takes a parameter's name, and `lr_ratio` the parameter."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Any = None,
+        weight_decay: float = 0.01,
+        *,
+        lr_ratio: Callable[[Tensor], float] | None = None,
+        apply_decay_param_fun: Callable[[Any], bool] | None = None,
+        grad_clip: Any = None,
+        amsgrad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if not isinstance(weight_decay, (int, float)):
+            raise TypeError(f"AdamW's weight_decay must be a number, not {type(weight_decay).__name__}")
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, amsgrad=amsgrad)
+        self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
+
+    def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Any) -> Tensor:
+        return super()._penalized(x, grad, None)
+
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any], shrink: float = 1.0) -> None:
+        if self._lr_ratio is not None:
+            rate = rate * self._lr_ratio(slot.parameter)
+        if self._apply_decay_param_fun is None or self._apply_decay_param_fun(slot.parameter.name):
+            shrink = 1 - rate * settings["weight_decay"]
+        super()._update(slot, grad, rate, settings, shrink)

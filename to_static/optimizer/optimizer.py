@@ -1,0 +1,167 @@
+"""What all optimizers share: parameter groups, the learning rate, clipping, penalties and saved state."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from to_static.nn.state import checked_array
+from to_static.optimizer.lr import LRScheduler
+from to_static.regularizer import L2Decay
+from to_static.tensor import updates
+from to_static.tensor.creation import to_tensor
+from to_static.tensor.gradients import no_grad
+from to_static.tensor.leaves import stored_gradient
+from to_static.tensor.parameter import Parameter
+from to_static.tensor.tensor import Tensor
+
+
+class Slot:
+    """One parameter's state. It exists from the start, so that the first step is the same program as the rest."""
+
+    def __init__(self, parameter: Tensor, state_count: int) -> None:
+        self.parameter = parameter
+        self.state = tuple([updates.zero_state(parameter) for _ in range(state_count)])
+        # NumPy scalars are inputs of a compiled step, so a new value causes no retrace.
+        self.beta1_pow_acc = self.beta2_pow_acc = np.float64(1)
+
+
+class Optimizer:
+    """`parameters` is Tensors, or dicts that each have "params" and settings of their own."""
+
+    _run_time_attributes = ("_learning_rate",)
+    _scalar_names: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, learning_rate: Any, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:
+        if parameters is None or isinstance(parameters, (Tensor, Mapping)) or not (parameters := list(parameters)):
+            raise ValueError("`parameters` must be a list that is not empty, such as `model.parameters()`")
+        self._learning_rate = learning_rate if isinstance(learning_rate, LRScheduler) else _rate(learning_rate)
+        self._state_names = state_names
+        self._groups: list[tuple[dict[str, Any], tuple[Slot, ...]]] = []
+        for group in parameters if isinstance(parameters[0], Mapping) else [{"params": parameters}]:
+            own = {"learning_rate": 1.0, **settings, **group}
+            if unknown := set(group) - {"params", "learning_rate", *settings}:
+                raise ValueError(f"a parameter group has no setting named {sorted(unknown)}")
+            tensors = own.pop("params")
+            tensors = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+            if not all(isinstance(x, Tensor) and x.is_leaf for x in tensors):
+                raise TypeError("every parameter must be a leaf Tensor")
+            if own["grad_clip"] is not None and not callable(own["grad_clip"]):
+                raise TypeError("grad_clip must be a ClipGradByGlobalNorm, ClipGradByNorm or ClipGradByValue")
+            self._groups.append((own, tuple(Slot(x, len(state_names)) for x in dict.fromkeys(tensors))))
+        self._parameter_list = [slot.parameter for _, slots in self._groups for slot in slots]
+        if len(set(self._parameter_list)) < len(self._parameter_list):
+            raise ValueError("a parameter is in more than one group")
+
+    def get_lr(self) -> float:
+        rate = self._learning_rate
+        return rate() if isinstance(rate, LRScheduler) else rate
+
+    def set_lr(self, value: float) -> None:
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("this optimizer's learning rate follows a scheduler, so it cannot be set")
+        self._learning_rate = _rate(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"an LRScheduler is needed, not {type(scheduler).__name__}")
+        self._learning_rate = scheduler
+
+    def step(self) -> None:
+        """A parameter whose `.grad` is None is left alone, and so is its state."""
+        with no_grad():
+            for settings, slots in self._groups:
+                self._step_group(settings, slots)
+
+    def _step_group(self, settings: dict[str, Any], slots: tuple[Slot, ...]) -> None:
+        pairs, waiting = [], {}
+        # Going through a dict keeps a trace from making one loop of unlike parameters.
+        for position, slot in dict(enumerate(slots)).items():
+            if not slot.parameter.stop_gradient:
+                present, grad = stored_gradient(slot.parameter)
+                if grad is not None:
+                    waiting[position] = slot, present, len(pairs)
+                    pairs.append((slot.parameter, grad))
+        if settings["grad_clip"] is not None:
+            pairs = settings["grad_clip"](pairs)
+        rate = self.get_lr() * settings["learning_rate"]
+        for slot, present, position in waiting.values():
+            x, grad = pairs[position]
+            if present:
+                own_rate = rate * x.optimize_attr["learning_rate"] if isinstance(x, Parameter) else rate
+                self._update(slot, self._penalized(x, grad, settings["weight_decay"]), own_rate, settings)
+
+    def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Any) -> Tensor:
+        penalty = x.regularizer if isinstance(x, Parameter) and x.regularizer is not None else weight_decay
+        if penalty is None:
+            return grad
+        return (penalty if callable(penalty) else L2Decay(penalty))(x, grad)
+
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def minimize(self, loss: Tensor) -> None:
+        """As in Paddle's eager mode, this is `step()`: call `loss.backward()` first."""
+        self.step()
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        for parameter in dict(enumerate(self._parameter_list)).values():
+            parameter.clear_grad(set_to_zero)
+
+    clear_gradients = clear_grad
+
+    def _named_slots(self) -> dict[str, tuple[Slot, dict[str, Any]]]:
+        uses = collections.Counter(x.name for x in self._parameter_list)
+        slots = [(slot, settings) for settings, slots in self._groups for slot in slots]
+        names = [x.name if x.name and uses[x.name] == 1 else f"param_{k}" for k, x in enumerate(self._parameter_list)]
+        return dict(zip(names, slots))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Paddle's keys. "parameter_names" lets another instance of the model, whose names differ, load it."""
+        found: dict[str, Any] = {"parameter_names": list(self._named_slots())}
+        for name, (slot, settings) in self._named_slots().items():
+            found.update({f"{name}_{kind}_0": tensor for kind, tensor in zip(self._state_names, slot.state)})
+            for kind in self._scalar_names:
+                # Paddle keeps the power that the next step will use.
+                found[f"{name}_{kind}_0"] = to_tensor(np.array([getattr(slot, kind) * settings[kind[:5]]]), place="cpu")
+        if isinstance(self._learning_rate, LRScheduler):
+            found["LR_Scheduler"] = self._learning_rate.state_dict()
+        return found
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """After an error nothing has changed."""
+        slots, tensors, scalars = self._named_slots(), [], []
+        names = state_dict.get("parameter_names", list(slots))
+        if len(names) != len(slots):
+            raise ValueError(f"the state is for {len(names)} parameters, but this optimizer has {len(slots)}")
+
+        def fetch(key: str, shape: Any) -> np.ndarray:
+            if key not in state_dict:
+                raise KeyError(f"{key!r} is not in the optimizer's state dict. Nothing was loaded.")
+            return checked_array(key, state_dict[key], tuple(shape))
+
+        for name, (slot, settings) in zip(names, slots.values()):
+            if slot.parameter.stop_gradient and not any(key.startswith(f"{name}_") for key in state_dict):
+                continue
+            tensors += [(x, fetch(f"{name}_{kind}_0", x.shape)) for kind, x in zip(self._state_names, slot.state)]
+            for kind in self._scalar_names:
+                scalars.append((slot, kind, np.float64(fetch(f"{name}_{kind}_0", [1])[0]) / (settings[kind[:5]] or 1)))
+        if isinstance(self._learning_rate, LRScheduler):
+            if "LR_Scheduler" not in state_dict:
+                raise KeyError("'LR_Scheduler' is not in the optimizer's state dict. Nothing was loaded.")
+            self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
+        for tensor, array in tensors:
+            tensor.set_value(array)
+        for slot, kind, value in scalars:
+            setattr(slot, kind, value)
+
+    load_state_dict = set_state_dict
+
+
+def _rate(value: Any) -> float:
+    if not isinstance(value, (int, float, np.floating)):
+        raise TypeError(f"a learning rate must be a number or an LRScheduler, not {type(value).__name__}")
+    return float(value)

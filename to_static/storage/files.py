@@ -1,0 +1,78 @@
+"""Safetensors files, written atomically and read with a checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+
+def write_atomically(path: Any, write: Callable[[Path], Any]) -> None:
+    """`write` fills a file beside `path`, which then takes its place. Until then an earlier file stays whole."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir() or os.fspath(path).endswith(os.sep):
+        raise IsADirectoryError(f"{os.fspath(path)!r} is a folder, and the name of a file is needed")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = target.with_name(f".unfinished-{secrets.token_hex(8)}")
+    try:
+        unfinished.touch(exist_ok=False)
+        mode = (target if target.exists() else unfinished).stat().st_mode
+        write(unfinished)
+        with open(unfinished, "rb") as file:
+            os.fsync(file.fileno())
+        unfinished.chmod(mode)
+        unfinished.replace(target)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _checksum(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> str:
+    layout = [[name, array.dtype.name, array.shape] for name, array in sorted(arrays.items())]
+    digest = hashlib.sha256(json.dumps([sorted(metadata.items()), layout]).encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write_arrays(path: Any, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    metadata = {**metadata, "sha256": _checksum(arrays, metadata)}
+    try:
+        write_atomically(path, lambda file: safetensors.numpy.save_file(arrays, file, metadata))
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{os.fspath(path)} could not be written: {error}") from None
+
+
+def read_arrays(path: Any, versions: dict[str, int]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """`versions` gives the newest version that can be read of each format. A file of no format has no checksum."""
+    name = os.fspath(path)
+    with open(name, "rb") as file:
+        is_pickle = file.read(2) in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"PK")
+    try:
+        with safetensors.safe_open(name, "np") as opened:
+            metadata = dict(opened.metadata() or {})
+            _require_version(name, metadata, versions)
+            arrays = {key: opened.get_tensor(key) for key in opened.keys()}
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
+        advice = " Pickles are never loaded: convert the values to NumPy arrays, and save those." * is_pickle
+        raise ValueError(f"{name} is cut short, damaged or not a safetensors file ({error}).{advice}") from None
+    if "to_static" in metadata and metadata.pop("sha256", None) != _checksum(arrays, metadata):
+        raise ValueError(f"{name} is damaged or was altered: its checksum is wrong")
+    return arrays, metadata
+
+
+def _require_version(name: str, metadata: dict[str, str], versions: dict[str, int]) -> None:
+    if "to_static" in metadata:
+        kind, _, version = metadata["to_static"].partition(" ")
+        if kind not in versions:
+            raise ValueError(f"{name} holds a {kind[:20]!r}, not a {' or '.join(versions)}")
+        if version not in map(str, range(1, versions[kind] + 1)):
+            raise ValueError(f"{name} has format version {version[:20]}, which needs a newer to_static")

@@ -1,0 +1,76 @@
+"""`save` and `load`: Tensors, arrays and plain values in nested dicts, lists and tuples."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from to_static.ir.types import DTYPE_NAMES
+from to_static.storage.files import read_arrays, write_arrays
+from to_static.tensor.creation import to_tensor
+from to_static.tensor.tensor import Tensor
+
+VERSION = 1
+
+
+def encoded(item: Any, leaf: Callable[[Any, str], Any], path: str = "") -> Any:
+    """A structure as JSON. `leaf(item, path)` encodes whatever is not a container or a plain value."""
+    if item is None or type(item) in (bool, int, float, str):
+        return item
+    if isinstance(item, Mapping):
+        if not all(key is None or type(key) in (bool, int, float, str) for key in item):
+            raise TypeError(f"the keys of {path or 'a dict'} must be strings or numbers")
+        return {
+            "dict": [[key, encoded(part, leaf, f"{path}/{key}" if path else str(key))] for key, part in item.items()]
+        }
+    if isinstance(item, list | tuple):
+        parts = [encoded(part, leaf, f"{path}/{k}" if path else str(k)) for k, part in enumerate(item)]
+        return parts if isinstance(item, list) else {"tuple": parts}
+    return leaf(item, path)
+
+
+def decoded(item: Any, leaf: Callable[[str, Any], Any]) -> Any:
+    if not isinstance(item, dict):
+        return [decoded(part, leaf) for part in item] if isinstance(item, list) else item
+    ((kind, content),) = item.items()
+    if kind == "dict":
+        return {key: decoded(part, leaf) for key, part in content}
+    return tuple(decoded(part, leaf) for part in content) if kind == "tuple" else leaf(kind, content)
+
+
+def save(obj: Any, path: str | os.PathLike[str]) -> None:
+    """A flat dict of Tensors gives a file that any safetensors reader opens, with the same keys."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def leaf(item: Any, name: str) -> Any:
+        if not isinstance(item, Tensor | np.ndarray | np.generic) or item.dtype not in DTYPE_NAMES:
+            advice = " Save its `state_dict()`." * hasattr(item, "state_dict")
+            raise TypeError(f"{name or 'this'} is a {type(item).__name__}, which cannot be saved.{advice}")
+        while not name or name in arrays or name == "__metadata__":
+            name += "_"
+        arrays[name] = np.asarray(item)
+        return {"tensor" if isinstance(item, Tensor) else "array" if isinstance(item, np.ndarray) else "scalar": name}
+
+    structure = json.dumps(encoded(obj, leaf))
+    write_arrays(path, arrays, {"to_static": f"state {VERSION}", "structure": structure})
+
+
+def load(path: str | os.PathLike[str], return_numpy: bool = False) -> Any:
+    """What `save` was given. Any other safetensors file gives a dict of Tensors."""
+    arrays, metadata = read_arrays(path, {"state": VERSION})
+
+    def leaf(kind: str, name: str) -> Any:
+        if kind == "tensor" and not return_numpy:
+            return to_tensor(arrays[name])
+        return arrays[name][()] if kind == "scalar" else arrays[name]
+
+    if "to_static" not in metadata:
+        return {name: leaf("tensor", name) for name in arrays}
+    try:
+        return decoded(json.loads(metadata["structure"]), leaf)
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{os.fspath(path)} is damaged: {type(error).__name__}: {error}") from None

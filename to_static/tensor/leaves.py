@@ -1,0 +1,124 @@
+"""`backward()` and `.grad`, eagerly and in a static function.
+
+A leaf has two fields. `_has_grad` says whether `.grad` is a Tensor, and `_grad` is None while that Tensor is all zeros.
+So a step that follows `clear_grad` looks the same as the first one, and neither reads nor writes the zeros.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.autograd.activity import active_values, upstream
+from to_static.autograd.expand import mark_gradient
+from to_static.autograd.reach import reach_flags
+from to_static.ir import ConversionError, Value, current_builder, ops
+from to_static.ir.types import INT64
+from to_static.tensor.gradients import seeds_for, tensors_in
+from to_static.tensor.tensor import Tensor
+from to_static.tracing.branches import settle
+from to_static.tracing.markers import choice
+from to_static.tracing.standins import in_scope, number_value, scalar
+from to_static.tracing.trace import Trace, active_trace
+
+
+def _trace(what: str) -> Trace | None:
+    if (trace := active_trace()) is None and current_builder() is not None:
+        raise ConversionError(f"{what} cannot be used in a hand-built program", "Use `ts.static.gradients`.")
+    return trace
+
+
+def _read(tensor: Tensor, name: str) -> Any:
+    if (trace := _trace("`.grad`")) is None:
+        return getattr(tensor, name)
+    if id(tensor) not in trace.leaves and trace.heap.record(tensor).aliases and not tensor.stop_gradient:
+        raise ConversionError(
+            "which Tensor this is depends on run-time values, so its `.grad` cannot be followed",
+            "Read `.grad` from the parameter itself, or use `ts.grad`.",
+        )
+    return trace.outside.tensor_field(tensor, name)
+
+
+def _write(tensor: Tensor, name: str, value: Any) -> None:
+    if (trace := _trace("`.grad`")) is None:
+        setattr(tensor, name, value)
+    else:
+        trace.outside.set_tensor_field(tensor, name, value)
+
+
+def stored_gradient(tensor: Tensor) -> tuple[Any, Any]:
+    """Whether the Tensor has a gradient, which perhaps only the run knows, and that gradient or zeros."""
+    if (present := _read(tensor, "_has_grad")) is np.False_:
+        return False, None
+    if not isinstance(grad := _read(tensor, "_grad"), Tensor):
+        _write(tensor, "_grad", grad := settle(lambda own: tensor.zeros_like() if own is None else own, grad))
+    return present, grad
+
+
+def get_grad(tensor: Tensor) -> Any:
+    present, grad = stored_gradient(tensor)
+    if isinstance(present, bool | np.bool_):
+        return grad if present else None
+    return choice(ops.cast(present.value, INT64), {0: None, 1: grad})
+
+
+def set_grad(tensor: Tensor, grad: Tensor | None) -> None:
+    if grad is not None and not isinstance(grad, Tensor):
+        raise TypeError(f"`.grad` must be a Tensor or None, not {type(grad).__name__}")
+    _write(tensor, "_grad", grad)
+    _write(tensor, "_has_grad", np.bool_(grad is not None))
+
+
+def clear_grad(self: Tensor, set_to_zero: bool = True) -> None:
+    _write(self, "_grad", None) if set_to_zero else set_grad(self, None)
+
+
+def retain_grads(self: Tensor) -> None:
+    if (trace := _trace("`retain_grads`")) is not None:
+        if not self.stop_gradient and not self.is_leaf:
+            trace.retained[self._require_value()] = self
+    elif isinstance(self._value, tape.Variable):
+        self._receive_gradients(self._value)
+
+
+def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False) -> None:
+    """Add the gradient to `.grad` of every leaf that these Tensors depend on."""
+    trace, outputs = _trace("`backward()`"), tensors_in(tensors, "tensors")
+    if all(output.stop_gradient for output in outputs):
+        raise RuntimeError("this Tensor has stop_gradient=True, so no gradient can be computed from it")
+    pairs = [(y._value, seed) for y, seed in zip(outputs, seeds_for(outputs, grad_tensors)) if not y.stop_gradient]
+    values, seeds = map(list, zip(*pairs))
+    if trace is None:
+        tape.backward(values, seeds, retain_graph=retain_graph)
+    else:
+        _in_trace(trace, values, seeds, retain_graph)
+
+
+def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_graph: bool) -> None:
+    # A branch or a loop that changes a leaf under `no_grad` gives it a value that it has not had before.
+    owners = {**trace.leaf_values, **{x._value: x for x in trace.leaves.values() if isinstance(x._value, Value)}}
+    reached = upstream(outputs, owners.__contains__)
+    targets = {x: owner for x, owner in owners.items() if x in reached and not owner.stop_gradient}
+    for value, owner in targets.items():
+        if not in_scope(value) or (value in trace.outside.given_tensors and not trace.outside.is_leaf(owner)):
+            raise ConversionError(
+                "this gradient would have to go on to a Tensor that is not a leaf here: "
+                "one computed outside the function, or made inside a branch or loop that has ended",
+                "Return the loss and call `backward()` outside, or `detach()` that Tensor.",
+            )
+    graph = active_values(outputs, targets, owners.__contains__) - set(targets)
+    if any(in_scope(site) for value in graph for site in trace.freed.get(value, ())):
+        raise tape.freed_graph()
+    targets.update({value: owner for value, owner in trace.retained.items() if value in graph and in_scope(value)})
+    if not targets:
+        return
+    grads = mark_gradient(outputs, seeds, list(targets))
+    for owner, grad, flag in zip(targets.values(), grads, reach_flags(outputs, list(targets))):
+        new = Tensor._wrap(ops.stop_gradient(ops.conj(grad)))
+        _write(owner, "_grad", settle(lambda old, new=new: new if old is None else old + new, _read(owner, "_grad")))
+        had = np.True_ if flag is True else scalar(flag | number_value(_read(owner, "_has_grad")))
+        _write(owner, "_has_grad", had)
+    for value in () if retain_graph else graph:
+        trace.freed.setdefault(value, []).append(grads[0])

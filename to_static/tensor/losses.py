@@ -1,0 +1,151 @@
+"""Losses, with Paddle's arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from to_static.ir import Value, ops
+from to_static.ir.types import INT64
+from to_static.tensor.functional import log_softmax
+from to_static.tensor.wrapping import axis_of, in_float32, promoted, public
+
+
+def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Value:
+    """With `weights`, a mean divides by their sum."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    if reduction == "mean" and weights is not None:
+        total = ops.reduce_sum(weights)
+        return ops.reduce_sum(loss) / ops.where(ops.eq(total, 0), 1, total)
+    return loss if reduction == "none" else ops.mean(loss) if reduction == "mean" else ops.reduce_sum(loss)
+
+
+def _shaped(label: Value, sizes: Any, what: str = "the label") -> Value:
+    message = f"{what} has shape {ops.shape_template(ops.shape(label))}, but {ops.shape_template(sizes)} is needed"
+    for have, want in zip([label.ndim, *ops.shape(label)], [len(sizes), *sizes]):
+        ops.check(ops.same(have, want), ValueError, message, *ops.shape(label), *sizes)
+    return ops.reshape(label, sizes)
+
+
+def _difference(input: Value, label: Value) -> Value:
+    return ops.sub(*promoted(input, label))
+
+
+public("square_error_cost", composite=True)(lambda input, label: _difference(input, label) ** 2)
+public("mse_loss", composite=True)(
+    lambda input, label, reduction="mean": _reduced(_difference(input, label) ** 2, reduction)
+)
+public("l1_loss", composite=True)(
+    lambda input, label, reduction="mean": _reduced(ops.abs(_difference(input, label)), reduction)
+)
+
+
+@public(composite=True)
+def smooth_l1_loss(
+    input: Value, label: Value, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True
+) -> Value:
+    gap = ops.abs(_difference(input, label))
+    loss = ops.where(gap <= delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta))
+    return _reduced(loss if is_huber else loss / delta, reduction)
+
+
+@public(composite=True)
+def kl_div(input: Value, label: Value, reduction: str = "mean", log_target: bool = False) -> Value:
+    x, y = promoted(input, label)
+    loss = ops.exp(y) * (y - x) if log_target else ops.where(y <= 0, 0, y * (ops.log(y) - x))
+    return (
+        ops.reduce_sum(loss) / ops.count_along(x, [0][: x.ndim])
+        if reduction == "batchmean"
+        else _reduced(loss, reduction)
+    )
+
+
+@public(composite=True)
+def binary_cross_entropy(input: Value, label: Value, weight: Any = None, reduction: str = "mean") -> Value:
+    x, y = promoted(input, _shaped(label, ops.shape(input)))
+    ops.check(ops.reduce("minimum", (x >= 0) & (x <= 1)), ValueError, "the input must be probabilities, from 0 to 1")
+    loss = (y - 1) * ops.maximum(ops.log1p(-x), -100) - y * ops.maximum(ops.log(x), -100)
+    return _reduced(loss if weight is None else loss * ops.cast(weight, x.dtype), reduction)
+
+
+@public(composite=True)
+def binary_cross_entropy_with_logits(
+    logit: Value, label: Value, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
+) -> Value:
+    x, y = promoted(logit, _shaped(label, ops.shape(logit)))
+    surprise = in_float32(lambda x: ops.logaddexp(-x, ops.zeros_like(x)), x)
+    loss = (1 - y) * x + (surprise if pos_weight is None else surprise * (1 + (ops.cast(pos_weight, x.dtype) - 1) * y))
+    return _reduced(loss if weight is None else loss * ops.cast(weight, x.dtype), reduction)
+
+
+def _classes(label: Value, scores: Value, ignore_index: int) -> tuple[Value, Value]:
+    """Each label as a boolean row, and whether it counts. The classes are the last axis of `scores`."""
+    if label.dtype.kind not in "iu":
+        raise TypeError(f"labels must be integers, not {label.dtype}; pass soft_label=True for probabilities")
+    label, count = ops.cast(_shaped(label, ops.shape(scores)[:-1]), INT64), ops.dim(scores, -1)
+    counts = ops.ne(label, ignore_index)
+    wrong = counts & ((label < 0) | (label >= count))
+    worst = ops.reduce("maximum", ops.where(wrong, label, -(2**63)))
+    ops.check(~ops.reduce("maximum", wrong), ValueError, "the label {} is not in [0, {})", worst, count)
+    return ops.eq(ops.expand_dims(label, [-1]), ops.iota(count)), counts
+
+
+def _negative_log_likelihood(
+    logs: Value, label: Value, weight: Any, ignore_index: int, smoothing: float = 0
+) -> tuple[Value, Value]:
+    """The loss at each label, and the weight that it has in a mean."""
+    chosen, counts = _classes(label, logs, ignore_index)
+    loss, weights = -ops.reduce_sum(ops.where(chosen, logs, 0), [-1]), ops.cast(counts, logs.dtype)
+    if smoothing:
+        loss = (1 - smoothing) * loss - smoothing * ops.mean(logs, [-1])
+    if weight is not None:
+        weight = ops.cast(_shaped(weight, ops.shape(logs)[-1:], "the weight"), logs.dtype)
+        weights *= (1 - smoothing) * ops.reduce_sum(ops.where(chosen, weight, 0), [-1]) + smoothing * ops.mean(weight)
+    return ops.where(counts, loss if weight is None else loss * weights, 0), weights
+
+
+@public(composite=True)
+def nll_loss(
+    input: Value, label: Value, weight: Any = None, ignore_index: int = -100, reduction: str = "mean"
+) -> Value:
+    if input.ndim < 2:
+        raise ValueError("the input must have a batch axis and then the classes")
+    loss, weights = _negative_log_likelihood(ops.move_axis(input, 1, -1), label, weight, ignore_index)
+    return _reduced(loss, reduction, weights)
+
+
+@public(composite=True)
+def cross_entropy(
+    input: Value,
+    label: Value,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
+) -> Value:
+    """A label is a class, with or without an axis of size 1, or with `soft_label` a probability for each class."""
+    along, keeps_axis = axis_of(axis, input.ndim), label.ndim == input.ndim
+    label = ops.move_axis(label, along, -1) if keeps_axis else label
+
+    def compute(x: Value) -> Value:
+        x = ops.move_axis(x, along, -1)
+        logs, weights = log_softmax(x, [x.ndim - 1]) if use_softmax else ops.log(x), None
+        if soft_label or (label_smoothing and label.dtype.kind not in "iu"):
+            target = ops.cast(_shaped(label, ops.shape(x)), x.dtype)
+            target = (1 - label_smoothing) * target + label_smoothing / ops.count_along(x, [-1])
+            loss = -ops.reduce_sum(ops.scale(target, logs), [-1])
+            if weight is not None:
+                weights = ops.reduce_sum(target * ops.cast(weight, x.dtype), [-1])
+                loss = loss * weights
+        else:
+            rows = ops.shape(x)[:-1]
+            classes = (
+                ops.reshape(_shaped(label, [*rows, 1]), rows) if keeps_axis and label.dtype.kind in "iu" else label
+            )
+            loss, weights = _negative_log_likelihood(logs, classes, weight, ignore_index, label_smoothing)
+        return _reduced(ops.expand_dims(loss, [along]) if keeps_axis else loss, reduction, weights)
+
+    return in_float32(compute, input)

@@ -1,0 +1,49 @@
+"""Parameters: the Tensors that layers own and optimizers change."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from typing import Any
+
+from to_static.tensor.tensor import Tensor
+
+_uses: collections.Counter[str] = collections.Counter()
+
+
+def unique_name(stem: str) -> str:
+    _uses[stem] += 1
+    return f"{stem}_{_uses[stem] - 1}"
+
+
+@dataclasses.dataclass
+class ParamAttr:
+    """How a layer makes one parameter. `learning_rate` multiplies the optimizer's."""
+
+    name: str | None = None
+    initializer: Any = None
+    learning_rate: float = 1.0
+    regularizer: Any = None
+    trainable: bool = True
+    do_model_average: bool = True
+    need_clip: bool = True
+
+
+class Parameter(Tensor):
+    """Made by `create_parameter`."""
+
+    __slots__ = ()
+    optimize_attr: dict[str, float]
+    regularizer: Any
+    need_clip: bool
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"

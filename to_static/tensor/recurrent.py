@@ -1,0 +1,92 @@
+"""The steps of the recurrent cells, and a whole sequence of them as one loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from to_static.ir import Value, ops
+from to_static.ir.types import INT64
+from to_static.tensor.manipulation import split
+from to_static.tensor.wrapping import on_tensors, promoted
+
+
+def _sigmoid(x: Value) -> Value:
+    """By way of tanh, whose gradient needs only its result. A gate has no use for relative precision near 0."""
+    return 0.5 * ops.tanh(0.5 * x) + 0.5
+
+
+def _lstm(given: Value, recurrent: Value, hidden: Value, cell: Value) -> list[Value]:
+    enter, forget, candidate, leave = split(given + recurrent, 4, -1)
+    cell = _sigmoid(forget) * cell + _sigmoid(enter) * ops.tanh(candidate)
+    return [_sigmoid(leave) * ops.tanh(cell), cell]
+
+
+def _gru(given: Value, recurrent: Value, hidden: Value) -> list[Value]:
+    (reset, keep, new), (old_reset, old_keep, old) = split(given, 3, -1), split(recurrent, 3, -1)
+    candidate = ops.tanh(new + _sigmoid(reset + old_reset) * old)
+    return [(hidden - candidate) * _sigmoid(keep + old_keep) + candidate]
+
+
+# Each takes the projections of the input and of the hidden state, then the states, and gives the new states.
+_STEPS: dict[str, Callable[..., list[Value]]] = {
+    "lstm": _lstm,
+    "gru": _gru,
+    "tanh": lambda given, recurrent, hidden: [ops.tanh(given + recurrent)],
+    "relu": lambda given, recurrent, hidden: [ops.where((total := given + recurrent) <= 0, 0, total)],
+}
+
+
+def _stepper(kind: str, x: Value, weights: list[Any]) -> tuple[Value, Callable[..., list[Value]]]:
+    """The input's projection, and a function from a part of that and the states to the new states."""
+    (x, to_input, to_hidden), (input_bias, hidden_bias) = promoted(x, *weights[:2]), weights[2:]
+    if kind != "gru" and input_bias is not None and hidden_bias is not None:
+        input_bias, hidden_bias = input_bias + hidden_bias, None
+    given, to_hidden = x @ ops.swap_last(to_input), ops.swap_last(to_hidden)
+
+    def step(given: Value, *states: Value) -> list[Value]:
+        recurrent = states[0] @ to_hidden
+        return _STEPS[kind](given, recurrent if hidden_bias is None else recurrent + hidden_bias, *states)
+
+    return given if input_bias is None else given + input_bias, step
+
+
+def _fitted(states: list[Value], given: Value, weights: list[Any]) -> list[Value]:
+    sizes = [ops.dim(given, -2), ops.dim(weights[1], 1)]
+    for state in states:
+        for have, want in zip([state.ndim, *ops.shape(state)], [2, *sizes]):
+            ops.check(ops.same(have, want), ValueError, "a state must have shape [{}, {}]", *sizes)
+    return [ops.reshape(ops.cast(state, given.dtype), sizes) for state in states]
+
+
+@on_tensors
+def cell_step(kind: str, x: Value, states: list[Value], weights: list[Any]) -> list[Value]:
+    given, step = _stepper(kind, x, weights)
+    return step(given, *_fitted(states, given, weights))
+
+
+@on_tensors
+def run_sequence(
+    kind: str, x: Value, states: list[Value], weights: list[Any], lengths: Any, reverse: bool
+) -> list[Value]:
+    """`x` is `[time, batch, features]`. Gives the outputs, then the last states.
+
+    Past a sequence's length its outputs are zero and its states stay as they are.
+    """
+    if x.ndim != 3:
+        raise ValueError(f"the input must have a batch, a time and a feature axis, but has {x.ndim} axes")
+    given, step = _stepper(kind, x, weights)
+    states, count = _fitted(states, given, weights), ops.dim(x, 0)
+    sizes = ops.shape(states[0])
+    if lengths is not None:
+        lengths = ops.expand_dims(ops.broadcast_to(ops.cast(lengths, INT64), sizes[:1]), [1])
+
+    def trip(index: Value, outputs: Value, *old: Value) -> list[Value]:
+        time, old = count - 1 - index if reverse else index, tuple(ops.reshape(state, sizes) for state in old)
+        new = step(ops.read(given, [time]), *old)
+        output = new[0] if lengths is None else ops.where(time < lengths, new[0], 0)
+        kept = new if lengths is None else [ops.where(time < lengths, *pair) for pair in zip(new, old)]
+        return [ops.update(ops.reshape(outputs, [count, *sizes]), [time], output), *kept]
+
+    outputs, *last = ops.repeat(count, [ops.full([count, *sizes], 0, given.dtype), *states], trip)
+    return [ops.reshape(outputs, [count, *sizes]), *(ops.reshape(state, sizes) for state in last)]

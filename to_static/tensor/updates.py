@@ -1,0 +1,57 @@
+"""The arithmetic of the optimizers. Each rule gives the new parameter, then its new state.
+
+Rates arrive as Python floats, known perhaps only at run time. Half-precision parameters are updated in float32.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant, Value, ops
+from to_static.ir.types import FLOAT32
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import on_tensors, operand
+from to_static.tracing.standins import is_number
+
+
+def apply(rule: Callable[..., list[Value]], parameter: Tensor, grad: Tensor, state: list[Tensor], *rates: Any) -> None:
+    def compute(x: Value, grad: Value, state: list[Value]) -> list[Value]:
+        wide = FLOAT32 if x.dtype.itemsize == 2 else x.dtype
+        given = [operand(item, wide) if is_number(item) and not isinstance(item, bool) else item for item in rates]
+        return rule(
+            ops.cast(x, wide),
+            ops.broadcast_to(ops.cast(grad, wide), ops.shape(x)),
+            [ops.cast(each, wide) for each in state],
+            *given,
+        )
+
+    new, *new_state = on_tensors(compute, differentiable=False)(parameter, grad, state)
+    parameter.set_value(new)
+    for tensor, value in zip(state, new_state):
+        tensor._set(value._value, True)
+
+
+def sgd(x: Value, grad: Value, state: list[Value], rate: Value) -> list[Value]:
+    return [x - rate * grad]
+
+
+def momentum(x: Value, grad: Value, state: list[Value], rate: Value, keep: Value, nesterov: bool) -> list[Value]:
+    velocity = keep * state[0] + grad
+    return [x - rate * (grad + keep * velocity if nesterov else velocity), velocity]
+
+
+def adam(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value]:
+    """A third state is the largest second moment so far, for AMSGrad."""
+    shrink, rate, beta1, rest1, beta2, rest2, epsilon = rates
+    first, second = beta1 * state[0] + rest1 * grad, beta2 * state[1] + rest2 * grad * grad
+    moments = [first, second, *(ops.maximum(largest, second) for largest in state[2:])]
+    return [x * shrink - rate * first / (ops.sqrt(moments[-1]) + epsilon), *moments]
+
+
+def zero_state(parameter: Tensor) -> Tensor:
+    """Zeros that take no memory until they are first updated."""
+    dtype = FLOAT32 if parameter.dtype.itemsize == 2 else parameter.dtype
+    return Tensor._wrap(Constant(np.broadcast_to(np.zeros((), dtype), parameter.shape)))

@@ -1,0 +1,1 @@
+"""The part of `paddle.utils` that model files import."""
