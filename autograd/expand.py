@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 from to_static.autograd.activity import active_values, gradient_sources, upstream
@@ -23,6 +24,9 @@ def mark_gradient(
 
 
 def _parts(marker: Operation) -> tuple[list[Value], ...]:
+    """The outputs, their cotangents, the inputs, and the values that gradients do not pass."""
+    if marker.primitive is control.reaches:
+        return marker.operands[1:], [], marker.operands[:1], []
     count, operands = marker.attributes["outputs"], marker.operands
     end = 2 * count + marker.attributes["inputs"]
     return operands[:count], operands[count : 2 * count], operands[2 * count : end], operands[end:]
@@ -38,14 +42,16 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
         return program
     program = copy_program(program)
     for marker in _markers(program):
-        if marker.primitive is control.reaches:
-            tops, earlier = _context(marker)
-            expand_reach(marker, earlier, {argument for block in tops for argument in block.arguments})
-    for marker in _markers(program):
-        _refuse_partial_gradients(marker)
+        if marker.primitive is control.grad:
+            _refuse_partial_gradients(marker)
     _anchor_inputs(program)
     while markers := _markers(program := simplify(program, keep_gradient_stops=True)):
-        _expand(markers[0], watches_budget and can_start_over(program))
+        if markers[0].primitive is control.grad:
+            _expand(markers[0], watches_budget and can_start_over(program))
+            continue
+        for marker in itertools.takewhile(lambda marker: marker.primitive is control.reaches, markers):
+            tops, earlier = _context(marker)
+            expand_reach(marker, earlier, {argument for block in tops for argument in block.arguments})
     return program
 
 

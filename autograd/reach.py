@@ -37,7 +37,8 @@ def _surely_reached(roots: Iterable[Value], within: Block | None) -> set[Value]:
 
 def _sure_sources(op: Operation, value: Value) -> Iterable[Value]:
     if not op.regions:
-        return gradient_sources(value)
+        # What a gradient is computed from shows only once it is expanded.
+        return [] if op.primitive is control.grad else gradient_sources(value)
     position = op.results.index(value)
     if op.primitive not in control.LOOPS:
         paths = [{x for x in _surely_reached([r.yields[position]], r) if x.block is not r} for r in op.regions]

@@ -5,7 +5,7 @@ import numpy as np
 
 def _names(nn):
     """PyTorch's spellings, where they differ."""
-    is_torch = hasattr(nn, "Module")
+    is_torch = nn.__name__ == "torch.nn"
     return is_torch, nn.Module if is_torch else nn.Layer
 
 

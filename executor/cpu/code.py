@@ -62,6 +62,8 @@ class Module:
         self.definitions: list[str] = []
         self._constants: dict[bytes, str] = {}
         self.loop_count = 0
+        # The names of the task functions, by their text.
+        self.tasks: dict[str, str] = {}
 
     def constant(self, data: bytes) -> str:
         if data not in self._constants:

@@ -7,9 +7,11 @@ from typing import Any
 
 from to_static.executor.cpu import elementwise
 from to_static.executor.cpu.arrays import Array, Buffer, Splat, Strided, dense
+from to_static.executor.cpu.clock import Clock
 from to_static.executor.cpu.code import Code, is_native, scalar_type
 from to_static.executor.cpu.host import HostCalls
 from to_static.executor.cpu.memory import LIST, List, Memory, is_small
+from to_static.executor.cpu.products import THIN_ROWS
 from to_static.executor.fusion import fused_values
 from to_static.ir import ArrayType, Block, ListType, Operation, Primitive, Value
 from to_static.ir.primitives import control
@@ -25,7 +27,7 @@ def is_lowered(op: Operation) -> bool:
     """Any other operation calls back into its NumPy kernel."""
     if op.primitive.elementwise:
         return elementwise.is_lowered(op)
-    computes = op.primitive.name in ("reduce", "scan", "matmul") or op.attributes.get("mode", "set") != "set"
+    computes = op.primitive.name in ("reduce", "scan", "matmul", "conv") or op.attributes.get("mode", "set") != "set"
     return op.primitive in LOWERINGS and not (computes and not is_native(op.operands[0].dtype))
 
 
@@ -72,16 +74,32 @@ class Channel:
 
 
 class Compiler(Memory):
-    def __init__(self, code: Code, host: HostCalls) -> None:
+    def __init__(self, code: Code, host: HostCalls, clock: Clock | None) -> None:
         super().__init__(code)
         self.host = host
+        self.clock = clock
+        self._last_tick = "" if clock is None else clock.start(code)
+        # Whether this code is itself one of several tasks that run at once.
+        self.is_worker = False
         self.fused: set[Value] = set()
         self._captures: dict[Block, list[Value]] = {}
 
-    def finish(self, signature: str) -> None:
+    def finish(self) -> None:
         """Whatever was still allocated at a failure is freed with the call's context."""
         self.code.lines += ["ret i32 0", "failed:", "ret i32 1", "out_of_memory:", "ret i32 2"]
-        self.code.finish(signature)
+
+    def tick(self, op: Operation | None) -> None:
+        if self.clock is not None:
+            self.clock.tick(self.code, self._last_tick, op)
+
+    def write_out_factors(self, body: Block) -> None:
+        """Give the right factors of a body's products contiguous rows once, and not each time that it runs."""
+        for op in body.ops:
+            if op.primitive.name in ("matmul", "conv") and (factor := op.operands[1]).block is self.scope:
+                array, is_wide = self[factor], (op.operands[0].type.shape[-2] or THIN_ROWS + 1) > THIN_ROWS
+                is_shared = op.primitive.name == "conv" or (factor.ndim == 2 and is_wide)
+                if is_shared and not (isinstance(array, Strided) and array.strides[-1] == 1):
+                    self.written_out(factor)
 
     def captures(self, block: Block) -> list[Value]:
         if block not in self._captures:
@@ -99,7 +117,7 @@ class Compiler(Memory):
         last_use = {value: op for op in block.ops for value in self.inputs(op)}
         kept = set(block.yields)
         self.release([value for value in owned if value not in last_use and value not in kept])
-        for op in block.ops:
+        for op, following in zip(block.ops, [*block.ops[1:], None]):
             dying = [
                 value for value in self.inputs(op) if value in owned and last_use[value] is op and value not in kept
             ]
@@ -107,8 +125,11 @@ class Compiler(Memory):
             self.temporaries = []
             LOWERINGS[op.primitive](self, op) if is_lowered(op) else self.host.call(self, op)
             self.release([*dying, *self.temporaries, *(r for r in op.results if r not in last_use and r not in kept)])
+            if self.clock and (not following or following.regions or self.clock.key(following) != self.clock.key(op)):
+                self.tick(op)
         self.dying, self.temporaries = {value for value in kept if value in owned}, []
         finish()
+        self.tick(block.owner)
         self.release([*(value for value in block.yields if value in owned), *self.temporaries])
 
     def send(self, channels: Sequence[Channel], values: Sequence[Value], still_read: Iterable[Value] = ()) -> None:
@@ -173,7 +194,7 @@ def _work(op: Operation) -> int:
     for inner in (inner for region in op.regions for inner in region.ops):
         name = inner.primitive.name
         touched = inner.operands[1:] if name in ("update", "scatter", "store") else inner.results
-        touched = touched + inner.operands * (name in ("matmul", "reduce", "arg_extreme", "argsort"))
+        touched = touched + inner.operands * (name in ("matmul", "conv", "reduce", "arg_extreme", "argsort"))
         total += _work(inner) if inner.regions else max((value.type.size or 64 for value in touched), default=1)
     return min(total, 1 << 20)
 
@@ -182,6 +203,7 @@ def _loop(compiler: Compiler, op: Operation) -> None:
     code, body, scope = compiler.code, op.regions[0], compiler.scope
     count, condition = compiler.integer(op.operands[0]), compiler[op.operands[1]].text
     channels = [Channel(compiler, result.type) for result in op.results[1:]]
+    compiler.write_out_factors(body)
     compiler.send(channels, op.operands[2:], still_read=compiler.captures(body))
     trips, top, done = code.variable("i64", 0), code.name("trip"), code.name("done")
     # A loop over the length of an array, with no loop inside, is short enough to go unwatched.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from to_static.executor.cpu import jit, lists, matmul, parallel, runtime
 from to_static.executor.cpu.arrays import Buffer, dense
+from to_static.executor.cpu.clock import Clock
 from to_static.executor.cpu.code import Code, Module
 from to_static.executor.cpu.control import Compiler
 from to_static.executor.cpu.equal_sizes import Executable, by_equal_sizes
@@ -18,10 +19,10 @@ _LOWERINGS = lists, matmul, parallel
 SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
-def _generate(program: Program) -> tuple[str, Compiler]:
+def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:
     target, host = jit.target(), HostCalls()
     code = Code(Module(target.vector_bytes, target.registers))
-    compiler, block = Compiler(code, host), program.block
+    compiler, block = Compiler(code, host, clock), program.block
     compiler.scope = block
     for position, value in enumerate(program.inputs):
         # After its header, an ndarray holds its data pointer, its rank and a pointer to its shape.
@@ -41,7 +42,9 @@ def _generate(program: Program) -> tuple[str, Compiler]:
         write_slots(code, "%slots", results)
 
     compiler.block(block, [], finish)
-    compiler.finish("i32 @program(ptr noalias %context, ptr noalias %arrays, ptr noalias %slots)")
+    compiler.finish()
+    code.finish("i32 @program(ptr noalias %context, ptr noalias %arrays, ptr noalias %slots)")
+    code.module.definitions += [clock.definition()] if clock else []
     return code.module.text(), compiler
 
 
@@ -55,12 +58,12 @@ def _is_short(program: Program) -> bool:
 
 
 def compile_native(program: Program) -> Executable:
-    return by_equal_sizes(program, _compile)
+    return by_equal_sizes(program, compile_once)
 
 
-def _compile(source: Program) -> Executable:
+def compile_once(source: Program, clock: Clock | None = None) -> Executable:
     program = tiled(prepare(source))
-    text, compiler = _generate(program)
+    text, compiler = _generate(program, clock)
     with jit.lock:
         compiler.host.allocate = runtime.allocator()
         if "ts_parallel" in compiler.code.module.declarations:
@@ -68,7 +71,10 @@ def _compile(source: Program) -> Executable:
         if any("cblas" in name for name in compiler.code.module.declarations):
             runtime.load_blas()
         types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
-        function = runtime.python_callable(jit.Library(text), types[0], types[1], compiler.host, not _is_short(program))
+        library = jit.Library(text)
+        if clock is not None:
+            clock.library = library
+        function = runtime.python_callable(library, types[0], types[1], compiler.host, not _is_short(program))
     if not any(isinstance(value.type, ListType) for value in source.inputs + source.outputs):
         return function
     outputs = [value.type for value in source.outputs]

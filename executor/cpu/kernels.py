@@ -77,6 +77,8 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     if not rank:
         return write(Lanes(code), ())
     axis = _vector_axis(shape)
+    if mode == "set" and (other := _axis_to_transpose(code, target, source, axis)) is not None:
+        return _fill_transposed(code, target, source, axis, other)
     width = native_width(code, source.itemsize) if target.strides[axis] == 1 else 1
     # Two registers at a time hide latency, and let a short row be one vector with no loop.
     width *= 2 if width > 1 and isinstance(shape[axis], int) else 1
@@ -87,6 +89,54 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
             width,
             lambda lanes, at: write(lanes, _index(rank, _at(range(axis), outer), {axis: at})),
         )
+
+
+def _axis_to_transpose(code: Code, target: Strided, source: Array, axis: int) -> int | None:
+    """The axis along which `source` is contiguous, if that is not the target's and both hold whole vectors."""
+    width = native_width(code, source.itemsize)
+    if not isinstance(source, Strided) or target.strides[axis] != 1 or source.strides[axis] in (0, 1) or width < 4:
+        return None
+    is_long = [not isinstance(size, int) or size >= width for size in target.shape]
+    found = (k for k, stride in enumerate(source.strides) if stride == 1 and is_long[k] and is_long[axis])
+    return next(found, None) if source.dtype.itemsize >= 4 else None
+
+
+def _fill_transposed(code: Code, target: Strided, source: Array, axis: int, other: int) -> None:
+    """Square blocks are turned in registers. Gathering the lanes one by one is several times slower."""
+    width, shape, rank = native_width(code, source.itemsize), target.shape, len(target.shape)
+    rest = [k for k in range(rank) if k not in (axis, other)]
+    whole = {
+        k: n - n % width if isinstance(n := shape[k], int) else code.let(f"and i64 {n}, {-width}")
+        for k in (axis, other)
+    }
+    with code.loops([shape[k] for k in rest]) as numbers:
+
+        def index(along_axis: Position, along_other: Position) -> Index:
+            return _index(rank, _at(rest, numbers), {axis: along_axis, other: along_other})
+
+        def copy(lanes: Lanes, at: Index) -> None:
+            target.put(lanes, at, source.at(lanes, at))
+
+        with code.loop(whole[axis], width) as i, code.loop(whole[other], width) as j:
+            lanes, half = Lanes(code, width), width // 2
+            rows = [source.at(lanes, index(Position(code.add(i, k)), Position(j, 1))) for k in range(width)]
+            for _ in range(width.bit_length() - 1):
+                mixes = [[start + n // 2 + n % 2 * width for n in range(width)] for start in (0, half)]
+                rows = [rows[k].lanes(mix, rows[k + half]) for k in range(half) for mix in mixes]
+            for k, row in enumerate(rows):
+                target.put(lanes, index(Position(i, 1), Position(code.add(j, k))), row)
+        if whole[other] != shape[other]:
+            with code.loop(shape[other], start=whole[other]) as j:
+                along(code, whole[axis], width, lambda lanes, at: copy(lanes, index(at, Position(j))))
+        if whole[axis] != shape[axis]:
+            with code.loop(shape[other]) as j:
+                size = code.sub(shape[axis], whole[axis])
+                along(
+                    code,
+                    size,
+                    width,
+                    lambda lanes, at: copy(lanes, index(Position(code.add(at.base, whole[axis]), 1), Position(j))),
+                )
 
 
 def across_lanes(total: Number, mode: str) -> Number:

@@ -1,19 +1,26 @@
-"""Matrix products: generated register-blocked kernels for small and thin ones, and BLAS for the rest."""
+"""Matrix products and convolutions: which kernel computes each, and how it is shared among threads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.executor.cpu import kernels, views
-from to_static.executor.cpu.arrays import Lanes, Position, Strided
+from to_static.executor.cpu.arrays import Lanes, Position, Splat, Strided
 from to_static.executor.cpu.code import Code, Int, literal, scalar_type
 from to_static.executor.cpu.control import Compiler
 from to_static.executor.cpu.lowerings import lowers
+from to_static.executor.cpu.products import THIN_ROWS, Blocking, Product, assumed
+from to_static.executor.cpu.tasks import Task
 from to_static.ir import Operation
+from to_static.ir.primitives.convolution import window_strides
 
-# Up to this many multiplications, calling BLAS and packing its operands costs more than it gains.
-LARGEST_GENERATED = 64**3
+# Counts of multiplications: up to the first a product is written in line, and from the second it is worth threads.
+LARGEST_INLINE, LEAST_SHARED = 64**3, 1 << 21
+# BLAS also packs the left factor, which pays only when every size is at least this.
+LEAST_BLAS_SIZE = 1024
+_TASKS, _LEAST_TASK_BLOCKS, _MOST_TASK_BLOCKS = 8, 16, 64
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 
 
@@ -28,37 +35,6 @@ def _in_blocks(code: Code, size: Int, block: int, body: Callable[[Int, int], Non
             body(start, 1)
     elif size > whole:
         body(whole, size - whole)
-
-
-def _by_rows(code: Code, c: Strided, a: Strided, b: Strided) -> None:
-    """Each element of `a` scales a stretch of a row of `b`."""
-    (rows, inner), columns = a.shape, b.shape[1]
-    native, spare = kernels.native_width(code, a.dtype.itemsize), code.module.registers * 3 // 4
-    needed = -(-columns // native) if isinstance(columns, int) else 2
-    most = max(spare // min(rows, 6), 1) if isinstance(rows, int) and rows else 2
-    vectors = -(-needed // -(-needed // min(most, 12))) if needed else 1
-    block = max(min(spare // vectors, 8), 1)
-
-    def stretch(lanes: Lanes, at: Position) -> None:
-        pieces = kernels.in_registers(lanes, at, native)
-
-        def tile(first: Int, count: int) -> None:
-            totals = [[kernels.Accumulator(a, code, piece.width, "add") for piece, _ in pieces] for _ in range(count)]
-            with code.loop(inner) as k:
-                row = [b.at(Lanes(code, piece.width, piece.mask), (Position(k), place)) for piece, place in pieces]
-                for offset, group in enumerate(totals):
-                    factor = a.at(Lanes(code), (Position(code.add(first, offset)), Position(k)))
-                    for part, total in zip(row, group):
-                        total.set(
-                            part.times_plus(part.named(code.splat(factor.text, part.element, part.width)), total.get())
-                        )
-            for offset, group in enumerate(totals):
-                for (piece, place), total in zip(pieces, group):
-                    c.put(piece, (Position(code.add(first, offset)), place), total.get())
-
-        _in_blocks(code, rows, block, tile)
-
-    kernels.along(code, columns, vectors * native, stretch)
 
 
 def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
@@ -128,30 +104,123 @@ def _suits_blas(x: Strided) -> bool:
     return False
 
 
+def _quotient(code: Code, a: Int, b: Int, round_up: bool = False) -> Int:
+    a = code.add(a, code.sub(b, 1)) if round_up else a
+    return a // max(b, 1) if isinstance(a, int) and isinstance(b, int) else code.let(f"udiv i64 {a}, {b}")
+
+
+def _in_tasks(
+    compiler: Compiler, arrays: Sequence[Strided], batch_rank: int, height: int, width: int, compute: Any
+) -> None:
+    """Call `compute(code, c, a, b, rows, first column, columns)` for each piece of each matrix of `arrays[0]`."""
+    code, task, (c, _, b) = compiler.code, Task(compiler.code), arrays
+    rows, columns = code.mul(*c.shape[batch_rank:-1]), c.shape[-1]
+    counts = [*c.shape[:batch_rank], _quotient(code, columns, width, True), _quotient(code, rows, height, True)]
+    inner, index, number, passed = task.code, list[Int](), "%task", [task.passed(x) for x in arrays]
+    for count in [task.send("i64", count) for count in counts[::-1]]:
+        above = number if count == 1 else _quotient(inner, number, count)
+        index.insert(0, 0 if count == 1 else inner.sub(number, inner.mul(above, count)))
+        number = above
+    parts = [views.sliced(inner, x, [*index[:-2], *[None] * (len(x.shape) - batch_rank)]) for x in passed]
+    left, top = inner.mul(index[-2], width), inner.mul(index[-1], height)
+    span = top, inner.smaller(inner.add(top, height), task.send("i64", rows))
+    if isinstance(columns, int) and columns > width and columns % width:
+        is_last = inner.compare("eq", index[-2], columns // width)
+        for condition, size in ((is_last, columns % width), (inner.let(f"xor i1 {is_last}, true"), width)):
+            with inner.when(condition):
+                compute(inner, *parts, span, left, size)
+    else:
+        size = (
+            min(width, columns)
+            if isinstance(columns, int)
+            else inner.smaller(width, inner.sub(parts[0].shape[-1], left))
+        )
+        compute(inner, *parts, span, left, size)
+    inner.do("ret i32 0")
+    # Reading an element of a factor from memory takes as long as several multiplications.
+    cost = math.prod(map(assumed, [*c.shape[:batch_rank], columns, *b.shape[batch_rank:-1]])) * max(assumed(rows), 16)
+    task.run(code.mul(*counts), in_parallel=not compiler.is_worker and cost >= LEAST_SHARED)
+
+
+def _blocked(compiler: Compiler, c: Strided, a: Strided, b: Strided, batch_rank: int = 0) -> None:
+    code, columns = compiler.code, c.shape[-1]
+    rows = code.mul(*c.shape[batch_rank:-1])
+    blocking = Blocking.choose(code, rows, columns, c.dtype.itemsize)
+    wanted = 1 if compiler.is_worker else -(-_TASKS // max(math.prod(map(assumed, c.shape[:batch_rank])), 1))
+    blocks, panels = (
+        max(-(-assumed(n) // size), 1) for n, size in ((rows, blocking.rows), (columns, blocking.columns))
+    )
+    pieces = max(-(-blocks // _MOST_TASK_BLOCKS), min(wanted, blocks // _LEAST_TASK_BLOCKS), 1)
+    pieces = min(2, blocks) if pieces * panels == 1 < wanted else pieces
+    across = min(-(-(min(wanted, 4) if assumed(rows) <= THIN_ROWS else wanted) // pieces), panels)
+
+    def compute(code: Code, c: Strided, a: Strided, b: Strided, *piece: Any) -> None:
+        Product(code, c, a, b).part(*piece)
+
+    height, width = -(-blocks // pieces) * blocking.rows, -(-panels // across) * blocking.columns
+    _in_tasks(compiler, (c, a, b), batch_rank, height, width, compute)
+
+
+def _transposed(code: Code, c: Strided, a: Strided, b: Strided) -> list[Strided]:
+    """The same product, with rows and columns changing places."""
+    order = [*range(len(c.shape) - 2), len(c.shape) - 1, len(c.shape) - 2]
+    return [views.transposed(code, x, order) for x in (c, b, a)]
+
+
+def _one_row(code: Code, c: Strided, a: Strided, b: Strided, _: Any, left: Int, columns: Int) -> None:
+    c, b = (views.sliced(code, x, [None, (left, columns, 1)]) for x in (c, b))
+    _by_dot_products(code, *_transposed(code, c, a, b))
+
+
 @lowers("matmul")
 def _matmul(compiler: Compiler, op: Operation) -> None:
-    code, result = compiler.code, op.results[0]
+    code, (left, right) = compiler.code, op.operands
     a, b = [compiler.written_out(value, needs_dense=False) for value in op.operands]
-    (rows, inner), columns = a.shape[-2:], b.shape[-1]
-    sizes = [size for size in (rows, inner, columns) if isinstance(size, int)]
-    is_thin = any(isinstance(size, int) and size <= 4 for size in (rows, columns))
-    use_blas = a.dtype.kind == "f" and not is_thin and (len(sizes) < 3 or rows * inner * columns > LARGEST_GENERATED)
-    if use_blas:
-        a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in zip((a, b), op.operands)]
-    elif columns != 1 and rows != 1 and b.strides[-1] != 1:
-        b = compiler.written_out(op.operands[1])
-    c = compiler.result(result, [*a.shape[:-1], columns])
+    (rows, inner), columns, batch_rank = a.shape[-2:], b.shape[-1], len(a.shape) - 2
+    is_static = all(isinstance(size, int) for size in (rows, inner, columns))
+    is_vector = 1 in (rows, columns)
+    is_small = (
+        rows * inner * columns <= LARGEST_INLINE // (4 if is_vector else 1)
+        if is_static
+        else is_vector and (inner, rows) != (assumed(inner), 1)
+    )
+    is_large = all(not isinstance(size, int) or size >= LEAST_BLAS_SIZE for size in (rows, inner, columns))
+    if use_blas := is_large and a.dtype.kind == "f":
+        a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in ((a, left), (b, right))]
+    elif is_small and not is_vector and b.strides[-1] != 1:
+        b = compiler.written_out(right)
+    c = compiler.result(op.results[0], [*a.shape[:-1], columns])
     compiler.kernel_count += 1
-    if len(sizes) < 3:
+    if None in left.type.shape + right.type.shape:
         compiler.spend(code.mul(*c.shape, inner))
+    if columns == 1:
+        c, a, b = _transposed(code, c, a, b)
+    by_dots = is_vector and (b.strides[-1] != 1 or b.strides[-2] == 1)
+    if not is_small and not use_blas:
+        width = -(-assumed(c.shape[-1]) // (8 * _TASKS)) * 8
+        return (
+            _in_tasks(compiler, (c, a, b), batch_rank, 1, width, _one_row)
+            if by_dots
+            else _blocked(compiler, c, a, b, batch_rank)
+        )
     with code.loops(a.shape[:-2]) as batch:
         parts = [views.sliced(code, x, [*batch, None, None]) for x in (c, a, b)]
-        flipped = [views.transposed(code, parts[k], [1, 0]) for k in (0, 2, 1)]
         if use_blas:
             _by_blas(code, *parts)
-        elif columns == 1:
-            _by_rows(code, *flipped) if a.strides[-2] == 1 != a.strides[-1] else _by_dot_products(code, *parts)
-        elif rows == 1 and b.strides[-1] != 1:
-            _by_dot_products(code, *flipped)
         else:
-            _by_rows(code, *parts)
+            _by_dot_products(code, *_transposed(code, *parts)) if by_dots else Product(code, *parts).whole()
+
+
+@lowers("conv")
+def _conv(compiler: Compiler, op: Operation) -> None:
+    code, (x, kernel) = compiler.code, [compiler.written_out(value, needs_dense=False) for value in op.operands[:2]]
+    kernel = kernel if kernel.strides[-1] == 1 else compiler.written_out(op.operands[1])
+    shape = [x.shape[0], *map(compiler.integer, op.operands[2:])]
+    factors = zip(window_strides([1] * 4, **op.attributes), [x.strides[k] for k in (0, 1, 2, 1, 2, 3)])
+    windows = Strided(x.dtype, [*shape, *kernel.shape[:3]], [], x.pointer, [code.mul(*pair) for pair in factors])
+    result = compiler.result(op.results[0], [*shape, kernel.shape[3]])
+    compiler.kernel_count += 1
+    if None in op.operands[1].type.shape:
+        # With no terms at all, nothing else would write the result.
+        compiler.fill(result, Splat(literal(0, x.dtype), x.dtype, result.shape))
+    _blocked(compiler, result, windows, kernel)

@@ -19,8 +19,8 @@ from to_static.ir.types import INT64
 # Rough counts of vector work: the least that repays waking other threads, and what one tile's widest array holds.
 LEAST_WORK = 200_000
 TILE_ELEMENTS = 1 << 14
-# BLAS packs its right operand again for each tile, so tiles with a matrix product are taller.
-MATMUL_TILE_ROWS = 128
+# A product packs its right factor again for each tile, so tiles with one are taller.
+MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
 _UNKNOWN_SIZE = 512
 _COSTLY = frozenset("exp expm1 log log1p tanh erf sin cos pow div sqrt".split())
 
@@ -30,6 +30,12 @@ def _elements(value: Value) -> int:
 
 
 def _work(op: Operation) -> int:
+    if op.primitive.name == "conv":
+        return (
+            _elements(op.results[0])
+            * _elements(op.operands[1])
+            // (8 * (op.operands[1].type.shape[3] or _UNKNOWN_SIZE))
+        )
     if op.primitive.name == "matmul":
         return _elements(op.operands[0]) * max((op.operands[1].type.shape[-1] or _UNKNOWN_SIZE) // 8, 1)
     size = max(map(_elements, [op.operands[0], *op.results]))
@@ -66,7 +72,14 @@ def _row_operands(op: Operation) -> list[int] | None:
         cut = [k for k, x in enumerate(op.operands) if x.ndim == result.ndim and x.sizes[0] != 1]
         return cut if name != "broadcast" or not cut or first.sizes[0] == result.sizes[0] else None
     if name == "matmul":
-        return [0] if result.ndim == 2 else [0, 1]
+        # With few rows and a large factor, it is better shared out by columns.
+        is_wide = (
+            _elements(op.operands[1]) > LARGEST_REPACKED and (first.type.shape[0] or _UNKNOWN_SIZE) <= MATMUL_TILE_ROWS
+        )
+        return [0, 1] if result.ndim > 2 else None if is_wide else [0]
+    if name == "conv":
+        # One that gives a kernel's gradient has few rows, and shares out its own work.
+        return [0] if _elements(result) >= 4 * _elements(op.operands[1]) else None
     if name == "concat":
         return list(range(1, len(op.operands))) if op.attributes["axis"] else None
     if name in ("read", "update") and op.attributes["spec"][0] == ":":
@@ -157,7 +170,7 @@ class _Tiler(Replay):
             for user in users[op.results[0]]
             if user not in group.ops
         )
-        is_light = all(op.primitive.name not in (*_COSTLY, "matmul", "reduce") for op in group.ops)
+        is_light = all(op.primitive.name not in (*_COSTLY, "matmul", "conv", "reduce") for op in group.ops)
         # A light group that only feeds a write is better fused into that write.
         if sum(map(_work, group.ops)) < LEAST_WORK or (only_updates and is_light):
             for op in group.ops:
@@ -190,6 +203,7 @@ class _Tiler(Replay):
         for op in group.ops:
             if op.primitive.name == "matmul" and op.results[0].ndim == 2 and op.results[0].type.shape[1] != 1:
                 tall = max(MATMUL_TILE_ROWS * group.unit // _rows(op.results[0])[1], 1)
+                tall = ops.smaller(tall, ops.settled(_elements(op.operands[1]) * 8 // width))
                 wanted = ops.larger(wanted, ops.smaller(tall, ops.settled((units + 1) // 2)))
         if isinstance(units, int) and isinstance(wanted, int):
             wanted = min(wanted, (units + 1) // 2)
@@ -222,6 +236,7 @@ class _Tiler(Replay):
                         operands[k] = ops.read(operands[k], [span(op.operands[k])])
                 if op.primitive.name in ("reshape", "broadcast"):
                     operands[1] = ops.as_value(span(op.results[0])[1])
+                self.builder.location = op.location
                 inner.mapping[op.results[0]] = self.builder.add(op.primitive, operands, op.attributes)[0]
             # Each result is followed by the row of the whole at which it goes.
             for op in leaving:

@@ -8,6 +8,7 @@ from to_static.ir import ops
 from to_static.ir.builder import Builder
 from to_static.ir.core import PRIMITIVES, Block, Constant, Operation, Program, Value
 from to_static.ir.passes.dead_code import remove_dead_code
+from to_static.ir.passes.images import before_transpose, cropped_conv
 from to_static.ir.passes.replay import Replay
 from to_static.ir.primitives import control, effects
 
@@ -50,6 +51,16 @@ class _Simplify(Replay):
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
         if op.primitive.name in self.transparent and "barrier" not in op.attributes:
             return operands[: len(op.results)]
+        if (moved := before_transpose(op, operands)) is not None:
+            return [moved]
+        if op.primitive.name == "read" and (source := op.operands[0].producer) and source.primitive.name == "conv":
+            uses = [*source.block.yields, *(value for user in source.block.ops for value in user.inputs())]
+            if (
+                uses.count(op.operands[0]) == 1
+                and op.block is source.block
+                and (part := cropped_conv(op, operands)) is not None
+            ):
+                return [part]
         return super().operation(op, operands)
 
     def composite(self, op: Operation) -> list[Value]:

@@ -18,13 +18,14 @@ def _is_clipped(parameter: Any) -> bool:
     return getattr(parameter, "need_clip", True)
 
 
-def _norm(grads: list[Tensor], order: float = 2) -> Tensor:
-    wide = [grad.astype("float32") if grad.dtype.itemsize == 2 else grad for grad in grads]
-    if order == math.inf:
-        return FUNCTIONS["stack"]([grad.abs().max() for grad in wide]).max()
-    return FUNCTIONS["add_n"]([(grad.square() if order == 2 else grad.abs() ** order).sum() for grad in wide]) ** (
-        1 / order
-    )
+def _norm(pairs: Pairs, order: float = 2) -> Tensor:
+    total = None
+    for _, grad in pairs:
+        size = (grad.astype("float32") if grad.dtype.itemsize == 2 else grad).abs()
+        part = size.max() if order == math.inf else (size * size if order == 2 else size**order).sum()
+        total = part if total is None else total.maximum(part) if order == math.inf else total + part
+    assert total is not None
+    return total if order == math.inf else total ** (1 / order)
 
 
 class ClipGradByValue:
@@ -43,43 +44,43 @@ class ClipGradByNorm:
             raise ValueError(f"clip_norm must be positive, not {clip_norm}")
         self.clip_norm = float(clip_norm)
 
-    def _factor(self, grads: list[Tensor]) -> Tensor:
-        return _norm(grads).clip(min=self.clip_norm).reciprocal() * self.clip_norm
+    def _factor(self, pairs: Pairs) -> Tensor:
+        return _norm(pairs).clip(min=self.clip_norm).reciprocal() * self.clip_norm
 
     def __call__(self, pairs: Pairs) -> Pairs:
-        return [(x, grad * self._factor([grad]) if _is_clipped(x) else grad) for x, grad in pairs]
+        return [(x, grad * self._factor([(x, grad)]) if _is_clipped(x) else grad) for x, grad in pairs]
 
 
 class ClipGradByGlobalNorm(ClipGradByNorm):
     def __call__(self, pairs: Pairs) -> Pairs:
-        if not (grads := [grad for x, grad in pairs if _is_clipped(x)]):
+        if not (clipped := [(x, grad) for x, grad in pairs if _is_clipped(x)]):
             return pairs
-        factor = self._factor(grads)
+        factor = self._factor(clipped)
         return [(x, grad * factor if _is_clipped(x) else grad) for x, grad in pairs]
 
 
-def _gradients(parameters: Any) -> list[Tensor]:
+def _gradients(parameters: Any) -> Pairs:
     tensors = [parameters] if isinstance(parameters, Tensor) else parameters
-    found = [stored_gradient(x)[1] for x in tensors if not x.stop_gradient]
-    return [grad for grad in found if grad is not None]
+    found = [(x, stored_gradient(x)[1]) for x in tensors if not x.stop_gradient]
+    return [(x, grad) for x, grad in found if grad is not None]
 
 
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> Tensor:
     """Scale the gradients in place so that their joint norm is at most `max_norm`. Gives the norm they had."""
-    if not (grads := _gradients(parameters)):
+    if not (pairs := _gradients(parameters)):
         return FUNCTIONS["zeros"]([])
     with no_grad():
-        total = _norm(grads, norm_type)
+        total = _norm(pairs, norm_type)
         if error_if_nonfinite and not total.isfinite():
             raise RuntimeError("the norm of the gradients is not finite")
-        factor = (max_norm / (total + 1e-6)).clip(max=1.0)
-        for grad in dict.fromkeys(grads):
+        factor = ((total + 1e-6).reciprocal() * max_norm).clip(max=1.0)
+        for _, grad in pairs:
             grad.set_value(grad * factor)
     return total
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    for grad in dict.fromkeys(_gradients(parameters)):
+    for _, grad in _gradients(parameters):
         grad.set_value(grad.clip(-clip_value, clip_value))

@@ -77,7 +77,8 @@ class Optimizer:
                 self._step_group(settings, slots)
 
     def _step_group(self, settings: dict[str, Any], slots: tuple[Slot, ...]) -> None:
-        pairs, waiting = [], {}
+        pairs: list[tuple[Tensor, Tensor]] = []
+        waiting = {}
         # Going through a dict keeps a trace from making one loop of unlike parameters.
         for position, slot in dict(enumerate(slots)).items():
             if not slot.parameter.stop_gradient:
@@ -108,7 +109,7 @@ class Optimizer:
         self.step()
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
-        for parameter in dict(enumerate(self._parameter_list)).values():
+        for parameter in self._parameter_list:
             parameter.clear_grad(set_to_zero)
 
     clear_gradients = clear_grad

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+
+from to_static.ir import InvalidProgram
 
 
 def write_atomically(path: Any, write: Callable[[Path], Any]) -> None:
@@ -44,6 +47,10 @@ def _checksum(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> str:
 
 def write_arrays(path: Any, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    # Safetensors has no complex128, so each such number is stored as two floats.
+    if pairs := [name for name, array in arrays.items() if array.dtype == np.complex128]:
+        arrays.update({name: arrays[name][..., None].view(np.float64) for name in pairs})
+        metadata = {**metadata, "complex128": json.dumps(pairs)}
     metadata = {**metadata, "sha256": _checksum(arrays, metadata)}
     try:
         write_atomically(path, lambda file: safetensors.numpy.save_file(arrays, file, metadata))
@@ -66,7 +73,19 @@ def read_arrays(path: Any, versions: dict[str, int]) -> tuple[dict[str, np.ndarr
         raise ValueError(f"{name} is cut short, damaged or not a safetensors file ({error}).{advice}") from None
     if "to_static" in metadata and metadata.pop("sha256", None) != _checksum(arrays, metadata):
         raise ValueError(f"{name} is damaged or was altered: its checksum is wrong")
+    with understanding(name):
+        for key in json.loads(metadata.get("complex128", "[]")) if "to_static" in metadata else ():
+            arrays[key] = arrays[key].view(np.complex128)[..., 0]
     return arrays, metadata
+
+
+@contextlib.contextmanager
+def understanding(path: Any) -> Iterator[None]:
+    """Around code that relies on a file's contents being as they were written."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, InvalidProgram) as error:
+        raise ValueError(f"{os.fspath(path)} is damaged: {type(error).__name__}: {str(error)[:300]}") from None
 
 
 def _require_version(name: str, metadata: dict[str, str], versions: dict[str, int]) -> None:

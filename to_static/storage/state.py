@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir.types import DTYPE_NAMES
-from to_static.storage.files import read_arrays, write_arrays
+from to_static.storage.files import read_arrays, understanding, write_arrays
 from to_static.tensor.creation import to_tensor
 from to_static.tensor.tensor import Tensor
 
@@ -70,7 +70,5 @@ def load(path: str | os.PathLike[str], return_numpy: bool = False) -> Any:
 
     if "to_static" not in metadata:
         return {name: leaf("tensor", name) for name in arrays}
-    try:
+    with understanding(path):
         return decoded(json.loads(metadata["structure"]), leaf)
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{os.fspath(path)} is damaged: {type(error).__name__}: {error}") from None

@@ -5,7 +5,7 @@ Rates arrive as Python floats, known perhaps only at run time. Half-precision pa
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,9 @@ from to_static.tensor.wrapping import on_tensors, operand
 from to_static.tracing.standins import is_number
 
 
-def apply(rule: Callable[..., list[Value]], parameter: Tensor, grad: Tensor, state: list[Tensor], *rates: Any) -> None:
+def apply(
+    rule: Callable[..., list[Value]], parameter: Tensor, grad: Tensor, state: Sequence[Tensor], *rates: Any
+) -> None:
     def compute(x: Value, grad: Value, state: list[Value]) -> list[Value]:
         wide = FLOAT32 if x.dtype.itemsize == 2 else x.dtype
         given = [operand(item, wide) if is_number(item) and not isinstance(item, bool) else item for item in rates]

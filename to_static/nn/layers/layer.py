@@ -237,7 +237,7 @@ class Layer:
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
-        """Gives the missing keys, which it also warns of, and the unexpected ones. After an error nothing has changed."""
+        """Gives the missing keys, with a warning, and the unexpected ones. After an error nothing has changed."""
         own = self.state_dict()
         return state.restore(own if use_structured_name else {str(x.name): x for x in own.values()}, state_dict)
 

@@ -181,7 +181,8 @@ class _Stacked(LayerList):
 
     def forward(self, inputs: Tensor, initial_states: Any = None, sequence_length: Any = None) -> tuple[Tensor, Any]:
         """A state is `[num_layers * directions, batch, hidden_size]`. Past a sequence's length, outputs are zero."""
-        x, finals = inputs if self.time_major else inputs.moveaxis(0, 1), []
+        x = inputs if self.time_major else inputs.moveaxis(0, 1)
+        finals: list[Any] = []
         if initial_states is not None:
             _mapped(self._require_layers, initial_states)
         for depth, layer in enumerate(self._sub_layers.values()):

@@ -1,0 +1,40 @@
+"""Counts the cycles that native code spends on each line, for a profile."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Hashable
+
+from to_static.executor.cpu import jit
+from to_static.executor.cpu.code import Code
+from to_static.ir import Operation
+
+
+class Clock:
+    """Operations with one key share a counter. Every thread adds to it."""
+
+    def __init__(self, key: Callable[[Operation], Hashable]) -> None:
+        self.key = key
+        self.counters: dict[Hashable, int] = {}
+        self.library: jit.Library | None = None
+
+    def start(self, code: Code) -> str:
+        """The slot for the time of this function's last tick."""
+        return code.variable("i64", code.call("i64", "llvm.readcyclecounter"))
+
+    def tick(self, code: Code, slot: str, op: Operation | None) -> None:
+        """Charge the time since the last tick to `op`, or to nothing."""
+        now = code.call("i64", "llvm.readcyclecounter")
+        if op is not None:
+            counter = code.offset("@cycles", "i64", self.counters.setdefault(self.key(op), len(self.counters)))
+            code.let(f"atomicrmw add ptr {counter}, i64 {code.sub(now, code.load('i64', slot))} monotonic")
+        code.store("i64", now, slot)
+
+    def definition(self) -> str:
+        return f"@cycles = global [{len(self.counters) + 1} x i64] zeroinitializer"
+
+    def cycles(self) -> dict[Hashable, int]:
+        assert self.library is not None
+        return dict(
+            zip(self.counters, (ctypes.c_int64 * len(self.counters)).from_address(self.library.address("cycles")))
+        )

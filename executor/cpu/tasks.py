@@ -1,0 +1,52 @@
+"""Functions that the thread pool calls, once for each of a number of tasks."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from to_static.executor.cpu.arrays import Array, Splat, Strided
+from to_static.executor.cpu.code import Code, Int, scalar_type
+
+
+class Task:
+    """`code` is the function's body, in which `%task` is the task's number. It must return 0, or 2 without memory."""
+
+    def __init__(self, caller: Code) -> None:
+        self.caller, self.code = caller, Code(caller.module)
+        self._captured = caller.name("%captured")
+        self._sent: dict[Any, str] = {}
+
+    def send(self, type: str, text: Any) -> Any:
+        """The same scalar, as the body sees it."""
+        if not str(text).startswith("%"):
+            return text
+        if text not in self._sent:
+            self.caller.store(type, text, self.caller.offset(self._captured, "i128", len(self._sent)))
+            self._sent[text] = self.code.load(type, self.code.offset("%captured", "i128", len(self._sent)))
+        return self._sent[text]
+
+    def passed(self, array: Array) -> Any:
+        shape = [self.send("i64", size) for size in array.shape]
+        if isinstance(array, Splat):
+            return Splat(self.send(scalar_type(array.dtype), array.text), array.dtype, shape)
+        assert isinstance(array, Strided)
+        strides = [self.send("i64", stride) for stride in array.strides]
+        return Strided(array.dtype, shape, [], self.send("ptr", array.pointer), strides, array.is_dense)
+
+    def run(self, count: Int, in_parallel: bool) -> None:
+        """Layers of one shape have the same body, which is then compiled once."""
+        code, module = self.caller, self.caller.module
+        text = re.sub(r"!llvm.loop !\d+", "", "\n".join([*self.code.slots, *self.code.lines]))
+        if text not in module.tasks:
+            module.tasks[text] = f"@task{len(module.tasks)}"
+            self.code.finish(
+                f"internal i32 {module.tasks[text]}(ptr noalias %context, ptr noalias %captured, i64 %task) noinline"
+            )
+        code.slots.append(f"{self._captured} = alloca [{len(self._sent)} x i128]")
+        if in_parallel:
+            arguments = ("ptr", "%context"), ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)
+            code.leave_if(code.call("i1", "ts_parallel", *arguments), "out_of_memory")
+        else:
+            with code.loop(count) as number:
+                code.let(f"call i32 {module.tasks[text]}(ptr %context, ptr {self._captured}, i64 {number})")

@@ -1,0 +1,62 @@
+"""Generated matrix products and convolutions, at sizes that reach every kind of block, tail and task."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import to_static as ts
+
+SIZES = st.sampled_from([0, 1, 2, 5, 7, 16, 33, 70, 200, 531])
+QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+
+
+def specs(arrays, dynamic):
+    return [ts.static.InputSpec([None if next(dynamic) else n for n in x.shape], x.dtype) for x in arrays]
+
+
+@pytest.mark.parametrize("masked", ["", "avx512"])
+@QUICK
+@given(
+    st.tuples(SIZES, SIZES, SIZES),
+    st.lists(st.booleans(), min_size=8, max_size=8),
+    st.sampled_from([(), (), (3,)]),
+    st.sampled_from("fdl"),
+)
+def test_matrix_products(masked, sizes, flags, batch, dtype):
+    (rows, inner, columns), rng = sizes, np.random.default_rng(0)
+    shapes = (rows, inner)[:: 1 - 2 * flags[0]], (inner, columns)[:: 1 - 2 * flags[1]]
+    a, b = (rng.integers(-4, 5, batch + shape).astype(dtype) for shape in shapes)
+
+    def product(a, b):
+        return (a.mT if flags[0] else a) @ (b.mT if flags[1] else b)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TO_STATIC_MASK_FEATURES", masked)
+        np.testing.assert_array_equal(
+            ts.to_static(product, specs([a, b], iter(flags[2:])), backend="native")(a, b), product(a, b)
+        )
+
+
+@QUICK
+@given(
+    st.tuples(*[st.sampled_from([1, 3, 16, 40])] * 3),
+    st.tuples(st.integers(7, 30), st.integers(7, 30)),
+    st.tuples(*[st.integers(1, 3)] * 4, st.integers(0, 2)),
+    st.lists(st.sampled_from([False, False, True]), min_size=8, max_size=8),
+)
+def test_convolutions_and_their_gradients(counts, image, window, dynamic):
+    (batch, channels, filters), (height, width, stride, dilation, padding) = counts, window
+    rng = np.random.default_rng(0)
+    arrays = [
+        rng.integers(-2, 3, shape).astype("d")
+        for shape in ((batch, channels, *image), (filters, channels, height, width))
+    ]
+
+    def step(x, weight):
+        y = ts.nn.functional.conv2d(x, weight, None, stride, padding, dilation)
+        return y.detach(), *ts.grad((y * y).sum(), [x, weight])
+
+    tensors = [ts.to_tensor(x, stop_gradient=False) for x in arrays]
+    for got, want in zip(ts.to_static(step, specs(arrays, iter(dynamic)), backend="native")(*tensors), step(*tensors)):
+        np.testing.assert_array_equal(got.numpy(), want.numpy())

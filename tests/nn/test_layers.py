@@ -1,0 +1,144 @@
+"""The layer tree, initializers, saved state and errors."""
+
+import hashlib
+
+import numpy as np
+import pytest
+
+import to_static as ts
+from tests.nn.test_steps import X, network, plain
+from to_static import nn
+from to_static.nn import functional as F
+from to_static.nn import initializer
+from to_static.utils.download import get_weights_path_from_url
+
+
+class Tied(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.scale = None
+        self.scale = self.create_parameter([2], default_initializer=initializer.Constant(3))
+        self.first = self.second = nn.Linear(2, 2)
+        self.more = nn.LayerDict({"norm": nn.RMSNorm(2)})
+        self.register_buffer("count", ts.zeros([], "int64"))
+        self.register_buffer("scratch", ts.zeros([2]), persistable=False)
+
+    def forward(self, x):
+        self.count += 1
+        return self.more["norm"](x) * self.scale
+
+
+def test_names_and_sharing():
+    model = Tied()
+    assert [name for name, _ in model.named_parameters()] == ["scale", "first.weight", "first.bias", "more.norm.weight"]
+    assert (
+        list(model.state_dict())
+        == "scale count first.weight first.bias second.weight second.bias more.norm.weight".split()
+    )
+    assert [name for name, _ in model.named_sublayers()] == ["first", "more", "more.norm"]
+    assert [name for name, _ in model.named_buffers()] == ["count", "scratch"]
+    with pytest.raises(TypeError, match="`scale` must be a Parameter"):
+        model.scale = ts.ones([2])
+
+
+def test_a_buffer_that_is_rebound_in_a_static_layer():
+    model = ts.to_static(Tied())
+    results = [model(ts.to_tensor([3.0, 4.0])).numpy() for _ in range(3)]
+    np.testing.assert_allclose(results[-1], np.array([9, 12]) / np.sqrt(12.5), rtol=1e-5)
+    assert (int(model.state_dict()["count"]), model.cache_info().misses) == (3, 1)
+
+
+def test_a_removed_hook_no_longer_runs():
+    layer, seen = nn.Identity(), []
+    handle = layer.register_forward_post_hook(lambda layer, inputs, output: seen.append(output))
+    layer(1), handle.remove(), layer(2)
+    assert seen == [1]
+
+
+def test_a_wrong_shape_names_the_key_and_changes_nothing():
+    model = network()
+    before = {key: x.numpy() for key, x in model.state_dict().items()}
+    with pytest.raises(ValueError, match=r"'4.bias' has shape \[3\], but \[2\]"):
+        model.set_state_dict({**{key: x + 1 for key, x in before.items()}, "4.bias": np.zeros(3)})
+    assert all(np.array_equal(x.numpy(), before[key]) for key, x in model.state_dict().items())
+
+
+def test_a_missing_key_is_named():
+    model = nn.Linear(2, 2)
+    with pytest.warns(UserWarning, match="weight"):
+        assert model.set_state_dict({"bias": np.ones(2), "other": 1}) == (["weight"], ["other"])
+    assert model.bias.tolist() == [1, 1] and model.bias.dtype == "float32"
+
+
+def test_training_resumes_exactly_in_a_new_model(tmp_path):
+    def start():
+        model = network().eval()
+        return model, ts.optimizer.AdamW(ts.optimizer.lr.StepDecay(0.1, 1), parameters=model.parameters())
+
+    def go_on(model, optimizer):
+        optimizer._learning_rate.step()
+        return [plain(model, optimizer, ts.to_tensor(X)).item() for _ in range(3)]
+
+    first, second = start(), start()
+    go_on(*first)
+    ts.save([part.state_dict() for part in first], tmp_path / "checkpoint")
+    states = ts.load(tmp_path / "checkpoint")
+    key = f"{first[0][4].bias.name}_moment2_0"
+    with pytest.raises(KeyError, match=key):
+        second[1].set_state_dict({name: item for name, item in states[1].items() if name != key})
+    for part, state in zip(second, states):
+        part.set_state_dict(state)
+    assert go_on(*second) == go_on(*first)
+
+
+@pytest.mark.parametrize(
+    ("initial", "deviation", "bound"),
+    [
+        (initializer.Normal(0, 2), 2, np.inf),
+        (initializer.Uniform(-3, 3), 3**0.5, 3),
+        (initializer.TruncatedNormal(), 0.8796, 2),
+        (initializer.XavierNormal(), (2 / 900) ** 0.5, np.inf),
+        (initializer.XavierUniform(), (2 / 900) ** 0.5, (6 / 900) ** 0.5),
+        (initializer.KaimingNormal(), (2 / 360) ** 0.5, np.inf),
+        (initializer.KaimingUniform(), (2 / 360) ** 0.5, (6 / 360) ** 0.5),
+        (initializer.Orthogonal(), 360**-0.5, 1),
+    ],
+)
+def test_initializers(initial, deviation, bound):
+    ts.seed(0)
+    values = nn.Conv2D(40, 60, 3, weight_attr=initial).weight.numpy()
+    assert values.std() == pytest.approx(deviation, rel=0.02) and np.abs(values).max() <= bound
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: F.conv2d(x, ts.ones([2, 2, 1, 1])), "3 channels, but the weight is for 2"),
+        (lambda x: F.conv2d(x, ts.ones([2, 3, 5, 5])), "window covers 5"),
+        (lambda x: F.conv2d(x[0], ts.ones([2, 3, 1, 1])), "4 dimensions"),
+        (lambda x: F.max_pool2d(x, 2, 0), "stride"),
+        (lambda x: F.cross_entropy(x[0, 0], x[0, 0, 0].astype("int64") * 7), r"label 7 is not in \[0, 4\)"),
+        (lambda x: F.cross_entropy(x[0, 0], x[0, :, 0, 0].astype("int64")), r"shape \(3,\), but \(4,\)"),
+        (lambda x: F.embedding(-x.astype("int64"), x[0, 0]), "the id -1"),
+        (lambda x: F.binary_cross_entropy(x * 2, x), "from 0 to 1"),
+    ],
+)
+def test_bad_input_is_an_error_in_both_modes(call, message):
+    for function in (call, ts.to_static(call)):
+        with pytest.raises(ValueError, match=message):
+            function(ts.ones([2, 3, 4, 4]))
+
+
+def test_a_parameter_made_in_a_static_function_is_refused():
+    with pytest.raises(ts.ConversionError, match=r"test_layers.py:\d+: a parameter cannot be made"):
+        ts.to_static(lambda x: nn.Linear(4, 2)(x))(ts.to_tensor(X))
+
+
+def test_weights_are_fetched_once_and_checked(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (source := tmp_path / "weights").write_bytes(b"numbers")
+    with pytest.raises(ValueError, match="MD5"):
+        get_weights_path_from_url(source.as_uri(), "0" * 32)
+    path = get_weights_path_from_url(source.as_uri(), digest := hashlib.md5(b"numbers").hexdigest())
+    source.unlink()
+    assert get_weights_path_from_url(source.as_uri(), digest) == path and open(path, "rb").read() == b"numbers"
