@@ -10,6 +10,7 @@ from typing import Any
 from to_static.autograd import rules
 from to_static.ir import Constant, Primitive, Value, ops
 from to_static.ir.builder import Observed
+from to_static.ir.devices import device_of, placed_on, placing
 from to_static.ir.types import is_inexact
 
 Cotangents = list[Value | None]
@@ -150,19 +151,23 @@ def backward(
     reached: dict[Value, None] = {}
 
     def add(variable: Any, part: Any) -> None:
+        device = device_of(variable.data)
+        part = ops.on_device(part, device) if isinstance(part, Value) else part
+        placing.device = device
         total = rules.accumulate(totals.get(_key(variable)), part, variable)
-        totals[_key(variable)] = ops.zeros_like(variable) if total is None else total
+        totals[_key(variable)] = ops.on_device(ops.zeros_like(variable) if total is None else total, device)
         reached[variable] = None
 
     was_in_backward, mode.in_backward = mode.in_backward, True
     try:
-        with GradMode(create_graph):
+        with GradMode(create_graph), placed_on(None):
             for output, cotangent in zip(outputs, cotangents):
                 if is_wanted(output):
                     add(output, cotangent)
             for node in reversed(nodes):
                 grads = [totals.get((node, position)) for position in range(node.outputs)]
                 if node in leading and any(grad is not None for grad in grads):
+                    placing.device = next(device_of(grad.data) for grad in grads if isinstance(grad, Constant))
                     wanted = [is_wanted(value) for value in node.inputs]
                     for value, part, keep in zip(node.inputs, _run(node, grads, wanted, retain_graph), wanted):
                         if keep and part is not UNUSED:

@@ -1,4 +1,4 @@
-"""Runs programs: in an interpreter, or as native code."""
+"""Runs programs: in an interpreter, as native code, or on a GPU."""
 
 from __future__ import annotations
 
@@ -8,26 +8,33 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.executor import cpu
+from to_static.executor.cuda import executable as cuda
 from to_static.executor.interpreter import Interpreter
 from to_static.ir import Program, verify
+from to_static.ir.devices import Device, Devices
 
 BACKENDS = ("native", "interpreter")
 # How many programs each backend has been given.
 compiled: collections.Counter[str] = collections.Counter()
+Devices.evaluate = staticmethod(cuda.evaluate)
 
 
-def compile_program(program: Program, backend: str) -> Callable[..., tuple[Any, ...]]:
+def compile_program(program: Program, backend: str, device: Device = None) -> Callable[..., tuple[Any, ...]]:
     """A function from the program's inputs to its outputs. Outputs of rank 0 are NumPy scalars."""
     if os.environ.get("TO_STATIC_VERIFY"):
         verify(program)
     compiled[backend] += 1
+    if device is not None:
+        return cuda.Executable(program, device, fuses=backend != "interpreter")
     if backend == "interpreter":
         return Interpreter(program)
     return cpu.compile_native(program)
 
 
-def describe(program: Program, backend: str) -> list[str]:
+def describe(program: Program, backend: str, device: Device = None) -> list[str]:
     """Lines for a report on how the backend runs this program."""
+    if device is not None:
+        return cuda.Executable(program, device, fuses=backend != "interpreter").describe()
     if backend != "interpreter":
         return cpu.describe(program)
     return [f"Interpreted: {sum(1 for _ in program.block.walk())} operations, none fused"]

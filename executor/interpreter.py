@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Block, Constant, Operation, Program, Value
+from to_static.ir import Block, Constant, Location, Operation, Program, Value
 from to_static.ir.errors import at_location
 from to_static.ir.primitives import control, indexing, lists
 
@@ -117,7 +117,7 @@ class Interpreter:
         elif op.regions:
             early, compute = set(), self._compile_branches(op, dying)
         else:
-            compute = _compile_kernel(op)
+            compute = _located(self._step(op), op.location)
         freed_early, freed_late = [self._slot(v) for v in early], [self._slot(v) for v in late]
 
         def run(slots: Slots) -> None:
@@ -154,18 +154,25 @@ class Interpreter:
 
         return run
 
+    def _step(self, op: Operation) -> Callable[[Slots], Any]:
+        """A function from an operation's operands to its results."""
+        kernel = functools.partial(op.primitive.kernel, **op.attributes)
+        in_place, multiple = _IN_PLACE.get(op.primitive), op.primitive.multiple
 
-def _compile_kernel(op: Operation) -> Callable[[Slots, Slots], Any]:
-    kernel = functools.partial(op.primitive.kernel, **op.attributes)
-    in_place, multiple = _IN_PLACE.get(op.primitive), op.primitive.multiple
-
-    def run(arguments: Slots, slots: Slots) -> Any:
-        try:
+        def run(arguments: Slots) -> Any:
             if in_place is not None and _is_unshared(arguments):
                 return [in_place(*arguments, **op.attributes)]
             return kernel(*arguments) if multiple else [kernel(*arguments)]
+
+        return run
+
+
+def _located(step: Callable[[Slots], Any], location: Location | None) -> Callable[[Slots, Slots], Any]:
+    def run(arguments: Slots, slots: Slots) -> Any:
+        try:
+            return step(arguments)
         except Exception as error:
-            at_location(error, op.location)
+            at_location(error, location)
             raise
 
     return run

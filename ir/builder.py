@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir.core import Block, Constant, Location, Operation, Primitive, Program, Value
+from to_static.ir.devices import Device, Devices, device_of, placing
 from to_static.ir.errors import EscapedValue
 from to_static.ir.types import ArrayType, is_inexact
 
@@ -75,9 +76,20 @@ def evaluate(primitive: Primitive, operands: Sequence[Value], attributes: dict[s
         if not isinstance(operand, Constant):
             raise EscapedValue(operand)
         arrays.append(operand.data)
+    if Devices.in_use and (device := _device_for(primitive, arrays)) is not None:
+        return [Constant(result) for result in Devices.evaluate(device, primitive, arrays, attributes)]
     with np.errstate(all="ignore"):
         results = primitive.kernel(*arrays, **attributes)
     return [Constant(result) for result in (results if primitive.multiple else [results])]
+
+
+def _device_for(primitive: Primitive, arrays: list[Any]) -> Device:
+    if _state.builder is not None or primitive.name == "move":
+        return None
+    for array in arrays:
+        if (device := device_of(array)) is not None:
+            return device
+    return placing.device if primitive.name in ("iota", "broadcast") else None
 
 
 def _identity_of(value: Value) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from to_static.ir.devices import Devices, is_device_array
 from to_static.ir.types import ArrayType
 
 
@@ -80,12 +81,18 @@ class Constant(Value):
     __slots__ = ("data",)
 
     def __init__(self, data: Any, dtype: Any = None) -> None:
-        array = np.asarray(data, dtype)
+        try:
+            array = np.asarray(data, dtype)
+        except TypeError:
+            # CuPy refuses to be converted, which spares NumPy's arrays a test.
+            if not is_device_array(array := data):
+                raise
+            Devices.in_use = True
         self.data = array
         self.type = ArrayType(array.dtype, array.shape)
         self.block = self.producer = self.name = self.bounds = None
         self.sizes = array.shape
-        if array.dtype.kind in "iu" and 0 < array.size <= 4096:
+        if array.dtype.kind in "iu" and 0 < array.size <= 4096 and type(array) is np.ndarray:
             self.bounds = (int(array),) * 2 if not array.ndim else (int(array.min()), int(array.max()))
 
     def __repr__(self) -> str:

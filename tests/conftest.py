@@ -7,6 +7,10 @@ import tempfile
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every GPU test on the emulator, not only a sample")
+
+
 def pytest_configure(config):
     # Set before collection, because test modules import to_static and child processes inherit these.
     cache = tempfile.mkdtemp(prefix="to-static-cache-")

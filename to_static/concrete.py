@@ -70,7 +70,7 @@ class ConcreteProgram:
         )
 
     def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
-        return executor.compile_program(program, self.backend)
+        return executor.compile_program(program, self.backend, self._traced.device)
 
     @functools.cached_property
     def _explain(self) -> Callable[..., str | None]:
@@ -115,7 +115,7 @@ class ConcreteProgram:
     def _report(self) -> list[str]:
         program = self.forward_program
         lines = ["Guards:", *(f"  {meaning}" for meaning in self._guards.meanings())]
-        lines += executor.describe(program, self.backend)
+        lines += executor.describe(program, self.backend, self._traced.device)
         if self._differentiable is not None:
             saved = self._differentiable.split.saved
             lines += [

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from to_static import autograd, decomposition, jit, linalg, nn, optimizer, regularizer, static
+from to_static import autograd, decomposition, device, jit, linalg, nn, optimizer, regularizer, static
 from to_static.autograd.recompute import set_automatic_recompute
 from to_static.autograd.residuals import set_checkpoint_budget
-from to_static.device import CPUPlace, get_device, set_device
+from to_static.device import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
 from to_static.differentiate import value_and_grad
 from to_static.ir import ConversionError
 from to_static.ir.types import DTYPES
@@ -20,6 +20,7 @@ from to_static.storage.state import load, save
 from to_static.tensor import custom, gradients, leaves, wrapping
 from to_static.tensor.creation import seed, to_tensor
 from to_static.tensor.custom import recompute
+from to_static.tensor.exchange import from_dlpack
 from to_static.tensor.gradients import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from to_static.tensor.parameter import ParamAttr
 from to_static.tensor.tensor import Tensor
@@ -41,19 +42,23 @@ def get_default_dtype() -> str:
 
 __all__ = [
     "CPUPlace",
+    "CUDAPlace",
     "ConversionError",
     "ParamAttr",
     "Tensor",
     "autograd",
     "create_parameter",
     "decomposition",
+    "device",
     "disable_static",
     "enable_grad",
     "enable_static",
+    "from_dlpack",
     "get_default_dtype",
     "get_device",
     "grad",
     "in_dynamic_mode",
+    "is_compiled_with_cuda",
     "is_grad_enabled",
     "is_tensor",
     "jit",

@@ -15,6 +15,7 @@ from to_static.autograd.residuals import OverBudget
 from to_static.concrete import ConcreteProgram
 from to_static.input_spec import InputSpec, declared_axes, example_arguments
 from to_static.ir import ConversionError, Location, current_builder
+from to_static.ir.devices import Device, Devices
 from to_static.nn import Layer
 from to_static.tracing import attributes, calls, entry
 from to_static.tracing.failures import without_our_frames
@@ -183,7 +184,7 @@ class StaticFunction(calls.Inlined):
         if not args and not kwargs and self._input_spec is not None:
             args = tuple(self._input_spec)
         names = self._argument_names(len(args))
-        examples = example_arguments(args)
+        examples = example_arguments(args, _device_for(args))
         with entry.compiling():
             policy = self.program_cache._policy
             outer, policy.declared = (
@@ -293,3 +294,9 @@ def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, ful
     static = to_static(forward.__func__ if is_method else forward, input_spec, None, backend, full_graph)
     vars(layer)["forward"] = BoundStaticFunction(static, layer) if is_method else static
     return layer
+
+
+def _device_for(arguments: tuple[Any, ...]) -> Device:
+    """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
+    parameters = [parameter for layer in arguments if isinstance(layer, Layer) for parameter in layer.parameters()]
+    return parameters[0]._device if parameters else Devices.default

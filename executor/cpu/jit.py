@@ -11,7 +11,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from to_static.executor.cpu import disk_cache
+from to_static.executor import disk_cache
 
 # How many modules were optimised, and how many came from the disk cache.
 counts: collections.Counter[str] = collections.Counter()

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu.expansions import expanded
+from to_static.executor.cpu.factorizations import factorized
+from to_static.executor.expansions import expanded
 from to_static.ir import (
     ArrayType,
     Builder,
@@ -21,7 +22,7 @@ from to_static.ir import (
 )
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import effects
-from to_static.ir.types import INT64
+from to_static.ir.types import INT64, is_float
 
 
 class Ragged(Sequence[np.ndarray]):
@@ -102,8 +103,11 @@ def flattened(arguments: Sequence[Any]) -> list[Any]:
 
 class _Prepare(Replay):
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if (simpler := expanded(op, operands)) is not None:
-            return [simpler]
+        # NumPy computes on half precision, so one call of it is better than several.
+        if not any(is_float(value.dtype) and value.dtype.itemsize == 2 for value in operands):
+            for expand in (expanded, factorized):
+                if (simpler := expand(op, operands)) is not None:
+                    return [simpler]
         if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):
             function, types = op.attributes["function"], [value.type for value in operands]
 

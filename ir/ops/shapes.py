@@ -9,9 +9,10 @@ import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Value
+from to_static.ir.devices import Device, device_of
 from to_static.ir.ops.sizes import Index, as_value, check, choose, dim, larger, product, same, settled, shape
 from to_static.ir.ops.sizes import shape_template as template
-from to_static.ir.primitives import lists, shapes
+from to_static.ir.primitives import effects, lists, shapes
 from to_static.ir.types import ArrayType, ListType
 
 
@@ -160,3 +161,8 @@ def stack(parts: Sequence[Value], axis: int = 0) -> Value:
     if any(part.ndim != parts[0].ndim for part in parts):
         raise ValueError("all input arrays must have the same shape")
     return concat([expand_dims(part, [axis]) for part in parts], axis)
+
+
+def on_device(x: Value, device: Device) -> Value:
+    """Eagerly, the value with its data on that device."""
+    return bind(effects.move, x, device=device) if isinstance(x, Constant) and device_of(x.data) != device else x

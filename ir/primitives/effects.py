@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.ir import devices
 from to_static.ir.core import Constant, Primitive, Value
 from to_static.ir.primitives.indexing import numpy_key
 
@@ -39,6 +40,8 @@ check = Primitive("check", lambda *_, **__: [], _check, multiple=True, effect=Tr
 # `function` takes arrays and lists of arrays, and returns a sequence of arrays of `types`.
 host = Primitive("host", _call_types, _call, multiple=True, effect=True)
 pure_host = Primitive("pure_host", _call_types, _call, multiple=True)
+# Only eager code moves data; a program runs on one device.
+move = Primitive("move", lambda x, device: (x.dtype, x.sizes), devices.moved)
 # A copy of the caller's array, which later stores do not reach.
 load = Primitive("load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), effect=True)
 store = Primitive("store", lambda *_, spec: [], _store, multiple=True, effect=True)

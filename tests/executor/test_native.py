@@ -16,7 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import to_static as ts
-from to_static.executor.cpu import disk_cache, jit
+from to_static.executor import disk_cache
+from to_static.executor.cpu import jit
 
 
 def native(function, **options):

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Constant, ConversionError
+from to_static.ir import ConversionError
+from to_static.ir.devices import moved
 from to_static.ir.types import is_float
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists
@@ -31,7 +32,7 @@ def _only_eagerly(what: str) -> None:
 
 def checked_array(key: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     try:
-        array = np.asarray(given)
+        array = np.asarray(moved(given, None))
     except ValueError as error:
         raise ValueError(f"the value for {key!r} is not an array: {error}") from None
     if array.dtype.kind not in "biufc" and not is_float(array.dtype):
@@ -59,14 +60,12 @@ def restore(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> tuple[list[s
     return missing, [key for key in given if key not in own]
 
 
-def destination(device: Any, dtype: Any) -> tuple[Any, Any]:
-    if device not in (None, "cpu"):
-        raise ValueError(f"only 'cpu' is supported, not {device!r}")
-    return device, dtype
-
-
-def move(tensor: Tensor, device: Any, dtype: Any) -> None:
+def move(tensor: Tensor, place: Any, dtype: Any) -> None:
+    """In place, with its gradient and any optimizer's state."""
     _only_eagerly("`Layer.to`")
-    if dtype is not None and is_float(tensor.dtype):
-        tensor._set(Constant(tensor.detach().astype(dtype)._value.data), tensor.stop_gradient)
-        tensor._grad = None if tensor._grad is None else tensor._grad.astype(dtype)
+    dtype = dtype if is_float(tensor.dtype) else None
+    tensor._set(tensor.detach().to(device=place, dtype=dtype)._value, tensor.stop_gradient)
+    tensor._grad = None if tensor._grad is None else tensor._grad.to(device=place, dtype=dtype)
+    for reference in getattr(tensor, "_optimizer_state", ()):
+        if (state := reference()) is not None:
+            move(state, place, None)

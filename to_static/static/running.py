@@ -10,10 +10,12 @@ import numpy as np
 from to_static import executor, ir
 from to_static.autograd.expand import expand_gradients
 from to_static.ir import Constant, Value, building
+from to_static.ir.devices import Device, moved
 from to_static.ir.passes import simplify
 from to_static.static.graph import Program, default_main_program
 from to_static.static_function import DEFAULT_BACKEND, backend_name
 from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import new_device
 
 
 class Executor:
@@ -33,13 +35,17 @@ class Executor:
         fetched = tuple(_find(program, item) for item in wanted)
         if unknown := set(feed) - {value.name for value in program.inputs}:
             raise ValueError(f"the program has no input named {sorted(unknown)}")
-        key = fetched, len(program.block.ops), len(program.inputs), backend_name(DEFAULT_BACKEND)
+        device = new_device(self.place)
+        key = fetched, len(program.block.ops), len(program.inputs), backend_name(DEFAULT_BACKEND), device
         with building(None):
             if key not in program._executables:
-                program._executables[key] = _compiled(program, fetched, key[-1])
+                program._executables[key] = _compiled(program, fetched, *key[-2:])
             function, used = program._executables[key]
-            arrays = [np.asarray(result) for result in function(*(_fed(program, value, feed) for value in used))]
-            return arrays if return_numpy else [Tensor._wrap(Constant(array)) for array in arrays]
+            results = function(*(_fed(program, value, feed) for value in used))
+            return [
+                np.asarray(moved(x, None)) if return_numpy else Tensor._wrap(Constant(moved(x, device)))
+                for x in results
+            ]
 
 
 def _find(program: Program, item: Any) -> Value:
@@ -51,7 +57,7 @@ def _find(program: Program, item: Any) -> Value:
     raise ValueError(f"{item!r} is not a value at the top level of this program")
 
 
-def _compiled(program: Program, fetched: tuple[Value, ...], backend: str) -> tuple[Any, list[Value]]:
+def _compiled(program: Program, fetched: tuple[Value, ...], backend: str, device: Device) -> tuple[Any, list[Value]]:
     program.block.yields = list(fetched)
     try:
         simple: ir.Program = simplify(expand_gradients(program))
@@ -60,7 +66,7 @@ def _compiled(program: Program, fetched: tuple[Value, ...], backend: str) -> tup
     read = {*simple.outputs, *(value for op in simple.block.ops for value in op.inputs())}
     used = [old for old, new in zip(program.inputs, simple.inputs) if new in read]
     simple.block.arguments = [value for value in simple.inputs if value in read]
-    return executor.compile_program(simple, backend), used
+    return executor.compile_program(simple, backend, device), used
 
 
 def _fed(program: Program, value: Value, feed: Mapping[str, Any]) -> np.ndarray:
@@ -68,7 +74,7 @@ def _fed(program: Program, value: Value, feed: Mapping[str, Any]) -> np.ndarray:
         if value not in program._parameters:
             raise ValueError(f"the input {value.name!r} must be fed")
         return program._parameters[value][1]
-    given = feed[str(value.name)]
+    given = moved(feed[str(value.name)], None)
     array = np.asarray(given, None if hasattr(given, "dtype") else value.dtype)
     shape = value.type.shape
     if (

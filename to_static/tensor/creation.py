@@ -7,35 +7,40 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ArrayType, Constant, Value, bind, ops
+from to_static.ir import ArrayType, Constant, Value, bind, current_builder, ops
+from to_static.ir.devices import require_gpu
 from to_static.ir.primitives import effects
 from to_static.ir.types import FLOAT64, INT64, is_inexact
 from to_static.numpy_api.conversion import holds_staged, value_of
 from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import dtype_of, index, on_tensors, operand, promoted, public, sizes_of
-from to_static.tracing.standins import StagedArray
+from to_static.tensor.wrapping import dtype_of, index, new_device, on_tensors, operand, promoted, public, sizes_of
+from to_static.tracing.standins import StagedArray, StandIn
+from to_static.tracing.trace import current_trace
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
-    """A copy of `data`. Python floats become the default dtype, float32; arrays keep theirs."""
+    """A copy of `data`. Python floats become the default dtype, float32; arrays keep theirs.
+
+    Without `place`, a Tensor or a GPU array stays on its device, and anything else goes to the default one.
+    """
+    wanted = None if dtype is None else dtype_of(dtype)
+    if not isinstance(data, Tensor | StandIn) and hasattr(data, "__cuda_array_interface__"):
+        data = Tensor._wrap(Constant(require_gpu(0).asarray(data).copy()))
     if isinstance(data, np.ndarray | np.generic) or not holds_staged(data):
-        array = np.array(data, None if dtype is None else dtype_of(dtype))
+        array = np.array(data, wanted)
         if array.dtype.kind not in "biufcV":
             raise ValueError(f"a Tensor cannot be made from data of dtype {array.dtype}")
-        is_python = dtype is None and not isinstance(data, np.ndarray | np.generic)
-        value: Value = Constant(array)
-        value = (
-            ops.cast(value, operand(array.dtype.type(0).item()).dtype)
-            if is_python and is_inexact(array.dtype)
-            else value
-        )
+        is_python = dtype is None and not isinstance(data, np.ndarray | np.generic) and is_inexact(array.dtype)
+        value = ops.cast(Constant(array), operand(array.dtype.type(0).item()).dtype if is_python else array.dtype)
+        device = new_device(place)
+    elif isinstance(data, StagedArray):
+        value, trace = data.value, current_trace()
+        device = trace.placement.device if place is None and trace.placement.uses_cupy else new_device(place)
     else:
-        value = (
-            data.value
-            if isinstance(data, StagedArray)
-            else _converted(data, None if dtype is None else dtype_of(dtype))._value
-        )
-    tensor = Tensor._wrap(value if dtype is None else ops.cast(value, dtype_of(dtype)))
+        converted = _converted(data, wanted)
+        value, device = converted._value, converted._device if place is None else new_device(place)
+    value = value if wanted is None else ops.cast(value, wanted)
+    tensor = Tensor._wrap(value if current_builder() else ops.on_device(value, device))
     tensor.stop_gradient = stop_gradient
     return tensor
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.device import CPUPlace
-from to_static.ir import Value, ops
+from to_static.device import place_of
+from to_static.ir import Value, current_builder, ops
+from to_static.ir.devices import is_device_array
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.tensor import (
     convolution,
     creation,
+    exchange,
     functional,
     leaves,
     linalg,
@@ -51,7 +53,8 @@ IN_PLACE = """
 
 
 def _operate(name: str, left: Any, right: Any) -> Any:
-    if all(is_number(side) or isinstance(side, Tensor | np.ndarray | StagedArray | list) for side in (left, right)):
+    kinds = Tensor, np.ndarray, StagedArray, list
+    if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
         return FUNCTIONS[_OPERATORS[name]](left, right)
     if name in ("eq", "ne"):
         return name == "ne"
@@ -84,15 +87,16 @@ def _set_item(self: Tensor, key: Any, value: Any) -> None:
 
 
 def _set_value(self: Tensor, value: Any) -> None:
-    def convert(new: Any) -> Value:
+    def convert(_: Value, new: Any) -> Value:
         new, sizes = operand(new, self.dtype), ops.shape(self._value)
         for have, want in zip([new.ndim, *ops.shape(new)], [self.ndim, *sizes]):
             ops.check(ops.same(have, want), ValueError, "set_value needs a value of the Tensor's own shape")
         return ops.reshape(new, sizes)
 
-    self._set(
-        on_tensors(convert, differentiable=False)(value)._value, self.stop_gradient, becomes_leaf=not self.stop_gradient
-    )
+    if is_device_array(value) or (isinstance(value, Tensor) and current_builder() is None):
+        value = creation.to_tensor(value, place=self.place)
+    new = on_tensors(convert, differentiable=False)(self, value)._value
+    self._set(new, self.stop_gradient, becomes_leaf=not self.stop_gradient)
 
 
 def _numpy(self: Tensor) -> Any:
@@ -148,7 +152,7 @@ _MEMBERS: dict[str, Any] = {
     "__setitem__": _set_item,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
-    "place": property(lambda self: CPUPlace()),
+    "place": property(lambda self: place_of(self._device)),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
     "mT": property(on_tensors(ops.swap_last)),
     "backward": lambda self, grad_tensor=None, retain_graph=False, *, grad_tensors=None: leaves.backward(
@@ -167,7 +171,12 @@ _MEMBERS: dict[str, Any] = {
         self
     ),
     "dim": lambda self: self.ndim,
-    "cpu": lambda self: self,
+    "to": exchange.to,
+    "cpu": lambda self: exchange.on_device(self, None),
+    "cuda": exchange.cuda,
+    "__dlpack__": lambda self, **options: exchange.shared_data(self).__dlpack__(**options),
+    "__dlpack_device__": lambda self: exchange.shared_data(self).__dlpack_device__(),
+    "__cuda_array_interface__": property(exchange.cuda_array_interface),
     "contiguous": lambda self: self,
 }
 for _name in _OPERATORS:

@@ -32,7 +32,9 @@ class ParamAttr:
 class Parameter(Tensor):
     """Made by `create_parameter`."""
 
-    __slots__ = ()
+    # Weak references to the Tensors that must follow it to another device.
+    __slots__ = ("_optimizer_state",)
+    _optimizer_state: list[Any]
     optimize_attr: dict[str, float]
     regularizer: Any
     need_clip: bool

@@ -9,6 +9,7 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.ir import Constant, ConversionError, Value, current_builder, ops
+from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.types import is_inexact
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead, NeedsConcrete
@@ -66,7 +67,8 @@ class Tensor:
         """The value, made a leaf if gradients should reach it and it is not on the tape yet."""
         if not isinstance(value, Constant):
             return value
-        value.data.flags.writeable = False
+        if type(value.data) is np.ndarray:
+            value.data.flags.writeable = False
         if self._stop_gradient or not is_inexact(value.dtype):
             return Constant(value.data) if isinstance(value, tape.Variable) else value
         if current_builder() is not None:
@@ -81,7 +83,7 @@ class Tensor:
 
         def receive(grad: Value) -> None:
             if (tensor := reference()) is not None and not tensor._stop_gradient:
-                new = Constant(np.conj(grad.data) if grad.dtype.kind == "c" else grad.data)  # type: ignore[attr-defined]
+                new = Constant(ops.conj(grad).data)  # type: ignore[attr-defined]
                 tensor._grad = Tensor._wrap(new if tensor._grad is None else tensor._grad._value + new)
                 tensor._has_grad = np.True_
 
@@ -117,6 +119,12 @@ class Tensor:
         """Become `other`, as an in-place operation does."""
         is_same = other._value.data is self._value.data
         self._set(Constant(other._value.data) if other.is_leaf else other._value, other._stop_gradient, not is_same)
+
+    @property
+    def _device(self) -> Device:
+        if (trace := active_trace()) is not None:
+            return trace.placement.device
+        return device_of(self._value.data) if isinstance(self._value, Constant) else None
 
     @property
     def stop_gradient(self) -> bool:
@@ -169,7 +177,7 @@ class Tensor:
     def _data(self, use: str) -> np.ndarray:
         if not isinstance(value := self._require_value(), Constant):
             raise NeedsConcrete(use, value)
-        return value.data
+        return moved(value.data, None)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.array(self._data("a Tensor that is passed to library code"), dtype)
@@ -204,21 +212,29 @@ class Tensor:
         return id(self)
 
     def __reduce__(self) -> Any:
-        return _rebuilt, (self._data("a pickled Tensor"), self._stop_gradient, type(self), self.name), vars(self)
+        return (
+            _rebuilt,
+            (self._data("a pickled Tensor"), self._stop_gradient, type(self), self.name, self._device),
+            vars(self),
+        )
 
     def __repr__(self) -> str:
-        header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place(cpu), "
+        header = (
+            f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place({name_of(self._device)}), "
+        )
         header += f"stop_gradient={self._stop_gradient}"
         if not isinstance(self._value, Constant):
             return header + ")"
-        return f"{header},\n       {np.array2string(self._value.data, separator=', ', prefix=' ' * 7)})"
+        return f"{header},\n       {np.array2string(self._data('this text'), separator=', ', prefix=' ' * 7)})"
 
 
 def _new_leaf(value: Value) -> Value:
     return ops.elementwise("identity", value, leaf=True)
 
 
-def _rebuilt(data: np.ndarray, stop_gradient: bool, cls: type[Tensor] = Tensor, name: str | None = None) -> Tensor:
-    tensor = cls._wrap(Constant(np.array(data)), stop_gradient)
+def _rebuilt(
+    data: np.ndarray, stop_gradient: bool, cls: type[Tensor] = Tensor, name: str | None = None, device: Device = None
+) -> Tensor:
+    tensor = cls._wrap(Constant(moved(np.array(data), device)), stop_gradient)
     tensor.name = name
     return tensor

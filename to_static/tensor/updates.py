@@ -5,6 +5,7 @@ Rates arrive as Python floats, known perhaps only at run time. Half-precision pa
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT32
+from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors, operand
 from to_static.tracing.standins import is_number
@@ -54,6 +56,13 @@ def adam(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value
 
 
 def zero_state(parameter: Tensor) -> Tensor:
-    """Zeros that take no memory until they are first updated."""
+    """On the host, these zeros take no memory until they are first updated."""
     dtype = FLOAT32 if parameter.dtype.itemsize == 2 else parameter.dtype
-    return Tensor._wrap(Constant(np.broadcast_to(np.zeros((), dtype), parameter.shape)))
+    if parameter._device is None:
+        state = Tensor._wrap(Constant(np.broadcast_to(np.zeros((), dtype), parameter.shape)))
+    else:
+        state = parameter.zeros_like(dtype)
+    if isinstance(parameter, Parameter):
+        living = [reference for reference in getattr(parameter, "_optimizer_state", ()) if reference() is not None]
+        parameter._optimizer_state = [*living, weakref.ref(state)]
+    return state

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.device import default_device, device_named
 from to_static.ir import Constant, Value, current_builder, ops
+from to_static.ir.devices import Device, Devices, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_inexact
 from to_static.numpy_api import conversion
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.forms import items_of
 from to_static.tracing.standins import StagedArray, is_number, number_value
+from to_static.tracing.trace import active_trace, current_trace
 
 # The public functions, by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -31,17 +34,31 @@ def dtype_of(dtype: Any, default: np.dtype | None = None) -> np.dtype:
     return (default or Defaults.dtype) if dtype is None else conversion.supported_dtype(dtype)
 
 
-def _unwrapped(item: Any, tracked: list[Value]) -> Any:
+def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> Any:
     if isinstance(item, Tensor):
-        tracked += [] if item.stop_gradient else [item._require_value()]
-        return item._require_value()
+        value = item._require_value()
+        tracked += [] if item.stop_gradient else [value]
+        devices[item._device if Devices.in_use else None] = None
+        # A hand-built program keeps its constants on the host.
+        return (
+            Constant(moved(value.data, None))
+            if Devices.in_use
+            and current_builder()
+            and isinstance(value, Constant)
+            and device_of(value.data) is not None
+            else value
+        )
+    if Devices.in_use and is_device_array(item):
+        devices[device_of(item)] = None
+        return Constant(item.copy())
     if isinstance(item, StagedArray | np.ndarray):
         return item.value if isinstance(item, StagedArray) else Constant(np.array(item))
     if (items := items_of(item)) is not None:
         if items.element.family == "tensor" and items.element.traits[0] is not True:
             tracked += items.columns[:1]
+        devices[current_trace().placement.device] = None
         return item
-    return [_unwrapped(part, tracked) for part in item] if isinstance(item, list | tuple) else item
+    return [_unwrapped(part, tracked, devices) for part in item] if isinstance(item, list | tuple) else item
 
 
 def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = True) -> Tensor:
@@ -55,20 +72,46 @@ def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = Tru
     return Tensor._wrap(ops.identity(value) if flows and value in tracked else value, not flows)
 
 
+def new_device(given: Any = None) -> Device:
+    """Where a Tensor goes that is not computed from another."""
+    device = default_device() if given is None else device_named(given)
+    if (trace := active_trace()) is not None:
+        trace.placement.require(device, "a new Tensor")
+    return device
+
+
+def _common_device(devices: dict[Device, None], name: str) -> Device:
+    if len(devices) > 1:
+        places = " and ".join(map(name_of, devices))
+        raise ValueError(f"`{name}` was given Tensors on {places}. Move them to one device with `.to(...)`.")
+    return next(iter(devices)) if devices else new_device()
+
+
 def on_tensors(
     implementation: Callable[..., Any], differentiable: bool = True, composite: str = ""
 ) -> Callable[..., Any]:
     @functools.wraps(implementation)
     def function(*arguments: Any, name: str | None = None, **keywords: Any) -> Any:
         tracked: list[Value] = []
-        given, named = (
-            _unwrapped(arguments, tracked),
-            {key: _unwrapped(item, tracked) for key, item in keywords.items()},
-        )
-        if composite:
-            (result,) = ops.composite(composite, lambda: [implementation(*given, **named)])
+        devices: dict[Device, None] = {}
+        given = _unwrapped(arguments, tracked, devices)
+        named = {key: _unwrapped(item, tracked, devices) for key, item in keywords.items()}
+        device = _common_device(devices, function.__name__)
+
+        def compute() -> Any:
+            if composite:
+                return ops.composite(composite, lambda: [implementation(*given, **named)])[0]
+            return implementation(*given, **named)
+
+        if device is None or current_builder() is not None:
+            result = compute()
         else:
-            result = implementation(*given, **named)
+            with placed_on(device):
+                result = compute()
+            is_many = isinstance(result, list | tuple)
+            result = (
+                type(result)(ops.on_device(x, device) for x in result) if is_many else ops.on_device(result, device)
+            )
         if isinstance(result, list | tuple):
             return type(result)(as_tensor(part, tracked, differentiable) for part in result)
         return as_tensor(result, tracked, differentiable)

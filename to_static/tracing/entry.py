@@ -17,6 +17,7 @@ from to_static.autograd.activity import upstream
 from to_static.autograd.reach import reach_flags
 from to_static.executor.cpu import jit
 from to_static.ir import ConversionError, Location, Program, building
+from to_static.ir.devices import Device
 from to_static.ir.passes.dataflow import data_sources, reachable
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.wrapping import Defaults
@@ -40,6 +41,7 @@ _lock = jit.lock
 @dataclass
 class Traced:
     program: Program
+    device: Device
     guards: Guards
     feeds: list[str]
     returns: bool
@@ -178,6 +180,7 @@ def _run(trace: Trace, call: Call) -> Traced:
     )
     return Traced(
         program,
+        trace.placement.device,
         guards,
         outside.feeds,
         returns,
@@ -187,5 +190,5 @@ def _run(trace: Trace, call: Call) -> Traced:
         [(program.inputs.index(value), source) for value, source in outside.differentiable],
         exporter.differentiable if returns else [],
         made.get("use_flags", {}),
-        is_plain and len(program.outputs) == 1 and not trace.failures.calls_host,
+        is_plain and len(program.outputs) == 1 and trace.placement.device is None and not trace.failures.calls_host,
     )

@@ -14,6 +14,7 @@ from to_static import rewrite
 from to_static.autograd import tape
 from to_static.autograd.activity import upstream
 from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import forms, views
@@ -23,6 +24,7 @@ from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
 from to_static.tracing.journal import ContentsSlot
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Dead, Deferred, NeedsConcrete
+from to_static.tracing.placement import Placement
 from to_static.tracing.standins import Buffer, StagedArray, StagedScalar
 from to_static.tracing.trace import current_trace
 
@@ -56,6 +58,10 @@ def _number(data: Any, weak: Any) -> Any:
     return data.item() if weak else data[()]
 
 
+def _as_array(data: Any) -> Any:
+    return np.array(data) if isinstance(data, np.generic) else data
+
+
 def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tensor:
     tensor = make(run)
     tensor._has_grad, tensor._grad = has_grad(run), grad(run)
@@ -69,6 +75,8 @@ class Exporter:
         self.trace = current_trace()
         # Whether objects are only looked at, so that their identity does not matter.
         self.copies = copies
+        # What is only looked at, by NumPy or by `print`, is on the host.
+        self.placement = Placement() if copies else self.trace.placement
         self.values: list[Value] = []
         self.sources: set[str] = set()
         # The positions in `values` of Tensors that gradients flow through.
@@ -101,8 +109,8 @@ class Exporter:
         if isinstance(item, Dead):
             raise item.error()
         if isinstance(item, StagedScalar):
-            data, weak = self.value(item.value), self.value(item.weak)
-            return lambda run: _number(data(run), weak(run))
+            data, weak, placement = self.value(item.value), self.value(item.weak), self.placement
+            return lambda run: _number(placement.number(data(run)), weak(run))
         if isinstance(item, StagedArray):
             self._arrays.setdefault(item.buffer, []).append((item, later := list[Maker]()))
             return _once(id(item), lambda run: later[0](run))
@@ -169,8 +177,12 @@ class Exporter:
         return lambda run: item
 
     def _tensor(self, value: Value, stop_gradient: bool, is_leaf: bool = False) -> Maker:
-        position, data = len(self.values), self.value(value)
-        inputs = [given for given, _ in self.trace.outside.differentiable]
+        position, given, placement = len(self.values), self.value(value), self.trace.placement
+
+        def data(run: Run) -> Any:
+            return moved(given(run), placement.device)
+
+        inputs = [x for x, _ in self.trace.outside.differentiable]
         # One that no gradient flows through, such as a parameter updated under `no_grad`, stays a leaf.
         if stop_gradient or is_leaf or not is_inexact(value.dtype) or (sources := upstream([value])).isdisjoint(inputs):
             return lambda run: Tensor._wrap(Constant(data(run)), stop_gradient)
@@ -181,7 +193,7 @@ class Exporter:
 
     def _element(self, form: Form, columns: Any) -> Callable[[Run, list[Any]], Any]:
         """Rebuilds one element of a list from its leaves. `columns` counts them off."""
-        family = form.family
+        family, placement, on_device = form.family, self.placement, self.trace.placement
         if form.same is not VARIES:
             same = self.export(form.same)
             return lambda run, leaves: same(run)
@@ -194,11 +206,13 @@ class Exporter:
                         None,
                         "Return `ts.concat` of it, or one list for each kind of item.",
                     )
-                return lambda run, leaves: Tensor._wrap(Constant(leaves[data]), True)
+                return lambda run, leaves: Tensor._wrap(Constant(moved(leaves[data], on_device.device)), True)
             extra = next(columns) if family == "array" or form.traits[0] is None else None
             if family == "array":
-                return lambda run, leaves: np.asarray(leaves[data])
-            return lambda run, leaves: _number(leaves[data], form.traits[0] if extra is None else leaves[extra])
+                return lambda run, leaves: placement.array(_as_array(leaves[data]))
+            return lambda run, leaves: _number(
+                placement.number(leaves[data]), form.traits[0] if extra is None else leaves[extra]
+            )
         tag = next(columns) if family == "choice" else None
         children = [self._element(child, columns) for child in form.children]
         if tag is not None:
@@ -222,8 +236,8 @@ class Exporter:
                 later.append(self._view(whole, array.steps))
 
     def _array(self, value: Value) -> Maker:
-        data = self.value(value)
-        return data if value.ndim else lambda run: np.array(data(run))
+        data, placement = self.value(value), self.placement
+        return lambda run: placement.array(_as_array(data(run)))
 
     def _view(self, whole: Maker, steps: Sequence[views.Step]) -> Maker:
         details = [self._indices(step.shape if step.kind == "reshape" else step.detail) for step in steps]
@@ -255,7 +269,7 @@ class Exporter:
                 source = self.trace.heap.record(shadow).source
                 assert source is not None
                 if isinstance(shadow, Tensor) and shadow.is_leaf:
-                    refill = _new_data(source, len(self.values), shadow.stop_gradient)
+                    refill = _new_data(source, len(self.values), shadow.stop_gradient, self.trace.placement)
                     self.outside(source)
                     self.value(shadow._require_value())
                 else:
@@ -294,12 +308,16 @@ def _assignment(kind: str, owner: Maker, name: str, value: Maker) -> Maker:
     return assign
 
 
-def _new_data(source: str, position: int, stop_gradient: bool) -> Maker:
+def _new_data(source: str, position: int, stop_gradient: bool, placement: Placement) -> Maker:
     """A short way for what a training step does to every parameter."""
 
     def assign(run: Run) -> None:
         tensor, data = run.objects[source], run.values[position]
-        tensor._set(Constant(data), stop_gradient, data is not tensor._value.data)
+        tensor._set(
+            Constant(data if placement.device is None else moved(data, placement.device)),
+            stop_gradient,
+            data is not tensor._value.data,
+        )
 
     return assign
 

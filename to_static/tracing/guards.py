@@ -20,6 +20,9 @@ def _cell_contents(cell: Any) -> Any:
 
 
 def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        # CuPy's exact test would launch kernels and wait, so only the bounds are compared.
+        return type(a) is type(b) and bool(np.may_share_memory(a, b))
     return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
 
 

@@ -96,7 +96,7 @@ def call_library(function: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     if function in _STRUCTURAL or package == "itertools":
         return _structural(function, arguments, keywords)
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) or package in protocols.LIBRARIES:
-        is_impure = "random" in module or module.startswith("scipy.io") or name == "rvs"
+        is_impure = "random" in module or module.startswith(("scipy.io", "cupy")) or name == "rvs"
         if is_impure or (package == "numpy" and name.startswith(_IMPURE_NUMPY) and name != "setdiff1d"):
             raise refuse(function)
         _pin(function, owner)

@@ -6,6 +6,7 @@ import builtins
 import collections
 import enum
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, ops
+from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES, is_inexact
 from to_static.tensor.tensor import Shape, Tensor
@@ -22,8 +24,9 @@ from to_static.tracing.guards import MISSING, Guards
 from to_static.tracing.heap import attribute_slot
 from to_static.tracing.journal import ContentsSlot
 from to_static.tracing.markers import UNBOUND
-from to_static.tracing.standins import PYTHON_DTYPES, StagedScalar, new_array
-from to_static.tracing.trace import Trace
+from to_static.tracing.placement import numpy_twin
+from to_static.tracing.standins import PYTHON_DTYPES, StagedArray, StagedScalar, new_array
+from to_static.tracing.trace import Trace, current_trace
 from to_static.tracing.variables import AppendedList, ReadsAppendedList, Variable, readable
 
 # A longer list of Python numbers becomes one run-time input.
@@ -77,6 +80,15 @@ class Outside:
                 raise ReadsAppendedList
             guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
             return stand_in
+        if (twin := numpy_twin(cupy := sys.modules.get("cupy"), real)) is not None:
+            current = cupy.cuda.runtime.getDevice  # type: ignore[union-attr]
+            guards.require(f"{source} is {guards.constant(real)}", f"{path} is CuPy's")
+            if not self.trace.placement.uses_cupy and twin is not np.ndarray:
+                guards.require(f"{guards.constant(current)}() == {current()}", "CuPy's current device is the same")
+                self.trace.placement.note_array(current(), f"the result of `{path}`")
+            return twin
+        if cupy is not None and real is cupy.get_array_module:
+            return _array_module
         if isinstance(real, _SAME_BY_IDENTITY):
             guards.require(f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}")
             return real
@@ -114,7 +126,7 @@ class Outside:
             return types.MethodType(part("__func__"), part("__self__"))
         if kind is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
-        if kind is np.ndarray and real.dtype in DTYPE_NAMES:
+        if (kind is np.ndarray or is_device_array(real)) and real.dtype in DTYPE_NAMES:
             return self._array(real, source, path)
         if isinstance(real, Tensor):
             return self._tensor(real, source, path)
@@ -194,7 +206,14 @@ class Outside:
                 sizes[axis] = shared
         return ops.reshape(value, sizes)
 
+    def _device(self, real: Any, source: str, path: str) -> Device:
+        device = device_of(real)
+        condition = f"type({source}) is ndarray" if device is None else f"{source}.device.id == {device}"
+        self.guards.require(condition, f"{path} is on {name_of(device)}")
+        return device
+
     def _array(self, real: np.ndarray, source: str, path: str) -> Any:
+        self.trace.placement.note_array(self._device(real, source, path), f"`{path}`")
         value = self._shaped_input(real, source, path)
         array = self.trace.at_entry(lambda: new_array(value, ordered=real.flags.c_contiguous))
         if real.ndim > 1 and real.flags.c_contiguous:
@@ -206,9 +225,13 @@ class Outside:
         return self._remember(real, array, source, array.buffer)
 
     def _ref(self, real: np.ndarray, source: str, path: str, value: Value) -> Value:
-        self.guards.require(f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was")
-        if not real.flags.writeable:
-            raise ValueError("assignment destination is read-only")
+        self.trace.placement.require(device_of(real), f"`{path}`, which is written,")
+        if isinstance(real, np.ndarray):
+            self.guards.require(
+                f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was"
+            )
+            if not real.flags.writeable:
+                raise ValueError("assignment destination is read-only")
         if source not in self.stored:
             # The input becomes a reference, and what was read from it so far becomes a copy made at entry.
             inputs, prologue = self.trace.program.inputs, self.trace.prologue
@@ -225,6 +248,7 @@ class Outside:
             f"{source}._stop_gradient is {real.stop_gradient}",
             f"{path}.stop_gradient is {real.stop_gradient}",
         )
+        self.trace.placement.require(self._device(real._value.data, data, path), f"`{path}`")
         value = self._shaped_input(real._value.data, data, path)
         tensor = type(real)._wrap(value, real.stop_gradient)
         self.tensors[id(tensor)] = real
@@ -355,7 +379,7 @@ class Outside:
         owners = {variable.owner for variable in self.written}
         kinds: dict[type, tuple[list[str], list[str]]] = {}
         for source, stand_in, real in self.brought.values():
-            is_written = not isinstance(real, np.ndarray) and self.trace.heap.record(stand_in).written
+            is_written = not isinstance(stand_in, StagedArray) and self.trace.heap.record(stand_in).written
             kinds.setdefault(type(real), ([], []))[bool(source in owners or is_written)].append(source)
         for kind, (read, written) in kinds.items():
             self._require_distinct(written, read, f"each {kind.__name__} that is changed is reached in only one way")
@@ -377,3 +401,7 @@ def _is_library_function(real: Any) -> bool:
         "method_descriptor",
     )
     return is_function and not protocols.is_users_function(real)
+
+
+def _array_module(*_: Any) -> types.ModuleType:
+    return sys.modules["cupy"] if current_trace().placement.uses_cupy else np

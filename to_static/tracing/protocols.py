@@ -14,7 +14,7 @@ from to_static.ir import ConversionError
 from to_static.tracing.trace import active_trace, current_trace, is_our_file
 
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_paths()["stdlib"], "")
-LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "to_static"})
+LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "to_static", "cupy", "cupyx"})
 # These keep state in their attributes, so they are traced and guarded like a user's code.
 _TRACED_MODULES = ("to_static.nn.layers.", "to_static.nn.clip", "to_static.optimizer.", "to_static.regularizer")
 

@@ -14,6 +14,7 @@ from to_static import rewrite
 from to_static.ir import Block, Builder, ConversionError, Location, Program, Value, current_builder
 from to_static.tracing.heap import Heap
 from to_static.tracing.journal import Journal
+from to_static.tracing.placement import Placement
 
 if TYPE_CHECKING:
     from to_static.tracing.failures import Failures
@@ -62,6 +63,7 @@ class Trace(Builder):
         self.heap = Heap(self.journal)
         self.loop_notes: dict[CodeType, Any] = {}
         self.uses_tensors = False
+        self.placement = Placement()
         # The Tensors that `backward()` gives gradients to, by id, and by each value that they have had as a leaf.
         self.leaves: dict[int, Any] = {}
         self.leaf_values: dict[Value, Any] = {}

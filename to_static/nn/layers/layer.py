@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from to_static.nn import state
 from to_static.nn.initializer import create_parameter
+from to_static.tensor.exchange import destination
 from to_static.tensor.parameter import Parameter, unique_name
 from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import dtype_of
 
 # A layer that `to_static` was given passes these on to its `forward`.
 _STATIC_ATTRIBUTES = ("cache_info", "code", "explain", "get_concrete_program", "profile", "program_cache", "rollback")
@@ -245,12 +245,18 @@ class Layer:
 
     def to(self, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Self:
         """Move the parameters and buffers in place, and cast the floating-point ones."""
-        device, dtype = state.destination(device, dtype)
+        device, dtype = destination(device, dtype)
         for tensor in (*self.parameters(), *self.buffers()):
             state.move(tensor, device, dtype)
         for layer in self.sublayers(include_self=True) if dtype is not None else ():
-            layer._dtype = dtype_of(dtype)
+            layer._dtype = dtype
         return self
+
+    def cuda(self, device: int = 0) -> Self:
+        return self.to(f"gpu:{device}")
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
 
     def astype(self, dtype: Any) -> Self:
         return self.to(dtype=dtype)

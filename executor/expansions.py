@@ -1,4 +1,4 @@
-"""Operations written in terms of those that native code has. Each gives None where it does not apply."""
+"""Operations written in terms of those that generated code has. Each gives None where it does not apply."""
 
 from __future__ import annotations
 
@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu.code import is_native
-from to_static.ir import Constant, Operation, Value, bind, ops
-from to_static.ir.types import INT64
-
-# Above this, LAPACK's blocking repays the call back into NumPy.
-LARGEST_EXPANDED_MATRIX = 32
+from to_static.ir import Constant, Operation, Value, ops
+from to_static.ir.types import INT64, is_float
 
 
 def _position_of_extreme(x: Value, mode: str) -> Value:
     is_best = ops.eq(x, ops.reduce(mode, x, [-1], keepdims=True))
-    is_best = is_best | ops.isnan(x) if x.dtype.kind == "f" else is_best
+    is_best = is_best | ops.isnan(x) if is_float(x.dtype) else is_best
     return ops.reduce("minimum", ops.where(is_best, ops.iota(ops.dim(x, -1)), ops.dim(x, -1) - 1), [-1])
 
 
@@ -29,7 +25,7 @@ def _binary_search(table: Value, x: Value, side: str) -> Value:
         probe = low + ops.elementwise("shl", 1, steps - 1 - k)
         entry = ops.gather(table, [ops.minimum(probe, size) - 1])
         before = entry < x if side == "left" else entry <= x
-        if x.dtype.kind == "f":
+        if is_float(x.dtype):
             before |= ops.isnan(x) & (~ops.isnan(entry) if side == "left" else True)
         return [ops.reshape(ops.where(before & (probe <= size), probe, low), ops.shape(x))]
 
@@ -49,62 +45,6 @@ def _small_power(x: Value, exponent: Value) -> Value | None:
     for _ in range(int(size - 0.5)):
         result = result * base
     return result if exponent.data > 0 else 1 / result
-
-
-def _is_small_matrix(a: Value) -> bool:
-    return a.ndim == 2 and 0 < (a.type.size or 0) <= LARGEST_EXPANDED_MATRIX**2
-
-
-def _unless_doubtful(is_safe: Value, result: Value, op: Operation, operands: list[Value]) -> Value:
-    """Near a singular matrix, NumPy decides between a result and an error."""
-    return ops.cond(is_safe, lambda: [result], lambda: [bind(op.primitive, *operands)])[0]
-
-
-def _solve(op: Operation, a: Value, b: Value) -> Value | None:
-    """Gaussian elimination with partial pivoting, on whole rows of `[a, b]`."""
-    if not _is_small_matrix(a) or b.type.size is None:
-        return None
-    size = ops.dim(a, 0)
-    least = ops.reduce("maximum", ops.abs(a)) * float(np.finfo(a.dtype).eps ** 0.5)
-
-    def subtract(rows: Value, target: Value, pivot_row: Value, column: Value) -> list[Value]:
-        return [ops.update(rows, [target], pivot_row * -ops.read(rows, [target, column]), "add")]
-
-    def eliminate(k: Value, rows: Value, is_safe: Value) -> list[Value]:
-        def compare(j: Value, best: Value) -> list[Value]:
-            return [ops.where(ops.abs(ops.read(rows, [k + j, k])) > ops.abs(ops.read(rows, [best, k])), k + j, best)]
-
-        (best,) = ops.repeat(size - k, [k], compare)
-        pivot_row = ops.read(rows, [best]) / (pivot := ops.read(rows, [best, k]))
-        swapped = ops.update(ops.update(rows, [best], ops.read(rows, [k])), [k], pivot_row)
-        (reduced,) = ops.repeat(size - 1 - k, [swapped], lambda j, rows: subtract(rows, k + 1 + j, pivot_row, k))
-        return [reduced, is_safe & (ops.abs(pivot) > least)]
-
-    def substitute(step: Value, rows: Value) -> list[Value]:
-        solved = ops.read(rows, [k := size - 1 - step])
-        return ops.repeat(k, [rows], lambda j, rows: subtract(rows, j, solved, k))
-
-    rows, is_safe = ops.repeat(size, [ops.concat([a, b], 1), Constant(True)], eliminate)
-    return _unless_doubtful(
-        is_safe, ops.narrow(ops.repeat(size, [rows], substitute)[0], 1, size, ops.dim(b, 1)), op, [a, b]
-    )
-
-
-def _cholesky(op: Operation, a: Value) -> Value | None:
-    if not _is_small_matrix(a):
-        return None
-    size = ops.dim(a, 0)
-
-    def column(k: Value, lower: Value, is_safe: Value) -> list[Value]:
-        rest = ops.read(a, [None, k]) - ops.reduce_sum(lower * ops.read(lower, [k]), [1])
-        pivot, least = ops.read(rest, [k]), ops.abs(ops.read(a, [k, k])) * float(np.finfo(a.dtype).eps ** 0.5)
-        return [
-            ops.update(lower, [None, k], ops.where(ops.iota(size) < k, 0, rest / ops.sqrt(pivot))),
-            is_safe & (pivot > least),
-        ]
-
-    lower, is_safe = ops.repeat(size, [ops.zeros_like(a), Constant(True)], column)
-    return _unless_doubtful(is_safe, lower, op, [a])
 
 
 def _parts(z: Value) -> tuple[Value, Value]:
@@ -140,7 +80,7 @@ _ON_PARTS: dict[str, Callable[..., Any]] = {
 
 def _complex(op: Operation, operands: list[Value]) -> Value | None:
     name, result = op.primitive.name, op.results[0]
-    if name == "cast" and result.dtype.kind == "c" and (operands[0].dtype.kind == "c" or is_native(operands[0].dtype)):
+    if name == "cast" and result.dtype.kind == "c" and operands[0].dtype.kind != "V":
         x, part = operands[0], np.finfo(result.dtype).dtype
         computed: Any = [
             ops.cast(each, part) for each in (_parts(x) if x.dtype.kind == "c" else (x, Constant(0, part)))
@@ -156,12 +96,10 @@ def expanded(op: Operation, operands: list[Value]) -> Value | None:
     name = op.primitive.name
     if op.primitive.elementwise and any(value.dtype.kind == "c" for value in operands + op.results):
         return _complex(op, operands)
-    if not operands or not is_native(operands[0].dtype):
+    if not operands or operands[0].dtype.kind == "c" or (name == "pow" and operands[0].dtype.itemsize == 2):
         return None
     if name == "matmul":
         return operands[0] * operands[1] if operands[0].type.shape[-1] == 1 else None
-    if name in ("solve", "cholesky"):
-        return _solve(op, *operands) if name == "solve" else _cholesky(op, *operands)
     table: dict[str, Callable[..., Value | None]] = {
         "arg_extreme": _position_of_extreme,
         "searchsorted": _binary_search,

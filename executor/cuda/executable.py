@@ -1,0 +1,196 @@
+"""The interpreter, with its arrays on a GPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.executor.cuda import library, runtime
+from to_static.executor.cuda.launches import Graph
+from to_static.executor.cuda.placement import to_host, with_waits
+from to_static.executor.cuda.prepare import prepare
+from to_static.executor.cuda.runtime import FailedCheck, Held, cupy, downloaded, held, owned, status
+from to_static.executor.cuda.schedule import launch, schedule
+from to_static.executor.interpreter import Interpreter, Slots
+from to_static.ir import ListType, Operation, Primitive, Program, RefType, Value, building, devices
+from to_static.ir.builder import Builder
+from to_static.ir.primitives import effects
+from to_static.ir.primitives.indexing import numpy_key
+from to_static.ir.types import ArrayType
+
+Step = Callable[[Slots], Sequence[Any]]
+
+
+def _store(arguments: Slots, spec: str) -> list[Any]:
+    # The caller's memory must not change after a check has failed.
+    status().wait()
+    ref, value, *key = arguments
+    ref.array[(*numpy_key(spec, key), ...)] = held(value).shaped()
+    return []
+
+
+def _through_host(op: Operation, arguments: Slots) -> list[Any]:
+    status().wait()
+    attributes = {name: item for name, item in op.attributes.items() if name != "swapped"}
+    arrays = [downloaded(item) for item in arguments]
+    for position in np.flatnonzero(op.attributes.get("swapped", ())):
+        arrays[position] = arrays[position].swapaxes(-1, -2)
+    results = op.primitive.kernel(*arrays, **attributes)
+    arrays = [
+        np.asarray(x, value.dtype)
+        for x, value in zip(results if op.primitive.multiple else [results], op.results, strict=True)
+    ]
+    return [held(array) if array.ndim else array[()] for array in arrays]
+
+
+def _through_cupy(op: Operation, routine: Callable[..., Any], arguments: Slots) -> list[Any]:
+    if any(0 in item.shape for item in arguments):
+        return _through_host(op, arguments)
+    results = routine(*(held(item).shaped() for item in arguments), **op.attributes)
+    pairs = zip(results if op.primitive.multiple else [results], op.results, strict=True)
+    return [Held(array.astype(value.dtype, order="C", copy=False)) for array, value in pairs]
+
+
+class _Program(Interpreter):
+    """`device_inputs` says which scalar inputs are on the device."""
+
+    def __init__(self, program: Program, device_inputs: Sequence[bool], fuses: bool) -> None:
+        program = with_waits(program, device_inputs)
+        self.context = schedule(program, device_inputs, fuses)
+        self.host_calls: list[Operation] = []
+        super().__init__(program)
+        self._uploaded = False
+
+    def _step(self, op: Operation) -> Step:
+        name = op.primitive.name
+        if op.primitive is launch:
+            return op.attributes["run"]
+        if op.primitive is to_host:
+            return lambda arguments: [downloaded(arguments[0])]
+        if name == "reshape" and op.operands[0].ndim:
+            return lambda arguments: [Held((x := held(arguments[0])).array, list(map(int, arguments[1:])), x.is_ours)]
+        if name == "load":
+            return lambda arguments: [Held(arguments[0].array.copy(order="C"))]
+        if name == "store":
+            return functools.partial(_store, **op.attributes)
+        is_on_host = not any(x.ndim or x in self.context.on_device for x in op.operands + op.results)
+        if name == "dim" or name.startswith("list") or (is_on_host and op.primitive is not effects.host):
+            return super()._step(op)
+        if (routine := library.routine(op)) is not None:
+            return functools.partial(_through_cupy, op, routine)
+        self.host_calls.append(op)
+        return functools.partial(_through_host, op)
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        if not self._uploaded:
+            self._initial = [
+                Held(held(x).array, None, False) if isinstance(x, np.ndarray) else x for x in self._initial
+            ]
+            self._uploaded = True
+        slots = list(self._initial)
+        for slot, value, argument in zip(self._inputs, self.program.inputs, arguments, strict=True):
+            slots[slot] = _taken_in(argument, value)
+        try:
+            try:
+                with np.errstate(all="ignore"):
+                    results = self._run(slots)
+            finally:
+                # A check that failed on the device came before whatever else went wrong.
+                status().wait()
+        except FailedCheck as failure:
+            raise failure.error from None
+        del slots
+        return tuple(
+            _given_out([results.pop(0)], value, value in self.context.on_device) for value in self.program.outputs
+        )
+
+
+def _taken_in(argument: Any, value: Value) -> Any:
+    if argument is None or isinstance(argument, list):
+        return argument and [_taken_in(item, value) for item in argument]
+    if devices.is_device_array(argument):
+        is_usable = isinstance(value.type, RefType) or (argument.flags.c_contiguous and argument.dtype == value.dtype)
+        return Held(argument, None, False) if is_usable else Held(argument.astype(value.dtype, order="C"))
+    array = np.asarray(argument, value.dtype)
+    return held(array) if array.ndim else array[()]
+
+
+def _given_out(holder: list[Any], value: Value, is_on_device: bool) -> Any:
+    """A result that shares memory with nothing."""
+    if holder[0] is None or isinstance(holder[0], list):
+        items = holder.pop()
+        return items and [_given_out([item], value, is_on_device) for item in items]
+    stays_on_host = (
+        type(holder[0]) is not Held and not value.ndim and (not is_on_device or isinstance(value.type, ListType))
+    )
+    return holder[0] if stays_on_host else owned(holder, 0).shaped()
+
+
+class Executable:
+    """Arrays come back as CuPy's, and so do the scalars that were computed from them."""
+
+    def __init__(self, program: Program, device: int, fuses: bool) -> None:
+        self.device, self.fuses = device, fuses
+        self._scalars = [position for position, value in enumerate(program.inputs) if not value.ndim]
+        self._program = prepare(program)
+        self._variants: dict[tuple[bool, ...], _Program] = {}
+
+    def variant(self, on_device: tuple[bool, ...]) -> _Program:
+        if on_device not in self._variants:
+            there = dict(zip(self._scalars, on_device))
+            inputs = [there.get(position, True) for position in range(len(self._program.inputs))]
+            self._variants[on_device] = _Program(self._program, inputs, self.fuses)
+        return self._variants[on_device]
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        module = cupy() if devices.Devices.in_use else devices.require_gpu(self.device)
+        program = self.variant(tuple([_has_device_data(arguments[position]) for position in self._scalars]))
+        outer, runtime.thread.device = runtime.thread.device, self.device
+        try:
+            with module.cuda.Device(self.device):
+                return program(*arguments)
+        finally:
+            runtime.thread.device = outer
+
+    def describe(self) -> list[str]:
+        program = next(iter(self._variants.values()), None) or self.variant((False,) * len(self._scalars))
+        ops = list(program.program.block.walk())
+        runs = [op.attributes["run"] for op in ops if op.primitive is launch]
+        graphs = [len(run.launches) for run in runs if isinstance(run, Graph)]
+        return [
+            f"Fused kernels: {len(runs) - len(graphs) + sum(graphs)}, with {sum(graphs)} of them in {len(graphs)} CUDA graphs",
+            f"Waits for a scalar: {sum(op.primitive is to_host and op.operands[0] in program.context.on_device for op in ops)}",
+            f"Host calls: {len(program.host_calls)}",
+            *(f"  {getattr(op.attributes.get('function'), '__name__', op.name())}" for op in program.host_calls),
+        ]
+
+
+def _has_device_data(argument: Any) -> bool:
+    return any(map(devices.is_device_array, argument if isinstance(argument, list) else [argument]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _single(
+    module: Any, device: int, primitive: Primitive, types: tuple[ArrayType, ...], attributes: Any
+) -> Executable:
+    program = Program(primitive.name)
+    with building(builder := Builder(program)):
+        program.block.yields = builder.add(
+            primitive, [program.block.add_argument(type) for type in types], dict(attributes)
+        )
+    return Executable(program, device, fuses=True)
+
+
+def evaluate(device: int, primitive: Primitive, arrays: list[Any], attributes: dict[str, Any]) -> list[Any]:
+    """One eager operation. It runs the kernel that a program would, so the two agree; that kernel takes any sizes."""
+    if primitive.name in ("identity", "stop_gradient"):
+        return arrays
+    if primitive.name == "reshape" and devices.is_device_array(arrays[0]) and arrays[0].flags.c_contiguous:
+        return [arrays[0].reshape(tuple(map(int, arrays[1:])))]
+    if primitive.name in ("check", "host"):
+        return primitive.kernel(*(devices.moved(array, None) for array in arrays), **attributes)
+    types = tuple([ArrayType(x.dtype, tuple([1 if size == 1 else None for size in x.shape])) for x in arrays])
+    return list(_single(cupy(), device, primitive, types, tuple(attributes.items()))(*arrays))

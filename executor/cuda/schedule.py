@@ -1,0 +1,270 @@
+"""Turns a block's operations into kernel launches, graphs of launches, calls of CuPy and work for the host."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from to_static.executor.cuda import scalars
+from to_static.executor.cuda.elements import Context
+from to_static.executor.cuda.kernels import WRITES, Kernel
+from to_static.executor.cuda.launches import MOST_WORDS, Graph, Launch
+from to_static.executor.cuda.placement import device_values
+from to_static.executor.fusion import VIEWS, fused_values
+from to_static.ir import ArrayType, Block, Operation, Primitive, Program, Value
+from to_static.ir.primitives import shapes
+from to_static.ir.types import INT64
+
+# A graph saves launches, which matters little once the arrays are this large.
+LARGEST_GRAPH_BYTES = 64 << 20
+LEAST_GRAPH_LAUNCHES = 3
+# A kernel that reads more arrays than this takes no further operations.
+MOST_INPUTS = 128
+_SEARCHED_STEPS = 16
+
+# Its attribute `run` takes the list of operands, and gives the results.
+launch = Primitive("launch", lambda *_, run: [], lambda *operands, run: run(list(operands)), multiple=True, effect=True)
+
+
+def is_generated(op: Operation) -> bool:
+    name = op.primitive.name
+    if op.primitive.elementwise:
+        return scalars.has_expression(op)
+    if name in ("reduce", *WRITES):
+        return op.operands[0].dtype.kind != "c" or op.attributes["mode"] == "set"
+    return name in VIEWS or name in ("iota", "gather", "concat", "check")
+
+
+def _last_two_swapped(value: Value) -> bool:
+    op, rank = value.producer, value.ndim
+    return (
+        op is not None
+        and op.primitive is shapes.transpose
+        and op.attributes["axes"] == (*range(rank - 2), rank - 1, rank - 2)
+    )
+
+
+class _Scheduler:
+    """Work for the device is `steps`. The host does its own as early as it can, so that it splits no kernel."""
+
+    def __init__(self, block: Block, context: Context, fuses: bool) -> None:
+        self.block, self.context, self.fuses = block, context, fuses
+        self.steps: list[Kernel | Operation] = []
+        self.before: dict[int, list[Operation]] = collections.defaultdict(list)
+        # The first step that may use each value. A kernel's own results may also be used by that kernel.
+        self.ready: dict[Value, int] = {}
+        # Nothing moves before `floor`, and no check before `last_check`.
+        self.floor = self.last_check = 0
+        self.deferred: list[Operation] = []
+        self.inputs: dict[Kernel, set[Value]] = {}
+        self.targets: dict[Kernel, Value] = {}
+        lazy = fused_values(block) if fuses else set()
+        # A part of an array that is later overwritten is read at once, so that the write can be in place.
+        written = {self._unreshaped(op.operands[0]) for op in block.ops if op.primitive.name in WRITES}
+        reads = (op for op in block.ops if op.primitive.name in ("read", "gather"))
+        lazy -= {op.results[0] for op in reads if self._unreshaped(op.operands[0]) in written}
+        self.lazy = {value for value in lazy if is_generated(value.producer)}  # type: ignore[arg-type]
+
+    def _unreshaped(self, value: Value) -> Value:
+        op = value.producer
+        return op.operands[0] if op is not None and op.primitive is shapes.reshape and op.block is self.block else value
+
+    def _is_for_host(self, op: Operation) -> bool:
+        if op.primitive.name in ("dim", "list_new", "list_get", "list_length"):
+            return True
+        is_plain = (
+            not op.regions
+            and op.primitive.name not in ("host", "pure_host")
+            and not op.primitive.name.startswith("list")
+        )
+        return is_plain and not any(x.ndim or x in self.context.on_device for x in op.operands + op.results)
+
+    def schedule(self) -> None:
+        for op in self.block.ops:
+            if op.results and op.results[0] in self.lazy:
+                continue
+            if any(value in pending.results for pending in self.deferred for value in op.inputs()) or op.regions:
+                self._undefer()
+            if self._is_for_host(op):
+                self._add_for_host(op)
+            elif op.primitive.name == "list_set":
+                # Saving a value in the middle of a loop's body would split its graph.
+                self._write_out(op.operands)
+                self.deferred.append(op)
+            elif is_generated(op):
+                self._add_generated(op)
+            else:
+                self._add_step(op)
+        self._write_out(self.block.yields)
+        self._undefer()
+
+    def _undefer(self) -> None:
+        deferred, self.deferred = self.deferred, []
+        for op in deferred:
+            self._add_step(op)
+
+    def _earliest(self, values: Iterable[Value]) -> int:
+        return max([self.floor, *(self.ready.get(value, 0) for value in values)])
+
+    def _add_for_host(self, op: Operation) -> None:
+        position = self._earliest(op.operands)
+        if op.primitive.effect:
+            self.floor = self.last_check = position = max(position, self.last_check + self._has_check(self.last_check))
+        self.before[position].append(op)
+        self.ready.update(dict.fromkeys(op.results, position))
+
+    def _has_check(self, position: int) -> bool:
+        step = self.steps[position] if position < len(self.steps) else None
+        return isinstance(step, Kernel) and any(not member.op.results for member in step.members)
+
+    def _add_step(self, op: Operation) -> None:
+        if op.primitive.name == "matmul":
+            # cuBLAS reads a transposed matrix as it is.
+            swapped = tuple(value in self.lazy and _last_two_swapped(value) for value in op.operands)
+            op.operands = [x.producer.operands[0] if swap else x for x, swap in zip(op.operands, swapped)]  # type: ignore[union-attr]
+            op.attributes = {"swapped": swapped}
+        self._write_out(op.inputs())
+        self.steps.append(op)
+        self.ready.update(dict.fromkeys(op.results, len(self.steps)))
+        if op.regions or op.primitive.effect:
+            self.floor = self.last_check = len(self.steps)
+
+    def _write_out(self, values: Iterable[Value]) -> None:
+        for value in values:
+            if value in self.lazy:
+                self.lazy.remove(value)
+                self._add_generated(value.producer)  # type: ignore[arg-type]
+
+    def _sources(self, values: Sequence[Value]) -> tuple[set[Value], list[Value]]:
+        """The fused values that these are computed through, and all else that they read, sizes included."""
+        fused, inputs, pending = set[Value](), dict[Value, None](), list(values)
+        while pending:
+            if (value := pending.pop()) not in fused and value not in inputs:
+                pending += [self.context.size_value(size) for size in value.sizes if not isinstance(size, int)]
+                if value in self.lazy:
+                    fused.add(value)
+                    pending += value.producer.operands  # type: ignore[union-attr]
+                else:
+                    inputs[value] = None
+        return fused, list(inputs)
+
+    def _add_generated(self, op: Operation) -> None:
+        name, target = op.primitive.name, None
+        if name == "reshape" and op.operands[0] not in self.lazy and op.operands[0].ndim:
+            return self._add_step(op)
+        if name in WRITES:
+            target = self._unreshaped(op.operands[0]) if op.operands[0] in self.lazy else op.operands[0]
+            target = target if target.ndim else op.operands[0]
+            self._write_out([target])
+        fused, inputs = self._sources(op.operands[name in WRITES :])
+        makers = (self.ready[x] - 1 for x in inputs if self.ready.get(x) and self._is_made_by(x, self.ready[x] - 1))
+        others = [x for x in inputs if not self.ready.get(x) or not self._is_made_by(x, self.ready[x] - 1)]
+        first = max([self._earliest(others), *makers, self.last_check if name == "check" else 0])
+        later = range(max(first + 1, len(self.steps) - _SEARCHED_STEPS), len(self.steps))
+        for position in [first, *later] if self.fuses and first < len(self.steps) else ():
+            kernel = self.steps[position]
+            if (
+                isinstance(kernel, Kernel)
+                and len(self.inputs[kernel]) < MOST_INPUTS
+                and kernel.fused.isdisjoint([*inputs, *op.results])
+                and kernel.add(op, fused, inputs)
+            ):
+                break
+        else:
+            position, kernel = len(self.steps), Kernel(self.context, op, fused)
+            self.steps.append(kernel)
+            self.inputs[kernel] = set()
+            if target is not None:
+                self.targets[kernel] = target
+        self.inputs[kernel].update(value for value in inputs if value not in kernel.made)
+        self.ready.update(dict.fromkeys(op.results, position + 1))
+        self.last_check = position if name == "check" else self.last_check
+
+    def _is_made_by(self, value: Value, position: int) -> bool:
+        return isinstance(step := self.steps[position], Kernel) and value in step.made
+
+    def finish(self) -> list[Operation]:
+        needed = {*self.block.yields, *self.targets.values(), *(x for inputs in self.inputs.values() for x in inputs)}
+        needed.update(x for step in self.steps if isinstance(step, Operation) for x in step.inputs())
+        needed.update(x for ops in self.before.values() for op in ops for x in op.operands)
+        operations: list[Operation] = []
+        for position, step in enumerate(self.steps):
+            operations += self.before[position]
+            if isinstance(step, Kernel):
+                step = _operation(Launch(step, needed, self.targets.get(step)), step.members[0].op)
+            operations.append(step)
+        return operations + self.before[len(self.steps)]
+
+
+def _operation(run: Any, like: Operation) -> Operation:
+    op = Operation(launch, run.operands, {"run": run}, like.block, like.location)
+    op.results = list(run.results)
+    return op
+
+
+def _with_graphs(block: Block) -> list[Operation]:
+    last_use = {value: position for position, op in enumerate(block.ops) for value in op.inputs()}
+    last_use.update(dict.fromkeys(block.yields, len(block.ops)))
+    runs = [op.attributes["run"] if op.primitive is launch else None for op in block.ops]
+    last_reader = {
+        value: run if run and run.operands.count(value) == 1 else None
+        for value, position in last_use.items()
+        for run in [[*runs, None][position]]
+    }
+    operations, stretch, made, words, size = [], list[Operation](), set[Value](), 0, 0
+    for position, (op, run) in enumerate(zip([*block.ops, None], [*runs, None])):
+        fits = run is not None and run.is_static
+        if fits:
+            words, size = (
+                words + len(run.words),
+                size + sum(x.type.size * x.dtype.itemsize for x in run.results if run.target is None),
+            )
+        # A value of the graph's own that is both overwritten and read again needs a copy, made outside.
+        if (
+            not fits
+            or words >= MOST_WORDS
+            or size > LARGEST_GRAPH_BYTES
+            or (run.target in made and last_reader[run.target] is not run)
+        ):
+            if len(stretch) >= LEAST_GRAPH_LAUNCHES:
+                leaving = {value for value in made if last_use.get(value, 0) >= position}
+                stretch = [
+                    _operation(Graph([each.attributes["run"] for each in stretch], leaving, last_reader), stretch[0])
+                ]
+            operations += stretch
+            stretch, made, size = [], set(), sum(x.type.size * x.dtype.itemsize for x in run.results) if fits else 0
+            words = len(run.words) if fits else 0
+        if op is not None:
+            (stretch if fits else operations).append(op)
+            made.update(op.results if fits else ())
+    return operations
+
+
+def _add_dimensions(block: Block, context: Context) -> None:
+    """Read each unknown size as soon as its array exists, so that needing the size does not keep the array."""
+
+    def sizes_of(values: Sequence[Value]) -> list[Operation]:
+        found = []
+        for value in values:
+            for axis, size in enumerate(value.sizes if type(value.type) is ArrayType else ()):
+                if size == (value, axis):
+                    found.append(op := Operation(shapes.dim, [value], {"axis": axis}, block))
+                    context.dimensions[value, axis] = op.add_result(ArrayType(INT64))
+        return found
+
+    block.ops = sizes_of(block.arguments) + [each for op in block.ops for each in (op, *sizes_of(op.results))]
+
+
+def schedule(program: Program, device_inputs: Sequence[bool], fuses: bool) -> Context:
+    """Works in place. Without `fuses`, each operation is a launch of its own."""
+    context = Context(device_values(program, device_inputs), {})
+    blocks = [program.block, *(region for op in program.block.walk() for region in op.regions)]
+    for block in blocks:
+        _add_dimensions(block, context)
+    # Inner blocks first, so that what a region captures is known when its own block is scheduled.
+    for block in reversed(blocks):
+        (scheduler := _Scheduler(block, context, fuses)).schedule()
+        block.ops = scheduler.finish()
+        block.ops = _with_graphs(block) if fuses else block.ops
+    return context

@@ -1,0 +1,86 @@
+"""Where an array's data is: a NumPy array on the host, or a CuPy array on a GPU. A device is None or a GPU's number."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+Device = int | None
+
+
+class Devices:
+    # Whether any GPU has been used. Until then, nothing needs to ask where an array is.
+    in_use = False
+    # Where new Tensors go.
+    default: Device = None
+    # The executor sets this: `evaluate(device, primitive, arrays, attributes)` gives the results.
+    evaluate: Callable[..., list[Any]]
+
+
+class _Placing(threading.local):
+    # Where an array that is made from nothing but numbers goes.
+    device: Device = None
+
+
+placing = _Placing()
+
+
+@contextlib.contextmanager
+def placed_on(device: Device) -> Iterator[None]:
+    outer, placing.device = placing.device, device
+    try:
+        yield
+    finally:
+        placing.device = outer
+
+
+def require_gpu(device: int) -> Any:
+    """The `cupy` module, once it is known to have this device."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise RuntimeError(
+            'The GPU needs CuPy. Install it with `pip install "to-static[cuda12]"`, or `[cuda13]` for CUDA 13.'
+        ) from error
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except (RuntimeError, OSError) as error:
+        raise RuntimeError(
+            f"CuPy found no GPU ({error}). Install an NVIDIA driver, and the extra for its CUDA version: "
+            "`to-static[cuda12]` or `to-static[cuda13]`."
+        ) from error
+    if not 0 <= device < count:
+        raise RuntimeError(f"there is no gpu:{device}: CuPy found {count}")
+    Devices.in_use = True
+    return cupy
+
+
+def is_device_array(data: Any) -> bool:
+    return (cupy := sys.modules.get("cupy")) is not None and isinstance(data, cupy.ndarray)
+
+
+def device_of(data: Any) -> Device:
+    return data.device.id if type(data) is not np.ndarray and is_device_array(data) else None
+
+
+def name_of(device: Device) -> str:
+    return "cpu" if device is None else f"gpu:{device}"
+
+
+def moved(data: Any, device: Device) -> Any:
+    """The data itself if it is there already, and otherwise a copy."""
+    if (source := device_of(data)) == device:
+        return data
+    if source is not None:
+        with sys.modules["cupy"].cuda.Device(source):
+            data = data.get()
+    if device is None:
+        return data
+    cupy = sys.modules["cupy"] if Devices.in_use else require_gpu(device)
+    with cupy.cuda.Device(device):
+        return cupy.asarray(np.asarray(data, order="C"))

@@ -1,0 +1,55 @@
+"""Each test runs on an emulated GPU, and on a real one where there is one: `-m gpu` selects those."""
+
+import functools
+import sys
+
+import pytest
+
+import to_static as ts
+from tests.cuda import double, routing, toolchain
+from to_static import executor
+from to_static.ir.devices import Devices, require_gpu
+
+
+@functools.cache
+def real_cupy():
+    """The module, or why there is none."""
+    try:
+        return require_gpu(0)
+    except RuntimeError as error:
+        return str(error)
+
+
+@pytest.fixture
+def emulated(request, monkeypatch):
+    """The double's counts. Every kernel that it runs has first compiled with NVRTC for each architecture."""
+    if toolchain.COMPILER is None or toolchain.nvrtc() is None:
+        pytest.skip("emulating a GPU needs g++ and nvidia-cuda-nvrtc")
+    if request.node.get_closest_marker("thorough") and not request.config.getoption("--thorough"):
+        pytest.skip("emulated only with --thorough")
+    for name, module in double.MODULES.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setattr(Devices, "in_use", False)
+    monkeypatch.setattr(Devices, "default", None)
+    return double.counts
+
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def cupy(request, monkeypatch):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated")
+        return double.cupy
+    if isinstance(real_cupy(), str):
+        pytest.skip(real_cupy())
+    monkeypatch.setattr(Devices, "default", None)
+    return real_cupy()
+
+
+@pytest.fixture
+def gpu_tensors(cupy):
+    ts.set_device("gpu")
+
+
+@pytest.fixture
+def gpu_programs(cupy, monkeypatch):
+    monkeypatch.setattr(executor, "compile_program", routing.compile_for_gpu)

@@ -1,0 +1,293 @@
+"""A strict stand-in for the part of CuPy 14 that the GPU path uses. Its memory is the host's.
+
+Whatever CuPy would refuse, or would do quietly and wrongly, is an error here. `counts` has the launches and the waits.
+"""
+
+import collections
+import contextlib
+import ctypes
+import types
+import weakref
+
+import numpy as np
+
+from tests.cuda import toolchain
+
+counts = collections.Counter()
+# Each allocation lies between two stretches of this byte, and starts out full of it.
+POISON, MARGIN = 0xA5, 256
+_allocations = weakref.WeakValueDictionary()
+_state = types.SimpleNamespace(device=0, stream=None, linalg="ignore")
+
+
+def _module(name, **members):
+    module = types.ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+def _outside_capture(what):
+    assert _state.stream.recorded is None, f"{what} while a stream is being captured"
+
+
+def _wait():
+    _outside_capture("a wait")
+    counts["waits"] += 1
+
+
+class Device(contextlib.AbstractContextManager):
+    compute_capability = "90"
+
+    def __init__(self, id):
+        self.id = id
+
+    def __enter__(self):
+        self.outer, _state.device = _state.device, self.id
+
+    def __exit__(self, *_):
+        _state.device = self.outer
+
+    synchronize = staticmethod(_wait)
+
+
+class Stream(contextlib.AbstractContextManager):
+    def __init__(self, non_blocking=False):
+        self.ptr, self.recorded = id(self), None
+
+    def __enter__(self):
+        self.outer, _state.stream = _state.stream, self
+        return self
+
+    def __exit__(self, *_):
+        _state.stream = self.outer
+
+    def begin_capture(self):
+        assert self.ptr, "the default stream cannot be captured"
+        self.recorded = []
+
+    def end_capture(self):
+        recorded, self.recorded = self.recorded, None
+        counts["captures"] += 1
+
+        def launch(stream):
+            assert stream is _state.stream
+            counts.update(["launches", "replays"])
+            for run in recorded:
+                run()
+
+        return types.SimpleNamespace(launch=launch)
+
+
+_state.stream = Stream()
+_state.stream.ptr = 0
+
+
+class ndarray:
+    """Like CuPy's, it is no NumPy array and cannot be made into one. It has no arithmetic, which our code must not use."""
+
+    __module__ = "cupy"
+
+    def __init__(self, host, device, base=None):
+        self._host, self.device, self.base = host, device, base
+        self.shape, self.dtype, self.ndim, self.size = host.shape, host.dtype, host.ndim, host.size
+        self.flags = types.SimpleNamespace(c_contiguous=host.flags.c_contiguous)
+        self.data = types.SimpleNamespace(ptr=host.__array_interface__["data"][0] if host.size else 0)
+
+    def _view(self, host):
+        return ndarray(host, self.device, self if self.base is None else self.base)
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_function__(self, function, types, arguments, keywords):
+        if function is np.shape:
+            return self.shape
+        return function(*(x._host for x in arguments)) if function is np.may_share_memory else NotImplemented
+
+    def get(self):
+        _wait()
+        return self._host.copy()
+
+    def item(self):
+        return self.get().item()
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __len__(self):
+        return len(self._host)
+
+    def copy(self, order="C"):
+        return _computed(self._host, [self])
+
+    def astype(self, dtype, order, copy=True):
+        is_same = not copy and self.dtype == dtype and self.flags.c_contiguous
+        return self if is_same else _computed(self._host.astype(dtype), [self])
+
+    def reshape(self, shape):
+        return self._view(self._host.reshape(shape)) if self.flags.c_contiguous else self.copy().reshape(shape)
+
+    def swapaxes(self, first, second):
+        return self._view(self._host.swapaxes(first, second))
+
+    def transpose(self, axes):
+        return self._view(self._host.transpose(axes))
+
+    def __getitem__(self, key):
+        key = key if isinstance(key, tuple) else (key,)
+        assert all(part is ... or isinstance(part, int | slice) for part in key), "CuPy would wrap these indices"
+        return self._view(self._host[key if ... in key else (*key, ...)])
+
+    def __setitem__(self, key, value):
+        _require_here([self, value])
+        counts["launches"] += 1
+        self[key]._host[...] = value._host
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"version": 3, "data": (self.data.ptr, False), "stream": _state.stream.ptr or 1, "array": self}
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
+    def __dlpack__(self, *, stream=None, **_):
+        return self, stream
+
+
+def _require_here(arrays):
+    _outside_capture("a call of CuPy")
+    for array in arrays:
+        if not isinstance(array, ndarray):
+            raise TypeError(f"Unsupported type {type(array)}")
+        assert array.device.id == _state.device, "the array is on another device"
+
+
+def empty(shape, dtype):
+    _outside_capture("an allocation")
+    size = int(np.prod(shape, dtype=int)) * np.dtype(dtype).itemsize
+    memory = np.full(size + 2 * MARGIN, POISON, np.uint8)
+    _allocations[memory.ctypes.data + MARGIN] = memory
+    return ndarray(memory[MARGIN : MARGIN + size].view(dtype).reshape(shape), Device(_state.device))
+
+
+def _computed(host, sources, kind="launches"):
+    _require_here(sources)
+    counts[kind] += 1
+    result = empty(np.shape(host), host.dtype)
+    result._host[...] = host
+    return result
+
+
+def asarray(data):
+    if isinstance(data, np.ndarray):
+        return _computed(data, [], "uploads")
+    return data.__cuda_array_interface__["array"]
+
+
+def from_dlpack(producer):
+    array, stream = producer.__dlpack__(stream=_state.stream.ptr or 1)
+    assert stream == (_state.stream.ptr or 1), "the producer must be told the consumer's stream"
+    return array._view(array._host)
+
+
+def _routine(function, array_count=1, waits=False):
+    def call(*arguments, **keywords):
+        arrays, settings = arguments[:array_count], arguments[array_count:]
+        _require_here(arrays)
+        assert all(array.size and array.dtype.kind != "V" for array in arrays), "this is not known to work in CuPy"
+        counts["waits"] += waits or (function in (np.linalg.solve, np.linalg.cholesky) and _state.linalg == "raise")
+        try:
+            results = function(*(array._host for array in arrays), *settings, **keywords)
+        except np.linalg.LinAlgError:
+            if _state.linalg == "raise":
+                raise
+            results = np.full_like(arrays[-1]._host, np.nan)
+        return tuple(_computed(x, []) for x in results) if isinstance(results, tuple) else _computed(results, [])
+
+    return call
+
+
+@contextlib.contextmanager
+def errstate(linalg):
+    outer, _state.linalg = _state.linalg, linalg
+    try:
+        yield
+    finally:
+        _state.linalg = outer
+
+
+class RawModule:
+    def __init__(self, *, path):
+        _outside_capture("loading a module")
+        self.scheduler, self.library, self.device = toolchain.scheduler(), ctypes.CDLL(path), _state.device
+
+    def get_function(self, name):
+        assert name == "fused"
+        return self.launch
+
+    def launch(self, grid, block, args):
+        (words,), ((blocks,), (threads,)) = args, (grid, block)
+        has_barriers, is_table, size = (
+            ctypes.c_int.in_dll(self.library, name).value for name in ("has_barriers", "is_table", "parameter_bytes")
+        )
+        assert 0 < blocks < 2**31 and 0 < threads <= 1024 and self.device == _state.device
+        if is_table:
+            assert isinstance(words, ndarray) and words._host.nbytes >= size
+            words = words._host
+        else:
+            assert isinstance(words, np.ndarray) and words.size == 1 and words.nbytes == size <= 4096
+            words = words.copy()
+
+        def run():
+            counts["kernels"] += 1
+            stuck = self.scheduler.run_grid(
+                self.library.enter, ctypes.c_void_p(words.ctypes.data), blocks, threads, has_barriers
+            )
+            assert not stuck, "some threads wait at a barrier that others never reach"
+            for word in words.view(np.int64)[: size // 8].tolist():
+                if (memory := _allocations.get(word)) is not None:
+                    assert (memory[:MARGIN] == POISON).all() and (memory[-MARGIN:] == POISON).all(), (
+                        "a write out of bounds"
+                    )
+
+        if _state.stream.recorded is None:
+            counts["launches"] += 1
+            run()
+        else:
+            _state.stream.recorded.append(run)
+
+
+cupy = _module(
+    "cupy",
+    **{item.__name__: item for item in (ndarray, RawModule, empty, asarray, from_dlpack)},
+    **{name: _routine(getattr(np, name)) for name in "cumsum cumprod sqrt exp log sin cos tan sinh cosh tanh".split()},
+    **{name: _routine(getattr(np, name), 2) for name in ("matmul", "power")},
+    argsort=_routine(lambda x, axis: np.argsort(x, axis, kind="stable")),
+    flatnonzero=_routine(np.flatnonzero, waits=True),
+    zeros=lambda shape, dtype: _computed(np.zeros(shape, dtype), []),
+    get_array_module=lambda *arrays: cupy,
+    linalg=_module(
+        "cupy.linalg",
+        solve=_routine(np.linalg.solve, 2),
+        **{name: _routine(getattr(np.linalg, name)) for name in ("cholesky", "det", "slogdet", "eigh", "svd")},
+    ),
+    fft=_module("cupy.fft", fft=_routine(np.fft.fft), ifft=_routine(np.fft.ifft)),
+    cuda=_module(
+        "cupy.cuda",
+        Device=Device,
+        Stream=Stream,
+        get_current_stream=lambda: _state.stream,
+        runtime=_module("cupy.cuda.runtime", getDeviceCount=lambda: 2, getDevice=lambda: _state.device),
+        nvrtc=_module("cupy.cuda.nvrtc", getVersion=lambda: ("emulated", 0)),
+        compiler=_module(
+            "cupy.cuda.compiler",
+            compile_using_nvrtc=lambda source, options: (toolchain.emulated(source, options), None),
+        ),
+    ),
+)
+
+
+MODULES = {"cupy": cupy, "cupyx": _module("cupyx", errstate=errstate)}

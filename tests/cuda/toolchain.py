@@ -1,0 +1,78 @@
+"""Compiles a kernel's source twice: with NVRTC for real GPUs, and with a C++ compiler for the emulated grid."""
+
+import concurrent.futures
+import ctypes
+import functools
+import importlib.util
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ARCHITECTURES = ("sm_80", "sm_90")
+COMPILER = shutil.which("g++")
+# With these checks, what C++ leaves undefined stops the process.
+FLAGS = "-std=c++17 -shared -fPIC -pipe -w -nostdlib -ffp-contract=off -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"
+_beside = concurrent.futures.ThreadPoolExecutor(1)
+
+
+@functools.cache
+def nvrtc():
+    spec = importlib.util.find_spec("nvidia")
+    folders = [] if spec is None else spec.submodule_search_locations
+    for path in (path for folder in folders for path in Path(folder).glob("*/lib/libnvrtc.so.*")):
+        ctypes.CDLL(str(next(path.parent.glob("libnvrtc-builtins.so.*"))), ctypes.RTLD_GLOBAL)
+        return ctypes.CDLL(str(path))
+    return None
+
+
+def cubin(source, options, architecture):
+    library, program, size = nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
+    library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    # CuPy adds the last two.
+    flags = [flag.encode() for flag in (*options, f"-arch={architecture}", "--device-as-default-execution-space")]
+    kind = (
+        "ProgramLog"
+        if (failed := library.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)))
+        else "CUBIN"
+    )
+    getattr(library, f"nvrtcGet{kind}Size")(program, ctypes.byref(size))
+    getattr(library, f"nvrtcGet{kind}")(program, result := ctypes.create_string_buffer(size.value))
+    library.nvrtcDestroyProgram(ctypes.byref(program))
+    assert not failed, f"{result.value.decode()}\n{source[source.index('struct Arguments') :]}"
+    return result.raw
+
+
+def _build(text, *flags):
+    path = Path(os.environ["TO_STATIC_CACHE_DIR"], f"emulated-{os.getpid()}.so")
+    done = subprocess.run(
+        [COMPILER, *FLAGS.split(), *flags, "-xc++", "-", "-o", path, "-lm", "-lc", "-lgcc"],
+        input=text,
+        text=True,
+        capture_output=True,
+    )
+    assert not done.returncode, f"{done.stderr[:2000]}\n{text.partition('struct Arguments')[2]}"
+    code = path.read_bytes()
+    path.unlink()
+    return code
+
+
+@functools.cache
+def scheduler():
+    path = Path(os.environ["TO_STATIC_CACHE_DIR"], f"grid-{os.getpid()}.so")
+    path.write_bytes(_build((HERE / "grid.cpp").read_text(), "-O1"))
+    return ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
+
+
+def emulated(source, options):
+    """A shared library with `enter(words)`, `has_barriers` and `parameter_bytes`."""
+    cubins = [_beside.submit(cubin, source, options, architecture) for architecture in ARCHITECTURES]
+    is_table = "*__restrict__ table" in source
+    code = _build(
+        f'#include "{HERE / "grid.h"}"\n{source}\n'
+        f'extern "C" void enter(void *words) {{ fused({"" if is_table else "*"}(Arguments *)words); }}\n'
+        f'extern "C" {{ int has_barriers = {source.count("across_team") - 1}, is_table = {int(is_table)}, parameter_bytes = sizeof(Arguments); }}',
+    )
+    assert all(result.result().startswith(b"\x7fELF") for result in cubins)
+    return code

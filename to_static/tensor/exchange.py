@@ -1,0 +1,77 @@
+"""Moving Tensors between devices, and sharing their memory with other libraries."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from to_static.device import device_named, is_device_name
+from to_static.ir import Constant, ConversionError, current_builder, ops
+from to_static.ir.devices import Device, require_gpu
+from to_static.numpy_api.conversion import supported_dtype
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import as_tensor, dtype_of
+from to_static.tracing.trace import active_trace
+
+_DLPACK_CPU = 1
+
+
+def destination(
+    *arguments: Any, device: Any = None, dtype: Any = None, other: Any = None, blocking: Any = None
+) -> tuple[Any, Any]:
+    """The place and the dtype that `to` was given, in any order. Either may be None."""
+    for item in [*arguments, other]:
+        if isinstance(item, Tensor):
+            device, dtype = item.place, item.dtype
+        elif is_device_name(item):
+            device = item
+        elif item is not None and not isinstance(item, bool):
+            dtype = item
+    return device, None if dtype is None else dtype_of(dtype)
+
+
+def on_device(tensor: Tensor, device: Device) -> Tensor:
+    if (trace := active_trace()) is not None:
+        trace.placement.require(device, "this result")
+    if current_builder() is not None or tensor._device == device:
+        return tensor
+    return as_tensor(ops.on_device(tensor._value, device), [tensor._value] * (not tensor.stop_gradient))
+
+
+def to(self: Tensor, *arguments: Any, **named: Any) -> Tensor:
+    place, dtype = destination(*arguments, **named)
+    result = self if dtype is None or dtype == self.dtype else self.astype(dtype)
+    return result if place is None else on_device(result, device_named(place))
+
+
+def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
+    return on_device(self, device_named(f"gpu:{(self._device or 0) if device_id is None else device_id}"))
+
+
+def shared_data(tensor: Tensor) -> Any:
+    if not isinstance(value := tensor._require_value(), Constant) or active_trace() is not None:
+        raise ConversionError("a Tensor has no memory to share until the function returns", "Return it first.")
+    return value.data
+
+
+def cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    if not isinstance(self._value, Constant) or self._device is None:
+        raise AttributeError("only a Tensor on a GPU has `__cuda_array_interface__`")
+    return shared_data(self).__cuda_array_interface__
+
+
+def from_dlpack(dlpack: Any) -> Tensor:
+    """A Tensor on the memory of anything that has `__dlpack__` or `__cuda_array_interface__`."""
+    if hasattr(dlpack, "__dlpack__") and (where := dlpack.__dlpack_device__())[0] == _DLPACK_CPU:
+        data = np.from_dlpack(dlpack)
+    elif hasattr(dlpack, "__dlpack__"):
+        with require_gpu(where[1]).cuda.Device(where[1]):
+            data = sys.modules["cupy"].from_dlpack(dlpack)
+    elif hasattr(dlpack, "__cuda_array_interface__"):
+        data = require_gpu(0).asarray(dlpack)
+    else:
+        raise TypeError(f"a {type(dlpack).__name__} has neither `__dlpack__` nor `__cuda_array_interface__`")
+    supported_dtype(data.dtype)
+    return Tensor._wrap(Constant(data))
