@@ -156,7 +156,13 @@ class _Scheduler:
         if name in WRITES:
             target = self._unreshaped(op.operands[0]) if op.operands[0] in self.lazy else op.operands[0]
             target = target if target.ndim else op.operands[0]
-            self._write_out([target])
+            if target in self.lazy:
+                # Zeros are shared by many writes, and each must have its own.
+                source: Any = target.producer
+                own = Operation(source.primitive, source.operands, source.attributes, self.block, source.location)
+                own.add_result(target.type).sizes = target.sizes
+                self._add_generated(own)
+                target = own.results[0]
         fused, inputs = self._sources(op.operands[name in WRITES :])
         makers = (self.ready[x] - 1 for x in inputs if self.ready.get(x) and self._is_made_by(x, self.ready[x] - 1))
         others = [x for x in inputs if not self.ready.get(x) or not self._is_made_by(x, self.ready[x] - 1)]

@@ -65,7 +65,11 @@ def test_cuda_writes_in_a_loop_copy_nothing(emulated):
         return out
 
     result, counts = counted(emulated, ts.to_static(prefix_sums), x := np.arange(120.0).reshape(40, 3))
-    assert np.array_equal(result.get(), x.cumsum(0)) and counts["launches"] <= counts["kernels"] + 1 and not counts["waits"]
+    assert (
+        np.array_equal(result.get(), x.cumsum(0))
+        and counts["launches"] <= counts["kernels"] + 1
+        and not counts["waits"]
+    )
 
 
 def test_cuda_a_training_step_waits_only_for_its_check(emulated):
