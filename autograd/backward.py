@@ -16,6 +16,7 @@ from to_static.ir import (
     Builder,
     Constant,
     ConversionError,
+    Location,
     Operation,
     Primitive,
     Program,
@@ -46,15 +47,16 @@ def insert_after_definition(value: Value, op: Operation) -> None:
     ops_.insert(ops_.index(value.producer) + 1 if value.producer else 0, op)
 
 
+def _backward_of(op: Operation) -> Location | None:
+    return op.location and op.location._replace(is_backward=True)
+
+
 class _BackwardBuilder(Builder):
     def __init__(self, sizes: dict[tuple[Value, int], Value]) -> None:
-        super().__init__(Program("backward"))
+        super().__init__(Program("backward"), skips_checks=True)
         self.checks_scope = False
         self.sizes = sizes
         self.own_blocks = {self.block}
-
-    def intercept_check(self, *_: Any) -> bool:
-        return True  # The forward pass has checked every shape.
 
     def inside(self, block: Block) -> Any:
         self.own_blocks.add(block)
@@ -119,7 +121,7 @@ class Backward:
             grads = [totals.get(result) for result in op.results]
             if all(grad is None for grad in grads):
                 continue
-            self.builder.location = op.location
+            self.builder.location = _backward_of(op)
             if op.primitive is control.if_:
                 self._undo_branch(op, grads, totals)
             elif op.primitive in control.LOOPS:
@@ -152,7 +154,7 @@ class Backward:
                 block.yields = self._collect(inner, captured)
             blocks.append(block)
             self.mirrors.append(Mirror(forward, block))
-        self.builder.location = op.location
+        self.builder.location = _backward_of(op)
         self._replace(totals, captured, ops.add_if(op.operands[0], *blocks))
 
     def _undo_loop(self, op: Operation, totals: Cotangents) -> None:
@@ -168,7 +170,7 @@ class Backward:
             self._undo(forward.ops, inner)
             body.yields = [Constant(True), *self._collect(inner, arguments + captured)]
         self.mirrors.append(Mirror(forward, body, trips))
-        self.builder.location = op.location
+        self.builder.location = _backward_of(op)
         results = ops.add_loop(trips, True, initial, body)[1:]
         self._replace(totals, captured, results[len(carried) :])
         for k, grad in zip(carried, results):

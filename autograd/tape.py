@@ -68,7 +68,7 @@ class Variable(Observed):
         # Whether its Tensor has since been changed in place.
         self.overwritten = False
         # Called with the gradient by a backward pass that names no inputs.
-        self.receiver: Callable[[Value], None] | None = None
+        self.receiver: Callable[[Value], Any] | None = None
 
     def observe(
         self,
@@ -133,8 +133,11 @@ def backward(
     create_graph: bool = False,
     blocked: Iterable[Value] = (),
     since: int = -1,
-) -> Cotangents:
-    """The gradients of `inputs`, None for one that is unused. Without `inputs`, each receiver gets its own."""
+) -> list[Any]:
+    """The gradients of `inputs`, None for one that is unused.
+
+    Without `inputs`, each receiver gets its own, and what those return is given.
+    """
     stops, targets = set(blocked), set(inputs or ())
     leading: set[Node] = set()
 
@@ -176,10 +179,7 @@ def backward(
         mode.in_backward = was_in_backward
     if inputs is not None:
         return [totals.get(_key(value)) if isinstance(value, Variable) else None for value in inputs]
-    for variable in reached:
-        if isinstance(variable, Variable) and variable.receiver is not None:
-            variable.receiver(totals[_key(variable)])
-    return []
+    return [x.receiver(totals[_key(x)]) for x in reached if isinstance(x, Variable) and x.receiver is not None]
 
 
 # What a node gives for an input that its outputs do not depend on at all.

@@ -93,9 +93,7 @@ def main():
     except RuntimeError as error:
         return print(f"Skipped: {error}")
     card = sys.modules["cupy"].cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(
-        f"{card}. A peer's column is its time over ours.\n\n| Workload | {' | '.join(SYSTEMS.values())} |\n{'|---' * 5}|"
-    )
+    print(f"{card}. Peers' times are over ours.\n\n| Workload | {' | '.join(SYSTEMS.values())} |\n{'|---' * 5}|")
     for name, mode in ((name, mode) for name in SCALES for mode in ("value", "gradient")):
         own, *peers = (
             None if (system, mode) == ("cupy", "gradient") else in_new_process(system, name, mode) for system in SYSTEMS

@@ -103,13 +103,15 @@ class Builder:
 
     With `keep_distinct`, each floating-point result stays a value of its own, because a gradient
     with respect to one of two equal values is not the gradient with respect to the other.
+    With `skips_checks`, `ops` adds no run-time checks, because the program that is being rebuilt has its own.
     """
 
-    def __init__(self, program: Program, keep_distinct: bool = False) -> None:
+    def __init__(self, program: Program, keep_distinct: bool = False, skips_checks: bool = False) -> None:
         self.program = program
         self.block = program.block
         self.block.open = True
         self.keep_distinct = keep_distinct
+        self.skips_checks = skips_checks
         self.checks_scope = True
         self.location: Location | None = None
         self.op_count = 0
@@ -122,7 +124,7 @@ class Builder:
 
     def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
         """Return True after building something else in place of a run-time check."""
-        return False
+        return self.skips_checks
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[Block]:

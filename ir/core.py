@@ -16,6 +16,8 @@ class Location(NamedTuple):
     file: str
     line: int
     function: str
+    # Whether the operation computes a gradient of that line.
+    is_backward: bool = False
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Value]:
@@ -217,3 +219,8 @@ class Program:
         from to_static.ir.printer import print_program  # the printer is built on this module
 
         return print_program(self)
+
+    def _repr_svg_(self) -> str | None:
+        from to_static.ir.pictures import Picture  # pictures are built on this module
+
+        return Picture(self)._repr_svg_()

@@ -20,7 +20,7 @@ class ConversionError(Exception):
     def __str__(self) -> str:
         lines = [self.cause]
         if self.location is not None:
-            file, line, _ = self.location
+            file, line = self.location[:2]
             lines = [f"{file}:{line}: {self.cause}"]
             if source := linecache.getline(file, line).strip():
                 lines.append(f"    {source}")

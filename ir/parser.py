@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import builtins
+import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,10 +14,12 @@ import numpy as np
 
 from to_static.ir.core import PRIMITIVES, Block, Constant, Location, Operation, Program, Value
 from to_static.ir.errors import ConversionError
+from to_static.ir.primitives.shapes import LARGEST_SIZE
 from to_static.ir.types import DTYPES, ArrayType, ListType, RefType
 from to_static.ir.verifier import InvalidProgram, verify
 
 _TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
+MOST_AXES, MOST_NESTED = 64, 256
 _ERRORS = {
     name: item for name, item in vars(builtins).items() if isinstance(item, type) and issubclass(item, Exception)
 }
@@ -27,8 +31,8 @@ def parse_program(text: str, functions: Mapping[str, Callable[..., Any]] | None 
     parser = _Parser(text, {**_ERRORS, **(functions or {})})
     try:
         program = parser.program()
-    except (KeyError, ValueError, TypeError, SyntaxError, OverflowError, RecursionError) as error:
-        raise InvalidProgram(f"line {parser.line}: {type(error).__name__}: {error}") from None
+    except (KeyError, ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError) as error:
+        raise InvalidProgram(f"line {parser.line}: {type(error).__name__}: {str(error)[:200]}") from None
     verify(program)
     return program
 
@@ -40,11 +44,12 @@ class _Parser:
         self.locations: dict[int, Location] = {}
         self.tokens: list[tuple[str, int]] = []
         self.line = 1
-        for number, line in enumerate(text.splitlines(), 1):
+        self.depth = 0
+        for number, line in enumerate(text.split("\n"), 1):
             for token in _TOKEN.findall(line):
                 if not token.startswith("#"):
                     self.tokens.append((token, number))
-                elif place := re.fullmatch(r"# (.+):(\d+)", token):
+                elif place := re.fullmatch(r"# ([^\0]{1,255}):([1-9]\d{0,8})", token):
                     self.locations[number] = Location(place[1], int(place[2]), "<program>")
         self.tokens.reverse()
 
@@ -87,6 +92,9 @@ class _Parser:
             self.take(">")
             return (ListType if name == "list" else RefType)(element.dtype, element.shape)
         shape = self.sequence(lambda: None if self.accept("?") else int(self.take()), "]") if self.accept("[") else []
+        sizes = [max(size, 1) if size >= 0 else math.inf for size in shape if size is not None]
+        if len(shape) > MOST_AXES or math.prod(sizes) > LARGEST_SIZE:
+            raise ValueError("no array has this shape")
         return ArrayType(DTYPES[name], tuple(shape))
 
     def definition(self) -> tuple[str, ArrayType]:
@@ -113,7 +121,8 @@ class _Parser:
             return self.values[self.take()]
         type = self.type()
         self.take("{")
-        return Constant(np.array(self.sequence(self.number, "}"), type.dtype).reshape(type.shape))
+        with np.errstate(all="ignore"):
+            return Constant(np.array(self.sequence(self.number, "}"), type.dtype).reshape(type.shape))
 
     def attribute(self) -> Any:
         if self.accept("("):
@@ -123,7 +132,8 @@ class _Parser:
         if self.peek() in DTYPES or self.peek() in ("list", "ref"):
             return self.type()
         token = self.take()
-        return self.functions[token[1:]] if token.startswith("@") else ast.literal_eval(token)
+        with warnings.catch_warnings(action="ignore"):
+            return self.functions[token[1:]] if token.startswith("@") else ast.literal_eval(token)
 
     def argument(self) -> Any:
         if self.peek(1) != "=":
@@ -134,6 +144,9 @@ class _Parser:
     def block(self, block: Block, arguments: list[tuple[str, ArrayType]], opening: str | None = None) -> Block:
         if opening:
             self.take(opening)
+        self.depth += 1
+        if self.depth > MOST_NESTED:
+            raise ValueError("regions are nested too deeply")
         for name, type in arguments:
             self.define(name, block.add_argument(type))
         while not self.accept("yield"):
@@ -141,6 +154,7 @@ class _Parser:
         self.take("(")
         block.yields = self.sequence(self.operand, ")")
         self.take("}")
+        self.depth -= 1
         return block
 
     def operation(self, block: Block) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from to_static.ir.core import Block, Constant, Operation, Program, Value
 from to_static.ir.primitives import control
+from to_static.ir.signatures import fits_signature
 from to_static.ir.types import BOOL, INT64, ArrayType, is_subtype
 
 
@@ -19,7 +20,7 @@ def verify(program: Program) -> None:
 
 def _require(condition: bool, op: Operation | None, problem: str) -> None:
     if not condition:
-        raise InvalidProgram(f"{op.name() if op else 'program'}: {problem}")
+        raise InvalidProgram(f"{op.primitive.name if op else 'program'}: {problem}")
 
 
 def _verify_block(block: Block, visible: set[Value]) -> None:
@@ -53,7 +54,7 @@ def _require_fit(op: Operation, values: Sequence[Value], types: Sequence[ArrayTy
 def _verify_types(op: Operation) -> None:
     results, flag, count = [result.type for result in op.results], ArrayType(BOOL), ArrayType(INT64)
     if op.primitive in control.LOOPS:
-        _require(len(op.regions) == 1, op, "a loop has one region")
+        _require(len(op.regions) == 1 and results[:1] == [count], op, "a loop has one region, and counts its trips")
         _require([value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results")
         _require_fit(op, op.operands, [count, flag, *results[1:]])
         _require_fit(op, op.regions[0].yields, [flag, *results[1:]])
@@ -61,13 +62,16 @@ def _verify_types(op: Operation) -> None:
         is_branch = op.primitive is control.if_
         _require(len(op.regions) == 1 + is_branch, op, "it has the wrong number of regions")
         _require_fit(op, op.operands, [flag] * is_branch)
+        _require(is_branch or isinstance(op.attributes.get("name"), str), op, "it has no name")
         for region in op.regions:
+            _require(not region.arguments, op, "its regions take no arguments")
             _require_fit(op, region.yields, results)
     else:
         _verify_primitive(op, results)
 
 
 def _verify_primitive(op: Operation, results: list[ArrayType]) -> None:
+    _require(not op.regions and fits_signature(op), op, "its operands or attributes are wrong")
     try:
         inferred = op.primitive.infer(*op.operands, **op.attributes)
     except (TypeError, ValueError, IndexError, StopIteration, RuntimeError) as error:
@@ -77,14 +81,13 @@ def _verify_primitive(op: Operation, results: list[ArrayType]) -> None:
     for item, result in zip(described, results):
         dtype, sizes = (item.dtype, item.shape) if isinstance(item, ArrayType) else item
         agree = all(not isinstance(a, int) or b is None or a == b for a, b in zip(sizes, result.shape))
+        kind = type(item) if isinstance(item, ArrayType) else ArrayType
         _require(
-            dtype == result.dtype and len(sizes) == len(result.shape) and agree,
+            type(result) is kind and dtype == result.dtype and len(sizes) == len(result.shape) and agree,
             op,
             f"it cannot give {result}",
         )
     if op.primitive.elementwise:
-        data = op.operands[op.primitive.name == "where" :]
-        _require(len({value.dtype for value in data}) == 1, op, "its operands differ in dtype")
         for value in op.operands:
             pairs = zip(value.type.shape[::-1], results[0].shape[::-1])
             _require(all(a in (1, None, b) for a, b in pairs), op, "its operands differ in shape")

@@ -23,7 +23,8 @@ from to_static.tracing.exports import Run
 class ConcreteProgram:
     """`enter(args, kwargs)` runs it, or returns MISS if a guard fails."""
 
-    def __init__(self, traced: Traced, backend: str) -> None:
+    def __init__(self, traced: Traced, backend: str, compile: Callable[[Program], Any] | None = None) -> None:
+        self._own_compile = compile
         # A program that always raises is not worth compiling.
         self.backend = backend if traced.returns else "interpreter"
         self._guards = traced.guards
@@ -70,6 +71,8 @@ class ConcreteProgram:
         )
 
     def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
+        if self._own_compile is not None:
+            return self._own_compile(program)
         return executor.compile_program(program, self.backend, self._traced.device)
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Constant
-from to_static.ir.devices import Device, moved
+from to_static.ir.devices import Device, is_device_array, moved
 from to_static.tensor.tensor import Tensor
 
 
@@ -39,6 +39,22 @@ class InputSpec:
         return (
             f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, stop_gradient={self.stop_gradient})"
         )
+
+
+class ArraySpec(InputSpec):
+    """One that is known to stand for a NumPy or CuPy array."""
+
+
+def described(item: Any, path: str, dynamic: set[str]) -> Any:
+    """An argument with a spec in place of each array, and nothing that keeps another object alive."""
+    if type(item) in (list, tuple):
+        return type(item)(described(part, f"{path}[{position}]", dynamic) for position, part in enumerate(item))
+    if type(item) is dict:
+        return {key: described(part, f"{path}[{key!r}]", dynamic) for key, part in item.items()}
+    if isinstance(item, Tensor | np.ndarray | np.generic) or is_device_array(item):
+        shape = [None if f"{path}.shape[{axis}]" in dynamic else size for axis, size in enumerate(item.shape)]
+        return (InputSpec if isinstance(item, Tensor) else ArraySpec)(shape, item.dtype)
+    return item if item is None or type(item) in (bool, int, float, str) else type(item)
 
 
 def _pairs(spec: Any, argument: Any, path: str) -> Iterator[tuple[InputSpec, Any, str]]:

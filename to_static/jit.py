@@ -1,5 +1,8 @@
-"""Paddle's names for the decorator and its switch."""
+"""Paddle's names for the decorator, its switch, and saving and loading programs."""
 
+from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.static_function import enable_to_static, to_static
+from to_static.storage.loading import load
+from to_static.storage.saving import save
 
-__all__ = ["enable_to_static", "to_static"]
+__all__ = ["TranslatedLayer", "enable_to_static", "load", "save", "to_static"]

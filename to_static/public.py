@@ -6,7 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from to_static import autograd, decomposition, device, jit, linalg, nn, optimizer, regularizer, static
+from to_static import (
+    autograd,
+    decomposition,
+    device,
+    distributed,
+    jit,
+    linalg,
+    nn,
+    onnx,
+    optimizer,
+    regularizer,
+    static,
+)
 from to_static.autograd.recompute import set_automatic_recompute
 from to_static.autograd.residuals import set_checkpoint_budget
 from to_static.device import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
@@ -14,6 +26,7 @@ from to_static.differentiate import value_and_grad
 from to_static.ir import ConversionError
 from to_static.ir.types import DTYPES
 from to_static.nn.initializer import create_parameter
+from to_static.nn.layers.parallel import DataParallel
 from to_static.static.graph import disable_static, enable_static, in_dynamic_mode
 from to_static.static_function import to_static
 from to_static.storage.state import load, save
@@ -44,6 +57,7 @@ __all__ = [
     "CPUPlace",
     "CUDAPlace",
     "ConversionError",
+    "DataParallel",
     "ParamAttr",
     "Tensor",
     "autograd",
@@ -51,6 +65,7 @@ __all__ = [
     "decomposition",
     "device",
     "disable_static",
+    "distributed",
     "enable_grad",
     "enable_static",
     "from_dlpack",
@@ -66,6 +81,7 @@ __all__ = [
     "load",
     "nn",
     "no_grad",
+    "onnx",
     "optimizer",
     "recompute",
     "regularizer",

@@ -10,13 +10,15 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from to_static import executor, rewrite
+from to_static import executor, pickling, rewrite
 from to_static.autograd.residuals import OverBudget
 from to_static.concrete import ConcreteProgram
-from to_static.input_spec import InputSpec, declared_axes, example_arguments
+from to_static.input_spec import InputSpec, declared_axes, described, example_arguments
 from to_static.ir import ConversionError, Location, current_builder
 from to_static.ir.devices import Device, Devices
+from to_static.ir.pictures import Picture
 from to_static.nn import Layer
+from to_static.profiling import Profile
 from to_static.tracing import attributes, calls, entry
 from to_static.tracing.failures import without_our_frames
 from to_static.tracing.guards import MISS
@@ -52,6 +54,8 @@ class ProgramCache:
         self._policy = Policy()
         self._retraces: list[str] = []
         self._hits = self._misses = 0
+        # What the latest trace was given, for saving without an input_spec.
+        self._last_arguments: list[Any] | None = None
 
     def __len__(self) -> int:
         return len(self._programs)
@@ -59,6 +63,9 @@ class ProgramCache:
 
 class _DefaultBackend(str):
     """Native code, unless TO_STATIC_BACKEND says otherwise."""
+
+    def __reduce__(self) -> str:
+        return "DEFAULT_BACKEND"
 
 
 DEFAULT_BACKEND = _DefaultBackend("native")
@@ -170,6 +177,8 @@ class StaticFunction(calls.Inlined):
         program = ConcreteProgram(entry.trace_call(call, cache._policy), backend_name(self._backend))
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1
+        dynamic = cache._policy.declared | (cache._policy.changing - cache._policy.fixed)
+        cache._last_arguments = None if keywords else [described(*pair, dynamic) for pair in zip(arguments, names)]
         cache._retraces = [*cache._retraces[-CACHE_SIZE:], *reasons[:1]]
         if cache._misses == RETRACES_BEFORE_WARNING + 1 and reasons:
             warnings.warn(
@@ -184,7 +193,7 @@ class StaticFunction(calls.Inlined):
         if not args and not kwargs and self._input_spec is not None:
             args = tuple(self._input_spec)
         names = self._argument_names(len(args))
-        examples = example_arguments(args, _device_for(args))
+        examples = example_arguments(args, device_for(args))
         with entry.compiling():
             policy = self.program_cache._policy
             outer, policy.declared = (
@@ -203,6 +212,28 @@ class StaticFunction(calls.Inlined):
         with entry.compiling():
             return "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
 
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Call the function once as native code, and report which lines took the time."""
+        with entry.compiling():
+            traced, profile = self._program_for(args, kwargs)._traced, Profile()
+        if traced.device is not None:
+            raise ValueError("a profile by line is made only on the CPU")
+        program = ConcreteProgram(traced, "native", profile._compile)
+        while True:
+            try:
+                profile.result = program.enter(args, kwargs)
+                return profile
+            except OverBudget as overflow:
+                profile._clocks.clear()
+                with entry.compiling():
+                    program._checkpoint(overflow)
+
+    def picture(self, /, *args: Any, **kwargs: Any) -> Picture:
+        """The forward program and any backward one, for Graphviz. Jupyter shows it."""
+        program = self.get_concrete_program(*args, **kwargs)
+        with entry.compiling():
+            return Picture(*filter(None, [program.forward_program, program.backward_program]))
+
     def cache_info(self) -> CacheInfo:
         cache = self.program_cache
         return CacheInfo(cache._hits, cache._misses, CACHE_SIZE, len(cache))
@@ -220,6 +251,16 @@ class StaticFunction(calls.Inlined):
     def rollback(self) -> Any:
         """The undecorated function."""
         return self.dygraph_function
+
+    @functools.cached_property
+    def _picklable(self) -> Any:
+        return pickling.twin_of(self.dygraph_function)
+
+    def __reduce__(self) -> Any:
+        return pickling.reduced(self)
+
+    def __setstate__(self, state: Any) -> None:
+        pickling.restore(self, state)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else BoundStaticFunction(self, instance)
@@ -243,6 +284,12 @@ class BoundStaticFunction(calls.Inlined):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         return self.__func__.explain(self.__self__, *args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        return self.__func__.profile(self.__self__, *args, **kwargs)
+
+    def picture(self, /, *args: Any, **kwargs: Any) -> Picture:
+        return self.__func__.picture(self.__self__, *args, **kwargs)
 
     @property
     def dygraph_function(self) -> Any:
@@ -296,7 +343,7 @@ def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, ful
     return layer
 
 
-def _device_for(arguments: tuple[Any, ...]) -> Device:
+def device_for(arguments: tuple[Any, ...]) -> Device:
     """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
     parameters = [parameter for layer in arguments if isinstance(layer, Layer) for parameter in layer.parameters()]
     return parameters[0]._device if parameters else Devices.default

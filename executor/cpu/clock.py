@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from to_static.executor.cpu import jit
 from to_static.executor.cpu.code import Code
 from to_static.ir import Operation
+
+
+def _now(code: Code) -> str:
+    # Elsewhere, only the kernel may read the count of cycles.
+    return code.call("i64", "llvm.readcyclecounter" if jit.target().is_x86 else "llvm.readsteadycounter")
 
 
 class Clock:
@@ -20,11 +26,11 @@ class Clock:
 
     def start(self, code: Code) -> str:
         """The slot for the time of this function's last tick."""
-        return code.variable("i64", code.call("i64", "llvm.readcyclecounter"))
+        return code.variable("i64", _now(code))
 
     def tick(self, code: Code, slot: str, op: Operation | None) -> None:
         """Charge the time since the last tick to `op`, or to nothing."""
-        now = code.call("i64", "llvm.readcyclecounter")
+        now = _now(code)
         if op is not None:
             counter = code.offset("@cycles", "i64", self.counters.setdefault(self.key(op), len(self.counters)))
             code.let(f"atomicrmw add ptr {counter}, i64 {code.sub(now, code.load('i64', slot))} monotonic")
@@ -33,7 +39,7 @@ class Clock:
     def definition(self) -> str:
         return f"@cycles = global [{len(self.counters) + 1} x i64] zeroinitializer"
 
-    def cycles(self) -> dict[Hashable, int]:
+    def cycles(self) -> dict[Any, int]:
         assert self.library is not None
         return dict(
             zip(self.counters, (ctypes.c_int64 * len(self.counters)).from_address(self.library.address("cycles")))

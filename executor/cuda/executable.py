@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from to_static.executor.cuda import library, runtime
-from to_static.executor.cuda.launches import Graph
+from to_static.executor.cuda.graphs import Graph
+from to_static.executor.cuda.launches import launch
 from to_static.executor.cuda.placement import to_host, with_waits
 from to_static.executor.cuda.prepare import prepare
 from to_static.executor.cuda.runtime import FailedCheck, Held, cupy, downloaded, held, owned, status
-from to_static.executor.cuda.schedule import launch, schedule
+from to_static.executor.cuda.schedule import schedule
 from to_static.executor.interpreter import Interpreter, Slots
 from to_static.ir import ListType, Operation, Primitive, Program, RefType, Value, building, devices
 from to_static.ir.builder import Builder
@@ -160,9 +161,11 @@ class Executable:
         ops = list(program.program.block.walk())
         runs = [op.attributes["run"] for op in ops if op.primitive is launch]
         graphs = [len(run.launches) for run in runs if isinstance(run, Graph)]
+        kernels = len(runs) - len(graphs) + sum(graphs)
+        waits = sum(op.primitive is to_host and op.operands[0] in program.context.on_device for op in ops)
         return [
-            f"Fused kernels: {len(runs) - len(graphs) + sum(graphs)}, with {sum(graphs)} of them in {len(graphs)} CUDA graphs",
-            f"Waits for a scalar: {sum(op.primitive is to_host and op.operands[0] in program.context.on_device for op in ops)}",
+            f"Fused kernels: {kernels}, with {sum(graphs)} of them in {len(graphs)} CUDA graphs",
+            f"Waits for a scalar: {waits}",
             f"Host calls: {len(program.host_calls)}",
             *(f"  {getattr(op.attributes.get('function'), '__name__', op.name())}" for op in program.host_calls),
         ]

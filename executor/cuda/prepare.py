@@ -188,12 +188,7 @@ class _Rewrite(Replay):
         return super().operation(op, operands) if result is None else [result]
 
 
-class _TrustingBuilder(Builder):
-    def intercept_check(self, *_: Any) -> bool:
-        return True  # The program has checks of its own, and a rewrite needs no others.
-
-
 def prepare(program: Program) -> Program:
     for replay in (_Expand, _Rewrite):
-        program = replay(_TrustingBuilder(Program(program.name))).program(program)
+        program = replay(Builder(Program(program.name), skips_checks=True)).program(program)
     return simplify(program)

@@ -13,8 +13,8 @@ from to_static.ir.types import BOOL, DTYPE_NAMES, is_float
 _MATH = {
     **{
         name: name
-        for name in """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2 asinh
-        acosh atanh hypot nextafter erf erfc erfinv floor ceil trunc rint copysign pow fmod fmax fmin""".split()
+        for name in """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2
+        asinh acosh atanh hypot nextafter erf erfc erfinv floor ceil trunc rint copysign pow fmod fmax fmin""".split()
     },
     **{"abs": "fabs", "gammaln": "lgamma", "gamma": "tgamma", "ndtri": "normcdfinv"},
 }
@@ -52,7 +52,7 @@ _FOR_BOOLEANS = {
     **dict.fromkeys(("mul", "and", "fmin"), "{0} && {1}"),
     **{"xor": "{0} != {1}", "not": "!{0}", "abs": "{0}"},
 }
-_FOR_COMPLEX = {"real": "{0}.re", "imag": "{0}.im"}
+_FOR_COMPLEX = {"identity": "{0}", "real": "{0}.re", "imag": "{0}.im"}
 
 
 def _is_half(dtype: np.dtype) -> bool:

@@ -4,27 +4,21 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from to_static.executor.cuda import scalars
 from to_static.executor.cuda.elements import Context
+from to_static.executor.cuda.graphs import with_graphs
 from to_static.executor.cuda.kernels import WRITES, Kernel
-from to_static.executor.cuda.launches import MOST_WORDS, Graph, Launch
+from to_static.executor.cuda.launches import Launch, as_operation
 from to_static.executor.cuda.placement import device_values
 from to_static.executor.fusion import VIEWS, fused_values
-from to_static.ir import ArrayType, Block, Operation, Primitive, Program, Value
+from to_static.ir import PRIMITIVES, ArrayType, Block, Constant, Operation, Program, Value
 from to_static.ir.primitives import shapes
 from to_static.ir.types import INT64
 
-# A graph saves launches, which matters little once the arrays are this large.
-LARGEST_GRAPH_BYTES = 64 << 20
-LEAST_GRAPH_LAUNCHES = 3
 # A kernel that reads more arrays than this takes no further operations.
 MOST_INPUTS = 128
 _SEARCHED_STEPS = 16
-
-# Its attribute `run` takes the list of operands, and gives the results.
-launch = Primitive("launch", lambda *_, run: [], lambda *operands, run: run(list(operands)), multiple=True, effect=True)
 
 
 def is_generated(op: Operation) -> bool:
@@ -156,10 +150,9 @@ class _Scheduler:
         if name in WRITES:
             target = self._unreshaped(op.operands[0]) if op.operands[0] in self.lazy else op.operands[0]
             target = target if target.ndim else op.operands[0]
-            if target in self.lazy:
+            if target in self.lazy or isinstance(target, Constant):
                 # Zeros are shared by many writes, and each must have its own.
-                source: Any = target.producer
-                own = Operation(source.primitive, source.operands, source.attributes, self.block, source.location)
+                own = Operation(PRIMITIVES["identity"], [target], {}, self.block, op.location)
                 own.add_result(target.type).sizes = target.sizes
                 self._add_generated(own)
                 target = own.results[0]
@@ -198,53 +191,9 @@ class _Scheduler:
         for position, step in enumerate(self.steps):
             operations += self.before[position]
             if isinstance(step, Kernel):
-                step = _operation(Launch(step, needed, self.targets.get(step)), step.members[0].op)
+                step = as_operation(Launch(step, needed, self.targets.get(step)), step.members[0].op)
             operations.append(step)
         return operations + self.before[len(self.steps)]
-
-
-def _operation(run: Any, like: Operation) -> Operation:
-    op = Operation(launch, run.operands, {"run": run}, like.block, like.location)
-    op.results = list(run.results)
-    return op
-
-
-def _with_graphs(block: Block) -> list[Operation]:
-    last_use = {value: position for position, op in enumerate(block.ops) for value in op.inputs()}
-    last_use.update(dict.fromkeys(block.yields, len(block.ops)))
-    runs = [op.attributes["run"] if op.primitive is launch else None for op in block.ops]
-    last_reader = {
-        value: run if run and run.operands.count(value) == 1 else None
-        for value, position in last_use.items()
-        for run in [[*runs, None][position]]
-    }
-    operations, stretch, made, words, size = [], list[Operation](), set[Value](), 0, 0
-    for position, (op, run) in enumerate(zip([*block.ops, None], [*runs, None])):
-        fits = run is not None and run.is_static
-        if fits:
-            words, size = (
-                words + len(run.words),
-                size + sum(x.type.size * x.dtype.itemsize for x in run.results if run.target is None),
-            )
-        # A value of the graph's own that is both overwritten and read again needs a copy, made outside.
-        if (
-            not fits
-            or words >= MOST_WORDS
-            or size > LARGEST_GRAPH_BYTES
-            or (run.target in made and last_reader[run.target] is not run)
-        ):
-            if len(stretch) >= LEAST_GRAPH_LAUNCHES:
-                leaving = {value for value in made if last_use.get(value, 0) >= position}
-                stretch = [
-                    _operation(Graph([each.attributes["run"] for each in stretch], leaving, last_reader), stretch[0])
-                ]
-            operations += stretch
-            stretch, made, size = [], set(), sum(x.type.size * x.dtype.itemsize for x in run.results) if fits else 0
-            words = len(run.words) if fits else 0
-        if op is not None:
-            (stretch if fits else operations).append(op)
-            made.update(op.results if fits else ())
-    return operations
 
 
 def _add_dimensions(block: Block, context: Context) -> None:
@@ -272,5 +221,5 @@ def schedule(program: Program, device_inputs: Sequence[bool], fuses: bool) -> Co
     for block in reversed(blocks):
         (scheduler := _Scheduler(block, context, fuses)).schedule()
         block.ops = scheduler.finish()
-        block.ops = _with_graphs(block) if fuses else block.ops
+        block.ops = with_graphs(block) if fuses else block.ops
     return context

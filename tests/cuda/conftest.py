@@ -27,6 +27,7 @@ def emulated(request, monkeypatch):
         pytest.skip("emulating a GPU needs g++ and nvidia-cuda-nvrtc")
     if request.node.get_closest_marker("thorough") and not request.config.getoption("--thorough"):
         pytest.skip("emulated only with --thorough")
+    toolchain.scheduler()
     for name, module in double.MODULES.items():
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(Devices, "in_use", False)

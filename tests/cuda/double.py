@@ -6,6 +6,7 @@ Whatever CuPy would refuse, or would do quietly and wrongly, is an error here. `
 import collections
 import contextlib
 import ctypes
+import threading
 import types
 import weakref
 
@@ -17,7 +18,7 @@ counts = collections.Counter()
 # Each allocation lies between two stretches of this byte, and starts out full of it.
 POISON, MARGIN = 0xA5, 256
 _allocations = weakref.WeakValueDictionary()
-_state = types.SimpleNamespace(device=0, stream=None, linalg="ignore")
+_one_grid_at_a_time = threading.Lock()
 
 
 def _module(name, **members):
@@ -78,12 +79,16 @@ class Stream(contextlib.AbstractContextManager):
         return types.SimpleNamespace(launch=launch)
 
 
-_state.stream = Stream()
-_state.stream.ptr = 0
+class _State(threading.local):
+    device, linalg, stream = 0, "ignore", Stream()
+    stream.ptr = 0
+
+
+_state = _State()
 
 
 class ndarray:
-    """Like CuPy's, it is no NumPy array and cannot be made into one. It has no arithmetic, which our code must not use."""
+    """Like CuPy's, it is no NumPy array and cannot be made into one. It has no arithmetic: our code needs none."""
 
     __module__ = "cupy"
 
@@ -243,9 +248,10 @@ class RawModule:
 
         def run():
             counts["kernels"] += 1
-            stuck = self.scheduler.run_grid(
-                self.library.enter, ctypes.c_void_p(words.ctypes.data), blocks, threads, has_barriers
-            )
+            with _one_grid_at_a_time:
+                stuck = self.scheduler.run_grid(
+                    self.library.enter, ctypes.c_void_p(words.ctypes.data), blocks, threads, has_barriers
+                )
             assert not stuck, "some threads wait at a barrier that others never reach"
             for word in words.view(np.int64)[: size // 8].tolist():
                 if (memory := _allocations.get(word)) is not None:

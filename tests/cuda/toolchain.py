@@ -7,13 +7,15 @@ import importlib.util
 import os
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 HERE = Path(__file__).parent
 ARCHITECTURES = ("sm_80", "sm_90")
 COMPILER = shutil.which("g++")
 # With these checks, what C++ leaves undefined stops the process.
-FLAGS = "-std=c++17 -shared -fPIC -pipe -w -nostdlib -ffp-contract=off -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"
+FLAGS = """-std=c++17 -shared -fPIC -pipe -w -nostdlib -ffp-contract=off
+    -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"""
 _beside = concurrent.futures.ThreadPoolExecutor(1)
 
 
@@ -45,7 +47,7 @@ def cubin(source, options, architecture):
 
 
 def _build(text, *flags):
-    path = Path(os.environ["TO_STATIC_CACHE_DIR"], f"emulated-{os.getpid()}.so")
+    path = Path(os.environ["TO_STATIC_CACHE_DIR"], f"emulated-{uuid.uuid4()}.so")
     done = subprocess.run(
         [COMPILER, *FLAGS.split(), *flags, "-xc++", "-", "-o", path, "-lm", "-lc", "-lgcc"],
         input=text,
@@ -60,7 +62,7 @@ def _build(text, *flags):
 
 @functools.cache
 def scheduler():
-    path = Path(os.environ["TO_STATIC_CACHE_DIR"], f"grid-{os.getpid()}.so")
+    path = Path(os.environ["TO_STATIC_CACHE_DIR"], f"grid-{uuid.uuid4()}.so")
     path.write_bytes(_build((HERE / "grid.cpp").read_text(), "-O1"))
     return ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
 
@@ -72,7 +74,8 @@ def emulated(source, options):
     code = _build(
         f'#include "{HERE / "grid.h"}"\n{source}\n'
         f'extern "C" void enter(void *words) {{ fused({"" if is_table else "*"}(Arguments *)words); }}\n'
-        f'extern "C" {{ int has_barriers = {source.count("across_team") - 1}, is_table = {int(is_table)}, parameter_bytes = sizeof(Arguments); }}',
+        f'extern "C" {{ int has_barriers = {source.count("across_team") - 1}, is_table = {int(is_table)}; }}\n'
+        f'extern "C" {{ int parameter_bytes = sizeof(Arguments); }}',
     )
     assert all(result.result().startswith(b"\x7fELF") for result in cubins)
     return code

@@ -6,6 +6,16 @@ A variable is handed over as `lambda: x`, which is never called: its closure hol
 """
 
 from to_static.rewrite.convert import convert, is_block, is_rewritten, rewritten_source
-from to_static.rewrite.source import SourceUnavailable, remember_source
+from to_static.rewrite.source import SourceUnavailable, nested_code, remember_source, remember_texts, source_text
 
-__all__ = ["SourceUnavailable", "convert", "is_block", "is_rewritten", "remember_source", "rewritten_source"]
+__all__ = [
+    "SourceUnavailable",
+    "convert",
+    "is_block",
+    "is_rewritten",
+    "nested_code",
+    "remember_source",
+    "remember_texts",
+    "rewritten_source",
+    "source_text",
+]

@@ -6,17 +6,20 @@ import __future__
 import ast
 import dis
 import functools
+import itertools
 import linecache
 import sys
 import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
 
 _remembered: dict[str, str] = {}
+# Texts that came with pickled functions. cloudpickle may drop the names of their files.
+_received: dict[str, None] = {}
 # How a method is loaded depends on the imports around a function, so these do not count.
 _IGNORED = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 
@@ -29,6 +32,15 @@ def remember_source(function: FunctionType) -> None:
     """Keep the file's text now, since it may be edited before the function is first called."""
     if text := _read(function.__code__.co_filename):
         _remembered[function.__code__.co_filename] = text
+
+
+def source_text(function: FunctionType) -> list[str]:
+    """The text of the function's file, if there is one, for `remember_texts` in another process."""
+    return list(itertools.islice(_candidate_texts(function), 1))
+
+
+def remember_texts(texts: Iterable[str]) -> None:
+    _received.update(dict.fromkeys(texts))
 
 
 def find_definition(function: FunctionType) -> tuple[Definition, str | None]:
@@ -62,6 +74,7 @@ def _candidate_texts(function: FunctionType) -> Iterator[str]:
         yield text
     if file == "<string>" and sys.argv[:1] == ["-c"]:
         yield from sys.orig_argv[1:]
+    yield from reversed(list(_received))
 
 
 @functools.lru_cache(maxsize=32)
@@ -96,8 +109,10 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
             compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError:
         return False
-    candidates = [c for c in _nested(compiled) if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)]
-    if any("@pytest_ar" in inner.co_names for inner in _nested(code)):
+    candidates = [
+        c for c in nested_code(compiled) if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)
+    ]
+    if any("@pytest_ar" in inner.co_names for inner in nested_code(code)):
         # pytest recompiles asserts, from this same file, so only the names can be compared.
         return any(set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates)
     # A lambda's default may hold another lambda; the definition itself is the last to be compiled.
@@ -105,11 +120,11 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
     return bool(outermost) and _meaning(outermost[-1]) == _meaning(code)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 def _meaning(code: CodeType) -> Any:

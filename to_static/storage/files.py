@@ -15,7 +15,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from to_static.ir import InvalidProgram
+from to_static.ir import ConversionError, InvalidProgram
 
 
 def write_atomically(path: Any, write: Callable[[Path], Any]) -> None:
@@ -84,7 +84,17 @@ def understanding(path: Any) -> Iterator[None]:
     """Around code that relies on a file's contents being as they were written."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, InvalidProgram) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+        MemoryError,
+        InvalidProgram,
+        ConversionError,
+    ) as error:
         raise ValueError(f"{os.fspath(path)} is damaged: {type(error).__name__}: {str(error)[:300]}") from None
 
 

@@ -17,7 +17,9 @@ from to_static.tensor.tensor import Tensor
 VERSION = 1
 
 
-def encoded(item: Any, leaf: Callable[[Any, str], Any], path: str = "") -> Any:
+def encoded(
+    item: Any, leaf: Callable[[Any, str], Any], path: str = "", opens: Callable[[Any], bool] = lambda item: True
+) -> Any:
     """A structure as JSON. `leaf(item, path)` encodes whatever is not a container or a plain value."""
     if item is None or type(item) in (bool, int, float, str):
         return item
@@ -25,21 +27,26 @@ def encoded(item: Any, leaf: Callable[[Any, str], Any], path: str = "") -> Any:
         if not all(key is None or type(key) in (bool, int, float, str) for key in item):
             raise TypeError(f"the keys of {path or 'a dict'} must be strings or numbers")
         return {
-            "dict": [[key, encoded(part, leaf, f"{path}/{key}" if path else str(key))] for key, part in item.items()]
+            "dict": [
+                [key, encoded(part, leaf, f"{path}/{key}" if path else str(key), opens)] for key, part in item.items()
+            ]
         }
-    if isinstance(item, list | tuple):
-        parts = [encoded(part, leaf, f"{path}/{k}" if path else str(k)) for k, part in enumerate(item)]
+    if isinstance(item, list | tuple) and opens(item):
+        parts = [encoded(part, leaf, f"{path}/{k}" if path else str(k), opens) for k, part in enumerate(item)]
         return parts if isinstance(item, list) else {"tuple": parts}
     return leaf(item, path)
 
 
-def decoded(item: Any, leaf: Callable[[str, Any], Any]) -> Any:
+def decoded(
+    item: Any, leaf: Callable[[str, Any], Any], made: Callable[[Any], Any] = lambda container: container
+) -> Any:
+    """`made` is told of each new list and dict."""
     if not isinstance(item, dict):
-        return [decoded(part, leaf) for part in item] if isinstance(item, list) else item
+        return made([decoded(part, leaf, made) for part in item]) if isinstance(item, list) else item
     ((kind, content),) = item.items()
     if kind == "dict":
-        return {key: decoded(part, leaf) for key, part in content}
-    return tuple(decoded(part, leaf) for part in content) if kind == "tuple" else leaf(kind, content)
+        return made({key: decoded(part, leaf, made) for key, part in content})
+    return tuple(decoded(part, leaf, made) for part in content) if kind == "tuple" else leaf(kind, content)
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:

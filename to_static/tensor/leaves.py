@@ -16,7 +16,8 @@ from to_static.autograd.expand import mark_gradient
 from to_static.autograd.reach import reach_flags
 from to_static.ir import ConversionError, Value, current_builder, ops
 from to_static.ir.types import INT64
-from to_static.tensor.gradients import seeds_for, tensors_in
+from to_static.tensor.gradients import call_user, seeds_for, tensors_in
+from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.branches import settle
 from to_static.tracing.markers import choice
@@ -57,6 +58,11 @@ def stored_gradient(tensor: Tensor) -> tuple[Any, Any]:
     return present, grad
 
 
+def set_stored_gradient(tensor: Tensor, present: Any, grad: Tensor) -> None:
+    _write(tensor, "_grad", grad)
+    _write(tensor, "_has_grad", scalar(number_value(present)))
+
+
 def get_grad(tensor: Tensor) -> Any:
     present, grad = stored_gradient(tensor)
     if isinstance(present, bool | np.bool_):
@@ -91,12 +97,17 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
     pairs = [(y._value, seed) for y, seed in zip(outputs, seeds_for(outputs, grad_tensors)) if not y.stop_gradient]
     values, seeds = map(list, zip(*pairs))
     if trace is None:
-        tape.backward(values, seeds, retain_graph=retain_graph)
+        actions = [getattr(x, "_after_backward", None) for x in tape.backward(values, seeds, retain_graph=retain_graph)]
     else:
-        _in_trace(trace, values, seeds, retain_graph)
+        owners = _in_trace(trace, values, seeds, retain_graph)
+        actions = [trace.outside.tensor_field(x, "_after_backward") for x in owners if isinstance(x, Parameter)]
+    # In the same order in every process, whichever parameter each of them reached first.
+    for action in sorted({id(x): x for x in actions if x is not None}.values(), key=lambda action: action.number):
+        call_user(action)
 
 
-def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_graph: bool) -> None:
+def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_graph: bool) -> list[Tensor]:
+    """Gives the Tensors that got a gradient."""
     # A branch or a loop that changes a leaf under `no_grad` gives it a value that it has not had before.
     owners = {**trace.leaf_values, **{x._value: x for x in trace.leaves.values() if isinstance(x._value, Value)}}
     reached = upstream(outputs, owners.__contains__)
@@ -113,7 +124,7 @@ def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_gra
         raise tape.freed_graph()
     targets.update({value: owner for value, owner in trace.retained.items() if value in graph and in_scope(value)})
     if not targets:
-        return
+        return []
     grads = mark_gradient(outputs, seeds, list(targets))
     for owner, grad, flag in zip(targets.values(), grads, reach_flags(outputs, list(targets))):
         new = Tensor._wrap(ops.stop_gradient(ops.conj(grad)))
@@ -122,3 +133,4 @@ def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_gra
         _write(owner, "_has_grad", had)
     for value in () if retain_graph else graph:
         trace.freed.setdefault(value, []).append(grads[0])
+    return list(targets.values())

@@ -35,6 +35,8 @@ class Parameter(Tensor):
     # Weak references to the Tensors that must follow it to another device.
     __slots__ = ("_optimizer_state",)
     _optimizer_state: list[Any]
+    # What `backward()` calls once it has given this parameter a gradient.
+    _after_backward: Any = None
     optimize_attr: dict[str, float]
     regularizer: Any
     need_clip: bool

@@ -81,11 +81,12 @@ class Tensor:
     def _receive_gradients(self, variable: tape.Variable) -> None:
         reference = weakref.ref(self)
 
-        def receive(grad: Value) -> None:
+        def receive(grad: Value) -> Tensor | None:
             if (tensor := reference()) is not None and not tensor._stop_gradient:
                 new = Constant(ops.conj(grad).data)  # type: ignore[attr-defined]
                 tensor._grad = Tensor._wrap(new if tensor._grad is None else tensor._grad._value + new)
                 tensor._has_grad = np.True_
+            return tensor
 
         variable.receiver = receive
 

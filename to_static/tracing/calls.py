@@ -44,6 +44,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     elif isinstance(function, types.MethodType):
         inner = function.__func__
         is_traced = isinstance(inner, Inlined) or protocols.is_users_function(inner)
+        is_traced |= getattr(inner, "__code__", None) is _CONTEXT_HELPER
         if is_traced or (isinstance(inner, types.FunctionType) and is_our_file(inner.__code__.co_filename)):
             return call(inner, function.__self__, *arguments, **keywords)
         if isinstance(function.__self__, tuple) or function.__name__ == "_make":

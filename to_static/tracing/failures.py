@@ -112,7 +112,8 @@ class Failures:
         )
 
     def needs_care(self) -> bool:
-        return bool(self.handlers) or self.has_unwritten_state() or self._in_native_cleanup()
+        is_unwritten = not self.trace.policy.stands_alone and self.has_unwritten_state()
+        return bool(self.handlers) or is_unwritten or self._in_native_cleanup()
 
     def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
         if not isinstance(error, type) or not self.needs_care():
@@ -124,7 +125,7 @@ class Failures:
         return True
 
     def write_back(self) -> None:
-        if self.has_unwritten_state():
+        if self.has_unwritten_state() and not self.trace.policy.stands_alone:
             self._on_host("write_back", lambda exporter: lambda run: None)
 
     def _on_host(self, name: str, prepare: Callable[[Exporter], Callable[[Run], Any]]) -> None:
@@ -139,6 +140,15 @@ class Failures:
             return []
 
         bind(effects.host, *exporter.values, function=HostFunction(name, run), types=())
+
+    def _check_that_fails(self, error: Any, locations: Sequence[Location]) -> None:
+        if isinstance(error, Deferred):
+            kind, text = error.kind, "its message, which is made at run time, was not saved"
+        else:
+            kind, text = type(error), str(getattr(error, "cause", error))
+        attributes = {"error": kind, "message": text.replace("{", "{{").replace("}", "}}")}
+        op = self.trace.append(effects.check, [ops.as_value(False)], attributes)
+        op.location = locations[-1] if locations else op.location
 
     def raise_at_run_time(self, error: Any) -> NoReturn:
         locations = user_locations(getattr(error, "__traceback__", None), reversed(list(self.trace.user_frames())))
@@ -168,7 +178,10 @@ class Failures:
 
             return fail
 
-        self._on_host("raise", prepare)
+        if self.trace.policy.stands_alone:
+            self._check_that_fails(error, locations)
+        else:
+            self._on_host("raise", prepare)
         raise Unreachable
 
 

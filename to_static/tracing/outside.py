@@ -43,6 +43,8 @@ class Outside:
         self.guards = Guards()
         # For each program input, the expression that feeds it and the path that names it.
         self.feeds: list[str] = []
+        self.input_paths: list[str] = []
+        self.tensor_inputs: dict[int, Tensor] = {}
         self.paths: dict[Value, list[str]] = {}
         self.variables: dict[Any, Variable] = {}
         self.written: dict[Variable, None] = {}
@@ -64,6 +66,7 @@ class Outside:
     def add_input(self, type: ArrayType, feed: str, path: str, changing: list[str]) -> Value:
         value = self.trace.program.block.add_argument(type, path.rpartition(".")[2])
         self.feeds.append(feed)
+        self.input_paths.append(path)
         self.paths[value] = changing
         return value
 
@@ -251,7 +254,7 @@ class Outside:
         self.trace.placement.require(self._device(real._value.data, data, path), f"`{path}`")
         value = self._shaped_input(real._value.data, data, path)
         tensor = type(real)._wrap(value, real.stop_gradient)
-        self.tensors[id(tensor)] = real
+        self.tensors[id(tensor)] = self.tensor_inputs[len(self.feeds) - 1] = real
         self.given_tensors.add(value)
         if not real.stop_gradient and is_inexact(real.dtype):
             self.differentiable.append((self.trace.program.inputs[-1], source))

@@ -50,6 +50,8 @@ class Policy:
     declared: set[str] = field(default_factory=set)
     unroll: bool = False
     reads_appended_lists: bool = False
+    # Whether the program will run without this process's objects, so that it can raise only by a `check`.
+    stands_alone: bool = False
 
 
 class Trace(Builder):

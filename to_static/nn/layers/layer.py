@@ -13,7 +13,16 @@ from to_static.tensor.parameter import Parameter, unique_name
 from to_static.tensor.tensor import Tensor
 
 # A layer that `to_static` was given passes these on to its `forward`.
-_STATIC_ATTRIBUTES = ("cache_info", "code", "explain", "get_concrete_program", "profile", "program_cache", "rollback")
+_STATIC_ATTRIBUTES = (
+    "cache_info",
+    "code",
+    "explain",
+    "get_concrete_program",
+    "picture",
+    "profile",
+    "program_cache",
+    "rollback",
+)
 
 
 class HookHandle:

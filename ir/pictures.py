@@ -1,0 +1,93 @@
+"""Programs as Graphviz pictures."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from to_static.ir.core import Block, Constant, Operation, Program, Value
+
+_FORWARD, _BACKWARD, _BOUNDARY = "#dbe9f6", "#fdd9b5", "#ffffff"
+_REGION_NAMES = {"if": ("then", "else"), "for": ("for each trip",), "while": ("while",)}
+# Laying out more than this takes too long for a notebook to do it unasked.
+_MOST_SHOWN = 1500
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+class Picture:
+    """Each region is a box inside its parent's. Operations that compute a gradient are orange."""
+
+    def __init__(self, *programs: Program) -> None:
+        self._nodes: dict[Value, str] = {}
+        self._edges: dict[str, None] = {}
+        self._count = 0
+        lines = [line for program in programs for line in self._block(program.block, program.name)]
+        heading = 'node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=10, height=0.3]'
+        self.source = "\n".join(
+            ["digraph {", "fontname=Helvetica; labeljust=l; ranksep=0.25", heading, *lines, *self._edges, "}", ""]
+        )
+
+    def _node(self, label: str, colour: str, inputs: list[Value], results: list[Value]) -> str:
+        self._count += 1
+        self._nodes.update(dict.fromkeys(results, name := f"n{self._count}"))
+        self._edges.update(dict.fromkeys(f"{self._nodes[x]} -> {name}" for x in inputs if x in self._nodes))
+        return f"{name} [label={_quoted(label)}, fillcolor={_quoted(colour)}]"
+
+    def _block(self, block: Block, title: str, sources: list[Value] | None = None) -> Iterator[str]:
+        self._count += 1
+        yield f"subgraph cluster{self._count} {{ label={_quoted(title)}; color=gray50"
+        for position, value in enumerate(block.arguments):
+            yield self._node(
+                f"{value.name or 'input'}: {value.type}", _BOUNDARY, (sources or [])[position : position + 1], [value]
+            )
+        for op in block.ops:
+            yield from self._operation(op)
+        if block.owner is None:
+            yield from (self._node(f"result: {value.type}", _BOUNDARY, [value], []) for value in block.yields)
+        yield "}"
+
+    def _operation(self, op: Operation) -> Iterator[str]:
+        is_backward = op.location is not None and op.location.is_backward
+        mark, inputs = " (backward)" * is_backward, list(op.operands)
+        for region, title in zip(op.regions, _REGION_NAMES.get(op.name(), [op.name()])):
+            yield from self._block(region, title + mark, op.operands[:1] + op.operands[2:])
+            inputs += region.yields
+        numbers = [
+            f"{x.data.item():.6g}"
+            for x in op.operands
+            if isinstance(x, Constant) and not x.ndim and op.primitive.elementwise
+        ]
+        lines = [" ".join([op.name(), *numbers]) + mark]
+        lines += [f"{value.name}: {value.type}" if value.name else str(value.type) for value in op.results[:4]]
+        lines += [f"{os.path.basename(op.location.file)}:{op.location.line}"] if op.location else []
+        yield self._node("\n".join(lines), _BACKWARD if is_backward else _FORWARD, inputs, op.results)
+
+    def _rendered(self, format: str) -> bytes:
+        if (dot := shutil.which("dot")) is None:
+            raise RuntimeError("Drawing needs Graphviz's `dot` program. Install Graphviz, or save the picture as .dot.")
+        done = subprocess.run([dot, f"-T{format}"], input=self.source.encode(), capture_output=True)
+        if done.returncode:
+            raise RuntimeError(f"Graphviz failed: {done.stderr.decode(errors='replace')[:300]}")
+        return done.stdout
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The suffix gives the format: .dot, or any that Graphviz draws, such as .svg, .png and .pdf."""
+        format = Path(path).suffix[1:]
+        Path(path).write_bytes(self.source.encode() if format in ("dot", "gv") else self._rendered(format))
+
+    def _repr_svg_(self) -> str | None:
+        return self._rendered("svg").decode() if shutil.which("dot") and self._count <= _MOST_SHOWN else None
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __repr__(self) -> str:
+        return (
+            f"<a picture with {self._count} parts: draw it with `save(path)`, which needs Graphviz, or read `source`>"
+        )

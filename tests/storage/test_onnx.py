@@ -1,0 +1,85 @@
+"""ONNX Runtime gives what plain Python gives."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as failures
+
+import to_static as ts
+from tests.storage.programs import MODELS, assert_close, built
+from tests.tensor import test_ops as checker
+from to_static.static import InputSpec
+
+# ONNX has no operator for the primitives of these.
+NOT_EXPORTED = set(
+    "real imag erfinv lgamma digamma cumprod solve inv inverse slogdet cholesky eigh eigvalsh svd".split()
+)
+
+
+def exported(function, specs, folder):
+    ts.onnx.export(function, folder / "model", specs)
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    (options := onnxruntime.SessionOptions()).log_severity_level = 4
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    names = [each.name for each in session.get_inputs()]
+    return names, lambda *arrays: session.run(None, dict(zip(names, map(np.asarray, arrays))))
+
+
+@pytest.mark.parametrize("make", MODELS)
+def test_models_at_three_sizes(make, tmp_path):
+    model, specs, calls, expected = built(make)
+    names, run = exported(model, specs, tmp_path)
+    assert names[0] == specs[0].name or specs[0].name is None
+    for call, want in zip(calls, expected, strict=True):
+        assert_close(run(*call), want)
+    assert make.__name__ != "greedy" or len({len(tokens) for tokens in expected}) > 1
+
+
+@pytest.mark.parametrize("row", checker.EXACT, ids=str)
+def test_op_table(row, tmp_path):
+    inputs = [ts.to_tensor(x, "float32" if checker.is_real(x) else None) for x in row.inputs]
+    specs, function = [InputSpec([None] * x.ndim, x.dtype) for x in inputs], ts.to_static(lambda *x: row.call(ts, *x))
+    function.get_concrete_program(*inputs)
+    if row.name in NOT_EXPORTED:
+        with pytest.raises(ts.ConversionError, match=r"\.py:\d+: `\w+( \w+)?`.* cannot be exported"):
+            exported(function, specs, tmp_path)
+    else:
+        assert_close(exported(function, specs, tmp_path)[1](*inputs), row.call(ts, *inputs))
+
+
+def signs(a, b):
+    return a // b, a % b, a[::-1][: len(a) - 3], np.arctan2(a.astype("f"), b.astype("f")), np.where(a > 0, a > b, b > 0)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+def test_numpys_rules_for_signs_and_zeros(dtype, tmp_path):
+    run = exported(signs, [InputSpec([None], dtype)] * 2, tmp_path)[1]
+    a, b = np.array([[7, -7, 7, -7, 3, 0, 0], [2, 2, -2, -2, 0, -1, 0]], dtype)
+    for count in (7, 3):
+        assert_close(run(a[:count], b[:count]), signs(a[:count], b[:count]))
+
+
+def test_a_gradient_through_a_loop(tmp_path):
+    def loss(x):
+        while np.sum(x) < 20:
+            x = x * x + 1
+        return np.sum(x)
+
+    assert_close(
+        exported(ts.value_and_grad(loss), [np.ones(2)], tmp_path)[1](np.array([1.0, 0])), [31.0, np.array([80.0, 0])]
+    )
+
+
+def test_a_raise_stops_the_run(tmp_path):
+    def root(x):
+        if np.min(x) < 0:
+            raise ValueError("negative")
+        return np.sqrt(x)
+
+    run = exported(root, [InputSpec([None])], tmp_path)[1]
+    assert run(np.float32([4]))[0] == 2
+    with pytest.raises((failures.InvalidArgument, failures.Fail), match=r"test_onnx.py:\d+: ValueError: negative"):
+        run(np.float32([-4]))

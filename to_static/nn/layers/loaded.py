@@ -1,0 +1,29 @@
+"""The Layer that `jit.load` gives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from to_static.nn.initializer import Assign
+from to_static.nn.layers.layer import Layer
+from to_static.tensor.creation import to_tensor
+from to_static.tensor.parameter import ParamAttr
+
+
+class TranslatedLayer(Layer):
+    """Its state has the keys that the saved Layer's had."""
+
+    def __init__(self, function: Any, weights: dict[str, tuple[str, np.ndarray]]) -> None:
+        super().__init__()
+        self._function = function
+        for name, (role, array) in weights.items():
+            if role == "buffer":
+                self._buffers[name] = to_tensor(array)
+            else:
+                attributes = ParamAttr(initializer=Assign(array), trainable=role == "trained")
+                self._parameters[name] = self.create_parameter(array.shape, attributes, array.dtype)
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self._function.call(self.training, {**self._parameters, **self._buffers}, inputs, kwargs)

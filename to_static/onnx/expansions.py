@@ -1,0 +1,174 @@
+"""Operations that ONNX lacks, or defines otherwise than NumPy, in terms of those that it has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.executor.expansions import expanded
+from to_static.ir import Builder, Constant, Operation, Program, Value, ops
+from to_static.ir.passes import Replay, simplify
+from to_static.ir.primitives import indexing
+from to_static.ir.types import BOOL, FLOAT64, INT64, is_float
+
+
+def _log1p(x: Value) -> Value:
+    rounded = x + 1
+    return ops.where(ops.eq(rounded, 1) | ops.eq(x, np.inf), x, ops.log(rounded) * (x / (rounded - 1)))
+
+
+def _expm1(x: Value) -> Value:
+    half = ops.tanh(x * 0.5)
+    return ops.where(ops.abs(x) < 0.5, 2 * half / (1 - half), ops.exp(x) - 1)
+
+
+def _is_negative(x: Value) -> Value:
+    return (x < 0) | (1 / x < 0)
+
+
+def _copysign(a: Value, b: Value) -> Value:
+    return ops.abs(a) * ops.where(_is_negative(b), Constant(-1, a.dtype), 1)
+
+
+def _atan2(y: Value, x: Value) -> Value:
+    angle = ops.where(ops.eq(y, 0) & ops.eq(x, 0), 0, ops.elementwise("atan", ops.abs(y / x)))
+    return _copysign(ops.where(_is_negative(x), math.pi - angle, angle), y)
+
+
+def _hypot(a: Value, b: Value) -> Value:
+    large, small = ops.maximum(ops.abs(a), ops.abs(b)), ops.minimum(ops.abs(a), ops.abs(b))
+    return ops.where(ops.eq(large, 0) | ops.eq(large, np.inf), large, large * ops.sqrt(1 + (small / large) ** 2))
+
+
+def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    if not is_float(a.dtype):
+        # Dividing by zero gives 0 in NumPy, and stops the process in C.
+        safe = ops.where(ops.eq(b, 0), 1, b)
+        return ops.where(ops.eq(b, 0), 0, (a - a % safe) // safe), a % safe
+    rest = ops.elementwise("fmod", a, b)
+    rest = ops.where(ops.ne(rest, 0) & ops.ne(rest < 0, b < 0), rest + b, rest)
+    return ops.where(ops.eq(b, 0), a / b, ops.elementwise("rint", (a - rest) / b)), rest
+
+
+def _overflows(combine: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda a, b: ops.abs(combine(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64))) > 2.0**63
+
+
+def _reduce(x: Value, axes: tuple[int, ...], mode: str) -> Value | None:
+    if x.dtype == BOOL:
+        count = ops.reduce_sum(ops.cast(x if mode in ("add", "maximum") else ~x, INT64), axes)
+        return count > 0 if mode in ("add", "maximum") else ops.eq(count, 0)
+    if not is_float(x.dtype) or mode in ("add", "mul"):
+        return None
+    # Whether ReduceMax keeps a NaN is not defined.
+    return ops.reduce(mode, x, axes) + ops.reduce_sum(ops.where(ops.isnan(x), x, 0), axes)
+
+
+def is_padding(op: Operation) -> bool:
+    """Whether an update sets one box of an array that is otherwise all one number."""
+    source, entries = op.operands[0].producer, list(indexing.split_spec(op.attributes["spec"], op.operands[2:]))
+    is_box = all(entry is None or (isinstance(entry, tuple) and ops.settled(entry[2]) == 1) for entry in entries)
+    return (
+        is_box
+        and op.attributes["mode"] == "set"
+        and source is not None
+        and source.name() == "broadcast"
+        and not source.operands[0].ndim
+    )
+
+
+def _update(x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
+    entries = list(indexing.split_spec(spec, operands))[: len(spec.rstrip(":"))]
+    spans = [
+        (0, size, 1) if entry is None else entry if isinstance(entry, tuple) else (entry, 1, 1)
+        for entry, size in zip(entries, ops.shape(x))
+    ]
+    sizes = [ops.settled(length) for _, length, _ in spans]
+    indices = [ops.positions(sizes, axis) * step + start for axis, (start, _, step) in enumerate(spans)]
+    return ops.scatter(x, indices, ops.reshape(value, [*sizes, *ops.shape(x)[len(sizes) :]]), mode)
+
+
+def _scatter(x: Value, value: Value, *indices: Value, mode: str) -> Value | None:
+    """ONNX leaves open which of equal indices wins, so each is given the last one's value."""
+    if mode != "set" or indices[0].type.size == 1:
+        return None
+    order = ops.reshape(ops.iota(count := ops.size(indices[0])), ops.shape(indices[0]))
+    last = ops.scatter(ops.full(ops.shape(x)[: len(indices)], 0, INT64), indices, order, "maximum")
+    return ops.scatter(
+        x, indices, ops.gather(ops.reshape(value, [count, *ops.shape(x)[len(indices) :]]), [ops.gather(last, indices)])
+    )
+
+
+def _without_nan(x: Value, fill: float) -> Value:
+    return ops.where(ops.isnan(x), fill, x) if is_float(x.dtype) else ops.cast(x, INT64)
+
+
+_FOR_FLOATS: dict[str, Callable[..., Value]] = {
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: ops.log(x) / math.log(2),
+    "log10": lambda x: ops.log(x) / math.log(10),
+    "cbrt": lambda x: _copysign(ops.abs(x) ** (1 / 3), x),
+    "erfc": lambda x: 1 - ops.erf(x),
+    "trunc": lambda x: ops.where(x < 0, ops.elementwise("ceil", x), ops.floor(x)),
+    "signbit": _is_negative,
+    "copysign": _copysign,
+    "atan2": _atan2,
+    "hypot": _hypot,
+    "fmax": lambda a, b: ops.where((a > b) | ops.isnan(b), a, b),
+    "fmin": lambda a, b: ops.where((a < b) | ops.isnan(b), a, b),
+}
+_FOR_BOOLEANS: dict[str, Callable[..., Value]] = {
+    **dict.fromkeys(("add", "maximum", "fmax"), ops.or_),
+    **dict.fromkeys(("mul", "minimum", "fmin"), ops.and_),
+    "where": lambda test, a, b: (test & a) | (~test & b),
+    "lt": lambda a, b: ~a & b,
+    "le": lambda a, b: ~a | b,
+    "abs": lambda x: x,
+}
+_FOR_ALL: dict[str, Callable[..., Any]] = {
+    **{f"{name}_overflows": _overflows(getattr(ops, name)) for name in ("add", "sub", "mul")},
+    "scale": lambda a, b: ops.where(ops.eq(a, 0), a, a * b),
+    "floordiv": lambda a, b: _divmod(a, b)[0],
+    "mod": lambda a, b: _divmod(a, b)[1],
+    "fmax": ops.maximum,
+    "fmin": ops.minimum,
+    "shl": lambda a, b: a * 2**b,
+    "shr": lambda a, b: _divmod(a, 2**b)[0],
+    "conj": lambda x: x,
+    "reduce": _reduce,
+    "update": _update,
+    "scatter": _scatter,
+    "arg_extreme": lambda x, mode: ops.arg_extreme(mode, _without_nan(x, np.inf if mode == "maximum" else -np.inf), -1),
+    "argsort": lambda x, stable: ops.argsort(_without_nan(x, np.inf), -1),
+    "undefined": lambda type: ops.full([size or 0 for size in type.shape], 0, type.dtype),
+}
+
+
+class _Search(Replay):
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        result = expanded(op, operands) if op.primitive.name == "searchsorted" else None
+        return super().operation(op, operands) if result is None else [result]
+
+
+class _Expand(Replay):
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        name, dtype = op.primitive.name, operands[-1].dtype if operands else INT64
+        table = _FOR_FLOATS if is_float(dtype) else _FOR_BOOLEANS if dtype == BOOL else {}
+        rewrite = (
+            None
+            if dtype.kind == "c" or (name == "update" and is_padding(op))
+            else table.get(name) or _FOR_ALL.get(name)
+        )
+        result = None if rewrite is None else rewrite(*operands, **op.attributes)
+        return super().operation(op, operands) if result is None else [result]
+
+
+def in_onnx_terms(program: Program) -> Program:
+    for replay in (_Search, _Expand):
+        program = replay(Builder(Program(program.name), skips_checks=True)).program(simplify(program))
+    return simplify(program)

@@ -1,0 +1,74 @@
+"""Pickling static functions. Compiled code never travels: each process compiles for its own CPU."""
+
+from __future__ import annotations
+
+import copyreg
+import functools
+import sys
+import types
+from typing import Any
+
+from to_static import rewrite
+
+_TWIN = "._picklable"
+
+
+def _named(module: str, name: str) -> Any:
+    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module))
+
+
+def twin_of(function: types.FunctionType) -> types.FunctionType:
+    """The decorator has taken the function's name, so `pickle` could not find it. This copy has a name that it can."""
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    functools.update_wrapper(twin, function)
+    del twin.__wrapped__  # type: ignore[attr-defined]
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__ + _TWIN
+    return twin
+
+
+def _sources(function: Any, texts: set[str], seen: set[Any]) -> set[str]:
+    """cloudpickle sends a script's or a notebook's functions as bytecode, but rewriting them needs their source."""
+    while not isinstance(function, types.FunctionType | type) and hasattr(function, "__wrapped__"):
+        function = function.__wrapped__
+    if (
+        isinstance(function, types.FunctionType | type)
+        and function not in seen
+        and (not seen or function.__module__ == "__main__")
+    ):
+        seen.add(function)
+        if isinstance(function, type):
+            used = list(vars(function).values())
+        else:
+            texts.update(rewrite.source_text(function))
+            names = {name for code in rewrite.nested_code(function.__code__) for name in code.co_names}
+            used = [function.__globals__[name] for name in names if name in function.__globals__]
+        for item in used:
+            _sources(item, texts, seen)
+    return texts
+
+
+def reduced(static: Any) -> Any:
+    """By name where another process can import it, and otherwise by its parts."""
+    function, name = static.dygraph_function, getattr(static, "__qualname__", "")
+    is_named = _named(static.__module__, name) is static
+    if is_named and static.__module__ != "__main__":
+        return name
+    if is_named and isinstance(function, types.FunctionType):
+        function = static._picklable
+    settings = static._input_spec, static._backend, static._full_graph
+    state = function, settings, static._always_traces, sorted(_sources(static._python_function(), set(), set()))
+    return copyreg.__newobj__, (type(static),), state  # type: ignore[attr-defined]
+
+
+def restore(static: Any, state: Any) -> None:
+    function, settings, always_traces, texts = state
+    static.__init__(function, *settings)
+    static._always_traces = always_traces
+    rewrite.remember_texts(texts)
+    if (name := getattr(function, "__qualname__", "")).endswith(_TWIN):
+        static.__qualname__ = name.removesuffix(_TWIN)
+        # A worker that has the same script shares its programs between tasks.
+        if vars(own := _named(function.__module__, static.__qualname__) or static).get("_picklable") is function:
+            static.dygraph_function, static.program_cache = own.dygraph_function, own.program_cache

@@ -1,0 +1,63 @@
+"""Where a call's time went, by source line."""
+
+from __future__ import annotations
+
+import collections
+import linecache
+import os
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from to_static.executor.cpu.clock import Clock
+from to_static.executor.cpu.executable import compile_once
+from to_static.ir import Program
+
+_SHOWN_LINES = 25
+
+
+class Line(NamedTuple):
+    file: str
+    line: int
+    # Fractions of the time of all threads together.
+    forward: float
+    backward: float
+
+
+class Profile:
+    """`lines` has the costliest first. A fused operation is charged to the line that uses its result."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.result: Any = None
+        self._clocks: list[Clock] = []
+
+    def _compile(self, program: Program) -> Callable[..., Any]:
+        self._clocks.append(Clock(lambda op: op.location))
+        function = compile_once(program, self._clocks[-1])
+
+        def timed(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            results = function(*arguments)
+            self.seconds += time.perf_counter() - start
+            return results
+
+        return timed
+
+    @property
+    def lines(self) -> list[Line]:
+        cycles: dict[tuple[str, int], list[int]] = collections.defaultdict(lambda: [0, 0])
+        for clock in self._clocks:
+            for location, count in clock.cycles().items():
+                if location is not None and count:
+                    cycles[location.file, location.line][location.is_backward] += count
+        total = sum(map(sum, cycles.values()))
+        lines = [Line(*place, forward / total, backward / total) for place, (forward, backward) in cycles.items()]
+        return sorted(lines, key=lambda line: -line.forward - line.backward)
+
+    def __repr__(self) -> str:
+        rows = [f"{self.seconds * 1e3:.3f} ms in compiled code", "forward backward"]
+        for file, number, forward, backward in self.lines[:_SHOWN_LINES]:
+            source = linecache.getline(file, number).strip()[:80]
+            rows.append(f"{forward:7.1%} {backward:8.1%}  {os.path.basename(file)}:{number}  {source}")
+        return "\n".join(rows)

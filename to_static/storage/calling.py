@@ -1,0 +1,162 @@
+"""Calls a loaded program, by replaying it into the trace around it. From there on it is like any traced code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.autograd.activity import upstream
+from to_static.ir import ArrayType, Constant, Program, Value, ops
+from to_static.ir.passes import Replay
+from to_static.numpy_api.conversion import concrete, value_of
+from to_static.storage.state import decoded
+from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import as_tensor
+from to_static.tracing import containers, lists
+from to_static.tracing.standins import StagedArray, is_number, new_array, scalar, type_of
+from to_static.tracing.trace import current_trace
+
+# Each kind of result, with the ranks that its output may have. The plural ones are lists, saved stacked.
+RESULT_KINDS = {
+    **dict.fromkeys(("tensor", "array"), range(64)),
+    **dict.fromkeys(("scalar", "number"), range(1)),
+    **dict.fromkeys(("tensors", "arrays"), range(1, 64)),
+    "numbers": range(1, 2),
+}
+
+
+@dataclass
+class SavedArgument:
+    name: str
+    kind: str | None
+    type: ArrayType
+    number: Any
+
+
+@dataclass
+class Variant:
+    program: Program
+    # For each input: the position of an argument, or the name of a weight or a constant.
+    inputs: list[int | str]
+    constants: dict[str, np.ndarray]
+    result: Any
+    updates: dict[int, int]
+
+
+@dataclass
+class SavedFunction:
+    names: list[str]
+    structure: list[Any]
+    arguments: list[SavedArgument]
+    # By the kind of array and by training mode; text says why there is none.
+    variants: dict[tuple[str, bool], Variant | str]
+    recipe: Any
+
+    def __reduce__(self) -> Any:
+        return self.recipe
+
+    def _leaves(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+        """Numbers and text may be left out, and then have their saved values."""
+        leaves: list[Any] = [argument.number for argument in self.arguments]
+        is_plain = [
+            not isinstance(x, dict | list)
+            or (isinstance(x, dict) and "argument" in x and leaves[x["argument"]] is not None)
+            for x in self.structure
+        ]
+        needed = [name for name, plain in zip(self.names, is_plain) if not plain]
+        given = dict(zip(needed if len(arguments) == len(needed) and not keywords else self.names, arguments))
+        if (
+            len(arguments) > len(self.names)
+            or not set(keywords) <= set(self.names) - set(given)
+            or not set(needed) <= {*given, *keywords}
+        ):
+            raise TypeError(f"the loaded program takes these arguments: {', '.join(self.names)}")
+
+        def match(saved: Any, item: Any, name: str) -> None:
+            kind, parts = (
+                next(iter(saved.items()))
+                if isinstance(saved, dict)
+                else ("tuple" if isinstance(saved, list) else "", saved)
+            )
+            if kind == "argument":
+                leaves[parts] = item
+            elif kind == "dict" and isinstance(item, dict) and set(item) == {key for key, _ in parts}:
+                for key, part in parts:
+                    match(part, item[key], f"{name}[{key!r}]")
+            elif kind == "tuple" and isinstance(item, list | tuple) and len(item) == len(parts):
+                for position, part in enumerate(parts):
+                    match(part, item[position], f"{name}[{position}]")
+            elif kind or type_of(item) is not type(saved) or concrete(item) != saved:
+                raise ValueError(f"`{name}` must be as it was when the program was saved" + f": {saved!r}" * (not kind))
+
+        for name, item in {**given, **keywords}.items():
+            match(self.structure[self.names.index(name)], item, name)
+        return leaves
+
+    def call(
+        self, training: bool, weights: dict[str, Tensor], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        trace, leaves = current_trace(), self._leaves(arguments, keywords)
+        trace.outside.guard_identity(self)
+        kind = "tensor" if any(isinstance(leaf, Tensor) for leaf in leaves) else "array"
+        keys = [(each, mode) for mode in (training, False) for each in (kind, "tensor", "array")]
+        if isinstance(variant := next(self.variants[key] for key in keys if key in self.variants), str):
+            raise RuntimeError(f"this program could be saved only for evaluation, because in training {variant}")
+        for position, (argument, leaf) in enumerate(zip(self.arguments, leaves)):
+            if argument.kind == "number" and position not in variant.inputs and concrete(leaf) != argument.number:
+                raise ValueError(f"`{argument.name}` must be {argument.number}, as it was when the program was saved")
+        sources = [leaves[x] if isinstance(x, int) else weights[x] if x in weights else None for x in variant.inputs]
+        values = [
+            Constant(variant.constants[str(name)])
+            if item is None and name in variant.constants
+            else _fitted(item, value.type, self.arguments[name].name if isinstance(name, int) else name)
+            for item, name, value in zip(sources, variant.inputs, variant.program.inputs)
+        ]
+        location, outputs = trace.location, Replay(trace).block(variant.program.block, values)
+        trace.location = location
+        for position, output in variant.updates.items():
+            _overwrite(sources[position], ops.reshape(outputs[output], ops.shape(values[position])))
+        tracked = [value for item, value in zip(sources, values) if isinstance(item, Tensor) and not item.stop_gradient]
+        return decoded(
+            variant.result,
+            lambda kind, position: _result(kind, outputs[position], tracked),
+            lambda made: trace.heap.born(made).object,
+        )
+
+
+def _fitted(item: Any, type: ArrayType, name: str) -> Value:
+    if not isinstance(item, Tensor | StagedArray) and not is_number(item):
+        raise TypeError(f"`{name}` must be a Tensor, an array or a number, not {type_of(item).__name__}")
+    value = item._require_value() if isinstance(item, Tensor) else value_of(item)
+    if type_of(item) in (int, float) and np.can_cast(value.dtype, type.dtype, "same_kind"):
+        value = ops.cast(value, type.dtype)
+    if (value.dtype, value.ndim) != (type.dtype, len(type.shape)):
+        raise ValueError(f"`{name}` is {value.type}, but the program was saved for {type}")
+    for size, wanted in zip(ops.shape(value), type.shape):
+        if wanted is not None:
+            ops.check(
+                ops.same(size, wanted), ValueError, "an argument has size {} where the saved one had {}", size, wanted
+            )
+    return ops.reshape(
+        value, [size if wanted is None else wanted for size, wanted in zip(ops.shape(value), type.shape)]
+    )
+
+
+def _overwrite(item: Any, value: Value) -> None:
+    if isinstance(item, Tensor):
+        item.set_value(Tensor._wrap(ops.stop_gradient(value)))
+    elif isinstance(item, StagedArray):
+        item.assign(value)
+
+
+def _result(kind: str, value: Value, tracked: list[Value]) -> Any:
+    if kind.startswith("tensor"):
+        made: Any = as_tensor(value, tracked, tape.mode.enabled and not upstream([value]).isdisjoint(tracked))
+    elif kind == "numbers":
+        return lists.from_vector(value, weak=True)
+    else:
+        made = new_array(value) if kind.startswith("array") else scalar(value, kind == "number")
+    return containers.to_list(made) if kind.endswith("s") else made

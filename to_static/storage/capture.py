@@ -1,0 +1,256 @@
+"""Traces a function into a program that stands alone: its inputs are arguments and weights, and it calls no Python."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.autograd.expand import expand_gradients
+from to_static.input_spec import ArraySpec, InputSpec
+from to_static.ir import Constant, ConversionError, Location, Program, Value, ops
+from to_static.ir.devices import Device, is_device_array, moved
+from to_static.ir.types import is_inexact
+from to_static.nn import Layer
+from to_static.numpy_api.conversion import value_of
+from to_static.static_function import BoundStaticFunction, StaticFunction, device_for
+from to_static.storage.state import decoded, encoded
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import calls, entry, lists
+from to_static.tracing.exports import is_changed
+from to_static.tracing.forms import identical, items_of
+from to_static.tracing.guards import MISSING
+from to_static.tracing.standins import StagedArray, is_number, weakness
+from to_static.tracing.trace import Policy, active_trace, current_trace
+
+
+@dataclasses.dataclass
+class Argument:
+    """One array or number among the arguments. `kind` is "tensor", "array", "number", or None where either will do."""
+
+    name: str
+    kind: str | None
+    dtype: np.dtype
+    shape: tuple[int | None, ...]
+    number: Any = None
+
+
+@dataclasses.dataclass
+class Captured:
+    program: Program
+    # For each input: the position of an Argument, or the caller's own Tensor, or the data of anything else.
+    inputs: list[Any]
+    # The result as JSON, whose leaves give a kind and the position of an output.
+    result: Any
+    # The inputs that are changed in place, by position, with the outputs that are their new contents.
+    updates: dict[int, int]
+    uses_numpy: bool
+
+
+class Signature:
+    """What is to be saved, and the arguments that it takes."""
+
+    def __init__(self, target: Any, input_spec: Sequence[Any] | None) -> None:
+        if not callable(target):
+            raise TypeError(f"a function or a Layer is needed, not {type(target).__name__}")
+        if active_trace() is not None:
+            raise ConversionError("a program cannot be saved from inside a static function")
+        if input_spec is not None and not isinstance(input_spec, list | tuple):
+            raise TypeError("input_spec must be a list or a tuple")
+        self.target, owner = target, getattr(target, "__self__", target)
+        self.layer: Layer | None = owner if isinstance(owner, Layer) else None
+        static = target.forward if isinstance(target, Layer) else target
+        static = (
+            static
+            if isinstance(static, StaticFunction | BoundStaticFunction)
+            else StaticFunction(static, None, None, True)
+        )
+        is_bound = isinstance(static, BoundStaticFunction)
+        self.location: Location = static._location()
+        last = static.program_cache._last_arguments
+        last = None if last is None else last[is_bound:]
+        given = next((specs for specs in (input_spec, static._input_spec, last) if specs is not None), None)
+        self.names = static._argument_names(len(given or ()) + is_bound)[is_bound:]
+        if given is None and self.names:
+            raise ValueError(
+                f"`{self.location.function}` needs an input_spec, or else one call with positional arguments first"
+            )
+        self.arguments: list[Argument] = []
+        self.structure = [self._described(item, name) for item, name in zip(given or (), self.names)]
+        # A spec does not say whether it stands for a Tensor or an array, but an earlier call does.
+        used = {type(item) for item in last or () if isinstance(item, InputSpec)}
+        self.likely_kind = "tensor" if self.layer or InputSpec in used else "array" if used else None
+
+    def _described(self, item: Any, name: str) -> Any:
+        def leaf(item: Any, path: str) -> Any:
+            if isinstance(item, InputSpec):
+                kind, label = "array" if isinstance(item, ArraySpec) else None, item.name
+            elif isinstance(item, Tensor | np.ndarray | np.generic) or is_device_array(item):
+                kind, label = "tensor" if isinstance(item, Tensor) else "array", None
+            else:
+                raise TypeError(f"`{path}` is a {type(item).__name__}; a saved program takes arrays, numbers and text")
+            shape = tuple(None if size == -1 else size for size in item.shape)
+            self.arguments.append(Argument(label or path.replace("/", "_"), kind, item.dtype, shape))
+            return {"argument": len(self.arguments) - 1}
+
+        if type(item) in (int, float) and abs(item) < 2**63:
+            self.arguments.append(Argument(name, "number", np.asarray(item).dtype, (), item))
+            return {"argument": len(self.arguments) - 1}
+        return encoded(item, leaf, name)
+
+    def captures(self, frees_numbers: bool) -> Iterator[tuple[str, Captured]]:
+        """The program for Tensors and the one for arrays, which can differ. One that cannot be traced is left out."""
+        known = {argument.kind for argument in self.arguments} - {"number"}
+        kinds = (
+            ["tensor"]
+            if self.layer
+            else ["tensor", "array"]
+            if None in known
+            else ["array" if known == {"array"} else "tensor"]
+        )
+        errors = []
+        for kind in sorted(kinds, key=lambda kind: kind != self.likely_kind):
+            try:
+                yield kind, self._differentiable(kind, frees_numbers)
+            except ConversionError as error:
+                errors.append(error)
+        if len(errors) == len(kinds):
+            raise next((error for error in errors if not error.cause.startswith(_ALWAYS_RAISES)), errors[0])
+
+    def _differentiable(self, kind: str, frees_numbers: bool) -> Captured:
+        """Stops and custom gradients are recorded only for inputs that take gradients, which not all code allows."""
+        with contextlib.suppress(ConversionError):
+            if kind == "tensor":
+                return self._capture(kind, frees_numbers, stop_gradient=False)
+        return self._capture(kind, frees_numbers, stop_gradient=True)
+
+    def _capture(self, kind: str, frees_numbers: bool, stop_gradient: bool) -> Captured:
+        device, policy = device_for((self.layer,)), Policy(stands_alone=True)
+        names = [f"argument{position}" for position in range(len(self.arguments))]
+        examples = tuple(
+            _example(argument, "tensor" if self.layer else argument.kind or kind, device, stop_gradient)
+            for argument in self.arguments
+        )
+        for name, argument in zip(names, self.arguments):
+            policy.declared |= {f"{name}.shape[{axis}]" for axis, size in enumerate(argument.shape) if size is None}
+            policy.changing |= {name} if frees_numbers and argument.kind == "number" else set()
+        recorder = _Recorder(self)
+        with entry.compiling(), tape.GradMode(True):
+            traced = entry.trace_call(entry.Call(recorder, examples, {}, names, self.location), policy)
+            if not traced.returns:
+                failure = next(op for op in reversed(list(traced.program.block.walk())) if op.name() == "check")
+                cause = f"{_ALWAYS_RAISES} {failure.attributes['error'].__name__}: {failure.attributes['message']}"
+                raise ConversionError(cause, "Check the input_spec.", failure.location)
+            feeds = traced.guards.compile([f"return [{', '.join(traced.feeds)}]"])(examples, {})
+            traced.program.block.yields = recorder.outputs
+            program = expand_gradients(traced.program)
+        outside = recorder.outside
+        inputs = [
+            names.index(path) if path in names else outside.tensor_inputs.get(position, moved(data, None))
+            for position, (path, data) in enumerate(zip(outside.input_paths, feeds))
+        ]
+        uses_numpy = any(item is np for item in outside.guards.namespace.values()) and not outside.trace.uses_tensors
+        return Captured(program, inputs, recorder.result, recorder.updates, uses_numpy)
+
+
+_ALWAYS_RAISES = "with these arguments the function always raises"
+
+
+def _example(argument: Argument, kind: str, device: Device, stop_gradient: bool) -> Any:
+    if argument.kind == "number":
+        return argument.number
+    data = np.zeros([2 if size is None else size for size in argument.shape], argument.dtype)
+    return (
+        Tensor._wrap(Constant(moved(data, device)), stop_gradient or not is_inexact(data.dtype))
+        if kind == "tensor"
+        else data
+    )
+
+
+def _cannot_keep(what: str) -> ConversionError:
+    return ConversionError(
+        f"this function changes {what}, which a saved program cannot do",
+        "Return the value, or keep it in a buffer and change that in place with `set_value`.",
+    )
+
+
+class _Recorder(calls.Inlined):
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+
+    def __call__(self) -> None:
+        raise NotImplementedError("this is only ever traced")
+
+    def inline(self, *leaves: Any, **_: Any) -> None:
+        trace, signature = current_trace(), self.signature
+        self.outside, self.outputs, self.updates = trace.outside, list[Value](), dict[int, int]()
+        function = self.outside.bring(signature.target, self.outside.guards.constant(signature.target), "self")
+        arguments = decoded(
+            signature.structure, lambda _, position: leaves[position], lambda made: trace.heap.born(made).object
+        )
+        self.result = encoded(
+            calls.call(function, *arguments), self._result, "the result", lambda x: items_of(x) is None
+        )
+        trace.require_in_scope(self.outputs)
+        for variable in self.outside.written:
+            if variable._value is not MISSING and not identical(variable._value, variable.original):
+                raise _cannot_keep(f"`{variable.path}`")
+        for shadow, original in self.outside.shadows:
+            if is_changed(shadow, original):
+                self._note_changes(shadow, original)
+        for source, stand_in, _ in self.outside.brought.values():
+            if source in self.outside.stored:
+                if not self.outside.input_paths[position := self.outside.feeds.index(source)].startswith("argument"):
+                    raise _cannot_keep(f"the array `{self.outside.input_paths[position]}`")
+                self.updates[position] = self._output(stand_in.value)
+
+    def _note_changes(self, shadow: Any, original: Any) -> None:
+        positions = {id(real): position for position, real in self.outside.tensor_inputs.items()}
+        # A buffer that is given a new Tensor, as by `self.count += 1`, is as good as changed in place.
+        is_rebound = isinstance(shadow, dict) and list(shadow) == list(original)
+        for old, new in zip(original.values(), shadow.values()) if is_rebound else [(shadow, shadow)]:
+            if old is not new or not is_rebound:
+                if (
+                    id(old) not in self.outside.tensors
+                    or not isinstance(new, Tensor)
+                    or (old.dtype, old.ndim) != (new.dtype, new.ndim)
+                ):
+                    raise _cannot_keep("a list, dict or set from outside")
+                self.updates[positions[id(self.outside.tensors[id(old)])]] = self._output(new._require_value())
+
+    def _output(self, value: Value) -> int:
+        self.outputs.append(value)
+        return len(self.outputs) - 1
+
+    def _result(self, item: Any, path: str) -> Any:
+        if (
+            (items := items_of(item)) is not None
+            and items.element.family in ("scalar", "array", "tensor")
+            and items.columns
+        ):
+            kind = (
+                "tensors"
+                if items.element.family == "tensor"
+                else "numbers"
+                if items.element.family == "scalar" and items.element.traits[0]
+                else "arrays"
+            )
+            return {kind: self._output(ops.list_stack(items.columns[0], lists.length(item)))}
+        if isinstance(item, Tensor):
+            return {"tensor": self._output(item._require_value())}
+        if isinstance(item, StagedArray) or is_number(item):
+            return {
+                "array"
+                if isinstance(item, StagedArray)
+                else "number"
+                if weakness(item) is True
+                else "scalar": self._output(value_of(item))
+            }
+        raise ConversionError(
+            f"{path} is of a kind that a saved program cannot give, or of a kind that depends on run-time values",
+            "Return arrays, numbers and text, in tuples, lists and dicts.",
+        )

@@ -1,0 +1,174 @@
+"""`jit.load`. Nothing in a file is trusted: it is checked whole before anything is compiled."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from to_static.input_spec import InputSpec
+from to_static.ir import ArrayType, Builder, Constant, Program, building, parse_program
+from to_static.ir.passes.preconditions import CheckedReplay
+from to_static.ir.types import DTYPES, INT64, is_subtype
+from to_static.nn.layers.loaded import TranslatedLayer
+from to_static.static_function import to_static
+from to_static.storage.calling import RESULT_KINDS, SavedArgument, SavedFunction, Variant
+from to_static.storage.files import read_arrays, understanding
+from to_static.storage.portable import FUNCTIONS, NEVER_SAVED
+from to_static.storage.state import decoded
+from to_static.tracing.entry import compiling
+
+VERSION, SUFFIX = 1, ".program.safetensors"
+LARGEST_MANIFEST = 32 << 20
+
+
+def _require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _at(items: Any, position: Any) -> Any:
+    _require(type(position) is int and 0 <= position < len(items), "a position is out of range")
+    return items[position]
+
+
+def _type_of(array: np.ndarray) -> ArrayType:
+    return ArrayType(array.dtype, array.shape)
+
+
+def _program(entry: Any, arrays: dict[str, np.ndarray], earlier: dict[str, Any]) -> Program:
+    """With its constants back in place, and a check of everything that its operations assume."""
+    source, constants = (
+        parse_program(entry["text"], {**FUNCTIONS, **earlier}),
+        [Constant(arrays[name]) for name in entry["constants"]],
+    )
+    count = len(source.inputs) - len(constants)
+    _require([x.type for x in source.inputs[count:]] == [x.type for x in constants], "a constant has the wrong type")
+    for op in source.block.walk():
+        _require(op.primitive.name not in NEVER_SAVED, f"a saved program cannot hold `{op.primitive.name}`")
+        if op.primitive.name == "check":
+            _require(
+                isinstance(error := op.attributes["error"], type) and isinstance(error(""), Exception),
+                "a check must raise an exception",
+            )
+        elif op.primitive.name == "host":
+            is_draw = op.attributes["function"] in FUNCTIONS.values() and len(op.results) == 1
+            _require(
+                is_draw
+                and all(type(x.type) is ArrayType for x in op.operands)
+                and op.operands[0].type == ArrayType(INT64),
+                "a host call must be a random draw",
+            )
+    replay = CheckedReplay(Builder(program := Program(source.name), keep_distinct=True))
+    with building(replay.builder):
+        inputs = [program.block.add_argument(value.type, value.name) for value in source.inputs[:count]]
+        program.block.yields = replay.block(source.block, inputs + constants)
+    return program
+
+
+def _argument(entry: Any) -> SavedArgument:
+    kind, number, shape = entry["kind"], entry["number"], tuple(entry["shape"])
+    _require(
+        kind in (None, "tensor", "array", "number") and isinstance(entry["name"], str), "an argument is of no kind"
+    )
+    _require(all(size is None or (type(size) is int and size >= 0) for size in shape), "an argument has no shape")
+    _require(kind != "number" or (type(number) in (int, float) and not shape), "an argument is not a number")
+    return SavedArgument(entry["name"], kind, ArrayType(DTYPES[entry["dtype"]], shape), number)
+
+
+def _variant(
+    entry: Any, arguments: list[SavedArgument], arrays: dict[str, np.ndarray], roles: dict[str, str]
+) -> Variant | str:
+    if "refusal" in entry:
+        return str(entry["refusal"])
+    programs: dict[str, Program] = {}
+    for part in entry["programs"]:
+        program = _program(part, arrays, programs)
+        programs[program.name] = program
+    inputs, program = entry["inputs"], list(programs.values())[-1]
+    given = [_type_of(arrays[item]) if isinstance(item, str) else _at(arguments, item).type for item in inputs]
+    _require(
+        len(given) == len(program.inputs) and all(map(is_subtype, given, [x.type for x in program.inputs])),
+        "an input has the wrong type",
+    )
+    _require(all(type(value.type) is ArrayType for value in program.outputs), "an output is not an array")
+    decoded(
+        entry["result"],
+        lambda kind, position: _require(
+            _at(program.outputs, position).ndim in RESULT_KINDS[kind], "a result has the wrong rank"
+        ),
+    )
+    for position, output in entry["updates"]:
+        old, new = _at(program.inputs, position), _at(program.outputs, output)
+        _require(
+            (old.dtype, old.ndim) == (new.dtype, new.ndim)
+            and (type(inputs[position]) is int or inputs[position] in roles),
+            "an update does not fit",
+        )
+    constants = {item: arrays[item] for item in inputs if isinstance(item, str) and item not in roles}
+    return Variant(program, inputs, constants, entry["result"], dict(entry["updates"]))
+
+
+@dataclass
+class Manifest:
+    function: SavedFunction
+    roles: dict[str, str]
+
+
+def read_manifest(text: str, arrays: dict[str, np.ndarray]) -> Manifest:
+    _require(len(text) <= LARGEST_MANIFEST, f"the program takes more than {LARGEST_MANIFEST >> 20} MiB")
+    manifest = json.loads(text)
+    names, structure, roles = manifest["names"], manifest["structure"], manifest["roles"]
+    _require(
+        all(name and name in arrays and role in ("trained", "frozen", "buffer") for name, role in roles.items()),
+        "a weight is missing",
+    )
+    _require(
+        type(names) is type(structure) is list
+        and len(names) == len(structure)
+        and all(isinstance(name, str) for name in names),
+        "the arguments have no names",
+    )
+    arguments, used = [_argument(entry) for entry in manifest["arguments"]], list[int]()
+    decoded(structure, lambda kind, position: used.append(position if kind == "argument" else -1))
+    _require(used == list(range(len(arguments))), "the arguments are not all in place")
+    with compiling(), np.errstate(all="ignore"):
+        variants = {
+            (entry["kind"], entry["training"]): _variant(entry, arguments, arrays, roles)
+            for entry in manifest["variants"]
+        }
+    _require(
+        set(variants) <= {(kind, mode) for kind in ("tensor", "array") for mode in (False, True)},
+        "a program is of no kind",
+    )
+    _require(
+        any(isinstance(item, Variant) and not training for (_, training), item in variants.items()),
+        "there is no program",
+    )
+    return Manifest(SavedFunction(names, structure, arguments, variants, (_function, (text, arrays))), roles)
+
+
+def _function(text: str, arrays: dict[str, np.ndarray]) -> SavedFunction:
+    return read_manifest(text, arrays).function
+
+
+def load(path: str | os.PathLike[str]) -> TranslatedLayer:
+    """A Layer in evaluation mode that does what the saved function or Layer did."""
+    name = os.fspath(path).removesuffix(SUFFIX) + SUFFIX
+    arrays, metadata = read_arrays(name, {"program": VERSION})
+    if "to_static" not in metadata:
+        raise ValueError(f"{name} was not written by `jit.save`")
+    with understanding(name):
+        manifest = read_manifest(metadata["manifest"], arrays)
+        layer = TranslatedLayer(manifest.function, {key: (role, arrays[key]) for key, role in manifest.roles.items()})
+    # Declaring the dynamic sizes spares a second trace.
+    arguments, specs = manifest.function.arguments, []
+    for argument, entry in zip(arguments, manifest.function.structure):
+        if argument.kind == "number" or not isinstance(entry, dict) or "argument" not in entry:
+            break
+        specs.append(InputSpec(argument.type.shape, argument.type.dtype))
+    to_static(layer.eval(), specs).forward.__func__._always_traces = True
+    return layer

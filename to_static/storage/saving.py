@@ -1,0 +1,113 @@
+"""`jit.save`. docs/saved-format.md describes the file."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ConversionError, Program
+from to_static.ir.types import DTYPE_NAMES
+from to_static.nn import Layer
+from to_static.storage.capture import Captured, Signature
+from to_static.storage.files import write_arrays
+from to_static.storage.loading import SUFFIX, VERSION, read_manifest
+from to_static.storage.portable import lift_constants, portable
+from to_static.tensor.parameter import Parameter
+from to_static.tensor.tensor import Tensor
+
+
+@contextlib.contextmanager
+def in_mode(layer: Layer | None, training: bool) -> Iterator[None]:
+    modes = [] if layer is None else [(each, each.training) for each in layer.sublayers(include_self=True)]
+    try:
+        if layer is not None:
+            layer.train() if training else layer.eval()
+        yield
+    finally:
+        for each, was_training in modes:
+            each.training = was_training
+
+
+class _Writer:
+    def __init__(self, layer: Layer | None) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        self.roles: dict[str, str] = {}
+        self._names: dict[Any, str] = {}
+        for name, tensor in ({} if layer is None else layer.state_dict()).items():
+            self.stored(tensor, name)
+
+    def stored(self, item: Any, name: str | None = None) -> str:
+        array = None if isinstance(item, Tensor) else np.asarray(item)
+        key = id(item) if array is None else (array.dtype, array.shape, array.tobytes())
+        if key not in self._names:
+            name = name or f"{'tensor' if array is None else 'constant'}_{len(self.arrays)}"
+            while name in self.arrays:
+                name += "_"
+            self._names[key], self.arrays[name] = name, np.asarray(item)
+            if array is None:
+                self.roles[name] = (
+                    "trained" if not item.stop_gradient else "frozen" if isinstance(item, Parameter) else "buffer"
+                )
+        return self._names[key]
+
+    def programs(self, program: Program, found: list[Any]) -> list[Any]:
+        """A program comes after the custom gradients that it names."""
+        for op in program.block.walk():
+            if (backward := op.attributes.get("backward")) is not None:
+                self.programs(backward, found)
+        program.name = f"program_{len(found)}"
+        constants = [self.stored(data) for data in lift_constants(program)]
+        found.append({"text": str(program), "constants": constants})
+        return found
+
+    def variant(self, captured: Captured) -> dict[str, Any]:
+        return {
+            "programs": self.programs(portable(captured.program, "saved"), []),
+            "inputs": [item if type(item) is int else self.stored(item) for item in captured.inputs],
+            "result": captured.result,
+            "updates": list(captured.updates.items()),
+        }
+
+
+def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None) -> None:
+    """Write a function or a Layer to `path + ".program.safetensors"`.
+
+    Without `input_spec`, the one given to `to_static` is used, or else the arguments of the latest trace.
+    """
+    if not os.path.basename(path):
+        raise ValueError(f"the path is the start of a file's name, such as 'folder/model', not {os.fspath(path)!r}")
+    signature = Signature(layer, input_spec)
+    writer, variants = _Writer(signature.layer), list[Any]()
+    for training in [False, True] if isinstance(layer, Layer) else [None]:
+        try:
+            with in_mode(None if training is None else layer, bool(training)):
+                found = [
+                    {"kind": kind, **writer.variant(captured)}
+                    for kind, captured in signature.captures(frees_numbers=True)
+                ]
+        except ConversionError as error:
+            if not training:
+                raise
+            # Inference must not depend on what only training does.
+            found = [{"kind": "tensor", "refusal": f"{error.cause}"}]
+        if not training or [{**variant, "training": False} for variant in found] != variants:
+            variants += [{**variant, "training": bool(training)} for variant in found]
+    manifest = {
+        "names": signature.names[: len(signature.structure)],
+        "structure": signature.structure,
+        "arguments": [
+            {"name": x.name, "kind": x.kind, "dtype": DTYPE_NAMES[x.dtype], "shape": x.shape, "number": x.number}
+            for x in signature.arguments
+        ],
+        "roles": writer.roles,
+        "variants": variants,
+    }
+    text = json.dumps(manifest)
+    # What could not be loaded must not replace a file that could.
+    read_manifest(text, writer.arrays)
+    write_arrays(os.fspath(path) + SUFFIX, writer.arrays, {"to_static": f"program {VERSION}", "manifest": text})
