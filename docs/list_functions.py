@@ -32,6 +32,9 @@ def page() -> str:
         "`to_static`, on Tensors": [name for name in FUNCTIONS if name in ts.__all__],
         "`to_static.linalg`": ts.linalg.__all__,
         "`to_static.nn.functional`": ts.nn.functional.__all__,
+        "`to_static.nn`": ts.nn.__all__,
+        "`to_static.nn.initializer`": ts.nn.initializer.__all__,
+        "`to_static.optimizer.lr`": ts.optimizer.lr.__all__,
         "Composites, which `decompose` expands": [*COMPOSITES, "batch_norm"],
     }
     parts = [f"## {title}\n\n{textwrap.fill(', '.join(sorted(names)), 110)}\n" for title, names in sections.items()]

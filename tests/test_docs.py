@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import to_static as ts
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -17,11 +19,24 @@ def test_function_list_is_current():
     assert script["PAGE"].read_text() == script["page"](), "run docs/list_functions.py"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/gradients.md"])
+PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
+
+
+def test_the_api_page_has_every_public_name():
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "functions.md"))
+    modules = ts, ts.jit, ts.static, ts.nn, ts.nn.initializer, ts.optimizer, ts.optimizer.lr, ts.distributed, ts.device
+    assert {name for module in modules for name in module.__all__} <= set(re.findall(r"\w+", text))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_code_blocks_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     (script := tmp_path / "page.py").write_text("\n".join(blocks))
     done = subprocess.run(
-        [sys.executable, script], env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True
+        [sys.executable, script],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
     )
     assert blocks and done.returncode == 0, done.stderr

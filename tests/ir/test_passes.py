@@ -81,11 +81,11 @@ def test_printed_programs_parse_back(case):
 def test_every_primitive_has_a_gradient_and_a_lowering_or_is_listed():
     without_gradient = """
         lt le eq ne and or xor not shl shr gcd signbit add_overflows sub_overflows mul_overflows
-        dim iota undefined nonzero if for while composite grad reaches tiles
+        dim iota undefined nonzero if for while composite grad reaches tiles launch to_host
         arg_extreme argsort searchsorted list_new list_length check host pure_host load store
     """
     assert {name for name, primitive in PRIMITIVES.items() if primitive not in RULES} == set(without_gradient.split())
-    rewritten = "arg_extreme searchsorted composite custom_gradient grad reaches conj"
+    rewritten = "arg_extreme searchsorted composite custom_gradient grad reaches conj move launch to_host"
     in_numpy = "gammaln gamma polygamma erfinv ndtri argsort"
     in_numpy += " solve cholesky det slogdet eigh svd fft host pure_host"
     lowered = {p.name for p in control.LOWERINGS if not p.elementwise} | set(elementwise.LOWERINGS)
