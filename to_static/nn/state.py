@@ -65,6 +65,7 @@ def move(tensor: Tensor, place: Any, dtype: Any) -> None:
     _only_eagerly("`Layer.to`")
     dtype = dtype if is_float(tensor.dtype) else None
     tensor._set(tensor.detach().to(device=place, dtype=dtype)._value, tensor.stop_gradient)
+    tensor._view = None
     tensor._grad = None if tensor._grad is None else tensor._grad.to(device=place, dtype=dtype)
     for reference in getattr(tensor, "_optimizer_state", ()):
         if (state := reference()) is not None:

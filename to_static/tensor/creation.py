@@ -101,8 +101,8 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
     return ops.eye(*new_sizes([num_rows, num_rows if num_columns is None else num_columns]), dtype_of(dtype))  # type: ignore[call-arg]
 
 
-@public("assign", "clone")
-def assign(x: Any) -> Value:
+@public()
+def clone(x: Any) -> Value:
     return operand(x)
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from to_static.autograd import tape
 from to_static.device import place_of
-from to_static.ir import Value, current_builder, ops
+from to_static.ir import Constant, ops
 from to_static.ir.devices import is_device_array
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
@@ -18,6 +16,7 @@ from to_static.tensor import (
     creation,
     exchange,
     functional,
+    in_place,
     leaves,
     linalg,
     losses,
@@ -25,14 +24,15 @@ from to_static.tensor import (
     math,
     pooling,
     search,
+    views,
 )
 from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors, operand
+from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors
 from to_static.tracing.standins import StagedArray, is_number, new_array
 from to_static.tracing.trace import active_trace
 
 # Importing these registers their functions.
-_REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling
+_REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling, search
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{
@@ -48,8 +48,14 @@ _OPERATORS = {
 }
 IN_PLACE = """
     add subtract multiply divide remainder pow scale clip exp log sqrt rsqrt reciprocal square abs neg floor ceil round
-    tanh sin cos sigmoid lerp reshape flatten squeeze unsqueeze scatter index_add index_put masked_fill tril triu cumsum
+    tanh sin cos sigmoid lerp scatter index_add index_put masked_fill tril triu cumsum
 """.split()
+_RESHAPES = "reshape", "flatten", "squeeze", "unsqueeze"
+FUNCTIONS.update({name: views.reshaping(FUNCTIONS[name], may_copy="squeeze" not in name) for name in _RESHAPES})
+FUNCTIONS.update(
+    {name: views.selecting(FUNCTIONS[name]) for name in "diagonal moveaxis slice t transpose unbind".split()}
+)
+FUNCTIONS["assign"] = in_place.assign
 
 
 def _operate(name: str, left: Any, right: Any) -> Any:
@@ -61,42 +67,9 @@ def _operate(name: str, left: Any, right: Any) -> Any:
     raise TypeError(f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'")
 
 
-def _overwrite(self: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
-    if self.is_leaf and not self.stop_gradient and tape.mode.enabled:
-        raise ValueError("a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`")
-    old, stops = Tensor._wrap(self._require_value(), self.stop_gradient), self.stop_gradient
-    if not stops and tape.mode.enabled:
-        # The operation keeps a value of its own, which this write does not make stale.
-        old = old.clone()
-    result = compute(old)
-    result = result if result.dtype == self.dtype else result.astype(self.dtype)
-    self._set(result._value, result.stop_gradient and stops, becomes_leaf=result.stop_gradient and not stops)
-    return self
-
-
-def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda self, *arguments, **keywords: _overwrite(self, lambda old: function(old, *arguments, **keywords))
-
-
-def _key(key: Any) -> Any:
-    return tuple(map(_key, key)) if isinstance(key, tuple) else key._require_value() if isinstance(key, Tensor) else key
-
-
-def _set_item(self: Tensor, key: Any, value: Any) -> None:
-    _overwrite(self, lambda old: on_tensors(lambda x, new: search.with_item(x, _key(key), new))(old, value))
-
-
-def _set_value(self: Tensor, value: Any) -> None:
-    def convert(_: Value, new: Any) -> Value:
-        new, sizes = operand(new, self.dtype), ops.shape(self._value)
-        for have, want in zip([new.ndim, *ops.shape(new)], [self.ndim, *sizes]):
-            ops.check(ops.same(have, want), ValueError, "set_value needs a value of the Tensor's own shape")
-        return ops.reshape(new, sizes)
-
-    if is_device_array(value) or (isinstance(value, Tensor) and current_builder() is None):
-        value = creation.to_tensor(value, place=self.place)
-    new = on_tensors(convert, differentiable=False)(self, value)._value
-    self._set(new, self.stop_gradient, becomes_leaf=not self.stop_gradient)
+def _detach(self: Tensor) -> Tensor:
+    value = self._require_value()
+    return views.link(Tensor._wrap(value if isinstance(value, Constant) else ops.stop_gradient(value)), self, "detach")
 
 
 def _numpy(self: Tensor) -> Any:
@@ -136,25 +109,31 @@ def _define_operator(name: str) -> None:
 
 
 _MEMBERS: dict[str, Any] = {
-    **{name: FUNCTIONS[name] for name in METHODS},
-    **{f"{name}_": _in_place(FUNCTIONS[name]) for name in IN_PLACE},
-    "fill_": _in_place(FUNCTIONS["full_like"]),
-    "zero_": _in_place(FUNCTIONS["zeros_like"]),
-    "uniform_": _in_place(
-        on_tensors(lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max), False)
-    ),
+    **{name: FUNCTIONS[name] for name in {*METHODS, "assign"}},
+    **{f"{name}_": in_place.method(FUNCTIONS[name]) for name in IN_PLACE},
+    **{f"{name}_": in_place.method(FUNCTIONS[name], changes_elements=False) for name in _RESHAPES},
+    "fill_": in_place.method(FUNCTIONS["full_like"]),
+    "zero_": in_place.method(FUNCTIONS["zeros_like"]),
+    "uniform_": in_place.filling(lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max)),
+    "normal_": in_place.filling(lambda x, mean=0.0, std=1.0: creation.normal(mean, std, list(ops.shape(x)))),
+    "copy_": in_place.copy_,
+    "detach": _detach,
+    "data": property(_detach, in_place.set_value),
+    "_link": views.link,
+    "_write_back": views.write_back,
+    "_can_write_back": staticmethod(views.can_write_back),
     "_operate": staticmethod(_operate),
     "__neg__": FUNCTIONS["neg"],
     "__abs__": FUNCTIONS["abs"],
     "__invert__": FUNCTIONS["bitwise_not"],
     "__pos__": lambda self: self,
-    "__getitem__": lambda self, key: on_tensors(lambda x: search.get_item(x, _key(key)))(self),
-    "__setitem__": _set_item,
+    "__getitem__": lambda self, key: views.indexed(self, in_place.key_of(key)),
+    "__setitem__": in_place.set_item,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
     "place": property(lambda self: place_of(self._device)),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
-    "mT": property(on_tensors(ops.swap_last)),
+    "mT": property(views.selecting(on_tensors(ops.swap_last))),
     "backward": lambda self, grad_tensor=None, retain_graph=False, *, grad_tensors=None: leaves.backward(
         self, grad_tensors if grad_tensor is None else grad_tensor, retain_graph
     ),
@@ -162,7 +141,7 @@ _MEMBERS: dict[str, Any] = {
     "clear_grad": leaves.clear_grad,
     "clear_gradient": leaves.clear_grad,
     "retain_grads": leaves.retain_grads,
-    "set_value": _set_value,
+    "set_value": in_place.set_value,
     "reshape": _reshape,
     "numpy": _numpy,
     "item": lambda self, *index: _numpy(self).item(*index),

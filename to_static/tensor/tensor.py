@@ -28,13 +28,15 @@ class Shape(list[Any]):
 
 
 class Tensor:
-    __slots__ = ("_value", "_stop_gradient", "_grad", "_has_grad", "name", "__weakref__", "__dict__")
+    __slots__ = ("_value", "_stop_gradient", "_grad", "_has_grad", "_view", "name", "__weakref__", "__dict__")
     __array_priority__ = 100
     _value: Any
     _stop_gradient: bool
     # See `leaves`.
     _grad: Tensor | None
     _has_grad: np.bool_
+    # See `views`.
+    _view: Any
     name: str | None
 
     if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class Tensor:
     @classmethod
     def _wrap(cls, value: Value, stop_gradient: bool = True) -> Tensor:
         tensor = object.__new__(cls)
-        tensor._grad = tensor.name = None
+        tensor._grad = tensor._view = tensor.name = None
         tensor._has_grad = np.False_
         tensor._stop_gradient = stop_gradient
         tensor._value = tensor._adopted(value)
@@ -100,7 +102,8 @@ class Tensor:
             value = _new_leaf(value)
         if (trace := active_trace()) is not None:
             record = trace.heap.record(self)
-            trace.heap.before_write(record)
+            trace.heap.before_write(record, reaches_viewed=changes_data)
+            record.has_new_data |= changes_data
             trace.journal.touch(Slot(self, "_value"), record.birth)
             if stop_gradient != self._stop_gradient:
                 if any(region.staged and record.birth < region.start for region in trace.journal.regions):
@@ -120,6 +123,15 @@ class Tensor:
         """Become `other`, as an in-place operation does."""
         is_same = other._value.data is self._value.data
         self._set(Constant(other._value.data) if other.is_leaf else other._value, other._stop_gradient, not is_same)
+
+    def _sources(self) -> list[tuple[Tensor, list[Any]]]:
+        """Each living Tensor that this one is a view of, and the way down from it."""
+        view, path, found = self._view, list[Any](), []
+        while view is not None:
+            path, source, view = [view, *path], view.parent(), view.above
+            if source is not None and not isinstance(source._value, Dead):
+                found.append((source, path))
+        return found
 
     @property
     def _device(self) -> Device:
@@ -170,10 +182,6 @@ class Tensor:
         if trace is not None:
             return id(self) in trace.leaves and (id(self) not in trace.outside.tensors or trace.outside.is_leaf(self))
         return self._value in self._value.block.arguments and self._value.block.owner is None
-
-    def detach(self) -> Tensor:
-        value = self._require_value()
-        return Tensor._wrap(value if isinstance(value, Constant) else ops.stop_gradient(value))
 
     def _data(self, use: str) -> np.ndarray:
         if not isinstance(value := self._require_value(), Constant):

@@ -68,6 +68,10 @@ def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tenso
     return tensor
 
 
+def _as_view(make: Maker, parent: Maker, run: Run) -> Tensor:
+    return make(run)._link(parent(run), "returned")
+
+
 class Exporter:
     """Each `export` adds the IR values that it needs to `values`."""
 
@@ -138,6 +142,9 @@ class Exporter:
             # A parameter that only some paths update is still a leaf, though its value has a history.
             is_leaf = id(item) in self.trace.leaves and item.is_leaf
             made = self._tensor(item._require_value(), item.stop_gradient, is_leaf)
+            for parent, _ in item._sources() if not self.copies else ():
+                if (source := self.trace.heap.record(parent).source) is not None:
+                    made = functools.partial(_as_view, made, self.outside(source))
             if item._has_grad is np.False_:
                 return made
             return functools.partial(_with_gradient, made, self.export(item._has_grad), self.export(item._grad))
@@ -259,7 +266,7 @@ class Exporter:
 
     def write_backs(self) -> list[Maker]:
         """Actions that give the caller's variables, containers and Tensors what the trace has written."""
-        outside, actions = self.trace.outside, []
+        outside, actions, written = self.trace.outside, [], []
         for variable in outside.written:
             if variable._value is not MISSING and not forms.identical(variable._value, variable.original):
                 owner = self.outside(variable.owner)
@@ -275,6 +282,10 @@ class Exporter:
                 else:
                     refill = _refill(self.outside(source), self.contents(shadow))
                 actions.append(refill)
+                if self.trace.heap.record(shadow).has_new_data:
+                    written.append(source)
+        if written:
+            actions.append(functools.partial(_pass_on_writes, written))
         return actions
 
 
@@ -320,6 +331,12 @@ def _new_data(source: str, position: int, stop_gradient: bool, placement: Placem
         )
 
     return assign
+
+
+def _pass_on_writes(sources: list[str], run: Run) -> None:
+    for source in sources:
+        if run.objects[source]._view is not None:
+            run.objects[source]._write_back()
 
 
 def _refill(container: Maker, contents: Maker) -> Maker:

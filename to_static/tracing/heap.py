@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +17,7 @@ STALE = Dead(
 
 
 class Record:
-    __slots__ = ("object", "birth", "source", "aliases", "written", "block")
+    __slots__ = ("object", "birth", "source", "aliases", "written", "has_new_data", "block")
 
     def __init__(self, object: Any, birth: int) -> None:
         self.object = object
@@ -26,6 +27,8 @@ class Record:
         self.aliases: dict[Record, None] = {}
         # When it, or an alias, was last changed in place.
         self.written = 0
+        # For a Tensor, whether more than its flags changed.
+        self.has_new_data = False
         self.block = ops.active_builder().block
 
 
@@ -74,9 +77,21 @@ class Heap:
             each.written = self.journal.now()
         return aliases
 
-    def before_write(self, record: Record) -> None:
+    def viewed(self, tensor: Any) -> Record:
+        """Stands for a Tensor among the aliases of what may be a view of it. Writes pass to it, and not from it."""
+        record, stand_in = self.record(tensor), self.born(weakref.ref(tensor))
+        stand_in.birth, stand_in.block, stand_in.source = record.birth, record.block, record.source
+        return stand_in
+
+    def before_write(self, record: Record, reaches_viewed: bool = True) -> None:
         for alias in self.note_write(record):
-            self.invalidate(alias)
+            if not isinstance(alias.object, weakref.ref):
+                self.invalidate(alias)
+            elif reaches_viewed:
+                viewed = self.record(alias.object())
+                for each in [viewed, *self.note_write(viewed)]:
+                    if each is not record and not isinstance(each.object, weakref.ref):
+                        self.invalidate(each)
 
     def invalidate(self, record: Record) -> None:
         if record.source is not None:

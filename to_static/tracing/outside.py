@@ -386,6 +386,22 @@ class Outside:
             kinds.setdefault(type(real), ([], []))[bool(source in owners or is_written)].append(source)
         for kind, (read, written) in kinds.items():
             self._require_distinct(written, read, f"each {kind.__name__} that is changed is reached in only one way")
+        self._guard_written_views()
+
+    def _guard_written_views(self) -> None:
+        used = {source: entry for source, *entry in self.brought.values() if isinstance(entry[1], Tensor)}
+        written = [source for source, (stand_in, _) in used.items() if self.trace.heap.record(stand_in).has_new_data]
+        if not written:
+            return
+        can_write_back = used[written[0]][1]._can_write_back
+        if not can_write_back([used[source][1] for source in written], [real for _, real in used.values()]):
+            raise ConversionError(
+                "a view is written, and the Tensor behind it is also used here or has changed since the view was made",
+                "Pass a `.clone()` of the view, or make the view inside the function.",
+            )
+        check = f"{self.guards.constant(can_write_back)}([{', '.join(written)}], [{', '.join(used)}])"
+        no_views = " is ".join(f"{source}._view" for source in written)
+        self.guards.require(f"{no_views} is None or {check}", "no written view shares its Tensor with another")
 
     def guard_distinct(self, stand_ins: list[Any]) -> None:
         sources = dict.fromkeys(self.trace.heap.record(item).source for item in stand_ins)

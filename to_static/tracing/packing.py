@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -68,7 +69,7 @@ class Packer:
             self.add_source(value.buffer)
         elif family == "tensor":
             self.values.append(value._value)
-            self.add_source(value)
+            self.add_source(value).update(current_trace().heap.viewed(source) for source, _ in value._sources())
         elif family == "items":
             sources = self.add_source(value)
             items = stored_items(value, form.children[0], sources)
@@ -217,6 +218,12 @@ def alias_facts(sources: Sequence[set[Record]], start: int) -> set[tuple[int, Re
     """For one path: which older objects, and which other results, each result of a join may be."""
     facts: set[tuple[int, Record | int]] = set()
     holders: dict[Record, list[int]] = {}
+    # A view and its source may leave the region together.
+    record_of = current_trace().heap.record
+    sources = [
+        {record_of(r.object()) if isinstance(r.object, weakref.ref) and r.birth >= start else r for r in records}
+        for records in sources
+    ]
     for position, records in enumerate(sources):
         for record in records:
             holders.setdefault(record, []).append(position)

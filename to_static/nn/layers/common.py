@@ -54,8 +54,7 @@ class Embedding(Layer):
         self._num_embeddings, self._embedding_dim, self._padding_idx = num_embeddings, embedding_dim, padding_idx
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
         if padding_idx is not None:
-            (rows := self.weight.detach())[padding_idx] = 0
-            self.weight.set_value(rows)
+            self.weight.detach()[padding_idx] = 0
 
     def forward(self, x: Tensor) -> Tensor:
         return F.embedding(x, self.weight, self._padding_idx)

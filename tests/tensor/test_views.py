@@ -1,0 +1,170 @@
+"""A write to a view reaches the Tensor behind it. NumPy's views, and Paddle where installed, give the values."""
+
+import numpy as np
+import pytest
+
+import to_static as ts
+
+DATA = np.arange(24, dtype="float32").reshape(2, 3, 4) - 5
+# Each is the Tensor's spelling and the array's.
+VIEWS = {
+    "row": (lambda x: x[1],) * 2,
+    "element": (lambda x: x[1, 2, 3], lambda x: x[1, 2, 3, ...]),
+    "strided": (lambda x: x[:, ::2, None, 1:],) * 2,
+    "chained": (lambda x: x[1][1:][..., 0],) * 2,
+    "reshape": (lambda x: x.reshape([4, 6])[1],) * 2,
+    "reshaped row": (lambda x: x[1].reshape([-1]),) * 2,
+    "flatten": (lambda x: x.flatten(1)[:, 5], lambda x: x.reshape(2, 12)[:, 5]),
+    "unsqueeze": (lambda x: x[:, 1].unsqueeze(0).squeeze(0), lambda x: x[:, 1]),
+    "transpose": (lambda x: x.transpose([2, 0, 1])[1:3],) * 2,
+    "T": (lambda x: x[0].T[1],) * 2,
+    "diagonal": (lambda x: x[1].diagonal(), lambda x: x[1].reshape(-1)[::5]),
+    "unbind": (lambda x: x.unbind(1)[2], lambda x: x[:, 2]),
+    "detach": (lambda x: x.detach()[0].data, lambda x: x[0]),
+    "copy by list": (lambda x: x[[1]],) * 2,
+    "copy by reshape": (lambda x: x[:, :, 1:].reshape([-1]),) * 2,
+    "copy of transpose": (lambda x: x[0].T.reshape([-1]),) * 2,
+}
+WRITES = {
+    "zero_": (lambda v: v.zero_(), lambda v: v.fill(0)),
+    "add_": (lambda v: v.add_(v * 2), lambda v: np.add(v, v * 2, out=v)),
+    "item": (lambda v: v.__setitem__((-1,) * v.ndim, 99.0),) * 2,
+    "set_value": (lambda v: v.set_value(v * 0 + 7), lambda v: v.fill(7)),
+}
+
+
+def written(x, view, write):
+    write(part := view(x))
+    return x * 1, part * 1
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("view", VIEWS)
+def test_writes_reach_the_source(view, write):
+    want = written(DATA.copy(), VIEWS[view][1], WRITES[write][1])
+    for function in (written, ts.to_static(written, backend="interpreter")):
+        x = ts.to_tensor(DATA)
+        for got, expected in zip([x, *function(x, VIEWS[view][0], WRITES[write][0])], [want[0], *want], strict=True):
+            np.testing.assert_array_equal(got.numpy(), expected)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_paddle_shares_the_same_views(view):
+    paddle = pytest.importorskip("paddle")
+    got, want = (written(p.to_tensor(DATA), VIEWS[view][0], WRITES["zero_"][0])[0].numpy() for p in (ts, paddle))
+    np.testing.assert_array_equal(got, want)
+
+
+def both_modes(function):
+    return pytest.mark.parametrize("run", [function, ts.to_static(function)], ids=["eager", "static"])
+
+
+def clip_rows(x, count):
+    flat = x.reshape([6, 4])
+    for i in range(count):
+        row = flat[i]
+        if row.sum() > 10:
+            row[0] = -1.0
+            flat[i][1] += 100
+    return flat + 0
+
+
+@both_modes(clip_rows)
+def test_views_in_run_time_control_flow(run):
+    x, want = ts.to_tensor(DATA), DATA.copy()
+    np.testing.assert_array_equal(run(x, ts.to_tensor(5)).numpy(), clip_rows(want, 5))
+    np.testing.assert_array_equal(x.numpy(), want)
+
+
+def loss_after_a_write(x):
+    h = ts.tanh(x)
+    h[0][1:].multiply_(x[1, 1:])
+    return (h * h).sum()
+
+
+@both_modes(loss_after_a_write)
+def test_gradients_follow_the_write(run):
+    x = ts.to_tensor(data := DATA[0] / 5, stop_gradient=False)
+    run(x).backward()
+    h, want = np.tanh(data), 2 * np.tanh(data) * (1 - np.tanh(data) ** 2)
+    want[0, 1:] *= data[1, 1:] ** 2
+    want[1, 1:] += 2 * h[0, 1:] ** 2 * data[1, 1:]
+    np.testing.assert_allclose(x.grad.numpy(), want, rtol=1e-5, atol=1e-6)
+
+
+def unrecorded_write(x):
+    h = x * 3
+    h.detach()[0] = 2.0
+    return (h * h).sum()
+
+
+@both_modes(unrecorded_write)
+def test_a_write_through_detach_leaves_the_graph(run):
+    x = ts.to_tensor([1.0, 2.0], stop_gradient=False)
+    run(x).backward()
+    assert x.grad.tolist() == [12, 36]
+
+
+def test_parameters_are_initialized_through_views():
+    layer = ts.nn.Linear(3, 2, ts.nn.initializer.Constant(1.0))
+    layer.weight[0].zero_()
+    ts.nn.initializer.Constant(5.0)(layer.weight[1:2])
+    layer.bias.data -= 2
+    layer.weight.data[2, 1] = 3
+    assert (layer.weight.tolist(), layer.bias.tolist()) == ([[0, 0], [5, 5], [1, 3]], [-2, -2])
+    layer(ts.ones([1, 3])).sum().backward()
+    assert layer.weight.is_leaf and layer.weight.grad.tolist() == [[1, 1]] * 3
+
+
+def test_views_as_arguments():
+    @ts.to_static
+    def bump(a, b):
+        a[0] += 1
+        b.scale_(2.0)
+        return a.sum()
+
+    x = ts.ones([3, 2])
+    bump(x[0], x[2])
+    assert x.tolist() == [[2, 1], [1, 1], [2, 2]]
+    stale = x[1]
+    x[1, 1] = 9
+    for pair in ((x[0], x[0]), (x[0], x[0].detach()), (stale, x[0])):
+        with pytest.raises(ts.ConversionError, match="clone"):
+            bump(*pair)
+    assert x.tolist() == [[2, 1], [1, 9], [2, 2]]
+
+
+def test_a_flag_is_no_write():
+    x = ts.ones([2, 2])
+
+    @ts.to_static
+    def descend(row):
+        row.stop_gradient = False
+        point = x.detach()
+        while point.sum() > 0.5:
+            point = (point / 2).detach()
+        point.stop_gradient = False
+        return point * row
+
+    assert descend(x[0]).tolist() == [[0.125] * 2] * 2
+
+
+def test_a_write_that_may_reach_another_tensor_is_refused():
+    def either(x):
+        row = x[0] if x.sum() > 0 else x[1]
+        row[0] = 1.0
+        return x * 1
+
+    def leaves_together(x):
+        while x.sum() < 100:
+            x = x * 2 + 1
+            row = x[0]
+        row[0] = 1.0
+        return x
+
+    for function in (either, lambda x: either(x + 1), lambda x: leaves_together(x + 1)):
+        with pytest.raises(ts.ConversionError, match=r"test_views.py:\d+"):
+            ts.to_static(function)(ts.ones([2, 2]))
+    x = ts.ones([2, 2])
+    with pytest.raises(ts.ConversionError, match="view of an argument"):
+        ts.to_static(lambda x: x[0])(x).zero_()
