@@ -83,4 +83,28 @@ def moved(data: Any, device: Device) -> Any:
         return data
     cupy = sys.modules["cupy"] if Devices.in_use else require_gpu(device)
     with cupy.cuda.Device(device):
-        return cupy.asarray(np.asarray(data, order="C"))
+        return uploaded(data)
+
+
+def uploaded(data: Any) -> Any:
+    """A copy on the current device. The host does not wait, and may change its own data at once."""
+    cupy, array = sys.modules["cupy"], np.asarray(data, order="C")
+    if not array.ndim:
+        # CuPy would fill the array in place of copying it, and lose the sign of -0.0.
+        return cupy.asarray(array.reshape(1).copy()).reshape(())
+    # CuPy reads pinned memory later, and any other memory now.
+    return cupy.asarray(array.copy() if cupy.cuda.pinned_memory.is_memory_pinned(array.ctypes.data) else array)
+
+
+def copy_of(array: Any) -> Any:
+    """CuPy's `copy` would move it to the current device."""
+    with sys.modules["cupy"].cuda.Device(array.device.id):
+        return array.copy()
+
+
+def shared_from(foreign: Any) -> Any:
+    """A CuPy array on the memory of an object with `__cuda_array_interface__`, on whichever device that is."""
+    cupy, address = require_gpu(0), foreign.__cuda_array_interface__["data"][0]
+    runtime = cupy.cuda.runtime
+    with cupy.cuda.Device(runtime.pointerGetAttributes(address).device if address else runtime.getDevice()):
+        return cupy.asarray(foreign)

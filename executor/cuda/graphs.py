@@ -21,6 +21,9 @@ LEAST_GRAPH_LAUNCHES = 3
 # A kernel's parameters may take 4 KiB.
 MOST_WORDS = 480
 
+# The one handle that CUDA gives every thread's own default stream.
+_PER_THREAD_STREAM = 2
+
 
 class Graph:
     """Launches of static shape. A graph's parameters are fixed, so its kernels read theirs from a table on the device.
@@ -55,7 +58,7 @@ class Graph:
         self.results = [result for each in launches for result in each.results if result in leaving]
         self._result_places = [places[result] for result in self.results]
         self._fresh = [at for at in self._result_places if isinstance(at, Value)]
-        self._streams: dict[int, _Replay] = {}
+        self._streams: dict[Any, _Replay] = {}
         self._lock = threading.Lock()
 
     def __call__(self, arguments: list[Any]) -> list[Held]:
@@ -64,8 +67,9 @@ class Graph:
         made: dict[Any, Any] = {value: cupy().empty(value.type.shape, value.dtype) for value in self._fresh}
         stream = cupy().cuda.get_current_stream()
         # Two streams may run at once, so each has a table and arrays of its own.
+        key = stream.ptr, threading.get_ident() if stream.ptr == _PER_THREAD_STREAM else None
         with self._lock:
-            replay = self._streams.get(stream.ptr) or self._streams.setdefault(stream.ptr, _Replay(self.launches))
+            replay = self._streams.get(key) or self._streams.setdefault(key, _Replay(self.launches))
             words = []
             for kind, item in self._words:
                 if kind in ("check", "status"):

@@ -15,7 +15,7 @@ def _matmul(a: Any, b: Any, swapped: tuple[bool, bool]) -> Any:
     return cupy().matmul(*(x.swapaxes(-1, -2) if swap else x for x, swap in zip((a, b), swapped)))
 
 
-def _raising(name: str, message: str) -> Callable[..., Any]:
+def _raising(name: str, message: str, **options: Any) -> Callable[..., Any]:
     """CuPy gives NaN where NumPy raises, unless it is told to wait and look."""
 
     def call(*arrays: Any) -> Any:
@@ -24,7 +24,7 @@ def _raising(name: str, message: str) -> Callable[..., Any]:
         status().wait()
         try:
             with cupyx.errstate(linalg="raise"):
-                return getattr(cupy().linalg, name)(*arrays)
+                return getattr(cupy().linalg, name)(*arrays, **options)
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError(message) from None
 
@@ -42,8 +42,8 @@ _ROUTINES: dict[str, Callable[..., Any]] = {
     "cholesky": _raising("cholesky", "Matrix is not positive definite"),
     "det": lambda a: cupy().linalg.det(a),
     "slogdet": lambda a: cupy().linalg.slogdet(a),
-    "eigh": lambda a: cupy().linalg.eigh(a),
-    "svd": lambda a: cupy().linalg.svd(a, full_matrices=False),
+    "eigh": _raising("eigh", "Eigenvalues did not converge"),
+    "svd": _raising("svd", "SVD did not converge", full_matrices=False),
     "fft": lambda x, inverse: cupy().fft.ifft(x, norm="forward") if inverse else cupy().fft.fft(x),
     "nonzero": _nonzero,
     # CuPy's sort is always stable, and puts NaN last.

@@ -12,7 +12,7 @@ from to_static.ir import Builder, Constant, Operation, Program, Value, bind, ops
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import indexing, linalg, shapes
 from to_static.ir.primitives.reductions import neutral_element
-from to_static.ir.types import BFLOAT16, BOOL, FLOAT32, INT64, is_float
+from to_static.ir.types import BFLOAT16, BOOL, FLOAT32, INT64, is_half
 
 # Up to this many multiplications, or terms in each sum, a product is an ordinary reduction. It can then join a CUDA
 # graph, which CuPy does not let cuBLAS do.
@@ -20,10 +20,6 @@ LARGEST_FUSED_PRODUCT, MOST_FUSED_TERMS = 1 << 22, 32
 # How many elements one team of threads, or one thread alone, takes of a long reduction.
 TEAM_CHUNK, THREAD_CHUNK = 4096, 128
 MOST_JOINED = 32
-
-
-def _is_half(x: Value) -> bool:
-    return is_float(x.dtype) and x.dtype.itemsize == 2
 
 
 def _by_parts(compute: Callable[..., Value], *numbers: Value) -> Value:
@@ -54,7 +50,7 @@ def _in_chunks(x: Value, mode: str, chunk: int, along_rows: bool) -> Value:
 
 
 def _reduce(x: Value, axes: Sequence[int], mode: str) -> Value:
-    if _is_half(x):
+    if is_half(x.dtype):
         return ops.cast(_reduce(ops.cast(x, FLOAT32), axes, mode), x.dtype)
     if x.dtype.kind == "c":
         return _by_parts(lambda part: _reduce(part, axes, mode), x) if mode == "add" else ops.reduce(mode, x, axes)
@@ -78,7 +74,7 @@ def _reduce(x: Value, axes: Sequence[int], mode: str) -> Value:
 def _matmul(a: Value, b: Value) -> Value:
     count = None if a.type.size is None or b.type.shape[-1] is None else a.type.size * b.type.shape[-1]
     is_small = not _exceeds(count, LARGEST_FUSED_PRODUCT) or not _exceeds(ops.dim(a, -1), MOST_FUSED_TERMS)
-    if _is_half(a) and (is_small or a.dtype == BFLOAT16):
+    if is_half(a.dtype) and (is_small or a.dtype == BFLOAT16):
         return ops.cast(_matmul(ops.cast(a, FLOAT32), ops.cast(b, FLOAT32)), a.dtype)
     if a.dtype.kind == "c" or (a.dtype.kind == "f" and not is_small):
         return bind(linalg.matmul, a, b)
@@ -97,7 +93,7 @@ def _conv(x: Value, kernel: Value, rows: Value, columns: Value, strides: Any, di
 
 
 def _scan(x: Value, mode: str) -> Value:
-    if _is_half(x):
+    if is_half(x.dtype):
         return ops.cast(_scan(ops.cast(x, FLOAT32), mode), x.dtype)
     if mode in ("add", "mul") and x.dtype != BOOL:
         return ops.scan(mode, x, -1)
@@ -120,17 +116,14 @@ def _scatter(x: Value, value: Value, *indices: Value, mode: str) -> Value:
         ):
             return ops.scatter(x, indices, value)
         # Threads race, so all but the last of equal indices are moved out of range, where nothing is written.
-        order = ops.reshape(ops.iota(ops.size(indices[0])), ops.shape(indices[0]))
-        last = ops.scatter(ops.full(ops.shape(x)[: len(indices)], -1, INT64), indices, order, "maximum")
-        return ops.scatter(
-            x, [ops.where(ops.eq(ops.gather(last, indices), order), indices[0], -1), *indices[1:]], value
-        )
+        is_last = ops.eq(*ops.last_writers(x, indices))
+        return ops.scatter(x, [ops.where(is_last, indices[0], -1), *indices[1:]], value)
     if x.dtype.kind == "c" and mode == "add":
         return _by_parts(lambda whole, part: ops.scatter(whole, indices, part, mode), x, value)
     if x.dtype.itemsize >= 4:
         return ops.scatter(x, indices, value, mode)
     # There are no atomic operations on fewer than four bytes.
-    wide = FLOAT32 if _is_half(x) else np.dtype(np.int32)
+    wide = FLOAT32 if is_half(x.dtype) else np.dtype(np.int32)
     mode = {"add": "maximum", "mul": "minimum"}.get(mode, mode) if x.dtype == BOOL else mode
     return ops.cast(ops.scatter(ops.cast(x, wide), indices, ops.cast(value, wide), mode), x.dtype)
 
@@ -155,7 +148,7 @@ def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
 
 
 _REWRITES: dict[str, Callable[..., Value | None]] = {
-    "argsort": lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if _is_half(x) else None,
+    "argsort": lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if is_half(x.dtype) else None,
     "cast": _cast,
     "concat": _concat,
     "conv": _conv,

@@ -15,6 +15,7 @@ import numpy as np
 
 from to_static.executor import disk_cache
 from to_static.ir import Operation
+from to_static.ir.devices import uploaded
 from to_static.ir.errors import at_location
 from to_static.ir.types import is_float
 
@@ -43,7 +44,7 @@ class Held:
 
 def held(item: Any) -> Held:
     """Uploading does not make the host wait."""
-    return item if type(item) is Held else Held(cupy().asarray(np.asarray(item, order="C")))
+    return item if type(item) is Held else Held(uploaded(item))
 
 
 def _references(items: list[Any], position: int) -> tuple[int, int]:

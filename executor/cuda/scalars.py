@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Operation
-from to_static.ir.types import BOOL, DTYPE_NAMES, is_float
+from to_static.ir.types import BOOL, DTYPE_NAMES, is_float, is_half
 
 _MATH = {
     **{
@@ -55,24 +55,20 @@ _FOR_BOOLEANS = {
 _FOR_COMPLEX = {"identity": "{0}", "real": "{0}.re", "imag": "{0}.im"}
 
 
-def _is_half(dtype: np.dtype) -> bool:
-    return is_float(dtype) and dtype.itemsize == 2
-
-
 def register_type(dtype: np.dtype) -> str:
-    return "f32" if _is_half(dtype) else DTYPE_NAMES[dtype]
+    return "f32" if is_half(dtype) else DTYPE_NAMES[dtype]
 
 
 def memory_type(dtype: np.dtype) -> str:
-    return "u16" if _is_half(dtype) else "u8" if dtype == BOOL else DTYPE_NAMES[dtype]
+    return "u16" if is_half(dtype) else "u8" if dtype == BOOL else DTYPE_NAMES[dtype]
 
 
 def loaded(text: str, dtype: np.dtype) -> str:
-    return f"from_{DTYPE_NAMES[dtype]}({text})" if _is_half(dtype) else f"{text} != 0" if dtype == BOOL else text
+    return f"from_{DTYPE_NAMES[dtype]}({text})" if is_half(dtype) else f"{text} != 0" if dtype == BOOL else text
 
 
 def stored(text: str, dtype: np.dtype) -> str:
-    return f"to_{DTYPE_NAMES[dtype]}({text})" if _is_half(dtype) else text
+    return f"to_{DTYPE_NAMES[dtype]}({text})" if is_half(dtype) else text
 
 
 def word_of(number: Any, dtype: np.dtype) -> int:
@@ -103,7 +99,7 @@ def _template(name: str, dtype: np.dtype) -> str | None:
         return _FOR_COMPLEX.get(name)
     if name == "complex":
         return f"c{16 * dtype.itemsize}{{{{{{0}}, {{1}}}}}}"
-    if is_float(dtype) and name in _MATH and not (name == "nextafter" and _is_half(dtype)):
+    if is_float(dtype) and name in _MATH and not (name == "nextafter" and is_half(dtype)):
         return _MATH[name] + "f" * (dtype.itemsize < 8) + "({all})"
     return (_FOR_FLOATS if is_float(dtype) else _FOR_BOOLEANS if dtype == BOOL else _FOR_INTEGERS).get(
         name
@@ -128,6 +124,6 @@ def expression(name: str, operands: Sequence[str], dtype: np.dtype, result: np.d
         text = str(_template(name, dtype)).format(
             *operands, all=", ".join(operands), u="u64" if dtype.itemsize == 8 else "u32"
         )
-    if _is_half(result) and name != "where":
+    if is_half(result) and name != "where":
         return loaded(stored(text, result), result)
     return text if result.kind == "c" else f"({register_type(result)})({text})"

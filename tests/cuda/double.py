@@ -17,7 +17,9 @@ from tests.cuda import toolchain
 counts = collections.Counter()
 # Each allocation lies between two stretches of this byte, and starts out full of it.
 POISON, MARGIN = 0xA5, 256
-_allocations = weakref.WeakValueDictionary()
+_allocations, _devices = weakref.WeakValueDictionary(), {}
+# The addresses of host memory that counts as pinned.
+pinned = set()
 _one_grid_at_a_time = threading.Lock()
 
 
@@ -153,6 +155,7 @@ class ndarray:
 
     @property
     def __cuda_array_interface__(self):
+        _devices[self.data.ptr] = self.device.id
         return {"version": 3, "data": (self.data.ptr, False), "stream": _state.stream.ptr or 1, "array": self}
 
     def __dlpack_device__(self):
@@ -188,7 +191,10 @@ def _computed(host, sources, kind="launches"):
 
 def asarray(data):
     if isinstance(data, np.ndarray):
+        assert data.ndim, "CuPy would lose the sign of a zero"
+        assert data.ctypes.data not in pinned, "CuPy would read this memory after the call"
         return _computed(data, [], "uploads")
+    _require_here([data.__cuda_array_interface__["array"]])
     return data.__cuda_array_interface__["array"]
 
 
@@ -203,7 +209,7 @@ def _routine(function, array_count=1, waits=False):
         arrays, settings = arguments[:array_count], arguments[array_count:]
         _require_here(arrays)
         assert all(array.size and array.dtype.kind != "V" for array in arrays), "this is not known to work in CuPy"
-        counts["waits"] += waits or (function in (np.linalg.solve, np.linalg.cholesky) and _state.linalg == "raise")
+        counts["waits"] += waits or _state.linalg == "raise"
         try:
             results = function(*(array._host for array in arrays), *settings, **keywords)
         except np.linalg.LinAlgError:
@@ -286,7 +292,13 @@ cupy = _module(
         Device=Device,
         Stream=Stream,
         get_current_stream=lambda: _state.stream,
-        runtime=_module("cupy.cuda.runtime", getDeviceCount=lambda: 2, getDevice=lambda: _state.device),
+        runtime=_module(
+            "cupy.cuda.runtime",
+            getDeviceCount=lambda: 2,
+            getDevice=lambda: _state.device,
+            pointerGetAttributes=lambda address: types.SimpleNamespace(device=_devices[address]),
+        ),
+        pinned_memory=_module("cupy.cuda.pinned_memory", is_memory_pinned=lambda address: address in pinned),
         nvrtc=_module("cupy.cuda.nvrtc", getVersion=lambda: ("emulated", 0)),
         compiler=_module(
             "cupy.cuda.compiler",

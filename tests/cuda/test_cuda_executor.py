@@ -222,3 +222,18 @@ def test_cuda_examples(example, cupy, tmp_path):
         [sys.executable, example, "--quick", "--device", "gpu"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_cuda_uploads_are_safe(emulated, monkeypatch):
+    batch = np.arange(3.0)
+    monkeypatch.setattr(double, "pinned", {batch.ctypes.data})
+    scaled = ts.to_static(lambda x, batch: x * ts.to_tensor(batch, place="gpu"))
+    assert np.signbit(scaled(ts.to_tensor(-0.0, place="gpu"), batch).numpy()).all()
+
+
+def test_cuda_an_array_stays_on_its_own_device(emulated):
+    with double.Device(1):
+        array = double.asarray(np.arange(3.0))
+    described = types.SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__)
+    for tensor in (ts.from_dlpack(described), ts.to_tensor(described), ts.exp(array)):
+        assert tensor.place == ts.CUDAPlace(1)

@@ -9,13 +9,14 @@ import numpy as np
 
 from to_static.device import device_named, is_device_name
 from to_static.ir import Constant, ConversionError, current_builder, ops
-from to_static.ir.devices import Device, require_gpu
+from to_static.ir.devices import Device, require_gpu, shared_from
 from to_static.numpy_api.conversion import supported_dtype
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import as_tensor, dtype_of
 from to_static.tracing.trace import active_trace
 
-_DLPACK_CPU = 1
+# DLPack's numbers for plain and for pinned host memory.
+_ON_HOST = 1, 3
 
 
 def destination(
@@ -64,13 +65,13 @@ def cuda_array_interface(self: Tensor) -> dict[str, Any]:
 
 def from_dlpack(dlpack: Any) -> Tensor:
     """A Tensor on the memory of anything that has `__dlpack__` or `__cuda_array_interface__`."""
-    if hasattr(dlpack, "__dlpack__") and (where := dlpack.__dlpack_device__())[0] == _DLPACK_CPU:
+    if hasattr(dlpack, "__dlpack__") and (where := dlpack.__dlpack_device__())[0] in _ON_HOST:
         data = np.from_dlpack(dlpack)
     elif hasattr(dlpack, "__dlpack__"):
         with require_gpu(where[1]).cuda.Device(where[1]):
             data = sys.modules["cupy"].from_dlpack(dlpack)
     elif hasattr(dlpack, "__cuda_array_interface__"):
-        data = require_gpu(0).asarray(dlpack)
+        data = shared_from(dlpack)
     else:
         raise TypeError(f"a {type(dlpack).__name__} has neither `__dlpack__` nor `__cuda_array_interface__`")
     supported_dtype(data.dtype)
