@@ -83,3 +83,25 @@ def test_a_raise_stops_the_run(tmp_path):
     assert run(np.float32([4]))[0] == 2
     with pytest.raises((failures.InvalidArgument, failures.Fail), match=r"test_onnx.py:\d+: ValueError: negative"):
         run(np.float32([-4]))
+
+
+EDGES = {
+    "logarithms": (lambda x: (np.floor(np.log10(x)), np.ceil(np.log2(x))), [10.0, 1e3, 1e6, 2**15, 2**29, 3]),
+    "integers": (lambda x: (np.sum(x), x.prod(), x[:0].sum()), [2**53 + 1, 2, 3]),
+    "order": (lambda x: (np.argsort(x), x.argmax(), x.argmin(), x[2:].argmin()), [np.inf, np.nan, np.inf, -np.inf]),
+    "shifts": (lambda x: (np.right_shift(-x, x), x >> x, 3 << x, (x << 60) >> 62), [1, 5, 63, 64, 70]),
+}
+
+
+@pytest.mark.parametrize("edge", EDGES)
+def test_results_that_must_be_exact(edge, tmp_path):
+    function, x = EDGES[edge][0], np.array(EDGES[edge][1])
+    for got, want in zip(exported(function, [x], tmp_path)[1](x), function(x), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_a_guess_between_arrays_and_tensors_is_reported(tmp_path, recwarn):
+    exported(lambda x: 2 * x if x.sum() > 0 else -x, [InputSpec([None])], tmp_path)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="exported for Tensors"):
+        exported(lambda x: x / x.std(), [InputSpec([None])], tmp_path)

@@ -111,6 +111,47 @@ def test_tensors_and_arrays_keep_their_own_rules(tmp_path):
     assert_close([loaded(x)["spread"], loaded(ts.to_tensor(x))["spread"]], [x.var(), x.var(ddof=1)])
 
 
+def test_saving_again_keeps_the_rules_and_the_names(tmp_path):
+    once = reloaded(lambda x, k: x.var() * k, tmp_path, [InputSpec([None]), 2])
+    twice, x = reloaded(once, tmp_path), floats(5)
+    assert_close([twice(x, k=3), twice(x=ts.to_tensor(x))], [3 * x.var(), 2 * x.var(ddof=1)])
+    with pytest.raises(ValueError, match="`x` has dtype float64"):
+        twice(np.ones(3))
+
+
+def test_arguments_that_the_program_could_tell_apart_are_refused(tmp_path):
+    def bump(a, b, named):
+        a += 1
+        return np.concatenate([a, b, *named.values()])
+
+    x, y = np.ones(2), np.ones(2)
+    loaded = reloaded(bump, tmp_path, [x, y, {"p": y, "q": y}])
+    for arguments, message in [((x, x, {"p": y, "q": y}), "same array"), ((x, y, {"q": y, "p": y}), "order")]:
+        with pytest.raises(ValueError, match=message):
+            loaded(*arguments)
+    with pytest.raises(ts.ConversionError, match=r"test_programs.py:\d+: `a` is written"):
+        loaded(x, x[::-1], {"p": y, "q": y})
+
+
+def test_a_method_keeps_its_modes_its_keys_and_its_training_settings(tmp_path):
+    class Model(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            slow = ts.ParamAttr(None, nn.initializer.Constant(1.0), 0.5, ts.regularizer.L2Decay(2.0))
+            self.first = self.second = nn.Linear(1, 1, slow, False)
+            self.dropout = nn.Dropout(1.0)
+
+        def predict(self, x):
+            return self.first(x) + self.dropout(x)
+
+    loaded, x = reloaded(Model().predict, tmp_path, [InputSpec([1])]), ts.ones([1])
+    assert list(loaded.state_dict()) == ["first.weight", "second.weight"]
+    assert (loaded(x).item(), loaded.train()(x).item()) == (2, 1)
+    loaded(x).backward()
+    ts.optimizer.SGD(1.0, loaded.parameters()).step()
+    assert [weight.item() for weight in loaded.parameters()] == [1 - 0.5 * (1 + 2)]
+
+
 def checked_power(x, count, mode):
     if (x < 0).any():
         raise np.linalg.LinAlgError("a {negative} number")

@@ -20,6 +20,13 @@ def _log1p(x: Value) -> Value:
     return ops.where(ops.eq(rounded, 1) | ops.eq(x, np.inf), x, ops.log(rounded) * (x / (rounded - 1)))
 
 
+def _logarithm(x: Value, base: int) -> Value:
+    """Exact at the powers of the base, where programs round it to count digits."""
+    quotient = ops.log(wide := ops.cast(x, FLOAT64)) / math.log(base)
+    whole = ops.elementwise("rint", quotient)
+    return ops.cast(ops.where(ops.eq(base**whole, wide), whole, quotient), x.dtype)
+
+
 def _expm1(x: Value) -> Value:
     half = ops.tanh(x * 0.5)
     return ops.where(ops.abs(x) < 0.5, 2 * half / (1 - half), ops.exp(x) - 1)
@@ -53,14 +60,41 @@ def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return ops.where(ops.eq(b, 0), a / b, ops.elementwise("rint", (a - rest) / b)), rest
 
 
+def _power_of_two(exponent: Value) -> Value:
+    """As a shift of 1 would wrap it. A runtime's Pow goes through floats, and saturates."""
+    bits, count = 8 * exponent.dtype.itemsize, ops.cast(exponent, INT64)
+    powers = Constant(np.array([*(1 << k for k in range(bits)), 0], np.uint64).astype(exponent.dtype))
+    return ops.gather(powers, [ops.where((count < 0) | (count > bits), bits, count)])
+
+
+def _shift_right(a: Value, b: Value) -> Value:
+    power = _power_of_two(b)
+    return ops.where(power > 0, _divmod(a, ops.where(power > 0, power, 1))[0], 0 - ops.cast(a < 0, a.dtype))
+
+
 def _overflows(combine: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
     return lambda a, b: ops.abs(combine(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64))) > 2.0**63
+
+
+def _exactly(x: Value, axes: tuple[int, ...], mode: str) -> Value:
+    """ONNX Runtime's ReduceSum and ReduceProd round large integers."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    sizes, count = [ops.dim(x, axis) for axis in kept], ops.product([ops.dim(x, axis) for axis in axes])
+    terms = ops.reshape(ops.transpose(ops.cast(x, INT64), [*axes, *kept]), [count, *sizes])
+    if mode == "add":
+        padded = ops.concat([ops.full([1, *sizes], 0, INT64), terms], 0)
+        total = ops.read(ops.scan("add", padded, 0), [count])
+    else:
+        (total,) = ops.repeat(count, [ops.full(sizes, 1, INT64)], lambda k, total: [total * ops.read(terms, [k])])
+    return ops.cast(ops.reshape(total, sizes), x.dtype)
 
 
 def _reduce(x: Value, axes: tuple[int, ...], mode: str) -> Value | None:
     if x.dtype == BOOL:
         count = ops.reduce_sum(ops.cast(x if mode in ("add", "maximum") else ~x, INT64), axes)
         return count > 0 if mode in ("add", "maximum") else ops.eq(count, 0)
+    if x.dtype.kind in "iu" and mode in ("add", "mul"):
+        return _exactly(x, axes, mode)
     if not is_float(x.dtype) or mode in ("add", "mul"):
         return None
     # Whether ReduceMax keeps a NaN is not defined.
@@ -95,23 +129,33 @@ def _scatter(x: Value, value: Value, *indices: Value, mode: str) -> Value | None
     """ONNX leaves open which of equal indices wins, so each is given the last one's value."""
     if mode != "set" or indices[0].type.size == 1:
         return None
-    order = ops.reshape(ops.iota(count := ops.size(indices[0])), ops.shape(indices[0]))
-    last = ops.scatter(ops.full(ops.shape(x)[: len(indices)], 0, INT64), indices, order, "maximum")
-    return ops.scatter(
-        x, indices, ops.gather(ops.reshape(value, [count, *ops.shape(x)[len(indices) :]]), [ops.gather(last, indices)])
-    )
+    rows = ops.reshape(value, [ops.size(indices[0]), *ops.shape(x)[len(indices) :]])
+    return ops.scatter(x, indices, ops.gather(rows, [ops.last_writers(x, indices)[1]]))
 
 
-def _without_nan(x: Value, fill: float) -> Value:
-    return ops.where(ops.isnan(x), fill, x) if is_float(x.dtype) else ops.cast(x, INT64)
+def _arg_extreme(x: Value, mode: str) -> Value:
+    if not is_float(x.dtype):
+        return ops.arg_extreme(mode, ops.cast(x, INT64), -1)
+    is_nan = ops.cast(ops.isnan(x), x.dtype)
+    found = ops.arg_extreme(mode, ops.where(ops.isnan(x), 0, x), -1)
+    return ops.where(ops.reduce_sum(is_nan, [-1]) > 0, ops.arg_extreme("maximum", is_nan, -1), found)
+
+
+def _argsort(x: Value, stable: bool) -> Value:
+    """TopK is stable, so a second sort moves the NaNs behind any infinity."""
+    if not is_float(x.dtype):
+        return ops.argsort(ops.cast(x, INT64), -1)
+    order = ops.argsort(ops.where(ops.isnan(x), np.inf, x), -1)
+    is_nan = ops.cast(ops.isnan(ops.take_along(x, order, x.ndim - 1)), INT64)
+    return ops.take_along(order, ops.argsort(is_nan, -1), x.ndim - 1)
 
 
 _FOR_FLOATS: dict[str, Callable[..., Value]] = {
     "log1p": _log1p,
     "expm1": _expm1,
     "exp2": lambda x: 2**x,
-    "log2": lambda x: ops.log(x) / math.log(2),
-    "log10": lambda x: ops.log(x) / math.log(10),
+    "log2": lambda x: _logarithm(x, 2),
+    "log10": lambda x: _logarithm(x, 10),
     "cbrt": lambda x: _copysign(ops.abs(x) ** (1 / 3), x),
     "erfc": lambda x: 1 - ops.erf(x),
     "trunc": lambda x: ops.where(x < 0, ops.elementwise("ceil", x), ops.floor(x)),
@@ -137,14 +181,14 @@ _FOR_ALL: dict[str, Callable[..., Any]] = {
     "mod": lambda a, b: _divmod(a, b)[1],
     "fmax": ops.maximum,
     "fmin": ops.minimum,
-    "shl": lambda a, b: a * 2**b,
-    "shr": lambda a, b: _divmod(a, 2**b)[0],
+    "shl": lambda a, b: a * _power_of_two(b),
+    "shr": _shift_right,
     "conj": lambda x: x,
     "reduce": _reduce,
     "update": _update,
     "scatter": _scatter,
-    "arg_extreme": lambda x, mode: ops.arg_extreme(mode, _without_nan(x, np.inf if mode == "maximum" else -np.inf), -1),
-    "argsort": lambda x, stable: ops.argsort(_without_nan(x, np.inf), -1),
+    "arg_extreme": _arg_extreme,
+    "argsort": _argsort,
     "undefined": lambda type: ops.full([size or 0 for size in type.shape], 0, type.dtype),
 }
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from to_static.ir import ConversionError
-from to_static.nn import Layer
+from to_static.ir.passes import simplify
 from to_static.onnx.expansions import in_onnx_terms
-from to_static.storage.capture import Signature
-from to_static.storage.files import write_atomically
+from to_static.storage.capture import Captured, Signature
+from to_static.storage.files import with_suffix, write_atomically
 from to_static.storage.portable import portable
 from to_static.storage.saving import in_mode
 from to_static.tracing.entry import compiling
@@ -22,19 +23,31 @@ from to_static.tracing.entry import compiling
 LARGEST_MODEL = 2**31 - 1
 
 
+def _arithmetic(captured: Captured) -> tuple[Any, ...]:
+    with compiling():
+        operations = simplify(captured.program).block.walk()
+    found = [(op.name(), x.dtype.name) for op in operations for x in op.results if op.primitive.elementwise]
+    return len(captured.updates), *sorted(found)
+
+
 def export(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None) -> None:
     """Write `path + ".onnx"`. A Layer is exported in evaluation mode, and Python numbers are fixed."""
     if importlib.util.find_spec("onnx") is None:
         raise RuntimeError('Exporting needs the onnx package. Install it with `pip install "to-static[onnx]"`.')
-    if not os.path.basename(path):
-        raise ValueError(f"the path is the start of a file's name, such as 'folder/model', not {os.fspath(path)!r}")
+    target = with_suffix(path, ".onnx")
     from to_static.onnx.nodes import model_of  # It imports onnx.
 
     signature = Signature(layer, input_spec)
-    with in_mode(layer if isinstance(layer, Layer) else None, training=False):
+    with in_mode(signature.layer, training=False):
         found = dict(signature.captures(frees_numbers=False))
     is_numpy = signature.likely_kind is None and "array" in found and found["array"].uses_numpy
     captured = found["array"] if is_numpy else next(iter(found.values()))
+    if signature.likely_kind is None and not is_numpy and len(set(map(_arithmetic, found.values()))) > 1:
+        warnings.warn(
+            f"`{signature.location.function}` computes one thing on arrays and another on Tensors, and is exported "
+            "for Tensors. For arrays, call the static function with arrays first, or give arrays as the input_spec.",
+            stacklevel=2,
+        )
     names = [argument.name for argument in signature.arguments]
     if len(set(names)) < len(names):
         raise ValueError(f"two inputs have the same name: {names}")
@@ -53,4 +66,4 @@ def export(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] |
         model = model_of(in_onnx_terms(portable(captured.program, "exported to ONNX")), inputs, outputs)
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > LARGEST_MODEL:
         raise ValueError("the weights take more than 2 GiB, which one ONNX file cannot hold")
-    write_atomically(os.fspath(path) + ".onnx", lambda file: file.write_bytes(model.SerializeToString()))
+    write_atomically(target, lambda file: file.write_bytes(model.SerializeToString()))

@@ -9,6 +9,7 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.activity import upstream
+from to_static.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
 from to_static.numpy_api.conversion import concrete, value_of
@@ -58,6 +59,16 @@ class SavedFunction:
     def __reduce__(self) -> Any:
         return self.recipe
 
+    def specs(self) -> list[Any]:
+        """The `input_spec` that describes the same arguments."""
+
+        def spec(_: str, position: int) -> Any:
+            x = self.arguments[position]
+            kind = ArraySpec if x.kind == "array" else InputSpec
+            return x.number if x.kind == "number" else kind(x.type.shape, x.type.dtype, x.name)
+
+        return decoded(self.structure, spec)
+
     def _leaves(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
         """Numbers and text may be left out, and then have their saved values."""
         leaves: list[Any] = [argument.number for argument in self.arguments]
@@ -84,6 +95,8 @@ class SavedFunction:
             if kind == "argument":
                 leaves[parts] = item
             elif kind == "dict" and isinstance(item, dict) and set(item) == {key for key, _ in parts}:
+                if list(item) != (keys := [key for key, _ in parts]):
+                    raise ValueError(f"`{name}` must have its keys in the order that was saved: {keys}")
                 for key, part in parts:
                     match(part, item[key], f"{name}[{key!r}]")
             elif kind == "tuple" and isinstance(item, list | tuple) and len(item) == len(parts):
@@ -115,6 +128,9 @@ class SavedFunction:
             else _fitted(item, value.type, self.arguments[name].name if isinstance(name, int) else name)
             for item, name, value in zip(sources, variant.inputs, variant.program.inputs)
         ]
+        holders = [item.buffer if isinstance(item, StagedArray) else item for item in sources]
+        if any(sum(other is holders[position] for other in holders) > 1 for position in variant.updates):
+            raise ValueError("the loaded program changes an argument, so no other argument may be the same array")
         location, outputs = trace.location, Replay(trace).block(variant.program.block, values)
         trace.location = location
         for position, output in variant.updates.items():

@@ -16,6 +16,7 @@ from to_static.ir import Constant, ConversionError, Location, Program, Value, op
 from to_static.ir.devices import Device, is_device_array, moved
 from to_static.ir.types import is_inexact
 from to_static.nn import Layer
+from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.numpy_api.conversion import value_of
 from to_static.static_function import BoundStaticFunction, StaticFunction, device_for
 from to_static.storage.state import decoded, encoded
@@ -63,6 +64,9 @@ class Signature:
             raise TypeError("input_spec must be a list or a tuple")
         self.target, owner = target, getattr(target, "__self__", target)
         self.layer: Layer | None = owner if isinstance(owner, Layer) else None
+        # One that was loaded may have a program for each kind of array.
+        loaded = target._function if isinstance(target, TranslatedLayer) else None
+        self.takes_only_tensors = self.layer is not None and loaded is None
         static = target.forward if isinstance(target, Layer) else target
         static = (
             static
@@ -73,7 +77,8 @@ class Signature:
         self.location: Location = static._location()
         last = static.program_cache._last_arguments
         last = None if last is None else last[is_bound:]
-        given = next((specs for specs in (input_spec, static._input_spec, last) if specs is not None), None)
+        own = static._input_spec if loaded is None else loaded.specs()
+        given = next((specs for specs in (input_spec, own, last) if specs is not None), None)
         self.names = static._argument_names(len(given or ()) + is_bound)[is_bound:]
         if given is None and self.names:
             raise ValueError(
@@ -83,7 +88,9 @@ class Signature:
         self.structure = [self._described(item, name) for item, name in zip(given or (), self.names)]
         # A spec does not say whether it stands for a Tensor or an array, but an earlier call does.
         used = {type(item) for item in last or () if isinstance(item, InputSpec)}
-        self.likely_kind = "tensor" if self.layer or InputSpec in used else "array" if used else None
+        kinds = {"tensor"} if self.takes_only_tensors or InputSpec in used else {"array"} if used else set()
+        kinds = kinds or ({kind for kind, _ in loaded.variants} if loaded else set())
+        self.likely_kind = kinds.pop() if len(kinds) == 1 else None
 
     def _described(self, item: Any, name: str) -> Any:
         def leaf(item: Any, path: str) -> Any:
@@ -107,7 +114,7 @@ class Signature:
         known = {argument.kind for argument in self.arguments} - {"number"}
         kinds = (
             ["tensor"]
-            if self.layer
+            if self.takes_only_tensors
             else ["tensor", "array"]
             if None in known
             else ["array" if known == {"array"} else "tensor"]
@@ -132,7 +139,7 @@ class Signature:
         device, policy = device_for((self.layer,)), Policy(stands_alone=True)
         names = [f"argument{position}" for position in range(len(self.arguments))]
         examples = tuple(
-            _example(argument, "tensor" if self.layer else argument.kind or kind, device, stop_gradient)
+            _example(argument, "tensor" if self.takes_only_tensors else argument.kind or kind, device, stop_gradient)
             for argument in self.arguments
         )
         for name, argument in zip(names, self.arguments):

@@ -18,6 +18,12 @@ import safetensors.numpy
 from to_static.ir import ConversionError, InvalidProgram
 
 
+def with_suffix(path: str | os.PathLike[str], suffix: str) -> str:
+    if not os.path.basename(path):
+        raise ValueError(f"the path is the start of a file's name, such as 'folder/model', not {os.fspath(path)!r}")
+    return os.fspath(path) + suffix
+
+
 def write_atomically(path: Any, write: Callable[[Path], Any]) -> None:
     """`write` fills a file beside `path`, which then takes its place. Until then an earlier file stays whole."""
     target = Path(os.path.realpath(path))

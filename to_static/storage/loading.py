@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 from dataclasses import dataclass
@@ -14,15 +15,18 @@ from to_static.ir import ArrayType, Builder, Constant, Program, building, parse_
 from to_static.ir.passes.preconditions import CheckedReplay
 from to_static.ir.types import DTYPES, INT64, is_subtype
 from to_static.nn.layers.loaded import TranslatedLayer
+from to_static.regularizer import L1Decay, L2Decay
 from to_static.static_function import to_static
 from to_static.storage.calling import RESULT_KINDS, SavedArgument, SavedFunction, Variant
 from to_static.storage.files import read_arrays, understanding
 from to_static.storage.portable import FUNCTIONS, NEVER_SAVED
 from to_static.storage.state import decoded
+from to_static.tensor.parameter import ParamAttr
 from to_static.tracing.entry import compiling
 
 VERSION, SUFFIX = 1, ".program.safetensors"
 LARGEST_MANIFEST = 32 << 20
+PENALTIES = {"L1Decay": L1Decay, "L2Decay": L2Decay}
 
 
 def _require(condition: Any, problem: str) -> None:
@@ -115,7 +119,20 @@ def _variant(
 @dataclass
 class Manifest:
     function: SavedFunction
-    roles: dict[str, str]
+    # None for a buffer.
+    weights: dict[str, ParamAttr | None]
+    aliases: dict[str, str]
+
+
+def _attributes(role: str, settings: dict[str, Any]) -> ParamAttr | None:
+    _require(
+        set(settings) <= {"learning_rate", "need_clip", *PENALTIES}
+        and all(type(value) in (bool, float) for value in settings.values()),
+        "a weight has an unknown setting",
+    )
+    penalty = next((kind(settings[name]) for name, kind in PENALTIES.items() if name in settings), None)
+    rate, clips = settings.get("learning_rate", 1.0), settings.get("need_clip", True)
+    return None if role == "buffer" else ParamAttr(None, None, rate, penalty, role == "trained", need_clip=clips)
 
 
 def read_manifest(text: str, arrays: dict[str, np.ndarray]) -> Manifest:
@@ -148,7 +165,10 @@ def read_manifest(text: str, arrays: dict[str, np.ndarray]) -> Manifest:
         any(isinstance(item, Variant) and not training for (_, training), item in variants.items()),
         "there is no program",
     )
-    return Manifest(SavedFunction(names, structure, arguments, variants, (_function, (text, arrays))), roles)
+    aliases, settings = manifest.get("aliases", {}), manifest.get("settings", {})
+    _require(all(name and name not in arrays and first in roles for name, first in aliases.items()), "a key is wrong")
+    weights = {name: _attributes(role, settings.get(name, {})) for name, role in roles.items()}
+    return Manifest(SavedFunction(names, structure, arguments, variants, (_function, (text, arrays))), weights, aliases)
 
 
 def _function(text: str, arrays: dict[str, np.ndarray]) -> SavedFunction:
@@ -163,12 +183,9 @@ def load(path: str | os.PathLike[str]) -> TranslatedLayer:
         raise ValueError(f"{name} was not written by `jit.save`")
     with understanding(name):
         manifest = read_manifest(metadata["manifest"], arrays)
-        layer = TranslatedLayer(manifest.function, {key: (role, arrays[key]) for key, role in manifest.roles.items()})
+        layer = TranslatedLayer(manifest.function, manifest.weights, manifest.aliases, arrays)
     # Declaring the dynamic sizes spares a second trace.
-    arguments, specs = manifest.function.arguments, []
-    for argument, entry in zip(arguments, manifest.function.structure):
-        if argument.kind == "number" or not isinstance(entry, dict) or "argument" not in entry:
-            break
-        specs.append(InputSpec(argument.type.shape, argument.type.dtype))
-    to_static(layer.eval(), specs).forward.__func__._always_traces = True
+    specs = list(itertools.takewhile(lambda spec: isinstance(spec, InputSpec), manifest.function.specs()))
+    static = to_static(layer.eval(), specs).forward.__func__
+    static._always_traces, static._given_names = True, ["self", *manifest.function.names]
     return layer

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,8 +15,8 @@ from to_static.ir import ConversionError, Program
 from to_static.ir.types import DTYPE_NAMES
 from to_static.nn import Layer
 from to_static.storage.capture import Captured, Signature
-from to_static.storage.files import write_arrays
-from to_static.storage.loading import SUFFIX, VERSION, read_manifest
+from to_static.storage.files import with_suffix, write_arrays
+from to_static.storage.loading import PENALTIES, SUFFIX, VERSION, read_manifest
 from to_static.storage.portable import lift_constants, portable
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor
@@ -33,13 +34,27 @@ def in_mode(layer: Layer | None, training: bool) -> Iterator[None]:
             each.training = was_training
 
 
+def _settings(parameter: Parameter) -> dict[str, Any]:
+    """What `ParamAttr` gave it for training, where that is not the default."""
+    found = {
+        "learning_rate": float(parameter.optimize_attr["learning_rate"]),
+        "need_clip": bool(parameter.need_clip),
+    }
+    if type(penalty := parameter.regularizer) in PENALTIES.values():
+        found[type(penalty).__name__] = penalty._coeff
+    elif penalty is not None:
+        warnings.warn(f"the regularizer of {parameter.name} is not L1Decay or L2Decay, and is not saved", stacklevel=2)
+    return {name: value for name, value in found.items() if name in PENALTIES or value != 1}
+
+
 class _Writer:
     def __init__(self, layer: Layer | None) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self.roles: dict[str, str] = {}
+        self.settings: dict[str, dict[str, Any]] = {}
         self._names: dict[Any, str] = {}
-        for name, tensor in ({} if layer is None else layer.state_dict()).items():
-            self.stored(tensor, name)
+        keys = {name: self.stored(x, name) for name, x in ({} if layer is None else layer.state_dict()).items()}
+        self.aliases = {name: first for name, first in keys.items() if name != first}
 
     def stored(self, item: Any, name: str | None = None) -> str:
         array = None if isinstance(item, Tensor) else np.asarray(item)
@@ -53,6 +68,8 @@ class _Writer:
                 self.roles[name] = (
                     "trained" if not item.stop_gradient else "frozen" if isinstance(item, Parameter) else "buffer"
                 )
+            if isinstance(item, Parameter) and (settings := _settings(item)):
+                self.settings[name] = settings
         return self._names[key]
 
     def programs(self, program: Program, found: list[Any]) -> list[Any]:
@@ -79,13 +96,12 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
 
     Without `input_spec`, the one given to `to_static` is used, or else the arguments of the latest trace.
     """
-    if not os.path.basename(path):
-        raise ValueError(f"the path is the start of a file's name, such as 'folder/model', not {os.fspath(path)!r}")
+    name = with_suffix(path, SUFFIX)
     signature = Signature(layer, input_spec)
     writer, variants = _Writer(signature.layer), list[Any]()
-    for training in [False, True] if isinstance(layer, Layer) else [None]:
+    for training in [False, True] if signature.layer is not None else [False]:
         try:
-            with in_mode(None if training is None else layer, bool(training)):
+            with in_mode(signature.layer, training):
                 found = [
                     {"kind": kind, **writer.variant(captured)}
                     for kind, captured in signature.captures(frees_numbers=True)
@@ -96,7 +112,7 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
             # Inference must not depend on what only training does.
             found = [{"kind": "tensor", "refusal": f"{error.cause}"}]
         if not training or [{**variant, "training": False} for variant in found] != variants:
-            variants += [{**variant, "training": bool(training)} for variant in found]
+            variants += [{**variant, "training": training} for variant in found]
     manifest = {
         "names": signature.names[: len(signature.structure)],
         "structure": signature.structure,
@@ -105,9 +121,11 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
             for x in signature.arguments
         ],
         "roles": writer.roles,
+        "aliases": writer.aliases,
+        "settings": writer.settings,
         "variants": variants,
     }
     text = json.dumps(manifest)
     # What could not be loaded must not replace a file that could.
     read_manifest(text, writer.arrays)
-    write_arrays(os.fspath(path) + SUFFIX, writer.arrays, {"to_static": f"program {VERSION}", "manifest": text})
+    write_arrays(name, writer.arrays, {"to_static": f"program {VERSION}", "manifest": text})
