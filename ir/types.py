@@ -30,6 +30,10 @@ def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f" or dtype == BFLOAT16
 
 
+def is_half(dtype: np.dtype) -> bool:
+    return is_float(dtype) and dtype.itemsize == 2
+
+
 def is_inexact(dtype: np.dtype) -> bool:
     return dtype.kind in "fc" or dtype == BFLOAT16
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -108,6 +109,19 @@ def test_a_worker_needs_no_source_file(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+LARGE = """
+import joblib, numpy as np, to_static as ts
+total, as_key = ts.to_static(lambda x: x.sum()), ts.to_static(lambda x: {x.sum(): 1})
+run = lambda f: joblib.Parallel(2)([joblib.delayed(f)(np.ones(300_000))])
+assert run(total) == [300_000]
+run(as_key)
+"""
+
+
+def test_joblib_maps_large_arrays_and_errors_name_the_script(tmp_path):
+    assert re.search(r"ConversionError: \S*script.py:3: .*\n    total, as_key", run_script(LARGE, tmp_path).stderr)
+
+
 def test_a_pickle_holds_no_machine_code():
     compiled = ts.to_static(collatz_roots, backend=None)
     before, result = pickle.dumps(compiled), compiled(np.array([4.0]))
@@ -137,6 +151,8 @@ def test_two_ranks_reach_the_weights_of_one_process(two_ranks, tmp_path):
     ("line", "message"),
     [
         ("ts.DataParallel(ts.nn.Linear(2, 1 + rank))", "differ between the ranks"),
+        ("ts.distributed.all_reduce(ts.ones([2], ['int32', 'float32'][rank]))", "differ between the ranks"),
+        ("ts.distributed.all_reduce(ts.to_tensor(rank), ts.distributed.ReduceOp.AVG)", "an average cannot be kept"),
         ("1 / rank; ts.distributed.barrier()", "ZeroDivisionError"),
     ],
 )

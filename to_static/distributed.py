@@ -14,7 +14,7 @@ import numpy as np
 from to_static.executor.cpu.runtime import thread_count
 from to_static.ir import Value, bind, ops
 from to_static.ir.primitives import effects
-from to_static.ir.types import BOOL, FLOAT32, is_float
+from to_static.ir.types import BOOL, FLOAT32, is_half, is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors
 
@@ -64,20 +64,19 @@ def get_world_size() -> int:
     return 1 if (world := _world()) is None else world.size
 
 
-def _collective(tensor: Tensor, name: str, exchange: Callable[[Any, np.ndarray], Any]) -> None:
+def _collective(tensor: Tensor, name: str, detail: Any, exchange: Callable[[Any, np.ndarray], Any]) -> None:
     """Eager and compiled code make the same call, in the same order."""
 
     def on_host(array: np.ndarray) -> list[np.ndarray]:
         array = np.array(array, order="C")
         if (world := _world()) is not None:
+            require_same_everywhere((name, detail, array.shape, array.dtype.name), f"the arguments of `{name}`")
             exchange(world, array.reshape(-1))
         return [array]
 
     def compute(x: Value) -> Value:
         # MPI has no half precision, and no arithmetic on booleans.
-        wide = ops.cast(
-            x, FLOAT32 if is_float(x.dtype) and x.dtype.itemsize == 2 else "int32" if x.dtype == BOOL else x.dtype
-        )
+        wide = ops.cast(x, FLOAT32 if is_half(x.dtype) else "int32" if x.dtype == BOOL else x.dtype)
         return ops.reshape(bind(effects.host, wide, function=on_host, types=(wide.type,))[0], ops.shape(x))
 
     if not isinstance(tensor, Tensor):
@@ -88,9 +87,11 @@ def _collective(tensor: Tensor, name: str, exchange: Callable[[Any, np.ndarray],
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM) -> None:
     """Combine the Tensor with every other rank's, in place."""
+    if op is ReduceOp.AVG and isinstance(tensor, Tensor) and not is_inexact(tensor.dtype):
+        raise TypeError(f"an average cannot be kept in a Tensor of {tensor.dtype}")
     name = "SUM" if op is ReduceOp.AVG else ReduceOp(op).name
     _collective(
-        tensor, "all_reduce", lambda world, array: world.Allreduce(_mpi().IN_PLACE, array, getattr(_mpi(), name))
+        tensor, "all_reduce", name, lambda world, array: world.Allreduce(_mpi().IN_PLACE, array, getattr(_mpi(), name))
     )
     if op is ReduceOp.AVG:
         tensor.set_value(tensor / get_world_size())
@@ -100,7 +101,7 @@ def broadcast(tensor: Tensor, src: int) -> None:
     """Give the Tensor the values that it has on rank `src`, in place."""
     if not 0 <= src < get_world_size():
         raise ValueError(f"there is no rank {src} among {get_world_size()}")
-    _collective(tensor, "broadcast", lambda world, array: world.Bcast(array, src))
+    _collective(tensor, "broadcast", src, lambda world, array: world.Bcast(array, src))
 
 
 def barrier() -> None:

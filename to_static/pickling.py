@@ -28,7 +28,7 @@ def twin_of(function: types.FunctionType) -> types.FunctionType:
     return twin
 
 
-def _sources(function: Any, texts: set[str], seen: set[Any]) -> set[str]:
+def _sources(function: Any, texts: dict[str, str], seen: set[Any]) -> dict[str, str]:
     """cloudpickle sends a script's or a notebook's functions as bytecode, but rewriting them needs their source."""
     while not isinstance(function, types.FunctionType | type) and hasattr(function, "__wrapped__"):
         function = function.__wrapped__
@@ -58,14 +58,19 @@ def reduced(static: Any) -> Any:
     if is_named and isinstance(function, types.FunctionType):
         function = static._picklable
     settings = static._input_spec, static._backend, static._full_graph
-    state = function, settings, static._always_traces, sorted(_sources(static._python_function(), set(), set()))
+    state = (
+        function,
+        settings,
+        (static._always_traces, static._given_names),
+        _sources(static._python_function(), {}, set()),
+    )
     return copyreg.__newobj__, (type(static),), state  # type: ignore[attr-defined]
 
 
 def restore(static: Any, state: Any) -> None:
-    function, settings, always_traces, texts = state
+    function, settings, marks, texts = state
     static.__init__(function, *settings)
-    static._always_traces = always_traces
+    static._always_traces, static._given_names = marks
     rewrite.remember_texts(texts)
     if (name := getattr(function, "__qualname__", "")).endswith(_TWIN):
         static.__qualname__ = name.removesuffix(_TWIN)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
+import traceback
 import types
 import warnings
 from collections.abc import Sequence
@@ -22,7 +24,7 @@ from to_static.profiling import Profile
 from to_static.tracing import attributes, calls, entry
 from to_static.tracing.failures import without_our_frames
 from to_static.tracing.guards import MISS
-from to_static.tracing.trace import Policy, active_trace
+from to_static.tracing.trace import Policy, active_trace, is_our_file
 
 CACHE_SIZE = 64
 RETRACES_BEFORE_WARNING = 8
@@ -92,6 +94,8 @@ class StaticFunction(calls.Inlined):
         self._runs_eagerly = False
         # Set where Python alone cannot run the function, as with a gradient of NumPy code.
         self._always_traces = False
+        # Set where the function itself takes only `*inputs`.
+        self._given_names: list[str] = []
         backend_name(backend)
         if isinstance(inner := self._python_function(), types.FunctionType):
             rewrite.remember_source(inner)
@@ -154,14 +158,19 @@ class StaticFunction(calls.Inlined):
         function = self._python_function()
         if function is None:
             return Location("<unknown>", 1, getattr(self, "__name__", "function"))
-        return Location(function.__code__.co_filename, function.__code__.co_firstlineno, function.__name__)
+        if is_our_file(function.__code__.co_filename):
+            # A layer of ours has no line of the user's but the one that calls it.
+            for frame, line in traceback.walk_stack(sys._getframe()):
+                if not is_our_file(frame.f_code.co_filename):
+                    return Location(frame.f_code.co_filename, line, function.__name__)
+        return Location(rewrite.file_of(function), function.__code__.co_firstlineno, function.__name__)
 
     def _argument_names(self, count: int) -> list[str]:
         try:
             parameters = inspect.signature(self.dygraph_function).parameters.values()
         except (TypeError, ValueError):
             parameters = []  # type: ignore[assignment]
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        names = self._given_names or [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         return names + [f"args[{position}]" for position in range(len(names), count)]
 
     def _program_for(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> ConcreteProgram:
@@ -330,7 +339,7 @@ def to_static(
         return StaticFunction(function, input_spec, backend, full_graph)
     chosen = function._backend if backend is DEFAULT_BACKEND else backend
     result = StaticFunction(function.dygraph_function, input_spec or function._input_spec, chosen, full_graph)
-    result._always_traces = function._always_traces
+    result._always_traces, result._given_names = function._always_traces, function._given_names
     return result
 
 

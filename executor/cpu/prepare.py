@@ -22,7 +22,7 @@ from to_static.ir import (
 )
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import effects
-from to_static.ir.types import INT64, is_float
+from to_static.ir.types import INT64, is_half
 
 
 class Ragged(Sequence[np.ndarray]):
@@ -104,7 +104,7 @@ def flattened(arguments: Sequence[Any]) -> list[Any]:
 class _Prepare(Replay):
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
         # NumPy computes on half precision, so one call of it is better than several.
-        if not any(is_float(value.dtype) and value.dtype.itemsize == 2 for value in operands):
+        if not any(is_half(value.dtype) for value in operands):
             for expand in (expanded, factorized):
                 if (simpler := expand(op, operands)) is not None:
                     return [simpler]

@@ -1,5 +1,6 @@
 """Checked constructors for operations. They build when a builder is active, and evaluate otherwise."""
 
+from to_static.ir.ops.arrangements import *  # noqa: F403
 from to_static.ir.ops.control import *  # noqa: F403
 from to_static.ir.ops.convolution import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403

@@ -12,8 +12,8 @@ from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.elementwise import cast, where
 from to_static.ir.ops.reductions import reduce
-from to_static.ir.ops.shapes import broadcast, broadcast_shapes, concat, flatten, iota, move_axis, reshape
-from to_static.ir.ops.sizes import Index, as_value, check, choose, dim, larger, same, settled, shape, smaller
+from to_static.ir.ops.shapes import broadcast, broadcast_shapes, concat, flatten, full, iota, move_axis, reshape
+from to_static.ir.ops.sizes import Index, as_value, check, choose, dim, larger, product, same, settled, shape, smaller
 from to_static.ir.primitives import effects, indexing
 from to_static.ir.types import INT64
 
@@ -175,10 +175,10 @@ def tile(x: Value, repeats: Sequence[Index]) -> Value:
     return reshape(spread, [count * size for count, size in pairs])
 
 
-def repeat_each(x: Value, count: Index, axis: int) -> Value:
-    before, size, after = shape(x)[:axis], dim(x, axis), shape(x)[axis + 1 :]
-    spread = broadcast(reshape(x, [*before, size, 1, *after]), [*before, size, count, *after])
-    return reshape(spread, [*before, size * count, *after])
+def last_writers(x: Value, indices: Sequence[Value]) -> tuple[Value, Value]:
+    """The number of each index of a scatter, and that of the last index that equals it."""
+    order = reshape(iota(product(shape(indices[0]))), shape(indices[0]))
+    return order, gather(scatter(full(shape(x)[: len(indices)], 0, INT64), indices, order, "maximum"), indices)
 
 
 def pad(x: Value, axis: int, before: Index, after: Index, mode: str, fills: Sequence[Value]) -> Value:

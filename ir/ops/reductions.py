@@ -10,6 +10,7 @@ from to_static.ir.ops.elementwise import cast
 from to_static.ir.ops.shapes import expand_dims, move_axis
 from to_static.ir.ops.sizes import as_value, check, dim, product
 from to_static.ir.primitives import reductions
+from to_static.ir.types import is_half
 
 Axes = Sequence[int] | None
 
@@ -38,7 +39,7 @@ def count_along(x: Value, axes: Axes) -> Value:
 
 
 def mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
-    wide = cast(x, "float32") if x.dtype.itemsize == 2 else x
+    wide = cast(x, "float32") if is_half(x.dtype) else x
     return cast(reduce_sum(wide, axes, keepdims) / count_along(wide, axes), x.dtype)
 
 

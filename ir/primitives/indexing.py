@@ -25,18 +25,18 @@ def split_spec(spec: str, operands: Sequence[Any]) -> Iterator[Any]:
         yield None if letter == ":" else next(rest) if letter == "i" else (next(rest), next(rest), next(rest))
 
 
+def numpy_entry(entry: Any) -> int | slice:
+    if not isinstance(entry, tuple):
+        return slice(None) if entry is None else int(entry)
+    start, length, step = map(int, entry)
+    stop = start + length * step
+    return slice(start, stop if stop >= 0 else None, step) if length else slice(0, 0)
+
+
 def numpy_key(spec: str, operands: Sequence[Any]) -> tuple[Any, ...]:
     if len(spec) == len(operands) and "s" not in spec:
         return tuple(map(int, operands))
-    key: list[Any] = []
-    for entry in split_spec(spec, operands):
-        if isinstance(entry, tuple):
-            start, length, step = map(int, entry)
-            stop = start + length * step
-            key.append(slice(start, stop if stop >= 0 else None, step) if length else slice(0, 0))
-        else:
-            key.append(slice(None) if entry is None else int(entry))
-    return tuple(key)
+    return tuple(map(numpy_entry, split_spec(spec, operands)))
 
 
 def _read_type(x: Value, *operands: Value, spec: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from to_static.ir.core import Primitive, Value
 from to_static.ir.primitives.indexing import COMBINERS
 from to_static.ir.primitives.shapes import LARGEST_SIZE
-from to_static.ir.types import INT64, is_float
+from to_static.ir.types import INT64, is_half
 
 
 def neutral_element(mode: str, dtype: np.dtype) -> Any:
@@ -24,7 +24,7 @@ def neutral_element(mode: str, dtype: np.dtype) -> Any:
 
 def widened(x: Any) -> Any:
     """Half-precision sums and products accumulate in float32."""
-    return x.astype(np.float32) if is_float(x.dtype) and x.dtype.itemsize == 2 else x
+    return x.astype(np.float32) if is_half(x.dtype) else x
 
 
 def _reduce(x: Any, axes: tuple[int, ...], mode: str) -> Any:

@@ -1,5 +1,6 @@
 """The layer tree, initializers, saved state and errors."""
 
+import copy
 import hashlib
 
 import numpy as np
@@ -110,6 +111,9 @@ def test_initializers(initial, deviation, bound):
     assert values.std() == pytest.approx(deviation, rel=0.02) and np.abs(values).max() <= bound
 
 
+RECURRENT = nn.GRU(4, 2)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -121,6 +125,11 @@ def test_initializers(initial, deviation, bound):
         (lambda x: F.cross_entropy(x[0, 0], x[0, :, 0, 0].astype("int64")), r"shape \(3,\), but \(4,\)"),
         (lambda x: F.embedding(-x.astype("int64"), x[0, 0]), "the id -1"),
         (lambda x: F.binary_cross_entropy(x * 2, x), "from 0 to 1"),
+        (lambda x: F.batch_norm(x, *[ts.ones([1])] * 2, training=True), "3 channels, but the parameters are for 1"),
+        (lambda x: F.group_norm(x, 1, weight=ts.ones([4])), "3 channels, but the parameters are for 4"),
+        (lambda x: F.interpolate(x, scale_factor=0.1), "size 0"),
+        (lambda x: RECURRENT(x[0], None, ts.to_tensor([2])), "needs 3 numbers"),
+        (lambda x: RECURRENT(x[0], None, ts.to_tensor([2, 5, 1])), "from 0 to 4"),
     ],
 )
 def test_bad_input_is_an_error_in_both_modes(call, message):
@@ -130,7 +139,7 @@ def test_bad_input_is_an_error_in_both_modes(call, message):
 
 
 def test_a_parameter_made_in_a_static_function_is_refused():
-    with pytest.raises(ts.ConversionError, match=r"test_layers.py:\d+: a parameter cannot be made"):
+    with pytest.raises(ts.ConversionError, match=r"test_layers.py:\d+: making or initializing a parameter"):
         ts.to_static(lambda x: nn.Linear(4, 2)(x))(ts.to_tensor(X))
 
 
@@ -142,3 +151,50 @@ def test_weights_are_fetched_once_and_checked(tmp_path, monkeypatch):
     path = get_weights_path_from_url(source.as_uri(), digest := hashlib.md5(b"numbers").hexdigest())
     source.unlink()
     assert get_weights_path_from_url(source.as_uri(), digest) == path and open(path, "rb").read() == b"numbers"
+
+
+def test_common_slips_are_named():
+    layer = nn.Linear(4, 2)
+    for call, message in [
+        (lambda: ts.optimizer.SGD(layer.parameters(), 0.1), "learning rate must be a number"),
+        (lambda: ts.optimizer.SGD(-1.0, layer.parameters()), "not be negative"),
+        (lambda: nn.Sequential([layer, nn.ReLU()]), "one by one"),
+        (lambda: ts.optimizer.Adam(parameters=layer.astype("float16").parameters(), multi_precision=True), "float32"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            call()
+
+
+def test_optimizer_state_follows_the_names_where_they_match():
+    first = nn.Linear(4, 4)
+    second = copy.deepcopy(first)
+    assert second.weight.name != first.weight.name
+    old, new = (ts.optimizer.Momentum(parameters=[a.weight, b.weight]) for a, b in ((first, second), (second, first)))
+    (first.weight.sum() + 2 * second.weight.sum()).backward()
+    old.step()
+    new.set_state_dict(old.state_dict())
+    assert new.state_dict()[f"{second.weight.name}_velocity_0"].tolist() == [[2] * 4] * 4
+
+
+@pytest.mark.parametrize("compiled", [lambda step: step, ts.to_static])
+def test_settings_change_between_steps(compiled):
+    weight, average = ts.to_tensor([0.0], stop_gradient=False), ts.zeros([1])
+    optimizer = ts.optimizer.Momentum(1.0, 0.5, [weight])
+
+    @compiled
+    def step():
+        (4 * weight).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        ts.assign(0.5 * average + 0.5 * weight.detach(), average)
+
+    step()
+    optimizer._momentum, optimizer._grad_clip = 0.25, nn.ClipGradByValue(1.0)
+    step()
+    assert (weight.item(), average.item()) == (-6, -4)
+
+
+def test_an_assigned_tensor_moves_with_its_layer():
+    layer = nn.Linear(4, 2)
+    layer.table = ts.ones([2])
+    assert layer.astype("float64").table.dtype == "float64"

@@ -168,6 +168,26 @@ MODELS = {
         ),
     ),
     "decoder": (SEQUENCES, decode_with_cache),
+    "transformer": (
+        SEQUENCES,
+        lambda p: wrapped(
+            p,
+            lambda self, x: self.inner(x, x[:, :3], tgt_mask=self.inner.generate_square_subsequent_mask(3)),
+            inner=p.nn.Transformer(4, 2, 1, 1, 6, 0.0),
+        ),
+    ),
+    "upsampling": (
+        IMAGES,
+        lambda p: p.nn.Sequential(
+            p.nn.BatchNorm(4, act="tanh"),
+            p.nn.Upsample(scale_factor=1.5, mode="bilinear"),
+            p.nn.InstanceNorm2D(4),
+            p.nn.PixelShuffle(2),
+            p.nn.Flatten(2),
+            p.nn.Pad1D([1, 2], "reflect"),
+            p.nn.BatchNorm1D(1, use_global_stats=False),
+        ),
+    ),
 }
 OPTIMIZERS = {
     "sgd_decay": lambda p, m: p.optimizer.SGD(

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+import scipy.ndimage
 import scipy.special as sp
 
-from tests.tensor.op_table import CUBE, IMAGES, POSITIVE, ROW, A, B, row
+from tests.tensor.op_table import CUBE, IMAGES, POSITIVE, ROW, A, B, normalized, row
 
 _rng = np.random.default_rng(1)
 PICTURE, SEQUENCE = _rng.standard_normal((2, 4, 5, 4)), _rng.standard_normal((2, 3, 7))
@@ -224,3 +225,27 @@ row(
     lambda x, y: surprise(x.transpose(0, 2, 1).reshape(8, 3), y.ravel()).mean(),
     named={"axis": 1},
 )
+row(
+    "cross_entropy",
+    (A, np.array([1, -100, 0])),
+    lambda x, y: surprise(x[::2], y[::2]).sum() / 3,
+)
+row("nll_loss", (A, LABELS[:, None]), lambda x, y: -x[np.arange(3), y[:, 0]].mean())
+row("label_smooth", CHANCES, lambda x: 0.9 * x + 0.1 / 4)
+row("sequence_mask", LABELS, lambda x: (np.arange(3) < x[:, None]).astype("int64"))
+row("instance_norm", PICTURE, lambda x: normalized(x, (2, 3)))
+row("rand_like", np.ones(400), lambda y: 0 <= y.min() < y.max() <= 1 and 0.4 < y.mean() < 0.6, random=True)
+row("randn_like", np.ones(400), lambda y: abs(y.mean()) < 0.2 and 0.8 < y.std() < 1.2, random=True)
+
+
+def zoomed(x, *sizes, corners=False):
+    factors = [1, 1, *np.divide(sizes, x.shape[2:])]
+    return scipy.ndimage.zoom(x, factors, order=1, mode="nearest", grid_mode=not corners)
+
+
+row("interpolate", PICTURE, lambda x: x.repeat(2, 2).repeat(2, 3), None, 2)
+row("interpolate", PICTURE, lambda x: x[:, :, [0, 1, 3]][..., [0, 0, 1, 1, 2, 2, 3]], [3, 7])
+row("interpolate", PICTURE, lambda x: zoomed(x, 10, 2), None, [2, 0.5], "bilinear")
+row("interpolate", PICTURE, lambda x: zoomed(x, 3, 7, corners=True), [3, 7], None, "bilinear", True)
+row("interpolate", SEQUENCE, lambda x: zoomed(x, 14), [14], None, "linear")
+row("pixel_shuffle", PICTURE, lambda x: x.reshape(2, 2, 2, 5, 4).transpose(0, 3, 1, 4, 2).reshape(2, 1, 10, 8), 2)

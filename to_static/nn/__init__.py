@@ -2,12 +2,21 @@
 
 from to_static.nn import functional, initializer, utils
 from to_static.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
-from to_static.nn.layers.common import Dropout, Dropout2D, Embedding, Flatten, Identity, Linear, Pad2D, PReLU
+from to_static.nn.layers.common import Dropout, Dropout2D, Embedding, Flatten, Identity, Linear, Pad1D, Pad2D, PReLU
 from to_static.nn.layers.containers import LayerDict, LayerList, ParameterList, Sequential
 from to_static.nn.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
 from to_static.nn.layers.functions import LAYERS as _LAYERS
 from to_static.nn.layers.layer import Layer
-from to_static.nn.layers.norm import BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm, RMSNorm
+from to_static.nn.layers.norm import (
+    BatchNorm,
+    BatchNorm1D,
+    BatchNorm2D,
+    GroupNorm,
+    InstanceNorm1D,
+    InstanceNorm2D,
+    LayerNorm,
+    RMSNorm,
+)
 from to_static.nn.layers.recurrent import (
     GRU,
     LSTM,
@@ -21,6 +30,7 @@ from to_static.nn.layers.recurrent import (
 )
 from to_static.nn.layers.transformer import (
     MultiHeadAttention,
+    Transformer,
     TransformerDecoder,
     TransformerDecoderLayer,
     TransformerEncoder,
@@ -28,6 +38,7 @@ from to_static.nn.layers.transformer import (
 )
 
 __all__ = [
+    "BatchNorm",
     "BatchNorm1D",
     "BatchNorm2D",
     "BiRNN",
@@ -45,6 +56,8 @@ __all__ = [
     "GRUCell",
     "GroupNorm",
     "Identity",
+    "InstanceNorm1D",
+    "InstanceNorm2D",
     "LSTM",
     "LSTMCell",
     "Layer",
@@ -54,6 +67,7 @@ __all__ = [
     "Linear",
     "MultiHeadAttention",
     "PReLU",
+    "Pad1D",
     "Pad2D",
     "ParameterList",
     "RMSNorm",
@@ -62,6 +76,7 @@ __all__ = [
     "Sequential",
     "SimpleRNN",
     "SimpleRNNCell",
+    "Transformer",
     "TransformerDecoder",
     "TransformerDecoderLayer",
     "TransformerEncoder",

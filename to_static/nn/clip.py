@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from to_static.ir.types import is_half
 from to_static.tensor.gradients import no_grad
 from to_static.tensor.leaves import stored_gradient
 from to_static.tensor.methods import FUNCTIONS
@@ -21,7 +22,7 @@ def _is_clipped(parameter: Any) -> bool:
 def _norm(pairs: Pairs, order: float = 2) -> Tensor:
     total = None
     for _, grad in pairs:
-        size = (grad.astype("float32") if grad.dtype.itemsize == 2 else grad).abs()
+        size = (grad.astype("float32") if is_half(grad.dtype) else grad).abs()
         part = size.max() if order == math.inf else (size * size if order == 2 else size**order).sum()
         total = part if total is None else total.maximum(part) if order == math.inf else total + part
     assert total is not None

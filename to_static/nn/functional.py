@@ -7,10 +7,11 @@ from to_static.tensor.methods import FUNCTIONS
 __all__ = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d adaptive_max_pool2d avg_pool1d avg_pool2d batch_norm
     binary_cross_entropy binary_cross_entropy_with_logits celu conv1d conv2d conv2d_transpose cosine_similarity
-    cross_entropy dropout dropout2d elu embedding gelu glu group_norm hardsigmoid hardswish hardtanh kl_div l1_loss
-    layer_norm leaky_relu linear log_sigmoid log_softmax max_pool1d max_pool2d mish mse_loss nll_loss normalize one_hot
-    pad prelu relu relu6 rms_norm scaled_dot_product_attention selu sigmoid silu smooth_l1_loss softmax softplus
-    softsign square_error_cost swiglu swish tanh tanhshrink
+    cross_entropy dropout dropout2d elu embedding gelu glu group_norm hardsigmoid hardswish hardtanh instance_norm
+    interpolate kl_div l1_loss label_smooth layer_norm leaky_relu linear log_sigmoid log_softmax max_pool1d max_pool2d
+    mish mse_loss nll_loss normalize one_hot pad pixel_shuffle prelu relu relu6 rms_norm scaled_dot_product_attention
+    selu sequence_mask sigmoid silu smooth_l1_loss softmax softplus softsign square_error_cost swiglu swish tanh
+    tanhshrink
 """.split()
 globals().update({name: FUNCTIONS[name] for name in __all__})
 

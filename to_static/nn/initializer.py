@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ConversionError
 from to_static.tensor.creation import Random, to_tensor
 from to_static.tensor.parameter import ParamAttr, Parameter, unique_name
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import dtype_of
-from to_static.tracing.trace import active_trace
+from to_static.tracing.trace import require_eager
 
 __all__ = [
     "Assign",
@@ -33,16 +32,11 @@ __all__ = [
 Shape = tuple[int, ...]
 
 
-def _only_eagerly() -> None:
-    if active_trace() is not None:
-        raise ConversionError("a parameter cannot be made or initialized in a static function", "Do it in `__init__`.")
-
-
 class Initializer:
     """Calling one gives a parameter new values."""
 
     def __call__(self, param: Tensor, block: Any = None) -> None:
-        _only_eagerly()
+        require_eager("making or initializing a parameter", "Do it in `__init__`.")
         param.set_value(self._values(tuple(param.shape)))
 
     def _values(self, shape: Shape) -> np.ndarray:
@@ -187,7 +181,7 @@ def create_parameter(
     """`attr` is a ParamAttr, an initializer, a name, or False for no parameter at all."""
     if attr is False:
         return None
-    _only_eagerly()
+    require_eager("making or initializing a parameter", "Do it in `__init__`.")
     if not isinstance(attr, ParamAttr):
         if not (attr is None or attr is True or isinstance(attr, str) or callable(attr)):
             raise TypeError(f"attr must be a ParamAttr, an initializer, a name or False, not {type(attr).__name__}")

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ConversionError
 from to_static.ir.devices import moved
 from to_static.ir.types import is_float
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists
-from to_static.tracing.trace import active_trace
+from to_static.tracing.trace import active_trace, require_eager
 
 
 def distinct(named: list[tuple[str, Any]], remove_duplicate: bool) -> list[tuple[str, Any]]:
@@ -23,11 +22,6 @@ def distinct(named: list[tuple[str, Any]], remove_duplicate: bool) -> list[tuple
         return kept
     trace.outside.guard_distinct([item for _, item in kept])
     return lists.new_list(kept)
-
-
-def _only_eagerly(what: str) -> None:
-    if active_trace() is not None:
-        raise ConversionError(f"{what} cannot be compiled", "Do it outside the static function.")
 
 
 def checked_array(key: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -44,7 +38,7 @@ def checked_array(key: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def restore(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     """Check every value, and only then assign them. Gives the missing keys and the unexpected ones."""
-    _only_eagerly("`set_state_dict`")
+    require_eager("`set_state_dict`")
     if not isinstance(given, Mapping):
         raise TypeError(f"a state dict is needed, not {type(given).__name__}")
     arrays = {key: checked_array(key, given[key], tuple(own[key].shape)) for key in own if key in given}
@@ -62,7 +56,7 @@ def restore(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> tuple[list[s
 
 def move(tensor: Tensor, place: Any, dtype: Any) -> None:
     """In place, with its gradient and any optimizer's state."""
-    _only_eagerly("`Layer.to`")
+    require_eager("`Layer.to`")
     dtype = dtype if is_float(tensor.dtype) else None
     tensor._set(tensor.detach().to(device=place, dtype=dtype)._value, tensor.stop_gradient)
     tensor._view = None

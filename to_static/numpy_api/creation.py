@@ -186,13 +186,8 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     if np.ndim(a) < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     a, k = np.moveaxis(as_array(a), (axis1, axis2), (0, 1)), index_of(offset)
-    row, column = ops.larger(-k, 0), ops.larger(k, 0)
-    count = ops.larger(ops.smaller(a.sizes[0] - row, a.sizes[1] - column), 0)
-
-    def take(x: Value) -> Value:
-        return ops.move_axis(ops.gather(x, [ops.iota(count) + row, ops.iota(count) + column]), 0, -1)
-
-    return a.with_step(views.fixed([*a.sizes[2:], count], take))
+    count = ops.diagonal_length(a.sizes[0], a.sizes[1], k)
+    return a.with_step(views.fixed([*a.sizes[2:], count], lambda x: ops.diagonal(x, k)))
 
 
 @implements("diag")
@@ -201,11 +196,7 @@ def diag(v: Any, k: Any = 0) -> Any:
         return diagonal(v, k)
     if np.ndim(v) != 1:
         raise ValueError("Input must be 1- or 2-d.")
-    x, offset = value_of(v), index_of(k)
-    row, column, along = ops.larger(-offset, 0), ops.larger(offset, 0), ops.iota(ops.dim(x, 0))
-    return new_array(
-        ops.scatter(ops.full([ops.dim(x, 0) + row + column] * 2, 0, x.dtype), [along + row, along + column], x)
-    )
+    return new_array(ops.diagonal_matrix(x := value_of(v), index_of(k), ops.full([], 0, x.dtype)))
 
 
 @implements("diagflat")
@@ -230,9 +221,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> Any:
     vectors = [ops.flatten(value_of(x)) for x in xi]
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
-    sizes = [ops.dim(vectors[axis], 0) for axis in axes]
-    grids = [ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]) for x, axis in zip(vectors, axes)]
-    return tuple(new_array(grid if sparse else ops.broadcast(grid, sizes)) for grid in grids)
+    return tuple(map(new_array, ops.grids(vectors, axes, sparse)))
 
 
 @implements("vander")

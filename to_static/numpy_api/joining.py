@@ -149,10 +149,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     x, axis = with_axis(a, axis)
     if not np.ndim(repeats):
         return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
-    counts = ops.broadcast_to(value_of(repeats, INT64), [ops.dim(x, axis)])
-    ops.check(ops.reduce("minimum", counts) >= 0, ValueError, "repeats may not contain negative values.")
-    sources = ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right")
-    return new_array(ops.take(x, sources, axis))
+    return new_array(ops.repeat_by(x, value_of(repeats, INT64), axis, "repeats may not contain negative values."))
 
 
 @implements("take")

@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.primitives.reductions import neutral_element
-from to_static.ir.types import BOOL, INT64
+from to_static.ir.types import BOOL, INT64, is_half
 from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, value_of
 from to_static.numpy_api.dispatch import UFUNC_METHODS
 from to_static.numpy_api.indexing import selected, stored_value
@@ -163,7 +163,7 @@ def _moments(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, Callable
     mask = None if where is True else ops.broadcast_to(value_of(where, BOOL), ops.shape(x))
 
     def average(y: Value, keepdims: bool, ddof: Any = 0) -> Value:
-        wide = ops.cast(y, "float32") if y.dtype.itemsize == 2 else y
+        wide = ops.cast(y, "float32") if is_half(y.dtype) else y
         real = ops.real(wide)
         count = (
             ops.count_along(real, axes) if mask is None else ops.reduce_sum(ops.cast(mask, real.dtype), axes, keepdims)

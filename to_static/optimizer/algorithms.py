@@ -18,9 +18,11 @@ class SGD(Optimizer):
         weight_decay: Any = None,
         grad_clip: Any = None,
         *,
+        multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, (), weight_decay=weight_decay, grad_clip=grad_clip)
+        self._refuse_master_weights(multi_precision)
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
         updates.apply(updates.sgd, slot.parameter, grad, slot.state, rate)
@@ -36,10 +38,12 @@ class Momentum(Optimizer):
         weight_decay: Any = None,
         grad_clip: Any = None,
         *,
+        multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
         settings = {"momentum": momentum, "use_nesterov": use_nesterov, "weight_decay": weight_decay}
         super().__init__(learning_rate, parameters, ("velocity",), grad_clip=grad_clip, **settings)
+        self._refuse_master_weights(multi_precision)
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
         rates = rate, settings["momentum"], bool(settings["use_nesterov"])
@@ -47,6 +51,8 @@ class Momentum(Optimizer):
 
 
 class Adam(Optimizer):
+    """Gradients are always dense, so `lazy_mode` changes nothing."""
+
     _scalar_names = ("beta1_pow_acc", "beta2_pow_acc")
 
     def __init__(
@@ -59,6 +65,8 @@ class Adam(Optimizer):
         weight_decay: Any = None,
         grad_clip: Any = None,
         *,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
@@ -67,6 +75,7 @@ class Adam(Optimizer):
         settings = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "weight_decay": weight_decay}
         state_names = ("moment1", "moment2", "moment2_max")[: 3 if amsgrad else 2]
         super().__init__(learning_rate, parameters, state_names, grad_clip=grad_clip, **settings)
+        self._refuse_master_weights(multi_precision)
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any], shrink: float = 1.0) -> None:
         beta1, beta2 = settings["beta1"], settings["beta2"]
@@ -92,12 +101,15 @@ class AdamW(Adam):
         lr_ratio: Callable[[Tensor], float] | None = None,
         apply_decay_param_fun: Callable[[Any], bool] | None = None,
         grad_clip: Any = None,
+        lazy_mode: bool = False,
+        multi_precision: bool = False,
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
         if not isinstance(weight_decay, (int, float)):
             raise TypeError(f"AdamW's weight_decay must be a number, not {type(weight_decay).__name__}")
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, amsgrad=amsgrad)
+        self._refuse_master_weights(multi_precision)
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
 
     def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Any) -> Tensor:

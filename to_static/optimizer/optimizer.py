@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
+from to_static.ir.types import is_half
 from to_static.nn.state import checked_array
 from to_static.optimizer.lr import LRScheduler
 from to_static.regularizer import L2Decay
@@ -29,6 +30,19 @@ class Slot:
         self.beta1_pow_acc = self.beta2_pow_acc = np.float64(1)
 
 
+def _setting(name: str) -> property:
+    def read(self: Optimizer) -> Any:
+        if name not in self._groups[0][0]:
+            raise AttributeError(f"{type(self).__name__} has no setting named {name!r}")
+        return self._groups[0][0][name]
+
+    def write(self: Optimizer, value: Any) -> None:
+        for settings, _ in self._groups:
+            settings[name] = value
+
+    return property(read, write)
+
+
 class Optimizer:
     """`parameters` is Tensors, or dicts that each have "params" and settings of their own."""
 
@@ -36,9 +50,12 @@ class Optimizer:
     _scalar_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, learning_rate: Any, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:
-        if parameters is None or isinstance(parameters, (Tensor, Mapping)) or not (parameters := list(parameters)):
-            raise ValueError("`parameters` must be a list that is not empty, such as `model.parameters()`")
         self._learning_rate = learning_rate if isinstance(learning_rate, LRScheduler) else _rate(learning_rate)
+        is_list = isinstance(parameters, Iterable) and not isinstance(parameters, (Tensor, Mapping))
+        if not is_list or not (parameters := list(parameters)):
+            raise ValueError("`parameters` must be a list that is not empty, such as `model.parameters()`")
+        if not isinstance(learning_rate, LRScheduler) and not learning_rate >= 0:
+            raise ValueError(f"the learning rate must not be negative, but is {learning_rate}")
         self._state_names = state_names
         self._groups: list[tuple[dict[str, Any], tuple[Slot, ...]]] = []
         for group in parameters if isinstance(parameters[0], Mapping) else [{"params": parameters}]:
@@ -55,6 +72,13 @@ class Optimizer:
         self._parameter_list = [slot.parameter for _, slots in self._groups for slot in slots]
         if len(set(self._parameter_list)) < len(self._parameter_list):
             raise ValueError("a parameter is in more than one group")
+
+    def _refuse_master_weights(self, multi_precision: bool) -> None:
+        if multi_precision and any(is_half(x.dtype) for x in self._parameter_list):
+            raise ValueError("multi_precision is not supported: keep the parameters in float32")
+
+    # Paddle programs change these between steps.
+    _grad_clip, _momentum, _beta1, _beta2, _epsilon = map(_setting, "grad_clip momentum beta1 beta2 epsilon".split())
 
     def get_lr(self) -> float:
         rate = self._learning_rate
@@ -136,6 +160,7 @@ class Optimizer:
         """After an error nothing has changed."""
         slots, tensors, scalars = self._named_slots(), [], []
         names = state_dict.get("parameter_names", list(slots))
+        names = list(slots) if sorted(names) == sorted(slots) else names
         if len(names) != len(slots):
             raise ValueError(f"the state is for {len(names)} parameters, but this optimizer has {len(slots)}")
 

@@ -6,11 +6,19 @@ A variable is handed over as `lambda: x`, which is never called: its closure hol
 """
 
 from to_static.rewrite.convert import convert, is_block, is_rewritten, rewritten_source
-from to_static.rewrite.source import SourceUnavailable, nested_code, remember_source, remember_texts, source_text
+from to_static.rewrite.source import (
+    SourceUnavailable,
+    file_of,
+    nested_code,
+    remember_source,
+    remember_texts,
+    source_text,
+)
 
 __all__ = [
     "SourceUnavailable",
     "convert",
+    "file_of",
     "is_block",
     "is_rewritten",
     "nested_code",

@@ -13,7 +13,7 @@ import gast
 from to_static.rewrite import nodes
 from to_static.rewrite.desugar import Desugar
 from to_static.rewrite.scopes import Scope
-from to_static.rewrite.source import find_definition
+from to_static.rewrite.source import file_of, find_definition
 from to_static.rewrite.statements import FunctionRewriter
 
 # Spare constants that mark generated code.
@@ -78,7 +78,7 @@ def _compile(function: FunctionType) -> tuple[CodeType, str]:
     module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
     _fill_positions(module)
     with warnings.catch_warnings(action="ignore"):
-        code = compile(module, function.__code__.co_filename, "exec", dont_inherit=True)
+        code = compile(module, file_of(function), "exec", dont_inherit=True)
     for _ in range(2):
         code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
     return _marked(code, display_names, ""), names.operators

@@ -11,15 +11,15 @@ import linecache
 import sys
 import tokenize
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
 
 _remembered: dict[str, str] = {}
-# Texts that came with pickled functions. cloudpickle may drop the names of their files.
-_received: dict[str, None] = {}
+# Texts that came with pickled functions, and the names of their files, which cloudpickle may drop.
+_received: dict[str, str] = {}
 # How a method is loaded depends on the imports around a function, so these do not count.
 _IGNORED = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 
@@ -34,13 +34,28 @@ def remember_source(function: FunctionType) -> None:
         _remembered[function.__code__.co_filename] = text
 
 
-def source_text(function: FunctionType) -> list[str]:
-    """The text of the function's file, if there is one, for `remember_texts` in another process."""
-    return list(itertools.islice(_candidate_texts(function), 1))
+def source_text(function: FunctionType) -> dict[str, str]:
+    """The text of the function's file, if there is one, with its name, for `remember_texts` in another process."""
+    return dict.fromkeys(itertools.islice(_candidate_texts(function), 1), function.__code__.co_filename)
 
 
-def remember_texts(texts: Iterable[str]) -> None:
-    _received.update(dict.fromkeys(texts))
+def remember_texts(texts: dict[str, str]) -> None:
+    _received.update(texts)
+
+
+def file_of(function: FunctionType) -> str:
+    file = function.__code__.co_filename
+    for text in reversed(list(_received)) if file.startswith("<") else ():
+        if _definition_in(text, function.__code__) is not None:
+            return _received[text]
+    return file
+
+
+def _definition_in(text: str, code: CodeType) -> tuple[Definition, str | None] | None:
+    for node, class_name in _definitions(text).get(code.co_firstlineno, []):
+        if getattr(node, "name", "<lambda>") == code.co_name and _compiles_to(node, class_name, code):
+            return node, class_name
+    return None
 
 
 def find_definition(function: FunctionType) -> tuple[Definition, str | None]:
@@ -48,9 +63,8 @@ def find_definition(function: FunctionType) -> tuple[Definition, str | None]:
     code, found_text = function.__code__, False
     for text in _candidate_texts(function):
         found_text = True
-        for node, class_name in _definitions(text).get(code.co_firstlineno, []):
-            if getattr(node, "name", "<lambda>") == code.co_name and _compiles_to(node, class_name, code):
-                return node, class_name
+        if (found := _definition_in(text, code)) is not None:
+            return found
     if found_text and not code.co_filename.startswith("<"):
         raise SourceUnavailable(f"{code.co_filename} has changed since `{code.co_name}` was imported")
     raise SourceUnavailable(f"the source of `{code.co_name}` is not available")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ArrayType, Constant, Value, bind, current_builder, ops
-from to_static.ir.devices import require_gpu
+from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
 from to_static.ir.types import FLOAT64, INT64, is_inexact
 from to_static.numpy_api.conversion import holds_staged, value_of
@@ -25,7 +25,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     """
     wanted = None if dtype is None else dtype_of(dtype)
     if not isinstance(data, Tensor | StandIn) and hasattr(data, "__cuda_array_interface__"):
-        data = Tensor._wrap(Constant(require_gpu(0).asarray(data).copy()))
+        data = Tensor._wrap(Constant(copy_of(shared_from(data))))
     if isinstance(data, np.ndarray | np.generic) or not holds_staged(data):
         array = np.array(data, wanted)
         if array.dtype.kind not in "biufcV":
@@ -118,30 +118,18 @@ public("triu")(lambda x, diagonal=0: ops.where(_offsets(x) >= index(diagonal), x
 def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     first, second = axis1 % x.ndim, axis2 % x.ndim
     x = ops.transpose(x, [first, second, *(axis for axis in range(x.ndim) if axis not in (first, second))])
-    row, column = max(-offset, 0), max(offset, 0)
-    along = ops.iota(ops.larger(ops.smaller(ops.dim(x, 0) - row, ops.dim(x, 1) - column), 0))
-    return ops.move_axis(ops.gather(x, [along + row, along + column]), 0, -1)
+    return ops.diagonal(x, offset)
 
 
 @public()
 def diag(x: Value, offset: int = 0, padding_value: Any = 0) -> Value:
-    if x.ndim == 2:
-        return diagonal(x, offset)
-    along, square = (
-        ops.iota(ops.dim(x, 0)),
-        ops.broadcast(operand(padding_value, x.dtype), [ops.dim(x, 0) + abs(offset)] * 2),
-    )
-    return ops.scatter(square, [along + max(-offset, 0), along + max(offset, 0)], x)
+    return diagonal(x, offset) if x.ndim == 2 else ops.diagonal_matrix(x, offset, operand(padding_value, x.dtype))
 
 
 @public()
 def meshgrid(*args: Any) -> list[Value]:
     vectors = [ops.flatten(x) for x in (args[0] if isinstance(args[0], list) else args)]
-    sizes = [ops.dim(x, 0) for x in vectors]
-    return [
-        ops.broadcast(ops.reshape(x, [n if k == axis else 1 for k, n in enumerate(sizes)]), sizes)
-        for axis, x in enumerate(vectors)
-    ]
+    return ops.grids(vectors, range(len(vectors)))
 
 
 _UINT32 = np.dtype(np.uint32)
@@ -213,6 +201,8 @@ def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None
 
 _random("rand")(lambda shape, dtype=None: uniform(shape, dtype, 0.0, 1.0))
 _random("randn")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
+_random("rand_like")(lambda input, dtype=None: uniform(list(ops.shape(input)), dtype_of(dtype, input.dtype), 0.0, 1.0))
+_random("randn_like")(lambda x, dtype=None: draw("standard_normal", list(ops.shape(x)), dtype_of(dtype, x.dtype)))
 _random("standard_normal")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
 _random("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
 _random("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT32, INT64
+from to_static.ir.types import FLOAT32, INT64, is_half
 from to_static.tensor.creation import random_mask
 from to_static.tensor.manipulation import split
 from to_static.tensor.math import finite_peak
@@ -138,8 +138,16 @@ def _normalized(x: Value, axes: list[int], epsilon: float) -> Value:
     return (x - mean) * (1 / ops.sqrt(variance + epsilon))
 
 
+def _require_channels(parameter: Value, count: ops.Index) -> None:
+    size = ops.size(parameter)
+    ops.check(
+        ops.same(size, count), ValueError, "the input has {} channels, but the parameters are for {}", count, size
+    )
+
+
 def _affine(x: Value, weight: Any, bias: Any, sizes: list[ops.Index]) -> Value:
     def fitted(parameter: Value) -> Value:
+        _require_channels(parameter, ops.product(sizes))
         return ops.reshape(ops.cast(parameter, x.dtype), ops.resolve_shape(ops.shape(parameter), sizes))
 
     x = x if weight is None else x * fitted(weight)
@@ -217,6 +225,13 @@ def group_norm(
     return in_float32(compute, x)
 
 
+@_activation("instance_norm")
+def instance_norm(x: Value, *, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Value:
+    if x.ndim < 3:
+        raise ValueError(f"the input must have a batch, channels and at least one more axis, but has {x.ndim} axes")
+    return in_float32(lambda x: _affine(_normalized(x, [*range(2, x.ndim)], eps), weight, bias, _per_channel(x, 1)), x)
+
+
 def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int) -> Value:
     def compute(x: Value) -> Value:
         sizes = _per_channel(x, channel)
@@ -231,8 +246,9 @@ def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, 
     return in_float32(compute, x)
 
 
-def _batch_statistics(x: Value, channel: int) -> list[Value]:
-    wide = ops.cast(x, FLOAT32) if x.dtype.itemsize == 2 else x
+def _batch_statistics(x: Value, running: Value, channel: int) -> list[Value]:
+    _require_channels(running, ops.dim(x, channel))
+    wide = ops.cast(x, FLOAT32) if is_half(x.dtype) else x
     return [ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
 
 
@@ -249,11 +265,11 @@ def batch_norm(
     use_global_stats: bool | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """In training, this also updates the running statistics in place."""
+    """Whenever it uses the batch's statistics, this also updates the running ones in place."""
     channel = 1 if data_format.startswith("NC") else x.ndim - 1
     statistics = [running_mean.detach(), running_var.detach()]
-    if training and not use_global_stats:
-        statistics = on_tensors(_batch_statistics)(x, channel)
+    if training if use_global_stats is None else not use_global_stats:
+        statistics = on_tensors(_batch_statistics)(x, statistics[0], channel)
         for running, batch in zip((running_mean, running_var), statistics):
             running.set_value(running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum))
     return on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)

@@ -78,6 +78,12 @@ def binary_cross_entropy_with_logits(
     return _reduced(loss if weight is None else loss * ops.cast(weight, x.dtype), reduction)
 
 
+@public(composite=True)
+def label_smooth(label: Value, prior_dist: Any = None, epsilon: float = 0.1) -> Value:
+    prior = 1 / ops.count_along(label, [-1]) if prior_dist is None else ops.cast(prior_dist, label.dtype)
+    return (1 - epsilon) * label + epsilon * prior
+
+
 def _classes(label: Value, scores: Value, ignore_index: int) -> tuple[Value, Value]:
     """Each label as a boolean row, and whether it counts. The classes are the last axis of `scores`."""
     if label.dtype.kind not in "iu":
@@ -110,6 +116,8 @@ def nll_loss(
 ) -> Value:
     if input.ndim < 2:
         raise ValueError("the input must have a batch axis and then the classes")
+    if label.ndim == input.ndim == 2:
+        label = ops.flatten(_shaped(label, [ops.dim(input, 0), 1]))
     loss, weights = _negative_log_likelihood(ops.move_axis(input, 1, -1), label, weight, ignore_index)
     return _reduced(loss, reduction, weights)
 
@@ -146,6 +154,8 @@ def cross_entropy(
                 ops.reshape(_shaped(label, [*rows, 1]), rows) if keeps_axis and label.dtype.kind in "iu" else label
             )
             loss, weights = _negative_log_likelihood(logs, classes, weight, ignore_index, label_smoothing)
+            # In Paddle, labels that a negative `ignore_index` leaves out still count in an unweighted mean.
+            weights = None if ignore_index < 0 and weight is None else weights
         return _reduced(ops.expand_dims(loss, [along]) if keeps_axis else loss, reduction, weights)
 
     return in_float32(compute, input)

@@ -88,13 +88,7 @@ def repeat_interleave(x: Value, repeats: Any, axis: Any = None) -> Value:
     x, along = (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
     if not isinstance(repeats, Value) or repeats.type.size == 1:
         return ops.repeat_each(x, new_sizes([repeats])[0], along)
-    counts = ops.broadcast_to(ops.cast(repeats, INT64), [ops.dim(x, along)])
-    ops.check(ops.reduce("minimum", counts) >= 0, ValueError, "repeats must not be negative")
-    return ops.take(
-        x,
-        ops.searchsorted(ops.scan("add", counts, 0), ops.iota(ops.settled(ops.reduce_sum(counts))), "right"),
-        along,
-    )
+    return ops.repeat_by(x, ops.cast(repeats, INT64), along, "repeats must not be negative")
 
 
 def _column(tensors: list[Any]) -> Value:

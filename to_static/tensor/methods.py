@@ -23,6 +23,7 @@ from to_static.tensor import (
     manipulation,
     math,
     pooling,
+    resizing,
     search,
     views,
 )
@@ -32,7 +33,7 @@ from to_static.tracing.standins import StagedArray, is_number, new_array
 from to_static.tracing.trace import active_trace
 
 # Importing these registers their functions.
-_REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling, search
+_REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling, resizing, search
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import dataclasses
 from typing import Any
 
@@ -48,6 +49,13 @@ class Parameter(Tensor):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
+        rebuild, arguments, attributes = self.__reduce__()
+        twin = memo[id(self)] = rebuild(*arguments)
+        vars(twin).update(copy.deepcopy(attributes, memo))
+        twin.name = unique_name(f"{self.name}_deepcopy")
+        return twin
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

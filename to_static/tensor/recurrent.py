@@ -79,7 +79,11 @@ def run_sequence(
     states, count = _fitted(states, given, weights), ops.dim(x, 0)
     sizes = ops.shape(states[0])
     if lengths is not None:
-        lengths = ops.expand_dims(ops.broadcast_to(ops.cast(lengths, INT64), sizes[:1]), [1])
+        lengths = ops.cast(lengths, INT64)
+        ops.check(ops.same(ops.size(lengths), sizes[0]), ValueError, "sequence_length needs {} numbers", sizes[0])
+        fits = ops.reduce("minimum", (lengths >= 0) & (lengths <= count))
+        ops.check(fits, ValueError, "each sequence_length must be from 0 to {}", count)
+        lengths = ops.reshape(lengths, [sizes[0], 1])
 
     def trip(index: Value, outputs: Value, *old: Value) -> list[Value]:
         time, old = count - 1 - index if reverse else index, tuple(ops.reshape(state, sizes) for state in old)

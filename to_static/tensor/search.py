@@ -180,6 +180,12 @@ def searchsorted(sorted_sequence: Value, values: Value, out_int32: bool = False,
 
 
 @public(differentiable=False)
+def sequence_mask(x: Value, maxlen: Any = None, dtype: Any = "int64") -> Value:
+    count = ops.settled(ops.reduce("maximum", ops.cast(x, INT64))) if maxlen is None else index(maxlen)
+    return ops.cast(ops.iota(ops.larger(count, 0)) < ops.expand_dims(ops.cast(x, INT64), [-1]), dtype_of(dtype))
+
+
+@public(differentiable=False)
 def one_hot(x: Value, num_classes: Any) -> Value:
     count = index(num_classes)
     ops.check(

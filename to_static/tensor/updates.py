@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Constant, Value, ops
-from to_static.ir.types import FLOAT32
+from to_static.ir.types import FLOAT32, is_half
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors, operand
@@ -23,7 +23,7 @@ def apply(
     rule: Callable[..., list[Value]], parameter: Tensor, grad: Tensor, state: Sequence[Tensor], *rates: Any
 ) -> None:
     def compute(x: Value, grad: Value, state: list[Value]) -> list[Value]:
-        wide = FLOAT32 if x.dtype.itemsize == 2 else x.dtype
+        wide = FLOAT32 if is_half(x.dtype) else x.dtype
         given = [operand(item, wide) if is_number(item) and not isinstance(item, bool) else item for item in rates]
         return rule(
             ops.cast(x, wide),
@@ -57,7 +57,7 @@ def adam(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value
 
 def zero_state(parameter: Tensor) -> Tensor:
     """On the host, these zeros take no memory until they are first updated."""
-    dtype = FLOAT32 if parameter.dtype.itemsize == 2 else parameter.dtype
+    dtype = FLOAT32 if is_half(parameter.dtype) else parameter.dtype
     if parameter._device is None:
         state = Tensor._wrap(Constant(np.broadcast_to(np.zeros((), dtype), parameter.shape)))
     else:

@@ -169,6 +169,6 @@ def can_write_back(written: Sequence[Tensor], used: Sequence[Tensor]) -> bool:
                 same = _changed(source, path, lambda old, new=tensor: _reshaped(new, _sizes(old)))  # type: ignore[misc]
                 counts = reached[source] if source in reached else source.zeros_like("int32")
                 reached[source] = _changed(counts, path, lambda old: old + 1)
-                if (reached[source] > 1).any() or same.numpy().tobytes() != source.numpy().tobytes():
+                if reached[source].numpy().max(initial=0) > 1 or same.numpy().tobytes() != source.numpy().tobytes():
                     return False
     return True

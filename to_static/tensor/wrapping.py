@@ -12,8 +12,8 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.device import default_device, device_named
 from to_static.ir import Constant, Value, current_builder, ops
-from to_static.ir.devices import Device, Devices, device_of, is_device_array, moved, name_of, placed_on
-from to_static.ir.types import BFLOAT16, FLOAT32, is_inexact
+from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
+from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api import conversion
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.forms import items_of
@@ -50,7 +50,7 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
         )
     if Devices.in_use and is_device_array(item):
         devices[device_of(item)] = None
-        return Constant(item.copy())
+        return Constant(copy_of(item))
     if isinstance(item, StagedArray | np.ndarray):
         return item.value if isinstance(item, StagedArray) else Constant(np.array(item))
     if (items := items_of(item)) is not None:
@@ -174,7 +174,7 @@ def floating(x: Any) -> Value:
 def in_float32(function: Callable[..., Value], x: Value, *rest: Any) -> Value:
     """Half-precision composites compute in float32."""
     x = floating(x)
-    return ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype) if x.dtype.itemsize == 2 else function(x, *rest)
+    return ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype) if is_half(x.dtype) else function(x, *rest)
 
 
 def index(item: Any) -> ops.Index:

@@ -29,7 +29,6 @@ def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
 _HELPERS = {
     "MISS": MISS,
     "MISSING": MISSING,
-    "ndarray": np.ndarray,
     "array": np.array,
     "bits": struct.Struct("d").pack,
     "contents": _cell_contents,

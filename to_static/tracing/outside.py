@@ -129,7 +129,8 @@ class Outside:
             return types.MethodType(part("__func__"), part("__self__"))
         if kind is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
-        if (kind is np.ndarray or is_device_array(real)) and real.dtype in DTYPE_NAMES:
+        # joblib hands large arrays to its workers as memory maps.
+        if (kind in (np.ndarray, np.memmap) or is_device_array(real)) and real.dtype in DTYPE_NAMES:
             return self._array(real, source, path)
         if isinstance(real, Tensor):
             return self._tensor(real, source, path)
@@ -211,7 +212,11 @@ class Outside:
 
     def _device(self, real: Any, source: str, path: str) -> Device:
         device = device_of(real)
-        condition = f"type({source}) is ndarray" if device is None else f"{source}.device.id == {device}"
+        condition = (
+            f"type({source}) is {self.guards.constant(type(real))}"
+            if device is None
+            else f"{source}.device.id == {device}"
+        )
         self.guards.require(condition, f"{path} is on {name_of(device)}")
         return device
 

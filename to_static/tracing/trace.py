@@ -151,6 +151,11 @@ def active_trace() -> Trace | None:
     return builder if isinstance(builder, Trace) else None
 
 
+def require_eager(what: str, advice: str = "Do it outside the static function.") -> None:
+    if active_trace() is not None:
+        raise ConversionError(f"{what} cannot be compiled", advice)
+
+
 def current_trace() -> Trace:
     if (trace := active_trace()) is None:
         raise ConversionError(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from to_static.ir import Value, ops
+from to_static.ir.primitives.indexing import numpy_entry
 
 Shape = Sequence[ops.Index]
 
@@ -124,11 +125,4 @@ def apply_to_array(array: Any, kind: str, detail: Any) -> Any:
         return array.transpose(detail)
     if kind == "reshape":
         return array.reshape(detail)
-    key: list[Any] = []
-    for entry in detail:
-        if isinstance(entry, tuple):
-            start, length, step = entry
-            stop = start + length * step
-            entry = slice(start, stop if stop >= 0 else None, step) if length else slice(0, 0)
-        key.append(slice(None) if entry is None else entry)
-    return array[(*key, ...)]
+    return array[(*map(numpy_entry, detail), ...)]

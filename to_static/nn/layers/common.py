@@ -116,18 +116,28 @@ class Flatten(Layer):
         return input.flatten(self.start_axis, self.stop_axis)
 
 
-class Pad2D(Layer):
+class _Pad(Layer):
+    _rank: int
+
     def __init__(
         self,
         padding: Any,
         mode: str = "constant",
         value: float = 0.0,
-        data_format: str = "NCHW",
+        data_format: str | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self._pad = [padding] * 4 if isinstance(padding, int) else padding
+        self._pad = [padding] * (2 * self._rank) if isinstance(padding, int) else padding
         self._mode, self._fill, self._data_format = mode, value, data_format
 
     def forward(self, x: Tensor) -> Tensor:
         return F.pad(x, self._pad, self._mode, self._fill, self._data_format)
+
+
+class Pad1D(_Pad):
+    _rank = 1
+
+
+class Pad2D(_Pad):
+    _rank = 2

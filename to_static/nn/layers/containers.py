@@ -67,6 +67,8 @@ class Sequential(_Numbered):
     def __init__(self, *layers: Any) -> None:
         super().__init__()
         for item in layers[0].items() if len(layers) == 1 and isinstance(layers[0], dict) else layers:
+            if isinstance(item, (list, tuple)) and (len(item) != 2 or not isinstance(item[0], str)):
+                raise TypeError("Sequential takes layers one by one: write `Sequential(*layers)`")
             self.add_sublayer(*item) if isinstance(item, (list, tuple)) else self.append(item)
 
     def __getitem__(self, name: Any) -> Any:

@@ -50,6 +50,7 @@ _OF_ONE_TENSOR = """
     Tanhshrink=tanhshrink MaxPool1D=max_pool1d MaxPool2D=max_pool2d AvgPool1D=avg_pool1d AvgPool2D=avg_pool2d
     AdaptiveAvgPool1D=adaptive_avg_pool1d AdaptiveAvgPool2D=adaptive_avg_pool2d
     AdaptiveMaxPool1D=adaptive_max_pool1d AdaptiveMaxPool2D=adaptive_max_pool2d
+    PixelShuffle=pixel_shuffle Upsample=interpolate
 """
 _OF_TWO_TENSORS = """
     BCELoss=binary_cross_entropy BCEWithLogitsLoss=binary_cross_entropy_with_logits CrossEntropyLoss=cross_entropy

@@ -253,11 +253,14 @@ class Layer:
     set_dict = load_dict = set_state_dict
 
     def to(self, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Self:
-        """Move the parameters and buffers in place, and cast the floating-point ones."""
+        """Move the parameters, buffers and Tensor attributes in place, and cast the floating-point ones."""
         device, dtype = destination(device, dtype)
-        for tensor in (*self.parameters(), *self.buffers()):
+        layers = self.sublayers(include_self=True)
+        # Paddle counts a Tensor that is simply assigned as a buffer.
+        assigned = [x for layer in layers for x in vars(layer).values() if isinstance(x, Tensor) and x.is_leaf]
+        for tensor in (*self.parameters(), *self.buffers(), *assigned):
             state.move(tensor, device, dtype)
-        for layer in self.sublayers(include_self=True) if dtype is not None else ():
+        for layer in layers if dtype is not None else ():
             layer._dtype = dtype
         return self
 

@@ -15,15 +15,26 @@ from to_static.tensor.parameter import ParamAttr
 class TranslatedLayer(Layer):
     """Its state has the keys that the saved Layer's had."""
 
-    def __init__(self, function: Any, weights: dict[str, tuple[str, np.ndarray]]) -> None:
+    def __init__(
+        self,
+        function: Any,
+        weights: dict[str, ParamAttr | None],
+        aliases: dict[str, str],
+        arrays: dict[str, np.ndarray],
+    ) -> None:
         super().__init__()
         self._function = function
-        for name, (role, array) in weights.items():
-            if role == "buffer":
-                self._buffers[name] = to_tensor(array)
+        for name, attributes in weights.items():
+            if attributes is None:
+                self._buffers[name] = to_tensor(arrays[name])
             else:
-                attributes = ParamAttr(initializer=Assign(array), trainable=role == "trained")
-                self._parameters[name] = self.create_parameter(array.shape, attributes, array.dtype)
+                array = arrays[name]
+                self._parameters[name] = self.create_parameter(
+                    array.shape, attributes, array.dtype, False, Assign(array)
+                )
+        for name, first in aliases.items():
+            table = self._buffers if first in self._buffers else self._parameters
+            table[name] = table[first]
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         return self._function.call(self.training, {**self._parameters, **self._buffers}, inputs, kwargs)

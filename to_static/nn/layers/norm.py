@@ -56,6 +56,70 @@ class BatchNorm2D(_BatchNorm):
     _ranks = (4,)
 
 
+class BatchNorm(_BatchNorm):
+    """Paddle's older spelling, for any rank and with an optional activation."""
+
+    _ranks = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        *,
+        data_layout: str = "NCHW",
+        moving_mean_name: str | None = None,
+        moving_variance_name: str | None = None,
+        use_global_stats: bool = False,
+    ) -> None:
+        if act is not None and act not in F.__all__:
+            raise ValueError(f"`nn.functional` has no activation named {act!r}")
+        super().__init__(num_channels, momentum, epsilon, param_attr, bias_attr, data_layout, use_global_stats or None)
+        self._act = act
+        self._mean.name = moving_mean_name or self._mean.name
+        self._variance.name = moving_variance_name or self._variance.name
+
+    def forward(self, input: Tensor) -> Tensor:
+        output = super().forward(input)
+        return output if self._act is None else getattr(F, self._act)(output)
+
+
+class _InstanceNorm(Layer):
+    _rank: int
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._epsilon, is_affine = epsilon, weight_attr is not False and bias_attr is not False
+        self.scale = self.create_parameter([num_features], is_affine and weight_attr, default_initializer=Constant(1))
+        self.bias = self.create_parameter([num_features], is_affine and bias_attr, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim != self._rank:
+            raise ValueError(f"{type(self).__name__} cannot take an input of {input.ndim} dimensions")
+        return F.instance_norm(input, weight=self.scale, bias=self.bias, eps=self._epsilon)
+
+
+class InstanceNorm1D(_InstanceNorm):
+    _rank = 3
+
+
+class InstanceNorm2D(_InstanceNorm):
+    _rank = 4
+
+
 def _shape(normalized_shape: Any) -> tuple[int, ...]:
     return tuple(normalized_shape) if isinstance(normalized_shape, (list, tuple)) else (normalized_shape,)
 

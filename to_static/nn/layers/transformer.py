@@ -216,3 +216,43 @@ class TransformerDecoder(_Stack):
         self, tgt: Tensor, memory: Tensor, tgt_mask: Any = None, memory_mask: Any = None, cache: Any = None
     ) -> Any:
         return self._run(tgt, (memory, tgt_mask, memory_mask), cache)
+
+
+class Transformer(Layer):
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        *layer_arguments: Any,
+        custom_encoder: Layer | None = None,
+        custom_decoder: Layer | None = None,
+        **layer_keywords: Any,
+    ) -> None:
+        """The other arguments are those of `TransformerEncoderLayer`, from `dropout` on."""
+        super().__init__()
+        self.d_model, self.nhead = d_model, nhead
+
+        def stack(kind: Any, layer_kind: Any, depth: int) -> Layer:
+            layer = layer_kind(d_model, nhead, dim_feedforward, *layer_arguments, **layer_keywords)
+            return kind(layer, depth, LayerNorm(d_model))
+
+        is_own = custom_encoder is None, custom_decoder is None
+        encoder = (
+            stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers) if is_own[0] else custom_encoder
+        )
+        decoder = (
+            stack(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers) if is_own[1] else custom_decoder
+        )
+        self.add_sublayer("encoder", encoder)
+        self.add_sublayer("decoder", decoder)
+
+    def forward(
+        self, src: Tensor, tgt: Tensor, src_mask: Any = None, tgt_mask: Any = None, memory_mask: Any = None
+    ) -> Tensor:
+        return self.decoder(tgt, self.encoder(src, src_mask=src_mask), tgt_mask=tgt_mask, memory_mask=memory_mask)
+
+    def generate_square_subsequent_mask(self, length: Any) -> Tensor:
+        return FUNCTIONS["full"]([length, length], float("-inf")).triu(1)

@@ -1,0 +1,1 @@
+"""Older Paddle programs import `ParamAttr` from here."""
