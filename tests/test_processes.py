@@ -95,6 +95,8 @@ def run_script(text, folder, *launcher):
         capture_output=True,
         text=True,
         timeout=200,
+        # A launcher that aborts kills whole process groups, so it gets its own.
+        start_new_session=True,
     )
 
 
