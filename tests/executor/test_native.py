@@ -145,7 +145,10 @@ def spin(x):
     return x
 
 
-def test_ctrl_c_stops_an_endless_loop(backend):
+def test_ctrl_c_stops_an_endless_loop(backend, request):
+    # A shell's background job starts with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     compiled = ts.to_static(spin)
     compiled(-np.ones(3))
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
