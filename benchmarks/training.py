@@ -1,11 +1,14 @@
 """Whole training steps with Adam, beside PyTorch and Paddle: `python -m benchmarks.training [model ...]`.
 
 Each measurement has a process of its own, since the frameworks' spinning threads would slow each other.
+The systems take turns for several rounds and each keeps its best, since a shared machine's speed drifts.
 """
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -14,6 +17,7 @@ from benchmarks.measure import seconds_per_call
 from benchmarks.models import MODELS
 
 SYSTEMS = {"ours": "to_static", "torch": "PyTorch eager", "compiled": "`torch.compile`", "paddle": "Paddle `to_static`"}
+ROUNDS = 3
 
 
 def training_step(system, name):
@@ -63,10 +67,18 @@ def in_new_process(system, name):
     return None if done.returncode else json.loads(done.stdout.splitlines()[-1])
 
 
+def best_of_each(name):
+    rounds = [[in_new_process(system, name) for system in SYSTEMS] for _ in range(ROUNDS)]
+    # Only the first round starts with an empty disk cache.
+    return [{**runs[0], "seconds": min(run["seconds"] for run in runs)} if all(runs) else None for runs in zip(*rounds)]
+
+
 def main(names):
+    cache = tempfile.TemporaryDirectory()
+    os.environ["TO_STATIC_CACHE_DIR"] = cache.name
     print(f"| Model | {' | '.join(SYSTEMS.values())} | Our first step |\n|{'---|' * (len(SYSTEMS) + 2)}")
     for name in names:
-        ours, *peers = (in_new_process(system, name) for system in SYSTEMS)
+        ours, *peers = best_of_each(name)
         cells = [f"{peer['seconds'] / ours['seconds']:.2f}" if peer else "fails" for peer in peers]
         print(f"| {name} | {ours['seconds'] * 1e3:.2f} ms | {' | '.join(cells)} | {ours['first']:.1f} s |", flush=True)
 
