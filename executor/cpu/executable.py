@@ -7,6 +7,7 @@ from to_static.executor.cpu.arrays import Buffer, dense
 from to_static.executor.cpu.clock import Clock
 from to_static.executor.cpu.code import Code, Module
 from to_static.executor.cpu.control import Compiler
+from to_static.executor.cpu.deferral import deferred
 from to_static.executor.cpu.equal_sizes import Executable, by_equal_sizes
 from to_static.executor.cpu.host import HostCalls, write_slots
 from to_static.executor.cpu.prepare import flattened, prepare, regrouped
@@ -62,7 +63,7 @@ def compile_native(program: Program) -> Executable:
 
 
 def compile_once(source: Program, clock: Clock | None = None) -> Executable:
-    program = tiled(prepare(source))
+    program = tiled(deferred(prepare(source)))
     text, compiler = _generate(program, clock)
     with jit.lock:
         compiler.host.allocate = runtime.allocator()
@@ -82,7 +83,7 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
 
 
 def describe(source: Program) -> list[str]:
-    program = tiled(prepare(source))
+    program = tiled(deferred(prepare(source)))
     compiler = _generate(program)[1]
     parallel_count = sum(op.primitive.name == "tiles" for op in program.block.walk())
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import to_static as ts
+from to_static.executor.cpu.deferral import deferred
 
 SIZES = st.sampled_from([0, 1, 2, 5, 7, 16, 33, 70, 200, 531])
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -60,3 +61,43 @@ def test_convolutions_and_their_gradients(counts, image, window, dynamic):
     tensors = [ts.to_tensor(x, stop_gradient=False) for x in arrays]
     for got, want in zip(ts.to_static(step, specs(arrays, iter(dynamic)), backend="native")(*tensors), step(*tensors)):
         np.testing.assert_array_equal(got.numpy(), want.numpy())
+
+
+RECURRENCES = {
+    "rows": lambda w, h: h @ w[0],
+    "twice": lambda w, h: np.tanh(h @ w[0]) @ w[0].T + h @ w[1],
+    "columns": lambda w, h: (w[0] @ h.T).T,
+    "vector": lambda w, h: h + w[1] @ h[0],
+    "outer": lambda w, h: h * (w[0] * (h[0][:, None] * h[-1])).sum(0),
+}
+
+
+@pytest.mark.parametrize("batch", [1, 7])
+@pytest.mark.parametrize("recurrence", RECURRENCES)
+def test_weight_gradients_summed_over_any_number_of_trips(recurrence, batch):
+    step, rng = RECURRENCES[recurrence], np.random.default_rng(0)
+    w, direction, h = rng.normal(0, 0.2, (2, 16, 16)), rng.normal(size=(2, 16, 16)), rng.normal(size=(batch, 16))
+
+    def loss(w, h, trips):
+        while trips > 0:
+            h, trips = h + 0.01 * np.tanh(step(w, h)), trips - 1
+        return (h * h).sum()
+
+    compiled = ts.value_and_grad(ts.to_static(loss, backend="native"))
+    for trips in np.array([0, 1, 35, 36, 37, 256, 257, 600]):
+        # A complex step gives the slope with no cancellation.
+        slope = loss(w + 1e-30j * direction, h, trips).imag * 1e30
+        assert (compiled(w, h, trips)[1] * direction).sum() == pytest.approx(slope, rel=1e-9)
+
+
+def test_a_weight_gradient_is_deferred_only_in_the_backward_loop():
+    def loss(w, h):
+        total = np.zeros_like(w)
+        for _ in range(1000):
+            h = np.tanh(h @ w)
+            total += h.T @ h
+        return total.sum()
+
+    program = ts.value_and_grad(loss).get_concrete_program(np.eye(16), np.ones((2, 16))).main_program
+    flushes = [op for op in deferred(program).block.walk() if op.primitive.name == "if"]
+    assert [op.location.is_backward for op in flushes] == [True]
