@@ -11,6 +11,8 @@ import tempfile
 from benchmarks import measure, workloads
 
 PEERS = ("numpy", "numba", "jax", "torch")
+# One process can run at half the speed of the next, so at the usual sizes each system keeps its best of several.
+ROUNDS = 3
 
 
 def run(system, name, mode, scale, cache):
@@ -35,6 +37,9 @@ def compare(name, mode, scale, peers):
                     row["peers"][system] = theirs
                 else:
                     print(f"{system} and to_static disagree on {name} {mode} at scale {scale}", file=sys.stderr)
+        for _ in range(ROUNDS - 1 if ours and scale == 1 else 0):
+            for system, result in {"to_static": ours, **row["peers"]}.items():
+                result["seconds"] = min(result["seconds"], (run(system, name, mode, scale, cache) or result)["seconds"])
     return row
 
 
