@@ -20,6 +20,10 @@ _LOWERINGS = lists, matmul, parallel
 SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
+def _rewritten(source: Program) -> Program:
+    return tiled(deferred(prepare(source)))
+
+
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:
     target, host = jit.target(), HostCalls()
     code = Code(Module(target.vector_bytes, target.registers))
@@ -63,7 +67,7 @@ def compile_native(program: Program) -> Executable:
 
 
 def compile_once(source: Program, clock: Clock | None = None) -> Executable:
-    program = tiled(deferred(prepare(source)))
+    program = _rewritten(source)
     text, compiler = _generate(program, clock)
     with jit.lock:
         compiler.host.allocate = runtime.allocator()
@@ -83,7 +87,7 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
 
 
 def describe(source: Program) -> list[str]:
-    program = tiled(deferred(prepare(source)))
+    program = _rewritten(source)
     compiler = _generate(program)[1]
     parallel_count = sum(op.primitive.name == "tiles" for op in program.block.walk())
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]

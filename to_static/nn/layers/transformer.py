@@ -235,17 +235,14 @@ class Transformer(Layer):
         super().__init__()
         self.d_model, self.nhead = d_model, nhead
 
-        def stack(kind: Any, layer_kind: Any, depth: int) -> Layer:
+        def stack(custom: Layer | None, kind: Any, layer_kind: Any, depth: int) -> Layer:
+            if custom is not None:
+                return custom
             layer = layer_kind(d_model, nhead, dim_feedforward, *layer_arguments, **layer_keywords)
             return kind(layer, depth, LayerNorm(d_model))
 
-        is_own = custom_encoder is None, custom_decoder is None
-        encoder = (
-            stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers) if is_own[0] else custom_encoder
-        )
-        decoder = (
-            stack(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers) if is_own[1] else custom_decoder
-        )
+        encoder = stack(custom_encoder, TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
+        decoder = stack(custom_decoder, TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
         self.add_sublayer("encoder", encoder)
         self.add_sublayer("decoder", decoder)
 
