@@ -181,7 +181,7 @@ class Builder:
     def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
         inferred = primitive.infer(*operands, **attributes)
         described = inferred if primitive.multiple else [inferred]
-        if not primitive.effect and (folded := _fold_constants(primitive, operands, attributes, described)):
+        if primitive.is_pure and (folded := _fold_constants(primitive, operands, attributes, described)):
             return folded
         distinct = self.keep_distinct and any(is_inexact(_type_of(item).dtype) for item in described)
         if primitive.fold is not None and not distinct:
@@ -193,8 +193,7 @@ class Builder:
             if bounds is not None and not limits.min <= bounds[0] <= bounds[1] <= limits.max:
                 bounds = None
         key = None
-        # A check that has passed once passes again.
-        if not distinct and (not primitive.effect or primitive.name == "check"):
+        if not distinct and primitive.is_pure:
             key = primitive, tuple(map(_identity_of, operands)), tuple(attributes.items())
             for known in reversed(self._known):
                 if key in known:
@@ -231,4 +230,4 @@ def _fold_constants(
         return None  # It fails at run time, if it is reached.
 
 
-_NEVER_FOLDED = {"identity", "grad", "reaches", "custom_gradient", "undefined", "pure_host"}
+_NEVER_FOLDED = {"identity", "grad", "reaches", "custom_gradient", "undefined", "pure_host", "check"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -101,6 +102,17 @@ class Constant(Value):
         return f"<{self.data.tolist()}: {self.type}>"
 
 
+class Resource(enum.Flag):
+    """What an operation can touch beside its operands."""
+
+    NOTHING = 0
+    # The memory of the arrays that the program was given.
+    ARGUMENTS = enum.auto()
+    # Any Python object, stream or device.
+    PYTHON = enum.auto()
+    EVERYTHING = ARGUMENTS | PYTHON
+
+
 PRIMITIVES: dict[str, Primitive] = {}
 
 
@@ -116,7 +128,9 @@ class Primitive:
     infer: Callable[..., Any]
     kernel: Callable[..., Any]
     multiple: bool = False
-    effect: bool = False
+    reads: Resource = Resource.NOTHING
+    writes: Resource = Resource.NOTHING
+    may_raise: bool = False
     elementwise: bool = False
     # Returns simpler values that replace the results, or None.
     fold: Callable[..., Any] | None = None
@@ -124,6 +138,12 @@ class Primitive:
 
     def __post_init__(self) -> None:
         PRIMITIVES[self.name] = self
+        # Equal operands give equal results, or the same exception, so that it can be folded and shared.
+        self.is_pure = not (self.reads or self.writes)
+        # It runs even when nothing uses its results.
+        self.is_needed = bool(self.writes) or self.may_raise
+        # It keeps its place among others of which this holds.
+        self.is_ordered = self.is_needed or not self.is_pure
 
     def __repr__(self) -> str:
         return self.name

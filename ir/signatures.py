@@ -153,8 +153,9 @@ _SIGNATURES: dict[str, Callable[..., bool]] = {
         and _indices(rows, columns)
         and all(_whole(pair, 1, 2**20) and len(pair) == 2 for pair in (strides, dilations))
     ),
-    "solve": lambda a, b: _square(a, b),
-    **dict.fromkeys(("cholesky", "det", "slogdet", "eigh", "svd"), lambda a: _square(a)),
+    "solve": lambda a, b, quiet=False: _square(a, b) and isinstance(quiet, bool),
+    **dict.fromkeys(("cholesky", "eigh", "svd"), lambda a, quiet=False: _square(a) and isinstance(quiet, bool)),
+    **dict.fromkeys(("det", "slogdet"), lambda a: _square(a)),
     "fft": lambda x, inverse: _arrays(x, rank=1) and x.dtype.kind == "c" and isinstance(inverse, bool),
     "list_new": lambda type: isinstance(type, ListType),
     "list_length": lambda items: _list(items),

@@ -17,7 +17,7 @@ from to_static.ir.passes import simplify
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import host
 from to_static.tracing.entry import Traced, compiling
-from to_static.tracing.exports import Run
+from to_static.tracing.runs import Run
 
 
 class ConcreteProgram:

@@ -25,7 +25,7 @@ def _lower_half(x: Value) -> Value:
     return ops.where(row > column, x, ops.where(ops.eq(row, column), x * 0.5, 0))
 
 
-def _cholesky(grad: Value, out: Value, a: Value) -> Value:
+def _cholesky(grad: Value, out: Value, a: Value, quiet: bool = False) -> Value:
     _real_only("cholesky", a)
     upper = swap_last(out)
     full = swap_last(ops.solve(upper, swap_last(ops.solve(upper, _lower_half(upper @ grad)))))
@@ -65,7 +65,7 @@ def _diagonal(values: Value) -> Value:
     return ops.eye(ops.dim(values, -1), ops.dim(values, -1), values.dtype) * ops.expand_dims(values, [-2])
 
 
-def _eigh(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> Value:
+def _eigh(grads: Sequence[Value | None], out: Sequence[Value], a: Value, quiet: bool = False) -> Value:
     _real_only("eigh", a)
     values, vectors = out
     inner = _diagonal(ops.zeros_like(values) if grads[0] is None else grads[0])
@@ -75,7 +75,7 @@ def _eigh(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> Valu
     return _lower_half(full + swap_last(full))
 
 
-def _svd(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> Value:
+def _svd(grads: Sequence[Value | None], out: Sequence[Value], a: Value, quiet: bool = False) -> Value:
     _real_only("svd", a)
     u, s, vt = out
     row, gaps = ops.expand_dims(s, [-2]), _inverse_gaps(s * s)
@@ -96,8 +96,8 @@ def _svd(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> Value
 vjp(linalg.matmul, lambda grad, out, a, b: grad @ swap_last(b), lambda grad, out, a, b: swap_last(a) @ grad)
 vjp(
     linalg.solve,
-    lambda grad, out, a, b: -(ops.solve(swap_last(a), grad) @ swap_last(out)),
-    lambda grad, out, a, b: ops.solve(swap_last(a), grad),
+    lambda grad, out, a, b, quiet=False: -(ops.solve(swap_last(a), grad) @ swap_last(out)),
+    lambda grad, out, a, b, quiet=False: ops.solve(swap_last(a), grad),
 )
 vjp(linalg.cholesky, _cholesky)
 vjp(linalg.det, lambda grad, out, a: _as_matrices(grad) * _cofactors(a))

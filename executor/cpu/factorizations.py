@@ -16,7 +16,7 @@ def _is_small_matrix(a: Value) -> bool:
 
 def _unless_doubtful(is_safe: Value, result: Value, op: Operation, operands: list[Value]) -> Value:
     """Near a singular matrix, NumPy decides between a result and an error."""
-    return ops.cond(is_safe, lambda: [result], lambda: [bind(op.primitive, *operands)])[0]
+    return ops.cond(is_safe, lambda: [result], lambda: [bind(op.primitive, *operands, **op.attributes)])[0]
 
 
 def _solve(op: Operation, a: Value, b: Value) -> Value | None:

@@ -61,7 +61,7 @@ def _rows(value: Value) -> tuple[Any, int]:
 def _row_operands(op: Operation) -> list[int] | None:
     """Which operands are cut into rows along with the result, or None if the operation mixes rows."""
     name = op.primitive.name
-    if op.regions or op.primitive.effect or len(op.results) != 1 or not op.operands or not is_lowered(op):
+    if op.regions or op.primitive.is_ordered or len(op.results) != 1 or not op.operands or not is_lowered(op):
         return None
     result, first = op.results[0], op.operands[0]
     if name == "reduce":
@@ -129,7 +129,11 @@ class _Tiler(Replay):
                 users.setdefault(value, []).append(op)
         stretch: list[Operation] = []
         for item in [*block.ops, None]:
-            if item is not None and not item.regions and (not item.primitive.effect or item.primitive.name == "check"):
+            if (
+                item is not None
+                and not item.regions
+                and (not item.primitive.is_ordered or item.primitive.name == "check")
+            ):
                 stretch.append(item)
                 continue
             # Nothing moves across any other effect, or a region.
@@ -156,7 +160,7 @@ class _Tiler(Replay):
                 waiting.update(op.results if _is_partial(op) else [])
             elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands) and not could_lead:
                 self.step(op)
-            elif op.primitive.effect:
+            elif op.primitive.is_ordered:
                 # A check guards what follows it, so if it must wait, so must the rest.
                 later += stretch[position:]
                 break

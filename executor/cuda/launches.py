@@ -11,9 +11,17 @@ from to_static.executor.cuda.kernels import BLOCK, Kernel
 from to_static.executor.cuda.runtime import Held, by_value, compiled, cupy, held, owned, source_of, status
 from to_static.executor.cuda.scalars import word_of
 from to_static.ir import Operation, Primitive, Value
+from to_static.ir.core import Resource
 
 # Its attribute `run` takes the list of operands, and gives the results.
-launch = Primitive("launch", lambda *_, run: [], lambda *operands, run: run(list(operands)), multiple=True, effect=True)
+launch = Primitive(
+    "launch",
+    lambda *_, run: [],
+    lambda *operands, run: run(list(operands)),
+    multiple=True,
+    writes=Resource.EVERYTHING,
+    may_raise=True,
+)
 
 
 def as_operation(run: Any, like: Operation) -> Operation:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.executor.cuda.runtime import cupy, status
-from to_static.ir import Operation
+from to_static.ir import PRIMITIVES, Constant, Operation, Primitive
 
 
 def _matmul(a: Any, b: Any, swapped: tuple[bool, bool]) -> Any:
@@ -18,7 +18,7 @@ def _matmul(a: Any, b: Any, swapped: tuple[bool, bool]) -> Any:
 def _raising(name: str, message: str, **options: Any) -> Callable[..., Any]:
     """CuPy gives NaN where NumPy raises, unless it is told to wait and look."""
 
-    def call(*arrays: Any) -> Any:
+    def call(*arrays: Any, quiet: bool = False) -> Any:
         import cupyx
 
         status().wait()
@@ -26,9 +26,17 @@ def _raising(name: str, message: str, **options: Any) -> Callable[..., Any]:
             with cupyx.errstate(linalg="raise"):
                 return getattr(cupy().linalg, name)(*arrays, **options)
         except np.linalg.LinAlgError:
-            raise np.linalg.LinAlgError(message) from None
+            if not quiet:
+                raise np.linalg.LinAlgError(message) from None
+        return _as_failed(PRIMITIVES[name], arrays)
 
     return call
+
+
+def _as_failed(primitive: Primitive, arrays: tuple[Any, ...]) -> Any:
+    described = primitive.infer(*map(Constant, arrays))
+    failed = [cupy().full(sizes, np.nan, dtype) for dtype, sizes in (described if primitive.multiple else [described])]
+    return failed if primitive.multiple else failed[0]
 
 
 def _nonzero(mask: Any) -> Any:

@@ -103,7 +103,7 @@ class _Scheduler:
 
     def _add_for_host(self, op: Operation) -> None:
         position = self._earliest(op.operands)
-        if op.primitive.effect:
+        if op.primitive.is_ordered:
             self.floor = self.last_check = position = max(position, self.last_check + self._has_check(self.last_check))
         self.before[position].append(op)
         self.ready.update(dict.fromkeys(op.results, position))
@@ -121,7 +121,7 @@ class _Scheduler:
         self._write_out(op.inputs())
         self.steps.append(op)
         self.ready.update(dict.fromkeys(op.results, len(self.steps)))
-        if op.regions or op.primitive.effect:
+        if op.regions or op.primitive.is_ordered:
             self.floor = self.last_check = len(self.steps)
 
     def _write_out(self, values: Iterable[Value]) -> None:

@@ -11,7 +11,7 @@ from to_static.ir.primitives import control
 
 def remove_dead_code(program: Program) -> Program:
     """Works in place. A loop marked `may_spin` may never end, so it stays even when its results are unused."""
-    roots = [op for op in program.block.walk() if op.primitive.effect or op.attributes.get("may_spin")]
+    roots = [op for op in program.block.walk() if op.primitive.is_needed or op.attributes.get("may_spin")]
     prune(program.block, *find_live(roots, program.outputs))
     return program
 

@@ -1,4 +1,4 @@
-"""Primitives that are ordered and never removed, and calls back into Python."""
+"""Checks, the caller's memory, and calls back into Python."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import devices
-from to_static.ir.core import Constant, Primitive, Value
+from to_static.ir.core import Constant, Primitive, Resource, Value
 from to_static.ir.primitives.indexing import numpy_key
 
 
@@ -36,12 +36,16 @@ def _call_types(*_: Value, function: Any, types: Any) -> Any:
     return list(types)
 
 
-check = Primitive("check", lambda *_, **__: [], _check, multiple=True, effect=True, fold=_fold_check)
+check = Primitive("check", lambda *_, **__: [], _check, multiple=True, may_raise=True, fold=_fold_check)
 # `function` takes arrays and lists of arrays, and returns a sequence of arrays of `types`.
-host = Primitive("host", _call_types, _call, multiple=True, effect=True)
-pure_host = Primitive("pure_host", _call_types, _call, multiple=True)
+host = Primitive(
+    "host", _call_types, _call, multiple=True, reads=Resource.EVERYTHING, writes=Resource.EVERYTHING, may_raise=True
+)
+pure_host = Primitive("pure_host", _call_types, _call, multiple=True, may_raise=True)
 # Only eager code moves data; a program runs on one device.
 move = Primitive("move", lambda x, device: (x.dtype, x.sizes), devices.moved)
 # A copy of the caller's array, which later stores do not reach.
-load = Primitive("load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), effect=True)
-store = Primitive("store", lambda *_, spec: [], _store, multiple=True, effect=True)
+load = Primitive(
+    "load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), reads=Resource.ARGUMENTS
+)
+store = Primitive("store", lambda *_, spec: [], _store, multiple=True, writes=Resource.ARGUMENTS)

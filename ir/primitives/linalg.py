@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from to_static.ir.core import Primitive, Value
+from to_static.ir.core import Constant, Primitive, Value
 from to_static.ir.primitives.reductions import widened
 
 
@@ -26,20 +27,37 @@ def _svd_types(x: Value) -> Any:
     return [(x.dtype, (*batch, rows, thin)), (_real(x), (*batch, thin)), (x.dtype, (*batch, thin, columns))]
 
 
+def _factorization(
+    name: str, infer: Callable[..., Any], compute: Callable[..., Any], multiple: bool = False
+) -> Primitive:
+    """One that can raise LinAlgError. With `quiet=True` it gives NaN throughout instead."""
+
+    def kernel(*arrays: Any, quiet: bool = False) -> Any:
+        try:
+            return compute(*arrays)
+        except np.linalg.LinAlgError:
+            if not quiet:
+                raise
+        described = infer(*map(Constant, arrays))
+        failed = [np.full(sizes, np.nan, dtype) for dtype, sizes in (described if multiple else [described])]
+        return failed if multiple else failed[0]
+
+    return Primitive(name, lambda *operands, quiet=False: infer(*operands), kernel, multiple, may_raise=True)
+
+
 matmul = Primitive(
     "matmul",
     lambda a, b: (a.dtype, a.sizes[:-1] + b.sizes[-1:]),
     lambda a, b: np.matmul(widened(a), widened(b)).astype(a.dtype, copy=False),
 )
-# These two raise LinAlgError, so they run even when their result is unused.
-solve = Primitive("solve", lambda a, b: (b.dtype, b.sizes), np.linalg.solve, effect=True)
-cholesky = Primitive("cholesky", lambda a: (a.dtype, a.sizes), np.linalg.cholesky, effect=True)
+solve = _factorization("solve", lambda a, b: (b.dtype, b.sizes), np.linalg.solve)
+cholesky = _factorization("cholesky", lambda a: (a.dtype, a.sizes), np.linalg.cholesky)
 det = Primitive("det", lambda a: (a.dtype, a.sizes[:-2]), np.linalg.det)
 slogdet = Primitive(
     "slogdet", lambda a: [(a.dtype, a.sizes[:-2]), (_real(a), a.sizes[:-2])], np.linalg.slogdet, multiple=True
 )
-eigh = Primitive("eigh", lambda a: [(_real(a), a.sizes[:-1]), (a.dtype, a.sizes)], np.linalg.eigh, multiple=True)
-svd = Primitive("svd", _svd_types, lambda a: np.linalg.svd(a, full_matrices=False), multiple=True)
+eigh = _factorization("eigh", lambda a: [(_real(a), a.sizes[:-1]), (a.dtype, a.sizes)], np.linalg.eigh, multiple=True)
+svd = _factorization("svd", _svd_types, lambda a: np.linalg.svd(a, full_matrices=False), multiple=True)
 # Complex to complex along the last axis, and unscaled in both directions.
 fft = Primitive(
     "fft",

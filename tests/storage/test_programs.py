@@ -194,6 +194,19 @@ def test_a_version_1_file_still_loads():
     assert ts.load(Path(__file__).with_name("version_1.state"), return_numpy=True)["values"][1].tolist() == [1 + 2j]
 
 
+def test_a_version_1_file_of_factorizations_and_checks_still_loads():
+    """Never write it again."""
+    loaded = ts.jit.load(Path(__file__).with_name("version_1_linalg"))
+    a = np.random.default_rng(0).standard_normal((3, 3))
+    m = a @ a.T + np.eye(3)
+    parts = [np.linalg.solve(m, a[:, 1]), np.linalg.cholesky(m)[2], np.linalg.eigvalsh(m), np.linalg.svd(m)[1]]
+    assert_close(loaded(a, np.int64(1)), np.stack(parts) + np.sort(a[:, 0]) * np.linalg.det(m))
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        loaded(a, np.int64(3))
+    with pytest.raises(ValueError, match="negative"):
+        loaded(a, np.int64(-1))
+
+
 def test_killing_a_save_leaves_the_earlier_file(tmp_path):
     ts.jit.save(lambda x: x + 1, tmp_path / "model", [np.ones(1)])
     child = python(

@@ -23,11 +23,12 @@ from to_static.tensor.parameter import Parameter
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing import operators
 from to_static.tracing.branches import run_guarded
-from to_static.tracing.exports import Exporter, Maker
+from to_static.tracing.exports import Exporter
 from to_static.tracing.failures import Failures, user_locations
 from to_static.tracing.guards import Guards
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.outside import Outside
+from to_static.tracing.runs import Maker
 from to_static.tracing.standins import StagedArray, StagedScalar
 from to_static.tracing.trace import Policy, Trace
 from to_static.tracing.variables import ReadsAppendedList

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,49 +17,22 @@ from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import forms, views
+from to_static.tracing import forms
 from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
 from to_static.tracing.guards import MISSING
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
 from to_static.tracing.journal import ContentsSlot
+from to_static.tracing.leaving_arrays import settle_arrays
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Dead, Deferred, NeedsConcrete
 from to_static.tracing.placement import Placement
+from to_static.tracing.runs import Maker, Run, as_ndarray, once
 from to_static.tracing.standins import Buffer, StagedArray, StagedScalar
 from to_static.tracing.trace import current_trace
 
 
-class Run:
-    """One call's values, the outside objects that its guards found, and what has been rebuilt so far."""
-
-    __slots__ = ("values", "objects", "made", "tensor")
-
-    def __init__(self, values: Sequence[Any], objects: dict[str, Any], tensor: Any = None) -> None:
-        self.values = values
-        self.objects = objects
-        self.made: dict[int, Any] = {}
-        # Makes the Tensor for a value's position, where the tape must know of it.
-        self.tensor = tensor
-
-
-Maker = Callable[[Run], Any]
-
-
-def _once(key: int, make: Maker) -> Maker:
-    def shared(run: Run) -> Any:
-        if key not in run.made:
-            run.made[key] = make(run)
-        return run.made[key]
-
-    return shared
-
-
 def _number(data: Any, weak: Any) -> Any:
     return data.item() if weak else data[()]
-
-
-def _as_array(data: Any) -> Any:
-    return np.array(data) if isinstance(data, np.generic) else data
 
 
 def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tensor:
@@ -86,7 +59,7 @@ class Exporter:
         # The positions in `values` of Tensors that gradients flow through.
         self.differentiable: list[int] = []
         self._makers: dict[int, tuple[Any, Maker]] = {}
-        self._arrays: dict[Buffer, list[tuple[StagedArray, list[Maker]]]] = {}
+        self.arrays: dict[Buffer, list[tuple[StagedArray, list[Maker]]]] = {}
         self._active: set[int] = set()
 
     def value(self, value: Any) -> Maker:
@@ -116,8 +89,8 @@ class Exporter:
             data, weak, placement = self.value(item.value), self.value(item.weak), self.placement
             return lambda run: _number(placement.number(data(run)), weak(run))
         if isinstance(item, StagedArray):
-            self._arrays.setdefault(item.buffer, []).append((item, later := list[Maker]()))
-            return _once(id(item), lambda run: later[0](run))
+            self.arrays.setdefault(item.buffer, []).append((item, later := list[Maker]()))
+            return once(id(item), lambda run: later[0](run))
         if isinstance(item, Choice):
             tag, options = (
                 self.value(item.tag),
@@ -134,7 +107,7 @@ class Exporter:
         if record is not None and record.source is not None:
             if not (self.copies and isinstance(item, list | dict | set | Tensor)):
                 return self.outside(record.source)
-        return _once(id(item), self.contents(item))
+        return once(id(item), self.contents(item))
 
     def contents(self, item: Any) -> Maker:
         require_tracked(item)
@@ -216,7 +189,7 @@ class Exporter:
                 return lambda run, leaves: Tensor._wrap(Constant(moved(leaves[data], on_device.device)), True)
             extra = next(columns) if family == "array" or form.traits[0] is None else None
             if family == "array":
-                return lambda run, leaves: placement.array(_as_array(leaves[data]))
+                return lambda run, leaves: placement.array(as_ndarray(leaves[data]))
             return lambda run, leaves: _number(
                 placement.number(leaves[data]), form.traits[0] if extra is None else leaves[extra]
             )
@@ -229,40 +202,7 @@ class Exporter:
         return lambda run, leaves: rebuild(form.kind, [child(run, leaves) for child in children])
 
     def finish(self) -> None:
-        """Arrays are settled last: views that leave together, or of the caller's array, must stay views."""
-        for buffer, arrays in self._arrays.items():
-            source = None if self.copies else buffer.record.source
-            whole: Maker | None = None
-            for array, later in arrays:
-                is_plain = all(step.kind != "fixed" for step in array.steps)
-                if not is_plain or (source is None and (self.copies or len(arrays) == 1)):
-                    later.append(self._array(array.value))
-                    continue
-                if whole is None:
-                    whole = self.outside(source) if source else _once(id(buffer), self._array(buffer.value))
-                later.append(self._view(whole, array.steps))
-
-    def _array(self, value: Value) -> Maker:
-        data, placement = self.value(value), self.placement
-        return lambda run: placement.array(_as_array(data(run)))
-
-    def _view(self, whole: Maker, steps: Sequence[views.Step]) -> Maker:
-        details = [self._indices(step.shape if step.kind == "reshape" else step.detail) for step in steps]
-
-        def make(run: Run) -> Any:
-            array = whole(run)
-            for step, detail in zip(steps, details):
-                array = views.apply_to_array(array, step.kind, detail(run))
-            return array
-
-        return make
-
-    def _indices(self, detail: Any) -> Maker:
-        if isinstance(detail, list | tuple):
-            parts = [self._indices(part) for part in detail]
-            return lambda run: tuple(part(run) for part in parts)
-        index = self.value(detail)
-        return index if detail is None else lambda run: int(index(run))
+        settle_arrays(self)
 
     def write_backs(self) -> list[Maker]:
         """Actions that give the caller's variables, containers and Tensors what the trace has written."""

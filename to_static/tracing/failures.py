@@ -14,9 +14,10 @@ from to_static.ir import Block, ConversionError, Location, Value, bind, ops
 from to_static.ir.errors import at_location
 from to_static.ir.primitives import effects
 from to_static.tracing.branches import trace_path
-from to_static.tracing.exports import Exporter, Run, is_changed
+from to_static.tracing.exports import Exporter, is_changed
 from to_static.tracing.host import HostFunction
 from to_static.tracing.markers import Deferred, Unreachable
+from to_static.tracing.runs import Run
 from to_static.tracing.standins import scalar
 from to_static.tracing.trace import Trace, is_our_file
 

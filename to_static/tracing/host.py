@@ -11,7 +11,8 @@ import numpy as np
 from to_static.ir import ArrayType, ConversionError, Value, bind
 from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES
-from to_static.tracing.exports import Exporter, Run
+from to_static.tracing.exports import Exporter
+from to_static.tracing.runs import Run
 from to_static.tracing.standins import PYTHON_DTYPES, new_array, scalar
 from to_static.tracing.trace import current_trace
 

@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, ops
+from to_static.ir import ArrayType, ConversionError, Value, ops
 from to_static.ir.devices import Device, device_of, is_device_array, name_of
-from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES, is_inexact
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import lists, protocols
 from to_static.tracing.forms import identical
+from to_static.tracing.given_arrays import bring_array, guard_overlaps
 from to_static.tracing.guards import MISSING, Guards
 from to_static.tracing.heap import attribute_slot
 from to_static.tracing.journal import ContentsSlot
 from to_static.tracing.markers import UNBOUND
 from to_static.tracing.placement import numpy_twin
-from to_static.tracing.standins import PYTHON_DTYPES, StagedArray, StagedScalar, new_array
+from to_static.tracing.standins import PYTHON_DTYPES, StagedArray, StagedScalar
 from to_static.tracing.trace import Trace, current_trace
 from to_static.tracing.variables import AppendedList, ReadsAppendedList, Variable, readable
 
@@ -112,7 +112,7 @@ class Outside:
             return real
         if kind is list and defer_list:
             self.trace.heap.record(appended := AppendedList()).written = 1
-            return self._remember(real, appended, source)
+            return self.remember(real, appended, source)
         return self._composite(real, source, path)
 
     def _composite(self, real: Any, source: str, path: str) -> Any:
@@ -131,7 +131,7 @@ class Outside:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
         # joblib hands large arrays to its workers as memory maps.
         if (kind in (np.ndarray, np.memmap) or is_device_array(real)) and real.dtype in DTYPE_NAMES:
-            return self._array(real, source, path)
+            return bring_array(self, real, source, path)
         if isinstance(real, Tensor):
             return self._tensor(real, source, path)
         if kind in (list, set, Shape, *_DICTS):
@@ -149,14 +149,14 @@ class Outside:
             )
             for position, cell in enumerate(real.__closure__ or ()):
                 self._note_cell(cell, f"{source}.__closure__[{position}]")
-        return self._remember(real, real, source)
+        return self.remember(real, real, source)
 
     def _note_cell(self, cell: Any, expression: str) -> None:
         if id(cell) in self._cells:
             self.guards.require(f"{expression} is {self._cells[id(cell)]}", "two closures share a variable")
         self._cells.setdefault(id(cell), expression)
 
-    def _remember(self, real: Any, stand_in: Any, source: str, tracked: Any = None) -> Any:
+    def remember(self, real: Any, stand_in: Any, source: str, tracked: Any = None) -> Any:
         self.brought[id(real)] = source, stand_in, real
         record = self.trace.heap.record(stand_in if tracked is None else tracked)
         record.source, record.birth = source, 0
@@ -187,7 +187,7 @@ class Outside:
         guards.require(condition, f"{path} is {real!r}")
         return real
 
-    def _shaped_input(self, real: np.ndarray, source: str, path: str) -> Value:
+    def shaped_input(self, real: np.ndarray, source: str, path: str) -> Value:
         guards, axes = self.guards, [f"{path}.shape[{axis}]" for axis in range(real.ndim)]
         shape = tuple(None if self._changes(name, size) else size for name, size in zip(axes, real.shape))
         type = ArrayType(real.dtype, shape)
@@ -210,7 +210,7 @@ class Outside:
                 sizes[axis] = shared
         return ops.reshape(value, sizes)
 
-    def _device(self, real: Any, source: str, path: str) -> Device:
+    def guarded_device(self, real: Any, source: str, path: str) -> Device:
         device = device_of(real)
         condition = (
             f"type({source}) is {self.guards.constant(type(real))}"
@@ -220,44 +220,14 @@ class Outside:
         self.guards.require(condition, f"{path} is on {name_of(device)}")
         return device
 
-    def _array(self, real: np.ndarray, source: str, path: str) -> Any:
-        self.trace.placement.note_array(self._device(real, source, path), f"`{path}`")
-        value = self._shaped_input(real, source, path)
-        array = self.trace.at_entry(lambda: new_array(value, ordered=real.flags.c_contiguous))
-        if real.ndim > 1 and real.flags.c_contiguous:
-            self.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
-        array.birth, array.buffer.origin = 0, array.buffer.record.birth
-        given = self.trace.program.inputs[-1]
-        array.buffer.ref = lambda: self._ref(real, source, path, given)
-        self.arrays.append((source, real, path))
-        return self._remember(real, array, source, array.buffer)
-
-    def _ref(self, real: np.ndarray, source: str, path: str, value: Value) -> Value:
-        self.trace.placement.require(device_of(real), f"`{path}`, which is written,")
-        if isinstance(real, np.ndarray):
-            self.guards.require(
-                f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was"
-            )
-            if not real.flags.writeable:
-                raise ValueError("assignment destination is read-only")
-        if source not in self.stored:
-            # The input becomes a reference, and what was read from it so far becomes a copy made at entry.
-            inputs, prologue = self.trace.program.inputs, self.trace.prologue
-            ref = Value(RefType(value.dtype, value.type.shape), value.block, value.name)
-            self.stored[source] = inputs[inputs.index(value)] = ref
-            value.producer, value.block = Operation(effects.load, [ref], {}, prologue), prologue
-            value.producer.results.append(value)
-            prologue.ops.insert(0, value.producer)
-        return self.stored[source]
-
     def _tensor(self, real: Tensor, source: str, path: str) -> Tensor:
         data = self.guards.fetch(f"{source}._value.data")
         self.guards.require(
             f"{source}._stop_gradient is {real.stop_gradient}",
             f"{path}.stop_gradient is {real.stop_gradient}",
         )
-        self.trace.placement.require(self._device(real._value.data, data, path), f"`{path}`")
-        value = self._shaped_input(real._value.data, data, path)
+        self.trace.placement.require(self.guarded_device(real._value.data, data, path), f"`{path}`")
+        value = self.shaped_input(real._value.data, data, path)
         tensor = type(real)._wrap(value, real.stop_gradient)
         self.tensors[id(tensor)] = self.tensor_inputs[len(self.feeds) - 1] = real
         self.given_tensors.add(value)
@@ -265,7 +235,7 @@ class Outside:
             self.differentiable.append((self.trace.program.inputs[-1], source))
             self.trace.note_leaf(tensor)
         self.shadows.append((tensor, (value, real.stop_gradient)))
-        return self._remember(real, tensor, source)
+        return self.remember(real, tensor, source)
 
     def _elements(self, real: Any, source: str, path: str) -> list[Any]:
         self.guards.require(f"len({source}) == {len(real)}", f"{path} has {len(real)} items")
@@ -273,7 +243,7 @@ class Outside:
 
     def _container(self, real: Any, source: str, path: str) -> Any:
         shadow: Any = collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
-        self._remember(real, shadow, source)
+        self.remember(real, shadow, source)
         if isinstance(real, set):
             self.guards.require(f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members")
             shadow.update(real)
@@ -375,15 +345,7 @@ class Outside:
 
     def guard_disjoint_writes(self) -> None:
         """What the trace wrote must not be reachable by a second route that it took to be another object."""
-        for source, real, path in self.arrays:
-            for other, other_real, other_path in self.arrays if source in self.stored else ():
-                if other != source:
-                    if self.guards.namespace["overlap"](real, other_real):
-                        raise ConversionError(
-                            f"`{path}` is written, and overlaps `{other_path}` in memory",
-                            "Pass a `.copy()` of one of them.",
-                        )
-                    self.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")
+        guard_overlaps(self)
         owners = {variable.owner for variable in self.written}
         kinds: dict[type, tuple[list[str], list[str]]] = {}
         for source, stand_in, real in self.brought.values():
