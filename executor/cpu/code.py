@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from to_static.ir.types import BOOL, FLOAT32, FLOAT64
 
 # A size, an offset or an index: a Python int, or the name of an i64.
 Int = Any
+# Work is counted in instructions as they are written. This much is done between two looks at Ctrl-C.
+WORK_BETWEEN_POLLS = 1 << 20
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -79,19 +82,34 @@ class Module:
         return "\n".join([*self.declarations.values(), *self.definitions, *hints])
 
 
+@dataclass
+class Trip:
+    """One pass through a loop's body, which may set `goes_on` to a further condition for the next."""
+
+    index: str
+    goes_on: str = "true"
+
+
 class Code:
-    """One function being written."""
+    """One function being written. It returns 0, or 1 if it must stop, or 2 if memory ran out."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
         self.lines: list[str] = []
         self.slots: list[str] = []
         self._count = 0
+        # The work left until the next poll. What is known now is added up instead, and spent by an enclosing loop.
+        self._budget = self.slot("i64")
+        self._repeated_work = self._spendings = 0
+        self._may_poll = True
+        self.store("i64", WORK_BETWEEN_POLLS, self._budget)
 
     def finish(self, signature: str) -> None:
+        """Whatever was still allocated at a failure is freed with the call's context."""
+        exits = ["ret i32 0", "failed:", "ret i32 1", "out_of_memory:", "ret i32 2"]
         attributes = f'nounwind "min-legal-vector-width"="{8 * self.module.vector_bytes}"'
         self.module.definitions.append(
-            "\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, "}"])
+            "\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, *exits, "}"])
         )
 
     def name(self, prefix: str = "%v") -> str:
@@ -107,6 +125,13 @@ class Code:
 
     def slot(self, type: str, align: int = 0) -> str:
         self.slots.append(f"{(name := self.name('%s'))} = alloca {type}" + (f", align {align}" if align else ""))
+        return name
+
+    def stack_array(self, size: int, align: int) -> str:
+        """LLVM 22's SROA merges vector stores that come out of order into invalid code, unless a lifetime is marked."""
+        name = self.slot(f"[{size} x i8]", align)
+        self.module.declarations.setdefault("lifetime", "declare void @llvm.lifetime.start.p0(i64, ptr)")
+        self.slots.append(f"call void @llvm.lifetime.start.p0(i64 {size}, ptr {name})")
         return name
 
     def variable(self, type: str, initial: Any) -> str:
@@ -134,6 +159,7 @@ class Code:
 
     def copy(self, target: str, source: str, size: Int) -> None:
         self.call("void", "llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), ("i64", size), ("i1", "false"))
+        self.spend(size)
 
     def add(self, a: Int, b: Int) -> Int:
         if isinstance(a, int) and isinstance(b, int):
@@ -192,6 +218,12 @@ class Code:
         self.branch(condition, target, onward := self.name("onward"), rare=True)
         self.label(onward)
 
+    def leave_unless_done(self, status: str) -> None:
+        """Pass on the failure of another function."""
+        onward = self.name("onward")
+        self.do(f"switch i32 {status}, label %{onward} [i32 1, label %failed i32 2, label %out_of_memory]")
+        self.label(onward)
+
     @contextlib.contextmanager
     def when(self, condition: str, rare: bool = False) -> Iterator[None]:
         then, done = self.name("then"), self.name("done")
@@ -201,27 +233,95 @@ class Code:
         self.jump(done)
         self.label(done)
 
+    def spend(self, work: Int) -> None:
+        """Count work that no instruction here shows."""
+        if isinstance(work, int):
+            self._repeated_work += work
+        else:
+            self._spendings += 1
+            self.store("i64", self.sub(self.load("i64", self._budget), work), self._budget)
+
+    def _poll(self) -> None:
+        """Let Python run its signal handlers, and leave if one raises."""
+        attributes = "cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
+        self.leave_if(self.call("i1", "ts_poll", ("ptr", "%context"), attributes=attributes), "failed")
+
+    def _poll_if_due(self, work: int) -> None:
+        self.store("i64", left := self.sub(self.load("i64", self._budget), work), self._budget)
+        with self.when(self.compare("slt", left, 0), rare=True):
+            self.store("i64", WORK_BETWEEN_POLLS, self._budget)
+            self._poll()
+
     @contextlib.contextmanager
-    def loop(self, stop: Int, step: int = 1, start: Int = 0) -> Iterator[Int]:
-        """A loop that LLVM leaves as it is written."""
-        if isinstance(stop, int) and isinstance(start, int) and 0 < stop - start <= step:
-            yield start
-            return
-        before, body, latch, done = (self.name(hint) for hint in ("before", "body", "latch", "done"))
-        index, following = self.name(), self.name()
+    def uninterrupted(self) -> Iterator[None]:
+        """Loops in here only count their work, and the loop around them polls."""
+        outer, self._may_poll = self._may_poll, False
+        yield
+        self._may_poll = outer
+
+    @contextlib.contextmanager
+    def trips(
+        self, start: Int, stop: Int, step: int, most: int | None, enters: str = "true", is_final: bool = False
+    ) -> Iterator[Trip]:
+        """A loop of at most `most` trips, which polls if it can be long. With `is_final`, LLVM leaves it as it is.
+
+        An innermost loop runs in stretches and polls between them, so that its trips cost nothing more.
+        """
+        before, head, body, latch, after, again, done = map(
+            self.name, "before head body latch after again done".split()
+        )
+        first, limit, index, following = (self.name() for _ in range(4))
         self.jump(before)
         self.label(before)
-        self.branch(self.compare("slt", start, stop), body, done)
+        self.branch(self.let(f"and i1 {enters}, {self.compare('slt', start, stop)}"), head, done)
+        self.label(head)
+        top, repeated, spendings = len(self.lines), self._repeated_work, self._spendings
+        self.jump(body)
         self.label(body)
-        self.do(f"{index} = phi i64 [{start}, %{before}], [{following}, %{latch}]")
-        yield index
+        self.do(f"{index} = phi i64 [{first}, %{head}], [{following}, %{latch}]")
+        yield (trip := Trip(index))
+        work, self._repeated_work = len(self.lines) - top + self._repeated_work - repeated, repeated
+        is_innermost = spendings == self._spendings
+        is_short = most is not None and most * work <= WORK_BETWEEN_POLLS
+        if polls_each_trip := self._may_poll and not is_innermost:
+            self._poll_if_due(min(work, WORK_BETWEEN_POLLS))
+        in_stretches = self._may_poll and is_innermost and not is_short
         self.jump(latch)
         self.label(latch)
         self.do(f"{following} = add nsw i64 {index}, {step}")
-        more = self.compare("slt", following, stop)
-        self.do(f"br i1 {more}, label %{body}, label %{done}, !llvm.loop !{3 + self.module.loop_count}")
-        self.module.loop_count += 1
+        more = self.let(f"and i1 {trip.goes_on}, {self.compare('slt', following, limit if in_stretches else stop)}")
+        hint = f", !llvm.loop !{3 + self.module.loop_count}" * is_final
+        self.do(f"br i1 {more}, label %{body}, label %{after}{hint}")
+        self.module.loop_count += is_final
+        self.label(after)
+        opening = [f"{first} = phi i64 [{start}, %{before}]" + f", [{following}, %{again}]" * in_stretches]
+        if in_stretches:
+            end, is_nearer = self.name(), self.name()
+            opening.append(f"{end} = add nsw i64 {first}, {max(WORK_BETWEEN_POLLS // work, 1) * step}")
+            opening.append(f"{is_nearer} = icmp slt i64 {end}, {stop}")
+            opening.append(f"{limit} = select i1 {is_nearer}, i64 {end}, i64 {stop}")
+            with self.when(self.let(f"and i1 {trip.goes_on}, {self.compare('slt', following, stop)}"), rare=True):
+                self._poll()
+                self.jump(again)
+                self.label(again)
+                self.jump(head)
+                self.label(self.name("unreachable"))
+        self.lines[top:top] = opening
+        if not polls_each_trip:
+            each = -(-min(work, WORK_BETWEEN_POLLS) // step)
+            self.spend((most or 0) * work if is_short else self.mul(self.sub(following, start), each))
+        self.jump(done)
         self.label(done)
+
+    @contextlib.contextmanager
+    def loop(self, stop: Int, step: int = 1, start: Int = 0) -> Iterator[Int]:
+        """A loop that LLVM leaves as it is written."""
+        most = len(range(start, stop, step)) if isinstance(stop, int) and isinstance(start, int) else None
+        if most == 1:
+            yield start
+            return
+        with self.trips(start, stop, step, most, is_final=True) as trip:
+            yield trip.index
 
     @contextlib.contextmanager
     def loops(self, sizes: Sequence[Int]) -> Iterator[list[Int]]:

@@ -16,7 +16,6 @@ from to_static.executor.fusion import fused_values
 from to_static.ir import ArrayType, Block, ListType, Operation, Primitive, Value
 from to_static.ir.primitives import control
 from to_static.ir.primitives.elementwise import bounds_of
-from to_static.ir.primitives.shapes import LARGEST_SIZE
 from to_static.ir.types import INT64
 
 # Each takes the compiler and an operation, and binds the results.
@@ -83,10 +82,6 @@ class Compiler(Memory):
         self.is_worker = False
         self.fused: set[Value] = set()
         self._captures: dict[Block, list[Value]] = {}
-
-    def finish(self) -> None:
-        """Whatever was still allocated at a failure is freed with the call's context."""
-        self.code.lines += ["ret i32 0", "failed:", "ret i32 1", "out_of_memory:", "ret i32 2"]
 
     def tick(self, op: Operation | None) -> None:
         if self.clock is not None:
@@ -188,67 +183,27 @@ def _overwritten(op: Operation) -> set[Value]:
     return found
 
 
-def _work(op: Operation) -> int:
-    """A rough count of the instructions that one trip takes, leaving out what counts itself at run time."""
-    total = 1
-    for inner in (inner for region in op.regions for inner in region.ops):
-        name = inner.primitive.name
-        touched = inner.operands[1:] if name in ("update", "scatter", "store") else inner.results
-        touched = touched + inner.operands * (name in ("matmul", "conv", "reduce", "arg_extreme", "argsort"))
-        total += _work(inner) if inner.regions else max((value.type.size or 64 for value in touched), default=1)
-    return min(total, 1 << 20)
-
-
 def _loop(compiler: Compiler, op: Operation) -> None:
     code, body, scope = compiler.code, op.regions[0], compiler.scope
     count, condition = compiler.integer(op.operands[0]), compiler[op.operands[1]].text
     channels = [Channel(compiler, result.type) for result in op.results[1:]]
     compiler.write_out_factors(body)
     compiler.send(channels, op.operands[2:], still_read=compiler.captures(body))
-    trips, top, done = code.variable("i64", 0), code.name("trip"), code.name("done")
-    # A loop over the length of an array, with no loop inside, is short enough to go unwatched.
-    is_watched = (
-        bounds_of(op.operands[0])[1] > 2 * LARGEST_SIZE
-        or any(x.primitive in control.LOOPS for x in body.walk())
-        or _work(op) > 1000
-    )
-    code.branch(code.let(f"and i1 {condition}, {code.compare('sgt', count, 0)}"), top, done)
-    code.label(top)
-    compiler.scope, index = body, code.load("i64", trips)
-    for argument, array in zip(body.arguments, [Splat(index, INT64), *(channel.receive() for channel in channels)]):
-        compiler.bind(argument, array)
-    again: list[Any] = []
+    trips = code.variable("i64", 0)
+    with code.trips(0, count, 1, max(bounds_of(op.operands[0])[1], 0), condition) as trip:
+        compiler.scope = body
+        for argument, array in zip(body.arguments, [Splat(trip.index, INT64), *(c.receive() for c in channels)]):
+            compiler.bind(argument, array)
 
-    def finish() -> None:
-        again.append(compiler[body.yields[0]].text)
-        compiler.send(channels, body.yields[1:])
+        def finish() -> None:
+            trip.goes_on = compiler[body.yields[0]].text
+            compiler.send(channels, body.yields[1:])
 
-    compiler.block(body, [], finish)
-    code.store("i64", following := code.add(index, 1), trips)
-    if is_watched:
-        _watch(compiler, _work(op))
-    code.branch(code.let(f"and i1 {again[0]}, {code.compare('slt', following, count)}"), top, done)
-    code.label(done)
+        compiler.block(body, [], finish)
+        code.store("i64", code.add(trip.index, 1), trips)
     compiler.scope, compiler.temporaries = scope, []
-    if not is_watched:
-        compiler.spend(code.mul(code.load("i64", trips), _work(op)))
     for result, array in zip(op.results, [Splat(code.load("i64", trips), INT64), *(c.receive() for c in channels)]):
         compiler.bind(result, array)
-
-
-def _watch(compiler: Compiler, work: int) -> None:
-    """Every so often, let Python handle Ctrl-C."""
-    code = compiler.code
-    compiler.spend(work)
-    with code.when(code.compare("slt", code.load("i64", compiler.budget), 0), rare=True):
-        code.store("i64", 1 << 20, compiler.budget)
-        interrupted = code.call(
-            "i1",
-            "ts_poll",
-            ("ptr", "%context"),
-            attributes="cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)",
-        )
-        code.leave_if(interrupted, "failed")
 
 
 LOWERINGS.update({control.if_: _branch, control.for_: _loop, control.while_: _loop})

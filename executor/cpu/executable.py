@@ -47,7 +47,6 @@ def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compil
         write_slots(code, "%slots", results)
 
     compiler.block(block, [], finish)
-    compiler.finish()
     code.finish("i32 @program(ptr noalias %context, ptr noalias %arrays, ptr noalias %slots)")
     code.module.definitions += [clock.definition()] if clock else []
     return code.module.text(), compiler

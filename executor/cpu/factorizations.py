@@ -1,10 +1,14 @@
-"""Small `solve` and `cholesky`, written in terms of operations that native code has."""
+"""Small `solve` and `cholesky`, written in terms of operations that native code has.
+
+Like NumPy, they compute in double precision whatever they are given.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from to_static.ir import Constant, Operation, Value, bind, ops
+from to_static.ir.types import FLOAT64
 
 # Above this, LAPACK's blocking repays the call back into NumPy.
 LARGEST_EXPANDED_MATRIX = 32
@@ -16,6 +20,7 @@ def _is_small_matrix(a: Value) -> bool:
 
 def _unless_doubtful(is_safe: Value, result: Value, op: Operation, operands: list[Value]) -> Value:
     """Near a singular matrix, NumPy decides between a result and an error."""
+    result = ops.cast(result, operands[0].dtype)
     return ops.cond(is_safe, lambda: [result], lambda: [bind(op.primitive, *operands, **op.attributes)])[0]
 
 
@@ -23,7 +28,8 @@ def _solve(op: Operation, a: Value, b: Value) -> Value | None:
     """Gaussian elimination with partial pivoting, on whole rows of `[a, b]`."""
     if not _is_small_matrix(a) or b.type.size is None:
         return None
-    size = ops.dim(a, 0)
+    size, given = ops.dim(a, 0), [a, b]
+    a, b = (ops.cast(x, FLOAT64) for x in given)
     least = ops.reduce("maximum", ops.abs(a)) * float(np.finfo(a.dtype).eps ** 0.5)
 
     def subtract(rows: Value, target: Value, pivot_row: Value, column: Value) -> list[Value]:
@@ -44,15 +50,14 @@ def _solve(op: Operation, a: Value, b: Value) -> Value | None:
         return ops.repeat(k, [rows], lambda j, rows: subtract(rows, j, solved, k))
 
     rows, is_safe = ops.repeat(size, [ops.concat([a, b], 1), Constant(True)], eliminate)
-    return _unless_doubtful(
-        is_safe, ops.narrow(ops.repeat(size, [rows], substitute)[0], 1, size, ops.dim(b, 1)), op, [a, b]
-    )
+    solution = ops.narrow(ops.repeat(size, [rows], substitute)[0], 1, size, ops.dim(b, 1))
+    return _unless_doubtful(is_safe, solution, op, given)
 
 
 def _cholesky(op: Operation, a: Value) -> Value | None:
     if not _is_small_matrix(a):
         return None
-    size = ops.dim(a, 0)
+    size, given, a = ops.dim(a, 0), [a], ops.cast(a, FLOAT64)
 
     def column(k: Value, lower: Value, is_safe: Value) -> list[Value]:
         rest = ops.read(a, [None, k]) - ops.reduce_sum(lower * ops.read(lower, [k]), [1])
@@ -63,7 +68,7 @@ def _cholesky(op: Operation, a: Value) -> Value | None:
         ]
 
     lower, is_safe = ops.repeat(size, [ops.zeros_like(a), Constant(True)], column)
-    return _unless_doubtful(is_safe, lower, op, [a])
+    return _unless_doubtful(is_safe, lower, op, given)
 
 
 def factorized(op: Operation, operands: list[Value]) -> Value | None:

@@ -13,9 +13,11 @@ import llvmlite.binding as llvm
 
 from to_static.executor import disk_cache
 
-# How many modules were optimised, and how many came from the disk cache.
+# How many modules were compiled, how many of those without optimising, and how many came from the disk cache.
 counts: collections.Counter[str] = collections.Counter()
 lock = threading.RLock()
+# Code and constants are mapped separately, and can land too far apart for the small model.
+_CODE_MODEL = "jitdefault"
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
@@ -40,7 +42,7 @@ class Target:
 
     def machine(self) -> Any:
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=2, reloc="pic", codemodel="small", jit=True
+            self.cpu, self.features, opt=2, codemodel=_CODE_MODEL, jit=True
         )
 
 
@@ -59,6 +61,14 @@ def _object_code(text: str, machine: Any, level: int) -> bytes:
     tuning.slp_vectorization = tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
+    try:
+        module.verify()
+    except RuntimeError:
+        # The optimiser broke the module, and LLVM aborts the process when it is asked to emit such a one.
+        if not level:
+            raise
+        counts["unoptimised"] += 1
+        return _object_code(text, machine, 0)
     return machine.emit_object(module)
 
 
@@ -69,7 +79,7 @@ class Library:
         with lock:
             here = target()
             machine = here.machine()
-            key = "\n".join([llvmlite.__version__, here.triple, here.cpu, here.features, str(level), text])
+            key = "\n".join([llvmlite.__version__, here.triple, here.cpu, here.features, _CODE_MODEL, str(level), text])
             code = disk_cache.load(key)
             counts["compiled" if code is None else "loaded"] += 1
             if code is None:

@@ -8,6 +8,7 @@ from to_static.executor.cpu.arrays import Array, Index, Lanes, Position, Strided
 from to_static.executor.cpu.code import Code, Int, lane_numbers, literal
 from to_static.executor.cpu.elementwise import LOWERINGS
 from to_static.executor.cpu.numbers import Number
+from to_static.executor.cpu.summation import SUM_BLOCK, Blocks
 from to_static.ir.primitives.reductions import neutral_element
 
 Body = Callable[[Lanes, Position], None]
@@ -33,6 +34,11 @@ def along(code: Code, size: Int, width: int, body: Body) -> None:
             left = code.splat(code.let(f"trunc i64 {code.sub(size, whole)} to i32"), "i32", width)
             mask = code.let(f"icmp slt <{width} x i32> {lane_numbers(range(width))}, {left}")
             body(Lanes(code, width, mask), Position(whole, 1))
+
+
+def step_count(size: Int, width: int) -> int | None:
+    """How many times `along` runs its body."""
+    return -(-size // width) if isinstance(size, int) else None
 
 
 def in_registers(lanes: Lanes, at: Position, native: int) -> list[tuple[Lanes, Position]]:
@@ -165,6 +171,7 @@ class Accumulator:
         self.mode = mode
         self.start = Number(code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width)
         self.slot = code.variable(self.start.type, self.start.text)
+        self.place = self.start, self.slot
 
     def get(self) -> Number:
         return self.start.named(self.start.code.load(self.start.type, self.slot))
@@ -199,10 +206,14 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
         index = _index(rank, *parts)
         return tuple(index[axis] for axis in kept)
 
+    def blocks_for(total: Accumulator, *steps: int | None) -> Blocks:
+        return Blocks(code, [total.place] * (mode == "add"), [*(shape[axis] for axis in summed), *steps], SUM_BLOCK)
+
     with code.loops([shape[axis] for axis in outer]) as numbers:
         place = _at(outer, numbers)
         if inner in axes:
             total = Accumulator(source, code, width, mode)
+            blocks = blocks_for(total, step_count(shape[inner], width))
             with code.loops([shape[axis] for axis in summed]) as others:
 
                 def add_row(lanes: Lanes, at: Position) -> None:
@@ -214,14 +225,17 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
                             mode,
                         )
                     )
+                    blocks.step()
 
                 along(code, shape[inner], width, add_row)
+            blocks.finish()
             target.put(Lanes(code), result_index(place), across_lanes(total.get(), mode))
             return
 
         def reduce_columns(lanes: Lanes, at: Position) -> None:
             ((lanes, at),) = in_registers(lanes, at, width) if lanes.mask is None else [(lanes, at)]
             total = Accumulator(source, code, lanes.width, mode)
+            blocks = blocks_for(total)
             with code.loops([shape[axis] for axis in summed]) as others:
                 total.add(
                     source.at(
@@ -229,6 +243,8 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
                         _index(rank, place, _at(summed, others), {inner: at}),
                     )
                 )
+                blocks.step()
+            blocks.finish()
             target.put(lanes, result_index(place, {inner: at}), total.get())
 
         along(code, shape[inner], width, reduce_columns)

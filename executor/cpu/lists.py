@@ -70,6 +70,7 @@ def _set(compiler: Compiler, op: Operation) -> None:
             data_slot,
         )
         code.store("i64", room, capacity_slot)
+        code.spend(code.mul(position, size))
     data = code.load("ptr", data_slot)
     pointer, is_old = code.offset(data, "i8", code.mul(position, size)), code.compare("ult", position, length)
     if is_boxed(type):

@@ -150,7 +150,9 @@ def _load(compiler: Compiler, op: Operation) -> None:
 
 @lowers("store")
 def _store(compiler: Compiler, op: Operation) -> None:
-    compiler.fill(_selection(compiler, op, compiler[op.operands[0]], 2), compiler[op.operands[1]])
+    # As in NumPy, Ctrl-C never leaves the caller's array half written.
+    with compiler.code.uninterrupted():
+        compiler.fill(_selection(compiler, op, compiler[op.operands[0]], 2), compiler[op.operands[1]])
 
 
 @lowers("gather")
@@ -208,8 +210,6 @@ def _reduce(compiler: Compiler, op: Operation) -> None:
     kernels.reduce(compiler.code, target, source, axes, op.attributes["mode"])
     compiler.kernel_count += 1
     compiler.bind(result, target)
-    if None in op.operands[0].type.shape:
-        compiler.spend(compiler.code.mul(*source.shape))
 
 
 @lowers("scan")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from to_static.executor.cpu.code import Code, Int, literal, scalar_type
 from to_static.executor.cpu.control import Compiler
 from to_static.executor.cpu.lowerings import lowers
 from to_static.executor.cpu.products import THIN_ROWS, Blocking, Product, assumed
+from to_static.executor.cpu.summation import PRODUCT_BLOCK, Blocks
 from to_static.executor.cpu.tasks import Task
 from to_static.ir import Operation
 from to_static.ir.primitives.convolution import window_strides
@@ -21,6 +23,8 @@ LARGEST_INLINE, LEAST_SHARED = 64**3, 1 << 21
 # BLAS also packs the left factor, which pays only when every size is at least this.
 LEAST_BLAS_SIZE = 1024
 _TASKS, _LEAST_TASK_BLOCKS, _MOST_TASK_BLOCKS = 8, 16, 64
+# The most rows, columns and terms in one call of BLAS, which cannot be interrupted.
+_BLAS_PIECE = 2048, 2048, 768
 _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 
 
@@ -44,14 +48,17 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 
     def tile(first: Int, count: int) -> None:
         totals = [kernels.Accumulator(a, code, width, "add") for _ in range(count)]
+        blocks = Blocks(code, [total.place for total in totals], [kernels.step_count(inner, width)], PRODUCT_BLOCK)
 
         def step(lanes: Lanes, at: Position) -> None:
             column = kernels.padded(b.at(lanes, (at, Position(0))), lanes, width, "add")
             for offset, total in enumerate(totals):
                 row = kernels.padded(a.at(lanes, (Position(code.add(first, offset)), at)), lanes, width, "add")
                 total.set(row.times_plus(column, total.get()))
+            blocks.step()
 
         kernels.along(code, inner, width, step)
+        blocks.finish()
         sums = [total.get() for total in totals]
         if count > 1 and count & (count - 1) == 0 and count <= width and c.strides[0] == 1:
             # Adding neighbouring lanes of two rows at once leaves each row's sum in a lane of its own.
@@ -71,6 +78,24 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 
 
 def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
+    sizes = *c.shape, a.shape[1]
+    # One pass is made even with no terms, to write the zeros.
+    passes = *c.shape, code.call("i64", "llvm.smax.i64", ("i64", a.shape[1]), ("i64", 1))
+    with contextlib.ExitStack() as stack:
+        starts = [stack.enter_context(code.loop(size, piece)) for size, piece in zip(passes, _BLAS_PIECE)]
+        rows, columns, terms = (
+            (start, code.smaller(piece, code.sub(size, start)), 1)
+            for start, size, piece in zip(starts, sizes, _BLAS_PIECE)
+        )
+        kept = code.let(f"uitofp i1 {code.compare('ne', terms[0], 0)} to {scalar_type(a.dtype)}")
+        keys = (c, [rows, columns]), (a, [rows, terms]), (b, [terms, columns])
+        _gemm(code, kept, *(views.sliced(code, x, key) for x, key in keys))
+        code.spend(code.mul(rows[1], columns[1], code.add(terms[1], 1)))
+
+
+def _gemm(code: Code, kept: str, c: Strided, a: Strided, b: Strided) -> None:
+    """`c = kept * c + a @ b`."""
+
     def narrow(number: Int) -> tuple[str, Any]:
         return "i32", number if isinstance(number, int) else code.let(f"trunc i64 {number} to i32")
 
@@ -91,7 +116,7 @@ def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
         f"scipy_cblas_{'s' if type == 'float' else 'd'}gemm",
         *[("i32", _ROW_MAJOR), *layouts, *map(narrow, (a.shape[0], b.shape[1], a.shape[1]))],
         *[(type, literal(1, a.dtype)), ("ptr", a.pointer), leading(a), ("ptr", b.pointer), leading(b)],
-        *[(type, literal(0, a.dtype)), ("ptr", c.pointer), leading(c)],
+        *[(type, kept), ("ptr", c.pointer), leading(c)],
     )
 
 
@@ -136,7 +161,6 @@ def _in_tasks(
             else inner.smaller(width, inner.sub(parts[0].shape[-1], left))
         )
         compute(inner, *parts, span, left, size)
-    inner.do("ret i32 0")
     # Reading an element of a factor from memory takes as long as several multiplications.
     cost = math.prod(map(assumed, [*c.shape[:batch_rank], columns, *b.shape[batch_rank:-1]])) * max(assumed(rows), 16)
     task.run(code.mul(*counts), in_parallel=not compiler.is_worker and cost >= LEAST_SHARED)
@@ -191,8 +215,6 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
         b = compiler.written_out(right)
     c = compiler.result(op.results[0], [*a.shape[:-1], columns])
     compiler.kernel_count += 1
-    if None in left.type.shape + right.type.shape:
-        compiler.spend(code.mul(*c.shape, inner))
     if columns == 1:
         c, a, b = _transposed(code, c, a, b)
     by_dots = is_vector and (b.strides[-1] != 1 or b.strides[-2] == 1)

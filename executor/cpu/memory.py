@@ -54,8 +54,6 @@ class Memory:
         # The values whose last use is the operation being compiled.
         self.dying: set[Value] = set()
         self.temporaries: list[Value] = []
-        # Work left until the next look at Ctrl-C.
-        self.budget = code.variable("i64", 1 << 20)
         # Memory that someone else provides for a result.
         self.destinations: dict[Value, Callable[[Sequence[Int]], Strided | None]] = {}
         self.placed: dict[Value, Strided] = {}
@@ -112,7 +110,7 @@ class Memory:
         return pointer
 
     def spend(self, work: Int) -> None:
-        self.code.store("i64", self.code.sub(self.code.load("i64", self.budget), work), self.budget)
+        self.code.spend(work)
 
     def _bytes(self, dtype: np.dtype, shape: Sequence[Int]) -> Int:
         """Saturates, so that an impossible size cannot wrap around to a small one."""
@@ -125,9 +123,7 @@ class Memory:
     def allocate(self, dtype: np.dtype, shape: Sequence[Int], on_heap: bool = False) -> Strided:
         code, size = self.code, self._bytes(dtype, shape)
         if isinstance(size, int) and size <= LARGEST_STACK_ARRAY and not on_heap:
-            return dense(code, dtype, shape, Buffer(code.slot(f"[{size} x i8]", 64 if size > 32 else 16), self.scope))
-        if not isinstance(size, int):
-            self.spend(size)
+            return dense(code, dtype, shape, Buffer(code.stack_array(size, 64 if size > 32 else 16), self.scope))
         pointer = code.call("noalias ptr", "ts_allocate", ("ptr", "%context"), ("i64", size))
         return dense(code, dtype, shape, Buffer(self.require(pointer), self.scope, on_heap=True))
 
@@ -182,7 +178,9 @@ class Memory:
             return array
         if isinstance(value.type, ListType):
             data = self.require(self.list_call("ptr", "ts_list_copy", array.text, array.type))
-            return self.new_list(array.type, data, *[self.code.let(f"extractvalue {LIST} {array.text}, 1")] * 2)
+            length = self.code.let(f"extractvalue {LIST} {array.text}, 1")
+            self.spend(self.code.mul(length, 1 << 14 if is_boxed(array.type) else element_bytes(array.type)))
+            return self.new_list(array.type, data, length, length)
         return self.copy_of(array, on_heap)
 
     def new_list(self, type: ArrayType, data: str, length: Int, capacity: Int) -> List:

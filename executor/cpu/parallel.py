@@ -52,10 +52,8 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
                 worker.fill(place(position, worker[part].shape[0]), worker[part])
 
     worker.block(body, [], finish)
-    worker.finish()
-    task.run(count := compiler.integer(op.operands[0]), in_parallel=True)
+    task.run(compiler.integer(op.operands[0]), in_parallel=True)
     compiler.tick(None)
-    compiler.spend(code.mul(count, 1 << 16))
     compiler.kernel_count += worker.kernel_count
 
 

@@ -1,4 +1,5 @@
-; One pool of worker threads. A job is `task(context, captured, tile)` for each tile; it returns nonzero if memory ran out.
+; One pool of worker threads. A job is `task(context, captured, tile)` for each tile.
+; A task returns 0, or 1 if a poll told it to stop, or 2 if memory ran out.
 ; The caller works too, and never waits for a worker that has not joined in.
 
 %Job = type {ptr, ptr, i64}
@@ -17,6 +18,7 @@
 
 declare ptr @calloc(i64, i64)
 declare void @ts_reset(ptr)
+declare i1 @ts_poll(ptr)
 declare i32 @sched_yield()
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
@@ -47,15 +49,25 @@ start:
   %count = extractvalue %Job %fields, 2
   br label %claim
 claim:
+  %taken = phi i64 [0, %start], [%more_taken, %count_one], [0, %poll]
   %tile = atomicrmw add ptr %counter, i64 1 monotonic
   %exists = icmp slt i64 %tile, %count
   br i1 %exists, label %run, label %done
 run:
   %status = call i32 %task(ptr %context, ptr %captured, i64 %tile)
   %is_fine = icmp eq i32 %status, 0
-  br i1 %is_fine, label %claim, label %failed
+  br i1 %is_fine, label %count_one, label %failed
+count_one:
+  %more_taken = add i64 %taken, 1
+  %is_due = icmp eq i64 %more_taken, 16
+  br i1 %is_due, label %poll, label %claim
+poll:
+  %must_stop = call i1 @ts_poll(ptr %context)
+  br i1 %must_stop, label %failed, label %claim
 failed:
-  ret i64 1
+  %reason = phi i32 [%status, %run], [1, %poll]
+  %wide_reason = zext i32 %reason to i64
+  ret i64 %wide_reason
 done:
   ret i64 0
 }
@@ -95,6 +107,8 @@ join:
   %is_late = icmp eq i64 %open, 0
   br i1 %is_late, label %leave, label %help
 help:
+  %flag = getelementptr ptr, ptr %context, i64 7
+  store ptr @failures, ptr %flag
   %failed = call i64 @take_tiles(ptr %context, ptr @job, ptr @next_tile)
   atomicrmw add ptr @failures, i64 %failed seq_cst
   %place = getelementptr i64, ptr %context, i64 1
@@ -111,8 +125,8 @@ leave:
   br label %wait
 }
 
-; Returns true if memory ran out.
-define i1 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count) {
+; Returns what a task does.
+define i32 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count) {
 start:
   %own_job = alloca %Job
   %own_counter = alloca i64
@@ -130,8 +144,8 @@ alone:
   store %Job %fields, ptr %own_job
   store i64 0, ptr %own_counter
   %own_failure = call i64 @take_tiles(ptr %context, ptr %own_job, ptr %own_counter)
-  %failed_alone = icmp ne i64 %own_failure, 0
-  ret i1 %failed_alone
+  %own_status = trunc i64 %own_failure to i32
+  ret i32 %own_status
 start_test:
   %running = load i64, ptr @started
   %wanted = load i64, ptr @ts_worker_count
@@ -163,9 +177,13 @@ wake:
 share:
   %failure = call i64 @take_tiles(ptr %context, ptr @job, ptr @next_tile)
   store atomic i64 0, ptr @is_open seq_cst, align 8
+  br label %report
+report:
+  %status = phi i64 [%failure, %share], [1, %poll]
+  atomicrmw add ptr @failures, i64 %status seq_cst
   br label %finish_test
 finish_test:
-  %spins = phi i64 [0, %share], [%more_spins, %pause], [%spins, %yield]
+  %spins = phi i64 [0, %report], [%more_spins, %pause], [%spins, %yield], [%spins, %poll]
   %helpers = load atomic i64, ptr @working seq_cst, align 8
   %is_finished = icmp eq i64 %helpers, 0
   br i1 %is_finished, label %done, label %pause
@@ -176,11 +194,18 @@ pause:
   br i1 %is_patient, label %finish_test, label %yield
 yield:
   call i32 @sched_yield()
-  br label %finish_test
+  %is_fine = icmp eq i64 %status, 0
+  br i1 %is_fine, label %poll, label %finish_test
+poll:
+  %raised = call i1 @ts_poll(ptr %context)
+  br i1 %raised, label %report, label %finish_test
 done:
-  %others = load i64, ptr @failures
-  %total = add i64 %others, %failure
+  %total = load i64, ptr @failures
   store atomic i64 0, ptr @is_busy release, align 8
-  %failed = icmp ne i64 %total, 0
-  ret i1 %failed
+  ; Unless a handler raised on this thread, the first failure was for want of memory.
+  %has_raised = icmp eq i64 %status, 1
+  %has_failed = icmp ne i64 %total, 0
+  %other = select i1 %has_failed, i32 2, i32 0
+  %result = select i1 %has_raised, i32 1, i32 %other
+  ret i32 %result
 }

@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from to_static.executor.cpu import kernels, views
 from to_static.executor.cpu.arrays import Buffer, Lanes, Position, Strided, dense
 from to_static.executor.cpu.code import Code, Int, memory_type
+from to_static.executor.cpu.summation import PRODUCT_BLOCK, Blocks
 
 # The bytes of `b` that one pass over the rows reads. They stay in the second cache, and mostly in the first.
 _PANEL_BYTES = 1 << 16
 # With this many rows or fewer, the time goes to reading `b`, which is fastest a few whole rows at a time.
 THIN_ROWS = 4
-_STREAMED_TERMS = 8
+_STREAMED_TERMS, _MOST_STREAMED_TERMS = 8, 8192
 _ASSUMED_SIZE = 256
 
 
@@ -90,7 +91,7 @@ class Product:
         panel = _view(self.b, self.b.pointer, [*sizes, self.columns], [*b_strides, self.b.strides[-1]])
 
         def stretch(lanes: Lanes, at: Position) -> None:
-            self._blocks(lanes, (at, at), self.a.pointer, a_strides, panel, (0, self.rows), None)
+            self._blocks(lanes, (at, at), self.a.pointer, a_strides, panel, (0, self.rows), is_whole=True)
 
         kernels.along(self.code, self.columns, self.blocking.columns, stretch)
 
@@ -98,8 +99,12 @@ class Product:
         """A range of rows and some columns, a chunk of the terms at a time."""
         code, b, element = self.code, self.b, memory_type(self.b.dtype)
         sizes, a_strides, b_strides = map(list, zip(*self.term_axes))
+        is_long = math.prod(map(assumed, sizes)) > _MOST_STREAMED_TERMS or any(isinstance(n, str) for n in sizes)
         is_thin = assumed(self.rows) <= THIN_ROWS and b.strides[-1] == 1
+        # BLAS streams one row too, but more than that it sums in long chunks, which lose less.
+        is_thin &= not is_long or (self.rows == 1 and assumed(self.columns) > self.blocking.columns)
         most = _STREAMED_TERMS if is_thin else _PANEL_BYTES // (self.blocking.columns * b.dtype.itemsize)
+        most = min(most, 2 * PRODUCT_BLOCK)
         cut = next(k for k in range(len(sizes)) if math.prod(map(assumed, sizes[k + 1 :])) <= most)
         chunk = max(most // max(math.prod(map(assumed, sizes[cut + 1 :])), 1), 1)
         if isinstance(sizes[cut], int) and sizes[cut]:
@@ -136,7 +141,7 @@ class Product:
 
     def _packed(self, strip: Strided, first: Int, width: Int, room: list[int]) -> Strided:
         code, shape = self.code, [*room, self.blocking.columns]
-        buffer = Buffer(code.slot(f"[{math.prod(shape) * strip.dtype.itemsize} x i8]", 64))
+        buffer = Buffer(code.stack_array(math.prod(shape) * strip.dtype.itemsize, 64))
         panel = _view(
             strip, buffer.pointer, [*strip.shape[:-1], width], dense(code, strip.dtype, shape, buffer).strides
         )
@@ -162,7 +167,8 @@ class Product:
         a_strides: Sequence[Int],
         panel: Strided,
         rows: tuple[Int, Int],
-        resumes: str | None,
+        resumes: str | None = None,
+        is_whole: bool = False,
     ) -> None:
         """`columns` is where the lanes are in the panel and in `c`. With `resumes`, `c` holds the sums so far."""
         code, height, element = self.code, self.blocking.rows, memory_type(self.a.dtype)
@@ -181,10 +187,10 @@ class Product:
             cells = [
                 (result, total, *place) for result, group in zip(results, totals) for total, place in zip(group, places)
             ]
-            with contextlib.nullcontext() if resumes is None else code.when(resumes):
-                for result, total, piece, place in cells if resumes else ():
-                    total.set(result.at(Lanes(code, piece.width, piece.mask), (place,)))
-            with code.loops(panel.shape[:-1]) as terms:
+            steps = panel.shape[:-1] if is_whole else []
+            blocks = Blocks(code, [total.place for _, total, _, _ in cells], steps, PRODUCT_BLOCK)
+            # A call in this loop would push the sums out of their registers.
+            with contextlib.nullcontext() if is_whole else code.uninterrupted(), code.loops(panel.shape[:-1]) as terms:
                 term = tuple(map(Position, terms))
                 row = [panel.at(Lanes(code, piece.width, piece.mask), (*term, place)) for piece, place in pieces]
                 for source, group in zip(factors, totals):
@@ -194,6 +200,12 @@ class Product:
                     }
                     for part, total in zip(row, group):
                         total.set(part.times_plus(part.named(spread[part.width]), total.get()))
+                blocks.step()
+            blocks.finish()
+            # Each chunk is summed from zero, which loses far less than one running sum.
+            with contextlib.nullcontext() if resumes is None else code.when(resumes):
+                for result, total, piece, place in cells if resumes else ():
+                    total.add(result.at(Lanes(code, piece.width, piece.mask), (place,)))
             for result, total, piece, place in cells:
                 result.put(piece, (place,), total.get())
 

@@ -2,7 +2,7 @@
 ;
 ; A context belongs to one call at a time, and keeps freed blocks for the next. Its 8-byte words:
 ;   0 all blocks, 1 bytes held, 2 host callable, 3 time of the last poll, 4 zeros, 5 size of the zeros,
-;   6 next idle context, 8 onward the free list of each size class.
+;   6 next idle context, 7 in a worker, the flag that tells it to stop, 8 onward the free list of each size class.
 ; A block is 64-byte aligned, after a header whose words are, counting back from the data:
 ;   -1 next free, -2 size class, -3 bytes asked for, -4 next block, -5 the link to this block,
 ;   -6 what malloc returned, -7 capacity.
@@ -303,8 +303,17 @@ define i1 @ts_host(ptr %context, i64 %call, ptr %slots) {
 }
 
 ; Takes the GIL at most about eight times a second. Returns true if a signal handler raised.
+; A worker of the pool leaves that to the thread that gave it the job.
 define i1 @ts_poll(ptr %context) {
   %time = alloca [2 x i64]
+  %flag = call ptr @pointer(ptr %context, i64 7)
+  %is_caller = icmp eq ptr %flag, null
+  br i1 %is_caller, label %caller, label %worker
+worker:
+  %failures = load atomic i64, ptr %flag monotonic, align 8
+  %must_stop = icmp ne i64 %failures, 0
+  ret i1 %must_stop
+caller:
   call i32 @clock_gettime(i32 0, ptr %time)
   %seconds = call i64 @number(ptr %time, i64 0)
   %nanoseconds = call i64 @number(ptr %time, i64 1)

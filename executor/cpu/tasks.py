@@ -8,9 +8,12 @@ from typing import Any
 from to_static.executor.cpu.arrays import Array, Splat, Strided
 from to_static.executor.cpu.code import Code, Int, scalar_type
 
+# A guess will do, since a long task polls by itself.
+_TASK_WORK = 1 << 15
+
 
 class Task:
-    """`code` is the function's body, in which `%task` is the task's number. It must return 0, or 2 without memory."""
+    """`code` is the function's body, in which `%task` is the task's number."""
 
     def __init__(self, caller: Code) -> None:
         self.caller, self.code = caller, Code(caller.module)
@@ -46,7 +49,10 @@ class Task:
         code.slots.append(f"{self._captured} = alloca [{len(self._sent)} x i128]")
         if in_parallel:
             arguments = ("ptr", "%context"), ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)
-            code.leave_if(code.call("i1", "ts_parallel", *arguments), "out_of_memory")
+            code.leave_unless_done(code.call("i32", "ts_parallel", *arguments))
+            code.spend(code.mul(count, _TASK_WORK))
         else:
             with code.loop(count) as number:
-                code.let(f"call i32 {module.tasks[text]}(ptr %context, ptr {self._captured}, i64 {number})")
+                call = f"call i32 {module.tasks[text]}(ptr %context, ptr {self._captured}, i64 {number})"
+                code.leave_unless_done(code.let(call))
+                code.spend(_TASK_WORK)

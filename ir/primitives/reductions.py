@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from to_static.ir.core import Primitive, Value
 from to_static.ir.primitives.indexing import COMBINERS
 from to_static.ir.primitives.shapes import LARGEST_SIZE
 from to_static.ir.types import INT64, is_half
+
+_LONGEST_RUNNING_SUM = 512
 
 
 def neutral_element(mode: str, dtype: np.dtype) -> Any:
@@ -27,8 +30,22 @@ def widened(x: Any) -> Any:
     return x.astype(np.float32) if is_half(x.dtype) else x
 
 
+def _pairwise_sum(x: Any, axes: tuple[int, ...]) -> Any:
+    """NumPy adds pairwise only along contiguous memory, which may have lain another way in the user's array."""
+    if math.prod(x.shape[axis] for axis in axes) <= _LONGEST_RUNNING_SUM:
+        return np.add.reduce(x, axes, x.dtype, initial=0)
+    first, second = np.array_split(x, 2, max(axes, key=x.shape.__getitem__))
+    return _pairwise_sum(first, axes) + _pairwise_sum(second, axes)
+
+
+def _is_summed_across_memory(x: Any, axes: tuple[int, ...]) -> bool:
+    return min((abs(step), axis) for axis, step in enumerate(x.strides) if x.shape[axis] > 1)[1] not in axes
+
+
 def _reduce(x: Any, axes: tuple[int, ...], mode: str) -> Any:
     wide = widened(x)
+    if x.size > _LONGEST_RUNNING_SUM and mode == "add" and x.dtype.kind in "fc" and _is_summed_across_memory(x, axes):
+        return _pairwise_sum(wide, axes).astype(x.dtype, copy=False)
     result = COMBINERS[mode].reduce(wide, axes, wide.dtype, initial=neutral_element(mode, wide.dtype))
     return result.astype(x.dtype, copy=False)
 
