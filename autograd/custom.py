@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from to_static.autograd import tape
 from to_static.autograd.expand import expand_gradients, mark_gradient
 from to_static.autograd.rules.table import RULES
 from to_static.ir import (
@@ -101,7 +102,9 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
         }
         for op in forward:
             replay.step(op)
-        return mark_gradient([replay[y] for y in outputs], grads, [replay[x] for x in inputs])
+        return mark_gradient(
+            [replay[y] for y in outputs], grads, [replay[x] for x in inputs], follows_arrays=tape.mode.follows_arrays
+        )
 
     return (
         _attach(outputs, inputs, [value for value in read if value not in inputs], build)

@@ -10,6 +10,7 @@ from to_static.autograd.activity import active_values, gradient_sources, upstrea
 from to_static.autograd.backward import Backward, insert_after_definition
 from to_static.autograd.reach import expand_reach
 from to_static.autograd.residuals import Residuals, can_start_over, insert, substitute
+from to_static.autograd.squares import with_smooth_squares
 from to_static.ir import PRIMITIVES, Block, ConversionError, Location, Operation, Program, Value, bind, ops
 from to_static.ir.passes import copy_program, simplify
 from to_static.ir.passes.dataflow import reachable
@@ -17,10 +18,15 @@ from to_static.ir.primitives import control
 
 
 def mark_gradient(
-    outputs: Sequence[Value], grads: Sequence[Value], inputs: Sequence[Value], blocked: Sequence[Value] = ()
+    outputs: Sequence[Value],
+    grads: Sequence[Value],
+    inputs: Sequence[Value],
+    blocked: Sequence[Value] = (),
+    follows_arrays: bool = False,
 ) -> list[Value]:
     """The gradients of `inputs`, at the insertion point. Its builder must keep values distinct."""
-    return bind(control.grad, *outputs, *grads, *inputs, *blocked, outputs=len(outputs), inputs=len(inputs))
+    how = {"follows_arrays": True} if follows_arrays else {}
+    return bind(control.grad, *outputs, *grads, *inputs, *blocked, outputs=len(outputs), inputs=len(inputs), **how)
 
 
 def _parts(marker: Operation) -> tuple[list[Value], ...]:
@@ -45,6 +51,7 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
         if marker.primitive is control.grad:
             _refuse_partial_gradients(marker)
     _anchor_inputs(program)
+    program = with_smooth_squares(program, _is_higher_order(program))
     while markers := _markers(program := simplify(program, keep_gradient_stops=True)):
         if markers[0].primitive is control.grad:
             _expand(markers[0], watches_budget and can_start_over(program))
@@ -53,6 +60,18 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
             tops, earlier = _context(marker)
             expand_reach(marker, earlier, {argument for block in tops for argument in block.arguments})
     return program
+
+
+def _is_higher_order(program: Program) -> bool:
+    """Whether a gradient may itself be differentiated, here or by the caller's tape."""
+    markers = [marker for marker in _markers(program) if marker.primitive is control.grad]
+    inner = upstream([output for marker in markers for output in _parts(marker)[0]], follows_arrays=True)
+    returned = upstream(program.outputs)
+    return any(
+        result in inner or (result in returned and "follows_arrays" not in marker.attributes)
+        for marker in markers
+        for result in marker.results
+    )
 
 
 def _anchor_inputs(program: Program) -> None:
@@ -90,7 +109,8 @@ def _expand(marker: Operation, watches_budget: bool) -> None:
     tops, earlier = _context(marker)
     ends = {*blocked, *(argument for block in tops for argument in block.arguments)}
     residuals = Residuals(tops, watches_budget)
-    backward = Backward(active_values(outputs, inputs, ends.__contains__), residuals.sizes)
+    active = active_values(outputs, inputs, ends.__contains__, "follows_arrays" in marker.attributes)
+    backward = Backward(active, residuals.sizes)
     backward.build(earlier, outputs, grads, inputs)
     residuals.supply(backward)
     block = marker.block

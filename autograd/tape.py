@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from to_static.autograd import rules
+from to_static.autograd.squares import Step, smoothed
 from to_static.ir import Constant, Primitive, Value, ops
 from to_static.ir.builder import Observed
 from to_static.ir.devices import device_of, placed_on, placing
@@ -19,6 +21,8 @@ Cotangents = list[Value | None]
 class _Mode(threading.local):
     enabled = True
     in_backward = False
+    # Whether a `value_and_grad` is being traced. Its gradient passes through arrays and numbers as well as Tensors.
+    follows_arrays = False
 
 
 mode = _Mode()
@@ -44,6 +48,21 @@ class GradMode:
         mode.enabled = self._outer.pop()
 
 
+@contextlib.contextmanager
+def following_arrays(follows: bool = True) -> Iterator[None]:
+    outer, mode.follows_arrays = mode.follows_arrays, follows
+    try:
+        yield
+    finally:
+        mode.follows_arrays = outer
+
+
+def unless_disabled(value: Value) -> Value:
+    """A value just computed, which under `no_grad` is a constant to `value_and_grad` too."""
+    stops = mode.follows_arrays and not mode.enabled and is_inexact(value.dtype) and not isinstance(value, Constant)
+    return ops.stop_gradient(value) if stops else value
+
+
 class Node:
     """One step. `backward(cotangents, wanted)` gives a part for each input; it is None once freed."""
 
@@ -54,6 +73,7 @@ class Node:
         self.outputs = outputs
         self.backward: Callable[[Cotangents, list[bool]], Any] | None = backward
         self.time = now()
+        self.step: Step | None = None
 
 
 class Variable(Observed):
@@ -90,7 +110,18 @@ class Variable(Observed):
 
         node = Node(operands, len(results), backward)
         recorded: list[Value] = [Variable(result.data, node, k) for k, result in enumerate(results)]  # type: ignore[attr-defined]
-        return recorded
+        # Looking at a GPU's data would wait for it.
+        if primitive.multiple or device_of(results[0].data) is not None:  # type: ignore[attr-defined]
+            return recorded
+        node.step = Step(primitive, operands, attributes)
+        result = smoothed(recorded[0], node.step, _origin)
+        if isinstance(result, Variable) and result.node is not None:
+            result.node.step = node.step
+        return [result]
+
+
+def _origin(value: Value) -> Step | None:
+    return value.node.step if isinstance(value, Variable) and value.node is not None else None
 
 
 def require_unchanged(values: Iterable[Value]) -> None:
@@ -204,5 +235,5 @@ def _run(node: Node, grads: Cotangents, wanted: list[bool], retain_graph: bool) 
         raise freed_graph()
     parts = node.backward(grads, wanted)
     if not retain_graph:
-        node.backward = None
+        node.backward = node.step = None
     return parts

@@ -67,6 +67,7 @@ _ON_PARTS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, c, d: (a + c, b + d),
     "sub": lambda a, b, c, d: (a - c, b - d),
     "mul": lambda a, b, c, d: (a * c - b * d, a * d + b * c),
+    "scale": lambda a, b, c, d: [ops.where(ops.eq(a, 0) & ops.eq(b, 0), 0, x) for x in (a * c - b * d, a * d + b * c)],
     "div": _quotient,
     "neg": lambda a, b: (-a, -b),
     "conj": lambda a, b: (a, -b),
@@ -92,6 +93,11 @@ def _complex(op: Operation, operands: list[Value]) -> Value | None:
     return computed if isinstance(computed, Value) else ops.elementwise("complex", *computed)
 
 
+def term_products(a: Value, b: Value, absorbing: int | None = None) -> Value:
+    """The terms that a matrix product adds up."""
+    return a * b if absorbing is None else ops.scale(b, a) if absorbing else ops.scale(a, b)
+
+
 def expanded(op: Operation, operands: list[Value]) -> Value | None:
     name = op.primitive.name
     if op.primitive.elementwise and any(value.dtype.kind == "c" for value in operands + op.results):
@@ -99,7 +105,7 @@ def expanded(op: Operation, operands: list[Value]) -> Value | None:
     if not operands or operands[0].dtype.kind == "c" or (name == "pow" and operands[0].dtype.itemsize == 2):
         return None
     if name == "matmul":
-        return operands[0] * operands[1] if operands[0].type.shape[-1] == 1 else None
+        return term_products(*operands, **op.attributes) if operands[0].type.shape[-1] == 1 else None
     table: dict[str, Callable[..., Value | None]] = {
         "arg_extreme": _position_of_extreme,
         "searchsorted": _binary_search,

@@ -146,9 +146,10 @@ _SIGNATURES: dict[str, Callable[..., bool]] = {
     "arg_extreme": lambda x, mode: _arrays(x, rank=1) and mode in ("maximum", "minimum"),
     "argsort": lambda x, stable: _arrays(x, rank=1) and isinstance(stable, bool),
     "searchsorted": lambda table, x, side: _arrays(table, x) and table.ndim == 1 and side in ("left", "right"),
-    "matmul": lambda a, b: _arrays(a, b, rank=2) and a.ndim == b.ndim,
-    "conv": lambda x, kernel, rows, columns, strides, dilations: (
+    "matmul": lambda a, b, absorbing=0: _arrays(a, b, rank=2) and a.ndim == b.ndim and _whole((absorbing,), 0, 1),
+    "conv": lambda x, kernel, rows, columns, strides, dilations, absorbing=0: (
         _arrays(x, kernel)
+        and _whole((absorbing,), 0, 1)
         and x.ndim == kernel.ndim == 4
         and _indices(rows, columns)
         and all(_whole(pair, 1, 2**20) and len(pair) == 2 for pair in (strides, dilations))
@@ -168,7 +169,9 @@ _SIGNATURES: dict[str, Callable[..., bool]] = {
     "load": lambda ref: isinstance(ref.type, RefType),
     "store": lambda ref, value, *key, spec: isinstance(ref.type, RefType) and _keyed(ref, key, spec, value),
     "custom_gradient": _custom_gradient,
-    "grad": lambda *operands, outputs, inputs: all(is_inexact(x.dtype) for x in operands[: 2 * outputs + inputs]),
+    "grad": lambda *operands, outputs, inputs, follows_arrays=False: all(
+        is_inexact(x.dtype) for x in operands[: 2 * outputs + inputs]
+    ),
     "reaches": lambda source, *outputs: True,
 }
 

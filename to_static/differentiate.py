@@ -19,7 +19,7 @@ from to_static.tracing.forms import items_of, parts_of, rebuild
 from to_static.tracing.heap import fields_of
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.protocols import is_users_class
-from to_static.tracing.standins import StagedArray, is_number, new_array, scalar, type_of, weakness
+from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, type_of, weakness
 from to_static.tracing.trace import current_trace
 
 
@@ -62,15 +62,17 @@ class _Differentiated(calls.Inlined):
         if not all(-len(arguments) <= position < len(arguments) for position in positions):
             raise TypeError(f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given")
         leaves, given = _Leaves(), list(arguments)
-        for position in dict.fromkeys(k % len(arguments) for k in positions):
-            given[position] = _mapped(leaves.track, arguments[position])
-        shapes = [_mapped(lambda leaf: leaf, given[position]) for position in positions]
-        with tape.GradMode(True):
+        with tape.GradMode(True), tape.following_arrays():
+            for position in dict.fromkeys(k % len(arguments) for k in positions):
+                given[position] = _mapped(leaves.track, arguments[position])
+            shapes = [_mapped(lambda leaf: leaf, given[position]) for position in positions]
             result = calls.call(attributes.get(self, "func"), *given, **keywords)
         leaves.write_back()
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("with has_aux=True, the function must return a pair: (value, anything)")
         grads = settle(leaves.gradients, result[0] if self.has_aux else result)
+        if tape.mode.follows_arrays and not tape.mode.enabled:
+            result = settle(functools.partial(_mapped, _stopped), result)
         by_leaf = {id(tracked): grad for (_, tracked, _), grad in zip(leaves.entries, grads)}
         shaped = tuple(_mapped(lambda leaf: by_leaf[id(leaf)], shape) for shape in shapes)
         return result, shaped[0] if isinstance(self.argnums, int) else shaped
@@ -130,11 +132,22 @@ class _Leaves:
         if not is_float(output.dtype) or output.type.size != 1:
             raise TypeError(f"value_and_grad needs a function that returns a real scalar, not {output.type}")
         seed = ops.broadcast(Constant(1, output.dtype), ops.shape(output))
-        grads = mark_gradient([output], [seed], [start for _, _, start in self.entries])
+        grads = mark_gradient([output], [seed], [start for _, _, start in self.entries], follows_arrays=True)
         return [_like(leaf, grad) for (leaf, _, _), grad in zip(self.entries, grads)]
 
 
+def _stopped(item: Any) -> Any:
+    if isinstance(item, StagedScalar):
+        return scalar(tape.unless_disabled(item.value), item.weak)
+    return (
+        _like(item, item._require_value() if isinstance(item, Tensor) else item.value)
+        if isinstance(item, Tensor | StagedArray)
+        else item
+    )
+
+
 def _like(leaf: Any, grad: Value) -> Any:
+    grad = tape.unless_disabled(grad)
     if isinstance(leaf, Tensor):
         return Tensor._wrap(grad, False)
     return new_array(grad) if isinstance(leaf, StagedArray) else scalar(grad)

@@ -5,11 +5,31 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from to_static.autograd.rules.table import vjp
-from to_static.ir import Value, ops
+from to_static.autograd.rules.table import unless_unused, vjp
+from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.ops import elementwise, scale, where
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+
+
+def _along(grad: Value, length: Value, direction: Value) -> Value:
+    """The cotangent of a length, times a part of its unit vector. At the origin that is taken to be zero.
+
+    A smooth function of the length has a zero cotangent there, and a second derivative that the chain rule cannot
+    find. The NaN vanishes against that cotangent, and shows in its derivative.
+    """
+    at_origin = where(ops.eq(grad, 0), Constant(math.nan, grad.dtype), 0)
+    return scale(grad, where(ops.eq(length, 0), at_origin, direction))
+
+
+def _identity(grad: Value, out: Value, x: Value, **how: int) -> Value:
+    if "undeclared" in how:
+        raise ConversionError(
+            "this PyLayer's result depends on a differentiated value for which its `backward` gives no gradient",
+            "Pass that value to `apply` as an array or a Tensor, and return its gradient from `backward`.",
+        )
+    return ops.untracked(grad) if "untracked" in how else grad
+
 
 # The derivative, from the argument and the result.
 _DERIVATIVES: dict[str, Callable[[Value, Value], Value]] = {
@@ -43,26 +63,30 @@ _DERIVATIVES: dict[str, Callable[[Value, Value], Value]] = {
 }
 for _name, _derivative in _DERIVATIVES.items():
     vjp(_name, lambda grad, out, x, derivative=_derivative: scale(grad, derivative(x, out)))
-for _name in "floor ceil trunc rint sign floordiv stop_gradient".split():
+for _name in "floor ceil trunc rint floordiv stop_gradient".split():
     vjp(_name)
 
 vjp("polygamma", lambda grad, out, x, order: scale(grad, elementwise("polygamma", x, order=order + 1)))
-vjp("identity", lambda grad, out, x, **_: grad)
+vjp("identity", _identity)
 vjp("neg", lambda grad, out, x: -grad)
 vjp("cast", lambda grad, out, x, dtype: ops.cast(grad if x.dtype.kind == "c" else ops.real(grad), x.dtype))
 vjp("add", lambda grad, *_: grad, lambda grad, *_: grad)
 vjp("sub", lambda grad, *_: grad, lambda grad, *_: -grad)
 vjp("mul", lambda grad, out, a, b: scale(grad, b), lambda grad, out, a, b: scale(grad, a))
-vjp("scale", lambda grad, out, a, b: scale(grad, b), lambda grad, out, a, b: scale(grad, a))
+vjp(
+    "scale",
+    lambda grad, out, a, b: scale(grad, b),
+    lambda grad, out, a, b: unless_unused(ops.eq(a, 0), scale(grad, a)),
+)
 vjp("div", lambda grad, out, a, b: scale(grad, 1 / b), lambda grad, out, a, b: -scale(grad, out * (1 / b)))
 vjp("mod", lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, a // b))
 vjp("fmod", lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, elementwise("trunc", a / b)))
 vjp("nextafter", lambda grad, *_: grad)
-vjp("copysign", lambda grad, out, a, b: grad * ops.sign(a) * ops.sign(out))
+vjp("copysign", lambda grad, out, a, b: scale(grad, ops.sign(a) * ops.sign(out)))
 vjp(
     "hypot",
-    lambda grad, out, a, b: scale(grad, scale(a, 1 / out)),
-    lambda grad, out, a, b: scale(grad, scale(b, 1 / out)),
+    lambda grad, out, a, b: _along(grad, out, a / out),
+    lambda grad, out, a, b: _along(grad, out, b / out),
 )
 vjp(
     "atan2",
@@ -112,11 +136,20 @@ for _name in ("fmax", "fmin"):
 
 def _abs(grad: Value, out: Value, x: Value) -> Value:
     if x.dtype.kind != "c":
-        return grad * ops.sign(x)
-    return ops.conj(x) * ops.cast(where(ops.eq(out, 0), 0, grad / out), x.dtype)
+        return _along(grad, x, ops.sign(x))
+    real, imaginary = (_along(grad, out, elementwise(part, x) / out) for part in ("real", "imag"))
+    return elementwise("complex", real, -imaginary)
+
+
+def _sign(grad: Value, out: Value, x: Value) -> Value | None:
+    """A complex sign turns with its argument's angle."""
+    if x.dtype.kind != "c":
+        return None
+    return scale(ops.cast(elementwise("imag", scale(grad, out)), x.dtype) * 1j, 1 / x)
 
 
 vjp("abs", _abs)
+vjp("sign", _sign)
 vjp("conj", lambda grad, out, x: ops.conj(grad))
 vjp("real", lambda grad, out, x: ops.cast(grad, x.dtype))
 vjp("imag", lambda grad, out, x: ops.cast(grad, x.dtype) * -1j)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from to_static.autograd.rules.table import Sparse, vjp
+from to_static.autograd.rules.table import Sparse, unless_unused, vjp
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.primitives import indexing
 from to_static.ir.types import INT64
@@ -33,16 +33,18 @@ def _ties(out: Value, x: Value, value: Value, indices: tuple[Value, ...]) -> tup
 def _scattered(grad: Value, out: Value, x: Value, value: Value, *indices: Value, mode: str) -> Value:
     if mode in ("maximum", "minimum"):
         old, _, count = _ties(out, x, value, indices)
-        return grad * old / count
+        return ops.scale(grad, old / count)
     if mode == "add":
         return grad
-    return ops.scatter(grad, indices, _zero(x) if mode == "set" else value, mode)
+    if mode == "set":
+        return ops.scatter(grad, indices, _zero(x), mode)
+    return unless_unused(ops.eq(grad, 0), ops.scatter(grad, indices, value, mode))
 
 
 def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: Value, mode: str) -> Value:
     if mode in ("maximum", "minimum"):
         _, new, count = _ties(out, x, value, indices)
-        return ops.gather(grad / count, indices) * new
+        return ops.gather(ops.scale(grad, 1 / count), indices) * new
     if mode == "mul":
         raise ConversionError("the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`.")
     picked = ops.gather(grad, indices)

@@ -45,10 +45,10 @@ def _running_product(grad: Value, out: Value, x: Value) -> Value:
 
     def step(k: Value, sums: Value) -> list[Value]:
         later = [last - k]
-        return [ops.update(sums, [last - k - 1], ops.read(sums, later) * ops.read(columns, later), "add")]
+        return [ops.update(sums, [last - k - 1], ops.scale(ops.read(sums, later), ops.read(columns, later)), "add")]
 
     (sums,) = ops.repeat(last, [grads], step)
-    return _shifted(out, 1) * ops.move_axis(ops.reshape(sums, ops.shape(grads)), 0, -1)
+    return ops.scale(ops.move_axis(ops.reshape(sums, ops.shape(grads)), 0, -1), _shifted(out, 1))
 
 
 def _scan(grad: Value, out: Value, x: Value, mode: str) -> Value:

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from to_static.ir import Block, Builder, Constant, Operation, Program, Value, ops
+from to_static.ir import Block, Builder, Constant, Operation, Program, Value, bind, ops
 from to_static.ir.passes import Replay, remove_dead_code
-from to_static.ir.primitives import control
+from to_static.ir.primitives import control, linalg
 
 # A product of more terms than the second is already as fast as a large one.
 GATHERED_TERMS, MOST_TERMS = 256, 8
@@ -31,15 +31,22 @@ class _Term(NamedTuple):
 
 
 def _thin_factors(op: Operation) -> list[Value]:
-    """The matrices that `op` multiplies, if it is worth deferring. An outer product is a `mul`."""
-    if op.primitive.name not in ("matmul", "mul") or any(x.ndim != 2 or x.type.size is None for x in op.operands):
+    """The matrices that `op` multiplies, if it is worth deferring. An outer product is elementwise."""
+    is_outer = op.primitive.name in ("mul", "scale")
+    if not (is_outer or op.primitive.name == "matmul") or any(x.ndim != 2 or x.type.size is None for x in op.operands):
         return []
-    is_outer = op.primitive.name == "mul"
     factors = op.operands[::-1] if is_outer and op.operands[0].type.shape[0] == 1 else op.operands
     shapes: Any = [x.type.shape for x in factors]
     (rows, terms), (other_terms, columns) = shapes
     is_thin = 0 < terms == other_terms <= (1 if is_outer else MOST_TERMS)
     return factors if is_thin and min(rows, columns) >= LEAST_SIDE else []
+
+
+def _attributes(term: _Term) -> dict[str, Any]:
+    """Those of a matrix product that gives the same as the term's."""
+    op = term.product.producer
+    assert op is not None
+    return {"absorbing": term.factors.index(op.operands[0])} if op.primitive.name == "scale" else op.attributes
 
 
 def _term(addition: Operation, total: int, uses: Counter[Value], body: Block) -> _Term | None:
@@ -117,7 +124,7 @@ class _Deferral(Replay):
         def add_gathered() -> list[Value]:
             length = (slot + 1) * ops.dim(right, 0)
             a, b = (ops.reshape(ops.read(x, [(0, slot + 1, 1)]), [length, ops.dim(x, 2)]) for x in stores)
-            self.mapping[term.product] = ops.swap_last(a) @ b
+            self.mapping[term.product] = bind(linalg.matmul, ops.swap_last(a), b, **_attributes(term))
             for op in [*term.views, term.addition]:
                 self.step(op)
             return [self[term.addition.results[0]]]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.executor.cpu import kernels, views
+from to_static.executor.cpu.absorption import absorb
 from to_static.executor.cpu.arrays import Lanes, Position, Splat, Strided
 from to_static.executor.cpu.code import Code, Int, literal, scalar_type
 from to_static.executor.cpu.control import Compiler
@@ -215,7 +216,14 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
         b = compiler.written_out(right)
     c = compiler.result(op.results[0], [*a.shape[:-1], columns])
     compiler.kernel_count += 1
-    if columns == 1:
+    _multiply(compiler, c, a, b, is_small, use_blas)
+    if (absorbing := op.attributes.get("absorbing")) is not None and c.dtype.kind == "f":
+        absorb(code, c, a, b, absorbing, (b, a)[absorbing], batch_rank)
+
+
+def _multiply(compiler: Compiler, c: Strided, a: Strided, b: Strided, is_small: bool, use_blas: bool) -> None:
+    code, batch_rank, is_vector = compiler.code, len(c.shape) - 2, 1 in c.shape[-2:]
+    if c.shape[-1] == 1:
         c, a, b = _transposed(code, c, a, b)
     by_dots = is_vector and (b.strides[-1] != 1 or b.strides[-2] == 1)
     if not is_small and not use_blas:
@@ -238,7 +246,8 @@ def _conv(compiler: Compiler, op: Operation) -> None:
     code, (x, kernel) = compiler.code, [compiler.written_out(value, needs_dense=False) for value in op.operands[:2]]
     kernel = kernel if kernel.strides[-1] == 1 else compiler.written_out(op.operands[1])
     shape = [x.shape[0], *map(compiler.integer, op.operands[2:])]
-    factors = zip(window_strides([1] * 4, **op.attributes), [x.strides[k] for k in (0, 1, 2, 1, 2, 3)])
+    steps = window_strides([1] * 4, op.attributes["strides"], op.attributes["dilations"])
+    factors = zip(steps, [x.strides[k] for k in (0, 1, 2, 1, 2, 3)])
     windows = Strided(x.dtype, [*shape, *kernel.shape[:3]], [], x.pointer, [code.mul(*pair) for pair in factors])
     result = compiler.result(op.results[0], [*shape, kernel.shape[3]])
     compiler.kernel_count += 1
@@ -246,3 +255,5 @@ def _conv(compiler: Compiler, op: Operation) -> None:
         # With no terms at all, nothing else would write the result.
         compiler.fill(result, Splat(literal(0, x.dtype), x.dtype, result.shape))
     _blocked(compiler, result, windows, kernel)
+    if (absorbing := op.attributes.get("absorbing")) is not None and x.dtype.kind == "f":
+        absorb(code, result, windows, kernel, absorbing, (kernel, x)[absorbing])

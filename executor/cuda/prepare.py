@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.expansions import expanded
+from to_static.executor.expansions import expanded, term_products
 from to_static.ir import Builder, Constant, Operation, Program, Value, bind, ops
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import indexing, linalg, shapes
@@ -71,24 +71,29 @@ def _reduce(x: Value, axes: Sequence[int], mode: str) -> Value:
     return ops.reshape(total, [sizes[axis] for axis in kept])
 
 
-def _matmul(a: Value, b: Value) -> Value:
+def _matmul(a: Value, b: Value, absorbing: int | None = None) -> Value:
     count = None if a.type.size is None or b.type.shape[-1] is None else a.type.size * b.type.shape[-1]
     is_small = not _exceeds(count, LARGEST_FUSED_PRODUCT) or not _exceeds(ops.dim(a, -1), MOST_FUSED_TERMS)
     if is_half(a.dtype) and (is_small or a.dtype == BFLOAT16):
-        return ops.cast(_matmul(ops.cast(a, FLOAT32), ops.cast(b, FLOAT32)), a.dtype)
+        return ops.cast(_matmul(ops.cast(a, FLOAT32), ops.cast(b, FLOAT32), absorbing), a.dtype)
     if a.dtype.kind == "c" or (a.dtype.kind == "f" and not is_small):
+        # cuBLAS gives NaN for zero times NaN, and avoiding that would cost every training step more passes.
         return bind(linalg.matmul, a, b)
     b = ops.reshape(b, [*ops.shape(a)[:-2], ops.dim(a, -1), ops.dim(b, -1)])
-    return _reduce(ops.expand_dims(a, [-1]) * ops.expand_dims(b, [-3]), [a.ndim - 1], "add")
+    return _reduce(term_products(ops.expand_dims(a, [-1]), ops.expand_dims(b, [-3]), absorbing), [a.ndim - 1], "add")
 
 
-def _conv(x: Value, kernel: Value, rows: Value, columns: Value, strides: Any, dilations: Any) -> Value:
+def _conv(
+    x: Value, kernel: Value, rows: Value, columns: Value, strides: Any, dilations: Any, absorbing: Any = None
+) -> Value:
     """The windows are written out as the rows of a matrix."""
     sizes = [ops.dim(x, 0), ops.settled(rows), ops.settled(columns), *ops.shape(kernel)[:2]]
     at = [ops.positions(sizes, axis) for axis in range(5)]
     windows = ops.gather(x, [at[0], *(at[k + 1] * strides[k] + at[k + 3] * dilations[k] for k in range(2))])
     terms, filters = ops.product(ops.shape(kernel)[:3]), ops.dim(kernel, 3)
-    product = _matmul(ops.reshape(windows, [ops.product(sizes[:3]), terms]), ops.reshape(kernel, [terms, filters]))
+    product = _matmul(
+        ops.reshape(windows, [ops.product(sizes[:3]), terms]), ops.reshape(kernel, [terms, filters]), absorbing
+    )
     return ops.reshape(product, [*sizes[:3], filters])
 
 

@@ -13,9 +13,13 @@ from to_static.ir.ops.sizes import Index, as_value, dim, larger, settled, shape
 from to_static.ir.primitives import convolution
 
 
-def conv(x: Value, kernel: Value, sizes: Sequence[Index], strides: Sequence[int], dilations: Sequence[int]) -> Value:
+def conv(
+    x: Value, kernel: Value, sizes: Sequence[Index], strides: Sequence[int], dilations: Sequence[int], **how: int
+) -> Value:
     """`sizes` is the result's height and width, whose windows must be known to fit."""
-    return bind(convolution.conv, x, kernel, *map(as_value, sizes), strides=tuple(strides), dilations=tuple(dilations))
+    return bind(
+        convolution.conv, x, kernel, *map(as_value, sizes), strides=tuple(strides), dilations=tuple(dilations), **how
+    )
 
 
 def spread(x: Value, sizes: Sequence[Index], starts: Sequence[Index], steps: Sequence[int], fill: Any = 0) -> Value:
@@ -27,9 +31,9 @@ def spread(x: Value, sizes: Sequence[Index], starts: Sequence[Index], steps: Seq
 
 
 def transposed_conv(
-    y: Value, kernel: Value, sizes: Sequence[Index], strides: Sequence[int], dilations: Sequence[int]
+    y: Value, kernel: Value, sizes: Sequence[Index], strides: Sequence[int], dilations: Sequence[int], **how: int
 ) -> Value:
     """The adjoint of `conv` in its image, whose height and width are `sizes`."""
     reach = [larger((dim(kernel, axis) - 1) * dilations[axis], 0) for axis in range(2)]
     padded = spread(y, [size + extra for size, extra in zip(sizes, reach)], reach, strides)
-    return conv(padded, transpose(flip(flip(kernel, 0), 1), [0, 1, 3, 2]), sizes, (1, 1), dilations)
+    return conv(padded, transpose(flip(flip(kernel, 0), 1), [0, 1, 3, 2]), sizes, (1, 1), dilations, **how)

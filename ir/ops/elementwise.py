@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from to_static.ir.builder import bind
 from to_static.ir.core import PRIMITIVES, Constant, Value
 from to_static.ir.ops.shapes import broadcast, broadcast_shapes
 from to_static.ir.ops.sizes import as_value, shape
+from to_static.ir.types import is_inexact
 
 
 def _with_one_dtype(*operands: Any) -> list[Value]:
@@ -57,6 +59,12 @@ def cast(x: Value, dtype: Any) -> Value:
     return x if x.dtype == dtype else bind(PRIMITIVES["cast"], x, dtype=np.dtype(dtype))
 
 
+def untracked(x: Value) -> Value:
+    """`x`, out of the reach of `backward()` and `grad`, as an ndarray is. `value_and_grad` still follows it."""
+    is_plain = isinstance(x, Constant) or not is_inexact(x.dtype)
+    return stop_gradient(x) if is_plain else elementwise("identity", x, untracked=1)
+
+
 def isnan(x: Value) -> Value:
     return ne(x, x)
 
@@ -74,6 +82,26 @@ def sigmoid(x: Value) -> Value:
     positive = x >= 0
     small = exp(where(positive, -x, x))
     return where(positive, 1, small) / (1 + small)
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Lowest degree first."""
+    result: Any = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        result = x * result + coefficient
+    return result
+
+
+def sinc(x: Value) -> Value:
+    """Near zero, a series: the derivatives of the quotient cancel there."""
+    angle = x * math.pi
+    series = _polynomial(angle * angle, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)])
+    return where(abs(angle) < 0.25, series, sin(angle) / angle)
+
+
+def exprel(x: Value) -> Value:
+    series = _polynomial(x, [1 / math.factorial(k + 1) for k in range(11)])
+    return where(abs(x) < 0.1, series, where(eq(x, np.inf), x, expm1(x) / x))
 
 
 def logaddexp(a: Value, b: Value) -> Value:

@@ -58,6 +58,11 @@ def matmul(a: Value, b: Value) -> Value:
     return bind(linalg.matmul, *_with_one_batch(a, b))
 
 
+def scaled_product(a: Value, b: Value, absorbing: int) -> Value:
+    """`a @ b` for matrices that fit. As in `scale`, the zeros of one factor give zero even against infinity or NaN."""
+    return bind(linalg.matmul, a, b, absorbing=absorbing)
+
+
 def require_square(a: Value) -> Value:
     if a.ndim < 2:
         raise np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
@@ -65,18 +70,18 @@ def require_square(a: Value) -> Value:
     return reshape(a, [*shape(a)[:-1], dim(a, -2)])
 
 
-def solve(a: Value, b: Value) -> Value:
+def solve(a: Value, b: Value, **how: bool) -> Value:
     a = require_square(a)
     if b.ndim == 1:
-        return squeeze(solve(a, expand_dims(b, [1])), [-1])
+        return squeeze(solve(a, expand_dims(b, [1]), **how), [-1])
     message = "solve: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
     check(same(dim(a, -1), dim(b, -2)), ValueError, message, dim(b, -2), dim(a, -1))
-    return bind(linalg.solve, *_with_one_batch(a, b))
+    return bind(linalg.solve, *_with_one_batch(a, b), **how)
 
 
-def inverse(a: Value) -> Value:
+def inverse(a: Value, **how: bool) -> Value:
     a = require_square(a)
-    return solve(a, eye(dim(a, -1), dim(a, -1), a.dtype))
+    return solve(a, eye(dim(a, -1), dim(a, -1), a.dtype), **how)
 
 
 def kron(a: Value, b: Value) -> Value:

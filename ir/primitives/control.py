@@ -23,7 +23,7 @@ def _structural(*_: Any, **__: Any) -> Any:
     raise TypeError("this operation has no kernel")
 
 
-def _gradient_types(*operands: Value, outputs: int, inputs: int) -> Any:
+def _gradient_types(*operands: Value, outputs: int, inputs: int, follows_arrays: bool = False) -> Any:
     return [(x.dtype, x.sizes) for x in operands[2 * outputs : 2 * outputs + inputs]]
 
 

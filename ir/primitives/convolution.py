@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir.core import Primitive, Value
-from to_static.ir.primitives.reductions import widened
+from to_static.ir.primitives.linalg import multiplied
 from to_static.ir.primitives.shapes import size_of
 
 
@@ -17,13 +17,16 @@ def window_strides(steps: Any, strides: tuple[int, int], dilations: tuple[int, i
     return [batch, down * strides[0], across * strides[1], down * dilations[0], across * dilations[1], channel]
 
 
-def _conv(x: Any, kernel: Any, rows: Any, columns: Any, strides: Any, dilations: Any) -> Any:
-    shape, wide = (len(x), int(rows), int(columns), *kernel.shape[:3]), widened(x)
-    windows = np.lib.stride_tricks.as_strided(wide, shape, window_strides(wide.strides, strides, dilations))
-    return np.tensordot(windows, widened(kernel), 3).astype(x.dtype, copy=False)
+def _conv(x: Any, kernel: Any, rows: Any, columns: Any, strides: Any, dilations: Any, absorbing: Any = None) -> Any:
+    def product(x: Any, kernel: Any) -> Any:
+        shape = len(x), int(rows), int(columns), *kernel.shape[:3]
+        windows = np.lib.stride_tricks.as_strided(x, shape, window_strides(x.strides, strides, dilations))
+        return np.tensordot(windows, kernel, 3)
+
+    return multiplied(product, x, kernel, absorbing)
 
 
-def _conv_type(x: Value, kernel: Value, rows: Value, columns: Value, strides: Any, dilations: Any) -> Any:
+def _conv_type(x: Value, kernel: Value, rows: Value, columns: Value, **_: Any) -> Any:
     return x.dtype, (x.sizes[0], size_of(rows), size_of(columns), kernel.sizes[3])
 
 

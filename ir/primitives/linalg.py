@@ -45,10 +45,22 @@ def _factorization(
     return Primitive(name, lambda *operands, quiet=False: infer(*operands), kernel, multiple, may_raise=True)
 
 
+def multiplied(product: Callable[[Any, Any], Any], a: Any, b: Any, absorbing: int | None) -> Any:
+    """A bilinear `product`. The zeros of factor number `absorbing` give zero even against infinity or NaN."""
+    factors = [widened(a), widened(b)]
+    result = product(*factors)
+    if absorbing is not None and np.isnan(result).any():
+        is_finite = np.isfinite(factors[1 - absorbing])
+        spoiling = [(x != 0 if k == absorbing else ~is_finite).astype(np.float32) for k, x in enumerate(factors)]
+        factors[1 - absorbing] = np.where(is_finite, factors[1 - absorbing], 0)
+        result = np.where(product(*spoiling) > 0, result, product(*factors))
+    return result.astype(a.dtype, copy=False)
+
+
 matmul = Primitive(
     "matmul",
-    lambda a, b: (a.dtype, a.sizes[:-1] + b.sizes[-1:]),
-    lambda a, b: np.matmul(widened(a), widened(b)).astype(a.dtype, copy=False),
+    lambda a, b, absorbing=None: (a.dtype, a.sizes[:-1] + b.sizes[-1:]),
+    lambda a, b, absorbing=None: multiplied(np.matmul, a, b, absorbing),
 )
 solve = _factorization("solve", lambda a, b: (b.dtype, b.sizes), np.linalg.solve)
 cholesky = _factorization("cholesky", lambda a: (a.dtype, a.sizes), np.linalg.cholesky)

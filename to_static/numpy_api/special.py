@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
+from to_static.ir import Constant, Value, ops
 from to_static.numpy_api.conversion import axes_of, inexact, value_of
 from to_static.numpy_api.registry import require
 from to_static.tracing.standins import array_or_scalar
@@ -18,8 +18,25 @@ def _unary(name: str, **attributes: Any) -> Callable[[Value], Value]:
     return lambda x: ops.elementwise(name, x, **attributes) if x.dtype.kind == "f" else require(False)  # type: ignore[return-value,func-returns-value]
 
 
+def _is_flat_at_zero(x: Value) -> bool:
+    """Whether its own slope is zero wherever it is, as for a square or a softmax."""
+    if (op := x.producer) is None:
+        return False
+    if op.primitive.name in ("div", "read", "reshape", "transpose", "cast", "identity"):
+        return _is_flat_at_zero(op.operands[0])
+    if op.primitive.name == "pow":
+        return isinstance(power := op.operands[1], Constant) and bool((power.data > 1).all())
+    return op.primitive.name == "exp" or (op.primitive.name == "mul" and op.operands[0] is op.operands[1])
+
+
+def _times(x: Value, logarithm: Value) -> Value:
+    """Zero where `x` is, with the logarithm as its slope. An infinite slope times a zero one would be NaN."""
+    product = ops.scale(x, logarithm) + 0
+    return ops.where(ops.eq(x, 0) & ~(ops.abs(logarithm) < np.inf), 0, product) if _is_flat_at_zero(x) else product
+
+
 def _times_log(logarithm: Callable[[Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda x, y: ops.where(ops.eq(x, 0) & ~ops.isnan(y), 0, x * logarithm(y))
+    return lambda x, y: ops.where(ops.isnan(y), y, _times(x, logarithm(y)))
 
 
 def _log_beta(a: Value, b: Value) -> Value:
@@ -27,8 +44,8 @@ def _log_beta(a: Value, b: Value) -> Value:
 
 
 def _relative_entropy(x: Value, y: Value) -> Value:
-    edge = ops.where(ops.eq(x, 0) & (y >= 0), 0, ops.where(ops.isnan(x + y), x + y, np.inf))
-    return ops.where((x > 0) & (y > 0), x * ops.log(x / y), edge)
+    edge = ops.where(ops.isnan(x + y), x + y, np.inf)
+    return ops.where(((x > 0) & (y > 0)) | (ops.eq(x, 0) & (y >= 0)), _times(x, ops.log(x / y)), edge)
 
 
 UFUNCS: dict[str, Callable[..., Value]] = {
@@ -43,7 +60,7 @@ UFUNCS: dict[str, Callable[..., Value]] = {
     "entr": lambda x: ops.where(x < 0, -np.inf, -_times_log(ops.log)(x, x)),
     "rel_entr": _relative_entropy,
     "betaln": _log_beta,
-    "exprel": lambda x: ops.where(ops.eq(x, 0), 1, ops.expm1(x) / x),
+    "exprel": ops.exprel,
 }
 
 

@@ -263,7 +263,8 @@ class Graph:
             "Conv",
             self.node("Transpose", x, perm=[0, 3, 1, 2]),
             self.node("Transpose", kernel, perm=[3, 2, 0, 1]),
-            **op.attributes,
+            strides=op.attributes["strides"],
+            dilations=op.attributes["dilations"],
         )
         y = self.node("Slice", y, self.constant([0, 0]), self.vector(op.operands[2:]), self.constant([2, 3]))
         return self.node("Transpose", y, perm=[0, 2, 3, 1])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.autograd import tape
 from to_static.ir import ArrayType, Constant, Value, bind, current_builder, ops
 from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
@@ -34,7 +35,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
         value = ops.cast(Constant(array), operand(array.dtype.type(0).item()).dtype if is_python else array.dtype)
         device = new_device(place)
     elif isinstance(data, StagedArray):
-        value, trace = data.value, current_trace()
+        value, trace = tape.unless_disabled(data.value), current_trace()
         device = trace.placement.device if place is None and trace.placement.uses_cupy else new_device(place)
     else:
         converted = _converted(data, wanted)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.autograd import custom, tape
-from to_static.ir import Block, Value, current_builder, ops
+from to_static.ir import ArrayType, Block, Constant, Value, current_builder, ops
 from to_static.ir.types import is_inexact
 from to_static.numpy_api.conversion import value_of
 from to_static.tensor.creation import Random
 from to_static.tensor.gradients import call_user, tensors_in
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import branches
-from to_static.tracing.standins import StagedArray, StagedScalar, new_array, scalar
+from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, weakness
 from to_static.tracing.trace import active_trace
 
 
@@ -45,12 +45,13 @@ class PyLayer:
         context = PyLayerContext()
         if (trace := active_trace()) is not None:
             trace.heap.born(context)
-        given = [*arguments, *keywords.values()]
-        inputs = [
-            x for item in given for x in (item if isinstance(item, list | tuple) else [item]) if isinstance(x, Tensor)
-        ]
+        given = [x for item in [*arguments, *keywords.values()] for x in _listed(item)]
+        inputs = [x for x in given if isinstance(x, Tensor)]
+        forward = functools.partial(call_user, cls.forward, context, *arguments, **keywords)
+        if tape.mode.follows_arrays and tape.mode.enabled:
+            return _Followed(cls, context, given).apply(forward)
         with tape.GradMode(False):
-            result = call_user(cls.forward, context, *arguments, **keywords)
+            result = forward()
         returned = list(result) if isinstance(result, list | tuple) else [result]
         outputs = [y for y in returned if isinstance(y, Tensor)]
         if not tape.mode.enabled or all(x.stop_gradient for x in inputs):
@@ -78,6 +79,85 @@ class PyLayer:
         return type(result)(returned) if isinstance(result, list | tuple) else returned[0]
 
 
+def _value(item: Any) -> Value:
+    return item._require_value() if isinstance(item, Tensor) else value_of(item)
+
+
+def _is_real_number(item: Any) -> bool:
+    return is_number(item) and is_inexact(value_of(item).dtype)
+
+
+def _same_kind(item: Any, value: Value, stop_gradient: bool) -> Any:
+    if isinstance(item, Tensor):
+        return Tensor._wrap(value, stop_gradient)
+    return new_array(value) if isinstance(item, StagedArray) else scalar(value, weakness(item))
+
+
+class _Followed:
+    """One call of a PyLayer under `value_and_grad`, where arrays, numbers and every Tensor can carry a gradient."""
+
+    def __init__(self, layer: type[PyLayer], context: PyLayerContext, given: list[Any]) -> None:
+        self.layer, self.context = layer, context
+        self.inputs = [x for x in given if isinstance(x, Tensor | StagedArray) or is_number(x)]
+        self.values = [_value(x) for x in self.inputs]
+        # The positions that `backward` may mean, of which the number of its results picks one.
+        kinds: list[Callable[[Any], bool]] = [
+            lambda x: isinstance(x, Tensor),
+            lambda x: isinstance(x, Tensor | StagedArray),
+            lambda x: not is_number(x) or _is_real_number(x),
+            lambda x: True,
+        ]
+        self.readings = [found for kind in kinds if (found := [k for k, x in enumerate(self.inputs) if kind(x)])]
+        # If `backward` only raises, that is how it answers for every input.
+        self.chosen: Sequence[int] = range(len(self.inputs))
+        self.stops = all(x.stop_gradient for x in self.inputs if isinstance(x, Tensor))
+
+    def apply(self, forward: Callable[[], Any]) -> Any:
+        block = ops.active_builder().block
+        start = len(block.ops)
+        # A second derivative goes on through the arrays that `forward` saves.
+        with tape.GradMode(False), tape.following_arrays(False):
+            returned = _listed(result := forward())
+        outputs = [y for y in returned if isinstance(y, Tensor | StagedArray) or _is_real_number(y)]
+        values = [_value(y) for y in outputs]
+        is_constant = all(isinstance(x, Constant) for x in self.values)
+        if not outputs or (self.stops and (is_constant or not hasattr(self.layer, "backward"))):
+            return result
+        made = {value for op in block.ops[start:] for value in op.results}
+        own = {*made, *self.values, *(x.buffer.value for x in self.inputs if isinstance(x, StagedArray))}
+        others = [x for x in dict.fromkeys(x for op in block.ops[start:] for x in op.inputs()) if x not in own]
+        backward = _backward_block(self.values, values, functools.partial(self._pull_back, outputs))
+        others += [x for k, x in enumerate(self.values) if k not in self.chosen]
+        # Nothing is known of the slope for these, so `value_and_grad` is refused if it needs one.
+        refused = [
+            ops.untracked(ops.elementwise("identity", x, undeclared=1))
+            for x in others
+            if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType
+        ]
+        with ops.active_builder().inside(backward):
+            backward.yields += [ops.zeros_like(x) for x in refused]
+        new = {}
+        for y, value in zip(outputs, custom.with_backward([*self.values, *refused], values, backward)):
+            if any(y is constant for constant in self.context._constant):
+                new[id(y)] = _same_kind(y, ops.stop_gradient(value), True)
+            else:
+                is_tracked = isinstance(y, Tensor) and not self.stops
+                new[id(y)] = _same_kind(y, value if is_tracked else ops.untracked(value), not is_tracked)
+        return _like(result, [new.get(id(y), y) for y in returned])
+
+    def _pull_back(self, outputs: list[Any], grads: list[Value]) -> list[Value | None]:
+        # A forward pass on Tensors may also return other things, for which Paddle passes nothing.
+        has_tensors = any(isinstance(y, Tensor) for y in outputs)
+        given = [_same_kind(y, g, False) for y, g in zip(outputs, grads) if isinstance(y, Tensor) or not has_tensors]
+        parts = _listed(call_user(self.layer.backward, self.context, *given))
+        self.chosen = next((reading for reading in self.readings if len(reading) == len(parts)), [])
+        if not self.chosen:
+            count = len(self.readings[0])
+            raise ValueError(f"{self.layer.__name__}.backward must return {count} gradients, but returned {len(parts)}")
+        found = {k: part for k, part in zip(self.chosen, parts) if part is not None}
+        return [_fitted(_value(found[k]), x) if k in found else None for k, x in enumerate(self.values)]
+
+
 def _fitted(grad: Value, x: Value) -> Value:
     ops.check(ops.same(ops.size(grad), ops.size(x)), ValueError, "backward returned a gradient of the wrong size")
     return ops.reshape(ops.cast(grad, x.dtype), ops.shape(x))
@@ -92,6 +172,10 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: Callable[[list[
 
 
 def _in_program(inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]) -> list[Value]:
+    return custom.with_backward(inputs, outputs, _backward_block(inputs, outputs, pull_back))
+
+
+def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]) -> Block:
     block = Block()
     for output in outputs:
         block.add_argument(output.type, "grad")
@@ -106,7 +190,7 @@ def _in_program(inputs: list[Value], outputs: list[Value], pull_back: Callable[[
     else:
         with ops.active_builder().inside(block):
             build()
-    return custom.with_backward(inputs, outputs, block)
+    return block
 
 
 def recompute(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.autograd import tape
 from to_static.device import place_of
 from to_static.ir import Constant, ops
 from to_static.ir.devices import is_device_array
@@ -74,7 +75,9 @@ def _detach(self: Tensor) -> Tensor:
 
 
 def _numpy(self: Tensor) -> Any:
-    return np.array(self._data("a Tensor's data")) if active_trace() is None else new_array(self.detach()._value)
+    if active_trace() is None:
+        return np.array(self._data("a Tensor's data"))
+    return new_array(tape.unless_disabled(ops.untracked(self._require_value())))
 
 
 def _as_arrays(item: Any) -> Any:

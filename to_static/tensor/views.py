@@ -144,7 +144,7 @@ def write_through(tensor: Tensor, change: Change, is_recorded: bool) -> None:
             continue
         with tape.GradMode(records and not takes_gradients):
             new = _changed(source, path, change).astype(source.dtype)
-        if not records and not source.is_leaf:
+        if not records and (not source.is_leaf or (stops and tape.mode.follows_arrays)):
             with tape.GradMode(True):
                 new = on_tensors(_with_gradient_of)(new, source)
         # The tape keeps the old value whole, so a gradient that needs it can still be computed.

@@ -67,7 +67,9 @@ def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = Tru
     if current_builder() is None:
         flows = flows and isinstance(value, tape.Variable)
     elif tracked and not flows and is_inexact(value.dtype):
-        value = ops.stop_gradient(value)
+        value = ops.untracked(value) if tape.mode.enabled else ops.stop_gradient(value)
+    else:
+        value = tape.unless_disabled(value)
     # Each result is a value of its own, so that a gradient can be asked for it alone.
     return Tensor._wrap(ops.identity(value) if flows and value in tracked else value, not flows)
 

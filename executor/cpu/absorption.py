@@ -1,0 +1,50 @@
+"""Products in which the zeros of one factor give zero even against infinity or NaN, as gradients need.
+
+The ordinary kernel runs first. One pass over a small array then nearly always shows that its result stands.
+"""
+
+from __future__ import annotations
+
+import math
+
+from to_static.executor.cpu import kernels
+from to_static.executor.cpu.arrays import Buffer, Lanes, Mapped, Position, Strided, dense
+from to_static.executor.cpu.code import Code
+from to_static.executor.cpu.elementwise import LOWERINGS
+from to_static.executor.cpu.numbers import Number
+from to_static.executor.cpu.products import assumed
+from to_static.ir.types import FLOAT64
+
+
+def _is_not_finite(code: Code, x: Strided) -> str:
+    """Whether any element is not. Its bits, less the sign, are then at least those of infinity."""
+    order = sorted(range(len(x.shape)), key=lambda axis: x.strides[axis] == 1)
+    x = Strided(x.dtype, [x.shape[k] for k in order], [], x.pointer, [x.strides[k] for k in order], x.is_dense)
+    bits = Number(code, "", x.dtype).like(math.inf).bits()
+    sizes = Mapped(bits.dtype, x.shape, [x], lambda numbers: numbers[0].intrinsic("fabs").bits())
+    largest = dense(code, bits.dtype, [], Buffer(code.slot(bits.type)))
+    kernels.reduce(code, largest, sizes, range(len(order)), "maximum")
+    return largest.at(Lanes(code), ()).compare("ge", bits).text
+
+
+def absorb(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, other: Strided, batch_rank: int = 0) -> None:
+    """Sum each NaN in `c` again. The shapes are as `products` has them, and `other` holds the other factor."""
+    smaller = min(c, other, key=lambda x: math.prod(map(assumed, x.shape)))
+    with code.when(_is_not_finite(code, smaller), rare=True), code.loops(c.shape) as numbers:
+        index = tuple(map(Position, numbers))
+        with code.when(c.at(Lanes(code), index).is_nan().text):
+            total = Number(code, "", FLOAT64).like(0)
+            slot = code.variable("double", total.text)
+            with code.loops(b.shape[batch_rank:-1]) as inner:
+                terms = tuple(map(Position, inner))
+                factors = [
+                    a.at(Lanes(code), (*index[:-1], *terms)),
+                    b.at(Lanes(code), (*index[:batch_rank], *terms, index[-1])),
+                ]
+                term = _as(LOWERINGS["scale"](factors[absorbing], factors[1 - absorbing]), total)
+                code.store("double", (total.named(code.load("double", slot)) + term).text, slot)
+            c.put(Lanes(code), index, _as(total.named(code.load("double", slot)), factors[0]))
+
+
+def _as(x: Number, like: Number) -> Number:
+    return x if x.dtype == like.dtype else LOWERINGS["cast"](x, like.dtype)
