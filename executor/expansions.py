@@ -105,7 +105,7 @@ def expanded(op: Operation, operands: list[Value]) -> Value | None:
     if not operands or operands[0].dtype.kind == "c" or (name == "pow" and operands[0].dtype.itemsize == 2):
         return None
     if name == "matmul":
-        return term_products(*operands, **op.attributes) if operands[0].type.shape[-1] == 1 else None
+        return term_products(operands[0], operands[1], **op.attributes) if operands[0].type.shape[-1] == 1 else None
     table: dict[str, Callable[..., Value | None]] = {
         "arg_extreme": _position_of_extreme,
         "searchsorted": _binary_search,

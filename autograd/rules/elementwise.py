@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from to_static.autograd.rules.table import unless_unused, vjp
-from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir import ConversionError, Value, ops
 from to_static.ir.ops import elementwise, scale, where
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
@@ -15,11 +15,11 @@ _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 def _along(grad: Value, length: Value, direction: Value) -> Value:
     """The cotangent of a length, times a part of its unit vector. At the origin that is taken to be zero.
 
-    A smooth function of the length has a zero cotangent there, and a second derivative that the chain rule cannot
-    find. The NaN vanishes against that cotangent, and shows in its derivative.
+    A function that is smooth there has a second derivative which the chain rule cannot find, unless the cotangent is
+    constant. The NaN vanishes here, and shows in the derivative with respect to the cotangent.
     """
-    at_origin = where(ops.eq(grad, 0), Constant(math.nan, grad.dtype), 0)
-    return scale(grad, where(ops.eq(length, 0), at_origin, direction))
+    at_origin = scale(grad - ops.stop_gradient(grad), math.nan)
+    return where(ops.eq(length, 0), at_origin, scale(grad, direction))
 
 
 def _identity(grad: Value, out: Value, x: Value, **how: int) -> Value:

@@ -178,6 +178,8 @@ def test_two_derivatives_at_zero(name):
 def test_a_second_derivative_that_the_chain_rule_cannot_find_is_nan(length):
     assert gradient(lambda t: np.cos(length(t)), 0.0) == 0
     assert np.isnan(curvature(lambda t: np.cos(length(t))))
+    assert np.isnan(curvature(lambda t: length(t) + 2 * np.log1p(np.exp(-length(t)) * 1.01)))
+    assert curvature(lambda t: t * t + 3 * length(t)) == 2
 
 
 def test_entropy_at_a_zero_probability():
