@@ -54,7 +54,8 @@ np.real(v * 1j + 1), np.imag(v * 1j), np.angle(v + 1j), np.abs(v + 2j), np.exp(v
 np.diff(m, 2), np.diff(v, prepend=0), np.ediff1d(m), np.gradient(m, 0.5), np.trapezoid(m, v)
 np.interp(m, np.sort(v), v * v), np.polyval(v[[0, 1, 2]], m), np.cov(m[[0, 1]]), np.cov(v, m[0]), np.corrcoef(m[[0, 1, 2]])
 [(np.convolve(a, b, k), np.correlate(a, b, k)) for k in ("full", "same", "valid") for a, b in ((v, v[:2]), (v[:2], v))]
-np.lib.stride_tricks.sliding_window_view(v, 2).sum(1)
+np.lib.stride_tricks.sliding_window_view(v, 2).sum(1), np.lib.stride_tricks.sliding_window_view(m, (2, 3)), np.lib.stride_tricks.as_strided(v[[0, 1, 2]], (2, 2), (8, 8))
+np.asfortranarray(m), np.isfortran(m), np.require(m, None, "F"), np.asarray_chkfinite(m), np.rollaxis(m, 1), np.linalg.diagonal(m), np.real_if_close(m)
 np.einsum("ij,kj,k->i", m, m, s[0]), np.einsum("ii", s), np.tensordot(m, s, (0, 1)), np.linalg.tensordot(m, m), np.dot(s, m)
 np.inner(m, v), np.vdot(m, m), np.outer(v, m), np.linalg.outer(v, v), np.kron(s, v), np.linalg.multi_dot([s, m, v])
 np.cross(s[:, [0, 1, 2]], s[0, [0, 1, 2]]), np.linalg.cross(v[[0, 1, 2]], v[[1, 2, 3]]), np.linalg.matmul(i, m.T), i @ i

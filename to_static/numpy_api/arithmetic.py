@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
 from to_static.ir import Constant, ConversionError, Value, ops
-from to_static.ir.types import BOOL, FLOAT64, INT64
+from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
 from to_static.numpy_api import ufuncs
 from to_static.numpy_api.conversion import AmbiguousKind
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.tracing.branches import each_kind
+from to_static.tracing.branches import branch, each_kind
 from to_static.tracing.standins import (
+    PYTHON_TYPES,
     StagedArray,
     StagedScalar,
+    StandIn,
     integer_too_large,
     is_number,
     number_value,
@@ -50,6 +53,7 @@ UFUNCS: dict[str, np.ufunc] = {
     },
     **{"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute},
 }
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def python_operator(name: str) -> Any:
@@ -58,10 +62,19 @@ def python_operator(name: str) -> Any:
 
 def operate(name: str, *operands: Any) -> Any:
     """At least one operand is a stand-in."""
-    if name in ("eq", "ne") and any(item is None or isinstance(item, str) for item in operands):
-        array = next((item for item in operands if isinstance(item, StagedArray)), None)
-        return name == "ne" if array is None else call_numpy(np.full, array.shape, name == "ne")
+    if name in ("eq", "ne") and any(map(_equals_no_number, operands)):
+        array = next((item for item in operands if isinstance(item, StagedArray) and item.sizes), None)
+        if array is not None:
+            return call_numpy(np.full, array.shape, name == "ne")
+        is_0d = any(isinstance(item, StagedArray) for item in operands)
+        return np.bool_(name == "ne") if is_0d else name == "ne"
+    if name == "pow" and (result := _by_shortcut(*operands)) is not NotImplemented:
+        return result
+    if _is_taken_by_complex(name, *operands):
+        operands = (operands[0], scalar(number_value(operands[1]), True))
     if not all(map(is_number, operands)) or any(weakness(item) is False for item in operands):
+        if name == "pow" and all(map(is_number, operands)):
+            return _power_of_scalars(*operands)
         return call_numpy(UFUNCS[name], *operands)
     if not any(isinstance(item, StagedScalar) for item in operands):
         return python_operator(name)(*operands)
@@ -72,13 +85,52 @@ def operate(name: str, *operands: Any) -> Any:
     return each_kind(chosen, lambda known: operate(name, *(known if item is chosen else item for item in operands)))
 
 
+def _equals_no_number(item: Any) -> bool:
+    return item is None or isinstance(item, str | bytes)
+
+
+def _is_taken_by_complex(name: str, left: Any, right: Any = None) -> bool:
+    """`np.float64` is a `float`, so a Python complex on its left does not leave the operation to NumPy."""
+    is_complex = is_number(left) and type_of(left) is complex
+    return is_complex and type_of(right) is np.float64 and name in ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
+
+
+def _by_shortcut(base: Any, exponent: Any, out: Any = None) -> Any:
+    """`array ** 2`, `** -1` and `** 0.5` call other ufuncs, which differ from `power` for booleans and complexes."""
+    if not isinstance(base, StagedArray) or base.dtype.kind not in "bc" or not is_number(exponent):
+        return NotImplemented
+    options = {} if out is None else {"out": out}
+    shortcuts = {(int, 2): np.square}
+    if base.dtype.kind == "c":
+        shortcuts |= {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}  # type: ignore[dict-item]
+    if not isinstance(exponent, StagedScalar):
+        ufunc = shortcuts.get((type(exponent), exponent))
+        return NotImplemented if ufunc is None else call_numpy(ufunc, base, **options)
+    if base.dtype.kind == "c" or exponent.dtype != INT64 or exponent.weak is False:
+        return NotImplemented
+    return branch(
+        ops.same(exponent.value, 2) & exponent.weak,
+        lambda: call_numpy(np.square, base, **options),
+        lambda: call_numpy(np.power, base, exponent, **options),
+    )
+
+
+def _power_of_scalars(base: Any, exponent: Any) -> Any:
+    """NumPy's scalars use C's `pow`, where the ufunc takes a square root."""
+    try:
+        return scalar(ufuncs.compute(np.power, (base, exponent), function=ufuncs.plain_power))
+    except AmbiguousKind as unknown:
+        chosen = unknown.scalar
+    return each_kind(chosen, lambda known: operate("pow", *(known if x is chosen else x for x in (base, exponent))))
+
+
 def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
     """The dtype in which Python computes."""
     samples = [
         np.ones((), number_value(item).dtype).item() if isinstance(item, StagedScalar) else item for item in operands
     ]
     kind = type(python_operator(name)(*(type(sample)(1) for sample in samples)))
-    if kind is bool:
+    if kind is bool or (name == "abs" and kind is float):
         return np.result_type(*map(type, samples))
     is_negative_power = name == "pow" and type(operands[1]) is int and operands[1] < 0 and kind is int
     return FLOAT64 if is_negative_power else np.dtype(kind)
@@ -98,35 +150,113 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Any:
         raise AmbiguousKind(unknown) from None
     for item in operands:
         weak = weakness(item) & weak
-    if ufunc in ufuncs.COMPARISONS and any(type(item) is int and abs(item) >= 2**63 for item in operands):
-        dtype = FLOAT64
+    if ufunc in ufuncs.COMPARISONS and (exact := _compare_exactly(name, *operands)) is not None:
+        if unknown is not None and any(type(item) is int for item in operands):
+            raise AmbiguousKind(unknown)
+        return scalar(exact if unknown is None else ops.where(weak, exact, ufuncs.compute(ufunc, operands)), weak)
     values = [ops.cast(x.value, dtype) if isinstance(x, StagedScalar) else _literal(x, dtype) for x in operands]
 
     def check(condition: Value, error: Any, message: str = "") -> None:
         ops.check(condition | ~ops.as_value(weak), error, message)
 
-    _check_operands(name, values, check)
-    result = ufuncs.UFUNCS[ufunc.__name__](*values)
-    if name == "pow" and dtype == FLOAT64:
-        finite = (ops.abs(values[0]) < np.inf) & (ops.abs(values[1]) < np.inf)
-        check(
-            ~(finite & ops.eq(ops.abs(result), np.inf)),
-            OverflowError,
-            "(34, 'Numerical result out of range')",
-        )
+    _check_operands(name, operands, values, check)
+    if name != "pow":
+        result = ufuncs.UFUNCS[ufunc.__name__](*values)
+    elif dtype == COMPLEX128:
+        if unknown is not None:
+            raise AmbiguousKind(unknown)
+        return _complex_power(operands, values)
+    else:
+        result = ufuncs.plain_power(*values)
+    if (name == "pow" and dtype == FLOAT64) or (name == "abs" and dtype == COMPLEX128):
+        finite = ufuncs.is_finite(values[0]) & ufuncs.is_finite(values[-1])
+        message = "absolute value too large" if name == "abs" else "(34, 'Numerical result out of range')"
+        check(~(finite & ops.eq(ops.abs(result), np.inf)), OverflowError, message)
     return scalar(result, weak)
+
+
+def _times(a: Value, b: Value) -> Value:
+    """By parts, since a fused multiply-add would overflow differently."""
+    (p, q), (r, s) = ([ops.elementwise(part, z) for part in ("real", "imag")] for z in (a, b))
+    return ops.elementwise("complex", p * r - q * s, p * s + q * r)
+
+
+def _complex_power(operands: list[Any], values: list[Value]) -> Any:
+    """As CPython: by multiplying for a small whole exponent, and in polar form otherwise."""
+    (base, exponent), count, one = values, operands[1], Constant(1, COMPLEX128)
+    is_proper = ops.eq(ops.elementwise("imag", exponent), 0) & ~(ops.real(exponent) < 0)
+    message = _message("pow", 0j, -1)
+    ops.check(ops.ne(base, 0) | is_proper, ZeroDivisionError, message)
+    if type(count) in (int, float, bool) and abs(count) <= 100 and count == int(count):
+        result: Value = one
+        square = base
+        for position, bit in enumerate(f"{abs(int(count)):b}"[::-1]):
+            square = _times(square, square) if position else square
+            result = _times(result, square) if bit == "1" else result
+        if count < 0:
+            ops.check(ops.ne(result, 0), ZeroDivisionError, message)
+            result = one / result
+    else:
+        x, y, turns = ops.real(base), ops.elementwise("imag", base), ops.elementwise("imag", exponent)
+        phase = ops.elementwise("atan2", y, x) * ops.real(exponent) + ops.scale(turns, ops.log(ops.abs(base)))
+        ops.check(ops.eq(base, 0) | ~ufuncs.is_infinite(phase), ZeroDivisionError, message)
+        result = ops.pow(base, exponent)
+    ops.check(~ufuncs.is_infinite(result), OverflowError, "complex exponentiation")
+    return scalar(result, True)
+
+
+def _compare_exactly(name: str, left: Any, right: Any) -> Value | None:
+    """Python compares an int with a float by their true values. None where converting the int changes nothing."""
+    kinds = [np.dtype(type(x)).kind if not isinstance(x, StagedScalar) else x.dtype.kind for x in (left, right)]
+    if kinds[0] != "i" or (type(right) is int and kinds[1] == "i"):
+        if kinds[1] != "i":
+            return None
+        left, right, kinds, name = right, left, kinds[::-1], _MIRRORED[name]
+    compare = ufuncs.UFUNCS[UFUNCS[name].__name__]
+    if kinds[1] in "bi":
+        is_huge = type(left) is int and not -(2**63) <= left < 2**63
+        return Constant(python_operator(name)(left, 0)) if is_huge else None
+    if max(map(abs, (left, left) if type(left) is int else left.value.bounds or (2**63,))) <= 2**53:
+        return None
+    if not isinstance(right, StagedScalar) and not abs(right) >= 2**53:
+        return None
+    other = ops.real(number_value(right))
+    rounded: Value
+    on_a_tie: Value
+    if type(left) is int:
+        near = float(left) if abs(left) < 2**1023 else math.inf if left > 0 else -math.inf
+        rounded, on_a_tie = Constant(near), Constant(python_operator(name)(left, near))
+    else:
+        rounded, fits = ops.cast(left.value, FLOAT64), ops.abs(other) < 2.0**63
+        whole = ops.cast(ops.where(fits, other, 0), INT64)
+        on_a_tie = ops.where(fits, compare(left.value, whole), python_operator(name)(0, 1))
+        on_a_tie = ops.where(ops.eq(other, -(2.0**63)), compare(left.value, Constant(-(2**63))), on_a_tie)
+    result = ops.where(ops.eq(rounded, other), on_a_tie, compare(rounded, other))
+    if kinds[1] == "c":
+        return ops.where(ops.eq(ops.elementwise("imag", number_value(right)), 0), result, name == "ne")
+    return result
+
+
+def _message(name: str, *samples: Any) -> str:
+    """What this Python says of a division by zero."""
+    try:
+        python_operator(name)(*samples)
+    except ZeroDivisionError as error:
+        return str(error)
+    raise AssertionError("the samples divide by zero")
 
 
 def _literal(number: Any, dtype: np.dtype) -> Value:
     return ops.cast(number_value(number), dtype) if dtype == INT64 else Constant(number, dtype)
 
 
-def _check_operands(name: str, values: list[Value], check: Any) -> None:
+def _check_operands(name: str, operands: list[Any], values: list[Value], check: Any) -> None:
     a, b = values[0], values[-1]
     if name in ("truediv", "floordiv", "mod"):
-        check(ops.ne(b, 0), ZeroDivisionError, "division by zero")
+        kinds = [PYTHON_TYPES[x.dtype] if isinstance(x, StagedScalar) else type(x) for x in operands]
+        check(ops.ne(b, 0), ZeroDivisionError, _message(name, kinds[0](1), kinds[1](0)))
     if name == "pow" and a.dtype.kind != "c":
-        check(ops.ne(a, 0) | ~(b < 0), ZeroDivisionError, "0.0 cannot be raised to a negative power")
+        check(ops.ne(a, 0) | ~((b < 0) & (ops.cast(b, FLOAT64) > -np.inf)), ZeroDivisionError, _message(name, 0.0, -1))
         if a.dtype == FLOAT64:
             check(~((a < 0) & (a > -np.inf) & (ops.floor(b) < b)), _changes_type)
     if a.dtype != INT64:
@@ -134,10 +264,10 @@ def _check_operands(name: str, values: list[Value], check: Any) -> None:
     if name in ("add", "sub", "mul"):
         check(~ops.elementwise(f"{name}_overflows", a, b), integer_too_large)
     elif name in ("neg", "abs", "floordiv"):
-        check(ops.ne(a, -(2**63)), integer_too_large)
+        check(ops.ne(a, -(2**63)) | (ops.ne(b, -1) if name == "floordiv" else False), integer_too_large)
     elif name == "pow":
         check(b >= 0, _changes_type)
-        check(ops.abs(ufuncs.power(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64))) < 2.0**63, integer_too_large)
+        check(ops.abs(ufuncs.plain_power(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64))) < 2.0**63, integer_too_large)
     elif name in ("lshift", "rshift"):
         check(b >= 0, ValueError, "negative shift count")
         if name == "lshift":
@@ -154,23 +284,37 @@ def _changes_type(_: str) -> ConversionError:
 def operate_in_place(name: str, target: Any, other: Any) -> Any:
     if not isinstance(target, StagedArray):
         return operate(name, target, other)
+    if name == "pow" and (result := _by_shortcut(target, other, target)) is not NotImplemented:
+        return result
     return call_numpy(UFUNCS[name], target, other, out=target)
 
 
-def to_float(item: Any) -> Any:
+def real_value(item: Any, message: str) -> Value:
+    """The value for a function that takes a real number. A NumPy scalar loses its imaginary part, with a warning."""
     value = single_value(item)
-    if value.dtype.kind == "c" and weakness(item) is True:
-        raise TypeError("float() argument must be a string or a real number, not 'complex'")
+    if value.dtype.kind == "c":
+        ops.check(
+            ~ops.as_value(weakness(item) if is_number(item) else isinstance(item, StagedArray)), TypeError, message
+        )
+    return value
+
+
+def to_float(item: Any) -> Any:
+    value = real_value(item, "float() argument must be a string or a real number, not 'complex'")
     return scalar(ops.cast(value, FLOAT64), True)
 
 
 def to_int(item: Any, rounding: str = "trunc") -> Any:
-    value = single_value(item)
+    if rounding not in ("trunc", "floor", "ceil", "rint"):
+        raise TypeError("int() can't convert non-string with explicit base")
+    if rounding == "rint" and not hasattr(type_of(item), "__round__") and isinstance(item, StandIn):
+        raise TypeError(f"type {type_of(item).__name__} doesn't define __round__ method")
+    value = real_value(item, "int() argument must be a string, a bytes-like object or a real number, not 'complex'")
     if value.dtype.kind not in "biu":
         value = ops.cast(value, FLOAT64)
         ops.check(ops.eq(value, value), ValueError, "cannot convert float NaN to integer")
         ops.check(ops.abs(value) < np.inf, OverflowError, "cannot convert float infinity to integer")
-        ops.check(ops.abs(value) < 2.0**63, integer_too_large, "")
+        ops.check((value >= -(2.0**63)) & (value < 2.0**63), integer_too_large, "")
         value = value if rounding == "trunc" else ops.elementwise(rounding, value)
     elif value.dtype == np.uint64:
         ops.check(value < 2**63, integer_too_large, "")

@@ -11,14 +11,16 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
+from to_static.numpy_api.registry import Unsupported, require
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import lists, protocols
+from to_static.tracing import layouts, lists, protocols
 from to_static.tracing.branches import branch, each_option, settle
 from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
 from to_static.tracing.markers import Choice, NeedsConcrete, Staged
 from to_static.tracing.standins import (
+    Flat,
     StagedArray,
     StagedScalar,
     StandIn,
@@ -65,7 +67,10 @@ def concrete(item: Any, what: str = "this argument") -> Any:
 def lifted(item: Any) -> Any:
     """A library's result, with stand-ins for its arrays, which traced code may go on to change."""
     if type(item) is np.ndarray and item.dtype in DTYPE_NAMES:
-        return new_array(Constant(np.array(item, order="C")), ordered=item.flags.c_contiguous)
+        array = new_array(Constant(np.array(item, order="C")), ordered=item.flags.c_contiguous)
+        if not item.flags.c_contiguous:
+            array.buffer.layout = layouts.Layout(lambda: item.strides)
+        return array
     if isinstance(item, tuple) and any(isinstance(part, np.ndarray | list | tuple) for part in item):
         return tuple.__new__(type(item), map(lifted, item))
     if type(item) is dict and any(isinstance(part, np.ndarray) for part in item.values()):
@@ -80,6 +85,10 @@ def cast_number(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
     if not isinstance(item, StagedScalar):
         return Constant(np.array(item.item() if as_python and isinstance(item, np.generic) else item, dtype))
     value, wraps = item.value, ~ops.as_value(as_python or item.weak)
+    if value.dtype.kind == "c" and dtype.kind not in "cb":
+        ops.check(
+            ~ops.as_value(item.weak), TypeError, "float() argument must be a string or a real number, not 'complex'"
+        )
     if dtype.kind in "iu" and value.dtype.kind in "iuf" and not np.can_cast(value.dtype, dtype):
         low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
         if value.dtype.kind == "f":
@@ -91,6 +100,31 @@ def cast_number(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
             fits = (value >= max(low, int(own.min))) & (value <= min(high, int(own.max)))
         ops.check(fits | wraps, OverflowError, f"Python integer {{}} out of bounds for {dtype}", value)
     return ops.cast(value, dtype)
+
+
+class ForeignArray(Unsupported, ConversionError):
+    """An operand with rules of its own. A NumPy function is left to NumPy, and any other use is refused."""
+
+
+def _require_plain(item: Any) -> None:
+    if isinstance(item, np.generic) or type(item) in (np.ndarray, np.memmap):
+        return
+    if any(hasattr(type(item), name) for name in ("__array_ufunc__", "__array_function__", "__array_wrap__")):
+        raise ForeignArray(
+            f"a `{type(item).__name__}` has rules of its own, which cannot be compiled",
+            "Convert it with `np.asarray`, if its plain values are what you mean.",
+        )
+
+
+def unwrapped(item: Any) -> Any:
+    """What `np.asarray` sees in a user's object with `__array__`, or in a subclass. Anything else is left as it is."""
+    if isinstance(item, np.ndarray):
+        return item if type(item) is np.ndarray else lifted(np.asarray(concrete(item)))
+    if (method := protocols.special_method(item, "__array__")) is None:
+        return item
+    if type_of(result := method()) is not np.ndarray and not isinstance(result, np.ndarray | Choice):
+        raise ValueError("object __array__ method not producing an array")
+    return unwrapped(result)
 
 
 def value_of(item: Any, dtype: Any = None) -> Value:
@@ -111,13 +145,25 @@ def value_of(item: Any, dtype: Any = None) -> Value:
         value = merged.value
     elif items_of(item) is not None:
         value = _stack_items(item, dtype)
-    elif isinstance(item, list | tuple) and holds_staged(item):
+    elif isinstance(item, Flat):
+        value = item.elements().value
+    elif isinstance(item, list | tuple) and _holds_arrays(item):
         dtype = dtype or np.result_type(*_leaf_dtypes(item))
         value = ops.stack([value_of(part, dtype) for part in item])
     else:
+        _require_plain(item)
+        if protocols.special_method(item, "__array__") is not None:
+            return value_of(unwrapped(item), dtype)
         array = np.array(concrete(item), dtype)
         return Constant(array, supported_dtype(array.dtype))
     return value if dtype is None else ops.cast(value, dtype)
+
+
+def _holds_arrays(item: Any) -> bool:
+    """Whether NumPy could not read this sequence as it stands."""
+    if isinstance(item, list | tuple):
+        return any(map(_holds_arrays, item))
+    return isinstance(item, Staged | Tensor | Flat) or protocols.special_method(item, "__array__") is not None
 
 
 def _leaf_dtypes(item: Any) -> list[np.dtype]:
@@ -134,6 +180,13 @@ def _leaf_dtypes(item: Any) -> list[np.dtype]:
 def _form_dtypes(form: Form) -> list[np.dtype]:
     own = [form.kind[1]] if form.family in ("scalar", "array", "tensor") else []
     return own + [dtype for child in form.children for dtype in _form_dtypes(child)]
+
+
+def possible_dtypes(container: list[Any]) -> list[np.dtype]:
+    """Those of the elements that a list of run-time length may hold."""
+    items = items_of(container)
+    assert items is not None
+    return _form_dtypes(items.element)
 
 
 def element_dtype(container: list[Any]) -> np.dtype:
@@ -175,7 +228,18 @@ def with_emptiness_settled(action: Any, item: Any, dtype: Any = None) -> Any:
 
 def as_array(item: Any) -> Any:
     """A staged array. Its methods and NumPy's functions work on it as on a real one, so it is typed as anything."""
-    return item if isinstance(item, StagedArray) else new_array(value_of(item))
+    if isinstance(item, StagedArray):
+        return item
+    if protocols.special_method(item, "__array__") is not None:
+        _require_plain(item)
+        return as_array(unwrapped(item))
+    return new_array(value_of(item))
+
+
+def on_this_device(device: Any = None, like: Any = None) -> None:
+    """NumPy's `device` and `like`, which change nothing for an ndarray."""
+    np.empty(0, device=concrete(device))
+    require(like is None or isinstance(like, StagedArray))
 
 
 def is_ordered(*items: Any) -> bool:
@@ -193,8 +257,15 @@ def index_of(item: Any) -> ops.Index:
             value.dtype.kind not in "iu" and not (value.dtype.kind == "b" and weakness(item) is not False)
         ):
             raise TypeError(f"'{type_of(item).__name__}' object cannot be interpreted as an integer")
-        return ops.settled(ops.cast(ops.reshape(value, ()), INT64))
+        return ops.settled(as_int64(ops.reshape(value, ())))
+    if (method := protocols.special_method(item, "__index__")) is not None:
+        return index_of(method())
     return operator.index(item)
+
+
+def as_int64(index: Value) -> Value:
+    """A uint64 that is too large stays large, and does not come to count from the end."""
+    return ops.cast(ops.minimum(index, 2**63 - 1) if index.dtype == np.uint64 else index, INT64)
 
 
 def _as_python_int(index: ops.Index) -> Any:
@@ -203,6 +274,8 @@ def _as_python_int(index: ops.Index) -> Any:
 
 def shape_of(shape: Any) -> list[ops.Index]:
     if isinstance(shape, StagedArray | Tensor) and (value := value_of(shape)).ndim == 1:
+        if isinstance(shape, StagedArray) and value.dtype.kind not in "iu" and ops.dim(value, 0) != 0:
+            raise TypeError(f"'numpy.{value.dtype}' object cannot be interpreted as an integer")
         return [ops.settled(ops.cast(ops.read(value, [k]), INT64)) for k in range(static(ops.dim(value, 0), "a rank"))]
     if isinstance(shape, Sequence | np.ndarray) and np.ndim(shape if isinstance(shape, np.ndarray) else [0]):
         return [index_of(size) for size in shape]
@@ -255,13 +328,15 @@ def inexact(value: Value) -> Value:
     return ops.cast(value, FLOAT64) if value.dtype.kind in "biu" else value
 
 
-def common(*items: Any) -> list[Value]:
-    """The items in the dtype that NumPy promotes them to, Python numbers being weak."""
+def common(*items: Any, wraps: bool = False) -> list[Value]:
+    """The items in the dtype that NumPy promotes them to. Python numbers are weak, and must fit unless they wrap."""
     values = [item if is_number(item) else value_of(item) for item in items]
     outcomes = {np.result_type(*(_promotes_as(value, guess) for value in values)) for guess in (True, False)}
     if len(outcomes) > 1:
         raise AmbiguousKind(next(v for v in values if isinstance(v, StagedScalar) and isinstance(v.weak, Value)))
     dtype = outcomes.pop()
+    if wraps and dtype.kind in "iu":
+        return [ops.cast(value_of(value), dtype) for value in values]
     return [ops.cast(value, dtype) if isinstance(value, Value) else cast_number(value, dtype) for value in values]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,99 +12,203 @@ from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.conversion import (
     as_array,
+    axes_of,
     common,
     concrete,
     holds_staged,
     index_of,
     inexact,
-    is_ordered,
     new_shape,
+    on_this_device,
     supported_dtype,
+    unwrapped,
     value_of,
     with_emptiness_settled,
 )
-from to_static.numpy_api.indexing import set_item, stored_value
-from to_static.numpy_api.registry import IMPLEMENTATIONS, implements, require
+from to_static.numpy_api.indexing import set_repeating, stored_value
+from to_static.numpy_api.layout import cheap_example, in_order, order_of
+from to_static.numpy_api.registry import IMPLEMENTATIONS, as_numpy_does, implements, require
 from to_static.numpy_api.ufuncs import store_result
-from to_static.tracing import views
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import layouts, lists, protocols, views
 from to_static.tracing.standins import (
+    Flat,
     StagedArray,
     StagedScalar,
     array_or_scalar,
     is_number,
     new_array,
+    number_value,
     scalar,
+    weakness,
 )
+
+_NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
+
+
+def copy_mode(copy: Any) -> bool | None:
+    """True to copy always, False never, and None if needed."""
+    if isinstance(copy, np._CopyMode):
+        return {"ALWAYS": True, "NEVER": False}.get(copy.name)
+    if isinstance(copy, str):
+        raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
+    return None if copy is None else bool(copy)
+
+
+def _lies_in(a: StagedArray, order: str, must_know: bool) -> bool | None:
+    """Whether an array is contiguous in that order; None if only the run knows."""
+    if order == "K" or ((order != "F" or len(a.sizes) < 2) and layouts.is_contiguous(a)):
+        return True
+    real = layouts.example(a) if must_know else cheap_example(a)
+    return None if real is None else getattr(real.flags, {"C": "c_contiguous", "F": "f_contiguous", "A": "forc"}[order])
+
+
+def _without_copy(a: StagedArray, order: str, must_know: bool = False) -> Any:
+    """The array itself if it lies in that order, and None if it must be copied."""
+    if (fits := _lies_in(a, order, must_know)) is not None:
+        return a if fits else None
+    result = a.maybe_view(a.value, lambda real: real.astype(real.dtype, order, copy=False))
+    result.buffer.is_fortran = order == "F" and len(a.sizes) > 1
+    if order == "C":
+        result.buffer.ordered, result.buffer.layout = True, None
+    return result
 
 
 @implements("array")
-def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
-    require(order in ("K", "C", "A", None) and (holds_staged(object) or dtype is not None))
-    if not copy and isinstance(object, StagedArray) and (dtype is None or object.dtype == dtype) and not ndmin:
-        return object if order != "C" else ascontiguousarray(object)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: int = 0,
+    like: Any = None,
+) -> Any:
+    on_this_device(like=like)
+    copy, order, ndmin = copy_mode(copy), order_of(order, "K"), operator.index(ndmin)
+    require(not (subok and isinstance(object, np.ndarray)))
+    if protocols.special_method(object, "__array__") is not None:
+        object = unwrapped(object)
+    require(holds_staged(object) or dtype is not None or _is_made_of_arrays(object))
+    if not copy and isinstance(object, StagedArray) and (dtype is None or object.dtype == dtype):
+        if (same := _without_copy(object, "K" if order == "A" else order, copy is False)) is not None:
+            added = [1] * (ndmin - len(same.sizes))
+            return same.with_step(views.reshape([*added, *same.sizes])) if added else same
+    if copy is False:
+        require(holds_staged(object) and not isinstance(object, Tensor))
+        raise ValueError(_NEEDS_COPY)
 
     def convert(item: Any) -> StagedArray:
         value = value_of(item, dtype)
         value = ops.reshape(value, [*[1] * (ndmin - value.ndim), *ops.shape(value)])
-        return new_array(value, order == "C" or is_ordered(item))
+        return in_order(value, order, *[item] * isinstance(item, StagedArray))
 
     return with_emptiness_settled(convert, object, dtype)
 
 
-@implements("asarray", "asanyarray")
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
-    return array(a, dtype, copy=copy, order=order)
+def _is_made_of_arrays(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return any(map(_is_made_of_arrays, item))
+    return isinstance(item, Flat) or protocols.special_method(item, "__array__") is not None
 
 
-@implements("ascontiguousarray")
-def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    a = np.atleast_1d(as_array(a))
-    if dtype is not None and a.dtype != dtype:
-        return new_array(value_of(a, dtype))
-    return a if is_contiguous(a) else a.maybe_view(a.value)
+def _define_as_array(name: str, subok: bool) -> Any:
+    @implements(name)
+    def convert(
+        a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
+    ) -> Any:
+        on_this_device(device)
+        return array(a, dtype, copy=copy, order=order, subok=subok, like=like)
+
+    return convert
 
 
-def is_contiguous(a: StagedArray) -> bool:
-    known = a.buffer.ordered and (len(a.buffer.shape) > 1 or (a.buffer.is_whole and a.buffer.ref is None))
-    return known and views.is_contiguous(a.steps)
+asarray, asanyarray = _define_as_array("asarray", False), _define_as_array("asanyarray", True)
+implements("ascontiguousarray")(
+    lambda a, dtype=None, *, like=None: array(a, dtype, copy=None, order="C", ndmin=1, like=like)
+)
+implements("asfortranarray")(
+    lambda a, dtype=None, *, like=None: array(a, dtype, copy=None, order="F", ndmin=1, like=like)
+)
+implements("copy")(lambda a, order="K", subok=False: array(a, order=order, subok=subok))
 
 
-@implements("copy")
-def copy(a: Any, order: Any = "K") -> Any:
-    return new_array(value_of(a), order == "C" or (order != "F" and is_ordered(a)))
+@implements("asarray_chkfinite")
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    result = asarray(a, dtype, order)
+    ops.check(value_of(np.isfinite(result).all()), ValueError, "array must not contain infs or NaNs")
+    return result
 
 
-@implements("astype")
-def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
-    value, dtype = value_of(x), supported_dtype(dtype)
+def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
+    """The method, which takes more than the function."""
+    require(casting != "same_value")
+    value, dtype, order = value_of(x), supported_dtype(dtype), order_of(order, "K")
     if not np.can_cast(value.dtype, dtype, casting):
         raise TypeError(f"Cannot cast array data from {value.dtype!r} to {dtype!r} according to the rule '{casting}'")
     if not isinstance(x, StagedArray):
         return scalar(ops.cast(value, dtype))
-    return x if not copy and x.dtype == dtype else new_array(ops.cast(value, dtype), order != "F" and is_ordered(x))
+    if not copy and x.dtype == dtype and (same := _without_copy(x, order)) is not None:
+        return same
+    return in_order(ops.cast(value, dtype), order, x)
+
+
+implements("ndarray.astype", is_listed=False)(astype)
+
+
+@implements("astype")
+def _astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:
+    on_this_device(device)
+    require(isinstance(x, StagedArray) or (is_number(x) and weakness(x) is False))
+    return astype(x, dtype, copy=copy)
+
+
+def _filled(fill_value: Any, dtype: np.dtype, sizes: Any) -> Value:
+    """As `np.copyto` with unsafe casting: only a Python int must fit."""
+    is_int = is_number(fill_value) and (type(fill_value) is int or number_value(fill_value).dtype == INT64)
+    fill = stored_value(fill_value, dtype) if is_int else ops.cast(value_of(unwrapped(fill_value)), dtype)
+    return ops.broadcast_to(fill, sizes)
 
 
 @implements("full")
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
-    fill = value_of(fill_value) if dtype is None else stored_value(fill_value, supported_dtype(dtype))
-    return new_array(ops.broadcast_to(fill, new_shape(shape)), order == "C")
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Any:
+    on_this_device(device, like)
+    require((order := order_of(order, "C")) in ("C", "F"))
+    dtype = value_of(unwrapped(fill_value)).dtype if dtype is None else supported_dtype(dtype)
+    return in_order(_filled(fill_value, dtype, new_shape(shape)), order)
 
 
 @implements("full_like")
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    on_this_device(device)
     like = as_array(a)
-    fill = (
-        value_of(fill_value)
-        if np.ndim(fill_value) or isinstance(fill_value, float)
-        else stored_value(fill_value, np.dtype(dtype or like.dtype))
-    )
     sizes = like.sizes if shape is None else new_shape(shape)
-    return new_array(ops.broadcast_to(ops.cast(fill, supported_dtype(dtype or like.dtype)), sizes), like.is_ordered)
+    dtype = like.dtype if dtype is None else supported_dtype(dtype)
+    return in_order(_filled(fill_value, dtype, sizes), order_of(order, "K"), like)
 
 
 def _define_fills(name: str, fill: int) -> None:
-    implements(name)(lambda shape, dtype=None, order="C": full(shape, fill, np.dtype(dtype), order))
-    implements(f"{name}_like")(lambda a, dtype=None, *, shape=None: full_like(a, fill, dtype, shape=shape))
+    @implements(name)
+    def filled(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Any:
+        return full(shape, fill, np.dtype(dtype), order, device=device, like=like)
+
+    @implements(f"{name}_like")
+    def filled_like(
+        a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
+    ) -> Any:
+        return full_like(a, fill, dtype, order, subok, shape, device=device)
 
 
 for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
@@ -110,17 +216,26 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 
 
 @implements("arange")
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    step = 1 if step is None else step
     start, stop = (0, start) if stop is None else (start, stop)
     bounds = [value_of(bound) for bound in (start, stop, step)]
-    is_integral = all(bound.dtype.kind in "iu" for bound in bounds)
+    require(all(not x.ndim and x.dtype.kind != "c" for x in bounds) and (dtype is None or np.dtype(dtype) != BOOL))
+    is_integral = np.result_type(INT64, *(bound.dtype for bound in bounds)) == INT64
     require(is_integral or (holds_staged([start, stop, step]) and dtype is None))
     first, last, stride = [ops.cast(bound, INT64 if is_integral else FLOAT64) for bound in bounds]
-    ops.check(ops.ne(stride, 0), ZeroDivisionError, "division by zero")
+    # NumPy divides with the operands' own arithmetic, in which only Python's numbers raise.
+    are_weak = functools.reduce(operator.and_, (weakness(bound) for bound in (start, stop, step)))
+    ops.check(ops.ne(stride, 0) | ~ops.as_value(are_weak), ZeroDivisionError, "division by zero")
+    ops.check(ops.ne(stride, 0), ValueError, "Maximum allowed size exceeded")
     if is_integral:
         count = -((first - last) // stride) if ops.settled(stride) != 1 else last - first
     else:
-        count = ops.cast(ops.elementwise("ceil", (last - first) / stride), INT64)
+        span = last - first
+        trips = ops.elementwise("ceil", span / stride)
+        ops.check(ops.eq(trips, trips), ValueError, "arange: cannot compute length")
+        ops.check(ops.abs(trips) < 2.0**63, ValueError, "Maximum allowed size exceeded")
+        count = ops.cast(trips, INT64)
         stride = (first + stride) - first
     (size,) = new_shape(scalar(ops.maximum(count, 0)))
     return new_array(ops.cast(ops.cast(ops.iota(size), first.dtype) * stride + first, dtype or first.dtype))
@@ -150,9 +265,10 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: 
 
 
 @implements("eye")
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
+    require((order := order_of(order, "C")) in ("C", "F"))
     rows, columns = new_shape((N, N if M is None else M))
-    return new_array(ops.eye(rows, columns, supported_dtype(dtype), index_of(k)))
+    return in_order(ops.eye(rows, columns, supported_dtype(dtype), index_of(k)), order)
 
 
 @implements("identity")
@@ -166,7 +282,8 @@ def _lower_triangle(sizes: views.Shape, k: ops.Index) -> Value:
 
 @implements("tri")
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return new_array(ops.cast(_lower_triangle(new_shape((N, N if M is None else M)), index_of(k)), dtype))
+    sizes = new_shape([scalar(ops.larger(index_of(size), 0)) for size in (N, N if M is None else M)])
+    return new_array(ops.cast(_lower_triangle(sizes, index_of(k)), supported_dtype(dtype)))
 
 
 @implements("tril")
@@ -187,7 +304,10 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
         raise ValueError("diag requires an array of at least two dimensions")
     a, k = np.moveaxis(as_array(a), (axis1, axis2), (0, 1)), index_of(offset)
     count = ops.diagonal_length(a.sizes[0], a.sizes[1], k)
-    return a.with_step(views.fixed([*a.sizes[2:], count], lambda x: ops.diagonal(x, k)))
+    return a.with_step(views.fixed([*a.sizes[2:], count], lambda x: ops.diagonal(x, k), np.diagonal, k))
+
+
+implements("linalg.diagonal")(lambda x, /, *, offset=0: diagonal(x, offset, -2, -1))
 
 
 @implements("diag")
@@ -205,29 +325,50 @@ def diagflat(v: Any, k: Any = 0) -> Any:
 
 
 @implements("fill_diagonal")
-def fill_diagonal(a: Any, val: Any) -> None:
-    require(np.ndim(a) == 2)
-    along = new_array(ops.iota(ops.smaller(*a.sizes)))
-    set_item(a, (along, along), val)
+def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
+    require(isinstance(a, StagedArray) and len(a.sizes) > 1)
+    rows, columns, *rest = a.sizes
+    for size in [columns, *rest] if rest else ():
+        ops.check(ops.same(size, rows), ValueError, "All dimensions of input must be of equal length")
+    if wrap and not rest:
+        flat = ops.iota((rows * columns + columns) // (columns + 1)) * (columns + 1)
+        indices = [flat // ops.larger(columns, 1), flat % ops.larger(columns, 1)]
+    else:
+        indices = [ops.iota(ops.smaller(rows, columns))] * len(a.sizes)
+    set_repeating(a, indices, val)
 
 
 @implements("copyto")
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    value = common(src, dst)[0] if is_number(src) else value_of(src)
-    store_result("copyto", value, dst, where, casting)
+    require(isinstance(dst, StagedArray))
+    value = value_of(unwrapped(src))
+    if is_number(src) and weakness(src) is not False and (promoted := common(src, dst)[0]).dtype == dst.dtype:
+        value = promoted
+    extra = ops.shape(value)[: max(value.ndim - len(dst.sizes), 0)]
+    value = ops.broadcast_to(value, ops.shape(value)[len(extra) :])
+    store_result("copyto", value, dst, where, casting, broadcasts=True)
 
 
 @implements("meshgrid")
-def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> Any:
+def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    require(xi)
     vectors = [ops.flatten(value_of(x)) for x in xi]
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else list(range(len(xi)))
+    if not copy:
+        shapes = [[-1 if k == axis else 1 for k in range(len(xi))] for axis in axes]
+        grids = [np.reshape(as_array(x), shape) for x, shape in zip(xi, shapes)]
+        return lists.new_list(grids) if sparse else np.broadcast_arrays(*grids)
     return tuple(map(new_array, ops.grids(vectors, axes, sparse)))
 
 
 @implements("vander")
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     x = as_array(x)
-    powers = arange(x.shape[0] if N is None else N)
+    if len(x.sizes) != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    powers = new_array(ops.iota(*new_shape(x.shape[0] if N is None else N)))
     return np.power(x[:, None], powers if increasing else powers[::-1])
 
 
@@ -243,7 +384,8 @@ def ndim(a: Any) -> int:
 
 @implements("size")
 def size(a: Any, axis: Any = None) -> Any:
-    return scalar(ops.product(as_array(a).sizes), True) if axis is None else shape(a)[axis]
+    sizes = as_array(a).sizes
+    return scalar(ops.product([sizes[k] for k in axes_of(axis, len(sizes))]), True)
 
 
 @implements("result_type")
@@ -259,11 +401,11 @@ implements("isrealobj")(lambda x: value_of(x).dtype.kind != "c")
 
 
 def _define_scalar_type(dtype: np.dtype) -> None:
-    def convert(x: Any = 0) -> Any:
+    def convert(x: Any = 0, /) -> Any:
         require(holds_staged(x))
         return asarray(x, dtype) if np.ndim(x) else scalar(value_of(x, dtype))
 
-    IMPLEMENTATIONS[dtype.type] = convert
+    IMPLEMENTATIONS[dtype.type] = as_numpy_does(dtype.type, convert, dtype.name)
 
 
 for _dtype in (BOOL, *map(np.dtype, "bhilqBHILQefdFD")):

@@ -16,6 +16,7 @@ from to_static.numpy_api.conversion import (
     holds_staged,
     index_of,
     inexact,
+    new_shape,
     value_of,
 )
 from to_static.numpy_api.registry import implements, require
@@ -24,6 +25,7 @@ from to_static.tracing.standins import new_array
 
 def _last_axis(a: Any, axis: Any) -> Value:
     x = inexact(value_of(a))
+    require(x.dtype != np.float16)
     return ops.move_axis(ops.cast(x, np.result_type(x.dtype, np.complex64)), axis_of(axis, x.ndim), -1)
 
 
@@ -58,7 +60,8 @@ def _define_complex(name: str, inverse: bool) -> Callable[..., Any]:
 
     def many(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
         require(s is None)
-        for axis in axes_of(axes, np.ndim(a)):
+        require(along := axes_of(axes, np.ndim(a)))
+        for axis in along:
             a = one(a, None, axis, norm)
         return a
 
@@ -90,20 +93,24 @@ def irfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
 
 @implements("fft.rfft2")
 def rfft2(a: Any, *, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    require(axes is not None and len(axes) == 2)
     return fft(rfft(a, None, axes[1], norm), None, axes[0], norm)
 
 
 @implements("fft.irfft2")
-def irfft2(a: Any, s: Any = (None, None), axes: Any = (-2, -1), norm: Any = None) -> Any:
-    rows, columns = s or (None, None)
+def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    require(axes is not None and len(axes) == 2)
+    rows, columns = (None, None) if s is None else s
+    require(not any(isinstance(size, int) and size < 0 for size in (rows, columns)))
     return irfft(ifft(a, rows, axes[0], norm), columns, axes[1], norm)
 
 
 @implements("fft.fftfreq")
 def fftfreq(n: Any, d: Any = 1.0) -> Any:
     require(holds_staged([n, d]))
-    k = new_array(ops.iota(ops.larger(index_of(n), 0)))
-    return np.where(k < (n + 1) // 2, k, k - n) * (1.0 / (n * d))
+    spacing, (size,) = 1.0 / (n * d), new_shape(n)
+    k = ops.iota(size)
+    return new_array(ops.where(k < (size + 1) // 2, k, k - size)) * spacing
 
 
 @implements("fft.rfftfreq")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +11,11 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
-from to_static.numpy_api.conversion import cast_number, index_of, value_of
-from to_static.tracing import views
+from to_static.numpy_api.conversion import cast_number, index_of, unwrapped, value_of
+from to_static.numpy_api.layout import all_ordered, laid_out
+from to_static.tracing import protocols, views
 from to_static.tracing.standins import StagedArray, array_or_scalar, is_number, new_array, scalar
+from to_static.tracing.trace import current_trace
 
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 
@@ -44,9 +48,14 @@ class Selection:
 
     def scatter(self, x: Value, value: Value, mode: str = "set") -> Value:
         if self.mask is not None and mode == "set" and not value.ndim:
-            return ops.where(
-                ops.reshape(self.mask, [*ops.shape(self.mask), *[1] * (x.ndim - self.mask.ndim)]), value, x
-            )
+            # A mask with no elements fits any axis, and selects nothing.
+            mask, leading = self.mask, ops.shape(x)[: self.mask.ndim]
+
+            def select() -> list[Value]:
+                return [ops.where(ops.reshape(mask, [*leading, *[1] * (x.ndim - mask.ndim)]), value, x)]
+
+            fits = functools.reduce(operator.and_, map(ops.same, ops.shape(mask), leading))
+            return ops.reshape(ops.cond(fits, select, lambda: [x])[0], ops.shape(x))
         front, axes = self.fronted(x)
         indices = list(self.arrays.values())
         sizes = ops.gather_shape(front, indices)
@@ -63,9 +72,13 @@ def _classified(entry: Any) -> Any:
     """An entry as None, `...`, a slice, a Python int, or an IR value."""
     if entry is None or entry is Ellipsis or isinstance(entry, slice) or type(entry) is int:
         return entry
+    if (method := protocols.special_method(entry, "__index__")) is not None:
+        entry = method()
     if isinstance(entry, str | dict | set):
         raise IndexError(_INVALID)
-    value = Constant(np.zeros(0, INT64)) if isinstance(entry, list | tuple) and not entry else value_of(entry)
+    value = (
+        Constant(np.zeros(0, INT64)) if isinstance(entry, list | tuple) and not entry else value_of(unwrapped(entry))
+    )
     if value.dtype.kind not in "biu":
         raise IndexError(_INVALID if not value.ndim else "arrays used as indices must be of integer (or boolean) type")
     return value
@@ -133,7 +146,7 @@ def _add_mask(selection: Selection, mask: Value, shape: views.Shape, basic: list
         return
     for axis, size in enumerate(ops.shape(mask), len(basic)):
         message = f"boolean index did not match indexed array along axis {axis}; the sizes are {{}} and {{}}"
-        ops.check(ops.same(size, shape[axis]), IndexError, message, shape[axis], size)
+        ops.check(ops.same(size, shape[axis]) | ops.same(size, 0), IndexError, message, shape[axis], size)
     for index in ops.nonzero(mask):
         selection.arrays[len(sizes)] = index
         sizes.append(shape[len(basic)])
@@ -150,10 +163,9 @@ def selected(array: StagedArray, key: Any) -> tuple[StagedArray, Selection]:
 def get_item(array: Any, key: Any) -> Any:
     view, selection = selected(array if isinstance(array, StagedArray) else new_array(value_of(array)), key)
     if selection.arrays:
-        return array_or_scalar(
-            selection.gather(view.value),
-            ordered=view.is_ordered and not selection.position and list(selection.arrays)[:1] == [0],
-        )
+        since, leading = current_trace().journal.now(), list(selection.arrays)[:1] == [0] and not selection.position
+        result = array_or_scalar(selection.gather(view.value), view.is_ordered and leading and all_ordered(key))
+        return laid_out(result, since, operator.getitem, (array, key), {})
     if not view.sizes and selection.is_element:
         return scalar(view.value)
     # NumPy takes a 0-d index array for an advanced index, and copies.
@@ -163,10 +175,19 @@ def get_item(array: Any, key: Any) -> Any:
 
 def stored_value(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
     if is_number(item) and not (isinstance(item, np.generic) and item.dtype.kind == "c"):
-        if getattr(item, "weak", False) is True and item.dtype.kind == "c" != dtype.kind:
-            raise TypeError("float() argument must be a string or a real number, not 'complex'")
         return cast_number(item, dtype, as_python)
-    return value_of(item, dtype)
+    return value_of(unwrapped(item), dtype)
+
+
+def set_repeating(array: StagedArray, indices: list[Value], item: Any) -> None:
+    """Write at vectors of indices that are in range, going round the values as often as needed. No values, no write."""
+    values = stored_value(item, array.dtype)
+    if values.ndim:
+        values = ops.flatten(values)
+        count = ops.choose(ops.dim(values, 0) > 0, ops.dim(indices[0], 0), 0)
+        indices = [ops.narrow(index, 0, 0, count) for index in indices]
+        values = ops.take(values, ops.iota(count) % ops.larger(ops.dim(values, 0), 1), 0)
+    array.assign(ops.scatter(array.value, indices, values))
 
 
 def set_item(array: StagedArray, key: Any, item: Any) -> None:
@@ -177,7 +198,8 @@ def set_item(array: StagedArray, key: Any, item: Any) -> None:
         and item.steps == view.steps
         and not selection.arrays
     ):
-        return  # The second half of `a[i] += b`.
+        if not any(step.kind == "fixed" for step in view.steps):
+            return  # The second half of `a[i] += b`.
     # With a basic index, NumPy puts any scalar into a signed array by way of a Python int.
     value = stored_value(item, array.dtype, as_python=array.dtype.kind == "i" and not selection.arrays)
     if selection.arrays:

@@ -18,16 +18,20 @@ from to_static.numpy_api.conversion import (
     index_of,
     is_ordered,
     new_shape,
+    possible_dtypes,
     shape_of,
+    unwrapped,
     value_of,
     with_axis,
 )
-from to_static.numpy_api.indexing import get_item, set_item, stored_value
+from to_static.numpy_api.indexing import get_item, set_item, set_repeating, stored_value
 from to_static.numpy_api.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing import iteration, lists
+from to_static.tracing import iteration, layouts, lists
 from to_static.tracing.forms import items_of
-from to_static.tracing.standins import StagedArray, array_or_scalar, new_array, scalar
+from to_static.tracing.standins import Flat, StagedArray, array_or_scalar, new_array, scalar
+
+_UNSET: Any = object()
 
 
 @implements("roll")
@@ -42,6 +46,18 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return new_array(x, is_ordered(a))
 
 
+def _checked_dtype(arrays: list[Any], dtype: Any) -> Any:
+    """The dtype in which a list of run-time length is joined."""
+    if dtype is None:
+        return element_dtype(arrays)
+    for own in possible_dtypes(arrays):
+        if not np.can_cast(own, dtype, "same_kind"):
+            raise TypeError(
+                f"Cannot cast array data from {own!r} to {np.dtype(dtype)!r} according to the rule 'same_kind'"
+            )
+    return dtype
+
+
 def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str) -> Any:
     """Concatenate `prepare(array)` for each array, along the axis chosen for their rank."""
     empty = f"need at least one array to {verb}"
@@ -49,7 +65,7 @@ def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], 
         require(False)
     if items_of(arrays) is not None:
         ops.check(lists.length(arrays) > 0, ValueError, empty)
-        chosen = dtype or element_dtype(arrays)
+        chosen = _checked_dtype(arrays, dtype)
         column = lists.column_of(arrays, lambda item: value_of(prepare(item), chosen))
         axis = axis_of(axis_for(column.ndim), column.ndim)
         return new_array(ops.list_concat(column, lists.length(arrays), axis))
@@ -66,6 +82,8 @@ def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], 
 
 @implements("concatenate", "concat")
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if axis is None and type(arrays) in (list, tuple) and items_of(arrays) is None and dtype is None:
+        arrays = common(*arrays, wraps=True) if arrays else arrays
     return _join(arrays, ravel if axis is None else as_array, lambda rank: axis or 0, dtype, "concatenate")
 
 
@@ -75,7 +93,7 @@ def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
         return _join(arrays, lambda item: expand_dims(item, axis), lambda rank: axis, dtype, "stack")
     count = arrays.sizes[0] if isinstance(arrays, StagedArray) else lists.length(arrays)
     ops.check(count > 0, ValueError, "need at least one array to stack")
-    x = value_of(arrays, dtype)
+    x = value_of(arrays, dtype if dtype is None or isinstance(arrays, StagedArray) else _checked_dtype(arrays, dtype))
     return new_array(ops.move_axis(x, 0, axis_of(axis, x.ndim)))
 
 
@@ -89,7 +107,7 @@ _define_stack("vstack", np.atleast_2d, lambda rank: 0)
 _define_stack("hstack", np.atleast_1d, lambda rank: min(rank - 1, 1))
 _define_stack("dstack", np.atleast_3d, lambda rank: 2)
 _define_stack("column_stack", lambda a: a if len(a.sizes) > 1 else reshape(a, (-1, 1)), lambda rank: 1)
-implements("append")(lambda arr, values, axis=None: concatenate([arr, values], axis))
+implements("append")(lambda arr, values, axis=None: concatenate([as_array(arr), as_array(values)], axis))
 
 
 @implements("block")
@@ -103,6 +121,8 @@ def block(arrays: Any) -> Any:
     def build(item: Any) -> Any:
         if not isinstance(item, list):
             return expand_dims(item, tuple(range(total - np.ndim(item))))
+        if len({depth(part) for part in item}) != 1:
+            raise ValueError("List depths are mismatched.")
         return concatenate([build(part) for part in item], -depth(item))
 
     require(depth(arrays))
@@ -133,9 +153,17 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     return array_split(ary, indices_or_sections, axis)
 
 
-implements("vsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))
-implements("hsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1)))
-implements("dsplit")(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2))
+def _define_split(name: str, least_rank: int, axis_for: Callable[[int], int]) -> None:
+    @implements(name)
+    def split_along(ary: Any, indices_or_sections: Any) -> Any:
+        if np.ndim(ary) < least_rank:
+            raise ValueError(f"{name} only works on arrays of {least_rank} or more dimensions")
+        return split(ary, indices_or_sections, axis_for(np.ndim(ary)))
+
+
+_define_split("vsplit", 2, lambda rank: 0)
+_define_split("hsplit", 1, lambda rank: min(rank - 1, 1))
+_define_split("dsplit", 3, lambda rank: 2)
 implements("unstack")(lambda x, *, axis=0: tuple(iteration.iterate(moveaxis(x, axis, 0))))
 
 
@@ -149,7 +177,17 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     x, axis = with_axis(a, axis)
     if not np.ndim(repeats):
         return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
+    if np.ndim(repeats) > 1:
+        raise ValueError("object too deep for desired array")
     return new_array(ops.repeat_by(x, value_of(repeats, INT64), axis, "repeats may not contain negative values."))
+
+
+def _by_mode(index: Value, size: ops.Index, mode: Any) -> Value:
+    np.take([0], 0, mode=concrete(mode))  # NumPy checks it.
+    mode = {None: "raise", 0: "clip", 1: "wrap", 2: "raise"}.get(mode, mode)
+    if mode == "raise":
+        return index
+    return index % ops.larger(size, 1) if mode == "wrap" else ops.maximum(ops.minimum(index, size - 1), 0)
 
 
 @implements("take")
@@ -157,13 +195,13 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     x, axis = with_axis(a, axis)
     index, size = value_of(indices), ops.dim(x, axis)
     require(index.dtype.kind in "iu")
-    index = ops.cast(index, INT64)
-    if mode != "raise":
-        index = index % size if mode == "wrap" else ops.minimum(ops.maximum(index, 0), size - 1)
+    index = _by_mode(ops.cast(index, INT64), size, mode)
     return array_or_scalar(ops.take(x, ops.checked_indices(index, size, axis), axis))
 
 
 def _key_along(x: Value, indices: Any, axis: int) -> tuple[Any, ...]:
+    if value_of(indices).dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
     if np.ndim(indices) != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     return tuple(map(new_array, ops.indices_along(x, value_of(indices), axis)))
@@ -177,29 +215,41 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 @implements("put_along_axis")
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        arr, axis = Flat(arr).elements(), 0
+        require(arr.is_ordered and layouts.is_contiguous(arr))
     set_item(arr, _key_along(arr.value, indices, axis_of(axis, len(arr.sizes))), values)
 
 
 @implements("put")
-def put(a: Any, ind: Any, v: Any) -> None:
-    flat, index, values = new_array(ops.flatten(a.value)), ravel(ind), ravel(v)
-    set_item(flat, index, take(values, ops.iota(index.sizes[0]), mode="wrap"))
-    a.assign(ops.reshape(flat.value, a.sizes))
+def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    flat, index = Flat(a).elements(), ops.flatten(value_of(unwrapped(ind), INT64))
+    index = ops.checked_indices(_by_mode(index, flat.sizes[0], mode), flat.sizes[0], 0)
+    set_repeating(flat, [index], v)
 
 
 @implements("putmask")
-def putmask(a: Any, mask: Any, values: Any) -> None:
-    require(not np.ndim(values))
-    a.assign(
-        ops.where(
-            ops.reshape(value_of(mask, bool), ops.resolve_shape(as_array(mask).sizes, a.sizes)),
-            stored_value(values, a.dtype),
-            a.value,
-        )
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    chosen, new = value_of(mask, bool), stored_value(values, a.dtype)
+    ops.check(
+        ops.same(ops.size(chosen), ops.product(a.sizes)), ValueError, "putmask: mask and data must be the same size"
     )
+    chosen = ops.reshape(chosen, a.sizes)
+    if new.ndim:
+        count = ops.size(new)
+        padded = ops.concat([ops.flatten(new), ops.full([1], 0, a.dtype)], 0)
+        new = ops.take(padded, ops.reshape(ops.iota(ops.product(a.sizes)), a.sizes) % ops.larger(count, 1), 0)
+        chosen = chosen & (count > 0)
+    a.assign(ops.where(chosen, new, a.value))
 
 
-implements("compress")(lambda condition, a, axis=None: take(a, np.flatnonzero(as_array(condition)), axis))
+@implements("compress")
+def compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    if np.ndim(condition) != 1:
+        raise ValueError("condition must be a 1-d array")
+    return take(a, np.flatnonzero(as_array(condition)), axis)
+
+
 implements("extract")(lambda condition, arr: take(arr, np.flatnonzero(as_array(condition))))
 
 
@@ -207,11 +257,14 @@ implements("extract")(lambda condition, arr: take(arr, np.flatnonzero(as_array(c
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     x, axis = with_axis(arr, axis)
     size, kept = ops.dim(x, axis), new_array(ops.full([ops.dim(x, axis)], True, bool))
+    if not isinstance(obj, slice) and (mask := value_of(obj)).dtype == bool:
+        message = "boolean array argument obj to delete must be one dimensional and match the axis length of {}"
+        ops.check(mask.ndim == 1 and ops.same(ops.dim(mask, 0), size), ValueError, message, size)
     set_item(kept, obj, False)
     positions = ops.nonzero(kept.value)[0]
     if not isinstance(obj, slice) and not np.ndim(obj):
         positions = ops.reshape(positions, [size - 1])
-    return new_array(ops.take(x, positions, axis))
+    return new_array(ops.take(x, positions, axis), ordered=not axis)
 
 
 @implements("insert")
@@ -235,8 +288,14 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 @implements("pad")
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = _UNSET) -> Any:
     x = value_of(array)
+    require(x.ndim and not isinstance(pad_width, dict))
+    if constant_values is not _UNSET and isinstance(mode, str) and mode != "constant":
+        raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
+    constant_values = 0 if constant_values is _UNSET else constant_values
+    if isinstance(mode, str):
+        np.pad([0.0], 0, mode)  # type: ignore[call-overload]  # NumPy checks it.
     require(mode in ("constant", "edge", "wrap", "reflect", "symmetric"))
     widths = broadcast_to(as_array(pad_width), (x.ndim, 2))
     fills = broadcast_to(new_array(value_of(constant_values, x.dtype)), (x.ndim, 2)).value

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
+from to_static.ir import ops
 from to_static.numpy_api.conversion import (
+    AmbiguousKind,
     as_array,
     axes_of,
     axis_of,
@@ -15,66 +18,96 @@ from to_static.numpy_api.conversion import (
     new_shape,
     shape_of,
     static,
-    value_of,
 )
-from to_static.numpy_api.creation import is_contiguous
+from to_static.numpy_api.creation import copy_mode
 from to_static.numpy_api.indexing import get_item
+from to_static.numpy_api.layout import c_or_fortran, cheap_example, order_of
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing import views
-from to_static.tracing.standins import StagedArray, new_array, scalar
+from to_static.tracing import layouts, views
+from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, weakness
 
 
-def _reshape_copies(a: StagedArray, sizes: list[ops.Index]) -> bool | None:
+def _is_numpy_scalar(a: Any) -> bool:
+    """Its methods give a scalar again, where an array of rank 0 would do."""
+    if isinstance(a, StagedScalar) and not isinstance(a.weak, bool):
+        raise AmbiguousKind(a)
+    return is_number(a) and not weakness(a)
+
+
+def _reshape_copies(a: StagedArray, sizes: list[ops.Index], must_know: bool) -> bool | None:
     """Whether NumPy copies; None where that depends on what only the run knows."""
-    if is_contiguous(a) or [n for n in a.sizes if n != 1] == [n for n in sizes if n != 1] or len(a.sizes) < 2:
+    if len(a.sizes) < 2 or [n for n in a.sizes if n != 1] == [n for n in sizes if n != 1] or layouts.is_contiguous(a):
         return False
-    numbers = [*a.buffer.shape, *sizes, *(n for step in a.steps for n in step.shape)]
-    if not a.buffer.ordered or len(a.buffer.shape) < 2 or any(isinstance(n, Value) for n in numbers):
+    if not must_know and not all(isinstance(n, int) for n in sizes):
         return None
-    probe = np.empty(a.buffer.shape, bool)  # Never touched, so it takes no memory.
-    for step in a.steps:
-        if step.kind == "fixed" or any(isinstance(e, tuple) and isinstance(e[2], Value) for e in step.detail or ()):
-            return None
-        detail = step.shape if step.kind == "reshape" else [_at_start(entry) for entry in step.detail]
-        probe = views.apply_to_array(probe, step.kind, detail)
-    return bool(probe.size) and not np.may_share_memory(probe, probe.reshape(sizes))
+    real = layouts.example(a) if must_know else cheap_example(a)
+    return None if real is None else bool(real.size) and _breaks_a_run(real, layouts.known(sizes))
 
 
-def _at_start(entry: Any) -> Any:
-    """Where a view starts makes no difference to its strides."""
-    if isinstance(entry, tuple):
-        return 0 if entry[2] > 0 else (1 - entry[1]) * entry[2], entry[1], entry[2]
-    return 0 if isinstance(entry, Value) else entry
+def _breaks_a_run(real: np.ndarray, sizes: tuple[int, ...]) -> bool:
+    """Whether a new axis would span two old ones that do not follow each other in memory."""
+    axes = [(size, stride) for size, stride in zip(real.shape, real.strides) if size != 1]
+    cuts, count = set(itertools.accumulate(sizes, operator.mul)), 1
+    for (size, stride), (next_size, next_stride) in itertools.pairwise(axes):
+        count *= size
+        if stride != next_size * next_stride and count not in cuts:
+            return True
+    return False
 
 
 @implements("reshape")
-def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
+    if _is_numpy_scalar(a) and not shape_of(shape):
+        return a
+    a, copy = as_array(a), copy_mode(copy)
+    if (order := c_or_fortran(order_of(order, "C"), a)) == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
     if order == "F":
-        return transpose(reshape(transpose(a), [scalar(n, True) for n in shape_of(shape)[::-1]]))
-    require(order == "C")
-    a = as_array(a)
+        return transpose(reshape(transpose(a), [scalar(n, True) for n in shape_of(shape)[::-1]], copy=copy))
     sizes = ops.resolve_shape(a.sizes, shape_of(shape))
-    copies = _reshape_copies(a, sizes)
+    copies = copy or _reshape_copies(a, sizes, must_know=copy is False)
     if copies is False:
         return a.with_step(views.reshape(sizes))
+    if copy is False:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
     value = ops.reshape(a.value, sizes)
-    return new_array(value) if copies else a.maybe_view(value)
+    return new_array(value) if copies else a.maybe_view(value, lambda real, shape: real.reshape(shape), sizes)
+
+
+def _axes_in_memory(a: StagedArray) -> list[int]:
+    """From the slowest to the fastest, as NumPy's iterator takes them."""
+    real = layouts.example(a)
+    strides = np.nditer([real, None], ["zerosize_ok"]).operands[1].strides
+    return sorted(range(real.ndim), key=lambda axis: -strides[axis])
+
+
+def _for_reading(a: Any, order: Any) -> Any:
+    """The view whose C order is this order of the array."""
+    a = as_array(a)
+    if (order := c_or_fortran(order_of(order, "C"), a)) == "K" and not a.is_ordered:
+        return transpose(a, _axes_in_memory(a))
+    return transpose(a) if order == "F" else a
 
 
 @implements("ravel")
-def ravel(a: Any, order: str = "C") -> Any:
-    a = as_array(a)
-    if order == "F":
-        return ravel(transpose(a))
-    require(order == "C" or a.is_ordered)
-    if is_contiguous(a):
+def ravel(a: Any, order: Any = "C") -> Any:
+    a = _for_reading(a, order)
+    real = None if (is_packed := layouts.is_contiguous(a)) else cheap_example(a)
+    if is_packed or (real is not None and real.flags.c_contiguous):
         return a.with_step(views.reshape([ops.product(a.sizes)]))
     value = ops.flatten(a.value)
-    return new_array(value) if _reshape_copies(a, list(ops.shape(value))) else a.maybe_view(value)
+    return a.maybe_view(value, np.ravel) if real is None else new_array(value)
+
+
+def flatten(a: Any, order: Any = "C") -> Any:
+    """Always a copy, so unlike `ravel` it does not depend on the layout."""
+    return new_array(ops.flatten(_for_reading(a, order).value))
 
 
 @implements("transpose", "permute_dims")
 def transpose(a: Any, axes: Any = None) -> Any:
+    if _is_numpy_scalar(a) and axes is None:
+        return a
     a = as_array(a)
     order = axes_of(None, len(a.sizes))[::-1] if axes is None else axes_of(axes, len(a.sizes))
     if len(order) != len(a.sizes):
@@ -98,6 +131,12 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
     return transpose(a, [moved[axis] if axis in moved else next(rest) for axis in range(rank)])
 
 
+@implements("rollaxis")
+def rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
+    marked = np.empty((0, *range(1, np.ndim(a)))[: np.ndim(a)], bool)
+    return transpose(a, np.rollaxis(marked, concrete(axis), concrete(start)).shape)
+
+
 implements("matrix_transpose", "linalg.matrix_transpose")(lambda x: swapaxes(x, -1, -2))
 
 
@@ -110,6 +149,8 @@ def expand_dims(a: Any, axis: Any) -> Any:
 
 @implements("squeeze")
 def squeeze(a: Any, axis: Any = None) -> Any:
+    if _is_numpy_scalar(a) and axis is None:
+        return a
     a = as_array(a)
     if axis is None:
         axis = tuple(k for k, size in enumerate(a.sizes) if static(size, "which dimensions are 1") == 1)
@@ -128,7 +169,7 @@ def _define_at_least(rank: int, new_axes: list[tuple[int, ...]]) -> None:
         a = as_array(a)
         return a if len(a.sizes) >= rank else expand_dims(a, new_axes[len(a.sizes)])
 
-    implements(f"atleast_{rank}d")(lambda *arrays: one(arrays[0]) if len(arrays) == 1 else tuple(map(one, arrays)))
+    implements(f"atleast_{rank}d")(lambda *arys: one(arys[0]) if len(arys) == 1 else tuple(map(one, arys)))
 
 
 _define_at_least(1, [(0,)])
@@ -137,18 +178,26 @@ _define_at_least(3, [(0, 1, 2), (0, 2), (2,)])
 
 
 @implements("broadcast_to")
-def broadcast_to(array: Any, shape: Any) -> Any:
+def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Any:
     a, sizes = as_array(array), new_shape(shape)
     if len(sizes) < len(a.sizes):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
     ops.broadcast_to(a.value, sizes)
-    return a.with_step(views.fixed(sizes, lambda x: ops.broadcast(x, sizes)))
+    return a.with_step(views.fixed(sizes, lambda x: ops.broadcast(x, sizes), np.broadcast_to, sizes))
 
 
 @implements("broadcast_arrays")
-def broadcast_arrays(*arrays: Any) -> Any:
-    sizes = ops.broadcast_shapes(*(as_array(a).sizes for a in arrays))
-    return tuple(as_array(a).maybe_view(ops.broadcast(value_of(a), sizes)) for a in arrays)
+def broadcast_arrays(*args: Any, subok: Any = False) -> Any:
+    require(args)
+    arrays = [as_array(a) for a in args]
+    sizes = ops.broadcast_shapes(*(a.sizes for a in arrays))
+    return tuple(
+        a if list(a.sizes) == sizes else a.maybe_view(ops.broadcast(a.value, sizes), _spread, sizes) for a in arrays
+    )
+
+
+def _spread(real: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.broadcast_arrays(real, np.broadcast_to(0, shape))[0]
 
 
 @implements("flip")
@@ -164,6 +213,8 @@ implements("fliplr")(lambda m: flip(m, 1))
 @implements("rot90")
 def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     m = as_array(m)[...]
+    if len(axes_of(axes, len(m.sizes))) != 2:
+        raise ValueError("len(axes) must be 2.")
     for _ in range(concrete(k) % 4):
         m = swapaxes(flip(m, axes[1]), *axes)
     return m

@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
+import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from to_static.ir import ops
-from to_static.numpy_api import arithmetic, indexing
-from to_static.numpy_api.conversion import as_array, holds_staged
+from to_static.numpy_api import arithmetic, indexing, manipulation, memory
+from to_static.numpy_api.conversion import as_array, concrete, holds_staged, index_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
-from to_static.tracing import iteration, lists
+from to_static.numpy_api.registry import IMPLEMENTATIONS, require, with_out_by_name
+from to_static.tracing import iteration, lists, protocols
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.standins import (
+    PYTHON_TYPES,
     Flat,
     StagedArray,
     StagedScalar,
     StandIn,
+    integer_too_large,
     is_number,
-    new_array,
     scalar,
-    type_of,
+    weakness,
 )
+from to_static.tracing.trace import current_trace
 
 FORWARDED = """
-    all any argmax argmin argsort choose clip cumprod cumsum diagonal dot max mean min nonzero prod
-    ravel repeat round searchsorted squeeze std sum swapaxes take trace var astype put
+    argmax argmin argsort cumprod cumsum diagonal max mean min nonzero prod
+    ravel repeat round searchsorted squeeze std sum swapaxes take trace var put
 """.split()
-_PYTHON_NUMBER_ATTRIBUTES = {"real", "imag", "conjugate", "is_integer", "bit_length"}
 
 
 def _define(name: str, member: Any, owner: type = StandIn) -> None:
@@ -36,11 +40,37 @@ def _define(name: str, member: Any, owner: type = StandIn) -> None:
 
 
 def _forward(function: Any) -> Callable[..., Any]:
-    return lambda *arguments, **keywords: call_numpy(function, *arguments, **keywords)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        arguments, keywords = with_out_by_name(function, arguments, keywords)
+        return call_numpy(function, *arguments, **keywords)
+
+    return call
+
+
+def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
+    """Unlike the function, the method has a `dtype` before `out`."""
+
+    def call(
+        self: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, **rest: Any
+    ) -> Any:
+        return call_numpy(
+            ufunc.reduce, self, axis, bool if dtype is None else dtype, out=out, keepdims=keepdims, **rest
+        )
+
+    return call
 
 
 def is_operand(item: Any) -> bool:
-    return is_number(item) or isinstance(item, StandIn | np.ndarray | list | tuple | range | iteration.StagedRange)
+    if is_number(item) or isinstance(item, StandIn | Flat | np.ndarray | list | tuple | range | iteration.StagedRange):
+        return True
+    return any(protocols.special_method(item, name) for name in ("__array__", "__array_ufunc__"))
+
+
+def defers_to(other: Any) -> bool:
+    """Whether an array's operator returns NotImplemented, so that the reflected one of `other` is tried."""
+    if hasattr(type(other), "__array_ufunc__"):
+        return type(other).__array_ufunc__ is None
+    return getattr(type(other), "__array_priority__", -1) > 0
 
 
 def _define_operator(name: str) -> None:
@@ -87,43 +117,98 @@ def _tolist(self: Any) -> Any:
         isinstance(array.sizes[0], int) and array.sizes[0] <= iteration.UNROLLED_LIST_LENGTH
     ):
         dtype = type(np.zeros((), array.dtype).item())
+        if array.dtype == np.uint64:
+            ops.check(ops.reduce("maximum", array.value) < 2**63, integer_too_large, "")
         return lists.from_vector(ops.cast(array.value, dtype), weak=True)
     return lists.new_list([_tolist(row) for row in iteration.iterate(array)])
 
 
 def _conjugate(self: Any) -> Any:
     if self.dtype.kind != "c":
-        return self  # Unlike the ufunc, the method makes no copy.
+        return self.real  # Unlike the ufunc, the method makes no copy.
     return scalar(ops.conj(self.value), self.weak) if isinstance(self, StagedScalar) else call_numpy(np.conj, self)
 
 
-def _sort(self: StagedArray, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
-    self.assign(call_numpy(np.sort, self, axis).value)
+def _sort(self: StagedArray, /, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> None:
+    self.assign(call_numpy(np.sort, self, scalar(index_of(axis)), kind, order, stable=stable).value)
 
 
-def _view(self: StagedArray, dtype: Any = None) -> Any:
-    return self[...] if dtype is None else call_pure(np.ndarray.view, (self, dtype), {})  # type: ignore[index]
+def _partitioning(function: Any) -> Callable[..., Any]:
+    def call(self: Any, kth: Any, /, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
+        function([0], 0, kind=concrete(kind), order=concrete(order))  # NumPy checks them.
+        return call_numpy(function, self, kth, axis)
+
+    return call
 
 
-def _part(function: Any) -> property:
-    def get(self: Any) -> Any:
-        result = call_numpy(function, self)
-        return (
-            scalar(result.value, self.weak)
-            if isinstance(self, StagedScalar) and isinstance(result, StagedScalar)
-            else result
-        )
+def _partition(self: StagedArray, kth: Any, /, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> None:
+    result = _partitioning(np.partition)(self, kth, scalar(index_of(axis)), kind, order)
+    self.assign(ops.reshape(result.value, self.sizes))
 
-    return property(get)
+
+def _reshape(self: Any, /, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
+    if not shape:
+        raise TypeError("reshape() takes exactly 1 argument (0 given)")
+    if copy is None:
+        return call_numpy(np.reshape, self, _packed(shape), order)
+    return manipulation.reshape(self, _packed(shape), order, copy=copy)
+
+
+def _copy(self: Any, /, order: Any = "C") -> Any:
+    result = call_numpy(np.copy, self, "C" if order is None else order)
+    return self if isinstance(self, StagedScalar) else result
+
+
+def _astype(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    result = call_numpy(np.ndarray.astype, as_array(self), *arguments, **keywords)
+    return result[()] if isinstance(self, StagedScalar) else result
+
+
+def _clip(self: Any, /, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+    return call_numpy(np.clip, self, min, max, out=out, **options)
+
+
+def _fill(self: StagedArray, /, value: Any) -> None:
+    if np.ndim(value):
+        raise ValueError("setting an array element with a sequence.")
+    indexing.set_item(self, ..., value)
+
+
+def _unbound(name: str) -> Callable[..., Any]:
+    """`np.ndarray.name(a, ...)`. NumPy's own would be given a copy, and so miss a layout or lose a write."""
+
+    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        require(isinstance(self, StagedArray))
+        return getattr(self, name)(*arguments, **keywords)
+
+    return call
 
 
 def check_attribute(owner: Any, name: str) -> None:
-    """A Python number has none of a NumPy scalar's attributes."""
-    if isinstance(owner, StagedScalar) and owner.weak is not False and name not in _PYTHON_NUMBER_ATTRIBUTES:
-        kind = type(np.zeros((), owner.dtype).item()).__name__
-        ops.check(~ops.as_value(owner.weak), AttributeError, f"'{kind}' object has no attribute '{name}'")
-    if not name.startswith("__") and not hasattr(np.ndarray, name) and name not in _PYTHON_NUMBER_ATTRIBUTES:
-        raise AttributeError(f"'{type_of(owner).__name__}' object has no attribute '{name}'")
+    """Raise AttributeError where the real object would."""
+    if name.startswith("__"):
+        return
+    weak = ops.as_value(weakness(owner))
+    kinds = [(np.ndarray if isinstance(owner, StagedArray) else owner.dtype.type, weak)]
+    if isinstance(owner, StagedScalar) and owner.weak is not False:
+        kinds.append((PYTHON_TYPES[owner.dtype], ~weak))
+    for kind, is_another in kinds:
+        if not hasattr(kind, name):
+            prefix = "" if kind.__module__ == "builtins" else "numpy."
+            ops.check(is_another, AttributeError, f"'{prefix}{kind.__name__}' object has no attribute '{name}'")
+
+
+def _on_host(name: str) -> Callable[..., Any]:
+    """A method of numbers that Python runs."""
+
+    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return call_pure(operator.methodcaller(name, *concrete(arguments), **concrete(keywords)), (self,), {})
+
+    return call
+
+
+def _is_integer(self: StagedScalar) -> Any:
+    return scalar(ops.eq(self.value % 1, 0), True) if self.dtype.kind == "f" else True
 
 
 def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -149,16 +234,24 @@ METHODS: dict[str, Any] = {
     "__rdivmod__": lambda self, other: (other // self, other % self),
     "T": property(_forward(np.transpose)),
     "mT": property(_forward(np.matrix_transpose)),
-    "real": _part(np.real),
-    "imag": _part(np.imag),
+    "real": property(_forward(np.real)),
+    "imag": property(_forward(np.imag)),
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
-    "reshape": lambda self, *shape, order="C": call_numpy(np.reshape, self, _packed(shape), order),
+    "reshape": _reshape,
+    "any": _logical(np.logical_or),
+    "all": _logical(np.logical_and),
+    "astype": _astype,
+    "clip": _clip,
+    "view": memory.view,
+    "device": property(lambda self: "cpu" if current_trace().placement.device is None else self.__getattr__("device")),
     "transpose": lambda self, *axes: call_numpy(np.transpose, self, _packed(axes) if axes else None),
-    "flatten": lambda self, order="C": new_array(call_numpy(np.ravel, self, order).value),
-    "copy": lambda self, order="C": self if isinstance(self, StagedScalar) else call_numpy(np.copy, self, order),
-    "compress": lambda self, condition, axis=None: call_numpy(np.compress, condition, self, axis),
-    "argpartition": _forward(np.argpartition),
+    "flatten": manipulation.flatten,
+    "copy": _copy,
+    "compress": lambda self, condition, *rest, **keywords: _forward(np.compress)(condition, self, *rest, **keywords),
+    "dot": lambda self, other, /, out=None: call_numpy(np.dot, self, other, out=out),
+    "choose": lambda self, *choices, **keywords: call_numpy(np.choose, self, _packed(choices), **keywords),
+    "argpartition": _partitioning(np.argpartition),
     **dict.fromkeys(("conj", "conjugate"), _conjugate),
     "item": _item,
     "tolist": _tolist,
@@ -168,13 +261,23 @@ ARRAY_METHODS: dict[str, Any] = {
     "__len__": _length,
     "__iter__": iteration.iterate,
     "flat": property(Flat),
-    "fill": lambda self, value: indexing.set_item(self, ..., value),
+    "fill": _fill,
     "sort": _sort,
-    "view": _view,
+    "partition": _partition,
+    "flags": property(memory.Flags),
+    "strides": property(memory.strides),
+    "set_attribute": memory.set_attribute,
 }
 for _name, _member in METHODS.items():
     _define(_name, _member)
 for _name, _member in ARRAY_METHODS.items():
     _define(_name, _member, StagedArray)
-_define("is_integer", lambda self: scalar(ops.eq(self.value % 1, 0), True), StagedScalar)
+for _name, _member in vars(np.ndarray).items():
+    if inspect.ismethoddescriptor(_member) and (not _name.startswith("__") or hasattr(StagedArray, _name)):
+        IMPLEMENTATIONS.setdefault(_member, _unbound(_name))
+for _name in ("bit_length", "bit_count", "hex"):
+    _define(_name, _on_host(_name), StagedScalar)
+_define("is_integer", _is_integer, StagedScalar)
+_define("numerator", property(lambda self: self.real), StagedScalar)
+_define("denominator", 1, StagedScalar)
 _define("__iter__", iteration.iterate, StagedScalar)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from to_static.ir import ops
-from to_static.ir.types import FLOAT64
-from to_static.numpy_api.conversion import as_array, axes_of, axis_of, common, concrete, inexact, value_of
+from to_static.ir import Constant, Value, ops
+from to_static.ir.types import FLOAT64, INT64
+from to_static.numpy_api.conversion import as_array, axes_of, axis_of, common, concrete, inexact, new_shape, value_of
+from to_static.numpy_api.creation import array, copy_mode
 from to_static.numpy_api.registry import implements, require
 from to_static.tracing import iteration, views
-from to_static.tracing.standins import StagedArray, array_or_scalar, new_array
+from to_static.tracing.standins import array_or_scalar, is_number, new_array, read_only, scalar, weakness
 
 
 @implements("round", "around")
@@ -34,15 +36,19 @@ implements("isneginf")(lambda x: as_array(x) == -np.inf)
 
 def _define_part(name: str) -> None:
     def part(val: Any) -> Any:
-        x = value_of(val)
-        if x.dtype.kind != "c":
-            return (
-                val
-                if name == "real" and hasattr(val, "dtype")
-                else array_or_scalar(x if name == "real" else ops.zeros_like(x))
-            )
-        result = ops.elementwise(name, x)
-        return val.maybe_view(result) if isinstance(val, StagedArray) else array_or_scalar(result)
+        if is_number(val):
+            x = value_of(val)
+            if x.dtype.kind == "c":
+                return scalar(ops.elementwise(name, x), weakness(val))
+            x = ops.cast(x, INT64) if x.dtype.kind == "b" and weakness(val) is True else x
+            return scalar(x if name == "real" else ops.zeros_like(x), weakness(val))
+        a = as_array(val)
+        if a.dtype.kind == "c":
+            return a.with_step(views.part(a.sizes, name))
+        if name == "real":
+            return a
+        zeros = new_array(ops.zeros_like(a.value), a.is_ordered)
+        return zeros.with_step(views.fixed(a.sizes, lambda x: x, read_only))
 
     implements(name)(part)
 
@@ -51,9 +57,16 @@ _define_part("real")
 _define_part("imag")
 
 
+@implements("real_if_close")
+def real_if_close(a: Any, tol: Any = 100) -> Any:
+    require((a := as_array(a)).dtype.kind != "c")
+    return a
+
+
 @implements("angle")
 def angle(z: Any, deg: bool = False) -> Any:
-    radians = np.arctan2(np.imag(as_array(z)), np.real(as_array(z)))
+    z = as_array(z)
+    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, z)
     return np.degrees(radians) if deg else radians
 
 
@@ -64,9 +77,16 @@ def sinc(x: Any) -> Any:
 
 
 @implements("nan_to_num")
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if not copy_mode(copy):
+        target = array(x, copy=copy)
+        if target.dtype.kind in "fc":
+            target.assign(value_of(nan_to_num(target, True, nan, posinf, neginf)))
+        return target if target.sizes else target[()]
     value = value_of(x)
-    require(value.dtype.kind != "c")
+    if value.dtype.kind == "c":
+        parts = [nan_to_num(ops.elementwise(name, value), True, nan, posinf, neginf) for name in ("real", "imag")]
+        return array_or_scalar(ops.elementwise("complex", *map(value_of, parts)))
     if value.dtype.kind == "f":
         largest = np.finfo(value.dtype).max
         fills = {
@@ -83,7 +103,9 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 @implements("diff")
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     a = as_array(a)
-    require(a.sizes and concrete(n) > 0)
+    if concrete(n) == 0:
+        return a
+    require(a.sizes and n > 0)
     axis = axis_of(axis, len(a.sizes))
     edge = [*a.shape[:axis], 1, *a.shape[axis + 1 :]]
     ends = [
@@ -130,7 +152,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     below = ops.maximum(ops.searchsorted(knots, at, "right") - 1, 0)
     above = ops.minimum(below + 1, count - 1)
     x0, x1, y0, y1 = [ops.take(table, index, 0) for table in (knots, heights) for index in (below, above)]
-    result = ops.where(x1 > x0, (y1 - y0) / ops.where(x1 > x0, x1 - x0, 1) * (at - x0) + y0, y0)
+    slope = (y1 - y0) / ops.where(x1 > x0, x1 - x0, 1)
+    result = slope * (at - x0) + y0
+    # Next to an infinity NumPy tries from the other knot, and then for a level stretch.
+    other = ops.where(ops.eq(at, x0) | ops.eq(y0, y1), y0, slope * (at - x1) + y1)
+    result = ops.where(x1 > x0, ops.where(ops.isnan(result), ops.stop_gradient(other), result), y0)
     for end, fill, outside in ((0, left, ops.lt), (count - 1, right, lambda a, b: b < a)):
         height = ops.read(heights, [end]) if fill is None else value_of(fill, FLOAT64)
         result = ops.where(outside(at, ops.read(knots, [end])), height, result)
@@ -149,6 +175,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 
 def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
     x, w = common(np.atleast_1d(as_array(a)), value_of(kernel))
+    np.correlate([0], [0], concrete(mode))  # NumPy checks it.
     require(x.ndim == w.ndim == 1 and x.dtype.kind != "b" and mode in ("full", "same", "valid"))
     n, m = ops.dim(x, 0), ops.dim(w, 0)
     ops.check((n > 0) & (m > 0), ValueError, "v cannot be empty")
@@ -156,9 +183,15 @@ def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
     middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
     start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
     padded = ops.pad(x, 0, m - 1, m - 1, "constant", [value_of(0, x.dtype)] * 2)
+    # The padding must not meet an infinite weight.
+    is_tame = w.dtype.kind in "iu" or (isinstance(w, Constant) and np.isfinite(w.data).all())
 
     def add_tap(k: Any, total: Any) -> list[Any]:
-        return [total + ops.narrow(padded, 0, start + k, count) * ops.read(w, [k])]
+        weight = ops.read(w, [k])
+        if not is_tame:
+            position = ops.iota(count) + (start + k - (m - 1))
+            weight = ops.where((position >= 0) & (position < n), weight, 0)
+        return [total + ops.narrow(padded, 0, start + k, count) * weight]
 
     return new_array(ops.reshape(ops.repeat(m, [ops.full([count], 0, x.dtype)], add_tap)[0], [count]))
 
@@ -174,7 +207,9 @@ def polyval(p: Any, x: Any) -> Any:
 @implements("cov")
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
     sets = [as_array(item) for item in (m, y) if item is not None]
-    require(all(len(item.sizes) <= 2 for item in sets))
+    require(all(len(item.sizes) <= 2 and 0 not in item.sizes for item in sets))
+    if ddof is not None:
+        ops.check(value_of(ddof % 1 == 0), ValueError, "ddof must be integer")
     x = np.concatenate([np.atleast_2d(item if rowvar or len(item.sizes) < 2 else item.T) for item in sets])
     x = x.astype(np.result_type(x.dtype, np.float64))
     x = x - x.mean(axis=1, keepdims=True)
@@ -193,10 +228,28 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 
 
 @implements("lib.stride_tricks.sliding_window_view")
-def sliding_window_view(x: Any, window_shape: Any) -> Any:
-    x = as_array(x)
-    require(len(x.sizes) == 1 and isinstance(window_shape, int))
-    count = x.sizes[0] - window_shape + 1
-    ops.check(count > 0, ValueError, "window shape cannot be larger than input array shape")
-    sizes = [count, window_shape]
-    return x.with_step(views.fixed(sizes, lambda v: ops.gather(v, [ops.positions(sizes, 0) + ops.positions(sizes, 1)])))
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
+) -> Any:
+    x, widths = as_array(x), new_shape(window_shape)
+    rank = len(x.sizes)
+    axes = range(rank) if axis is None else normalize_axis_tuple(concrete(axis), rank, allow_duplicate=True)
+    if len(widths) != len(axes):
+        raise ValueError(f"Must provide matching length window_shape and axis; got {len(widths)} and {len(axes)}")
+    sizes = [*x.sizes, *widths]
+    for along, width in zip(axes, widths):
+        ops.check(sizes[along] >= width, ValueError, "window shape cannot be larger than input array shape")
+        sizes[along] = ops.settled(sizes[along] - width + 1)
+
+    def read(value: Value) -> Value:
+        indices = [ops.positions(sizes, k) for k in range(rank)]
+        for k, along in enumerate(axes, rank):
+            indices[along] = indices[along] + ops.positions(sizes, k)
+        return ops.gather(value, indices) if rank else value
+
+    def remake(real: np.ndarray, widths: tuple[int, ...]) -> np.ndarray:
+        return np.lib.stride_tricks.sliding_window_view(real, widths, tuple(axes), writeable=bool(writeable))  # type: ignore[call-overload]
+
+    if writeable:
+        return x.maybe_view(read(x.value), remake, widths)
+    return x.with_step(views.fixed(sizes, read, remake, widths))

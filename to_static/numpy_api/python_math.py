@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
+from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64
 from to_static.numpy_api import ufuncs
-from to_static.numpy_api.arithmetic import single_value, to_int
+from to_static.numpy_api.arithmetic import real_value, to_int
 from to_static.numpy_api.conversion import index_of
-from to_static.tracing.standins import scalar
+from to_static.tracing.standins import StandIn, integer_too_large, scalar, type_of
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+_NOT_REAL = "must be real number, not complex"
 
 
 def _real(item: Any) -> Value:
-    return ops.cast(single_value(item), FLOAT64)
+    return Constant(float(item)) if type(item) is int else ops.cast(real_value(item, _NOT_REAL), FLOAT64)
 
 
 def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) -> Callable[..., Any]:
@@ -54,18 +55,41 @@ for _names, _wrap in {
         FUNCTIONS[getattr(math, _name)] = _wrap(functools.partial(ops.elementwise, _name))
 for _name in ("fabs", "isnan", "isinf", "isfinite", "degrees", "radians"):
     FUNCTIONS[getattr(math, _name)] = _plain(ufuncs.UFUNCS[_name])
-for _name in ("floor", "ceil", "trunc"):
+for _name in ("floor", "ceil"):
     FUNCTIONS[getattr(math, _name)] = functools.partial(to_int, rounding=_name)
 
 
+def _trunc(x: Any) -> Any:
+    if isinstance(x, StandIn) and not hasattr(type_of(x), "__trunc__"):
+        raise TypeError(f"type {type_of(x).__name__} doesn't define __trunc__ method")
+    return to_int(x)
+
+
+def _gamma(name: str) -> Callable[[Any], Any]:
+    def function(x: Any) -> Any:
+        value = _real(x)
+        is_pole = (value <= 0) & ops.eq(ops.floor(value), value)
+        is_bottom = ops.eq(value, -np.inf)
+        ops.check(~is_pole | (is_bottom & (name == "gammaln")), ValueError, "math domain error")
+        result = ops.elementwise(name, value)
+        if name == "gammaln":  # SciPy's overflows where 1 / x does.
+            is_tiny = ops.abs(value) < 1e-300
+            result = ops.where(is_tiny, -ops.log(ops.abs(value)), ops.where(is_bottom, np.inf, result))
+        return _checked(lambda _: result, OverflowError)(x)
+
+    return function
+
+
 def _log(x: Any, base: Any = None) -> Any:
-    natural = _checked(ops.log, ValueError)
+    def natural(item: Any) -> Any:
+        return math.log(item) if type(item) is int else _checked(ops.log, ValueError)(item)
+
     return natural(x) if base is None else natural(x) / natural(base)
 
 
 def _pow(x: Any, y: Any) -> Any:
-    ops.check(ops.ne(_real(x), 0) | ~(_real(y) < 0), ValueError, "math domain error")
-    return _checked(ops.pow, OverflowError)(x, y)
+    ops.check(ops.ne(_real(x), 0) | ~((_real(y) < 0) & (_real(y) > -np.inf)), ValueError, "math domain error")
+    return _checked(ufuncs.plain_power, OverflowError)(x, y)
 
 
 def _hypot(*items: Any) -> Any:
@@ -74,16 +98,18 @@ def _hypot(*items: Any) -> Any:
 
 def _gcd(*items: Any) -> Any:
     values = [ops.as_value(index_of(item)) for item in items]
-    return scalar(ops.abs(functools.reduce(ufuncs.UFUNCS["gcd"], values)), True)
+    result = ops.abs(functools.reduce(ufuncs.UFUNCS["gcd"], values))
+    ops.check(ops.ne(result, -(2**63)), integer_too_large, "")
+    return scalar(result, True)
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     x, y = _real(a), _real(b)
+    ops.check(~((_real(rel_tol) < 0) | (_real(abs_tol) < 0)), ValueError, "tolerances must be non-negative")
     gap = ops.abs(x - y)
     allowed = ops.maximum(_real(rel_tol) * ops.maximum(ops.abs(x), ops.abs(y)), _real(abs_tol))
     return scalar(ops.eq(x, y) | ((gap <= allowed) & (gap < np.inf)), True)
 
 
 FUNCTIONS.update({math.log: _log, math.pow: _pow, math.hypot: _hypot, math.gcd: _gcd, math.isclose: _isclose})
-FUNCTIONS[math.lgamma] = _checked(functools.partial(ops.elementwise, "gammaln"), ValueError)
-FUNCTIONS[math.gamma] = _checked(functools.partial(ops.elementwise, "gamma"), ValueError)
+FUNCTIONS.update({math.lgamma: _gamma("gammaln"), math.gamma: _gamma("gamma"), math.trunc: _trunc})

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
+from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.types import BOOL, INT64, is_half
 from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, value_of
 from to_static.numpy_api.dispatch import UFUNC_METHODS
 from to_static.numpy_api.indexing import selected, stored_value
-from to_static.numpy_api.registry import implements, require
-from to_static.numpy_api.ufuncs import UFUNCS, compute
-from to_static.tracing.standins import array_or_scalar, new_array, scalar
+from to_static.numpy_api.registry import as_numpy_does, implements, require
+from to_static.numpy_api.ufuncs import UFUNCS, compute, mask_of, overridden
+from to_static.tracing.standins import StagedArray, array_or_scalar, is_number, new_array, scalar
 
 _MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: "minimum"}
 _LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}
@@ -25,6 +26,7 @@ _UNSET: Any = object()
 def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
     require(ufunc in _MODES or ufunc in _LOGICAL)
     if ufunc in _LOGICAL:
+        require(dtype is None or np.dtype(dtype) == BOOL)
         return value_of(a, BOOL), _LOGICAL[ufunc]
     x = value_of(a)
     if dtype is None and ufunc in (np.add, np.multiply) and x.dtype.kind in "biu":
@@ -36,6 +38,7 @@ def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
 def reduce(
     ufunc: np.ufunc,
     a: Any,
+    /,
     axis: Any = 0,
     dtype: Any = None,
     *,
@@ -45,33 +48,59 @@ def reduce(
 ) -> Any:
     x, mode = _accumulated(ufunc, a, dtype)
     axes = axes_of(axis if x.ndim or axis not in (0, -1) else None, x.ndim)
-    needs_element = ufunc in (np.maximum, np.minimum) and initial is _UNSET
+    needs_element = initial is None or (ufunc in (np.maximum, np.minimum) and initial is _UNSET)
     if where is not True:
-        require(not needs_element)
-        x = ops.where(ops.broadcast_to(value_of(where, BOOL), ops.shape(x)), x, neutral_element(mode, x.dtype))
+        if needs_element:
+            raise ValueError(f"`{ufunc.__name__}` has no identity, so to use a where mask one has to specify 'initial'")
+        x = ops.where(ops.broadcast_to(mask_of(where), ops.shape(x)), x, neutral_element(mode, x.dtype))
     result = (ops.extreme if needs_element else ops.reduce)(mode, x, axes, concrete(keepdims))
-    if initial is not _UNSET:
-        result = ops.elementwise(mode, stored_value(initial, x.dtype), result)
+    if initial is not _UNSET and initial is not None:
+        require(is_number(initial) or not np.ndim(initial))
+        result = ops.elementwise(mode, stored_value(initial, x.dtype, x.dtype.kind == "i"), result)
     return array_or_scalar(result, is_ordered(a))
 
 
-def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
+def accumulate(ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None) -> Any:
     x, mode = _accumulated(ufunc, a, dtype)
     return new_array(ops.scan(mode, x, axis_of(axis, x.ndim)), is_ordered(a))
 
 
-def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
-    require(ufunc in _MODES or ufunc is np.subtract)
+def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+    require((ufunc in _MODES or ufunc is np.subtract) and isinstance(a, StagedArray))
     view, selection = selected(a, indices)
+    b = as_array(b)  # Here a Python number is not weak.
     if not selection.arrays:
         view.assign(ops.broadcast_to(ops.cast(compute(ufunc, [view, b]), a.dtype), view.sizes))
         return
-    require(a.dtype != BOOL and np.can_cast(np.result_type(a, b), a.dtype, "same_kind"))
-    value = stored_value(b, a.dtype)
-    view.assign(selection.scatter(view.value, -value if ufunc is np.subtract else value, _MODES.get(ufunc, "add")))  # type: ignore[call-overload]
+    wide = np.result_type(a.dtype, b.dtype)
+    require(a.dtype != BOOL and (np.can_cast(wide, a.dtype, "same_kind") or wide.kind in "iu"))
+    mode, value = _MODES.get(ufunc, "add"), b.value  # type: ignore[call-overload]
+    # A sum or a product wraps around alike in any width, but an extreme does not.
+    if wide.kind in "iu" and wide != a.dtype and mode in ("maximum", "minimum"):
+        limits = np.iinfo(a.dtype)
+        fits = ops.reduce("minimum", (ops.cast(value, wide) >= limits.min) & (ops.cast(value, wide) <= limits.max))
+        ops.check(fits, _does_not_fit, "")
+    value = ops.cast(value, a.dtype)
+    view.assign(selection.scatter(view.value, -value if ufunc is np.subtract else value, mode))
 
 
-UFUNC_METHODS.update(reduce=reduce, accumulate=accumulate, at=at)
+def _does_not_fit(_: str) -> ConversionError:
+    return ConversionError("a value given to `.at` does not fit the array's dtype", "Use an array of a wider dtype.")
+
+
+def _as_method(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(implementation)
+    def call(ufunc: np.ufunc, /, *arguments: Any, **keywords: Any) -> Any:
+        if (result := overridden(ufunc, name, arguments, keywords)) is not NotImplemented:
+            return result
+        return as_numpy_does(getattr(ufunc, name), functools.partial(implementation, ufunc), name)(
+            *arguments, **keywords
+        )
+
+    return call
+
+
+UFUNC_METHODS.update({method.__name__: _as_method(method.__name__, method) for method in (reduce, accumulate, at)})
 
 
 def _without_nan(a: Any, fill: float) -> Any:
@@ -92,11 +121,17 @@ def _define_total(name: str, ufunc: np.ufunc) -> None:
         return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
     def running(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-        return accumulate(ufunc, np.ravel(as_array(a)) if axis is None else a, axis or 0, dtype)
+        a = np.ravel(as_array(a)) if axis is None or not np.ndim(a) else a
+        return accumulate(ufunc, a, 0 if axis is None else axis, dtype)
+
+    def cumulative(x: Any, /, *, axis: Any = None, dtype: Any = None) -> Any:
+        if axis is None and np.ndim(x) > 1:
+            raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+        return running(x, axis, dtype)
 
     implements(name)(total)
     implements(f"cum{name}")(running)
-    implements(f"cumulative_{name}")(lambda x, *, axis=None, dtype=None: running(x, axis, dtype))
+    implements(f"cumulative_{name}")(cumulative)
     implements(f"nan{name}")(
         lambda a, axis=None, *, keepdims=False: total(_without_nan(a, ufunc.identity), axis, keepdims=keepdims)
     )
@@ -158,9 +193,9 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def _moments(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, Callable[..., Value]]:
     """The values, and a function that averages over those that count."""
     x = inexact(value_of(a, dtype))
-    require(dtype is None or np.dtype(dtype).kind in "fc")
+    require(dtype is None or np.dtype(dtype).kind in ("c" if value_of(a).dtype.kind == "c" else "f"))
     axes = axes_of(axis, x.ndim)
-    mask = None if where is True else ops.broadcast_to(value_of(where, BOOL), ops.shape(x))
+    mask = None if where is True else ops.broadcast_to(mask_of(where), ops.shape(x))
 
     def average(y: Value, keepdims: bool, ddof: Any = 0) -> Value:
         wide = ops.cast(y, "float32") if is_half(y.dtype) else y
@@ -182,6 +217,7 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, 
 
 @implements("var")
 def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+    require(dtype is None or np.dtype(dtype).kind == "f")
     x, average = _moments(a, axis, dtype, where)
     centred = x - average(x, True)
     return array_or_scalar(average(ops.real(centred * ops.conj(centred)), keepdims, ddof), is_ordered(a))
@@ -212,10 +248,14 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
     a, weights = as_array(a), as_array(weights)
     if np.ndim(weights) != np.ndim(a):
         require(np.ndim(weights) == 1 and isinstance(axis, int))
+        message = "Shape of weights must be consistent with shape of a along specified axis."
+        ops.check(ops.same(weights.sizes[0], a.sizes[axis_of(axis, np.ndim(a))]), ValueError, message)
         weights = np.expand_dims(weights, tuple(k for k in range(np.ndim(a)) if k != axis % np.ndim(a)))
     else:
         for own, other in zip(weights.sizes, a.sizes):
-            ops.check(ops.same(own, other), TypeError, "Axis must be specified when shapes of a and weights differ.")
+            ops.check(
+                ops.same(own, other), TypeError if axis is None else ValueError, "The shapes of a and weights differ."
+            )
     dtype = np.result_type(a.dtype, weights.dtype, *["f8"] * (a.dtype.kind in "biu"))
     total = np.sum(weights, axis, dtype, keepdims=keepdims)
     ops.check(value_of(np.all(total != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")

@@ -9,30 +9,88 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from to_static.numpy_api import examples
+from to_static.numpy_api.layout import laid_out
+from to_static.tracing import protocols
+from to_static.tracing.trace import current_trace
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 NAMES: dict[Any, str] = {}
+# These say rightly when a result is in C order. For the rest that is believed only of arguments in C order.
+_KNOW_THEIR_LAYOUT = frozenset(
+    """
+    array asarray asanyarray ascontiguousarray copy astype ndarray.astype require full full_like zeros_like
+    ones_like empty_like reshape ravel dot tensordot linalg.tensordot outer linalg.outer take repeat compress
+    linalg.solve linalg.inv linalg.matmul linalg.multi_dot
+    """.split()
+)
+# These take any array, or raise TypeError for some sizes.
+_NOT_CHECKED = ("shape", "ndim", "average")
 
 
 class Unsupported(Exception):
     """These arguments have no implementation, so NumPy's own function must be called."""
 
 
-def implements(*names: str) -> Callable[[Function], Function]:
-    """Register for `numpy.<name>`. Names that this NumPy lacks are skipped."""
+def implements(*names: str, is_listed: bool = True) -> Callable[[Function], Function]:
+    """Register for `numpy.<name>`. Names that this NumPy lacks are skipped. The docs name those that are listed."""
 
     def register(implementation: Function) -> Function:
         for name in names:
             original = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)  # type: ignore[arg-type,return-value]
             if original is not None:
-                IMPLEMENTATIONS[original], NAMES[original] = implementation, name
+                IMPLEMENTATIONS[original] = as_numpy_does(original, implementation, name)
+                NAMES.update({original: name} if is_listed else {})
         return implementation
 
     return register
 
 
+def as_numpy_does(original: Any, implementation: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """The implementation, with NumPy to decide on overrides, on what is an error, and on the result's layout."""
+    is_sure, is_dispatched = name in _KNOW_THEIR_LAYOUT, hasattr(original, "_implementation")
+
+    @functools.wraps(implementation)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        for item in _top_items(arguments) if is_dispatched else ():
+            if (override := protocols.special_method(item, "__array_function__")) is not None:
+                if (result := override(original, (type(item),), arguments, keywords)) is NotImplemented:
+                    raise TypeError(f"no implementation found for 'numpy.{name}' on {type(item).__name__}")
+                return result
+        if name not in _NOT_CHECKED:
+            examples.check_types(original, arguments, keywords)
+        since = current_trace().journal.now()
+        try:
+            result = implementation(*arguments, **keywords)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as ours:
+            if examples.rejects_too(original, arguments, keywords, ours):
+                raise
+            raise Unsupported from None
+        return laid_out(result, since, original, arguments, keywords, is_sure)
+
+    return call
+
+
+def _top_items(arguments: tuple[Any, ...]) -> list[Any]:
+    return [part for item in arguments for part in (item if type(item) in (list, tuple) else [item])]
+
+
 signature_of = functools.cache(inspect.signature)
+
+
+def with_out_by_name(function: Any, arguments: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The same call, with `out` and what follows it passed by name, since implementations have no place for it."""
+    try:
+        names = [p.name for p in signature_of(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    except ValueError:
+        return arguments, keywords
+    start = names.index("out") if "out" in names else len(arguments)
+    if len(arguments) > len(names) or not keywords.keys().isdisjoint(names[start : len(arguments)]):
+        return arguments, keywords
+    moved = {name: item for name, item in zip(names[start:], arguments[start:]) if item is not np._NoValue}  # type: ignore[attr-defined]
+    return arguments[:start], moved | keywords
 
 
 def require(supported: Any) -> None:

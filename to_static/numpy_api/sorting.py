@@ -21,8 +21,23 @@ from to_static.numpy_api.conversion import (
     with_axis,
 )
 from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.ufuncs import compute
 from to_static.tracing import iteration
-from to_static.tracing.standins import array_or_scalar, new_array
+from to_static.tracing.standins import StagedScalar, array_or_scalar, is_number, new_array, scalar, weakness
+
+_UNSET: Any = object()
+
+
+def _python_ints_wrap() -> bool:
+    """Whether this NumPy's `where` lets a Python int wrap around, where its other functions raise."""
+    try:
+        np.where(True, np.uint8(0), -1)
+    except OverflowError:
+        return False
+    return True
+
+
+_PYTHON_INTS_WRAP = _python_ints_wrap()
 
 
 def _sorted(x: Value, axis: int) -> Value:
@@ -30,14 +45,20 @@ def _sorted(x: Value, axis: int) -> Value:
 
 
 @implements("sort")
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
+    _is_stable(kind, order, stable)
     return new_array(_sorted(*with_axis(a, axis)), is_ordered(a))
 
 
+def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
+    np.sort([0], kind=concrete(kind), order=concrete(order), stable=concrete(stable))  # NumPy checks them.
+    return bool(stable) or (kind is not None and kind[0] in "smSM")
+
+
 @implements("argsort")
-def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    require(kind != "heapsort")
-    return new_array(ops.argsort(*with_axis(a, axis), stable=bool(stable) or kind in ("stable", "mergesort")))
+def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
+    require(kind is None or (isinstance(kind, str) and kind[:1] not in "hH"))
+    return new_array(ops.argsort(*with_axis(np.atleast_1d(as_array(a)), axis), stable=_is_stable(kind, order, stable)))
 
 
 @implements("lexsort")
@@ -61,8 +82,14 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 @implements("digitize")
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     bins, side = as_array(bins), "left" if right else "right"
-    rises, falls = np.all(bins[1:] >= bins[:-1]), np.all(bins[1:] <= bins[:-1])
-    ops.check(value_of(rises | falls), ValueError, "bins must be monotonically increasing or decreasing")
+    require(len(bins.sizes) == 1 and "c" not in (bins.dtype.kind, value_of(x).dtype.kind))
+    # NumPy takes its direction from the first edge that differs from the first, and a NaN breaks no order.
+    edges = bins.astype(float)
+    differs = edges[1:] != edges[:-1]
+    first = differs & (np.cumsum(differs) == 1)
+    rises = ~np.any(first & ~(edges[:-1] < edges[1:]))
+    is_broken = where(rises, np.any(edges[:-1] > edges[1:]), np.any(edges[:-1] < edges[1:]))
+    ops.check(~value_of(is_broken), ValueError, "bins must be monotonically increasing or decreasing")
     return where(rises, searchsorted(bins, x, side), bins.shape[0] - searchsorted(bins[::-1], x, side))[()]
 
 
@@ -73,7 +100,7 @@ def nonzero(a: Any) -> Any:
 
 
 implements("flatnonzero")(lambda a: nonzero(np.ravel(as_array(a)))[0])
-implements("argwhere")(lambda a: np.stack(nonzero(a), axis=1))
+implements("argwhere")(lambda a: np.stack(nonzero(a)).T)
 
 
 @implements("where")
@@ -82,12 +109,15 @@ def where(condition: Any, *choices: Any) -> Any:
         return nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    return new_array(ops.where(value_of(condition, BOOL), *common(*choices)), is_ordered(condition, *choices))
+    chosen = ops.where(value_of(condition, BOOL), *common(*choices, wraps=_PYTHON_INTS_WRAP))
+    return new_array(chosen, is_ordered(condition, *choices))
 
 
 @implements("select")
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    *choices, result = common(*choicelist, default)
+    condlist, choicelist = list(iteration.iterate(condlist)), list(iteration.iterate(choicelist))
+    require(condlist and all(value_of(condition).dtype == BOOL for condition in condlist))
+    *choices, result = common(*choicelist, default, wraps=True)
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         result = ops.where(value_of(condition, BOOL), choice, result)
     return new_array(result)
@@ -95,17 +125,42 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 @implements("choose")
 def choose(a: Any, choices: Any) -> Any:
-    index, options = value_of(a, INT64), common(*iteration.iterate(choices))
+    require(np.can_cast(value_of(a).dtype, INT64))
+    index, options = value_of(a, INT64), common(*iteration.iterate(choices), wraps=True)
+    index = ops.broadcast(index, ops.broadcast_shapes(*map(ops.shape, (index, *options))))
     valid = ops.reduce("minimum", (index >= 0) & (index < len(options)))
     ops.check(valid, ValueError, "invalid entry in choice array")
     return select([ops.eq(index, k) for k in range(len(options))], options, options[0])[()]
 
 
 @implements("clip")
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high, result = a_min if min is None else min, a_max if max is None else max, np.positive(as_array(a))
-    result = result if low is None else np.maximum(result, low)
-    return result if high is None else np.minimum(result, high)
+def clip(a: Any, a_min: Any = _UNSET, a_max: Any = _UNSET, *, min: Any = _UNSET, max: Any = _UNSET) -> Any:
+    is_positional = a_min is not _UNSET or a_max is not _UNSET
+    given, other = ((a_min, a_max), (min, max)) if is_positional else ((min, max), ())
+    if any(x is not _UNSET for x in other):
+        raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
+    a = as_array(a)
+    low, high = (None if x is _UNSET else _within(x, a.dtype, pick) for x, pick in zip(given, ("maximum", "minimum")))
+    bounds = {name: x for name, x in (("maximum", low), ("minimum", high)) if x is not None}
+    if not bounds:
+        return np.positive(a)
+    result, *limits = common(a, *bounds.values())
+    require(result.dtype.kind != "c")
+    for name, limit in zip(bounds, limits):
+        result = ops.elementwise(name, result, limit)
+    return array_or_scalar(result, is_ordered(a, low, high))
+
+
+def _within(bound: Any, dtype: np.dtype, pick: str) -> Any:
+    """A Python int beyond what the dtype holds clips nothing."""
+    if dtype.kind not in "iu" or not is_number(bound) or weakness(bound) is False:
+        return bound
+    limit = int(np.iinfo(dtype).min if pick == "maximum" else np.iinfo(dtype).max)
+    if type(bound) is int:
+        return bound if (bound > limit) == (pick == "maximum") else limit
+    if not isinstance(bound, StagedScalar) or bound.dtype != INT64 or limit >= 2**63:
+        return bound
+    return scalar(ops.where(bound.weak, ops.elementwise(pick, bound.value, limit), bound.value), bound.weak)
 
 
 @implements("unique")
@@ -144,6 +199,10 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     require(index.ndim == 1 and index.dtype.kind in "biu")
     index = ops.cast(index, INT64)
     ops.check(ops.reduce("minimum", index) >= 0, ValueError, "'list' argument must have no negative elements")
+    ops.check(index_of(minlength) >= 0, ValueError, "'minlength' must not be negative")
+    require(ops.dim(index, 0) != 0)
+    if weights is not None and np.ndim(weights) != 1:
+        raise ValueError("the weights must have one dimension")
     size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
     amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
     if amounts.ndim:
@@ -159,16 +218,22 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     require(not isinstance(bins, str))
     x = as_array(a).ravel()
+    require(all(value_of(item).dtype.kind in "iuf" for item in (x, bins, 0 if range is None else range)))
+    if weights is not None:
+        ops.check(np.ndim(weights) == np.ndim(a), ValueError, "weights should have the same shape as a.")
+        for own, other in zip(as_array(weights).sizes, as_array(a).sizes):
+            ops.check(ops.same(own, other), ValueError, "weights should have the same shape as a.")
     if np.ndim(bins):
         edges = as_array(bins)
+        require(len(edges.sizes) == 1 and edges.sizes[0] not in (0, 1))
         ops.check(
-            value_of(np.all(edges[:-1] <= edges[1:])),
+            value_of(~np.any(edges[:-1] > edges[1:])),
             ValueError,
             "`bins` must increase monotonically, when an array",
         )
     else:
         ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")
-        low, high = range or _data_range(x)
+        low, high = _data_range(x) if range is None else iteration.iterate(range)
         ops.check(
             value_of(np.isfinite(low) & np.isfinite(high) & (low <= high)),
             ValueError,
@@ -176,6 +241,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         )
         widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
         edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(inexact(x.value).dtype)
+        ops.check(value_of(np.all(edges[:-1] < edges[1:])), ValueError, "Too many bins for data range.")
     count = edges.sizes[0] - 1
     inside = value_of((x >= edges[0]) & (x <= edges[-1]))
     slot = ops.minimum(ops.maximum(value_of(searchsorted(edges, x, "right")) - 1, 0), count - 1)
@@ -194,29 +260,34 @@ def _data_range(x: Any) -> list[Any]:
 
 @implements("quantile")
 def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    x = inexact(value_of(a))
+    x, is_whole = value_of(a), value_of(q).dtype.kind in "biu"
+    require(x.dtype.kind != "b" and value_of(q).dtype.kind != "c" and np.ndim(q) <= 2)
     axes, sizes = axes_of(axis, x.ndim), ops.shape(x)
     rest = [k for k in range(x.ndim) if k not in axes]
     count = ops.product([sizes[k] for k in axes])
+    fraction = value_of(q, FLOAT64)
+    in_range = ops.reduce("minimum", (fraction >= 0) & (fraction <= 1))
+    ops.check(in_range, ValueError, "Quantiles must be in the range [0, 1]")
     ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
     ordered = _sorted(ops.reshape(ops.transpose(x, [*axes, *rest]), [count, *(sizes[k] for k in rest)]), 0)
-    dtype, fraction = common(x, q)[0].dtype, value_of(q, FLOAT64)
-    ops.check(
-        ops.reduce("minimum", (fraction >= 0) & (fraction <= 1)),
-        ValueError,
-        "Quantiles must be in the range [0, 1]",
-    )
+    dtype = x.dtype if is_whole else common(x, q)[0].dtype
     position = fraction * ops.cast(ops.as_value(count - 1), FLOAT64)
     below = ops.cast(position, INT64)
     low, high = [ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))]
-    weight = ops.reshape(ops.cast(position - ops.cast(below, FLOAT64), dtype), [*ops.shape(fraction), *[1] * len(rest)])
-    result = ops.where(ops.isnan(ops.read(ordered, [count - 1])), np.nan, low + (high - low) * weight)
+    result = low
+    if not is_whole:
+        weight = ops.cast(position - ops.cast(below, FLOAT64), dtype)
+        weight = ops.reshape(weight, [*ops.shape(fraction), *[1] * len(rest)])
+        # From the nearer end, as NumPy does, which shows next to an infinity.
+        result = ops.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
+    if x.dtype.kind == "f":
+        result = ops.where(ops.isnan(ops.read(ordered, [count - 1])), np.nan, result)
     return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
 
 
 @implements("percentile")
 def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return quantile(a, (as_array(q) if np.ndim(q) else q) / 100, axis, keepdims=keepdims)
+    return quantile(a, (q if is_number(q) else as_array(q)) / 100, axis, keepdims=keepdims)
 
 
 @implements("median")
@@ -245,7 +316,8 @@ def unravel_index(indices: Any, shape: Any) -> Any:
 
 @implements("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    x, y = map(new_array, map(inexact, common(a, b)))
+    b = b * 1.0 if is_number(b) and weakness(b) is True else inexact(value_of(b))
+    x, y = map(new_array, common(a, b))
     close = ((np.abs(x - y) <= atol + rtol * np.abs(y)) & np.isfinite(y)) | (x == y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
 
@@ -257,13 +329,13 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 @implements("array_equal")
 def array_equal(a1: Any, a2: Any) -> Any:
-    x, y = common(value_of(a1), value_of(a2))
+    x, y = value_of(a1), value_of(a2)
     fits: Any = x.ndim == y.ndim
     for m, n in zip(ops.shape(x), ops.shape(y)):
         fits = ops.same(m, n) & fits
     (equal,) = ops.cond(
         fits,
-        lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))],
+        lambda: [ops.reduce("minimum", compute(np.equal, [x, ops.reshape(y, ops.shape(x))]))],
         lambda: [Constant(False)],
     )
     return new_array(equal).item()

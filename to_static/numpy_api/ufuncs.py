@@ -11,19 +11,25 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64, is_inexact
-from to_static.numpy_api import special
-from to_static.numpy_api.conversion import AmbiguousKind, cast_number, is_ordered, supported_dtype, value_of
+from to_static.numpy_api import examples, special
+from to_static.numpy_api.conversion import AmbiguousKind, as_array, cast_number, supported_dtype, value_of
+from to_static.numpy_api.layout import in_order, laid_out, order_of
 from to_static.numpy_api.registry import Unsupported, require
+from to_static.tracing import layouts, protocols
 from to_static.tracing.standins import (
     PYTHON_TYPES,
     StagedArray,
     StagedScalar,
-    array_or_scalar,
     is_number,
+    scalar,
     weakness,
 )
+from to_static.tracing.trace import current_trace
 
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_OPTIONS = {"dtype", "casting", "order", "subok"}
+# Functions whose result is broadcast into `out`, like a ufunc's.
+_LIKE_UFUNCS = ("clip", "fix", "isposinf", "isneginf", "outer")
 
 
 def _primitive(name: str) -> Callable[..., Value]:
@@ -43,36 +49,64 @@ def _or_on_booleans(name: str, logical: str) -> Callable[[Value, Value], Value]:
 
 
 def power(base: Value, exponent: Value) -> Value:
+    """With one exponent for all, the ufunc takes a square root for 0.5, which differs from `pow` at -0.0 and -inf."""
+    if base.dtype not in (np.float32, FLOAT64) or exponent.ndim:
+        return plain_power(base, exponent)
+    if isinstance(exponent, Constant):
+        return ops.sqrt(base) if exponent.data == 0.5 else plain_power(base, exponent)
+    differs = ops.eq(exponent, 0.5) & ops.elementwise("signbit", base)
+    return plain_power(base, exponent) * ops.where(
+        differs, ops.where(ops.eq(base, 0), Constant(-1, base.dtype), np.nan), 1
+    )
+
+
+def plain_power(base: Value, exponent: Value) -> Value:
     if base.dtype.kind == "i":
         least = ops.reduce("minimum", exponent)
-        ops.check(least >= 0, ValueError, "Integers to negative integer powers are not allowed.")
+        ops.check(
+            (least >= 0) | ops.same(ops.size(base), 0),
+            ValueError,
+            "Integers to negative integer powers are not allowed.",
+        )
     elif base.dtype.kind == "f" and isinstance(exponent, Constant) and not exponent.ndim:
         short: dict[float, Callable[[], Value]] = {
             2: lambda: base * base,
             3: lambda: base * base * base,
             4: lambda: (square := base * base) * square,
             -1: lambda: 1 / base,
-            0.5: lambda: ops.sqrt(base) if base.ndim else ops.pow(base, exponent),
         }
         if float(exponent.data) in short:
             return short[float(exponent.data)]()
+    if base.dtype.kind == "f" and not exponent.ndim and (is_root := ops.settled(ops.eq(exponent, 0.5))) is not False:
+        # Where `pow` and a square root differ, since a backend may use either.
+        is_edge = ops.eq(base, -np.inf) | (ops.eq(base, 0) & ops.elementwise("signbit", base))
+        base = ops.where(is_edge & is_root, -base, base)
     return ops.pow(base, exponent)
 
 
-def _is_finite(x: Value) -> Value:
+def is_finite(x: Value) -> Value:
     if x.dtype.kind == "c":
-        return _is_finite(ops.real(x)) & _is_finite(ops.elementwise("imag", x))
+        return is_finite(ops.real(x)) & is_finite(ops.elementwise("imag", x))
     return ops.abs(x) < np.inf if is_inexact(x.dtype) else ops.full(ops.shape(x), True, BOOL)
 
 
-def _is_infinite(x: Value) -> Value:
+def is_infinite(x: Value) -> Value:
     if x.dtype.kind == "c":
-        return _is_infinite(ops.real(x)) | _is_infinite(ops.elementwise("imag", x))
+        return is_infinite(ops.real(x)) | is_infinite(ops.elementwise("imag", x))
     return ops.eq(ops.abs(x), np.inf) if is_inexact(x.dtype) else ops.full(ops.shape(x), False, BOOL)
 
 
 def _lcm(a: Value, b: Value) -> Value:
     return ops.abs(a) // ops.elementwise("gcd", a, b) * ops.abs(b)
+
+
+def _contract(subscripts: str, a: Value, b: Value, axis: int) -> Value:
+    """Over the last axis of `a` and this one of `b`, which unlike `einsum`'s do not broadcast."""
+    require(a.dtype != BOOL)
+    if a.ndim and b.ndim >= -axis:
+        sizes = ops.dim(a, -1), ops.dim(b, axis)
+        ops.check(ops.same(*sizes), ValueError, "mismatch in a core dimension (size {} is different from {})", *sizes)
+    return ops.einsum(subscripts, [a, b])
 
 
 _SAME_NAME = """
@@ -93,11 +127,11 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "remainder": ops.mod,
     "divmod": lambda a, b: (a // b, a % b),
     "modf": lambda x: (
-        ops.elementwise("copysign", ops.where(_is_infinite(x), 0, x - (t := ops.elementwise("trunc", x))), x),
+        ops.elementwise("copysign", ops.where(is_infinite(x), 0, x - (t := ops.elementwise("trunc", x))), x),
         t,
     ),
     "power": power,
-    "float_power": power,
+    "float_power": plain_power,
     "negative": ops.neg,
     "positive": lambda x: x,
     "absolute": lambda x: x if x.dtype.kind in "bu" else ops.abs(x),
@@ -115,8 +149,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "equal": ops.eq,
     "not_equal": ops.ne,
     "isnan": ops.isnan,
-    "isinf": _is_infinite,
-    "isfinite": _is_finite,
+    "isinf": is_infinite,
+    "isfinite": is_finite,
     "lcm": _lcm,
     "logaddexp": ops.logaddexp,
     "logaddexp2": lambda a, b: ops.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
@@ -126,9 +160,9 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "matmul": lambda a, b: (
         ops.matmul(a, b) if a.dtype != BOOL else ops.matmul(ops.cast(a, INT64), ops.cast(b, INT64)) > 0
     ),
-    "vecdot": lambda a, b: ops.einsum("...i,...i", [ops.conj(a), b]),
-    "matvec": lambda a, b: ops.einsum("...ij,...j", [a, b]),
-    "vecmat": lambda a, b: ops.einsum("...i,...ij", [ops.conj(a), b]),
+    "vecdot": lambda a, b: _contract("...i,...i", ops.conj(a), b, -1),
+    "matvec": lambda a, b: _contract("...ij,...j", a, b, -1),
+    "vecmat": lambda a, b: _contract("...i,...ij", ops.conj(a), b, -2),
 }
 
 
@@ -152,62 +186,123 @@ def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None, casting
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     loops = set()
     for kinds in itertools.product(*map(_kinds, operands)):
-        if all(isinstance(kind, type) for kind in kinds):
+        if all(isinstance(kind, type) for kind in kinds) and dtype is None:
             kinds = tuple(map(np.dtype, kinds))
         loops.add(ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting))  # type: ignore[arg-type]
     return loops
 
 
-def compute(ufunc: np.ufunc, inputs: Any, dtype: Any = None, casting: str = "same_kind") -> Any:
-    """The result as one IR value, or a tuple of them."""
-    function = implementation_of(ufunc)
+def compute(
+    ufunc: np.ufunc, inputs: Any, dtype: Any = None, casting: str = "same_kind", where: Any = True, function: Any = None
+) -> Any:
+    """The result as one IR value, or a tuple of them. `function` stands in for the ufunc's own."""
+    function = function or implementation_of(ufunc)
     operands = [item if is_number(item) else value_of(item) for item in inputs]
     loops = loop_dtypes(ufunc, operands, dtype, casting)
     if len(loops) > 1:
         raise AmbiguousKind(next(x for x in operands if isinstance(x, StagedScalar) and isinstance(x.weak, Value)))
     dtypes = [supported_dtype(each) for each in loops.pop()[: ufunc.nin]]
     if ufunc in COMPARISONS and dtypes[0].kind in "iu":
-        # Integers compare exactly, even where one does not fit the other's dtype.
-        if dtypes[0] != dtypes[1] or any(type(x) is int and not -(2**63) <= x < 2**63 for x in operands):
-            require(all(not isinstance(x, Value) or x.dtype.itemsize < 8 for x in operands))
-            dtypes = [FLOAT64] * 2
-        elif dtypes[0] != np.uint64 and any(_may_not_fit(x, dtypes[0]) for x in operands):
-            dtypes = [INT64] * 2
-    return function(
-        *(ops.cast(x, to) if isinstance(x, Value) else cast_number(x, to) for x, to in zip(operands, dtypes))
-    )
+        if dtypes[0] != dtypes[1] or any(_may_not_fit(x, dtypes[0]) for x in operands):
+            return _compare_integers(function, operands)
+    values = [ops.cast(x, to) if isinstance(x, Value) else cast_number(x, to) for x, to in zip(operands, dtypes)]
+    if ufunc is np.power and where is not True and dtypes[0].kind == "i":
+        values[1] = ops.where(mask_of(where), values[1], 0)  # An exponent that is left out may be negative.
+    return function(*values)
+
+
+def _compare_integers(compare: Callable[[Value, Value], Value], operands: list[Any]) -> Value:
+    """Integers compare exactly, even where one does not fit the other's dtype."""
+    huge = [type(x) is int and not -(2**63) <= x < 2**63 for x in operands]
+    if any(is_huge and not 0 <= x < 2**64 for x, is_huge in zip(operands, huge)):
+        signs = [
+            Constant((x > 0) - (x < 0)) if h else ops.full(ops.shape(value_of(x)), 0, INT64)
+            for x, h in zip(operands, huge)
+        ]
+        return compare(*signs)
+    a, b = (value_of(x, np.uint64 if is_huge else None) for x, is_huge in zip(operands, huge))
+    signed = compare(ops.cast(a, INT64), ops.cast(b, INT64))
+    if np.uint64 not in (a.dtype, b.dtype):
+        return signed
+    # One with its top bit set is larger than any signed integer.
+    tops = [ops.cast(x, INT64) < 0 if x.dtype == np.uint64 else Constant(False) for x in (a, b)]
+    return ops.where(ops.eq(*tops), signed, compare(*(ops.cast(top, INT64) for top in tops)))
 
 
 def _may_not_fit(item: Any, dtype: np.dtype) -> bool:
     if type(item) is int:
         return not np.iinfo(dtype).min <= item <= np.iinfo(dtype).max
-    return isinstance(item, StagedScalar) and item.weak is not False
+    return isinstance(item, StagedScalar) and item.weak is not False and item.dtype != BOOL
 
 
-def apply(
-    ufunc: np.ufunc,
-    *inputs: Any,
-    out: Any = None,
-    where: Any = True,
-    dtype: Any = None,
-    casting: str = "same_kind",
-) -> Any:
-    if len(inputs) == ufunc.nin + 1 and out is None:
-        *inputs, out = inputs  # type: ignore[assignment]
-    if len(inputs) != ufunc.nin:
-        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} positional arguments but {len(inputs)} were given")
-    result = compute(ufunc, inputs, dtype, casting)
-    if isinstance(result, tuple):
-        require(out is None and where is True)
-        return tuple(array_or_scalar(part, is_ordered(*inputs)) for part in result)
-    if out is None:
-        return array_or_scalar(result, is_ordered(*inputs))
-    return store_result(ufunc.__name__, result, out[0] if isinstance(out, tuple) else out, where, casting)
+def overridden(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    """The answer of a user's `__array_ufunc__`, or NotImplemented if no operand has one."""
+    operands = [*inputs, *options.get("out", ())]
+    overrides = [found for item in operands if (found := protocols.special_method(item, "__array_ufunc__"))]
+    for override in overrides:
+        if (result := override(ufunc, method, *inputs, **options)) is not NotImplemented:
+            return result
+    if overrides or any(getattr(type(item), "__array_ufunc__", True) is None for item in operands):
+        raise TypeError(f"the operands do not support `{ufunc.__name__}`")
+    return NotImplemented
 
 
-def store_result(name: str, result: Value, out: Any, where: Any = True, casting: Any = "same_kind") -> StagedArray:
+def apply(ufunc: np.ufunc, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    require(ufunc.nin <= len(inputs) <= ufunc.nargs and (out is None or len(inputs) == ufunc.nin))
+    inputs, outs = inputs[: ufunc.nin], inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
+    outs = outs if any(item is not None for item in outs) else ()
+    if (
+        result := overridden(ufunc, "__call__", inputs, options | ({"out": outs} if outs else {}))
+    ) is not NotImplemented:
+        return result
+    takes = {"where", *_OPTIONS} if ufunc.signature is None else _OPTIONS
+    # NumPy has rules of its own for how strictly a Python number is cast.
+    is_strict = options.get("casting", "unsafe") not in ("same_kind", "unsafe") and any(map(is_number, inputs))
+    if is_strict or not options.keys() <= takes:
+        examples.check_types(ufunc, inputs, options)
+        require(options.keys() <= takes)
+    require(not outs or (len(outs) == ufunc.nout and all(item is not None and item is not ... for item in outs)))
+    where, casting = options.get("where", True), options.get("casting", "same_kind")
+    order, since = order_of(options.get("order"), "K"), current_trace().journal.now()
+    require(isinstance(options.get("subok", True), bool))
+    result = compute(ufunc, inputs, options.get("dtype"), casting, where)
+    parts = result if isinstance(result, tuple) else (result,)
+    if outs:
+        made = [
+            store_result(ufunc.__name__, *pair, where, casting, ufunc.signature is None) for pair in zip(parts, outs)
+        ]
+    else:
+        # A product's own axes are in C order, whatever its operands' are.
+        like = [] if ufunc is np.matmul and order == "K" and parts[0].ndim < 3 else inputs
+        if where is not True:  # What it leaves out is arbitrary, so it may as well be computed.
+            sizes = ops.broadcast_shapes(ops.shape(parts[0]), ops.shape(mask_of(where)))
+            parts = tuple(ops.broadcast(part, sizes) for part in parts)
+        made = [in_order(part, order, like) if part.ndim else scalar(part) for part in parts]
+    return laid_out(tuple(made) if ufunc.nout > 1 else made[0], since, ufunc, inputs, options)
+
+
+def mask_of(where: Any) -> Value:
+    """NumPy's `where` argument, which as an array must be boolean."""
+    if isinstance(where, StagedArray) and where.dtype != BOOL:
+        raise TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool') according to the rule 'safe'")
+    return value_of(where, BOOL)
+
+
+def store_result(
+    name: str, result: Value, out: Any, where: Any = True, casting: Any = "same_kind", broadcasts: bool | None = None
+) -> StagedArray:
+    """`broadcasts` is given for a ufunc. Other functions have rules of their own for `out`, so NumPy gets the rest."""
+    require(not isinstance(out, np.ndarray | tuple))
     if not isinstance(out, StagedArray):
         raise TypeError("return arrays must be of ArrayType")
+    if broadcasts is None:
+        require(name not in ("ifft2", "irfft2"))  # NumPy ignores `out` in those two.
+        if not (broadcasts := name in _LIKE_UFUNCS):
+            only_rounds = out.dtype.kind == result.dtype.kind == "f" and name not in ("dot", "take", "compress")
+            require((out.dtype == result.dtype or only_rounds) and len(out.sizes) == result.ndim)
+            require(name != "dot" or layouts.is_contiguous(out))
+    for own, wanted in () if broadcasts else zip(ops.shape(result)[::-1], out.sizes[::-1]):
+        ops.check(ops.same(own, wanted), ValueError, f"the output of `{name}` has size {{}}, not {{}}", wanted, own)
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise TypeError(
             f"Cannot cast ufunc '{name}' output from {result.dtype!r} to {out.dtype!r} with casting rule '{casting}'"
@@ -216,11 +311,12 @@ def store_result(name: str, result: Value, out: Any, where: Any = True, casting:
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
     result = ops.broadcast_to(ops.cast(result, out.dtype), out.sizes)
     if where is not True:
-        result = ops.where(ops.broadcast_to(value_of(where, BOOL), out.sizes), result, out.value)
+        result = ops.where(ops.broadcast_to(mask_of(where), out.sizes), result, out.value)
     out.assign(result)
     return out
 
 
-def outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
-    left, right = value_of(a), value_of(b)
-    return apply(ufunc, ops.reshape(left, [*ops.shape(left), *[1] * right.ndim]), right, **options)
+def outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, **options: Any) -> Any:
+    require(ufunc.nin == 2 and ufunc.signature is None)
+    left, right = as_array(a), as_array(b)
+    return apply(ufunc, left[(..., *[None] * len(right.sizes))], right, out=out, **options)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, DTYPE_NAMES, FLOAT64, INT64
-from to_static.tracing import views
+from to_static.tracing import layouts, views
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead, NeedsConcrete, Staged
@@ -38,8 +38,8 @@ class StandIn(Staged):
         return read_only(self.value.data)
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise ConversionError(f"`ndarray.{name}` is not supported", "Use it outside the static function.")
+        if not name.startswith("_") and hasattr(kind := type_of(self), name):
+            raise ConversionError(f"`{kind.__name__}.{name}` is not supported", "Use it outside the static function.")
         raise AttributeError(f"'{type_of(self).__name__}' object has no attribute '{name}'")
 
 
@@ -108,7 +108,10 @@ def read_only(data: np.ndarray) -> np.ndarray:
 class Buffer:
     """The memory behind one or more arrays."""
 
-    __slots__ = ("_value", "shape", "dtype", "ordered", "_origin", "_trip", "is_whole", "ref", "record")
+    __slots__ = (
+        *("_value", "shape", "dtype", "_origin", "_trip", "is_whole", "ref", "record"),
+        *("ordered", "layout", "is_fortran", "made_from"),
+    )
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
         trace = current_trace()
@@ -117,6 +120,12 @@ class Buffer:
         self.dtype = value.dtype
         # Whether NumPy would surely lay it out in C order.
         self.ordered = ordered or value.ndim < 2
+        # What else is known of its layout.
+        self.layout: Any = None
+        # Whether the user asked for Fortran order, in which it then leaves the function.
+        self.is_fortran = False
+        # If it may be a view: the array, a function that makes it from the real one, and that function's indices.
+        self.made_from: tuple[StagedArray, Callable[..., Any], Sequence[Any]] | None = None
         self.record: Record = trace.heap.born(self)
         self._origin: Any = None
         self._trip = trace.trips_begun
@@ -200,7 +209,9 @@ class StagedArray(StandIn):
 
     @property
     def dtype(self) -> np.dtype:
-        return self.buffer.dtype
+        dtype = self.buffer.dtype
+        is_part = dtype.kind == "c" and any(step.kind == "part" for step in self.steps)
+        return np.finfo(dtype).dtype if is_part else dtype
 
     @property
     def sizes(self) -> Sequence[ops.Index]:
@@ -215,6 +226,10 @@ class StagedArray(StandIn):
             self._cached = whole, views.read(whole, self.steps)
         return self._cached[1]
 
+    def set_attribute(self, name: str, value: Any) -> None:
+        """`array.name = value`, or `del array.name` if the value is UNBOUND. `numpy_api` defines it."""
+        raise NotImplementedError
+
     def with_step(self, step: views.Step) -> StagedArray:
         return StagedArray(self.buffer, views.extended(self.buffer.shape, self.steps, step))
 
@@ -227,9 +242,15 @@ class StagedArray(StandIn):
         """Whether NumPy gives a result computed from this array C order."""
         return len(self.sizes) < 2 or (self.buffer.ordered and views.keeps_order(self.steps))
 
-    def maybe_view(self, value: Value) -> StagedArray:
-        """A result that NumPy may make as a view of this array, or as a copy."""
+    def maybe_view(self, value: Value, remake: Callable[..., Any] | None = None, *indices: Any) -> StagedArray:
+        """A result that NumPy may make as a view of this array, or as a copy, by `remake(array, *indices)`."""
         result, record = new_array(value, ordered=False), self.buffer.record
+        if remake is not None:
+            source = StagedArray(self.buffer, self.steps)
+            result.buffer.made_from = source, remake, indices
+            result.buffer.layout = layouts.Layout(
+                lambda: remake(layouts.example(source), *layouts.known(indices)).strides
+            )
         result.buffer.origin, result.buffer.is_whole = self.buffer.origin, False
         current_trace().heap.link(result.buffer.record, [record, *record.aliases])
         return result
@@ -240,6 +261,11 @@ class Flat:
 
     def __init__(self, array: StagedArray) -> None:
         self.array = array
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(np.flatiter, name):
+            raise ConversionError(f"`flat.{name}` is not supported", "Use `.flatten()` in place of `.flat`.")
+        raise AttributeError(f"'numpy.flatiter' object has no attribute '{name}'")
 
     def elements(self) -> StagedArray:
         return self.array.with_step(views.reshape([ops.product(self.array.sizes)]))

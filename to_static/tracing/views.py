@@ -14,14 +14,22 @@ Shape = Sequence[ops.Index]
 
 @dataclass(frozen=True)
 class Step:
-    """`kind` is "index" with a full key, "transpose" with axes, "reshape", or "fixed" with a function.
+    """`kind` is "index" with a full key, "transpose" with axes, "reshape", "part" with "real" or "imag", or "fixed".
 
-    A "fixed" view, such as a broadcast, cannot be written.
+    A "fixed" view, such as a broadcast, has a function of IR values, and cannot be written.
     """
 
     kind: str
     shape: Shape
     detail: Any = None
+    # For a "fixed" view, `remake(array, *indices)` takes it of a real array.
+    remake: Any = None
+    indices: Sequence[Any] = ()
+
+    @property
+    def numbers(self) -> Sequence[Any]:
+        """What `apply_to_array` needs to know."""
+        return {"index": self.detail, "transpose": self.detail, "reshape": self.shape}.get(self.kind, self.indices)
 
 
 def index(shape: Shape, key: Sequence[Any]) -> Step:
@@ -36,8 +44,12 @@ def reshape(shape: Shape) -> Step:
     return Step("reshape", list(shape))
 
 
-def fixed(shape: Shape, function: Callable[[Value], Value]) -> Step:
-    return Step("fixed", list(shape), function)
+def part(shape: Shape, name: str) -> Step:
+    return Step("part", list(shape), name)
+
+
+def fixed(shape: Shape, function: Callable[[Value], Value], remake: Callable[..., Any], *indices: Any) -> Step:
+    return Step("fixed", list(shape), function, remake, indices)
 
 
 def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
@@ -46,6 +58,8 @@ def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ..
     before = steps[-2].shape if len(steps) > 1 else base
     if last is None or last.kind == "fixed":
         return (*steps, step)
+    if last.kind == "part" and step.kind != "fixed":
+        return (*extended(base, steps[:-1], step), part(step.shape, last.detail))
     if last.kind == step.kind == "transpose":
         return (*steps[:-1], transpose(before, [last.detail[axis] for axis in step.detail]))
     if step.kind == "index" and last.kind == "index":
@@ -77,6 +91,8 @@ def read(value: Value, steps: Sequence[Step]) -> Value:
             value = ops.read(value, step.detail)
         elif step.kind == "transpose":
             value = ops.transpose(value, step.detail)
+        elif step.kind == "part":
+            value = ops.elementwise(step.detail, value)
         else:
             value = ops.reshape(value, step.shape) if step.kind == "reshape" else step.detail(value)
     return value
@@ -97,11 +113,14 @@ def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Seq
         return step.detail, value
     if step.kind == "transpose":
         return [], ops.transpose(value, [step.detail.index(axis) for axis in range(whole.ndim)])
+    if step.kind == "part":
+        real, imag = (value if name == step.detail else ops.elementwise(name, whole) for name in ("real", "imag"))
+        return [], ops.elementwise("complex", real, imag)
     return [], ops.reshape(value, ops.shape(whole))
 
 
 def keeps_order(steps: Sequence[Step]) -> bool:
-    return all(step.kind in ("index", "reshape") for step in steps)
+    return all(step.kind in ("index", "reshape", "part") for step in steps)
 
 
 def is_contiguous(steps: Sequence[Step]) -> bool:
@@ -119,10 +138,12 @@ def is_contiguous(steps: Sequence[Step]) -> bool:
     return True
 
 
-def apply_to_array(array: Any, kind: str, detail: Any) -> Any:
-    """One step on a real array, whose sizes and indices are Python ints."""
-    if kind == "transpose":
-        return array.transpose(detail)
-    if kind == "reshape":
-        return array.reshape(detail)
-    return array[(*map(numpy_entry, detail), ...)]
+def apply_to_array(array: Any, step: Step, numbers: Any) -> Any:
+    """One step on a real array, given the step's `numbers` as Python ints."""
+    if step.kind == "index":
+        return array[(*map(numpy_entry, numbers), ...)]
+    if step.kind == "transpose":
+        return array.transpose(numbers)
+    if step.kind == "reshape":
+        return array.reshape(numbers)
+    return getattr(array, step.detail) if step.kind == "part" else step.remake(array, *numbers)

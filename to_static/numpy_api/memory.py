@@ -1,0 +1,236 @@
+"""Functions and attributes that see how an array lies in memory. A copy would give NumPy's own the wrong answer."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.numpy_api.conversion import (
+    as_array,
+    concrete,
+    holds_staged,
+    new_shape,
+    on_this_device,
+    shape_of,
+    supported_dtype,
+    value_of,
+)
+from to_static.numpy_api.creation import array
+from to_static.numpy_api.indexing import set_item
+from to_static.numpy_api.joining import put
+from to_static.numpy_api.manipulation import reshape
+from to_static.numpy_api.registry import IMPLEMENTATIONS, implements, require
+from to_static.tracing import layouts, views
+from to_static.tracing.host import call_on_host
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import UNBOUND
+from to_static.tracing.standins import StagedArray, StagedScalar, new_array
+from to_static.tracing.trace import current_trace
+
+_FLAG_NAMES = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
+_LAYOUT_FLAGS = ("c_contiguous", "f_contiguous", "contiguous", "fortran", "fnc", "forc")
+
+
+def _refusal(what: str) -> ConversionError:
+    return ConversionError(
+        f"{what} looks at an array's memory, which compiled code lays out in its own way",
+        "Use it outside the static function.",
+    )
+
+
+def is_writeable(a: StagedArray) -> bool:
+    if any(step.kind == "fixed" for step in a.steps):
+        return False
+    if a.buffer.record.source is not None:
+        return a.buffer.layout.flag("writeable")
+    if a.buffer.record.aliases:
+        raise _refusal("`flags.writeable`")
+    return True
+
+
+class Flags:
+    """`array.flags`."""
+
+    _array: StagedArray
+
+    def __init__(self, array: StagedArray) -> None:
+        vars(self)["_array"] = array
+
+    def __getattr__(self, name: str) -> bool:
+        if name.startswith("__") or not hasattr(np.empty(0).flags, name):
+            raise AttributeError(f"'numpy._core.multiarray.flagsobj' object has no attribute '{name}'")
+        if name == "writeable":
+            return is_writeable(self._array)
+        if name not in _LAYOUT_FLAGS:
+            raise _refusal(f"`flags.{name}`")
+        if name in ("c_contiguous", "contiguous", "forc", "fnc") and layouts.is_contiguous(self._array):
+            return name != "fnc"
+        return getattr(layouts.example(self._array).flags, name)
+
+    def __getitem__(self, key: str) -> bool:
+        np.empty(0).flags[key]  # type: ignore[index]
+        return getattr(self, _FLAG_NAMES.get(key, key.lower()))
+
+    def _refuse(self, *_: Any) -> Any:
+        raise _refusal("this use of `flags`")
+
+    __setattr__ = __setitem__ = __repr__ = __eq__ = _refuse
+
+
+# It is made inside a trace, and like the tracer's other objects it cannot leave one.
+Flags.__module__ = layouts.__name__
+
+
+def strides(a: StagedArray) -> tuple[int, ...]:
+    real = layouts.example(a)
+    if any(size < 2 for size in real.shape):
+        raise _refusal("`strides`, which is arbitrary along an axis of size 0 or 1,")
+    return real.strides
+
+
+@implements("isfortran")
+def isfortran(a: Any) -> bool:
+    require(isinstance(a, StagedArray))
+    return not a.is_ordered and Flags(a).fnc
+
+
+@implements("require")
+def require_(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+    np.require(np.empty(0), None, requirements := concrete(requirements))
+    on_this_device(like=like)
+    letters = {name.upper()[0] for name in requirements or ()}
+    letters |= {"C" for name in requirements or () if name.upper() == "CONTIGUOUS"}
+    if letters & {"A", "O"} and isinstance(a, StagedArray):
+        if "O" in letters or not all(buffer.layout.flag("aligned") for buffer in _callers_buffers(a)):
+            raise _refusal("`np.require` with this requirement")
+    order = "F" if "F" in letters else "C" if "C" in letters else "A" if letters else "K"
+    result = array(as_array(a), dtype, copy=None, order=order)
+    return array(result, order=order) if "W" in letters and not is_writeable(result) else result
+
+
+def _callers_buffers(a: StagedArray) -> list[Any]:
+    return [each.object for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None]
+
+
+@implements("lib.stride_tricks.as_strided")
+def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Any:
+    x = as_array(x)
+    real = layouts.example(x)
+    sizes = real.shape if shape is None else layouts.known(new_shape(shape))
+    steps = None if strides is None else layouts.known(shape_of(strides))
+    remake = functools.partial(np.lib.stride_tricks.as_strided, shape=sizes, strides=steps, writeable=bool(writeable))
+    wanted = remake(real)
+    if not wanted.size:
+        return new_array(ops.full(sizes, 0, x.dtype))
+    positions = _positions_in(real, wanted)
+
+    def read(value: Value) -> Value:
+        return ops.gather(ops.flatten(value), [positions()])
+
+    return x.maybe_view(read(x.value), remake) if writeable else x.with_step(views.fixed(sizes, read, remake))
+
+
+def _offsets(real: np.ndarray) -> np.ndarray:
+    along = np.ix_(*(np.arange(size) * stride for size, stride in zip(real.shape, real.strides)))
+    return sum(along, np.zeros(real.shape, np.int64))
+
+
+def _positions_in(real: np.ndarray, wanted: np.ndarray) -> Any:
+    """A function that gives, for each element of one view, which element of the other it is."""
+    if real.flags.c_contiguous and all(step >= 0 and not step % real.itemsize for step in wanted.strides):
+        steps = [step // real.itemsize for step in wanted.strides]
+        if sum((size - 1) * step for size, step in zip(wanted.shape, steps)) < real.size:
+            return lambda: sum((ops.positions(wanted.shape, k) * step for k, step in enumerate(steps)), Constant(0))
+    own, asked = _offsets(real).ravel(), _offsets(wanted)
+    if not np.isin(asked, own).all():
+        raise ConversionError(
+            "this `as_strided` reaches memory that is not among the elements of its array",
+            "Apply it to the whole array that this one is a view of, with strides that stay inside that.",
+        )
+    order = np.argsort(own)
+    return lambda: Constant(order[np.searchsorted(own[order], asked)])
+
+
+def view(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    arguments, keywords = concrete((arguments, keywords))
+    kinds = [item for item in (*arguments, *keywords.values()) if isinstance(item, type)]
+    if any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in kinds):
+        raise ConversionError(
+            "a view as a subclass of ndarray cannot be compiled",
+            "Return the plain array, and take the view outside the static function.",
+        )
+    if isinstance(a, StagedScalar):
+        return view(as_array(a), *arguments, **keywords)[()]
+    dtype = supported_dtype(np.empty(0, a.dtype).view(*arguments, **keywords).dtype)
+    if dtype == a.dtype:
+        return a[...]
+    sizes, own, new = list(a.sizes), a.dtype.itemsize, dtype.itemsize
+    if own != new:
+        if not sizes or not layouts.is_contiguous(a):
+            layouts.example(a).view(dtype)
+        message = "When changing to a larger dtype, its size must be a divisor of the total size of the last axis."
+        ops.check(ops.same(sizes[-1] * own % new, 0), ValueError, message)
+        sizes[-1] = ops.settled(sizes[-1] * own // new)
+    if isinstance(a.value, Constant):
+        value: Value = Constant(_bits_as(a.value.data, dtype))
+    else:
+        sample = np.zeros([1] * len(sizes), dtype)
+        value = call_on_host(_bits_as, (a, dtype), {}, sample, name="view", pure=True).value
+    return a.maybe_view(ops.reshape(value, sizes), lambda real: real.view(dtype))
+
+
+def _bits_as(real: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.array(real, order="C").view(dtype)
+
+
+def set_attribute(a: StagedArray, name: str, value: Any) -> None:
+    """`a.name = value`."""
+    if value is UNBOUND or name not in ("shape", "real", "imag", "flat", "dtype", "strides", "data"):
+        real = np.empty(0)
+        delattr(real, name) if value is UNBOUND else setattr(real, name, None)
+    if name == "imag" and a.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    if name in ("real", "imag"):
+        set_item(getattr(a, name), ..., value)
+    elif name == "flat":
+        put(a, ops.iota(ops.product(a.sizes)), new_array(value_of(value, a.dtype)))
+    elif name == "shape":
+        _set_shape(a, value)
+    else:
+        raise ConversionError(f"setting an array's `{name}` cannot be compiled", "Do it outside the static function.")
+
+
+def _set_shape(a: StagedArray, shape: Any) -> None:
+    journal, record = current_trace().journal, a.buffer.record
+    is_shared = not a.steps and (record.source is not None or record.aliases)
+    if is_shared or any(region.staged and a.birth < region.start for region in journal.regions):
+        raise ConversionError(
+            "setting `shape` cannot be compiled for an array from outside this function, branch or loop",
+            "Write `a = a.reshape(...)`.",
+        )
+    reshaped = reshape(a, shape)
+    if reshaped.buffer is not a.buffer:
+        if not reshaped.buffer.is_whole:
+            raise layouts.UnknownLayout
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+    journal.write(Slot(a, "steps"), a.birth, reshaped.steps)
+    journal.write(Slot(a, "_cached"), a.birth, None)
+
+
+def _define_refusal(name: str) -> None:
+    def refuse(*arguments: Any, **keywords: Any) -> Any:
+        require(holds_staged((arguments, keywords)))
+        raise _refusal(f"`np.{name}`")
+
+    IMPLEMENTATIONS[operator.attrgetter(name)(np)] = refuse
+
+
+REFUSED = """
+    nditer nested_iters shares_memory may_share_memory lib.array_utils.byte_bounds frombuffer from_dlpack ndarray
+"""
+for _name in REFUSED.split():
+    _define_refusal(_name)
