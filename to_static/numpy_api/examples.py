@@ -85,4 +85,4 @@ def rejects_too(function: Any, arguments: Any, keywords: dict[str, Any], ours: E
     except NoExample:
         return True
     # Unlike the real arguments, examples can always be written.
-    return type(error) is type(ours) or "read-only" in str(ours)
+    return isinstance(ours, type(error)) or "read-only" in str(ours)

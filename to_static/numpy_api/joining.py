@@ -182,7 +182,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return new_array(ops.repeat_by(x, value_of(repeats, INT64), axis, "repeats may not contain negative values."))
 
 
-def _by_mode(index: Value, size: ops.Index, mode: Any) -> Value:
+def by_mode(index: Value, size: ops.Index, mode: Any) -> Value:
     np.take([0], 0, mode=concrete(mode))  # NumPy checks it.
     mode = {None: "raise", 0: "clip", 1: "wrap", 2: "raise"}.get(mode, mode)
     if mode == "raise":
@@ -195,7 +195,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     x, axis = with_axis(a, axis)
     index, size = value_of(indices), ops.dim(x, axis)
     require(index.dtype.kind in "iu")
-    index = _by_mode(ops.cast(index, INT64), size, mode)
+    index = by_mode(ops.cast(index, INT64), size, mode)
     return array_or_scalar(ops.take(x, ops.checked_indices(index, size, axis), axis))
 
 
@@ -224,7 +224,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 @implements("put")
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     flat, index = Flat(a).elements(), ops.flatten(value_of(unwrapped(ind), INT64))
-    index = ops.checked_indices(_by_mode(index, flat.sizes[0], mode), flat.sizes[0], 0)
+    index = ops.checked_indices(by_mode(index, flat.sizes[0], mode), flat.sizes[0], 0)
     set_repeating(flat, [index], v)
 
 

@@ -89,7 +89,6 @@ def _does_not_fit(_: str) -> ConversionError:
 
 
 def _as_method(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(implementation)
     def call(ufunc: np.ufunc, /, *arguments: Any, **keywords: Any) -> Any:
         if (result := overridden(ufunc, name, arguments, keywords)) is not NotImplemented:
             return result

@@ -20,6 +20,7 @@ from to_static.numpy_api.conversion import (
     value_of,
     with_axis,
 )
+from to_static.numpy_api.joining import by_mode
 from to_static.numpy_api.registry import implements, require
 from to_static.numpy_api.ufuncs import compute
 from to_static.tracing import iteration
@@ -124,10 +125,10 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @implements("choose")
-def choose(a: Any, choices: Any) -> Any:
+def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
     require(np.can_cast(value_of(a).dtype, INT64))
     index, options = value_of(a, INT64), common(*iteration.iterate(choices), wraps=True)
-    index = ops.broadcast(index, ops.broadcast_shapes(*map(ops.shape, (index, *options))))
+    index = ops.broadcast(by_mode(index, len(options), mode), ops.broadcast_shapes(*map(ops.shape, (index, *options))))
     valid = ops.reduce("minimum", (index >= 0) & (index < len(options)))
     ops.check(valid, ValueError, "invalid entry in choice array")
     return select([ops.eq(index, k) for k in range(len(options))], options, options[0])[()]
