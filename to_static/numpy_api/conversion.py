@@ -119,7 +119,7 @@ def _require_plain(item: Any) -> None:
 def unwrapped(item: Any) -> Any:
     """What `np.asarray` sees in a user's object with `__array__`, or in a subclass. Anything else is left as it is."""
     if isinstance(item, np.ndarray):
-        return item if type(item) is np.ndarray else lifted(np.asarray(concrete(item)))
+        return item if type(item) is np.ndarray else np.asarray(concrete(item))
     if (method := protocols.special_method(item, "__array__")) is None:
         return item
     if type_of(result := method()) is not np.ndarray and not isinstance(result, np.ndarray | Choice):

@@ -62,7 +62,9 @@ def reduce(
 
 def accumulate(ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None) -> Any:
     x, mode = _accumulated(ufunc, a, dtype)
-    return new_array(ops.scan(mode, x, axis_of(axis, x.ndim)), is_ordered(a))
+    if len(axes := axes_of(axis, x.ndim)) != 1:
+        raise ValueError("accumulate does not allow multiple axes")
+    return new_array(ops.scan(mode, x, axes[0]), is_ordered(a))
 
 
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
