@@ -5,11 +5,13 @@ The ordinary kernel runs first. One pass over a small array then nearly always s
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 from to_static.executor.cpu import kernels
 from to_static.executor.cpu.arrays import Buffer, Lanes, Mapped, Position, Strided, dense
-from to_static.executor.cpu.code import Code
+from to_static.executor.cpu.code import Code, Int
 from to_static.executor.cpu.elementwise import LOWERINGS
 from to_static.executor.cpu.numbers import Number
 from to_static.executor.cpu.products import assumed
@@ -27,23 +29,31 @@ def _is_not_finite(code: Code, x: Strided) -> str:
     return largest.at(Lanes(code), ()).compare("ge", bits).text
 
 
+@contextlib.contextmanager
+def _until_nan(code: Code, size: Int, slot: str) -> Iterator[Position]:
+    """A loop that ends once the sum in `slot` is NaN. Otherwise a run that has diverged would crawl."""
+    with code.trips(0, size, 1, size if isinstance(size, int) else None, is_final=True) as trip:
+        yield Position(trip.index)
+        trip.goes_on = code.let(f"fcmp ord double {code.load('double', slot)}, 0.0")
+
+
 def absorb(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, other: Strided, batch_rank: int = 0) -> None:
     """Sum each NaN in `c` again. The shapes are as `products` has them, and `other` holds the other factor."""
     smaller = min(c, other, key=lambda x: math.prod(map(assumed, x.shape)))
     with code.when(_is_not_finite(code, smaller), rare=True), code.loops(c.shape) as numbers:
         index = tuple(map(Position, numbers))
         with code.when(c.at(Lanes(code), index).is_nan().text):
-            total = Number(code, "", FLOAT64).like(0)
-            slot = code.variable("double", total.text)
-            with code.loops(b.shape[batch_rank:-1]) as inner:
-                terms = tuple(map(Position, inner))
+            zero = Number(code, "", FLOAT64).like(0)
+            slot = code.variable("double", zero.text)
+            with contextlib.ExitStack() as stack:
+                terms = [stack.enter_context(_until_nan(code, size, slot)) for size in b.shape[batch_rank:-1]]
                 factors = [
                     a.at(Lanes(code), (*index[:-1], *terms)),
                     b.at(Lanes(code), (*index[:batch_rank], *terms, index[-1])),
                 ]
-                term = _as(LOWERINGS["scale"](factors[absorbing], factors[1 - absorbing]), total)
-                code.store("double", (total.named(code.load("double", slot)) + term).text, slot)
-            c.put(Lanes(code), index, _as(total.named(code.load("double", slot)), factors[0]))
+                term = _as(LOWERINGS["scale"](factors[absorbing], factors[1 - absorbing]), zero)
+                code.store("double", (zero.named(code.load("double", slot)) + term).text, slot)
+            c.put(Lanes(code), index, _as(zero.named(code.load("double", slot)), factors[0]))
 
 
 def _as(x: Number, like: Number) -> Number:

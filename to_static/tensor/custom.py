@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.autograd import custom, tape
-from to_static.ir import ArrayType, Block, Constant, Value, current_builder, ops
+from to_static.ir import ArrayType, Block, Constant, ListType, Value, current_builder, ops
 from to_static.ir.types import is_inexact
 from to_static.numpy_api.conversion import value_of
 from to_static.tensor.creation import Random
@@ -125,7 +125,8 @@ class _Followed:
             return result
         made = {value for op in block.ops[start:] for value in op.results}
         own = {*made, *self.values, *(x.buffer.value for x in self.inputs if isinstance(x, StagedArray))}
-        others = [x for x in dict.fromkeys(x for op in block.ops[start:] for x in op.inputs()) if x not in own]
+        read = dict.fromkeys([*values, *(x for op in block.ops[start:] for x in op.inputs())])
+        others = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in read if x not in own]
         backward = _backward_block(self.values, values, functools.partial(self._pull_back, outputs))
         others += [x for k, x in enumerate(self.values) if k not in self.chosen]
         # Nothing is known of the slope for these, so `value_and_grad` is refused if it needs one.
