@@ -69,6 +69,7 @@ np.vecdot(m, m[:, :1]) ; np.bincount(u, minlength=-1) ; np.histogram(v, 2, weigh
 np.put(v, [0, 9], [7], "wrap") ; np.put(v, [0], []) ; np.putmask(m, m > 1, v) ; np.fill_diagonal(m, v[:1], wrap=True)
 np.put_along_axis(v, u[:1], 5, None) ; v[(v > 0)[:0]] ; v[: u.astype("u8")[0] - np.uint64(1)] ; m.fill(v[:2])
 np.add.at(u, [0, 0], 300) ; np.sum(m, 0, out=v[:1]) ; np.copyto(v, v[None] * 2) ; np.full(2, v[0] * 1e3, "i2")
+np.linspace(u[1], -1, 3) ; np.interp(w, v[:1], v[:1]) ; np.histogram(v.astype("f4"), 2, (v[1], 3)) ; np.squeeze(z, 0)
 """
 
 

@@ -12,7 +12,7 @@ from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
 from to_static.numpy_api import ufuncs
 from to_static.numpy_api.conversion import AmbiguousKind
-from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tracing.branches import branch, each_kind
 from to_static.tracing.standins import (
     PYTHON_TYPES,
@@ -62,6 +62,8 @@ def python_operator(name: str) -> Any:
 
 def operate(name: str, *operands: Any) -> Any:
     """At least one operand is a stand-in."""
+    if any(isinstance(item, np.ndarray) and type(item) not in (np.ndarray, np.memmap) for item in operands):
+        return call_pure(python_operator(name), operands, {})  # A subclass's operator need not be the ufunc.
     if name in ("eq", "ne") and any(map(_equals_no_number, operands)):
         array = next((item for item in operands if isinstance(item, StagedArray) and item.sizes), None)
         if array is not None:
@@ -284,6 +286,8 @@ def _changes_type(_: str) -> ConversionError:
 def operate_in_place(name: str, target: Any, other: Any) -> Any:
     if not isinstance(target, StagedArray):
         return operate(name, target, other)
+    if name == "matmul" and np.ndim(other) < 2:
+        raise ValueError("inplace matrix multiplication requires the second operand to have at least two dimensions")
     if name == "pow" and (result := _by_shortcut(target, other, target)) is not NotImplemented:
         return result
     return call_numpy(UFUNCS[name], target, other, out=target)

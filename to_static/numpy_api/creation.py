@@ -248,7 +248,8 @@ def linspace(
     require(holds_staged([start, stop, num]) and (dtype is None or np.dtype(dtype).kind == "f"))
     count = index_of(num)
     ops.check(count >= 0, ValueError, "Number of samples, {}, must be non-negative.", count)
-    first, last = map(inexact, common(start, stop))
+    # A Python int need not fit the other end's dtype.
+    first, last = map(inexact, common(*(x * 1.0 if is_number(x) and weakness(x) is True else x for x in (start, stop))))
     span, intervals = last - first, count - 1 if endpoint else count
     step = span / ops.cast(ops.as_value(ops.larger(intervals, 1)), span.dtype)
     position = ops.reshape(ops.iota(count), [count, *[1] * span.ndim])

@@ -154,6 +154,8 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:
         axis = tuple(k for k, size in enumerate(a.sizes) if static(size, "which dimensions are 1") == 1)
+    if not a.sizes and concrete(axis) in (0, -1):
+        return a
     axes = axes_of(axis, len(a.sizes))
     for k in axes:
         ops.check(

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from to_static.ir import Constant, Value, ops
+from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64
 from to_static.numpy_api.conversion import as_array, axes_of, axis_of, common, concrete, inexact, new_shape, value_of
 from to_static.numpy_api.creation import array, copy_mode
 from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.ufuncs import is_finite
 from to_static.tracing import iteration, views
 from to_static.tracing.standins import array_or_scalar, is_number, new_array, read_only, scalar, weakness
 
@@ -123,6 +125,7 @@ implements("ediff1d")(lambda ary: diff(np.ravel(as_array(ary))))
 
 @implements("gradient")
 def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
+    require(value_of(f).dtype.kind != "b")
     f = new_array(inexact(value_of(f)))
     axes, results = axes_of(axis, len(f.sizes)), []
     require(not any(map(np.ndim, spacings)) and len(spacings) in (0, 1, len(axes)))
@@ -160,7 +163,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     for end, fill, outside in ((0, left, ops.lt), (count - 1, right, lambda a, b: b < a)):
         height = ops.read(heights, [end]) if fill is None else value_of(fill, FLOAT64)
         result = ops.where(outside(at, ops.read(knots, [end])), height, result)
-    return array_or_scalar(ops.where(ops.isnan(at), at, result))
+    return array_or_scalar(ops.where(ops.isnan(at) & (count > 1), at, result))
 
 
 @implements("convolve")
@@ -183,17 +186,20 @@ def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
     middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
     start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
     padded = ops.pad(x, 0, m - 1, m - 1, "constant", [value_of(0, x.dtype)] * 2)
-    # The padding must not meet an infinite weight.
-    is_tame = w.dtype.kind in "iu" or (isinstance(w, Constant) and np.isfinite(w.data).all())
 
-    def add_tap(k: Any, total: Any) -> list[Any]:
+    def add_tap(skips_padding: bool, k: Any, total: Any) -> list[Any]:
         weight = ops.read(w, [k])
-        if not is_tame:
+        if skips_padding:
             position = ops.iota(count) + (start + k - (m - 1))
             weight = ops.where((position >= 0) & (position < n), weight, 0)
         return [total + ops.narrow(padded, 0, start + k, count) * weight]
 
-    return new_array(ops.reshape(ops.repeat(m, [ops.full([count], 0, x.dtype)], add_tap)[0], [count]))
+    def slide(skips_padding: bool) -> list[Value]:
+        return ops.repeat(m, [ops.full([count], 0, x.dtype)], functools.partial(add_tap, skips_padding))
+
+    # The padding must not meet an infinite weight.
+    is_tame = w.dtype.kind in "iu" or ops.reduce("minimum", is_finite(w))
+    return new_array(ops.reshape(ops.cond(is_tame, lambda: slide(False), lambda: slide(True))[0], [count]))
 
 
 @implements("polyval")
@@ -213,7 +219,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     x = np.concatenate([np.atleast_2d(item if rowvar or len(item.sizes) < 2 else item.T) for item in sets])
     x = x.astype(np.result_type(x.dtype, np.float64))
     x = x - x.mean(axis=1, keepdims=True)
-    freedom = np.maximum(x.shape[1] - (int(not bias) if ddof is None else ddof), 0.0)
+    freedom = np.maximum(x.shape[1] - (int(not bias) if ddof is None else np.float64(ddof)), 0.0)
     return np.squeeze(x @ np.conj(x).T / freedom)
 
 

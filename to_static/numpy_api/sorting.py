@@ -241,7 +241,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
             "the range is not finite and increasing",
         )
         widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
-        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1)).astype(inexact(x.value).dtype)
+        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1))
+        edges = edges.astype(inexact(common(low, high, x, wraps=True)[0]).dtype)
         ops.check(value_of(np.all(edges[:-1] < edges[1:])), ValueError, "Too many bins for data range.")
     count = edges.sizes[0] - 1
     inside = value_of((x >= edges[0]) & (x <= edges[-1]))

@@ -74,13 +74,14 @@ def plain_power(base: Value, exponent: Value) -> Value:
             3: lambda: base * base * base,
             4: lambda: (square := base * base) * square,
             -1: lambda: 1 / base,
+            0.5: lambda: ops.where(ops.eq(base, -np.inf), np.inf, ops.sqrt(base) + 0.0),
         }
         if float(exponent.data) in short:
             return short[float(exponent.data)]()
-    if base.dtype.kind == "f" and not exponent.ndim and (is_root := ops.settled(ops.eq(exponent, 0.5))) is not False:
+    if base.dtype.kind == "f" and not exponent.ndim and not isinstance(exponent, Constant):
         # Where `pow` and a square root differ, since a backend may use either.
         is_edge = ops.eq(base, -np.inf) | (ops.eq(base, 0) & ops.elementwise("signbit", base))
-        base = ops.where(is_edge & is_root, -base, base)
+        base = ops.where(is_edge & ops.eq(exponent, 0.5), -base, base)
     return ops.pow(base, exponent)
 
 
