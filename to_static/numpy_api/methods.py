@@ -70,7 +70,8 @@ def defers_to(other: Any) -> bool:
     """Whether an array's operator returns NotImplemented, so that the reflected one of `other` is tried."""
     if hasattr(type(other), "__array_ufunc__"):
         return type(other).__array_ufunc__ is None
-    return getattr(type(other), "__array_priority__", -1) > 0
+    priority = getattr(type(other), "__array_priority__", None)
+    return isinstance(priority, int | float) and priority > 0
 
 
 def _define_operator(name: str) -> None:
