@@ -171,7 +171,7 @@ def _located(step: Callable[[Slots], Any], location: Location | None) -> Callabl
     def run(arguments: Slots, slots: Slots) -> Any:
         try:
             return step(arguments)
-        except Exception as error:
+        except BaseException as error:
             at_location(error, location)
             raise
 

@@ -122,10 +122,6 @@ class Builder:
     def locate(self) -> Location | None:
         return self.location
 
-    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
-        """Return True after building something else in place of a run-time check."""
-        return self.skips_checks
-
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
         outer, was_open = self.block, block.open

@@ -19,6 +19,8 @@ class Location(NamedTuple):
     function: str
     # Whether the operation computes a gradient of that line.
     is_backward: bool = False
+    # For an operation that may raise, the calls that led to the line, outermost first.
+    callers: tuple[Location, ...] = ()
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Value]:

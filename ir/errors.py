@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import linecache
+import sys
 import types
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from to_static.ir.core import Location, Value
 
@@ -36,27 +39,40 @@ class EscapedValue(ConversionError):
         self.value = value
 
 
-_RAISE = compile("raise error", "", "exec")
+# Marks an exception that a host call raises, whose traceback already shows the user's lines.
+IS_PLACED = "_is_placed"
+
+
+def _relay(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    return function(*arguments, **keywords)
+
+
+def relay_at(location: Location, namespace: dict[str, Any]) -> Callable[..., Any]:
+    """`relay(function, arguments, keywords)` makes the call from a frame that looks like this line's."""
+    code = _relay.__code__
+    code = code.replace(
+        co_filename=location.file,
+        co_name=location.function,
+        co_qualname=location.function,
+        co_firstlineno=location.line,
+        # Location entries without columns, so that no carets are drawn under the wrong text.
+        co_linetable=bytes([0xE8, 0]) * (len(code.co_code) // 2),
+    )
+    return types.FunctionType(code, namespace)
+
+
+def traceback_of(locations: Sequence[Location]) -> types.TracebackType | None:
+    chain = None
+    for location in reversed(locations):
+        frame = relay_at(location, {})(sys._getframe, (), {})
+        chain = types.TracebackType(chain, frame, 0, location.line)
+    return chain
 
 
 def at_location(error: BaseException, location: Location | None) -> BaseException:
-    """Give `error` a traceback whose one frame is the user's line."""
-    if location is None:
-        return error
+    """Give `error` a traceback of the user's lines, unless it came with one."""
     if isinstance(error, ConversionError) and error.location is None:
         error.location = location
-    # One location entry without columns, so that no carets are drawn under the wrong text.
-    units = len(_RAISE.co_code) // 2
-    code = _RAISE.replace(
-        co_filename=location.file,
-        co_name=location.function,
-        co_firstlineno=location.line,
-        co_linetable=bytes([0xE8, 0]) * units,
-    )
-    try:
-        exec(code, {"error": LookupError})
-    except LookupError as marker:
-        assert marker.__traceback__ is not None and marker.__traceback__.tb_next is not None
-        entry = marker.__traceback__.tb_next
-        return error.with_traceback(types.TracebackType(None, entry.tb_frame, entry.tb_lasti, location.line))
-    raise AssertionError("unreachable")
+    if vars(error).pop(IS_PLACED, False) or location is None:
+        return error
+    return error.with_traceback(traceback_of([*location.callers, location]))

@@ -164,6 +164,7 @@ _SIGNATURES: dict[str, Callable[..., bool]] = {
     "list_set": lambda items, position, item: _list(items, position) and is_subtype(item.type, _element(items)),
     "list_truncate": lambda items, length: _list(items, length),
     "check": _check,
+    "interrupted": lambda address: _indices(address),
     "host": _call,
     "pure_host": _call,
     "load": lambda ref: isinstance(ref.type, RefType),

@@ -16,7 +16,7 @@ def pytest_configure(config):
     cache = tempfile.mkdtemp(prefix="to-static-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ["TO_STATIC_CACHE_DIR"] = cache
-    os.environ["TO_STATIC_VERIFY"] = "1"
+    os.environ["TO_STATIC_VERIFY"] = os.environ["TO_STATIC_RAW_ERRORS"] = "1"
 
 
 @pytest.fixture(params=["native", "interpreter"])

@@ -12,12 +12,14 @@ from to_static.autograd.checkpoints import in_chunks
 from to_static.autograd.expand import expand_gradients
 from to_static.autograd.residuals import OverBudget
 from to_static.autograd.static_call import DifferentiableProgram
-from to_static.ir import ListType, Program
+from to_static.executor.cpu.runtime import thread_count
+from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import host
+from to_static.tracing import host, interrupts, lending
 from to_static.tracing.entry import Traced, compiling
-from to_static.tracing.runs import Run
+from to_static.tracing.faults import reporting
+from to_static.tracing.runs import HAS_RAISED, Run
 
 
 class ConcreteProgram:
@@ -37,7 +39,8 @@ class ConcreteProgram:
 
     def _build(self, program: Program) -> None:
         traced, self._marked = self._traced, program
-        self.main_program: Program = expand_gradients(program, watches_budget=True)
+        with reporting(traced.location):
+            self.main_program: Program = expand_gradients(program, watches_budget=True)
         self._differentiable = None
         if traced.differentiable_inputs and traced.differentiable_outputs:
             positions = [position for position, _ in traced.differentiable_inputs]
@@ -45,6 +48,7 @@ class ConcreteProgram:
                 self.main_program, positions, traced.differentiable_outputs, self._compile, True, traced.use_flags
             )
         self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
+        self._is_single_value &= not (traced.defers_interrupts or traced.watches_memory)
         vars(self).pop("forward_program", None)
         self.enter: Callable[..., Any] = self._first_entry
 
@@ -53,9 +57,12 @@ class ConcreteProgram:
 
     @functools.cached_property
     def forward_program(self) -> Program:
-        return (
-            simplify(self.main_program) if self._differentiable is None else self._differentiable.split.forward_program
-        )
+        with reporting(self._traced.location):
+            return (
+                simplify(self.main_program)
+                if self._differentiable is None
+                else self._differentiable.split.forward_program
+            )
 
     @property
     def backward_program(self) -> Program | None:
@@ -73,7 +80,11 @@ class ConcreteProgram:
     def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
         if self._own_compile is not None:
             return self._own_compile(program)
-        return executor.compile_program(program, self.backend, self._traced.device)
+        if self._traced.device is not None:
+            return executor.compile_program(program, self.backend, self._traced.device)
+        thread_count()  # A wrong setting is the user's to hear of.
+        with reporting(self._traced.location):
+            return executor.compile_program(program, self.backend)
 
     @functools.cached_property
     def _explain(self) -> Callable[..., str | None]:
@@ -98,7 +109,8 @@ class ConcreteProgram:
         else:
             objects = ", ".join(f"{source!r}: {source}" for source in sorted(self._sources))
             variables = "".join(f"{source}._value, " for source in self._variables)
-            tail = f"return {guards.constant(self._run)}(({feeds}), {{{objects}}}, ({variables}))"
+            run = functools.partial(interrupts.deferring, self._run) if self._traced.defers_interrupts else self._run
+            tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
     def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
@@ -109,8 +121,15 @@ class ConcreteProgram:
             else:
                 values, recorded = self._differentiable(feeds, variables)
                 run = Run(values, objects, lambda position: Tensor._wrap(recorded[position], False))
+        except MemoryError as error:
+            if self._traced.watches_memory and HAS_RAISED not in objects:
+                cause = "memory ran out for an intermediate result, where no `except` or `finally` could run"
+                raise ConversionError(cause, "Put the `try` around the call.", self._traced.location) from error
+            raise
         finally:
             host.calls.objects = outer
+        if lending.KEPT in objects:
+            lending.verify_kept(objects)
         for write_back in self._write_backs:
             write_back(run)
         return self._result(run)

@@ -21,6 +21,7 @@ from to_static import (
 )
 from to_static.autograd.recompute import set_automatic_recompute
 from to_static.autograd.residuals import set_checkpoint_budget
+from to_static.callbacks import callback
 from to_static.device import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
 from to_static.differentiate import value_and_grad
 from to_static.ir import ConversionError
@@ -61,6 +62,7 @@ __all__ = [
     "ParamAttr",
     "Tensor",
     "autograd",
+    "callback",
     "create_parameter",
     "decomposition",
     "device",

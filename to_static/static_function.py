@@ -22,9 +22,10 @@ from to_static.ir.pictures import Picture
 from to_static.nn import Layer
 from to_static.profiling import Profile
 from to_static.tracing import attributes, calls, entry
-from to_static.tracing.failures import without_our_frames
 from to_static.tracing.guards import MISS
+from to_static.tracing.host import UnforeseenResult
 from to_static.tracing.trace import Policy, active_trace, is_our_file
+from to_static.tracing.tracebacks import without_our_frames
 
 CACHE_SIZE = 64
 RETRACES_BEFORE_WARNING = 8
@@ -122,10 +123,29 @@ class StaticFunction(calls.Inlined):
         except OverBudget as overflow:
             with entry.compiling():
                 self._program_for(args, kwargs)._checkpoint(overflow)
-        except Exception as error:
+        except BaseException as error:
+            if isinstance(error, UnforeseenResult) and self._take_any_result(error, args, kwargs):
+                return self(*args, **kwargs)
             without_our_frames(error)
             raise
         return self(*args, **kwargs)
+
+    def _take_any_result(self, error: UnforeseenResult, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """Compile again for a host call whose result changed its type, if the run can start over."""
+        cache, site, error.site = self.program_cache, error.site, None
+        with entry.compiling():
+            programs = cache._programs
+            if site is None or site in cache._policy.on_host or any(p._traced.writes_arrays for p in programs):
+                return False
+            cache._programs = []
+            cache._policy.on_host.add(site)
+            try:
+                self._program_for(arguments, keywords)
+            except ConversionError:
+                cache._programs = programs
+                cache._policy.on_host.discard(site)
+                return False
+        return True
 
     def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
         return calls.call(attributes.get(self, "dygraph_function"), *arguments, **keywords)
@@ -183,7 +203,9 @@ class StaticFunction(calls.Inlined):
         if self._input_spec is not None:
             cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
         call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
-        program = ConcreteProgram(entry.trace_call(call, cache._policy), backend_name(self._backend))
+        program = entry.trace_call(
+            call, cache._policy, functools.partial(ConcreteProgram, backend=backend_name(self._backend))
+        )
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1
         dynamic = cache._policy.declared | (cache._policy.changing - cache._policy.fixed)

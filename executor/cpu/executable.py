@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from to_static.executor.cpu import jit, lists, matmul, parallel, runtime
+from to_static.executor.cpu import jit, lists, matmul, parallel, runtime, signals
 from to_static.executor.cpu.arrays import Buffer, dense
 from to_static.executor.cpu.clock import Clock
 from to_static.executor.cpu.code import Code, Module
@@ -15,7 +15,7 @@ from to_static.executor.cpu.tiling import tiled
 from to_static.ir import ListType, Program
 
 # Importing these registers their lowerings.
-_LOWERINGS = lists, matmul, parallel
+_LOWERINGS = lists, matmul, parallel, signals
 # A program that touches fewer elements than this, and has no loop, keeps the GIL.
 SHORT_PROGRAM_ELEMENTS = 1 << 14
 

@@ -85,7 +85,7 @@ class HostCalls:
         try:
             with np.errstate(all="ignore"):
                 outputs = function(*arrays)
-        except Exception as error:
+        except BaseException as error:
             at_location(error, location)
             raise
         for output, type in zip(outputs, results, strict=True):

@@ -80,7 +80,7 @@ def check(condition: Any, error: Callable[[str], BaseException], message: str, *
     builder, values = current_builder(), [as_value(argument) for argument in arguments]
     if condition is False and all(isinstance(value, Constant) for value in values):
         raise error(message.format(*map(settled, values)))
-    if builder is None or not builder.intercept_check(as_value(condition), values, error, message):
+    if builder is None or not builder.skips_checks:
         bind(effects.check, as_value(condition), *values, error=error, message=message)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from to_static.ir import devices
 from to_static.ir.core import Constant, Primitive, Resource, Value
 from to_static.ir.primitives.indexing import numpy_key
+from to_static.ir.types import BOOL
 
 
 def _check(condition: Any, *arguments: Any, error: Callable[[str], BaseException], message: str) -> list[Any]:
@@ -49,3 +51,10 @@ load = Primitive(
     "load", lambda ref: (ref.dtype, ref.sizes), lambda ref: np.array(ref, order="C"), reads=Resource.ARGUMENTS
 )
 store = Primitive("store", lambda *_, spec: [], _store, multiple=True, writes=Resource.ARGUMENTS)
+# Whether the byte at this address is set. A signal handler sets it when it has an exception for the program to raise.
+interrupted = Primitive(
+    "interrupted",
+    lambda address: (BOOL, ()),
+    lambda address: np.bool_(ctypes.c_bool.from_address(int(address)).value),
+    reads=Resource.PYTHON,
+)

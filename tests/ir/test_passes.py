@@ -80,6 +80,7 @@ def test_printed_programs_parse_back(case):
 
 def test_every_primitive_has_a_gradient_and_a_lowering_or_is_listed():
     without_gradient = """
+        interrupted
         lt le eq ne and or xor not shl shr gcd signbit add_overflows sub_overflows mul_overflows
         dim iota undefined nonzero if for while composite grad reaches tiles launch to_host
         arg_extreme argsort searchsorted list_new list_length check host pure_host load store

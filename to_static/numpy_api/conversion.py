@@ -13,7 +13,7 @@ from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
 from to_static.numpy_api.registry import Unsupported, require
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import layouts, lists, protocols
+from to_static.tracing import foreign, layouts, lists, protocols
 from to_static.tracing.branches import branch, each_option, settle
 from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
 from to_static.tracing.heap import require_tracked
@@ -260,7 +260,7 @@ def index_of(item: Any) -> ops.Index:
         return ops.settled(as_int64(ops.reshape(value, ())))
     if (method := protocols.special_method(item, "__index__")) is not None:
         return index_of(method())
-    return operator.index(item)
+    return foreign.index(item) if foreign.is_foreign(item) else operator.index(item)
 
 
 def as_int64(index: Value) -> Value:

@@ -5,7 +5,7 @@ returns for each call; `tracing` supplies them. A run of statements becomes a ne
 A variable is handed over as `lambda: x`, which is never called: its closure holds the cell.
 """
 
-from to_static.rewrite.convert import convert, is_block, is_rewritten, rewritten_source
+from to_static.rewrite.convert import RECEIVER, can_be_pushed, convert, is_block, is_rewritten, rewritten_source
 from to_static.rewrite.source import (
     SourceUnavailable,
     file_of,
@@ -16,7 +16,9 @@ from to_static.rewrite.source import (
 )
 
 __all__ = [
+    "RECEIVER",
     "SourceUnavailable",
+    "can_be_pushed",
     "convert",
     "file_of",
     "is_block",

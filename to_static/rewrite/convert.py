@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import warnings
 import weakref
 from types import CellType, CodeType, FunctionType
@@ -13,14 +14,17 @@ import gast
 from to_static.rewrite import nodes
 from to_static.rewrite.desugar import Desugar
 from to_static.rewrite.scopes import Scope
-from to_static.rewrite.source import file_of, find_definition
+from to_static.rewrite.source import SourceUnavailable, file_of, find_definition
 from to_static.rewrite.statements import FunctionRewriter
 
+RECEIVER = "to_static_receiver"
 # Spare constants that mark generated code.
 _FUNCTION, _BLOCK = "<to_static function>", "<to_static block>"
 
 # Equal code from two files must not share an entry, so the file is part of the key.
-_compiled: weakref.WeakKeyDictionary[CodeType, dict[str, tuple[CodeType, str]]] = weakref.WeakKeyDictionary()
+_compiled: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool], tuple[CodeType, str]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def is_rewritten(code: CodeType) -> bool:
@@ -32,13 +36,38 @@ def is_block(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is _BLOCK
 
 
-def convert(function: FunctionType, operators: Any) -> FunctionType:
-    """Raises SourceUnavailable. Decorators and default expressions do not run again."""
+def can_be_pushed(function: FunctionType) -> bool:
+    if is_rewritten(function.__code__) or not function.__code__.co_flags & inspect.CO_GENERATOR:
+        return False
+    try:
+        return not any(isinstance(node, ast.YieldFrom) for node in ast.walk(find_definition(function)[0]))
+    except SourceUnavailable:
+        return False
+
+
+class _Pushed(gast.NodeTransformer):
+    """Turns each `yield` of one function into a call of its receiver."""
+
+    def visit_Yield(self, node: nodes.Node) -> nodes.Node:
+        value = nodes.literal(None) if node.value is None else self.visit(node.value)
+        return nodes.placed(nodes.call(nodes.load(RECEIVER), value), node)
+
+    def visit_FunctionDef(self, node: nodes.Node) -> nodes.Node:
+        return node
+
+    visit_Lambda = visit_FunctionDef
+
+
+def convert(function: FunctionType, operators: Any, is_pushed: bool = False) -> FunctionType:
+    """Raises SourceUnavailable. Decorators and default expressions do not run again.
+
+    A generator that `is_pushed` becomes a plain function, which hands each item to its keyword argument RECEIVER.
+    """
     original = function.__code__
     by_file = _compiled.setdefault(original, {})
-    if original.co_filename not in by_file:
-        by_file[original.co_filename] = _compile(function)
-    code, operators_name = by_file[original.co_filename]
+    if (key := (original.co_filename, is_pushed)) not in by_file:
+        by_file[key] = _compile(function, is_pushed)
+    code, operators_name = by_file[key]
     cells = {
         **dict(zip(original.co_freevars, function.__closure__ or ())),
         operators_name: CellType(operators),
@@ -62,9 +91,11 @@ def rewritten_source(function: FunctionType) -> str:
         return ast.unparse(tree)
 
 
-def _rewrite(function: FunctionType) -> tuple[nodes.Node, nodes.Names, dict[str, str]]:
+def _rewrite(function: FunctionType, is_pushed: bool = False) -> tuple[nodes.Node, nodes.Names, dict[str, str]]:
     definition, class_name = find_definition(function)
     tree = gast.ast_to_gast(definition)
+    if is_pushed:
+        _Pushed().generic_visit(tree).args.kwonlyargs += nodes.parameters([RECEIVER]).args
     names = nodes.Names(tree)
     desugar = Desugar(names, class_name)
     tree = desugar.function(tree, function.__code__.co_name)
@@ -72,8 +103,8 @@ def _rewrite(function: FunctionType) -> tuple[nodes.Node, nodes.Names, dict[str,
     return rewriter.rewrite(), names, desugar.display_names
 
 
-def _compile(function: FunctionType) -> tuple[CodeType, str]:
-    tree, names, display_names = _rewrite(function)
+def _compile(function: FunctionType, is_pushed: bool) -> tuple[CodeType, str]:
+    tree, names, display_names = _rewrite(function, is_pushed)
     free = nodes.parameters([*function.__code__.co_freevars, names.operators])
     module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
     _fill_positions(module)

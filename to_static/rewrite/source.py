@@ -130,7 +130,7 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
         # pytest recompiles asserts, from this same file, so only the names can be compared.
         return any(set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates)
     # A lambda's default may hold another lambda; the definition itself is the last to be compiled.
-    outermost = [c for c in candidates if not any(c in other.co_consts for other in candidates)]
+    outermost = [c for c in candidates if not any(c is x for other in candidates for x in list(nested_code(other))[1:])]
     return bool(outermost) and _meaning(outermost[-1]) == _meaning(code)
 
 

@@ -22,11 +22,11 @@ from to_static.static_function import BoundStaticFunction, StaticFunction, devic
 from to_static.storage.state import decoded, encoded
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import calls, entry, lists
-from to_static.tracing.exports import is_changed
 from to_static.tracing.forms import identical, items_of
 from to_static.tracing.guards import MISSING
 from to_static.tracing.standins import StagedArray, is_number, weakness
 from to_static.tracing.trace import Policy, active_trace, current_trace
+from to_static.tracing.write_backs import is_changed
 
 
 @dataclasses.dataclass

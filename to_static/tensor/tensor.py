@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.ir import Constant, ConversionError, Value, current_builder, ops
+from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.types import is_inexact
+from to_static.tracing.heap import FlagSlot
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead, NeedsConcrete
 from to_static.tracing.standins import scalar
@@ -106,12 +107,7 @@ class Tensor:
             record.has_new_data |= changes_data
             trace.journal.touch(Slot(self, "_value"), record.birth)
             if stop_gradient != self._stop_gradient:
-                if any(region.staged and record.birth < region.start for region in trace.journal.regions):
-                    raise ConversionError(
-                        "`stop_gradient` of a Tensor from outside this branch or loop would depend on run-time values",
-                        "Write `x = x.detach()` first, and set the flag on that.",
-                    )
-                trace.journal.touch(Slot(self, "_stop_gradient"), record.birth)
+                trace.journal.write(FlagSlot(record), record.birth, stop_gradient)
         elif changes_data and isinstance(self._value, tape.Variable):
             self._value.overwritten = True
         self._stop_gradient = stop_gradient

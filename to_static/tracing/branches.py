@@ -9,6 +9,7 @@ from typing import Any
 
 from to_static.ir import Block, ConversionError, Value, ops
 from to_static.tracing import forms
+from to_static.tracing.faults import ends_trace
 from to_static.tracing.joins import State, describe_slots
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import ABSENT, Choice, Dead, Unreachable
@@ -34,9 +35,9 @@ def run_guarded(action: Callable[[], Any]) -> bool:
     try:
         try:
             action()
-        except (ConversionError, RecursionError, MemoryError):
-            raise
         except Exception as error:
+            if ends_trace(error):
+                raise
             trace.failures.raise_at_run_time(error)
     except Unreachable:
         return False
@@ -56,6 +57,8 @@ def trace_path(action: Callable[[], Any], block: Block | None = None) -> Path:
             survives = run_guarded(action)
     finally:
         changes = trace.journal.undo()
+    if not survives:
+        trace.dead_ends.add(block)
     return Path(block, changes, survives)
 
 

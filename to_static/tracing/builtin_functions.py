@@ -19,16 +19,19 @@ from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.control import UNBOUNDED
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of
-from to_static.numpy_api.dispatch import call_numpy, call_pure
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.registry import signature_of
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import attributes, containers, iteration, prelude, protocols, text
+from to_static.tracing import attributes, containers, foreign, iteration, prelude, protocols, text
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.containers import traced
+from to_static.tracing.exceptions import or_else
 from to_static.tracing.forms import items_of, parts_of, rebuild
 from to_static.tracing.heap import fields_of, require_tracked
-from to_static.tracing.host import call_on_host
+from to_static.tracing.host import OPAQUE, call_on_host, has_form
 from to_static.tracing.iteration import Cursor, Generator, Indexed, StagedRange, as_indexed, iterate
-from to_static.tracing.markers import UNBOUND, Staged
+from to_static.tracing.markers import UNBOUND, HostObject, Staged
 from to_static.tracing.standins import (
     PYTHON_TYPES,
     StagedArray,
@@ -50,6 +53,7 @@ def replaces(original: Any, settled: bool = True) -> Callable[[Callable[..., Any
     """With `settled`, the replacement never sees a Choice as a positional argument."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function, assigned=(), updated=())
         def each(*arguments: Any, **keywords: Any) -> Any:
             return settle(functools.partial(function, **keywords), *arguments)
 
@@ -57,6 +61,45 @@ def replaces(original: Any, settled: bool = True) -> Callable[[Callable[..., Any
         return function
 
     return register
+
+
+def replacement_for(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[..., Any] | None:
+    """None unless ours takes all that was passed. An opaque object is for the host to convert or ask."""
+    replacement = REPLACEMENTS.get(function) if type(function).__hash__ is not None else None
+    if replacement is None:
+        return None
+    if (
+        function in _ON_OPAQUE_OBJECTS
+        and arguments
+        and foreign.answers(arguments[0], *_ON_OPAQUE_OBJECTS[function][1:])
+    ):
+        like = _ON_OPAQUE_OBJECTS[function][0]
+        return lambda *given, **named: foreign.look(
+            functools.partial(function, **named) if named else function, *given, like=like
+        )
+    if keywords or function in (iter, type):
+        try:
+            signature_of(replacement).bind(*arguments, **keywords)
+        except TypeError:
+            return None
+        except ValueError:
+            pass  # It is a built-in itself, which does not say.
+    return replacement
+
+
+# The form of each one's result, and the special methods that it asks of its first argument.
+_ON_OPAQUE_OBJECTS: dict[Any, tuple[Any, ...]] = {
+    len: (0, "__len__"),
+    int: (0, "__int__"),
+    float: (0.0, "__float__"),
+    complex: (0j, "__complex__"),
+    operator.index: (0, "__index__"),
+    callable: (False,),
+    **{function: (OPAQUE,) for function in (type, vars)},
+    **{function: (OPAQUE, "__iter__") for function in (iter, tuple, set, frozenset, dict, reversed)},
+    **{function: (OPAQUE, "__abs__", "__round__") for function in (abs, round)},
+    **{function: (OPAQUE, "__reduce_ex__", "__new__") for function in (copy.copy, copy.deepcopy)},
+}
 
 
 def _born(item: Any) -> Any:
@@ -90,6 +133,7 @@ def _is_indexable(item: Any) -> bool:
 
 @replaces(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    iterable = foreign.as_generator(iterable, traced) if foreign.is_foreign(iterable) else iterable
     if isinstance(iterable, Generator):
         return traced(prelude.enumerated, iterable, start)
     if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
@@ -105,6 +149,8 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
 
 @replaces(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if any(map(foreign.is_foreign, iterables)):
+        return foreign.call(zip, iterables, {"strict": strict})
     if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
         return _born(zip(*map(iterate, iterables), strict=strict))
     parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
@@ -131,7 +177,10 @@ def _reversed(sequence: Any) -> Any:
 
 @replaces(next)
 def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
-    if attributes.is_outside(iterator) and not protocols.special_method(iterator, "__next__"):
+    iterator = iterator.iterator if isinstance(iterator, iteration.Advancing) else iterator
+    if (method := protocols.special_method(iterator, "__next__")) is not None:
+        return method() if default is prelude.NOTHING else or_else(method, StopIteration, lambda: default)
+    if foreign.is_foreign(iterator):
         return _next_on_host(iterator, default)
     if isinstance(iterator, Generator) and iterator.is_fresh() and iterator.birth > current_trace().last_named:
         return traced(prelude.first, iterator, default)
@@ -150,13 +199,15 @@ def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
 
 
 def _next_on_host(iterator: Any, default: Any) -> Any:
-    if type(iterator).__name__ not in ("list_iterator", "tuple_iterator", "range_iterator", "iterator"):
-        raise ConversionError(
-            "what this outside iterator will give cannot be known without consuming it",
-            "Call `next` outside the static function, and pass the item in.",
-        )
-    arguments = [iterator] if default is prelude.NOTHING else [iterator, default]
-    return call_on_host(next, arguments, {}, next(copy.copy(iterator), 0.0), name="next")
+    is_copyable = type(iterator).__name__ in ("list_iterator", "tuple_iterator", "range_iterator", "iterator")
+    sample = next(copy.copy(iterator), 0.0) if is_copyable else None
+
+    def step() -> Any:
+        if sample is None or not has_form(sample):
+            return foreign.call(next, [iterator], {})
+        return call_on_host(next, [iterator], {}, sample, name="next")
+
+    return step() if default is prelude.NOTHING else or_else(step, StopIteration, lambda: default)
 
 
 def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = prelude.NOTHING) -> Any:
@@ -175,7 +226,8 @@ def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = pre
 
 
 def _conversion(original: Any, name: str, staged: Callable[..., Any]) -> None:
-    def convert(item: Any = 0, *rest: Any) -> Any:
+    def convert(item: Any = 0, /, *rest: Any, ndigits: Any = None) -> Any:
+        rest += (ndigits,) * (ndigits is not None)
         if isinstance(item, StandIn | Tensor):
             return staged(item, *rest)
         method = protocols.special_method(item, name)
@@ -211,6 +263,8 @@ def _type(item: Any) -> type:
 
 @replaces(isinstance)
 def _isinstance(item: Any, kinds: Any) -> Any:
+    if isinstance(kinds, HostObject) or (isinstance(item, HostObject) and item.kind is object):
+        return foreign.ask(isinstance, item, kinds)
     if not isinstance(item, Staged):
         return isinstance(item, kinds)
     return settle(lambda kind: issubclass(kind, kinds), _type(item))
@@ -226,17 +280,14 @@ def _getattr(owner: Any, name: str, default: Any = prelude.NOTHING) -> Any:
 def _attribute_or(owner: Any, name: str, default: Callable[[], Any]) -> Any:
     if isinstance(owner, StandIn):
         return settle(lambda kind: getattr(owner, name) if hasattr(kind, name) else default(), _type(owner))
-    try:
-        return attributes.get(owner, name)
-    except AttributeError:
-        return default()
+    return or_else(lambda: attributes.get(owner, name), AttributeError, default)
 
 
 @replaces(hasattr)
 def _hasattr(owner: Any, name: str) -> Any:
-    if isinstance(owner, Staged):
+    if isinstance(owner, Staged) and not isinstance(owner, HostObject):
         return settle(lambda kind: hasattr(kind, name), _type(owner))
-    return _attribute_or(owner, name, lambda: UNBOUND) is not UNBOUND
+    return or_else(lambda: (attributes.get(owner, name), True)[1], AttributeError, lambda: False)
 
 
 @replaces(tuple)
@@ -285,8 +336,26 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
     return traced(type(instance), **kept, **changes)
 
 
-def _fields(instance: Any) -> dict[str, Any]:
-    return {field.name: _deepcopy(attributes.get(instance, field.name)) for field in dataclasses.fields(instance)}
+def _as_plain(item: Any, make: Any, has_names: bool) -> Any:
+    """What `dataclasses.asdict` and `astuple` make of a value."""
+
+    def convert(part: Any) -> Any:
+        return settle(lambda option: _as_plain(option, make, has_names), part)
+
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        parts = [(field.name, convert(attributes.get(item, field.name))) for field in dataclasses.fields(item)]
+        return traced(make, _born(parts if has_names else [part for _, part in parts]))
+    if items_of(item) is not None:
+        return containers.to_list(traced(prelude.map_, convert, item))
+    if isinstance(item, list | tuple | dict) and (split := parts_of(item)) is not None:
+        return _born(rebuild(split[0], list(map(convert, split[1]))))
+    return _deepcopy(item)
+
+
+def _from_dataclass(name: str, instance: Any, make: Any) -> Any:
+    if not dataclasses.is_dataclass(instance) or isinstance(instance, type):
+        raise TypeError(f"{name}() should be called on dataclass instances")
+    return _as_plain(instance, make, name == "asdict")
 
 
 def _forbid(name: str) -> None:
@@ -298,7 +367,7 @@ def _forbid(name: str) -> None:
 
 _original: Any
 _definition: Any
-for _name in "locals globals eval exec open input breakpoint id dir compile".split():
+for _name in "locals globals eval exec breakpoint id dir compile".split():
     _forbid(_name)
 for _original, _definition in {
     sum: prelude.sum_,
@@ -327,14 +396,14 @@ for _original, _definition in {
     collections.OrderedDict: lambda *source, **named: _born(
         collections.OrderedDict(containers.to_dict(*source, **named))
     ),
-    collections.defaultdict: lambda factory=None, *source: _born(
-        collections.defaultdict(factory, containers.to_dict(*source))
+    collections.defaultdict: lambda factory=None, /, *source, **named: _born(
+        collections.defaultdict(factory, containers.to_dict(*source, **named))
     ),
     iter: iterate,
     callable: lambda item: not isinstance(item, Staged) and callable(item),
     delattr: lambda owner, name: attributes.put(owner, name, UNBOUND),
-    dataclasses.asdict: lambda instance: _born(_fields(instance)),
-    dataclasses.astuple: lambda instance: tuple(_fields(instance).values()),
+    dataclasses.asdict: lambda obj, *, dict_factory=dict: _from_dataclass("asdict", obj, dict_factory),
+    dataclasses.astuple: lambda obj, *, tuple_factory=tuple: _from_dataclass("astuple", obj, tuple_factory),
     dataclasses.fields: lambda item: dataclasses.fields(item),
     dataclasses.is_dataclass: lambda item: dataclasses.is_dataclass(item),
     object.__getattribute__: attributes.get_plain,

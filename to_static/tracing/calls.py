@@ -8,20 +8,27 @@ import enum
 import functools
 import inspect
 import types
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from to_static import rewrite
 from to_static.autograd import tape
 from to_static.ir import ConversionError
-from to_static.tracing import attributes, builtin_functions, library, protocols, text, unrewritten
+from to_static.numpy_api.conversion import holds_staged
+from to_static.tracing import attributes, builtin_functions, caches, foreign, library, protocols, unrewritten
 from to_static.tracing.branches import settle
-from to_static.tracing.markers import Choice, NeedsConcrete, Staged
+from to_static.tracing.host import OPAQUE, call_on_host
+from to_static.tracing.managers import GeneratorManager
+from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged
 from to_static.tracing.standins import type_of
 from to_static.tracing.trace import current_trace, is_our_file
 
 # How deep one function may call itself under run-time conditions.
 MAX_STAGED_RECURSION = 12
 _CONTEXT_HELPER = contextlib.contextmanager(lambda: None).__code__  # type: ignore[arg-type,misc,return-value]
+_CACHED = functools._lru_cache_wrapper
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -39,12 +46,12 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if is_our_file(function.__code__.co_filename):
             return _call_ours(function, arguments, keywords)
         if function.__code__ is _CONTEXT_HELPER:
-            generator = functools.partial(call, function.__wrapped__)  # type: ignore[attr-defined]
-            return contextlib._GeneratorContextManager(generator, arguments, keywords)
+            if protocols.is_users_function(function.__wrapped__):  # type: ignore[attr-defined]
+                return _generator_manager(_wrapped_by(function), arguments, keywords)
     elif isinstance(function, types.MethodType):
         inner = function.__func__
         is_traced = isinstance(inner, Inlined) or protocols.is_users_function(inner)
-        is_traced |= getattr(inner, "__code__", None) is _CONTEXT_HELPER
+        is_traced |= getattr(inner, "__code__", None) is _CONTEXT_HELPER or isinstance(inner, _CACHED)
         if is_traced or (isinstance(inner, types.FunctionType) and is_our_file(inner.__code__.co_filename)):
             return call(inner, function.__self__, *arguments, **keywords)
         if isinstance(function.__self__, tuple) or function.__name__ == "_make":
@@ -54,34 +61,67 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     elif isinstance(function, tape.GradMode):
         return function(*arguments, **keywords)  # type: ignore[operator]
     elif isinstance(function, Inlined):
-        return function.inline(*arguments, **keywords)
+        trace = current_trace()
+        trace.differentiating += (step := hasattr(function, "argnums"))
+        try:
+            return function.inline(*arguments, **keywords)
+        finally:
+            trace.differentiating -= step
+    elif isinstance(function, HostObject):
+        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
     elif isinstance(function, Choice):
         return settle(lambda option: call(option, *arguments, **keywords), function)
     elif isinstance(function, Staged) or not callable(function):
         raise TypeError(f"'{type_of(function).__name__}' object is not callable")
     elif (method := protocols.special_method(function, "__call__")) is not None:
         return method(*arguments, **keywords)
-    elif isinstance(function, functools._lru_cache_wrapper):
-        return call(function.__wrapped__, *arguments, **keywords)
+    elif isinstance(function, _CACHED):
+        return settle(lambda *items: caches.call_cached(function, items, keywords, call), *arguments)
     elif isinstance(function, types.MethodWrapperType):
         unbound = getattr(function.__objclass__, function.__name__)
         if unbound in builtin_functions.REPLACEMENTS:
             return call(unbound, function.__self__, *arguments)
         if function.__name__ == "__init__" and not attributes.is_outside(function.__self__):
             return function(*arguments, **keywords)
-    if function in builtin_functions.REPLACEMENTS:
-        return builtin_functions.REPLACEMENTS[function](*arguments, **keywords)
+    if (replacement := builtin_functions.replacement_for(function, arguments, keywords)) is not None:
+        return replacement(*arguments, **keywords)
     if isinstance(function, type):
-        if issubclass(function, BaseException):
-            return text.now_or_later(function, function, *arguments, **keywords)
+        if issubclass(function, BaseException) and not protocols.is_users_function(function.__init__):
+            return _library_exception(function, arguments, keywords)
         if protocols.is_untraced_class(function) or function in (
             contextlib.nullcontext,
             contextlib.suppress,
+            np.errstate,
         ):
             return function(*arguments, **keywords)
         if protocols.is_users_class(function) and not issubclass(function, enum.Enum):
             return _instantiate(function, arguments, keywords)
-    return library.call_library(function, arguments, keywords)
+    return library.call_library(function, arguments, keywords, _trace_into)
+
+
+def _wrapped_by(function: Any) -> Any:
+    if rewrite.is_rewritten(function.__wrapped__.__code__):
+        return function.__wrapped__
+    return current_trace().outside.attribute(function, "__wrapped__").read()
+
+
+def _generator_manager(generator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> GeneratorManager:
+    def suspended() -> Any:
+        return contextlib._GeneratorContextManager(functools.partial(call, generator), arguments, keywords)
+
+    def push(body: Callable[..., Any]) -> Any:
+        return _trace_into(generator, *arguments, **keywords, **{rewrite.RECEIVER: body})
+
+    return GeneratorManager(suspended, push if rewrite.can_be_pushed(generator) else None)
+
+
+def _library_exception(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A constructor written in C only stores what it is given, except for those that pick or check by value."""
+    is_choosy = inspect.isfunction(cls.__init__) or issubclass(cls, UnicodeError | BaseExceptionGroup)
+    is_choosy |= cls is OSError and len(arguments) > 1
+    if is_choosy and holds_staged((arguments, keywords)):
+        return call_on_host(cls, arguments, keywords, OPAQUE, name=cls.__name__, pure=True)
+    return current_trace().heap.born(cls(*arguments, **keywords)).object
 
 
 def _call_ours(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -96,6 +136,12 @@ def call_rewritten(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         protocols.is_users_function(function) or function.__module__ == "to_static.tracing.prelude"
     ):
         return call(function, *arguments, **keywords)
+    if function.__code__ in current_trace().policy.on_host:
+        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+    return _trace_into(function, *arguments, **keywords)
+
+
+def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: Any) -> Any:
     trace, code = current_trace(), function.__code__
     if code.co_flags & _ASYNC:
         raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
@@ -105,7 +151,15 @@ def call_rewritten(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     trace.calls.append((code, depth))
     trace.outside.may_defer_list = False
     try:
-        result = _prepared(function)(*arguments, **keywords)
+        result = _prepared(function, rewrite.RECEIVER in keywords)(*arguments, **keywords)
+    except ConversionError as error:
+        # The outermost function of another package counts, unless the user's own code failed further in.
+        if not is_our_file(code.co_filename):
+            if protocols.is_installed(function, trace.package):
+                vars(error)["in_package"] = vars(error).get("in_package", True) and code
+            else:
+                vars(error).setdefault("in_package", False)
+        raise
     finally:
         trace.calls.pop()
     if isinstance(result, types.GeneratorType):
@@ -113,14 +167,14 @@ def call_rewritten(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return result
 
 
-def _prepared(function: types.FunctionType) -> Any:
+def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
     from to_static.tracing import operators  # The operators are built on `call`.
 
     if rewrite.is_rewritten(function.__code__):
         return function
     trace = current_trace()
     try:
-        converted = rewrite.convert(function, operators)
+        converted = rewrite.convert(function, operators, is_pushed)
     except rewrite.SourceUnavailable as reason:
         converted = unrewritten.prepare(function, str(reason))
     if not is_our_file(function.__code__.co_filename):
@@ -137,6 +191,8 @@ def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
         instance = call(cls.__new__, cls, *arguments, **keywords)
     elif issubclass(cls, tuple):
         return cls(*arguments, **keywords)
+    elif issubclass(cls, BaseException):
+        instance = cls.__new__(cls, *arguments, **keywords)
     elif cls.__new__ is object.__new__:
         instance = object.__new__(cls)
     else:

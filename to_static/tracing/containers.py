@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import enum
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +14,7 @@ from to_static.tracing import iteration, lists, prelude
 from to_static.tracing.forms import items_of
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.markers import NeedsConcrete, Staged
+from to_static.tracing.protocols import is_users_class
 from to_static.tracing.trace import current_trace
 
 MUTATORS = frozenset(
@@ -41,10 +44,10 @@ def get_item(container: Any, key: Any) -> Any:
     require_tracked(container)
     if isinstance(container, dict):
         if holds_staged(key):
-            return traced(prelude.look_up, container, key)
+            return traced(prelude.look_up, container, key, lambda: _missing(container, key))
         if isinstance(container, collections.defaultdict) and key not in container and container.default_factory:
             set_item(container, key, traced(container.default_factory))
-        return container[concrete(key)]
+        return operator.getitem(container, concrete(key))
     is_dynamic = items_of(container) is not None
     if isinstance(key, slice):
         parts = _slice_parts(key)
@@ -52,11 +55,25 @@ def get_item(container: Any, key: Any) -> Any:
             if not isinstance(container, list):
                 raise NeedsConcrete("the length of a tuple", next(part for part in parts if isinstance(part, Value)))
             return lists.sliced(container, *parts)
-        return current_trace().heap.born(container[slice(*parts)]).object
+        return current_trace().heap.born(operator.getitem(container, slice(*parts))).object
     index = _list_index(container, key)
     if not is_dynamic and not isinstance(index, Value):
-        return container[index]
+        return operator.getitem(container, index)
     return lists.at(container, lists.checked(container, index, f"{type(container).__name__} index out of range"))
+
+
+def _missing(mapping: dict[Any, Any], key: Any) -> Any:
+    """What a dict gives for a key, known only at run time, that it does not have."""
+    if isinstance(mapping, collections.Counter):
+        return 0
+    if getattr(mapping, "default_factory", None) is None:
+        raise KeyError(key)
+    refusal = NeedsConcrete(
+        "a key that a `defaultdict` would add", None, "Fill in every key first, or count in an array."
+    )
+    if not mapping:
+        concrete(key, "a dict key")
+    current_trace().failures.raise_at_run_time(refusal)
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
@@ -71,7 +88,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     elif isinstance(key := _list_index(container, key), Value) or items_of(container) is not None:
         return lists.set_at(container, lists.checked(container, key, "list assignment index out of range"), value)
     current_trace().heap.change_contents(container)
-    container[key] = value
+    operator.setitem(container, key, value)
 
 
 def _static_slice(container: Any, key: slice, value: Any = ()) -> slice:
@@ -88,7 +105,7 @@ def delete_item(container: Any, key: Any) -> None:
         return
     key = _static_slice(container, key) if isinstance(container, list) else concrete(key, "a dict key")
     current_trace().heap.change_contents(container)
-    del container[key]
+    operator.delitem(container, key)
 
 
 def to_list(iterable: Any = ()) -> list[Any]:
@@ -125,7 +142,7 @@ def to_sorted(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[A
     items = to_list(iterable)
     if items_of(items) is None:
         scores = items if key is None else [traced(key, item) for item in items]
-        if not holds_staged(scores):
+        if not needs_tracing(scores):
             order = sorted(range(len(items)), key=scores.__getitem__, reverse=concrete(reverse))
             return lists.new_list([items[position] for position in order])
         if key is not None:
@@ -157,15 +174,24 @@ _LIST_METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
+def needs_tracing(item: Any) -> bool:
+    """Whether comparing this would ask a stand-in, or run code of the user's."""
+    if isinstance(item, list | tuple | dict):
+        return any(map(needs_tracing, item.values() if isinstance(item, dict) else item))
+    return holds_staged(item) or (
+        is_users_class(type(item)) and not isinstance(item, enum.Enum | type | int | float | str)
+    )
+
+
 def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     require_tracked(container)
     if isinstance(container, list) and name in _LIST_METHODS:
         return _LIST_METHODS[name](container, *arguments, **keywords)
-    if name in ("index", "count") and len(arguments) == 1 and holds_staged([container, arguments]):
+    if name in ("index", "count") and len(arguments) == 1 and needs_tracing([container, arguments]):
         return traced(getattr(prelude, name), container, *arguments)
     if isinstance(container, dict):
         if name == "get" and holds_staged(arguments[0]):
-            return traced(prelude.look_up, container, *[*arguments, None][:2])
+            return traced(prelude.look_up, container, arguments[0], lambda: [*arguments, None][1])
         if name == "update" and arguments:
             arguments = [to_dict(*arguments)]
         elif arguments:
@@ -173,6 +199,8 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
     else:
         arguments = [list(iteration.iterate(a)) if isinstance(a, iteration.Generator) else a for a in arguments]
         arguments = concrete(arguments, "a set member")
+    if name == "pop" and isinstance(container, set):
+        iteration.members_in_order(container, is_exact=True)
     if name in MUTATORS:
         current_trace().heap.change_contents(container)
     result = getattr(container, name)(*arguments, **keywords)

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import gc
 import sys
+import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,17 +22,20 @@ from to_static.ir.devices import Device
 from to_static.ir.passes.dataflow import data_sources, reachable
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.wrapping import Defaults
-from to_static.tracing import operators
+from to_static.tracing import caches, operators, protocols, stack
 from to_static.tracing.branches import run_guarded
 from to_static.tracing.exports import Exporter
-from to_static.tracing.failures import Failures, user_locations
+from to_static.tracing.failures import Failures
+from to_static.tracing.faults import reported
 from to_static.tracing.guards import Guards
-from to_static.tracing.markers import NeedsConcrete
+from to_static.tracing.interrupts import Interrupts
+from to_static.tracing.markers import LeftToHost, NeedsConcrete, TraceAgain
 from to_static.tracing.outside import Outside
 from to_static.tracing.runs import Maker
 from to_static.tracing.standins import StagedArray, StagedScalar
 from to_static.tracing.trace import Policy, Trace
-from to_static.tracing.variables import ReadsAppendedList
+from to_static.tracing.tracebacks import user_locations
+from to_static.tracing.write_backs import write_backs
 
 # One level of the user's nesting takes about ten frames of ours.
 RECURSION_LIMIT = 6000
@@ -55,6 +59,10 @@ class Traced:
     # For a Parameter that only some paths use, by its position among those inputs: the output that says if one did.
     use_flags: dict[int, int]
     is_single_value: bool
+    defers_interrupts: bool
+    watches_memory: bool
+    writes_arrays: bool
+    location: Location
 
 
 @dataclass
@@ -72,7 +80,7 @@ def compiling() -> Iterator[None]:
     """One thread at a time, since this raises the recursion limit and pauses the cycle collector."""
     with _lock:
         limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
-        sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+        sys.setrecursionlimit(stack.safe_limit(max(limit, RECURSION_LIMIT)))
         # Compiling makes many objects and frees few, so collecting would only scan them again and again.
         gc.disable()
         try:
@@ -83,39 +91,63 @@ def compiling() -> Iterator[None]:
                 gc.enable()
 
 
-def trace_call(call: Call, policy: Policy) -> Traced:
-    """What the trace learns about the function is left in `policy`."""
-    attempt = dataclasses.replace(policy, fixed=set(policy.fixed))
-    first_error: ConversionError | None = None
+def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lambda traced: traced) -> Any:
+    """Gives what `finish` makes of the trace. What the trace learns about the function is left in `policy`."""
+    base = dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
+    attempt = dataclasses.replace(base, fixed=set(policy.fixed))
+    first_error: Exception | None = None
     while True:
-        trace = Trace(call.location.function, attempt)
-        trace.location, trace.outside, trace.failures = call.location, Outside(trace), Failures(trace)
+        trace = _new_trace(call, attempt)
+        traced = None
         try:
             with building(trace), np.errstate(all="ignore"), tape.GradMode(tape.mode.enabled):
                 traced = _run(trace, call)
-        except ReadsAppendedList:
-            attempt.reads_appended_lists = True
-        except (ConversionError, RecursionError) as error:
-            first_error = first_error or _located(error, call)
-            if not _retreat(trace, error):
-                raise first_error from None
+            result = finish(traced)
+        except TraceAgain:
+            continue
+        except Exception as error:
+            located = _located(error, call)
+            if not isinstance(located, ConversionError):
+                raise
+            if traced is None and _retreat(trace, error):
+                first_error = first_error or (None if isinstance(error, LeftToHost) else located)
+                continue
+            first_error = first_error or located
+            if package := vars(error).get("in_package"):
+                base.on_host.add(package)
+            elif trace.failures.catches_at_run_time and not base.uncatchable:
+                base.uncatchable = located.cause
+            else:
+                raise first_error from first_error.__cause__
+            attempt = dataclasses.replace(base, fixed=set(policy.fixed))
         else:
             policy.history.update(trace.outside.seen)
             policy.fixed, policy.reads_appended_lists = attempt.fixed, attempt.reads_appended_lists
-            return traced
+            policy.moving_attributes = attempt.moving_attributes
+            return result
 
 
-def _located(error: Exception, call: Call) -> ConversionError:
+def _new_trace(call: Call, policy: Policy) -> Trace:
+    trace = Trace(call.location.function, policy)
+    trace.outside, trace.failures, trace.interrupts = Outside(trace), Failures(trace), Interrupts(trace)
+    trace.location, trace.package = call.location, protocols.package_of(call.function)
+    return trace
+
+
+def _located(error: Exception, call: Call) -> Exception:
     locations = user_locations(error.__traceback__)
-    if not isinstance(error, ConversionError):
+    if isinstance(error, RecursionError):
         error = ConversionError(
             "calls or control flow nest too deeply to be compiled", "Write the recursion as a loop."
         )
         locations = locations[-1:]
-    error = ConversionError(
-        error.cause, error.advice, error.location or (locations[-1] if locations else call.location)
-    )
-    error._user_locations = locations or [error.location]  # type: ignore[attr-defined]
+    location = getattr(error, "location", None) or (locations[-1] if locations else call.location)
+    if isinstance(error, ConversionError):
+        cause, error = error.__cause__, ConversionError(error.cause, error.advice, location)
+        error.__cause__ = cause
+    elif (error := reported(error, location)).__class__ is not ConversionError:
+        return error
+    error._user_locations = locations or [location]  # type: ignore[attr-defined]
     return error
 
 
@@ -124,10 +156,16 @@ def _retreat(trace: Trace, error: Exception) -> bool:
     policy, paths = trace.policy, trace.outside.paths
     open_paths = {path for group in paths.values() for path in group} - policy.fixed - policy.declared
     if isinstance(error, NeedsConcrete) and error.value is not None:
-        blamed = {path for value in reachable([error.value], data_sources) for path in paths.get(value, ())}
-        if blamed & open_paths:
+        sources = reachable([error.value], data_sources)
+        blamed = {path for value in sources for path in paths.get(value, ())}
+        # A call that reads an array's contents is never folded, whatever its sizes.
+        is_hopeless = isinstance(error, LeftToHost) and any(value.ndim and value in paths for value in sources)
+        if blamed & open_paths and not is_hopeless:
             policy.fixed |= blamed & open_paths
             return True
+    if isinstance(error, LeftToHost) and error.key not in policy.on_host:
+        policy.on_host.add(error.key)
+        return True
     if trace.staged_optional_loop and not policy.unroll:
         policy.unroll = True
         return True
@@ -159,14 +197,20 @@ def _run(trace: Trace, call: Call) -> Traced:
         function: Callable[..., Any] = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
+        elif isinstance(function, types.FunctionType):
+            guards.require(
+                f"{guards.constant(function)}.__code__ is {guards.constant(function.__code__)}", "its code is the same"
+            )
         made["value"] = operators.call(function, *arguments, **keywords)
-        made["result"], made["write_backs"] = exporter.export(made["value"]), exporter.write_backs()
+        made["result"], made["write_backs"] = exporter.export(made["value"]), write_backs(exporter)
         exporter.finish()
         made["use_flags"] = _use_flags(outside, exporter)
         trace.require_in_scope(exporter.values)
 
     returns = run_guarded(body)
-    outside.guard_disjoint_writes()
+    caches.require_results_unchanged()
+    trace.interrupts.finish()
+    outside.finish()
     if trace.uses_tensors:
         guards.require(
             f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}",
@@ -187,9 +231,13 @@ def _run(trace: Trace, call: Call) -> Traced:
         returns,
         made.get("result", lambda run: None),
         made.get("write_backs", []),
-        exporter.sources | trace.failures.objects,
+        exporter.sources | trace.host_sources,
         [(program.inputs.index(value), source) for value, source in outside.differentiable],
         exporter.differentiable if returns else [],
         made.get("use_flags", {}),
-        is_plain and len(program.outputs) == 1 and trace.placement.device is None and not trace.failures.calls_host,
+        is_plain and len(program.outputs) == 1 and trace.placement.device is None and not trace.needs_objects,
+        trace.interrupts.are_deferred,
+        trace.failures.watches_memory,
+        bool(outside.stored),
+        call.location,
     )

@@ -1,188 +1,192 @@
-"""`raise`, `try` and `with`, for exceptions that arise while tracing. `failures` has those of the run."""
+"""`raise` and `try`. One piece of code handles an exception, whether tracing or the run raises it."""
 
 from __future__ import annotations
 
-import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from to_static.autograd.tape import GradMode
-from to_static.ir import ConversionError
-from to_static.tracing import protocols
-from to_static.tracing.branches import settle
-from to_static.tracing.failures import Handler
+from to_static.autograd import tape
+from to_static.tracing.branches import branch, settle
+from to_static.tracing.containers import traced
+from to_static.tracing.failures import Handler, matches
+from to_static.tracing.faults import ends_trace
+from to_static.tracing.host import OPAQUE, call_on_host
 from to_static.tracing.journal import Slot
 from to_static.tracing.jumps import RUNNING
-from to_static.tracing.markers import UNBOUND, Choice, Deferred
+from to_static.tracing.landings import Landing
+from to_static.tracing.markers import UNBOUND, Choice, HostObject
+from to_static.tracing.raised import Route, with_origin
 from to_static.tracing.trace import current_trace
-from to_static.tracing.truth import condition_of
 
 if TYPE_CHECKING:
     from to_static.tracing.frames import Frame, Variables
 
 Block = Callable[..., Any]
-# What tracing itself raises, which no handler of the user's may see.
-_INTERNAL = (ConversionError, RecursionError, MemoryError)
+# The destination of a body that ends without an exception. Handlers are numbered from 0.
+NO_EXCEPTION = -1
+
+
+def _instance(error: Any, role: str = "exceptions") -> Any:
+    error = traced(error) if isinstance(error, type) and issubclass(error, BaseException) else error
+    if not isinstance(error, BaseException | HostObject):
+        raise TypeError(f"{role} must derive from BaseException")
+    return error
+
+
+def _as_raised(error: Any, origin: Any) -> BaseException:
+    error = error() if isinstance(error, type) else error
+    if not isinstance(error, BaseException):
+        error = TypeError("exceptions must derive from BaseException")
+    return with_origin(error, origin)
 
 
 def raise_(error: Any = UNBOUND, cause: Any = UNBOUND) -> None:
+    trace = current_trace()
+    failures = trace.failures
     if error is UNBOUND:
-        error = sys.exception() or RuntimeError("No active exception to reraise")
-    if isinstance(error, Choice):
+        current = failures.active[-1] if failures.active else sys.exception()
+        _throw(RuntimeError("No active exception to reraise") if current is None else current)
+    if isinstance(error, Choice) or isinstance(cause, Choice):
         settle(raise_, error, cause)
-    if isinstance(error, Deferred) and issubclass(error.kind, BaseException):
-        # Handlers match on the class alone; the real one is made by the run.
-        deferred, error = error, error.kind.__new__(error.kind)
-        error._deferred = deferred
-    if (
-        isinstance(error, BaseException)
-        and not isinstance(error, Exception)
-        or (isinstance(error, type) and issubclass(error, BaseException) and not issubclass(error, Exception))
-    ):
-        current_trace().failures.raise_at_run_time(error() if isinstance(error, type) else error)
-    if cause is UNBOUND or isinstance(cause, Deferred):
+    error = _instance(error)
+    causes = () if cause is UNBOUND else (None if cause is None else _instance(cause, "exception causes"),)
+    if isinstance(error, HostObject) or getattr(trace.heap.find(error), "source", None):
+        origin = (
+            Route([location for location, _ in trace.call_chain()]),
+            causes,
+            next(iter(failures.active[::-1]), None),
+        )
+        error = call_on_host(_as_raised, (error, origin), {}, OPAQUE, name="exception", pure=True, may_raise=False)
+    else:
+        failures.note_origin(error, causes)
+    _throw(error)
+
+
+def _throw(error: Any) -> None:
+    """Raise in Python what tracing can unwind for, so that generators see it too."""
+    if isinstance(error, Exception) and not isinstance(error, RecursionError):
         raise error
-    raise error from cause
+    current_trace().failures.raise_at_run_time(error)
 
 
 def caught() -> None:
-    if isinstance(error := sys.exception(), _INTERNAL) or not isinstance(error, Exception):
+    """Begins each `except` that stays Python's own, around a `yield`."""
+    if (error := sys.exception()) is not None and ends_trace(error):
         raise
+
+
+def handling(error: Any, action: Callable[[], Any]) -> Any:
+    failures = current_trace().failures
+    with failures.within(failures.handlers, [*failures.active, error]):
+        return action()
+
+
+def protected(
+    body: Block,
+    intercept: Callable[[Landing, Any], Any],
+    arrive: Callable[[int, Any], Any],
+    catches: tuple[type, ...] | None = None,
+) -> Any:
+    """Run `body` with a handler open, which sees the types that it `catches`, or else all."""
+    trace, landing = current_trace(), Landing()
+    failures, active, has_gradients = trace.failures, trace.failures.active, tape.mode.enabled
+
+    def on_exception(error: Any) -> None:
+        # The code in between has not been unwound, so what it changed for its own length is set back here.
+        with failures.within(failures.handlers, active), tape.GradMode(has_gradients):
+            intercept(landing, error)
+
+    def run() -> None:
+        try:
+            with failures.within([*failures.handlers, handler], active):
+                result = body()
+        except Exception as error:
+            if not ends_trace(error):
+                on_exception(error)
+            raise
+        landing.leave(NO_EXCEPTION, result)
+
+    trace.interrupts.note(handler := Handler(on_exception, catches or (), cleans_up=catches is None))
+    failures.watches_memory |= handler.cleans_up or issubclass(MemoryError, handler.catches)
+    return landing.run(run, arrive)
+
+
+def attempt(
+    body: Block, clauses: Sequence[Any], arrive: Callable[[int, Any], Any], on_catch: Block = lambda: None
+) -> Any:
+    """`arrive` gets the number of the clause that matches and the exception, or NO_EXCEPTION and the body's result."""
+
+    def intercept(landing: Landing, error: Any) -> None:
+        for number, kinds in enumerate(clauses):
+
+            def leave(number: int = number) -> None:
+                on_catch()
+                landing.leave(number, error)
+
+            branch(matches(error, kinds), leave, lambda: None)
+
+    return protected(body, intercept, arrive, tuple(_classes(tuple(clauses))))
+
+
+def or_else(body: Block, kinds: Any, fallback: Block) -> Any:
+    """What `body` gives, or what `fallback` gives if that raises one of these types."""
+    return attempt(body, [kinds], lambda clause, result: result if clause == NO_EXCEPTION else fallback())
+
+
+def _classes(kinds: Any) -> list[type]:
+    if isinstance(kinds, tuple):
+        return [kind for part in kinds for kind in _classes(part)]
+    if isinstance(kinds, Choice | HostObject):
+        kinds._refuse("what this `except` catches")
+    return [kinds] if isinstance(kinds, type) else []
 
 
 def run_try(
     frame: Frame, variables: Variables, body: Block, handlers: Any, orelse: Block | None, final: Block | None
 ) -> None:
-    frame.cleanups += 1
-    try:
-        if final is None:
-            _run_handled(frame, variables, body, handlers, orelse)
-            return
-        try:
-            with frame.trace.failures.handling(Handler(cleanup=lambda: _run_final_on_failure(frame, variables, final))):
-                _run_handled(frame, variables, body, handlers, orelse)
-        except _INTERNAL:
-            raise
-        except Exception:
-            if not _run_final(frame, final):
-                raise
+    # A `finally` may read variables that nothing after the statement does.
+    run = variables.run if final is None else variables.run_keeping
+
+    def arrive(clause: int, error: Any) -> None:
+        if clause != NO_EXCEPTION:
+            _, block, names = handlers[clause]
+            handling(error, lambda: run(block, error))
+            for slot in names:
+                frame.trace.journal.write(slot, frame.birth, UNBOUND)
+        elif orelse is None:
+            run(None)
         else:
-            _run_final(frame, final)
-    finally:
-        frame.cleanups -= 1
+            frame.by_jump(lambda: run(orelse), lambda: run(None))
+
+    def handled() -> None:
+        if not handlers:
+            return variables.run_keeping(body)
+        clauses = [BaseException if thunk is None else thunk() for thunk, _, _ in handlers]
+        attempt(lambda: variables.run_keeping(body), clauses, arrive, lambda: frame.set_jump(RUNNING))
+
+    def intercept(landing: Landing, error: Any) -> None:
+        frame.set_jump(RUNNING)
+        handling(error, lambda: variables.run_keeping(final))
+        frame.by_jump(lambda: None, lambda: landing.leave(0))
+
+    def finish(destination: int, _: Any) -> None:
+        variables.run(lambda: _run_final(frame, variables, final) if destination == NO_EXCEPTION else None)
+
+    if final is None:
+        handled()
+    else:
+        protected(lambda: variables.run_keeping(handled), intercept, finish)
 
 
-def _run_final_on_failure(frame: Frame, variables: Variables, final: Block) -> None:
-    # This path branches off in the middle of a statement, so nothing has noted the variables yet.
-    variables.touch()
-    _run_final(frame, final, failing=True)
-
-
-def _run_final(frame: Frame, final: Block, failing: bool = False) -> bool:
-    """Run a `finally` block with the pending jump set aside. Returns whether it made a jump of its own."""
+def _run_final(frame: Frame, variables: Variables, final: Block | None) -> None:
+    """Run a `finally` block with the pending jump set aside. A jump of its own replaces that."""
     pending, returned = frame.jump, frame._returned
     frame.set_jump(RUNNING)
-    final()
-    if frame.jump is RUNNING:
+    variables.run_keeping(final)
+
+    def restore() -> None:
         frame.set_jump(pending)
         frame.trace.journal.write(Slot(frame, "_returned"), frame.birth, returned)
-        return False
-    if failing or isinstance(frame.jump, Choice):
-        raise ConversionError(
-            "a jump out of `finally` may discard an exception or another jump at run time",
-            "Move the `return`, `break` or `continue` after the `try` statement.",
-        )
-    return True
 
-
-def _run_handled(frame: Frame, variables: Variables, body: Block, handlers: Any, orelse: Block | None) -> None:
-    types = [BaseException if thunk is None else thunk() for thunk, _, _ in handlers]
-    try:
-        with frame.trace.failures.handling(Handler(catches=tuple(types))) if types else contextlib.nullcontext():
-            body()
-    except _INTERNAL:
-        raise
-    except Exception as error:
-        for caught_types, (_, block, names) in zip(types, handlers):
-            if isinstance(error, caught_types):
-                block(getattr(error, "_deferred", error))
-                for slot in names:
-                    frame.trace.journal.write(slot, frame.birth, UNBOUND)
-                return
-        raise
-    if orelse is not None:
-        frame.unless_jumped(orelse, variables)
-
-
-class _Manager:
-    """A context manager whose methods are traced."""
-
-    def __init__(self, manager: Any) -> None:
-        self.enter = protocols.special_method(manager, "__enter__")
-        self.exit = protocols.special_method(manager, "__exit__")
-        self.handler: Handler | None = Handler(catches=(BaseException,))
-        if self.enter is not None and self.exit is not None:
-            self.handler = Handler(cleanup=self._exit_on_failure)
-            return
-        is_inert = isinstance(manager, np.errstate | contextlib.nullcontext | GradMode)
-        if not is_inert and not isinstance(manager, contextlib._GeneratorContextManager | contextlib.suppress):
-            if not hasattr(type(manager), "__enter__"):
-                raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
-            raise ConversionError(
-                f"`with` on a `{type(manager).__name__}` cannot be compiled",
-                "Put the `with` around the call instead.",
-            )
-        if isinstance(manager, np.errstate) and "raise" in [
-            getattr(manager, f"_{n}", None) for n in ("all", "divide", "over", "under", "invalid")
-        ]:
-            raise ConversionError("compiled code raises no floating-point errors", "Test with `np.isfinite` instead.")
-        self.enter, self.exit = manager.__enter__, manager.__exit__
-        if is_inert:
-            self.handler = None
-        self.is_mode = isinstance(manager, GradMode | np.errstate)
-
-    is_mode = False
-
-    def _exit_on_failure(self) -> None:
-        assert self.exit is not None
-        unknown = Deferred(Exception, _unknown_exception, ())
-        if condition_of(self.exit(Exception, unknown, None)) is not False:
-            raise ConversionError(
-                "this `with` may swallow an exception that arises at run time",
-                "Test for the condition with `if`, or put the `with` around the call.",
-            )
-
-    def __enter__(self) -> Any:
-        assert self.enter is not None
-        return self.enter()
-
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
-        assert self.exit is not None
-        if error is not None and (isinstance(error, _INTERNAL) or not isinstance(error, Exception)):
-            if self.is_mode:
-                self.exit(None, None, None)
-            return False
-        outcome = self.exit(kind, error, traceback)
-        return error is not None and bool(outcome)
-
-
-def _unknown_exception() -> Exception:
-    raise ConversionError("`__exit__` uses an exception that arose at run time", "Put the `with` around the call.")
-
-
-def manager(value: Any) -> _Manager:
-    return _Manager(value)
-
-
-def run_with(frame: Frame, value: Any, body: Block) -> None:
-    traced = _Manager(value)
-    frame.cleanups += 1
-    try:
-        with traced as entered:
-            with frame.trace.failures.handling(traced.handler) if traced.handler else contextlib.nullcontext():
-                body(entered)
-    finally:
-        frame.cleanups -= 1
+    frame.by_jump(restore, lambda: None)

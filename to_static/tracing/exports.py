@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import functools
 import types
@@ -17,15 +18,13 @@ from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import forms
 from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
-from to_static.tracing.guards import MISSING
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
-from to_static.tracing.journal import ContentsSlot
 from to_static.tracing.leaving_arrays import settle_arrays
-from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Dead, Deferred, NeedsConcrete
+from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Dead, Deferred, HostObject, NeedsConcrete
 from to_static.tracing.placement import Placement
+from to_static.tracing.raised import ORIGIN, Route, with_origin
 from to_static.tracing.runs import Maker, Run, as_ndarray, once
 from to_static.tracing.standins import Buffer, StagedArray, StagedScalar
 from to_static.tracing.trace import current_trace
@@ -43,6 +42,11 @@ def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tenso
 
 def _as_view(make: Maker, parent: Maker, run: Run) -> Tensor:
     return make(run)._link(parent(run), "returned")
+
+
+def _rebuilt(kind: tuple[Any, ...], children: list[Any]) -> Any:
+    item = rebuild(kind, children)
+    return with_origin(item, vars(item).pop(ORIGIN, None)) if kind[0] == "exception" else item
 
 
 class Exporter:
@@ -100,6 +104,11 @@ class Exporter:
         if isinstance(item, Deferred):
             function, arguments = item.function, [self.export(argument) for argument in item.arguments]
             return lambda run: function(*(argument(run) for argument in arguments))
+        if isinstance(item, HostObject):
+            handle, self.trace.needs_objects = self.value(item.handle), True
+            return lambda run: run.held(handle(run))
+        if isinstance(item, Route):
+            return lambda run: item
         if isinstance(item, StagedRange):
             bounds = [self.value(bound) for bound in (item.start, item.stop, item.step)]
             return lambda run: range(*(int(bound(run)) for bound in bounds))
@@ -137,7 +146,7 @@ class Exporter:
             return lambda run: [element(run, [c(run)[k] for c in columns]) for k in range(int(length(run)))]
         if (parts := parts_of(item)) is not None:
             kind, children = parts[0], [self.export(child) for child in parts[1]]
-            return lambda run: rebuild(kind, [child(run) for child in children])
+            return lambda run: _rebuilt(kind, [child(run) for child in children])
         if isinstance(item, set):
             members = frozenset(item)
             return lambda run: set(members)
@@ -154,6 +163,8 @@ class Exporter:
                 "a function or iterator made inside a static function cannot leave it",
                 "Return arrays, numbers, text, and containers or objects that hold them.",
             )
+        if getattr(self.trace.heap.find(item), "library_site", None) and not self.copies:
+            return lambda run: copy.deepcopy(item)
         return lambda run: item
 
     def _tensor(self, value: Value, stop_gradient: bool, is_leaf: bool = False) -> Maker:
@@ -177,6 +188,9 @@ class Exporter:
         if form.same is not VARIES:
             same = self.export(form.same)
             return lambda run, leaves: same(run)
+        if family == "host":
+            column = next(columns)
+            return lambda run, leaves: run.held(leaves[column])
         if family in ("scalar", "array", "tensor"):
             data = next(columns)
             if family == "tensor":
@@ -199,92 +213,7 @@ class Exporter:
             return lambda run, leaves: children[int(leaves[tag])](run, leaves)
         if family == "deferred":
             return lambda run, leaves: form.kind[2](*(child(run, leaves) for child in children))
-        return lambda run, leaves: rebuild(form.kind, [child(run, leaves) for child in children])
+        return lambda run, leaves: _rebuilt(form.kind, [child(run, leaves) for child in children])
 
     def finish(self) -> None:
         settle_arrays(self)
-
-    def write_backs(self) -> list[Maker]:
-        """Actions that give the caller's variables, containers and Tensors what the trace has written."""
-        outside, actions, written = self.trace.outside, [], []
-        for variable in outside.written:
-            if variable._value is not MISSING and not forms.identical(variable._value, variable.original):
-                owner = self.outside(variable.owner)
-                actions.append(_assignment(variable.kind, owner, variable.name, self.export(variable._value)))
-        for shadow, original in outside.shadows:
-            if is_changed(shadow, original):
-                source = self.trace.heap.record(shadow).source
-                assert source is not None
-                if isinstance(shadow, Tensor) and shadow.is_leaf:
-                    refill = _new_data(source, len(self.values), shadow.stop_gradient, self.trace.placement)
-                    self.outside(source)
-                    self.value(shadow._require_value())
-                else:
-                    refill = _refill(self.outside(source), self.contents(shadow))
-                actions.append(refill)
-                if self.trace.heap.record(shadow).has_new_data:
-                    written.append(source)
-        if written:
-            actions.append(functools.partial(_pass_on_writes, written))
-        return actions
-
-
-def is_changed(shadow: Any, original: Any) -> bool:
-    if isinstance(shadow, Tensor):
-        return shadow._value is not original[0] or shadow.stop_gradient != original[1]
-    if isinstance(shadow, set):
-        return shadow != original
-    now = ContentsSlot(shadow).get()
-    if isinstance(shadow, dict):
-        now, original = (
-            [x for pair in now.items() for x in pair],
-            [x for pair in original.items() for x in pair],
-        )
-    return len(now) != len(original) or not all(map(forms.identical, now, original))
-
-
-def _assignment(kind: str, owner: Maker, name: str, value: Maker) -> Maker:
-    def assign(run: Run) -> None:
-        target, new = owner(run), value(run)
-        if kind == "global":
-            target.pop(name, None) if new is UNBOUND else target.__setitem__(name, new)
-            return
-        attribute = "cell_contents" if kind == "cell" else name
-        base: Any = type if isinstance(target, type) else object
-        if new is not UNBOUND:
-            base.__setattr__(target, attribute, new)
-        elif kind == "cell" or hasattr(target, attribute):
-            base.__delattr__(target, attribute)
-
-    return assign
-
-
-def _new_data(source: str, position: int, stop_gradient: bool, placement: Placement) -> Maker:
-    """A short way for what a training step does to every parameter."""
-
-    def assign(run: Run) -> None:
-        tensor, data = run.objects[source], run.values[position]
-        tensor._set(
-            Constant(data if placement.device is None else moved(data, placement.device)),
-            stop_gradient,
-            data is not tensor._value.data,
-        )
-
-    return assign
-
-
-def _pass_on_writes(sources: list[str], run: Run) -> None:
-    for source in sources:
-        if run.objects[source]._view is not None:
-            run.objects[source]._write_back()
-
-
-def _refill(container: Maker, contents: Maker) -> Maker:
-    def refill(run: Run) -> None:
-        target, new = container(run), contents(run)
-        if isinstance(target, Tensor):
-            target._take_over(new)
-        else:
-            ContentsSlot(target).set(new)
-
-    return refill

@@ -6,6 +6,7 @@ import collections.abc
 import dataclasses
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,16 +15,18 @@ import numpy as np
 from to_static.ir import ConversionError, ops
 from to_static.numpy_api import arithmetic, indexing
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of, lifted
-from to_static.numpy_api.dispatch import call_numpy, call_pure
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.methods import is_operand
 from to_static.tensor.tensor import Shape, Tensor
-from to_static.tracing import attributes, containers, prelude, protocols, text
+from to_static.tracing import attributes, containers, foreign, prelude, protocols, text
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.builtin_functions import replaces
 from to_static.tracing.containers import traced
 from to_static.tracing.host import call_on_host
 from to_static.tracing.iteration import StagedRange, as_indexed
-from to_static.tracing.markers import Choice, Deferred, Staged, without
+from to_static.tracing.lending import call_lending
+from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, without
 from to_static.tracing.standins import Flat, StagedArray, StagedScalar, StandIn, scalar, type_of, weakness
 from to_static.tracing.trace import current_trace
 from to_static.tracing.truth import condition_of, truth
@@ -38,7 +41,12 @@ def _by_users_methods(name: str, left: Any, right: Any) -> Any:
         method = getattr(type(left), "__eq__" if name == "ne" else f"__{name}__")
         if getattr(getattr(method, "__code__", None), "co_filename", "") == "<string>":
             names = [field.name for field in dataclasses.fields(left) if field.compare]
-            return binary(name, *(tuple(attributes.get(side, n) for n in names) for side in (left, right)))
+            fields = [tuple(attributes.get(side, n) for n in names) for side in (left, right)]
+            if name not in ("eq", "ne") or sys.version_info < (3, 13):
+                return binary(name, *fields)
+            # Since 3.13, the instance equals itself, and fields are compared one by one.
+            equal = _is(left, right) or traced(prelude.all_equal, *fields)
+            return equal if name == "eq" else not_(equal)
     attempts = [(left, f"__{name}__", right), (right, f"__{_MIRRORED.get(name, 'r' + name)}__", left)]
     if type(right) is not type(left) and isinstance(right, type(left)):
         attempts.reverse()
@@ -60,9 +68,13 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return left._operate(name, left, right) if isinstance(left, Tensor) else right._operate(name, left, right)
     if (result := _by_users_methods(name, left, right)) is not NotImplemented:
         return result
+    if any(foreign.answers(side, f"__{name}__", f"__r{name}__") for side in (left, right)):
+        return call_pure(arithmetic.python_operator(name), (left, right), {})
     if (result := _on_sequences(name, left, right)) is not NotImplemented:
         return result
     if isinstance(left, StandIn) or isinstance(right, StandIn):
+        if any(isinstance(side, np.ndarray) and type(side) is not np.ndarray for side in (left, right)):
+            return call_pure(arithmetic.python_operator(name), (left, right), {})
         if (is_operand(left) and is_operand(right)) or name in ("eq", "ne"):
             return arithmetic.operate(name, left, right)
         if any(
@@ -103,8 +115,12 @@ def _on_sequences(name: str, left: Any, right: Any) -> Any:
                 return containers.repeated(items, count)
     both = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
     both |= Shape in (type(left), type(right)) and all(isinstance(side, list | tuple) for side in (left, right))
-    if name in _MIRRORED and both and holds_staged([left, right]):
-        return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name))
+    if name in _MIRRORED and both and containers.needs_tracing([left, right]):
+        if_unequal = name == "ne" if name in ("eq", "ne") else None
+        return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name), if_unequal)
+    if name in ("eq", "ne") and type(left) is type(right) is dict and containers.needs_tracing([left, right]):
+        equal = traced(prelude.compare_dicts, left, right)
+        return equal if name == "eq" else not_(equal)
     if name in ("eq", "ne") and holds_staged([left, right]) and not any(isinstance(x, Staged) for x in (left, right)):
         return name == "ne" if not isinstance(left, type(right)) else NotImplemented
     return NotImplemented
@@ -118,7 +134,14 @@ def inplace(name: str, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return settle(inplace, name, left, right)
     if isinstance(left, StagedArray):
-        return arithmetic.operate_in_place(name, left, right)
+        if not foreign.is_foreign(right):
+            return arithmetic.operate_in_place(name, left, right)
+        call_lending(getattr(operator, f"i{name}"), (left, right), {}, None, [left], name=f"i{name}")
+        return left
+    if foreign.answers(left, f"__i{name}__"):
+        return foreign.call(getattr(operator, f"i{name}"), (left, right), {})
+    if hasattr(type(left), f"__i{name}__"):
+        foreign.before_change(left)
     if (method := protocols.special_method(left, f"__i{name}__")) is not None:
         if (result := method(right)) is not NotImplemented:
             return result
@@ -137,6 +160,8 @@ def inplace(name: str, left: Any, right: Any) -> Any:
 def unary(name: str, operand: Any) -> Any:
     if isinstance(operand, Choice):
         return settle(unary, name, operand)
+    if foreign.is_foreign(operand):
+        return foreign.look(arithmetic.python_operator(name), operand)
     method = protocols.special_method(operand, f"__{name}__")
     return (
         method()
@@ -161,6 +186,8 @@ def _pin_identity(left: Any, right: Any) -> None:
 
 
 def _is(left: Any, right: Any) -> Any:
+    if left is not right and HostObject in (type(left), type(right)):
+        return foreign.ask(operator.is_, left, right)
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, StagedScalar) and flag.dtype == bool and type(other) is bool:
             return scalar(ops.eq(flag.value, other) & flag.weak, True)
@@ -174,6 +201,8 @@ def _is(left: Any, right: Any) -> Any:
 def _in(item: Any, container: Any) -> Any:
     if (method := protocols.special_method(container, "__contains__")) is not None:
         return truth(method(item))
+    if foreign.is_foreign(container) or (isinstance(item, HostObject) and not isinstance(container, list | tuple)):
+        return foreign.look(operator.contains, container, item, like=False)
     if isinstance(container, StagedArray):
         return truth(call_numpy(np.any, binary("eq", container, item)))
     if (
@@ -188,7 +217,11 @@ def _in(item: Any, container: Any) -> Any:
     if isinstance(container, Deferred):
         concrete(container, "this text")
     is_keyed = isinstance(container, dict | set | collections.abc.KeysView)
-    if holds_staged(item) or (not is_keyed and holds_staged(container)) or hasattr(container, "__next__"):
+    if (
+        holds_staged(item)
+        or (isinstance(container, list | tuple) and containers.needs_tracing([item, container]))
+        or hasattr(container, "__next__")
+    ):
         return containers.contains(container, item)
     return concrete(item) in (container if is_keyed else concrete(container))
 
@@ -232,6 +265,8 @@ def _for_each_option(function: Callable[..., Any], owner: Any, key: Any, *value:
 
 
 def _get_item(owner: Any, key: Any) -> Any:
+    if foreign.is_foreign(owner) or (isinstance(owner, StandIn | str | bytes) and foreign.holds_foreign(key)):
+        return foreign.look(operator.getitem, owner, key)
     if isinstance(owner, StagedScalar) and weakness(owner) is not False:
         ops.check(~ops.as_value(owner.weak), TypeError, "a Python number is not subscriptable")
     if isinstance(owner, Flat):
@@ -251,13 +286,20 @@ def _get_item(owner: Any, key: Any) -> Any:
         parts = [part if np.ndim(part) else [part] for part in (key if isinstance(key, tuple) else (key,))]
         return call_numpy(np.concatenate if owner is np.r_ else np.column_stack, parts)
     if type(owner).__module__.startswith("numpy.lib"):
-        return lifted(owner[concrete(key)])
-    return lifted(concrete(owner, "this sequence")[concrete(key, "this index")])
+        return lifted(operator.getitem(owner, concrete(key)))
+    return lifted(operator.getitem(concrete(owner, "this sequence"), concrete(key, "this index")))
 
 
 def _set_item(owner: Any, key: Any, value: Any) -> None:
     owner = owner.elements() if isinstance(owner, Flat) else owner
-    if isinstance(owner, StagedArray | Tensor):
+    foreign.before_change(owner)
+    if foreign.is_foreign(owner):
+        foreign.call(operator.setitem, (owner, key, value), {}, None)
+    elif isinstance(owner, StagedArray) and foreign.holds_foreign(key):
+        call_lending(operator.setitem, (owner, key, value), {}, None, [owner], name="setitem")
+    elif isinstance(owner, StagedArray) and foreign.holds_foreign(value):
+        owner[key] = foreign.as_array_like(value, owner[key])  # type: ignore[index]
+    elif isinstance(owner, StagedArray | Tensor):
         settle(owner.__setitem__, key, value)
     elif (method := protocols.special_method(owner, "__setitem__")) is not None:
         method(key, value)
@@ -276,7 +318,9 @@ def _is_ours_to_change(container: Any) -> bool:
 
 
 def _delete_item(owner: Any, key: Any) -> None:
-    if (method := protocols.special_method(owner, "__delitem__")) is not None:
+    if foreign.is_foreign(owner):
+        foreign.call(operator.delitem, (owner, key), {}, None)
+    elif (method := protocols.special_method(owner, "__delitem__")) is not None:
         method(key)
     elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
         containers.delete_item(owner, key)
@@ -298,14 +342,30 @@ def delete_item(owner: Any, key: Any) -> None:
     _for_each_option(_delete_item, owner, key)
 
 
+def _attributes(names: tuple[str, ...], owner: Any) -> Any:
+    found = tuple(functools.reduce(attributes.get, name.split("."), owner) for name in names)
+    return found[0] if len(names) == 1 else found
+
+
 for _name, _ufunc in arithmetic.UFUNCS.items():
     replaces(arithmetic.python_operator(_name))(functools.partial(binary if _ufunc.nin == 2 else unary, _name))
 replaces(operator.getitem)(item)
 replaces(operator.not_)(not_)
+replaces(operator.truth)(truth)
+replaces(operator.setitem)(lambda owner, key, value: set_item(value, owner, key))
+replaces(operator.delitem)(delete_item)
+replaces(operator.contains)(lambda container, wanted: compare("in", wanted, container))
+replaces(operator.is_)(functools.partial(compare, "is"))
+replaces(operator.is_not)(functools.partial(compare, "is_not"))
+for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():
+    replaces(getattr(operator, f"i{_name}"))(functools.partial(inplace, _name))
+replaces(operator.methodcaller)(
+    lambda name, /, *given, **named: lambda x: traced(attributes.get(x, name), *given, **named)
+)
 replaces(operator.itemgetter)(
     lambda *keys: lambda x: item(x, keys[0]) if len(keys) == 1 else tuple(item(x, k) for k in keys)
 )
-replaces(operator.attrgetter)(lambda name: lambda x: functools.reduce(attributes.get, name.split("."), x))
+replaces(operator.attrgetter)(lambda *names: functools.partial(_attributes, names))
 replaces(divmod)(lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)))
 replaces(pow)(
     lambda base, exp, mod=None: binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})

@@ -1,80 +1,51 @@
-"""Exceptions that the run raises. On the way out, `finally` blocks run and the caller's state is written back."""
+"""The one path by which an exception leaves the run: through each open handler, then the write-backs, then out."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType, FrameType, TracebackType
+from types import CodeType
 from typing import Any, NoReturn
 
-from to_static import rewrite
-from to_static.ir import Block, ConversionError, Location, Value, bind, ops
-from to_static.ir.errors import at_location
+import numpy as np
+
+from to_static.ir import Block, Constant, ConversionError, Location, Primitive, Value, bind, ops
+from to_static.ir.errors import IS_PLACED, traceback_of
 from to_static.ir.primitives import effects
-from to_static.tracing.branches import trace_path
-from to_static.tracing.exports import Exporter, is_changed
-from to_static.tracing.host import HostFunction
-from to_static.tracing.markers import Deferred, Unreachable
-from to_static.tracing.runs import Run
-from to_static.tracing.standins import scalar
-from to_static.tracing.trace import Trace, is_our_file
+from to_static.tracing.branches import branch, each_option, trace_path
+from to_static.tracing.exports import Exporter
+from to_static.tracing.faults import ends_trace
+from to_static.tracing.host import HostFunction, call_on_host
+from to_static.tracing.journal import InstanceSlot
+from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Unreachable
+from to_static.tracing.raised import ORIGIN, Route
+from to_static.tracing.runs import HAS_RAISED, Run
+from to_static.tracing.standins import is_number, new_array, number_value, scalar
+from to_static.tracing.trace import Trace
+from to_static.tracing.tracebacks import user_locations
+from to_static.tracing.write_backs import has_unwritten_state, write_backs
+
+_SURELY_FITS = 1 << 30
 
 
 @dataclass
 class Handler:
-    """An open `try` or `with`. It has either exception types that it catches, or code that must run."""
+    """An open `try` or `with`. `intercept(error)` returns only if the exception goes on."""
 
+    intercept: Callable[[Any], object]
+    # The types that it may stop, and whether it has code to run for the others.
     catches: tuple[type, ...] = ()
-    cleanup: Callable[[], object] | None = None
+    cleans_up: bool = False
 
 
-def user_locations(traceback: TracebackType | None, outer: Iterable[FrameType] = ()) -> list[Location]:
-    """One location for each call of a user's function: the open frames `outer`, then those of the traceback."""
-    steps = [(frame.f_code, frame.f_lineno) for frame in outer]
-    while traceback is not None:
-        steps.append((traceback.tb_frame.f_code, traceback.tb_lineno))
-        traceback = traceback.tb_next
-    locations: list[Location] = []
-    for code, line in steps:
-        is_traced = rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")
-        if is_traced and not is_our_file(code.co_filename):
-            if rewrite.is_block(code) and locations:
-                locations.pop()
-            locations.append(Location(code.co_filename, line, code.co_name))
-    return locations
+def _formatted(message: str, *numbers: Any) -> str:
+    return message.format(*numbers)
 
 
-def with_locations(error: BaseException, locations: Sequence[Location]) -> BaseException:
-    """Replace the traceback by the user's own frames."""
-    chain = None
-    for location in reversed(locations):
-        entry = at_location(error, location).__traceback__
-        assert entry is not None
-        entry.tb_next, chain = chain, entry
-    return error.with_traceback(chain)
-
-
-def without_our_frames(error: BaseException) -> None:
-    if locations := vars(error).pop("_user_locations", None):
-        with_locations(error, locations)
-        return
-    entries, traceback = [], error.__traceback__
-    while traceback is not None:
-        entries.append(traceback)
-        traceback = traceback.tb_next
-    kept = [entry for entry in entries if not is_our_file(entry.tb_frame.f_code.co_filename)]
-    # With no user's line to show, the fault is ours, and our frames are what a report needs.
-    if kept:
-        for entry, following in zip(kept, [*kept[1:], None]):
-            entry.tb_next = following
-        error.__traceback__ = kept[0]
-
-
-def _uncatchable(kind: type) -> ConversionError:
+def _uncatchable(error: BaseException, reason: str) -> ConversionError:
     return ConversionError(
-        f"{kind.__name__} arose at run time inside a `try` or `with`, and compiled code cannot handle it there",
+        f"{type(error).__name__} arose at run time inside a `try` or `with`, which cannot handle it, because {reason}",
         "Test for the condition with `if`, or move the `try` outside the static function.",
     )
 
@@ -83,124 +54,176 @@ class Failures:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.handlers: list[Handler] = []
+        # The exceptions that are being handled, innermost last.
+        self.active: list[Any] = []
         self.generators_with_cleanup: set[CodeType] = set()
-        # The guard variables that host calls need.
-        self.objects: set[str] = set()
-        self.calls_host = False
+        self.catches_at_run_time = False
+        # Whether a handler would have to see it if memory ran out.
+        self.watches_memory = False
 
     @contextlib.contextmanager
-    def handling(self, handler: Handler) -> Iterator[None]:
-        outer, self.handlers = self.handlers, [*self.handlers, handler]
+    def within(self, handlers: list[Handler], active: list[Any]) -> Iterator[None]:
+        outer, (self.handlers, self.active) = (self.handlers, self.active), (handlers, active)
         try:
             yield
+        except Exception as error:
+            if not ends_trace(error):
+                self.adopt(error)
+            raise
         finally:
-            self.handlers = outer
+            self.handlers, self.active = outer
 
-    def _in_native_cleanup(self) -> bool:
+    def watching(self, action: Callable[[], Any], kind: type, intercept: Callable[[Any], object]) -> Any:
+        with self.within([*self.handlers, Handler(intercept, (kind,))], self.active):
+            return action()
+
+    def _in_generators_try(self) -> bool:
         codes = self.generators_with_cleanup
         return bool(codes) and any(frame.f_code in codes for frame in self.trace.user_frames())
 
-    def translator(self) -> Callable[[Exception], Exception]:
-        """For a failure inside a host call, where no traced handler or cleanup can run."""
-        caught = tuple(kind for handler in self.handlers for kind in handler.catches or (BaseException,))
-        return lambda error: _uncatchable(type(error)) if isinstance(error, caught) else error
+    def is_watched(self, kind: type | None = None) -> bool:
+        """Whether a handler may see an exception of this type, or of any."""
+        seen = (h.cleans_up or kind is None or issubclass(kind, h.catches) for h in self.handlers)
+        return any(seen) or self._in_generators_try()
 
-    def has_unwritten_state(self) -> bool:
-        outside = self.trace.outside
-        written = self.trace.heap.record
-        return any(variable._value is not variable.original for variable in outside.written) or any(
-            written(shadow).written and is_changed(shadow, original) for shadow, original in outside.shadows
-        )
+    def needs_care(self, kind: type | None = None) -> bool:
+        """Whether such an exception cannot simply end the program."""
+        return self.is_watched(kind) or (not self.trace.policy.stands_alone and has_unwritten_state())
 
-    def needs_care(self) -> bool:
-        is_unwritten = not self.trace.policy.stands_alone and self.has_unwritten_state()
-        return bool(self.handlers) or is_unwritten or self._in_native_cleanup()
+    def intercept(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> Any:
+        """The results of an operation that may raise, built to fail by this path; or None where it need not be."""
+        if primitive is effects.check:
+            return self._check(*operands, **attributes)
+        if "function" in attributes or attributes.get("quiet") or not self.needs_care(np.linalg.LinAlgError):
+            return None
+        return self._factorization(primitive, operands)
 
-    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
-        if not isinstance(error, type) or not self.needs_care():
-            return False
+    def _check(self, condition: Value, *arguments: Value, error: Any, message: str) -> list[Value] | None:
+        is_refusal = not isinstance(error, type) or issubclass(error, ConversionError)
+        if is_refusal or ops.settled(condition) is True or not self.needs_care(error):
+            return None
         numbers = tuple(scalar(argument, True) for argument in arguments)
-        failure = Deferred(error, lambda *numbers: error(message.format(*numbers)), numbers)
-        path = trace_path(lambda: self.raise_at_run_time(failure))
-        ops.add_if(condition, Block(), path.block)
-        return True
+        text = Deferred(str, _formatted, (message, *numbers)) if numbers else message.format()
+        ops.add_if(condition, Block(), trace_path(lambda: self.raise_at_run_time(error(text))).block)
+        if error is MemoryError and any(MemoryError in handler.catches for handler in self.handlers):
+            # Native code may never make the array, or make it elsewhere, so NumPy is asked whether it would fit.
+            is_large = ops.product(arguments) > _SURELY_FITS
+            branch(is_large, lambda: call_on_host(np.empty, (numbers, "u1"), {}, name="empty", pure=True), lambda: None)
+        return []
+
+    def _factorization(self, primitive: Primitive, operands: Sequence[Value]) -> list[Value]:
+        """A failure leaves NaN, and only then does NumPy say whether it raises."""
+        results = self.trace.add(primitive, operands, {"quiet": True})
+        is_doubtful = ops.reduce("maximum", ops.isnan(results[0]))
+        if self.trace.policy.stands_alone:
+            is_finite = [ops.reduce("minimum", ops.eq(x - x, 0)) for x in operands]
+            fails = is_doubtful if primitive.multiple else is_doubtful & is_finite[0] & is_finite[-1]
+            ops.check(~fails, np.linalg.LinAlgError, f"`{primitive.name}` failed on this matrix")
+            return results
+        arrays = [new_array(x) for x in operands]
+        branch(
+            is_doubtful,
+            lambda: call_on_host(primitive.kernel, arrays, {}, name=primitive.name, pure=True),
+            lambda: None,
+        )
+        return results
 
     def write_back(self) -> None:
-        if self.has_unwritten_state() and not self.trace.policy.stands_alone:
-            self._on_host("write_back", lambda exporter: lambda run: None)
+        if has_unwritten_state() and not self.trace.policy.stands_alone:
+            self.trace.outside.has_flushed = True
+            self._on_host("write_back", None)
 
-    def _on_host(self, name: str, prepare: Callable[[Exporter], Callable[[Run], Any]]) -> None:
+    def adopt(self, error: BaseException) -> None:
+        """Note where an exception came from that no `raise` statement of the user's raised."""
+        if ORIGIN not in vars(error):
+            frames = reversed(list(self.trace.user_frames()))
+            self.note_origin(error, (), user_locations(error.__traceback__, frames))
+
+    def note_origin(self, error: BaseException, causes: tuple[Any, ...], locations: Sequence[Location] = ()) -> None:
+        route = Route(locations or [location for location, _ in self.trace.call_chain()])
+        context = next((other for other in self.active[::-1] if other is not error), None)
+        self.trace.journal.write(
+            InstanceSlot(error, ORIGIN), self.trace.heap.born(error).birth, (route, causes, context)
+        )
+
+    def raise_at_run_time(self, error: Any) -> NoReturn:
+        if isinstance(error, Choice):
+            each_option(error, self.raise_at_run_time)
+        if isinstance(error, BaseException):
+            self.adopt(error)
+        if not isinstance(error, ConversionError):
+            if self._in_generators_try():
+                error = Deferred(ConversionError, _uncatchable, (error, "it is around a `yield`"))
+            elif self.trace.policy.uncatchable:
+                self._without_catching(error)
+            else:
+                self._unwind(error)
+        self._end_program(error)
+
+    def _end_program(self, error: Any) -> NoReturn:
+        if self.trace.policy.stands_alone:
+            self._check_that_fails(error)
+        else:
+            self._on_host("raise", error)
+        raise Unreachable
+
+    def _unwind(self, error: Any) -> None:
+        handlers = self.handlers
+        for depth in reversed(range(len(handlers))):
+            with self.within(handlers[:depth], self.active):
+                try:
+                    handlers[depth].intercept(error)
+                except Exception as other:
+                    if ends_trace(other):
+                        raise
+                    self.raise_at_run_time(other)
+
+    def _without_catching(self, error: Any) -> None:
+        refusal = Deferred(ConversionError, _uncatchable, (error, self.trace.policy.uncatchable))
+        if caught := tuple(kind for handler in self.handlers for kind in handler.catches):
+            branch(matches(error, caught), lambda: self._end_program(refusal), lambda: None)
+        with self.within([handler for handler in self.handlers if handler.cleans_up], self.active):
+            self._unwind(error)
+
+    def _on_host(self, name: str, error: Any) -> None:
         exporter = Exporter()
-        actions = [*exporter.write_backs(), prepare(exporter)]
+        actions, make = write_backs(exporter), exporter.export(error)
         exporter.finish()
-        self.objects |= exporter.sources
+        self.trace.host_sources |= exporter.sources
+        self.trace.needs_objects |= isinstance(error, HostObject)
+        locations = [location for location, _ in self.trace.call_chain()]
 
         def run(run: Run) -> list[Any]:
             for action in actions:
                 action(run)
-            return []
+            if (failure := make(run)) is None:
+                return []
+            failure.__dict__[IS_PLACED] = run.objects[HAS_RAISED] = True
+            raise failure.with_traceback(failure.__traceback__ or traceback_of(locations))
 
         bind(effects.host, *exporter.values, function=HostFunction(name, run), types=())
 
-    def _check_that_fails(self, error: Any, locations: Sequence[Location]) -> None:
-        if isinstance(error, Deferred):
-            kind, text = error.kind, "its message, which is made at run time, was not saved"
+    def _check_that_fails(self, error: Any) -> None:
+        parts: Any = () if isinstance(error, Deferred) else error.args
+        template: Any = (
+            parts[0].arguments if len(parts) == 1 and getattr(parts[0], "function", None) is _formatted else ()
+        )
+        if template and isinstance(template[0], str) and all(map(is_number, template[1:])):
+            text, numbers = template[0], list(map(number_value, template[1:]))
+        elif isinstance(error, Deferred) or any(isinstance(part, Staged) for part in parts):
+            text, numbers = "its message, which is made at run time, was not saved", []
         else:
-            kind, text = type(error), str(getattr(error, "cause", error))
-        attributes = {"error": kind, "message": text.replace("{", "{{").replace("}", "}}")}
-        op = self.trace.append(effects.check, [ops.as_value(False)], attributes)
-        op.location = locations[-1] if locations else op.location
-
-    def raise_at_run_time(self, error: Any) -> NoReturn:
-        locations = user_locations(getattr(error, "__traceback__", None), reversed(list(self.trace.user_frames())))
-        if not locations and (location := self.trace.locate()) is not None:
-            locations = [location]
-        error = getattr(error, "_deferred", error)
+            text, numbers = str(getattr(error, "cause", error)).replace("{", "{{").replace("}", "}}"), []
         kind = error.kind if isinstance(error, Deferred) else type(error)
-        handlers = self.handlers
-        if self._in_native_cleanup() or any(issubclass(kind, handler.catches) for handler in handlers):
-            error = _uncatchable(kind)
-        else:
-            try:
-                for depth in reversed(range(len(handlers))):
-                    self.handlers = handlers[:depth]
-                    if (cleanup := handlers[depth].cleanup) is not None:
-                        cleanup()
-            finally:
-                self.handlers = handlers
-
-        def prepare(exporter: Exporter) -> Callable[[Run], Any]:
-            make = exporter.export(error) if isinstance(error, Deferred) else _copier(error)
-
-            def fail(run: Run) -> NoReturn:
-                failure = with_locations(make(run), locations)
-                failure._user_locations = locations  # type: ignore[attr-defined]
-                raise failure
-
-            return fail
-
-        if self.trace.policy.stands_alone:
-            self._check_that_fails(error, locations)
-        else:
-            self._on_host("raise", prepare)
-        raise Unreachable
+        op = self.trace.append(effects.check, [Constant(False), *numbers], {"error": kind, "message": text})
+        if isinstance(error, BaseException) and isinstance(route := vars(error)[ORIGIN][0], Route):
+            op.location = route.locations[-1]
 
 
-def _copier(error: BaseException) -> Callable[[Run], BaseException]:
-    """Each call raises an exception of its own, which holds no frame of the trace."""
-    cause = error.__cause__
-    for link in (error, cause):
-        if link is not None:
-            link.__traceback__ = link.__context__ = None
-
-    def make(run: Run) -> BaseException:
-        try:
-            fresh = type(error).__new__(type(error), *error.args)
-            fresh.args = error.args
-            vars(fresh).update(vars(error))
-        except TypeError:
-            fresh = copy.copy(error)
-        fresh.__cause__ = cause
-        return fresh
-
-    return make
+def matches(error: Any, kinds: Any) -> Any:
+    """Whether an exception is of these types: a bool, or an IR value."""
+    if not isinstance(error, HostObject):
+        return isinstance(error, kinds)
+    if issubclass(BaseException, kinds):
+        return True
+    return call_on_host(isinstance, (error, kinds), {}, False, name="except", pure=True, may_raise=False).value

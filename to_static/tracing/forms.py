@@ -13,14 +13,15 @@ from to_static.ir import Value
 from to_static.ir.primitives.shapes import size_of
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.heap import fields_of
+from to_static.tracing.joined_views import View
 from to_static.tracing.journal import LOST
-from to_static.tracing.markers import ABSENT, Choice, Dead, Deferred, Marker, Staged
+from to_static.tracing.markers import ABSENT, VARIES, Choice, Dead, Deferred, HostObject, Staged
 from to_static.tracing.protocols import is_untraced_class
+from to_static.tracing.raised import exception_parts, rebuilt_exception
 from to_static.tracing.standins import StagedArray, StagedScalar, in_scope, is_number, number_value, weakness
 from to_static.tracing.trace import current_trace
 
 MAX_OPTIONS = 64
-VARIES = Marker("varies")
 _BY_VALUE = (str, bytes, int, type(None), range, frozenset, np.dtype)
 
 
@@ -28,7 +29,8 @@ _BY_VALUE = (str, bytes, int, type(None), range, frozenset, np.dtype)
 class Form:
     """Values with one `kind` can share run-time storage. Its first item names the family:
 
-    scalar, array, tensor, value (a buffer's contents); tuple, list, dict, object, slice, deferred;
+    scalar, array, tensor, value (a buffer's contents); tuple, list, dict, object, slice, deferred, exception;
+    host (an opaque object);
     items (a list of unknown length); choice; opaque; dead; absent.
     """
 
@@ -40,6 +42,8 @@ class Form:
     sizes: tuple[Any, ...] = ()
     # Each is True, False, or None where the paths differ.
     traits: tuple[bool | None, ...] = ()
+    # For an array that is the same kind of view of one buffer on every path. Then only its indices are passed.
+    view: View | None = None
 
     @property
     def family(self) -> str:
@@ -87,6 +91,9 @@ def parts_of(value: Any) -> tuple[tuple[Any, ...], list[Any]] | None:
         return ("slice",), [value.start, value.stop, value.step]
     if isinstance(value, Deferred):
         return ("deferred", value.kind, value.function, len(value.arguments)), list(value.arguments)
+    if isinstance(value, BaseException):
+        record = current_trace().heap.find(value)
+        return exception_parts(value) if record is None or record.source is None else None
     if not isinstance(value, Staged) and is_plain_instance(value):
         fields = fields_of(value)
         return ("object", type(value), tuple(fields)), list(fields.values())
@@ -106,6 +113,8 @@ def rebuild(kind: tuple[Any, ...], children: list[Any]) -> Any:
         for name, child in zip(kind[2], children):
             object.__setattr__(result, name, child)
         return result
+    if family == "exception":
+        return rebuilt_exception(kind, children)
     if family == "deferred":
         return Deferred(kind[1], kind[2], tuple(children))
     return slice(*children) if family == "slice" else children
@@ -127,6 +136,8 @@ def describe(value: Any, inside: tuple[int, ...] = ()) -> Form:
         return Form(("value", value.dtype, value.ndim), value, sizes=value.sizes)
     if isinstance(value, StagedArray | Tensor):
         return _describe_array(value)
+    if isinstance(value, HostObject):
+        return Form(("host", value.kind), value)
     if isinstance(value, Choice):
         return replace(join_all([describe(option, inside) for option in value.options.values()]), same=value)
     if (items := items_of(value)) is not None:
@@ -149,7 +160,7 @@ def _describe_array(value: Any) -> Form:
     sizes = tuple(size_of(size) if isinstance(size, Value) else size for size in value.sizes)
     is_whole = value.buffer.is_whole and not value.steps
     traits = value.buffer.ordered and not value.steps, is_whole
-    return Form(("array", value.dtype, len(sizes)), value, (), sizes, traits)
+    return Form(("array", value.dtype, len(sizes)), value, (), sizes, traits, View.of(value))
 
 
 def identical(a: Any, b: Any) -> bool:
@@ -186,9 +197,11 @@ def join(a: Form, b: Form) -> Form:
             return a
         sizes = tuple(m if m == n else None for m, n in zip(a.sizes, b.sizes))
         traits = tuple(s if s == t else None for s, t in zip(a.traits, b.traits))
-        return Form(a.kind, same, tuple(map(join, a.children, b.children)), sizes, traits)
+        return Form(
+            a.kind, same, tuple(map(join, a.children, b.children)), sizes, traits, a.view and a.view.joined(b.view)
+        )
     if {a.family, b.family} <= {"list", "items"}:
-        element = without_symbols(join_all(a.children + b.children))
+        element = as_element(join_all(a.children + b.children))
         if element.family == "dead" and same is VARIES:
             return element
         lengths = {form.sizes[0] if form.family == "items" else len(form.children) for form in (a, b)}
@@ -234,11 +247,23 @@ def without_symbols(form: Form) -> Form:
     return replace(form, children=tuple(map(without_symbols, form.children)), sizes=sizes)
 
 
+def as_element(form: Form) -> Form:
+    """For a list of run-time length, which holds the contents of its arrays."""
+    return replace(without_symbols(form), children=tuple(map(as_element, form.children)), view=None)
+
+
+def without_lost_symbols(form: Form) -> Form:
+    """Forget each size that was computed in a region that has now ended."""
+    sizes = tuple(size if in_scope(size[0] if isinstance(size, tuple) else size) else None for size in form.sizes)
+    return replace(form, children=tuple(map(without_lost_symbols, form.children)), sizes=sizes)
+
+
 def outliving(form: Form, start: int) -> Form:
     """Forget each object that was made since `start`, in a region that has now ended."""
     if form.family in ("opaque", "dead", "absent") or (form.same is not VARIES and _is_older(form, start)):
         return form
-    return replace(form, same=VARIES, children=tuple(outliving(child, start) for child in form.children))
+    children = tuple(outliving(child, start) for child in form.children)
+    return replace(form, same=VARIES, children=children, view=form.view and form.view.outliving(start))
 
 
 def _is_older(form: Form, start: int) -> bool:
@@ -247,6 +272,8 @@ def _is_older(form: Form, start: int) -> bool:
         return not isinstance(value, StagedScalar) or (in_scope(value.value) and in_scope(value.weak))
     if isinstance(value, Value):
         return in_scope(value)
+    if isinstance(value, HostObject):
+        return in_scope(value.handle)
     if isinstance(value, StagedArray):
         return value.birth < start
     if isinstance(value, Choice):
@@ -262,5 +289,5 @@ def equivalent(a: Form, b: Form) -> bool:
         return a.family == b.family == "dead" and isinstance(a.same, Dead) and isinstance(b.same, Dead)
     if a.same is not VARIES:
         return True
-    shallow = a.sizes == b.sizes and a.traits == b.traits and len(a.children) == len(b.children)
+    shallow = (a.sizes, a.traits, a.view) == (b.sizes, b.traits, b.view) and len(a.children) == len(b.children)
     return shallow and all(map(equivalent, a.children, b.children))

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from to_static.tracing import exceptions, loops
+from to_static.tracing import exceptions, loops, managers
 from to_static.tracing.branches import branch
 from to_static.tracing.journal import CellSlot, Slot
 from to_static.tracing.jumps import BREAK, CONTINUE, RETURN, RUNNING, Jumps
@@ -49,6 +49,16 @@ class Variables:
         if block is not None:
             block(*arguments)
         self.forget_dead()
+
+    def run_keeping(self, block: Block | None, *arguments: Any) -> None:
+        """For a part of a `try` or `with`, whose other parts may read any variable, even after a `return`."""
+        self.touch()
+        self.frame.cleanups += 1
+        try:
+            if block is not None:
+                block(*arguments)
+        finally:
+            self.frame.cleanups -= 1
 
 
 class Frame(Jumps):
@@ -94,13 +104,16 @@ class Frame(Jumps):
             self.unless_jumped(rest, Variables(self, assigned, live))
 
     def unless_jumped(self, rest: Block, variables: Variables, otherwise: Block | None = None) -> None:
+        self.by_jump(lambda: variables.run(rest), lambda: variables.run(otherwise))
+
+    def by_jump(self, if_running: Block, if_jumped: Block) -> None:
         def running() -> None:
             self.set_jump(RUNNING)
-            variables.run(rest)
+            if_running()
 
         def jumped() -> None:
             self.set_jump(without(self.jump, RUNNING))
-            variables.run(otherwise)
+            if_jumped()
 
         branch(holds(self.jump, RUNNING), running, jumped)
 
@@ -152,4 +165,4 @@ class Frame(Jumps):
         exceptions.run_try(self, Variables(self, assigned, live), body, named, orelse, final)
 
     def with_(self, manager: Any, body: Block, assigned: Cells, live: Sequence[str]) -> None:
-        exceptions.run_with(self, manager, body)
+        managers.run_with(self, Variables(self, assigned, live), manager, body)

@@ -12,7 +12,7 @@ MISS = object()
 MISSING = object()
 
 
-def _cell_contents(cell: Any) -> Any:
+def cell_contents(cell: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
@@ -31,7 +31,7 @@ _HELPERS = {
     "MISSING": MISSING,
     "array": np.array,
     "bits": struct.Struct("d").pack,
-    "contents": _cell_contents,
+    "contents": cell_contents,
     "overlap": _overlap,
 }
 
@@ -54,6 +54,9 @@ class Guards:
         name = f"v{len(self.lines)}"
         self.lines.append((f"{name} = {expression}", None))
         return name
+
+    def redefine(self, name: str, expression: str) -> None:
+        self.lines[int(name[1:])] = f"{name} = {expression}", None
 
     def require(self, condition: str, meaning: str) -> None:
         if condition not in self._conditions:

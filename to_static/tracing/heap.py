@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from types import MemberDescriptorType
 from typing import Any
 
 from to_static.ir import Block, ConversionError, ops
@@ -17,7 +18,19 @@ STALE = Dead(
 
 
 class Record:
-    __slots__ = ("object", "birth", "source", "aliases", "written", "has_new_data", "block")
+    __slots__ = (
+        "object",
+        "birth",
+        "source",
+        "aliases",
+        "written",
+        "has_new_data",
+        "is_lent",
+        "library_site",
+        "order",
+        "is_stopped",
+        "block",
+    )
 
     def __init__(self, object: Any, birth: int) -> None:
         self.object = object
@@ -29,7 +42,27 @@ class Record:
         self.written = 0
         # For a Tensor, whether more than its flags changed.
         self.has_new_data = False
+        # For a buffer, whether a host call was given a copy that it may have kept.
+        self.is_lent = False
+        # For an object that library code made while tracing, the call that did.
+        self.library_site: Any = None
+        # For a Tensor whose `stop_gradient` only the run knows, that flag. Its own is then False.
+        self.is_stopped: Any = None
+        # For a set of the caller's, the order of its members, which a copy need not have.
+        self.order: list[Any] | None = None
         self.block = ops.active_builder().block
+
+
+class FlagSlot(Slot):
+    """`stop_gradient` of the Tensor whose record is the owner."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return self.owner.object._stop_gradient if self.owner.is_stopped is None else self.owner.is_stopped
+
+    def set(self, value: Any) -> None:
+        self.owner.object._stop_gradient, self.owner.is_stopped = value is True, None if type(value) is bool else value
 
 
 class Heap:
@@ -38,6 +71,7 @@ class Heap:
         self._records: dict[int, Record] = {}
         self.spliced: dict[Block, Block] = {}
         self.undone: list[tuple[int, int]] = []
+        self.before_lent_write: Callable[[], None] | None = None
         self.links: list[tuple[Record, Record]] = []
 
     def find(self, object: Any) -> Record | None:
@@ -73,6 +107,8 @@ class Heap:
         if isinstance(record.object, list):
             # A list is also linked to its elements, which do not change with it.
             aliases = [alias for alias in aliases if isinstance(alias.object, list)]
+        if self.before_lent_write and any(each.is_lent for each in [record, *record.aliases]):
+            self.before_lent_write()
         for each in [record, *aliases]:
             each.written = self.journal.now()
         return aliases
@@ -83,17 +119,18 @@ class Heap:
         stand_in.birth, stand_in.block, stand_in.source = record.birth, record.block, record.source
         return stand_in
 
-    def before_write(self, record: Record, reaches_viewed: bool = True) -> None:
+    def before_write(self, record: Record, reaches_viewed: bool = True, field: str | None = None) -> None:
         for alias in self.note_write(record):
             if not isinstance(alias.object, weakref.ref):
-                self.invalidate(alias)
+                self.invalidate(alias, field=field)
             elif reaches_viewed:
                 viewed = self.record(alias.object())
                 for each in [viewed, *self.note_write(viewed)]:
                     if each is not record and not isinstance(each.object, weakref.ref):
                         self.invalidate(each)
 
-    def invalidate(self, record: Record) -> None:
+    def invalidate(self, record: Record, dead: Dead = STALE, field: str | None = None) -> None:
+        """`field` is one that the object may not have yet."""
         if record.source is not None:
             raise ConversionError(
                 "this changes an object that may be the caller's own, depending on run-time values",
@@ -105,9 +142,11 @@ class Heap:
         elif hasattr(type(object), "_value"):
             slots = [Slot(object, "_value")]
         else:
-            slots = [attribute_slot(object, name) for name in fields_of(object)]
+            slots = [
+                attribute_slot(object, name) for name in dict.fromkeys([*fields_of(object), *filter(None, [field])])
+            ]
         for slot in slots:
-            self.journal.write(slot, record.birth, STALE)
+            self.journal.write(slot, record.birth, dead)
 
     def change_contents(self, container: Any) -> None:
         """Call before changing a list, dict or set."""
@@ -128,9 +167,10 @@ _LOST_SET = Dead("the members of this set depend on run-time values", "Use a boo
 
 
 def _slot_names(cls: type) -> list[str]:
-    return [
-        name for base in cls.__mro__ for name, item in vars(base).items() if type(item).__name__ == "member_descriptor"
-    ]
+    members = (
+        name for base in cls.__mro__ for name, item in vars(base).items() if isinstance(item, MemberDescriptorType)
+    )
+    return [name for name in members if name != "__dict__"]
 
 
 def attribute_slot(instance: Any, name: str) -> Slot:

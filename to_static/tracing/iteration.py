@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,9 @@ from to_static.tensor.tensor import Tensor
 from to_static.tracing import lists, protocols, views
 from to_static.tracing.forms import items_of
 from to_static.tracing.heap import require_tracked
-from to_static.tracing.journal import Slot
-from to_static.tracing.markers import Choice, Dead, NeedsConcrete, Staged
-from to_static.tracing.standins import Flat, StagedArray, StagedScalar, scalar, type_of
+from to_static.tracing.journal import LOST, Slot
+from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, NeedsConcrete, Staged
+from to_static.tracing.standins import Flat, StagedArray, StagedScalar, integer_too_large, scalar, type_of
 from to_static.tracing.trace import current_trace
 
 # A list this short is unrolled, which keeps each element's own shape and identity.
@@ -38,6 +39,7 @@ class StagedRange(Staged):
     def __init__(self, start: ops.Index, stop: ops.Index, step: ops.Index) -> None:
         ops.check((step < 0) | (step > 0), ValueError, "range() arg 3 must not be zero")
         self.start, self.stop, self.step = start, stop, step
+        ops.check(~ops.elementwise("sub_overflows", ops.as_value(stop), ops.as_value(start)), integer_too_large, "")
 
     def length(self) -> ops.Index:
         backward = ops.settled(self.step < 0)
@@ -163,7 +165,7 @@ def advance(iterator: Any) -> Any:
     if isinstance(iterator, Cursor | Generator):
         return next(iterator)
     if (method := protocols.special_method(iterator, "__next__")) is not None:
-        return method()
+        return _with_known_end(method, StopIteration)
     trace = current_trace()
     record = trace.heap.record(iterator)
     if record.source is not None:
@@ -176,13 +178,43 @@ def advance(iterator: Any) -> Any:
             if region.staged:
                 raise NeedsConcrete("how often this iterator advances", None, "Index a list or an array instead.")
             region.irreversible = True
-    return next(iterator)
+    try:
+        item = next(iterator)
+    except RuntimeError:
+        if not type(iterator).__name__.startswith(("dict_", "set_", "odict_")):
+            raise
+        item = LOST
+    if item is LOST or (type(item) is tuple and item[:1] and item[0] is LOST) or isinstance(item, Dead):
+        raise ConversionError("a dict or set may change its keys during this loop over it", "Loop over a `list` of it.")
+    return item
+
+
+def _with_known_end(action: Callable[[], Any], end: type[Exception]) -> Any:
+    """For a step of an iteration whose length tracing must know."""
+
+    def refuse(error: Any) -> None:
+        if isinstance(error, end):
+            raise NeedsConcrete("the length of this sequence", None, "Loop over it with `for`, or make a `list` of it.")
+
+    return current_trace().failures.watching(action, end, refuse)
+
+
+def members_in_order(members: set[Any], is_exact: bool = False) -> Any:
+    """What to loop over for a set. A copy of the caller's need not have its order; with `is_exact`, it must."""
+    record = current_trace().heap.record(members)
+    if record.order is not None and (record.written or is_exact):
+        raise ConversionError(
+            "the order of a set of the caller's is not known once it changes", "Keep the members in a list."
+        )
+    return members if record.order is None else record.order
 
 
 def iterate(value: Any) -> Iterator[Any]:
     """The items one by one, which needs their number to be known."""
     if isinstance(value, Choice):
         raise NeedsConcrete("the kind of this sequence", value.tag)
+    if isinstance(value, HostObject | Deferred):
+        value._refuse("the length of this sequence")
     if isinstance(value, StagedScalar):
         raise TypeError(f"'{type_of(value).__name__}' object is not iterable")
     if isinstance(value, Cursor | Generator):
@@ -190,6 +222,7 @@ def iterate(value: Any) -> Iterator[Any]:
     if (sequence := as_indexed(value)) is not None:
         return Cursor(sequence)
     require_tracked(value)
+    value = members_in_order(value) if isinstance(value, set) else value
     if (method := protocols.special_method(value, "__iter__")) is not None:
         value = method()
         if not isinstance(value, collections.abc.Iterator):
@@ -198,15 +231,15 @@ def iterate(value: Any) -> Iterator[Any]:
         return current_trace().heap.born(_by_position(getter)).object
     elif not isinstance(value, collections.abc.Iterator):
         value = current_trace().heap.born(iter(protocols.pinned(value))).object
-    return _Advancing(value)
+    return Advancing(value)
 
 
-class _Advancing:
+class Advancing:
     def __init__(self, iterator: Any) -> None:
         self.iterator = iterator
         current_trace().heap.born(self)
 
-    def __iter__(self) -> _Advancing:
+    def __iter__(self) -> Advancing:
         return self
 
     def __next__(self) -> Any:
@@ -217,7 +250,7 @@ def _by_position(getter: Callable[[int], Any]) -> Iterator[Any]:
     position = 0
     while True:
         try:
-            yield getter(position)
+            yield _with_known_end(functools.partial(getter, position), IndexError)
         except IndexError:
             return
         position += 1

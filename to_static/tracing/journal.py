@@ -89,7 +89,9 @@ class ContentsSlot(Slot):
         if isinstance(self.owner, list):
             self.owner[:] = [value] if isinstance(value, Dead) else value
             return
-        self.owner.clear()
+        # A loop over the dict must not see it emptied.
+        if not (isinstance(value, dict) and list(value) == list(self.owner)):
+            self.owner.clear()
         self.owner.update({LOST: value} if isinstance(value, Dead) else value)
 
 
@@ -109,6 +111,8 @@ class Journal:
     def __init__(self) -> None:
         self.clock = 0
         self.regions: list[Region] = []
+        # Each has when it was taken, and what the slots that have changed since held then.
+        self.snapshots: list[tuple[int, dict[Slot, tuple[Any, int]]]] = []
 
     def now(self) -> int:
         self.clock += 1
@@ -122,6 +126,20 @@ class Journal:
         """Call before changing a slot whose owner was made at `birth`."""
         if self.regions and birth < (region := self.regions[-1]).start and slot not in region.before:
             region.before[slot] = slot.get(), birth
+        for time, held in self.snapshots:
+            if birth < time and slot not in held:
+                held[slot] = slot.get(), birth
+
+    def snapshot(self, outermost: Region) -> dict[Slot, tuple[Any, int]]:
+        """What `redo` needs to bring back this moment, once the region is undone. It grows until it is released."""
+        regions = self.regions[self.regions.index(outermost) :]
+        held = {slot: (slot.get(), birth) for region in regions for slot, (_, birth) in region.before.items()}
+        self.snapshots.append((self.now(), held))
+        return held
+
+    def release(self, snapshots: list[dict[Slot, tuple[Any, int]]]) -> None:
+        released = set(map(id, snapshots))
+        self.snapshots = [entry for entry in self.snapshots if id(entry[1]) not in released]
 
     def write(self, slot: Slot, birth: int, value: Any) -> None:
         self.touch(slot, birth)

@@ -1,123 +1,146 @@
-"""Calls into code that is not traced. Pure ones may run while tracing; the rest run on every call, or are refused."""
+"""Chooses the way for a call of code that is not the user's: native, declared, traced on trial, or on the host."""
 
 from __future__ import annotations
 
 import collections.abc
-import copy
 import functools
+import inspect
 import logging
 import math
-import random
+import sys
 import time
 import types
 import warnings
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from to_static.ir import ConversionError, Value, ops
+from to_static.ir import ConversionError
 from to_static.numpy_api import python_math
 from to_static.numpy_api.conversion import concrete, holds_staged
-from to_static.numpy_api.dispatch import call_numpy, call_pure, sample_of
-from to_static.tracing import attributes, containers, iteration, protocols, text
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.tracing import attributes, containers, draws, foreign, iteration, protocols, text
 from to_static.tracing.branches import settle
-from to_static.tracing.host import call_on_host, calls
-from to_static.tracing.standins import StagedArray, is_number
-from to_static.tracing.trace import current_trace
+from to_static.tracing.declarations import Effects, effects_of, is_log, qualified_name
+from to_static.tracing.faults import ends_trace
+from to_static.tracing.host import OPAQUE, call_on_host
+from to_static.tracing.standins import is_number
+from to_static.tracing.trace import current_trace, is_our_file
 
-_PURE_MODULES = frozenset(
-    "builtins math cmath statistics _statistics fractions decimal bisect _bisect re string typing enum numbers".split()
-)
 # These pass stand-ins through untouched.
-_STRUCTURAL = {
-    logging.getLogger,
-    types.SimpleNamespace,
-    functools.wraps,
-    functools.update_wrapper,
-    object,
-    object.__new__,
-}
-_IMPURE_NUMPY = (
-    "save",
-    "load",
-    "from",
-    "genfrom",
-    "set",
-    "get",
-    "memmap",
-    "printoptions",
-    "test",
-    "nditer",
-    "may_share",
-    "shares",
-)
-_CLOCKS = {
+_STRUCTURAL = types.SimpleNamespace, functools.wraps, functools.update_wrapper, object, object.__new__
+_CLOCKS = [
     getattr(time, name + suffix)
     for name in ("time", "perf_counter", "monotonic", "process_time")
     for suffix in ("", "_ns")
-}
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_NEW_GENERATORS = {np.random.default_rng, np.random.RandomState, random.Random}
-_LOG_LEVELS = frozenset("debug info warning error critical log".split())
+]
 _TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split())
+_ASK_FOR_THE_EXCEPTION = "logging.", "traceback.", "sys.exc"
 
 
-def refuse(function: Any) -> ConversionError:
-    name = getattr(function, "__qualname__", None) or type(function).__name__
-    if protocols.package_of(function) in ("collections", "heapq", "_heapq", "queue"):
-        return ConversionError(f"`{name}` cannot be compiled", "Use a list, with `append`, `insert`, `pop` and `min`.")
-    return ConversionError(
-        f"`{name}` may have effects or give a different result each time, so it cannot be compiled",
-        "Call it outside the static function, and pass the result in.",
-    )
+def _is_among(function: Any, functions: Any) -> bool:
+    """Not by `in`, which would run a callable object's own `==`."""
+    return any(function is other for other in functions)
 
 
-def call_library(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call_library(
+    function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], trace_into: Callable[..., Any]
+) -> Any:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    module = str(getattr(function, "__module__", None) or type(owner if owner is not None else function).__module__)
-    package = module.partition(".")[0]
     if owner is None and arguments and getattr(function, "__objclass__", None) in (list, dict, set):
         owner, arguments = arguments[0], arguments[1:]
     if isinstance(owner, list | tuple | dict | set | frozenset):
         return containers.call_method(owner, name, arguments, keywords)
     if isinstance(owner, str) or getattr(function, "__objclass__", None) is str:
         return _string_method(name, *([] if owner is None else [owner]), *arguments, **keywords)
-    if isinstance(owner, _GENERATORS) or function is np.random.seed:
-        return _draw(function, name, arguments, keywords)
-    if function in _NEW_GENERATORS:
-        return _new_generator(function, arguments, keywords)
-    if function in _CLOCKS:
-        return call_on_host(function, (), {}, function(), name=name)
-    is_log = name in _LOG_LEVELS and (package == "logging" or isinstance(owner, logging.Logger))
-    if is_log or function in (time.sleep, warnings.warn) or (name in ("write", "flush") and hasattr(owner, "writable")):
-        return call_on_host(function, arguments, keywords, name=name)
-    if function in python_math.FUNCTIONS and holds_staged(arguments):
+    if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
+        return _exception_method(owner, name, *arguments)
+    if draws.is_draw(function):
+        return draws.call(function, arguments, keywords)
+    if _is_among(function, _CLOCKS):
+        return call_on_host(function, arguments, keywords, function(), name=name)
+    if function is logging.getLogger and not holds_staged(arguments):
+        outside, logger = current_trace().outside, function(*arguments, **keywords)
+        return outside.bring(logger, outside.guards.constant(logger), "the logger")
+    is_opaque = foreign.holds_foreign((arguments, keywords))
+    if inspect.isbuiltin(function) and function in python_math.FUNCTIONS and holds_staged(arguments) and not is_opaque:
         return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
-    if function in _STRUCTURAL or package == "itertools":
+    if _is_among(function, _STRUCTURAL) or (qualified_name(function).startswith("itertools.") and not is_opaque):
         return _structural(function, arguments, keywords)
-    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) or package in protocols.LIBRARIES:
-        is_impure = "random" in module or module.startswith(("scipy.io", "cupy")) or name == "rvs"
-        if is_impure or (package == "numpy" and name.startswith(_IMPURE_NUMPY) and name != "setdiff1d"):
-            raise refuse(function)
-        _pin(function, owner)
+    return _by_declaration(function, arguments, keywords, trace_into)
+
+
+def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], trace_into: Any) -> Any:
+    trace, owner, name = current_trace(), getattr(function, "__self__", None), foreign.name_of(function)
+    effects = Effects.OBSERVES if function is warnings.warn else effects_of(function, arguments, keywords)
+    if isinstance(owner, collections.abc.Iterator | collections.abc.MutableSequence) and effects is Effects.PURE:
+        effects = Effects.UNKNOWN if trace.heap.record(owner).birth == 0 else Effects.REFUSED
+    if effects is Effects.REFUSED:
+        raise ConversionError(
+            f"`{name}` cannot be compiled", "Call it outside the static function, and pass the result in."
+        )
+    if trace.failures.active and qualified_name(function).startswith(_ASK_FOR_THE_EXCEPTION):
+        given = trace.failures.active[-1], *_from_users_line(function, arguments, keywords)
+        return call_on_host(foreign.while_handling, given, keywords, OPAQUE, name=name)
+    if effects is Effects.OBSERVES:
+        gives_none = is_log(function) or function in (warnings.warn, time.sleep)
+        callee = _warn if function is warnings.warn else function
+        return call_on_host(callee, arguments, keywords, None if gives_none else OPAQUE, name=name)
+    if effects is Effects.UNKNOWN:
+        if _may_be_traced(function, (arguments, keywords)):
+            return _on_trial(function, lambda: trace_into(function, *arguments, **keywords))
+        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+    if function is math.fsum and arguments:
+        arguments = (containers.to_list(arguments[0]),)
+    if effects is Effects.PURE and qualified_name(function).partition(".")[0] in protocols.LIBRARIES:
         return _result(call_numpy(function, *arguments, **keywords))
-    is_mutable = isinstance(owner, collections.abc.MutableSequence | collections.abc.Iterator)
-    if package in _PURE_MODULES and not is_mutable and not name.startswith("insort"):
-        _pin(function, owner)
-        if function is math.fsum and arguments:
-            arguments = (containers.to_list(arguments[0]),)
-        return _result(settle(lambda *items: call_pure(function, items, keywords), *arguments))
-    raise refuse(function)
+    return _result(settle(lambda *items: call_pure(function, items, keywords, effects is Effects.DRAWS), *arguments))
 
 
-def _pin(function: Any, owner: Any) -> None:
-    """A library object from outside may have been changed by the next call, and no guard would see it."""
-    for item in (function, owner):
-        if attributes.is_outside(item) and not isinstance(item, type | types.ModuleType | types.FunctionType):
-            raise ConversionError(
-                f"a `{type(item).__name__}` from outside the function cannot be followed from call to call",
-                "Pass its arrays in, and compute with those.",
-            )
+def _from_users_line(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """A log record must not name the frame that sets the exception up."""
+    if is_log(function):
+        keywords["stacklevel"] = keywords.get("stacklevel", 1) + 1
+    return function, *arguments
+
+
+def _warn(message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **keywords: Any) -> None:
+    """Frames of ours do not count towards `stacklevel`."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and stacklevel > 0:
+        frame, level = frame.f_back, level + 1
+        stacklevel -= not is_our_file(frame.f_code.co_filename)
+    warnings.warn(message, category, max(level, 2), *rest, **keywords)
+
+
+def _may_be_traced(function: Any, given: Any) -> bool:
+    if not isinstance(function, types.FunctionType) or function.__closure__ or foreign.holds_foreign(given):
+        return False
+    code = function.__code__
+    is_plain = not code.co_flags & inspect.CO_GENERATOR and not code.co_filename.startswith("<")
+    return is_plain and code not in current_trace().policy.on_host
+
+
+def _on_trial(function: types.FunctionType, trace_it: Callable[[], Any]) -> Any:
+    """The trial fails if the function needs the host or its module's state. It is then called on the host whole."""
+    trials = current_trace().trials
+    trials.append(function.__code__)
+    try:
+        return trace_it()
+    except Exception as error:
+        if ends_trace(error):
+            raise foreign.leave_to_host(trials[0]) from None
+        raise
+    finally:
+        trials.pop()
+
+
+def _exception_method(error: BaseException, name: str, item: Any) -> Any:
+    if name == "with_traceback":
+        return error
+    notes = containers.to_list(vars(error).get("__notes__", ()))
+    containers.extend(notes, [item])
+    return attributes.set_plain(error, "__notes__", notes)
 
 
 def _result(item: Any) -> Any:
@@ -127,6 +150,8 @@ def _result(item: Any) -> Any:
 
 
 def _string_method(name: str, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if foreign.holds_foreign((owner, arguments, keywords)):
+        return call_on_host(getattr(str, name), (owner, *arguments), keywords, OPAQUE, name=name)
     if name == "join":
         arguments = (containers.to_list(*arguments),)
     if name in _TEXT_TO_TEXT:
@@ -141,77 +166,9 @@ def _structural(function: Any, arguments: tuple[Any, ...], keywords: dict[str, A
         is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(item)
         return iteration.iterate(item) if is_iterable and function.__name__ != "repeat" else item
 
-    if function not in _STRUCTURAL:
+    if not _is_among(function, _STRUCTURAL):
         arguments, keywords = (
             tuple(map(passed, arguments)),
             {name: passed(item) for name, item in keywords.items()},
         )
     return current_trace().heap.born(function(*arguments, **keywords)).object
-
-
-class LocalGenerator:
-    """A random generator that each run makes for itself, and keeps among its outside objects."""
-
-    def __init__(self, sample: Any, key: str) -> None:
-        self.sample = sample
-        self.key = key
-
-    def __getattr__(self, name: str) -> Any:
-        method = getattr(self.sample, name)
-        return lambda *arguments, **keywords: _draw(method, name, arguments, keywords, self.key)
-
-
-def _new_generator(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> LocalGenerator:
-    key = f"generator{current_trace().journal.now()}"
-
-    def create(*arguments: Any, **keywords: Any) -> None:
-        calls.objects[key] = function(*arguments, **keywords)
-
-    call_on_host(create, arguments, keywords, name=function.__name__)
-    return LocalGenerator(function(0), key)
-
-
-def _draw(method: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], key: str | None = None) -> Any:
-    """The draw itself is NumPy's or Python's own, so the stream is theirs."""
-    function = method if key is None else lambda *a, **k: getattr(calls.objects[key], name)(*a, **k)
-    if name == "seed":
-        return call_on_host(function, arguments, keywords, name=name)
-    if "out" in keywords or (name == "shuffle" and not isinstance(arguments[0], StagedArray)):
-        raise refuse(method)
-    if name == "shuffle":
-        order = call_on_host(_shuffled_positions, (function, arguments[0].shape[0]), {}, np.zeros(1, int), name=name)
-        arguments[0].assign(ops.reshape(arguments[0][order].value, arguments[0].sizes))
-        return None
-    twin = getattr(copy.deepcopy(method.__self__), name)
-    failure: Exception | None = None
-    for fill in range(3):
-        try:
-            sampled = [sample_of(item, fill + position) for position, item in enumerate(arguments)]
-            named = {label: sample_of(item, fill + len(arguments)) for label, item in keywords.items() if label != "p"}
-            if name == "choice" and len(sampled) > 3:
-                del sampled[3]
-            sample = twin(*sampled, **named)
-        except ConversionError:
-            raise
-        except Exception as error:
-            failure = error
-            continue
-        sizes = [x for x in _flat((arguments, keywords)) if holds_staged(x) and _may_set_a_size(x)]
-        return call_on_host(function, arguments, keywords, sample, name=name, static_shapes=not sizes)
-    raise failure if failure is not None and not holds_staged((arguments, keywords)) else refuse(method)
-
-
-def _shuffled_positions(shuffle: Any, count: int) -> np.ndarray:
-    shuffle(positions := np.arange(count))
-    return positions
-
-
-def _flat(item: Any) -> list[Any]:
-    parts = list(item.values()) if isinstance(item, dict) else item
-    return [leaf for part in parts for leaf in _flat(part)] if isinstance(item, list | tuple | dict) else [item]
-
-
-def _may_set_a_size(item: Any) -> bool:
-    if isinstance(item, StagedArray) and item.sizes:
-        return any(isinstance(size, Value) for size in item.sizes)
-    return getattr(item, "dtype", np.dtype(int)).kind in "iu"

@@ -56,7 +56,7 @@ def at(sequence: Any, position: ops.Index) -> Any:
         return each_option(Choice(position, dict(enumerate(sequence))), lambda item: item)
     stored = new_list([])
     sources: set[Record] = set()
-    _replace(stored, stored_items(list(sequence), forms.without_symbols(element), sources), sources)
+    _replace(stored, stored_items(list(sequence), forms.as_element(element), sources), sources)
     return at(stored, position)
 
 
@@ -79,7 +79,7 @@ def _replace(container: list[Any], items: Items, sources: set[Record]) -> None:
 def _with_room_for(container: list[Any], values: list[Any], sources: set[Record]) -> Items:
     old = items_of(container)
     held = [old.element] if old is not None else [forms.describe(item) for item in container]
-    element = forms.without_symbols(forms.join_all([*held, *map(forms.describe, values)]))
+    element = forms.as_element(forms.join_all([*held, *map(forms.describe, values)]))
     if element.family == "dead":
         raise (element.kind[1] if element.kind[1:] else element.same).error()
     return stored_items(container, element, sources)

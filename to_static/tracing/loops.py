@@ -5,6 +5,7 @@ A loop starts in Python. When it turns data-dependent, or keeps emitting operati
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,8 +13,9 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from to_static.ir import ConversionError, Value, ops
-from to_static.tracing import iteration
+from to_static.tracing import foreign, iteration, prelude, protocols
 from to_static.tracing.branches import branch, settle
+from to_static.tracing.containers import traced
 from to_static.tracing.jumps import CONTINUE, RUNNING
 from to_static.tracing.markers import Choice, NeedsConcrete, holds
 from to_static.tracing.staged_loops import stage_loop
@@ -81,7 +83,10 @@ def run_for(frame: Frame, variables: Variables, iterable: Any, body: Callable[..
     elif isinstance(iterable, iteration.Generator) and iterable.is_fresh():
         _run_pushed(frame, variables, iterable, body)
     elif (sequence := iteration.as_indexed(iterable)) is None:
-        _unroll(Loop(frame, variables, body, None, lambda item: item), iteration.iterate(iterable))
+        if isinstance(items := _items_of(iterable), iteration.Generator) and items.is_fresh():
+            _run_pushed(frame, variables, items, body)
+        else:
+            _unroll(Loop(frame, variables, body, None, lambda item: item), items)
     elif sequence.may_grow:
         _run(
             Loop(frame, variables, body, lambda k: scalar(k < sequence.length(), True), sequence.item),
@@ -89,6 +94,18 @@ def run_for(frame: Frame, variables: Variables, iterable: Any, body: Callable[..
         )
     else:
         _run(Loop(frame, variables, body, None, sequence.item, sequence.length()), sequence)
+
+
+def _items_of(iterable: Any) -> Any:
+    """Where only an exception tells the end, a loop in the prelude asks for the items."""
+    if foreign.is_foreign(iterable):
+        return foreign.as_generator(iterable, traced)
+    if protocols.special_method(iterable, "__getitem__") and not hasattr(type(iterable), "__iter__"):
+        return iteration.Generator(iterable, functools.partial(traced, prelude.drain_by_position), iteration.iterate)
+    items = iteration.iterate(iterable)
+    if isinstance(items, iteration.Advancing) and protocols.special_method(items.iterator, "__next__"):
+        return iteration.Generator(items.iterator, functools.partial(traced, prelude.drain), iteration.iterate)
+    return items
 
 
 def _run_pushed(frame: Frame, variables: Variables, generator: iteration.Generator, body: Callable[..., Any]) -> None:

@@ -19,6 +19,8 @@ class Marker:
 UNBOUND = Marker("unbound")
 # In a slot that nothing on this path reads.
 ABSENT = Marker("absent")
+# In a description of several paths, where they differ.
+VARIES = Marker("varies")
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,20 @@ class NeedsConcrete(ConversionError):
         self.value = value
 
 
+class LeftToHost(NeedsConcrete):
+    """If nothing can be made concrete, tracing again with `key` among what is left to the host will do."""
+
+    def __init__(self, what: str, value: Value | None, key: Any) -> None:
+        super().__init__(what, value)
+        self.key = key
+
+
 class Unreachable(BaseException):
     """Every path through the code being traced has raised. User code never sees this."""
+
+
+class TraceAgain(BaseException):
+    """The trace has found that it should have begun otherwise, and has changed its policy to say so."""
 
 
 class Staged:
@@ -84,6 +98,30 @@ class Staged:
 
     def __repr__(self) -> str:
         return self._refuse("this text")
+
+
+class HostObject(Staged):
+    """Any Python object, which only the run knows and only host calls can use.
+
+    Its handle is a float, so that a gradient which would have to pass through it is noticed, and refused.
+    """
+
+    __slots__ = ("handle", "kind")
+
+    def __init__(self, handle: Value, kind: type = object) -> None:
+        self.handle = handle
+        # Its exact class, if that is known.
+        self.kind = kind
+
+    def witness(self) -> Value:
+        return self.handle
+
+    def _refuse(self, use: str) -> Any:
+        raise NeedsConcrete(
+            f"{use}, which comes from a call that runs in Python,",
+            self.handle,
+            "Convert it with `float` or `int`, or make the call through `ts.callback`, which is told its form.",
+        )
 
 
 class Choice(Staged):

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
-from to_static.tracing import attributes, builtin_functions, containers, iteration, lists, protocols
+from to_static.tracing import attributes, builtin_functions, containers, foreign, iteration, lists, protocols
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.calls import call
-from to_static.tracing.exceptions import caught, manager, raise_
+from to_static.tracing.exceptions import caught, raise_
 from to_static.tracing.expressions import (
     and_,
     binary,
@@ -33,6 +33,7 @@ from to_static.tracing.frames import Cells, Frame, cell_slots
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.host import call_on_host
 from to_static.tracing.iteration import iterate
+from to_static.tracing.managers import Manager
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Unreachable
 from to_static.tracing.standins import StagedArray, StagedScalar
 from to_static.tracing.text import format_value, join_text
@@ -54,7 +55,6 @@ __all__ = [
     "item",
     "iterate",
     "join_text",
-    "manager",
     "not_",
     "or_",
     "raise_",
@@ -66,6 +66,7 @@ __all__ = [
 Cell = Callable[[], Any]
 slice = builtins.slice
 generator = iteration.Generator
+manager = Manager
 attribute = attributes.get
 
 
@@ -168,6 +169,8 @@ def mapping(value: Any) -> Any:
 def unpack(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
     if isinstance(value, Choice):
         return settle(unpack, value, count, star)
+    if foreign.is_foreign(value) and star is None:
+        return foreign.unpack(value, count)
     sequence = iteration.as_indexed(value)
     if sequence is not None and isinstance(length := sequence.length(), Value) and star is None:
         ops.check(length <= count, ValueError, f"too many values to unpack (expected {count})")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import builtins
 import collections
-import enum
 import functools
+import operator
 import sys
 import types
 from collections.abc import Callable
@@ -13,28 +13,44 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ArrayType, ConversionError, Value, ops
+from to_static.ir import ArrayType, Constant, ConversionError, Value, ops
 from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.types import DTYPE_NAMES, is_inexact
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import lists, protocols
+from to_static.tracing.exposure import Exposure
 from to_static.tracing.forms import identical
 from to_static.tracing.given_arrays import bring_array, guard_overlaps
-from to_static.tracing.guards import MISSING, Guards
-from to_static.tracing.heap import attribute_slot
+from to_static.tracing.guards import MISSING, Guards, cell_contents
+from to_static.tracing.heap import attribute_slot, fields_of
 from to_static.tracing.journal import ContentsSlot
-from to_static.tracing.markers import UNBOUND
+from to_static.tracing.markers import UNBOUND, HostObject, NeedsConcrete, Staged, TraceAgain
 from to_static.tracing.placement import numpy_twin
 from to_static.tracing.standins import PYTHON_DTYPES, StagedArray, StagedScalar
 from to_static.tracing.trace import Trace, current_trace
-from to_static.tracing.variables import AppendedList, ReadsAppendedList, Variable, readable
+from to_static.tracing.variables import AppendedList, Variable, readable, reads_appended_list
 
 # A longer list of Python numbers becomes one run-time input.
 LONGEST_SPECIALIZED_LIST = 64
 _EQUAL_BY_VALUE = (str, bytes, int, bool, range, frozenset, np.dtype)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)
-_SAME_BY_IDENTITY = (type(None), type(...), type, types.ModuleType, enum.Enum, np.ufunc, *_DESCRIPTORS)
+_SAME_BY_IDENTITY = (*(kind for kind in protocols.UNCHANGING if kind is not types.FunctionType), *_DESCRIPTORS)
+_CONSTANTS = types.ModuleType | str | bytes | int | float | tuple | frozenset | None
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+
+
+def _typed_members(members: Any) -> list[Any]:
+    return [
+        (member, _typed_members(member) if isinstance(member, tuple | frozenset) else type(member))
+        for member in members
+    ]
+
+
+# What `==` leaves out: a range's bounds, and the order and types of a set's members.
+_DETAILS: dict[type, Callable[[Any], Any]] = {
+    range: operator.attrgetter("start", "stop", "step"),
+    frozenset: _typed_members,
+}
 
 
 class Outside:
@@ -58,6 +74,13 @@ class Outside:
         self.tensors: dict[int, Tensor] = {}
         self.given_tensors: set[Value] = set()
         self.may_defer_list = False
+        # Whether the program writes back before its end, and how often it has written a variable or read such a one.
+        self.has_flushed = False
+        self.uses_of_written = 0
+        self.exposure = Exposure(self)
+        # For each class, the names that a lookup did not find in it.
+        self.absent: dict[type, set[str]] = {}
+        self.copies: dict[str, str] = {}
         self.seen: dict[str, Any] = {}
         self._names: dict[str, str] = {}
         self._cells: dict[int, str] = {}
@@ -77,10 +100,16 @@ class Outside:
         if real is MISSING:
             guards.require(f"{source} is MISSING", f"{path} is not defined")
             return UNBOUND
+        if id(real) in self.trace.policy.on_host:
+            self.trace.host_sources.add(source)
+            guards.require(
+                f"type({source}) is {guards.constant(type(real))}", f"{path} is of type {type(real).__name__}"
+            )
+            return HostObject(Constant(-float(source[1:])))
         if id(real) in self.brought:
             first, stand_in, _ = self.brought[id(real)]
             if isinstance(stand_in, AppendedList) and not defer_list:
-                raise ReadsAppendedList
+                raise reads_appended_list()
             guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
             return stand_in
         if (twin := numpy_twin(cupy := sys.modules.get("cupy"), real)) is not None:
@@ -99,13 +128,21 @@ class Outside:
         guards.require(f"type({source}) is {guards.constant(kind)}", f"{path} is of type {kind.__name__}")
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
             return self._number(real, source, path)
-        if isinstance(real, _EQUAL_BY_VALUE + (types.BuiltinFunctionType, float, np.generic)) or _is_library_function(
-            real
+        # A structure such as `sys.float_info` has hidden fields, and cannot be built from its items.
+        by_value = (*_EQUAL_BY_VALUE, types.BuiltinFunctionType, float, complex, np.generic)
+        if (
+            isinstance(real, by_value)
+            or _is_library_function(real)
+            or (isinstance(real, tuple) and hasattr(kind, "n_fields"))
         ):
+            detail = _DETAILS.get(kind)
+            seen, wanted = (f"{guards.constant(detail)}({source})", detail(real)) if detail else (source, real)
             guards.require(
-                f"{source} == {guards.constant(real)}",
+                f"{seen} == {guards.constant(wanted)}",
                 f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}",
             )
+            if protocols.is_users_class(kind):
+                return self.remember(real, real, source)
             owner = getattr(real, "__self__", None)
             if isinstance(owner, list | dict | set | np.ndarray):
                 return getattr(self.bring(owner, f"{source}.__self__", path), real.__name__)
@@ -122,7 +159,10 @@ class Outside:
             return self.bring(getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}")
 
         if isinstance(real, tuple):
-            return tuple.__new__(kind, self._elements(real, source, path))
+            made = tuple.__new__(kind, self._elements(real, source, path))
+            if hasattr(real, "__dict__"):
+                vars(made).update(self.bring(vars(real), f"{source}.__dict__", path))
+            return made
         if kind is slice:
             return slice(part("start"), part("stop"), part("step"))
         if kind is types.MethodType or kind.__name__ == "BoundStaticFunction":
@@ -136,6 +176,16 @@ class Outside:
             return self._tensor(real, source, path)
         if kind in (list, set, Shape, *_DICTS):
             return self._container(real, source, path)
+        if isinstance(real, np.ndarray):
+            is_plain = kind in (np.ndarray, np.memmap)
+            raise ConversionError(
+                f"`{path}` has dtype {real.dtype}, which cannot be compiled"
+                if is_plain
+                else f"`{path}` is a `{kind.__name__}`, and a subclass of ndarray cannot be followed",
+                "Pass arrays of a boolean or numeric dtype in native byte order, as `astype(float)` gives."
+                if is_plain
+                else "Convert it with `np.asarray` before the call.",
+            )
         if isinstance(real, list | set | dict):
             raise ConversionError(
                 f"`{path}` is a `{kind.__name__}`, and a subclass of list, dict or set cannot be followed",
@@ -242,17 +292,27 @@ class Outside:
         return [self.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
 
     def _container(self, real: Any, source: str, path: str) -> Any:
-        shadow: Any = collections.defaultdict(real.default_factory) if type(real) is _DICTS[2] else type(real)()
+        shadow: Any = type(real)()
         self.remember(real, shadow, source)
+        if isinstance(real, collections.defaultdict):
+            shadow.default_factory = self.bring(
+                real.default_factory, f"{source}.default_factory", f"{path}.default_factory"
+            )
+        source = self.copies.setdefault(source, self.guards.fetch(source))
         if isinstance(real, set):
-            self.guards.require(f"{source} == {self.guards.constant(frozenset(real))}", f"{path} has the same members")
+            members = f"{self.guards.constant(_typed_members)}({self.brought[id(real)][0]})"
+            self.guards.require(
+                f"{members} == {self.guards.constant(_typed_members(real))}", f"{path} has the same members"
+            )
             shadow.update(real)
+            self.trace.heap.record(shadow).order = None if list(shadow) == list(real) else list(real)
         elif isinstance(real, dict):
             if all(type(key) is str for key in real):
                 condition = f"[*{source}] == {self.guards.constant(list(real))}" if real else f"not {source}"
             else:
-                keys = self.guards.constant([(key, type(key)) for key in real])
-                condition = f"[(key, type(key)) for key in {source}] == {keys}"
+                condition = (
+                    f"{self.guards.constant(_typed_members)}({source}) == {self.guards.constant(_typed_members(real))}"
+                )
             self.guards.require(condition, f"{path} has the same keys")
             for key, item in real.items():
                 shadow[key] = self.bring(item, f"{source}[{self.guards.constant(key)}]", f"{path}[{key!r}]")
@@ -279,6 +339,43 @@ class Outside:
         value = self.add_input(ArrayType(dtype, (None,)), vector, path, [])
         self.trace.staged_optional_loop = True
         return self.trace.at_entry(lambda: lists.from_vector(value, weak=True))
+
+    def copy_at_entry(self, source: str) -> str:
+        """The guard variable that the items of a container were read from, made a copy of it."""
+        self.guards.redefine(self.copies[source], f"{source}.copy()")
+        return self.copies[source]
+
+    def adopt(self, item: Any) -> None:
+        """An object that the trace did not make is the caller's, however it was reached."""
+        record = self.trace.heap.find(item)
+        if record is None or (record.source is None and record.birth == 0):
+            self.remember(item, item, self.guards.constant(item))
+
+    def guard_fields(self, instance: Any) -> None:
+        """For an object whose own `==` or hash is about to run unseen."""
+        for name in fields_of(instance):
+            variable = self.attribute(instance, name)
+            if isinstance(value := variable.read(), Staged) or variable in self.written:
+                raise NeedsConcrete(f"`{variable.path}`", value.witness() if isinstance(value, Staged) else None)
+            protocols.pinned(value)
+
+    def touches(self) -> tuple[int, ...]:
+        """Changes whenever the trace writes something of the caller's, or reads a variable that it has written."""
+        records = (
+            self.trace.heap.record(getattr(item, "buffer", item) if isinstance(item, StagedArray) else item)
+            for _, item, _ in self.brought.values()
+            if not isinstance(item, AppendedList)
+        )
+        return self.uses_of_written, max((record.written for record in records), default=0)
+
+    def finish(self) -> None:
+        for cls, names in self.absent.items():
+            members, absent = self.guards.constant(vars(cls).keys()), names - self.trace.policy.moving_attributes
+            self.guards.require(
+                f"{members}.isdisjoint({self.guards.constant(tuple(absent))})", f"{cls.__name__} has gained no member"
+            )
+        self.exposure.finish()
+        self.guard_disjoint_writes()
 
     def source_of(self, real: Any) -> str:
         """The guard variable that holds an outside object, or a constant for one that no read led to."""
@@ -322,11 +419,23 @@ class Outside:
         if str(namespace.get("__name__")).startswith("to_static."):
             return namespace[name] if name in namespace else getattr(builtins, name)
         variable = self.global_variable(namespace, name)
-        return getattr(builtins, name) if variable.load() is UNBOUND and hasattr(builtins, name) else variable.read()
+        is_librarys = self.trace.trials and not protocols.is_users_module(str(namespace.get("__name__")))
+        if is_librarys and not (
+            variable.real is MISSING or callable(variable.real) or isinstance(variable.real, _CONSTANTS)
+        ):
+            self.trace.policy.on_host.add(self.trace.trials[0])
+            raise TraceAgain
+        if variable.load() is not UNBOUND or not hasattr(builtins, name):
+            return variable.read()
+        found, everyones = getattr(builtins, name), self.guards.constant(vars(builtins))
+        if not isinstance(found, type | types.BuiltinFunctionType):
+            return self.global_variable(vars(builtins), name).read()
+        self.guards.require(f"{everyones}[{name!r}] is {self.guards.constant(found)}", f"{name} is the built-in one")
+        return found
 
     def cell_variable(self, cell: Any, name: str) -> Variable:
         owner = self._cells.get(id(cell)) or self.guards.constant(cell)
-        return self._variable("cell", cell, owner, name, name, lambda: self.guards.namespace["contents"](cell))
+        return self._variable("cell", cell, owner, name, name, lambda: cell_contents(cell))
 
     def attribute(self, owner: Any, name: str) -> Variable:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
@@ -337,11 +446,11 @@ class Outside:
             self.trace.policy.changing.add(path)
         return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
 
-    def class_member(self, cls: Any, name: str) -> Variable:
-        """An entry of a class's own `__dict__`, before any binding."""
-        return self._variable(
-            "member", cls, self.guards.constant(cls), name, f"{cls.__name__}.{name}", lambda: vars(cls)[name]
-        )
+    def member(self, owner: Any, name: str) -> Variable:
+        """An entry of the `__dict__` of a class or an instance, before any binding."""
+        source = self.source_of(owner)
+        path = f"{self._names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        return self._variable("member", owner, source, name, path, lambda: vars(owner).get(name, MISSING))
 
     def guard_disjoint_writes(self) -> None:
         """What the trace wrote must not be reachable by a second route that it took to be another object."""

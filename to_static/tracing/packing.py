@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from to_static.ir import ArrayType, Constant, ListType, Value, ops
-from to_static.ir.types import BOOL, INT64
+from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.forms import VARIES, Form, Items, describe, items_of, option_index, parts_of, rebuild
 from to_static.tracing.heap import Record
-from to_static.tracing.markers import ABSENT, Choice, NeedsConcrete, choice
+from to_static.tracing.markers import ABSENT, Choice, HostObject, NeedsConcrete, choice
 from to_static.tracing.standins import Buffer, StagedArray, number_value, scalar, weakness
 from to_static.tracing.trace import current_trace
 
-_MUTABLE = ("array", "tensor", "list", "dict", "object", "items")
+_MUTABLE = ("array", "tensor", "list", "dict", "object", "exception", "items")
 
 
 def leaf_types(form: Form) -> list[ArrayType]:
@@ -24,6 +24,10 @@ def leaf_types(form: Form) -> list[ArrayType]:
         return []
     if family == "scalar":
         return [ArrayType(form.kind[1])] + [ArrayType(BOOL)] * (form.traits[0] is None)
+    if form.view is not None:
+        return [ArrayType(INT64)] * len(form.view.passed())
+    if family == "host":
+        return [ArrayType(FLOAT64)]
     if family in ("value", "array", "tensor"):
         shape = tuple(size if isinstance(size, int) else None for size in form.sizes)
         return [ArrayType(form.kind[1], shape)] + [ArrayType(INT64)] * (family == "array")
@@ -31,6 +35,14 @@ def leaf_types(form: Form) -> list[ArrayType]:
     if family == "items":
         return [ArrayType(INT64), *(ListType(type.dtype, type.shape) for type in inner)]
     return [ArrayType(INT64)] * (family == "choice") + inner
+
+
+def handle_leaves(form: Form) -> list[bool]:
+    """For each leaf, whether it holds the handles of opaque objects."""
+    if form.same is not VARIES or not form.children:
+        return [form.family == "host"] * len(leaf_types(form))
+    inner = [is_handle for child in form.children for is_handle in handle_leaves(child)]
+    return [False] * (form.family in ("choice", "items")) + inner
 
 
 def is_storable(element: Form) -> bool:
@@ -62,6 +74,10 @@ class Packer:
             self._pack_like_options(form, value)
         elif family == "scalar":
             self.values += [number_value(value)] + [ops.as_value(weakness(value))] * (form.traits[0] is None)
+        elif form.view is not None:
+            self.values += map(ops.as_value, form.view.passed(value))
+        elif family == "host":
+            self.values.append(value.handle)
         elif family == "value":
             self.values.append(value)
         elif family == "array":
@@ -110,7 +126,7 @@ class Packer:
 
 
 def _count_mutables(form: Form) -> int:
-    if form.same is not VARIES:
+    if form.same is not VARIES or form.view is not None:
         return 0
     return 1 if form.family == "items" else (form.family in _MUTABLE) + sum(map(_count_mutables, form.children))
 
@@ -166,6 +182,10 @@ class Unpacker:
             return form.same
         if family == "scalar":
             return scalar(next(self.values), next(self.values) if form.traits[0] is None else form.traits[0])
+        if form.view is not None:
+            return form.view.filled(self.values)
+        if family == "host":
+            return HostObject(next(self.values), form.kind[1])
         if family == "choice":
             tag = next(self.values)
             return choice(tag, dict(enumerate([self.unpack(child) for child in form.children])))

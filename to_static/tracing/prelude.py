@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from to_static.tracing.comparisons import are_one, require_ordered
+
 NOTHING: Any = object()
 
 
@@ -74,6 +76,7 @@ def sorted_(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[An
     scores: list[Any] = []
     for item in iterable:
         score = item if key is None else key(item)
+        require_ordered(score)
         items.append(item)
         scores.append(score)
         position = len(items) - 1
@@ -86,14 +89,14 @@ def sorted_(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[An
 
 def contains(container: Any, wanted: Any) -> bool:
     for item in container:
-        if item == wanted:
+        if are_one(item, wanted) or item == wanted:
             return True
     return False
 
 
 def index(container: Any, wanted: Any) -> int:
     for position, item in enumerate(container):
-        if item == wanted:
+        if are_one(item, wanted) or item == wanted:
             return position
     raise ValueError("the value is not in the sequence")
 
@@ -101,25 +104,71 @@ def index(container: Any, wanted: Any) -> int:
 def count(container: Any, wanted: Any) -> int:
     total = 0
     for item in container:
-        if item == wanted:
+        if are_one(item, wanted) or item == wanted:
             total += 1
     return total
 
 
-def compare_sequences(left: Any, right: Any, compare: Any) -> Any:
+def compare_sequences(left: Any, right: Any, compare: Any, if_unequal: bool | None) -> Any:
+    if if_unequal is not None and isinstance(left, list) and len(left) != len(right):
+        return if_unequal
     for a, b in zip(left, right):
-        if a != b:
-            return compare(a, b)
+        if not (are_one(a, b) or a == b):
+            return compare(a, b) if if_unequal is None else if_unequal
     return compare(len(left), len(right))
 
 
-def look_up(mapping: Any, wanted: Any, default: Any = NOTHING) -> Any:
+def compare_dicts(left: Any, right: Any) -> bool:
+    if len(left) != len(right):
+        return False
+    for key in left:
+        if key not in right or not (are_one(left[key], right[key]) or left[key] == right[key]):
+            return False
+    return True
+
+
+def all_equal(left: Any, right: Any) -> Any:
+    result = True
+    for a, b in zip(left, right):
+        result = result and a == b
+    return result
+
+
+def look_up(mapping: Any, wanted: Any, missing: Any) -> Any:
     for key in mapping:
         if key == wanted:
             return mapping[key]
-    if default is NOTHING:
-        raise KeyError(wanted)
-    return default
+    return missing()
+
+
+def drain(iterator: Any, receive: Any) -> None:
+    while True:
+        try:
+            item = next(iterator)
+        except StopIteration:
+            return
+        if receive(item):
+            return
+
+
+def drain_by_position(sequence: Any, receive: Any) -> None:
+    position = 0
+    while True:
+        try:
+            item = sequence[position]
+        except IndexError:
+            return
+        if receive(item):
+            return
+        position += 1
+
+
+def chosen(sequence: Any, draw_position: Any) -> Any:
+    return sequence[draw_position(len(sequence))]
+
+
+def picked(sequence: Any, positions: Any) -> Any:
+    return (sequence[position] for position in positions)
 
 
 def first(iterable: Any, default: Any) -> Any:

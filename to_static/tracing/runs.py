@@ -7,6 +7,11 @@ from typing import Any
 
 import numpy as np
 
+# The keys, among a run's objects, of the opaque ones that its host calls made.
+HELD, LAST_HANDLE = "held", "last handle"
+# The key that says that an exception left by the path that the trace made for it.
+HAS_RAISED = "has raised"
+
 
 class Run:
     """One call's values, the outside objects that its guards found, and what has been rebuilt so far."""
@@ -19,6 +24,17 @@ class Run:
         self.made: dict[int, Any] = {}
         # Makes the Tensor for a value's position, where the tape must know of it.
         self.tensor = tensor
+
+    def hold(self, item: Any) -> float:
+        """Keep an opaque object, and give its handle. They count up from 1."""
+        handle = self.objects[LAST_HANDLE] = self.objects.get(LAST_HANDLE, 0) + 1
+        self.objects.setdefault(HELD, {})[handle] = item
+        return float(handle)
+
+    def held(self, handle: Any) -> Any:
+        """A negative handle numbers the guard variable that holds an object of the caller's."""
+        number = int(handle)
+        return self.objects[HELD][number] if number > 0 else self.objects[f"v{-number}"]
 
 
 Maker = Callable[[Run], Any]

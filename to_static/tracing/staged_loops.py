@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from to_static.ir import Block, Constant, ConversionError, Value, ops
+from to_static.ir import Block, Constant, ConversionError, ListType, Value, ops
 from to_static.ir.types import INT64
-from to_static.tracing import forms
-from to_static.tracing.branches import Path, at_end_of, trace_path
+from to_static.tracing import forms, host
+from to_static.tracing.branches import Path, at_end_of, branch, trace_path
 from to_static.tracing.forms import VARIES, Form
 from to_static.tracing.heap import Record
 from to_static.tracing.joins import State, describe_slot, describe_slots
 from to_static.tracing.journal import CellSlot, Slot
 from to_static.tracing.jumps import RUNNING
-from to_static.tracing.markers import UNBOUND, Choice, Unreachable, choice, holds
-from to_static.tracing.packing import alias_facts, link_aliases
+from to_static.tracing.markers import UNBOUND, Choice, TraceAgain, Unreachable, choice, holds
+from to_static.tracing.packing import alias_facts, handle_leaves, link_aliases
 from to_static.tracing.standins import StagedArray, scalar
+from to_static.tracing.trace import current_trace
 
 if TYPE_CHECKING:
     from to_static.tracing.loops import Loop
@@ -24,22 +26,50 @@ if TYPE_CHECKING:
 # After this many traces of one body, whatever still changes form is given up.
 PATIENCE = 10
 MAX_LOOP_NESTING = 16
+_TRIPS_PER_SWEEP = 8
 
 
 def stage_loop(loop: Loop, first: int, condition: Any) -> None:
     """Stage the trips from `first` on. `condition` says whether that trip runs, the count aside."""
     trace = loop.frame.trace
-    if trace.loop_depth >= MAX_LOOP_NESTING:
+    if len(trace.open_loops) >= MAX_LOOP_NESTING:
         raise ConversionError(
             f"loops are nested more than {MAX_LOOP_NESTING} deep",
             "Merge some of them into one loop over a flat index.",
         )
-    trace.loop_depth += 1
+    if condition is False:
+        return
+    if loop.site not in trace.policy.peeled:
+        return _build(loop, first, condition)
+
+    def peeled() -> None:
+        loop.frame.set_jump(RUNNING)
+        loop.run_trip(first)
+        _build(loop, first + 1, loop.continues(first + 1))
+
+    runs = condition if loop.count is None else ops.as_value(condition) & ops.as_value(loop.count > first)
+    branch(runs, lambda: loop.variables.run(peeled), lambda: loop.variables.run(None))
+
+
+def _build(loop: Loop, first: int, condition: Any) -> None:
+    trace = loop.frame.trace
+    trace.open_loops.append(staged := _StagedLoop(loop, first, condition))
     try:
         if condition is not False:
-            _StagedLoop(loop, first, condition).build()
+            staged.build()
     finally:
-        trace.loop_depth -= 1
+        trace.open_loops.pop()
+
+
+def before_flagging(tensor: Any) -> None:
+    """A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart."""
+    trace = current_trace()
+    record = trace.heap.record(tensor)
+    for staged in trace.open_loops:
+        is_first_too = any(alias.birth < staged.start for alias in record.aliases)
+        if record in staged.made and is_first_too and staged.loop.site not in trace.policy.peeled:
+            trace.policy.peeled.add(staged.loop.site)
+            raise TraceAgain
 
 
 class _StagedLoop:
@@ -54,7 +84,7 @@ class _StagedLoop:
         self.made: list[Record] = []
         self.next_condition: Any = False
         loop.variables.forget_dead()
-        self.start = self.trace.journal.now()
+        self.start, self.objects_before = self.trace.journal.now(), self.trace.host_objects
 
     def build(self) -> None:
         self.state.widen(Slot(self.trace, "trips_begun"), 0, Form(("scalar", INT64), traits=(True,)))
@@ -84,6 +114,7 @@ class _StagedLoop:
         self.loop.run_trip(index)
         self.next_condition = self.loop.continues(index + 1)
         self.loop.variables.forget_dead()
+        self.trace.interrupts.end_trip(body, self.count)
 
     def widen(self, path: Path, give_up: bool) -> bool:
         changed = False
@@ -119,6 +150,8 @@ class _StagedLoop:
         return not any(_write_would_reach(a, b, began) or _write_would_reach(b, a, began) for a, b in pairs)
 
     def finish(self, initial: list[Value], path: Path) -> None:
+        if self.trace.host_objects > self.objects_before and path.survives:
+            self.forget_objects(path.block)
         results = ops.add_loop(self.count, self.condition, initial, path.block)
         if self.loop.item is None:
             self.trace.block.ops[-1].attributes["may_spin"] = True
@@ -129,6 +162,17 @@ class _StagedLoop:
         link_aliases(self.state.unpack(results[1:]), self.facts)
         if runs:
             self.narrow_to_last_trip(path)
+
+    def forget_objects(self, body: Block) -> None:
+        """Opaque objects that no later trip can reach would otherwise pile up."""
+        is_handle = [flag for form in self.state.forms.values() for flag in handle_leaves(form)]
+        kept, floor = list(itertools.compress(body.yields[1:], is_handle)), host.last_handle()
+        # Going through a whole list must not happen more often as it grows.
+        has_lists = any(isinstance(value.type, ListType) for value in kept)
+        with self.trace.inside(body):
+            trips = body.arguments[0] + 1
+            is_due = ops.eq(trips & (trips - 1), 0) if has_lists else ops.eq(trips % _TRIPS_PER_SWEEP, 0)
+            ops.cond(is_due, lambda: host.forget_objects(floor, kept) or [], list)  # type: ignore[func-returns-value]
 
     def narrow_to_last_trip(self, path: Path) -> None:
         """A loop that surely runs leaves no option that only its entry had."""
@@ -166,7 +210,9 @@ class _StagedLoop:
                 before, (signature, hint) = describe_slot(slot), self.loop.notes.hints[key]
                 if _signature(before) == signature:
                     if hint.kind == before.kind:
-                        hint = replace(hint, sizes=tuple(n and own for n, own in zip(hint.sizes, before.sizes)))
+                        hint = replace(
+                            hint, sizes=tuple(None if n is None else own for n, own in zip(hint.sizes, before.sizes))
+                        )
                     self.state.widen(slot, birth, before)
                     self.state.widen(slot, birth, hint)
 
@@ -182,7 +228,7 @@ def _is_portable(form: Form) -> bool:
     return all(
         o.same is UNBOUND
         or o.same is None
-        or (o.family in plain and (o.same is VARIES or type(o.same) in (int, float, bool)))
+        or (o.family in plain and o.view is None and (o.same is VARIES or type(o.same) in (int, float, bool)))
         for o in options
     )
 

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.numpy_api.conversion import concrete
-from to_static.numpy_api.dispatch import frozen
+from to_static.numpy_api.declared import frozen
+from to_static.tracing import foreign
 from to_static.tracing.branches import settle
 from to_static.tracing.forms import parts_of
+from to_static.tracing.host import OPAQUE, call_on_host
 from to_static.tracing.markers import Choice, Deferred, NeedsConcrete
 from to_static.tracing.trace import current_trace
 
@@ -30,6 +32,8 @@ def _is_known(item: Any) -> bool:
 
 
 def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    if foreign.holds_foreign((arguments, keywords)):
+        return call_on_host(function, arguments, keywords, OPAQUE, name="text")
     choices = [item for item in arguments if isinstance(item, Choice)]
     if len(choices) == 1 and _is_known(
         (list(choices[0].options.values()), [x for x in arguments if x is not choices[0]])

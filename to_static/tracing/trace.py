@@ -11,13 +11,24 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from to_static import rewrite
-from to_static.ir import Block, Builder, ConversionError, Location, Program, Value, current_builder
-from to_static.tracing.heap import Heap
+from to_static.ir import (
+    Block,
+    Builder,
+    ConversionError,
+    Location,
+    Operation,
+    Primitive,
+    Program,
+    Value,
+    current_builder,
+)
+from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal
 from to_static.tracing.placement import Placement
 
 if TYPE_CHECKING:
     from to_static.tracing.failures import Failures
+    from to_static.tracing.interrupts import Interrupts
     from to_static.tracing.outside import Outside
 
 MAX_OPERATIONS = 200_000
@@ -52,15 +63,27 @@ class Policy:
     reads_appended_lists: bool = False
     # Whether the program will run without this process's objects, so that it can raise only by a `check`.
     stands_alone: bool = False
+    # Why no handler is compiled for exceptions of the run. One that a handler would see is then refused.
+    uncatchable: str = ""
+    # What is left to the host, though it could be followed: functions by their code, objects by their id, and
+    # calls, whose result is then an opaque object, by their location.
+    on_host: set[Any] = field(default_factory=set)
+    # The attributes that are looked up step by step, because the trace changes where they are found.
+    moving_attributes: set[str] = field(default_factory=set)
+    # The loops whose first trip is traced by itself.
+    peeled: set[CodeType] = field(default_factory=set)
 
 
 class Trace(Builder):
     outside: Outside
     failures: Failures
+    interrupts: Interrupts
 
     def __init__(self, name: str, policy: Policy) -> None:
         super().__init__(Program(name), keep_distinct=True)
         self.policy = policy
+        # The top-level package of the static function.
+        self.package = ""
         self.journal = Journal()
         self.heap = Heap(self.journal)
         self.loop_notes: dict[CodeType, Any] = {}
@@ -74,7 +97,7 @@ class Trace(Builder):
         self.freed: dict[Value, list[Value]] = {}
         # How many trips of staged loops the run has begun. It tells apart the arrays that one line makes.
         self.trips_begun: Any = 0
-        self.loop_depth = 0
+        self.open_loops: list[Any] = []
         # How many of the loops around this point could have been unrolled.
         self.optional_loop_depth = 0
         self.staged_optional_loop = False
@@ -82,6 +105,21 @@ class Trace(Builder):
         self.last_named = 0
         # The open calls, each with how many staged regions were around it.
         self.calls: list[tuple[CodeType, int]] = []
+        # The blocks whose end is never reached.
+        self.dead_ends: set[Block] = set()
+        # The guard variables that host calls need.
+        self.host_sources: set[str] = set()
+        self.needs_objects = False
+        # How many host calls with effects, and how many opaque objects, have been staged.
+        self.host_calls = self.host_objects = 0
+        # Whether a host call has kept an array that it was given.
+        self.has_lent: Any = False
+        self.differentiating = 0
+        # The library functions that are being traced on trial, outermost first.
+        self.trials: list[CodeType] = []
+        # What the caches of memoized functions hold, and the objects that such functions made for unknown arguments.
+        self.cached_calls: dict[Any, Any] = {}
+        self.cached_results: list[tuple[Any, Record, int]] = []
         self.unrewritten: set[CodeType] = set()
         # Operations on the inputs alone. They are put first when the trace ends, and are never rewound.
         self.prologue = Block()
@@ -132,6 +170,30 @@ class Trace(Builder):
                 yield frame
             frame = frame.f_back
 
+    def call_chain(self) -> list[tuple[Location, dict[str, Any]]]:
+        """The user's open calls, outermost first, each with its globals."""
+        chain, is_inside_block = [], False
+        for frame in self.user_frames():
+            if not is_inside_block:
+                chain.append(
+                    (Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), frame.f_globals)
+                )
+            is_inside_block = rewrite.is_block(frame.f_code)
+        return chain[::-1] or ([(self.location, {})] if self.location else [])
+
+    def append(
+        self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], regions: Sequence[Block] = ()
+    ) -> Operation:
+        op = super().append(primitive, operands, attributes, regions)
+        if primitive.may_raise and op.location is not None:
+            op.location = op.location._replace(callers=tuple(location for location, _ in self.call_chain()[:-1]))
+        return op
+
+    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+        if primitive.may_raise and (results := self.failures.intercept(primitive, operands, attributes)) is not None:
+            return results
+        return super().add(primitive, operands, attributes)
+
     def locate(self) -> Location | None:
         if self.op_count > MAX_OPERATIONS:
             raise ConversionError(
@@ -141,9 +203,6 @@ class Trace(Builder):
         for frame in self.user_frames():
             return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
         return self.location
-
-    def intercept_check(self, condition: Value, arguments: Sequence[Value], error: Any, message: str) -> bool:
-        return self.failures.intercept_check(condition, arguments, error, message)
 
 
 def active_trace() -> Trace | None:

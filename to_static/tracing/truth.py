@@ -7,11 +7,11 @@ from typing import Any
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import protocols
+from to_static.tracing import foreign, protocols
 from to_static.tracing.branches import each_option
 from to_static.tracing.forms import items_of
 from to_static.tracing.heap import require_tracked
-from to_static.tracing.markers import Choice
+from to_static.tracing.markers import Choice, Deferred
 from to_static.tracing.standins import StandIn, scalar
 
 
@@ -25,6 +25,10 @@ def condition_of(item: Any) -> Any:
         return condition_of(each_option(item, truth))
     if (items := items_of(item)) is not None:
         return ops.settled(items.length > 0)
+    if foreign.answers(item, "__bool__", "__len__"):
+        return foreign.look(bool, item, like=False).value
+    if isinstance(item, Deferred):
+        return foreign.ask(bool, item).value
     require_tracked(item)
     for name in ("__bool__", "__len__"):
         if (method := protocols.special_method(item, name)) is not None:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from to_static.ir import ops
+from to_static.tracing.forms import identical
 from to_static.tracing.guards import MISSING
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import UNBOUND, Choice, Dead, holds, without
+from to_static.tracing.markers import UNBOUND, Choice, Dead, TraceAgain, holds, without
 from to_static.tracing.trace import current_trace
 
 if TYPE_CHECKING:
@@ -19,8 +20,10 @@ class AppendedList:
     """Stands for a list of the caller's that the trace has appended to, and never read."""
 
 
-class ReadsAppendedList(BaseException):
-    """The trace must start again, because it reads a list that it took to be only appended to."""
+def reads_appended_list() -> TraceAgain:
+    """For a trace that reads a list which it took to be only appended to."""
+    current_trace().policy.reads_appended_lists = True
+    return TraceAgain()
 
 
 def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception], str]]) -> Any:
@@ -45,9 +48,16 @@ class Variable:
             path,
             real,
         )
-        self.is_on_class = False
+        self.is_inherited = False
         self.original: Any = MISSING
         self._value: Any = MISSING
+        # A bool, which perhaps only the run knows.
+        self._was_written: Any = False
+
+    def is_changed(self) -> bool:
+        """An attribute that only the class had, and a value that a host call was shown another of, count too."""
+        is_due = self.outside.has_flushed or self.is_inherited
+        return self._was_written is not False and (is_due or not identical(self._value, self.original))
 
     def load(self) -> Any:
         """The value, which may be UNBOUND."""
@@ -59,12 +69,13 @@ class Variable:
                 "cell": "contents({})",
                 "attribute": "getattr({}, {!r}, MISSING)",
             }
-            expression = fetch.get(self.kind, "{}.__dict__[{!r}]").format(self.owner, self.name)
+            expression = fetch.get(self.kind, "{}.__dict__.get({!r}, MISSING)").format(self.owner, self.name)
             self.original = self._value = self.outside.bring(
                 self.real, expression, self.path, self.outside.may_defer_list
             )
         if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
-            raise ReadsAppendedList
+            raise reads_appended_list()
+        self.outside.uses_of_written += self._was_written is not False
         return self._value
 
     def read(self) -> Any:
@@ -82,3 +93,5 @@ class Variable:
             self.load()
         self.outside.written[self] = None
         current_trace().journal.write(Slot(self, "_value"), 0, value)
+        current_trace().journal.write(Slot(self, "_was_written"), 0, True)
+        self.outside.uses_of_written += 1

@@ -400,3 +400,16 @@ def one_function_called_with_five_sizes(x):
     while np.abs(y).max() > 1:
         y = y * 0.5
     return y
+
+
+@case((rand(4, 3), np.int64(1)), (rand(4, 3), np.int64(3)), grad=True)
+def view_chosen_by_a_branch_or_a_loop_is_still_a_view(table, k):
+    if k > 2:
+        row = table[k, :2]
+    else:
+        row = table[k + 1, 1:]
+    for i in range(k):
+        row *= 2
+        row = table[i, 1:]
+    row += table[0, 0]
+    return table * row[0]

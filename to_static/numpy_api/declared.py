@@ -1,0 +1,218 @@
+"""Calls a declared library function that we do not implement: while tracing, or from the compiled program."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import pickle
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Constant, ConversionError
+from to_static.numpy_api.conversion import concrete, lifted
+from to_static.tensor.tensor import Tensor
+from to_static.tracing import foreign, lists
+from to_static.tracing.declarations import qualified_name, written_arguments
+from to_static.tracing.forms import items_of, parts_of, rebuild
+from to_static.tracing.host import OPAQUE, call_on_host, call_site, has_form
+from to_static.tracing.lending import call_lending
+from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete
+from to_static.tracing.protocols import UNCHANGING
+from to_static.tracing.standins import StagedArray, StagedScalar, read_only
+from to_static.tracing.trace import current_trace
+
+
+def mapped(function: Callable[[Any], Any], item: Any) -> Any:
+    if isinstance(item, list | tuple | dict | slice) and items_of(item) is None and (parts := parts_of(item)):
+        return rebuild(parts[0], [mapped(function, child) for child in parts[1]])
+    return function(item)
+
+
+def _leaves(item: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, item)
+    return found
+
+
+def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bool = False) -> Any:
+    """Call a declared function: now if all is known and nothing is written, and from the compiled program if not."""
+    name, trace = foreign.name_of(function), current_trace()
+    everything, owner = (arguments, keywords), getattr(function, "__self__", None)
+    foreign.require_no_users_code(name, everything)
+    written = [
+        x for x in foreign.nested(written_arguments(function, arguments, keywords)) if isinstance(x, StagedArray)
+    ]
+    is_foreign = foreign.holds_foreign((everything, owner, function))
+    failure = None
+    if not (draws or written or is_foreign or call_site(name) in trace.policy.on_host):
+        try:
+            known = concrete(everything)
+        except NeedsConcrete as error:
+            failure = error
+        else:
+            with contextlib.suppress(_MustRunLater), _streams_kept(function):
+                return _folded(function, known, _leaves(everything))
+            draws = True
+    is_pure = not (draws or is_foreign)
+    found = None if call_site(name) in trace.policy.on_host else _sampled(function, everything, written)
+    if found is None:
+        if failure is not None:
+            # With less left to run time, the call may yet be folded.
+            raise LeftToHost(f"each argument of `{name}`", failure.value, call_site(name))
+        arrays = written or [leaf for leaf in _leaves(everything) if isinstance(leaf, StagedArray)]
+        if foreign.holds_foreign((owner, function)) or hasattr(owner, "__dict__"):
+            return foreign.call(function, arguments, keywords)
+        return call_lending(
+            function, *everything, OPAQUE, arrays, name=name, may_keep=not written, writes=bool(written)
+        )
+    samples, sample = found
+    if isinstance(sample, str) and is_pure:
+        return Deferred(str, lambda *a: function(*a[0], **a[1]), frozen(everything))
+    form = OPAQUE if isinstance(sample, str) else tuple(sample) if type(sample) is list else sample
+    if written:
+        result = call_lending(function, arguments, keywords, form, written, name=name, pure=is_pure)
+    else:
+        result = call_on_host(function, arguments, keywords, form, name=name, pure=is_pure)
+    result = lists.new_list(list(result)) if type(sample) is list else result
+    return _aliasing(result, sample, _leaves(everything), _leaves(samples))
+
+
+class _MustRunLater(Exception):
+    """A call turned out to draw random numbers."""
+
+
+@contextlib.contextmanager
+def _streams_kept(function: Any) -> Iterator[None]:
+    """Leave the global random streams as they were. Raises _MustRunLater if the function moved them."""
+    if not qualified_name(function).startswith(("scipy.", "statistics.")):
+        yield
+        return
+    before = np.random.get_state(legacy=False), random.getstate()
+    try:
+        yield
+    finally:
+        has_drawn = pickle.dumps(before) != pickle.dumps((np.random.get_state(legacy=False), random.getstate()))
+        if has_drawn:
+            np.random.set_state(before[0])
+            random.setstate(before[1])
+    if has_drawn:
+        raise _MustRunLater
+
+
+def _folded(function: Any, known: Any, leaves: list[Any]) -> Any:
+    name, trace = foreign.name_of(function), current_trace()
+    try:
+        result = _quietly(function, *known)
+    except ValueError as error:
+        if "read-only" in str(error):
+            raise _cannot_compile(name) from None
+        raise
+    if result is None:
+        foreign.before_change(getattr(function, "__self__", None))
+    if type(result) is dict and any(isinstance(part, np.ndarray) for part in result.values()):
+        raise foreign.leave_to_host(call_site(name))
+    for part in foreign.nested(result):
+        is_mutable = hasattr(part, "__dict__") or isinstance(part, np.ndarray) and not has_form(part)
+        if is_mutable and not isinstance(part, UNCHANGING) and trace.heap.find(part) is None:
+            trace.heap.born(part).library_site = call_site(name)
+    return _aliasing(lifted(result), result, leaves, _leaves(known))
+
+
+def _sampled(function: Any, everything: Any, written: list[StagedArray]) -> tuple[Any, Any] | None:
+    """Arguments like the run's and the result for them, if that can be had without any effect, and has a form."""
+    owner = getattr(function, "__self__", function)
+    if any(isinstance(item, HostObject) and item.kind is object for item in foreign.nested((everything, function))):
+        return None
+    for fill in (1, 0, 2):
+        try:
+            samples = mapped(lambda leaf, fill=fill: _sample(leaf, fill, any(leaf is x for x in written)), everything)  # type: ignore[misc]
+            twin = copy.deepcopy(function) if foreign.is_foreign(owner) or hasattr(owner, "__dict__") else function
+            with warnings.catch_warnings(action="ignore"), contextlib.suppress(_MustRunLater), _streams_kept(function):
+                sample = _quietly(twin, *samples)
+        except ConversionError:
+            raise
+        except Exception:
+            continue
+        is_held = isinstance(sample, str) or has_form(tuple(sample) if type(sample) is list else sample)
+        return (samples, sample) if is_held and (sample is not None or written) else None
+    return None
+
+
+def frozen(item: Any) -> Any:
+    """A copy that later writes do not reach."""
+
+    def freeze(leaf: Any) -> Any:
+        if isinstance(leaf, StagedArray):
+            return np.copy(leaf)
+        if isinstance(leaf, Tensor):
+            return Tensor._wrap(leaf._value, leaf.stop_gradient)
+        if items_of(leaf) is None and (parts := parts_of(leaf)) is not None and not isinstance(leaf, Deferred):
+            return current_trace().heap.born(rebuild(parts[0], [frozen(child) for child in parts[1]])).object
+        return list(leaf) if type(leaf) is list else leaf
+
+    return mapped(freeze, item)
+
+
+def _cannot_compile(name: str) -> ConversionError:
+    return ConversionError(
+        f"`{name}` cannot be compiled",
+        "Use a function that the docs list, or call it outside the static function.",
+    )
+
+
+def _quietly(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    with np.errstate(all="ignore"):
+        try:
+            return function(*arguments, **keywords)
+        except Warning:
+            with warnings.catch_warnings(action="ignore"):
+                return function(*arguments, **keywords)
+
+
+def sample_of(item: Any, fill: int) -> Any:
+    """A harmless value like the one that the run will have."""
+    return mapped(functools.partial(_sample, fill=fill), item)
+
+
+def _sample(item: Any, fill: int, is_written: bool = False) -> Any:
+    if is_written:
+        return np.array(_sample(item, fill))
+    if foreign.is_foreign(item):
+        return twin_of(item)
+    if isinstance(item, StagedScalar):
+        number = item.dtype.type(fill if item.dtype.kind != "f" else 0.5 + fill / 8)
+        return number if item.weak is False else number.item()
+    if (items := items_of(item)) is not None:
+        return [sample_of(lists.element_at(items, 0)[0], fill)] * 3
+    if not isinstance(item, StagedArray) or isinstance(item.value, Constant):
+        return concrete(item)
+    shape = [size if isinstance(size, int) else 4 for size in item.sizes]
+    if item.dtype.kind in "biu":
+        return read_only(np.full(shape, fill).astype(item.dtype))
+    array = np.linspace(0.1, 0.9, np.prod(shape, dtype=int)).reshape(shape)
+    if len(shape) > 1 and shape[-1] == shape[-2]:
+        array = array + array.swapaxes(-1, -2) + 2 * shape[-1] * np.eye(shape[-1])
+    return read_only(array.astype(item.dtype))
+
+
+def twin_of(item: Any) -> Any:
+    """An object like a foreign one, which can be used up."""
+    if not isinstance(item, HostObject):
+        return copy.deepcopy(item)
+    return np.random.default_rng(0) if item.kind is np.random.Generator else item.kind(0)
+
+
+def _aliasing(result: Any, real: Any, arguments: list[Any], real_arguments: list[Any]) -> Any:
+    """Mark each result that NumPy made as a view of an argument."""
+    if isinstance(real, tuple | list) and len(real) == len(result):
+        parts = [_aliasing(*pair, arguments, real_arguments) for pair in zip(result, real)]
+        return tuple.__new__(type(real), parts) if isinstance(real, tuple) else lists.new_list(parts)
+    for argument, array in zip(arguments, real_arguments) if isinstance(result, StagedArray) else ():
+        if isinstance(argument, StagedArray) and np.may_share_memory(real, array):
+            return argument if real is array and array.flags.writeable else argument.maybe_view(result.value)
+    return result

@@ -1,0 +1,43 @@
+"""Tracebacks that show the user's frames, and none of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import FrameType, TracebackType
+
+from to_static import rewrite
+from to_static.ir import Location
+from to_static.ir.errors import traceback_of
+from to_static.tracing.trace import is_our_file
+
+
+def user_locations(traceback: TracebackType | None, outer: Iterable[FrameType] = ()) -> list[Location]:
+    """One location for each call of a user's function: the open frames `outer`, then those of the traceback."""
+    steps = [(frame.f_code, frame.f_lineno) for frame in outer]
+    while traceback is not None:
+        steps.append((traceback.tb_frame.f_code, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    locations: list[Location] = []
+    for code, line in steps:
+        is_traced = rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")
+        if is_traced and not is_our_file(code.co_filename):
+            if rewrite.is_block(code) and locations:
+                locations.pop()
+            locations.append(Location(code.co_filename, line, code.co_name))
+    return locations
+
+
+def without_our_frames(error: BaseException) -> None:
+    if locations := vars(error).pop("_user_locations", None):
+        error.__traceback__ = traceback_of(locations)
+        return
+    entries, traceback = [], error.__traceback__
+    while traceback is not None:
+        entries.append(traceback)
+        traceback = traceback.tb_next
+    kept = [entry for entry in entries if not is_our_file(entry.tb_frame.f_code.co_filename)]
+    # With no user's line to show, the fault is ours, and our frames are what a report needs.
+    if kept:
+        for entry, following in zip(kept, [*kept[1:], None]):
+            entry.tb_next = following
+        error.__traceback__ = kept[0]
