@@ -21,6 +21,9 @@ def gradient(function, x=X):
 WAYS_OUT = {
     "numpy": lambda t: t.numpy().sum(),
     "item": lambda t: t.sum().item(),
+    "float": lambda t: float(t.sum()),
+    "asarray": lambda t: np.asarray(t).sum(),
+    "ufunc": lambda t: np.positive(t).sum(),
     "tolist": lambda t: sum(t.tolist()),
     "to_tensor": lambda t: ts.to_tensor(t).sum(),
     "full": lambda t: ts.full([1], t.sum(), "float64").sum(),
@@ -63,6 +66,32 @@ def test_detach_and_no_grad_stop_tensors():
         return (weight * t.detach() * t).numpy().sum()
 
     np.testing.assert_allclose(gradient(function), np.tanh(X) * X)
+
+
+def test_no_grad_stops_arrays_and_numbers():
+    def function(x):
+        view, kept = x[::-1], x * 1
+        with ts.no_grad():
+            weight, first, copy = np.tanh(view)[::-1], x[0], x.copy()
+            kept[1] = x[0]
+            inner = ts.value_and_grad(lambda y: (y * y).sum())(x)
+            with ts.enable_grad():
+                followed = x * 2
+        return (weight * x + copy + view + kept + followed + inner[1]).sum() + first + inner[0]
+
+    np.testing.assert_allclose(gradient(function), np.tanh(X) + [4, 3])
+
+
+def test_a_loop_under_no_grad_keeps_the_gradient_of_what_it_leaves_alone():
+    def function(x):
+        y, best = x * 1, x[0]
+        with ts.no_grad():
+            while y[0] < 3:
+                y[0] += 1
+                best = y[0] if y[0] > 9 else best
+        return y.sum() + best
+
+    assert gradient(function).tolist() == [1, 1]
 
 
 class CubeRoot(ts.autograd.PyLayer):

@@ -153,6 +153,7 @@ SMOOTH = {
     "xlog1py": lambda t: special.xlog1py(t, 0.3 + t),
     "exprel": special.exprel,
     "exprel nearby": lambda t: special.exprel(t + 1e-9) + special.exprel(t + 0.1),
+    "sinc": lambda t: np.sinc(t) + np.sinc(t + 1e-9) + np.sinc(t + 0.25 / np.pi),
     "sign": lambda t: (np.sign(t + 0.5 + 1j * (1 + 2 * t)) * (1 + 3j)).real,
     "norm": lambda t: np.exp(-((np.linalg.norm(t * WEIGHTS[0]) / 0.5) ** 2)),
     "modulus": lambda t: np.abs(1 - np.exp(1j * t)) ** 2,

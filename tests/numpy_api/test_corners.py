@@ -21,6 +21,7 @@ ON_NUMBERS = [
     ("a == b, a < b, b <= a, a != b, a >= 2**63, b < 2**53 + 1, b < 10**400", int, float),
     ("a == b", int, complex),
     ("abs(a)", complex),
+    ("complex(1, a).real", float),
     ("a ** -2", complex),
     ("a ** 3", complex),
     ("float(a)", complex),
@@ -70,6 +71,7 @@ np.put(v, [0, 9], [7], "wrap") ; np.put(v, [0], []) ; np.putmask(m, m > 1, v) ; 
 np.put_along_axis(v, u[:1], 5, None) ; v[(v > 0)[:0]] ; v[: u.astype("u8")[0] - np.uint64(1)] ; m.fill(v[:2])
 np.add.at(u, [0, 0], 300) ; np.sum(m, 0, out=v[:1]) ; np.copyto(v, v[None] * 2) ; np.full(2, v[0] * 1e3, "i2")
 np.linspace(u[1], -1, 3) ; np.interp(w, v[:1], v[:1]) ; np.histogram(v.astype("f4"), 2, (v[1], 3)) ; np.squeeze(z, 0)
+np.linalg.norm(m[:0], 2) ; np.linalg.norm(m[:, :0], 1) ; np.linalg.norm(m[:0], -2) ; np.linalg.outer(m, v)
 """
 
 

@@ -28,6 +28,7 @@ a.diagonal(1)[::-1], np.broadcast_to(a[0], (2, 4)), np.flip(a), np.rollaxis(a, 1
 np.lib.stride_tricks.sliding_window_view(a, 2, 1), np.broadcast_arrays(a, a[0]), np.meshgrid(a[0], a[1], copy=False)
 np.lib.stride_tricks.as_strided(a, (2, 2), (a.strides[1],) * 2), a.view(np.int64)
 a.view(np.uint32)
+np.trim_zeros(a[0]), np.ndarray.ravel(a, "K"), np.einsum("ij->ji", a)
 np.nan_to_num(a, copy=False)
 """.strip().splitlines()
 

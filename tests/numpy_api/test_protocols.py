@@ -16,6 +16,9 @@ class Field:
     def __array__(self, dtype=None, copy=None):
         return self.values * 2
 
+    def __rmul__(self, other):
+        return 7
+
     def __eq__(self, other):
         return np.array_equal(self.values, other.values)
 

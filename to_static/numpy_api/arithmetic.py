@@ -344,7 +344,7 @@ def single_value(item: Any) -> Value:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return item.value
     if hasattr(type(item), "stop_gradient"):
-        value = item.detach()._value
+        value = ops.untracked(item._require_value())
         ops.check(ops.same(ops.size(value), 1), ValueError, "only a Tensor of one element can become a number")
         return ops.reshape(value, ())
     raise TypeError(f"must be a real number, not {type_of(item).__name__}")

@@ -135,7 +135,7 @@ def value_of(item: Any, dtype: Any = None) -> Value:
     if isinstance(item, StandIn | Tensor | Value):
         value = item if isinstance(item, Value) else item._require_value() if isinstance(item, Tensor) else item.value
         if isinstance(item, Tensor) and not item.stop_gradient:
-            value = ops.stop_gradient(value)
+            value = ops.untracked(value)
     elif isinstance(item, StagedRange):
         value = ops.iota(item.length()) * item.step + item.start
     elif isinstance(item, Choice):

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Constant, ConversionError
-from to_static.numpy_api.conversion import concrete, lifted
+from to_static.numpy_api.conversion import concrete, holds_staged, lifted
+from to_static.numpy_api.layout import laid_out
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import foreign, lists
 from to_static.tracing.declarations import qualified_name, written_arguments
@@ -74,12 +75,30 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bo
     if isinstance(sample, str) and is_pure:
         return Deferred(str, lambda *a: function(*a[0], **a[1]), frozen(everything))
     form = OPAQUE if isinstance(sample, str) else tuple(sample) if type(sample) is list else sample
+    since = trace.journal.now()
     if written:
         result = call_lending(function, arguments, keywords, form, written, name=name, pure=is_pure)
     else:
         result = call_on_host(function, arguments, keywords, form, name=name, pure=is_pure)
     result = lists.new_list(list(result)) if type(sample) is list else result
-    return _aliasing(result, sample, _leaves(everything), _leaves(samples))
+    result = _aliasing(result, sample, _leaves(everything), _leaves(samples), _remaker(function, everything))
+    is_c_order = all(part.flags.c_contiguous for part in _leaves(sample) if isinstance(part, np.ndarray))
+    for part in () if is_c_order else _leaves(result):
+        if isinstance(part, StagedArray) and len(part.sizes) > 1 and part.buffer.record.birth > since:
+            part.buffer.ordered = False
+    return laid_out(result, since, function, arguments, keywords, is_sure=False) if is_pure else result
+
+
+def _remaker(function: Any, everything: Any) -> Callable[..., Any] | None:
+    """For a call whose only stand-in is its first argument, the same call of a real array."""
+    staged = [leaf for leaf in _leaves(everything) if holds_staged(leaf)]
+    if len(staged) != 1:
+        return None
+    arguments, keywords = everything
+    if not arguments or arguments[0] is not staged[0]:
+        return None
+    rest, named = mapped(lambda leaf: leaf, (arguments[1:], keywords))
+    return lambda real: function(real, *rest, **named)
 
 
 class _MustRunLater(Exception):
@@ -207,12 +226,12 @@ def twin_of(item: Any) -> Any:
     return np.random.default_rng(0) if item.kind is np.random.Generator else item.kind(0)
 
 
-def _aliasing(result: Any, real: Any, arguments: list[Any], real_arguments: list[Any]) -> Any:
+def _aliasing(result: Any, real: Any, arguments: list[Any], real_arguments: list[Any], remake: Any = None) -> Any:
     """Mark each result that NumPy made as a view of an argument."""
     if isinstance(real, tuple | list) and len(real) == len(result):
         parts = [_aliasing(*pair, arguments, real_arguments) for pair in zip(result, real)]
         return tuple.__new__(type(real), parts) if isinstance(real, tuple) else lists.new_list(parts)
     for argument, array in zip(arguments, real_arguments) if isinstance(result, StagedArray) else ():
         if isinstance(argument, StagedArray) and np.may_share_memory(real, array):
-            return argument if real is array and array.flags.writeable else argument.maybe_view(result.value)
+            return argument if real is array and array.flags.writeable else argument.maybe_view(result.value, remake)
     return result

@@ -14,9 +14,7 @@ from to_static.ir.types import BOOL
 from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, value_of
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing.host import call_on_host
 from to_static.tracing.standins import StagedArray, array_or_scalar, new_array
-from to_static.tracing.trace import current_trace
 
 _EIGH, _SLOGDET, _SVD = (type(f(np.eye(1))) for f in (np.linalg.eigh, np.linalg.slogdet, np.linalg.svd))
 
@@ -32,7 +30,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     require(isinstance(subscripts, str))
     result = ops.einsum(subscripts, _operands(*operands))
     if len(operands) == 1 and isinstance(operands[0], StagedArray) and result.ndim:
-        return operands[0].maybe_view(result)
+        return operands[0].maybe_view(result, functools.partial(np.einsum, subscripts))
     return array_or_scalar(result, ordered=False)
 
 
@@ -58,7 +56,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 def dot(a: Any, b: Any) -> Any:
     x, y = _operands(a, b)
     if not x.ndim or not y.ndim:
-        return array_or_scalar(x * y)
+        return array_or_scalar(x * y, ordered=False)
     return array_or_scalar(ops.matmul(x, y)) if y.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
@@ -68,9 +66,16 @@ def inner(a: Any, b: Any) -> Any:
 
 
 implements("vdot")(lambda a, b: dot(ops.conj(ops.flatten(value_of(a))), ops.flatten(value_of(b))))
-implements("outer", "linalg.outer")(lambda a, b: np.ravel(as_array(a))[:, None] * np.ravel(as_array(b)))
+implements("outer")(lambda a, b: np.ravel(as_array(a))[:, None] * np.ravel(as_array(b)))
 implements("linalg.matmul")(lambda x1, x2: call_numpy(np.matmul, x1, x2))
 implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
+
+
+@implements("linalg.outer")
+def outer(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return as_array(x1)[:, None] * as_array(x2)
 
 
 @implements("trace")
@@ -96,39 +101,15 @@ def _matrices(*items: Any) -> list[Value]:
     return values
 
 
-def _fails(function: Any, *arguments: Any) -> bool:
-    try:
-        function(*arguments)
-    except np.linalg.LinAlgError:
-        return True
-    return False
-
-
-def _check_first(function: Any, a: Value, message: str) -> None:
-    """Only a check runs `finally` blocks and write-backs on its way out."""
-    if current_trace().failures.needs_care():
-        failed = call_on_host(
-            functools.partial(_fails, function),
-            [new_array(ops.stop_gradient(a))],
-            {},
-            False,
-            name="try_factoring",
-            pure=True,
-        )
-        ops.check(~failed.value, np.linalg.LinAlgError, message)
-
-
 @implements("linalg.solve")
 def solve(a: Any, b: Any) -> Any:
     x, y = _matrices(a, b)
-    _check_first(np.linalg.inv, x, "Singular matrix")
     return new_array(ops.solve(x, y))
 
 
 @implements("linalg.inv")
 def inv(a: Any) -> Any:
     (x,) = _matrices(a)
-    _check_first(np.linalg.inv, x, "Singular matrix")
     return new_array(ops.inverse(x))
 
 
@@ -137,7 +118,6 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
     if upper:
         return np.conj(cholesky(np.conj(as_array(a).mT)).mT)
     x = ops.require_square(*_matrices(a))
-    _check_first(np.linalg.cholesky, x, "Matrix is not positive definite")
     return new_array(bind(linalg.cholesky, x))
 
 
@@ -184,6 +164,14 @@ def matrix_power(a: Any, n: Any) -> Any:
     return as_array(a) if n == 1 else new_array(result)
 
 
+def _norm_extreme(order: Any, x: Value, axes: Any) -> Value:
+    """The largest of no magnitudes is 0, and the smallest is an error."""
+    if order < 0:
+        return ops.extreme("minimum", x, axes)
+    largest = ops.reduce("maximum", x, axes)
+    return ops.where(largest < 0, 0, largest)
+
+
 @implements("linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     value, order = inexact(value_of(x)), concrete(ord, "the order of a norm")
@@ -194,11 +182,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         result = ops.vector_norm(value, order, axes)
     elif len(axes) == 2 and order in (1, -1, np.inf, -np.inf):
         summed = ops.reduce_sum(magnitude, axes[:1] if abs(order) == 1 else axes[1:], keepdims=True)
-        result = ops.extreme("maximum" if order > 0 else "minimum", summed, axes)
+        result = _norm_extreme(order, summed, axes)
     else:
         require(len(axes) == 2 and order in (2, -2, "nuc"))
         singular = svd(np.moveaxis(new_array(value), axes, (-2, -1)), compute_uv=False).value
-        result = ops.reduce({2: "maximum", -2: "minimum", "nuc": "add"}[order], singular, [-1])
+        result = ops.reduce_sum(singular, [-1]) if order == "nuc" else _norm_extreme(order, singular, [-1])
     return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)
 
 

@@ -74,8 +74,7 @@ def angle(z: Any, deg: bool = False) -> Any:
 
 @implements("sinc")
 def sinc(x: Any) -> Any:
-    y = np.pi * np.where(as_array(x) == 0, 1e-20, new_array(inexact(value_of(x))))
-    return np.sin(y) / y
+    return array_or_scalar(ops.sinc(inexact(value_of(x))))
 
 
 @implements("nan_to_num")

@@ -65,8 +65,9 @@ UFUNCS: dict[str, Callable[..., Value]] = {
 
 
 def _shifted(x: Any, axis: Any) -> tuple[Value, Value, tuple[int, ...]]:
-    value = inexact(value_of(x))
-    require(value.dtype.kind == "f")
+    # SciPy subtracts and exponentiates in the dtype of a narrow or unsigned integer.
+    require((value := value_of(x)).dtype.kind == "f" or value.dtype in (np.int32, np.int64))
+    value = inexact(value)
     axes = axes_of(axis, value.ndim)
     peak = ops.stop_gradient(ops.reduce("maximum", value, axes, keepdims=True))
     peak = ops.where(ops.abs(peak) < np.inf, peak, 0)

@@ -243,8 +243,11 @@ def _round(item: Any, digits: Any = None) -> Any:
 
 
 def _complex(real: Any, imaginary: Any = 0.0) -> Any:
-    parts = [ops.cast(arithmetic.single_value(part), complex) for part in (real, imaginary)]
-    return scalar(parts[0] + parts[1] * 1j, True)
+    a, b = (arithmetic.single_value(part) for part in (real, imaginary))
+    x, y = ops.cast(a, float), ops.cast(b, float)
+    x = x - ops.cast(ops.elementwise("imag", b), float) if b.dtype.kind == "c" else x
+    y = y + ops.cast(ops.elementwise("imag", a), float) if a.dtype.kind == "c" else y
+    return scalar(ops.elementwise("complex", x, y), True)
 
 
 _conversion(float, "__float__", arithmetic.to_float)

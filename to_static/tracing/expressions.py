@@ -17,7 +17,7 @@ from to_static.numpy_api import arithmetic, indexing
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of, lifted
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.numpy_api.methods import is_operand
+from to_static.numpy_api.methods import defers_to, is_operand
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import attributes, containers, foreign, prelude, protocols, text
 from to_static.tracing.branches import branch, settle
@@ -48,6 +48,8 @@ def _by_users_methods(name: str, left: Any, right: Any) -> Any:
             equal = _is(left, right) or traced(prelude.all_equal, *fields)
             return equal if name == "eq" else not_(equal)
     attempts = [(left, f"__{name}__", right), (right, f"__{_MIRRORED.get(name, 'r' + name)}__", left)]
+    if isinstance(left, StandIn) and weakness(left) is False and is_operand(right) and not defers_to(right):
+        return NotImplemented  # NumPy's operator goes first, and takes it.
     if type(right) is not type(left) and isinstance(right, type(left)):
         attempts.reverse()
     for owner, method_name, other in attempts:

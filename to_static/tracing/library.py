@@ -19,6 +19,7 @@ from to_static.numpy_api import python_math
 from to_static.numpy_api.conversion import concrete, holds_staged
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.registry import IMPLEMENTATIONS
 from to_static.tracing import attributes, containers, draws, foreign, iteration, protocols, text
 from to_static.tracing.branches import settle
 from to_static.tracing.declarations import Effects, effects_of, is_log, qualified_name
@@ -67,6 +68,8 @@ def call_library(
         return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
     if _is_among(function, _STRUCTURAL) or (qualified_name(function).startswith("itertools.") and not is_opaque):
         return _structural(function, arguments, keywords)
+    if holds_staged(arguments) and isinstance(function, collections.abc.Hashable) and function in IMPLEMENTATIONS:
+        return _result(call_numpy(function, *arguments, **keywords))
     return _by_declaration(function, arguments, keywords, trace_into)
 
 

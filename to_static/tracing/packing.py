@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from to_static.autograd import tape
 from to_static.ir import ArrayType, Constant, ListType, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.tensor.tensor import Tensor
@@ -181,7 +182,9 @@ class Unpacker:
         if form.same is not VARIES:
             return form.same
         if family == "scalar":
-            return scalar(next(self.values), next(self.values) if form.traits[0] is None else form.traits[0])
+            # A join computes nothing, so `no_grad` does not apply to it.
+            with tape.following_arrays(False):
+                return scalar(next(self.values), next(self.values) if form.traits[0] is None else form.traits[0])
         if form.view is not None:
             return form.view.filled(self.values)
         if family == "host":

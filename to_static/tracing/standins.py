@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.autograd import tape
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, DTYPE_NAMES, FLOAT64, INT64
 from to_static.tracing import layouts, views
@@ -60,7 +61,7 @@ def scalar(value: Any, weak: Any = False) -> Any:
     weak = ops.settled(weak)
     if isinstance(value, Constant) and isinstance(weak, bool):
         return value.data.item() if weak else value.data[()]
-    return StagedScalar(value, weak)
+    return StagedScalar(tape.unless_disabled(value), weak)
 
 
 def is_number(item: Any) -> bool:
@@ -235,7 +236,7 @@ class StagedArray(StandIn):
 
     def assign(self, value: Value) -> None:
         """Overwrite every element. The value has this array's dtype and shape."""
-        self.buffer.write(self.steps, value)
+        self.buffer.write(self.steps, tape.unless_disabled(value))
 
     @property
     def is_ordered(self) -> bool:
@@ -276,7 +277,7 @@ def in_scope(value: Any) -> bool:
 
 
 def new_array(value: Value, ordered: bool = True) -> Any:
-    return StagedArray(Buffer(value, ordered))
+    return StagedArray(Buffer(tape.unless_disabled(value), ordered))
 
 
 def array_or_scalar(value: Value, ordered: bool = True) -> Any:
