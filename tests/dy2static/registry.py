@@ -15,7 +15,7 @@ class Case:
     function: Callable
     calls: tuple[tuple, ...] = ()
     grad: bool = False
-    may_refuse: bool = False
+    refused: str = ""
 
     def __str__(self):
         return f"{self.function.__module__.rpartition('.')[2]}.{self.function.__name__}"
@@ -25,25 +25,25 @@ _CASES = []
 _SCENARIOS = []
 
 
-def case(*calls, grad=False, may_refuse=False):
+def case(*calls, grad=False, refused=""):
     """Register a function that is compiled once, then called with each tuple of arguments.
 
     grad: also check the gradient with respect to the first argument, a float64 array.
-    may_refuse: a ConversionError that names a source line passes too.
+    refused: every call must raise a ConversionError whose cause has this text.
     """
 
     def register(function):
-        _CASES.append(Case(function, calls, grad, may_refuse))
+        _CASES.append(Case(function, calls, grad, refused))
         return function
 
     return register
 
 
-def scenario(*, may_refuse=False):
-    """Register `function(jit)`, which must return the same whether or not `jit` compiles."""
+def scenario(*, refused=""):
+    """Register `function(jit)`, which must return the same whether or not `jit` compiles, unless it is `refused`."""
 
     def register(function):
-        _SCENARIOS.append(Case(function, may_refuse=may_refuse))
+        _SCENARIOS.append(Case(function, refused=refused))
         return function
 
     return register

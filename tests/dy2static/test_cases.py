@@ -19,12 +19,11 @@ pytestmark = [pytest.mark.usefixtures("backend"), pytest.mark.filterwarnings("ig
 
 
 @contextlib.contextmanager
-def allowing_refusal(case):
-    try:
+def refusal(case):
+    with pytest.raises(ts.ConversionError) as caught:
         yield
-    except ts.ConversionError as error:
-        if not (case.may_refuse and oracle.is_refusal(error)):
-            raise
+    assert case.refused in caught.value.cause
+    assert caught.value.location.file == case.function.__code__.co_filename
 
 
 def signature(value):
@@ -40,39 +39,50 @@ def signature(value):
     return repr(value)
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.refused], ids=str)
 def test_results_writes_prints_and_errors(case):
-    with allowing_refusal(case):
-        compiled = ts.to_static(case.function)
-        calls = []
-        # The second round runs from the cache.
-        for number, arguments in enumerate(case.calls * 2):
-            want, got = oracle.observe(case.function, arguments), oracle.observe(compiled, arguments)
-            oracle.assert_same_call(got, want, f"call {number}")
-            calls.append((got, want))
-        for number, (got, want) in enumerate(calls):
-            oracle.assert_same(got.result, want.result, f"call {number}, after later calls")
+    compiled = ts.to_static(case.function)
+    calls = []
+    # The second round runs from the cache.
+    for number, arguments in enumerate(case.calls * 2):
+        want, got = oracle.observe(case.function, arguments), oracle.observe(compiled, arguments)
+        oracle.assert_same_call(got, want, f"call {number}")
+        calls.append((got, want))
+    for number, (got, want) in enumerate(calls):
+        oracle.assert_same(got.result, want.result, f"call {number}, after later calls")
 
-        raised = sum(want.error is not None for _, want in calls)
-        if raised < len(calls):
-            signatures = {signature(arguments) for arguments in case.calls}
-            assert 1 <= compiled.cache_info().misses <= len(signatures) + raised
+    raised = sum(want.error is not None for _, want in calls)
+    if raised < len(calls):
+        signatures = {signature(arguments) for arguments in case.calls}
+        assert 1 <= compiled.cache_info().misses <= len(signatures) + raised
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.grad], ids=str)
 def test_gradient(case):
-    with allowing_refusal(case):
-        compiled = ts.to_static(case.function)
-        value_and_gradient = ts.value_and_grad(lambda *values: oracle.weighted_sum(compiled(*values)))
-        for arguments in case.calls:
-            want = oracle.central_differences(lambda *x: oracle.weighted_sum(case.function(*x)), arguments)
-            got = np.asarray(value_and_gradient(*copy.deepcopy(arguments))[1])
-            assert got.shape == want.shape
-            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
+    compiled = ts.to_static(case.function)
+    value_and_gradient = ts.value_and_grad(lambda *values: oracle.weighted_sum(compiled(*values)))
+    for arguments in case.calls:
+        want = oracle.central_differences(lambda *x: oracle.weighted_sum(case.function(*x)), arguments)
+        got = np.asarray(value_and_gradient(*copy.deepcopy(arguments))[1])
+        assert got.shape == want.shape
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
 
 
-@pytest.mark.parametrize("case", SCENARIOS, ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if case.refused], ids=str)
+def test_refused_case(case):
+    compiled = ts.to_static(case.function)
+    for arguments in case.calls:
+        with refusal(case):
+            compiled(*copy.deepcopy(arguments))
+
+
+@pytest.mark.parametrize("case", [case for case in SCENARIOS if not case.refused], ids=str)
 def test_scenario(case):
     want = case.function(lambda function: function)
-    with allowing_refusal(case):
-        oracle.assert_same(case.function(ts.to_static), want, "observations")
+    oracle.assert_same(case.function(ts.to_static), want, "observations")
+
+
+@pytest.mark.parametrize("case", [case for case in SCENARIOS if case.refused], ids=str)
+def test_refused_scenario(case):
+    with refusal(case):
+        case.function(ts.to_static)

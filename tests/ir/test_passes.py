@@ -71,7 +71,7 @@ def test_broken_programs_are_rejected(old, new):
         parse_program(LOOP.replace(old, new))
 
 
-@pytest.mark.parametrize("case", [case for case in registry.load()[0] if not case.may_refuse][::4], ids=str)
+@pytest.mark.parametrize("case", [case for case in registry.load()[0] if not case.refused][::4], ids=str)
 def test_printed_programs_parse_back(case):
     program = ts.to_static(case.function).get_concrete_program(*case.calls[0]).forward_program
     functions = [item for op in program.block.walk() for item in op.attributes.values() if callable(item)]

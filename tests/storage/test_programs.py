@@ -62,7 +62,7 @@ def test_gradients_inside_a_saved_function(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("case", [case for case in registry.load()[0] if not case.may_refuse][::3], ids=str)
+@pytest.mark.parametrize("case", [case for case in registry.load()[0] if not case.refused][::3], ids=str)
 def test_a_case_is_the_same_after_loading_or_is_refused(case, tmp_path):
     want = oracle.observe(case.function, case.calls[0])
     try:

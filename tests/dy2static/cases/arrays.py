@@ -95,7 +95,7 @@ def tuple_swap_of_rows_is_not_a_swap(m):
     return naive, proper
 
 
-@case(*BOTH, grad=True, may_refuse=True)
+@case(*BOTH, refused="may be the same object")
 def branch_chooses_which_array_is_written(x):
     a, b = x * 2, x * 3
     target = a if x.sum() > 0 else b[::-1]
@@ -125,7 +125,7 @@ def out_keyword_writes_and_returns_its_target(x, buffer):
     return buffer + result
 
 
-@scenario(may_refuse=True)
+@scenario(refused="`target` is written, and overlaps `source`")
 def arguments_that_overlap_in_memory(jit):
     @jit
     def accumulate(source, target):
@@ -142,7 +142,7 @@ def arguments_that_overlap_in_memory(jit):
     return seen
 
 
-@scenario(may_refuse=True)
+@scenario()
 def returned_view_still_refers_to_the_argument(jit):
     @jit
     def tail(x):
@@ -259,7 +259,7 @@ def casts_truncate_and_rounding_goes_to_even(x):
     return stored, narrow, x.astype(np.int32), np.round(x), np.floor(x), round(x[0]), int(x[1])
 
 
-@case((np.array([1, 2, 3]),), (np.array([4, 5, 6]),), may_refuse=True)
+@case((np.array([1, 2, 3]),), (np.array([4, 5, 6]),))
 def in_place_float_update_of_an_int_array_raises(counts):
     counts = counts * 2
     if counts.sum() > 20:

@@ -140,7 +140,7 @@ def names_bound_and_used_in_one_branch_only(x):
     return y
 
 
-@case((UP,), (DOWN,), may_refuse=True)
+@case((UP,), (DOWN,))
 def reading_a_name_the_taken_branch_left_unbound(x):
     if x.sum() > 0:
         y = x * 2
@@ -177,20 +177,20 @@ def branches_give_different_sizes(x):
     return y * y.shape[0] + y.mean()
 
 
-@case((UP,), (DOWN,), grad=True, may_refuse=True)
+@case((UP,), (DOWN,), grad=True)
 def branches_give_different_ranks(x):
     y = x.sum() if x[0] > 0 else np.stack([x, x])
     return y * y
 
 
-@case((np.array([1, 2, 4]),), (np.array([1, 3, 5]),), may_refuse=True)
+@case((np.array([1, 2, 4]),), (np.array([1, 3, 5]),))
 def branches_give_different_dtypes(counts):
     if counts.sum() > 8:
         counts = counts / 2
     return counts + 1
 
 
-@case((UP,), (DOWN,), may_refuse=True)
+@case((UP,), (DOWN,))
 def branches_give_none_or_an_array(x):
     found = None
     if x.min() > 0:
@@ -230,7 +230,7 @@ def python_flag_mixed_with_an_array_condition(x, rectify):
     return x * x
 
 
-@case((UP,), (DOWN,), may_refuse=True)
+@case((UP,), (DOWN,))
 def truth_of_several_elements_raises_only_when_reached(x):
     if x.sum() < 0:
         if x > 0:

@@ -242,7 +242,7 @@ def halvings(x):
     return x + halvings(x / 2)
 
 
-@case(*THREE, grad=True, may_refuse=True)
+@case(*THREE, refused="the depth of this recursion")
 def recursion_of_data_dependent_depth(x):
     return halvings(x)
 
@@ -272,7 +272,7 @@ def decaying(x):
         yield x
 
 
-@case(*THREE, grad=True, may_refuse=True)
+@case(*THREE, refused="this condition must be known")
 def generator_of_data_dependent_length(x):
     total = x
     for value in decaying(x):
@@ -329,7 +329,7 @@ def finally_runs_on_return_break_and_continue(x, n):
     return x, ledger["spent"], cleanups
 
 
-@case((UP, np.array(1)), (UP, np.array(8)), (DOWN, np.array(-3)), grad=True, may_refuse=True)
+@case((UP, np.array(1)), (UP, np.array(8)), (DOWN, np.array(-3)), grad=True)
 def except_catches_a_run_time_error(x, i):
     try:
         y = x * x[i]

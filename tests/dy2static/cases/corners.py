@@ -104,7 +104,7 @@ def static_method_and_cached_function_are_replaced(jit):
     return [*seen, run(UP)]
 
 
-@scenario(may_refuse=True)
+@scenario()
 def class_attribute_is_set_and_then_read_through_an_instance(jit):
     class Counter:
         total = 0
@@ -117,7 +117,7 @@ def class_attribute_is_set_and_then_read_through_an_instance(jit):
     return [bump(Counter(), UP) for _ in range(3)]
 
 
-@scenario(may_refuse=True)
+@scenario(refused="a subclass of list, dict or set")
 def dict_subclass_changes_between_calls(jit):
     class Options(dict):
         pass

@@ -194,7 +194,7 @@ def int_zero_becomes_a_float_array(x, n):
     return total, norm
 
 
-@case(*COUNTED, may_refuse=True)
+@case(*COUNTED)
 def int_zero_stays_a_scalar_after_zero_trips(x, n):
     total = 0
     for _ in range(n):
@@ -202,12 +202,17 @@ def int_zero_stays_a_scalar_after_zero_trips(x, n):
     return total
 
 
-@case((SMALL, np.array(3)), (SMALL, np.array(30)), (MEDIUM, np.array(60)), may_refuse=True)
-def python_int_outgrows_64_bits(x, n):
+@case((SMALL, np.array(3)), (MEDIUM, np.array(22)))
+def python_int_just_fits_64_bits(x, n):
     power = 1
     for _ in range(n):
         power *= 7
     return x * (power % 1000)
+
+
+@case((SMALL, np.array(23)), (SMALL, np.array(30)), (MEDIUM, np.array(60)), refused="more than 64 bits")
+def python_int_outgrows_64_bits(x, n):
+    return python_int_just_fits_64_bits(x, n)
 
 
 @case(*THREE, grad=True)
@@ -234,7 +239,7 @@ def name_first_bound_inside_the_loop(x, n):
     return x - previous, i
 
 
-@case(*COUNTED[:3], may_refuse=True)
+@case(*COUNTED[:3])
 def name_left_unbound_by_zero_trips(x, n):
     for _ in range(n):
         last = x = x * 2

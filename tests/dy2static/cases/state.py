@@ -208,7 +208,7 @@ def closures_from_one_factory_are_compiled_separately(jit):
     return [step(x) for x in (UP, DOWN) for step in (square, cube)]
 
 
-@scenario(may_refuse=True)
+@scenario()
 def append_to_an_outer_list(jit):
     log = []
 
@@ -223,7 +223,7 @@ def append_to_an_outer_list(jit):
     return [(step(x), list(log)) for x in (UP, DOWN, UP)]
 
 
-@scenario(may_refuse=True)
+@scenario()
 def seeded_numpy_global_random(jit):
     @jit
     def jitter(x):
@@ -235,7 +235,7 @@ def seeded_numpy_global_random(jit):
     return [jitter(x) for x in (UP, UP, DOWN, UP)], np.random.uniform()
 
 
-@scenario(may_refuse=True)
+@scenario()
 def seeded_numpy_generator_in_a_loop(jit):
     rng = np.random.default_rng(7)
 
@@ -248,7 +248,7 @@ def seeded_numpy_generator_in_a_loop(jit):
     return [walk(x) for x in (DOWN, DOWN, UP, FLAT)], rng.random()
 
 
-@scenario(may_refuse=True)
+@scenario()
 def seeded_standard_library_random(jit):
     @jit
     def jitter(x):
@@ -259,7 +259,7 @@ def seeded_standard_library_random(jit):
     return [jitter(x) for x in (UP, UP, DOWN, UP)], random.random()
 
 
-@scenario(may_refuse=True)
+@scenario()
 def next_on_an_outer_iterator(jit):
     rates = iter([0.5, 0.25, 0.125, 2.0, 4.0, 8.0])
 
