@@ -11,7 +11,7 @@ import to_static as ts
 from benchmarks import workloads
 from tests.dy2static import oracle
 from tests.dy2static import test_cases as cases
-from tests.fuzz import compare
+from tests.fuzz import compare, large
 from tests.nn import test_training as training
 from tests.numpy_api import test_functions as functions
 from tests.tensor import test_ops as checker
@@ -75,9 +75,10 @@ def test_cuda_ufuncs_on_special_values(dtype, gpu_programs):
 
 @pytest.mark.parametrize("seed", some(range(40), 40))
 def test_cuda_random_programs(seed, gpu_programs):
-    function = compare.load(seed)
+    module = compare.load(large.source(seed))
+    function = module["f"]
     compiled = ts.to_static(function)
-    for arguments in compare.inputs(seed):
+    for arguments in module["calls"]():
         oracle.assert_same_call(oracle.observe(compiled, arguments), oracle.observe(function, arguments), "call")
 
 

@@ -1,73 +1,135 @@
-"""Runs one random program in Python, the interpreter and native code, gradients included."""
+"""Runs one program in Python and compiled, and compares every call."""
 
 import contextlib
-import copy
+import dataclasses
+import functools
 import io
+import itertools
 import linecache
+import random
+import re
+import traceback
+import types
 import warnings
+import zlib
 
 import numpy as np
 
 import to_static as ts
 from tests.dy2static import oracle
-from tests.fuzz import programs
+from tests.fuzz import programs, slopes
+from tests.fuzz.observations import Difference, assert_same, snapshot
+
+ENTRIES_PER_GRADIENT = 3
 
 
-def load(seed):
-    file, text = f"fuzz_{seed}.py", programs.source(seed)
+@dataclasses.dataclass
+class Verdict:
+    is_native: bool = False
+    gradient_checks: int = 0
+    refusal: str | None = None
+    failure: str | None = None
+
+
+@functools.lru_cache(1)
+def _code(text):
+    file = f"fuzz_{zlib.crc32(text.encode())}_{len(text)}.py"
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-    exec(compile(text, file, "exec"), namespace := {})
-    return namespace["f"]
+    return compile(text, file, "exec")
 
 
-def inputs(seed):
-    rng = np.random.default_rng(seed)
-    return [
-        (rng.standard_normal(5), rng.standard_normal((3, 5)), rng.integers(0, 5, 5), np.array(n)) for n in (0, 2, 4)
-    ]
+def load(text):
+    if "random" in text:
+        np.random.seed(0), random.seed(0)
+    exec(_code(text), module := {"__name__": "fuzzed"})
+    return module
 
 
-def on_each_backend(function, arguments):
-    """Yields one static function twice. Tracing is most of the cost, so its program is only compiled again."""
-    yield (compiled := ts.to_static(function, backend="interpreter"))
-    program = compiled.get_concrete_program(*copy.deepcopy(arguments))
-    program.backend, program.enter = "native", program._first_entry
-    yield compiled
-
-
-def check_gradient(function, calls, seed):
-    def loss(*arguments):
-        # Differences in float32 are too noisy to check against.
-        result = function(*arguments)
-        return oracle.weighted_sum((result[:4], result[6:]))
-
-    def slope(x, rest, step):
-        up, down = (loss(x + sign * step * direction, *copy.deepcopy(rest)) for sign in (1, -1))
-        return (up - down) / (2 * step)
-
-    direction = np.random.default_rng(seed).standard_normal(5)
-    slopes = [[slope(x, rest, step) for step in (1e-6, 1e-7)] for x, *rest in calls]
-    for both in on_each_backend(ts.value_and_grad(loss), calls[0]):
-        for arguments, (coarse, fine) in zip(calls, slopes):
-            got = both(*copy.deepcopy(arguments))[1] @ direction
-            # Finite differences mean nothing across a branch's boundary.
-            if np.isclose(coarse, fine, rtol=1e-5, atol=1e-6):
-                np.testing.assert_allclose(got, coarse, rtol=1e-4, atol=1e-5)
-
-
-def verdict(seed):
-    """Returns "same" or "refused". A difference raises."""
-    function, calls = load(seed), inputs(seed)
-    with warnings.catch_warnings(action="ignore"):
-        wanted = [oracle.observe(function, arguments) for arguments in calls]
+def _call(function, arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
         try:
-            for compiled in on_each_backend(function, calls[0]):
-                for arguments, want in zip(calls, wanted):
-                    oracle.assert_same_call(oracle.observe(compiled, arguments), want, f"seed {seed}")
-            if returning := [arguments for arguments, want in zip(calls, wanted) if want.error is None]:
-                with contextlib.redirect_stdout(io.StringIO()):
-                    check_gradient(function, returning, seed)
-        except ts.ConversionError as error:
-            assert oracle.is_refusal(error)
-            return "refused"
-    return "same"
+            return function(*arguments), None, printed.getvalue()
+        except Exception as error:
+            return None, error, printed.getvalue()
+
+
+def _observe(text, module, arguments, result, error, printed):
+    shared = {name: value for name, value in module.items() if name[0] != "_" and name not in ("f", "calls")}
+    seen = {
+        "error": error,
+        "cause": error.__cause__ if type(error).__module__ == "fuzzed" else None,
+        "printed": printed,
+        "result": result,
+        "arguments": arguments,
+        "globals": {name: value for name, value in shared.items() if not isinstance(value, types.ModuleType)},
+        "next draws": (np.random.rand(), random.random()) if "random" in text else None,
+    }
+    return {name: snapshot(value) for name, value in seen.items()}
+
+
+def _in_python(text):
+    module = load(text)
+    return [_observe(text, module, each, *_call(module["f"], each)) for each in module["calls"]()]
+
+
+def _moved_loss(text, call, entry, step):
+    """Earlier calls are made again, since they may have changed what this one reads."""
+    module = load(text)
+    for position, arguments in enumerate(itertools.islice(module["calls"](), call + 1)):
+        if position == call:
+            arguments[0].flat[entry] += step
+        result, error, _ = _call(module["f"], arguments)
+    return np.nan if error else float(result[0])
+
+
+def _check_gradient(text, call, gradient, want, losses, where):
+    point, checks = want["arguments"][0], 0
+    assert_same(np.zeros_like(gradient), np.zeros_like(point), f"{where} gradient's type")
+    for entry in random.Random(call).sample(range(point.size), min(point.size, ENTRIES_PER_GRADIENT)):
+        loss = functools.partial(losses, call, entry)
+        checks += slopes.check(gradient.flat[entry], loss, float(want["result"][0]), f"{where} gradient[{entry}]")
+    return checks
+
+
+def _compare(program, backend, wanted, losses):
+    """Returns the number of gradient entries checked."""
+    text, module, gradients = program.text, load(program.text), {}
+    compiled = ts.to_static(module["f"], backend=backend)
+    if program.has_gradient:
+        compiled = ts.value_and_grad(compiled, has_aux=True)
+    for call, (arguments, want) in enumerate(zip(module["calls"](), wanted)):
+        result, error, printed = _call(compiled, arguments)
+        if error is not None and (isinstance(error, ts.ConversionError) or want["error"] == "None"):
+            raise error
+        if program.has_gradient and error is None:
+            result, gradients[call] = result
+        assert_same(_observe(text, module, arguments, result, error, printed), want, f"{backend}, call {call} ")
+    return sum(
+        _check_gradient(text, call, gradient, wanted[call], losses, f"{backend}, call {call}")
+        for call, gradient in gradients.items()
+    )
+
+
+def verdict(program, is_native):
+    outcome, losses = Verdict(), functools.cache(functools.partial(_moved_loss, program.text))
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            wanted = _in_python(program.text)
+            for backend in ["interpreter", "native"][: 1 + is_native]:
+                outcome.is_native = backend == "native"
+                outcome.gradient_checks += _compare(program, backend, wanted, losses)
+        except Difference as difference:
+            outcome.failure = str(difference)
+        except Exception as error:
+            if oracle.is_refusal(error) and "our fault" not in error.cause:
+                outcome.refusal = re.sub(r"`[^`]*`", "`_`", error.cause)
+            else:
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                outcome.failure = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
+    return outcome
+
+
+def judge(seed, native_every):
+    program = programs.generate(seed)
+    is_sampled = native_every > 0 and zlib.crc32(str(seed).encode()) % native_every == 0
+    return verdict(program, is_sampled or program.family in ("linear algebra", "large"))
