@@ -82,22 +82,23 @@ def test_shape_mismatch_keeps_its_type_and_shows_each_call():
     assert user_lines(caught.value) == ["return inner(a, b) * 2", "return a + b"]
 
 
-def reads_a_file(x):
-    with open(__file__) as file:
-        return x * len(file.name)
+def evaluates_text(x):
+    return x * eval("2")
 
 
 def test_refusal_names_the_line_and_a_way_out():
-    with pytest.raises(ts.ConversionError, match=r"test_static_function.py:\d+: .*\n    with open.*\nUse it outside"):
-        ts.to_static(reads_a_file)(np.ones(2))
+    with pytest.raises(
+        ts.ConversionError, match=r"test_static_function.py:\d+: .*\n    return x . eval.*\nUse it outside"
+    ):
+        ts.to_static(evaluates_text)(np.ones(2))
 
 
 def test_without_full_graph_a_refusal_warns_once_and_runs_eagerly():
-    compiled = ts.to_static(reads_a_file, full_graph=False)
+    compiled = ts.to_static(evaluates_text, full_graph=False)
     with pytest.warns(UserWarning, match="running eagerly"):
         compiled(np.ones(2))
     with warnings.catch_warnings(action="error"):
-        np.testing.assert_array_equal(compiled(np.ones(2)), reads_a_file(np.ones(2)))
+        np.testing.assert_array_equal(compiled(np.ones(2)), evaluates_text(np.ones(2)))
 
 
 def test_switch_cache_and_introspection():

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
 from typing import Any
 
+from to_static import rewrite
+from to_static.ir import ConversionError
 from to_static.numpy_api.declared import sample_of
 from to_static.tracing import foreign
 from to_static.tracing.host import has_form
@@ -21,6 +24,11 @@ def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any) -> Any:
     if active_trace() is None:
         result = fn(*args)
         return None if result_like is None else result
+    if isinstance(fn, types.FunctionType) and rewrite.is_rewritten(fn.__code__):
+        raise ConversionError(
+            "a function that is made inside a static function cannot be run by Python",
+            "Define it outside the static function, and pass it what it needs.",
+        )
     if not has_form(sample := sample_of(result_like, 0)):
         raise TypeError("result_like must be a number, an array, a tuple of those, or None")
     return foreign.call(fn, args, {}, sample, is_meant=True)

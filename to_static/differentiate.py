@@ -16,7 +16,6 @@ from to_static.tensor.tensor import Tensor
 from to_static.tracing import attributes, calls
 from to_static.tracing.branches import settle
 from to_static.tracing.forms import items_of, parts_of, rebuild
-from to_static.tracing.heap import fields_of
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.protocols import is_users_class
 from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, type_of, weakness
@@ -83,7 +82,7 @@ def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
         raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
     parts = parts_of(item)
     if attributes.is_outside(item) and is_users_class(type(item)):
-        names = tuple(fields_of(item))
+        names = current_trace().outside.field_names(item)
         parts = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
     if parts is not None:
         return current_trace().heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]])).object

@@ -70,6 +70,8 @@ def test_a_case_is_the_same_after_loading_or_is_refused(case, tmp_path):
     except (ts.ConversionError, TypeError) as error:
         assert want.error or any(word in str(error) for word in ("saved program", "cannot be saved"))
     else:
+        if hasattr(want.result, "_fields"):
+            want.result = tuple(want.result)  # A file holds no class.
         oracle.assert_same_call(oracle.observe(loaded, case.calls[0]), want, "call")
 
 

@@ -18,7 +18,7 @@ from to_static.tracing.branches import branch, each_option, settle
 from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
-from to_static.tracing.markers import Choice, NeedsConcrete, Staged
+from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged
 from to_static.tracing.standins import (
     Flat,
     StagedArray,
@@ -55,6 +55,8 @@ def concrete(item: Any, what: str = "this argument") -> Any:
     """The real object. Arrays come read-only."""
     if isinstance(item, StagedArray) and isinstance(item.value, Constant):
         return read_only(item.value.data)
+    if isinstance(item, HostObject):
+        item._refuse(what)
     if isinstance(item, Staged | Tensor):
         raise NeedsConcrete(what, item._value if isinstance(item, Tensor) else item.witness())
     require_tracked(item)

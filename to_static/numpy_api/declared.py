@@ -24,7 +24,7 @@ from to_static.tracing.host import OPAQUE, call_on_host, call_site, has_form
 from to_static.tracing.lending import call_lending
 from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete
 from to_static.tracing.protocols import UNCHANGING
-from to_static.tracing.standins import StagedArray, StagedScalar, read_only
+from to_static.tracing.standins import StagedArray, StagedScalar, read_only, type_of
 from to_static.tracing.trace import current_trace
 
 
@@ -145,7 +145,7 @@ def _folded(function: Any, known: Any, leaves: list[Any]) -> Any:
 def _sampled(function: Any, everything: Any, written: list[StagedArray]) -> tuple[Any, Any] | None:
     """Arguments like the run's and the result for them, if that can be had without any effect, and has a form."""
     owner = getattr(function, "__self__", function)
-    if any(isinstance(item, HostObject) and item.kind is object for item in foreign.nested((everything, function))):
+    if any(isinstance(item, Deferred) or type_of(item) is object for item in foreign.nested((everything, function))):
         return None
     for fill in (1, 0, 2):
         try:

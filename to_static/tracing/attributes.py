@@ -44,6 +44,8 @@ def _note_owner(owner: Any) -> None:
 
 
 def get(owner: Any, name: str) -> Any:
+    if name == "__class__" and isinstance(owner, Staged):
+        return traced(type, owner)
     if isinstance(owner, HostObject):
         member = getattr(owner.kind, name, None) if owner.kind is not object else None
         return types.MethodType(member, owner) if callable(member) else foreign.look(getattr, owner, name)

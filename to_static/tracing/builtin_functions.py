@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import abc
 import builtins
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -28,7 +30,7 @@ from to_static.tracing.branches import branch, settle
 from to_static.tracing.containers import traced
 from to_static.tracing.exceptions import or_else
 from to_static.tracing.forms import items_of, parts_of, rebuild
-from to_static.tracing.heap import fields_of, require_tracked
+from to_static.tracing.heap import require_tracked
 from to_static.tracing.host import OPAQUE, call_on_host, has_form
 from to_static.tracing.iteration import Cursor, Generator, Indexed, StagedRange, as_indexed, iterate
 from to_static.tracing.markers import UNBOUND, HostObject, Staged
@@ -264,10 +266,22 @@ def _type(item: Any) -> type:
     return type_of(item)
 
 
+def _guard_registration(cls: type, abstract: type) -> None:
+    guards = current_trace().outside.guards
+    test = f"issubclass({guards.constant(cls)}, {guards.constant(abstract)})"
+    with contextlib.suppress(TypeError):  # A protocol with data members has no `issubclass`.
+        guards.require(f"{test} is {issubclass(cls, abstract)}", f"{abstract.__name__} has the same subclasses")
+
+
 @replaces(isinstance)
 def _isinstance(item: Any, kinds: Any) -> Any:
     if isinstance(kinds, HostObject) or (isinstance(item, HostObject) and item.kind is object):
         return foreign.ask(isinstance, item, kinds)
+    for kind in foreign.nested(kinds) if not isinstance(item, Staged) else ():
+        if (hook := protocols.special_method(kind, "__instancecheck__")) is not None and kind is kinds:
+            return truth(hook(item))
+        if isinstance(kind, abc.ABCMeta) and protocols.is_users_class(kind) and kind not in type(item).__mro__:
+            _guard_registration(type(item), kind)
     if not isinstance(item, Staged):
         return isinstance(item, kinds)
     return settle(lambda kind: issubclass(kind, kinds), _type(item))
@@ -314,7 +328,7 @@ def _copy(item: Any, deep: Any = None) -> Any:
     if protocols.special_method(item, "__copy__") or protocols.special_method(item, "__deepcopy__"):
         raise ConversionError("a class's own copy method cannot be compiled", "Construct the copy explicitly.")
     if attributes.is_outside(item) and protocols.is_users_class(type(item)):
-        names = tuple(fields_of(item))
+        names = current_trace().outside.field_names(item)
         parts: Any = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
     elif isinstance(item, Staged) or (parts := parts_of(item)) is None:
         return item if isinstance(item, Staged) else _born(copy.copy(protocols.pinned(item)))

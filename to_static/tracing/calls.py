@@ -117,9 +117,9 @@ def _generator_manager(generator: Any, arguments: tuple[Any, ...], keywords: dic
 
 def _library_exception(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """A constructor written in C only stores what it is given, except for those that pick or check by value."""
-    is_choosy = inspect.isfunction(cls.__init__) or issubclass(cls, UnicodeError | BaseExceptionGroup)
+    is_choosy = inspect.isfunction(cls.__init__) or issubclass(cls, UnicodeError)
     is_choosy |= cls is OSError and len(arguments) > 1
-    if is_choosy and holds_staged((arguments, keywords)):
+    if issubclass(cls, BaseExceptionGroup) or (is_choosy and holds_staged((arguments, keywords))):
         return call_on_host(cls, arguments, keywords, OPAQUE, name=cls.__name__, pure=True)
     return current_trace().heap.born(cls(*arguments, **keywords)).object
 
@@ -148,6 +148,8 @@ def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: An
     depth = sum(region.staged for region in trace.journal.regions)
     if len({level for caller, level in trace.calls if caller is code}) > MAX_STAGED_RECURSION:
         raise NeedsConcrete("the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack.")
+    if not rewrite.is_rewritten(code) and not is_our_file(code.co_filename):
+        trace.outside.guard_code(function)
     trace.calls.append((code, depth))
     trace.outside.may_defer_list = False
     try:
@@ -156,7 +158,10 @@ def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: An
         # The outermost function of another package counts, unless the user's own code failed further in.
         if not is_our_file(code.co_filename):
             if protocols.is_installed(function, trace.package):
-                vars(error)["in_package"] = vars(error).get("in_package", True) and code
+                vars(error)["in_package"] = vars(error).get("in_package", True) and {
+                    code,
+                    *_classes_of(function, arguments),
+                }
             else:
                 vars(error).setdefault("in_package", False)
         raise
@@ -165,6 +170,12 @@ def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: An
     if isinstance(result, types.GeneratorType):
         trace.heap.born(result)
     return result
+
+
+def _classes_of(method: types.FunctionType, arguments: tuple[Any, ...]) -> list[type]:
+    """A method can run on the host only if the host made its instance."""
+    kinds = [item if isinstance(item, type) else type(item) for item in arguments[:1]]
+    return [kind for kind in kinds if protocols.package_of(kind) == protocols.package_of(method)]
 
 
 def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
@@ -185,6 +196,8 @@ def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
 
 
 def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if cls in current_trace().policy.on_host:
+        return settle(lambda *items: foreign.call(cls, items, keywords), *arguments)
     if (hook := protocols.special_method(cls, "__call__")) is not None:
         return hook(*arguments, **keywords)
     if protocols.is_users_function(cls.__new__):

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import gc
 import sys
-import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -113,8 +112,8 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lam
                 first_error = first_error or (None if isinstance(error, LeftToHost) else located)
                 continue
             first_error = first_error or located
-            if package := vars(error).get("in_package"):
-                base.on_host.add(package)
+            if (package := vars(error).get("in_package")) and not package <= base.on_host:
+                base.on_host |= package
             elif trace.failures.catches_at_run_time and not base.uncatchable:
                 base.uncatchable = located.cause
             else:
@@ -197,10 +196,6 @@ def _run(trace: Trace, call: Call) -> Traced:
         function: Callable[..., Any] = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
-        elif isinstance(function, types.FunctionType):
-            guards.require(
-                f"{guards.constant(function)}.__code__ is {guards.constant(function.__code__)}", "its code is the same"
-            )
         made["value"] = operators.call(function, *arguments, **keywords)
         made["result"], made["write_backs"] = exporter.export(made["value"]), write_backs(exporter)
         exporter.finish()

@@ -23,11 +23,12 @@ from to_static.tracing import attributes, containers, foreign, prelude, protocol
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.builtin_functions import replaces
 from to_static.tracing.containers import traced
+from to_static.tracing.heap import require_tracked
 from to_static.tracing.host import call_on_host
 from to_static.tracing.iteration import StagedRange, as_indexed
 from to_static.tracing.lending import call_lending
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, without
-from to_static.tracing.standins import Flat, StagedArray, StagedScalar, StandIn, scalar, type_of, weakness
+from to_static.tracing.standins import Flat, StagedArray, StagedScalar, StandIn, is_number, scalar, type_of, weakness
 from to_static.tracing.trace import current_trace
 from to_static.tracing.truth import condition_of, truth
 
@@ -67,6 +68,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return settle(binary, name, left, right)
     if isinstance(left, Tensor) or isinstance(right, Tensor):
+        concrete([side for side in (left, right) if isinstance(side, HostObject)], "this operand")
         return left._operate(name, left, right) if isinstance(left, Tensor) else right._operate(name, left, right)
     if (result := _by_users_methods(name, left, right)) is not NotImplemented:
         return result
@@ -75,6 +77,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if (result := _on_sequences(name, left, right)) is not NotImplemented:
         return result
     if isinstance(left, StandIn) or isinstance(right, StandIn):
+        left, right = _plain_number(left, right), _plain_number(right, left)
         if any(isinstance(side, np.ndarray) and type(side) is not np.ndarray for side in (left, right)):
             return call_pure(arithmetic.python_operator(name), (left, right), {})
         if (is_operand(left) and is_operand(right)) or name in ("eq", "ne"):
@@ -92,10 +95,20 @@ def binary(name: str, left: Any, right: Any) -> Any:
         protocols.is_users_class(type(side)) and type(side).__eq__ is object.__eq__ for side in (left, right)
     ):
         return _is(left, right) == (name == "eq")
+    for side in (left, right):
+        require_tracked(side)
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
     with np.errstate(all="ignore"):
         result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
     return current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
+
+
+def _plain_number(item: Any, other: Any) -> Any:
+    """An instance of a subclass, such as an IntEnum, is a number to Python, and to NumPy one with a dtype."""
+    base = next((kind for kind in (int, float, complex) if isinstance(item, kind)), None)
+    if base is None or is_number(item):
+        return item
+    return base.__mul__(item, 1) if weakness(other) is True else np.asarray(item)[()]  # type: ignore[operator]
 
 
 def _on_sequences(name: str, left: Any, right: Any) -> Any:
@@ -152,6 +165,8 @@ def inplace(name: str, left: Any, right: Any) -> Any:
     elif isinstance(left, list) and name == "mul":
         containers.set_item(left, slice(None), containers.repeated(left, right))
     elif isinstance(left, dict | set):
+        for side in (left, right):
+            require_tracked(side)
         current_trace().heap.change_contents(left)
         return getattr(operator, f"i{name}")(left, right)
     else:
@@ -218,6 +233,7 @@ def _in(item: Any, container: Any) -> Any:
         return scalar(ops.same(offset % container.step, 0) & inside, True)
     if isinstance(container, Deferred):
         concrete(container, "this text")
+    require_tracked(container)
     is_keyed = isinstance(container, dict | set | collections.abc.KeysView)
     if (
         holds_staged(item)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType
@@ -81,6 +82,11 @@ class Failures:
         codes = self.generators_with_cleanup
         return bool(codes) and any(frame.f_code in codes for frame in self.trace.user_frames())
 
+    def _ends_a_generator(self) -> bool:
+        """Python would turn StopIteration into RuntimeError there, or end a `map`, and no handler is in between."""
+        is_inside = self.trace.pushes or any(f.f_code.co_flags & inspect.CO_GENERATOR for f in self.trace.user_frames())
+        return bool(is_inside) and not any(issubclass(StopIteration, handler.catches) for handler in self.handlers)
+
     def is_watched(self, kind: type | None = None) -> bool:
         """Whether a handler may see an exception of this type, or of any."""
         seen = (h.cleans_up or kind is None or issubclass(kind, h.catches) for h in self.handlers)
@@ -154,6 +160,8 @@ class Failures:
         if not isinstance(error, ConversionError):
             if self._in_generators_try():
                 error = Deferred(ConversionError, _uncatchable, (error, "it is around a `yield`"))
+            elif isinstance(error, StopIteration) and self._ends_a_generator():
+                error = ConversionError("StopIteration arose at run time inside a generator", "Give `next` a default.")
             elif self.trace.policy.uncatchable:
                 self._without_catching(error)
             else:

@@ -18,12 +18,13 @@ from to_static.tracing import lending, prelude, protocols
 from to_static.tracing.forms import items_of
 from to_static.tracing.host import OPAQUE, call_on_host
 from to_static.tracing.iteration import Generator
-from to_static.tracing.markers import Choice, Dead, HostObject, Staged, TraceAgain
+from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, Staged, TraceAgain
 from to_static.tracing.standins import StagedArray
 from to_static.tracing.trace import active_trace, current_trace
 
 # Library classes whose instances are only their attributes.
 NAMESPACES = types.SimpleNamespace | argparse.Namespace
+_OF_TEXT = "__len__", "__iter__"
 _FOLLOWED = type | types.ModuleType | types.FunctionType | list | dict | set | np.ndarray | BaseException | NAMESPACES
 
 
@@ -40,7 +41,9 @@ def is_foreign(item: Any) -> bool:
 def answers(item: Any, *methods: str) -> bool:
     """Whether only the host can apply one of these special methods to `item`."""
     if not is_foreign(item):
-        return False
+        return isinstance(item, Deferred) and any(
+            hasattr(item.kind, method) for method in methods if method in _OF_TEXT
+        )
     return isinstance(item, HostObject) or any(
         getattr(type(item), m, None) is not getattr(object, m, None) for m in methods
     )
@@ -62,7 +65,7 @@ def nested(item: Any) -> Iterator[Any]:
     yield item
     if isinstance(item, Choice):
         parts = list(item.options.values())
-    elif isinstance(item, dict | functools.partial | types.MethodType):
+    elif isinstance(item, dict | functools.partial | types.MethodType | types.BuiltinMethodType):
         parts = [*item.values()] if isinstance(item, dict) else [getattr(item, n, None) for n in _PARTS_OF_CALLABLES]
     else:
         parts = list(item) if isinstance(item, list | tuple) and items_of(item) is None else []
@@ -102,7 +105,11 @@ def call(
     if trace.trials:
         raise leave_to_host(trace.trials[0])
     given = list(nested((*arguments, *keywords.values())))
-    is_meant = is_meant or isinstance(function, functools._lru_cache_wrapper) or _is_left_to_host(function)
+    is_meant = (
+        is_meant
+        or isinstance(getattr(function, "__self__", function), functools._lru_cache_wrapper)
+        or _is_left_to_host(function)
+    )
     require_no_users_code(name, given if is_meant else (function, given))
     for item in [*nested(function), *given]:
         _expose(item, name)
@@ -124,6 +131,8 @@ def _is_left_to_host(function: Any) -> bool:
 def _expose(item: Any, name: str) -> None:
     trace = current_trace()
     before_change(item)
+    if isinstance(item, functools._lru_cache_wrapper) and item not in trace.policy.on_host:
+        raise leave_to_host(item)
     if isinstance(item, list | dict | set | NAMESPACES) and (source := getattr(trace.heap.find(item), "source", None)):
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
     is_instance = protocols.is_users_class(type(item)) and not isinstance(

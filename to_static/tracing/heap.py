@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MappingView
 from types import MemberDescriptorType
 from typing import Any
 
@@ -159,6 +159,9 @@ def require_tracked(container: Any) -> None:
     if isinstance(container, list):
         if len(container) == 1 and isinstance(container[0], Dead):
             raise container[0].error()
+    elif isinstance(container, MappingView):
+        # Its `mapping` is a proxy, which is no dict.
+        require_tracked(dict(getattr(container, "mapping", ())))
     elif isinstance(container, dict | set) and LOST in container:
         raise (container[LOST] if isinstance(container, dict) else _LOST_SET).error()
 

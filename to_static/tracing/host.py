@@ -142,7 +142,11 @@ def call_on_host(
     if not pure:
         trace.failures.write_back()
     # Any other call comes after the write-backs, so its exception can simply end the program.
-    is_caught = may_raise and (trace.failures.needs_care() if pure else trace.failures.is_watched())
+    is_caught = (
+        may_raise
+        and not trace.policy.stands_alone
+        and (trace.failures.needs_care() if pure else trace.failures.is_watched())
+    )
     makers = [exporter.export(part) for part in (function, tuple(arguments), keywords)]
     watched = exporter.export(watcher and watcher[1])
     exporter.finish()

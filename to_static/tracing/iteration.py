@@ -112,7 +112,16 @@ class Generator:
 
     def push_into(self, receive: Callable[[Any], Any]) -> None:
         self._set_progress(_USED)
-        self.push(self.iterable, receive)
+        trace = current_trace()
+
+        def counting(step: int, action: Callable[..., Any], *arguments: Any) -> Any:
+            trace.pushes += step
+            try:
+                return action(*arguments)
+            finally:
+                trace.pushes -= step
+
+        counting(1, self.push, self.iterable, functools.partial(counting, -1, receive))
 
     def __iter__(self) -> Generator:
         return self

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import contextlib
 import functools
 import inspect
 import logging
@@ -25,17 +26,27 @@ from to_static.tracing.branches import settle
 from to_static.tracing.declarations import Effects, effects_of, is_log, qualified_name
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.host import OPAQUE, call_on_host
+from to_static.tracing.markers import Deferred
 from to_static.tracing.standins import is_number
 from to_static.tracing.trace import current_trace, is_our_file
 
 # These pass stand-ins through untouched.
-_STRUCTURAL = types.SimpleNamespace, functools.wraps, functools.update_wrapper, object, object.__new__
+_STRUCTURAL = (
+    types.SimpleNamespace,
+    functools.wraps,
+    functools.update_wrapper,
+    object,
+    object.__new__,
+    contextlib.contextmanager,
+)
 _CLOCKS = [
     getattr(time, name + suffix)
     for name in ("time", "perf_counter", "monotonic", "process_time")
     for suffix in ("", "_ns")
 ]
 _TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split())
+# These use up an iterator at once.
+_CONSUMERS = "collections.", "statistics.", "heapq.ns", "heapq.nl"
 _ASK_FOR_THE_EXCEPTION = "logging.", "traceback.", "sys.exc"
 
 
@@ -78,6 +89,12 @@ def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[st
     effects = Effects.OBSERVES if function is warnings.warn else effects_of(function, arguments, keywords)
     if isinstance(owner, collections.abc.Iterator | collections.abc.MutableSequence) and effects is Effects.PURE:
         effects = Effects.UNKNOWN if trace.heap.record(owner).birth == 0 else Effects.REFUSED
+    if _raises_floating_point_warnings(function, arguments, keywords):
+        raise ConversionError("compiled code reports no floating-point errors", "Test with `np.isfinite` instead.")
+    if qualified_name(function).startswith(_CONSUMERS):
+        arguments = tuple(
+            containers.to_list(x) if isinstance(x, iteration.Generator | iteration.Cursor) else x for x in arguments
+        )
     if effects is Effects.REFUSED:
         raise ConversionError(
             f"`{name}` cannot be compiled", "Call it outside the static function, and pass the result in."
@@ -98,6 +115,13 @@ def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[st
     if effects is Effects.PURE and qualified_name(function).partition(".")[0] in protocols.LIBRARIES:
         return _result(call_numpy(function, *arguments, **keywords))
     return _result(settle(lambda *items: call_pure(function, items, keywords, effects is Effects.DRAWS), *arguments))
+
+
+def _raises_floating_point_warnings(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    if not _is_among(function, (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)):
+        return False
+    given = inspect.signature(function).bind(*arguments, **keywords).arguments
+    return concrete(given.get("action")) == "error" and issubclass(RuntimeWarning, given.get("category", Warning))
 
 
 def _from_users_line(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -153,7 +177,8 @@ def _result(item: Any) -> Any:
 
 
 def _string_method(name: str, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if foreign.holds_foreign((owner, arguments, keywords)):
+    is_late = name not in _TEXT_TO_TEXT and any(isinstance(item, Deferred) for item in (owner, *arguments))
+    if is_late or foreign.holds_foreign((owner, arguments, keywords)):
         return call_on_host(getattr(str, name), (owner, *arguments), keywords, OPAQUE, name=name)
     if name == "join":
         arguments = (containers.to_list(*arguments),)

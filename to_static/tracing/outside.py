@@ -40,16 +40,20 @@ _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Co
 
 
 def _typed_members(members: Any) -> list[Any]:
-    return [
-        (member, _typed_members(member) if isinstance(member, tuple | frozenset) else type(member))
-        for member in members
-    ]
+    return [(member, type(member), _detail_of(member)) for member in members]
+
+
+def _detail_of(member: Any) -> Any:
+    return (
+        _typed_members(member) if isinstance(member, tuple | frozenset) else isinstance(member, float) and repr(member)
+    )
 
 
 # What `==` leaves out: a range's bounds, and the order and types of a set's members.
 _DETAILS: dict[type, Callable[[Any], Any]] = {
     range: operator.attrgetter("start", "stop", "step"),
     frozenset: _typed_members,
+    **dict.fromkeys((np.datetime64, np.timedelta64, np.longdouble), repr),
 }
 
 
@@ -159,6 +163,11 @@ class Outside:
             return self.bring(getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}")
 
         if isinstance(real, tuple):
+            if kind.__iter__ is not tuple.__iter__ or kind.__len__ is not tuple.__len__:
+                raise ConversionError(
+                    f"`{path}` is a tuple with its own way to loop, which cannot be followed",
+                    "Convert it to the plain type before the call.",
+                )
             made = tuple.__new__(kind, self._elements(real, source, path))
             if hasattr(real, "__dict__"):
                 vars(made).update(self.bring(vars(real), f"{source}.__dict__", path))
@@ -351,9 +360,29 @@ class Outside:
         if record is None or (record.source is None and record.birth == 0):
             self.remember(item, item, self.guards.constant(item))
 
+    def guard_code(self, function: types.FunctionType) -> None:
+        """For one that no read led to, such as a property's. Reloading a module in place replaces its code."""
+        if id(function) not in self.brought:
+            is_same = f"{self.guards.constant(function)}.__code__ is {self.guards.constant(function.__code__)}"
+            self.guards.require(is_same, f"`{function.__name__}` has the same code")
+
+    def field_names(self, instance: Any) -> tuple[str, ...]:
+        names, source = tuple(fields_of(instance)), self.source_of(instance)
+        self.guards.require(
+            f"tuple({self.guards.constant(fields_of)}({source})) == {names!r}", "it has the same attributes"
+        )
+        if any(
+            key[0] == id(instance) and key[2] not in names and v in self.written for key, v in self.variables.items()
+        ):
+            raise ConversionError(
+                "this takes all the attributes of an object that has just gained one",
+                "Set the attribute before the call.",
+            )
+        return names
+
     def guard_fields(self, instance: Any) -> None:
         """For an object whose own `==` or hash is about to run unseen."""
-        for name in fields_of(instance):
+        for name in self.field_names(instance):
             variable = self.attribute(instance, name)
             if isinstance(value := variable.read(), Staged) or variable in self.written:
                 raise NeedsConcrete(f"`{variable.path}`", value.witness() if isinstance(value, Staged) else None)
@@ -374,6 +403,11 @@ class Outside:
             self.guards.require(
                 f"{members}.isdisjoint({self.guards.constant(tuple(absent))})", f"{cls.__name__} has gained no member"
             )
+            if len(cls.__mro__) > 2:
+                self.guards.require(
+                    f"{self.guards.constant(cls)}.__mro__ is {self.guards.constant(cls.__mro__)}",
+                    f"{cls.__name__} has the same bases",
+                )
         self.exposure.finish()
         self.guard_disjoint_writes()
 

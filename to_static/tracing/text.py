@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +15,8 @@ from to_static.tracing.branches import settle
 from to_static.tracing.forms import parts_of
 from to_static.tracing.host import OPAQUE, call_on_host
 from to_static.tracing.markers import Choice, Deferred, NeedsConcrete
+from to_static.tracing.protocols import is_users_class, special_method
+from to_static.tracing.standins import StagedArray
 from to_static.tracing.trace import current_trace
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
@@ -22,6 +26,9 @@ def _is_known(item: Any) -> bool:
     if (parts := parts_of(item)) is not None and not isinstance(item, Deferred):
         return all(map(_is_known, parts[1]))
     record = current_trace().heap.find(item)
+    # How an array prints depends on NumPy's settings.
+    if isinstance(item, StagedArray):
+        return False
     if record is not None and record.source is not None:
         return False
     try:
@@ -31,14 +38,30 @@ def _is_known(item: Any) -> bool:
     return True
 
 
+def _may_change(item: Any) -> bool:
+    """Whether this could read differently by the time that deferred text is made."""
+    trace = current_trace()
+    is_callers = (
+        getattr(trace.heap.find(item), "source", None)
+        and is_users_class(type(item))
+        and not isinstance(item, enum.Enum)
+    )
+    return foreign.holds_foreign(item) or bool(is_callers and not trace.policy.stands_alone)
+
+
 def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    if foreign.holds_foreign((arguments, keywords)):
+    if any(map(_may_change, foreign.nested((arguments, keywords)))):
         return call_on_host(function, arguments, keywords, OPAQUE, name="text")
     choices = [item for item in arguments if isinstance(item, Choice)]
     if len(choices) == 1 and _is_known(
         (list(choices[0].options.values()), [x for x in arguments if x is not choices[0]])
     ):
         return settle(functools.partial(now_or_later, kind, function, **keywords), *arguments)
+    if function in (str, repr) and len(arguments) == 1 and _is_known(arguments) and not keywords:
+        cls = type(arguments[0])
+        name = "__str__" if function is str and cls.__str__ is not object.__str__ else "__repr__"
+        if (method := special_method(arguments[0], name)) is not None and not dataclasses.is_dataclass(cls):
+            return method()
     if _is_known((arguments, keywords)):
         return function(*concrete(arguments), **concrete(keywords))
     if keywords:
@@ -60,6 +83,14 @@ def _join(*parts: str) -> str:
 
 
 def format_value(value: Any, conversion: int, spec: Any) -> Any:
+    if (
+        is_users_class(type(value))
+        and type(value).__format__ is object.__format__
+        and conversion != ord("a")
+        and isinstance(spec, str)
+        and not spec
+    ):
+        return now_or_later(str, _CONVERSIONS.get(conversion, str), value)
     return now_or_later(str, _format, value, conversion, spec)
 
 

@@ -115,6 +115,8 @@ class Trace(Builder):
         # Whether a host call has kept an array that it was given.
         self.has_lent: Any = False
         self.differentiating = 0
+        # How many generator expressions are handing their items to a loop.
+        self.pushes = 0
         # The library functions that are being traced on trial, outermost first.
         self.trials: list[CodeType] = []
         # What the caches of memoized functions hold, and the objects that such functions made for unknown arguments.

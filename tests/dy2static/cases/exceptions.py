@@ -366,3 +366,14 @@ def logging_sees_the_exception_being_handled(jit):
             logger.exception("failed at %s", x[0])
 
     return jit(root)(DOWN), records
+
+
+@case((UP,))
+def generator_manager_defined_inside_is_used_while_nothing_raises(x):
+    @contextlib.contextmanager
+    def noted():
+        yield print("entered")
+        print("left")
+
+    with noted():
+        return x[int(x[0])]

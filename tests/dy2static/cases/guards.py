@@ -1,6 +1,8 @@
 """Whatever a trace read is read again by the next call, and whatever it wrote goes back, and nothing more."""
 
+import abc
 import collections
+import copy
 import dataclasses
 import enum
 import logging
@@ -199,3 +201,64 @@ def table_follows_a_second_size(x):
 def lambda_inside_a_comprehension_inside_a_lambda(jit):
     squares = lambda rows: np.mean([jit(lambda v: v * v)(row) for row in rows], axis=0)
     return squares(np.array([[1.0, 2.0], [3.0, 4.0]]))
+
+
+@scenario()
+def code_behind_descriptors_and_bases_is_replaced(jit):
+    class First:
+        size = property(lambda self: 1)
+        shift = staticmethod(lambda x: x + 1)
+
+    class Second:
+        size, shift = 7, staticmethod(abs)
+
+    class Model(First):
+        pass
+
+    class Marked(abc.ABC):
+        pass
+
+    compiled = jit(lambda x: (Model().shift(x), Model().size, isinstance(Model(), Marked)))
+    seen = [compiled(UP)]
+    First.size.fget.__code__, First.shift.__code__ = (lambda self: 5).__code__, (lambda x: x + 2).__code__
+    seen.append(compiled(UP))
+    Model.__bases__ = (Second,)
+    seen.append(compiled(UP))
+    Marked.register(Model)
+    return seen, compiled(UP)
+
+
+@scenario()
+def text_shows_things_as_they_were_when_it_was_made(jit):
+    class Shown:
+        value = 1
+
+        def __str__(self):
+            return f"{self.value}{unit}"
+
+    def describe(shown):
+        texts = f"{shown}", str(Shown()), f"{Shown()}", str(np.array([1 / 3]))
+        shown.value = 2
+        return texts
+
+    unit, compiled = "m", jit(describe)
+    first, unit = compiled(Shown()), "km"
+    with np.printoptions(precision=2):
+        return first, compiled(Shown())
+
+
+@scenario()
+def copy_sees_a_new_attribute(jit):
+    result = Result()
+    compiled = jit(lambda: vars(copy.copy(result)))
+    first, result.steps = compiled(), 2
+    return first, compiled()
+
+
+class Axis(enum.IntEnum):
+    SECOND = 1
+
+
+@case((UP,))
+def subclasses_of_numbers_are_operands(x):
+    return x.astype("f4") * Length(2), float(x[0]) * Length(2), x * Axis.SECOND, x.__class__ is np.ndarray

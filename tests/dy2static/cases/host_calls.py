@@ -21,6 +21,7 @@ import scipy.interpolate
 import scipy.linalg
 import scipy.ndimage
 import scipy.sparse
+import tqdm
 from scipy import stats
 from scipy.cluster import vq
 
@@ -271,3 +272,31 @@ def _in_python(x):
 def callback_gives_a_result_of_a_known_form(x):
     doubled, count = ts.callback(_in_python, (x, 0), x)
     return doubled.sum() + count + x[0], ts.callback(print, None, "in order")
+
+
+@scenario()
+def cache_is_cleared_inside(jit):
+    setting = [1]
+
+    @functools.cache
+    def remembered():
+        return setting[0]
+
+    @jit
+    def refresh():
+        before = remembered()
+        setting[0] += 1
+        remembered.cache_clear()
+        return before, remembered()
+
+    return refresh(), refresh()
+
+
+@case((X,))
+def installed_package_that_cannot_be_traced_runs_on_the_host(x):
+    return sum(x[k] for k in tqdm.tqdm(range(3), disable=True))
+
+
+@case((X,), (-X,))
+def text_made_by_the_run_is_taken_apart(x):
+    return f"{x[0]}".split("."), len(str(x[1])), int(f"{int(x[2])}"), collections.Counter(int(v) for v in x)[0]
