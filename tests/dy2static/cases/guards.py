@@ -255,10 +255,13 @@ def copy_sees_a_new_attribute(jit):
     return first, compiled()
 
 
+TWO = Length(2)
+
+
 class Axis(enum.IntEnum):
     SECOND = 1
 
 
 @case((UP,))
 def subclasses_of_numbers_are_operands(x):
-    return x.astype("f4") * Length(2), float(x[0]) * Length(2), x * Axis.SECOND, x.__class__ is np.ndarray
+    return x.astype("f4") * TWO, float(x[0]) * TWO, x * Axis.SECOND, x.__class__ is np.ndarray
