@@ -1,5 +1,6 @@
 """Saved programs: in other processes, under training, and from files that cannot be trusted."""
 
+import copy
 import json
 import os
 import pickle
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -61,18 +63,39 @@ def test_gradients_inside_a_saved_function(tmp_path):
     assert_close([*got, *ts.grad(got[0], arguments[0])], [*want, *ts.grad(want[0], arguments[0])])
 
 
+# A third of the cases, chosen by name so that a new case does not change the others' lot.
+SAMPLE = [case for case in registry.load()[0] if not case.refused and zlib.crc32(str(case).encode()) % 3 == 0]
+REFUSED = {
+    "algorithms.dynamic_time_warping_with_traceback": "a saved program cannot give",
+    "algorithms.non_max_suppression": "a saved program cannot give",
+    "arrays.view_chosen_by_a_branch_or_a_loop_is_still_a_view": "shares memory with the caller's",
+    "branches.branches_give_different_dtypes": "a saved program cannot give",
+    "corners.generator_expression_is_enumerated_and_zipped": "a saved program cannot give",
+    "corners.text_built_from_run_time_pieces": "a saved program cannot give",
+    "everyday.history_of_dicts_is_returned": "a saved program cannot give",
+    "everyday.generator_seeded_inside_gives_the_same_stream_each_call": "`default_rng` runs in Python",
+    "exceptions.generator_manager_defined_inside_is_used_while_nothing_raises": "`print` runs in Python",
+    "host_calls.generators_made_inside_are_objects": "a saved program cannot give",
+    "host_calls.library_writes_reach_the_array": "`solve_triangular` runs in Python",
+    "host_calls.callback_gives_a_result_of_a_known_form": "`_in_python` runs in Python",
+    "host_calls.text_made_by_the_run_is_taken_apart": "a saved program cannot give",
+    "loops.int_zero_stays_a_scalar_after_zero_trips": "a saved program cannot give",
+    "loops.integer_state_with_a_branch_in_the_body": "a saved program cannot give",
+}
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("case", [case for case in registry.load()[0] if not case.refused][::3], ids=str)
-def test_a_case_is_the_same_after_loading_or_is_refused(case, tmp_path):
-    want = oracle.observe(case.function, case.calls[0])
-    try:
-        loaded = reloaded(case.function, tmp_path, case.calls[0])
-    except (ts.ConversionError, TypeError) as error:
-        assert want.error or any(word in str(error) for word in ("saved program", "cannot be saved"))
-    else:
-        if hasattr(want.result, "_fields"):
-            want.result = tuple(want.result)  # A file holds no class.
-        oracle.assert_same_call(oracle.observe(loaded, case.calls[0]), want, "call")
+@pytest.mark.parametrize("case", [case for case in SAMPLE if str(case) not in REFUSED], ids=str)
+def test_a_case_is_the_same_after_loading(case, tmp_path):
+    want, loaded = oracle.observe(case.function, case.calls[0]), reloaded(case.function, tmp_path, case.calls[0])
+    oracle.assert_same_call(oracle.observe(loaded, case.calls[0]), want, "call")
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_case_is_refused_with_its_reason(name, tmp_path):
+    (case,) = [case for case in SAMPLE if str(case) == name]
+    with pytest.raises(ts.ConversionError, match=REFUSED[name]):
+        reloaded(case.function, tmp_path, case.calls[0])(*copy.deepcopy(case.calls[0]))
 
 
 @pytest.mark.parametrize("step", [plain, ts.to_static(plain)], ids=["eager", "static"])
