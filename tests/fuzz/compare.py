@@ -87,7 +87,14 @@ def _check_gradient(text, call, gradient, want, losses, where):
     assert_same(np.zeros_like(gradient), np.zeros_like(point), f"{where} gradient's type")
     for entry in random.Random(call).sample(range(point.size), min(point.size, ENTRIES_PER_GRADIENT)):
         loss = functools.partial(losses, call, entry)
-        checks += slopes.check(gradient.flat[entry], loss, float(want["result"][0]), f"{where} gradient[{entry}]")
+        got, place = gradient.flat[entry], f"{where} gradient[{entry}]"
+        try:
+            checks += slopes.check(got, loss, float(want["result"][0]), place)
+        except Difference:
+            if not (re.search("median|percentile|np.sort", text) and len(np.unique(point)) < point.size):
+                raise
+            slopes.check_nearby(got, functools.partial(_moved_loss, text, call, slice(None)), entry, point.size, place)
+            checks += 1
     return checks
 
 

@@ -28,3 +28,15 @@ def check(got, loss, centre, where):
     if not (low - error <= got <= high + error or (is_kink and np.isnan(got))):
         raise Difference(f"{where}: got {got}, but the one-sided slopes are {low} and {high}")
     return True
+
+
+def check_nearby(got, loss, entry, size, where):
+    """For ranks among ties, where no gradient fits the slopes of every entry: the median of zeros has none along any.
+
+    It must then lie among the slopes at points nearby, where the ties are broken. `loss(steps)` moves every entry.
+    """
+    step, found = np.eye(size)[entry] * 1e-8, []
+    for nearby in np.random.default_rng(0).uniform(-1e-5, 1e-5, (100, size)):
+        found.append((loss(nearby + step) - loss(nearby - step)) / 2e-8)
+    if not min(found) - 1e-3 <= got <= max(found) + 1e-3:
+        raise Difference(f"{where}: got {got}, but the slopes nearby are from {min(found)} to {max(found)}")
