@@ -69,6 +69,7 @@ np.fft.rfft(m).imag, np.fft.irfft(m + 1j * v, 5), np.fft.rfft2(m).real, np.fft.i
 np.fft.fftfreq(len(v), v[0]), np.fft.rfftfreq(len(v), v[0]), np.fft.fftshift(m), np.fft.ifftshift(m, 0)
 scipy.special.logsumexp(m, 1), scipy.special.softmax(m), scipy.special.log_softmax(m, 0)
 m[i[:2], None, i[2:]], m[None, :, i], m[None][i * 0, :, i], m[..., ::-2], m[m[:, 0] > 0, 1:], m[True], m[[]]
+np.interp(v, [-1, 0, 1], [v[0], 1, 0]), np.diff(v, prepend=[v[1]]), np.flip([v[0], v[1]]), np.inner([v[0], 1], [2, v[1]]), np.diag([v[0], 1])
 m.item(2), v.tolist(), m.T.copy(), divmod(m, 0.3), m.nbytes, v[0].is_integer()
 """.strip().splitlines()
 
@@ -172,3 +173,16 @@ def test_other_pure_functions_run_in_numpy_and_refuse_a_gradient(backend):
     oracle.assert_same(ts.to_static(solve)(M, V), solve(M, V), "result")
     with pytest.raises(ts.ConversionError, match=r"test_functions.py:\d+: the gradient of `pinv`"):
         ts.value_and_grad(solve)(M, V)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: scipy.special.softmax(x),
+        lambda x: scipy.special.log_softmax(x, 0),
+        lambda x: np.ptp(x > 0),
+    ],
+)
+def test_empty_arrays_have_no_peak(function, backend):
+    with pytest.raises(ValueError, match="zero-size array"):
+        ts.to_static(function, [ts.static.InputSpec([None, 3], "float64")])(np.ones((0, 3)))

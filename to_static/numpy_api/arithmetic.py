@@ -11,7 +11,7 @@ import numpy as np
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
 from to_static.numpy_api import ufuncs
-from to_static.numpy_api.conversion import AmbiguousKind
+from to_static.numpy_api.conversion import AmbiguousKind, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tracing.branches import branch, each_kind
 from to_static.tracing.standins import (
@@ -286,7 +286,7 @@ def _changes_type(_: str) -> ConversionError:
 def operate_in_place(name: str, target: Any, other: Any) -> Any:
     if not isinstance(target, StagedArray):
         return operate(name, target, other)
-    if name == "matmul" and np.ndim(other) < 2:
+    if name == "matmul" and rank_of(other) < 2:
         raise ValueError("inplace matrix multiplication requires the second operand to have at least two dimensions")
     if name == "pow" and (result := _by_shortcut(target, other, target)) is not NotImplemented:
         return result

@@ -161,6 +161,13 @@ def value_of(item: Any, dtype: Any = None) -> Value:
     return value if dtype is None else ops.cast(value, dtype)
 
 
+def rank_of(item: Any) -> int:
+    """`np.ndim`, which cannot itself read a list of stand-ins."""
+    if isinstance(item, StagedArray):
+        return len(item.sizes)
+    return value_of(item).ndim if holds_staged(item) or _holds_arrays(item) else np.ndim(item)
+
+
 def _holds_arrays(item: Any) -> bool:
     """Whether NumPy could not read this sequence as it stands."""
     if isinstance(item, list | tuple):

@@ -20,6 +20,7 @@ from to_static.numpy_api.conversion import (
     inexact,
     new_shape,
     on_this_device,
+    rank_of,
     supported_dtype,
     unwrapped,
     value_of,
@@ -301,7 +302,7 @@ def triu(m: Any, k: Any = 0) -> Any:
 
 @implements("diagonal")
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    if np.ndim(a) < 2:
+    if rank_of(a) < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     a, k = np.moveaxis(as_array(a), (axis1, axis2), (0, 1)), index_of(offset)
     count = ops.diagonal_length(a.sizes[0], a.sizes[1], k)
@@ -313,9 +314,9 @@ implements("linalg.diagonal")(lambda x, /, *, offset=0: diagonal(x, offset, -2, 
 
 @implements("diag")
 def diag(v: Any, k: Any = 0) -> Any:
-    if np.ndim(v) == 2:
+    if rank_of(v) == 2:
         return diagonal(v, k)
-    if np.ndim(v) != 1:
+    if rank_of(v) != 1:
         raise ValueError("Input must be 1- or 2-d.")
     return new_array(ops.diagonal_matrix(x := value_of(v), index_of(k), ops.full([], 0, x.dtype)))
 
@@ -380,7 +381,7 @@ def shape(a: Any) -> tuple[Any, ...]:
 
 @implements("ndim")
 def ndim(a: Any) -> int:
-    return len(a.sizes) if isinstance(a, StagedArray) else value_of(a).ndim
+    return rank_of(a)
 
 
 @implements("size")
@@ -404,7 +405,7 @@ implements("isrealobj")(lambda x: value_of(x).dtype.kind != "c")
 def _define_scalar_type(dtype: np.dtype) -> None:
     def convert(x: Any = 0, /) -> Any:
         require(holds_staged(x))
-        return asarray(x, dtype) if np.ndim(x) else scalar(value_of(x, dtype))
+        return asarray(x, dtype) if rank_of(x) else scalar(value_of(x, dtype))
 
     IMPLEMENTATIONS[dtype.type] = as_numpy_does(dtype.type, convert, dtype.name)
 

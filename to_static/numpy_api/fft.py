@@ -17,6 +17,7 @@ from to_static.numpy_api.conversion import (
     index_of,
     inexact,
     new_shape,
+    rank_of,
     value_of,
 )
 from to_static.numpy_api.registry import implements, require
@@ -60,7 +61,7 @@ def _define_complex(name: str, inverse: bool) -> Callable[..., Any]:
 
     def many(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
         require(s is None)
-        require(along := axes_of(axes, np.ndim(a)))
+        require(along := axes_of(axes, rank_of(a)))
         for axis in along:
             a = one(a, None, axis, norm)
         return a
@@ -121,7 +122,7 @@ def rfftfreq(n: Any, d: Any = 1.0) -> Any:
 
 def _shift(sign: int) -> Callable[..., Any]:
     def shift(x: Any, axes: Any = None) -> Any:
-        x, axes = as_array(x), axes_of(axes, np.ndim(x))
+        x, axes = as_array(x), axes_of(axes, rank_of(x))
         return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
 
     return shift

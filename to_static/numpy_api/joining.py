@@ -19,6 +19,7 @@ from to_static.numpy_api.conversion import (
     is_ordered,
     new_shape,
     possible_dtypes,
+    rank_of,
     shape_of,
     unwrapped,
     value_of,
@@ -116,11 +117,11 @@ def block(arrays: Any) -> Any:
         return 1 + depth(item[0]) if isinstance(item, list) and item else 0
 
     def rank(item: Any) -> int:
-        return max(map(rank, item)) if isinstance(item, list) else np.ndim(item)
+        return max(map(rank, item)) if isinstance(item, list) else rank_of(item)
 
     def build(item: Any) -> Any:
         if not isinstance(item, list):
-            return expand_dims(item, tuple(range(total - np.ndim(item))))
+            return expand_dims(item, tuple(range(total - rank_of(item))))
         if len({depth(part) for part in item}) != 1:
             raise ValueError("List depths are mismatched.")
         return concatenate([build(part) for part in item], -depth(item))
@@ -134,7 +135,7 @@ def block(arrays: Any) -> Any:
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     a = as_array(ary)
     axis = axis_of(axis, len(a.sizes))
-    if np.ndim(indices_or_sections):
+    if rank_of(indices_or_sections):
         cuts = [None, *iteration.iterate(indices_or_sections), None]
     else:
         count = concrete(indices_or_sections, "the number of sections")
@@ -147,7 +148,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 @implements("split")
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    if not np.ndim(indices_or_sections):
+    if not rank_of(indices_or_sections):
         left_over = as_array(ary).sizes[axis] % concrete(indices_or_sections, "the number of sections")
         ops.check(ops.same(left_over, 0), ValueError, "array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)
@@ -156,9 +157,9 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 def _define_split(name: str, least_rank: int, axis_for: Callable[[int], int]) -> None:
     @implements(name)
     def split_along(ary: Any, indices_or_sections: Any) -> Any:
-        if np.ndim(ary) < least_rank:
+        if rank_of(ary) < least_rank:
             raise ValueError(f"{name} only works on arrays of {least_rank} or more dimensions")
-        return split(ary, indices_or_sections, axis_for(np.ndim(ary)))
+        return split(ary, indices_or_sections, axis_for(rank_of(ary)))
 
 
 _define_split("vsplit", 2, lambda rank: 0)
@@ -175,9 +176,9 @@ def tile(A: Any, reps: Any) -> Any:
 @implements("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     x, axis = with_axis(a, axis)
-    if not np.ndim(repeats):
+    if not rank_of(repeats):
         return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
-    if np.ndim(repeats) > 1:
+    if rank_of(repeats) > 1:
         raise ValueError("object too deep for desired array")
     return new_array(ops.repeat_by(x, value_of(repeats, INT64), axis, "repeats may not contain negative values."))
 
@@ -202,7 +203,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
 def _key_along(x: Value, indices: Any, axis: int) -> tuple[Any, ...]:
     if value_of(indices).dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
-    if np.ndim(indices) != x.ndim:
+    if rank_of(indices) != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     return tuple(map(new_array, ops.indices_along(x, value_of(indices), axis)))
 
@@ -245,7 +246,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 @implements("compress")
 def compress(condition: Any, a: Any, axis: Any = None) -> Any:
-    if np.ndim(condition) != 1:
+    if rank_of(condition) != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, np.flatnonzero(as_array(condition)), axis)
 
@@ -262,7 +263,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         ops.check(mask.ndim == 1 and ops.same(ops.dim(mask, 0), size), ValueError, message, size)
     set_item(kept, obj, False)
     positions = ops.nonzero(kept.value)[0]
-    if not isinstance(obj, slice) and not np.ndim(obj):
+    if not isinstance(obj, slice) and not rank_of(obj):
         positions = ops.reshape(positions, [size - 1])
     return new_array(ops.take(x, positions, axis), ordered=not axis)
 
@@ -270,7 +271,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 @implements("insert")
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     x, axis = with_axis(arr, axis)
-    require(not isinstance(obj, slice) and not np.ndim(obj) and np.ndim(values) <= 1)
+    require(not isinstance(obj, slice) and not rank_of(obj) and rank_of(values) <= 1)
     x, index, new = ops.move_axis(x, axis, 0), index_of(obj), value_of(values, x.dtype)
     size = ops.dim(x, 0)
     ops.check(

@@ -11,7 +11,7 @@ import numpy as np
 from to_static.ir import Value, bind, ops
 from to_static.ir.primitives import linalg
 from to_static.ir.types import BOOL
-from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, value_of
+from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, rank_of, value_of
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.registry import implements, require
 from to_static.tracing.standins import StagedArray, array_or_scalar, new_array
@@ -62,7 +62,7 @@ def dot(a: Any, b: Any) -> Any:
 
 @implements("inner")
 def inner(a: Any, b: Any) -> Any:
-    return tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else dot(a, b)
+    return tensordot(a, b, (-1, -1))[()] if rank_of(a) and rank_of(b) else dot(a, b)
 
 
 implements("vdot")(lambda a, b: dot(ops.conj(ops.flatten(value_of(a))), ops.flatten(value_of(b))))
@@ -73,7 +73,7 @@ implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
 
 @implements("linalg.outer")
 def outer(x1: Any, x2: Any, /) -> Any:
-    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+    if rank_of(x1) != 1 or rank_of(x2) != 1:
         raise ValueError("Input arrays must be one-dimensional")
     return as_array(x1)[:, None] * as_array(x2)
 

@@ -16,6 +16,7 @@ from to_static.numpy_api.conversion import (
     axis_of,
     concrete,
     new_shape,
+    rank_of,
     shape_of,
     static,
 )
@@ -117,7 +118,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
 
 @implements("swapaxes")
 def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
-    axes = list(range(np.ndim(a)))
+    axes = list(range(rank_of(a)))
     first, second = axis_of(axis1, len(axes)), axis_of(axis2, len(axes))
     axes[first], axes[second] = second, first
     return transpose(a, axes)
@@ -125,7 +126,7 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
 
 @implements("moveaxis")
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    rank = np.ndim(a)
+    rank = rank_of(a)
     moved = dict(zip(axes_of(destination, rank), axes_of(source, rank), strict=True))
     rest = iter(axis for axis in range(rank) if axis not in moved.values())
     return transpose(a, [moved[axis] if axis in moved else next(rest) for axis in range(rank)])
@@ -133,7 +134,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 
 @implements("rollaxis")
 def rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
-    marked = np.empty((0, *range(1, np.ndim(a)))[: np.ndim(a)], bool)
+    marked = np.empty((0, *range(1, rank_of(a)))[: rank_of(a)], bool)
     return transpose(a, np.rollaxis(marked, concrete(axis), concrete(start)).shape)
 
 
@@ -204,8 +205,8 @@ def _spread(real: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 @implements("flip")
 def flip(m: Any, axis: Any = None) -> Any:
-    axes = axes_of(axis, np.ndim(m))
-    return get_item(m, tuple(slice(None, None, -1 if k in axes else None) for k in range(np.ndim(m))))
+    axes = axes_of(axis, rank_of(m))
+    return get_item(m, tuple(slice(None, None, -1 if k in axes else None) for k in range(rank_of(m))))
 
 
 implements("flipud")(lambda m: flip(m, 0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from to_static.ir import ops
 from to_static.numpy_api import arithmetic, indexing, manipulation, memory
-from to_static.numpy_api.conversion import as_array, concrete, holds_staged, index_of
+from to_static.numpy_api.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.registry import IMPLEMENTATIONS, require, with_out_by_name
 from to_static.tracing import iteration, lists, protocols
@@ -170,7 +170,7 @@ def _clip(self: Any, /, min: Any = None, max: Any = None, out: Any = None, **opt
 
 
 def _fill(self: StagedArray, /, value: Any) -> None:
-    if np.ndim(value):
+    if rank_of(value):
         raise ValueError("setting an array element with a sequence.")
     indexing.set_item(self, ..., value)
 

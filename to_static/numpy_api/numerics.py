@@ -10,7 +10,17 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64
-from to_static.numpy_api.conversion import as_array, axes_of, axis_of, common, concrete, inexact, new_shape, value_of
+from to_static.numpy_api.conversion import (
+    as_array,
+    axes_of,
+    axis_of,
+    common,
+    concrete,
+    inexact,
+    new_shape,
+    rank_of,
+    value_of,
+)
 from to_static.numpy_api.creation import array, copy_mode
 from to_static.numpy_api.registry import implements, require
 from to_static.numpy_api.ufuncs import is_finite
@@ -110,7 +120,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     axis = axis_of(axis, len(a.sizes))
     edge = [*a.shape[:axis], 1, *a.shape[axis + 1 :]]
     ends = [
-        [] if end is None else [end if np.ndim(end) else np.broadcast_to(as_array(end), edge)]
+        [] if end is None else [end if rank_of(end) else np.broadcast_to(as_array(end), edge)]
         for end in (prepend, append)
     ]
     a = np.moveaxis(np.concatenate([*ends[0], a, *ends[1]], axis), axis, 0)
@@ -140,13 +150,13 @@ def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.moveaxis(as_array(y), axis, -1)
     if x is not None:
-        dx = diff(x if np.ndim(x) == 1 else np.moveaxis(as_array(x), axis, -1))
+        dx = diff(x if rank_of(x) == 1 else np.moveaxis(as_array(x), axis, -1))
     return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, axis=-1)
 
 
 @implements("interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    require(value_of(fp).dtype.kind != "c" and np.ndim(xp) == np.ndim(fp) == 1)
+    require(value_of(fp).dtype.kind != "c" and rank_of(xp) == rank_of(fp) == 1)
     at, knots, heights = [value_of(item, FLOAT64) for item in (x, xp, fp)]
     count = ops.dim(knots, 0)
     ops.check(count > 0, ValueError, "array of sample points is empty")

@@ -11,7 +11,7 @@ import numpy as np
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.types import BOOL, INT64, is_half
-from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, value_of
+from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, rank_of, value_of
 from to_static.numpy_api.dispatch import UFUNC_METHODS
 from to_static.numpy_api.indexing import selected, stored_value
 from to_static.numpy_api.registry import as_numpy_does, implements, require
@@ -55,7 +55,7 @@ def reduce(
         x = ops.where(ops.broadcast_to(mask_of(where), ops.shape(x)), x, neutral_element(mode, x.dtype))
     result = (ops.extreme if needs_element else ops.reduce)(mode, x, axes, concrete(keepdims))
     if initial is not _UNSET and initial is not None:
-        require(is_number(initial) or not np.ndim(initial))
+        require(is_number(initial) or not rank_of(initial))
         result = ops.elementwise(mode, stored_value(initial, x.dtype, x.dtype.kind == "i"), result)
     return array_or_scalar(result, is_ordered(a))
 
@@ -122,11 +122,11 @@ def _define_total(name: str, ufunc: np.ufunc) -> None:
         return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
     def running(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-        a = np.ravel(as_array(a)) if axis is None or not np.ndim(a) else a
+        a = np.ravel(as_array(a)) if axis is None or not rank_of(a) else a
         return accumulate(ufunc, a, 0 if axis is None else axis, dtype)
 
     def cumulative(x: Any, /, *, axis: Any = None, dtype: Any = None) -> Any:
-        if axis is None and np.ndim(x) > 1:
+        if axis is None and rank_of(x) > 1:
             raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
         return running(x, axis, dtype)
 
@@ -247,11 +247,11 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
     a, weights = as_array(a), as_array(weights)
-    if np.ndim(weights) != np.ndim(a):
-        require(np.ndim(weights) == 1 and isinstance(axis, int))
+    if rank_of(weights) != rank_of(a):
+        require(rank_of(weights) == 1 and isinstance(axis, int))
         message = "Shape of weights must be consistent with shape of a along specified axis."
-        ops.check(ops.same(weights.sizes[0], a.sizes[axis_of(axis, np.ndim(a))]), ValueError, message)
-        weights = np.expand_dims(weights, tuple(k for k in range(np.ndim(a)) if k != axis % np.ndim(a)))
+        ops.check(ops.same(weights.sizes[0], a.sizes[axis_of(axis, rank_of(a))]), ValueError, message)
+        weights = np.expand_dims(weights, tuple(k for k in range(rank_of(a)) if k != axis % rank_of(a)))
     else:
         for own, other in zip(weights.sizes, a.sizes):
             ops.check(

@@ -16,6 +16,7 @@ from to_static.numpy_api.conversion import (
     index_of,
     inexact,
     is_ordered,
+    rank_of,
     shape_of,
     value_of,
     with_axis,
@@ -96,7 +97,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 @implements("nonzero")
 def nonzero(a: Any) -> Any:
-    require(np.ndim(a))
+    require(rank_of(a))
     return tuple(map(new_array, ops.nonzero(value_of(a, BOOL))))
 
 
@@ -202,7 +203,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     ops.check(ops.reduce("minimum", index) >= 0, ValueError, "'list' argument must have no negative elements")
     ops.check(index_of(minlength) >= 0, ValueError, "'minlength' must not be negative")
     require(ops.dim(index, 0) != 0)
-    if weights is not None and np.ndim(weights) != 1:
+    if weights is not None and rank_of(weights) != 1:
         raise ValueError("the weights must have one dimension")
     size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
     amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
@@ -221,10 +222,10 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     x = as_array(a).ravel()
     require(all(value_of(item).dtype.kind in "iuf" for item in (x, bins, 0 if range is None else range)))
     if weights is not None:
-        ops.check(np.ndim(weights) == np.ndim(a), ValueError, "weights should have the same shape as a.")
+        ops.check(rank_of(weights) == rank_of(a), ValueError, "weights should have the same shape as a.")
         for own, other in zip(as_array(weights).sizes, as_array(a).sizes):
             ops.check(ops.same(own, other), ValueError, "weights should have the same shape as a.")
-    if np.ndim(bins):
+    if rank_of(bins):
         edges = as_array(bins)
         require(len(edges.sizes) == 1 and edges.sizes[0] not in (0, 1))
         ops.check(
@@ -263,7 +264,7 @@ def _data_range(x: Any) -> list[Any]:
 @implements("quantile")
 def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     x, is_whole = value_of(a), value_of(q).dtype.kind in "biu"
-    require(x.dtype.kind != "b" and value_of(q).dtype.kind != "c" and np.ndim(q) <= 2)
+    require(x.dtype.kind != "b" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
     axes, sizes = axes_of(axis, x.ndim), ops.shape(x)
     rest = [k for k in range(x.ndim) if k not in axes]
     count = ops.product([sizes[k] for k in axes])
@@ -302,7 +303,7 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     padded = ops.concat([ops.full([1, *ops.shape(ordered)[1:]], np.nan, x.dtype), ordered], 0)
     middle = (ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])) / 2
     result = ops.where(ops.isnan(ops.read(padded, [count])), np.nan, middle)
-    return array_or_scalar(ops.expand_dims(result, axes_of(axis, np.ndim(a))) if keepdims else result)
+    return array_or_scalar(ops.expand_dims(result, axes_of(axis, rank_of(a))) if keepdims else result)
 
 
 @implements("unravel_index")

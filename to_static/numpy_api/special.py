@@ -80,13 +80,20 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return array_or_scalar(result if keepdims else ops.squeeze(result, axes))
 
 
-def softmax(x: Any, axis: Any = None) -> Any:
+def _logits(x: Any, axis: Any) -> tuple[Value, tuple[int, ...]]:
     shifted, _, axes = _shifted(x, axis)
+    has_peak = ops.product([ops.dim(shifted, k) for k in axes]) > 0
+    ops.check(has_peak, ValueError, "zero-size array to reduction operation maximum which has no identity")
+    return shifted, axes
+
+
+def softmax(x: Any, axis: Any = None) -> Any:
+    shifted, axes = _logits(x, axis)
     return array_or_scalar((weights := ops.exp(shifted)) / ops.reduce_sum(weights, axes, keepdims=True))
 
 
 def log_softmax(x: Any, axis: Any = None) -> Any:
-    shifted, _, axes = _shifted(x, axis)
+    shifted, axes = _logits(x, axis)
     return array_or_scalar(shifted - ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True)))
 
 
