@@ -77,6 +77,53 @@ def typed(seed):
     return _program("u, w, k, n", grammar.expand("$body\nreturn r"), calls)
 
 
+LIBRARY = rules(
+    z="g | g | g.T | g[::-1] | g[:, :n] | u",
+    axis="0 | -1 | None",
+    along="0 | -1",
+    reduction="""
+        sum | prod | max | min | mean | var | std | any | all | argmax | argmin | ptp | median | nansum | nanmax
+        nanmin | nanmean | nanprod | nanvar | count_nonzero | average | linalg.norm
+    """,
+    scan="cumsum | cumprod | nancumsum | sort | flip",
+    whole="""
+        ravel | unique | nonzero | argwhere | flatnonzero | tril | triu | diag | squeeze | round | nan_to_num | fix
+        atleast_3d | ediff1d | zeros_like | isposinf | angle | sinc | diagflat | real_if_close | gradient
+    """,
+    pair="""
+        outer | kron | convolve | correlate | union1d | intersect1d | setdiff1d | isin | append | dot | inner | vdot
+        array_equal | isclose | polyval | meshgrid | extract | trapezoid | divmod | tensordot
+    """,
+    mode="'constant' | 'edge' | 'wrap' | 'reflect' | 'symmetric'",
+    value="""
+        np.$reduction($z, axis=$axis) | np.$reduction($z, axis=$axis, keepdims=True) | np.$reduction($z, axis=$axis)
+        np.$scan($z, axis=$axis) | np.$whole($z) | np.$whole($z) | np.$pair(u, u[:n]) | np.$pair(u, g[0])
+        np.roll($z, n, $axis) | np.repeat($z, n, $axis) | np.tile($z, n) | np.take($z, [0, n], $axis)
+        np.delete($z, n, $axis) | np.insert($z, n, 1, $axis) | np.diff($z, axis=$along) | np.pad($z, n, $mode)
+        np.concatenate([$z, $z], $axis) | np.stack([$z, $z], $along) | np.array_split($z, 2, $along) | np.rot90(g)
+        $z.reshape(n, -1) | np.trace(g, 1) | np.diagonal(g, -1) | np.percentile($z, 30, $axis) | g @ u | g * u
+        np.argsort($z, $axis, kind='stable') | np.searchsorted(np.sort(u), $z) | np.bincount(u[u < 9]) | g[n], g[:, -n]
+        np.einsum('ij,j->i', g, u) | np.compress(u > 0, g, 1) | np.broadcast_to(u, (n, len(u))) | g[g > 0] | g[:, u > 0]
+        np.linspace(u, 2, n) | np.vander(u, n) | np.select([g > 1, g < 0], [g, u]) | np.interp(u, [0, 2], [n, 1])
+        np.unique($z, return_counts=True) | np.take_along_axis(g, np.argmax(g, 1, keepdims=True), 1) | np.cross(u, u)
+        np.lib.stride_tricks.sliding_window_view(u, n) | np.digitize($z, [0, 1]) | np.fft.fft($z) | np.fft.rfft($z)
+        scipy.special.softmax($z, $axis) | scipy.special.logsumexp($z, $axis) | np.eye(n, len(u), 1) * u
+    """,
+)
+
+
+def library(seed):
+    """One function of NumPy, along any axis, at sizes that include 0 and 1."""
+    grammar, rng, calls = Grammar(seed, LIBRARY), np.random.default_rng(seed), []
+    dtype = rng.choice(["float64"] * 6 + DTYPES)
+    for _ in range(4):
+        rows, columns = rng.choice([0, 1, 2, 3, 3, 5], 2)
+        is_extreme = dtype == "float64" and rng.random() < 0.2
+        g = _typed_values(rng, dtype, rows * columns, is_extreme).reshape(rows, columns)
+        calls.append([literal(g), literal(_typed_values(rng, dtype, columns, False)), f"np.int64({rng.integers(4)})"])
+    return _program("g, u, n", grammar.expand("return $value"), calls)
+
+
 # `a` is square and well conditioned, `b` is n by m, `c` is m by k, and `v` has n elements.
 KERNELS = options("""
     b @ c | a @ v | v @ b | b.T @ b | np.stack([b, -b]) @ c | np.einsum('ij,jk->ki', b, c) | np.outer(v, v) @ b

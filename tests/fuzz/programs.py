@@ -55,4 +55,6 @@ def generate(seed):
         return Program("dtypes", array_programs.typed(seed), False)
     if roll < 0.26:
         return Program("kinks", array_programs.kinks(seed), True)
+    if roll < 0.38:
+        return Program("library", array_programs.library(seed), False)
     return Program("python", python_programs.source(seed, has_gradient), has_gradient)
