@@ -186,3 +186,21 @@ def test_other_pure_functions_run_in_numpy_and_refuse_a_gradient(backend):
 def test_empty_arrays_have_no_peak(function, backend):
     with pytest.raises(ValueError, match="zero-size array"):
         ts.to_static(function, [ts.static.InputSpec([None, 3], "float64")])(np.ones((0, 3)))
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 2), (2, 0), (2, 2)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.average(x, 0),
+        lambda x: np.percentile(x > 0, 30, 1),
+        lambda x: np.take(x, [0, 7], 1),
+        lambda x: scipy.special.logsumexp(x),
+        lambda x: np.tensordot(x.ravel(), x.ravel()),
+    ],
+)
+def test_empty_axes_raise_just_what_numpy_does(function, shape, backend):
+    compiled = ts.to_static(function, [ts.static.InputSpec([None, None], "float64")])
+    got, want = (oracle.observe(each, (np.ones(shape),)) for each in (compiled, function))
+    oracle.assert_same_call(got, want, "call")
+    assert type(got.error) is type(want.error)

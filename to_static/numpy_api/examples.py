@@ -84,5 +84,8 @@ def rejects_too(function: Any, arguments: Any, keywords: dict[str, Any], ours: E
         error = _error_of(function, *replaced((arguments, keywords), same_size))
     except NoExample:
         return True
+    # An AxisError is both an IndexError and a ValueError, so more handlers would catch it.
+    if isinstance(ours, np.exceptions.AxisError):
+        return isinstance(error, np.exceptions.AxisError)
     # Unlike the real arguments, examples can always be written.
     return isinstance(ours, type(error)) or "read-only" in str(ours)

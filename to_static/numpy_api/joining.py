@@ -197,6 +197,11 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     index, size = value_of(indices), ops.dim(x, axis)
     require(index.dtype.kind in "iu")
     index = by_mode(ops.cast(index, INT64), size, mode)
+    # NumPy checks the indices as it goes through the axes before `axis`, so never if one of those is empty.
+    if not all(isinstance(count, int) and count for count in x.type.shape[:axis]):
+        is_visited = ops.as_value(ops.product(ops.shape(x)[:axis]) > 0)
+        index, size = ops.where(is_visited, index, 0), ops.where(is_visited, size, 1)
+        x = ops.reshape(x, [*ops.shape(x)[:axis], size, *ops.shape(x)[axis + 1 :]])
     return array_or_scalar(ops.take(x, ops.checked_indices(index, size, axis), axis))
 
 

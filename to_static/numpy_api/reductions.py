@@ -245,7 +245,10 @@ implements("nanstd")(
 @implements("average")
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     if weights is None:
-        return mean(a, axis, keepdims=keepdims)
+        result = mean(a, axis, keepdims=keepdims)
+        # NumPy divides by the size of the result, to get the sum of the weights.
+        ops.check(ops.product(ops.shape(value_of(result))) > 0, ZeroDivisionError, "division by zero")
+        return result
     a, weights = as_array(a), as_array(weights)
     if rank_of(weights) != rank_of(a):
         require(rank_of(weights) == 1 and isinstance(axis, int))

@@ -27,7 +27,7 @@ _KNOW_THEIR_LAYOUT = frozenset(
     """.split()
 )
 # These take any array, or raise TypeError for some sizes.
-_NOT_CHECKED = ("shape", "ndim", "average", "ptp")
+_NOT_CHECKED = ("shape", "ndim", "average", "ptp", "quantile", "percentile")
 
 
 class Unsupported(Exception):

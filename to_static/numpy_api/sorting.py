@@ -264,7 +264,7 @@ def _data_range(x: Any) -> list[Any]:
 @implements("quantile")
 def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     x, is_whole = value_of(a), value_of(q).dtype.kind in "biu"
-    require(x.dtype.kind != "b" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
+    require(x.dtype.kind != "c" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
     axes, sizes = axes_of(axis, x.ndim), ops.shape(x)
     rest = [k for k in range(x.ndim) if k not in axes]
     count = ops.product([sizes[k] for k in axes])
@@ -272,6 +272,7 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
     in_range = ops.reduce("minimum", (fraction >= 0) & (fraction <= 1))
     ops.check(in_range, ValueError, "Quantiles must be in the range [0, 1]")
     ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
+    require(x.dtype.kind != "b")
     ordered = _sorted(ops.reshape(ops.transpose(x, [*axes, *rest]), [count, *(sizes[k] for k in rest)]), 0)
     dtype = x.dtype if is_whole else common(x, q)[0].dtype
     position = fraction * ops.cast(ops.as_value(count - 1), FLOAT64)

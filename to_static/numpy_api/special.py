@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -74,8 +75,19 @@ def _shifted(x: Any, axis: Any) -> tuple[Value, Value, tuple[int, ...]]:
     return value - peak, peak, axes
 
 
+def _rejects_empty_matrix() -> bool:
+    """Some versions of SciPy fail on the `logsumexp` of nothing over several axes."""
+    try:
+        sys.modules["scipy.special"].logsumexp(np.empty((0, 0)))
+    except (IndexError, ValueError):
+        return True
+    return False
+
+
 def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     shifted, peak, axes = _shifted(a, axis)
+    if len(axes) > 1 and _rejects_empty_matrix():
+        ops.check(ops.product(ops.shape(shifted)) > 0, IndexError, "too many indices for array")
     result = ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True)) + peak
     return array_or_scalar(result if keepdims else ops.squeeze(result, axes))
 
