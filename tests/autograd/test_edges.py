@@ -160,6 +160,7 @@ SMOOTH = {
     "abs": lambda t: 0.5 * (size := abs(t)) * size + abs(t) ** 4 + 1e-4 * abs(t) ** 3,
     "hypot": lambda t: np.square(np.hypot(t, 2 * t)),
     "std": lambda t: np.std(t * WEIGHTS) ** 2,
+    "std of one value": lambda t: np.std(t * np.ones(1)) + t,
     "masked": lambda t: np.where(abs(t) > 1, np.cos(np.linalg.norm(t * WEIGHTS)) * np.cos(abs(t)), t * t),
     "logistic": lambda t: np.logaddexp(t, -2 * t) + special.expit(3 * t) ** 2 + special.log_expit(t),
     "powers": lambda t: (t ** np.arange(4)).sum() + np.prod(t * WEIGHTS[0, :2]) + np.cumprod(t * WEIGHTS[0]).sum(),

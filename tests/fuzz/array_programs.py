@@ -140,7 +140,7 @@ def _square(rng, n):
 
 
 def linear_algebra(index, has_gradient):
-    """Consecutive indices go through every kernel at every n, and then through every m."""
+    """Consecutive indices go through every kernel at every n in 200 steps, and with every m in 2,000."""
     rng = np.random.default_rng(index)
     rest, kernel = divmod(index, len(KERNELS))
     n, m, k = (rest + kernel) % 10, (rest // 10 + 3 * rest + kernel // 2) % 10, rng.integers(10)

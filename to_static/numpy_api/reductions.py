@@ -226,7 +226,9 @@ def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims:
 
 @implements("std")
 def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
-    return array_or_scalar(UFUNCS["sqrt"](value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))))
+    variance = value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+    # It is a length, so its slope at zero is zero. For a single value that is the true one.
+    return array_or_scalar(ops.where(ops.eq(variance, 0), 0, UFUNCS["sqrt"](variance)))
 
 
 def _present(a: Any) -> Any:
