@@ -210,3 +210,28 @@ def test_opaque_objects_do_not_pile_up_in_a_loop(backend):
     held = []
     assert ts.to_static(churn)(np.int64(200)) == (b"first", b"f")
     assert len(held) == 200 and max(held) < 30
+
+
+def test_write_to_a_differentiated_argument_outlasts_an_exception(backend):
+    def pick(x, i):
+        x[0] = 5.0
+        return x[i]
+
+    with pytest.raises(IndexError):
+        ts.value_and_grad(pick)(x := np.zeros(2), np.int64(7))
+    assert x.tolist() == [5, 0]
+
+
+def test_handler_does_not_keep_an_array_from_being_written_in_place():
+    def histogram(indices):
+        counts = np.zeros(1000)
+        for i in indices:
+            try:
+                counts[i] += 1
+            except IndexError:
+                continue
+        return counts
+
+    program = ts.to_static(histogram).get_concrete_program(np.arange(50)).forward_program
+    (loop,) = [op for op in program.block.ops if op.regions]
+    assert sum(loop.regions[0].arguments[1] in op.inputs() for op in loop.regions[0].ops) == 1

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from to_static.autograd import tape
@@ -15,8 +16,10 @@ from to_static.static_function import DEFAULT_BACKEND, StaticFunction
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import attributes, calls
 from to_static.tracing.branches import settle
+from to_static.tracing.failures import Handler
+from to_static.tracing.faults import ends_trace
 from to_static.tracing.forms import items_of, parts_of, rebuild
-from to_static.tracing.markers import NeedsConcrete
+from to_static.tracing.markers import HostObject, NeedsConcrete
 from to_static.tracing.protocols import is_users_class
 from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, type_of, weakness
 from to_static.tracing.trace import current_trace
@@ -65,8 +68,8 @@ class _Differentiated(calls.Inlined):
             for position in dict.fromkeys(k % len(arguments) for k in positions):
                 given[position] = _mapped(leaves.track, arguments[position])
             shapes = [_mapped(lambda leaf: leaf, given[position]) for position in positions]
-            result = calls.call(attributes.get(self, "func"), *given, **keywords)
-        leaves.write_back()
+            with leaves.writing_back():
+                result = calls.call(attributes.get(self, "func"), *given, **keywords)
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("with has_aux=True, the function must return a pair: (value, anything)")
         grads = settle(leaves.gradients, result[0] if self.has_aux else result)
@@ -115,12 +118,32 @@ class _Leaves:
         self.entries.append((leaf, tracked, start))
         return tracked
 
-    def write_back(self) -> None:
-        for leaf, tracked, start in self.entries:
-            if isinstance(leaf, StagedArray) and tracked.buffer._value is not start:
+    def _written(self) -> list[tuple[StagedArray, StagedArray]]:
+        arrays = (entry for entry in self.entries if isinstance(entry[0], StagedArray))
+        return [(leaf, tracked) for leaf, tracked, start in arrays if tracked.buffer._value is not start]
+
+    @contextlib.contextmanager
+    def writing_back(self) -> Iterator[None]:
+        """What the function writes to an argument reaches the real one, however the function ends."""
+
+        def write_back(_: Any = None) -> None:
+            for leaf, tracked in self._written():
                 leaf.assign(tracked.value)
 
+        failures = current_trace().failures
+        handler = Handler(write_back, cleans_up=lambda: bool(self._written()))
+        try:
+            with failures.within([*failures.handlers, handler], failures.active):
+                yield
+        except Exception as error:
+            if not ends_trace(error):
+                write_back()
+            raise
+        write_back()
+
     def gradients(self, result: Any) -> list[Any]:
+        if isinstance(result, HostObject):
+            result._refuse("what is differentiated")
         if not isinstance(result, Tensor | StagedArray) and not is_number(result):
             raise TypeError(
                 f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}"

@@ -45,7 +45,8 @@ def contribution(
         name = getattr(attributes.get("function"), "__name__", primitive.name)
         raise ConversionError(
             f"the gradient of `{name}` cannot be computed",
-            "Build it from functions that the docs list as differentiable, or detach its input.",
+            "Build it from functions that the docs list as differentiable, or detach its input."
+            " On arrays, call it under `ts.no_grad()`.",
         )
     grad, out = (grads, results) if primitive.multiple else (grads[0], results[0])
     part = RULES[primitive](position, grad, out, *operands, **attributes)

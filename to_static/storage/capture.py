@@ -59,7 +59,7 @@ class Signature:
         if not callable(target):
             raise TypeError(f"a function or a Layer is needed, not {type(target).__name__}")
         if active_trace() is not None:
-            raise ConversionError("a program cannot be saved from inside a static function")
+            raise ConversionError("a program cannot be saved from inside a static function", "Save it outside.")
         if input_spec is not None and not isinstance(input_spec, list | tuple):
             raise TypeError("input_spec must be a list or a tuple")
         self.target, owner = target, getattr(target, "__self__", target)

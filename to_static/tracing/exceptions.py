@@ -107,8 +107,8 @@ def protected(
             raise
         landing.leave(NO_EXCEPTION, result)
 
-    trace.interrupts.note(handler := Handler(on_exception, catches or (), cleans_up=catches is None))
-    failures.watches_memory |= handler.cleans_up or issubclass(MemoryError, handler.catches)
+    trace.interrupts.note(handler := Handler(on_exception, catches or (), cleans_up=lambda: catches is None))
+    failures.watches_memory |= catches is None or issubclass(MemoryError, handler.catches)
     return landing.run(run, arrive)
 
 

@@ -80,7 +80,9 @@ class Exporter:
     def export(self, item: Any) -> Maker:
         if id(item) not in self._makers:
             if id(item) in self._active:
-                raise ConversionError("an object that contains itself cannot leave a static function")
+                raise ConversionError(
+                    "an object that contains itself cannot leave a static function", "Make that link after the call."
+                )
             self._active.add(id(item))
             self._makers[id(item)] = item, self._export(item)
             self._active.remove(id(item))

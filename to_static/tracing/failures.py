@@ -22,7 +22,7 @@ from to_static.tracing.journal import InstanceSlot
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Unreachable
 from to_static.tracing.raised import ORIGIN, Route
 from to_static.tracing.runs import HAS_RAISED, Run
-from to_static.tracing.standins import is_number, new_array, number_value, scalar
+from to_static.tracing.standins import is_number, new_array, number_value, scalar, type_of
 from to_static.tracing.trace import Trace
 from to_static.tracing.tracebacks import user_locations
 from to_static.tracing.write_backs import has_unwritten_state, write_backs
@@ -37,7 +37,7 @@ class Handler:
     intercept: Callable[[Any], object]
     # The types that it may stop, and whether it has code to run for the others.
     catches: tuple[type, ...] = ()
-    cleans_up: bool = False
+    cleans_up: Callable[[], bool] = lambda: False
 
 
 def _formatted(message: str, *numbers: Any) -> str:
@@ -89,7 +89,9 @@ class Failures:
 
     def is_watched(self, kind: type | None = None) -> bool:
         """Whether a handler may see an exception of this type, or of any."""
-        seen = (h.cleans_up or kind is None or issubclass(kind, h.catches) for h in self.handlers)
+        seen = (
+            h.cleans_up() or issubclass(kind, h.catches) if kind else h.cleans_up() or h.catches for h in self.handlers
+        )
         return any(seen) or self._in_generators_try()
 
     def needs_care(self, kind: type | None = None) -> bool:
@@ -108,9 +110,12 @@ class Failures:
         is_refusal = not isinstance(error, type) or issubclass(error, ConversionError)
         if is_refusal or ops.settled(condition) is True or not self.needs_care(error):
             return None
+        if self.trace.has_passed(condition):
+            return []
         numbers = tuple(scalar(argument, True) for argument in arguments)
         text = Deferred(str, _formatted, (message, *numbers)) if numbers else message.format()
         ops.add_if(condition, Block(), trace_path(lambda: self.raise_at_run_time(error(text))).block)
+        self.trace.note_passed(condition)
         if error is MemoryError and any(MemoryError in handler.catches for handler in self.handlers):
             # Native code may never make the array, or make it elsewhere, so NumPy is asked whether it would fit.
             is_large = ops.product(arguments) > _SURELY_FITS
@@ -190,7 +195,7 @@ class Failures:
         refusal = Deferred(ConversionError, _uncatchable, (error, self.trace.policy.uncatchable))
         if caught := tuple(kind for handler in self.handlers for kind in handler.catches):
             branch(matches(error, caught), lambda: self._end_program(refusal), lambda: None)
-        with self.within([handler for handler in self.handlers if handler.cleans_up], self.active):
+        with self.within([handler for handler in self.handlers if not handler.catches], self.active):
             self._unwind(error)
 
     def _on_host(self, name: str, error: Any) -> None:
@@ -212,17 +217,18 @@ class Failures:
         bind(effects.host, *exporter.values, function=HostFunction(name, run), types=())
 
     def _check_that_fails(self, error: Any) -> None:
-        parts: Any = () if isinstance(error, Deferred) else error.args
+        parts: Any = () if isinstance(error, Staged) else error.args
         template: Any = (
             parts[0].arguments if len(parts) == 1 and getattr(parts[0], "function", None) is _formatted else ()
         )
         if template and isinstance(template[0], str) and all(map(is_number, template[1:])):
             text, numbers = template[0], list(map(number_value, template[1:]))
-        elif isinstance(error, Deferred) or any(isinstance(part, Staged) for part in parts):
+        elif isinstance(error, Staged) or any(isinstance(part, Staged) for part in parts):
             text, numbers = "its message, which is made at run time, was not saved", []
         else:
             text, numbers = str(getattr(error, "cause", error)).replace("{", "{{").replace("}", "}}"), []
-        kind = error.kind if isinstance(error, Deferred) else type(error)
+        # An opaque exception comes from a host call, for which the program will be refused.
+        kind = RuntimeError if isinstance(error, HostObject) else type_of(error)
         op = self.trace.append(effects.check, [Constant(False), *numbers], {"error": kind, "message": text})
         if isinstance(error, BaseException) and isinstance(route := vars(error)[ORIGIN][0], Route):
             op.location = route.locations[-1]

@@ -93,7 +93,8 @@ def _is_users_code(item: Any) -> bool:
 def require_no_users_code(name: str, items: Any) -> None:
     if any(map(_is_users_code, nested(items))):
         raise ConversionError(
-            f"`{name}` is given a function, which it would call outside the trace", "Write the loop out."
+            f"`{name}` is given a function, which it would call outside the trace",
+            "Write the loop out, or put the whole call in a function that `ts.callback` runs.",
         )
 
 
@@ -116,7 +117,10 @@ def call(
     arrays = [item for item in given if isinstance(item, StagedArray)]
     trace.outside.exposure.is_verified = True
     result = lending.call_lending(function, arguments, keywords, sample, arrays, name=name, may_keep=True)
-    changed = Dead(f"this value was given to `{name}`, which may have changed it or kept it", "Give that call a copy.")
+    changed = Dead(
+        f"this value was given to `{name}`, which may have changed it or kept it",
+        "Give that call a copy if it only reads. If it makes a change, write that change out in Python.",
+    )
     for container in given:
         if isinstance(container, list | dict | set):
             trace.heap.before_write(record := trace.heap.record(container))

@@ -15,7 +15,7 @@ from to_static.tensor.tensor import Tensor
 from to_static.tracing.heap import fields_of
 from to_static.tracing.joined_views import View
 from to_static.tracing.journal import LOST
-from to_static.tracing.markers import ABSENT, VARIES, Choice, Dead, Deferred, HostObject, Staged
+from to_static.tracing.markers import ABSENT, UNBOUND, VARIES, Choice, Dead, Deferred, HostObject, Staged
 from to_static.tracing.protocols import is_untraced_class
 from to_static.tracing.raised import exception_parts, rebuilt_exception
 from to_static.tracing.standins import StagedArray, StagedScalar, in_scope, is_number, number_value, weakness
@@ -111,7 +111,8 @@ def rebuild(kind: tuple[Any, ...], children: list[Any]) -> Any:
     if family == "object":
         result = kind[1]() if kind[1].__name__ == "SimpleNamespace" else object.__new__(kind[1])
         for name, child in zip(kind[2], children):
-            object.__setattr__(result, name, child)
+            if child is not UNBOUND:
+                object.__setattr__(result, name, child)
         return result
     if family == "exception":
         return rebuilt_exception(kind, children)

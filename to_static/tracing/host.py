@@ -15,9 +15,10 @@ from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES, FLOAT64
 from to_static.tracing.branches import trace_path
 from to_static.tracing.exports import Exporter
+from to_static.tracing.journal import Slot
 from to_static.tracing.markers import HostObject, Marker
-from to_static.tracing.runs import HAS_RAISED, HELD, LAST_HANDLE, Run
-from to_static.tracing.standins import PYTHON_DTYPES, new_array, scalar
+from to_static.tracing.runs import HAS_RAISED, HELD, Run
+from to_static.tracing.standins import PYTHON_DTYPES, new_array, number_value, scalar
 from to_static.tracing.trace import current_trace, is_our_file
 
 # In a sample, stands for any object.
@@ -73,6 +74,12 @@ def _type_for(sample: Any, static_shapes: bool) -> ArrayType:
     return ArrayType(array.dtype, array.shape if static_shapes else (None,) * array.ndim)
 
 
+def _new_object(handle: Value) -> HostObject:
+    trace = current_trace()
+    trace.journal.write(Slot(trace, "objects_made"), 0, scalar(number_value(trace.objects_made) + 1, True))
+    return HostObject(handle)
+
+
 def _stand_in(sample: Any, values: Any) -> Any:
     if isinstance(sample, tuple):
         return tuple.__new__(type(sample), [_stand_in(part, values) for part in sample])
@@ -80,8 +87,7 @@ def _stand_in(sample: Any, values: Any) -> Any:
         return None
     value = next(values)
     if sample is OPAQUE:
-        current_trace().host_objects += 1
-        return HostObject(value)
+        return _new_object(value)
     return new_array(value) if isinstance(sample, np.ndarray) else scalar(value, type(sample) in PYTHON_DTYPES)
 
 
@@ -142,11 +148,7 @@ def call_on_host(
     if not pure:
         trace.failures.write_back()
     # Any other call comes after the write-backs, so its exception can simply end the program.
-    is_caught = (
-        may_raise
-        and not trace.policy.stands_alone
-        and (trace.failures.needs_care() if pure else trace.failures.is_watched())
-    )
+    is_caught = may_raise and (trace.failures.needs_care() if pure else trace.failures.is_watched())
     makers = [exporter.export(part) for part in (function, tuple(arguments), keywords)]
     watched = exporter.export(watcher and watcher[1])
     exporter.finish()
@@ -177,7 +179,7 @@ def call_on_host(
         if sample is not None and not _flatten(result, sample, static_shapes, run, leaves):
             refusal = UnforeseenResult(
                 f"`{name}` gave a result of another type or shape than when the function was compiled",
-                "Call it outside the static function.",
+                "Call it outside the static function, or through `ts.callback` with a `result_like` that matches.",
             )
             refusal.site = None if _HAS_ACTED in run.objects else site
             raise refusal
@@ -186,13 +188,13 @@ def call_on_host(
     primitive, all_types = effects.pure_host if pure else effects.host, types + (ArrayType(FLOAT64),) * is_caught
     results: list[Value] = bind(primitive, *exporter.values, function=HostFunction(name, run), types=all_types)
     if is_caught:
-        error = HostObject(results[-1])
-        ops.add_if(ops.ne(error.handle, 0), trace_path(lambda: trace.failures.raise_at_run_time(error)).block, Block())
+        failing = trace_path(lambda: trace.failures.raise_at_run_time(_new_object(results[-1])))
+        ops.add_if(ops.ne(results[-1], 0), failing.block, Block())
     return _stand_in(sample, iter(results))
 
 
 def forget_objects(made_after: Value, kept: Sequence[Value]) -> None:
-    """Let go of the opaque objects that were made after this handle, except for those with the `kept` ones."""
+    """Let go of the opaque objects that were made after the first so many, except for those with the `kept` ones."""
 
     def run(run: Run) -> list[Any]:
         floor, *rest = run.values
@@ -203,11 +205,6 @@ def forget_objects(made_after: Value, kept: Sequence[Value]) -> None:
         return []
 
     bind(effects.pure_host, made_after, *kept, function=HostFunction("forget", run), types=())
-
-
-def last_handle() -> Value:
-    function = HostFunction("forget", lambda run: [np.float64(run.objects.get(LAST_HANDLE, 0))])
-    return bind(effects.pure_host, function=function, types=(ArrayType(FLOAT64),))[0]
 
 
 def call_site(name: str) -> tuple[Location | None, str]:

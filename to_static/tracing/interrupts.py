@@ -39,7 +39,7 @@ _pending: list[BaseException] = []
 
 
 def _is_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
+    return threading.current_thread() is threading.main_thread()
 
 
 def _flag_address() -> int:
@@ -72,8 +72,8 @@ def deferring(run: Callable[..., Any], *arguments: Any) -> Any:
     replaced, outer = {}, (calls.is_inside, calls.interruption)
     calls.is_inside, calls.interruption = False, _take_any
     try:
-        for number in _SIGNALS:
-            if callable(handler := _signal.getsignal(number)) and getattr(handler, "func", None) is not _defer:
+        for number, handler in zip(_SIGNALS, map(_signal.getsignal, _SIGNALS)):
+            if callable(handler) and getattr(handler, "func", None) is not _defer:
                 replaced[number] = handler, functools.partial(_defer, handler)
                 _signal.signal(number, replaced[number][1])
         return run(*arguments)
@@ -113,7 +113,7 @@ class Interrupts:
     def _sees(handler: Handler) -> bool:
         """To `except Exception` and the like, it is as if the signal came just after the statement."""
         named = any(issubclass(kind, TimeoutError) for kind in handler.catches)
-        return handler.cleans_up or named or issubclass(KeyboardInterrupt, handler.catches)
+        return handler.cleans_up() or named or issubclass(KeyboardInterrupt, handler.catches)
 
     def note(self, handler: Handler) -> None:
         self.are_deferred |= self._sees(handler) and not self.trace.policy.stands_alone

@@ -194,7 +194,10 @@ def advance(iterator: Any) -> Any:
             raise
         item = LOST
     if item is LOST or (type(item) is tuple and item[:1] and item[0] is LOST) or isinstance(item, Dead):
-        raise ConversionError("a dict or set may change its keys during this loop over it", "Loop over a `list` of it.")
+        raise ConversionError(
+            "a dict or set may change its keys during this loop over it",
+            "Loop over a `list` of it, and give it the same keys on every path.",
+        )
     return item
 
 

@@ -57,6 +57,7 @@ class State:
         packer = Packer()
         for slot, form in self.forms.items():
             packer.pack(form, slot.get())
+        current_trace().require_in_scope(packer.values)
         return packer
 
     def unpack(self, values: Iterable[Value]) -> list[Record]:

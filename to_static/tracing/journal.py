@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from types import CellType
 from typing import Any
 
@@ -90,9 +91,15 @@ class ContentsSlot(Slot):
             self.owner[:] = [value] if isinstance(value, Dead) else value
             return
         # A loop over the dict must not see it emptied.
-        if not (isinstance(value, dict) and list(value) == list(self.owner)):
-            self.owner.clear()
-        self.owner.update({LOST: value} if isinstance(value, Dead) else value)
+        if isinstance(value, dict) and all(map(operator.is_, value, self.owner)) and len(value) == len(self.owner):
+            for key, item in value.items():
+                self.owner[key] = item
+            return
+        self.owner.clear()
+        if isinstance(value, Dead) and isinstance(self.owner, dict):
+            self.owner[LOST] = value
+        else:
+            self.owner.update({LOST} if isinstance(value, Dead) else value)
 
 
 class Region:

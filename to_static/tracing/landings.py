@@ -17,8 +17,8 @@ from to_static.tracing.branches import Path, at_end_of, branch, run_guarded
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.joins import State, describe_slots
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import ABSENT, Unreachable
-from to_static.tracing.packing import alias_facts, link_aliases
+from to_static.tracing.markers import ABSENT, VARIES, Unreachable
+from to_static.tracing.packing import alias_facts, leaf_types, link_aliases
 from to_static.tracing.trace import current_trace
 
 # Each exit nests the rest of the statement one level deeper.
@@ -97,29 +97,32 @@ class Landing:
         trace.undo(self.mark)
         move_operations(operations, body)
         if len(exits) > MAX_EXITS:
-            raise ConversionError(
-                f"more than {MAX_EXITS} operations in one `try` can raise what it catches", "Catch a narrower type."
-            )
+            raise ConversionError(f"more than {MAX_EXITS} operations in one `try` can raise what it catches")
         groups: dict[int, list[Path]] = {}
         for exit in exits:
             exit.ops.clear()
             groups.setdefault(self.exits[exit][0], []).append(self.exits[exit][1])
-        arrivals = [_Arrival(destination, paths, self.region.start) for destination, paths in groups.items()]
-        types = [ArrayType(INT64), *(type for arrival in arrivals for type in arrival.types)]
+        start, changes = self.region.start, [self.exits[exit][1].changes for exit in exits]
+        births = {slot: birth for each in changes for slot, (_, birth) in each.items() if birth < start}
+        arrivals = [_Arrival(destination, paths, births, start) for destination, paths in groups.items()]
+        # Destinations share the place of what they both carry.
+        columns = list(dict.fromkeys(column for arrival in arrivals for column in arrival.columns))
+        types = [ArrayType(INT64), *(type for _, _, type in columns)]
         for tag, arrival in enumerate(arrivals, 1):
             for path in arrival.paths:
-                payload = [x for other in arrivals for x in other.payload(path, is_own=other is arrival)]
+                own = dict(zip(arrival.columns, arrival.payload(path)))
+                with trace.inside(path.block):
+                    payload = [own[key] if key in own else ops.placeholder(key[2]) for key in columns]
                 path.block.yields = [Constant(tag, INT64), *payload]
         trace.dead_ends.add(body)
         thread_exits(trace, body, exits, types, trace.dead_ends)
-        values = iter(ops.add_if(Constant(True), body, _yielding_placeholders(types)))
-        taken = next(values)
-        payloads = [[next(values) for _ in arrival.types] for arrival in arrivals]
+        taken, *values = ops.add_if(Constant(True), body, _yielding_placeholders(types))
+        arrived = dict(zip(columns, values))
 
         def resume(position: int) -> Any:
             def here() -> Any:
                 arrival = arrivals[position]
-                link_aliases(arrival.state.unpack(payloads[position]), arrival.facts)
+                link_aliases(arrival.state.unpack(arrived[key] for key in arrival.columns), arrival.facts)
                 cargo = self.cargo.get()
                 trace.journal.write(self.cargo, self.region.start - 1, ABSENT)
                 return arrive(arrival.destination, cargo)
@@ -153,26 +156,33 @@ def _reopened(block: Block) -> Iterator[None]:
 class _Arrival:
     """The state at one destination."""
 
-    def __init__(self, destination: int, paths: list[Path], start: int) -> None:
+    def __init__(self, destination: int, paths: list[Path], births: dict[Slot, int], start: int) -> None:
         self.destination, self.paths, self.start = destination, paths, start
         self.state, self.facts = State(), set[Any]()
-        births = {slot: birth for path in paths for slot, (_, birth) in path.changes.items() if birth < start}
         for path in paths:
             with _reopened(path.block):
                 for slot, form in at_end_of(path, lambda: describe_slots(births)).items():
                     self.state.widen(slot, births[slot], form)
         for slot, form in self.state.forms.items():
+            # Old contents that were still read after the body could not be overwritten in place inside it.
+            if form.family == "value" and getattr(slot.owner, "_stop_gradient", True) and _is_written(slot, start):
+                form = replace(form, same=VARIES)
             self.state.forms[slot] = forms.without_lost_symbols(forms.outliving(form, start))
-        self.types = list(map(_payload_type, self.state.types()))
+        self.columns = [
+            (slot, position, _payload_type(type))
+            for slot, form in self.state.forms.items()
+            for position, type in enumerate(leaf_types(form))
+        ]
 
-    def payload(self, path: Path, is_own: bool) -> list[Value]:
-        if not is_own:
-            with current_trace().inside(path.block):
-                return list(map(ops.placeholder, self.types))
+    def payload(self, path: Path) -> list[Value]:
         with _reopened(path.block):
             packer = at_end_of(path, self.state.pack)
         self.facts |= alias_facts(packer.sources, self.start)
         return packer.values
+
+
+def _is_written(slot: Slot, since: int) -> bool:
+    return current_trace().heap.record(slot.owner).written > since
 
 
 def _payload_type(type: ArrayType) -> ArrayType:

@@ -71,7 +71,10 @@ def call_lending(
         finally:
             changed = tuple(array.tobytes() != data for array, data in before)
             if any(changed) and (has_failed or not returned):
-                raise ConversionError(f"`{name}` wrote to an array in a way that cannot be followed", _ADVICE)
+                raise ConversionError(
+                    f"`{name}` wrote to an array in a way that cannot be followed",
+                    "Have the function write to a `.copy()` of the array, and return that.",
+                )
             if outside_state and list(map(id, outside_state(calls.objects))) != list(map(id, state)):
                 raise ConversionError(
                     f"`{name}` runs in Python, and changed a variable that the static function uses too",

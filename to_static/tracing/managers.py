@@ -109,7 +109,7 @@ def _unseen_by_generator() -> Any:
         advice = "Define the `@contextmanager` function outside the static function, with a plain `yield`."
         failures.raise_at_run_time(ConversionError("an exception arose at run time inside this `with`", advice))
 
-    return failures.within([*failures.handlers, Handler(refuse, cleans_up=True)], failures.active)
+    return failures.within([*failures.handlers, Handler(refuse, cleans_up=lambda: True)], failures.active)
 
 
 def _run_pushed(frame: Frame, push: Callable[[Block], Any], body: Block) -> None:

@@ -75,7 +75,8 @@ class Staged:
         raise NeedsConcrete(
             "this condition",
             self.witness(),
-            "Branches on run-time values compile only in functions that have source, and not around a `yield`.",
+            "Branches on run-time values compile only in functions that have source, and not around a `yield`."
+            " Build a list in place of a generator.",
         )
 
     def __index__(self) -> int:

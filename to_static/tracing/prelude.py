@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.tracing.comparisons import are_one, require_ordered
+from to_static.tracing.markers import without
 
 NOTHING: Any = object()
 
@@ -44,7 +45,7 @@ def extreme(iterable: Any, key: Any, default: Any, largest: bool) -> Any:
         if best_score is NOTHING or (score > best_score if largest else score < best_score):
             best, best_score = item, score
     if best is not NOTHING:
-        return best
+        return without(best, NOTHING)
     if default is NOTHING:
         raise ValueError(("max" if largest else "min") + "() iterable argument is empty")
     return default
@@ -184,7 +185,7 @@ def reduce(function: Any, iterable: Any, total: Any = NOTHING) -> Any:
         total = item if total is NOTHING else function(total, item)
     if total is NOTHING:
         raise TypeError("reduce() of empty iterable with no initial value")
-    return total
+    return without(total, NOTHING)
 
 
 def map_(function: Any, *iterables: Any) -> Any:

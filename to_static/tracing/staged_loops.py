@@ -17,7 +17,7 @@ from to_static.tracing.journal import CellSlot, Slot
 from to_static.tracing.jumps import RUNNING
 from to_static.tracing.markers import UNBOUND, Choice, TraceAgain, Unreachable, choice, holds
 from to_static.tracing.packing import alias_facts, handle_leaves, link_aliases
-from to_static.tracing.standins import StagedArray, scalar
+from to_static.tracing.standins import StagedArray, number_value, scalar
 from to_static.tracing.trace import current_trace
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 # After this many traces of one body, whatever still changes form is given up.
 PATIENCE = 10
 MAX_LOOP_NESTING = 16
-_TRIPS_PER_SWEEP = 8
+# A power of two.
+_OBJECTS_PER_SWEEP = 16
 
 
 def stage_loop(loop: Loop, first: int, condition: Any) -> None:
@@ -84,7 +85,7 @@ class _StagedLoop:
         self.made: list[Record] = []
         self.next_condition: Any = False
         loop.variables.forget_dead()
-        self.start, self.objects_before = self.trace.journal.now(), self.trace.host_objects
+        self.start = self.trace.journal.now()
 
     def build(self) -> None:
         self.state.widen(Slot(self.trace, "trips_begun"), 0, Form(("scalar", INT64), traits=(True,)))
@@ -110,7 +111,7 @@ class _StagedLoop:
         link_aliases(self.made, self.facts)
         self.loop.frame.set_jump(RUNNING)
         self.trace.trips_begun = scalar(self.trace.trips_begun.value + 1, True)
-        index = body.arguments[0] + self.first
+        index, self.objects_before_trip = body.arguments[0] + self.first, self.trace.objects_made
         self.loop.run_trip(index)
         self.next_condition = self.loop.continues(index + 1)
         self.loop.variables.forget_dead()
@@ -150,8 +151,8 @@ class _StagedLoop:
         return not any(_write_would_reach(a, b, began) or _write_would_reach(b, a, began) for a, b in pairs)
 
     def finish(self, initial: list[Value], path: Path) -> None:
-        if self.trace.host_objects > self.objects_before and path.survives:
-            self.forget_objects(path.block)
+        if Slot(self.trace, "objects_made") in self.state.forms and path.survives:
+            self.forget_objects(path)
         results = ops.add_loop(self.count, self.condition, initial, path.block)
         if self.loop.item is None:
             self.trace.block.ops[-1].attributes["may_spin"] = True
@@ -163,15 +164,16 @@ class _StagedLoop:
         if runs:
             self.narrow_to_last_trip(path)
 
-    def forget_objects(self, body: Block) -> None:
+    def forget_objects(self, path: Path) -> None:
         """Opaque objects that no later trip can reach would otherwise pile up."""
         is_handle = [flag for form in self.state.forms.values() for flag in handle_leaves(form)]
-        kept, floor = list(itertools.compress(body.yields[1:], is_handle)), host.last_handle()
-        # Going through a whole list must not happen more often as it grows.
-        has_lists = any(isinstance(value.type, ListType) for value in kept)
-        with self.trace.inside(body):
-            trips = body.arguments[0] + 1
-            is_due = ops.eq(trips & (trips - 1), 0) if has_lists else ops.eq(trips % _TRIPS_PER_SWEEP, 0)
+        kept = list(itertools.compress(path.block.yields[1:], is_handle))
+        floor, before = number_value(self.trace.objects_made), number_value(self.objects_before_trip)
+        after = at_end_of(path, lambda: number_value(self.trace.objects_made))
+        with self.trace.inside(path.block):
+            # Going through a whole list waits for the count to double, so that it takes no more time as it grows.
+            has_lists = any(isinstance(value.type, ListType) for value in kept)
+            is_due = ops.elementwise("xor", before, after) > (before if has_lists else _OBJECTS_PER_SWEEP - 1)
             ops.cond(is_due, lambda: host.forget_objects(floor, kept) or [], list)  # type: ignore[func-returns-value]
 
     def narrow_to_last_trip(self, path: Path) -> None:

@@ -110,8 +110,9 @@ class Trace(Builder):
         # The guard variables that host calls need.
         self.host_sources: set[str] = set()
         self.needs_objects = False
-        # How many host calls with effects, and how many opaque objects, have been staged.
-        self.host_calls = self.host_objects = 0
+        # How many host calls with effects have been staged, and how many opaque objects the run has made.
+        self.host_calls = 0
+        self.objects_made: Any = 0
         # Whether a host call has kept an array that it was given.
         self.has_lent: Any = False
         self.differentiating = 0
@@ -138,6 +139,13 @@ class Trace(Builder):
             self.note_leaf(tensor)
         else:
             self.leaves.pop(id(tensor), None)
+
+    def has_passed(self, condition: Value) -> bool:
+        """Whether the run gets here only if the condition holds."""
+        return any((condition, "holds") in known for known in self._known)
+
+    def note_passed(self, condition: Value) -> None:
+        self._known[-1][condition, "holds"] = []
 
     def at_entry(self, build: Callable[[], Any]) -> Any:
         block, known, regions = self.block, self._known, self.journal.regions

@@ -265,3 +265,29 @@ class Axis(enum.IntEnum):
 @case((UP,))
 def subclasses_of_numbers_are_operands(x):
     return x.astype("f4") * TWO, float(x[0]) * TWO, x * Axis.SECOND, x.__class__ is np.ndarray
+
+
+@scenario()
+def returned_object_has_only_the_attributes_that_were_set(jit):
+    @jit
+    def iterate(count):
+        result = Result()
+        for _ in range(count):
+            result.converged = True
+        return result
+
+    return [vars(iterate(np.int64(count))) for count in (0, 2)]
+
+
+@case((UP, collections.Counter(a=2)), (DOWN, collections.Counter(a=2)))
+def counter_keeps_its_counts_through_a_branch(x, tally):
+    if x[0] > 0:
+        tally["a"] += 1
+    return tally["a"]
+
+
+@case((UP, np.int64(2), [0.5]), (DOWN, np.int64(0), [0.5]))
+def largest_of_a_growing_list_is_a_number(x, count, given):
+    for value in x[:count]:
+        given.insert(0, np.sin(value))
+    return np.cos(max(given))
