@@ -20,7 +20,6 @@ WITHOUT_A_PAIR = {
     "to_static itself failed": "needs a fault, which test_failures.py injects before it follows the advice",
     "control flow nests too deeply to be compiled": "tracing meets its own limits before the passes meet theirs",
     "where its handler cannot be reached": "no program is known to reach it",
-    "can raise what it catches": "only its cause is shown, inside another refusal",
 }
 
 

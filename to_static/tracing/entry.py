@@ -101,6 +101,8 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lam
         try:
             with building(trace), np.errstate(all="ignore"), tape.GradMode(tape.mode.enabled):
                 traced = _run(trace, call)
+            if base.uncatchable and not traced.returns and isinstance(first_error, ConversionError):
+                raise first_error
             result = finish(traced)
         except TraceAgain:
             continue

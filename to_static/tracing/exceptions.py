@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from to_static.autograd import tape
+from to_static.tracing import prelude
 from to_static.tracing.branches import branch, settle
 from to_static.tracing.containers import traced
 from to_static.tracing.failures import Handler, matches
@@ -87,6 +88,7 @@ def protected(
     intercept: Callable[[Landing, Any], Any],
     arrive: Callable[[int, Any], Any],
     catches: tuple[type, ...] | None = None,
+    is_users: bool = False,
 ) -> Any:
     """Run `body` with a handler open, which sees the types that it `catches`, or else all."""
     trace, landing = current_trace(), Landing()
@@ -107,26 +109,26 @@ def protected(
             raise
         landing.leave(NO_EXCEPTION, result)
 
-    trace.interrupts.note(handler := Handler(on_exception, catches or (), cleans_up=lambda: catches is None))
+    trace.interrupts.note(handler := Handler(on_exception, catches or (), lambda: catches is None, is_users))
     failures.watches_memory |= catches is None or issubclass(MemoryError, handler.catches)
     return landing.run(run, arrive)
 
 
-def attempt(
-    body: Block, clauses: Sequence[Any], arrive: Callable[[int, Any], Any], on_catch: Block = lambda: None
-) -> Any:
+def attempt(body: Block, clauses: Sequence[Any], arrive: Callable[[int, Any], Any], frame: Frame | None = None) -> Any:
     """`arrive` gets the number of the clause that matches and the exception, or NO_EXCEPTION and the body's result."""
 
     def intercept(landing: Landing, error: Any) -> None:
         for number, kinds in enumerate(clauses):
 
             def leave(number: int = number) -> None:
-                on_catch()
+                if frame is not None:
+                    frame.set_jump(RUNNING)
                 landing.leave(number, error)
 
             branch(matches(error, kinds), leave, lambda: None)
 
-    return protected(body, intercept, arrive, tuple(_classes(tuple(clauses))))
+    is_users = frame is not None and frame.namespace is not vars(prelude)
+    return protected(body, intercept, arrive, tuple(_classes(tuple(clauses))), is_users)
 
 
 def or_else(body: Block, kinds: Any, fallback: Block) -> Any:
@@ -163,7 +165,7 @@ def run_try(
         if not handlers:
             return variables.run_keeping(body)
         clauses = [BaseException if thunk is None else thunk() for thunk, _, _ in handlers]
-        attempt(lambda: variables.run_keeping(body), clauses, arrive, lambda: frame.set_jump(RUNNING))
+        attempt(lambda: variables.run_keeping(body), clauses, arrive, frame)
 
     def intercept(landing: Landing, error: Any) -> None:
         frame.set_jump(RUNNING)

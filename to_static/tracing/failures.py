@@ -38,6 +38,8 @@ class Handler:
     # The types that it may stop, and whether it has code to run for the others.
     catches: tuple[type, ...] = ()
     cleans_up: Callable[[], bool] = lambda: False
+    # Whether it is an `except` of the user's, which a trace may have to do without.
+    is_users: bool = False
 
 
 def _formatted(message: str, *numbers: Any) -> str:
@@ -167,8 +169,6 @@ class Failures:
                 error = Deferred(ConversionError, _uncatchable, (error, "it is around a `yield`"))
             elif isinstance(error, StopIteration) and self._ends_a_generator():
                 error = ConversionError("StopIteration arose at run time inside a generator", "Give `next` a default.")
-            elif self.trace.policy.uncatchable:
-                self._without_catching(error)
             else:
                 self._unwind(error)
         self._end_program(error)
@@ -185,18 +185,18 @@ class Failures:
         for depth in reversed(range(len(handlers))):
             with self.within(handlers[:depth], self.active):
                 try:
-                    handlers[depth].intercept(error)
+                    if handlers[depth].is_users and self.trace.policy.uncatchable:
+                        self._refuse_if_caught(error, handlers[depth].catches)
+                    else:
+                        handlers[depth].intercept(error)
                 except Exception as other:
                     if ends_trace(other):
                         raise
                     self.raise_at_run_time(other)
 
-    def _without_catching(self, error: Any) -> None:
+    def _refuse_if_caught(self, error: Any, kinds: tuple[type, ...]) -> None:
         refusal = Deferred(ConversionError, _uncatchable, (error, self.trace.policy.uncatchable))
-        if caught := tuple(kind for handler in self.handlers for kind in handler.catches):
-            branch(matches(error, caught), lambda: self._end_program(refusal), lambda: None)
-        with self.within([handler for handler in self.handlers if not handler.catches], self.active):
-            self._unwind(error)
+        branch(matches(error, kinds), lambda: self._end_program(refusal), lambda: None)
 
     def _on_host(self, name: str, error: Any) -> None:
         exporter = Exporter()

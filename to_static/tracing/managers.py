@@ -80,7 +80,7 @@ def run_with(frame: Frame, variables: Variables, value: Any, body: Block) -> Non
         return settle(lambda option: variables.run(run_with, frame, variables, option, body), value)
     if isinstance(value, contextlib.suppress):
         kinds = value._exceptions  # type: ignore[attr-defined]
-        return attempt(guarded, [kinds], lambda *_: variables.run(None), lambda: frame.set_jump(RUNNING))
+        return attempt(guarded, [kinds], lambda *_: variables.run(None), frame)
     if isinstance(value, GeneratorManager) and value.push is not None:
         return variables.run_keeping(_run_pushed, frame, value.push, guarded)
     methods = Manager(value)
