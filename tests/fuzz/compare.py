@@ -72,14 +72,26 @@ def _in_python(text):
     return [_observe(text, module, each, *_call(module["f"], each)) for each in module["calls"]()]
 
 
-def _moved_loss(text, call, entry, step):
+def _moved_result(text, call, entry, step):
     """Earlier calls are made again, since they may have changed what this one reads."""
     module = load(text)
     for position, arguments in enumerate(itertools.islice(module["calls"](), call + 1)):
         if position == call:
             arguments[0].flat[entry] += step
         result, error, _ = _call(module["f"], arguments)
-    return np.nan if error else float(result[0])
+    return (np.nan,) if error else result
+
+
+def _moved_loss(text, call, entry, step):
+    return float(_moved_result(text, call, entry, step)[0])
+
+
+def _jumps(text, call, entry, step, want):
+    try:
+        assert_same(snapshot(_moved_result(text, call, entry, step)), want["result"], "result", 1e-3)
+    except Difference:
+        return True
+    return False
 
 
 def _check_gradient(text, call, gradient, want, losses, where):
@@ -91,6 +103,9 @@ def _check_gradient(text, call, gradient, want, losses, where):
         try:
             checks += slopes.check(got, loss, float(want["result"][0]), place)
         except Difference:
+            # After a test such as `x == 0`, the point takes a path that neither side does.
+            if all(_jumps(text, call, entry, step, want) for step in (-1e-12, 1e-12)):
+                continue
             if not (re.search("median|percentile|np.sort", text) and len(np.unique(point)) < point.size):
                 raise
             slopes.check_nearby(got, functools.partial(_moved_loss, text, call, slice(None)), entry, point.size, place)
