@@ -35,7 +35,10 @@ def _raising(name: str, message: str, **options: Any) -> Callable[..., Any]:
 
 def _as_failed(primitive: Primitive, arrays: tuple[Any, ...]) -> Any:
     described = primitive.infer(*map(Constant, arrays))
-    failed = [cupy().full(sizes, np.nan, dtype) for dtype, sizes in (described if primitive.multiple else [described])]
+    failed = [
+        cupy().asarray(np.full(sizes, np.nan, dtype))
+        for dtype, sizes in (described if primitive.multiple else [described])
+    ]
     return failed if primitive.multiple else failed[0]
 
 

@@ -13,8 +13,9 @@ from to_static.numpy_api.conversion import concrete, holds_staged, index_of
 from to_static.tracing import iteration, lists, prelude
 from to_static.tracing.forms import items_of
 from to_static.tracing.heap import require_tracked
-from to_static.tracing.markers import NeedsConcrete, Staged
+from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.protocols import is_users_class
+from to_static.tracing.standins import StagedArray, type_of
 from to_static.tracing.trace import current_trace
 
 MUTATORS = frozenset(
@@ -44,6 +45,7 @@ def get_item(container: Any, key: Any) -> Any:
     require_tracked(container)
     if isinstance(container, dict):
         if holds_staged(key):
+            require_hashable(key)
             return traced(prelude.look_up, container, key, lambda: _missing(container, key))
         if isinstance(container, collections.defaultdict) and key not in container and container.default_factory:
             set_item(container, key, traced(container.default_factory))
@@ -60,6 +62,13 @@ def get_item(container: Any, key: Any) -> Any:
     if not is_dynamic and not isinstance(index, Value):
         return operator.getitem(container, index)
     return lists.at(container, lists.checked(container, index, f"{type(container).__name__} index out of range"))
+
+
+def require_hashable(key: Any) -> None:
+    if isinstance(key, StagedArray | list | dict):
+        raise TypeError(f"unhashable type: '{'numpy.' * isinstance(key, StagedArray)}{type_of(key).__name__}'")
+    for part in key if isinstance(key, tuple) else ():
+        require_hashable(part)
 
 
 def _missing(mapping: dict[Any, Any], key: Any) -> Any:
@@ -191,6 +200,7 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
         return traced(getattr(prelude, name), container, *arguments)
     if isinstance(container, dict):
         if name == "get" and holds_staged(arguments[0]):
+            require_hashable(arguments[0])
             return traced(prelude.look_up, container, arguments[0], lambda: [*arguments, None][1])
         if name == "update" and arguments:
             arguments = [to_dict(*arguments)]
@@ -231,6 +241,7 @@ def repeated(items: Any, count: Any) -> Any:
 
 def contains(container: Any, item: Any) -> Any:
     require_tracked(container)
-    if isinstance(item, Staged) and isinstance(container, set | frozenset | dict):
+    if isinstance(container, set | frozenset | dict):
+        require_hashable(item)
         container = tuple(container)
     return traced(prelude.contains, container, item)
