@@ -125,6 +125,23 @@ def test_ctrl_c_runs_finally_and_keeps_writes(function, backend, ctrl_c):
     assert state.started == state.finished and (state.started > 0) == (function is not writing_after_the_loop)
 
 
+def test_ctrl_c_ends_one_long_operation_and_runs_finally(ctrl_c):
+    @ts.to_static(input_spec=[None, ts.static.InputSpec([None], "float64")], backend="native")
+    def pairs(state, x):
+        state.started += 1
+        try:
+            return np.exp(-((x[:, None] - x) ** 2)).sum()
+        finally:
+            state.finished += 1
+
+    state = types.SimpleNamespace(started=np.int64(0), finished=np.int64(0))
+    pairs(state, np.ones(3))
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c()
+        pairs(state, np.ones(10**6))
+    assert state.started == state.finished == 2
+
+
 def test_ctrl_c_leaves_other_threads_alone(ctrl_c):
     def count(state, x):
         while x[0] > 0:

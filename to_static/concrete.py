@@ -16,7 +16,7 @@ from to_static.executor.cpu.runtime import thread_count
 from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import host, interrupts, lending
+from to_static.tracing import host, lending, signals
 from to_static.tracing.entry import Traced, compiling
 from to_static.tracing.faults import reporting
 from to_static.tracing.runs import HAS_RAISED, Run
@@ -109,7 +109,11 @@ class ConcreteProgram:
         else:
             objects = ", ".join(f"{source!r}: {source}" for source in sorted(self._sources))
             variables = "".join(f"{source}._value, " for source in self._variables)
-            run = functools.partial(interrupts.deferring, self._run) if self._traced.defers_interrupts else self._run
+            run = (
+                functools.partial(signals.deferring, self._run, not self._traced.writes_arrays)
+                if self._traced.defers_interrupts
+                else self._run
+            )
             tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 

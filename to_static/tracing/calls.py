@@ -61,12 +61,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     elif isinstance(function, tape.GradMode):
         return function(*arguments, **keywords)  # type: ignore[operator]
     elif isinstance(function, Inlined):
-        trace = current_trace()
-        trace.differentiating += (step := hasattr(function, "argnums"))
-        try:
-            return function.inline(*arguments, **keywords)
-        finally:
-            trace.differentiating -= step
+        return function.inline(*arguments, **keywords)
     elif isinstance(function, HostObject):
         return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
     elif isinstance(function, Choice):

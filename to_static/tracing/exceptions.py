@@ -102,6 +102,7 @@ def protected(
     def run() -> None:
         try:
             with failures.within([*failures.handlers, handler], active):
+                trace.interrupts.enter(handler)
                 result = body()
         except Exception as error:
             if not ends_trace(error):
@@ -109,7 +110,7 @@ def protected(
             raise
         landing.leave(NO_EXCEPTION, result)
 
-    trace.interrupts.note(handler := Handler(on_exception, catches or (), lambda: catches is None, is_users))
+    handler = Handler(on_exception, catches or (), lambda: catches is None, is_users)
     failures.watches_memory |= catches is None or issubclass(MemoryError, handler.catches)
     return landing.run(run, arrive)
 

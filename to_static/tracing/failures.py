@@ -21,7 +21,7 @@ from to_static.tracing.host import HostFunction, call_on_host
 from to_static.tracing.journal import InstanceSlot
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Unreachable
 from to_static.tracing.raised import ORIGIN, Route
-from to_static.tracing.runs import HAS_RAISED, Run
+from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
 from to_static.tracing.standins import is_number, new_array, number_value, scalar, type_of
 from to_static.tracing.trace import Trace
 from to_static.tracing.tracebacks import user_locations
@@ -207,6 +207,7 @@ class Failures:
         locations = [location for location, _ in self.trace.call_chain()]
 
         def run(run: Run) -> list[Any]:
+            run.objects[HAS_ACTED] = True
             for action in actions:
                 action(run)
             if (failure := make(run)) is None:

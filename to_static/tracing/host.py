@@ -17,14 +17,12 @@ from to_static.tracing.branches import trace_path
 from to_static.tracing.exports import Exporter
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import HostObject, Marker
-from to_static.tracing.runs import HAS_RAISED, HELD, Run
+from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, HELD, Run
 from to_static.tracing.standins import PYTHON_DTYPES, new_array, number_value, scalar
 from to_static.tracing.trace import current_trace, is_our_file
 
 # In a sample, stands for any object.
 OPAQUE = Marker("opaque")
-# The key, among a run's objects, that says whether a host call has had an effect.
-_HAS_ACTED = "has acted"
 
 
 class _Calls(threading.local):
@@ -159,7 +157,7 @@ def call_on_host(
 
     def run(run: Run) -> list[Any]:
         if not pure:
-            run.objects[_HAS_ACTED] = True
+            run.objects[HAS_ACTED] = True
         try:
             try:
                 calls.is_inside = may_raise
@@ -181,7 +179,7 @@ def call_on_host(
                 f"`{name}` gave a result of another type or shape than when the function was compiled",
                 "Call it outside the static function, or through `ts.callback` with a `result_like` that matches.",
             )
-            refusal.site = None if _HAS_ACTED in run.objects else site
+            refusal.site = None if HAS_ACTED in run.objects else site
             raise refusal
         return [*leaves, np.float64(0)] if is_caught else leaves
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.autograd import tape
 from to_static.ir import ConversionError, ops
 from to_static.tracing.branches import branch
 from to_static.tracing.host import call_on_host, calls
@@ -59,7 +60,7 @@ def call_lending(
     """`arrays` are among the arguments. Without `may_keep`, the function is known to write to them."""
     trace, arrays = current_trace(), list({id(array): array for array in arrays}.values())
     # Taking back an array that was probably only read would cost it its gradient.
-    returned = arrays if writes and not (may_keep and trace.differentiating) else []
+    returned = arrays if writes and not (may_keep and tape.mode.follows_arrays) else []
     outside_state = trace.outside.exposure.state if trace.outside.exposure.is_verified and may_keep and writes else None
 
     def watch(call: Callable[[], Any], given: tuple[np.ndarray, ...]) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 
 # The keys, among a run's objects, of the opaque ones that its host calls made.
 HELD, LAST_HANDLE = "held", "last handle"
-# The key that says that an exception left by the path that the trace made for it.
-HAS_RAISED = "has raised"
+# These say that the run has had an effect, and that an exception left by the path that the trace made for it.
+HAS_ACTED, HAS_RAISED = "has acted", "has raised"
 
 
 class Run:

@@ -115,7 +115,6 @@ class Trace(Builder):
         self.objects_made: Any = 0
         # Whether a host call has kept an array that it was given.
         self.has_lent: Any = False
-        self.differentiating = 0
         # How many generator expressions are handing their items to a loop.
         self.pushes = 0
         # The library functions that are being traced on trial, outermost first.
