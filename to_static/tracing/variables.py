@@ -39,6 +39,9 @@ def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception],
 class Variable:
     """A global, a cell or an attribute of the caller's. Writes land here until the run writes them back."""
 
+    # The journal removes an instance's field to make it unbound.
+    _value: Any = UNBOUND
+
     def __init__(self, outside: Outside, kind: str, owner: str, name: str, path: str, real: Any) -> None:
         self.outside, self.kind, self.owner, self.name, self.path, self.real = (
             outside,
@@ -50,7 +53,7 @@ class Variable:
         )
         self.is_inherited = False
         self.original: Any = MISSING
-        self._value: Any = MISSING
+        self._value = MISSING
         # A bool, which perhaps only the run knows.
         self._was_written: Any = False
 

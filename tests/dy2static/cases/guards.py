@@ -291,3 +291,12 @@ def largest_of_a_growing_list_is_a_number(x, count, given):
     for value in x[:count]:
         given.insert(0, np.sin(value))
     return np.cos(max(given))
+
+
+@case((UP, types.SimpleNamespace()), (DOWN, types.SimpleNamespace()))
+def new_attribute_is_set_on_each_of_two_paths(x, state):
+    if x[0] > 0:
+        state.sign = 1
+    else:
+        state.sign = -1
+    return state.sign
