@@ -25,7 +25,7 @@ from to_static.ir import (
     ops,
 )
 from to_static.ir.passes.dead_code import find_live, prune
-from to_static.ir.primitives import control, shapes
+from to_static.ir.primitives import control, effects, shapes
 from to_static.ir.types import INT64
 
 Cotangents = dict[Value, Value]
@@ -100,7 +100,11 @@ class Backward:
                 self._add(totals, output, grad)
             self._undo(forward, totals)
             self.block.yields = self._collect(totals, inputs)
-        live_ops, live_values = find_live([], self.block.yields, within=self.builder.own_blocks)
+        # A custom backward pass may have a path on which it fails.
+        failures = [
+            op for op in self.block.walk() if op.primitive is effects.check and ops.settled(op.operands[0]) is False
+        ]
+        live_ops, live_values = find_live(failures, self.block.yields, within=self.builder.own_blocks)
         prune(self.block, live_ops, live_values)
         self.mirrors = [mirror for mirror in self.mirrors if mirror.backward.owner in live_ops]
 

@@ -133,7 +133,7 @@ class ConcreteProgram:
         finally:
             host.calls.objects = outer
         if lending.KEPT in objects:
-            lending.verify_kept(objects)
+            lending.verify_kept(objects, self._traced.location)
         for write_back in self._write_backs:
             write_back(run)
         return self._result(run)

@@ -49,13 +49,37 @@ def from_a_local_start(x, a):
             return x + 0 * start
 
 
+def with_backward_and_break(x, a):
+    for _ in range(50):
+        x.stop_gradient = False
+        y = x * x - a
+        y.sum().backward()
+        if y.abs().max() < 1e-10:
+            break
+        x = (x - y / x.grad).detach()
+    return x
+
+
+def keeping_the_iterates(x, a):
+    iterates = [x * 1]
+    while (x * x - a).abs().max() > 1e-10:
+        x.stop_gradient = False
+        y = x * x - a
+        x = (x - y / ts.grad(y, x)[0]).detach()
+        iterates.append(x)
+    return ts.stack(iterates)[-1]
+
+
 def nested(x, a):
     for scale in ts.linspace(0.5, 1, 12, "float64"):
         x = until_small(x, a * scale)
     return x
 
 
-@pytest.mark.parametrize("solve", [until_small, with_break, with_backward, from_a_local_start, nested])
+@pytest.mark.parametrize(
+    "solve",
+    [until_small, with_break, with_backward, with_backward_and_break, keeping_the_iterates, from_a_local_start, nested],
+)
 def test_newton(solve):
     compiled = ts.to_static(solve)
     for a, is_stopped in (([2.0, 9.0], True), ([1.0, 1.0], True), ([5.0, 7.0], False)):

@@ -147,6 +147,11 @@ def _sampled(function: Any, everything: Any, written: list[StagedArray]) -> tupl
     owner = getattr(function, "__self__", function)
     if any(isinstance(item, Deferred) or type_of(item) is object for item in foreign.nested((everything, function))):
         return None
+    # What a library's container holds now says nothing of the run.
+    if any(
+        foreign.answers(item, "__len__") and not isinstance(item, HostObject) for item in foreign.nested(everything)
+    ):
+        return None
     for fill in (1, 0, 2):
         try:
             samples = mapped(lambda leaf, fill=fill: _sample(leaf, fill, any(leaf is x for x in written)), everything)  # type: ignore[misc]

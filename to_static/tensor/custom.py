@@ -5,16 +5,19 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from to_static.autograd import custom, tape
-from to_static.ir import ArrayType, Block, Constant, ListType, Value, current_builder, ops
+from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, bind, current_builder, ops
+from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
 from to_static.numpy_api.conversion import value_of
 from to_static.tensor.creation import Random
 from to_static.tensor.gradients import call_user, tensors_in
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import branches
+from to_static.tracing.failures import Handler
+from to_static.tracing.markers import Unreachable
 from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, weakness
 from to_static.tracing.trace import active_trace
 
@@ -176,6 +179,23 @@ def _in_program(inputs: list[Value], outputs: list[Value], pull_back: Callable[[
     return custom.with_backward(inputs, outputs, _backward_block(inputs, outputs, pull_back))
 
 
+def _in_backward(what: str) -> ConversionError:
+    return ConversionError(
+        f"the `backward` of a PyLayer {what}, which a compiled backward pass cannot do",
+        "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.",
+    )
+
+
+def _fail(what: str) -> None:
+    """Only a run that takes this gradient is refused."""
+    bind(effects.check, Constant(False), error=_in_backward, message=what)
+
+
+def _refuse_exception(error: Any) -> NoReturn:
+    _fail(f"raised {type(error).__name__ if isinstance(error, BaseException) else 'an exception'}")
+    raise Unreachable
+
+
 def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]) -> Block:
     block = Block()
     for output in outputs:
@@ -186,8 +206,18 @@ def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: Callab
         grads = [ops.reshape(grad, ops.shape(y)) for grad, y in zip(block.arguments, outputs)]
         block.yields = [ops.zeros_like(x) if part is None else part for part, x in zip(pull_back(grads), inputs)]
 
-    if active_trace() is not None:
-        branches.trace_path(build, block)
+    if (trace := active_trace()) is not None:
+        before, first_read = trace.effects(), len(trace.outside.reads)
+        with trace.failures.within([Handler(_refuse_exception, cleans_up=lambda: True)], []):
+            branches.trace_path(build, block)
+        trace.read_early += [
+            (variable, variable._value, trace.journal.now()) for variable in trace.outside.reads[first_read:]
+        ]
+        if before != trace.effects():
+            block.ops.clear()
+            with trace.inside(block):
+                _fail("prints, draws or writes outside state")
+                block.yields = [ops.placeholder(x.type) for x in inputs]
     else:
         with ops.active_builder().inside(block):
             build()

@@ -217,7 +217,7 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Tensor) and not isinstance(member, property):
         return trace.outside.set_tensor_field(owner, name, value)
     if isinstance(owner, Tensor) and name == "stop_gradient":
-        before_flagging(owner)
+        before_flagging(owner, value)
         if (record := trace.heap.record(owner)).is_stopped is not None:
             trace.journal.write(FlagSlot(record), record.birth, not value)
     if protocols.is_untraced_class(type(owner)) and not isinstance(owner, Staged) and not is_outside(owner):

@@ -156,12 +156,23 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
         return _born(zip(*map(iterate, iterables), strict=strict))
     parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
-    for part in parts[1:] if strict else ():
-        ops.check(ops.same(part.length(), parts[0].length()), ValueError, "zip() arguments differ in length")
+
+    def shortest() -> ops.Index:
+        return functools.reduce(ops.smaller, (part.length() for part in parts))
+
+    def length() -> ops.Index:
+        """If the lengths must agree and do not, there is one more item, which raises."""
+        longest = functools.reduce(ops.larger, (part.length() for part in parts))
+        return ops.smaller(longest, shortest() + 1) if strict else shortest()
+
+    def item(position: ops.Index) -> Any:
+        ops.check(not strict or position < shortest(), ValueError, "zip() arguments differ in length")
+        return tuple(part.item(position) for part in parts)
+
     return Cursor(
         Indexed(
-            lambda: functools.reduce(ops.smaller, (part.length() for part in parts)),
-            lambda k: tuple(part.item(k) for part in parts),
+            length,
+            item,
             any(part.may_grow for part in parts),
             any(part.prefers_unrolling for part in parts),
         )

@@ -72,7 +72,7 @@ def _source(item: Any) -> str | None:
 
 def _without_effects(wrapper: Any, trace_it: Callable[[], Any]) -> Any:
     trace = current_trace()
-    before = trace.host_calls, trace.outside.touches()
+    before = trace.effects(), trace.outside.uses_of_written
     try:
         result = trace_it()
     except Exception as error:
@@ -81,6 +81,6 @@ def _without_effects(wrapper: Any, trace_it: Callable[[], Any]) -> Any:
         raise
     except Unreachable:
         raise foreign.leave_to_host(wrapper) from None
-    if (trace.host_calls, trace.outside.touches()) != before:
+    if (trace.effects(), trace.outside.uses_of_written) != before:
         raise foreign.leave_to_host(wrapper)
     return result

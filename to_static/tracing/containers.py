@@ -202,7 +202,12 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
         if name == "get" and holds_staged(arguments[0]):
             require_hashable(arguments[0])
             return traced(prelude.look_up, container, arguments[0], lambda: [*arguments, None][1])
-        if name == "update" and arguments:
+        if name == "update" and arguments and type(container) is dict and isinstance(arguments[0], iteration.Generator):
+            # What came before an exception stays.
+            for pair in iteration.iterate(arguments[0]):
+                set_item(container, *iteration.iterate(pair))
+            arguments = ()
+        elif name == "update" and arguments:
             arguments = [to_dict(*arguments)]
         elif arguments:
             arguments = [concrete(arguments[0], "a dict key"), *arguments[1:]]

@@ -199,6 +199,7 @@ def _run(trace: Trace, call: Call) -> Traced:
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
         made["value"] = operators.call(function, *arguments, **keywords)
+        trace.failures.close_generators()
         made["result"], made["write_backs"] = exporter.export(made["value"]), write_backs(exporter)
         exporter.finish()
         made["use_flags"] = _use_flags(outside, exporter)

@@ -14,7 +14,7 @@ import numpy as np
 from to_static import rewrite
 from to_static.autograd import tape
 from to_static.autograd.activity import upstream
-from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir import Constant, ConversionError, Location, Value, ops
 from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor
@@ -42,6 +42,19 @@ def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tenso
 
 def _as_view(make: Maker, parent: Maker, run: Run) -> Tensor:
     return make(run)._link(parent(run), "returned")
+
+
+def _off_the_tape(data: Any, location: Location | None) -> Tensor:
+    """A Tensor that leaves before the run has ended, when the tape does not know of the run yet."""
+
+    def refuse(*_: Any) -> Any:
+        raise ConversionError(
+            "this gradient would pass through a Tensor that left a static function by `append`, or before an exception",
+            "Return that Tensor, and store it outside.",
+            location,
+        )
+
+    return Tensor._wrap(tape.Variable(data, tape.Node([tape.Variable(0.0)], 1, refuse), 0), False)
 
 
 def _rebuilt(kind: tuple[Any, ...], children: list[Any]) -> Any:
@@ -182,7 +195,8 @@ class Exporter:
         if not sources.isdisjoint(self.trace.freed):
             return lambda run: Tensor._wrap(tape.freed_variable(data(run)), False)
         self.differentiable.append(position)
-        return lambda run: run.tensor(position) if run.tensor else Tensor._wrap(Constant(data(run)), False)
+        location = self.trace.locate()
+        return lambda run: run.tensor(position) if run.tensor else _off_the_tape(data(run), location)
 
     def _element(self, form: Form, columns: Any) -> Callable[[Run, list[Any]], Any]:
         """Rebuilds one element of a list from its leaves. `columns` counts them off."""

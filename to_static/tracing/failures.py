@@ -60,6 +60,8 @@ class Failures:
         # The exceptions that are being handled, innermost last.
         self.active: list[Any] = []
         self.generators_with_cleanup: set[CodeType] = set()
+        # Those of them that a loop has begun.
+        self.suspended: set[Any] = set()
         self.catches_at_run_time = False
         # Whether a handler would have to see it if memory ran out.
         self.watches_memory = False
@@ -82,7 +84,16 @@ class Failures:
 
     def _in_generators_try(self) -> bool:
         codes = self.generators_with_cleanup
-        return bool(codes) and any(frame.f_code in codes for frame in self.trace.user_frames())
+        is_waiting = any(generator.gi_suspended for generator in self.suspended)
+        return is_waiting or (bool(codes) and any(frame.f_code in codes for frame in self.trace.user_frames()))
+
+    def close_generators(self) -> None:
+        """Python closes one when its last reference goes, which a trace cannot tell."""
+        before = self.trace.effects()
+        for generator in self.suspended:
+            generator.close()
+        if self.trace.effects() != before:
+            raise ConversionError("a generator's `finally` would run when it is dropped", "Use it up, or build a list.")
 
     def _ends_a_generator(self) -> bool:
         """Python would turn StopIteration into RuntimeError there, or end a `map`, and no handler is in between."""
@@ -98,7 +109,9 @@ class Failures:
 
     def needs_care(self, kind: type | None = None) -> bool:
         """Whether such an exception cannot simply end the program."""
-        return self.is_watched(kind) or (not self.trace.policy.stands_alone and has_unwritten_state())
+        return self.is_watched(kind) or (
+            not self.trace.policy.stands_alone and bool(self.active or has_unwritten_state())
+        )
 
     def intercept(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> Any:
         """The results of an operation that may raise, built to fail by this path; or None where it need not be."""

@@ -26,6 +26,7 @@ class Record:
         "written",
         "has_new_data",
         "is_lent",
+        "last_read",
         "library_site",
         "order",
         "is_stopped",
@@ -44,6 +45,7 @@ class Record:
         self.has_new_data = False
         # For a buffer, whether a host call was given a copy that it may have kept.
         self.is_lent = False
+        self.last_read = 0
         # For an object that library code made while tracing, the call that did.
         self.library_site: Any = None
         # For a Tensor whose `stop_gradient` only the run knows, that flag. Its own is then False.
@@ -121,6 +123,8 @@ class Heap:
 
     def before_write(self, record: Record, reaches_viewed: bool = True, field: str | None = None) -> None:
         for alias in self.note_write(record):
+            if not reaches_viewed and isinstance(alias.object, list):
+                continue  # Only a flag changes, and the list keeps its data.
             if not isinstance(alias.object, weakref.ref):
                 self.invalidate(alias, field=field)
             elif reaches_viewed:

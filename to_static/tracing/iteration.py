@@ -189,6 +189,8 @@ def advance(iterator: Any) -> Any:
             region.irreversible = True
     try:
         item = next(iterator)
+        if getattr(iterator, "gi_code", None) in trace.failures.generators_with_cleanup:
+            trace.failures.suspended.add(iterator)
     except RuntimeError:
         if not type(iterator).__name__.startswith(("dict_", "set_", "odict_")):
             raise

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.ir import ConversionError, ops
+from to_static.ir import ConversionError, Location, ops
+from to_static.ir.errors import at_location
 from to_static.tracing.branches import branch
 from to_static.tracing.host import call_on_host, calls
 from to_static.tracing.journal import Slot
@@ -25,9 +26,9 @@ def _kept_and_written(_: str = "") -> ConversionError:
     return ConversionError("an array is changed while an object of a library refers to it too", _ADVICE)
 
 
-def verify_kept(objects: dict[str, Any]) -> None:
+def verify_kept(objects: dict[str, Any], location: Location | None = None) -> None:
     if any(array.tobytes() != data for array, data in objects.get(KEPT, ())):
-        raise _kept_and_written()
+        raise at_location(_kept_and_written(), location)
 
 
 def _note_kept(arrays: list[np.ndarray]) -> None:
@@ -82,8 +83,13 @@ def call_lending(
                     "Call it outside the static function.",
                 )
         kept = [entry[0] for entry, old, new in zip(before, counts, _references(before)) if may_keep and new > old]
-        _note_kept(kept)
+        _note_kept([array for array, staged in zip(given, arrays) if any(array is k for k in kept) and is_used(staged)])
         return None if sample is None else result, given[: len(returned)], changed[: len(returned)], bool(kept)
+
+    def is_used(array: StagedArray) -> bool:
+        """Whether the program or its caller could notice a write to the copy that the host keeps."""
+        record = array.buffer.record
+        return bool(record.source or record.aliases or record.birth < loop_start or record.last_read > lent_at)
 
     likes = tuple(np.zeros((1,) * len(array.sizes), array.dtype) for array in returned)
     form = sample, likes, (False,) * len(returned), False
@@ -93,6 +99,7 @@ def call_lending(
     for array, new, is_changed in zip(returned, contents, changes):
         value = ops.reshape(new.value, array.sizes)
         branch(is_changed.value, lambda array=array, value=value: array.assign(value), lambda: None)  # type: ignore[misc]
+    lent_at, loop_start = trace.journal.now(), trace.open_loops[-1].start if trace.open_loops else 0
     if may_keep and arrays:
         trace.journal.write(Slot(trace, "has_lent"), 0, scalar(number_value(trace.has_lent) | has_kept.value, True))
         trace.heap.before_lent_write = lambda: ops.check(~number_value(trace.has_lent), _kept_and_written, "")

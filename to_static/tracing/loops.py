@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import TYPE_CHECKING, Any
@@ -121,10 +121,26 @@ def _run_pushed(frame: Frame, variables: Variables, generator: iteration.Generat
     generator.push_into(receive)
 
 
+def _taken_regardless(frame: Frame, items: Iterable[Any]) -> Iterator[Any]:
+    """The next item is made whether or not the run has left the loop, so making it must then have no effect."""
+    iterator, end = iter(items), object()
+    while True:
+        before = frame.trace.effects() if frame.jump is not RUNNING and isinstance(items, iteration.Advancing) else None
+        item = next(iterator, end)
+        if before is not None and frame.trace.effects() != before:
+            raise ConversionError(
+                "this loop may be left early, and the generator that it reads prints, draws or writes outside state",
+                "Move what the generator does into the loop.",
+            )
+        if item is end:
+            return
+        yield item
+
+
 def _unroll(loop: Loop, indices: Iterable[Any]) -> None:
     """Trace every trip. Once a jump may be pending, each trip is a branch of its own."""
     frame = loop.frame
-    for trips, index in enumerate(indices):
+    for trips, index in enumerate(_taken_regardless(frame, indices)):
         if trips > MAX_UNROLLED_TRIPS or (trips > 2 * PYTHON_TRIPS and frame.jump is not RUNNING):
             raise ConversionError(
                 "this loop cannot be compiled as a loop, and is too long to unroll",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import SimpleNamespace, TracebackType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import Slot
 from to_static.tracing.jumps import RUNNING
 from to_static.tracing.landings import Landing
-from to_static.tracing.markers import Choice
+from to_static.tracing.markers import Choice, Deferred
 from to_static.tracing.trace import current_trace
 from to_static.tracing.truth import condition_of
 
@@ -91,7 +91,8 @@ def run_with(frame: Frame, variables: Variables, value: Any, body: Block) -> Non
 
     def intercept(landing: Landing, error: Any) -> None:
         frame.set_jump(RUNNING)
-        swallows = handling(error, lambda: methods.exit(traced(type, error), error, None))
+        traceback = Deferred(TracebackType, getattr, (error, "__traceback__"))
+        swallows = handling(error, lambda: methods.exit(traced(type, error), error, traceback))
         branch(condition_of(swallows), lambda: landing.leave(0), lambda: None)
 
     def finish(destination: int, _: Any) -> None:

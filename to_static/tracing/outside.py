@@ -80,7 +80,8 @@ class Outside:
         self.may_defer_list = False
         # Whether the program writes back before its end, and how often it has written a variable or read such a one.
         self.has_flushed = False
-        self.uses_of_written = 0
+        self.uses_of_written = self.writes = 0
+        self.reads: list[Variable] = []
         self.exposure = Exposure(self)
         # For each class, the names that a lookup did not find in it.
         self.absent: dict[type, set[str]] = {}
@@ -388,14 +389,13 @@ class Outside:
                 raise NeedsConcrete(f"`{variable.path}`", value.witness() if isinstance(value, Staged) else None)
             protocols.pinned(value)
 
-    def touches(self) -> tuple[int, ...]:
-        """Changes whenever the trace writes something of the caller's, or reads a variable that it has written."""
+    def writes_so_far(self) -> tuple[int, ...]:
         records = (
             self.trace.heap.record(getattr(item, "buffer", item) if isinstance(item, StagedArray) else item)
             for _, item, _ in self.brought.values()
             if not isinstance(item, AppendedList)
         )
-        return self.uses_of_written, max((record.written for record in records), default=0)
+        return self.writes, max((record.written for record in records), default=0)
 
     def finish(self) -> None:
         for cls, names in self.absent.items():

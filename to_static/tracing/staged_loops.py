@@ -11,7 +11,7 @@ from to_static.ir.types import INT64
 from to_static.tracing import forms, host
 from to_static.tracing.branches import Path, at_end_of, branch, trace_path
 from to_static.tracing.forms import VARIES, Form
-from to_static.tracing.heap import Record
+from to_static.tracing.heap import FlagSlot, Record
 from to_static.tracing.joins import State, describe_slot, describe_slots
 from to_static.tracing.journal import CellSlot, Slot
 from to_static.tracing.jumps import RUNNING
@@ -62,7 +62,7 @@ def _build(loop: Loop, first: int, condition: Any) -> None:
         trace.open_loops.pop()
 
 
-def before_flagging(tensor: Any) -> None:
+def before_flagging(tensor: Any, flag: Any) -> None:
     """A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart."""
     trace = current_trace()
     record = trace.heap.record(tensor)
@@ -71,6 +71,10 @@ def before_flagging(tensor: Any) -> None:
         if record in staged.made and is_first_too and staged.loop.site not in trace.policy.peeled:
             trace.policy.peeled.add(staged.loop.site)
             raise TraceAgain
+    # Its flag is unknown only because a path that leaves the loop has set it, so this makes a leaf of it again.
+    if any(staged.loop.site in trace.policy.peeled for staged in trace.open_loops):
+        if record.aliases and id(tensor) not in trace.leaves and not flag:
+            trace.journal.write(FlagSlot(record), record.birth, True)
 
 
 class _StagedLoop:

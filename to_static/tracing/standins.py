@@ -139,6 +139,8 @@ class Buffer:
     def value(self) -> Value:
         if isinstance(self._value, Dead):
             raise self._value.error()
+        if self.record.is_lent:
+            self.record.last_read = current_trace().journal.now()
         return self._value
 
     @property

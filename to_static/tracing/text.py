@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import functools
+import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from to_static.ir import ops
+from to_static.numpy_api import examples
 from to_static.numpy_api.conversion import concrete
 from to_static.numpy_api.declared import frozen
 from to_static.tracing import foreign
-from to_static.tracing.branches import settle
+from to_static.tracing.branches import find_choice, settle
 from to_static.tracing.forms import parts_of
 from to_static.tracing.host import OPAQUE, call_on_host
 from to_static.tracing.markers import Choice, Deferred, NeedsConcrete
 from to_static.tracing.protocols import is_users_class, special_method
-from to_static.tracing.standins import StagedArray
+from to_static.tracing.standins import StagedArray, StagedScalar
 from to_static.tracing.trace import current_trace
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
@@ -49,6 +56,22 @@ def _may_change(item: Any) -> bool:
     return foreign.holds_foreign(item) or bool(is_callers and not trace.policy.stands_alone)
 
 
+def _is_empty(spec: Any) -> bool:
+    return isinstance(spec, str) and not spec
+
+
+def _raise_now_if_it_would(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    """Formatting fails for a wrong type, and `%d` for a float that is not finite."""
+    with contextlib.suppress(examples.NoExample, LookupError, AttributeError):
+        examples.quietly(function, *examples.replaced((arguments, keywords), lambda a: np.zeros([1] * a.ndim, a.dtype)))
+    if function is operator.mod and isinstance(arguments[0], str):
+        codes = re.findall(r"%[^a-zA-Z%]*([a-zA-Z])|%%", arguments[0])
+        for code, item in zip(filter(None, codes), arguments[1] if isinstance(arguments[1], tuple) else arguments[1:]):
+            if code in "diu" and isinstance(item, StagedScalar) and item.dtype.kind == "f":
+                ops.check(ops.eq(item.value, item.value), ValueError, "cannot convert float NaN to integer")
+                ops.check(ops.abs(item.value) < np.inf, OverflowError, "cannot convert float infinity to integer")
+
+
 def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     if any(map(_may_change, foreign.nested((arguments, keywords)))):
         return call_on_host(function, arguments, keywords, OPAQUE, name="text")
@@ -64,6 +87,10 @@ def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **ke
             return method()
     if _is_known((arguments, keywords)):
         return function(*concrete(arguments), **concrete(keywords))
+    if function in (operator.mod, format, str.format) or (function is _format and not _is_empty(arguments[2])):
+        if find_choice(arguments) is not None:
+            return settle(functools.partial(now_or_later, kind, function, **keywords), *arguments, depth=1)
+        _raise_now_if_it_would(function, arguments, keywords)
     if keywords:
         return Deferred(kind, _with_keywords(function), frozen((arguments, keywords)))
     return Deferred(kind, function, frozen(arguments))

@@ -22,8 +22,10 @@ from to_static.ir import (
     Value,
     current_builder,
 )
+from to_static.ir.primitives import control
 from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal
+from to_static.tracing.markers import Staged
 from to_static.tracing.placement import Placement
 
 if TYPE_CHECKING:
@@ -122,6 +124,8 @@ class Trace(Builder):
         # What the caches of memoized functions hold, and the objects that such functions made for unknown arguments.
         self.cached_calls: dict[Any, Any] = {}
         self.cached_results: list[tuple[Any, Record, int]] = []
+        # What custom backward passes, which are traced with their forward ones, have read, and when.
+        self.read_early: list[tuple[Any, Any, int]] = []
         self.unrewritten: set[CodeType] = set()
         # Operations on the inputs alone. They are put first when the trace ends, and are never rewound.
         self.prologue = Block()
@@ -138,6 +142,10 @@ class Trace(Builder):
             self.note_leaf(tensor)
         else:
             self.leaves.pop(id(tensor), None)
+
+    def effects(self) -> tuple[int, ...]:
+        """Changes with each host call that acts, and each write to something of the caller's."""
+        return self.host_calls, *self.outside.writes_so_far()
 
     def has_passed(self, condition: Value) -> bool:
         """Whether the run gets here only if the condition holds."""
@@ -199,9 +207,21 @@ class Trace(Builder):
         return op
 
     def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+        if primitive is control.grad:
+            self._require_early_reads_to_hold()
         if primitive.may_raise and (results := self.failures.intercept(primitive, operands, attributes)) is not None:
             return results
         return super().add(primitive, operands, attributes)
+
+    def _require_early_reads_to_hold(self) -> None:
+        for variable, value, time in self.read_early:
+            record = self.heap.find(getattr(value, "buffer", value) if isinstance(value, Staged) else value)
+            if variable._value is not value or (record is not None and record.written > time):
+                raise ConversionError(
+                    f"`{variable.path}` is read by the `backward` of a PyLayer, and has changed since its `apply`",
+                    "Change it before `apply`, or after the gradient is taken.",
+                )
+        self.read_early.clear()
 
     def locate(self) -> Location | None:
         if self.op_count > MAX_OPERATIONS:

@@ -78,6 +78,7 @@ class Variable:
             )
         if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
             raise reads_appended_list()
+        self.outside.reads.append(self)
         self.outside.uses_of_written += self._was_written is not False
         return self._value
 
@@ -97,4 +98,4 @@ class Variable:
         self.outside.written[self] = None
         current_trace().journal.write(Slot(self, "_value"), 0, value)
         current_trace().journal.write(Slot(self, "_was_written"), 0, True)
-        self.outside.uses_of_written += 1
+        self.outside.writes += 1

@@ -388,3 +388,54 @@ def array_is_no_key(key):
         except TypeError:
             found.append("unhashable")
     return found
+
+
+class Transaction:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        print("commit" if traceback is None else "roll back")
+
+
+@case((UP,), (DOWN,))
+def manager_is_given_a_traceback(x):
+    with Transaction():
+        return math.log(x[0])
+
+
+@case((UP,), (DOWN,))
+def work_before_an_exception_stays(x):
+    total, logs = 0.0, {"a": 0.0, "b": 0.0}
+    with contextlib.suppress(ValueError):
+        for a, b in zip(x, x[x > 0], strict=True):
+            total += a * b
+    with contextlib.suppress(ValueError):
+        logs.update((key, math.log(value)) for key, value in zip("ab", x[1:]))
+    return total, logs
+
+
+@case((UP,), (DOWN,), (np.array([1.0, np.nan, 0]),))
+def formatting_fails_where_it_is_written(x):
+    best = x[0] if x[0] > 0 else None
+    try:
+        text = f"{best:.2f}"
+    except TypeError:
+        text = "none"
+    unused = "%s: %d" % (text, x[1])
+    x += 1
+    return text
+
+
+@scenario()
+def failure_inside_a_handler_has_a_context(jit):
+    def fall_back(x):
+        try:
+            return x[int(x[0])]
+        except IndexError:
+            return math.log(x[1])
+
+    try:
+        jit(fall_back)(np.array([4.0, -1]))
+    except ValueError as error:
+        return type(error.__context__)

@@ -300,3 +300,16 @@ def installed_package_that_cannot_be_traced_runs_on_the_host(x):
 @case((X,), (-X,))
 def text_made_by_the_run_is_taken_apart(x):
     return f"{x[0]}".split("."), len(str(x[1])), int(f"{int(x[2])}"), collections.Counter(int(v) for v in x)[0]
+
+
+@scenario()
+def moving_average_over_a_deque(jit):
+    window = collections.deque(maxlen=2)
+
+    @jit
+    def smooth(x):
+        window.append(x.copy())
+        window[0] += 1
+        return np.mean(window, axis=0)
+
+    return [smooth(X * k) for k in range(3)]
