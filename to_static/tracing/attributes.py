@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ConversionError
-from to_static.numpy_api.conversion import lifted
+from to_static.numpy_api.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
 from to_static.tensor.tensor import Tensor
 from to_static.tracing import foreign, protocols
@@ -24,7 +24,7 @@ from to_static.tracing.iteration import StagedRange
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, TraceAgain, holds, without
 from to_static.tracing.raised import ORIGIN
-from to_static.tracing.staged_loops import before_flagging
+from to_static.tracing.staged_loops import flagging
 from to_static.tracing.standins import StagedArray, StandIn, scalar
 from to_static.tracing.trace import current_trace
 from to_static.tracing.variables import readable
@@ -217,9 +217,8 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Tensor) and not isinstance(member, property):
         return trace.outside.set_tensor_field(owner, name, value)
     if isinstance(owner, Tensor) and name == "stop_gradient":
-        before_flagging(owner, value)
-        if (record := trace.heap.record(owner)).is_stopped is not None:
-            trace.journal.write(FlagSlot(record), record.birth, not value)
+        with flagging(owner, value := concrete(value, "this flag")):
+            return setattr(owner, name, value)
     if protocols.is_untraced_class(type(owner)) and not isinstance(owner, Staged) and not is_outside(owner):
         return settle(functools.partial(setattr, owner, name), value)
     if isinstance(member, property):

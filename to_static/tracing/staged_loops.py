@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -62,8 +64,12 @@ def _build(loop: Loop, first: int, condition: Any) -> None:
         trace.open_loops.pop()
 
 
-def before_flagging(tensor: Any, flag: Any) -> None:
-    """A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart."""
+@contextlib.contextmanager
+def flagging(tensor: Any, flag: Any) -> Iterator[None]:
+    """Around setting `stop_gradient`.
+
+    A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart.
+    """
     trace = current_trace()
     record = trace.heap.record(tensor)
     for staged in trace.open_loops:
@@ -71,10 +77,16 @@ def before_flagging(tensor: Any, flag: Any) -> None:
         if record in staged.made and is_first_too and staged.loop.site not in trace.policy.peeled:
             trace.policy.peeled.add(staged.loop.site)
             raise TraceAgain
-    # Its flag is unknown only because a path that leaves the loop has set it, so this makes a leaf of it again.
-    if any(staged.loop.site in trace.policy.peeled for staged in trace.open_loops):
-        if record.aliases and id(tensor) not in trace.leaves and not flag:
-            trace.journal.write(FlagSlot(record), record.birth, True)
+    aliases, is_peeled = record.aliases, any(staged.loop.site in trace.policy.peeled for staged in trace.open_loops)
+    # The first trip has flagged the older Tensor. It is among the aliases only for the paths that have left the loop.
+    is_new_leaf = is_peeled and bool(aliases) and id(tensor) not in trace.leaves and not flag
+    if is_new_leaf or record.is_stopped is not None:
+        trace.journal.write(FlagSlot(record), record.birth, not flag)
+    record.aliases = {} if is_new_leaf else aliases
+    try:
+        yield
+    finally:
+        record.aliases = aliases
 
 
 class _StagedLoop:

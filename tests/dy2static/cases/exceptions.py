@@ -379,7 +379,7 @@ def generator_manager_defined_inside_is_used_while_nothing_raises(x):
         return x[int(x[0])]
 
 
-@case((np.array(1),), (np.int64(1),))
+@case((np.array(1),), (np.int32(1),))
 def array_is_no_key(key):
     found = []
     for look in (lambda: key in {1, 2}, lambda: {1: 5}[key], lambda: {(1, 0): 5}.get((key, 0))):
