@@ -8,6 +8,7 @@ import itertools
 import linecache
 import random
 import re
+import sys
 import traceback
 import types
 import warnings
@@ -91,7 +92,21 @@ def _jumps(text, call, entry, step, want):
         assert_same(snapshot(_moved_result(text, call, entry, step)), want["result"], "result", 1e-3)
     except Difference:
         return True
-    return False
+    return _lines_run(text, call, entry, step) != _lines_run(text, call, entry, 0)
+
+
+def _lines_run(text, call, entry, step):
+    def note(frame, event, _):
+        lines.append(frame.f_lineno)
+        return note
+
+    lines, file, before = [], _code(text).co_filename, sys.gettrace()
+    sys.settrace(lambda frame, *_: note if frame.f_code.co_filename == file else None)
+    try:
+        _moved_result(text, call, entry, step)
+    finally:
+        sys.settrace(before)
+    return lines
 
 
 def _check_gradient(text, call, gradient, want, losses, where):
