@@ -148,7 +148,7 @@ def test_ctrl_c_leaves_other_threads_alone(ctrl_c):
             x[0] -= 1
             state.started += 1
 
-    compiled, states = ts.to_static(count), [types.SimpleNamespace(started=0) for _ in range(3)]
+    compiled, states = ts.to_static(count, backend="native"), [types.SimpleNamespace(started=0) for _ in range(3)]
     compiled(states[0], np.zeros(1))
     other = threading.Thread(target=compiled, args=(states[1], np.array([1e8])))
     with pytest.raises(KeyboardInterrupt):

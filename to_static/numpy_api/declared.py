@@ -73,6 +73,8 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bo
         )
     samples, sample = found
     if isinstance(sample, str) and is_pure:
+        if not trace.policy.stands_alone:
+            call_on_host(function, arguments, keywords, name=name, pure=True)  # For its exception, if it has one.
         return Deferred(str, lambda *a: function(*a[0], **a[1]), frozen(everything))
     form = OPAQUE if isinstance(sample, str) else tuple(sample) if type(sample) is list else sample
     since = trace.journal.now()

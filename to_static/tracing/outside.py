@@ -17,21 +17,19 @@ from to_static.ir import ArrayType, Constant, ConversionError, Value, ops
 from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.types import DTYPE_NAMES, is_inexact
 from to_static.tensor.tensor import Shape, Tensor
-from to_static.tracing import lists, protocols
+from to_static.tracing import protocols
 from to_static.tracing.exposure import Exposure
 from to_static.tracing.forms import identical
 from to_static.tracing.given_arrays import bring_array, guard_overlaps
+from to_static.tracing.given_containers import bring_container, bring_elements, typed_members
 from to_static.tracing.guards import MISSING, Guards, cell_contents
 from to_static.tracing.heap import attribute_slot, fields_of
-from to_static.tracing.journal import ContentsSlot
 from to_static.tracing.markers import UNBOUND, HostObject, NeedsConcrete, Staged, TraceAgain
 from to_static.tracing.placement import numpy_twin
 from to_static.tracing.standins import PYTHON_DTYPES, StagedArray, StagedScalar
 from to_static.tracing.trace import Trace, current_trace
 from to_static.tracing.variables import AppendedList, Variable, readable, reads_appended_list
 
-# A longer list of Python numbers becomes one run-time input.
-LONGEST_SPECIALIZED_LIST = 64
 _EQUAL_BY_VALUE = (str, bytes, int, bool, range, frozenset, np.dtype)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)
 _SAME_BY_IDENTITY = (*(kind for kind in protocols.UNCHANGING if kind is not types.FunctionType), *_DESCRIPTORS)
@@ -39,20 +37,10 @@ _CONSTANTS = types.ModuleType | str | bytes | int | float | tuple | frozenset | 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 
 
-def _typed_members(members: Any) -> list[Any]:
-    return [(member, type(member), _detail_of(member)) for member in members]
-
-
-def _detail_of(member: Any) -> Any:
-    return (
-        _typed_members(member) if isinstance(member, tuple | frozenset) else isinstance(member, float) and repr(member)
-    )
-
-
 # What `==` leaves out: a range's bounds, and the order and types of a set's members.
 _DETAILS: dict[type, Callable[[Any], Any]] = {
     range: operator.attrgetter("start", "stop", "step"),
-    frozenset: _typed_members,
+    frozenset: typed_members,
     **dict.fromkeys((np.datetime64, np.timedelta64, np.longdouble), repr),
 }
 
@@ -169,7 +157,7 @@ class Outside:
                     f"`{path}` is a tuple with its own way to loop, which cannot be followed",
                     "Convert it to the plain type before the call.",
                 )
-            made = tuple.__new__(kind, self._elements(real, source, path))
+            made = tuple.__new__(kind, bring_elements(self, real, source, path))
             if hasattr(real, "__dict__"):
                 vars(made).update(self.bring(vars(real), f"{source}.__dict__", path))
             return made
@@ -185,7 +173,7 @@ class Outside:
         if isinstance(real, Tensor):
             return self._tensor(real, source, path)
         if kind in (list, set, Shape, *_DICTS):
-            return self._container(real, source, path)
+            return bring_container(self, real, source, path)
         if isinstance(real, np.ndarray):
             is_plain = kind in (np.ndarray, np.memmap)
             raise ConversionError(
@@ -222,7 +210,7 @@ class Outside:
         record.source, record.birth = source, 0
         return stand_in
 
-    def _changes(self, path: str, value: Any) -> bool:
+    def changes(self, path: str, value: Any) -> bool:
         policy = self.trace.policy
         self.seen[path] = value
         earlier = policy.history.get(path, value)
@@ -234,7 +222,7 @@ class Outside:
         kind, guards = type(real), self.guards
         if isinstance(real, np.generic) and path not in self.trace.policy.fixed:
             return StagedScalar(self.add_input(ArrayType(real.dtype), source, path, [path]), False)
-        if kind in (int, float, complex) and self._changes(path, real) and (kind is not int or abs(real) < 2**63):
+        if kind in (int, float, complex) and self.changes(path, real) and (kind is not int or abs(real) < 2**63):
             if kind is int:
                 guards.require(f"{-(2**63)} < {source} < {2**63}", f"{path} fits in 64 bits")
             return StagedScalar(self.add_input(ArrayType(PYTHON_DTYPES[kind]), source, path, [path]), True)
@@ -249,7 +237,7 @@ class Outside:
 
     def shaped_input(self, real: np.ndarray, source: str, path: str) -> Value:
         guards, axes = self.guards, [f"{path}.shape[{axis}]" for axis in range(real.ndim)]
-        shape = tuple(None if self._changes(name, size) else size for name, size in zip(axes, real.shape))
+        shape = tuple(None if self.changes(name, size) else size for name, size in zip(axes, real.shape))
         type = ArrayType(real.dtype, shape)
         sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
         fits = (
@@ -296,59 +284,6 @@ class Outside:
             self.trace.note_leaf(tensor)
         self.shadows.append((tensor, (value, real.stop_gradient)))
         return self.remember(real, tensor, source)
-
-    def _elements(self, real: Any, source: str, path: str) -> list[Any]:
-        self.guards.require(f"len({source}) == {len(real)}", f"{path} has {len(real)} items")
-        return [self.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
-
-    def _container(self, real: Any, source: str, path: str) -> Any:
-        shadow: Any = type(real)()
-        self.remember(real, shadow, source)
-        if isinstance(real, collections.defaultdict):
-            shadow.default_factory = self.bring(
-                real.default_factory, f"{source}.default_factory", f"{path}.default_factory"
-            )
-        source = self.copies.setdefault(source, self.guards.fetch(source))
-        if isinstance(real, set):
-            members = f"{self.guards.constant(_typed_members)}({self.brought[id(real)][0]})"
-            self.guards.require(
-                f"{members} == {self.guards.constant(_typed_members(real))}", f"{path} has the same members"
-            )
-            shadow.update(real)
-            self.trace.heap.record(shadow).order = None if list(shadow) == list(real) else list(real)
-        elif isinstance(real, dict):
-            if all(type(key) is str for key in real):
-                condition = f"[*{source}] == {self.guards.constant(list(real))}" if real else f"not {source}"
-            else:
-                condition = (
-                    f"{self.guards.constant(_typed_members)}({source}) == {self.guards.constant(_typed_members(real))}"
-                )
-            self.guards.require(condition, f"{path} has the same keys")
-            for key, item in real.items():
-                shadow[key] = self.bring(item, f"{source}[{self.guards.constant(key)}]", f"{path}[{key!r}]")
-        else:
-            shadow += self._number_list(real, source, path) or self._elements(real, source, path)
-        self.shadows.append((shadow, ContentsSlot(shadow).get()))
-        return shadow
-
-    def _number_list(self, real: list[Any], source: str, path: str) -> list[Any] | None:
-        kinds = set(map(type, real))
-        is_long = len(real) > LONGEST_SPECIALIZED_LIST or self._changes(f"len({path})", len(real))
-        if (
-            not is_long
-            or kinds not in ({float}, {int})
-            or self.trace.policy.unroll
-            or np.array(real).dtype.kind not in "if"
-        ):
-            return None
-        dtype = PYTHON_DTYPES[type(real[0])]
-        vector = self.guards.fetch(f"array({source})")
-        condition = f"set(map(type, {source})) == {self.guards.constant(kinds)}"
-        condition += f" and {vector}.dtype == {self.guards.constant(dtype)}"
-        self.guards.require(condition, f"{path} holds only {type(real[0]).__name__}s")
-        value = self.add_input(ArrayType(dtype, (None,)), vector, path, [])
-        self.trace.staged_optional_loop = True
-        return self.trace.at_entry(lambda: lists.from_vector(value, weak=True))
 
     def copy_at_entry(self, source: str) -> str:
         """The guard variable that the items of a container were read from, made a copy of it."""

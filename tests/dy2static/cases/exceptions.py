@@ -284,7 +284,7 @@ def base_exceptions_are_caught_by_name_only(x):
         return stop.code
 
 
-@case((np.int64(3),), (np.int64(2**60),), (np.int64(2**44),))
+@case((np.int64(3),), (np.int64(2**60),), (np.int64(2**47),))
 def memory_error_is_caught(count):
     try:
         return np.ones(count).sum()

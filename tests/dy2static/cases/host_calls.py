@@ -313,3 +313,10 @@ def moving_average_over_a_deque(jit):
         return np.mean(window, axis=0)
 
     return [smooth(X * k) for k in range(3)]
+
+
+@case((X,), (-X,))
+def call_that_gives_text_raises_in_its_place(x):
+    letter = chr(int(x[2]) * 40)
+    x += 1
+    return letter
