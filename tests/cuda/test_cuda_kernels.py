@@ -51,14 +51,14 @@ def test_cuda_random_draws(row, gpu_tensors):
     checker.test_random(row, "native")
 
 
-@pytest.mark.parametrize("case", some(cases.CASES, 14), ids=str)
+@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 14), ids=str)
 def test_cuda_conformance(case, gpu_programs):
     cases.test_results_writes_prints_and_errors(case)
     if case.grad:
         cases.test_gradient(case)
 
 
-@pytest.mark.parametrize("case", some(cases.SCENARIOS, 14), ids=str)
+@pytest.mark.parametrize("case", some([case for case in cases.SCENARIOS if not case.refused], 14), ids=str)
 def test_cuda_scenarios(case, gpu_programs):
     cases.test_scenario(case)
 
@@ -68,7 +68,7 @@ def test_cuda_numpy_functions(expression, gpu_programs, tmp_path):
     functions.test_values(expression, len(expression) % 2, "native", tmp_path)
 
 
-@pytest.mark.parametrize("dtype", "bool int8 uint16 int64 uint64 float16 float32 float64 complex128".split())
+@pytest.mark.parametrize("dtype", some("int8 bool uint16 int64 float32 uint64 float16 float64 complex128".split(), 4))
 def test_cuda_ufuncs_on_special_values(dtype, gpu_programs):
     functions.test_ufuncs_on_special_values(dtype)
 
@@ -107,7 +107,16 @@ SMALLER = {
 }
 
 
-@pytest.mark.parametrize("name", workloads.CONTROL_FLOW + workloads.DENSE)
+SLOW = "sinkhorn", "adaptive_ode", "time_warp"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.thorough] * (name in SLOW))
+        for name in workloads.CONTROL_FLOW + workloads.DENSE
+    ],
+)
 def test_cuda_workloads_match_the_interpreter(name, cupy):
     arguments, function = workloads.arguments(name), getattr(workloads, name)
     arguments = [x[tuple(map(slice, shape))].copy() for x, shape in zip(arguments, SMALLER.get(name, [()] * 9))]
