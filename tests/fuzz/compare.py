@@ -65,7 +65,18 @@ def _observe(text, module, arguments, result, error, printed):
         "globals": {name: value for name, value in shared.items() if not isinstance(value, types.ModuleType)},
         "next draws": (np.random.rand(), random.random()) if "random" in text else None,
     }
-    return {name: snapshot(value) for name, value in seen.items()}
+    seen = {name: snapshot(value) for name, value in seen.items()}
+    return _with_one_complex_infinity(seen) if re.search(r" @ |dot\(|matmul|inner", text) else seen
+
+
+def _with_one_complex_infinity(seen):
+    """Which parts of an infinite sum of products are NaN depends on the BLAS that NumPy was built with."""
+    if isinstance(seen, dict):
+        return {key: _with_one_complex_infinity(item) for key, item in seen.items()}
+    if not isinstance(seen, np.ndarray | np.generic) or seen.dtype.kind != "c":
+        return seen
+    same = np.where(np.isinf(seen), seen.dtype.type(np.inf), seen)
+    return same if isinstance(seen, np.ndarray) else same[()]
 
 
 def _in_python(text):

@@ -269,7 +269,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     set_item(kept, obj, False)
     positions = ops.nonzero(kept.value)[0]
     if not isinstance(obj, slice) and not rank_of(obj):
-        positions = ops.reshape(positions, [size - 1])
+        positions = ops.reshape(positions, [ops.larger(size - 1, 0)])
     return new_array(ops.take(x, positions, axis), ordered=not axis)
 
 

@@ -439,3 +439,11 @@ def failure_inside_a_handler_has_a_context(jit):
         jit(fall_back)(np.array([4.0, -1]))
     except ValueError as error:
         return type(error.__context__)
+
+
+@case((np.zeros((0, 1)), np.int64(3)))
+def deleting_from_an_empty_array_raises(x, k):
+    try:
+        return np.delete(x, k)
+    except KeyError:
+        return None
