@@ -8,7 +8,7 @@ import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="run every GPU test on the emulator, not only a sample")
+    parser.addoption("--thorough", action="store_true", help="run all of the tables that are otherwise sampled")
 
 
 def pytest_configure(config):
@@ -17,6 +17,16 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ["TO_STATIC_CACHE_DIR"] = cache
     os.environ["TO_STATIC_VERIFY"] = os.environ["TO_STATIC_RAW_ERRORS"] = "1"
+
+
+def pytest_runtest_setup(item):
+    # The GPU tests decide for themselves, since a real GPU runs them all.
+    if (
+        item.get_closest_marker("thorough")
+        and item.path.parent.name != "cuda"
+        and not item.config.getoption("--thorough")
+    ):
+        pytest.skip("runs only with --thorough")
 
 
 @pytest.fixture(params=["native", "interpreter"])

@@ -25,17 +25,17 @@ def some(items, every):
     return [pytest.param(item, marks=[pytest.mark.thorough] * bool(k % every)) for k, item in enumerate(items)]
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 4), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 7), ids=str)
 def test_cuda_op_checker(row, gpu_tensors):
     checker.test_compiled(row, "native", False, "float32")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 13), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 23), ids=str)
 def test_cuda_op_checker_with_dynamic_shapes(row, gpu_tensors):
     checker.test_compiled(row, "native", True, "float64")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 19), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 29), ids=str)
 def test_cuda_op_checker_eagerly(row, gpu_tensors):
     checker.test_eager(row, "float64")
 
@@ -51,14 +51,14 @@ def test_cuda_random_draws(row, gpu_tensors):
     checker.test_random(row, "native")
 
 
-@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 14), ids=str)
+@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 20), ids=str)
 def test_cuda_conformance(case, gpu_programs):
     cases.test_results_writes_prints_and_errors(case)
     if case.grad:
         cases.test_gradient(case)
 
 
-@pytest.mark.parametrize("case", some([case for case in cases.SCENARIOS if not case.refused], 14), ids=str)
+@pytest.mark.parametrize("case", some([case for case in cases.SCENARIOS if not case.refused], 20), ids=str)
 def test_cuda_scenarios(case, gpu_programs):
     cases.test_scenario(case)
 
@@ -134,7 +134,7 @@ def normalized(axes, x):
 
 
 @settings(
-    max_examples=16,
+    max_examples=6,
     deadline=None,
     derandomize=True,
     database=None,

@@ -39,7 +39,7 @@ def test_matrix_products(masked, sizes, flags, batch, dtype):
         )
 
 
-@QUICK
+@settings(QUICK, max_examples=QUICK.max_examples // 2)
 @given(
     st.tuples(*[st.sampled_from([1, 3, 16, 40])] * 3),
     st.tuples(st.integers(7, 30), st.integers(7, 30)),

@@ -75,6 +75,7 @@ REFUSED = {
     "everyday.history_of_dicts_is_returned": "a saved program cannot give",
     "everyday.generator_seeded_inside_gives_the_same_stream_each_call": "`default_rng` runs in Python",
     "exceptions.generator_manager_defined_inside_is_used_while_nothing_raises": "`print` runs in Python",
+    "exceptions.manager_is_given_a_traceback": "`print` runs in Python",
     "host_calls.generators_made_inside_are_objects": "a saved program cannot give",
     "host_calls.library_writes_reach_the_array": "`solve_triangular` runs in Python",
     "host_calls.callback_gives_a_result_of_a_known_form": "`_in_python` runs in Python",

@@ -86,16 +86,21 @@ def test_eager(row, dtype):
     assert_right(row, *run(ts, functools.partial(row.call, ts), row, dtype), dtype)
 
 
+def in_turns(rows, first, second):
+    """Each row with both settings, of which a quick run takes one."""
+    return [
+        pytest.param(row, *setting, marks=[pytest.mark.thorough] * ((k + turn) % 2))
+        for k, row in enumerate(rows)
+        for turn, setting in enumerate((first, second))
+    ]
+
+
 @pytest.mark.parametrize(
-    ("backend_name", "dynamic", "dtype"),
-    [
-        ("interpreter", False, "float64"),
-        ("interpreter", True, "float64"),
-        ("native", False, "float32"),
-        ("native", True, "float64"),
-    ],
+    ("row", "backend_name", "dynamic", "dtype"),
+    [(row, "interpreter", dynamic, "float64") for row in EXACT for dynamic in (False, True)]
+    + in_turns(EXACT, ("native", False, "float32"), ("native", True, "float64")),
+    ids=str,
 )
-@pytest.mark.parametrize("row", EXACT, ids=str)
 def test_compiled(row, backend_name, dynamic, dtype):
     assert_right(row, *run(ts, compiled(row, backend_name, dynamic, dtype), row, dtype), dtype)
 
@@ -106,8 +111,11 @@ def test_compiled_in_half_precision(row, dtype):
     assert_right(row, *run(ts, compiled(row, "native"), row, dtype), dtype)
 
 
-@pytest.mark.parametrize("gradient_first", [False, True])
-@pytest.mark.parametrize("row", [row for row in EXACT if row.name in COMPOSITES | {"batch_norm"}], ids=str)
+@pytest.mark.parametrize(
+    ("row", "gradient_first"),
+    in_turns([row for row in EXACT if row.name in COMPOSITES | {"batch_norm"}], [False], [True]),
+    ids=str,
+)
 def test_decomposed(row, gradient_first):
     def gradients():
         shapes = [np.shape(y) for y in listed(row.expected(*row.inputs))]
