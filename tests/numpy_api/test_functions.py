@@ -188,6 +188,14 @@ def test_empty_arrays_have_no_peak(function, backend):
         ts.to_static(function, [ts.static.InputSpec([None, 3], "float64")])(np.ones((0, 3)))
 
 
+def test_softmax_of_infinite_logits(backend):
+    def weigh(x):
+        return scipy.special.softmax(x, 1), scipy.special.log_softmax(x, 1)
+
+    x = np.array([[np.inf, 1], [-np.inf, 1], [-np.inf, -np.inf], [np.nan, 1], [2, 1]], np.float32)
+    oracle.assert_same(ts.to_static(weigh)(x), weigh(x), "result")
+
+
 @pytest.mark.parametrize("shape", [(0, 0), (0, 2), (2, 0), (2, 2)])
 @pytest.mark.parametrize(
     "function",

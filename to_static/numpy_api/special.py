@@ -101,7 +101,10 @@ def _logits(x: Any, axis: Any) -> tuple[Value, tuple[int, ...]]:
 
 def softmax(x: Any, axis: Any = None) -> Any:
     shifted, axes = _logits(x, axis)
-    return array_or_scalar((weights := ops.exp(shifted)) / ops.reduce_sum(weights, axes, keepdims=True))
+    weights = ops.exp(shifted)
+    total = ops.reduce_sum(weights, axes, keepdims=True)
+    # Here SciPy subtracts even an infinite peak, which turns the whole slice into NaN.
+    return array_or_scalar(weights / ops.where(total < np.inf, total, np.nan))
 
 
 def log_softmax(x: Any, axis: Any = None) -> Any:
