@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.split import Pattern, Split
+from to_static.autograd.reverse.split import Pattern, Split
 from to_static.ir import Constant, Program, Value
 
 Compile = Callable[[Program], Callable[..., Sequence[Any]]]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from to_static.autograd import rules
-from to_static.autograd.squares import Step, smoothed
+from to_static.autograd.reverse.squares import Step, smoothed
 from to_static.ir import Constant, Primitive, Value, ops
 from to_static.ir.builder import Observed
 from to_static.ir.devices import device_of, placed_on, placing

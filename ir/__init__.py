@@ -1,12 +1,12 @@
 """The intermediate representation: SSA values in structured blocks."""
 
 from to_static.ir import ops
+from to_static.ir.analysis.verifier import InvalidProgram, verify
 from to_static.ir.builder import Builder, bind, building, current_builder
 from to_static.ir.core import PRIMITIVES, Block, Constant, Location, Operation, Primitive, Program, Value
 from to_static.ir.errors import ConversionError
-from to_static.ir.parser import parse_program
+from to_static.ir.text.parser import parse_program
 from to_static.ir.types import ArrayType, ListType, RefType
-from to_static.ir.verifier import InvalidProgram, verify
 
 __all__ = [
     "PRIMITIVES",

@@ -238,11 +238,11 @@ class Program:
         return self.block.yields
 
     def __str__(self) -> str:
-        from to_static.ir.printer import print_program  # the printer is built on this module
+        from to_static.ir.text.printer import print_program
 
         return print_program(self)
 
     def _repr_svg_(self) -> str | None:
-        from to_static.ir.pictures import Picture  # pictures are built on this module
+        from to_static.ir.text.pictures import Picture
 
         return Picture(self)._repr_svg_()

@@ -8,9 +8,9 @@ from typing import Any
 
 from to_static import executor
 from to_static.autograd import tape
-from to_static.autograd.checkpoints import in_chunks
-from to_static.autograd.expand import expand_gradients
-from to_static.autograd.residuals import OverBudget
+from to_static.autograd.reverse.checkpoints import in_chunks
+from to_static.autograd.reverse.expand import expand_gradients
+from to_static.autograd.reverse.residuals import OverBudget
 from to_static.autograd.static_call import DifferentiableProgram
 from to_static.executor.cpu.runtime import thread_count
 from to_static.ir import ConversionError, ListType, Program

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from to_static.autograd import tape
-from to_static.autograd.expand import mark_gradient
+from to_static.autograd.reverse.expand import mark_gradient
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64, is_float, is_inexact
 from to_static.numpy_api.conversion import value_of

@@ -19,8 +19,8 @@ from to_static import (
     regularizer,
     static,
 )
-from to_static.autograd.recompute import set_automatic_recompute
-from to_static.autograd.residuals import set_checkpoint_budget
+from to_static.autograd.reverse.recompute import set_automatic_recompute
+from to_static.autograd.reverse.residuals import set_checkpoint_budget
 from to_static.callbacks import callback
 from to_static.device import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
 from to_static.differentiate import value_and_grad

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from to_static import executor, pickling, rewrite
-from to_static.autograd.residuals import OverBudget
+from to_static.autograd.reverse.residuals import OverBudget
 from to_static.concrete import ConcreteProgram
 from to_static.input_spec import InputSpec, declared_axes, described, example_arguments
 from to_static.ir import ConversionError, Location, current_builder
 from to_static.ir.devices import Device, Devices
-from to_static.ir.pictures import Picture
+from to_static.ir.text.pictures import Picture
 from to_static.nn import Layer
 from to_static.profiling import Profile
 from to_static.tracing import attributes, calls, entry

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from to_static.autograd.activity import upstream
+from to_static.autograd.reverse.activity import upstream
 from to_static.ir import Constant, Value, ops
 
 # Through these, a cotangent may be zero because a value is left out, and not because a factor happens to be zero.

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from to_static.ir import Block, Builder, ListType, Operation, Primitive, Program, Value, bind
+from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.passes import Replay
-from to_static.ir.passes.dataflow import data_sources, reachable
 from to_static.ir.primitives import control, indexing
 
 to_host = Primitive("to_host", lambda x: (x.dtype, ()), lambda x: x)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.core import Block, Operation, Program, Value
-from to_static.ir.passes.dataflow import data_sources
 from to_static.ir.primitives import control
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import to_static as ts
 from to_static import executor
-from to_static.autograd.residuals import Budget
+from to_static.autograd.reverse.residuals import Budget
 from to_static.executor.cpu import jit
 
 pytestmark = pytest.mark.usefixtures("backend")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static import executor, ir
-from to_static.autograd.expand import expand_gradients
+from to_static.autograd.reverse.expand import expand_gradients
 from to_static.ir import Constant, Value, building
 from to_static.ir.devices import Device, moved
 from to_static.ir.passes import simplify

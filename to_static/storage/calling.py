@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.activity import upstream
+from to_static.autograd.reverse.activity import upstream
 from to_static.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.expand import expand_gradients
+from to_static.autograd.reverse.expand import expand_gradients
 from to_static.input_spec import ArraySpec, InputSpec
 from to_static.ir import Constant, ConversionError, Location, Program, Value, ops
 from to_static.ir.devices import Device, is_device_array, moved

@@ -7,7 +7,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from to_static.autograd import custom, tape
+from to_static.autograd import tape
+from to_static.autograd.reverse import custom
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, bind, current_builder, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact

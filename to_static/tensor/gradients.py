@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.autograd import tape
-from to_static.autograd.activity import upstream
-from to_static.autograd.expand import mark_gradient, merged_into
+from to_static.autograd.reverse.activity import upstream
+from to_static.autograd.reverse.expand import mark_gradient, merged_into
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor

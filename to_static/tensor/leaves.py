@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.activity import active_values, upstream
-from to_static.autograd.expand import mark_gradient
-from to_static.autograd.reach import reach_flags
+from to_static.autograd.reverse.activity import active_values, upstream
+from to_static.autograd.reverse.expand import mark_gradient
+from to_static.autograd.reverse.reach import reach_flags
 from to_static.ir import ConversionError, Value, current_builder, ops
 from to_static.ir.types import INT64
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in

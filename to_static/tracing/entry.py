@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.activity import upstream
-from to_static.autograd.reach import reach_flags
+from to_static.autograd.reverse.activity import upstream
+from to_static.autograd.reverse.reach import reach_flags
 from to_static.executor.cpu import jit
 from to_static.ir import ConversionError, Location, Program, building
+from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.devices import Device
-from to_static.ir.passes.dataflow import data_sources, reachable
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing import caches, operators, protocols, stack

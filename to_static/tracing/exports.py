@@ -13,7 +13,7 @@ import numpy as np
 
 from to_static import rewrite
 from to_static.autograd import tape
-from to_static.autograd.activity import upstream
+from to_static.autograd.reverse.activity import upstream
 from to_static.ir import Constant, ConversionError, Location, Value, ops
 from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from to_static.autograd.activity import active_values
-from to_static.autograd.backward import Backward
-from to_static.autograd.custom import WithoutEffects
-from to_static.autograd.expand import expand_gradients, mark_gradient
-from to_static.autograd.recompute import cheapest_cut, is_recomputable
-from to_static.autograd.residuals import Residuals, can_start_over, recompute
+from to_static.autograd.reverse.activity import active_values
+from to_static.autograd.reverse.backward import Backward
+from to_static.autograd.reverse.custom import WithoutEffects
+from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
+from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
+from to_static.autograd.reverse.residuals import Residuals, can_start_over, recompute
 from to_static.ir import Builder, Program, Value, building
 from to_static.ir.passes import Replay, simplify
 

@@ -7,8 +7,8 @@ each chunk. The call then starts over, so this is done only for programs that ch
 
 from __future__ import annotations
 
-from to_static.autograd.custom import recomputed
-from to_static.autograd.residuals import OverBudget
+from to_static.autograd.reverse.custom import recomputed
+from to_static.autograd.reverse.residuals import OverBudget
 from to_static.ir import Builder, Location, Operation, Program, Value, ops
 from to_static.ir.passes import Replay
 from to_static.ir.types import is_inexact

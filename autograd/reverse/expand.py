@@ -6,14 +6,14 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from to_static.autograd.activity import active_values, gradient_sources, upstream
-from to_static.autograd.backward import Backward, insert_after_definition
-from to_static.autograd.reach import expand_reach
-from to_static.autograd.residuals import Residuals, can_start_over, insert, substitute
-from to_static.autograd.squares import with_smooth_squares
+from to_static.autograd.reverse.activity import active_values, gradient_sources, upstream
+from to_static.autograd.reverse.backward import Backward, insert_after_definition
+from to_static.autograd.reverse.reach import expand_reach
+from to_static.autograd.reverse.residuals import Residuals, can_start_over, insert, substitute
+from to_static.autograd.reverse.squares import with_smooth_squares
 from to_static.ir import PRIMITIVES, Block, ConversionError, Location, Operation, Program, Value, bind, ops
+from to_static.ir.analysis.dataflow import reachable
 from to_static.ir.passes import copy_program, simplify
-from to_static.ir.passes.dataflow import reachable
 from to_static.ir.primitives import control
 
 

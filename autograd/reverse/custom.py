@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.autograd import tape
-from to_static.autograd.expand import expand_gradients, mark_gradient
+from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
 from to_static.autograd.rules.table import RULES
 from to_static.ir import (
     Block,

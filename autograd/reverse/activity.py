@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from to_static.ir import Value
-from to_static.ir.passes.dataflow import data_sources, reachable
+from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.types import is_inexact
 
 

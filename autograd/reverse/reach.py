@@ -9,8 +9,8 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from to_static.autograd.activity import active_values, gradient_sources
-from to_static.autograd.residuals import insert, substitute
+from to_static.autograd.reverse.activity import active_values, gradient_sources
+from to_static.autograd.reverse.residuals import insert, substitute
 from to_static.ir import ArrayType, Block, Constant, Operation, Value, bind, ops
 from to_static.ir.primitives import control
 from to_static.ir.primitives.elementwise import bounds_of

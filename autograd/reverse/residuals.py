@@ -10,8 +10,8 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from to_static.autograd.backward import Backward, Mirror
-from to_static.autograd.recompute import cheapest_cut, is_recomputable
+from to_static.autograd.reverse.backward import Backward, Mirror
+from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.ir import Block, Builder, ListType, Location, Operation, Program, Value, building, ops
 from to_static.ir.passes import Replay
 from to_static.ir.primitives import control, effects

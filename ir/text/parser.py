@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from to_static.ir.analysis.verifier import InvalidProgram, verify
 from to_static.ir.core import PRIMITIVES, Block, Constant, Location, Operation, Program, Value
 from to_static.ir.errors import ConversionError
 from to_static.ir.primitives.shapes import LARGEST_SIZE
 from to_static.ir.types import DTYPES, ArrayType, ListType, RefType
-from to_static.ir.verifier import InvalidProgram, verify
 
 _TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
 MOST_AXES, MOST_NESTED = 64, 256
