@@ -15,7 +15,7 @@ from to_static.autograd.static_call import DifferentiableProgram
 from to_static.executor.cpu.runtime import thread_count
 from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import VALUE_SOURCE, wrap
 from to_static.tracing import host, lending, signals
 from to_static.tracing.entry import Traced, compiling
 from to_static.tracing.faults import reporting
@@ -108,7 +108,7 @@ class ConcreteProgram:
             tail = f"return {guards.constant(self._executable)}({feeds})[0]"
         else:
             objects = ", ".join(f"{source!r}: {source}" for source in sorted(self._sources))
-            variables = "".join(f"{source}._value, " for source in self._variables)
+            variables = "".join(f"{VALUE_SOURCE.format(source)}, " for source in self._variables)
             run = (
                 functools.partial(signals.deferring, self._run, not self._traced.writes_arrays)
                 if self._traced.defers_interrupts
@@ -124,7 +124,7 @@ class ConcreteProgram:
                 run = Run(self._executable(*feeds), objects)
             else:
                 values, recorded = self._differentiable(feeds, variables)
-                run = Run(values, objects, lambda position: Tensor._wrap(recorded[position], False))
+                run = Run(values, objects, lambda position: wrap(recorded[position], False))
         except MemoryError as error:
             if self._traced.watches_memory and HAS_RAISED not in objects:
                 cause = "memory ran out for an intermediate result, where no `except` or `finally` could run"

@@ -13,7 +13,7 @@ from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64, is_float, is_inexact
 from to_static.numpy_api.conversion import value_of
 from to_static.static_function import DEFAULT_BACKEND, StaticFunction
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import attributes, calls
 from to_static.tracing.branches import settle
 from to_static.tracing.failures import Handler
@@ -99,7 +99,7 @@ class _Leaves:
 
     def track(self, leaf: Any) -> Any:
         value = (
-            leaf._require_value()
+            ir_value(leaf)
             if isinstance(leaf, Tensor)
             else value_of(leaf)
             if is_number(leaf) or isinstance(leaf, StagedArray)
@@ -110,7 +110,7 @@ class _Leaves:
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
         start = ops.identity(value)
         if isinstance(leaf, Tensor):
-            tracked: Any = Tensor._wrap(start, False)
+            tracked: Any = wrap(start, False)
         else:
             tracked = (
                 new_array(start, leaf.is_ordered) if isinstance(leaf, StagedArray) else scalar(start, weakness(leaf))
@@ -148,7 +148,7 @@ class _Leaves:
             raise TypeError(
                 f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}"
             )
-        output = result._require_value() if isinstance(result, Tensor) else value_of(result)
+        output = ir_value(result) if isinstance(result, Tensor) else value_of(result)
         if weakness(result) is True and output.dtype.kind in "bi":
             output = ops.cast(output, FLOAT64)
         if not is_float(output.dtype) or output.type.size != 1:
@@ -162,7 +162,7 @@ def _stopped(item: Any) -> Any:
     if isinstance(item, StagedScalar):
         return scalar(tape.unless_disabled(item.value), item.weak)
     return (
-        _like(item, item._require_value() if isinstance(item, Tensor) else item.value)
+        _like(item, ir_value(item) if isinstance(item, Tensor) else item.value)
         if isinstance(item, Tensor | StagedArray)
         else item
     )
@@ -171,5 +171,5 @@ def _stopped(item: Any) -> Any:
 def _like(leaf: Any, grad: Value) -> Any:
     grad = tape.unless_disabled(grad)
     if isinstance(leaf, Tensor):
-        return Tensor._wrap(grad, False)
+        return wrap(grad, False)
     return new_array(grad) if isinstance(leaf, StagedArray) else scalar(grad)

@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.ir import Constant
 from to_static.ir.devices import Device, is_device_array, moved
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, wrap
 
 
 class InputSpec:
@@ -90,7 +90,7 @@ def example_arguments(item: Any, device: Device) -> Any:
     """The arguments, with a Tensor in place of each spec."""
     if isinstance(item, InputSpec):
         data = np.broadcast_to(np.zeros((), item.dtype), [2 if size == -1 else size for size in item.shape])
-        return Tensor._wrap(Constant(moved(data, device)), item.stop_gradient)
+        return wrap(Constant(moved(data, device)), item.stop_gradient)
     if type(item) in (list, tuple, dict):
         parts = [example_arguments(part, device) for part in (item.values() if isinstance(item, dict) else item)]
         if any(new is not old for new, old in zip(parts, item.values() if isinstance(item, dict) else item)):

@@ -21,6 +21,7 @@ from to_static.ir.devices import Device, Devices
 from to_static.ir.text.pictures import Picture
 from to_static.nn import Layer
 from to_static.profiling import Profile
+from to_static.tensor.tensor import device_holding
 from to_static.tracing import attributes, calls, entry
 from to_static.tracing.guards import MISS
 from to_static.tracing.host import UnforeseenResult
@@ -377,4 +378,4 @@ def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, ful
 def device_for(arguments: tuple[Any, ...]) -> Device:
     """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
     parameters = [parameter for layer in arguments if isinstance(layer, Layer) for parameter in layer.parameters()]
-    return parameters[0]._device if parameters else Devices.default
+    return device_holding(parameters[0]) if parameters else Devices.default

@@ -11,7 +11,7 @@ import numpy as np
 
 from to_static.tensor.creation import Random, to_tensor
 from to_static.tensor.parameter import ParamAttr, Parameter, unique_name
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import dtype_of
 from to_static.tracing.trace import require_eager
 
@@ -188,7 +188,7 @@ def create_parameter(
         attr = ParamAttr(attr if isinstance(attr, str) else None, attr if callable(attr) else None)
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
         raise ValueError(f"a parameter's shape must be sizes that are not negative, not {list(shape)}")
-    parameter = Parameter._wrap(to_tensor(np.zeros(shape, dtype_of(dtype)))._value, not attr.trainable)
+    parameter = wrap(ir_value(to_tensor(np.zeros(shape, dtype_of(dtype)))), not attr.trainable, Parameter)
     parameter.name = attr.name or name or unique_name("parameter")
     vars(parameter).update(
         optimize_attr={"learning_rate": attr.learning_rate}, regularizer=attr.regularizer, need_clip=attr.need_clip

@@ -1,4 +1,4 @@
-"""Restoring and moving the Tensors that layers and optimizers hold."""
+"""Listing and restoring the Tensors that layers and optimizers hold."""
 
 from __future__ import annotations
 
@@ -52,15 +52,3 @@ def restore(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> tuple[list[s
     for key, array in arrays.items():
         own[key].set_value(array)
     return missing, [key for key in given if key not in own]
-
-
-def move(tensor: Tensor, place: Any, dtype: Any) -> None:
-    """In place, with its gradient and any optimizer's state."""
-    require_eager("`Layer.to`")
-    dtype = dtype if is_float(tensor.dtype) else None
-    tensor._set(tensor.detach().to(device=place, dtype=dtype)._value, tensor.stop_gradient)
-    tensor._view = None
-    tensor._grad = None if tensor._grad is None else tensor._grad.to(device=place, dtype=dtype)
-    for reference in getattr(tensor, "_optimizer_state", ()):
-        if (state := reference()) is not None:
-            move(state, place, None)

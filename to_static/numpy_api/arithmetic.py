@@ -13,6 +13,7 @@ from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
 from to_static.numpy_api import ufuncs
 from to_static.numpy_api.conversion import AmbiguousKind, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
+from to_static.tensor.tensor import ir_value
 from to_static.tracing.branches import branch, each_kind
 from to_static.tracing.standins import (
     PYTHON_TYPES,
@@ -344,7 +345,7 @@ def single_value(item: Any) -> Value:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return item.value
     if hasattr(type(item), "stop_gradient"):
-        value = ops.untracked(item._require_value())
+        value = ops.untracked(ir_value(item))
         ops.check(ops.same(ops.size(value), 1), ValueError, "only a Tensor of one element can become a number")
         return ops.reshape(value, ())
     raise TypeError(f"must be a real number, not {type_of(item).__name__}")

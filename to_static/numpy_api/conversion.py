@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
 from to_static.numpy_api.registry import Unsupported, require
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value
 from to_static.tracing import foreign, layouts, lists, protocols
 from to_static.tracing.branches import branch, each_option, settle
 from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
@@ -58,7 +58,7 @@ def concrete(item: Any, what: str = "this argument") -> Any:
     if isinstance(item, HostObject):
         item._refuse(what)
     if isinstance(item, Staged | Tensor):
-        raise NeedsConcrete(what, item._value if isinstance(item, Tensor) else item.witness())
+        raise NeedsConcrete(what, ir_value(item) if isinstance(item, Tensor) else item.witness())
     require_tracked(item)
     if isinstance(item, list | tuple | dict | slice) and (parts := parts_of(item)) is not None:
         children = [concrete(child, what) for child in parts[1]]
@@ -135,7 +135,7 @@ def value_of(item: Any, dtype: Any = None) -> Value:
     if isinstance(item, StagedScalar) and dtype is not None and item.weak is not False:
         return cast_number(item, dtype)
     if isinstance(item, StandIn | Tensor | Value):
-        value = item if isinstance(item, Value) else item._require_value() if isinstance(item, Tensor) else item.value
+        value = item if isinstance(item, Value) else ir_value(item) if isinstance(item, Tensor) else item.value
         if isinstance(item, Tensor) and not item.stop_gradient:
             value = ops.untracked(value)
     elif isinstance(item, StagedRange):
@@ -260,7 +260,7 @@ def index_of(item: Any) -> ops.Index:
     if isinstance(item, Choice):
         return index_of(settle(lambda option: _as_python_int(index_of(option)), item))
     if isinstance(item, StandIn | Tensor | Value):
-        value = item._require_value() if isinstance(item, Tensor) else value_of(item)
+        value = ir_value(item) if isinstance(item, Tensor) else value_of(item)
         is_single = not value.ndim or (isinstance(item, Tensor) and value.type.size == 1)
         if not is_single or (
             value.dtype.kind not in "iu" and not (value.dtype.kind == "b" and weakness(item) is not False)

@@ -16,7 +16,7 @@ import numpy as np
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.layout import laid_out
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import foreign, lists
 from to_static.tracing.declarations import qualified_name, written_arguments
 from to_static.tracing.forms import items_of, parts_of, rebuild
@@ -176,7 +176,7 @@ def frozen(item: Any) -> Any:
         if isinstance(leaf, StagedArray):
             return np.copy(leaf)
         if isinstance(leaf, Tensor):
-            return Tensor._wrap(leaf._value, leaf.stop_gradient)
+            return wrap(ir_value(leaf), leaf.stop_gradient)
         if items_of(leaf) is None and (parts := parts_of(leaf)) is not None and not isinstance(leaf, Deferred):
             return current_trace().heap.born(rebuild(parts[0], [frozen(child) for child in parts[1]])).object
         return list(leaf) if type(leaf) is list else leaf

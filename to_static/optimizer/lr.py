@@ -31,7 +31,7 @@ class LRScheduler:
     """A subclass defines `get_lr`, from `base_lr` and `last_epoch`."""
 
     # A trace takes these as inputs from the start, so that no step is a retrace.
-    _run_time_attributes: tuple[str, ...] = ("last_lr", "last_epoch")
+    __run_time_attributes__: tuple[str, ...] = ("last_lr", "last_epoch")
     keys: Sequence[str] = ("last_epoch", "last_lr")
 
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
@@ -331,7 +331,7 @@ class ReduceOnPlateau(LRScheduler):
     """`step` takes the metric that is watched."""
 
     keys = ("cooldown_counter", "best", "num_bad_epochs", "last_epoch", "last_lr")
-    _run_time_attributes = keys
+    __run_time_attributes__ = keys
 
     def __init__(
         self,

@@ -46,7 +46,7 @@ def _setting(name: str) -> property:
 class Optimizer:
     """`parameters` is Tensors, or dicts that each have "params" and settings of their own."""
 
-    _run_time_attributes = ("_learning_rate",)
+    __run_time_attributes__ = ("_learning_rate",)
     _scalar_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, learning_rate: Any, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:

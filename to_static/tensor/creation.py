@@ -13,7 +13,7 @@ from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
 from to_static.ir.types import FLOAT64, INT64, is_inexact
 from to_static.numpy_api.conversion import holds_staged, value_of
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, device_holding, wrap
 from to_static.tensor.wrapping import dtype_of, index, new_device, on_tensors, operand, promoted, public, sizes_of
 from to_static.tracing.standins import StagedArray, StandIn
 from to_static.tracing.trace import current_trace
@@ -26,7 +26,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     """
     wanted = None if dtype is None else dtype_of(dtype)
     if not isinstance(data, Tensor | StandIn) and hasattr(data, "__cuda_array_interface__"):
-        data = Tensor._wrap(Constant(copy_of(shared_from(data))))
+        data = wrap(Constant(copy_of(shared_from(data))))
     if isinstance(data, np.ndarray | np.generic) or not holds_staged(data):
         array = np.array(data, wanted)
         if array.dtype.kind not in "biufcV":
@@ -39,9 +39,9 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
         device = trace.placement.device if place is None and trace.placement.uses_cupy else new_device(place)
     else:
         converted = _converted(data, wanted)
-        value, device = converted._value, converted._device if place is None else new_device(place)
+        value, device = converted._value, device_holding(converted) if place is None else new_device(place)
     value = value if wanted is None else ops.cast(value, wanted)
-    tensor = Tensor._wrap(value if current_builder() else ops.on_device(value, device))
+    tensor = wrap(value if current_builder() else ops.on_device(value, device))
     tensor.stop_gradient = stop_gradient
     return tensor
 

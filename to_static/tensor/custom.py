@@ -15,7 +15,7 @@ from to_static.ir.types import is_inexact
 from to_static.numpy_api.conversion import value_of
 from to_static.tensor.creation import Random
 from to_static.tensor.gradients import call_user, tensors_in
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import branches
 from to_static.tracing.failures import Handler
 from to_static.tracing.markers import Unreachable
@@ -62,7 +62,7 @@ class PyLayer:
             return result
 
         def pull_back(grads: list[Value]) -> list[Value | None]:
-            tensors = [Tensor._wrap(g, not isinstance(g, tape.Variable) and current_builder() is None) for g in grads]
+            tensors = [wrap(g, not isinstance(g, tape.Variable) and current_builder() is None) for g in grads]
             parts = tensors_in(call_user(cls.backward, context, *tensors), "what backward returns", allow_none=True)
             if len(parts) != len(inputs):
                 raise ValueError(
@@ -74,7 +74,7 @@ class PyLayer:
             [x._value for x in inputs], [y._value for y in outputs], pull_back
         )
         new = {
-            id(y): y.detach() if any(y is c for c in context._constant) else Tensor._wrap(v, False)
+            id(y): y.detach() if any(y is c for c in context._constant) else wrap(v, False)
             for y, v in zip(outputs, values)
         }
         if current_builder() is None:
@@ -84,7 +84,7 @@ class PyLayer:
 
 
 def _value(item: Any) -> Value:
-    return item._require_value() if isinstance(item, Tensor) else value_of(item)
+    return ir_value(item) if isinstance(item, Tensor) else value_of(item)
 
 
 def _is_real_number(item: Any) -> bool:
@@ -93,7 +93,7 @@ def _is_real_number(item: Any) -> bool:
 
 def _same_kind(item: Any, value: Value, stop_gradient: bool) -> Any:
     if isinstance(item, Tensor):
-        return Tensor._wrap(value, stop_gradient)
+        return wrap(value, stop_gradient)
     return new_array(value) if isinstance(item, StagedArray) else scalar(value, weakness(item))
 
 
@@ -273,7 +273,7 @@ def _recompute_on_tape(run: Callable[[], Any]) -> Any:
 
     node, plain = tape.Node(inputs, len(tracked), backward), list(parts)
     for position, k in enumerate(tracked):
-        plain[k] = Tensor._wrap(tape.Variable(parts[k]._value.data, node, position), False)
+        plain[k] = wrap(tape.Variable(parts[k]._value.data, node, position), False)
     return _like(result, plain)
 
 
@@ -287,7 +287,7 @@ def _recompute_in_program(run: Callable[[], Any]) -> Any:
     values = [parts[k]._value if isinstance(parts[k], Tensor) else value_of(parts[k]) for k in staged]
     for k, value in zip(staged, custom.recomputed(builder.block.ops[start:], values)):
         if isinstance(old := parts[k], Tensor):
-            parts[k] = old if old.stop_gradient else Tensor._wrap(value, False)
+            parts[k] = old if old.stop_gradient else wrap(value, False)
         else:
             parts[k] = new_array(value) if isinstance(old, StagedArray) else scalar(value, old.weak)
     return _like(result, parts)

@@ -10,10 +10,11 @@ import numpy as np
 from to_static.device import device_named, is_device_name
 from to_static.ir import Constant, ConversionError, current_builder, ops
 from to_static.ir.devices import Device, require_gpu, shared_from
+from to_static.ir.types import is_float
 from to_static.numpy_api.conversion import supported_dtype
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import as_tensor, dtype_of
-from to_static.tracing.trace import active_trace
+from to_static.tracing.trace import active_trace, require_eager
 
 # DLPack's numbers for plain and for pinned host memory.
 _ON_HOST = 1, 3
@@ -36,7 +37,7 @@ def destination(
 def on_device(tensor: Tensor, device: Device) -> Tensor:
     if (trace := active_trace()) is not None:
         trace.placement.require(device, "this result")
-    if current_builder() is not None or tensor._device == device:
+    if current_builder() is not None or device_holding(tensor) == device:
         return tensor
     return as_tensor(ops.on_device(tensor._value, device), [tensor._value] * (not tensor.stop_gradient))
 
@@ -48,17 +49,29 @@ def to(self: Tensor, *arguments: Any, **named: Any) -> Tensor:
 
 
 def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> Tensor:
-    return on_device(self, device_named(f"gpu:{(self._device or 0) if device_id is None else device_id}"))
+    return on_device(self, device_named(f"gpu:{(device_holding(self) or 0) if device_id is None else device_id}"))
+
+
+def move_in_place(tensor: Tensor, place: Any, dtype: Any) -> None:
+    """With its gradient and any optimizer's state."""
+    require_eager("`Layer.to`")
+    dtype = dtype if is_float(tensor.dtype) else None
+    rebind(tensor, tensor.detach().to(device=place, dtype=dtype)._value, tensor.stop_gradient)
+    tensor._view = None
+    tensor._grad = None if tensor._grad is None else tensor._grad.to(device=place, dtype=dtype)
+    for reference in getattr(tensor, "_optimizer_state", ()):
+        if (state := reference()) is not None:
+            move_in_place(state, place, None)
 
 
 def shared_data(tensor: Tensor) -> Any:
-    if not isinstance(value := tensor._require_value(), Constant) or active_trace() is not None:
+    if not isinstance(value := ir_value(tensor), Constant) or active_trace() is not None:
         raise ConversionError("a Tensor has no memory to share until the function returns", "Return it first.")
     return value.data
 
 
 def cuda_array_interface(self: Tensor) -> dict[str, Any]:
-    if not isinstance(self._value, Constant) or self._device is None:
+    if not isinstance(self._value, Constant) or device_holding(self) is None:
         raise AttributeError("only a Tensor on a GPU has `__cuda_array_interface__`")
     return shared_data(self).__cuda_array_interface__
 
@@ -75,4 +88,4 @@ def from_dlpack(dlpack: Any) -> Tensor:
     else:
         raise TypeError(f"a {type(dlpack).__name__} has neither `__dlpack__` nor `__cuda_array_interface__`")
     supported_dtype(data.dtype)
-    return Tensor._wrap(Constant(data))
+    return wrap(Constant(data))

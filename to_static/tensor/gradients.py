@@ -11,7 +11,7 @@ from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.expand import mark_gradient, merged_into
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.types import is_inexact
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import lists
 from to_static.tracing.calls import call
 from to_static.tracing.forms import items_of
@@ -64,8 +64,8 @@ def seeds_for(outputs: Sequence[Tensor], given: Any) -> list[Value]:
         raise ValueError("grad_outputs must be as many as the outputs")
     values = []
     for output, seed in zip(outputs, seeds):
-        sizes = ops.shape(output._require_value())
-        value = ops.full(sizes, 1, output.dtype) if seed is None else ops.cast(seed._require_value(), output.dtype)
+        sizes = ops.shape(ir_value(output))
+        value = ops.full(sizes, 1, output.dtype) if seed is None else ops.cast(ir_value(seed), output.dtype)
         for have, want in zip([value.ndim, *ops.shape(value)], [len(sizes), *sizes]):
             ops.check(ops.same(have, want), ValueError, "a gradient must have the shape of its output")
         values.append(ops.conj(ops.reshape(value, sizes)))
@@ -86,12 +86,10 @@ def grad(
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported; call `backward()` to reach every leaf")
     outputs, inputs = tensors_in(outputs, "outputs"), tensors_in(inputs, "inputs")
-    blocked = [
-        tensor._require_value() for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")
-    ]
+    blocked = [ir_value(tensor) for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")]
     pairs = [(y._value, seed) for y, seed in zip(outputs, seeds_for(outputs, grad_outputs)) if not y.stop_gradient]
     values, seeds = [y for y, _ in pairs], [seed for _, seed in pairs]
-    wanted = [x._require_value() for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
+    wanted = [ir_value(x) for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
     if current_builder() is None:
         keeps = create_graph if retain_graph is None else retain_graph
         found = tape.backward(values, seeds, wanted, retain_graph=keeps, create_graph=create_graph, blocked=blocked)
@@ -108,7 +106,7 @@ def grad(
 
 
 def _result(value: Value, create_graph: bool) -> Tensor:
-    tensor = Tensor._wrap(value, False)
+    tensor = wrap(value, False)
     return tensor if create_graph else tensor.detach()
 
 
@@ -148,7 +146,7 @@ def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
         for position in range(flat.shape[-1]):
             (row,) = grad(flat[..., position], xs, create_graph=True, allow_unused=True)
             rows.append((xs.zeros_like() if row is None else row).reshape([*lead, -1]))
-        return Tensor._wrap(ops.stack([row._value for row in rows], -2), False)
+        return wrap(ops.stack([row._value for row in rows], -2), False)
 
 
 def hessian(ys: Tensor, xs: Any, batch_axis: int | None = None) -> Any:

@@ -9,7 +9,7 @@ from to_static.autograd import tape
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.devices import is_device_array
 from to_static.tensor import creation, search, views
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, rebind, wrap
 from to_static.tensor.wrapping import on_tensors, operand
 
 
@@ -17,7 +17,7 @@ def overwrite(self: Tensor, change: views.Change, changes_elements: bool = True)
     """`change` must be pure, since it is repeated on whatever this Tensor is a view of."""
     if self.is_leaf and not self.stop_gradient and tape.mode.enabled:
         raise ValueError("a leaf Tensor that takes gradients cannot be changed in place, except under `no_grad`")
-    old, stops = Tensor._wrap(self._require_value(), self.stop_gradient), self.stop_gradient
+    old, stops = wrap(ir_value(self), self.stop_gradient), self.stop_gradient
     if not stops and tape.mode.enabled:
         # The operation keeps a value of its own, which this write does not make stale.
         old = old.clone()
@@ -26,7 +26,7 @@ def overwrite(self: Tensor, change: views.Change, changes_elements: bool = True)
     if changes_elements and self._view is not None:
         sizes = old.shape
         views.write_through(self, lambda part: change(part.reshape(sizes)).reshape(part.shape), True)
-    self._set(result._value, result.stop_gradient and stops, becomes_leaf=result.stop_gradient and not stops)
+    rebind(self, result._value, result.stop_gradient and stops, becomes_leaf=result.stop_gradient and not stops)
     return self
 
 
@@ -57,9 +57,7 @@ def filling(draw: Callable[..., Value]) -> Callable[..., Tensor]:
 def key_of(key: Any) -> Any:
     if isinstance(key, slice):
         return slice(*map(key_of, (key.start, key.stop, key.step)))
-    return (
-        tuple(map(key_of, key)) if isinstance(key, tuple) else key._require_value() if isinstance(key, Tensor) else key
-    )
+    return tuple(map(key_of, key)) if isinstance(key, tuple) else ir_value(key) if isinstance(key, Tensor) else key
 
 
 def set_item(self: Tensor, key: Any, value: Any) -> None:
@@ -79,7 +77,7 @@ def set_value(self: Tensor, value: Any) -> None:
     new = on_tensors(convert, differentiable=False)(self, value)
     if self._view is not None:
         views.write_through(self, lambda part: new.reshape(part.shape), False)
-    self._set(new._value, self.stop_gradient, becomes_leaf=not self.stop_gradient)
+    rebind(self, new._value, self.stop_gradient, becomes_leaf=not self.stop_gradient)
 
 
 def copy_(self: Tensor, src: Any, blocking: bool = True) -> Tensor:

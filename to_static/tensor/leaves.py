@@ -18,7 +18,7 @@ from to_static.ir import ConversionError, Value, current_builder, ops
 from to_static.ir.types import INT64
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing.branches import settle
 from to_static.tracing.markers import choice
 from to_static.tracing.standins import in_scope, number_value, scalar
@@ -84,7 +84,7 @@ def clear_grad(self: Tensor, set_to_zero: bool = True) -> None:
 def retain_grads(self: Tensor) -> None:
     if (trace := _trace("`retain_grads`")) is not None:
         if not self.stop_gradient and not self.is_leaf:
-            trace.retained[self._require_value()] = self
+            trace.retained[ir_value(self)] = self
     elif isinstance(self._value, tape.Variable):
         self._receive_gradients(self._value)
 
@@ -127,7 +127,7 @@ def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_gra
         return []
     grads = mark_gradient(outputs, seeds, list(targets))
     for owner, grad, flag in zip(targets.values(), grads, reach_flags(outputs, list(targets))):
-        new = Tensor._wrap(ops.stop_gradient(ops.conj(grad)))
+        new = wrap(ops.stop_gradient(ops.conj(grad)))
         _write(owner, "_grad", settle(lambda old, new=new: new if old is None else old + new, _read(owner, "_grad")))
         had = np.True_ if flag is True else scalar(flag | number_value(_read(owner, "_has_grad")))
         _write(owner, "_has_grad", had)

@@ -28,7 +28,7 @@ from to_static.tensor import (
     search,
     views,
 )
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors
 from to_static.tracing.standins import StagedArray, is_number, new_array
 from to_static.tracing.trace import active_trace
@@ -70,14 +70,14 @@ def _operate(name: str, left: Any, right: Any) -> Any:
 
 
 def _detach(self: Tensor) -> Tensor:
-    value = self._require_value()
-    return views.link(Tensor._wrap(value if isinstance(value, Constant) else ops.stop_gradient(value)), self, "detach")
+    value = ir_value(self)
+    return views.link(wrap(value if isinstance(value, Constant) else ops.stop_gradient(value)), self, "detach")
 
 
 def _numpy(self: Tensor) -> Any:
     if active_trace() is None:
         return np.array(self._data("a Tensor's data"))
-    return new_array(tape.unless_disabled(ops.untracked(self._require_value())))
+    return new_array(tape.unless_disabled(ops.untracked(ir_value(self))))
 
 
 def _as_arrays(item: Any) -> Any:
@@ -135,7 +135,7 @@ _MEMBERS: dict[str, Any] = {
     "__setitem__": in_place.set_item,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
-    "place": property(lambda self: place_of(self._device)),
+    "place": property(lambda self: place_of(device_holding(self))),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
     "mT": property(views.selecting(on_tensors(ops.swap_last))),
     "backward": lambda self, grad_tensor=None, retain_graph=False, *, grad_tensors=None: leaves.backward(

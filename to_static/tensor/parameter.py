@@ -59,3 +59,7 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+def call_after_backward(parameter: Parameter, action: Any) -> None:
+    parameter._after_backward = action

@@ -1,4 +1,7 @@
-"""The Tensor class. It holds an IR value: a constant or a tape variable eagerly, and any value in a trace."""
+"""The Tensor class. It holds an IR value: a constant or a tape variable eagerly, and any value in a trace.
+
+A Tensor's members are Paddle's, so what the rest of the package needs of its insides are functions of this module.
+"""
 
 from __future__ import annotations
 
@@ -53,18 +56,12 @@ class Tensor:
     def __init__(self, *_: Any, **__: Any) -> None:
         raise TypeError("make a Tensor with `to_tensor`")
 
-    @classmethod
-    def _wrap(cls, value: Value, stop_gradient: bool = True) -> Tensor:
-        tensor = object.__new__(cls)
-        tensor._grad = tensor._view = tensor.name = None
-        tensor._has_grad = np.False_
-        tensor._stop_gradient = stop_gradient
-        tensor._value = tensor._adopted(value)
-        if (trace := active_trace()) is not None:
-            trace.heap.born(tensor)
-            trace.uses_tensors = True
-            trace.note_if_leaf(tensor)
-        return tensor
+    @staticmethod
+    def _wrap(value: Value, stop_gradient: bool = True) -> Tensor:
+        return wrap(value, stop_gradient)
+
+    def _require_value(self) -> Value:
+        return ir_value(self)
 
     def _adopted(self, value: Value) -> Value:
         """The value, made a leaf if gradients should reach it and it is not on the tape yet."""
@@ -87,53 +84,11 @@ class Tensor:
         def receive(grad: Value) -> Tensor | None:
             if (tensor := reference()) is not None and not tensor._stop_gradient:
                 new = Constant(ops.conj(grad).data)  # type: ignore[attr-defined]
-                tensor._grad = Tensor._wrap(new if tensor._grad is None else tensor._grad._value + new)
+                tensor._grad = wrap(new if tensor._grad is None else tensor._grad._value + new)
                 tensor._has_grad = np.True_
             return tensor
 
         variable.receiver = receive
-
-    def _require_value(self) -> Value:
-        if isinstance(self._value, Dead):
-            raise self._value.error()
-        return self._value
-
-    def _set(self, value: Value, stop_gradient: bool, changes_data: bool = True, becomes_leaf: bool = False) -> None:
-        if becomes_leaf and current_builder() is not None:
-            value = _new_leaf(value)
-        if (trace := active_trace()) is not None:
-            record = trace.heap.record(self)
-            trace.heap.before_write(record, reaches_viewed=changes_data)
-            record.has_new_data |= changes_data
-            trace.journal.touch(Slot(self, "_value"), record.birth)
-            if stop_gradient != self._stop_gradient:
-                trace.journal.write(FlagSlot(record), record.birth, stop_gradient)
-        elif changes_data and isinstance(self._value, tape.Variable):
-            self._value.overwritten = True
-        self._stop_gradient = stop_gradient
-        self._value = self._adopted(value)
-        if trace is not None:
-            trace.note_if_leaf(self)
-
-    def _take_over(self, other: Tensor) -> None:
-        """Become `other`, as an in-place operation does."""
-        is_same = other._value.data is self._value.data
-        self._set(Constant(other._value.data) if other.is_leaf else other._value, other._stop_gradient, not is_same)
-
-    def _sources(self) -> list[tuple[Tensor, list[Any]]]:
-        """Each living Tensor that this one is a view of, and the way down from it."""
-        view, path, found = self._view, list[Any](), []
-        while view is not None:
-            path, source, view = [view, *path], view.parent(), view.above
-            if source is not None and not isinstance(source._value, Dead):
-                found.append((source, path))
-        return found
-
-    @property
-    def _device(self) -> Device:
-        if (trace := active_trace()) is not None:
-            return trace.placement.device
-        return device_of(self._value.data) if isinstance(self._value, Constant) else None
 
     @property
     def stop_gradient(self) -> bool:
@@ -142,29 +97,29 @@ class Tensor:
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
         if bool(stop) != self._stop_gradient:
-            value = self._require_value()
+            value = ir_value(self)
             if current_builder() is not None:
                 value = ops.stop_gradient(value) if stop else _new_leaf(value)
-            self._set(value, bool(stop), changes_data=False)
+            rebind(self, value, bool(stop), changes_data=False)
 
     @property
     def shape(self) -> list[Any]:
-        value, trace = self._require_value(), active_trace()
+        value, trace = ir_value(self), active_trace()
         if trace is None:
             return Shape(-1 if size is None else size for size in value.type.shape)
         return trace.heap.born(Shape(scalar(size, True) for size in ops.shape(value))).object
 
     @property
     def dtype(self) -> np.dtype:
-        return self._require_value().dtype
+        return ir_value(self).dtype
 
     @property
     def ndim(self) -> int:
-        return self._require_value().ndim
+        return ir_value(self).ndim
 
     @property
     def size(self) -> Any:
-        return scalar(ops.size(self._require_value()), True)
+        return scalar(ops.size(ir_value(self)), True)
 
     @property
     def is_leaf(self) -> bool:
@@ -180,7 +135,7 @@ class Tensor:
         return self._value in self._value.block.arguments and self._value.block.owner is None
 
     def _data(self, use: str) -> np.ndarray:
-        if not isinstance(value := self._require_value(), Constant):
+        if not isinstance(value := ir_value(self), Constant):
             raise NeedsConcrete(use, value)
         return moved(value.data, None)
 
@@ -219,18 +174,104 @@ class Tensor:
     def __reduce__(self) -> Any:
         return (
             _rebuilt,
-            (self._data("a pickled Tensor"), self._stop_gradient, type(self), self.name, self._device),
+            (self._data("a pickled Tensor"), self._stop_gradient, type(self), self.name, device_holding(self)),
             vars(self),
         )
 
     def __repr__(self) -> str:
-        header = (
-            f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, place=Place({name_of(self._device)}), "
-        )
-        header += f"stop_gradient={self._stop_gradient}"
+        header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, "
+        header += f"place=Place({name_of(device_holding(self))}), stop_gradient={self._stop_gradient}"
         if not isinstance(self._value, Constant):
             return header + ")"
         return f"{header},\n       {np.array2string(self._data('this text'), separator=', ', prefix=' ' * 7)})"
+
+
+def wrap(value: Value, stop_gradient: bool = True, cls: type[Tensor] = Tensor) -> Tensor:
+    tensor = object.__new__(cls)
+    tensor._grad = tensor._view = tensor.name = None
+    tensor._has_grad = np.False_
+    tensor._stop_gradient = stop_gradient
+    tensor._value = tensor._adopted(value)
+    if (trace := active_trace()) is not None:
+        trace.heap.born(tensor)
+        trace.uses_tensors = True
+        trace.note_if_leaf(tensor)
+    return tensor
+
+
+def ir_value(tensor: Tensor) -> Value:
+    if isinstance(tensor._value, Dead):
+        raise tensor._value.error()
+    return tensor._value
+
+
+def held_by(tensor: Tensor) -> Value | Dead:
+    """The value, or why a trace can no longer read it."""
+    return tensor._value
+
+
+def rebind(
+    tensor: Tensor, value: Value, stop_gradient: bool, changes_data: bool = True, becomes_leaf: bool = False
+) -> None:
+    if becomes_leaf and current_builder() is not None:
+        value = _new_leaf(value)
+    if (trace := active_trace()) is not None:
+        record = trace.heap.record(tensor)
+        trace.heap.before_write(record, reaches_viewed=changes_data)
+        record.has_new_data |= changes_data
+        trace.journal.touch(Slot(tensor, "_value"), record.birth)
+        if stop_gradient != tensor._stop_gradient:
+            trace.journal.write(FlagSlot(record), record.birth, stop_gradient)
+    elif changes_data and isinstance(tensor._value, tape.Variable):
+        tensor._value.overwritten = True
+    tensor._stop_gradient = stop_gradient
+    tensor._value = tensor._adopted(value)
+    if trace is not None:
+        trace.note_if_leaf(tensor)
+
+
+def take_over(tensor: Tensor, other: Tensor) -> None:
+    """Become `other`, as an in-place operation does."""
+    is_same = other._value.data is tensor._value.data
+    rebind(tensor, Constant(other._value.data) if other.is_leaf else other._value, other._stop_gradient, not is_same)
+
+
+def data_of(tensor: Tensor) -> np.ndarray:
+    """Of an eager Tensor, on whichever device it is."""
+    return tensor._value.data
+
+
+def is_view(tensor: Tensor) -> bool:
+    return tensor._view is not None
+
+
+def sources_of(tensor: Tensor) -> list[tuple[Tensor, list[Any]]]:
+    """Each living Tensor that this one is a view of, and the way down from it."""
+    view, path, found = tensor._view, list[Any](), []
+    while view is not None:
+        path, source, view = [view, *path], view.parent(), view.above
+        if source is not None and not isinstance(source._value, Dead):
+            found.append((source, path))
+    return found
+
+
+def gradient_fields(tensor: Tensor) -> tuple[np.bool_, Tensor | None]:
+    """As `leaves` describes them."""
+    return tensor._has_grad, tensor._grad
+
+
+def set_gradient_fields(tensor: Tensor, has_grad: np.bool_, grad: Tensor | None) -> None:
+    tensor._has_grad, tensor._grad = has_grad, grad
+
+
+def device_holding(tensor: Tensor) -> Device:
+    if (trace := active_trace()) is not None:
+        return trace.placement.device
+    return device_of(tensor._value.data) if isinstance(tensor._value, Constant) else None
+
+
+# How generated code reads the fields of the Tensor `{}`. It runs on every call, so it calls no function.
+VALUE_SOURCE, STOP_GRADIENT_SOURCE, VIEW_SOURCE = "{}._value", "{}._stop_gradient", "{}._view"
 
 
 def _new_leaf(value: Value) -> Value:
@@ -240,6 +281,6 @@ def _new_leaf(value: Value) -> Value:
 def _rebuilt(
     data: np.ndarray, stop_gradient: bool, cls: type[Tensor] = Tensor, name: str | None = None, device: Device = None
 ) -> Tensor:
-    tensor = cls._wrap(Constant(moved(np.array(data), device)), stop_gradient)
+    tensor = wrap(Constant(moved(np.array(data), device)), stop_gradient, cls)
     tensor.name = name
     return tensor

@@ -14,7 +14,7 @@ import numpy as np
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT32, is_half
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, device_holding, rebind, wrap
 from to_static.tensor.wrapping import on_tensors, operand
 from to_static.tracing.standins import is_number
 
@@ -35,7 +35,7 @@ def apply(
     new, *new_state = on_tensors(compute, differentiable=False)(parameter, grad, state)
     parameter.set_value(new)
     for tensor, value in zip(state, new_state):
-        tensor._set(value._value, True)
+        rebind(tensor, value._value, True)
 
 
 def sgd(x: Value, grad: Value, state: list[Value], rate: Value) -> list[Value]:
@@ -58,8 +58,8 @@ def adam(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value
 def zero_state(parameter: Tensor) -> Tensor:
     """On the host, these zeros take no memory until they are first updated."""
     dtype = FLOAT32 if is_half(parameter.dtype) else parameter.dtype
-    if parameter._device is None:
-        state = Tensor._wrap(Constant(np.broadcast_to(np.zeros((), dtype), parameter.shape)))
+    if device_holding(parameter) is None:
+        state = wrap(Constant(np.broadcast_to(np.zeros((), dtype), parameter.shape)))
     else:
         state = parameter.zeros_like(dtype)
     if isinstance(parameter, Parameter):

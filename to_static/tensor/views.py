@@ -15,7 +15,7 @@ from to_static.autograd import tape
 from to_static.ir import ConversionError, Value, building, current_builder, ops
 from to_static.tensor import search
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, rebind, sources_of
 from to_static.tensor.wrapping import on_tensors
 from to_static.tracing.trace import active_trace
 
@@ -35,7 +35,7 @@ class View(NamedTuple):
 
 
 def _sizes(tensor: Tensor) -> Sequence[ops.Index]:
-    return ops.shape(tensor._require_value()) if current_builder() else tensor._value.type.shape
+    return ops.shape(ir_value(tensor)) if current_builder() else tensor._value.type.shape
 
 
 def link(view: Tensor, parent: Tensor, kind: str, detail: Any = None, is_contiguous: bool = True) -> Tensor:
@@ -136,7 +136,7 @@ def _with_gradient_of(new: Value, old: Value) -> Value:
 
 def write_through(tensor: Tensor, change: Change, is_recorded: bool) -> None:
     """`change` must be pure. Unless `is_recorded`, gradients flow as if it had not been made."""
-    for source, path in tensor._sources():
+    for source, path in sources_of(tensor):
         records = is_recorded and tape.mode.enabled and all(view.kind != "detach" for view in path)
         stops, takes_gradients = source.stop_gradient, source.is_leaf and not source.stop_gradient
         if takes_gradients and records and not isinstance(source, Parameter):
@@ -148,8 +148,8 @@ def write_through(tensor: Tensor, change: Change, is_recorded: bool) -> None:
             with tape.GradMode(True):
                 new = on_tensors(_with_gradient_of)(new, source)
         # The tape keeps the old value whole, so a gradient that needs it can still be computed.
-        source._set(
-            new._value, new.stop_gradient and stops, active_trace() is not None, new.stop_gradient and not stops
+        rebind(
+            source, new._value, new.stop_gradient and stops, active_trace() is not None, new.stop_gradient and not stops
         )
 
 
@@ -163,7 +163,7 @@ def can_write_back(written: Sequence[Tensor], used: Sequence[Tensor]) -> bool:
     reached: dict[Tensor, Tensor] = {}
     with building(None), tape.GradMode(False):
         for tensor in written:
-            for source, path in tensor._sources():
+            for source, path in sources_of(tensor):
                 if any(source is other for other in used) or any(view.kind == "returned" for view in path):
                     return False
                 same = _changed(source, path, lambda old, new=tensor: _reshaped(new, _sizes(old)))  # type: ignore[misc]

@@ -15,7 +15,7 @@ from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api import conversion
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tracing.forms import items_of
 from to_static.tracing.standins import StagedArray, is_number, number_value
 from to_static.tracing.trace import active_trace, current_trace
@@ -36,9 +36,9 @@ def dtype_of(dtype: Any, default: np.dtype | None = None) -> np.dtype:
 
 def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> Any:
     if isinstance(item, Tensor):
-        value = item._require_value()
+        value = ir_value(item)
         tracked += [] if item.stop_gradient else [value]
-        devices[item._device if Devices.in_use else None] = None
+        devices[device_holding(item) if Devices.in_use else None] = None
         # A hand-built program keeps its constants on the host.
         return (
             Constant(moved(value.data, None))
@@ -71,7 +71,7 @@ def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = Tru
     else:
         value = tape.unless_disabled(value)
     # Each result is a value of its own, so that a gradient can be asked for it alone.
-    return Tensor._wrap(ops.identity(value) if flows and value in tracked else value, not flows)
+    return wrap(ops.identity(value) if flows and value in tracked else value, not flows)
 
 
 def new_device(given: Any = None) -> Device:

@@ -17,7 +17,7 @@ from to_static.autograd.reverse.activity import upstream
 from to_static.ir import Constant, ConversionError, Location, Value, ops
 from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, gradient_fields, ir_value, set_gradient_fields, sources_of, wrap
 from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
 from to_static.tracing.heap import require_tracked
 from to_static.tracing.iteration import StagedRange
@@ -35,8 +35,7 @@ def _number(data: Any, weak: Any) -> Any:
 
 
 def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tensor:
-    tensor = make(run)
-    tensor._has_grad, tensor._grad = has_grad(run), grad(run)
+    set_gradient_fields(tensor := make(run), has_grad(run), grad(run))
     return tensor
 
 
@@ -54,7 +53,7 @@ def _off_the_tape(data: Any, location: Location | None) -> Tensor:
             location,
         )
 
-    return Tensor._wrap(tape.Variable(data, tape.Node([tape.Variable(0.0)], 1, refuse), 0), False)
+    return wrap(tape.Variable(data, tape.Node([tape.Variable(0.0)], 1, refuse), 0), False)
 
 
 def _rebuilt(kind: tuple[Any, ...], children: list[Any]) -> Any:
@@ -138,13 +137,14 @@ class Exporter:
         if isinstance(item, Tensor):
             # A parameter that only some paths update is still a leaf, though its value has a history.
             is_leaf = id(item) in self.trace.leaves and item.is_leaf
-            made = self._tensor(item._require_value(), item.stop_gradient, is_leaf)
-            for parent, _ in item._sources() if not self.copies else ():
+            made = self._tensor(ir_value(item), item.stop_gradient, is_leaf)
+            for parent, _ in sources_of(item) if not self.copies else ():
                 if (source := self.trace.heap.record(parent).source) is not None:
                     made = functools.partial(_as_view, made, self.outside(source))
-            if item._has_grad is np.False_:
+            has_grad, grad = gradient_fields(item)
+            if has_grad is np.False_:
                 return made
-            return functools.partial(_with_gradient, made, self.export(item._has_grad), self.export(item._grad))
+            return functools.partial(_with_gradient, made, self.export(has_grad), self.export(grad))
         if (items := items_of(item)) is not None:
             form = items.element
             if (
@@ -191,9 +191,9 @@ class Exporter:
         inputs = [x for x, _ in self.trace.outside.differentiable]
         # One that no gradient flows through, such as a parameter updated under `no_grad`, stays a leaf.
         if stop_gradient or is_leaf or not is_inexact(value.dtype) or (sources := upstream([value])).isdisjoint(inputs):
-            return lambda run: Tensor._wrap(Constant(data(run)), stop_gradient)
+            return lambda run: wrap(Constant(data(run)), stop_gradient)
         if not sources.isdisjoint(self.trace.freed):
-            return lambda run: Tensor._wrap(tape.freed_variable(data(run)), False)
+            return lambda run: wrap(tape.freed_variable(data(run)), False)
         self.differentiable.append(position)
         location = self.trace.locate()
         return lambda run: run.tensor(position) if run.tensor else _off_the_tape(data(run), location)
@@ -216,7 +216,7 @@ class Exporter:
                         None,
                         "Return `ts.concat` of it, or one list for each kind of item.",
                     )
-                return lambda run, leaves: Tensor._wrap(Constant(moved(leaves[data], on_device.device)), True)
+                return lambda run, leaves: wrap(Constant(moved(leaves[data], on_device.device)), True)
             extra = next(columns) if family == "array" or form.traits[0] is None else None
             if family == "array":
                 return lambda run, leaves: placement.array(as_ndarray(leaves[data]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from to_static.ir import Value
 from to_static.ir.primitives.shapes import size_of
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing.heap import fields_of
 from to_static.tracing.joined_views import View
 from to_static.tracing.journal import LOST
@@ -153,7 +153,7 @@ def describe(value: Any, inside: tuple[int, ...] = ()) -> Form:
 
 
 def _describe_array(value: Any) -> Form:
-    contents = value._value if isinstance(value, Tensor) else value.buffer._value
+    contents = held_by(value) if isinstance(value, Tensor) else value.buffer._value
     if isinstance(contents, Dead):
         return Form(("dead", contents), value)
     if isinstance(value, Tensor):

@@ -10,7 +10,7 @@ from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value
 from to_static.tracing import lists, protocols, views
 from to_static.tracing.forms import items_of
 from to_static.tracing.heap import require_tracked
@@ -151,7 +151,7 @@ def as_indexed(value: Any) -> Indexed | None:
     if isinstance(value, Tensor):
         if not value.ndim:
             raise TypeError("iteration over a 0-d Tensor")
-        return Indexed(lambda: ops.dim(value._value, 0), lambda k: value[scalar(k, True)])
+        return Indexed(lambda: ops.dim(ir_value(value), 0), lambda k: value[scalar(k, True)])
     if isinstance(value, list | tuple):
         require_tracked(value)
         is_short = items_of(value) is None and (len(value) <= UNROLLED_LIST_LENGTH or _names_parameters(value[0]))

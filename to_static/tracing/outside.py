@@ -16,7 +16,7 @@ import numpy as np
 from to_static.ir import ArrayType, Constant, ConversionError, Value, ops
 from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.types import DTYPE_NAMES, is_inexact
-from to_static.tensor.tensor import Shape, Tensor
+from to_static.tensor.tensor import STOP_GRADIENT_SOURCE, VALUE_SOURCE, VIEW_SOURCE, Shape, Tensor, data_of, wrap
 from to_static.tracing import protocols
 from to_static.tracing.exposure import Exposure
 from to_static.tracing.forms import identical
@@ -269,14 +269,14 @@ class Outside:
         return device
 
     def _tensor(self, real: Tensor, source: str, path: str) -> Tensor:
-        data = self.guards.fetch(f"{source}._value.data")
+        data = self.guards.fetch(f"{VALUE_SOURCE.format(source)}.data")
         self.guards.require(
-            f"{source}._stop_gradient is {real.stop_gradient}",
+            f"{STOP_GRADIENT_SOURCE.format(source)} is {real.stop_gradient}",
             f"{path}.stop_gradient is {real.stop_gradient}",
         )
-        self.trace.placement.require(self.guarded_device(real._value.data, data, path), f"`{path}`")
-        value = self.shaped_input(real._value.data, data, path)
-        tensor = type(real)._wrap(value, real.stop_gradient)
+        self.trace.placement.require(self.guarded_device(data_of(real), data, path), f"`{path}`")
+        value = self.shaped_input(data_of(real), data, path)
+        tensor = wrap(value, real.stop_gradient, type(real))
         self.tensors[id(tensor)] = self.tensor_inputs[len(self.feeds) - 1] = real
         self.given_tensors.add(value)
         if not real.stop_gradient and is_inexact(real.dtype):
@@ -411,7 +411,7 @@ class Outside:
             return self.global_variable(vars(owner), name)
         source = self.source_of(owner)
         path = f"{self._names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
-        if name in getattr(type(owner), "_run_time_attributes", ()):
+        if name in getattr(type(owner), "__run_time_attributes__", ()):
             self.trace.policy.changing.add(path)
         return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
 
@@ -445,7 +445,7 @@ class Outside:
                 "Pass a `.clone()` of the view, or make the view inside the function.",
             )
         check = f"{self.guards.constant(can_write_back)}([{', '.join(written)}], [{', '.join(used)}])"
-        no_views = " is ".join(f"{source}._view" for source in written)
+        no_views = " is ".join(map(VIEW_SOURCE.format, written))
         self.guards.require(f"{no_views} is None or {check}", "no written view shares its Tensor with another")
 
     def guard_distinct(self, stand_ins: list[Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from to_static.autograd import tape
 from to_static.ir import ArrayType, Constant, ListType, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import ir_value, sources_of, wrap
 from to_static.tracing.forms import VARIES, Form, Items, describe, items_of, option_index, parts_of, rebuild
 from to_static.tracing.heap import Record
 from to_static.tracing.markers import ABSENT, Choice, HostObject, NeedsConcrete, choice
@@ -85,8 +85,8 @@ class Packer:
             self.values += [value.value, ops.as_value(value.buffer.origin)]
             self.add_source(value.buffer)
         elif family == "tensor":
-            self.values.append(value._value)
-            self.add_source(value).update(current_trace().heap.viewed(source) for source, _ in value._sources())
+            self.values.append(ir_value(value))
+            self.add_source(value).update(current_trace().heap.viewed(source) for source, _ in sources_of(value))
         elif family == "items":
             sources = self.add_source(value)
             items = stored_items(value, form.children[0], sources)
@@ -220,7 +220,7 @@ class Unpacker:
         if form.family == "value":
             return value
         if form.family == "tensor":
-            tensor = Tensor._wrap(value, stop_gradient=form.traits[0] is True)
+            tensor = wrap(value, stop_gradient=form.traits[0] is True)
             self.made.append(current_trace().heap.born(tensor))
             return tensor
         buffer = Buffer(value, ordered=form.traits[0] is True)

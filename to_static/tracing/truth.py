@@ -6,7 +6,7 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value
 from to_static.tracing import foreign, protocols
 from to_static.tracing.branches import each_option
 from to_static.tracing.forms import items_of
@@ -20,7 +20,7 @@ def condition_of(item: Any) -> Any:
     if type(item) is bool:
         return item
     if isinstance(item, StandIn | Tensor):
-        return ops.settled(ops.cast(only_element(item._value if isinstance(item, Tensor) else item.value), BOOL))
+        return ops.settled(ops.cast(only_element(ir_value(item) if isinstance(item, Tensor) else item.value), BOOL))
     if isinstance(item, Choice):
         return condition_of(each_option(item, truth))
     if (items := items_of(item)) is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from to_static.ir import Constant
 from to_static.ir.devices import moved
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, data_of, held_by, ir_value, is_view, rebind, take_over
 from to_static.tracing import forms
 from to_static.tracing.exports import Exporter
 from to_static.tracing.journal import ContentsSlot
@@ -54,7 +54,7 @@ def write_backs(exporter: Exporter) -> list[Maker]:
             actions.append(functools.partial(_set_flag, target, exporter.export(record.is_stopped)))
         elif shadow.is_leaf:
             actions.append(_new_data(source, len(exporter.values), shadow.stop_gradient, trace.placement))
-            exporter.value(shadow._require_value())
+            exporter.value(ir_value(shadow))
         else:
             actions.append(functools.partial(_take_over, target, exporter.contents(shadow)))
         if trace.heap.record(shadow).has_new_data:
@@ -64,7 +64,7 @@ def write_backs(exporter: Exporter) -> list[Maker]:
 
 def is_changed(shadow: Any, original: Any) -> bool:
     if isinstance(shadow, Tensor):
-        return shadow._value is not original[0] or shadow.stop_gradient != original[1]
+        return held_by(shadow) is not original[0] or shadow.stop_gradient != original[1]
     if isinstance(shadow, set):
         return shadow != original
     now = ContentsSlot(shadow).get()
@@ -106,10 +106,11 @@ def _new_data(source: str, position: int, stop_gradient: bool, placement: Placem
 
     def assign(run: Run) -> None:
         tensor, data = run.objects[source], run.values[position]
-        tensor._set(
+        rebind(
+            tensor,
             Constant(data if placement.device is None else moved(data, placement.device)),
             stop_gradient,
-            data is not tensor._value.data,
+            data is not data_of(tensor),
         )
 
     return assign
@@ -117,7 +118,7 @@ def _new_data(source: str, position: int, stop_gradient: bool, placement: Placem
 
 def _pass_on_writes(sources: list[str], run: Run) -> None:
     for source in sources:
-        if run.objects[source]._view is not None:
+        if is_view(run.objects[source]):
             run.objects[source]._write_back()
 
 
@@ -126,7 +127,7 @@ def _set_flag(target: Maker, is_stopped: Maker, run: Run) -> None:
 
 
 def _take_over(target: Maker, contents: Maker, run: Run) -> None:
-    target(run)._take_over(contents(run))
+    take_over(target(run), contents(run))
 
 
 def _write_items(container: Maker, snapshot: str, contents: Maker, run: Run) -> None:

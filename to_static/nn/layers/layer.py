@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from to_static.nn import state
 from to_static.nn.initializer import create_parameter
-from to_static.tensor.exchange import destination
+from to_static.tensor.exchange import destination, move_in_place
 from to_static.tensor.parameter import Parameter, unique_name
 from to_static.tensor.tensor import Tensor
 
@@ -259,7 +259,7 @@ class Layer:
         # Paddle counts a Tensor that is simply assigned as a buffer.
         assigned = [x for layer in layers for x in vars(layer).values() if isinstance(x, Tensor) and x.is_leaf]
         for tensor in (*self.parameters(), *self.buffers(), *assigned):
-            state.move(tensor, device, dtype)
+            move_in_place(tensor, device, dtype)
         for layer in layers if dtype is not None else ():
             layer._dtype = dtype
         return self

@@ -11,6 +11,7 @@ from to_static import distributed
 from to_static.nn.layers.layer import Layer
 from to_static.tensor.leaves import set_stored_gradient, stored_gradient
 from to_static.tensor.methods import FUNCTIONS
+from to_static.tensor.parameter import call_after_backward
 
 _made = itertools.count()
 
@@ -28,7 +29,7 @@ class Averager:
                 self.buckets.append([])
                 used = size
             self.buckets[-1].append(parameter)
-            parameter._after_backward = self
+            call_after_backward(parameter, self)
 
     def __call__(self) -> None:
         for bucket in self.buckets if self.enabled else ():
