@@ -13,7 +13,7 @@ import pytest
 import scipy.linalg
 
 import to_static as ts
-from to_static import concrete
+from to_static.function import concrete
 from to_static.ir import ops
 
 
@@ -219,7 +219,8 @@ def test_opaque_objects_do_not_pile_up_in_a_loop(backend):
         return kept, latest
 
     def note():
-        from to_static.tracing import host, runs
+        from to_static.boundary import host
+        from to_static.tracing import runs
 
         held.append(len(host.calls.objects[runs.HELD]))
         return 1

@@ -17,19 +17,19 @@ from to_static import (
     onnx,
     optimizer,
     regularizer,
+    released,
     static,
 )
 from to_static.autograd.reverse.recompute import set_automatic_recompute
 from to_static.autograd.reverse.residuals import set_checkpoint_budget
-from to_static.callbacks import callback
-from to_static.device import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
-from to_static.differentiate import value_and_grad
+from to_static.function.callbacks import callback
+from to_static.function.differentiate import value_and_grad
+from to_static.function.static_function import to_static
 from to_static.ir import ConversionError
 from to_static.ir.types import DTYPES
 from to_static.nn.initializer import create_parameter
 from to_static.nn.layers.parallel import DataParallel
 from to_static.static.graph import disable_static, enable_static, in_dynamic_mode
-from to_static.static_function import to_static
 from to_static.storage.state import load, save
 from to_static.tensor import custom, gradients, leaves, wrapping
 from to_static.tensor.creation import seed, to_tensor
@@ -37,6 +37,7 @@ from to_static.tensor.custom import recompute
 from to_static.tensor.exchange import from_dlpack
 from to_static.tensor.gradients import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from to_static.tensor.parameter import ParamAttr
+from to_static.tensor.places import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
 from to_static.tensor.tensor import Tensor
 
 
@@ -130,3 +131,6 @@ vars(autograd).update(
     set_automatic_recompute=set_automatic_recompute,
     set_checkpoint_budget=set_checkpoint_budget,
 )
+
+
+released.keep_importable()

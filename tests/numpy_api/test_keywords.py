@@ -12,7 +12,7 @@ import scipy.special
 
 from tests.numpy_api.calls import assert_as_numpy, twin
 from to_static.numpy_api import registry, special
-from to_static.tracing.standins import StagedArray
+from to_static.values.arrays.staged import StagedArray
 
 M = np.array([[4.0, -1.5, 0.25], [0.5, 3.0, 2.0], [-1.0, 0.5, 5.0]])
 V, I = np.array([0.5, 2.0, 3.0]), np.array([2, 0, 1])

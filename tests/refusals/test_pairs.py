@@ -71,7 +71,7 @@ def run(source, path, tools, monkeypatch):
     names = {name: importlib.import_module(name) for name in MODULES} | tools
     names |= {"np": np, "ts": ts, "leaf": leaf, "UP": np.array([1.0, 2.0, 3.0]), "DOWN": np.array([-3.0, 1.0, -2.0])}
     # Reaching a real limit takes seconds.
-    names["lower_limit"] = lambda name, value: monkeypatch.setattr(f"to_static.tracing.{name}", value)
+    names["lower_limit"] = lambda name, value: monkeypatch.setattr(f"to_static.{name}", value)
     return as_arrays(runpy.run_path(str(path), names, "program")["result"])
 
 

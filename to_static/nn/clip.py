@@ -11,6 +11,10 @@ from to_static.tensor.gradients import no_grad
 from to_static.tensor.leaves import stored_gradient
 from to_static.tensor.methods import FUNCTIONS
 from to_static.tensor.tensor import Tensor
+from to_static.tracing.ownership import Role, declare
+
+declare(__name__, Role.TRACED)
+
 
 Pairs = list[tuple[Any, Tensor]]
 

@@ -11,8 +11,8 @@ import numpy as np
 from to_static.ir.devices import moved
 from to_static.ir.types import is_float
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import lists
 from to_static.tracing.trace import active_trace, require_eager
+from to_static.values.containers import lists
 
 
 def distinct(named: list[tuple[str, Any]], remove_duplicate: bool) -> list[tuple[str, Any]]:

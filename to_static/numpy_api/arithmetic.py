@@ -14,19 +14,19 @@ from to_static.numpy_api import ufuncs
 from to_static.numpy_api.conversion import AmbiguousKind, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tensor.tensor import ir_value
-from to_static.tracing.branches import branch, each_kind
-from to_static.tracing.standins import (
+from to_static.tracing.control.branches import branch, each_kind
+from to_static.tracing.markers import type_of
+from to_static.tracing.scalars import (
     PYTHON_TYPES,
-    StagedArray,
     StagedScalar,
     StandIn,
     integer_too_large,
     is_number,
     number_value,
     scalar,
-    type_of,
     weakness,
 )
+from to_static.values.arrays.staged import StagedArray
 
 UFUNCS: dict[str, np.ufunc] = {
     **{

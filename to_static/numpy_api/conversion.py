@@ -9,28 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from to_static.boundary import classes, foreign
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
 from to_static.numpy_api.registry import Unsupported, require
 from to_static.tensor.tensor import Tensor, ir_value
-from to_static.tracing import foreign, layouts, lists, protocols
-from to_static.tracing.branches import branch, each_option, settle
+from to_static.tracing.control.branches import branch, each_option, settle
 from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
 from to_static.tracing.heap import require_tracked
-from to_static.tracing.iteration import StagedRange
-from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged
-from to_static.tracing.standins import (
-    Flat,
-    StagedArray,
-    StagedScalar,
-    StandIn,
-    is_number,
-    new_array,
-    number_value,
-    read_only,
-    type_of,
-    weakness,
-)
+from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
+from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, weakness
+from to_static.values.arrays import layouts
+from to_static.values.arrays.staged import Flat, StagedArray, new_array, read_only
+from to_static.values.containers import lists
+from to_static.values.iteration import StagedRange
 
 
 def supported_dtype(dtype: Any) -> np.dtype:
@@ -63,7 +55,7 @@ def concrete(item: Any, what: str = "this argument") -> Any:
     if isinstance(item, list | tuple | dict | slice) and (parts := parts_of(item)) is not None:
         children = [concrete(child, what) for child in parts[1]]
         return item if all(map(operator.is_, children, parts[1])) else rebuild(parts[0], children)
-    return protocols.pinned(item)
+    return classes.pinned(item)
 
 
 def lifted(item: Any) -> Any:
@@ -122,7 +114,7 @@ def unwrapped(item: Any) -> Any:
     """What `np.asarray` sees in a user's object with `__array__`, or in a subclass. Anything else is left as it is."""
     if isinstance(item, np.ndarray):
         return item if type(item) is np.ndarray else np.asarray(concrete(item))
-    if (method := protocols.special_method(item, "__array__")) is None:
+    if (method := classes.special_method(item, "__array__")) is None:
         return item
     if type_of(result := method()) is not np.ndarray and not isinstance(result, np.ndarray | Choice):
         raise ValueError("object __array__ method not producing an array")
@@ -154,7 +146,7 @@ def value_of(item: Any, dtype: Any = None) -> Value:
         value = ops.stack([value_of(part, dtype) for part in item])
     else:
         _require_plain(item)
-        if protocols.special_method(item, "__array__") is not None:
+        if classes.special_method(item, "__array__") is not None:
             return value_of(unwrapped(item), dtype)
         array = np.array(concrete(item), dtype)
         return Constant(array, supported_dtype(array.dtype))
@@ -172,7 +164,7 @@ def _holds_arrays(item: Any) -> bool:
     """Whether NumPy could not read this sequence as it stands."""
     if isinstance(item, list | tuple):
         return any(map(_holds_arrays, item))
-    return isinstance(item, Staged | Tensor | Flat) or protocols.special_method(item, "__array__") is not None
+    return isinstance(item, Staged | Tensor | Flat) or classes.special_method(item, "__array__") is not None
 
 
 def _leaf_dtypes(item: Any) -> list[np.dtype]:
@@ -239,7 +231,7 @@ def as_array(item: Any) -> Any:
     """A staged array. Its methods and NumPy's functions work on it as on a real one, so it is typed as anything."""
     if isinstance(item, StagedArray):
         return item
-    if protocols.special_method(item, "__array__") is not None:
+    if classes.special_method(item, "__array__") is not None:
         _require_plain(item)
         return as_array(unwrapped(item))
     return new_array(value_of(item))
@@ -267,7 +259,7 @@ def index_of(item: Any) -> ops.Index:
         ):
             raise TypeError(f"'{type_of(item).__name__}' object cannot be interpreted as an integer")
         return ops.settled(as_int64(ops.reshape(value, ())))
-    if (method := protocols.special_method(item, "__index__")) is not None:
+    if (method := classes.special_method(item, "__index__")) is not None:
         return index_of(method())
     return foreign.index(item) if foreign.is_foreign(item) else operator.index(item)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import classes
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.conversion import (
@@ -31,18 +32,10 @@ from to_static.numpy_api.layout import cheap_example, in_order, order_of
 from to_static.numpy_api.registry import IMPLEMENTATIONS, as_numpy_does, implements, require
 from to_static.numpy_api.ufuncs import store_result
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import layouts, lists, protocols, views
-from to_static.tracing.standins import (
-    Flat,
-    StagedArray,
-    StagedScalar,
-    array_or_scalar,
-    is_number,
-    new_array,
-    number_value,
-    scalar,
-    weakness,
-)
+from to_static.tracing.scalars import StagedScalar, is_number, number_value, scalar, weakness
+from to_static.values.arrays import layouts, views
+from to_static.values.arrays.staged import Flat, StagedArray, array_or_scalar, new_array
+from to_static.values.containers import lists
 
 _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
 
@@ -89,7 +82,7 @@ def array(
     on_this_device(like=like)
     copy, order, ndmin = copy_mode(copy), order_of(order, "K"), operator.index(ndmin)
     require(not (subok and isinstance(object, np.ndarray)))
-    if protocols.special_method(object, "__array__") is not None:
+    if classes.special_method(object, "__array__") is not None:
         object = unwrapped(object)
     require(holds_staged(object) or dtype is not None or _is_made_of_arrays(object))
     if not copy and isinstance(object, StagedArray) and (dtype is None or object.dtype == dtype):
@@ -111,7 +104,7 @@ def array(
 def _is_made_of_arrays(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return any(map(_is_made_of_arrays, item))
-    return isinstance(item, Flat) or protocols.special_method(item, "__array__") is not None
+    return isinstance(item, Flat) or classes.special_method(item, "__array__") is not None
 
 
 def _define_as_array(name: str, subok: bool) -> Any:

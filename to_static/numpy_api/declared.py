@@ -13,19 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import foreign
+from to_static.boundary.classes import UNCHANGING
+from to_static.boundary.declarations import qualified_name, written_arguments
+from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
+from to_static.boundary.lending import call_lending
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.layout import laid_out
 from to_static.tensor.tensor import Tensor, ir_value, wrap
-from to_static.tracing import foreign, lists
-from to_static.tracing.declarations import qualified_name, written_arguments
 from to_static.tracing.forms import items_of, parts_of, rebuild
-from to_static.tracing.host import OPAQUE, call_on_host, call_site, has_form
-from to_static.tracing.lending import call_lending
-from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete
-from to_static.tracing.protocols import UNCHANGING
-from to_static.tracing.standins import StagedArray, StagedScalar, read_only, type_of
+from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete, type_of
+from to_static.tracing.scalars import StagedScalar
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray, read_only
+from to_static.values.containers import lists
 
 
 def mapped(function: Callable[[Any], Any], item: Any) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import foreign
 from to_static.numpy_api import special, ufuncs
 from to_static.numpy_api.conversion import AmbiguousKind, holds_staged, lifted
 from to_static.numpy_api.declared import call_pure, mapped
 from to_static.numpy_api.registry import IMPLEMENTATIONS, Unsupported, signature_of
-from to_static.tracing import foreign
-from to_static.tracing.branches import each_kind, find_choice, settle
-from to_static.tracing.standins import StagedScalar, is_number
+from to_static.tracing.control.branches import each_kind, find_choice, settle
+from to_static.tracing.scalars import StagedScalar, is_number
 
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {"outer": ufuncs.outer}
 

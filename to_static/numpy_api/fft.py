@@ -21,7 +21,7 @@ from to_static.numpy_api.conversion import (
     value_of,
 )
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing.standins import new_array
+from to_static.values.arrays.staged import new_array
 
 
 def _last_axis(a: Any, axis: Any) -> Value:

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import classes
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
 from to_static.numpy_api.conversion import cast_number, index_of, unwrapped, value_of
 from to_static.numpy_api.layout import all_ordered, laid_out
-from to_static.tracing import protocols, views
-from to_static.tracing.standins import StagedArray, array_or_scalar, is_number, new_array, scalar
+from to_static.tracing.scalars import is_number, scalar
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays import views
+from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 
@@ -72,7 +74,7 @@ def _classified(entry: Any) -> Any:
     """An entry as None, `...`, a slice, a Python int, or an IR value."""
     if entry is None or entry is Ellipsis or isinstance(entry, slice) or type(entry) is int:
         return entry
-    if (method := protocols.special_method(entry, "__index__")) is not None:
+    if (method := classes.special_method(entry, "__index__")) is not None:
         entry = method()
     if isinstance(entry, str | dict | set):
         raise IndexError(_INVALID)

@@ -10,9 +10,9 @@ import numpy as np
 
 from to_static.ir import Value
 from to_static.numpy_api import examples
-from to_static.tracing import layouts
 from to_static.tracing.forms import items_of
-from to_static.tracing.standins import StagedArray, new_array
+from to_static.values.arrays import layouts
+from to_static.values.arrays.staged import StagedArray, new_array
 
 # Working out a layout calls NumPy on arrays of the real size, so for more it is done only if it must be.
 _MOST_ELEMENTS_TO_TRY = 2**20

@@ -14,7 +14,7 @@ from to_static.ir.types import BOOL
 from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, rank_of, value_of
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing.standins import StagedArray, array_or_scalar, new_array
+from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _EIGH, _SLOGDET, _SVD = (type(f(np.eye(1))) for f in (np.linalg.eigh, np.linalg.slogdet, np.linalg.svd))
 

@@ -24,8 +24,9 @@ from to_static.numpy_api.creation import copy_mode
 from to_static.numpy_api.indexing import get_item
 from to_static.numpy_api.layout import c_or_fortran, cheap_example, order_of
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing import layouts, views
-from to_static.tracing.standins import StagedArray, StagedScalar, is_number, new_array, scalar, weakness
+from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
+from to_static.values.arrays import layouts, views
+from to_static.values.arrays.staged import StagedArray, new_array
 
 
 def _is_numpy_scalar(a: Any) -> bool:

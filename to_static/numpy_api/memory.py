@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary.host import call_on_host
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.numpy_api.conversion import (
     as_array,
@@ -24,12 +25,12 @@ from to_static.numpy_api.indexing import set_item
 from to_static.numpy_api.joining import put
 from to_static.numpy_api.manipulation import reshape
 from to_static.numpy_api.registry import IMPLEMENTATIONS, implements, require
-from to_static.tracing import layouts, views
-from to_static.tracing.host import call_on_host
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import UNBOUND
-from to_static.tracing.standins import StagedArray, StagedScalar, new_array
+from to_static.tracing.scalars import StagedScalar
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays import layouts, views
+from to_static.values.arrays.staged import StagedArray, new_array
 
 _FLAG_NAMES = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
 _LAYOUT_FLAGS = ("c_contiguous", "f_contiguous", "contiguous", "fortran", "fnc", "forc")

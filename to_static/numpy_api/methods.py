@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ops
+from to_static.boundary import classes
+from to_static.ir import Constant, ops
 from to_static.numpy_api import arithmetic, indexing, manipulation, memory
 from to_static.numpy_api.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.registry import IMPLEMENTATIONS, require, with_out_by_name
-from to_static.tracing import iteration, lists, protocols
 from to_static.tracing.markers import NeedsConcrete
-from to_static.tracing.standins import (
+from to_static.tracing.scalars import (
     PYTHON_TYPES,
-    Flat,
-    StagedArray,
     StagedScalar,
     StandIn,
     integer_too_large,
@@ -28,6 +26,9 @@ from to_static.tracing.standins import (
     weakness,
 )
 from to_static.tracing.trace import current_trace
+from to_static.values import iteration
+from to_static.values.arrays.staged import Flat, StagedArray, read_only
+from to_static.values.containers import lists
 
 FORWARDED = """
     argmax argmin argsort cumprod cumsum diagonal max mean min nonzero prod
@@ -63,7 +64,7 @@ def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
 def is_operand(item: Any) -> bool:
     if is_number(item) or isinstance(item, StandIn | Flat | np.ndarray | list | tuple | range | iteration.StagedRange):
         return True
-    return any(protocols.special_method(item, name) for name in ("__array__", "__array_ufunc__"))
+    return any(classes.special_method(item, name) for name in ("__array__", "__array_ufunc__"))
 
 
 def defers_to(other: Any) -> bool:
@@ -212,6 +213,12 @@ def _is_integer(self: StagedScalar) -> Any:
     return scalar(ops.eq(self.value % 1, 0), True) if self.dtype.kind == "f" else True
 
 
+def _to_ndarray(self: StandIn, *_: object, **__: object) -> np.ndarray:
+    if not isinstance(self.value, Constant):
+        raise NeedsConcrete("an array that is passed to library code", self.value)
+    return read_only(self.value.data)
+
+
 def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     if "out" in options and not holds_staged(options["out"]):
         raise NeedsConcrete("what is written to an array from library code", self.value)
@@ -226,6 +233,7 @@ for _name in ("shape", "ndim", "size"):
     _define(_name, property(_forward(getattr(np, _name))))
 
 METHODS: dict[str, Any] = {
+    "__array__": _to_ndarray,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": lambda self, function, types, arguments, keywords: call_numpy(
         function, *arguments, **keywords

@@ -24,8 +24,10 @@ from to_static.numpy_api.conversion import (
 from to_static.numpy_api.creation import array, copy_mode
 from to_static.numpy_api.registry import implements, require
 from to_static.numpy_api.ufuncs import is_finite
-from to_static.tracing import iteration, views
-from to_static.tracing.standins import array_or_scalar, is_number, new_array, read_only, scalar, weakness
+from to_static.tracing.scalars import is_number, scalar, weakness
+from to_static.values import iteration
+from to_static.values.arrays import views
+from to_static.values.arrays.staged import array_or_scalar, new_array, read_only
 
 
 @implements("round", "around")

@@ -14,7 +14,8 @@ from to_static.ir.types import FLOAT64
 from to_static.numpy_api import ufuncs
 from to_static.numpy_api.arithmetic import real_value, to_int
 from to_static.numpy_api.conversion import index_of
-from to_static.tracing.standins import StandIn, integer_too_large, scalar, type_of
+from to_static.tracing.markers import type_of
+from to_static.tracing.scalars import StandIn, integer_too_large, scalar
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 _NOT_REAL = "must be real number, not complex"

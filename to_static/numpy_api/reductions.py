@@ -16,7 +16,8 @@ from to_static.numpy_api.dispatch import UFUNC_METHODS
 from to_static.numpy_api.indexing import selected, stored_value
 from to_static.numpy_api.registry import as_numpy_does, implements, require
 from to_static.numpy_api.ufuncs import UFUNCS, compute, mask_of, overridden
-from to_static.tracing.standins import StagedArray, array_or_scalar, is_number, new_array, scalar
+from to_static.tracing.scalars import is_number, scalar
+from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: "minimum"}
 _LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}

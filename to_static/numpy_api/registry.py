@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from to_static.boundary import classes
 from to_static.numpy_api import examples
 from to_static.numpy_api.layout import laid_out
-from to_static.tracing import protocols
 from to_static.tracing.trace import current_trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,7 +55,7 @@ def as_numpy_does(original: Any, implementation: Callable[..., Any], name: str) 
     @functools.wraps(implementation)
     def call(*arguments: Any, **keywords: Any) -> Any:
         for item in _top_items(arguments) if is_dispatched else ():
-            if (override := protocols.special_method(item, "__array_function__")) is not None:
+            if (override := classes.special_method(item, "__array_function__")) is not None:
                 if (result := override(original, (type(item),), arguments, keywords)) is NotImplemented:
                     raise TypeError(f"no implementation found for 'numpy.{name}' on {type(item).__name__}")
                 return result

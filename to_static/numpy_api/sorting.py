@@ -24,8 +24,9 @@ from to_static.numpy_api.conversion import (
 from to_static.numpy_api.joining import by_mode
 from to_static.numpy_api.registry import implements, require
 from to_static.numpy_api.ufuncs import compute
-from to_static.tracing import iteration
-from to_static.tracing.standins import StagedScalar, array_or_scalar, is_number, new_array, scalar, weakness
+from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
+from to_static.values import iteration
+from to_static.values.arrays.staged import array_or_scalar, new_array
 
 _UNSET: Any = object()
 

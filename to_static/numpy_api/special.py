@@ -12,7 +12,7 @@ import numpy as np
 from to_static.ir import Constant, Value, ops
 from to_static.numpy_api.conversion import axes_of, inexact, value_of
 from to_static.numpy_api.registry import require
-from to_static.tracing.standins import array_or_scalar
+from to_static.values.arrays.staged import array_or_scalar
 
 
 def _unary(name: str, **attributes: Any) -> Callable[[Value], Value]:

@@ -9,22 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import classes
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64, is_inexact
 from to_static.numpy_api import examples, special
 from to_static.numpy_api.conversion import AmbiguousKind, as_array, cast_number, supported_dtype, value_of
 from to_static.numpy_api.layout import in_order, laid_out, order_of
 from to_static.numpy_api.registry import Unsupported, require
-from to_static.tracing import layouts, protocols
-from to_static.tracing.standins import (
-    PYTHON_TYPES,
-    StagedArray,
-    StagedScalar,
-    is_number,
-    scalar,
-    weakness,
-)
+from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, is_number, scalar, weakness
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays import layouts
+from to_static.values.arrays.staged import StagedArray
 
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 _OPTIONS = {"dtype", "casting", "order", "subok"}
@@ -239,7 +234,7 @@ def _may_not_fit(item: Any, dtype: np.dtype) -> bool:
 def overridden(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """The answer of a user's `__array_ufunc__`, or NotImplemented if no operand has one."""
     operands = [*inputs, *options.get("out", ())]
-    overrides = [found for item in operands if (found := protocols.special_method(item, "__array_ufunc__"))]
+    overrides = [found for item in operands if (found := classes.special_method(item, "__array_ufunc__"))]
     for override in overrides:
         if (result := override(ufunc, method, *inputs, **options)) is not NotImplemented:
             return result

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.function.entry import compiling
 from to_static.ir import ConversionError
 from to_static.ir.passes import simplify
 from to_static.onnx.expansions import in_onnx_terms
@@ -17,7 +18,6 @@ from to_static.storage.capture import Captured, Signature
 from to_static.storage.files import with_suffix, write_atomically
 from to_static.storage.portable import portable
 from to_static.storage.saving import in_mode
-from to_static.tracing.entry import compiling
 
 # Protocol Buffers cannot hold more.
 LARGEST_MODEL = 2**31 - 1

@@ -3,5 +3,9 @@
 from to_static.optimizer import lr
 from to_static.optimizer.algorithms import SGD, Adam, AdamW, Momentum
 from to_static.optimizer.optimizer import Optimizer
+from to_static.tracing.ownership import Role, declare
+
+declare(__name__, Role.TRACED)
+
 
 __all__ = ["SGD", "Adam", "AdamW", "Momentum", "Optimizer", "lr"]

@@ -11,7 +11,7 @@ import numpy as np
 from to_static.ir.types import is_half
 from to_static.nn.state import checked_array
 from to_static.optimizer.lr import LRScheduler
-from to_static.regularizer import L2Decay
+from to_static.optimizer.regularizer import L2Decay
 from to_static.tensor import updates
 from to_static.tensor.creation import to_tensor
 from to_static.tensor.gradients import no_grad

@@ -1,6 +1,6 @@
 """Paddle's static-graph interface: build a program by hand, then run it."""
 
-from to_static.input_spec import InputSpec
+from to_static.function.input_spec import InputSpec
 from to_static.static import nn
 from to_static.static.graph import (
     Program,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static import ir
-from to_static.input_spec import InputSpec
+from to_static.function.input_spec import InputSpec
 from to_static.ir import ArrayType, Builder, Value, building, current_builder
 from to_static.ir.builder import set_builder
 from to_static.tensor.creation import Random

@@ -9,11 +9,11 @@ import numpy as np
 
 from to_static import executor, ir
 from to_static.autograd.reverse.expand import expand_gradients
+from to_static.function.static_function import DEFAULT_BACKEND, backend_name
 from to_static.ir import Constant, Value, building
 from to_static.ir.devices import Device, moved
 from to_static.ir.passes import simplify
 from to_static.static.graph import Program, default_main_program
-from to_static.static_function import DEFAULT_BACKEND, backend_name
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import new_device
 

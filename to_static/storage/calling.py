@@ -9,16 +9,19 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
-from to_static.input_spec import ArraySpec, InputSpec
+from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
 from to_static.numpy_api.conversion import concrete, value_of
+from to_static.python_api.language import containers
 from to_static.storage.state import decoded
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import as_tensor
-from to_static.tracing import containers, lists
-from to_static.tracing.standins import StagedArray, is_number, new_array, scalar, type_of
+from to_static.tracing.markers import type_of
+from to_static.tracing.scalars import is_number, scalar
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.values.containers import lists
 
 # Each kind of result, with the ranks that its output may have. The plural ones are lists, saved stacked.
 RESULT_KINDS = {

@@ -11,22 +11,26 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import expand_gradients
-from to_static.input_spec import ArraySpec, InputSpec
+from to_static.boundary.guards import MISSING
+from to_static.boundary.write_backs import is_changed
+from to_static.function import entry
+from to_static.function.input_spec import ArraySpec, InputSpec
+from to_static.function.static_function import BoundStaticFunction, StaticFunction, device_for
 from to_static.ir import Constant, ConversionError, Location, Program, Value, ops
 from to_static.ir.devices import Device, is_device_array, moved
 from to_static.ir.types import is_inexact
 from to_static.nn import Layer
 from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.numpy_api.conversion import value_of
-from to_static.static_function import BoundStaticFunction, StaticFunction, device_for
+from to_static.python_api import calls
 from to_static.storage.state import decoded, encoded
 from to_static.tensor.tensor import Tensor
-from to_static.tracing import calls, entry, lists
 from to_static.tracing.forms import identical, items_of
-from to_static.tracing.guards import MISSING
-from to_static.tracing.standins import StagedArray, is_number, weakness
+from to_static.tracing.ownership import Inlined
+from to_static.tracing.scalars import is_number, weakness
 from to_static.tracing.trace import Policy, active_trace, current_trace
-from to_static.tracing.write_backs import is_changed
+from to_static.values.arrays.staged import StagedArray
+from to_static.values.containers import lists
 
 
 @dataclasses.dataclass
@@ -185,7 +189,7 @@ def _cannot_keep(what: str) -> ConversionError:
     )
 
 
-class _Recorder(calls.Inlined):
+class _Recorder(Inlined):
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
 

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from to_static.input_spec import InputSpec
+from to_static.function.entry import compiling
+from to_static.function.input_spec import InputSpec
+from to_static.function.static_function import to_static
 from to_static.ir import ArrayType, Builder, Constant, Program, building, parse_program
 from to_static.ir.passes.preconditions import CheckedReplay
 from to_static.ir.types import DTYPES, INT64, is_subtype
 from to_static.nn.layers.loaded import TranslatedLayer
-from to_static.regularizer import L1Decay, L2Decay
-from to_static.static_function import to_static
+from to_static.optimizer.regularizer import L1Decay, L2Decay
 from to_static.storage.calling import RESULT_KINDS, SavedArgument, SavedFunction, Variant
 from to_static.storage.files import read_arrays, understanding
 from to_static.storage.portable import FUNCTIONS, NEVER_SAVED
 from to_static.storage.state import decoded
 from to_static.tensor.parameter import ParamAttr
-from to_static.tracing.entry import compiling
 
 VERSION, SUFFIX = 1, ".program.safetensors"
 LARGEST_MANIFEST = 32 << 20

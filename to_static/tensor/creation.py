@@ -15,8 +15,9 @@ from to_static.ir.types import FLOAT64, INT64, is_inexact
 from to_static.numpy_api.conversion import holds_staged, value_of
 from to_static.tensor.tensor import Tensor, device_holding, wrap
 from to_static.tensor.wrapping import dtype_of, index, new_device, on_tensors, operand, promoted, public, sizes_of
-from to_static.tracing.standins import StagedArray, StandIn
+from to_static.tracing.scalars import StandIn
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:

@@ -11,12 +11,12 @@ from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.expand import mark_gradient, merged_into
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.types import is_inexact
+from to_static.python_api.calls import call
 from to_static.tensor.tensor import Tensor, ir_value, wrap
-from to_static.tracing import lists
-from to_static.tracing.calls import call
 from to_static.tracing.forms import items_of
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.trace import active_trace
+from to_static.values.containers import lists
 
 
 class set_grad_enabled(tape.GradMode):

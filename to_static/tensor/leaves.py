@@ -19,10 +19,10 @@ from to_static.ir.types import INT64
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, wrap
-from to_static.tracing.branches import settle
+from to_static.tracing.control.branches import settle
 from to_static.tracing.markers import choice
-from to_static.tracing.standins import in_scope, number_value, scalar
-from to_static.tracing.trace import Trace, active_trace
+from to_static.tracing.scalars import number_value, scalar
+from to_static.tracing.trace import Trace, active_trace, in_scope
 
 
 def _trace(what: str) -> Trace | None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.device import place_of
 from to_static.ir import Constant, ops
 from to_static.ir.devices import is_device_array
 from to_static.numpy_api import arithmetic
@@ -28,10 +27,12 @@ from to_static.tensor import (
     search,
     views,
 )
+from to_static.tensor.places import place_of
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors
-from to_static.tracing.standins import StagedArray, is_number, new_array
+from to_static.tracing.scalars import is_number
 from to_static.tracing.trace import active_trace
+from to_static.values.arrays.staged import StagedArray, new_array
 
 # Importing these registers their functions.
 _REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling, resizing, search

@@ -11,7 +11,7 @@ from to_static.ir.types import BOOL, INT64
 from to_static.numpy_api import indexing
 from to_static.numpy_api.conversion import static
 from to_static.tensor.wrapping import axis_of, dtype_of, index, operand, promoted, public
-from to_static.tracing import views
+from to_static.values.arrays import views
 
 
 def _positions(given: Any, x: Value, axis: int) -> Value:

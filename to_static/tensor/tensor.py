@@ -17,7 +17,7 @@ from to_static.ir.types import is_inexact
 from to_static.tracing.heap import FlagSlot
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead, NeedsConcrete
-from to_static.tracing.standins import scalar
+from to_static.tracing.scalars import scalar
 from to_static.tracing.trace import active_trace
 
 

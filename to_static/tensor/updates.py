@@ -16,7 +16,7 @@ from to_static.ir.types import FLOAT32, is_half
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, device_holding, rebind, wrap
 from to_static.tensor.wrapping import on_tensors, operand
-from to_static.tracing.standins import is_number
+from to_static.tracing.scalars import is_number
 
 
 def apply(

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.device import default_device, device_named
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api import conversion
+from to_static.tensor.places import default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tracing.forms import items_of
-from to_static.tracing.standins import StagedArray, is_number, number_value
+from to_static.tracing.scalars import is_number, number_value
 from to_static.tracing.trace import active_trace, current_trace
+from to_static.values.arrays.staged import StagedArray
 
 # The public functions, by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}

@@ -18,16 +18,18 @@ from to_static.ir import Constant, ConversionError, Location, Value, ops
 from to_static.ir.devices import moved
 from to_static.ir.types import is_inexact
 from to_static.tensor.tensor import Tensor, gradient_fields, ir_value, set_gradient_fields, sources_of, wrap
-from to_static.tracing.forms import VARIES, Form, items_of, parts_of, rebuild
+from to_static.tracing.forms import Form, items_of, parts_of, rebuild
 from to_static.tracing.heap import require_tracked
-from to_static.tracing.iteration import StagedRange
-from to_static.tracing.leaving_arrays import settle_arrays
-from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Dead, Deferred, HostObject, NeedsConcrete
+from to_static.tracing.markers import ABSENT, UNBOUND, VARIES, Choice, Dead, Deferred, HostObject, NeedsConcrete
+from to_static.tracing.ownership import Role, role_of
 from to_static.tracing.placement import Placement
 from to_static.tracing.raised import ORIGIN, Route, with_origin
 from to_static.tracing.runs import Maker, Run, as_ndarray, once
-from to_static.tracing.standins import Buffer, StagedArray, StagedScalar
+from to_static.tracing.scalars import StagedScalar
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays.leaving import settle_arrays
+from to_static.values.arrays.staged import Buffer, StagedArray
+from to_static.values.iteration import StagedRange
 
 
 def _number(data: Any, weak: Any) -> Any:
@@ -172,7 +174,7 @@ class Exporter:
             pieces = [self.export(part) for part in (item.func, item.args, item.keywords)]
             return lambda run: functools.partial(pieces[0](run), *pieces[1](run), **pieces[2](run))
         is_local_function = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
-        is_ours = type(item).__module__.startswith("to_static.tracing") and item is not UNBOUND and item is not ABSENT
+        is_ours = role_of(type(item).__module__) is Role.TRACER and item is not UNBOUND and item is not ABSENT
         if is_local_function or is_ours or (hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)):
             raise ConversionError(
                 "a function or iterator made inside a static function cannot leave it",

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 
 from to_static.ir import ConversionError, Location
+from to_static.tracing.ownership import is_our_file
 from to_static.tracing.raised import ORIGIN
-from to_static.tracing.trace import is_our_file
 
 # Our code raises Python's exceptions itself, or by a call or an operator on the user's values. Never by these.
 _SLIPS = re.compile(r"LOAD_\w+|(STORE|DELETE)_(ATTR|SUBSCR)|BINARY_SUBSCR|IMPORT_\w+")

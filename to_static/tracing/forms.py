@@ -13,13 +13,14 @@ from to_static.ir import Value
 from to_static.ir.primitives.shapes import size_of
 from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing.heap import fields_of
-from to_static.tracing.joined_views import View
 from to_static.tracing.journal import LOST
 from to_static.tracing.markers import ABSENT, UNBOUND, VARIES, Choice, Dead, Deferred, HostObject, Staged
-from to_static.tracing.protocols import is_untraced_class
+from to_static.tracing.ownership import is_heap_type, is_untraced_class
 from to_static.tracing.raised import exception_parts, rebuilt_exception
-from to_static.tracing.standins import StagedArray, StagedScalar, in_scope, is_number, number_value, weakness
-from to_static.tracing.trace import current_trace
+from to_static.tracing.scalars import StagedScalar, is_number, number_value, weakness
+from to_static.tracing.trace import current_trace, in_scope
+from to_static.values.arrays.joined_views import View
+from to_static.values.arrays.staged import StagedArray
 
 MAX_OPTIONS = 64
 _BY_VALUE = (str, bytes, int, type(None), range, frozenset, np.dtype)
@@ -74,7 +75,7 @@ def items_of(value: Any) -> Items | None:
 def is_plain_instance(value: Any) -> bool:
     """Whether this is an instance that the trace made, whose fields are all there is to it."""
     record = current_trace().heap.find(value)
-    builtin_bases = [base for base in type(value).__mro__[:-1] if not base.__flags__ & (1 << 9)]
+    builtin_bases = [base for base in type(value).__mro__[:-1] if not is_heap_type(base)]
     is_simple = not builtin_bases or type(value).__name__ == "SimpleNamespace"
     return record is not None and record.source is None and is_simple and not is_untraced_class(type(value))
 

@@ -68,6 +68,10 @@ class Staged:
         """An IR value that this depends on."""
         return None
 
+    def real_type(self) -> type:
+        """The class of the value, if that is known."""
+        return getattr(self, "kind", type(self))
+
     def _refuse(self, use: str) -> Any:
         raise NeedsConcrete(use, self.witness())
 
@@ -99,6 +103,10 @@ class Staged:
 
     def __repr__(self) -> str:
         return self._refuse("this text")
+
+
+def type_of(item: object) -> type:
+    return item.real_type() if isinstance(item, Staged) else type(item)
 
 
 class HostObject(Staged):

@@ -10,11 +10,12 @@ from to_static.autograd import tape
 from to_static.ir import ArrayType, Constant, ListType, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.tensor.tensor import ir_value, sources_of, wrap
-from to_static.tracing.forms import VARIES, Form, Items, describe, items_of, option_index, parts_of, rebuild
+from to_static.tracing.forms import Form, Items, describe, items_of, option_index, parts_of, rebuild
 from to_static.tracing.heap import Record
-from to_static.tracing.markers import ABSENT, Choice, HostObject, NeedsConcrete, choice
-from to_static.tracing.standins import Buffer, StagedArray, number_value, scalar, weakness
+from to_static.tracing.markers import ABSENT, VARIES, Choice, HostObject, NeedsConcrete, choice
+from to_static.tracing.scalars import number_value, scalar, weakness
 from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import Buffer, StagedArray
 
 _MUTABLE = ("array", "tensor", "list", "dict", "object", "exception", "items")
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,29 +24,15 @@ from to_static.ir.primitives import control
 from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal
 from to_static.tracing.markers import Staged
+from to_static.tracing.ownership import is_our_file
 from to_static.tracing.placement import Placement
 
 if TYPE_CHECKING:
-    from to_static.tracing.failures import Failures
-    from to_static.tracing.interrupts import Interrupts
-    from to_static.tracing.outside import Outside
+    from to_static.boundary.failures import Failures
+    from to_static.boundary.interrupts import Interrupts
+    from to_static.boundary.outside import Outside
 
 MAX_OPERATIONS = 200_000
-
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_OUR_FOLDERS = tuple(
-    os.path.join(folder, "")
-    for folder in [
-        _PACKAGE,
-        *(os.path.join(os.path.dirname(_PACKAGE), name) for name in ("ir", "autograd", "executor")),
-    ]
-    if folder == _PACKAGE or len(sys.modules["to_static"].__path__) > 1
-)
-
-
-@functools.lru_cache(maxsize=4096)
-def is_our_file(file: str) -> bool:
-    return file.startswith("<to_static") or os.path.abspath(file).startswith(_OUR_FOLDERS)
 
 
 @dataclass
@@ -251,3 +235,7 @@ def current_trace() -> Trace:
             "Return arrays, numbers and containers of them, and use those.",
         )
     return trace
+
+
+def in_scope(value: Any) -> bool:
+    return not isinstance(value, Value) or value.block is None or value.block.open

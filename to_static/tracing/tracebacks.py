@@ -8,7 +8,7 @@ from types import FrameType, TracebackType
 from to_static import rewrite
 from to_static.ir import Location
 from to_static.ir.errors import traceback_of
-from to_static.tracing.trace import is_our_file
+from to_static.tracing.ownership import is_our_file
 
 
 def user_locations(traceback: TracebackType | None, outer: Iterable[FrameType] = ()) -> list[Location]:

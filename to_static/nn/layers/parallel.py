@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from to_static import distributed
 from to_static.nn.layers.layer import Layer
+from to_static.tensor import collectives
 from to_static.tensor.leaves import set_stored_gradient, stored_gradient
 from to_static.tensor.methods import FUNCTIONS
 from to_static.tensor.parameter import call_after_backward
@@ -46,7 +46,7 @@ def _average(parameters: list[Any]) -> None:
         entries.append((parameter, present, start))
         start += parameter.size + 1
     message = FUNCTIONS["concat"](parts)
-    distributed.all_reduce(message, distributed.ReduceOp.AVG)
+    collectives.all_reduce(message, collectives.ReduceOp.AVG)
     for parameter, present, start in entries:
         end = start + parameter.size
         set_stored_gradient(parameter, present or bool(message[end] > 0), message[start:end].reshape(parameter.shape))
@@ -64,10 +64,10 @@ class DataParallel(Layer):
             raise TypeError(f"DataParallel takes a Layer, not {type(layers).__name__}")
         self._layers, tensors = layers, [*layers.parameters(), *layers.buffers()]
         layout = [(tuple(x.shape), x.dtype.name, x.stop_gradient) for x in tensors]
-        distributed.require_same_everywhere((layout, comm_buffer_size), "the model's parameters")
-        is_shared = distributed.get_world_size() > 1
+        collectives.require_same_everywhere((layout, comm_buffer_size), "the model's parameters")
+        is_shared = collectives.get_world_size() > 1
         for tensor in tensors if is_shared else ():
-            distributed.broadcast(tensor, 0)
+            collectives.broadcast(tensor, 0)
         self._averager = Averager(layers.parameters() if is_shared else [], comm_buffer_size * 2**20)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:

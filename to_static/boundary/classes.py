@@ -1,0 +1,82 @@
+"""Special methods of users' classes, which must be rewritten like any other callee."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import fractions
+import functools
+import pathlib
+import re
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import ConversionError
+from to_static.tracing.ownership import is_heap_type, is_users_class, is_users_function, package_of
+from to_static.tracing.trace import active_trace, current_trace
+
+# Their instances never change, so knowing which one it is says all.
+UNCHANGING = (
+    *(
+        type(None),
+        type(...),
+        type(NotImplemented),
+        type,
+        ModuleType,
+        FunctionType,
+        enum.Enum,
+        np.ufunc,
+        np.finfo,
+        np.iinfo,
+    ),
+    *(re.Pattern, fractions.Fraction, pathlib.PurePath, datetime.date, datetime.timedelta),
+    *(type(np.s_), type(np.r_), type(np.c_), type(np.mgrid), type(np.ogrid)),
+)
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> tuple[type | None, Any]:
+    """Where along the MRO a name is defined, and as what."""
+    for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
+        if name in vars(base):
+            return base, vars(base)[name]
+        if (
+            is_heap_type(base)
+            and (trace := active_trace())
+            and is_users_class(base)
+            and package_of(base) != "to_static"
+        ):
+            trace.outside.absent.setdefault(base, set()).add(name)
+    return None, None
+
+
+def special_method(instance: Any, name: str) -> Callable[..., Any] | None:
+    """The bound method, if the user wrote it."""
+    if not is_heap_type(type(instance)):
+        return None
+    base, function = class_attribute(type(instance), name)
+    if not is_users_function(function) and not hasattr(type(function), "dygraph_function"):
+        return None
+    from to_static.python_api.calls import call
+
+    return functools.partial(call, current_trace().outside.member(base, name).read(), instance)
+
+
+def pinned(item: Any) -> Any:
+    """For an object that library code is about to look into, where no guard can follow."""
+    record = trace.heap.find(item) if (trace := active_trace()) else None
+    if record is None or record.source is None or isinstance(item, list | dict | set | int | float | str | enum.Enum):
+        return item
+    if is_users_class(type(item)) and type(item).__eq__ is not object.__eq__:
+        current_trace().outside.guard_fields(item)
+    if isinstance(item, FunctionType | type) or not any(
+        hasattr(type(item), name) for name in ("__len__", "__iter__", "__array__", "__float__", "__getitem__")
+    ):
+        current_trace().outside.guard_identity(item)
+        return item
+    raise ConversionError(
+        f"an object of type `{type(item).__name__}` from outside the function cannot be followed from call to call",
+        "Convert it to an ndarray, a list, a tuple or a dict before the call.",
+    )

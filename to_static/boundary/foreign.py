@@ -1,0 +1,239 @@
+"""Calls and objects of which nothing is known. Each use is an ordered host call, and its result is opaque."""
+
+from __future__ import annotations
+
+import argparse
+import enum
+import functools
+import operator
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.boundary import lending
+from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.ir import ConversionError, ops
+from to_static.python_api.language import prelude
+from to_static.tensor.tensor import Tensor
+from to_static.tracing.forms import items_of
+from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, Staged, TraceAgain
+from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
+from to_static.tracing.trace import active_trace, current_trace
+from to_static.values.arrays.staged import StagedArray
+from to_static.values.iteration import Generator
+
+# Library classes whose instances are only their attributes.
+NAMESPACES = types.SimpleNamespace | argparse.Namespace
+_OF_TEXT = "__len__", "__iter__"
+_FOLLOWED = type | types.ModuleType | types.FunctionType | list | dict | set | np.ndarray | BaseException | NAMESPACES
+
+
+def is_foreign(item: Any) -> bool:
+    """Whether this is an opaque object, or a library's object of the caller's, whose state no guard covers."""
+    if isinstance(item, Staged):
+        return isinstance(item, HostObject)
+    record = trace.heap.find(item) if (trace := active_trace()) else None
+    if record is None or record.source is None or isinstance(item, _FOLLOWED):
+        return False
+    return not is_users_class(type(item)) and not is_untraced_class(type(item))
+
+
+def answers(item: Any, *methods: str) -> bool:
+    """Whether only the host can apply one of these special methods to `item`."""
+    if not is_foreign(item):
+        return isinstance(item, Deferred) and any(
+            hasattr(item.kind, method) for method in methods if method in _OF_TEXT
+        )
+    return isinstance(item, HostObject) or any(
+        getattr(type(item), m, None) is not getattr(object, m, None) for m in methods
+    )
+
+
+def leave_to_host(key: Any) -> TraceAgain:
+    current_trace().policy.on_host.add(key)
+    return TraceAgain()
+
+
+def before_change(item: Any) -> None:
+    """An object that library code made while tracing is shared by all runs, so each must make one that it changes."""
+    if site := getattr(current_trace().heap.find(item), "library_site", None):
+        raise leave_to_host(site)
+
+
+def nested(item: Any) -> Iterator[Any]:
+    """`item`, and all that it holds."""
+    yield item
+    if isinstance(item, Choice):
+        parts = list(item.options.values())
+    elif isinstance(item, dict | functools.partial | types.MethodType | types.BuiltinMethodType):
+        parts = [*item.values()] if isinstance(item, dict) else [getattr(item, n, None) for n in _PARTS_OF_CALLABLES]
+    else:
+        parts = list(item) if isinstance(item, list | tuple) and items_of(item) is None else []
+    for part in parts:
+        yield from nested(part)
+
+
+_PARTS_OF_CALLABLES = "func", "args", "__func__", "__self__"
+
+
+def holds_foreign(item: Any) -> bool:
+    forms = (items.element for part in nested(item) if (items := items_of(part)) is not None)
+    return any(map(is_foreign, nested(item))) or any(form.family == "host" for form in forms)
+
+
+def _is_users_code(item: Any) -> bool:
+    wrapped = (
+        [item]
+        if isinstance(item, Staged)
+        else [item, *(getattr(item, "__dict__", {}).get(n) for n in ("__wrapped__", "pyfunc"))]
+    )
+    return any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)
+
+
+def require_no_users_code(name: str, items: Any) -> None:
+    if any(map(_is_users_code, nested(items))):
+        raise ConversionError(
+            f"`{name}` is given a function, which it would call outside the trace",
+            "Write the loop out, or put the whole call in a function that `ts.callback` runs.",
+        )
+
+
+def call(
+    function: Any, arguments: Sequence[Any], keywords: dict[str, Any], sample: Any = OPAQUE, is_meant: bool = False
+) -> Any:
+    """A call that may change, or keep, whatever it is given. With `is_meant`, it may run the user's own code."""
+    trace, name = current_trace(), name_of(function)
+    if trace.trials:
+        raise leave_to_host(trace.trials[0])
+    given = list(nested((*arguments, *keywords.values())))
+    is_meant = (
+        is_meant
+        or isinstance(getattr(function, "__self__", function), functools._lru_cache_wrapper)
+        or _is_left_to_host(function)
+    )
+    require_no_users_code(name, given if is_meant else (function, given))
+    for item in [*nested(function), *given]:
+        _expose(item, name)
+    arrays = [item for item in given if isinstance(item, StagedArray)]
+    trace.outside.exposure.is_verified = True
+    result = lending.call_lending(function, arguments, keywords, sample, arrays, name=name, may_keep=True)
+    changed = Dead(
+        f"this value was given to `{name}`, which may have changed it or kept it",
+        "Give that call a copy if it only reads. If it makes a change, write that change out in Python.",
+    )
+    for container in given:
+        if isinstance(container, list | dict | set):
+            trace.heap.before_write(record := trace.heap.record(container))
+            trace.heap.invalidate(record, changed)
+    return result
+
+
+def _is_left_to_host(function: Any) -> bool:
+    return isinstance(function, types.FunctionType) and function.__code__ in current_trace().policy.on_host
+
+
+def _expose(item: Any, name: str) -> None:
+    trace = current_trace()
+    before_change(item)
+    if isinstance(item, functools._lru_cache_wrapper) and item not in trace.policy.on_host:
+        raise leave_to_host(item)
+    if isinstance(item, list | dict | set | NAMESPACES) and (source := getattr(trace.heap.find(item), "source", None)):
+        raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
+    is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
+    if is_instance or isinstance(item, Tensor | NAMESPACES):
+        raise ConversionError(
+            f"`{name}` runs in Python, and what it does to a `{type(item).__name__}` could not be followed",
+            "Give it numbers, arrays and text, or call it outside the static function.",
+        )
+    if is_foreign(item) and not isinstance(item, HostObject):
+        trace.outside.exposure.changed_packages.add(package_of(type(item)))
+
+
+def name_of(function: Any) -> str:
+    return (
+        "__call__" if isinstance(function, Staged) else getattr(function, "__name__", None) or type(function).__name__
+    )
+
+
+def look(function: Any, *arguments: Any, like: Any = OPAQUE) -> Any:
+    """A call that changes none of its arguments, though its result may refer to them."""
+    arrays = [item for item in nested(arguments) if isinstance(item, StagedArray)] if like is OPAQUE else []
+    return lending.call_lending(
+        function, arguments, {}, like, arrays, name=name_of(function), may_keep=True, writes=False
+    )
+
+
+def ask(function: Any, *arguments: Any) -> Any:
+    """A question about an object's type or identity, whose answer is a bool."""
+    return call_on_host(function, arguments, {}, False, name=name_of(function), pure=True)
+
+
+def index(item: Any) -> ops.Index:
+    return look(operator.index, item, like=0).value
+
+
+def _filled(shape: tuple[int, ...], dtype: np.dtype, value: Any) -> np.ndarray:
+    (array := np.empty(shape, dtype))[...] = value
+    return array
+
+
+def as_array_like(value: Any, part: Any) -> Any:
+    """What assigning an opaque object to `part` of an array puts there."""
+    return look(_filled, part.shape, part.dtype, value, like=np.zeros((1,) * part.ndim, part.dtype))
+
+
+def _unpacked(iterable: Any, count: int) -> tuple[Any, ...]:
+    items = tuple(item for _, item in zip(range(count + 1), iterable))
+    if len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < count:
+        raise ValueError(f"not enough values to unpack (expected {count}, got {len(items)})")
+    return items
+
+
+def unpack(iterable: Any, count: int) -> tuple[Any, ...]:
+    return call(_unpacked, (iterable, count), {}, (OPAQUE,) * count)
+
+
+def as_generator(iterable: Any, traced: Callable[..., Any]) -> Generator:
+    """For a loop that asks the host for each item."""
+
+    def pull(_: Any) -> Any:
+        iterator._refuse("the length of this sequence")
+
+    iterator = call(iter, (iterable,), {})
+    return Generator(iterator, functools.partial(traced, prelude.drain), pull)
+
+
+def _enter(manager: Any) -> Any:
+    if not hasattr(type(manager), "__enter__") or not hasattr(type(manager), "__exit__"):
+        raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
+    return type(manager).__enter__(manager)
+
+
+def _exit(manager: Any, error: BaseException | None) -> bool:
+    if error is None:
+        type(manager).__exit__(manager, None, None, None)
+        return False
+    return bool(type(manager).__exit__(manager, type(error), error, error.__traceback__))
+
+
+def enter(manager: Any) -> Any:
+    return call(_enter, (manager,), {})
+
+
+def exit(manager: Any, error: Any) -> Any:
+    """Whether the manager swallows the exception."""
+    return call_on_host(_exit, (manager, error), {}, False, name="__exit__")
+
+
+def while_handling(error: BaseException, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """For a function that asks Python for the exception that is being handled."""
+    traceback = error.__traceback__
+    try:
+        raise error
+    except BaseException:
+        error.__traceback__ = traceback
+        return function(*arguments, **keywords)

@@ -1,0 +1,1 @@
+"""The decorator, its cache of programs, and the transforms."""

@@ -1,0 +1,151 @@
+"""One traced signature: its guards, its programs, and how a call's results are rebuilt."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from to_static import executor
+from to_static.autograd import tape
+from to_static.autograd.reverse.checkpoints import in_chunks
+from to_static.autograd.reverse.expand import expand_gradients
+from to_static.autograd.reverse.residuals import OverBudget
+from to_static.autograd.static_call import DifferentiableProgram
+from to_static.boundary import host, lending, signals
+from to_static.executor.cpu.runtime import thread_count
+from to_static.function.entry import Traced, compiling
+from to_static.ir import ConversionError, ListType, Program
+from to_static.ir.passes import simplify
+from to_static.tensor.tensor import VALUE_SOURCE, wrap
+from to_static.tracing.faults import reporting
+from to_static.tracing.runs import HAS_RAISED, Run
+
+
+class ConcreteProgram:
+    """`enter(args, kwargs)` runs it, or returns MISS if a guard fails."""
+
+    def __init__(self, traced: Traced, backend: str, compile: Callable[[Program], Any] | None = None) -> None:
+        self._own_compile = compile
+        # A program that always raises is not worth compiling.
+        self.backend = backend if traced.returns else "interpreter"
+        self._guards = traced.guards
+        self._feeds = traced.feeds
+        self._result, self._write_backs = traced.result, traced.write_backs
+        self._sources = traced.sources
+        self._variables = [source for _, source in traced.differentiable_inputs]
+        self._traced = traced
+        self._build(traced.program)
+
+    def _build(self, program: Program) -> None:
+        traced, self._marked = self._traced, program
+        with reporting(traced.location):
+            self.main_program: Program = expand_gradients(program, watches_budget=True)
+        self._differentiable = None
+        if traced.differentiable_inputs and traced.differentiable_outputs:
+            positions = [position for position, _ in traced.differentiable_inputs]
+            self._differentiable = DifferentiableProgram(
+                self.main_program, positions, traced.differentiable_outputs, self._compile, True, traced.use_flags
+            )
+        self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
+        self._is_single_value &= not (traced.defers_interrupts or traced.watches_memory)
+        vars(self).pop("forward_program", None)
+        self.enter: Callable[..., Any] = self._first_entry
+
+    def _checkpoint(self, overflow: OverBudget) -> None:
+        self._build(in_chunks(self._marked, overflow))
+
+    @functools.cached_property
+    def forward_program(self) -> Program:
+        with reporting(self._traced.location):
+            return (
+                simplify(self.main_program)
+                if self._differentiable is None
+                else self._differentiable.split.forward_program
+            )
+
+    @property
+    def backward_program(self) -> Program | None:
+        """None unless gradients flow from a returned Tensor to one that was passed in or captured."""
+        return None if self._differentiable is None else self._differentiable.backward_program()
+
+    @property
+    def saved_bytes(self) -> int:
+        """What the forward program keeps for the backward one, counting values of static size."""
+        saved = [] if self._differentiable is None else self._differentiable.split.saved
+        return sum(
+            (value.type.size or 0) * value.dtype.itemsize for value in saved if not isinstance(value.type, ListType)
+        )
+
+    def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
+        if self._own_compile is not None:
+            return self._own_compile(program)
+        if self._traced.device is not None:
+            return executor.compile_program(program, self.backend, self._traced.device)
+        thread_count()  # A wrong setting is the user's to hear of.
+        with reporting(self._traced.location):
+            return executor.compile_program(program, self.backend)
+
+    @functools.cached_property
+    def _explain(self) -> Callable[..., str | None]:
+        return self._guards.compile(["return None"], explain=True)
+
+    def _failed_guard(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
+        return self._explain(arguments, keywords)
+
+    def _first_entry(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        with compiling():
+            self._prepare()
+        return self.enter(arguments, keywords)
+
+    def _prepare(self) -> None:
+        if self.enter != self._first_entry:
+            return
+        guards, feeds = self._guards, "".join(f"{feed}, " for feed in self._feeds)
+        if self._differentiable is None:
+            self._executable = self._compile(self.forward_program)
+        if self._is_single_value:
+            tail = f"return {guards.constant(self._executable)}({feeds})[0]"
+        else:
+            objects = ", ".join(f"{source!r}: {source}" for source in sorted(self._sources))
+            variables = "".join(f"{VALUE_SOURCE.format(source)}, " for source in self._variables)
+            run = (
+                functools.partial(signals.deferring, self._run, not self._traced.writes_arrays)
+                if self._traced.defers_interrupts
+                else self._run
+            )
+            tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
+        self.enter = guards.compile([tail])
+
+    def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
+        outer, host.calls.objects = host.calls.objects, objects
+        try:
+            if self._differentiable is None:
+                run = Run(self._executable(*feeds), objects)
+            else:
+                values, recorded = self._differentiable(feeds, variables)
+                run = Run(values, objects, lambda position: wrap(recorded[position], False))
+        except MemoryError as error:
+            if self._traced.watches_memory and HAS_RAISED not in objects:
+                cause = "memory ran out for an intermediate result, where no `except` or `finally` could run"
+                raise ConversionError(cause, "Put the `try` around the call.", self._traced.location) from error
+            raise
+        finally:
+            host.calls.objects = outer
+        if lending.KEPT in objects:
+            lending.verify_kept(objects, self._traced.location)
+        for write_back in self._write_backs:
+            write_back(run)
+        return self._result(run)
+
+    def _report(self) -> list[str]:
+        program = self.forward_program
+        lines = ["Guards:", *(f"  {meaning}" for meaning in self._guards.meanings())]
+        lines += executor.describe(program, self.backend, self._traced.device)
+        if self._differentiable is not None:
+            saved = self._differentiable.split.saved
+            lines += [
+                f"Saved for the backward pass: {len(saved)} values, {self.saved_bytes:,} bytes where sizes are static"
+            ]
+            lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
+        return lines

@@ -1,0 +1,177 @@
+"""`value_and_grad`: a static function that also returns its gradient."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from to_static.autograd import tape
+from to_static.autograd.reverse.expand import mark_gradient
+from to_static.boundary.failures import Handler
+from to_static.function.static_function import DEFAULT_BACKEND, StaticFunction
+from to_static.ir import Constant, Value, ops
+from to_static.ir.types import FLOAT64, is_float, is_inexact
+from to_static.numpy_api.conversion import value_of
+from to_static.python_api import calls
+from to_static.python_api.language import attributes
+from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tracing.control.branches import settle
+from to_static.tracing.faults import ends_trace
+from to_static.tracing.forms import items_of, parts_of, rebuild
+from to_static.tracing.markers import HostObject, NeedsConcrete, type_of
+from to_static.tracing.ownership import Inlined, is_users_class
+from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
+from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray, new_array
+
+
+def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
+    """`fn` returns a real scalar, or `(scalar, anything)` with `has_aux`. The gradient is shaped like its argument."""
+    if not callable(fn):
+        raise TypeError(f"value_and_grad takes something callable, not {type(fn).__name__}")
+    if not all(isinstance(k, int) for k in ([argnums] if not isinstance(argnums, list | tuple) else argnums)):
+        raise TypeError("argnums must be an int or a sequence of ints")
+    inner = fn if isinstance(fn, StaticFunction) else None
+    differentiated = _Differentiated(fn, argnums if isinstance(argnums, int) else tuple(argnums), has_aux)
+    result = StaticFunction(
+        differentiated, inner._input_spec if inner else None, inner._backend if inner else DEFAULT_BACKEND, True
+    )
+    result._always_traces = True
+    return result
+
+
+class _Differentiated(Inlined):
+    def __init__(self, function: Any, argnums: int | tuple[int, ...], has_aux: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.func = function
+        self.argnums = argnums
+        self.has_aux = has_aux
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return value_and_grad(self.func, self.argnums, self.has_aux)(*arguments, **keywords)
+
+    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if attributes.is_outside(self):
+            for name in ("argnums", "has_aux"):
+                source = current_trace().outside.source_of(self)
+                current_trace().outside.guards.require(
+                    f"{source}.{name} == {getattr(self, name)!r}", f"{name} is the same"
+                )
+        return settle(functools.partial(self._differentiate, keywords), *arguments, depth=1)
+
+    def _differentiate(self, keywords: dict[str, Any], *arguments: Any) -> Any:
+        positions = [self.argnums] if isinstance(self.argnums, int) else self.argnums
+        if not all(-len(arguments) <= position < len(arguments) for position in positions):
+            raise TypeError(f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given")
+        leaves, given = _Leaves(), list(arguments)
+        with tape.GradMode(True), tape.following_arrays():
+            for position in dict.fromkeys(k % len(arguments) for k in positions):
+                given[position] = _mapped(leaves.track, arguments[position])
+            shapes = [_mapped(lambda leaf: leaf, given[position]) for position in positions]
+            with leaves.writing_back():
+                result = calls.call(attributes.get(self, "func"), *given, **keywords)
+        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError("with has_aux=True, the function must return a pair: (value, anything)")
+        grads = settle(leaves.gradients, result[0] if self.has_aux else result)
+        if tape.mode.follows_arrays and not tape.mode.enabled:
+            result = settle(functools.partial(_mapped, _stopped), result)
+        by_leaf = {id(tracked): grad for (_, tracked, _), grad in zip(leaves.entries, grads)}
+        shaped = tuple(_mapped(lambda leaf: by_leaf[id(leaf)], shape) for shape in shapes)
+        return result, shaped[0] if isinstance(self.argnums, int) else shaped
+
+
+def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
+    if (items := items_of(item)) is not None:
+        raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
+    parts = parts_of(item)
+    if attributes.is_outside(item) and is_users_class(type(item)):
+        names = current_trace().outside.field_names(item)
+        parts = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
+    if parts is not None:
+        return current_trace().heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]])).object
+    return item if item is None or isinstance(item, str) else function(item)
+
+
+class _Leaves:
+    def __init__(self) -> None:
+        # Each leaf, what stands for it in the function, and the value that the gradient is taken at.
+        self.entries: list[tuple[Any, Any, Value]] = []
+
+    def track(self, leaf: Any) -> Any:
+        value = (
+            ir_value(leaf)
+            if isinstance(leaf, Tensor)
+            else value_of(leaf)
+            if is_number(leaf) or isinstance(leaf, StagedArray)
+            else None
+        )
+        if value is None or not is_inexact(value.dtype):
+            what = type_of(leaf).__name__ if value is None else f"dtype {value.dtype}"
+            raise TypeError(f"a gradient needs floating-point inputs, not {what}")
+        start = ops.identity(value)
+        if isinstance(leaf, Tensor):
+            tracked: Any = wrap(start, False)
+        else:
+            tracked = (
+                new_array(start, leaf.is_ordered) if isinstance(leaf, StagedArray) else scalar(start, weakness(leaf))
+            )
+        self.entries.append((leaf, tracked, start))
+        return tracked
+
+    def _written(self) -> list[tuple[StagedArray, StagedArray]]:
+        arrays = (entry for entry in self.entries if isinstance(entry[0], StagedArray))
+        return [(leaf, tracked) for leaf, tracked, start in arrays if tracked.buffer._value is not start]
+
+    @contextlib.contextmanager
+    def writing_back(self) -> Iterator[None]:
+        """What the function writes to an argument reaches the real one, however the function ends."""
+
+        def write_back(_: Any = None) -> None:
+            for leaf, tracked in self._written():
+                leaf.assign(tracked.value)
+
+        failures = current_trace().failures
+        handler = Handler(write_back, cleans_up=lambda: bool(self._written()))
+        try:
+            with failures.within([*failures.handlers, handler], failures.active):
+                yield
+        except Exception as error:
+            if not ends_trace(error):
+                write_back()
+            raise
+        write_back()
+
+    def gradients(self, result: Any) -> list[Any]:
+        if isinstance(result, HostObject):
+            result._refuse("what is differentiated")
+        if not isinstance(result, Tensor | StagedArray) and not is_number(result):
+            raise TypeError(
+                f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}"
+            )
+        output = ir_value(result) if isinstance(result, Tensor) else value_of(result)
+        if weakness(result) is True and output.dtype.kind in "bi":
+            output = ops.cast(output, FLOAT64)
+        if not is_float(output.dtype) or output.type.size != 1:
+            raise TypeError(f"value_and_grad needs a function that returns a real scalar, not {output.type}")
+        seed = ops.broadcast(Constant(1, output.dtype), ops.shape(output))
+        grads = mark_gradient([output], [seed], [start for _, _, start in self.entries], follows_arrays=True)
+        return [_like(leaf, grad) for (leaf, _, _), grad in zip(self.entries, grads)]
+
+
+def _stopped(item: Any) -> Any:
+    if isinstance(item, StagedScalar):
+        return scalar(tape.unless_disabled(item.value), item.weak)
+    return (
+        _like(item, ir_value(item) if isinstance(item, Tensor) else item.value)
+        if isinstance(item, Tensor | StagedArray)
+        else item
+    )
+
+
+def _like(leaf: Any, grad: Value) -> Any:
+    grad = tape.unless_disabled(grad)
+    if isinstance(leaf, Tensor):
+        return wrap(grad, False)
+    return new_array(grad) if isinstance(leaf, StagedArray) else scalar(grad)

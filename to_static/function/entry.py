@@ -1,0 +1,245 @@
+"""Traces one call from start to end, trying again with less left to run time where that helps."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import gc
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.autograd.reverse.activity import upstream
+from to_static.autograd.reverse.reach import reach_flags
+from to_static.boundary.failures import Failures
+from to_static.boundary.guards import Guards
+from to_static.boundary.interrupts import Interrupts
+from to_static.boundary.outside import Outside
+from to_static.boundary.write_backs import write_backs
+from to_static.executor.cpu import jit
+from to_static.function import stack
+from to_static.ir import ConversionError, Location, Program, building
+from to_static.ir.analysis.dataflow import data_sources, reachable
+from to_static.ir.devices import Device
+from to_static.python_api import operators
+from to_static.python_api.library import caches
+from to_static.tensor.parameter import Parameter
+from to_static.tensor.wrapping import Defaults
+from to_static.tracing.control.branches import run_guarded
+from to_static.tracing.exports import Exporter
+from to_static.tracing.faults import reported
+from to_static.tracing.markers import LeftToHost, NeedsConcrete, TraceAgain
+from to_static.tracing.ownership import package_of
+from to_static.tracing.runs import Maker
+from to_static.tracing.scalars import StagedScalar
+from to_static.tracing.trace import Policy, Trace
+from to_static.tracing.tracebacks import user_locations
+from to_static.values.arrays.staged import StagedArray
+
+# One level of the user's nesting takes about ten frames of ours.
+RECURSION_LIMIT = 6000
+# The backend's own lock, which it also holds across a fork.
+_lock = jit.lock
+
+
+@dataclass
+class Traced:
+    program: Program
+    device: Device
+    guards: Guards
+    feeds: list[str]
+    returns: bool
+    result: Maker
+    write_backs: list[Maker]
+    # The guard variables that the result, the write-backs and host calls need.
+    sources: set[str]
+    differentiable_inputs: list[tuple[int, str]]
+    differentiable_outputs: list[int]
+    # For a Parameter that only some paths use, by its position among those inputs: the output that says if one did.
+    use_flags: dict[int, int]
+    is_single_value: bool
+    defers_interrupts: bool
+    watches_memory: bool
+    writes_arrays: bool
+    location: Location
+
+
+@dataclass
+class Call:
+    function: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    # What to call each positional argument, and where to blame errors that have no better line.
+    names: Sequence[str]
+    location: Location
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """One thread at a time, since this raises the recursion limit and pauses the cycle collector."""
+    with _lock:
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        sys.setrecursionlimit(stack.safe_limit(max(limit, RECURSION_LIMIT)))
+        # Compiling makes many objects and frees few, so collecting would only scan them again and again.
+        gc.disable()
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()
+
+
+def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lambda traced: traced) -> Any:
+    """Gives what `finish` makes of the trace. What the trace learns about the function is left in `policy`."""
+    base = dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
+    attempt = dataclasses.replace(base, fixed=set(policy.fixed))
+    first_error: Exception | None = None
+    while True:
+        trace = _new_trace(call, attempt)
+        traced = None
+        try:
+            with building(trace), np.errstate(all="ignore"), tape.GradMode(tape.mode.enabled):
+                traced = _run(trace, call)
+            if base.uncatchable and not traced.returns and isinstance(first_error, ConversionError):
+                raise first_error
+            result = finish(traced)
+        except TraceAgain:
+            continue
+        except Exception as error:
+            located = _located(error, call)
+            if not isinstance(located, ConversionError):
+                raise
+            if traced is None and _retreat(trace, error):
+                first_error = first_error or (None if isinstance(error, LeftToHost) else located)
+                continue
+            first_error = first_error or located
+            if (package := vars(error).get("in_package")) and not package <= base.on_host:
+                base.on_host |= package
+            elif trace.failures.catches_at_run_time and not base.uncatchable:
+                base.uncatchable = located.cause
+            else:
+                raise first_error from first_error.__cause__
+            attempt = dataclasses.replace(base, fixed=set(policy.fixed))
+        else:
+            policy.history.update(trace.outside.seen)
+            policy.fixed, policy.reads_appended_lists = attempt.fixed, attempt.reads_appended_lists
+            policy.moving_attributes = attempt.moving_attributes
+            return result
+
+
+def _new_trace(call: Call, policy: Policy) -> Trace:
+    trace = Trace(call.location.function, policy)
+    trace.outside, trace.failures, trace.interrupts = Outside(trace), Failures(trace), Interrupts(trace)
+    trace.location, trace.package = call.location, package_of(call.function)
+    return trace
+
+
+def _located(error: Exception, call: Call) -> Exception:
+    locations = user_locations(error.__traceback__)
+    if isinstance(error, RecursionError):
+        error = ConversionError(
+            "calls or control flow nest too deeply to be compiled", "Write the recursion as a loop."
+        )
+        locations = locations[-1:]
+    location = getattr(error, "location", None) or (locations[-1] if locations else call.location)
+    if isinstance(error, ConversionError):
+        cause, error = error.__cause__, ConversionError(error.cause, error.advice, location)
+        error.__cause__ = cause
+    elif (error := reported(error, location)).__class__ is not ConversionError:
+        return error
+    error._user_locations = locations or [location]  # type: ignore[attr-defined]
+    return error
+
+
+def _retreat(trace: Trace, error: Exception) -> bool:
+    """Leave less to run time. Returns False once there is nothing more to give up."""
+    policy, paths = trace.policy, trace.outside.paths
+    open_paths = {path for group in paths.values() for path in group} - policy.fixed - policy.declared
+    if isinstance(error, NeedsConcrete) and error.value is not None:
+        sources = reachable([error.value], data_sources)
+        blamed = {path for value in sources for path in paths.get(value, ())}
+        # A call that reads an array's contents is never folded, whatever its sizes.
+        is_hopeless = isinstance(error, LeftToHost) and any(value.ndim and value in paths for value in sources)
+        if blamed & open_paths and not is_hopeless:
+            policy.fixed |= blamed & open_paths
+            return True
+    if isinstance(error, LeftToHost) and error.key not in policy.on_host:
+        policy.on_host.add(error.key)
+        return True
+    if trace.staged_optional_loop and not policy.unroll:
+        policy.unroll = True
+        return True
+    policy.fixed |= open_paths & policy.changing
+    return bool(open_paths & policy.changing)
+
+
+def _use_flags(outside: Outside, exporter: Exporter) -> dict[int, int]:
+    outputs, flags = [exporter.values[position] for position in exporter.differentiable], {}
+    used = upstream(outputs)
+    parameters = {source for source, _, real in outside.brought.values() if isinstance(real, Parameter)}
+    inputs = {k: x for k, (x, source) in enumerate(outside.differentiable) if x in used and source in parameters}
+    for k, flag in zip(inputs, reach_flags(outputs, list(inputs.values())) if inputs else ()):
+        if flag is not True:
+            flags[k] = len(exporter.values)
+            exporter.value(flag)
+    return flags
+
+
+def _run(trace: Trace, call: Call) -> Traced:
+    outside, guards = trace.outside, trace.outside.guards
+    exporter, made = Exporter(), dict[str, Any]()
+    named = f"tuple(kwargs) == {tuple(call.keywords)!r}" if call.keywords else "not kwargs"
+    guards.require(f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way")
+
+    def body() -> None:
+        arguments = [outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)]
+        keywords = {name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()}
+        function: Callable[..., Any] = call.function
+        if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
+            function = outside.bring(function, guards.constant(function), call.location.function)
+        made["value"] = operators.call(function, *arguments, **keywords)
+        trace.failures.close_generators()
+        made["result"], made["write_backs"] = exporter.export(made["value"]), write_backs(exporter)
+        exporter.finish()
+        made["use_flags"] = _use_flags(outside, exporter)
+        trace.require_in_scope(exporter.values)
+
+    returns = run_guarded(body)
+    caches.require_results_unchanged()
+    trace.interrupts.finish()
+    outside.finish()
+    if trace.uses_tensors:
+        guards.require(
+            f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}",
+            "the default dtype is the same",
+        )
+        guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
+    program = trace.finish()
+    program.block.yields = exporter.values if returns else []
+    value = made.get("value")
+    is_plain = (isinstance(value, StagedScalar) and value.weak is False) or (
+        isinstance(value, StagedArray) and bool(value.sizes)
+    )
+    return Traced(
+        program,
+        trace.placement.device,
+        guards,
+        outside.feeds,
+        returns,
+        made.get("result", lambda run: None),
+        made.get("write_backs", []),
+        exporter.sources | trace.host_sources,
+        [(program.inputs.index(value), source) for value, source in outside.differentiable],
+        exporter.differentiable if returns else [],
+        made.get("use_flags", {}),
+        is_plain and len(program.outputs) == 1 and trace.placement.device is None and not trace.needs_objects,
+        trace.interrupts.are_deferred,
+        trace.failures.watches_memory,
+        bool(outside.stored),
+        call.location,
+    )

@@ -1,0 +1,384 @@
+"""The decorator, and the cache of programs behind it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+import traceback
+import types
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from to_static import executor, rewrite
+from to_static.autograd.reverse.residuals import OverBudget
+from to_static.boundary.guards import MISS
+from to_static.boundary.host import UnforeseenResult
+from to_static.function import entry, pickling
+from to_static.function.concrete import ConcreteProgram
+from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
+from to_static.function.profiling import Profile
+from to_static.ir import ConversionError, Location, current_builder
+from to_static.ir.devices import Device, Devices
+from to_static.ir.text.pictures import Picture
+from to_static.nn import Layer
+from to_static.python_api import calls
+from to_static.python_api.language import attributes
+from to_static.tensor.tensor import device_holding
+from to_static.tracing.ownership import Inlined, is_our_file
+from to_static.tracing.trace import Policy, active_trace
+from to_static.tracing.tracebacks import without_our_frames
+
+CACHE_SIZE = 64
+RETRACES_BEFORE_WARNING = 8
+
+
+class _Switch:
+    enabled = True
+
+
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """With False, every static function runs as plain Python."""
+    _Switch.enabled = bool(enable_to_static_bool)
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    maxsize: int
+    currsize: int
+
+
+class ProgramCache:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        # Replaced, never changed, so that other threads can go on reading it.
+        self._programs: list[ConcreteProgram] = []
+        self._policy = Policy()
+        self._retraces: list[str] = []
+        self._hits = self._misses = 0
+        # What the latest trace was given, for saving without an input_spec.
+        self._last_arguments: list[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self._programs)
+
+
+class _DefaultBackend(str):
+    """Native code, unless TO_STATIC_BACKEND says otherwise."""
+
+    def __reduce__(self) -> str:
+        return "DEFAULT_BACKEND"
+
+
+DEFAULT_BACKEND = _DefaultBackend("native")
+
+
+def backend_name(backend: str | None) -> str:
+    if backend is DEFAULT_BACKEND or backend == "CINN":
+        backend = os.environ.get("TO_STATIC_BACKEND") or "native"
+    if backend is not None and backend not in executor.BACKENDS:
+        raise ValueError(f"the backend must be one of {executor.BACKENDS}, 'CINN' or None, not {backend!r}")
+    return str(backend or "interpreter")
+
+
+class StaticFunction(Inlined):
+    """What `to_static` returns."""
+
+    def __init__(self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.dygraph_function = function
+        self.program_cache = ProgramCache()
+        self._input_spec = input_spec
+        self._backend = backend
+        self._full_graph = full_graph
+        self._runs_eagerly = False
+        # Set where Python alone cannot run the function, as with a gradient of NumPy code.
+        self._always_traces = False
+        # Set where the function itself takes only `*inputs`.
+        self._given_names: list[str] = []
+        backend_name(backend)
+        if isinstance(inner := self._python_function(), types.FunctionType):
+            rewrite.remember_source(inner)
+
+    def _python_function(self) -> Any:
+        function = self.dygraph_function
+        while not isinstance(function, types.FunctionType):
+            inner = [getattr(function, name, None) for name in ("dygraph_function", "__func__", "func")]
+            call = inspect.getattr_static(type(function), "__call__", None)
+            if (function := next(filter(None, inner), call if isinstance(call, types.FunctionType) else None)) is None:
+                break
+        return function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        cache = self.program_cache
+        try:
+            if _Switch.enabled and current_builder() is None:
+                for program in cache._programs:
+                    result = program.enter(args, kwargs)
+                    if result is not MISS:
+                        cache._hits += 1
+                        return result
+            return self._call_uncached(args, kwargs)
+        except OverBudget as overflow:
+            with entry.compiling():
+                self._program_for(args, kwargs)._checkpoint(overflow)
+        except BaseException as error:
+            if isinstance(error, UnforeseenResult) and self._take_any_result(error, args, kwargs):
+                return self(*args, **kwargs)
+            without_our_frames(error)
+            raise
+        return self(*args, **kwargs)
+
+    def _take_any_result(self, error: UnforeseenResult, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """Compile again for a host call whose result changed its type, if the run can start over."""
+        cache, site, error.site = self.program_cache, error.site, None
+        with entry.compiling():
+            programs = cache._programs
+            if site is None or site in cache._policy.on_host or any(p._traced.writes_arrays for p in programs):
+                return False
+            cache._programs = []
+            cache._policy.on_host.add(site)
+            try:
+                self._program_for(arguments, keywords)
+            except ConversionError:
+                cache._programs = programs
+                cache._policy.on_host.discard(site)
+                return False
+        return True
+
+    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return calls.call(attributes.get(self, "dygraph_function"), *arguments, **keywords)
+
+    def _call_uncached(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if active_trace() is not None:
+            return self.inline(*arguments, **keywords)
+        if self._runs_eagerly or not (_Switch.enabled or self._always_traces):
+            return self.dygraph_function(*arguments, **keywords)
+        try:
+            with entry.compiling():
+                program = self._program_for(arguments, keywords)
+                program._prepare()
+        except ConversionError as error:
+            if self._full_graph or self._always_traces:
+                raise
+            warnings.warn(f"running eagerly, because this cannot be compiled:\n{error}", stacklevel=3)
+            self._runs_eagerly = True
+            return self.dygraph_function(*arguments, **keywords)
+        if (result := program.enter(arguments, keywords)) is MISS:
+            raise ConversionError(
+                "what this function reads changes each time it is read, so it never holds "
+                f"that {program._failed_guard(arguments, keywords)}",
+                "Read it outside the static function, and pass it in.",
+                self._location(),
+            )
+        return result
+
+    def _location(self) -> Location:
+        function = self._python_function()
+        if function is None:
+            return Location("<unknown>", 1, getattr(self, "__name__", "function"))
+        if is_our_file(function.__code__.co_filename):
+            # A layer of ours has no line of the user's but the one that calls it.
+            for frame, line in traceback.walk_stack(sys._getframe()):
+                if not is_our_file(frame.f_code.co_filename):
+                    return Location(frame.f_code.co_filename, line, function.__name__)
+        return Location(rewrite.file_of(function), function.__code__.co_firstlineno, function.__name__)
+
+    def _argument_names(self, count: int) -> list[str]:
+        try:
+            parameters = inspect.signature(self.dygraph_function).parameters.values()
+        except (TypeError, ValueError):
+            parameters = []  # type: ignore[assignment]
+        names = self._given_names or [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return names + [f"args[{position}]" for position in range(len(names), count)]
+
+    def _program_for(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> ConcreteProgram:
+        cache, reasons = self.program_cache, []
+        for program in cache._programs:
+            if (reason := program._failed_guard(arguments, keywords)) is None:
+                return program
+            reasons.append(reason)
+        names = self._argument_names(len(arguments))
+        if self._input_spec is not None:
+            cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
+        call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
+        program = entry.trace_call(
+            call, cache._policy, functools.partial(ConcreteProgram, backend=backend_name(self._backend))
+        )
+        cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
+        cache._misses += 1
+        dynamic = cache._policy.declared | (cache._policy.changing - cache._policy.fixed)
+        cache._last_arguments = None if keywords else [described(*pair, dynamic) for pair in zip(arguments, names)]
+        cache._retraces = [*cache._retraces[-CACHE_SIZE:], *reasons[:1]]
+        if cache._misses == RETRACES_BEFORE_WARNING + 1 and reasons:
+            warnings.warn(
+                f"`{call.location.function}` has been traced {cache._misses} times; the last time, it no longer held "
+                f"that {reasons[0]}. Pass what changes as an array, or see `explain`.",
+                stacklevel=4,
+            )
+        return program
+
+    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+        """Trace for these arguments, or for `InputSpec`s that describe them, without running anything."""
+        if not args and not kwargs and self._input_spec is not None:
+            args = tuple(self._input_spec)
+        names = self._argument_names(len(args))
+        examples = example_arguments(args, device_for(args))
+        with entry.compiling():
+            policy = self.program_cache._policy
+            outer, policy.declared = (
+                policy.declared,
+                policy.declared | declared_axes(args, names, dict(zip(names, examples)), False),
+            )
+            try:
+                return self._program_for(examples, kwargs)
+            finally:
+                policy.declared = outer
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """A report of the guards, the reasons for retraces, the kernels, the host calls and the saved residuals."""
+        program = self.get_concrete_program(*args, **kwargs)
+        retraces = [f"  it no longer held that {reason}" for reason in self.program_cache._retraces]
+        with entry.compiling():
+            return "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Call the function once as native code, and report which lines took the time."""
+        with entry.compiling():
+            traced, profile = self._program_for(args, kwargs)._traced, Profile()
+        if traced.device is not None:
+            raise ValueError("a profile by line is made only on the CPU")
+        program = ConcreteProgram(traced, "native", profile._compile)
+        while True:
+            try:
+                profile.result = program.enter(args, kwargs)
+                return profile
+            except OverBudget as overflow:
+                profile._clocks.clear()
+                with entry.compiling():
+                    program._checkpoint(overflow)
+
+    def picture(self, /, *args: Any, **kwargs: Any) -> Picture:
+        """The forward program and any backward one, for Graphviz. Jupyter shows it."""
+        program = self.get_concrete_program(*args, **kwargs)
+        with entry.compiling():
+            return Picture(*filter(None, [program.forward_program, program.backward_program]))
+
+    def cache_info(self) -> CacheInfo:
+        cache = self.program_cache
+        return CacheInfo(cache._hits, cache._misses, CACHE_SIZE, len(cache))
+
+    @property
+    def code(self) -> str:
+        """The rewritten source."""
+        try:
+            if (function := self._python_function()) is None:
+                raise rewrite.SourceUnavailable("this callable is not written in Python")
+            return rewrite.rewritten_source(function)
+        except rewrite.SourceUnavailable as reason:
+            raise ConversionError(str(reason), location=self._location()) from None
+
+    def rollback(self) -> Any:
+        """The undecorated function."""
+        return self.dygraph_function
+
+    @functools.cached_property
+    def _picklable(self) -> Any:
+        return pickling.twin_of(self.dygraph_function)
+
+    def __reduce__(self) -> Any:
+        return pickling.reduced(self)
+
+    def __setstate__(self, state: Any) -> None:
+        pickling.restore(self, state)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else BoundStaticFunction(self, instance)
+
+
+class BoundStaticFunction(Inlined):
+    """A static method with its instance. Instances of one class share the cache."""
+
+    def __init__(self, function: StaticFunction, instance: Any) -> None:
+        self.__func__ = function
+        self.__self__ = instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__func__.inline(self.__self__, *arguments, **keywords)
+
+    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+        return self.__func__.get_concrete_program(self.__self__, *(args or self.__func__._input_spec or ()), **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        return self.__func__.explain(self.__self__, *args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        return self.__func__.profile(self.__self__, *args, **kwargs)
+
+    def picture(self, /, *args: Any, **kwargs: Any) -> Picture:
+        return self.__func__.picture(self.__self__, *args, **kwargs)
+
+    @property
+    def dygraph_function(self) -> Any:
+        return types.MethodType(self.__func__.dygraph_function, self.__self__)
+
+    def rollback(self) -> Any:
+        """The undecorated method. A layer whose `forward` this is goes back to it."""
+        if isinstance(self.__self__, Layer) and getattr(self.__self__.forward, "__func__", None) is self.__func__:
+            vars(self.__self__)["forward"] = self.dygraph_function
+        return self.dygraph_function
+
+    def __reduce__(self) -> Any:
+        return BoundStaticFunction, (self.__func__, self.__self__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__func__"), name)
+
+
+def to_static(
+    function: Any = None,
+    input_spec: Sequence[InputSpec] | None = None,
+    build_strategy: Any = None,
+    backend: str | None = DEFAULT_BACKEND,
+    full_graph: bool = True,
+) -> Any:
+    """Compile a function, with its data-dependent control flow. `build_strategy` is accepted and ignored."""
+    if function is None:
+        return functools.partial(to_static, input_spec=input_spec, backend=backend, full_graph=full_graph)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(to_static(function.__func__, input_spec, None, backend, full_graph))
+    if not callable(function):
+        raise TypeError(f"to_static takes something callable, not {type(function).__name__}")
+    if input_spec is not None and not isinstance(input_spec, list | tuple):
+        raise TypeError("input_spec must be a list or a tuple")
+    if isinstance(function, Layer):
+        return _with_static_forward(function, input_spec, backend, full_graph)
+    if not isinstance(function, StaticFunction):
+        return StaticFunction(function, input_spec, backend, full_graph)
+    chosen = function._backend if backend is DEFAULT_BACKEND else backend
+    result = StaticFunction(function.dygraph_function, input_spec or function._input_spec, chosen, full_graph)
+    result._always_traces, result._given_names = function._always_traces, function._given_names
+    return result
+
+
+def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, full_graph: bool) -> Layer:
+    """As in Paddle, the layer itself is returned, with a `forward` of its own."""
+    forward: Any = layer.forward
+    is_method = getattr(forward, "__self__", None) is layer
+    static = to_static(forward.__func__ if is_method else forward, input_spec, None, backend, full_graph)
+    vars(layer)["forward"] = BoundStaticFunction(static, layer) if is_method else static
+    return layer
+
+
+def device_for(arguments: tuple[Any, ...]) -> Device:
+    """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
+    parameters = [parameter for layer in arguments if isinstance(layer, Layer) for parameter in layer.parameters()]
+    return device_holding(parameters[0]) if parameters else Devices.default

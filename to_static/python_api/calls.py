@@ -1,0 +1,235 @@
+"""Every call in traced code. Users' functions are rewritten on demand, and run as part of the same trace."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static import rewrite
+from to_static.autograd import tape
+from to_static.boundary import classes, foreign
+from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.ir import ConversionError
+from to_static.numpy_api.conversion import holds_staged
+from to_static.python_api import unrewritten
+from to_static.python_api.language import attributes
+from to_static.python_api.language.managers import GeneratorManager
+from to_static.python_api.library import builtin_functions, caches, ways
+from to_static.tracing.control.branches import settle
+from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
+from to_static.tracing.ownership import (
+    Inlined,
+    Role,
+    is_installed,
+    is_our_file,
+    is_untraced_class,
+    is_users_class,
+    is_users_function,
+    module_of,
+    package_of,
+    role_of,
+)
+from to_static.tracing.trace import current_trace
+
+# How deep one function may call itself under run-time conditions.
+MAX_STAGED_RECURSION = 12
+_CONTEXT_HELPER = contextlib.contextmanager(lambda: None).__code__  # type: ignore[arg-type,misc,return-value]
+_CACHED = functools._lru_cache_wrapper
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if isinstance(function, types.FunctionType):
+        if rewrite.is_rewritten(function.__code__) or is_users_function(function):
+            if function.__code__ in current_trace().policy.on_host:
+                return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+            return _trace_into(function, *arguments, **keywords)
+        if is_our_file(function.__code__.co_filename):
+            return _call_ours(function, arguments, keywords)
+        if function.__code__ is _CONTEXT_HELPER:
+            if is_users_function(function.__wrapped__):  # type: ignore[attr-defined]
+                return _generator_manager(_wrapped_by(function), arguments, keywords)
+    elif isinstance(function, types.MethodType):
+        inner = function.__func__
+        is_traced = isinstance(inner, Inlined) or is_users_function(inner)
+        is_traced |= getattr(inner, "__code__", None) is _CONTEXT_HELPER or isinstance(inner, _CACHED)
+        if is_traced or (isinstance(inner, types.FunctionType) and is_our_file(inner.__code__.co_filename)):
+            return call(inner, function.__self__, *arguments, **keywords)
+        if isinstance(function.__self__, tuple) or function.__name__ == "_make":
+            return function(*arguments, **keywords)
+    elif isinstance(function, functools.partial):
+        return call(function.func, *function.args, *arguments, **{**function.keywords, **keywords})
+    elif isinstance(function, tape.GradMode):
+        return function(*arguments, **keywords)  # type: ignore[operator]
+    elif isinstance(function, Inlined):
+        return function.inline(*arguments, **keywords)
+    elif isinstance(function, HostObject):
+        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+    elif isinstance(function, Choice):
+        return settle(lambda option: call(option, *arguments, **keywords), function)
+    elif isinstance(function, Staged) or not callable(function):
+        raise TypeError(f"'{type_of(function).__name__}' object is not callable")
+    elif (method := classes.special_method(function, "__call__")) is not None:
+        return method(*arguments, **keywords)
+    elif isinstance(function, _CACHED):
+        return settle(lambda *items: caches.call_cached(function, items, keywords, call), *arguments)
+    elif isinstance(function, types.MethodWrapperType):
+        unbound = getattr(function.__objclass__, function.__name__)
+        if unbound in builtin_functions.REPLACEMENTS:
+            return call(unbound, function.__self__, *arguments)
+        if function.__name__ == "__init__" and not attributes.is_outside(function.__self__):
+            return function(*arguments, **keywords)
+    if (replacement := builtin_functions.replacement_for(function, arguments, keywords)) is not None:
+        return replacement(*arguments, **keywords)
+    if isinstance(function, type):
+        if issubclass(function, BaseException) and not is_users_function(function.__init__):
+            return _library_exception(function, arguments, keywords)
+        if is_untraced_class(function) or function in (
+            contextlib.nullcontext,
+            contextlib.suppress,
+            np.errstate,
+        ):
+            return function(*arguments, **keywords)
+        if is_users_class(function) and not issubclass(function, enum.Enum):
+            return _instantiate(function, arguments, keywords)
+    return ways.call_library(function, arguments, keywords, _trace_into)
+
+
+def _wrapped_by(function: Any) -> Any:
+    if rewrite.is_rewritten(function.__wrapped__.__code__):
+        return function.__wrapped__
+    return current_trace().outside.attribute(function, "__wrapped__").read()
+
+
+def _generator_manager(generator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> GeneratorManager:
+    def suspended() -> Any:
+        return contextlib._GeneratorContextManager(functools.partial(call, generator), arguments, keywords)
+
+    def push(body: Callable[..., Any]) -> Any:
+        return _trace_into(generator, *arguments, **keywords, **{rewrite.RECEIVER: body})
+
+    return GeneratorManager(suspended, push if rewrite.can_be_pushed(generator) else None)
+
+
+def _library_exception(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A constructor written in C only stores what it is given, except for those that pick or check by value."""
+    is_choosy = inspect.isfunction(cls.__init__) or issubclass(cls, UnicodeError)
+    is_choosy |= cls is OSError and len(arguments) > 1
+    if issubclass(cls, BaseExceptionGroup) or (is_choosy and holds_staged((arguments, keywords))):
+        return call_on_host(cls, arguments, keywords, OPAQUE, name=cls.__name__, pure=True)
+    return current_trace().heap.born(cls(*arguments, **keywords)).object
+
+
+def _call_ours(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if role_of(module_of(function)) is Role.TRACER:
+        return function(*arguments, **keywords)
+    return settle(functools.partial(function, **keywords), *arguments, depth=1)
+
+
+def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: Any) -> Any:
+    trace, code = current_trace(), function.__code__
+    if code.co_flags & _ASYNC:
+        raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
+    depth = sum(region.staged for region in trace.journal.regions)
+    if len({level for caller, level in trace.calls if caller is code}) > MAX_STAGED_RECURSION:
+        raise NeedsConcrete("the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack.")
+    if not rewrite.is_rewritten(code) and not is_our_file(code.co_filename):
+        trace.outside.guard_code(function)
+    trace.calls.append((code, depth))
+    trace.outside.may_defer_list = False
+    try:
+        result = _prepared(function, rewrite.RECEIVER in keywords)(*arguments, **keywords)
+    except ConversionError as error:
+        # The outermost function of another package counts, unless the user's own code failed further in.
+        if not is_our_file(code.co_filename):
+            if is_installed(function, trace.package):
+                vars(error)["in_package"] = vars(error).get("in_package", True) and {
+                    code,
+                    *_classes_of(function, arguments),
+                }
+            else:
+                vars(error).setdefault("in_package", False)
+        raise
+    finally:
+        trace.calls.pop()
+    if isinstance(result, types.GeneratorType):
+        trace.heap.born(result)
+    return result
+
+
+def _classes_of(method: types.FunctionType, arguments: tuple[Any, ...]) -> list[type]:
+    """A method can run on the host only if the host made its instance."""
+    kinds = [item if isinstance(item, type) else type(item) for item in arguments[:1]]
+    return [kind for kind in kinds if package_of(kind) == package_of(method)]
+
+
+def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
+    from to_static.python_api import operators
+
+    if rewrite.is_rewritten(function.__code__):
+        return function
+    trace = current_trace()
+    try:
+        converted = rewrite.convert(function, operators, is_pushed)
+    except rewrite.SourceUnavailable as reason:
+        converted = unrewritten.prepare(function, str(reason))
+    if not is_our_file(function.__code__.co_filename):
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                setattr(converted, name, trace.outside.attribute(function, name).read())
+    return unrewritten.guarded(converted) if converted.__code__ is function.__code__ else converted
+
+
+def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if cls in current_trace().policy.on_host:
+        return settle(lambda *items: foreign.call(cls, items, keywords), *arguments)
+    if (hook := classes.special_method(cls, "__call__")) is not None:
+        return hook(*arguments, **keywords)
+    if is_users_function(cls.__new__):
+        instance = call(cls.__new__, cls, *arguments, **keywords)
+    elif issubclass(cls, tuple):
+        return cls(*arguments, **keywords)
+    elif issubclass(cls, BaseException):
+        instance = cls.__new__(cls, *arguments, **keywords)
+    elif cls.__new__ is object.__new__:
+        instance = object.__new__(cls)
+    else:
+        raise ConversionError(
+            f"`{cls.__name__}` extends a built-in type, which cannot be compiled",
+            "Hold one as a field instead.",
+        )
+    current_trace().heap.born(instance)
+    if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
+        _initialize_dataclass(instance, arguments, keywords)
+    elif cls.__init__ is object.__init__:
+        if arguments or keywords:
+            raise TypeError(f"{cls.__name__}() takes no arguments")
+    elif isinstance(instance, cls):
+        call(attributes.get(instance, "__init__"), *arguments, **keywords)
+    return instance
+
+
+def _initialize_dataclass(instance: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    """What the generated `__init__` does, which has no source to rewrite."""
+    cls, outside = type(instance), current_trace().outside
+    signature = inspect.signature(cls.__init__)
+    given = dict(signature.bind(instance, *arguments, **keywords).arguments)
+    for field in dataclasses.fields(cls):
+        if field.name in given:
+            attributes.set_plain(instance, field.name, given[field.name])
+        elif field.default_factory is not dataclasses.MISSING:
+            attributes.set_plain(instance, field.name, call(field.default_factory))
+        elif field.default is not dataclasses.MISSING:
+            attributes.set_plain(instance, field.name, outside.attribute(field, "default").read())
+    if hasattr(cls, "__post_init__"):
+        stored = {field.name for field in dataclasses.fields(cls)}
+        extra = [p for p in list(signature.parameters.values())[1:] if p.name not in stored]
+        call(attributes.get(instance, "__post_init__"), *(given.get(p.name, p.default) for p in extra))

@@ -1,0 +1,268 @@
+"""Reading and writing attributes, with users' properties and hooks traced like any other callee."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.boundary import classes, foreign
+from to_static.boundary.variables import readable
+from to_static.ir import ConversionError
+from to_static.numpy_api.conversion import concrete, lifted
+from to_static.numpy_api.methods import check_attribute
+from to_static.python_api.language.containers import traced
+from to_static.tensor.tensor import Tensor
+from to_static.tracing.control.branches import branch, settle
+from to_static.tracing.control.staged_loops import flagging
+from to_static.tracing.heap import FlagSlot, attribute_slot, require_tracked
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, TraceAgain, holds, without
+from to_static.tracing.ownership import is_untraced_class, is_users_class
+from to_static.tracing.raised import ORIGIN
+from to_static.tracing.scalars import StandIn, scalar
+from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray
+from to_static.values.iteration import StagedRange
+
+
+def is_outside(owner: Any) -> bool:
+    if isinstance(owner, types.ModuleType | type):
+        return True
+    record = current_trace().heap.find(owner)
+    return record is not None and record.source is not None and not isinstance(owner, list | dict | set | Tensor)
+
+
+def _note_owner(owner: Any) -> None:
+    is_instance = is_users_class(type(owner)) and not isinstance(owner, type | tuple | BaseException)
+    if is_instance or isinstance(owner, foreign.NAMESPACES):
+        current_trace().outside.adopt(owner)
+
+
+def get(owner: Any, name: str) -> Any:
+    if name == "__class__" and isinstance(owner, Staged):
+        return traced(type, owner)
+    if isinstance(owner, HostObject):
+        member = getattr(owner.kind, name, None) if owner.kind is not object else None
+        return types.MethodType(member, owner) if callable(member) else foreign.look(getattr, owner, name)
+    if (
+        isinstance(owner, BaseException)
+        and name in ("__cause__", "__context__", "__traceback__")
+        and not is_outside(owner)
+    ):
+        _, causes, context = vars(owner).get(ORIGIN, (None, (), None))
+        if name == "__traceback__":
+            return foreign.look(getattr, owner, name)
+        return context if name == "__context__" else settle(lambda causes: next(iter(causes), None), causes)
+    if isinstance(owner, Tensor) and name == "stop_gradient":
+        return FlagSlot(current_trace().heap.record(owner)).get()
+    _note_owner(owner)
+    if isinstance(owner, StandIn):
+        check_attribute(owner, name)
+        return getattr(owner, name)
+    if isinstance(owner, Choice):
+        # Binding a method to each option would make a choice of methods, so the call is what gets settled.
+        kinds = [type(option) for option in owner.options.values() if option is not None]
+        if any(inspect.isroutine(getattr(kind, name, None)) for kind in kinds) and not any(map(is_users_class, kinds)):
+            return functools.partial(_call_method, owner, name)
+        return settle(get, owner, name)
+    if isinstance(owner, Deferred):
+        if callable(getattr(owner.kind, name, None)):
+            return functools.partial(_call_method, owner, name)
+        return Deferred(object, getattr, (owner, name))
+    if isinstance(owner, StagedRange):
+        return scalar(getattr(owner, name), True)
+    if type(owner).__name__ == "super":
+        instance, cls = owner.__self__, owner.__self_class__
+        base, member = classes.class_attribute(cls, name, owner.__thisclass__)
+        return getattr(owner, name) if base is None else _bound(base, name, member, instance, cls)
+    if isinstance(owner, type) and not isinstance(owner, enum.EnumType) and is_users_class(owner):
+        if name in current_trace().policy.moving_attributes:
+            return _inherited(owner.__mro__, name, None, owner)
+        return current_trace().outside.attribute(owner, name).read()
+    if isinstance(owner, types.ModuleType):
+        return current_trace().outside.attribute(owner, name).read()
+    if (hook := classes.special_method(owner, "__getattribute__")) is not None:
+        return hook(name)
+    return get_plain(owner, name)
+
+
+def _call_method(owner: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    if isinstance(owner, Deferred):
+        return traced(getattr(owner.kind, name), owner, *arguments, **keywords)
+    return settle(lambda option: traced(get(option, name), *arguments, **keywords), owner)
+
+
+def get_plain(owner: Any, name: str) -> Any:
+    outside = current_trace().outside
+    base, member = classes.class_attribute(type(owner), name)
+    is_users = base is not None and is_users_class(base)
+    if is_users and (isinstance(member, property) or classes.special_method(member, "__get__")):
+        return _bound(base, name, member, owner, type(owner))
+    if id(owner) in outside.tensors and (base is None or name == "name"):
+        return outside.tensor_field(owner, name)
+    fallback = classes.special_method(owner, "__getattr__")
+    if is_outside(owner) and not isinstance(owner, type):
+        if name == "__dict__":
+            raise ConversionError(
+                "the `__dict__` of an outside object cannot be followed", "Read its attributes by name."
+            )
+        if name in outside.trace.policy.moving_attributes and _is_in_dict(owner, member):
+            return _own_or_inherited(outside.member(owner, name).load(), owner, name)
+        if fallback is not None and base is None and name not in getattr(owner, "__dict__", ()):
+            outside.guards.require(
+                f"{name!r} not in vars({outside.source_of(owner)})", f"{name} is still not an attribute"
+            )
+            return fallback(name)
+        return outside.attribute(owner, name).read()
+    if not is_users_class(type(owner)) and not isinstance(owner, foreign.NAMESPACES):
+        require_tracked(owner)
+        result = getattr(owner, name)
+        if isinstance(owner, BaseException):
+            return readable(result, name, lambda: (AttributeError, name))
+        return lifted(result) if isinstance(result, np.ndarray) else result
+    own = (
+        attribute_slot(owner, name).get()
+        if hasattr(owner, "__dict__") or isinstance(member, types.MemberDescriptorType)
+        else UNBOUND
+    )
+    return _own_or_inherited(own, owner, name)
+
+
+def _is_in_dict(owner: Any, member: Any) -> bool:
+    return hasattr(owner, "__dict__") and not hasattr(type(member), "__set__")
+
+
+def _unless_unbound(value: Any, name: str, use: Callable[[Any], Any], otherwise: Callable[[], Any]) -> Any:
+    if isinstance(value, Dead):
+        raise value.error(name)
+    return branch(holds(value, UNBOUND), otherwise, lambda: use(without(value, UNBOUND)))
+
+
+def _own_or_inherited(own: Any, owner: Any, name: str) -> Any:
+    return _unless_unbound(
+        own, name, lambda value: value, lambda: _inherited(type(owner).__mro__, name, owner, type(owner))
+    )
+
+
+def _inherited(bases: tuple[type, ...], name: str, instance: Any, cls: type) -> Any:
+    """What the first of these classes that has the name gives."""
+    trace = current_trace()
+    for position, base in enumerate(bases):
+        if name in trace.policy.moving_attributes and is_users_class(base):
+            rest = functools.partial(_inherited, bases[position + 1 :], name, instance, cls)
+            member = trace.outside.member(base, name).load()
+            return _unless_unbound(member, name, lambda found: _applied(found, name, instance, cls), rest)
+        if name in vars(base) and not isinstance(vars(base)[name], types.MemberDescriptorType):
+            return _bound(base, name, vars(base)[name], instance, cls)
+    if instance is not None and (fallback := classes.special_method(instance, "__getattr__")) is not None:
+        return fallback(name)
+    what = f"type object '{cls.__name__}'" if instance is None else f"'{cls.__name__}' object"
+    raise AttributeError(f"{what} has no attribute '{name}'")
+
+
+def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
+    """What a class's entry gives when it is reached through an instance."""
+    if not is_users_class(base):
+        return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
+    outside = current_trace().outside
+    is_raw = hasattr(type(member), "__get__") or name in outside.trace.policy.moving_attributes
+    return _applied(
+        (outside.member(base, name) if is_raw else outside.attribute(base, name)).read(), name, instance, cls
+    )
+
+
+def _applied(member: Any, name: str, instance: Any, cls: type) -> Any:
+    if isinstance(member, property) and instance is not None:
+        if member.fget is None:
+            raise AttributeError(f"property '{name}' has no getter")
+        return traced(member.fget, instance)
+    if isinstance(member, functools.cached_property):
+        set_plain(instance, name, value := traced(member.func, instance))
+        return value
+    if (getter := classes.special_method(member, "__get__")) is not None:
+        return getter(instance, cls)
+    return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
+
+
+def put(owner: Any, name: str, value: Any) -> None:
+    """Assign, or delete if the value is UNBOUND."""
+    if isinstance(owner, Choice):
+        return settle(lambda option: put(option, name, value), owner)
+    if foreign.is_foreign(owner):
+        if value is UNBOUND:
+            return foreign.call(delattr, (owner, name), {}, None)
+        return foreign.call(setattr, (owner, name, value), {}, None)
+    hook = classes.special_method(owner, "__delattr__" if value is UNBOUND else "__setattr__")
+    if getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False):
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
+    if hook is not None:
+        return hook(name) if value is UNBOUND else hook(name, value)
+    set_plain(owner, name, value)
+
+
+def set_plain(owner: Any, name: str, value: Any) -> None:
+    trace = current_trace()
+    if isinstance(owner, StagedArray):
+        return owner.set_attribute(name, value)
+    foreign.before_change(owner)
+    _note_owner(owner)
+    _, member = classes.class_attribute(type(owner), name)
+    if isinstance(owner, Tensor) and not isinstance(member, property):
+        return trace.outside.set_tensor_field(owner, name, value)
+    if isinstance(owner, Tensor) and name == "stop_gradient":
+        with flagging(owner, value := concrete(value, "this flag")):
+            return setattr(owner, name, value)
+    if is_untraced_class(type(owner)) and not isinstance(owner, Staged) and not is_outside(owner):
+        return settle(functools.partial(setattr, owner, name), value)
+    if isinstance(member, property):
+        action = member.fdel if value is UNBOUND else member.fset
+        if action is None:
+            raise AttributeError(f"property '{name}' of '{type(owner).__name__}' object cannot be changed")
+        return traced(action, owner, *([] if value is UNBOUND else [value]))
+    if (setter := classes.special_method(member, "__set__")) is not None:
+        return setter(owner, value)
+    if value is UNBOUND:
+        get(owner, name)
+    is_plain = is_users_class(type(owner)) or isinstance(
+        owner, foreign.NAMESPACES | types.FunctionType | types.ModuleType | type | BaseException
+    )
+    if not is_plain:
+        raise ConversionError(
+            f"setting `{name}` on this kind of object cannot be compiled", "Make a new object instead."
+        )
+    if not hasattr(owner, "__dict__") and not isinstance(member, types.MemberDescriptorType):
+        raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
+    if is_outside(owner):
+        return _set_outside(owner, name, member, value)
+    record = trace.heap.record(owner)
+    trace.heap.before_write(record, field=name)
+    is_built_in = isinstance(owner, BaseException) and isinstance(member, types.GetSetDescriptorType)
+    trace.journal.write(Slot(owner, name) if is_built_in else attribute_slot(owner, name), record.birth, value)
+
+
+def _set_outside(owner: Any, name: str, member: Any, value: Any) -> None:
+    trace, is_class = current_trace(), isinstance(owner, type)
+    if is_class and name.startswith("__"):
+        raise ConversionError(f"setting `{name}` on a class cannot be compiled", "Set it outside the static function.")
+    is_in_dict = _is_in_dict(owner, member) and not isinstance(owner, types.ModuleType)
+    if is_in_dict and name in trace.policy.moving_attributes:
+        if value is UNBOUND:
+            readable(trace.outside.member(owner, name).load(), name, lambda: (AttributeError, name))
+        return trace.outside.member(owner, name).write(value)
+    # After such a write, reading the attribute is no longer what Python's `getattr` gave before the call.
+    is_supplied = classes.special_method(owner, "__getattr__") is not None and name not in getattr(
+        owner, "__dict__", ()
+    )
+    if is_in_dict and (is_class or value is UNBOUND or is_supplied):
+        trace.policy.moving_attributes.add(name)
+        raise TraceAgain
+    variable = trace.outside.attribute(owner, name)
+    variable.is_inherited = is_in_dict and classes.class_attribute(type(owner), name)[0] is not None
+    variable.write(value)

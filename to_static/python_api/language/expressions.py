@@ -1,0 +1,392 @@
+"""Python's operators on any traced values."""
+
+from __future__ import annotations
+
+import collections.abc
+import dataclasses
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.boundary import classes, foreign
+from to_static.boundary.host import call_on_host
+from to_static.boundary.lending import call_lending
+from to_static.ir import ConversionError, ops
+from to_static.numpy_api import arithmetic, indexing
+from to_static.numpy_api.conversion import concrete, holds_staged, index_of, lifted
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.methods import defers_to, is_operand
+from to_static.python_api.language import attributes, containers, prelude, text
+from to_static.python_api.language.containers import traced
+from to_static.python_api.library.builtin_functions import replaces
+from to_static.tensor.tensor import Shape, Tensor
+from to_static.tracing.control.branches import branch, settle
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, type_of, without
+from to_static.tracing.ownership import is_users_class, package_of
+from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
+from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import Flat, StagedArray
+from to_static.values.iteration import StagedRange, as_indexed
+from to_static.values.truth import condition_of, truth
+
+Thunk = Callable[[], Any]
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_PLAIN = (int, float, bool)
+
+
+def _by_users_methods(name: str, left: Any, right: Any) -> Any:
+    if name in _MIRRORED and type(left) is type(right) and dataclasses.is_dataclass(left):
+        method = getattr(type(left), "__eq__" if name == "ne" else f"__{name}__")
+        if getattr(getattr(method, "__code__", None), "co_filename", "") == "<string>":
+            names = [field.name for field in dataclasses.fields(left) if field.compare]
+            fields = [tuple(attributes.get(side, n) for n in names) for side in (left, right)]
+            if name not in ("eq", "ne") or sys.version_info < (3, 13):
+                return binary(name, *fields)
+            # Since 3.13, the instance equals itself, and fields are compared one by one.
+            equal = _is(left, right) or traced(prelude.all_equal, *fields)
+            return equal if name == "eq" else not_(equal)
+    attempts = [(left, f"__{name}__", right), (right, f"__{_MIRRORED.get(name, 'r' + name)}__", left)]
+    if isinstance(left, StandIn) and weakness(left) is False and is_operand(right) and not defers_to(right):
+        return NotImplemented  # NumPy's operator goes first, and takes it.
+    if type(right) is not type(left) and isinstance(right, type(left)):
+        attempts.reverse()
+    for owner, method_name, other in attempts:
+        method = classes.special_method(owner, method_name)
+        if method is not None and (result := method(other)) is not NotImplemented:
+            return result
+    if name == "ne" and (equal := _by_users_methods("eq", left, right)) is not NotImplemented:
+        return not_(equal)
+    return NotImplemented
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    if type(left) in _PLAIN and type(right) in _PLAIN:
+        return arithmetic.python_operator(name)(left, right)
+    if isinstance(left, Choice) or isinstance(right, Choice):
+        return settle(binary, name, left, right)
+    if isinstance(left, Tensor) or isinstance(right, Tensor):
+        concrete([side for side in (left, right) if isinstance(side, HostObject)], "this operand")
+        return left._operate(name, left, right) if isinstance(left, Tensor) else right._operate(name, left, right)
+    if (result := _by_users_methods(name, left, right)) is not NotImplemented:
+        return result
+    if any(foreign.answers(side, f"__{name}__", f"__r{name}__") for side in (left, right)):
+        return call_pure(arithmetic.python_operator(name), (left, right), {})
+    if (result := _on_sequences(name, left, right)) is not NotImplemented:
+        return result
+    if isinstance(left, StandIn) or isinstance(right, StandIn):
+        left, right = _plain_number(left, right), _plain_number(right, left)
+        if any(isinstance(side, np.ndarray) and type(side) is not np.ndarray for side in (left, right)):
+            return call_pure(arithmetic.python_operator(name), (left, right), {})
+        if (is_operand(left) and is_operand(right)) or name in ("eq", "ne"):
+            return arithmetic.operate(name, left, right)
+        if any(
+            package_of(type(side)) not in ("builtins", "to_static") and not is_users_class(type(side))
+            for side in (left, right)
+        ):
+            return call_pure(arithmetic.python_operator(name), (left, right), {})
+        raise TypeError(
+            f"unsupported operand type(s) for {name}: '{type_of(left).__name__}' and '{type_of(right).__name__}'"
+        )
+    if name in ("eq", "ne") and any(
+        is_users_class(type(side)) and type(side).__eq__ is object.__eq__ for side in (left, right)
+    ):
+        return _is(left, right) == (name == "eq")
+    for side in (left, right):
+        require_tracked(side)
+    is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
+    with np.errstate(all="ignore"):
+        result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
+    return current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
+
+
+def _plain_number(item: Any, other: Any) -> Any:
+    """An instance of a subclass, such as an IntEnum, is a number to Python, and to NumPy one with a dtype."""
+    base = next((kind for kind in (int, float, complex) if isinstance(item, kind)), None)
+    if base is None or is_number(item):
+        return item
+    return base.__mul__(item, 1) if weakness(other) is True else np.asarray(item)[()]  # type: ignore[operator]
+
+
+def _on_sequences(name: str, left: Any, right: Any) -> Any:
+    if (
+        type_of(left) is str
+        and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right])))
+        or (name == "add" and isinstance(right, Deferred))
+    ):
+        return text.now_or_later(str, arithmetic.python_operator(name), left, right)
+    if name in _MIRRORED and any(isinstance(side, Deferred) for side in (left, right)):
+        return call_on_host(arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True)
+    if name == "add" and isinstance(left, list) and isinstance(right, list):
+        return containers.concatenated(left, right)
+    if name == "add" and isinstance(left, tuple) and isinstance(right, tuple):
+        return (*left, *right)
+    if name == "mul":
+        for items, count in ((left, right), (right, left)):
+            if isinstance(items, list | tuple) and issubclass(type_of(count), int | np.integer):
+                return containers.repeated(items, count)
+    both = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
+    both |= Shape in (type(left), type(right)) and all(isinstance(side, list | tuple) for side in (left, right))
+    if name in _MIRRORED and both and containers.needs_tracing([left, right]):
+        if_unequal = name == "ne" if name in ("eq", "ne") else None
+        return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name), if_unequal)
+    if name in ("eq", "ne") and type(left) is type(right) is dict and containers.needs_tracing([left, right]):
+        equal = traced(prelude.compare_dicts, left, right)
+        return equal if name == "eq" else not_(equal)
+    if name in ("eq", "ne") and holds_staged([left, right]) and not any(isinstance(x, Staged) for x in (left, right)):
+        return name == "ne" if not isinstance(left, type(right)) else NotImplemented
+    return NotImplemented
+
+
+def _compared(name: str, left: Any, right: Any) -> Any:
+    return truth(binary(name, left, right))
+
+
+def inplace(name: str, left: Any, right: Any) -> Any:
+    if isinstance(left, Choice) or isinstance(right, Choice):
+        return settle(inplace, name, left, right)
+    if isinstance(left, StagedArray):
+        if not foreign.is_foreign(right):
+            return arithmetic.operate_in_place(name, left, right)
+        call_lending(getattr(operator, f"i{name}"), (left, right), {}, None, [left], name=f"i{name}")
+        return left
+    if foreign.answers(left, f"__i{name}__"):
+        return foreign.call(getattr(operator, f"i{name}"), (left, right), {})
+    if hasattr(type(left), f"__i{name}__"):
+        foreign.before_change(left)
+    if (method := classes.special_method(left, f"__i{name}__")) is not None:
+        if (result := method(right)) is not NotImplemented:
+            return result
+    if isinstance(left, list) and name == "add":
+        containers.extend(left, right)
+    elif isinstance(left, list) and name == "mul":
+        containers.set_item(left, slice(None), containers.repeated(left, right))
+    elif isinstance(left, dict | set):
+        for side in (left, right):
+            require_tracked(side)
+        current_trace().heap.change_contents(left)
+        return getattr(operator, f"i{name}")(left, right)
+    else:
+        return binary(name, left, right)
+    return left
+
+
+def unary(name: str, operand: Any) -> Any:
+    if isinstance(operand, Choice):
+        return settle(unary, name, operand)
+    if foreign.is_foreign(operand):
+        return foreign.look(arithmetic.python_operator(name), operand)
+    method = classes.special_method(operand, f"__{name}__")
+    return (
+        method()
+        if method
+        else arithmetic.python_operator(name)(classes.pinned(operand) if not isinstance(operand, Tensor) else operand)
+    )
+
+
+def not_(operand: Any) -> Any:
+    return scalar(~ops.as_value(condition_of(operand)), True)
+
+
+def _pin_identity(left: Any, right: Any) -> None:
+    """Guard what an identity test between these two relies on."""
+    trace = current_trace()
+    records = [trace.heap.find(side.buffer if isinstance(side, StagedArray) else side) for side in (left, right)]
+    if left is not right and records[0] is not None and records[1] is not None:
+        if records[1] in records[0].aliases:
+            raise ConversionError("whether these are one object is known only at run time", "Keep a flag instead.")
+        if records[0].source and records[1].source and records[0] is not records[1]:
+            trace.outside.guards.require(f"{records[0].source} is not {records[1].source}", "two objects are distinct")
+
+
+def _is(left: Any, right: Any) -> Any:
+    if left is not right and HostObject in (type(left), type(right)):
+        return foreign.ask(operator.is_, left, right)
+    for flag, other in ((left, right), (right, left)):
+        if isinstance(flag, StagedScalar) and flag.dtype == bool and type(other) is bool:
+            return scalar(ops.eq(flag.value, other) & flag.weak, True)
+    if left is not right and all(isinstance(side, StagedScalar | int | float) for side in (left, right)):
+        if holds_staged([left, right]) and type_of(left) is type_of(right):
+            raise ConversionError("`is` between run-time numbers cannot be compiled", "Compare them with `==`.")
+    _pin_identity(left, right)
+    return left is right
+
+
+def _in(item: Any, container: Any) -> Any:
+    if (method := classes.special_method(container, "__contains__")) is not None:
+        return truth(method(item))
+    if foreign.is_foreign(container) or (isinstance(item, HostObject) and not isinstance(container, list | tuple)):
+        return foreign.look(operator.contains, container, item, like=False)
+    if isinstance(container, StagedArray):
+        return truth(call_numpy(np.any, binary("eq", container, item)))
+    if (
+        isinstance(container, range | StagedRange)
+        and holds_staged([item, container])
+        and issubclass(type_of(item), int | np.integer)
+    ):
+        offset = index_of(item) - container.start
+        position = offset // container.step
+        inside = (position >= 0) & (position < as_indexed(container).length())  # type: ignore[union-attr]
+        return scalar(ops.same(offset % container.step, 0) & inside, True)
+    if isinstance(container, Deferred):
+        concrete(container, "this text")
+    require_tracked(container)
+    is_keyed = isinstance(container, dict | set | collections.abc.KeysView)
+    if (
+        holds_staged(item)
+        or (isinstance(container, list | tuple) and containers.needs_tracing([item, container]))
+        or hasattr(container, "__next__")
+    ):
+        return containers.contains(container, item)
+    return concrete(item) in (container if is_keyed else concrete(container))
+
+
+def compare(name: str, left: Any, right: Any) -> Any:
+    if name in _MIRRORED:
+        return binary(name, left, right)
+    result = settle(_is if name.startswith("is") else _in, left, right)
+    return not_(result) if "not" in name else result
+
+
+def compare_chain(left: Any, *links: tuple[str, Thunk]) -> Any:
+    (name, thunk), rest = links[0], links[1:]
+    result = compare(name, left, right := thunk())
+    return and_(result, lambda: compare_chain(right, *rest)) if rest else result
+
+
+def _known(item: Any, outcome: bool) -> Any:
+    """What `item` is, given its truth."""
+    if isinstance(item, StagedScalar) and item.dtype == bool:
+        return scalar(ops.as_value(outcome), item.weak)
+    if isinstance(item, Choice) and outcome:
+        return without(item, None)
+    return item
+
+
+def and_(left: Any, *rest: Thunk) -> Any:
+    return branch(condition_of(left), lambda: and_(rest[0](), *rest[1:]), lambda: _known(left, False)) if rest else left
+
+
+def or_(left: Any, *rest: Thunk) -> Any:
+    return branch(condition_of(left), lambda: _known(left, True), lambda: or_(rest[0](), *rest[1:])) if rest else left
+
+
+def if_expression(test: Any, then: Thunk, orelse: Thunk) -> Any:
+    return branch(condition_of(test), then, orelse)
+
+
+def _for_each_option(function: Callable[..., Any], owner: Any, key: Any, *value: Any) -> Any:
+    return settle(lambda owner: settle(lambda key: function(owner, key, *value), key, depth=2), owner)
+
+
+def _get_item(owner: Any, key: Any) -> Any:
+    if foreign.is_foreign(owner) or (isinstance(owner, StandIn | str | bytes) and foreign.holds_foreign(key)):
+        return foreign.look(operator.getitem, owner, key)
+    if isinstance(owner, StagedScalar) and weakness(owner) is not False:
+        ops.check(~ops.as_value(owner.weak), TypeError, "a Python number is not subscriptable")
+    if isinstance(owner, Flat):
+        return indexing.get_item(owner.elements(), key).copy()
+    if isinstance(owner, StandIn | np.generic):
+        return indexing.get_item(owner, key)
+    if (method := classes.special_method(owner, "__getitem__")) is not None:
+        return method(key)
+    if isinstance(owner, list | tuple | dict) and not attributes.is_outside(owner):
+        return containers.get_item(owner, key)
+    if isinstance(owner, Tensor) or owner is np.s_:
+        return owner[key]
+    if isinstance(owner, range | StagedRange) and not isinstance(key, slice):
+        sequence: Any = as_indexed(owner)
+        return sequence.item(ops.checked_index(index_of(key), sequence.length(), "range object index out of range"))
+    if (owner is np.r_ or owner is np.c_) and holds_staged(key):
+        parts = [part if np.ndim(part) else [part] for part in (key if isinstance(key, tuple) else (key,))]
+        return call_numpy(np.concatenate if owner is np.r_ else np.column_stack, parts)
+    if type(owner).__module__.startswith("numpy.lib"):
+        return lifted(operator.getitem(owner, concrete(key)))
+    return lifted(operator.getitem(concrete(owner, "this sequence"), concrete(key, "this index")))
+
+
+def _set_item(owner: Any, key: Any, value: Any) -> None:
+    owner = owner.elements() if isinstance(owner, Flat) else owner
+    foreign.before_change(owner)
+    if foreign.is_foreign(owner):
+        foreign.call(operator.setitem, (owner, key, value), {}, None)
+    elif isinstance(owner, StagedArray) and foreign.holds_foreign(key):
+        call_lending(operator.setitem, (owner, key, value), {}, None, [owner], name="setitem")
+    elif isinstance(owner, StagedArray) and foreign.holds_foreign(value):
+        owner[key] = foreign.as_array_like(value, owner[key])  # type: ignore[index]
+    elif isinstance(owner, StagedArray | Tensor):
+        settle(owner.__setitem__, key, value)
+    elif (method := classes.special_method(owner, "__setitem__")) is not None:
+        method(key, value)
+    elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
+        containers.set_item(owner, key, value)
+    elif hasattr(type_of(owner), "__setitem__"):
+        raise ConversionError(
+            f"writing to a `{type(owner).__name__}` cannot be compiled", "Use an ndarray, a list or a dict."
+        )
+    else:
+        raise TypeError(f"'{type_of(owner).__name__}' object does not support item assignment")
+
+
+def _is_ours_to_change(container: Any) -> bool:
+    return not is_users_class(type(container))
+
+
+def _delete_item(owner: Any, key: Any) -> None:
+    if foreign.is_foreign(owner):
+        foreign.call(operator.delitem, (owner, key), {}, None)
+    elif (method := classes.special_method(owner, "__delitem__")) is not None:
+        method(key)
+    elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
+        containers.delete_item(owner, key)
+    else:
+        raise ConversionError(
+            f"deleting from a `{type_of(owner).__name__}` cannot be compiled", "Use a list or a dict."
+        )
+
+
+def item(owner: Any, key: Any) -> Any:
+    return _for_each_option(_get_item, owner, key)
+
+
+def set_item(value: Any, owner: Any, key: Any) -> None:
+    _for_each_option(_set_item, owner, key, value)
+
+
+def delete_item(owner: Any, key: Any) -> None:
+    _for_each_option(_delete_item, owner, key)
+
+
+def _attributes(names: tuple[str, ...], owner: Any) -> Any:
+    found = tuple(functools.reduce(attributes.get, name.split("."), owner) for name in names)
+    return found[0] if len(names) == 1 else found
+
+
+for _name, _ufunc in arithmetic.UFUNCS.items():
+    replaces(arithmetic.python_operator(_name))(functools.partial(binary if _ufunc.nin == 2 else unary, _name))
+replaces(operator.getitem)(item)
+replaces(operator.not_)(not_)
+replaces(operator.truth)(truth)
+replaces(operator.setitem)(lambda owner, key, value: set_item(value, owner, key))
+replaces(operator.delitem)(delete_item)
+replaces(operator.contains)(lambda container, wanted: compare("in", wanted, container))
+replaces(operator.is_)(functools.partial(compare, "is"))
+replaces(operator.is_not)(functools.partial(compare, "is_not"))
+for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():
+    replaces(getattr(operator, f"i{_name}"))(functools.partial(inplace, _name))
+replaces(operator.methodcaller)(
+    lambda name, /, *given, **named: lambda x: traced(attributes.get(x, name), *given, **named)
+)
+replaces(operator.itemgetter)(
+    lambda *keys: lambda x: item(x, keys[0]) if len(keys) == 1 else tuple(item(x, k) for k in keys)
+)
+replaces(operator.attrgetter)(lambda *names: functools.partial(_attributes, names))
+replaces(divmod)(lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)))
+replaces(pow)(
+    lambda base, exp, mod=None: binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})
+)

@@ -1,0 +1,443 @@
+"""Python's builtins, and the few standard library functions that must look inside stand-ins."""
+
+from __future__ import annotations
+
+import abc
+import builtins
+import collections
+import contextlib
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from to_static.boundary import classes, foreign
+from to_static.boundary.host import OPAQUE, call_on_host, has_form
+from to_static.ir import ConversionError, Value, ops
+from to_static.ir.primitives.control import UNBOUNDED
+from to_static.numpy_api import arithmetic
+from to_static.numpy_api.conversion import concrete, holds_staged, index_of
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.registry import signature_of
+from to_static.python_api.language import attributes, containers, prelude, text
+from to_static.python_api.language.containers import traced
+from to_static.python_api.language.exceptions import or_else
+from to_static.tensor.tensor import Tensor
+from to_static.tracing.control.branches import branch, settle
+from to_static.tracing.forms import items_of, parts_of, rebuild
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.markers import UNBOUND, HostObject, Staged, type_of
+from to_static.tracing.ownership import is_users_class
+from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
+from to_static.tracing.trace import current_trace
+from to_static.values import iteration
+from to_static.values.arrays.staged import StagedArray
+from to_static.values.iteration import Cursor, Generator, Indexed, StagedRange, as_indexed, iterate
+from to_static.values.truth import condition_of, truth
+
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {}
+
+
+def replaces(original: Any, settled: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """With `settled`, the replacement never sees a Choice as a positional argument."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function, assigned=(), updated=())
+        def each(*arguments: Any, **keywords: Any) -> Any:
+            return settle(functools.partial(function, **keywords), *arguments)
+
+        REPLACEMENTS[original] = each if settled else function
+        return function
+
+    return register
+
+
+def replacement_for(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[..., Any] | None:
+    """None unless ours takes all that was passed. An opaque object is for the host to convert or ask."""
+    replacement = REPLACEMENTS.get(function) if type(function).__hash__ is not None else None
+    if replacement is None:
+        return None
+    if (
+        function in _ON_OPAQUE_OBJECTS
+        and arguments
+        and foreign.answers(arguments[0], *_ON_OPAQUE_OBJECTS[function][1:])
+    ):
+        like = _ON_OPAQUE_OBJECTS[function][0]
+        return lambda *given, **named: foreign.look(
+            functools.partial(function, **named) if named else function, *given, like=like
+        )
+    if keywords or function in (iter, type):
+        try:
+            signature_of(replacement).bind(*arguments, **keywords)
+        except TypeError:
+            return None
+        except ValueError:
+            pass  # It is a built-in itself, which does not say.
+    return replacement
+
+
+# The form of each one's result, and the special methods that it asks of its first argument.
+_ON_OPAQUE_OBJECTS: dict[Any, tuple[Any, ...]] = {
+    len: (0, "__len__"),
+    int: (0, "__int__"),
+    float: (0.0, "__float__"),
+    complex: (0j, "__complex__"),
+    operator.index: (0, "__index__"),
+    callable: (False,),
+    **{function: (OPAQUE,) for function in (type, vars)},
+    **{function: (OPAQUE, "__iter__") for function in (iter, tuple, set, frozenset, dict, reversed)},
+    **{function: (OPAQUE, "__abs__", "__round__") for function in (abs, round)},
+    **{function: (OPAQUE, "__reduce_ex__", "__new__") for function in (copy.copy, copy.deepcopy)},
+}
+
+
+def _born(item: Any) -> Any:
+    return current_trace().heap.born(item).object
+
+
+@replaces(len)
+def length(item: Any) -> Any:
+    if isinstance(item, StagedScalar):
+        raise TypeError(f"object of type '{type_of(item).__name__}' has no len()")
+    if isinstance(item, StagedArray) and not item.sizes:
+        raise TypeError("len() of unsized object")
+    if isinstance(item, StagedArray | Tensor | StagedRange | list):
+        return scalar(as_indexed(item).length(), True)  # type: ignore[union-attr]
+    require_tracked(item)
+    method = classes.special_method(item, "__len__")
+    return method() if method else len(concrete(item) if isinstance(item, Staged) else classes.pinned(item))
+
+
+@replaces(range)
+def _range(*arguments: Any) -> Any:
+    bounds = [index_of(argument) for argument in arguments]
+    if not any(isinstance(bound, Value) for bound in bounds):
+        return range(*bounds)
+    return StagedRange(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3])
+
+
+def _is_indexable(item: Any) -> bool:
+    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or isinstance(item, list | tuple)
+
+
+@replaces(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    iterable = foreign.as_generator(iterable, traced) if foreign.is_foreign(iterable) else iterable
+    if isinstance(iterable, Generator):
+        return traced(prelude.enumerated, iterable, start)
+    if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
+        return _born(zip(_born(itertools.count(concrete(start))), iterate(iterable)))
+    first = index_of(start)
+    return Cursor(dataclasses.replace(inner, item=lambda k: (scalar(k + first, True), inner.item(k))))
+
+
+@replaces(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    return Cursor(Indexed(lambda: UNBOUNDED, lambda k: start + scalar(k, True) * step))
+
+
+@replaces(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if any(map(foreign.is_foreign, iterables)):
+        return foreign.call(zip, iterables, {"strict": strict})
+    if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
+        return _born(zip(*map(iterate, iterables), strict=strict))
+    parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
+
+    def shortest() -> ops.Index:
+        return functools.reduce(ops.smaller, (part.length() for part in parts))
+
+    def length() -> ops.Index:
+        """If the lengths must agree and do not, there is one more item, which raises."""
+        longest = functools.reduce(ops.larger, (part.length() for part in parts))
+        return ops.smaller(longest, shortest() + 1) if strict else shortest()
+
+    def item(position: ops.Index) -> Any:
+        ops.check(not strict or position < shortest(), ValueError, "zip() arguments differ in length")
+        return tuple(part.item(position) for part in parts)
+
+    return Cursor(
+        Indexed(
+            length,
+            item,
+            any(part.may_grow for part in parts),
+            any(part.prefers_unrolling for part in parts),
+        )
+    )
+
+
+@replaces(reversed)
+def _reversed(sequence: Any) -> Any:
+    if isinstance(sequence, Cursor) or not _is_indexable(sequence) or (inner := as_indexed(sequence)) is None:
+        method = classes.special_method(sequence, "__reversed__")
+        return method() if method else _born(reversed(classes.pinned(sequence)))
+    count = inner.length()
+    return Cursor(Indexed(lambda: count, lambda k: inner.item(count - 1 - k), False, inner.prefers_unrolling))
+
+
+@replaces(next)
+def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
+    iterator = iterator.iterator if isinstance(iterator, iteration.Advancing) else iterator
+    if (method := classes.special_method(iterator, "__next__")) is not None:
+        return method() if default is prelude.NOTHING else or_else(method, StopIteration, lambda: default)
+    if foreign.is_foreign(iterator):
+        return _next_on_host(iterator, default)
+    if isinstance(iterator, Generator) and iterator.is_fresh() and iterator.birth > current_trace().last_named:
+        return traced(prelude.first, iterator, default)
+    if isinstance(iterator, Cursor):
+        index = iterator.index()
+
+        def step() -> Any:
+            iterator.move(scalar(index + 1, True))
+            return iterator.sequence.item(index)
+
+        return branch(index < iterator.sequence.length(), step, lambda: traced(prelude.first, (), default))
+    try:
+        return iteration.advance(iterator)
+    except StopIteration:
+        return traced(prelude.first, (), default)
+
+
+def _next_on_host(iterator: Any, default: Any) -> Any:
+    is_copyable = type(iterator).__name__ in ("list_iterator", "tuple_iterator", "range_iterator", "iterator")
+    sample = next(copy.copy(iterator), 0.0) if is_copyable else None
+
+    def step() -> Any:
+        if sample is None or not has_form(sample):
+            return foreign.call(next, [iterator], {})
+        return call_on_host(next, [iterator], {}, sample, name="next")
+
+    return step() if default is prelude.NOTHING else or_else(step, StopIteration, lambda: default)
+
+
+def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = prelude.NOTHING) -> Any:
+    if len(arguments) < 2 or key is not None or not all(map(is_number, arguments)):
+        return traced(prelude.extreme, arguments[0] if len(arguments) == 1 else arguments, key, default, largest)
+    best = arguments[0]
+    for item in arguments[1:]:
+        better = condition_of(item > best if largest else item < best)
+        if isinstance(better, Value) and (new := number_value(item)).dtype == (old := number_value(best)).dtype:
+            best = scalar(ops.where(better, new, old), ops.choose(better, weakness(item), weakness(best)))
+        else:
+            best = branch(better, lambda item=item: item, lambda best=best: best)  # type: ignore[misc]
+        if not is_number(best):
+            return traced(prelude.extreme, arguments, None, default, largest)
+    return best
+
+
+def _conversion(original: Any, name: str, staged: Callable[..., Any]) -> None:
+    def convert(item: Any = 0, /, *rest: Any, ndigits: Any = None) -> Any:
+        rest += (ndigits,) * (ndigits is not None)
+        if isinstance(item, StandIn | Tensor):
+            return staged(item, *rest)
+        method = classes.special_method(item, name)
+        return method(*rest) if method else call_pure(original, (item, *rest), {})
+
+    replaces(original)(convert)
+
+
+def _round(item: Any, digits: Any = None) -> Any:
+    if digits is None:
+        return arithmetic.to_int(item, "rint")
+    return call_numpy(np.round, item, digits) if weakness(item) is False else call_pure(round, (item, digits), {})
+
+
+def _complex(real: Any, imaginary: Any = 0.0) -> Any:
+    a, b = (arithmetic.single_value(part) for part in (real, imaginary))
+    x, y = ops.cast(a, float), ops.cast(b, float)
+    x = x - ops.cast(ops.elementwise("imag", b), float) if b.dtype.kind == "c" else x
+    y = y + ops.cast(ops.elementwise("imag", a), float) if a.dtype.kind == "c" else y
+    return scalar(ops.elementwise("complex", x, y), True)
+
+
+_conversion(float, "__float__", arithmetic.to_float)
+_conversion(int, "__int__", arithmetic.to_int)
+_conversion(abs, "__abs__", abs)
+_conversion(round, "__round__", _round)
+replaces(complex)(lambda *parts: _complex(*parts) if holds_staged(parts) else complex(*parts))
+replaces(operator.index)(lambda item: scalar(index_of(item), True))
+
+
+def _type(item: Any) -> type:
+    if isinstance(item, StagedScalar) and isinstance(item.weak, Value):
+        return branch(item.weak, lambda: PYTHON_TYPES[item.dtype], lambda: item.dtype.type)
+    return type_of(item)
+
+
+def _guard_registration(cls: type, abstract: type) -> None:
+    guards = current_trace().outside.guards
+    test = f"issubclass({guards.constant(cls)}, {guards.constant(abstract)})"
+    with contextlib.suppress(TypeError):  # A protocol with data members has no `issubclass`.
+        guards.require(f"{test} is {issubclass(cls, abstract)}", f"{abstract.__name__} has the same subclasses")
+
+
+@replaces(isinstance)
+def _isinstance(item: Any, kinds: Any) -> Any:
+    if isinstance(kinds, HostObject) or (isinstance(item, HostObject) and item.kind is object):
+        return foreign.ask(isinstance, item, kinds)
+    for kind in foreign.nested(kinds) if not isinstance(item, Staged) else ():
+        if (hook := classes.special_method(kind, "__instancecheck__")) is not None and kind is kinds:
+            return truth(hook(item))
+        if isinstance(kind, abc.ABCMeta) and is_users_class(kind) and kind not in type(item).__mro__:
+            _guard_registration(type(item), kind)
+    if not isinstance(item, Staged):
+        return isinstance(item, kinds)
+    return settle(lambda kind: issubclass(kind, kinds), _type(item))
+
+
+@replaces(getattr, settled=False)
+def _getattr(owner: Any, name: str, default: Any = prelude.NOTHING) -> Any:
+    if default is prelude.NOTHING:
+        return attributes.get(owner, concrete(name))
+    return settle(_attribute_or, owner, concrete(name), lambda: default)
+
+
+def _attribute_or(owner: Any, name: str, default: Callable[[], Any]) -> Any:
+    if isinstance(owner, StandIn):
+        return settle(lambda kind: getattr(owner, name) if hasattr(kind, name) else default(), _type(owner))
+    return or_else(lambda: attributes.get(owner, name), AttributeError, default)
+
+
+@replaces(hasattr)
+def _hasattr(owner: Any, name: str) -> Any:
+    if isinstance(owner, Staged) and not isinstance(owner, HostObject):
+        return settle(lambda kind: hasattr(kind, name), _type(owner))
+    return or_else(lambda: (attributes.get(owner, name), True)[1], AttributeError, lambda: False)
+
+
+@replaces(tuple)
+def _tuple(iterable: Any = ()) -> Any:
+    return iterable if type(iterable) is tuple else tuple(iterate(iterable))
+
+
+@replaces(vars)
+def _vars(*owner: Any) -> Any:
+    if not owner or attributes.is_outside(owner[0]):
+        raise ConversionError("`vars()` cannot be compiled here", "Read the attributes by name.")
+    return vars(owner[0])
+
+
+@replaces(copy.copy)
+def _copy(item: Any, deep: Any = None) -> Any:
+    if isinstance(item, StagedArray | Tensor):
+        return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
+    if items_of(item) is not None:
+        return containers.to_list(item if deep is None else traced(prelude.map_, copy.deepcopy, item))
+    if classes.special_method(item, "__copy__") or classes.special_method(item, "__deepcopy__"):
+        raise ConversionError("a class's own copy method cannot be compiled", "Construct the copy explicitly.")
+    if attributes.is_outside(item) and is_users_class(type(item)):
+        names = current_trace().outside.field_names(item)
+        parts: Any = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
+    elif isinstance(item, Staged) or (parts := parts_of(item)) is None:
+        return item if isinstance(item, Staged) else _born(copy.copy(classes.pinned(item)))
+    return _born(rebuild(parts[0], [child if deep is None else _deepcopy(child, deep) for child in parts[1]]))
+
+
+@replaces(copy.deepcopy)
+def _deepcopy(item: Any, memo: Any = None) -> Any:
+    memo = {} if memo is None else memo
+    if id(item) not in memo:
+        memo[id(item)] = settle(lambda option: _copy(option, memo), item), item
+    return memo[id(item)][0]
+
+
+@replaces(dataclasses.replace)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    kept = {
+        f.name: attributes.get(instance, f.name)
+        for f in dataclasses.fields(instance)
+        if f.init and f.name not in changes
+    }
+    return traced(type(instance), **kept, **changes)
+
+
+def _as_plain(item: Any, make: Any, has_names: bool) -> Any:
+    """What `dataclasses.asdict` and `astuple` make of a value."""
+
+    def convert(part: Any) -> Any:
+        return settle(lambda option: _as_plain(option, make, has_names), part)
+
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        parts = [(field.name, convert(attributes.get(item, field.name))) for field in dataclasses.fields(item)]
+        return traced(make, _born(parts if has_names else [part for _, part in parts]))
+    if items_of(item) is not None:
+        return containers.to_list(traced(prelude.map_, convert, item))
+    if isinstance(item, list | tuple | dict) and (split := parts_of(item)) is not None:
+        return _born(rebuild(split[0], list(map(convert, split[1]))))
+    return _deepcopy(item)
+
+
+def _from_dataclass(name: str, instance: Any, make: Any) -> Any:
+    if not dataclasses.is_dataclass(instance) or isinstance(instance, type):
+        raise TypeError(f"{name}() should be called on dataclass instances")
+    return _as_plain(instance, make, name == "asdict")
+
+
+def _forbid(name: str) -> None:
+    def refuse(*_: Any, **__: Any) -> Any:
+        raise ConversionError(f"`{name}()` cannot be compiled", "Use it outside the static function.")
+
+    REPLACEMENTS[getattr(builtins, name)] = refuse
+
+
+_original: Any
+_definition: Any
+for _name in "locals globals eval exec breakpoint id dir compile".split():
+    _forbid(_name)
+for _original, _definition in {
+    sum: prelude.sum_,
+    any: prelude.any_,
+    all: prelude.all_,
+    map: prelude.map_,
+    filter: prelude.filter_,
+    np.fromiter: prelude.from_iterable,
+    np.apply_along_axis: prelude.along_axis,
+    math.prod: prelude.prod,
+    functools.reduce: prelude.reduce,
+}.items():
+    REPLACEMENTS[_original] = functools.partial(traced, _definition)
+for _original in (str, repr, format, ascii):
+    REPLACEMENTS[_original] = functools.partial(text.now_or_later, str, _original)
+for _original, _definition in {
+    max: functools.partial(_extreme, True),
+    min: functools.partial(_extreme, False),
+    bool: lambda item=False: truth(item),
+    type: _type,
+    list: containers.to_list,
+    dict: containers.to_dict,
+    sorted: containers.to_sorted,
+    set: lambda iterable=(): _born(set(iterate(iterable))),
+    frozenset: lambda iterable=(): frozenset(iterate(iterable)),
+    collections.OrderedDict: lambda *source, **named: _born(
+        collections.OrderedDict(containers.to_dict(*source, **named))
+    ),
+    collections.defaultdict: lambda factory=None, /, *source, **named: _born(
+        collections.defaultdict(factory, containers.to_dict(*source, **named))
+    ),
+    iter: iterate,
+    callable: lambda item: not isinstance(item, Staged) and callable(item),
+    delattr: lambda owner, name: attributes.put(owner, name, UNBOUND),
+    dataclasses.asdict: lambda obj, *, dict_factory=dict: _from_dataclass("asdict", obj, dict_factory),
+    dataclasses.astuple: lambda obj, *, tuple_factory=tuple: _from_dataclass("astuple", obj, tuple_factory),
+    dataclasses.fields: lambda item: dataclasses.fields(item),
+    dataclasses.is_dataclass: lambda item: dataclasses.is_dataclass(item),
+    object.__getattribute__: attributes.get_plain,
+}.items():
+    replaces(_original)(_definition)
+REPLACEMENTS.update(
+    {
+        setattr: attributes.put,
+        object.__setattr__: attributes.set_plain,
+        slice: slice,
+        super: super,
+        functools.partial: functools.partial,
+        print: lambda *arguments, **keywords: call_on_host(print, arguments, keywords, name="print"),
+    }
+)

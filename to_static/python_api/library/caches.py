@@ -1,0 +1,86 @@
+"""Calls of a function under `functools.cache` or `lru_cache`, whose cache stays the one that Python uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from to_static.boundary import foreign
+from to_static.ir import building
+from to_static.tracing.faults import ends_trace
+from to_static.tracing.markers import Staged, Unreachable, type_of
+from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray
+
+
+def call_cached(wrapper: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], call: Callable[..., Any]) -> Any:
+    """With known arguments and no effects, the guards ask the cache. Otherwise the host does, if that could show."""
+    trace, given = current_trace(), [*arguments, *keywords.values()]
+    for item in foreign.nested(tuple(given)):
+        if isinstance(item, StagedArray | list | dict | set):
+            raise TypeError(f"unhashable type: '{type_of(item).__name__}'")
+    if wrapper in trace.policy.on_host:
+        return foreign.call(wrapper, arguments, keywords)
+    sources = list(map(_source, given))
+    if None in sources:
+        result = _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
+        # Python would give the same object for the same arguments, so a write to it would last.
+        for part in foreign.nested(result):
+            if (
+                record := trace.heap.find(part.buffer if isinstance(part, StagedArray) else part)
+            ) and not record.source:
+                trace.cached_results.append((wrapper, record, trace.journal.now()))
+        return result
+    key = wrapper, arguments, tuple(keywords.items()), tuple(map(type, given))
+    if key not in trace.cached_calls:
+        trace.journal.begin(staged=False)
+        mark = trace.mark()
+        try:
+            _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
+        except BaseException:
+            trace.journal.keep()
+            raise
+        trace.undo(mark)
+        labels = [""] * len(arguments) + [f"{name}=" for name in keywords]
+        expression = (
+            f"{trace.outside.guards.constant(wrapper)}({', '.join(a + str(b) for a, b in zip(labels, sources))})"
+        )
+        with building(None):
+            real = wrapper(*arguments, **keywords)
+        path = f"{wrapper.__name__}({', '.join(repr(item)[:20] for item in given)})"
+        trace.cached_calls[key] = trace.outside.bring(real, expression, path)
+    return trace.cached_calls[key]
+
+
+def require_results_unchanged() -> None:
+    for wrapper, record, time in current_trace().cached_results:
+        if record.written > time:
+            raise foreign.leave_to_host(wrapper)
+
+
+def _source(item: Any) -> str | None:
+    """How the guards can name an argument."""
+    trace = current_trace()
+    parts = list(foreign.nested(item))
+    if any(isinstance(part, Staged) for part in parts):
+        return None
+    if (record := trace.heap.find(item)) is not None and not isinstance(item, tuple):
+        return record.source
+    is_plain = all(isinstance(part, tuple) or trace.heap.find(part) is None for part in parts)
+    return trace.outside.guards.constant(item) if is_plain else None
+
+
+def _without_effects(wrapper: Any, trace_it: Callable[[], Any]) -> Any:
+    trace = current_trace()
+    before = trace.effects(), trace.outside.uses_of_written
+    try:
+        result = trace_it()
+    except Exception as error:
+        if ends_trace(error):
+            raise foreign.leave_to_host(wrapper) from None
+        raise
+    except Unreachable:
+        raise foreign.leave_to_host(wrapper) from None
+    if (trace.effects(), trace.outside.uses_of_written) != before:
+        raise foreign.leave_to_host(wrapper)
+    return result

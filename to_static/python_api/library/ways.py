@@ -1,0 +1,206 @@
+"""Chooses the way for a call of code that is not the user's: native, declared, traced on trial, or on the host."""
+
+from __future__ import annotations
+
+import collections.abc
+import contextlib
+import functools
+import inspect
+import logging
+import math
+import sys
+import time
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from to_static.boundary import foreign
+from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
+from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.ir import ConversionError
+from to_static.numpy_api import python_math
+from to_static.numpy_api.conversion import concrete, holds_staged
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.registry import IMPLEMENTATIONS
+from to_static.python_api.language import attributes, containers, text
+from to_static.python_api.library import draws
+from to_static.tracing.control.branches import settle
+from to_static.tracing.faults import ends_trace
+from to_static.tracing.markers import Deferred
+from to_static.tracing.ownership import LIBRARIES, is_our_file
+from to_static.tracing.scalars import is_number
+from to_static.tracing.trace import current_trace
+from to_static.values import iteration
+
+# These pass stand-ins through untouched.
+_STRUCTURAL = (
+    types.SimpleNamespace,
+    functools.wraps,
+    functools.update_wrapper,
+    object,
+    object.__new__,
+    contextlib.contextmanager,
+)
+_CLOCKS = [
+    getattr(time, name + suffix)
+    for name in ("time", "perf_counter", "monotonic", "process_time")
+    for suffix in ("", "_ns")
+]
+_TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split())
+# These use up an iterator at once.
+_CONSUMERS = "collections.", "statistics.", "heapq.ns", "heapq.nl"
+_ASK_FOR_THE_EXCEPTION = "logging.", "traceback.", "sys.exc"
+
+
+def _is_among(function: Any, functions: Any) -> bool:
+    """Not by `in`, which would run a callable object's own `==`."""
+    return any(function is other for other in functions)
+
+
+def call_library(
+    function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], trace_into: Callable[..., Any]
+) -> Any:
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if owner is None and arguments and getattr(function, "__objclass__", None) in (list, dict, set):
+        owner, arguments = arguments[0], arguments[1:]
+    if isinstance(owner, list | tuple | dict | set | frozenset):
+        return containers.call_method(owner, name, arguments, keywords)
+    if isinstance(owner, str) or getattr(function, "__objclass__", None) is str:
+        return _string_method(name, *([] if owner is None else [owner]), *arguments, **keywords)
+    if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
+        return _exception_method(owner, name, *arguments)
+    if draws.is_draw(function):
+        return draws.call(function, arguments, keywords)
+    if _is_among(function, _CLOCKS):
+        return call_on_host(function, arguments, keywords, function(), name=name)
+    if function is logging.getLogger and not holds_staged(arguments):
+        outside, logger = current_trace().outside, function(*arguments, **keywords)
+        return outside.bring(logger, outside.guards.constant(logger), "the logger")
+    is_opaque = foreign.holds_foreign((arguments, keywords))
+    if inspect.isbuiltin(function) and function in python_math.FUNCTIONS and holds_staged(arguments) and not is_opaque:
+        return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
+    if _is_among(function, _STRUCTURAL) or (qualified_name(function).startswith("itertools.") and not is_opaque):
+        return _structural(function, arguments, keywords)
+    if holds_staged(arguments) and isinstance(function, collections.abc.Hashable) and function in IMPLEMENTATIONS:
+        return _result(call_numpy(function, *arguments, **keywords))
+    return _by_declaration(function, arguments, keywords, trace_into)
+
+
+def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], trace_into: Any) -> Any:
+    trace, owner, name = current_trace(), getattr(function, "__self__", None), foreign.name_of(function)
+    effects = Effects.OBSERVES if function is warnings.warn else effects_of(function, arguments, keywords)
+    if isinstance(owner, collections.abc.Iterator | collections.abc.MutableSequence) and effects is Effects.PURE:
+        effects = Effects.UNKNOWN if trace.heap.record(owner).birth == 0 else Effects.REFUSED
+    if _raises_floating_point_warnings(function, arguments, keywords):
+        raise ConversionError("compiled code reports no floating-point errors", "Test with `np.isfinite` instead.")
+    if qualified_name(function).startswith(_CONSUMERS):
+        arguments = tuple(
+            containers.to_list(x) if isinstance(x, iteration.Generator | iteration.Cursor) else x for x in arguments
+        )
+    if effects is Effects.REFUSED:
+        raise ConversionError(
+            f"`{name}` cannot be compiled", "Call it outside the static function, and pass the result in."
+        )
+    if trace.failures.active and qualified_name(function).startswith(_ASK_FOR_THE_EXCEPTION):
+        given = trace.failures.active[-1], *_from_users_line(function, arguments, keywords)
+        return call_on_host(foreign.while_handling, given, keywords, OPAQUE, name=name)
+    if effects is Effects.OBSERVES:
+        gives_none = is_log(function) or function in (warnings.warn, time.sleep)
+        callee = _warn if function is warnings.warn else function
+        return call_on_host(callee, arguments, keywords, None if gives_none else OPAQUE, name=name)
+    if effects is Effects.UNKNOWN:
+        if _may_be_traced(function, (arguments, keywords)):
+            return _on_trial(function, lambda: trace_into(function, *arguments, **keywords))
+        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+    if function is math.fsum and arguments:
+        arguments = (containers.to_list(arguments[0]),)
+    if effects is Effects.PURE and qualified_name(function).partition(".")[0] in LIBRARIES:
+        return _result(call_numpy(function, *arguments, **keywords))
+    return _result(settle(lambda *items: call_pure(function, items, keywords, effects is Effects.DRAWS), *arguments))
+
+
+def _raises_floating_point_warnings(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    if not _is_among(function, (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)):
+        return False
+    given = inspect.signature(function).bind(*arguments, **keywords).arguments
+    return concrete(given.get("action")) == "error" and issubclass(RuntimeWarning, given.get("category", Warning))
+
+
+def _from_users_line(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """A log record must not name the frame that sets the exception up."""
+    if is_log(function):
+        keywords["stacklevel"] = keywords.get("stacklevel", 1) + 1
+    return function, *arguments
+
+
+def _warn(message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **keywords: Any) -> None:
+    """Frames of ours do not count towards `stacklevel`."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and stacklevel > 0:
+        frame, level = frame.f_back, level + 1
+        stacklevel -= not is_our_file(frame.f_code.co_filename)
+    warnings.warn(message, category, max(level, 2), *rest, **keywords)
+
+
+def _may_be_traced(function: Any, given: Any) -> bool:
+    if not isinstance(function, types.FunctionType) or function.__closure__ or foreign.holds_foreign(given):
+        return False
+    code = function.__code__
+    is_plain = not code.co_flags & inspect.CO_GENERATOR and not code.co_filename.startswith("<")
+    return is_plain and code not in current_trace().policy.on_host
+
+
+def _on_trial(function: types.FunctionType, trace_it: Callable[[], Any]) -> Any:
+    """The trial fails if the function needs the host or its module's state. It is then called on the host whole."""
+    trials = current_trace().trials
+    trials.append(function.__code__)
+    try:
+        return trace_it()
+    except Exception as error:
+        if ends_trace(error):
+            raise foreign.leave_to_host(trials[0]) from None
+        raise
+    finally:
+        trials.pop()
+
+
+def _exception_method(error: BaseException, name: str, item: Any) -> Any:
+    if name == "with_traceback":
+        return error
+    notes = containers.to_list(vars(error).get("__notes__", ()))
+    containers.extend(notes, [item])
+    return attributes.set_plain(error, "__notes__", notes)
+
+
+def _result(item: Any) -> Any:
+    if isinstance(item, list | dict | set | collections.abc.Iterator):
+        current_trace().heap.born(item)
+    return item
+
+
+def _string_method(name: str, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    is_late = name not in _TEXT_TO_TEXT and any(isinstance(item, Deferred) for item in (owner, *arguments))
+    if is_late or foreign.holds_foreign((owner, arguments, keywords)):
+        return call_on_host(getattr(str, name), (owner, *arguments), keywords, OPAQUE, name=name)
+    if name == "join":
+        arguments = (containers.to_list(*arguments),)
+    if name in _TEXT_TO_TEXT:
+        return text.now_or_later(str, getattr(str, name), owner, *arguments, **keywords)
+    return _result(getattr(concrete(owner, "this text"), name)(*concrete(arguments), **concrete(keywords)))
+
+
+def _structural(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def passed(item: Any) -> Any:
+        if callable(item):
+            return functools.partial(containers.traced, item)
+        is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(item)
+        return iteration.iterate(item) if is_iterable and function.__name__ != "repeat" else item
+
+    if not _is_among(function, _STRUCTURAL):
+        arguments, keywords = (
+            tuple(map(passed, arguments)),
+            {name: passed(item) for name, item in keywords.items()},
+        )
+    return current_trace().heap.born(function(*arguments, **keywords)).object

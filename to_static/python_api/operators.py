@@ -1,0 +1,243 @@
+"""What rewritten code calls as `_ts`: one operator for each Python construct."""
+
+from __future__ import annotations
+
+import builtins
+import collections.abc
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from to_static.boundary import classes, foreign
+from to_static.boundary.host import call_on_host
+from to_static.boundary.variables import AppendedList, readable
+from to_static.ir import ConversionError, Value, ops
+from to_static.python_api.calls import call
+from to_static.python_api.language import attributes, containers
+from to_static.python_api.language.exceptions import caught, raise_
+from to_static.python_api.language.expressions import (
+    and_,
+    binary,
+    compare,
+    compare_chain,
+    delete_item,
+    if_expression,
+    inplace,
+    item,
+    not_,
+    or_,
+    set_item,
+    unary,
+)
+from to_static.python_api.language.frames import Cells, Frame, cell_slots
+from to_static.python_api.language.managers import Manager
+from to_static.python_api.language.text import format_value, join_text
+from to_static.python_api.library import builtin_functions
+from to_static.tracing.control.branches import branch, settle
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Unreachable
+from to_static.tracing.scalars import StagedScalar
+from to_static.tracing.trace import current_trace
+from to_static.values import iteration
+from to_static.values.arrays.staged import StagedArray
+from to_static.values.containers import lists
+from to_static.values.iteration import iterate
+from to_static.values.truth import condition_of, truth
+
+__all__ = [
+    "and_",
+    "binary",
+    "call",
+    "caught",
+    "compare",
+    "compare_chain",
+    "delete_item",
+    "format_value",
+    "if_expression",
+    "inplace",
+    "item",
+    "iterate",
+    "join_text",
+    "not_",
+    "or_",
+    "raise_",
+    "set_item",
+    "truth",
+    "unary",
+]
+
+Cell = Callable[[], Any]
+slice = builtins.slice
+generator = iteration.Generator
+manager = Manager
+attribute = attributes.get
+
+
+def enter(shared: Cells) -> Frame:
+    return Frame(sys._getframe(1).f_globals, shared)
+
+
+def local(cell: Cell) -> Any:
+    (slot,) = cell_slots(cell)
+    if (value := slot.get()) is ABSENT:
+        raise Unreachable
+    message = f"cannot access local variable '{slot.name}' where it is not associated with a value"
+    return readable(value, slot.name, lambda: (UnboundLocalError, message))
+
+
+def load_cell(cell: Cell) -> Any:
+    trace, (slot,) = current_trace(), cell_slots(cell)
+    if trace.heap.find(slot.owner) is None:
+        return trace.outside.cell_variable(slot.owner, slot.name).read()
+    message = f"cannot access free variable '{slot.name}' where it is not associated with a value"
+    return readable(slot.get(), slot.name, lambda: (NameError, message))
+
+
+def store_cell(cell: Cell, value: Any) -> Any:
+    trace, (slot,) = current_trace(), cell_slots(cell)
+    if (record := trace.heap.find(slot.owner)) is None:
+        trace.outside.cell_variable(slot.owner, slot.name).write(value)
+    else:
+        trace.journal.write(slot, record.birth, named(slot.name, value))
+    return value
+
+
+def delete_cell(cell: Cell, is_local: bool) -> None:
+    if is_local:
+        local(cell)
+        cell_slots(cell)[0].set(UNBOUND)
+    else:
+        load_cell(cell)
+        store_cell(cell, UNBOUND)
+
+
+def named(name: str, value: Any) -> Any:
+    """Give the IR value the user's name, for the printer."""
+    held = (
+        value.value
+        if isinstance(value, StagedScalar)
+        else getattr(value, "_value", None)
+        if hasattr(type(value), "_value")
+        else None
+    )
+    if isinstance(value, StagedArray) and not value.steps:
+        held = value.buffer._value
+    if isinstance(held, Value) and held.block is not None and held.name is None and not name.startswith("_ts"):
+        held.name = name
+    elif isinstance(value, iteration.Generator):
+        current_trace().last_named = current_trace().journal.now()
+    return value
+
+
+def closure(function: types.FunctionType, defaults: tuple[Any, ...], keyword_defaults: Any) -> Any:
+    made = types.FunctionType(function.__code__, function.__globals__, None, defaults or None, function.__closure__)
+    made.__kwdefaults__ = dict(keyword_defaults) or None
+    return made
+
+
+def set_attribute(value: Any, owner: Any, name: str) -> None:
+    attributes.put(owner, name, value)
+
+
+def delete_attribute(owner: Any, name: str) -> None:
+    attributes.put(owner, name, UNBOUND)
+
+
+def append_method(owner: Any, name: str | None = None) -> Any:
+    """`owner().append`, or `owner.name.append`. A log that only grows need not be read, or guarded."""
+    outside = current_trace().outside
+    outside.may_defer_list = not current_trace().policy.reads_appended_lists
+    try:
+        target = owner() if name is None else attributes.get(owner, name)
+    finally:
+        outside.may_defer_list = False
+    if isinstance(target, AppendedList):
+        return lambda value: call_on_host(list.append, (target, value), {}, name="append", keeps_arguments=True)
+    return attributes.get(target, "append")
+
+
+def new(display: Any) -> Any:
+    return current_trace().heap.born(display).object
+
+
+def new_set(members: tuple[Any, ...]) -> Any:
+    return new(set(members))
+
+
+def mapping(value: Any) -> Any:
+    require_tracked(value)
+    return value if type(value) is dict else classes.pinned(value)
+
+
+def unpack(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
+    if isinstance(value, Choice):
+        return settle(unpack, value, count, star)
+    if foreign.is_foreign(value) and star is None:
+        return foreign.unpack(value, count)
+    sequence = iteration.as_indexed(value)
+    if sequence is not None and isinstance(length := sequence.length(), Value) and star is None:
+        ops.check(length <= count, ValueError, f"too many values to unpack (expected {count})")
+        ops.check(length >= count, ValueError, f"not enough values to unpack (expected {count}, got {{}})", length)
+        return tuple(sequence.item(position) for position in range(count))
+    source = iterate(value) if sequence is None else iteration.Cursor(sequence)
+    items = list(source) if star is not None else [x for _, x in zip(range(count + 1), source)]
+    if star is None and len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < count - (star is not None):
+        raise ValueError(f"not enough values to unpack (expected {count - (star is not None)}, got {len(items)})")
+    if star is None:
+        return tuple(items)
+    end = len(items) - (count - star - 1)
+    return (*items[:star], lists.new_list(items[star:end]), *items[end:])
+
+
+def assertion_error(*message: Any) -> Any:
+    return call(AssertionError, *message)
+
+
+def import_module(name: str, whole: bool) -> Any:
+    return importlib.import_module(name) if whole else builtins.__import__(name)
+
+
+def unsupported(construct: str) -> Any:
+    raise ConversionError(f"{construct} cannot be compiled", "Move it outside the static function.")
+
+
+def native_cleanup() -> None:
+    current_trace().failures.generators_with_cleanup.add(sys._getframe(1).f_code)
+
+
+def match_sequence(subject: Any, count: int, star: int | None) -> Any:
+    def attempt(subject: Any) -> Any:
+        if not isinstance(subject, collections.abc.Sequence) or isinstance(subject, str | bytes | bytearray):
+            return None
+        length = builtin_functions.length(subject)
+        fits = length == count if star is None else length >= count - 1
+        return branch(condition_of(fits), lambda: unpack(subject, count, star), lambda: None)
+
+    return settle(attempt, subject)
+
+
+def match_mapping(subject: Any, keys: tuple[Any, ...]) -> Any:
+    def attempt(subject: Any) -> Any:
+        if not isinstance(subject, collections.abc.Mapping) or not all(key in mapping(subject) for key in keys):
+            return None
+        rest = new({key: value for key, value in subject.items() if key not in keys})
+        return (*(containers.get_item(subject, key) for key in keys), rest)
+
+    return settle(attempt, subject)
+
+
+def match_class(subject: Any, cls: Any, positional: int, keywords: tuple[str, ...]) -> Any:
+    def parts() -> Any:
+        if positional == 1 and cls in (bool, bytes, dict, float, frozenset, int, list, set, str, tuple):
+            return (subject,)
+        names = getattr(cls, "__match_args__", ())[:positional]
+        if len(names) < positional:
+            raise TypeError(f"{cls.__name__}() accepts {len(names)} positional sub-patterns ({positional} given)")
+        values = tuple(call(getattr, subject, name, UNBOUND) for name in (*names, *keywords))
+        return None if any(value is UNBOUND for value in values) else values
+
+    return branch(condition_of(call(isinstance, subject, cls)), parts, lambda: None)

@@ -1,0 +1,267 @@
+"""Traces a loop body until the forms of what it carries stop changing."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from to_static.boundary import host
+from to_static.ir import Block, Constant, ConversionError, ListType, Value, ops
+from to_static.ir.types import INT64
+from to_static.tracing import forms
+from to_static.tracing.control.branches import Path, at_end_of, branch, trace_path
+from to_static.tracing.control.joins import State, describe_slot, describe_slots
+from to_static.tracing.control.jumps import RUNNING
+from to_static.tracing.forms import Form
+from to_static.tracing.heap import FlagSlot, Record
+from to_static.tracing.journal import CellSlot, Slot
+from to_static.tracing.markers import UNBOUND, VARIES, Choice, TraceAgain, Unreachable, choice, holds
+from to_static.tracing.packing import alias_facts, handle_leaves, link_aliases
+from to_static.tracing.scalars import number_value, scalar
+from to_static.tracing.trace import current_trace
+from to_static.values.arrays.staged import StagedArray
+
+if TYPE_CHECKING:
+    from to_static.tracing.control.loops import Loop
+
+# After this many traces of one body, whatever still changes form is given up.
+PATIENCE = 10
+MAX_LOOP_NESTING = 16
+# A power of two.
+_OBJECTS_PER_SWEEP = 16
+
+
+def stage_loop(loop: Loop, first: int, condition: Any) -> None:
+    """Stage the trips from `first` on. `condition` says whether that trip runs, the count aside."""
+    trace = loop.frame.trace
+    if len(trace.open_loops) >= MAX_LOOP_NESTING:
+        raise ConversionError(
+            f"loops are nested more than {MAX_LOOP_NESTING} deep",
+            "Merge some of them into one loop over a flat index.",
+        )
+    if condition is False:
+        return
+    if loop.site not in trace.policy.peeled:
+        return _build(loop, first, condition)
+
+    def peeled() -> None:
+        loop.frame.set_jump(RUNNING)
+        loop.run_trip(first)
+        _build(loop, first + 1, loop.continues(first + 1))
+
+    runs = condition if loop.count is None else ops.as_value(condition) & ops.as_value(loop.count > first)
+    branch(runs, lambda: loop.variables.run(peeled), lambda: loop.variables.run(None))
+
+
+def _build(loop: Loop, first: int, condition: Any) -> None:
+    trace = loop.frame.trace
+    trace.open_loops.append(staged := _StagedLoop(loop, first, condition))
+    try:
+        if condition is not False:
+            staged.build()
+    finally:
+        trace.open_loops.pop()
+
+
+@contextlib.contextmanager
+def flagging(tensor: Any, flag: Any) -> Iterator[None]:
+    """Around setting `stop_gradient`.
+
+    A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart.
+    """
+    trace = current_trace()
+    record = trace.heap.record(tensor)
+    for staged in trace.open_loops:
+        is_first_too = any(alias.birth < staged.start for alias in record.aliases)
+        if record in staged.made and is_first_too and staged.loop.site not in trace.policy.peeled:
+            trace.policy.peeled.add(staged.loop.site)
+            raise TraceAgain
+    aliases, is_peeled = record.aliases, any(staged.loop.site in trace.policy.peeled for staged in trace.open_loops)
+    # The first trip has flagged the older Tensor. It is among the aliases only for the paths that have left the loop.
+    is_new_leaf = is_peeled and bool(aliases) and id(tensor) not in trace.leaves and not flag
+    if is_new_leaf or record.is_stopped is not None:
+        trace.journal.write(FlagSlot(record), record.birth, not flag)
+    record.aliases = {} if is_new_leaf else aliases
+    try:
+        yield
+    finally:
+        record.aliases = aliases
+
+
+class _StagedLoop:
+    def __init__(self, loop: Loop, first: int, condition: Any) -> None:
+        self.loop = loop
+        self.trace = loop.frame.trace
+        self.first = first
+        self.condition = condition
+        self.count = None if loop.count is None else ops.settled(loop.count - first)
+        self.state = State()
+        self.facts: set[tuple[int, Any]] = set()
+        self.made: list[Record] = []
+        self.next_condition: Any = False
+        loop.variables.forget_dead()
+        self.start = self.trace.journal.now()
+
+    def build(self) -> None:
+        self.state.widen(Slot(self.trace, "trips_begun"), 0, Form(("scalar", INT64), traits=(True,)))
+        self.apply_hints()
+        for attempt in range(100 * PATIENCE):
+            op_count, links, began = self.trace.op_count, len(self.trace.heap.links), self.trace.journal.now()
+            mark = self.trace.mark()
+            initial = self.state.pack()
+            self.facts |= alias_facts(initial.sources, self.start)
+            body = ops.loop_body(self.count, self.state.types())
+            path = trace_path(lambda body=body: self.trip(body), body)  # type: ignore[misc]
+            if path.survives and self.widen(path, attempt >= PATIENCE):
+                self.facts = set()
+            elif self.close(path, links, began):
+                return self.finish(initial.values, path)
+            self.trace.rewind(mark)
+            self.trace.op_count = op_count
+        raise ConversionError("the values that this loop carries never settle on one kind each")
+
+    def trip(self, body: Block) -> None:
+        self.state.name_values(body.arguments[1:])
+        self.made = self.state.unpack(body.arguments[1:])
+        link_aliases(self.made, self.facts)
+        self.loop.frame.set_jump(RUNNING)
+        self.trace.trips_begun = scalar(self.trace.trips_begun.value + 1, True)
+        index, self.objects_before_trip = body.arguments[0] + self.first, self.trace.objects_made
+        self.loop.run_trip(index)
+        self.next_condition = self.loop.continues(index + 1)
+        self.loop.variables.forget_dead()
+        self.trace.interrupts.end_trip(body, self.count)
+
+    def widen(self, path: Path, give_up: bool) -> bool:
+        changed = False
+        for slot, form in at_end_of(path, lambda: describe_slots(path.changes)).items():
+            birth = path.changes[slot][1]
+            if slot not in self.state.forms:
+                before = describe_slot(slot)
+                if forms.equivalent(before, forms.join(before, form)) and _is_constant(before):
+                    continue
+                self.state.widen(slot, birth, before)
+                changed = True
+            before = self.state.forms[slot]
+            self.state.widen(slot, birth, form)
+            self.state.forms[slot] = forms.outliving(self.state.forms[slot], self.start)
+            if not forms.equivalent(before, self.state.forms[slot]):
+                changed = True
+                if give_up and _size(self.state.forms[slot]) > _size(before):
+                    self.state.forms[slot] = forms.dead(forms.UNSETTLED)
+        return changed
+
+    def close(self, path: Path, links: int, began: int) -> bool:
+        """Give the body its yields. Returns False if it wrote to something that has now gained an alias."""
+        if not path.survives:
+            with self.trace.inside(path.block):
+                path.block.yields = [Constant(False), *map(ops.placeholder, self.state.types())]
+            return True
+        packer = at_end_of(path, self.state.pack)
+        path.block.yields = [ops.as_value(self.next_condition), *packer.values]
+        new_facts = alias_facts(packer.sources, self.start) - self.facts
+        self.facts |= new_facts
+        pairs = [(self.made[k], self.made[other] if isinstance(other, int) else other) for k, other in new_facts]
+        pairs += [pair for pair in self.trace.heap.links[links:] if max(r.birth for r in pair) < self.start]
+        return not any(_write_would_reach(a, b, began) or _write_would_reach(b, a, began) for a, b in pairs)
+
+    def finish(self, initial: list[Value], path: Path) -> None:
+        if Slot(self.trace, "objects_made") in self.state.forms and path.survives:
+            self.forget_objects(path)
+        results = ops.add_loop(self.count, self.condition, initial, path.block)
+        if self.loop.item is None:
+            self.trace.block.ops[-1].attributes["may_spin"] = True
+        runs = self.condition is True and (self.count is None or ops.settled(self.count > 0) is True)
+        if runs and not path.survives:
+            raise Unreachable
+        self.record_hints()
+        link_aliases(self.state.unpack(results[1:]), self.facts)
+        if runs:
+            self.narrow_to_last_trip(path)
+
+    def forget_objects(self, path: Path) -> None:
+        """Opaque objects that no later trip can reach would otherwise pile up."""
+        is_handle = [flag for form in self.state.forms.values() for flag in handle_leaves(form)]
+        kept = list(itertools.compress(path.block.yields[1:], is_handle))
+        floor, before = number_value(self.trace.objects_made), number_value(self.objects_before_trip)
+        after = at_end_of(path, lambda: number_value(self.trace.objects_made))
+        with self.trace.inside(path.block):
+            # Going through a whole list waits for the count to double, so that it takes no more time as it grows.
+            has_lists = any(isinstance(value.type, ListType) for value in kept)
+            is_due = ops.elementwise("xor", before, after) > (before if has_lists else _OBJECTS_PER_SWEEP - 1)
+            ops.cond(is_due, lambda: host.forget_objects(floor, kept) or [], list)  # type: ignore[func-returns-value]
+
+    def narrow_to_last_trip(self, path: Path) -> None:
+        """A loop that surely runs leaves no option that only its entry had."""
+        joined = {slot: value for slot in self.state.forms if isinstance(value := slot.get(), Choice)}
+        ends = at_end_of(path, lambda: {slot: forms.options_of(describe_slot(slot)) for slot in joined})
+        for slot, value in joined.items():
+            options = self.state.forms[slot].children
+            tags = {forms.option_index(options, end.kind) for end in ends[slot]}
+            if self.state.forms[slot].same is VARIES and None not in tags:
+                kept = {tag: option for tag, option in value.options.items() if tag in tags}
+                self.trace.journal.write(slot, self.state.births[slot], choice(value.tag, kept))
+        frame = self.loop.frame
+        if self.count is None and self.next_condition is True and holds(frame.jump, RUNNING) is True:
+            raise Unreachable
+
+    def _hint_slots(self) -> dict[Any, tuple[Slot, int]]:
+        """Slots that can be found again when this statement is next traced, by a key of their own."""
+        slots: dict[Any, tuple[Slot, int]] = {s.name: (s, self.loop.frame.birth) for s in self.loop.variables.slots}
+        body = self.loop.body
+        for name, cell in zip(body.__code__.co_freevars, body.__closure__ or ()):
+            if isinstance(array := CellSlot(cell).get(), StagedArray):
+                slots[name, "contents"] = Slot(array.buffer, "_value"), array.buffer.record.birth
+        return slots
+
+    def record_hints(self) -> None:
+        """Without these, each level of nested loops would multiply the traces of the innermost."""
+        for key, (slot, _) in self._hint_slots().items():
+            form = self.state.forms.get(slot)
+            if form is not None and form.same is VARIES and _is_portable(form):
+                self.loop.notes.hints[key] = _signature(describe_slot(slot)), form
+
+    def apply_hints(self) -> None:
+        for key, (slot, birth) in self._hint_slots().items():
+            if key in self.loop.notes.hints:
+                before, (signature, hint) = describe_slot(slot), self.loop.notes.hints[key]
+                if _signature(before) == signature:
+                    if hint.kind == before.kind:
+                        hint = replace(
+                            hint, sizes=tuple(None if n is None else own for n, own in zip(hint.sizes, before.sizes))
+                        )
+                    self.state.widen(slot, birth, before)
+                    self.state.widen(slot, birth, hint)
+
+
+def _signature(form: Form) -> Any:
+    return [(option.kind, [n for n in option.sizes if isinstance(n, int)]) for option in forms.options_of(form)]
+
+
+def _is_portable(form: Form) -> bool:
+    """Whether the form refers to no object of this visit."""
+    options = forms.options_of(form)
+    plain = ("scalar", "array", "value", "tensor")
+    return all(
+        o.same is UNBOUND
+        or o.same is None
+        or (o.family in plain and o.view is None and (o.same is VARIES or type(o.same) in (int, float, bool)))
+        for o in options
+    )
+
+
+def _is_constant(form: Form) -> bool:
+    if form.same is not VARIES:
+        return True
+    return form.family in ("list", "dict") and all(child.same is not VARIES for child in form.children)
+
+
+def _size(form: Form) -> int:
+    return 1 + sum(map(_size, form.children))
+
+
+def _write_would_reach(written: Record, other: Record, since: int) -> bool:
+    return written.written > since and (not isinstance(written.object, list) or isinstance(other.object, list))

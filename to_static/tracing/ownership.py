@@ -1,0 +1,115 @@
+"""Whose code a function, a class or a file is: the user's, a library's, or ours."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import pathlib
+import sys
+import sysconfig
+from types import FunctionType, WrapperDescriptorType
+from typing import Any
+
+LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "to_static", "cupy", "cupyx"})
+_STANDARD_LIBRARY = os.path.join(sysconfig.get_paths()["stdlib"], "")
+_HEAP_TYPE = 1 << 9
+
+
+class Role(enum.Enum):
+    """What a module of ours is to a trace. One that declares nothing is simply called, once for each option."""
+
+    # It keeps state in attributes, or has loops to stage, so it is rewritten and guarded like a user's code.
+    TRACED = enum.auto()
+    # It is part of the tracer. Its functions take a Choice as it is, and its objects cannot leave a trace.
+    TRACER = enum.auto()
+
+
+_roles: dict[str, Role] = {}
+
+
+def declare(module: str, role: Role) -> None:
+    """A module or package calls this with its own `__name__`."""
+    _roles[module] = role
+    role_of.cache_clear()
+
+
+@functools.lru_cache(maxsize=4096)
+def role_of(module: str) -> Role | None:
+    return _roles.get(module) or (role_of(module.rpartition(".")[0]) if module else None)
+
+
+def module_of(function: FunctionType) -> str:
+    """Where it was written, which `functools.wraps` hides from `__module__`."""
+    return str(function.__globals__.get("__name__"))
+
+
+def package_of(item: object) -> str:
+    module = getattr(item, "__module__", None)
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+@functools.lru_cache(maxsize=4096)
+def is_our_file(file: str) -> bool:
+    own, *checkout = sys.modules["to_static"].__path__
+    folders = [own, *(os.path.join(root, name) for root in checkout for name in ("ir", "autograd", "executor"))]
+    return file.startswith("<to_static") or any(
+        map(pathlib.Path(os.path.abspath(file)).is_relative_to, map(os.path.abspath, folders))
+    )
+
+
+def is_users_function(function: object) -> bool:
+    """Whether this is Python code to trace into. Installed packages count, but for NumPy and SciPy."""
+    if not isinstance(function, FunctionType):
+        return False
+    if role_of(module_of(function)) is Role.TRACED:
+        return True
+    file, package = function.__code__.co_filename, module_of(function).partition(".")[0]
+    is_standard = file.startswith(("<frozen", _STANDARD_LIBRARY)) and package in sys.stdlib_module_names
+    return not (is_standard or package in LIBRARIES or is_our_file(file) or package.startswith("namedtuple_"))
+
+
+def is_users_module(name: str) -> bool:
+    package = name.partition(".")[0]
+    return package not in LIBRARIES and not (package in sys.stdlib_module_names and _is_standard_module(package))
+
+
+@functools.cache
+def _is_standard_module(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return file is None or file.startswith(_STANDARD_LIBRARY)
+
+
+def is_installed(function: FunctionType, own_package: str) -> bool:
+    """Whether this is part of an installed package other than the user's own."""
+    folders = pathlib.PurePath(function.__code__.co_filename).parts
+    return bool({"site-packages", "dist-packages"} & set(folders)) and package_of(function) != own_package
+
+
+def is_heap_type(cls: type) -> bool:
+    """Whether it was made while Python ran, as every `class` statement's is."""
+    return bool(cls.__flags__ & _HEAP_TYPE)
+
+
+def is_users_class(cls: type) -> bool:
+    if not is_heap_type(cls):
+        return False
+    is_traced = is_users_module(package_of(cls)) or role_of(cls.__module__) is Role.TRACED
+    return is_traced and not _is_written_in_c(cls)
+
+
+def _is_written_in_c(cls: type) -> bool:
+    members = map(vars(cls).get, ("__call__", "__init__", "__getattribute__", "__repr__"))
+    return any(isinstance(member, WrapperDescriptorType) and member.__objclass__ is cls for member in members)
+
+
+def is_untraced_class(cls: type) -> bool:
+    """Whether this is one of our own classes whose methods a trace simply calls."""
+    return package_of(cls) == "to_static" and not is_users_class(cls)
+
+
+class Inlined:
+    """A callable of ours that takes part in the trace around it."""
+
+    def inline(self, *arguments: Any, **keywords: Any) -> Any:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""NumPy arrays: buffers, and the views of them."""

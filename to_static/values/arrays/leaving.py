@@ -1,0 +1,97 @@
+"""Arrays that leave a program, as the views that they are."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from to_static.ir import Constant, Value, ops
+from to_static.tracing.runs import Maker, Run, as_ndarray, once
+from to_static.values.arrays import layouts, views
+from to_static.values.arrays.staged import Buffer, StagedArray
+
+if TYPE_CHECKING:
+    from to_static.tracing.exports import Exporter
+
+
+def settle_arrays(exporter: Exporter) -> None:
+    """Arrays are settled last: views that leave together, or of the caller's array, must stay views."""
+    sharers = collections.Counter(_root(buffer) for buffer, arrays in exporter.arrays.items() for _ in arrays)
+    wholes: dict[Buffer, Maker] = {}
+    for buffer, arrays in exporter.arrays.items():
+        root = _root(buffer)
+        for array, later in arrays:
+            is_shared = root.record.source is not None or sharers[root] > 1
+            if is_shared and not exporter.copies and _can_remake(exporter, array):
+                later.append(_remade(exporter, array, wholes))
+            elif buffer.is_fortran and not array.steps and not exporter.copies:
+                later.append(_in_memory_order(exporter, array.value, range(len(array.sizes))[::-1]))
+            else:
+                later.append(_array(exporter, array.value))
+
+
+def _root(buffer: Buffer) -> Buffer:
+    while buffer.made_from is not None and isinstance(buffer.made_from[0].buffer._value, Value):
+        buffer = buffer.made_from[0].buffer
+    return buffer
+
+
+def _can_remake(exporter: Exporter, array: StagedArray) -> bool:
+    """On a device only the views that every array library has."""
+    is_basic = all(step.kind in ("index", "transpose", "reshape") for step in array.steps)
+    return exporter.placement.device is None or is_basic
+
+
+def _remade(exporter: Exporter, array: StagedArray, wholes: dict[Buffer, Maker]) -> Maker:
+    if (buffer := array.buffer) not in wholes:
+        wholes[buffer] = _whole(exporter, buffer, wholes)
+    return _view(exporter, wholes[buffer], array.steps)
+
+
+def _whole(exporter: Exporter, buffer: Buffer, wholes: dict[Buffer, Maker]) -> Maker:
+    if buffer.record.source is not None:
+        return exporter.outside(buffer.record.source)
+    value, is_on_host = buffer.value, exporter.placement.device is None
+    if buffer.made_from is not None and _root(buffer) is not buffer and is_on_host:
+        array, remake, indices = buffer.made_from
+        source, numbers = _remade(exporter, array, wholes), _indices(exporter, indices)
+        return once(id(buffer), lambda run: remake(source(run), *numbers(run)))
+    # Whether a reshape of it is a view depends on its layout.
+    if not buffer.ordered and (real := layouts.example_if_known(StagedArray(buffer))) is not None:
+        axes = sorted(range(real.ndim), key=lambda axis: -abs(real.strides[axis]))
+        return once(id(buffer), _in_memory_order(exporter, value, axes))
+    return once(id(buffer), _array(exporter, value))
+
+
+def _in_memory_order(exporter: Exporter, value: Value, axes: Sequence[int]) -> Maker:
+    """`axes` go from the slowest to the fastest."""
+    packed, back = _array(exporter, ops.transpose(value, list(axes))), exporter.value(Constant(np.argsort(axes)))
+    return lambda run: packed(run).transpose(back(run).tolist())
+
+
+def _array(exporter: Exporter, value: Value) -> Maker:
+    data, placement = exporter.value(value), exporter.placement
+    return lambda run: placement.array(as_ndarray(data(run)))
+
+
+def _view(exporter: Exporter, whole: Maker, steps: Sequence[views.Step]) -> Maker:
+    details = [_indices(exporter, step.numbers) for step in steps]
+
+    def make(run: Run) -> Any:
+        array = whole(run)
+        for step, detail in zip(steps, details):
+            array = views.apply_to_array(array, step, detail(run))
+        return array
+
+    return make
+
+
+def _indices(exporter: Exporter, detail: Any) -> Maker:
+    if isinstance(detail, list | tuple):
+        parts = [_indices(exporter, part) for part in detail]
+        return lambda run: tuple(part(run) for part in parts)
+    index = exporter.value(detail)
+    return index if detail is None else lambda run: int(index(run))

@@ -1,0 +1,206 @@
+"""Stand-ins for NumPy arrays. `numpy_api` gives them their methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd import tape
+from to_static.ir import ConversionError, Value, ops
+from to_static.tracing.heap import Record
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import Dead
+from to_static.tracing.scalars import StandIn, number_value, scalar
+from to_static.tracing.trace import current_trace, in_scope
+from to_static.values.arrays import layouts, views
+
+# A write reaches at most this many possible aliases exactly; with more, they become unreadable.
+MAX_MIRRORS = 16
+
+
+def read_only(data: np.ndarray) -> np.ndarray:
+    view = data.view()
+    view.flags.writeable = False
+    return view
+
+
+class Buffer:
+    """The memory behind one or more arrays."""
+
+    __slots__ = (
+        *("_value", "shape", "dtype", "_origin", "_trip", "is_whole", "ref", "record"),
+        *("ordered", "layout", "is_fortran", "made_from"),
+    )
+
+    def __init__(self, value: Value, ordered: bool = True) -> None:
+        trace = current_trace()
+        self._value: Any = value
+        self.shape = ops.shape(value)
+        self.dtype = value.dtype
+        # Whether NumPy would surely lay it out in C order.
+        self.ordered = ordered or value.ndim < 2
+        # What else is known of its layout.
+        self.layout: Any = None
+        # Whether the user asked for Fortran order, in which it then leaves the function.
+        self.is_fortran = False
+        # If it may be a view: the array, a function that makes it from the real one, and that function's indices.
+        self.made_from: tuple[StagedArray, Callable[..., Any], Sequence[Any]] | None = None
+        self.record: Record = trace.heap.born(self)
+        self._origin: Any = None
+        self._trip = trace.trips_begun
+        # False if it may be only a part, or another view, of its origin.
+        self.is_whole = True
+        # For the caller's array, a function that gives the reference to store through.
+        self.ref: Any = None
+
+    @property
+    def value(self) -> Value:
+        if isinstance(self._value, Dead):
+            raise self._value.error()
+        if self.record.is_lent:
+            self.record.last_read = current_trace().journal.now()
+        return self._value
+
+    @property
+    def origin(self) -> ops.Index:
+        """A number for the allocation, different in each trip of any loop. After a join only the run knows it."""
+        if self._origin is not None:
+            return self._origin
+        return ops.settled(number_value(self._trip) * 2**24 + self.record.birth)
+
+    @origin.setter
+    def origin(self, origin: ops.Index) -> None:
+        self._origin = origin
+
+    def write(self, steps: Sequence[views.Step], value: Value) -> None:
+        heap = current_trace().heap
+        aliases = heap.note_write(self.record)
+        twins = [alias for alias in aliases if self._is_comparable(alias.object)]
+        if len(twins) > MAX_MIRRORS:
+            twins = [alias for alias in twins if alias.source is not None]
+        self._write_here(steps, value)
+        for alias in aliases:
+            if alias in twins:
+                self._mirror(alias.object, steps, value)
+            elif alias.source is not None and isinstance(alias.object, Buffer):
+                ops.check(~ops.as_value(ops.same(self.origin, alias.object.origin)), _shares_memory, "")
+            else:
+                heap.invalidate(alias)
+
+    def _is_comparable(self, other: Any) -> bool:
+        """Whether equal origins mean that the two are one array."""
+        if not (isinstance(other, Buffer) and self.is_whole and other.is_whole):
+            return False
+        fits = (self.dtype, len(self.shape)) == (other.dtype, len(other.shape))
+        fits = fits and not any(
+            ops.same(a, b) is False for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int
+        )
+        return fits and not isinstance(other._value, Dead)
+
+    def _mirror(self, other: Buffer, steps: Sequence[views.Step], value: Value) -> None:
+        from to_static.tracing.control.branches import branch
+
+        branch(ops.same(self.origin, other.origin), lambda: other._write_here(steps, value), lambda: None)
+
+    def _write_here(self, steps: Sequence[views.Step], value: Value) -> None:
+        key, part = views.written_part(self.value, steps, value)
+        updated = ops.update(self.value, key, part)
+        if self.ref is not None:
+            ops.store(self.ref(), key, ops.read(updated, key))
+        current_trace().journal.write(Slot(self, "_value"), self.record.birth, updated)
+
+
+def _shares_memory(_: str) -> ConversionError:
+    return ConversionError(
+        "this writes to an array that shares memory with the caller's in a way that is known only at run time",
+        "Make a `.copy()` of the argument first, or write `x = x + y` in place of `x += y`.",
+    )
+
+
+class StagedArray(StandIn):
+    """An ndarray: a buffer, and the steps that make this view of it."""
+
+    __slots__ = ("buffer", "steps", "birth", "_cached")
+
+    def __init__(self, buffer: Buffer, steps: tuple[views.Step, ...] = ()) -> None:
+        self.buffer = buffer
+        self.steps = steps
+        self.birth = current_trace().journal.now()
+        self._cached: tuple[Value, Value] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        dtype = self.buffer.dtype
+        is_part = dtype.kind == "c" and any(step.kind == "part" for step in self.steps)
+        return np.finfo(dtype).dtype if is_part else dtype
+
+    def real_type(self) -> type:
+        return np.ndarray
+
+    @property
+    def sizes(self) -> Sequence[ops.Index]:
+        return self.steps[-1].shape if self.steps else self.buffer.shape
+
+    @property
+    def value(self) -> Value:
+        whole = self.buffer.value
+        if not self.steps:
+            return whole
+        if self._cached is None or self._cached[0] is not whole or not in_scope(self._cached[1]):
+            self._cached = whole, views.read(whole, self.steps)
+        return self._cached[1]
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        """`array.name = value`, or `del array.name` if the value is UNBOUND. `numpy_api` defines it."""
+        raise NotImplementedError
+
+    def with_step(self, step: views.Step) -> StagedArray:
+        return StagedArray(self.buffer, views.extended(self.buffer.shape, self.steps, step))
+
+    def assign(self, value: Value) -> None:
+        """Overwrite every element. The value has this array's dtype and shape."""
+        self.buffer.write(self.steps, tape.unless_disabled(value))
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether NumPy gives a result computed from this array C order."""
+        return len(self.sizes) < 2 or (self.buffer.ordered and views.keeps_order(self.steps))
+
+    def maybe_view(self, value: Value, remake: Callable[..., Any] | None = None, *indices: Any) -> StagedArray:
+        """A result that NumPy may make as a view of this array, or as a copy, by `remake(array, *indices)`."""
+        result, record = new_array(value, ordered=False), self.buffer.record
+        if remake is not None:
+            source = StagedArray(self.buffer, self.steps)
+            result.buffer.made_from = source, remake, indices
+            result.buffer.layout = layouts.Layout(
+                lambda: remake(layouts.example(source), *layouts.known(indices)).strides
+            )
+        result.buffer.origin, result.buffer.is_whole = self.buffer.origin, False
+        current_trace().heap.link(result.buffer.record, [record, *record.aliases])
+        return result
+
+
+class Flat:
+    """`array.flat`: the elements in C order, to read, write or loop over."""
+
+    def __init__(self, array: StagedArray) -> None:
+        self.array = array
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(np.flatiter, name):
+            raise ConversionError(f"`flat.{name}` is not supported", "Use `.flatten()` in place of `.flat`.")
+        raise AttributeError(f"'numpy.flatiter' object has no attribute '{name}'")
+
+    def elements(self) -> StagedArray:
+        return self.array.with_step(views.reshape([ops.product(self.array.sizes)]))
+
+
+def new_array(value: Value, ordered: bool = True) -> Any:
+    return StagedArray(Buffer(tape.unless_disabled(value), ordered))
+
+
+def array_or_scalar(value: Value, ordered: bool = True) -> Any:
+    """As NumPy's functions return their results."""
+    return new_array(value, ordered) if value.ndim else scalar(value)

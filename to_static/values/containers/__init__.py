@@ -1,0 +1,1 @@
+"""Tuples, lists, dicts and sets."""

@@ -1,0 +1,273 @@
+"""Iteration. What can be indexed by a run-time position can be looped over by the program."""
+
+from __future__ import annotations
+
+import collections.abc
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from to_static.boundary import classes
+from to_static.ir import ConversionError, Value, ops
+from to_static.tensor.parameter import Parameter
+from to_static.tensor.tensor import Tensor, ir_value
+from to_static.tracing.forms import items_of
+from to_static.tracing.heap import require_tracked
+from to_static.tracing.journal import LOST, Slot
+from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, NeedsConcrete, Staged, type_of
+from to_static.tracing.scalars import StagedScalar, integer_too_large, scalar
+from to_static.tracing.trace import current_trace
+from to_static.values.arrays import views
+from to_static.values.arrays.staged import Flat, StagedArray
+from to_static.values.containers import lists
+
+# A list this short is unrolled, which keeps each element's own shape and identity.
+UNROLLED_LIST_LENGTH = 32
+
+
+@dataclass
+class Indexed:
+    length: Callable[[], ops.Index]
+    # Takes a position that is in range.
+    item: Callable[[ops.Index], Any]
+    may_grow: bool = False
+    prefers_unrolling: bool = False
+
+
+class StagedRange(Staged):
+    __slots__ = ("start", "stop", "step")
+    kind = range
+
+    def __init__(self, start: ops.Index, stop: ops.Index, step: ops.Index) -> None:
+        ops.check((step < 0) | (step > 0), ValueError, "range() arg 3 must not be zero")
+        self.start, self.stop, self.step = start, stop, step
+        ops.check(~ops.elementwise("sub_overflows", ops.as_value(stop), ops.as_value(start)), integer_too_large, "")
+
+    def length(self) -> ops.Index:
+        backward = ops.settled(self.step < 0)
+        distance = ops.choose(backward, self.start - self.stop, self.stop - self.start)
+        stride = ops.choose(backward, -self.step, self.step)
+        return ops.larger(distance if stride == 1 else ops.settled((distance - 1) // stride + 1), 0)
+
+    def witness(self) -> Value:
+        return self.length()
+
+
+class Cursor:
+    """An iterator over something indexed: what `iter`, `enumerate`, `zip` and `reversed` give."""
+
+    def __init__(self, sequence: Indexed) -> None:
+        self.sequence = sequence
+        self.position: Any = 0
+        self.birth = current_trace().journal.now()
+
+    def move(self, position: Any) -> None:
+        current_trace().journal.write(Slot(self, "position"), self.birth, position)
+
+    def index(self) -> ops.Index:
+        if isinstance(self.position, Dead):
+            raise self.position.error()
+        return self.position.value if isinstance(self.position, StagedScalar) else self.position
+
+    def take_rest(self) -> Indexed:
+        start, whole = self.index(), self.sequence
+        self.move(_USED)
+        return Indexed(
+            lambda: ops.settled(whole.length() - start),
+            lambda k: whole.item(k + start),
+            whole.may_grow,
+            whole.prefers_unrolling,
+        )
+
+    def __iter__(self) -> Cursor:
+        return self
+
+    def __next__(self) -> Any:
+        index = self.index()
+        more = ops.settled(index < self.sequence.length())
+        if isinstance(more, Value):
+            raise NeedsConcrete("the length of this sequence", more)
+        if not more:
+            raise StopIteration
+        self.move(scalar(index + 1, True))
+        return self.sequence.item(index)
+
+
+_USED = Dead("this iterator has already been looped over", "Make a new iterator, or keep the items in a list.")
+
+
+class Generator:
+    """A generator expression. A loop can take it whole through `push`; `pull` gives items one by one."""
+
+    def __init__(self, iterable: Any, push: Callable[..., Any], pull: Callable[[Any], Iterator[Any]]) -> None:
+        self.iterable = iterable
+        self.push = push
+        self.pull = pull
+        self.progress: Any = None
+        self.birth = current_trace().journal.now()
+
+    def is_fresh(self) -> bool:
+        return self.progress is None
+
+    def _set_progress(self, progress: Any) -> None:
+        current_trace().journal.write(Slot(self, "progress"), self.birth, progress)
+
+    def push_into(self, receive: Callable[[Any], Any]) -> None:
+        self._set_progress(_USED)
+        trace = current_trace()
+
+        def counting(step: int, action: Callable[..., Any], *arguments: Any) -> Any:
+            trace.pushes += step
+            try:
+                return action(*arguments)
+            finally:
+                trace.pushes -= step
+
+        counting(1, self.push, self.iterable, functools.partial(counting, -1, receive))
+
+    def __iter__(self) -> Generator:
+        return self
+
+    def __next__(self) -> Any:
+        if self.progress is None:
+            self._set_progress(current_trace().heap.born(self.pull(self.iterable)).object)
+        if isinstance(self.progress, Dead | Choice):
+            raise _USED.error()
+        return advance(self.progress)
+
+
+def as_indexed(value: Any) -> Indexed | None:
+    if isinstance(value, range):
+        if max(abs(value.start), abs(value.stop)) >= 2**62:
+            return None
+        return Indexed(lambda: len(value), lambda k: scalar(value.start + k * value.step, True))
+    if isinstance(value, StagedRange):
+        length = value.length()
+        return Indexed(lambda: length, lambda k: scalar(value.start + k * value.step, True))
+    if isinstance(value, Flat):
+        return as_indexed(value.elements())
+    if isinstance(value, StagedArray):
+        if not value.sizes:
+            raise TypeError("iteration over a 0-d array")
+        return Indexed(lambda: value.sizes[0], lambda k: _row(value, k))
+    if isinstance(value, Tensor):
+        if not value.ndim:
+            raise TypeError("iteration over a 0-d Tensor")
+        return Indexed(lambda: ops.dim(ir_value(value), 0), lambda k: value[scalar(k, True)])
+    if isinstance(value, list | tuple):
+        require_tracked(value)
+        is_short = items_of(value) is None and (len(value) <= UNROLLED_LIST_LENGTH or _names_parameters(value[0]))
+        return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), isinstance(value, list), is_short)
+    return value.take_rest() if isinstance(value, Cursor) else None
+
+
+def _names_parameters(item: Any) -> bool:
+    """A loop over parameters is about the objects themselves, which a staged loop would merge."""
+    return isinstance(item, Parameter) or (isinstance(item, tuple) and any(map(_names_parameters, item)))
+
+
+def _row(array: StagedArray, position: ops.Index) -> Any:
+    row = array.with_step(views.index(array.sizes, [position]))
+    return row if row.sizes else scalar(row.value)
+
+
+def advance(iterator: Any) -> Any:
+    """`next`, for an iterator that tracing moves on for good."""
+    if isinstance(iterator, Cursor | Generator):
+        return next(iterator)
+    if (method := classes.special_method(iterator, "__next__")) is not None:
+        return _with_known_end(method, StopIteration)
+    trace = current_trace()
+    record = trace.heap.record(iterator)
+    if record.source is not None:
+        raise ConversionError(
+            "this loops over an iterator from outside the function",
+            "Pass a list or an array, or call `next` on it.",
+        )
+    for region in trace.journal.regions:
+        if record.birth < region.start:
+            if region.staged:
+                raise NeedsConcrete("how often this iterator advances", None, "Index a list or an array instead.")
+            region.irreversible = True
+    try:
+        item = next(iterator)
+        if getattr(iterator, "gi_code", None) in trace.failures.generators_with_cleanup:
+            trace.failures.suspended.add(iterator)
+    except RuntimeError:
+        if not type(iterator).__name__.startswith(("dict_", "set_", "odict_")):
+            raise
+        item = LOST
+    if item is LOST or (type(item) is tuple and item[:1] and item[0] is LOST) or isinstance(item, Dead):
+        raise ConversionError(
+            "a dict or set may change its keys during this loop over it",
+            "Loop over a `list` of it, and give it the same keys on every path.",
+        )
+    return item
+
+
+def _with_known_end(action: Callable[[], Any], end: type[Exception]) -> Any:
+    """For a step of an iteration whose length tracing must know."""
+
+    def refuse(error: Any) -> None:
+        if isinstance(error, end):
+            raise NeedsConcrete("the length of this sequence", None, "Loop over it with `for`, or make a `list` of it.")
+
+    return current_trace().failures.watching(action, end, refuse)
+
+
+def members_in_order(members: set[Any], is_exact: bool = False) -> Any:
+    """What to loop over for a set. A copy of the caller's need not have its order; with `is_exact`, it must."""
+    record = current_trace().heap.record(members)
+    if record.order is not None and (record.written or is_exact):
+        raise ConversionError(
+            "the order of a set of the caller's is not known once it changes", "Keep the members in a list."
+        )
+    return members if record.order is None else record.order
+
+
+def iterate(value: Any) -> Iterator[Any]:
+    """The items one by one, which needs their number to be known."""
+    if isinstance(value, Choice):
+        raise NeedsConcrete("the kind of this sequence", value.tag)
+    if isinstance(value, HostObject | Deferred):
+        value._refuse("the length of this sequence")
+    if isinstance(value, StagedScalar):
+        raise TypeError(f"'{type_of(value).__name__}' object is not iterable")
+    if isinstance(value, Cursor | Generator):
+        return value
+    if (sequence := as_indexed(value)) is not None:
+        return Cursor(sequence)
+    require_tracked(value)
+    value = members_in_order(value) if isinstance(value, set) else value
+    if (method := classes.special_method(value, "__iter__")) is not None:
+        value = method()
+        if not isinstance(value, collections.abc.Iterator):
+            raise TypeError(f"iter() returned non-iterator of type '{type(value).__name__}'")
+    elif (getter := classes.special_method(value, "__getitem__")) is not None:
+        return current_trace().heap.born(_by_position(getter)).object
+    elif not isinstance(value, collections.abc.Iterator):
+        value = current_trace().heap.born(iter(classes.pinned(value))).object
+    return Advancing(value)
+
+
+class Advancing:
+    def __init__(self, iterator: Any) -> None:
+        self.iterator = iterator
+        current_trace().heap.born(self)
+
+    def __iter__(self) -> Advancing:
+        return self
+
+    def __next__(self) -> Any:
+        return advance(self.iterator)
+
+
+def _by_position(getter: Callable[[int], Any]) -> Iterator[Any]:
+    position = 0
+    while True:
+        try:
+            yield _with_known_end(functools.partial(getter, position), IndexError)
+        except IndexError:
+            return
+        position += 1
