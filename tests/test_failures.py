@@ -219,10 +219,10 @@ def test_opaque_objects_do_not_pile_up_in_a_loop(backend):
         return kept, latest
 
     def note():
-        from to_static.boundary import host
+        from to_static.boundary import running
         from to_static.tracing import runs
 
-        held.append(len(host.calls.objects[runs.HELD]))
+        held.append(len(running.calls.objects[runs.HELD]))
         return 1
 
     held = []

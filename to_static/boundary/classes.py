@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary.trace import active_trace, current_trace, traced
 from to_static.ir import ConversionError
 from to_static.tracing.ownership import is_heap_type, is_users_class, is_users_function, package_of
-from to_static.tracing.trace import active_trace, current_trace
 
 # Their instances never change, so knowing which one it is says all.
 UNCHANGING = (
@@ -59,9 +59,7 @@ def special_method(instance: Any, name: str) -> Callable[..., Any] | None:
     base, function = class_attribute(type(instance), name)
     if not is_users_function(function) and not hasattr(type(function), "dygraph_function"):
         return None
-    from to_static.python_api.calls import call
-
-    return functools.partial(call, current_trace().outside.member(base, name).read(), instance)
+    return functools.partial(traced, current_trace().outside.member(base, name).read(), instance)
 
 
 def pinned(item: Any) -> Any:

@@ -6,12 +6,13 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from to_static.boundary.foreign import is_foreign
 from to_static.boundary.guards import MISSING, cell_contents
 from to_static.tracing.markers import TraceAgain
 from to_static.tracing.ownership import package_of
+from to_static.tracing.runs import Objects
 
 if TYPE_CHECKING:
     from to_static.boundary.outside import Outside
@@ -24,14 +25,16 @@ class Exposure:
         self.is_verified = False
         # The packages whose objects host calls may change.
         self.changed_packages: set[str] = set()
-        self._probes: list[Callable[[dict[str, Any]], Any]] = []
+        # The guard variables of the containers that the trace has read.
+        self.containers: list[str] = []
+        self._probes: list[Callable[[Objects], list[object]]] = []
 
     def finish(self) -> None:
         self._leave_changed_objects_to_host()
         if self.is_verified:
             self._add_probes()
 
-    def state(self, objects: dict[str, Any]) -> list[Any]:
+    def state(self, objects: Objects) -> list[object]:
         """What the variables and containers that the trace has read now hold."""
         return [item for probe in self._probes for item in probe(objects)]
 
@@ -53,12 +56,12 @@ class Exposure:
             if is_data and (variable.real is not MISSING or variable.kind != "global"):
                 self.outside.trace.host_sources.add(variable.owner)
                 self._probes.append(functools.partial(_held_by, variable.kind, variable.owner, variable.name))
-        for source in self.outside.copies:
+        for source in self.containers:
             self.outside.trace.host_sources.add(source)
             self._probes.append(functools.partial(_held_by, "container", source, ""))
 
 
-def _held_by(kind: str, source: str, name: str, objects: dict[str, Any]) -> list[Any]:
+def _held_by(kind: str, source: str, name: str, objects: Objects) -> list[object]:
     owner = objects[source]
     if kind == "container":
         return [*owner, *owner.values()] if isinstance(owner, dict) else list(owner)

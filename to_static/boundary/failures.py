@@ -11,7 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from to_static.boundary.host import HostFunction, call_on_host
+from to_static.boundary.host import call_on_host
+from to_static.boundary.running import HostFunction
+from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state, write_backs
 from to_static.ir import Block, Constant, ConversionError, Location, Primitive, Value, bind, ops
 from to_static.ir.errors import IS_PLACED, traceback_of
@@ -21,12 +23,9 @@ from to_static.tracing.exports import Exporter
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import InstanceSlot
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Unreachable, type_of
-from to_static.tracing.raised import ORIGIN, Route
 from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
 from to_static.tracing.scalars import is_number, number_value, scalar
-from to_static.tracing.trace import Trace
-from to_static.tracing.tracebacks import user_locations
-from to_static.values.arrays.staged import new_array
+from to_static.tracing.tracebacks import ORIGIN, Route, user_locations
 
 _SURELY_FITS = 1 << 30
 
@@ -55,7 +54,7 @@ def _uncatchable(error: BaseException, reason: str) -> ConversionError:
 
 
 class Failures:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: CallTrace) -> None:
         self.trace = trace
         self.handlers: list[Handler] = []
         # The exceptions that are being handled, innermost last.
@@ -63,7 +62,6 @@ class Failures:
         self.generators_with_cleanup: set[CodeType] = set()
         # Those of them that a loop has begun.
         self.suspended: set[Any] = set()
-        self.catches_at_run_time = False
         # Whether a handler would have to see it if memory ran out.
         self.watches_memory = False
 
@@ -147,10 +145,9 @@ class Failures:
             fails = is_doubtful if primitive.multiple else is_doubtful & is_finite[0] & is_finite[-1]
             ops.check(~fails, np.linalg.LinAlgError, f"`{primitive.name}` failed on this matrix")
             return results
-        arrays = [new_array(x) for x in operands]
         branch(
             is_doubtful,
-            lambda: call_on_host(primitive.kernel, arrays, {}, name=primitive.name, pure=True),
+            lambda: call_on_host(primitive.kernel, operands, {}, name=primitive.name, pure=True),
             lambda: None,
         )
         return results

@@ -7,22 +7,19 @@ import enum
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from to_static.boundary import lending
 from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.lending import Lendable
+from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
-from to_static.python_api.language import prelude
-from to_static.tensor.tensor import Tensor
-from to_static.tracing.forms import items_of
 from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, Staged, TraceAgain
 from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
-from to_static.tracing.trace import active_trace, current_trace
-from to_static.values.arrays.staged import StagedArray
-from to_static.values.iteration import Generator
+from to_static.tracing.protocol import family_of
 
 # Library classes whose instances are only their attributes.
 NAMESPACES = types.SimpleNamespace | argparse.Namespace
@@ -70,7 +67,7 @@ def nested(item: Any) -> Iterator[Any]:
     elif isinstance(item, dict | functools.partial | types.MethodType | types.BuiltinMethodType):
         parts = [*item.values()] if isinstance(item, dict) else [getattr(item, n, None) for n in _PARTS_OF_CALLABLES]
     else:
-        parts = list(item) if isinstance(item, list | tuple) and items_of(item) is None else []
+        parts = list(item) if isinstance(item, list | tuple) else []
     for part in parts:
         yield from nested(part)
 
@@ -79,8 +76,7 @@ _PARTS_OF_CALLABLES = "func", "args", "__func__", "__self__"
 
 
 def holds_foreign(item: Any) -> bool:
-    forms = (items.element for part in nested(item) if (items := items_of(part)) is not None)
-    return any(map(is_foreign, nested(item))) or any(form.family == "host" for form in forms)
+    return any(part.holds_opaque() if isinstance(part, Staged) else is_foreign(part) for part in nested(item))
 
 
 def _is_users_code(item: Any) -> bool:
@@ -116,7 +112,7 @@ def call(
     require_no_users_code(name, given if is_meant else (function, given))
     for item in [*nested(function), *given]:
         _expose(item, name)
-    arrays = [item for item in given if isinstance(item, StagedArray)]
+    arrays = [item for item in given if isinstance(item, Lendable)]
     trace.outside.exposure.is_verified = True
     result = lending.call_lending(function, arguments, keywords, sample, arrays, name=name, may_keep=True)
     changed = Dead(
@@ -142,7 +138,7 @@ def _expose(item: Any, name: str) -> None:
     if isinstance(item, list | dict | set | NAMESPACES) and (source := getattr(trace.heap.find(item), "source", None)):
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
     is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
-    if is_instance or isinstance(item, Tensor | NAMESPACES):
+    if is_instance or isinstance(item, NAMESPACES) or not family_of(item).may_reach_host:
         raise ConversionError(
             f"`{name}` runs in Python, and what it does to a `{type(item).__name__}` could not be followed",
             "Give it numbers, arrays and text, or call it outside the static function.",
@@ -159,7 +155,7 @@ def name_of(function: Any) -> str:
 
 def look(function: Any, *arguments: Any, like: Any = OPAQUE) -> Any:
     """A call that changes none of its arguments, though its result may refer to them."""
-    arrays = [item for item in nested(arguments) if isinstance(item, StagedArray)] if like is OPAQUE else []
+    arrays = [item for item in nested(arguments) if isinstance(item, Lendable)] if like is OPAQUE else []
     return lending.call_lending(
         function, arguments, {}, like, arrays, name=name_of(function), may_keep=True, writes=False
     )
@@ -195,16 +191,6 @@ def _unpacked(iterable: Any, count: int) -> tuple[Any, ...]:
 
 def unpack(iterable: Any, count: int) -> tuple[Any, ...]:
     return call(_unpacked, (iterable, count), {}, (OPAQUE,) * count)
-
-
-def as_generator(iterable: Any, traced: Callable[..., Any]) -> Generator:
-    """For a loop that asks the host for each item."""
-
-    def pull(_: Any) -> Any:
-        iterator._refuse("the length of this sequence")
-
-    iterator = call(iter, (iterable,), {})
-    return Generator(iterator, functools.partial(traced, prelude.drain), pull)
 
 
 def _enter(manager: Any) -> Any:

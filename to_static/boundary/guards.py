@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,17 @@ def cell_contents(cell: Any) -> Any:
         return MISSING
 
 
-def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
+def typed_members(members: Iterable[object]) -> list[object]:
+    return [(member, type(member), _detail_of(member)) for member in members]
+
+
+def _detail_of(member: object) -> object:
+    return (
+        typed_members(member) if isinstance(member, tuple | frozenset) else isinstance(member, float) and repr(member)
+    )
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> bool:
     if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
         # CuPy's exact test would launch kernels and wait, so only the bounds are compared.
         return type(a) is type(b) and bool(np.may_share_memory(a, b))
@@ -32,7 +42,7 @@ _HELPERS = {
     "array": np.array,
     "bits": struct.Struct("d").pack,
     "contents": cell_contents,
-    "overlap": _overlap,
+    "overlap": overlap,
 }
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from to_static.boundary.running import HostFunction, calls
+from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, Block, ConversionError, Location, Value, bind, ops
 from to_static.ir.errors import IS_PLACED, relay_at
 from to_static.ir.primitives import effects
@@ -18,40 +19,18 @@ from to_static.tracing.exports import Exporter
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import HostObject, Marker
 from to_static.tracing.ownership import is_our_file
-from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, HELD, Run
+from to_static.tracing.protocol import family_of
+from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
 from to_static.tracing.scalars import PYTHON_DTYPES, number_value, scalar
-from to_static.tracing.trace import current_trace
-from to_static.values.arrays.staged import new_array
 
 # In a sample, stands for any object.
 OPAQUE = Marker("opaque")
-
-
-class _Calls(threading.local):
-    # The outside objects of the call that this thread is running.
-    objects: dict[str, Any] = {}
-    # Whether a host call is running, which a signal can end as it would in Python.
-    is_inside = False
-    # Gives the exception of a signal that arrived since the last host call, if any.
-    interruption: Callable[[], BaseException | None] | None = None
-
-
-calls = _Calls()
 
 
 class UnforeseenResult(ConversionError):
     """If the run has changed nothing yet, it can start again with a program that takes any result from `site`."""
 
     site: Any = None
-
-
-class HostFunction:
-    def __init__(self, name: str, run: Callable[[Run], Sequence[Any]]) -> None:
-        self.__name__ = name
-        self.run = run
-
-    def __call__(self, *values: Any) -> Sequence[Any]:
-        return self.run(Run(values, calls.objects))
 
 
 def _leaves(result: Any) -> list[Any]:
@@ -88,7 +67,7 @@ def _stand_in(sample: Any, values: Any) -> Any:
     value = next(values)
     if sample is OPAQUE:
         return _new_object(value)
-    return new_array(value) if isinstance(sample, np.ndarray) else scalar(value, type(sample) in PYTHON_DTYPES)
+    return family_of(sample).like(sample, value)
 
 
 def _flatten(result: Any, sample: Any, static_shapes: bool, run: Run, into: list[Any]) -> bool:
@@ -191,20 +170,6 @@ def call_on_host(
         failing = trace_path(lambda: trace.failures.raise_at_run_time(_new_object(results[-1])))
         ops.add_if(ops.ne(results[-1], 0), failing.block, Block())
     return _stand_in(sample, iter(results))
-
-
-def forget_objects(made_after: Value, kept: Sequence[Value]) -> None:
-    """Let go of the opaque objects that were made after the first so many, except for those with the `kept` ones."""
-
-    def run(run: Run) -> list[Any]:
-        floor, *rest = run.values
-        live = {int(handle) for item in rest for handle in np.ravel([x for x in np.atleast_1d(item) if x is not None])}
-        held = run.objects.get(HELD, {})
-        for handle in [handle for handle in held if handle > floor and handle not in live]:
-            del held[handle]
-        return []
-
-    bind(effects.pure_host, made_after, *kept, function=HostFunction("forget", run), types=())
 
 
 def call_site(name: str) -> tuple[Location | None, str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.signals import flag_address, take
+from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state
 from to_static.ir import ArrayType, Block, Operation, Value, bind, ops
 from to_static.ir.primitives import control, effects, indexing
@@ -18,7 +19,6 @@ from to_static.tracing.markers import Deferred
 
 if TYPE_CHECKING:
     from to_static.boundary.failures import Handler
-    from to_static.tracing.trace import Trace
 
 # What a size that only the run knows is taken to be, and how many elements take a noticeable time.
 _ASSUMED_SIZE, _LONG = 1 << 20, 1 << 27
@@ -41,7 +41,7 @@ def _work(op: Operation) -> int:
 
 
 class Interrupts:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: CallTrace) -> None:
         self.trace = trace
         self.are_deferred = False
         # The long loops that have nothing to do before they are left.
@@ -58,7 +58,7 @@ class Interrupts:
         if self._sees(handler) and not self.trace.policy.stands_alone:
             self.are_deferred = True
             if not self.trace.open_loops and not self.trace.policy.uncatchable:
-                self.trace.failures.catches_at_run_time = True
+                self.trace.catches_at_run_time = True
                 self._poll(is_watched=True)
 
     @functools.cached_property

@@ -9,18 +9,37 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary.host import call_on_host, calls
-from to_static.ir import ConversionError, Location, ops
+from to_static.boundary.host import call_on_host
+from to_static.boundary.running import calls
+from to_static.boundary.trace import current_trace
+from to_static.ir import ConversionError, Location, Value, ops
 from to_static.ir.errors import at_location
 from to_static.tracing.control.branches import branch
+from to_static.tracing.heap import Record
 from to_static.tracing.journal import Slot
-from to_static.tracing.scalars import number_value, scalar
-from to_static.tracing.trace import current_trace
-from to_static.values.arrays.staged import StagedArray
+from to_static.tracing.protocol import family_of
+from to_static.tracing.scalars import StandIn, number_value, scalar
 
 # The key, among a run's objects, of the arrays that host calls have kept, each with the bytes that it had.
 KEPT = "kept"
 _ADVICE = "Give that call a `.copy()` of the array."
+
+
+class Lendable(StandIn):
+    """A stand-in for which a host call gets an ndarray."""
+
+    __slots__ = ()
+
+    @property
+    def sizes(self) -> Sequence[ops.Index]:
+        raise NotImplementedError
+
+    @property
+    def record(self) -> Record:
+        return current_trace().heap.record(family_of(self).memory(self))
+
+    def assign(self, value: Value) -> None:
+        raise NotImplementedError
 
 
 def _kept_and_written(_: str = "") -> ConversionError:
@@ -52,7 +71,7 @@ def call_lending(
     arguments: Sequence[Any],
     keywords: dict[str, Any],
     sample: Any,
-    arrays: Sequence[StagedArray],
+    arrays: Sequence[Lendable],
     *,
     name: str,
     may_keep: bool = False,
@@ -61,6 +80,7 @@ def call_lending(
 ) -> Any:
     """`arrays` are among the arguments. Without `may_keep`, the function is known to write to them."""
     trace, arrays = current_trace(), list({id(array): array for array in arrays}.values())
+    records = {id(array): array.record for array in arrays}
     # Taking back an array that was probably only read would cost it its gradient.
     returned = arrays if writes and not (may_keep and tape.mode.follows_arrays) else []
     outside_state = trace.outside.exposure.state if trace.outside.exposure.is_verified and may_keep and writes else None
@@ -87,9 +107,9 @@ def call_lending(
         _note_kept([array for array, staged in zip(given, arrays) if any(array is k for k in kept) and is_used(staged)])
         return None if sample is None else result, given[: len(returned)], changed[: len(returned)], bool(kept)
 
-    def is_used(array: StagedArray) -> bool:
+    def is_used(array: Lendable) -> bool:
         """Whether the program or its caller could notice a write to the copy that the host keeps."""
-        record = array.buffer.record
+        record = records[id(array)]
         return bool(record.source or record.aliases or record.birth < loop_start or record.last_read > lent_at)
 
     likes = tuple(np.zeros((1,) * len(array.sizes), array.dtype) for array in returned)
@@ -105,5 +125,5 @@ def call_lending(
         trace.journal.write(Slot(trace, "has_lent"), 0, scalar(number_value(trace.has_lent) | has_kept.value, True))
         trace.heap.before_lent_write = lambda: ops.check(~number_value(trace.has_lent), _kept_and_written, "")
         for array in arrays:
-            array.buffer.record.is_lent = True
+            array.record.is_lent = True
     return result

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import collections
 import functools
 import operator
 import sys
@@ -14,29 +13,26 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes
+from to_static.boundary.cupy_names import array_module, numpy_twin
 from to_static.boundary.exposure import Exposure
-from to_static.boundary.guards import MISSING, Guards, cell_contents
-from to_static.boundary.variables import AppendedList, Variable, readable, reads_appended_list
+from to_static.boundary.guards import MISSING, Guards, cell_contents, typed_members
+from to_static.boundary.trace import CallTrace
+from to_static.boundary.variables import AppendedList, Variable, reads_appended_list
+from to_static.boundary.write_backs import all_given
 from to_static.ir import ArrayType, Constant, ConversionError, Value, ops
 from to_static.ir.devices import Device, device_of, is_device_array, name_of
-from to_static.ir.types import DTYPE_NAMES, is_inexact
-from to_static.tensor.tensor import STOP_GRADIENT_SOURCE, VALUE_SOURCE, VIEW_SOURCE, Shape, Tensor, data_of, wrap
+from to_static.ir.types import DTYPE_NAMES
 from to_static.tracing.forms import identical
-from to_static.tracing.heap import attribute_slot, fields_of
+from to_static.tracing.journal import fields_of
 from to_static.tracing.markers import UNBOUND, HostObject, NeedsConcrete, Staged, TraceAgain
 from to_static.tracing.ownership import is_users_class, is_users_function, is_users_module
-from to_static.tracing.placement import numpy_twin
+from to_static.tracing.protocol import T, family_for, family_of
 from to_static.tracing.scalars import PYTHON_DTYPES, StagedScalar
-from to_static.tracing.trace import Trace, current_trace
-from to_static.values.arrays.given import bring_array, guard_overlaps
-from to_static.values.arrays.staged import StagedArray
-from to_static.values.containers.given import bring_container, bring_elements, typed_members
 
 _EQUAL_BY_VALUE = (str, bytes, int, bool, range, frozenset, np.dtype)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)
 _SAME_BY_IDENTITY = (*(kind for kind in classes.UNCHANGING if kind is not types.FunctionType), *_DESCRIPTORS)
 _CONSTANTS = types.ModuleType | str | bytes | int | float | tuple | frozenset | None
-_DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 
 
 # What `==` leaves out: a range's bounds, and the order and types of a set's members.
@@ -48,25 +44,17 @@ _DETAILS: dict[type, Callable[[Any], Any]] = {
 
 
 class Outside:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: CallTrace) -> None:
         self.trace = trace
         self.guards = Guards()
         # For each program input, the expression that feeds it and the path that names it.
         self.feeds: list[str] = []
         self.input_paths: list[str] = []
-        self.tensor_inputs: dict[int, Tensor] = {}
         self.paths: dict[Value, list[str]] = {}
         self.variables: dict[Any, Variable] = {}
         self.written: dict[Variable, None] = {}
         # By the id of a real object: its guard variable, its stand-in and itself.
         self.brought: dict[int, tuple[str, Any, Any]] = {}
-        self.shadows: list[tuple[Any, Any]] = []
-        self.arrays: list[tuple[str, np.ndarray, str]] = []
-        self.stored: dict[str, Value] = {}
-        self.differentiable: list[tuple[Value, str]] = []
-        # The caller's Tensors, by the id of their stand-ins, and the values that those began with.
-        self.tensors: dict[int, Tensor] = {}
-        self.given_tensors: set[Value] = set()
         self.may_defer_list = False
         # Whether the program writes back before its end, and how often it has written a variable or read such a one.
         self.has_flushed = False
@@ -75,9 +63,9 @@ class Outside:
         self.exposure = Exposure(self)
         # For each class, the names that a lookup did not find in it.
         self.absent: dict[type, set[str]] = {}
-        self.copies: dict[str, str] = {}
         self.seen: dict[str, Any] = {}
-        self._names: dict[str, str] = {}
+        # The path that the user knows each guard variable by.
+        self.names: dict[str, str] = {}
         self._cells: dict[int, str] = {}
         self._dynamic_sizes: dict[int, tuple[Value, str]] = {}
 
@@ -91,7 +79,7 @@ class Outside:
     def bring(self, real: Any, expression: str, path: str, defer_list: bool = False) -> Any:
         guards = self.guards
         source = guards.fetch(expression)
-        self._names[source] = path
+        self.names[source] = path
         if real is MISSING:
             guards.require(f"{source} is MISSING", f"{path} is not defined")
             return UNBOUND
@@ -105,7 +93,7 @@ class Outside:
             first, stand_in, _ = self.brought[id(real)]
             if isinstance(stand_in, AppendedList) and not defer_list:
                 raise reads_appended_list()
-            guards.require(f"{source} is {first}", f"{path} is the same object as {self._names[first]}")
+            guards.require(f"{source} is {first}", f"{path} is the same object as {self.names[first]}")
             return stand_in
         if (twin := numpy_twin(cupy := sys.modules.get("cupy"), real)) is not None:
             current = cupy.cuda.runtime.getDevice  # type: ignore[union-attr]
@@ -115,7 +103,7 @@ class Outside:
                 self.trace.placement.note_array(current(), f"the result of `{path}`")
             return twin
         if cupy is not None and real is cupy.get_array_module:
-            return _array_module
+            return array_module
         if isinstance(real, _SAME_BY_IDENTITY):
             guards.require(f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}")
             return real
@@ -145,70 +133,31 @@ class Outside:
         if kind is list and defer_list:
             self.trace.heap.record(appended := AppendedList()).written = 1
             return self.remember(real, appended, source)
-        return self._composite(real, source, path)
+        if isinstance(real, types.FunctionType):
+            self._guard_function(real, source, path)
+        is_array = is_device_array(real) and real.dtype in DTYPE_NAMES
+        stand_in = family_for(np.ndarray if is_array else kind).guard(real, source, path)
+        return self.remember(real, real, source) if stand_in is None else stand_in
 
-    def _composite(self, real: Any, source: str, path: str) -> Any:
-        kind = type(real)
+    def bring_fields(self, real: object, source: str, path: str, *names: str) -> list[Any]:
+        return [self.bring(getattr(real, name), f"{source}.{name}", f"{path}.{name}") for name in names]
 
-        def part(name: str) -> Any:
-            return self.bring(getattr(real, name), f"{source}.{name}", path if name == "__func__" else f"{path}.{name}")
-
-        if isinstance(real, tuple):
-            if kind.__iter__ is not tuple.__iter__ or kind.__len__ is not tuple.__len__:
-                raise ConversionError(
-                    f"`{path}` is a tuple with its own way to loop, which cannot be followed",
-                    "Convert it to the plain type before the call.",
-                )
-            made = tuple.__new__(kind, bring_elements(self, real, source, path))
-            if hasattr(real, "__dict__"):
-                vars(made).update(self.bring(vars(real), f"{source}.__dict__", path))
-            return made
-        if kind is slice:
-            return slice(part("start"), part("stop"), part("step"))
-        if kind is types.MethodType or kind.__name__ == "BoundStaticFunction":
-            return types.MethodType(part("__func__"), part("__self__"))
-        if kind is functools.partial:
-            return functools.partial(part("func"), *part("args"), **part("keywords"))
-        # joblib hands large arrays to its workers as memory maps.
-        if (kind in (np.ndarray, np.memmap) or is_device_array(real)) and real.dtype in DTYPE_NAMES:
-            return bring_array(self, real, source, path)
-        if isinstance(real, Tensor):
-            return self._tensor(real, source, path)
-        if kind in (list, set, Shape, *_DICTS):
-            return bring_container(self, real, source, path)
-        if isinstance(real, np.ndarray):
-            is_plain = kind in (np.ndarray, np.memmap)
-            raise ConversionError(
-                f"`{path}` has dtype {real.dtype}, which cannot be compiled"
-                if is_plain
-                else f"`{path}` is a `{kind.__name__}`, and a subclass of ndarray cannot be followed",
-                "Pass arrays of a boolean or numeric dtype in native byte order, as `astype(float)` gives."
-                if is_plain
-                else "Convert it with `np.asarray` before the call.",
-            )
-        if isinstance(real, list | set | dict):
-            raise ConversionError(
-                f"`{path}` is a `{kind.__name__}`, and a subclass of list, dict or set cannot be followed",
-                "Convert it to the plain type before the call.",
-            )
-        if kind is types.FunctionType:
-            code, namespace = map(self.guards.constant, (real.__code__, real.__globals__))
-            self.guards.require(
-                f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}",
-                f"{path} is the same function",
-            )
-            for position, cell in enumerate(real.__closure__ or ()):
-                self._note_cell(cell, f"{source}.__closure__[{position}]")
-        return self.remember(real, real, source)
+    def _guard_function(self, real: types.FunctionType, source: str, path: str) -> None:
+        code, namespace = map(self.guards.constant, (real.__code__, real.__globals__))
+        self.guards.require(
+            f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}", f"{path} is the same function"
+        )
+        for position, cell in enumerate(real.__closure__ or ()):
+            self._note_cell(cell, f"{source}.__closure__[{position}]")
 
     def _note_cell(self, cell: Any, expression: str) -> None:
         if id(cell) in self._cells:
             self.guards.require(f"{expression} is {self._cells[id(cell)]}", "two closures share a variable")
         self._cells.setdefault(id(cell), expression)
 
-    def remember(self, real: Any, stand_in: Any, source: str, tracked: Any = None) -> Any:
+    def remember(self, real: object, stand_in: T, source: str) -> T:
         self.brought[id(real)] = source, stand_in, real
-        record = self.trace.heap.record(stand_in if tracked is None else tracked)
+        record = self.trace.heap.record(family_of(stand_in).memory(stand_in))
         record.source, record.birth = source, 0
         return stand_in
 
@@ -270,28 +219,6 @@ class Outside:
         self.guards.require(condition, f"{path} is on {name_of(device)}")
         return device
 
-    def _tensor(self, real: Tensor, source: str, path: str) -> Tensor:
-        data = self.guards.fetch(f"{VALUE_SOURCE.format(source)}.data")
-        self.guards.require(
-            f"{STOP_GRADIENT_SOURCE.format(source)} is {real.stop_gradient}",
-            f"{path}.stop_gradient is {real.stop_gradient}",
-        )
-        self.trace.placement.require(self.guarded_device(data_of(real), data, path), f"`{path}`")
-        value = self.shaped_input(data_of(real), data, path)
-        tensor = wrap(value, real.stop_gradient, type(real))
-        self.tensors[id(tensor)] = self.tensor_inputs[len(self.feeds) - 1] = real
-        self.given_tensors.add(value)
-        if not real.stop_gradient and is_inexact(real.dtype):
-            self.differentiable.append((self.trace.program.inputs[-1], source))
-            self.trace.note_leaf(tensor)
-        self.shadows.append((tensor, (value, real.stop_gradient)))
-        return self.remember(real, tensor, source)
-
-    def copy_at_entry(self, source: str) -> str:
-        """The guard variable that the items of a container were read from, made a copy of it."""
-        self.guards.redefine(self.copies[source], f"{source}.copy()")
-        return self.copies[source]
-
     def adopt(self, item: Any) -> None:
         """An object that the trace did not make is the caller's, however it was reached."""
         record = self.trace.heap.find(item)
@@ -328,7 +255,7 @@ class Outside:
 
     def writes_so_far(self) -> tuple[int, ...]:
         records = (
-            self.trace.heap.record(getattr(item, "buffer", item) if isinstance(item, StagedArray) else item)
+            self.trace.heap.record(family_of(item).memory(item))
             for _, item, _ in self.brought.values()
             if not isinstance(item, AppendedList)
         )
@@ -352,26 +279,10 @@ class Outside:
         """The guard variable that holds an outside object, or a constant for one that no read led to."""
         return self.brought[id(real)][0] if id(real) in self.brought else self.guards.constant(real)
 
-    def is_leaf(self, tensor: Tensor) -> bool:
-        source, answer = self.source_of(real := self.tensors[id(tensor)]), real.is_leaf
-        self.guards.require(f"{source}.is_leaf is {answer}", f"{self._names[source]}.is_leaf is {answer}")
-        return answer
-
-    def tensor_field(self, tensor: Tensor, name: str) -> Any:
-        if id(tensor) in self.tensors:
-            return self.attribute(self.tensors[id(tensor)], name).read()
-        return readable(getattr(tensor, name), name, lambda: (AttributeError, name))
-
-    def set_tensor_field(self, tensor: Tensor, name: str, value: Any) -> None:
-        if id(tensor) in self.tensors:
-            self.attribute(self.tensors[id(tensor)], name).overwrite(value)
-        else:
-            self.trace.journal.write(attribute_slot(tensor, name), self.trace.heap.record(tensor).birth, value)
-
     def guard_identity(self, real: Any) -> None:
         source = self.source_of(real)
         self.guards.require(
-            f"{source} is {self.guards.constant(real)}", f"{self._names.get(source, 'it')} is the same object"
+            f"{source} is {self.guards.constant(real)}", f"{self.names.get(source, 'it')} is the same object"
         )
 
     def _variable(
@@ -412,7 +323,7 @@ class Outside:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
             return self.global_variable(vars(owner), name)
         source = self.source_of(owner)
-        path = f"{self._names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        path = f"{self.names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
         if name in getattr(type(owner), "__run_time_attributes__", ()):
             self.trace.policy.changing.add(path)
         return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
@@ -420,35 +331,20 @@ class Outside:
     def member(self, owner: Any, name: str) -> Variable:
         """An entry of the `__dict__` of a class or an instance, before any binding."""
         source = self.source_of(owner)
-        path = f"{self._names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        path = f"{self.names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
         return self._variable("member", owner, source, name, path, lambda: vars(owner).get(name, MISSING))
 
     def guard_disjoint_writes(self) -> None:
         """What the trace wrote must not be reachable by a second route that it took to be another object."""
-        guard_overlaps(self)
+        for given in all_given():
+            given.guard_writes()
         owners = {variable.owner for variable in self.written}
         kinds: dict[type, tuple[list[str], list[str]]] = {}
         for source, stand_in, real in self.brought.values():
-            is_written = not isinstance(stand_in, StagedArray) and self.trace.heap.record(stand_in).written
+            is_written = self.trace.heap.record(stand_in).written
             kinds.setdefault(type(real), ([], []))[bool(source in owners or is_written)].append(source)
         for kind, (read, written) in kinds.items():
             self._require_distinct(written, read, f"each {kind.__name__} that is changed is reached in only one way")
-        self._guard_written_views()
-
-    def _guard_written_views(self) -> None:
-        used = {source: entry for source, *entry in self.brought.values() if isinstance(entry[1], Tensor)}
-        written = [source for source, (stand_in, _) in used.items() if self.trace.heap.record(stand_in).has_new_data]
-        if not written:
-            return
-        can_write_back = used[written[0]][1]._can_write_back
-        if not can_write_back([used[source][1] for source in written], [real for _, real in used.values()]):
-            raise ConversionError(
-                "a view is written, and the Tensor behind it is also used here or has changed since the view was made",
-                "Pass a `.clone()` of the view, or make the view inside the function.",
-            )
-        check = f"{self.guards.constant(can_write_back)}([{', '.join(written)}], [{', '.join(used)}])"
-        no_views = " is ".join(map(VIEW_SOURCE.format, written))
-        self.guards.require(f"{no_views} is None or {check}", "no written view shares its Tensor with another")
 
     def guard_distinct(self, stand_ins: list[Any]) -> None:
         sources = dict.fromkeys(self.trace.heap.record(item).source for item in stand_ins)
@@ -467,7 +363,3 @@ def _is_library_function(real: Any) -> bool:
         "method_descriptor",
     )
     return is_function and not is_users_function(real)
-
-
-def _array_module(*_: Any) -> types.ModuleType:
-    return sys.modules["cupy"] if current_trace().placement.uses_cupy else np

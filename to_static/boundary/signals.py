@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from to_static.boundary.host import calls
+from to_static.boundary.running import calls
 from to_static.tracing.runs import HAS_ACTED
 
 _NAMES = "SIGINT SIGBREAK SIGTERM SIGHUP SIGQUIT SIGALRM SIGVTALRM SIGPROF SIGUSR1 SIGUSR2".split()

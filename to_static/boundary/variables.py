@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from to_static.boundary.guards import MISSING
+from to_static.boundary.trace import current_trace
 from to_static.ir import ops
 from to_static.tracing.forms import identical
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import UNBOUND, Choice, Dead, TraceAgain, holds, without
-from to_static.tracing.trace import current_trace
 
 if TYPE_CHECKING:
     from to_static.boundary.outside import Outside
@@ -56,6 +56,11 @@ class Variable:
         self._value = MISSING
         # A bool, which perhaps only the run knows.
         self._was_written: Any = False
+
+    @property
+    def value(self) -> object:
+        """What it holds now, without a read. MISSING if it was never loaded."""
+        return self._value
 
     def is_changed(self) -> bool:
         """An attribute that only the class had, and a value that a host call was shown another of, count too."""

@@ -9,9 +9,9 @@ from typing import Any
 from to_static import rewrite
 from to_static.boundary import foreign
 from to_static.boundary.host import has_form
+from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError
 from to_static.numpy_api.declared import sample_of
-from to_static.tracing.trace import active_trace
 
 
 def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any) -> Any:

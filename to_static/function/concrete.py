@@ -12,7 +12,7 @@ from to_static.autograd.reverse.checkpoints import in_chunks
 from to_static.autograd.reverse.expand import expand_gradients
 from to_static.autograd.reverse.residuals import OverBudget
 from to_static.autograd.static_call import DifferentiableProgram
-from to_static.boundary import host, lending, signals
+from to_static.boundary import lending, running, signals
 from to_static.executor.cpu.runtime import thread_count
 from to_static.function.entry import Traced, compiling
 from to_static.ir import ConversionError, ListType, Program
@@ -118,7 +118,7 @@ class ConcreteProgram:
         self.enter = guards.compile([tail])
 
     def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
-        outer, host.calls.objects = host.calls.objects, objects
+        outer, running.calls.objects = running.calls.objects, objects
         try:
             if self._differentiable is None:
                 run = Run(self._executable(*feeds), objects)
@@ -131,7 +131,7 @@ class ConcreteProgram:
                 raise ConversionError(cause, "Put the `try` around the call.", self._traced.location) from error
             raise
         finally:
-            host.calls.objects = outer
+            running.calls.objects = outer
         if lending.KEPT in objects:
             lending.verify_kept(objects, self._traced.location)
         for write_back in self._write_backs:

@@ -10,21 +10,21 @@ from typing import Any
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.boundary.failures import Handler
+from to_static.boundary.trace import current_trace
 from to_static.function.static_function import DEFAULT_BACKEND, StaticFunction
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64, is_float, is_inexact
-from to_static.numpy_api.conversion import value_of
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
-from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tensor.tensor import Tensor, wrap
 from to_static.tracing.control.branches import settle
 from to_static.tracing.faults import ends_trace
-from to_static.tracing.forms import items_of, parts_of, rebuild
 from to_static.tracing.markers import HostObject, NeedsConcrete, type_of
-from to_static.tracing.ownership import Inlined, is_users_class
+from to_static.tracing.ownership import Inlined
+from to_static.tracing.protocol import family_of, ir_value_of
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.values.containers.items import items_of
 
 
 def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
@@ -85,12 +85,8 @@ class _Differentiated(Inlined):
 def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
     if (items := items_of(item)) is not None:
         raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
-    parts = parts_of(item)
-    if attributes.is_outside(item) and is_users_class(type(item)):
-        names = current_trace().outside.field_names(item)
-        parts = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
-    if parts is not None:
-        return current_trace().heap.born(rebuild(parts[0], [_mapped(function, child) for child in parts[1]])).object
+    if (parts := attributes.parts_or_fields(item)) is not None:
+        return current_trace().heap.new(parts[0].build([_mapped(function, child) for child in parts[1]]))
     return item if item is None or isinstance(item, str) else function(item)
 
 
@@ -100,29 +96,18 @@ class _Leaves:
         self.entries: list[tuple[Any, Any, Value]] = []
 
     def track(self, leaf: Any) -> Any:
-        value = (
-            ir_value(leaf)
-            if isinstance(leaf, Tensor)
-            else value_of(leaf)
-            if is_number(leaf) or isinstance(leaf, StagedArray)
-            else None
-        )
+        value = ir_value_of(leaf) if _is_numeric(leaf) else None
         if value is None or not is_inexact(value.dtype):
             what = type_of(leaf).__name__ if value is None else f"dtype {value.dtype}"
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
         start = ops.identity(value)
-        if isinstance(leaf, Tensor):
-            tracked: Any = wrap(start, False)
-        else:
-            tracked = (
-                new_array(start, leaf.is_ordered) if isinstance(leaf, StagedArray) else scalar(start, weakness(leaf))
-            )
+        tracked = wrap(start, False) if isinstance(leaf, Tensor) else family_of(leaf).like(leaf, start)
         self.entries.append((leaf, tracked, start))
         return tracked
 
     def _written(self) -> list[tuple[StagedArray, StagedArray]]:
         arrays = (entry for entry in self.entries if isinstance(entry[0], StagedArray))
-        return [(leaf, tracked) for leaf, tracked, start in arrays if tracked.buffer._value is not start]
+        return [(leaf, tracked) for leaf, tracked, start in arrays if tracked.buffer.contents is not start]
 
     @contextlib.contextmanager
     def writing_back(self) -> Iterator[None]:
@@ -145,12 +130,12 @@ class _Leaves:
 
     def gradients(self, result: Any) -> list[Any]:
         if isinstance(result, HostObject):
-            result._refuse("what is differentiated")
-        if not isinstance(result, Tensor | StagedArray) and not is_number(result):
+            result.refuse("what is differentiated")
+        if not _is_numeric(result):
             raise TypeError(
                 f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}"
             )
-        output = ir_value(result) if isinstance(result, Tensor) else value_of(result)
+        output = ir_value_of(result)
         if weakness(result) is True and output.dtype.kind in "bi":
             output = ops.cast(output, FLOAT64)
         if not is_float(output.dtype) or output.type.size != 1:
@@ -163,11 +148,11 @@ class _Leaves:
 def _stopped(item: Any) -> Any:
     if isinstance(item, StagedScalar):
         return scalar(tape.unless_disabled(item.value), item.weak)
-    return (
-        _like(item, ir_value(item) if isinstance(item, Tensor) else item.value)
-        if isinstance(item, Tensor | StagedArray)
-        else item
-    )
+    return _like(item, ir_value_of(item)) if isinstance(item, Tensor | StagedArray) else item
+
+
+def _is_numeric(item: object) -> bool:
+    return isinstance(item, Tensor | StagedArray) or is_number(item)
 
 
 def _like(leaf: Any, grad: Value) -> Any:

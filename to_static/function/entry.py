@@ -19,6 +19,7 @@ from to_static.boundary.failures import Failures
 from to_static.boundary.guards import Guards
 from to_static.boundary.interrupts import Interrupts
 from to_static.boundary.outside import Outside
+from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu import jit
 from to_static.function import stack
@@ -27,7 +28,9 @@ from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.devices import Device
 from to_static.python_api import operators
 from to_static.python_api.library import caches
+from to_static.tensor.given import GivenTensors
 from to_static.tensor.parameter import Parameter
+from to_static.tensor.traced import traced_tensors
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing.control.branches import run_guarded
 from to_static.tracing.exports import Exporter
@@ -36,8 +39,9 @@ from to_static.tracing.markers import LeftToHost, NeedsConcrete, TraceAgain
 from to_static.tracing.ownership import package_of
 from to_static.tracing.runs import Maker
 from to_static.tracing.scalars import StagedScalar
-from to_static.tracing.trace import Policy, Trace
+from to_static.tracing.trace import Policy
 from to_static.tracing.tracebacks import user_locations
+from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.staged import StagedArray
 
 # One level of the user's nesting takes about ten frames of ours.
@@ -120,7 +124,7 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lam
             first_error = first_error or located
             if (package := vars(error).get("in_package")) and not package <= base.on_host:
                 base.on_host |= package
-            elif trace.failures.catches_at_run_time and not base.uncatchable:
+            elif trace.catches_at_run_time and not base.uncatchable:
                 base.uncatchable = located.cause
             else:
                 raise first_error from first_error.__cause__
@@ -132,10 +136,10 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lam
             return result
 
 
-def _new_trace(call: Call, policy: Policy) -> Trace:
-    trace = Trace(call.location.function, policy)
+def _new_trace(call: Call, policy: Policy) -> CallTrace:
+    trace = CallTrace(call.location.function, policy, operators, package_of(call.function))
     trace.outside, trace.failures, trace.interrupts = Outside(trace), Failures(trace), Interrupts(trace)
-    trace.location, trace.package = call.location, package_of(call.function)
+    trace.location = call.location
     return trace
 
 
@@ -156,7 +160,7 @@ def _located(error: Exception, call: Call) -> Exception:
     return error
 
 
-def _retreat(trace: Trace, error: Exception) -> bool:
+def _retreat(trace: CallTrace, error: Exception) -> bool:
     """Leave less to run time. Returns False once there is nothing more to give up."""
     policy, paths = trace.policy, trace.outside.paths
     open_paths = {path for group in paths.values() for path in group} - policy.fixed - policy.declared
@@ -178,11 +182,11 @@ def _retreat(trace: Trace, error: Exception) -> bool:
     return bool(open_paths & policy.changing)
 
 
-def _use_flags(outside: Outside, exporter: Exporter) -> dict[int, int]:
+def _use_flags(given: GivenTensors, exporter: Exporter) -> dict[int, int]:
     outputs, flags = [exporter.values[position] for position in exporter.differentiable], {}
     used = upstream(outputs)
-    parameters = {source for source, _, real in outside.brought.values() if isinstance(real, Parameter)}
-    inputs = {k: x for k, (x, source) in enumerate(outside.differentiable) if x in used and source in parameters}
+    parameters = {source for source, (_, real, *_) in given.shadows.items() if isinstance(real, Parameter)}
+    inputs = {k: x for k, (x, source) in enumerate(given.differentiable) if x in used and source in parameters}
     for k, flag in zip(inputs, reach_flags(outputs, list(inputs.values())) if inputs else ()):
         if flag is not True:
             flags[k] = len(exporter.values)
@@ -190,8 +194,8 @@ def _use_flags(outside: Outside, exporter: Exporter) -> dict[int, int]:
     return flags
 
 
-def _run(trace: Trace, call: Call) -> Traced:
-    outside, guards = trace.outside, trace.outside.guards
+def _run(trace: CallTrace, call: Call) -> Traced:
+    outside, guards, tensors = trace.outside, trace.outside.guards, trace.part(GivenTensors)
     exporter, made = Exporter(), dict[str, Any]()
     named = f"tuple(kwargs) == {tuple(call.keywords)!r}" if call.keywords else "not kwargs"
     guards.require(f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way")
@@ -206,14 +210,14 @@ def _run(trace: Trace, call: Call) -> Traced:
         trace.failures.close_generators()
         made["result"], made["write_backs"] = exporter.export(made["value"]), write_backs(exporter)
         exporter.finish()
-        made["use_flags"] = _use_flags(outside, exporter)
+        made["use_flags"] = _use_flags(tensors, exporter)
         trace.require_in_scope(exporter.values)
 
     returns = run_guarded(body)
     caches.require_results_unchanged()
     trace.interrupts.finish()
     outside.finish()
-    if trace.uses_tensors:
+    if traced_tensors().are_used:
         guards.require(
             f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}",
             "the default dtype is the same",
@@ -234,12 +238,12 @@ def _run(trace: Trace, call: Call) -> Traced:
         made.get("result", lambda run: None),
         made.get("write_backs", []),
         exporter.sources | trace.host_sources,
-        [(program.inputs.index(value), source) for value, source in outside.differentiable],
+        [(program.inputs.index(value), source) for value, source in tensors.differentiable],
         exporter.differentiable if returns else [],
         made.get("use_flags", {}),
         is_plain and len(program.outputs) == 1 and trace.placement.device is None and not trace.needs_objects,
         trace.interrupts.are_deferred,
         trace.failures.watches_memory,
-        bool(outside.stored),
+        bool(trace.part(GivenArrays).stored),
         call.location,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import inspect
 import os
@@ -16,6 +17,7 @@ from to_static import executor, rewrite
 from to_static.autograd.reverse.residuals import OverBudget
 from to_static.boundary.guards import MISS
 from to_static.boundary.host import UnforeseenResult
+from to_static.boundary.trace import active_trace
 from to_static.function import entry, pickling
 from to_static.function.concrete import ConcreteProgram
 from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
@@ -23,13 +25,15 @@ from to_static.function.profiling import Profile
 from to_static.ir import ConversionError, Location, current_builder
 from to_static.ir.devices import Device, Devices
 from to_static.ir.text.pictures import Picture
-from to_static.nn import Layer
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
-from to_static.tensor.tensor import device_holding
+from to_static.tensor.tensor import Tensor, device_holding
+from to_static.tracing.markers import Function
 from to_static.tracing.ownership import Inlined, is_our_file
-from to_static.tracing.trace import Policy, active_trace
+from to_static.tracing.protocol import family
+from to_static.tracing.trace import Policy
 from to_static.tracing.tracebacks import without_our_frames
+from to_static.values.objects import Methods
 
 CACHE_SIZE = 64
 RETRACES_BEFORE_WARNING = 8
@@ -42,6 +46,15 @@ class _Switch:
 def enable_to_static(enable_to_static_bool: bool) -> None:
     """With False, every static function runs as plain Python."""
     _Switch.enabled = bool(enable_to_static_bool)
+
+
+class Model(abc.ABC):
+    """What the decorator knows of a layer. `nn.Layer` registers as one."""
+
+    forward: Function
+
+    @abc.abstractmethod
+    def parameters(self) -> list[Tensor]: ...
 
 
 class CacheInfo(NamedTuple):
@@ -332,7 +345,7 @@ class BoundStaticFunction(Inlined):
 
     def rollback(self) -> Any:
         """The undecorated method. A layer whose `forward` this is goes back to it."""
-        if isinstance(self.__self__, Layer) and getattr(self.__self__.forward, "__func__", None) is self.__func__:
+        if isinstance(self.__self__, Model) and getattr(self.__self__.forward, "__func__", None) is self.__func__:
             vars(self.__self__)["forward"] = self.dygraph_function
         return self.dygraph_function
 
@@ -341,6 +354,10 @@ class BoundStaticFunction(Inlined):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__func__"), name)
+
+
+# A trace takes it apart as it does any other method.
+family(BoundStaticFunction)(Methods)
 
 
 def to_static(
@@ -359,7 +376,7 @@ def to_static(
         raise TypeError(f"to_static takes something callable, not {type(function).__name__}")
     if input_spec is not None and not isinstance(input_spec, list | tuple):
         raise TypeError("input_spec must be a list or a tuple")
-    if isinstance(function, Layer):
+    if isinstance(function, Model):
         return _with_static_forward(function, input_spec, backend, full_graph)
     if not isinstance(function, StaticFunction):
         return StaticFunction(function, input_spec, backend, full_graph)
@@ -369,7 +386,7 @@ def to_static(
     return result
 
 
-def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, full_graph: bool) -> Layer:
+def _with_static_forward(layer: Model, input_spec: Any, backend: str | None, full_graph: bool) -> Model:
     """As in Paddle, the layer itself is returned, with a `forward` of its own."""
     forward: Any = layer.forward
     is_method = getattr(forward, "__self__", None) is layer
@@ -380,5 +397,5 @@ def _with_static_forward(layer: Layer, input_spec: Any, backend: str | None, ful
 
 def device_for(arguments: tuple[Any, ...]) -> Device:
     """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
-    parameters = [parameter for layer in arguments if isinstance(layer, Layer) for parameter in layer.parameters()]
+    parameters = [parameter for layer in arguments if isinstance(layer, Model) for parameter in layer.parameters()]
     return device_holding(parameters[0]) if parameters else Devices.default

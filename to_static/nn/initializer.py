@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary.trace import require_eager
 from to_static.tensor.creation import Random, to_tensor
 from to_static.tensor.parameter import ParamAttr, Parameter, unique_name
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import dtype_of
-from to_static.tracing.trace import require_eager
 
 __all__ = [
     "Assign",

@@ -15,7 +15,7 @@ from to_static.numpy_api.conversion import AmbiguousKind, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.tensor.tensor import ir_value
 from to_static.tracing.control.branches import branch, each_kind
-from to_static.tracing.markers import type_of
+from to_static.tracing.markers import Condition, type_of
 from to_static.tracing.scalars import (
     PYTHON_TYPES,
     StagedScalar,
@@ -141,7 +141,8 @@ def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
 
 def _on_python_numbers(name: str, operands: list[Any]) -> Any:
     """Each operand is a Python number on at least some paths."""
-    ufunc, weak = UFUNCS[name], True
+    ufunc = UFUNCS[name]
+    weak: Condition = True
     unknown = next((item for item in operands if isinstance(weakness(item), Value)), None)
     try:
         dtype = _python_dtype(name, operands)

@@ -13,15 +13,16 @@ from to_static.boundary import classes, foreign
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
 from to_static.numpy_api.registry import Unsupported, require
-from to_static.tensor.tensor import Tensor, ir_value
 from to_static.tracing.control.branches import branch, each_option, settle
-from to_static.tracing.forms import Form, items_of, options_of, parts_of, rebuild
-from to_static.tracing.heap import require_tracked
+from to_static.tracing.forms import NumericForm, options_of
 from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
-from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, weakness
+from to_static.tracing.protocol import Form, family_of, ir_value_of, parts_of
+from to_static.tracing.scalars import ScalarForm, StagedScalar, StandIn, is_number, number_value, weakness
 from to_static.values.arrays import layouts
-from to_static.values.arrays.staged import Flat, StagedArray, new_array, read_only
+from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, new_array, read_only
 from to_static.values.containers import lists
+from to_static.values.containers.contents import require_tracked
+from to_static.values.containers.items import items_of
 from to_static.values.iteration import StagedRange
 
 
@@ -34,7 +35,7 @@ def supported_dtype(dtype: Any) -> np.dtype:
 
 def holds_staged(item: Any) -> bool:
     """Whether there is a stand-in in or under `item`, even one whose value is known."""
-    if isinstance(item, Staged | Tensor):
+    if isinstance(item, Staged | WrappedArray):
         return True
     if isinstance(item, dict):
         item = list(item.values())
@@ -48,13 +49,13 @@ def concrete(item: Any, what: str = "this argument") -> Any:
     if isinstance(item, StagedArray) and isinstance(item.value, Constant):
         return read_only(item.value.data)
     if isinstance(item, HostObject):
-        item._refuse(what)
-    if isinstance(item, Staged | Tensor):
-        raise NeedsConcrete(what, ir_value(item) if isinstance(item, Tensor) else item.witness())
+        item.refuse(what)
+    if isinstance(item, Staged | WrappedArray):
+        raise NeedsConcrete(what, ir_value_of(item) if isinstance(item, WrappedArray) else item.witness())
     require_tracked(item)
     if isinstance(item, list | tuple | dict | slice) and (parts := parts_of(item)) is not None:
         children = [concrete(child, what) for child in parts[1]]
-        return item if all(map(operator.is_, children, parts[1])) else rebuild(parts[0], children)
+        return item if all(map(operator.is_, children, parts[1])) else parts[0].build(children)
     return classes.pinned(item)
 
 
@@ -126,9 +127,9 @@ def value_of(item: Any, dtype: Any = None) -> Value:
     dtype = None if dtype is None else supported_dtype(dtype)
     if isinstance(item, StagedScalar) and dtype is not None and item.weak is not False:
         return cast_number(item, dtype)
-    if isinstance(item, StandIn | Tensor | Value):
-        value = item if isinstance(item, Value) else ir_value(item) if isinstance(item, Tensor) else item.value
-        if isinstance(item, Tensor) and not item.stop_gradient:
+    if isinstance(item, StandIn | WrappedArray | Value):
+        value = ir_value_of(item)
+        if family_of(item).takes_gradients(item):
             value = ops.untracked(value)
     elif isinstance(item, StagedRange):
         value = ops.iota(item.length()) * item.step + item.start
@@ -164,7 +165,7 @@ def _holds_arrays(item: Any) -> bool:
     """Whether NumPy could not read this sequence as it stands."""
     if isinstance(item, list | tuple):
         return any(map(_holds_arrays, item))
-    return isinstance(item, Staged | Tensor | Flat) or classes.special_method(item, "__array__") is not None
+    return isinstance(item, Staged | WrappedArray | Flat) or classes.special_method(item, "__array__") is not None
 
 
 def _leaf_dtypes(item: Any) -> list[np.dtype]:
@@ -179,7 +180,7 @@ def _leaf_dtypes(item: Any) -> list[np.dtype]:
 
 
 def _form_dtypes(form: Form) -> list[np.dtype]:
-    own = [form.kind[1]] if form.family in ("scalar", "array", "tensor") else []
+    own = [form.dtype] if isinstance(form, NumericForm) else []
     return own + [dtype for child in form.children for dtype in _form_dtypes(child)]
 
 
@@ -222,7 +223,9 @@ def _stack_items(container: list[Any], dtype: np.dtype | None) -> Value:
 def with_emptiness_settled(action: Any, item: Any, dtype: Any = None) -> Any:
     """`np.array([])` is a float64 vector whatever the list might have held, so that case is its own branch."""
     items = items_of(item)
-    if items is None or (items.element.family == "scalar" and (dtype is not None or items.element.kind[1] == FLOAT64)):
+    if items is None or (
+        isinstance(form := items.element, ScalarForm) and (dtype is not None or form.dtype == FLOAT64)
+    ):
         return action(item)
     return branch(ops.settled(items.length > 0), lambda: action(item), lambda: action([]))
 
@@ -251,9 +254,9 @@ def index_of(item: Any) -> ops.Index:
     """As `operator.index`."""
     if isinstance(item, Choice):
         return index_of(settle(lambda option: _as_python_int(index_of(option)), item))
-    if isinstance(item, StandIn | Tensor | Value):
-        value = ir_value(item) if isinstance(item, Tensor) else value_of(item)
-        is_single = not value.ndim or (isinstance(item, Tensor) and value.type.size == 1)
+    if isinstance(item, StandIn | WrappedArray | Value):
+        value = ir_value_of(item)
+        is_single = not value.ndim or (isinstance(item, WrappedArray) and value.type.size == 1)
         if not is_single or (
             value.dtype.kind not in "iu" and not (value.dtype.kind == "b" and weakness(item) is not False)
         ):
@@ -274,7 +277,7 @@ def _as_python_int(index: ops.Index) -> Any:
 
 
 def shape_of(shape: Any) -> list[ops.Index]:
-    if isinstance(shape, StagedArray | Tensor) and (value := value_of(shape)).ndim == 1:
+    if isinstance(shape, StagedArray | WrappedArray) and (value := value_of(shape)).ndim == 1:
         if isinstance(shape, StagedArray) and value.dtype.kind not in "iu" and ops.dim(value, 0) != 0:
             raise TypeError(f"'numpy.{value.dtype}' object cannot be interpreted as an integer")
         return [ops.settled(ops.cast(ops.read(value, [k]), INT64)) for k in range(static(ops.dim(value, 0), "a rank"))]

@@ -18,21 +18,21 @@ from to_static.boundary.classes import UNCHANGING
 from to_static.boundary.declarations import qualified_name, written_arguments
 from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
 from to_static.boundary.lending import call_lending
+from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.layout import laid_out
-from to_static.tensor.tensor import Tensor, ir_value, wrap
-from to_static.tracing.forms import items_of, parts_of, rebuild
 from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete, type_of
+from to_static.tracing.protocol import family_of, ir_value_of, parts_of
 from to_static.tracing.scalars import StagedScalar
-from to_static.tracing.trace import current_trace
-from to_static.values.arrays.staged import StagedArray, read_only
+from to_static.values.arrays.staged import StagedArray, WrappedArray, read_only
 from to_static.values.containers import lists
+from to_static.values.containers.items import element_at, items_of
 
 
 def mapped(function: Callable[[Any], Any], item: Any) -> Any:
     if isinstance(item, list | tuple | dict | slice) and items_of(item) is None and (parts := parts_of(item)):
-        return rebuild(parts[0], [mapped(function, child) for child in parts[1]])
+        return parts[0].build([mapped(function, child) for child in parts[1]])
     return function(item)
 
 
@@ -177,10 +177,10 @@ def frozen(item: Any) -> Any:
     def freeze(leaf: Any) -> Any:
         if isinstance(leaf, StagedArray):
             return np.copy(leaf)
-        if isinstance(leaf, Tensor):
-            return wrap(ir_value(leaf), leaf.stop_gradient)
+        if isinstance(leaf, WrappedArray):
+            return family_of(leaf).like(leaf, ir_value_of(leaf))
         if items_of(leaf) is None and (parts := parts_of(leaf)) is not None and not isinstance(leaf, Deferred):
-            return current_trace().heap.born(rebuild(parts[0], [frozen(child) for child in parts[1]])).object
+            return current_trace().heap.new(parts[0].build([frozen(child) for child in parts[1]]))
         return list(leaf) if type(leaf) is list else leaf
 
     return mapped(freeze, item)
@@ -216,7 +216,7 @@ def _sample(item: Any, fill: int, is_written: bool = False) -> Any:
         number = item.dtype.type(fill if item.dtype.kind != "f" else 0.5 + fill / 8)
         return number if item.weak is False else number.item()
     if (items := items_of(item)) is not None:
-        return [sample_of(lists.element_at(items, 0)[0], fill)] * 3
+        return [sample_of(element_at(items, 0)[0], fill)] * 3
     if not isinstance(item, StagedArray) or isinstance(item.value, Constant):
         return concrete(item)
     shape = [size if isinstance(size, int) else 4 for size in item.sizes]

@@ -42,7 +42,7 @@ def replaced(item: Any, for_array: Callable[[Any], Any], for_number: Callable[[A
 
 
 def same_size(array: StagedArray) -> np.ndarray:
-    if isinstance(contents := array.buffer._value, Constant) and not array.steps:
+    if isinstance(contents := array.buffer.contents, Constant) and not array.steps:
         return np.array(contents.data)
     return np.zeros([size if isinstance(size, int) else 2 for size in array.sizes], array.dtype)
 

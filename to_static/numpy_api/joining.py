@@ -28,12 +28,12 @@ from to_static.numpy_api.conversion import (
 from to_static.numpy_api.indexing import get_item, set_item, set_repeating, stored_value
 from to_static.numpy_api.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
 from to_static.numpy_api.registry import implements, require
-from to_static.tracing.forms import items_of
 from to_static.tracing.scalars import scalar
 from to_static.values import iteration
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import Flat, StagedArray, array_or_scalar, new_array
 from to_static.values.containers import lists
+from to_static.values.containers.items import items_of
 
 _UNSET: Any = object()
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from to_static.ir import Value
 from to_static.numpy_api import examples
-from to_static.tracing.forms import items_of
 from to_static.values.arrays import layouts
+from to_static.values.arrays.families import ArrayForm
 from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.values.containers.items import items_of
 
 # Working out a layout calls NumPy on arrays of the real size, so for more it is done only if it must be.
 _MOST_ELEMENTS_TO_TRY = 2**20
@@ -44,7 +45,7 @@ def all_ordered(item: Any) -> bool:
     if isinstance(item, StagedArray):
         return item.is_ordered
     if (items := items_of(item)) is not None:
-        return items.element.family != "array" or len(items.element.sizes) < 2 or items.element.traits[0] is True
+        return not isinstance(form := items.element, ArrayForm) or len(form.sizes) < 2 or form.is_ordered is True
     return not isinstance(item, list | tuple) or all(map(all_ordered, item))
 
 

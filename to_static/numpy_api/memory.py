@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary.host import call_on_host
+from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.numpy_api.conversion import (
     as_array,
@@ -28,8 +29,8 @@ from to_static.numpy_api.registry import IMPLEMENTATIONS, implements, require
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import UNBOUND
 from to_static.tracing.scalars import StagedScalar
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays import layouts, views
+from to_static.values.arrays.given import GivenLayout
 from to_static.values.arrays.staged import StagedArray, new_array
 
 _FLAG_NAMES = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
@@ -46,7 +47,7 @@ def _refusal(what: str) -> ConversionError:
 def is_writeable(a: StagedArray) -> bool:
     if any(step.kind == "fixed" for step in a.steps):
         return False
-    if a.buffer.record.source is not None:
+    if isinstance(a.buffer.layout, GivenLayout):
         return a.buffer.layout.flag("writeable")
     if a.buffer.record.aliases:
         raise _refusal("`flags.writeable`")
@@ -114,7 +115,7 @@ def require_(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any =
 
 
 def _callers_buffers(a: StagedArray) -> list[Any]:
-    return [each.object for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None]
+    return [each.item for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None]
 
 
 @implements("lib.stride_tricks.as_strided")

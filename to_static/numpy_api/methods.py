@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes
+from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ops
 from to_static.numpy_api import arithmetic, indexing, manipulation, memory
 from to_static.numpy_api.conversion import as_array, concrete, holds_staged, index_of, rank_of
@@ -25,10 +26,10 @@ from to_static.tracing.scalars import (
     scalar,
     weakness,
 )
-from to_static.tracing.trace import current_trace
 from to_static.values import iteration
 from to_static.values.arrays.staged import Flat, StagedArray, read_only
 from to_static.values.containers import lists
+from to_static.values.containers.families import UNROLLED_LIST_LENGTH
 
 FORWARDED = """
     argmax argmin argsort cumprod cumsum diagonal max mean min nonzero prod
@@ -115,9 +116,7 @@ def _tolist(self: Any) -> Any:
     array = as_array(self)
     if not array.sizes:
         return _item(array)
-    if len(array.sizes) == 1 and not (
-        isinstance(array.sizes[0], int) and array.sizes[0] <= iteration.UNROLLED_LIST_LENGTH
-    ):
+    if len(array.sizes) == 1 and not (isinstance(array.sizes[0], int) and array.sizes[0] <= UNROLLED_LIST_LENGTH):
         dtype = type(np.zeros((), array.dtype).item())
         if array.dtype == np.uint64:
             ops.check(ops.reduce("maximum", array.value) < 2**63, integer_too_large, "")

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from to_static.boundary import classes
+from to_static.boundary.trace import current_trace
 from to_static.numpy_api import examples
 from to_static.numpy_api.layout import laid_out
-from to_static.tracing.trace import current_trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

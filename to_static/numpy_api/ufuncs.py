@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes
+from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64, is_inexact
 from to_static.numpy_api import examples, special
@@ -17,7 +18,6 @@ from to_static.numpy_api.conversion import AmbiguousKind, as_array, cast_number,
 from to_static.numpy_api.layout import in_order, laid_out, order_of
 from to_static.numpy_api.registry import Unsupported, require
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, is_number, scalar, weakness
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import StagedArray
 

@@ -17,6 +17,7 @@ from to_static import rewrite
 from to_static.autograd import tape
 from to_static.boundary import classes, foreign
 from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError
 from to_static.numpy_api.conversion import holds_staged
 from to_static.python_api import unrewritten
@@ -37,7 +38,6 @@ from to_static.tracing.ownership import (
     package_of,
     role_of,
 )
-from to_static.tracing.trace import current_trace
 
 # How deep one function may call itself under run-time conditions.
 MAX_STAGED_RECURSION = 12
@@ -125,7 +125,7 @@ def _library_exception(cls: Any, arguments: tuple[Any, ...], keywords: dict[str,
     is_choosy |= cls is OSError and len(arguments) > 1
     if issubclass(cls, BaseExceptionGroup) or (is_choosy and holds_staged((arguments, keywords))):
         return call_on_host(cls, arguments, keywords, OPAQUE, name=cls.__name__, pure=True)
-    return current_trace().heap.born(cls(*arguments, **keywords)).object
+    return current_trace().heap.new(cls(*arguments, **keywords))
 
 
 def _call_ours(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -172,13 +172,11 @@ def _classes_of(method: types.FunctionType, arguments: tuple[Any, ...]) -> list[
 
 
 def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
-    from to_static.python_api import operators
-
     if rewrite.is_rewritten(function.__code__):
         return function
     trace = current_trace()
     try:
-        converted = rewrite.convert(function, operators, is_pushed)
+        converted = rewrite.convert(function, trace.operators, is_pushed)
     except rewrite.SourceUnavailable as reason:
         converted = unrewritten.prepare(function, str(reason))
     if not is_our_file(function.__code__.co_filename):

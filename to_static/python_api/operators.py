@@ -12,6 +12,7 @@ from typing import Any
 
 from to_static.boundary import classes, foreign
 from to_static.boundary.host import call_on_host
+from to_static.boundary.trace import current_trace
 from to_static.boundary.variables import AppendedList, readable
 from to_static.ir import ConversionError, Value, ops
 from to_static.python_api.calls import call
@@ -31,18 +32,19 @@ from to_static.python_api.language.expressions import (
     set_item,
     unary,
 )
-from to_static.python_api.language.frames import Cells, Frame, cell_slots
+from to_static.python_api.language.frames import Frame
 from to_static.python_api.language.managers import Manager
 from to_static.python_api.language.text import format_value, join_text
 from to_static.python_api.library import builtin_functions
+from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.heap import require_tracked
+from to_static.tracing.control.jumps import Cells, cell_slots
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Unreachable
 from to_static.tracing.scalars import StagedScalar
-from to_static.tracing.trace import current_trace
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
 from to_static.values.containers import lists
+from to_static.values.containers.contents import require_tracked
 from to_static.values.iteration import iterate
 from to_static.values.truth import condition_of, truth
 
@@ -115,15 +117,11 @@ def delete_cell(cell: Cell, is_local: bool) -> None:
 
 def named(name: str, value: Any) -> Any:
     """Give the IR value the user's name, for the printer."""
-    held = (
-        value.value
-        if isinstance(value, StagedScalar)
-        else getattr(value, "_value", None)
-        if hasattr(type(value), "_value")
-        else None
-    )
-    if isinstance(value, StagedArray) and not value.steps:
-        held = value.buffer._value
+    held: object = value.value if isinstance(value, StagedScalar) else None
+    if isinstance(value, Tensor):
+        held = held_by(value)
+    elif isinstance(value, StagedArray) and not value.steps:
+        held = value.buffer.contents
     if isinstance(held, Value) and held.block is not None and held.name is None and not name.startswith("_ts"):
         held.name = name
     elif isinstance(value, iteration.Generator):
@@ -159,7 +157,7 @@ def append_method(owner: Any, name: str | None = None) -> Any:
 
 
 def new(display: Any) -> Any:
-    return current_trace().heap.born(display).object
+    return current_trace().heap.new(display)
 
 
 def new_set(members: tuple[Any, ...]) -> Any:

@@ -8,12 +8,11 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError
 from to_static.python_api.language import attributes
-from to_static.python_api.language.containers import traced
 from to_static.tracing.markers import UNBOUND, NeedsConcrete, Staged
 from to_static.tracing.ownership import is_untraced_class, is_users_class, package_of
-from to_static.tracing.trace import current_trace
 
 _UNTRACEABLE = {
     "STORE_GLOBAL",

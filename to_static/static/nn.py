@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from to_static.boundary.trace import active_trace, traced
 from to_static.ir import Block, Value, current_builder, ops
 from to_static.ir.types import BOOL, is_inexact, join_types
-from to_static.python_api.calls import call
 from to_static.python_api.language import prelude
 from to_static.tensor.gradients import tensors_in
 from to_static.tensor.tensor import Tensor
-from to_static.tracing.trace import active_trace
 from to_static.values.truth import only_element
 
 __all__ = ["cond", "while_loop"]
@@ -42,7 +41,7 @@ def cond(
     name: str | None = None,
 ) -> Any:
     if active_trace() is not None:
-        return call(prelude.cond, pred, true_fn, false_fn)
+        return traced(prelude.cond, pred, true_fn, false_fn)
     if current_builder() is None:
         return prelude.cond(pred, true_fn, false_fn)
     condition, blocks, results = _predicate(pred), (Block(), Block()), []
@@ -66,7 +65,7 @@ def while_loop(
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
         raise ValueError("loop_vars must be a non-empty list or tuple")
     if active_trace() is not None:
-        return call(prelude.while_loop, cond, body, loop_vars)
+        return traced(prelude.while_loop, cond, body, loop_vars)
     if current_builder() is None:
         return prelude.while_loop(cond, body, loop_vars)
     first, initial = _predicate(cond(*loop_vars)), [tensor._value for tensor in _leaves(loop_vars)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
+from to_static.boundary.trace import current_trace
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
@@ -19,7 +20,6 @@ from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import as_tensor
 from to_static.tracing.markers import type_of
 from to_static.tracing.scalars import is_number, scalar
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import StagedArray, new_array
 from to_static.values.containers import lists
 
@@ -142,7 +142,7 @@ class SavedFunction:
         return decoded(
             variant.result,
             lambda kind, position: _result(kind, outputs[position], tracked),
-            lambda made: trace.heap.born(made).object,
+            lambda made: trace.heap.new(made),
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import expand_gradients
 from to_static.boundary.guards import MISSING
-from to_static.boundary.write_backs import is_changed
+from to_static.boundary.trace import active_trace, current_trace
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.function.static_function import BoundStaticFunction, StaticFunction, device_for
@@ -24,13 +24,20 @@ from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.numpy_api.conversion import value_of
 from to_static.python_api import calls
 from to_static.storage.state import decoded, encoded
+from to_static.tensor.families import TensorForm
+from to_static.tensor.given import GivenTensors
 from to_static.tensor.tensor import Tensor
-from to_static.tracing.forms import identical, items_of
+from to_static.tensor.traced import traced_tensors
+from to_static.tracing.forms import NumericForm, identical
 from to_static.tracing.ownership import Inlined
-from to_static.tracing.scalars import is_number, weakness
-from to_static.tracing.trace import Policy, active_trace, current_trace
+from to_static.tracing.protocol import ir_value_of
+from to_static.tracing.scalars import ScalarForm, is_number, weakness
+from to_static.tracing.trace import Policy
+from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.staged import StagedArray
 from to_static.values.containers import lists
+from to_static.values.containers.given import GivenContainers, Shadow
+from to_static.values.containers.items import items_of
 
 
 @dataclasses.dataclass
@@ -161,10 +168,10 @@ class Signature:
             program = expand_gradients(traced.program)
         outside = recorder.outside
         inputs = [
-            names.index(path) if path in names else outside.tensor_inputs.get(position, moved(data, None))
+            names.index(path) if path in names else recorder.tensors.inputs.get(position, moved(data, None))
             for position, (path, data) in enumerate(zip(outside.input_paths, feeds))
         ]
-        uses_numpy = any(item is np for item in outside.guards.namespace.values()) and not outside.trace.uses_tensors
+        uses_numpy = any(item is np for item in outside.guards.namespace.values()) and not recorder.traced.are_used
         return Captured(program, inputs, recorder.result, recorder.updates, uses_numpy)
 
 
@@ -198,58 +205,49 @@ class _Recorder(Inlined):
 
     def inline(self, *leaves: Any, **_: Any) -> None:
         trace, signature = current_trace(), self.signature
+        self.tensors, self.traced = trace.part(GivenTensors), traced_tensors()
         self.outside, self.outputs, self.updates = trace.outside, list[Value](), dict[int, int]()
         function = self.outside.bring(signature.target, self.outside.guards.constant(signature.target), "self")
         arguments = decoded(
-            signature.structure, lambda _, position: leaves[position], lambda made: trace.heap.born(made).object
+            signature.structure, lambda _, position: leaves[position], lambda made: trace.heap.new(made)
         )
         self.result = encoded(
             calls.call(function, *arguments), self._result, "the result", lambda x: items_of(x) is None
         )
         trace.require_in_scope(self.outputs)
         for variable in self.outside.written:
-            if variable._value is not MISSING and not identical(variable._value, variable.original):
+            if variable.value is not MISSING and not identical(variable.value, variable.original):
                 raise _cannot_keep(f"`{variable.path}`")
-        for shadow, original in self.outside.shadows:
-            if is_changed(shadow, original):
-                self._note_changes(shadow, original)
+        for _source, tensor in self.tensors.changed():
+            self._note_update(tensor, tensor)
+        for shadow in filter(Shadow.is_changed, trace.part(GivenContainers).shadows):
+            # A buffer that is given a new Tensor, as by `self.count += 1`, is as good as changed in place.
+            if not isinstance(shadow.container, dict) or list(shadow.container) != list(shadow.original):
+                raise _cannot_keep("a list, dict or set from outside")
+            for old, new in zip(shadow.original.values(), shadow.container.values()):
+                if old is not new:
+                    self._note_update(old, new)
         for source, stand_in, _ in self.outside.brought.values():
-            if source in self.outside.stored:
+            if source in trace.part(GivenArrays).stored:
                 if not self.outside.input_paths[position := self.outside.feeds.index(source)].startswith("argument"):
                     raise _cannot_keep(f"the array `{self.outside.input_paths[position]}`")
                 self.updates[position] = self._output(stand_in.value)
 
-    def _note_changes(self, shadow: Any, original: Any) -> None:
-        positions = {id(real): position for position, real in self.outside.tensor_inputs.items()}
-        # A buffer that is given a new Tensor, as by `self.count += 1`, is as good as changed in place.
-        is_rebound = isinstance(shadow, dict) and list(shadow) == list(original)
-        for old, new in zip(original.values(), shadow.values()) if is_rebound else [(shadow, shadow)]:
-            if old is not new or not is_rebound:
-                if (
-                    id(old) not in self.outside.tensors
-                    or not isinstance(new, Tensor)
-                    or (old.dtype, old.ndim) != (new.dtype, new.ndim)
-                ):
-                    raise _cannot_keep("a list, dict or set from outside")
-                self.updates[positions[id(self.outside.tensors[id(old)])]] = self._output(new._require_value())
+    def _note_update(self, old: Tensor, new: object) -> None:
+        real = self.traced.given.get(id(old))
+        if real is None or not isinstance(new, Tensor) or (old.dtype, old.ndim) != (new.dtype, new.ndim):
+            raise _cannot_keep("a list, dict or set from outside")
+        (position,) = (position for position, given in self.tensors.inputs.items() if given is real)
+        self.updates[position] = self._output(ir_value_of(new))
 
     def _output(self, value: Value) -> int:
         self.outputs.append(value)
         return len(self.outputs) - 1
 
     def _result(self, item: Any, path: str) -> Any:
-        if (
-            (items := items_of(item)) is not None
-            and items.element.family in ("scalar", "array", "tensor")
-            and items.columns
-        ):
-            kind = (
-                "tensors"
-                if items.element.family == "tensor"
-                else "numbers"
-                if items.element.family == "scalar" and items.element.traits[0]
-                else "arrays"
-            )
+        if (items := items_of(item)) is not None and isinstance(form := items.element, NumericForm) and items.columns:
+            are_numbers = isinstance(form, ScalarForm) and form.weak
+            kind = "tensors" if isinstance(form, TensorForm) else "numbers" if are_numbers else "arrays"
             return {kind: self._output(ops.list_stack(items.columns[0], lists.length(item)))}
         if isinstance(item, Tensor):
             return {"tensor": self._output(item._require_value())}

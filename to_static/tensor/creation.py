@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, Constant, Value, bind, current_builder, ops
 from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
@@ -16,7 +17,6 @@ from to_static.numpy_api.conversion import holds_staged, value_of
 from to_static.tensor.tensor import Tensor, device_holding, wrap
 from to_static.tensor.wrapping import dtype_of, index, new_device, on_tensors, operand, promoted, public, sizes_of
 from to_static.tracing.scalars import StandIn
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import StagedArray
 
 

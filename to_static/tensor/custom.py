@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from to_static.autograd import tape
 from to_static.autograd.reverse import custom
 from to_static.boundary.failures import Handler
+from to_static.boundary.trace import active_trace
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, bind, current_builder, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
@@ -20,7 +21,6 @@ from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing.control import branches
 from to_static.tracing.markers import Unreachable
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
-from to_static.tracing.trace import active_trace
 from to_static.values.arrays.staged import StagedArray, new_array
 
 
@@ -213,7 +213,7 @@ def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: Callab
         with trace.failures.within([Handler(_refuse_exception, cleans_up=lambda: True)], []):
             branches.trace_path(build, block)
         trace.read_early += [
-            (variable, variable._value, trace.journal.now()) for variable in trace.outside.reads[first_read:]
+            (variable, variable.value, trace.journal.now()) for variable in trace.outside.reads[first_read:]
         ]
         if before != trace.effects():
             block.ops.clear()

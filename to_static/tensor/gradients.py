@@ -9,14 +9,13 @@ from typing import Any
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.expand import mark_gradient, merged_into
+from to_static.boundary.trace import active_trace, traced
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.types import is_inexact
-from to_static.python_api.calls import call
 from to_static.tensor.tensor import Tensor, ir_value, wrap
-from to_static.tracing.forms import items_of
 from to_static.tracing.markers import NeedsConcrete
-from to_static.tracing.trace import active_trace
 from to_static.values.containers import lists
+from to_static.values.containers.items import items_of
 
 
 class set_grad_enabled(tape.GradMode):
@@ -46,7 +45,7 @@ def is_grad_enabled() -> bool:
 
 
 def call_user(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    return function(*arguments, **keywords) if active_trace() is None else call(function, *arguments, **keywords)
+    return function(*arguments, **keywords) if active_trace() is None else traced(function, *arguments, **keywords)
 
 
 def tensors_in(given: Any, what: str, allow_none: bool = False) -> list[Any]:

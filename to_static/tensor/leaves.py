@@ -14,18 +14,20 @@ from to_static.autograd import tape
 from to_static.autograd.reverse.activity import active_values, upstream
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.reach import reach_flags
+from to_static.boundary.trace import CallTrace, active_trace
 from to_static.ir import ConversionError, Value, current_builder, ops
 from to_static.ir.types import INT64
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tensor.traced import traced_tensors
 from to_static.tracing.control.branches import settle
 from to_static.tracing.markers import choice
 from to_static.tracing.scalars import number_value, scalar
-from to_static.tracing.trace import Trace, active_trace, in_scope
+from to_static.tracing.trace import in_scope
 
 
-def _trace(what: str) -> Trace | None:
+def _trace(what: str) -> CallTrace | None:
     if (trace := active_trace()) is None and current_builder() is not None:
         raise ConversionError(f"{what} cannot be used in a hand-built program", "Use `ts.static.gradients`.")
     return trace
@@ -34,19 +36,19 @@ def _trace(what: str) -> Trace | None:
 def _read(tensor: Tensor, name: str) -> Any:
     if (trace := _trace("`.grad`")) is None:
         return getattr(tensor, name)
-    if id(tensor) not in trace.leaves and trace.heap.record(tensor).aliases and not tensor.stop_gradient:
+    if id(tensor) not in traced_tensors().leaves and trace.heap.record(tensor).aliases and not tensor.stop_gradient:
         raise ConversionError(
             "which Tensor this is depends on run-time values, so its `.grad` cannot be followed",
             "Read `.grad` from the parameter itself, or use `ts.grad`.",
         )
-    return trace.outside.tensor_field(tensor, name)
+    return traced_tensors().field(tensor, name)
 
 
 def _write(tensor: Tensor, name: str, value: Any) -> None:
-    if (trace := _trace("`.grad`")) is None:
+    if _trace("`.grad`") is None:
         setattr(tensor, name, value)
     else:
-        trace.outside.set_tensor_field(tensor, name, value)
+        traced_tensors().set_field(tensor, name, value)
 
 
 def stored_gradient(tensor: Tensor) -> tuple[Any, Any]:
@@ -82,9 +84,9 @@ def clear_grad(self: Tensor, set_to_zero: bool = True) -> None:
 
 
 def retain_grads(self: Tensor) -> None:
-    if (trace := _trace("`retain_grads`")) is not None:
+    if _trace("`retain_grads`") is not None:
         if not self.stop_gradient and not self.is_leaf:
-            trace.retained[ir_value(self)] = self
+            traced_tensors().retained[ir_value(self)] = self
     elif isinstance(self._value, tape.Variable):
         self._receive_gradients(self._value)
 
@@ -99,30 +101,34 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
     if trace is None:
         actions = [getattr(x, "_after_backward", None) for x in tape.backward(values, seeds, retain_graph=retain_graph)]
     else:
-        owners = _in_trace(trace, values, seeds, retain_graph)
-        actions = [trace.outside.tensor_field(x, "_after_backward") for x in owners if isinstance(x, Parameter)]
+        owners = _in_trace(values, seeds, retain_graph)
+        actions = [traced_tensors().field(x, "_after_backward") for x in owners if isinstance(x, Parameter)]
     # In the same order in every process, whichever parameter each of them reached first.
     for action in sorted({id(x): x for x in actions if x is not None}.values(), key=lambda action: action.number):
         call_user(action)
 
 
-def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_graph: bool) -> list[Tensor]:
+def _in_trace(outputs: list[Value], seeds: list[Value], retain_graph: bool) -> list[Tensor]:
     """Gives the Tensors that got a gradient."""
+    tensors = traced_tensors()
     # A branch or a loop that changes a leaf under `no_grad` gives it a value that it has not had before.
-    owners = {**trace.leaf_values, **{x._value: x for x in trace.leaves.values() if isinstance(x._value, Value)}}
+    owners = {
+        **tensors.leaf_values,
+        **{x._value: x for x in tensors.leaves.values() if isinstance(x._value, Value)},
+    }
     reached = upstream(outputs, owners.__contains__)
     targets = {x: owner for x, owner in owners.items() if x in reached and not owner.stop_gradient}
     for value, owner in targets.items():
-        if not in_scope(value) or (value in trace.outside.given_tensors and not trace.outside.is_leaf(owner)):
+        if not in_scope(value) or (value in tensors.given_values and not tensors.is_given_leaf(owner)):
             raise ConversionError(
                 "this gradient would have to go on to a Tensor that is not a leaf here: "
                 "one computed outside the function, or made inside a branch or loop that has ended",
                 "Return the loss and call `backward()` outside, or `detach()` that Tensor.",
             )
     graph = active_values(outputs, targets, owners.__contains__) - set(targets)
-    if any(in_scope(site) for value in graph for site in trace.freed.get(value, ())):
+    if any(in_scope(site) for value in graph for site in tensors.freed.get(value, ())):
         raise tape.freed_graph()
-    targets.update({value: owner for value, owner in trace.retained.items() if value in graph and in_scope(value)})
+    targets.update({value: owner for value, owner in tensors.retained.items() if value in graph and in_scope(value)})
     if not targets:
         return []
     grads = mark_gradient(outputs, seeds, list(targets))
@@ -132,5 +138,5 @@ def _in_trace(trace: Trace, outputs: list[Value], seeds: list[Value], retain_gra
         had = np.True_ if flag is True else scalar(flag | number_value(_read(owner, "_has_grad")))
         _write(owner, "_has_grad", had)
     for value in () if retain_graph else graph:
-        trace.freed.setdefault(value, []).append(grads[0])
+        tensors.freed.setdefault(value, []).append(grads[0])
     return list(targets.values())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.trace import active_trace
 from to_static.ir import Constant, ops
 from to_static.ir.devices import is_device_array
 from to_static.numpy_api import arithmetic
@@ -31,7 +32,6 @@ from to_static.tensor.places import place_of
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors
 from to_static.tracing.scalars import is_number
-from to_static.tracing.trace import active_trace
 from to_static.values.arrays.staged import StagedArray, new_array
 
 # Importing these registers their functions.
@@ -61,7 +61,7 @@ FUNCTIONS.update(
 FUNCTIONS["assign"] = in_place.assign
 
 
-def _operate(name: str, left: Any, right: Any) -> Any:
+def operate(name: str, left: Any, right: Any) -> Any:
     kinds = Tensor, np.ndarray, StagedArray, list
     if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
         return FUNCTIONS[_OPERATORS[name]](left, right)
@@ -95,7 +95,7 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opt
     """`array + tensor` is a Tensor; any other ufunc computes on the data."""
     name = next((name for name in _OPERATORS if arithmetic.UFUNCS[name] is ufunc), None)
     if name is not None and method == "__call__" and not options:
-        return _operate(name, *inputs)
+        return operate(name, *inputs)
     function, arrays = (
         ufunc if method == "__call__" else getattr(ufunc, method),
         [_as_arrays(item) for item in inputs],
@@ -108,9 +108,9 @@ def _reshape(self: Tensor, *shape: Any, **named: Any) -> Tensor:
 
 
 def _define_operator(name: str) -> None:
-    setattr(Tensor, f"__{name}__", lambda self, other: _operate(name, self, other))
+    setattr(Tensor, f"__{name}__", lambda self, other: operate(name, self, other))
     if name not in ("lt", "le", "gt", "ge", "eq", "ne"):
-        setattr(Tensor, f"__r{name}__", lambda self, other: _operate(name, other, self))
+        setattr(Tensor, f"__r{name}__", lambda self, other: operate(name, other, self))
 
 
 _MEMBERS: dict[str, Any] = {
@@ -124,10 +124,6 @@ _MEMBERS: dict[str, Any] = {
     "copy_": in_place.copy_,
     "detach": _detach,
     "data": property(_detach, in_place.set_value),
-    "_link": views.link,
-    "_write_back": views.write_back,
-    "_can_write_back": staticmethod(views.can_write_back),
-    "_operate": staticmethod(_operate),
     "__neg__": FUNCTIONS["neg"],
     "__abs__": FUNCTIONS["abs"],
     "__invert__": FUNCTIONS["bitwise_not"],

@@ -7,9 +7,9 @@ import re
 import sys
 from typing import Any
 
+from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError
 from to_static.ir.devices import Device, Devices, name_of, require_gpu
-from to_static.tracing.trace import active_trace
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

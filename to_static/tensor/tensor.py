@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.trace import active_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.types import is_inexact
-from to_static.tracing.heap import FlagSlot
+from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead, NeedsConcrete
 from to_static.tracing.scalars import scalar
-from to_static.tracing.trace import active_trace
+from to_static.values.arrays.staged import WrappedArray
 
 
 class Shape(list[Any]):
@@ -31,7 +32,7 @@ class Shape(list[Any]):
         return not self == other
 
 
-class Tensor:
+class Tensor(WrappedArray):
     __slots__ = ("_value", "_stop_gradient", "_grad", "_has_grad", "_view", "name", "__weakref__", "__dict__")
     __array_priority__ = 100
     _value: Any
@@ -107,7 +108,7 @@ class Tensor:
         value, trace = ir_value(self), active_trace()
         if trace is None:
             return Shape(-1 if size is None else size for size in value.type.shape)
-        return trace.heap.born(Shape(scalar(size, True) for size in ops.shape(value))).object
+        return trace.heap.new(Shape(scalar(size, True) for size in ops.shape(value)))
 
     @property
     def dtype(self) -> np.dtype:
@@ -131,7 +132,8 @@ class Tensor:
         if op is not None and op.primitive.name == "identity":
             return "leaf" in op.attributes
         if trace is not None:
-            return id(self) in trace.leaves and (id(self) not in trace.outside.tensors or trace.outside.is_leaf(self))
+            tensors = traced_tensors()
+            return id(self) in tensors.leaves and (id(self) not in tensors.given or tensors.is_given_leaf(self))
         return self._value in self._value.block.arguments and self._value.block.owner is None
 
     def _data(self, use: str) -> np.ndarray:
@@ -194,8 +196,7 @@ def wrap(value: Value, stop_gradient: bool = True, cls: type[Tensor] = Tensor) -
     tensor._value = tensor._adopted(value)
     if (trace := active_trace()) is not None:
         trace.heap.born(tensor)
-        trace.uses_tensors = True
-        trace.note_if_leaf(tensor)
+        traced_tensors().note_if_leaf(tensor)
     return tensor
 
 
@@ -217,8 +218,9 @@ def rebind(
         value = _new_leaf(value)
     if (trace := active_trace()) is not None:
         record = trace.heap.record(tensor)
-        trace.heap.before_write(record, reaches_viewed=changes_data)
-        record.has_new_data |= changes_data
+        trace.heap.before_write(record, changes_data=changes_data)
+        if changes_data:
+            traced_tensors().with_new_data.add(record)
         trace.journal.touch(Slot(tensor, "_value"), record.birth)
         if stop_gradient != tensor._stop_gradient:
             trace.journal.write(FlagSlot(record), record.birth, stop_gradient)
@@ -227,7 +229,7 @@ def rebind(
     tensor._stop_gradient = stop_gradient
     tensor._value = tensor._adopted(value)
     if trace is not None:
-        trace.note_if_leaf(tensor)
+        traced_tensors().note_if_leaf(tensor)
 
 
 def take_over(tensor: Tensor, other: Tensor) -> None:
@@ -241,10 +243,6 @@ def data_of(tensor: Tensor) -> np.ndarray:
     return tensor._value.data
 
 
-def is_view(tensor: Tensor) -> bool:
-    return tensor._view is not None
-
-
 def sources_of(tensor: Tensor) -> list[tuple[Tensor, list[Any]]]:
     """Each living Tensor that this one is a view of, and the way down from it."""
     view, path, found = tensor._view, list[Any](), []
@@ -255,23 +253,14 @@ def sources_of(tensor: Tensor) -> list[tuple[Tensor, list[Any]]]:
     return found
 
 
-def gradient_fields(tensor: Tensor) -> tuple[np.bool_, Tensor | None]:
-    """As `leaves` describes them."""
-    return tensor._has_grad, tensor._grad
-
-
-def set_gradient_fields(tensor: Tensor, has_grad: np.bool_, grad: Tensor | None) -> None:
-    tensor._has_grad, tensor._grad = has_grad, grad
-
-
 def device_holding(tensor: Tensor) -> Device:
     if (trace := active_trace()) is not None:
         return trace.placement.device
     return device_of(tensor._value.data) if isinstance(tensor._value, Constant) else None
 
 
-# How generated code reads the fields of the Tensor `{}`. It runs on every call, so it calls no function.
-VALUE_SOURCE, STOP_GRADIENT_SOURCE, VIEW_SOURCE = "{}._value", "{}._stop_gradient", "{}._view"
+# How generated code reads the value of the Tensor `{}`. It runs on every call, so it calls no function.
+VALUE_SOURCE = "{}._value"
 
 
 def _new_leaf(value: Value) -> Value:

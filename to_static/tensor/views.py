@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError, Value, building, current_builder, ops
 from to_static.tensor import search
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, rebind, sources_of
 from to_static.tensor.wrapping import on_tensors
-from to_static.tracing.trace import active_trace
 
 Change = Callable[[Tensor], Tensor]
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api import conversion
 from to_static.tensor.places import default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
-from to_static.tracing.forms import items_of
 from to_static.tracing.scalars import is_number, number_value
-from to_static.tracing.trace import active_trace, current_trace
 from to_static.values.arrays.staged import StagedArray
+from to_static.values.containers.items import items_of
 
 # The public functions, by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -55,7 +55,7 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
     if isinstance(item, StagedArray | np.ndarray):
         return item.value if isinstance(item, StagedArray) else Constant(np.array(item))
     if (items := items_of(item)) is not None:
-        if items.element.family == "tensor" and items.element.traits[0] is not True:
+        if items.element.takes_gradients:
             tracked += items.columns[:1]
         devices[current_trace().placement.device] = None
         return item

@@ -9,14 +9,25 @@ import re
 from collections.abc import Iterator
 
 from to_static.ir import ConversionError, Location
+from to_static.tracing.markers import Staged
 from to_static.tracing.ownership import is_our_file
-from to_static.tracing.raised import ORIGIN
+from to_static.tracing.tracebacks import ORIGIN
 
 # Our code raises Python's exceptions itself, or by a call or an operator on the user's values. Never by these.
 _SLIPS = re.compile(r"LOAD_\w+|(STORE|DELETE)_(ATTR|SUBSCR)|BINARY_SUBSCR|IMPORT_\w+")
-_OUR_NAMES = re.compile(
-    r"Staged(Array|Scalar|Range)|HostObject|IR value|'(Value|Constant|Choice|Deferred|Dead|Marker|Items)'"
-)
+
+
+def _names_of(cls: type[Staged]) -> Iterator[str]:
+    for subclass in cls.__subclasses__():
+        name = subclass.__name__
+        # A name of one word may well be the user's too, unless it is quoted as Python quotes a type.
+        yield f"'{name}'" if name.istitle() else name
+        yield from _names_of(subclass)
+
+
+def _names_ours(message: str) -> bool:
+    ours = "IR value", "'Value'", "'Constant'", "'Dead'", "'Marker'", *_names_of(Staged)
+    return any(name in message for name in ours)
 
 
 def is_fault(error: BaseException) -> bool:
@@ -25,7 +36,7 @@ def is_fault(error: BaseException) -> bool:
         return False
     while entry.tb_next is not None:
         entry = entry.tb_next
-    if any(isinstance(part, str) and _OUR_NAMES.search(part) for part in error.args):
+    if any(isinstance(part, str) and _names_ours(part) for part in error.args):
         return True
     code = entry.tb_frame.f_code
     if not is_our_file(code.co_filename):

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import operator
-from types import CellType
+from types import CellType, MemberDescriptorType
 from typing import Any
 
-from to_static.tracing.markers import UNBOUND, Choice, Dead
-
-# The one key of a dict, or the one member of a set, whose contents could not be tracked.
-LOST = object()
+from to_static.tracing.markers import UNBOUND
 
 
 class Slot:
     """A place that holds a value."""
 
     __slots__ = ("owner", "name")
+    # Whether `get` gives a new copy of all that the owner holds.
+    holds_copy = False
 
     def __init__(self, owner: Any, name: str = "") -> None:
         self.owner = owner
@@ -24,16 +22,16 @@ class Slot:
     def __hash__(self) -> int:
         return id(self.owner)
 
-    def __eq__(self, other: Any) -> bool:
-        return self.owner is other.owner and self.name == other.name and type(self) is type(other)
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.owner is other.owner and self.name == other.name
 
-    def get(self) -> Any:
+    def get(self) -> object:
         try:
             return object.__getattribute__(self.owner, self.name)
         except AttributeError:
             return UNBOUND
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is not UNBOUND:
             object.__setattr__(self.owner, self.name, value)
         elif self.get() is not UNBOUND:
@@ -45,10 +43,10 @@ class InstanceSlot(Slot):
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def get(self) -> object:
         return vars(self.owner).get(self.name, UNBOUND)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is UNBOUND:
             vars(self.owner).pop(self.name, None)
         else:
@@ -59,47 +57,40 @@ class CellSlot(Slot):
     __slots__ = ()
     owner: CellType
 
-    def get(self) -> Any:
+    def get(self) -> object:
         try:
             return self.owner.cell_contents
         except ValueError:
             return UNBOUND
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is UNBOUND:
             del self.owner.cell_contents
         else:
             self.owner.cell_contents = value
 
 
-class ContentsSlot(Slot):
-    """All that a list, dict or set holds. `get` gives a copy."""
+def _slot_names(cls: type) -> list[str]:
+    members = (
+        name for base in cls.__mro__ for name, item in vars(base).items() if isinstance(item, MemberDescriptorType)
+    )
+    return [name for name in members if name != "__dict__"]
 
-    __slots__ = ()
 
-    def get(self) -> Any:
-        owner = self.owner
-        return list(owner) if isinstance(owner, list) else dict(owner) if isinstance(owner, dict) else frozenset(owner)
+def attribute_slot(instance: object, name: str) -> Slot:
+    return Slot(instance, name) if name in _slot_names(type(instance)) else InstanceSlot(instance, name)
 
-    def set(self, value: Any) -> None:
-        if isinstance(value, Choice):
-            value = Dead(
-                "what this dict, set or list holds depends on run-time values in a way that cannot be compiled",
-                "Give a dict the same keys on every path, and a list elements of one kind.",
-            )
-        if isinstance(self.owner, list):
-            self.owner[:] = [value] if isinstance(value, Dead) else value
-            return
-        # A loop over the dict must not see it emptied.
-        if isinstance(value, dict) and all(map(operator.is_, value, self.owner)) and len(value) == len(self.owner):
-            for key, item in value.items():
-                self.owner[key] = item
-            return
-        self.owner.clear()
-        if isinstance(value, Dead) and isinstance(self.owner, dict):
-            self.owner[LOST] = value
-        else:
-            self.owner.update({LOST} if isinstance(value, Dead) else value)
+
+def fields_of(instance: object) -> dict[str, object]:
+    fields = dict(getattr(instance, "__dict__", {}))
+    for name in _slot_names(type(instance)):
+        if hasattr(instance, name):
+            fields[name] = object.__getattribute__(instance, name)
+    return fields
+
+
+# What each slot holds, and when its owner was made.
+Changes = dict[Slot, tuple[object, int]]
 
 
 class Region:
@@ -109,7 +100,7 @@ class Region:
         self.start = start
         # Whether the run decides if, or how often, the traced code is executed.
         self.staged = staged
-        self.before: dict[Slot, tuple[Any, int]] = {}
+        self.before: Changes = {}
         # Set once an iterator from before it has moved on, which cannot be undone.
         self.irreversible = False
 
@@ -119,7 +110,7 @@ class Journal:
         self.clock = 0
         self.regions: list[Region] = []
         # Each has when it was taken, and what the slots that have changed since held then.
-        self.snapshots: list[tuple[int, dict[Slot, tuple[Any, int]]]] = []
+        self.snapshots: list[tuple[int, Changes]] = []
 
     def now(self) -> int:
         self.clock += 1
@@ -137,22 +128,22 @@ class Journal:
             if birth < time and slot not in held:
                 held[slot] = slot.get(), birth
 
-    def snapshot(self, outermost: Region) -> dict[Slot, tuple[Any, int]]:
+    def snapshot(self, outermost: Region) -> Changes:
         """What `redo` needs to bring back this moment, once the region is undone. It grows until it is released."""
         regions = self.regions[self.regions.index(outermost) :]
         held = {slot: (slot.get(), birth) for region in regions for slot, (_, birth) in region.before.items()}
         self.snapshots.append((self.now(), held))
         return held
 
-    def release(self, snapshots: list[dict[Slot, tuple[Any, int]]]) -> None:
+    def release(self, snapshots: list[Changes]) -> None:
         released = set(map(id, snapshots))
         self.snapshots = [entry for entry in self.snapshots if id(entry[1]) not in released]
 
-    def write(self, slot: Slot, birth: int, value: Any) -> None:
+    def write(self, slot: Slot, birth: int, value: object) -> None:
         self.touch(slot, birth)
         slot.set(value)
 
-    def undo(self) -> dict[Slot, tuple[Any, int]]:
+    def undo(self) -> Changes:
         """End the innermost region, put its slots back, and return what they had become."""
         region = self.regions.pop()
         after = {slot: (slot.get(), birth) for slot, (_, birth) in region.before.items()}
@@ -169,6 +160,6 @@ class Journal:
                 if entry[1] < outer.start:
                     outer.before.setdefault(slot, entry)
 
-    def redo(self, changes: dict[Slot, tuple[Any, int]]) -> None:
+    def redo(self, changes: Changes) -> None:
         for slot, (value, birth) in changes.items():
             self.write(slot, birth, value)

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from to_static.ir import ConversionError, Value, ops
+
+# A bool, or a boolean IR scalar.
+Condition = bool | Value
+# Traced code may call anything with anything.
+Function = Callable[..., object]
+Thunk = Callable[[], object]
+Arguments = Sequence[object]
+Keywords = dict[str, object]
 
 
 class Marker:
@@ -46,7 +55,7 @@ class NeedsConcrete(ConversionError):
 class LeftToHost(NeedsConcrete):
     """If nothing can be made concrete, tracing again with `key` among what is left to the host will do."""
 
-    def __init__(self, what: str, value: Value | None, key: Any) -> None:
+    def __init__(self, what: str, value: Value | None, key: Hashable) -> None:
         super().__init__(what, value)
         self.key = key
 
@@ -68,11 +77,19 @@ class Staged:
         """An IR value that this depends on."""
         return None
 
+    def is_twin_of(self, other: object) -> bool:
+        """Whether another stand-in of this class is for the very same value."""
+        return False
+
+    def holds_opaque(self) -> bool:
+        """Whether this is, or contains, an object that only host calls can use."""
+        return False
+
     def real_type(self) -> type:
         """The class of the value, if that is known."""
         return getattr(self, "kind", type(self))
 
-    def _refuse(self, use: str) -> Any:
+    def refuse(self, use: str) -> NoReturn:
         raise NeedsConcrete(use, self.witness())
 
     def __bool__(self) -> bool:
@@ -84,25 +101,25 @@ class Staged:
         )
 
     def __index__(self) -> int:
-        return self._refuse("this integer")
+        self.refuse("this integer")
 
     def __float__(self) -> float:
-        return self._refuse("this number")
+        self.refuse("this number")
 
     def __hash__(self) -> int:
-        return self._refuse("a dict key or set member")
+        self.refuse("a dict key or set member")
 
     def __eq__(self, other: object) -> Any:
-        return self._refuse("this comparison")
+        self.refuse("this comparison")
 
     def __str__(self) -> str:
-        return self._refuse("this text")
+        self.refuse("this text")
 
     def __format__(self, spec: str) -> str:
-        return self._refuse("this text")
+        self.refuse("this text")
 
     def __repr__(self) -> str:
-        return self._refuse("this text")
+        self.refuse("this text")
 
 
 def type_of(item: object) -> type:
@@ -125,7 +142,10 @@ class HostObject(Staged):
     def witness(self) -> Value:
         return self.handle
 
-    def _refuse(self, use: str) -> Any:
+    def holds_opaque(self) -> bool:
+        return True
+
+    def refuse(self, use: str) -> NoReturn:
         raise NeedsConcrete(
             f"{use}, which comes from a call that runs in Python,",
             self.handle,
@@ -138,7 +158,7 @@ class Choice(Staged):
 
     __slots__ = ("tag", "options")
 
-    def __init__(self, tag: Value, options: dict[int, Any]) -> None:
+    def __init__(self, tag: Value, options: Mapping[int, object]) -> None:
         self.tag = tag
         self.options = options
 
@@ -146,7 +166,7 @@ class Choice(Staged):
         return self.tag
 
 
-def choice(tag: Value, options: dict[int, Any]) -> Any:
+def choice(tag: Value, options: Mapping[int, object]) -> Any:
     if not options:
         raise Unreachable
     first = next(iter(options.values()))
@@ -155,18 +175,18 @@ def choice(tag: Value, options: dict[int, Any]) -> Any:
     return first if all(option is first for option in options.values()) else Choice(tag, options)
 
 
-def holds(value: Any, marker: Any) -> Any:
-    """Whether `value` is `marker`: a bool, or an IR value."""
+def holds(value: object, marker: object) -> Condition:
+    """Whether `value` is `marker`."""
     if not isinstance(value, Choice):
         return value is marker
-    result = False
+    result: Condition = False
     for tag, option in value.options.items():
         if option is marker:
             result = ops.same(value.tag, tag) | result
     return ops.settled(result)
 
 
-def without(value: Any, marker: Any) -> Any:
+def without(value: object, marker: object) -> Any:
     if not isinstance(value, Choice):
         return value
     return choice(value.tag, {tag: option for tag, option in value.options.items() if option is not marker})
@@ -177,7 +197,7 @@ class Deferred(Staged):
 
     __slots__ = ("kind", "function", "arguments")
 
-    def __init__(self, kind: type, function: Any, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, kind: type, function: Function, arguments: tuple[object, ...]) -> None:
         self.kind = kind
         self.function = function
         self.arguments = arguments

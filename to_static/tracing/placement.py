@@ -1,9 +1,7 @@
-"""The one device that a trace runs on, and CuPy's names for what the trace knows as NumPy's."""
+"""The one device that a trace runs on."""
 
 from __future__ import annotations
 
-import functools
-import types
 from typing import Any
 
 import numpy as np
@@ -36,12 +34,13 @@ class Placement:
         if self.uses_cupy and self._host_array:
             raise _mixed(self._host_array, None, str(self._reason), self.device)
 
-    def array(self, data: Any) -> Any:
-        return moved(data, self.device if self.uses_cupy else None)
+    def array(self, data: Any) -> object:
+        return moved(np.array(data) if isinstance(data, np.generic) else data, self.device if self.uses_cupy else None)
 
-    def number(self, data: Any) -> Any:
+    def number(self, data: Any, weak: object) -> object:
         """As in CuPy, one that was computed on the device stays there."""
-        return data if self.uses_cupy else moved(data, None)
+        data = data if self.uses_cupy else moved(data, None)
+        return data.item() if weak else data[()]
 
 
 def _mixed(what: str, device: Device, other: str, other_device: Device) -> ConversionError:
@@ -49,18 +48,3 @@ def _mixed(what: str, device: Device, other: str, other_device: Device) -> Conve
         f"{what} is on {name_of(device)} and {other} on {name_of(other_device)}, but a static function has one device",
         "Move data outside the function, with `Tensor.to`, `Layer.to` or `cupy.asarray`.",
     )
-
-
-@functools.cache
-def _twins(cupy: types.ModuleType) -> dict[int, Any]:
-    twins: dict[int, Any] = {}
-    for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg), (cupy.fft, np.fft)):
-        for name, item in vars(theirs).items():
-            if callable(item) and item is not (twin := vars(ours).get(name, item)) and callable(twin):
-                twins[id(item)] = twin
-    return twins
-
-
-def numpy_twin(cupy: types.ModuleType | None, item: Any) -> Any:
-    """NumPy's function or class of the same name as this one of CuPy's, or None."""
-    return None if cupy is None else _twins(cupy).get(id(item))

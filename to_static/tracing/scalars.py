@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir import ArrayType, Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, DTYPE_NAMES, FLOAT64, INT64
-from to_static.tracing.markers import Staged, type_of
+from to_static.tracing.exports import Exporter
+from to_static.tracing.forms import NumericForm
+from to_static.tracing.heap import Heap
+from to_static.tracing.markers import Condition, Staged, type_of
+from to_static.tracing.packing import Packer, Unpacker
+from to_static.tracing.protocol import Family, Form, Trait, family
+from to_static.tracing.runs import ElementMaker, Maker
+from to_static.tracing.trace import in_scope
 
 PYTHON_DTYPES: dict[type, np.dtype] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
@@ -37,15 +46,18 @@ class StagedScalar(StandIn):
 
     __slots__ = ("value", "weak")
 
-    def __init__(self, value: Value, weak: Any) -> None:
+    def __init__(self, value: Value, weak: Condition) -> None:
         self.value = value
         self.weak = weak
+
+    def is_twin_of(self, other: object) -> bool:
+        return isinstance(other, StagedScalar) and self.value is other.value and self.weak is other.weak
 
     def real_type(self) -> type:
         return PYTHON_TYPES[self.dtype] if self.weak is True else self.dtype.type
 
 
-def scalar(value: Any, weak: Any = False) -> Any:
+def scalar(value: object, weak: Condition = False) -> Any:
     """A real number where it is known, and a stand-in where not."""
     if not isinstance(value, Value):
         return value
@@ -55,17 +67,17 @@ def scalar(value: Any, weak: Any = False) -> Any:
     return StagedScalar(tape.unless_disabled(value), weak)
 
 
-def is_number(item: Any) -> bool:
+def is_number(item: object) -> bool:
     if isinstance(item, np.generic):
         return item.dtype in DTYPE_NAMES
     return type(item) in PYTHON_DTYPES or isinstance(item, StagedScalar)
 
 
-def weakness(item: Any) -> Any:
+def weakness(item: object) -> Condition:
     return item.weak if isinstance(item, StagedScalar) else type(item) in PYTHON_DTYPES
 
 
-def number_value(item: Any) -> Value:
+def number_value(item: object) -> Value:
     if isinstance(item, StagedScalar):
         return item.value
     if type(item) is int and not -(2**63) <= item < 2**63:
@@ -77,3 +89,47 @@ def integer_too_large(_: str = "") -> ConversionError:
     return ConversionError(
         "a Python int here needs more than 64 bits", "Reduce it with `%` as it grows, or use a float."
     )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScalarForm(NumericForm[object]):
+    weak: Trait
+
+    def own_leaves(self) -> list[ArrayType]:
+        return [ArrayType(self.dtype)] + [ArrayType(BOOL)] * (self.weak is None)
+
+    def pack(self, value: object, packer: Packer) -> None:
+        packer.values += [number_value(value)] + [ops.as_value(weakness(value))] * (self.weak is None)
+
+    def unpack(self, unpacker: Unpacker) -> object:
+        # A join computes nothing, so `no_grad` does not apply to it.
+        with tape.following_arrays(False):
+            return scalar(next(unpacker.values), next(unpacker.values) if self.weak is None else self.weak)
+
+    def is_older(self, start: int, heap: Heap) -> bool:
+        return not isinstance(self.same, StagedScalar) or (in_scope(self.same.value) and in_scope(self.same.weak))
+
+    def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
+        data, flag, placement = next(columns), next(columns) if self.weak is None else None, exporter.placement
+        return lambda run, leaves: placement.number(leaves[data], self.weak if flag is None else leaves[flag])
+
+
+@family(StagedScalar, np.generic, *PYTHON_DTYPES)
+class Scalars(Family[object]):
+    def describe(self, value: object) -> Form | None:
+        if not is_number(value) or (type(value) is int and abs(value) >= 2**63):
+            return None
+        weak = weakness(value)
+        return ScalarForm(value, dtype=number_value(value).dtype, weak=weak if isinstance(weak, bool) else None)
+
+    def export(self, value: object, exporter: Exporter) -> Maker:
+        if not isinstance(value, StagedScalar):
+            return lambda run: value
+        data, weak, placement = exporter.value(value.value), exporter.value(value.weak), exporter.placement
+        return lambda run: placement.number(data(run), weak(run))
+
+    def ir_value(self, value: object) -> Value:
+        return number_value(value)
+
+    def like(self, value: object, contents: Value) -> object:
+        return scalar(contents, weakness(value))

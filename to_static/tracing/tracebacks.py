@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import FrameType, TracebackType
 
 from to_static import rewrite
@@ -10,17 +10,44 @@ from to_static.ir import Location
 from to_static.ir.errors import traceback_of
 from to_static.tracing.ownership import is_our_file
 
+# The field that holds where an exception was raised, and its cause and context, which may be staged.
+ORIGIN = "_raised_from"
+
+
+class Route:
+    """The lines of a traceback."""
+
+    def __init__(self, locations: Sequence[Location]) -> None:
+        self.locations = locations
+
+
+def with_origin(
+    error: BaseException, origin: tuple[Route, tuple[BaseException | None, ...], BaseException | None] | None
+) -> BaseException:
+    """Give a real exception its traceback, its cause if there is one, and its context."""
+    if origin is not None:
+        route, causes, context = origin
+        error.__traceback__ = traceback_of(route.locations)
+        for cause in causes:
+            error.__cause__ = cause
+        if context is not None and context is not error:
+            error.__context__ = context
+    return error
+
 
 def user_locations(traceback: TracebackType | None, outer: Iterable[FrameType] = ()) -> list[Location]:
     """One location for each call of a user's function: the open frames `outer`, then those of the traceback."""
-    steps = [(frame.f_code, frame.f_lineno) for frame in outer]
+    steps = [(frame, frame.f_lineno) for frame in outer]
     while traceback is not None:
-        steps.append((traceback.tb_frame.f_code, traceback.tb_lineno))
+        steps.append((traceback.tb_frame, traceback.tb_lineno))
         traceback = traceback.tb_next
     locations: list[Location] = []
-    for code, line in steps:
+    for frame, line in steps:
+        code = frame.f_code
         is_traced = rewrite.is_rewritten(code) or not locations or code.co_filename.startswith("<")
-        if is_traced and not is_our_file(code.co_filename):
+        # The generated methods of our dataclasses and named tuples have no file.
+        is_generated = str(frame.f_globals.get("__name__")).startswith(("to_static.", "namedtuple_"))
+        if is_traced and not is_our_file(code.co_filename) and not (is_generated and code.co_filename == "<string>"):
             if rewrite.is_block(code) and locations:
                 locations.pop()
             locations.append(Location(code.co_filename, line, code.co_name))

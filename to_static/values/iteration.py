@@ -5,34 +5,19 @@ from __future__ import annotations
 import collections.abc
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from to_static.boundary import classes
+from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError, Value, ops
-from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor, ir_value
-from to_static.tracing.forms import items_of
-from to_static.tracing.heap import require_tracked
-from to_static.tracing.journal import LOST, Slot
+from to_static.tracing.exports import Exporter
+from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, NeedsConcrete, Staged, type_of
+from to_static.tracing.protocol import Family, Indexed, family, family_of
+from to_static.tracing.runs import Maker
 from to_static.tracing.scalars import StagedScalar, integer_too_large, scalar
-from to_static.tracing.trace import current_trace
-from to_static.values.arrays import views
-from to_static.values.arrays.staged import Flat, StagedArray
-from to_static.values.containers import lists
-
-# A list this short is unrolled, which keeps each element's own shape and identity.
-UNROLLED_LIST_LENGTH = 32
-
-
-@dataclass
-class Indexed:
-    length: Callable[[], ops.Index]
-    # Takes a position that is in range.
-    item: Callable[[ops.Index], Any]
-    may_grow: bool = False
-    prefers_unrolling: bool = False
+from to_static.values.containers.contents import LOST, require_tracked
+from to_static.values.containers.given import GivenContainers
 
 
 class StagedRange(Staged):
@@ -131,45 +116,27 @@ class Generator:
 
     def __next__(self) -> Any:
         if self.progress is None:
-            self._set_progress(current_trace().heap.born(self.pull(self.iterable)).object)
+            self._set_progress(current_trace().heap.new(self.pull(self.iterable)))
         if isinstance(self.progress, Dead | Choice):
             raise _USED.error()
         return advance(self.progress)
 
 
-def as_indexed(value: Any) -> Indexed | None:
-    if isinstance(value, range):
-        if max(abs(value.start), abs(value.stop)) >= 2**62:
+@family(range, StagedRange)
+class Ranges(Family[range | StagedRange]):
+    def indexed(self, value: range | StagedRange) -> Indexed | None:
+        if isinstance(value, range) and max(abs(value.start), abs(value.stop)) >= 2**62:
             return None
-        return Indexed(lambda: len(value), lambda k: scalar(value.start + k * value.step, True))
-    if isinstance(value, StagedRange):
-        length = value.length()
+        length = len(value) if isinstance(value, range) else value.length()
         return Indexed(lambda: length, lambda k: scalar(value.start + k * value.step, True))
-    if isinstance(value, Flat):
-        return as_indexed(value.elements())
-    if isinstance(value, StagedArray):
-        if not value.sizes:
-            raise TypeError("iteration over a 0-d array")
-        return Indexed(lambda: value.sizes[0], lambda k: _row(value, k))
-    if isinstance(value, Tensor):
-        if not value.ndim:
-            raise TypeError("iteration over a 0-d Tensor")
-        return Indexed(lambda: ops.dim(ir_value(value), 0), lambda k: value[scalar(k, True)])
-    if isinstance(value, list | tuple):
-        require_tracked(value)
-        is_short = items_of(value) is None and (len(value) <= UNROLLED_LIST_LENGTH or _names_parameters(value[0]))
-        return Indexed(lambda: lists.length(value), lambda k: lists.at(value, k), isinstance(value, list), is_short)
-    return value.take_rest() if isinstance(value, Cursor) else None
+
+    def export(self, value: range | StagedRange, exporter: Exporter) -> Maker:
+        bounds = [exporter.value(bound) for bound in (value.start, value.stop, value.step)]
+        return lambda run: range(*(int(bound(run)) for bound in bounds))
 
 
-def _names_parameters(item: Any) -> bool:
-    """A loop over parameters is about the objects themselves, which a staged loop would merge."""
-    return isinstance(item, Parameter) or (isinstance(item, tuple) and any(map(_names_parameters, item)))
-
-
-def _row(array: StagedArray, position: ops.Index) -> Any:
-    row = array.with_step(views.index(array.sizes, [position]))
-    return row if row.sizes else scalar(row.value)
+def as_indexed(value: object) -> Indexed | None:
+    return value.take_rest() if isinstance(value, Cursor) else family_of(value).indexed(value)
 
 
 def advance(iterator: Any) -> Any:
@@ -218,12 +185,13 @@ def _with_known_end(action: Callable[[], Any], end: type[Exception]) -> Any:
 
 def members_in_order(members: set[Any], is_exact: bool = False) -> Any:
     """What to loop over for a set. A copy of the caller's need not have its order; with `is_exact`, it must."""
-    record = current_trace().heap.record(members)
-    if record.order is not None and (record.written or is_exact):
+    trace = current_trace()
+    record, order = trace.heap.record(members), trace.part(GivenContainers).orders.get(id(members))
+    if order is not None and (record.written or is_exact):
         raise ConversionError(
             "the order of a set of the caller's is not known once it changes", "Keep the members in a list."
         )
-    return members if record.order is None else record.order
+    return members if order is None else order
 
 
 def iterate(value: Any) -> Iterator[Any]:
@@ -231,7 +199,7 @@ def iterate(value: Any) -> Iterator[Any]:
     if isinstance(value, Choice):
         raise NeedsConcrete("the kind of this sequence", value.tag)
     if isinstance(value, HostObject | Deferred):
-        value._refuse("the length of this sequence")
+        value.refuse("the length of this sequence")
     if isinstance(value, StagedScalar):
         raise TypeError(f"'{type_of(value).__name__}' object is not iterable")
     if isinstance(value, Cursor | Generator):
@@ -245,9 +213,9 @@ def iterate(value: Any) -> Iterator[Any]:
         if not isinstance(value, collections.abc.Iterator):
             raise TypeError(f"iter() returned non-iterator of type '{type(value).__name__}'")
     elif (getter := classes.special_method(value, "__getitem__")) is not None:
-        return current_trace().heap.born(_by_position(getter)).object
+        return current_trace().heap.new(_by_position(getter))
     elif not isinstance(value, collections.abc.Iterator):
-        value = current_trace().heap.born(iter(classes.pinned(value))).object
+        value = current_trace().heap.new(iter(classes.pinned(value)))
     return Advancing(value)
 
 

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from to_static.boundary import classes, foreign
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
-from to_static.tensor.tensor import Tensor, ir_value
 from to_static.tracing.control.branches import each_option
-from to_static.tracing.forms import items_of
-from to_static.tracing.heap import require_tracked
-from to_static.tracing.markers import Choice, Deferred
-from to_static.tracing.scalars import StandIn, scalar
+from to_static.tracing.markers import Choice, Condition, Deferred
+from to_static.tracing.protocol import ir_value_of
+from to_static.tracing.scalars import StagedScalar, StandIn, scalar
+from to_static.values.arrays.staged import WrappedArray
+from to_static.values.containers.contents import require_tracked
+from to_static.values.containers.items import items_of
 
 
-def condition_of(item: Any) -> Any:
-    """A bool, or a boolean IR scalar."""
+def condition_of(item: object) -> Condition:
     if type(item) is bool:
         return item
-    if isinstance(item, StandIn | Tensor):
-        return ops.settled(ops.cast(only_element(ir_value(item) if isinstance(item, Tensor) else item.value), BOOL))
+    if isinstance(item, StandIn | WrappedArray):
+        return ops.settled(ops.cast(only_element(ir_value_of(item)), BOOL))
     if isinstance(item, Choice):
         return condition_of(each_option(item, truth))
     if (items := items_of(item)) is not None:
@@ -36,7 +34,7 @@ def condition_of(item: Any) -> Any:
     return bool(classes.pinned(item))
 
 
-def truth(item: Any) -> Any:
+def truth(item: object) -> bool | StagedScalar:
     return scalar(condition_of(item), weak=True)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from to_static.function.static_function import Model
 from to_static.nn import state
 from to_static.nn.initializer import create_parameter
 from to_static.tensor.exchange import destination, move_in_place
@@ -283,3 +284,6 @@ class Layer:
 
 def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+Model.register(Layer)

@@ -13,30 +13,39 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes, foreign
+from to_static.boundary.trace import current_trace, traced
 from to_static.boundary.variables import readable
 from to_static.ir import ConversionError
 from to_static.numpy_api.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
-from to_static.python_api.language.containers import traced
 from to_static.tensor.tensor import Tensor
+from to_static.tensor.traced import FlagSlot, flagging, traced_tensors
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.control.staged_loops import flagging
-from to_static.tracing.heap import FlagSlot, attribute_slot, require_tracked
-from to_static.tracing.journal import Slot
+from to_static.tracing.journal import Slot, attribute_slot
 from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, TraceAgain, holds, without
 from to_static.tracing.ownership import is_untraced_class, is_users_class
-from to_static.tracing.raised import ORIGIN
+from to_static.tracing.protocol import Parts, family_of, parts_of
 from to_static.tracing.scalars import StandIn, scalar
-from to_static.tracing.trace import current_trace
+from to_static.tracing.tracebacks import ORIGIN
 from to_static.values.arrays.staged import StagedArray
+from to_static.values.containers.contents import require_tracked
 from to_static.values.iteration import StagedRange
+from to_static.values.objects import ObjectForm
 
 
 def is_outside(owner: Any) -> bool:
     if isinstance(owner, types.ModuleType | type):
         return True
     record = current_trace().heap.find(owner)
-    return record is not None and record.source is not None and not isinstance(owner, list | dict | set | Tensor)
+    return record is not None and record.source is not None and not family_of(owner).has_shadow
+
+
+def parts_or_fields(item: object) -> Parts | None:
+    """As `parts_of`, but also for an instance of the caller's, all of whose attributes are then read."""
+    if not is_outside(item) or not is_users_class(type(item)):
+        return parts_of(item)
+    names = current_trace().outside.field_names(item)
+    return ObjectForm(cls=type(item), names=names), [get_plain(item, name) for name in names]
 
 
 def _note_owner(owner: Any) -> None:
@@ -105,8 +114,8 @@ def get_plain(owner: Any, name: str) -> Any:
     is_users = base is not None and is_users_class(base)
     if is_users and (isinstance(member, property) or classes.special_method(member, "__get__")):
         return _bound(base, name, member, owner, type(owner))
-    if id(owner) in outside.tensors and (base is None or name == "name"):
-        return outside.tensor_field(owner, name)
+    if id(owner) in traced_tensors().given and (base is None or name == "name"):
+        return traced_tensors().field(owner, name)
     fallback = classes.special_method(owner, "__getattr__")
     if is_outside(owner) and not isinstance(owner, type):
         if name == "__dict__":
@@ -215,7 +224,7 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
     _note_owner(owner)
     _, member = classes.class_attribute(type(owner), name)
     if isinstance(owner, Tensor) and not isinstance(member, property):
-        return trace.outside.set_tensor_field(owner, name, value)
+        return traced_tensors().set_field(owner, name, value)
     if isinstance(owner, Tensor) and name == "stop_gradient":
         with flagging(owner, value := concrete(value, "this flag")):
             return setattr(owner, name, value)

@@ -8,28 +8,22 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import Value, ops
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of
 from to_static.python_api.language import prelude
-from to_static.tracing.forms import items_of
-from to_static.tracing.heap import require_tracked
 from to_static.tracing.markers import NeedsConcrete, type_of
 from to_static.tracing.ownership import is_users_class
-from to_static.tracing.trace import current_trace
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
 from to_static.values.containers import lists
+from to_static.values.containers.contents import require_tracked
+from to_static.values.containers.items import items_of
 
 MUTATORS = frozenset(
     "append extend insert pop remove clear sort reverse update setdefault popitem move_to_end add discard "
     "difference_update intersection_update symmetric_difference_update subtract __setitem__ __delitem__".split()
 )
-
-
-def traced(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    from to_static.python_api.calls import call
-
-    return call(function, *arguments, **keywords)
 
 
 def _list_index(sequence: Any, key: Any) -> ops.Index:
@@ -59,7 +53,7 @@ def get_item(container: Any, key: Any) -> Any:
             if not isinstance(container, list):
                 raise NeedsConcrete("the length of a tuple", next(part for part in parts if isinstance(part, Value)))
             return lists.sliced(container, *parts)
-        return current_trace().heap.born(operator.getitem(container, slice(*parts))).object
+        return current_trace().heap.new(operator.getitem(container, slice(*parts)))
     index = _list_index(container, key)
     if not is_dynamic and not isinstance(index, Value):
         return operator.getitem(container, index)
@@ -221,7 +215,7 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
     if name in MUTATORS:
         current_trace().heap.change_contents(container)
     result = getattr(container, name)(*arguments, **keywords)
-    return current_trace().heap.born(result).object if name not in ("get", "pop", "setdefault") else result
+    return current_trace().heap.new(result) if name not in ("get", "pop", "setdefault") else result
 
 
 def to_dict(source: Any = (), /, **keywords: Any) -> dict[Any, Any]:
@@ -229,7 +223,7 @@ def to_dict(source: Any = (), /, **keywords: Any) -> dict[Any, Any]:
     pairs = (
         source.items() if isinstance(source, dict) else [tuple(iteration.iterate(p)) for p in iteration.iterate(source)]
     )
-    return current_trace().heap.born(dict(pairs, **keywords)).object
+    return current_trace().heap.new(dict(pairs, **keywords))
 
 
 def concatenated(left: list[Any], right: list[Any]) -> list[Any]:
@@ -240,7 +234,7 @@ def concatenated(left: list[Any], right: list[Any]) -> list[Any]:
 def repeated(items: Any, count: Any) -> Any:
     times = index_of(count)
     if not isinstance(times, Value) and items_of(items) is None:
-        return current_trace().heap.born(items * times).object
+        return current_trace().heap.new(items * times)
     if not isinstance(items, list):
         raise NeedsConcrete("the length of a tuple", times)
     return traced(prelude.repeated, items, count)

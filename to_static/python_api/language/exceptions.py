@@ -9,21 +9,18 @@ from typing import TYPE_CHECKING, Any
 from to_static.autograd import tape
 from to_static.boundary.failures import Handler, matches
 from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.trace import current_trace, traced
 from to_static.python_api.language import prelude
-from to_static.python_api.language.containers import traced
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.control.jumps import RUNNING
-from to_static.tracing.control.landings import Landing
+from to_static.tracing.control.jumps import RUNNING, Variables
+from to_static.tracing.control.landings import Arrive, Landing
 from to_static.tracing.faults import ends_trace
-from to_static.tracing.journal import Slot
-from to_static.tracing.markers import UNBOUND, Choice, HostObject
-from to_static.tracing.raised import Route, with_origin
-from to_static.tracing.trace import current_trace
+from to_static.tracing.markers import UNBOUND, Choice, Function, HostObject
+from to_static.tracing.tracebacks import Route, with_origin
 
 if TYPE_CHECKING:
-    from to_static.python_api.language.frames import Frame, Variables
+    from to_static.python_api.language.frames import Frame
 
-Block = Callable[..., Any]
 # The destination of a body that ends without an exception. Handlers are numbered from 0.
 NO_EXCEPTION = -1
 
@@ -84,9 +81,9 @@ def handling(error: Any, action: Callable[[], Any]) -> Any:
 
 
 def protected(
-    body: Block,
+    body: Function,
     intercept: Callable[[Landing, Any], Any],
-    arrive: Callable[[int, Any], Any],
+    arrive: Arrive,
     catches: tuple[type, ...] | None = None,
     is_users: bool = False,
 ) -> Any:
@@ -115,7 +112,7 @@ def protected(
     return landing.run(run, arrive)
 
 
-def attempt(body: Block, clauses: Sequence[Any], arrive: Callable[[int, Any], Any], frame: Frame | None = None) -> Any:
+def attempt(body: Function, clauses: Sequence[Any], arrive: Arrive, frame: Frame | None = None) -> Any:
     """`arrive` gets the number of the clause that matches and the exception, or NO_EXCEPTION and the body's result."""
 
     def intercept(landing: Landing, error: Any) -> None:
@@ -132,7 +129,7 @@ def attempt(body: Block, clauses: Sequence[Any], arrive: Callable[[int, Any], An
     return protected(body, intercept, arrive, tuple(_classes(tuple(clauses))), is_users)
 
 
-def or_else(body: Block, kinds: Any, fallback: Block) -> Any:
+def or_else(body: Function, kinds: Any, fallback: Function) -> Any:
     """What `body` gives, or what `fallback` gives if that raises one of these types."""
     return attempt(body, [kinds], lambda clause, result: result if clause == NO_EXCEPTION else fallback())
 
@@ -141,12 +138,12 @@ def _classes(kinds: Any) -> list[type]:
     if isinstance(kinds, tuple):
         return [kind for part in kinds for kind in _classes(part)]
     if isinstance(kinds, Choice | HostObject):
-        kinds._refuse("what this `except` catches")
+        kinds.refuse("what this `except` catches")
     return [kinds] if isinstance(kinds, type) else []
 
 
 def run_try(
-    frame: Frame, variables: Variables, body: Block, handlers: Any, orelse: Block | None, final: Block | None
+    frame: Frame, variables: Variables, body: Function, handlers: Any, orelse: Function | None, final: Function | None
 ) -> None:
     # A `finally` may read variables that nothing after the statement does.
     run = variables.run if final is None else variables.run_keeping
@@ -182,14 +179,14 @@ def run_try(
         protected(lambda: variables.run_keeping(handled), intercept, finish)
 
 
-def _run_final(frame: Frame, variables: Variables, final: Block | None) -> None:
+def _run_final(frame: Frame, variables: Variables, final: Function | None) -> None:
     """Run a `finally` block with the pending jump set aside. A jump of its own replaces that."""
-    pending, returned = frame.jump, frame._returned
+    pending, returned = frame.jump, frame.returned
     frame.set_jump(RUNNING)
     variables.run_keeping(final)
 
     def restore() -> None:
         frame.set_jump(pending)
-        frame.trace.journal.write(Slot(frame, "_returned"), frame.birth, returned)
+        frame.set_returned(returned)
 
     frame.by_jump(restore, lambda: None)

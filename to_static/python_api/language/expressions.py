@@ -15,6 +15,7 @@ import numpy as np
 from to_static.boundary import classes, foreign
 from to_static.boundary.host import call_on_host
 from to_static.boundary.lending import call_lending
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, ops
 from to_static.numpy_api import arithmetic, indexing
 from to_static.numpy_api.conversion import concrete, holds_staged, index_of, lifted
@@ -22,20 +23,18 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.methods import defers_to, is_operand
 from to_static.python_api.language import attributes, containers, prelude, text
-from to_static.python_api.language.containers import traced
 from to_static.python_api.library.builtin_functions import replaces
+from to_static.tensor import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.heap import require_tracked
-from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, type_of, without
+from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Thunk, type_of, without
 from to_static.tracing.ownership import is_users_class, package_of
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import Flat, StagedArray
+from to_static.values.containers.contents import require_tracked
 from to_static.values.iteration import StagedRange, as_indexed
 from to_static.values.truth import condition_of, truth
 
-Thunk = Callable[[], Any]
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PLAIN = (int, float, bool)
 
@@ -72,7 +71,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return settle(binary, name, left, right)
     if isinstance(left, Tensor) or isinstance(right, Tensor):
         concrete([side for side in (left, right) if isinstance(side, HostObject)], "this operand")
-        return left._operate(name, left, right) if isinstance(left, Tensor) else right._operate(name, left, right)
+        return tensor_methods.operate(name, left, right)
     if (result := _by_users_methods(name, left, right)) is not NotImplemented:
         return result
     if any(foreign.answers(side, f"__{name}__", f"__r{name}__") for side in (left, right)):
@@ -102,7 +101,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
     with np.errstate(all="ignore"):
         result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
-    return current_trace().heap.born(result).object if isinstance(result, list | dict | set) else lifted(result)
+    return current_trace().heap.new(result) if isinstance(result, list | dict | set) else lifted(result)
 
 
 def _plain_number(item: Any, other: Any) -> Any:
@@ -196,7 +195,7 @@ def not_(operand: Any) -> Any:
 def _pin_identity(left: Any, right: Any) -> None:
     """Guard what an identity test between these two relies on."""
     trace = current_trace()
-    records = [trace.heap.find(side.buffer if isinstance(side, StagedArray) else side) for side in (left, right)]
+    records = [trace.heap.find_memory(side) for side in (left, right)]
     if left is not right and records[0] is not None and records[1] is not None:
         if records[1] in records[0].aliases:
             raise ConversionError("whether these are one object is known only at run time", "Keep a flag instead.")

@@ -3,70 +3,25 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from to_static.boundary.trace import CallTrace, current_trace
 from to_static.python_api.language import exceptions, managers
+from to_static.python_api.language.for_loops import run_for
 from to_static.tracing.control import loops
 from to_static.tracing.control.branches import branch
-from to_static.tracing.control.jumps import BREAK, CONTINUE, RETURN, RUNNING, Jumps
-from to_static.tracing.journal import CellSlot, Slot
-from to_static.tracing.markers import ABSENT, UNBOUND, Dead, Unreachable, holds, without
-from to_static.tracing.trace import current_trace
+from to_static.tracing.control.jumps import BREAK, CONTINUE, RETURN, RUNNING, Cells, Jumps, Variables, cell_slots
+from to_static.tracing.markers import ABSENT, UNBOUND, Dead, Function, Unreachable
 from to_static.values.truth import condition_of
-
-Block = Callable[..., Any]
-Cells = Callable[[], Any] | None
-
-
-def cell_slots(cells: Cells) -> list[CellSlot]:
-    return [] if cells is None else list(map(CellSlot, cells.__closure__ or (), cells.__code__.co_freevars))
-
-
-class Variables:
-    """The cells that one statement may assign."""
-
-    def __init__(self, frame: Frame, assigned: Cells, live: Sequence[str]) -> None:
-        self.frame = frame
-        self.slots = cell_slots(assigned)
-        self.live = live
-
-    def touch(self) -> None:
-        for slot in self.slots:
-            self.frame.trace.journal.touch(slot, self.frame.birth)
-
-    def forget_dead(self) -> None:
-        """Clear what is never read, so that no join has to carry it."""
-        frame = self.frame
-        has_returned = frame.jump is RETURN and not frame.cleanups
-        for slot in self.slots:
-            if slot.name not in self.live:
-                frame.trace.journal.write(slot, frame.birth, UNBOUND)
-            elif has_returned and slot.name not in frame.shared:
-                frame.trace.journal.write(slot, frame.birth, ABSENT)
-
-    def run(self, block: Block | None, *arguments: Any) -> None:
-        self.touch()
-        if block is not None:
-            block(*arguments)
-        self.forget_dead()
-
-    def run_keeping(self, block: Block | None, *arguments: Any) -> None:
-        """For a part of a `try` or `with`, whose other parts may read any variable, even after a `return`."""
-        self.touch()
-        self.frame.cleanups += 1
-        try:
-            if block is not None:
-                block(*arguments)
-        finally:
-            self.frame.cleanups -= 1
 
 
 class Frame(Jumps):
+    trace: CallTrace
+
     def __init__(self, namespace: dict[str, Any], shared: Cells) -> None:
         super().__init__(current_trace())
         self.namespace = namespace
-        self.shared = set()
         for slot in cell_slots(shared):
             self.trace.heap.born(slot.owner, self.birth)
             self.shared.add(slot.name)
@@ -88,7 +43,9 @@ class Frame(Jumps):
             raise ImportError(f"cannot import name {name!r} from {imported.__name__!r}")
         return self.trace.outside.attribute(imported, name).read()
 
-    def if_(self, test: Any, then: Block | None, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
+    def if_(
+        self, test: Any, then: Function | None, orelse: Function | None, assigned: Cells, live: Sequence[str]
+    ) -> None:
         condition = condition_of(test)
         if isinstance(condition, bool):
             if (block := then if condition else orelse) is not None:
@@ -97,38 +54,28 @@ class Frame(Jumps):
         variables = Variables(self, assigned, live)
         branch(condition, lambda: variables.run(then), lambda: variables.run(orelse))
 
-    def proceed(self, rest: Block, assigned: Cells, live: Sequence[str]) -> None:
+    def proceed(self, rest: Function, assigned: Cells, live: Sequence[str]) -> None:
         """Run `rest` unless a jump is pending."""
         if self.jump is RUNNING:
             rest()
         else:
             self.unless_jumped(rest, Variables(self, assigned, live))
 
-    def unless_jumped(self, rest: Block, variables: Variables, otherwise: Block | None = None) -> None:
-        self.by_jump(lambda: variables.run(rest), lambda: variables.run(otherwise))
-
-    def by_jump(self, if_running: Block, if_jumped: Block) -> None:
-        def running() -> None:
-            self.set_jump(RUNNING)
-            if_running()
-
-        def jumped() -> None:
-            self.set_jump(without(self.jump, RUNNING))
-            if_jumped()
-
-        branch(holds(self.jump, RUNNING), running, jumped)
-
-    def while_(self, test: Block, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
+    def while_(
+        self, test: Function, body: Function, orelse: Function | None, assigned: Cells, live: Sequence[str]
+    ) -> None:
         variables = Variables(self, assigned, live)
-        loops.run_while(self, variables, test, body)
+        loops.run(loops.Loop(self, variables, body, lambda _: condition_of(test()), None))
         self._leave_loop(orelse, variables)
 
-    def for_(self, iterable: Any, body: Block, orelse: Block | None, assigned: Cells, live: Sequence[str]) -> None:
+    def for_(
+        self, iterable: Any, body: Function, orelse: Function | None, assigned: Cells, live: Sequence[str]
+    ) -> None:
         variables = Variables(self, assigned, live)
-        loops.run_for(self, variables, iterable, body)
+        run_for(self, variables, iterable, body)
         self._leave_loop(orelse, variables)
 
-    def _leave_loop(self, orelse: Block | None, variables: Variables) -> None:
+    def _leave_loop(self, orelse: Function | None, variables: Variables) -> None:
         if orelse is None:
             self.land(BREAK)
         elif self.jump is RUNNING:
@@ -144,26 +91,26 @@ class Frame(Jumps):
 
     def return_(self, value: Any) -> None:
         self.set_jump(RETURN)
-        self.trace.journal.write(Slot(self, "_returned"), self.birth, value)
+        self.set_returned(value)
 
     def result(self) -> Any:
-        if self._returned is ABSENT:
+        if self.returned is ABSENT:
             raise Unreachable
-        if isinstance(self._returned, Dead):
-            raise self._returned.error("the returned value")
-        return self._returned
+        if isinstance(self.returned, Dead):
+            raise self.returned.error("the returned value")
+        return self.returned
 
     def try_(
         self,
-        body: Block,
+        body: Function,
         handlers: Any,
-        orelse: Block | None,
-        final: Block | None,
+        orelse: Function | None,
+        final: Function | None,
         assigned: Cells,
         live: Sequence[str],
     ) -> None:
         named = [(types, block, cell_slots(name)) for types, block, name in handlers]
         exceptions.run_try(self, Variables(self, assigned, live), body, named, orelse, final)
 
-    def with_(self, manager: Any, body: Block, assigned: Cells, live: Sequence[str]) -> None:
+    def with_(self, manager: Any, body: Function, assigned: Cells, live: Sequence[str]) -> None:
         managers.run_with(self, Variables(self, assigned, live), manager, body)

@@ -12,26 +12,25 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.boundary import classes, foreign
 from to_static.boundary.failures import Handler
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, ops
-from to_static.python_api.language.containers import traced
-from to_static.python_api.language.exceptions import NO_EXCEPTION, Block, attempt, handling, protected
+from to_static.python_api.language.exceptions import NO_EXCEPTION, attempt, handling, protected
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.control.jumps import RUNNING
+from to_static.tracing.control.jumps import RUNNING, Variables
 from to_static.tracing.control.landings import Landing
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import Choice, Deferred
-from to_static.tracing.trace import current_trace
+from to_static.tracing.markers import Choice, Deferred, Function
 from to_static.values.truth import condition_of
 
 if TYPE_CHECKING:
-    from to_static.python_api.language.frames import Frame, Variables
+    from to_static.python_api.language.frames import Frame
 
 
 class GeneratorManager:
     """What a `@contextmanager` function gives. `push(body)` runs it with the body in place of its `yield`."""
 
-    def __init__(self, suspended: Callable[[], Any], push: Callable[[Block], Any] | None) -> None:
+    def __init__(self, suspended: Callable[[], Any], push: Callable[[Function], Any] | None) -> None:
         self.suspended, self.push = suspended, push
 
 
@@ -72,7 +71,7 @@ class Manager:
         return error is not None and bool(outcome)
 
 
-def run_with(frame: Frame, variables: Variables, value: Any, body: Block) -> None:
+def run_with(frame: Frame, variables: Variables, value: Any, body: Function) -> None:
     def guarded(entered: Any = None) -> None:
         variables.run_keeping(body, entered)
 
@@ -113,7 +112,7 @@ def _unseen_by_generator() -> Any:
     return failures.within([*failures.handlers, Handler(refuse, cleans_up=lambda: True)], failures.active)
 
 
-def _run_pushed(frame: Frame, push: Callable[[Block], Any], body: Block) -> None:
+def _run_pushed(frame: Frame, push: Callable[[Function], Any], body: Function) -> None:
     journal = frame.trace.journal
     has_yielded, birth = Slot(SimpleNamespace(_has_yielded=False), "_has_yielded"), journal.now()
 

@@ -16,16 +16,16 @@ import numpy as np
 from to_static.boundary import foreign
 from to_static.boundary.classes import special_method
 from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.trace import current_trace
 from to_static.ir import ops
 from to_static.numpy_api import examples
 from to_static.numpy_api.conversion import concrete
 from to_static.numpy_api.declared import frozen
 from to_static.tracing.control.branches import find_choice, settle
-from to_static.tracing.forms import parts_of
 from to_static.tracing.markers import Choice, Deferred, NeedsConcrete
 from to_static.tracing.ownership import is_users_class
+from to_static.tracing.protocol import parts_of
 from to_static.tracing.scalars import StagedScalar
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import StagedArray
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}

@@ -19,6 +19,7 @@ import numpy as np
 
 from to_static.boundary import classes, foreign
 from to_static.boundary.host import OPAQUE, call_on_host, has_form
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.control import UNBOUNDED
 from to_static.numpy_api import arithmetic
@@ -27,19 +28,19 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.registry import signature_of
 from to_static.python_api.language import attributes, containers, prelude, text
-from to_static.python_api.language.containers import traced
 from to_static.python_api.language.exceptions import or_else
+from to_static.python_api.language.for_loops import asked_of_host
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.forms import items_of, parts_of, rebuild
-from to_static.tracing.heap import require_tracked
 from to_static.tracing.markers import UNBOUND, HostObject, Staged, type_of
 from to_static.tracing.ownership import is_users_class
+from to_static.tracing.protocol import Indexed, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
-from to_static.tracing.trace import current_trace
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
-from to_static.values.iteration import Cursor, Generator, Indexed, StagedRange, as_indexed, iterate
+from to_static.values.containers.contents import require_tracked
+from to_static.values.containers.items import items_of
+from to_static.values.iteration import Cursor, Generator, StagedRange, as_indexed, iterate
 from to_static.values.truth import condition_of, truth
 
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {}
@@ -99,7 +100,7 @@ _ON_OPAQUE_OBJECTS: dict[Any, tuple[Any, ...]] = {
 
 
 def _born(item: Any) -> Any:
-    return current_trace().heap.born(item).object
+    return current_trace().heap.new(item)
 
 
 @replaces(len)
@@ -129,7 +130,7 @@ def _is_indexable(item: Any) -> bool:
 
 @replaces(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    iterable = foreign.as_generator(iterable, traced) if foreign.is_foreign(iterable) else iterable
+    iterable = asked_of_host(iterable) if foreign.is_foreign(iterable) else iterable
     if isinstance(iterable, Generator):
         return traced(prelude.enumerated, iterable, start)
     if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
@@ -332,12 +333,9 @@ def _copy(item: Any, deep: Any = None) -> Any:
         return containers.to_list(item if deep is None else traced(prelude.map_, copy.deepcopy, item))
     if classes.special_method(item, "__copy__") or classes.special_method(item, "__deepcopy__"):
         raise ConversionError("a class's own copy method cannot be compiled", "Construct the copy explicitly.")
-    if attributes.is_outside(item) and is_users_class(type(item)):
-        names = current_trace().outside.field_names(item)
-        parts: Any = ("object", type(item), names), [attributes.get_plain(item, name) for name in names]
-    elif isinstance(item, Staged) or (parts := parts_of(item)) is None:
+    if isinstance(item, Staged) or (parts := attributes.parts_or_fields(item)) is None:
         return item if isinstance(item, Staged) else _born(copy.copy(classes.pinned(item)))
-    return _born(rebuild(parts[0], [child if deep is None else _deepcopy(child, deep) for child in parts[1]]))
+    return _born(parts[0].build([child if deep is None else _deepcopy(child, deep) for child in parts[1]]))
 
 
 @replaces(copy.deepcopy)
@@ -370,7 +368,7 @@ def _as_plain(item: Any, make: Any, has_names: bool) -> Any:
     if items_of(item) is not None:
         return containers.to_list(traced(prelude.map_, convert, item))
     if isinstance(item, list | tuple | dict) and (split := parts_of(item)) is not None:
-        return _born(rebuild(split[0], list(map(convert, split[1]))))
+        return _born(split[0].build(list(map(convert, split[1]))))
     return _deepcopy(item)
 
 

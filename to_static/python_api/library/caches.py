@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from to_static.boundary import foreign
+from to_static.boundary.trace import current_trace
 from to_static.ir import building
 from to_static.tracing.faults import ends_trace
+from to_static.tracing.heap import Record
 from to_static.tracing.markers import Staged, Unreachable, type_of
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import StagedArray
+
+
+class _Cached:
+    def __init__(self) -> None:
+        # What the caches hold, and the objects that memoized functions made for unknown arguments, with when.
+        self.calls: dict[Hashable, object] = {}
+        self.results: list[tuple[object, Record, int]] = []
 
 
 def call_cached(wrapper: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], call: Callable[..., Any]) -> Any:
@@ -26,13 +34,12 @@ def call_cached(wrapper: Any, arguments: tuple[Any, ...], keywords: dict[str, An
         result = _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
         # Python would give the same object for the same arguments, so a write to it would last.
         for part in foreign.nested(result):
-            if (
-                record := trace.heap.find(part.buffer if isinstance(part, StagedArray) else part)
-            ) and not record.source:
-                trace.cached_results.append((wrapper, record, trace.journal.now()))
+            if (record := trace.heap.find_memory(part)) and not record.source:
+                trace.part(_Cached).results.append((wrapper, record, trace.journal.now()))
         return result
     key = wrapper, arguments, tuple(keywords.items()), tuple(map(type, given))
-    if key not in trace.cached_calls:
+    known = trace.part(_Cached).calls
+    if key not in known:
         trace.journal.begin(staged=False)
         mark = trace.mark()
         try:
@@ -48,12 +55,12 @@ def call_cached(wrapper: Any, arguments: tuple[Any, ...], keywords: dict[str, An
         with building(None):
             real = wrapper(*arguments, **keywords)
         path = f"{wrapper.__name__}({', '.join(repr(item)[:20] for item in given)})"
-        trace.cached_calls[key] = trace.outside.bring(real, expression, path)
-    return trace.cached_calls[key]
+        known[key] = trace.outside.bring(real, expression, path)
+    return known[key]
 
 
 def require_results_unchanged() -> None:
-    for wrapper, record, time in current_trace().cached_results:
+    for wrapper, record, time in current_trace().part(_Cached).results:
         if record.written > time:
             raise foreign.leave_to_host(wrapper)
 

@@ -10,16 +10,16 @@ import numpy as np
 from to_static.boundary import foreign
 from to_static.boundary.host import OPAQUE, call_on_host, has_form
 from to_static.boundary.lending import call_lending
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, Value, ops
 from to_static.numpy_api.conversion import axis_of, holds_staged
 from to_static.numpy_api.declared import sample_of, twin_of
 from to_static.python_api.language import containers, prelude
-from to_static.python_api.language.containers import traced
 from to_static.tracing.markers import HostObject, type_of
 from to_static.tracing.ownership import package_of
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays.staged import StagedArray
 from to_static.values.containers import lists
+from to_static.values.containers.items import Items
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _MAKERS = [(np.random.default_rng, np.random.Generator), *((kind, kind) for kind in _GENERATORS)]
@@ -99,8 +99,8 @@ def _shuffled_positions(shuffle: Any, count: int) -> np.ndarray:
 
 
 def _may_set_a_size(item: Any) -> bool:
-    if isinstance(item, list | tuple | dict):
-        return isinstance(item, list) and isinstance(lists.length(item), Value)
+    if isinstance(item, list | tuple | dict | Items):
+        return isinstance(item, Items) and isinstance(item.length, Value)
     if isinstance(item, StagedArray) and item.sizes:
         return any(isinstance(size, Value) for size in item.sizes)
     return holds_staged(item) and getattr(item, "dtype", np.dtype(int)).kind in "iu"

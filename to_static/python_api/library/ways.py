@@ -18,6 +18,7 @@ from typing import Any
 from to_static.boundary import foreign
 from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
 from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError
 from to_static.numpy_api import python_math
 from to_static.numpy_api.conversion import concrete, holds_staged
@@ -31,7 +32,6 @@ from to_static.tracing.faults import ends_trace
 from to_static.tracing.markers import Deferred
 from to_static.tracing.ownership import LIBRARIES, is_our_file
 from to_static.tracing.scalars import is_number
-from to_static.tracing.trace import current_trace
 from to_static.values import iteration
 
 # These pass stand-ins through untouched.
@@ -203,4 +203,4 @@ def _structural(function: Any, arguments: tuple[Any, ...], keywords: dict[str, A
             tuple(map(passed, arguments)),
             {name: passed(item) for name, item in keywords.items()},
         )
-    return current_trace().heap.born(function(*arguments, **keywords)).object
+    return current_trace().heap.new(function(*arguments, **keywords))

@@ -11,9 +11,10 @@ from to_static.ir import Block, ConversionError, Value, ops
 from to_static.tracing import forms
 from to_static.tracing.control.joins import State, describe_slots
 from to_static.tracing.faults import ends_trace
-from to_static.tracing.journal import Slot
-from to_static.tracing.markers import ABSENT, Choice, Dead, Unreachable
+from to_static.tracing.journal import Changes, Slot
+from to_static.tracing.markers import ABSENT, Choice, Condition, Dead, Function, Thunk, Unreachable
 from to_static.tracing.packing import alias_facts, link_aliases
+from to_static.tracing.protocol import T, family_of, parts_of
 from to_static.tracing.scalars import StagedScalar, scalar
 from to_static.tracing.trace import current_trace
 
@@ -25,11 +26,11 @@ class Path:
     """One traced side of a branch, or one trip of a loop. Its changes have been undone."""
 
     block: Block
-    changes: dict[Slot, tuple[Any, int]]
+    changes: Changes
     survives: bool
 
 
-def run_guarded(action: Callable[[], Any]) -> bool:
+def run_guarded(action: Thunk) -> bool:
     """Trace `action`, and return whether control reaches its end. What it raises is raised by the run."""
     trace = current_trace()
     try:
@@ -38,13 +39,13 @@ def run_guarded(action: Callable[[], Any]) -> bool:
         except Exception as error:
             if ends_trace(error):
                 raise
-            trace.failures.raise_at_run_time(error)
+            trace.raise_at_run_time(error)
     except Unreachable:
         return False
     return True
 
 
-def trace_path(action: Callable[[], Any], block: Block | None = None) -> Path:
+def trace_path(action: Thunk, block: Block | None = None) -> Path:
     trace, block = current_trace(), block or Block()
     if len(trace.journal.regions) > MAX_NESTING:
         raise ConversionError(
@@ -62,7 +63,7 @@ def trace_path(action: Callable[[], Any], block: Block | None = None) -> Path:
     return Path(block, changes, survives)
 
 
-def at_end_of(path: Path, action: Callable[[], Any]) -> Any:
+def at_end_of(path: Path, action: Callable[[], T]) -> T:
     """Run `action` in the state that the path ended in."""
     trace = current_trace()
     trace.journal.begin(staged=True)
@@ -74,14 +75,14 @@ def at_end_of(path: Path, action: Callable[[], Any]) -> Any:
         trace.journal.undo()
 
 
-def branch(condition: Any, then: Callable[[], Any], orelse: Callable[[], Any]) -> Any:
+def branch(condition: Condition, then: Thunk, orelse: Thunk) -> Any:
     """`then() if condition else orelse()`, where the condition is a bool or a boolean IR value."""
     if not isinstance(condition := ops.settled(condition), Value):
         return then() if condition else orelse()
     trace, result = current_trace(), Slot(SimpleNamespace(_result=ABSENT), "_result")
     start = trace.journal.now()
 
-    def path_of(side: Callable[[], Any]) -> Path:
+    def path_of(side: Thunk) -> Path:
         return trace_path(lambda: trace.journal.write(result, start, side()))
 
     first = path_of(then)
@@ -117,8 +118,8 @@ def _join(condition: Value, paths: Sequence[Path], start: int) -> None:
     link_aliases(state.unpack(results), facts)
 
 
-def each_option(value: Choice, action: Callable[[Any], Any]) -> Any:
-    def among(options: list[tuple[int, Any]]) -> Any:
+def each_option(value: Choice, action: Function) -> Any:
+    def among(options: list[tuple[int, object]]) -> object:
         if len(options) == 1:
             try:
                 return action(options[0][1])
@@ -126,43 +127,43 @@ def each_option(value: Choice, action: Callable[[Any], Any]) -> Any:
                 # Code that has tested for None still sees it as an option, on a path that is never taken.
                 if options[0][1] is not None:
                     raise
-                current_trace().failures.raise_at_run_time(error)
+                current_trace().raise_at_run_time(error)
         half = len(options) // 2
         return branch(value.tag < options[half][0], lambda: among(options[:half]), lambda: among(options[half:]))
 
     return among(sorted(value.options.items(), key=lambda option: option[0]))
 
 
-def each_kind(value: StagedScalar, action: Callable[[Any], Any]) -> Any:
+def each_kind(value: StagedScalar, action: Function) -> Any:
     """Act on a scalar once as a Python number and once as a NumPy scalar."""
     return branch(value.weak, lambda: action(scalar(value.value, True)), lambda: action(scalar(value.value, False)))
 
 
-def find_choice(value: Any, depth: int = 2) -> Choice | None:
+def find_choice(value: object, depth: int = 2) -> Choice | None:
     if isinstance(value, Choice):
         return value
-    if depth and type(value) in (tuple, list, slice):
-        for part in (value.start, value.stop, value.step) if type(value) is slice else value:
-            if (found := find_choice(part, depth - 1)) is not None:
-                return found
+    for part in family_of(value).arguments(value) if depth else ():
+        if (found := find_choice(part, depth - 1)) is not None:
+            return found
     return None
 
 
-def _substituted(value: Any, old: Choice, new: Any, depth: int) -> Any:
+def _substituted(value: object, old: Choice, new: object, depth: int) -> object:
     if value is old:
         return new
-    if find_choice(value, depth) is None or isinstance(value, Choice):
+    if find_choice(value, depth) is None or (parts := parts_of(value)) is None:
         return value
-    if type(value) is slice:
-        return slice(*(new if part is old else part for part in (value.start, value.stop, value.step)))
-    return type(value)(_substituted(part, old, new, depth - 1) for part in value)
+    return parts[0].build([_substituted(part, old, new, depth - 1) for part in parts[1]])
 
 
-def settle(function: Callable[..., Any], *arguments: Any, depth: int = 0) -> Any:
+def settle(function: Function, *arguments: object, depth: int = 0) -> Any:
     """Call `function` once for each option of any Choice among the arguments, or `depth` levels inside them."""
-    if (found := find_choice(arguments, depth + 1)) is None:
+    for argument in arguments:
+        if (found := find_choice(argument, depth)) is not None:
+            break
+    else:
         return function(*arguments)
     return each_option(
         found,
-        lambda option: settle(function, *_substituted(arguments, found, option, depth + 1), depth=depth),
+        lambda option: settle(function, *(_substituted(x, found, option, depth) for x in arguments), depth=depth),
     )

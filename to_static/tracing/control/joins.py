@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from to_static.ir import ArrayType, Value
 from to_static.tracing import forms
-from to_static.tracing.forms import Form
 from to_static.tracing.heap import Record
-from to_static.tracing.journal import ContentsSlot, Slot
+from to_static.tracing.journal import Slot
 from to_static.tracing.markers import VARIES, Dead
-from to_static.tracing.packing import Packer, Unpacker, is_storable, leaf_types
+from to_static.tracing.packing import Packer, Unpacker
+from to_static.tracing.protocol import Form
 from to_static.tracing.trace import current_trace
 
 _NESTED = Dead(
@@ -22,20 +22,14 @@ _NESTED = Dead(
 
 def describe_slot(slot: Slot) -> Form:
     form = forms.describe(slot.get())
-    if isinstance(slot, ContentsSlot) and form.family == "dead":
-        return forms.dead(form.kind[1])
+    if not slot.holds_copy or isinstance(form, forms.OpaqueForm):
+        return form
     # The contents are a fresh copy each time, so only what is in them can be the same.
-    return replace(form, same=VARIES) if isinstance(slot, ContentsSlot) and form.family != "opaque" else form
+    return forms.dead(form.cause) if isinstance(form, forms.DeadForm) else replace(form, same=VARIES)
 
 
 def describe_slots(slots: Iterable[Slot]) -> dict[Slot, Form]:
     return {slot: describe_slot(slot) for slot in slots}
-
-
-def _can_be_passed(form: Form) -> bool:
-    if form.same is not VARIES:
-        return True
-    return all(map(_can_be_passed, form.children)) and (form.family != "items" or is_storable(form.children[0]))
 
 
 class State:
@@ -47,11 +41,11 @@ class State:
         """Make room for one more value. Returns whether that changed anything."""
         old = self.forms.get(slot)
         new = form if old is None else forms.join(old, form)
-        self.forms[slot], self.births[slot] = new if _can_be_passed(new) else forms.dead(_NESTED), birth
+        self.forms[slot], self.births[slot] = new if new.can_be_passed() else forms.dead(_NESTED), birth
         return old is None or not forms.equivalent(old, self.forms[slot])
 
     def types(self) -> list[ArrayType]:
-        return [type for form in self.forms.values() for type in leaf_types(form)]
+        return [type for form in self.forms.values() for type in form.leaves()]
 
     def pack(self) -> Packer:
         packer = Packer()
@@ -66,14 +60,14 @@ class State:
         for slot, form in self.forms.items():
             position = len(unpacker.made)
             trace.journal.write(slot, self.births[slot], unpacker.unpack(form))
-            if isinstance(slot, ContentsSlot) and len(unpacker.made) > position:
+            if slot.holds_copy and len(unpacker.made) > position:
                 unpacker.made[position] = trace.heap.record(slot.owner)
         return unpacker.made
 
     def name_values(self, values: Iterable[Value]) -> None:
         rest = iter(values)
         for slot, form in self.forms.items():
-            for position, _ in enumerate(leaf_types(form)):
+            for position, _ in enumerate(form.leaves()):
                 value = next(rest)
                 if not position and slot.name and not slot.name.startswith("_"):
                     value.name = slot.name

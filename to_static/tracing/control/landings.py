@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, ops
 from to_static.ir.passes.escapes import move_operations, thread_exits
@@ -17,10 +17,13 @@ from to_static.tracing.control.branches import Path, at_end_of, branch, run_guar
 from to_static.tracing.control.joins import State, describe_slots
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import ABSENT, VARIES, Unreachable
-from to_static.tracing.packing import alias_facts, leaf_types, link_aliases
+from to_static.tracing.markers import ABSENT, VARIES, Thunk, Unreachable
+from to_static.tracing.packing import Fact, alias_facts, link_aliases
+from to_static.tracing.protocol import family_of
 from to_static.tracing.trace import current_trace
 
+# Takes a destination and what was carried there.
+Arrive = Callable[[int, object], object]
 # Each exit nests the rest of the statement one level deeper.
 MAX_EXITS = 500
 # A larger array is passed with unknown sizes, so that the paths which do not pass it need only an empty one.
@@ -38,9 +41,9 @@ class Landing:
         self.trace = current_trace()
         self.cargo = Slot(SimpleNamespace(_cargo=ABSENT), "_cargo")
         self.exits: dict[Block, tuple[int, Path]] = {}
-        self.only_way_out: tuple[int, Any] | None = None
+        self.only_way_out: tuple[int, object] | None = None
 
-    def run(self, body: Callable[[], Any], arrive: Callable[[int, Any], Any]) -> Any:
+    def run(self, body: Thunk, arrive: Arrive) -> object:
         """Gives what `arrive(destination, cargo)` gives."""
         trace = self.trace
         self.block, self.mark, self.region = trace.block, trace.mark(), trace.journal.begin(staged=False)
@@ -58,7 +61,7 @@ class Landing:
             raise Unreachable
         return arrive(*self.only_way_out)
 
-    def _trace(self, body: Callable[[], Any]) -> None:
+    def _trace(self, body: Thunk) -> None:
         try:
             body()
         except Unreachable:
@@ -66,7 +69,7 @@ class Landing:
         except Exception as error:
             if ends_trace(error) or not self._live_exits():
                 raise
-            run_guarded(lambda error=error: self.trace.failures.raise_at_run_time(error))  # type: ignore[misc]
+            run_guarded(lambda error=error: self.trace.raise_at_run_time(error))  # type: ignore[misc]
 
     def _live_exits(self) -> list[Block]:
         """Those in code that was traced again, as a loop's body is, are gone."""
@@ -75,13 +78,13 @@ class Landing:
         (body := Block()).ops = self.block.ops[self.mark[0] :]
         return [op.regions[0] for op in body.walk() if op.regions and op.regions[0] in self.exits]
 
-    def leave(self, destination: int, cargo: Any = None) -> NoReturn:
+    def leave(self, destination: int, cargo: object = None) -> NoReturn:
         trace, journal = self.trace, self.trace.journal
         inner = journal.regions[journal.regions.index(self.region) + 1 :]
         if trace.block is self.block and not any(region.staged for region in inner) and not self._live_exits():
             self.only_way_out = destination, cargo
             raise Unreachable
-        self.region.staged = trace.failures.catches_at_run_time = True
+        self.region.staged = trace.catches_at_run_time = True
         with trace.inside(Block()) as exit:
             # It stays only in a copy of this code that runs elsewhere, such as a custom backward pass.
             trace.append(effects.check, [Constant(False)], {"error": _stray, "message": ""})
@@ -91,7 +94,7 @@ class Landing:
         self.exits[exit] = destination, Path(exit, changes, True)
         raise Unreachable
 
-    def _join(self, exits: list[Block], arrive: Callable[[int, Any], Any]) -> Any:
+    def _join(self, exits: list[Block], arrive: Arrive) -> object:
         trace, body = self.trace, Block()
         operations = self.block.ops[self.mark[0] :]
         trace.undo(self.mark)
@@ -119,8 +122,8 @@ class Landing:
         taken, *values = ops.add_if(Constant(True), body, _yielding_placeholders(types))
         arrived = dict(zip(columns, values))
 
-        def resume(position: int) -> Any:
-            def here() -> Any:
+        def resume(position: int) -> object:
+            def here() -> object:
                 arrival = arrivals[position]
                 link_aliases(arrival.state.unpack(arrived[key] for key in arrival.columns), arrival.facts)
                 cargo = self.cargo.get()
@@ -158,20 +161,20 @@ class _Arrival:
 
     def __init__(self, destination: int, paths: list[Path], births: dict[Slot, int], start: int) -> None:
         self.destination, self.paths, self.start = destination, paths, start
-        self.state, self.facts = State(), set[Any]()
+        self.state, self.facts = State(), set[Fact]()
         for path in paths:
             with _reopened(path.block):
                 for slot, form in at_end_of(path, lambda: describe_slots(births)).items():
                     self.state.widen(slot, births[slot], form)
         for slot, form in self.state.forms.items():
             # Old contents that were still read after the body could not be overwritten in place inside it.
-            if form.family == "value" and getattr(slot.owner, "_stop_gradient", True) and _is_written(slot, start):
+            if isinstance(form, forms.ValueForm) and _is_overwritten(slot.owner, start):
                 form = replace(form, same=VARIES)
             self.state.forms[slot] = forms.without_lost_symbols(forms.outliving(form, start))
         self.columns = [
             (slot, position, _payload_type(type))
             for slot, form in self.state.forms.items()
-            for position, type in enumerate(leaf_types(form))
+            for position, type in enumerate(form.leaves())
         ]
 
     def payload(self, path: Path) -> list[Value]:
@@ -181,8 +184,8 @@ class _Arrival:
         return packer.values
 
 
-def _is_written(slot: Slot, since: int) -> bool:
-    return current_trace().heap.record(slot.owner).written > since
+def _is_overwritten(owner: object, since: int) -> bool:
+    return not family_of(owner).takes_gradients(owner) and current_trace().heap.record(owner).written > since
 
 
 def _payload_type(type: ArrayType) -> ArrayType:

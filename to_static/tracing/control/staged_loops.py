@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from to_static.boundary import host
 from to_static.ir import Block, Constant, ConversionError, ListType, Value, ops
 from to_static.ir.types import INT64
 from to_static.tracing import forms
 from to_static.tracing.control.branches import Path, at_end_of, branch, trace_path
 from to_static.tracing.control.joins import State, describe_slot, describe_slots
 from to_static.tracing.control.jumps import RUNNING
-from to_static.tracing.forms import Form
-from to_static.tracing.heap import FlagSlot, Record
+from to_static.tracing.heap import Record
 from to_static.tracing.journal import CellSlot, Slot
-from to_static.tracing.markers import UNBOUND, VARIES, Choice, TraceAgain, Unreachable, choice, holds
-from to_static.tracing.packing import alias_facts, handle_leaves, link_aliases
-from to_static.tracing.scalars import number_value, scalar
-from to_static.tracing.trace import current_trace
-from to_static.values.arrays.staged import StagedArray
+from to_static.tracing.markers import UNBOUND, VARIES, Choice, Condition, Unreachable, choice, holds
+from to_static.tracing.opaque import handle_leaves
+from to_static.tracing.packing import Fact, alias_facts, link_aliases
+from to_static.tracing.protocol import Form, family_of
+from to_static.tracing.scalars import ScalarForm, number_value, scalar
+from to_static.tracing.trace import OpenLoop
 
 if TYPE_CHECKING:
     from to_static.tracing.control.loops import Loop
@@ -34,7 +32,7 @@ MAX_LOOP_NESTING = 16
 _OBJECTS_PER_SWEEP = 16
 
 
-def stage_loop(loop: Loop, first: int, condition: Any) -> None:
+def stage_loop(loop: Loop, first: int, condition: Condition) -> None:
     """Stage the trips from `first` on. `condition` says whether that trip runs, the count aside."""
     trace = loop.frame.trace
     if len(trace.open_loops) >= MAX_LOOP_NESTING:
@@ -56,7 +54,7 @@ def stage_loop(loop: Loop, first: int, condition: Any) -> None:
     branch(runs, lambda: loop.variables.run(peeled), lambda: loop.variables.run(None))
 
 
-def _build(loop: Loop, first: int, condition: Any) -> None:
+def _build(loop: Loop, first: int, condition: Condition) -> None:
     trace = loop.frame.trace
     trace.open_loops.append(staged := _StagedLoop(loop, first, condition))
     try:
@@ -66,47 +64,21 @@ def _build(loop: Loop, first: int, condition: Any) -> None:
         trace.open_loops.pop()
 
 
-@contextlib.contextmanager
-def flagging(tensor: Any, flag: Any) -> Iterator[None]:
-    """Around setting `stop_gradient`.
-
-    A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart.
-    """
-    trace = current_trace()
-    record = trace.heap.record(tensor)
-    for staged in trace.open_loops:
-        is_first_too = any(alias.birth < staged.start for alias in record.aliases)
-        if record in staged.made and is_first_too and staged.loop.site not in trace.policy.peeled:
-            trace.policy.peeled.add(staged.loop.site)
-            raise TraceAgain
-    aliases, is_peeled = record.aliases, any(staged.loop.site in trace.policy.peeled for staged in trace.open_loops)
-    # The first trip has flagged the older Tensor. It is among the aliases only for the paths that have left the loop.
-    is_new_leaf = is_peeled and bool(aliases) and id(tensor) not in trace.leaves and not flag
-    if is_new_leaf or record.is_stopped is not None:
-        trace.journal.write(FlagSlot(record), record.birth, not flag)
-    record.aliases = {} if is_new_leaf else aliases
-    try:
-        yield
-    finally:
-        record.aliases = aliases
-
-
-class _StagedLoop:
-    def __init__(self, loop: Loop, first: int, condition: Any) -> None:
+class _StagedLoop(OpenLoop):
+    def __init__(self, loop: Loop, first: int, condition: Condition) -> None:
         self.loop = loop
         self.trace = loop.frame.trace
         self.first = first
         self.condition = condition
         self.count = None if loop.count is None else ops.settled(loop.count - first)
         self.state = State()
-        self.facts: set[tuple[int, Any]] = set()
-        self.made: list[Record] = []
-        self.next_condition: Any = False
+        self.facts: set[Fact] = set()
+        self.next_condition: Condition = False
         loop.variables.forget_dead()
-        self.start = self.trace.journal.now()
+        super().__init__(loop.site, self.trace.journal.now())
 
     def build(self) -> None:
-        self.state.widen(Slot(self.trace, "trips_begun"), 0, Form(("scalar", INT64), traits=(True,)))
+        self.state.widen(Slot(self.trace, "trips_begun"), 0, ScalarForm(dtype=INT64, weak=True))
         self.apply_hints()
         for attempt in range(100 * PATIENCE):
             op_count, links, began = self.trace.op_count, len(self.trace.heap.links), self.trace.journal.now()
@@ -128,12 +100,12 @@ class _StagedLoop:
         self.made = self.state.unpack(body.arguments[1:])
         link_aliases(self.made, self.facts)
         self.loop.frame.set_jump(RUNNING)
-        self.trace.trips_begun = scalar(self.trace.trips_begun.value + 1, True)
+        self.trace.trips_begun = scalar(number_value(self.trace.trips_begun) + 1, True)
         index, self.objects_before_trip = body.arguments[0] + self.first, self.trace.objects_made
         self.loop.run_trip(index)
         self.next_condition = self.loop.continues(index + 1)
         self.loop.variables.forget_dead()
-        self.trace.interrupts.end_trip(body, self.count)
+        self.trace.end_trip(body, self.count)
 
     def widen(self, path: Path, give_up: bool) -> bool:
         changed = False
@@ -192,7 +164,9 @@ class _StagedLoop:
             # Going through a whole list waits for the count to double, so that it takes no more time as it grows.
             has_lists = any(isinstance(value.type, ListType) for value in kept)
             is_due = ops.elementwise("xor", before, after) > (before if has_lists else _OBJECTS_PER_SWEEP - 1)
-            ops.cond(is_due, lambda: host.forget_objects(floor, kept) or [], list)  # type: ignore[func-returns-value]
+            with self.trace.inside(Block()) as sweep:
+                self.trace.forget_objects(floor, kept)
+            ops.add_if(is_due, sweep, Block())
 
     def narrow_to_last_trip(self, path: Path) -> None:
         """A loop that surely runs leaves no option that only its entry had."""
@@ -200,28 +174,31 @@ class _StagedLoop:
         ends = at_end_of(path, lambda: {slot: forms.options_of(describe_slot(slot)) for slot in joined})
         for slot, value in joined.items():
             options = self.state.forms[slot].children
-            tags = {forms.option_index(options, end.kind) for end in ends[slot]}
-            if self.state.forms[slot].same is VARIES and None not in tags:
+            tags = {forms.option_index(options, end) for end in ends[slot]}
+            if self.state.forms[slot].same is VARIES and -1 not in tags:
                 kept = {tag: option for tag, option in value.options.items() if tag in tags}
                 self.trace.journal.write(slot, self.state.births[slot], choice(value.tag, kept))
         frame = self.loop.frame
         if self.count is None and self.next_condition is True and holds(frame.jump, RUNNING) is True:
             raise Unreachable
 
-    def _hint_slots(self) -> dict[Any, tuple[Slot, int]]:
+    def _hint_slots(self) -> dict[Hashable, tuple[Slot, int]]:
         """Slots that can be found again when this statement is next traced, by a key of their own."""
-        slots: dict[Any, tuple[Slot, int]] = {s.name: (s, self.loop.frame.birth) for s in self.loop.variables.slots}
+        slots: dict[Hashable, tuple[Slot, int]] = {
+            s.name: (s, self.loop.frame.birth) for s in self.loop.variables.slots
+        }
         body = self.loop.body
         for name, cell in zip(body.__code__.co_freevars, body.__closure__ or ()):
-            if isinstance(array := CellSlot(cell).get(), StagedArray):
-                slots[name, "contents"] = Slot(array.buffer, "_value"), array.buffer.record.birth
+            if (memory := family_of(value := CellSlot(cell).get()).memory(value)) is not value:
+                (slot,) = family_of(memory).slots(memory)
+                slots[name, "contents"] = slot, self.trace.heap.record(memory).birth
         return slots
 
     def record_hints(self) -> None:
         """Without these, each level of nested loops would multiply the traces of the innermost."""
         for key, (slot, _) in self._hint_slots().items():
             form = self.state.forms.get(slot)
-            if form is not None and form.same is VARIES and _is_portable(form):
+            if form is not None and form.same is VARIES and all(map(_is_portable, forms.options_of(form))):
                 self.loop.notes.hints[key] = _signature(describe_slot(slot)), form
 
     def apply_hints(self) -> None:
@@ -229,7 +206,7 @@ class _StagedLoop:
             if key in self.loop.notes.hints:
                 before, (signature, hint) = describe_slot(slot), self.loop.notes.hints[key]
                 if _signature(before) == signature:
-                    if hint.kind == before.kind:
+                    if hint.key == before.key:
                         hint = replace(
                             hint, sizes=tuple(None if n is None else own for n, own in zip(hint.sizes, before.sizes))
                         )
@@ -237,26 +214,22 @@ class _StagedLoop:
                     self.state.widen(slot, birth, hint)
 
 
-def _signature(form: Form) -> Any:
-    return [(option.kind, [n for n in option.sizes if isinstance(n, int)]) for option in forms.options_of(form)]
+def _signature(form: Form) -> object:
+    return [(option.key, [n for n in option.sizes if isinstance(n, int)]) for option in forms.options_of(form)]
 
 
-def _is_portable(form: Form) -> bool:
+def _is_portable(option: Form) -> bool:
     """Whether the form refers to no object of this visit."""
-    options = forms.options_of(form)
-    plain = ("scalar", "array", "value", "tensor")
-    return all(
-        o.same is UNBOUND
-        or o.same is None
-        or (o.family in plain and o.view is None and (o.same is VARIES or type(o.same) in (int, float, bool)))
-        for o in options
-    )
+    is_plain = isinstance(option, forms.NumericForm) and option.without_references(0).details == option.details
+    if option.same is VARIES or type(option.same) in (int, float, bool):
+        return is_plain
+    return option.same is UNBOUND or option.same is None
 
 
 def _is_constant(form: Form) -> bool:
     if form.same is not VARIES:
         return True
-    return form.family in ("list", "dict") and all(child.same is not VARIES for child in form.children)
+    return isinstance(form, forms.Composite) and all(child.same is not VARIES for child in form.children)
 
 
 def _size(form: Form) -> int:
@@ -264,4 +237,4 @@ def _size(form: Form) -> int:
 
 
 def _write_would_reach(written: Record, other: Record, since: int) -> bool:
-    return written.written > since and (not isinstance(written.object, list) or isinstance(other.object, list))
+    return written.written > since and written.reaches(other)

@@ -47,8 +47,9 @@ def _is_packed(buffer: Buffer) -> bool:
     if len(buffer.shape) != 1:
         return buffer.ordered
     # After a join a vector may be any of its aliases, and the caller's may have gaps.
-    others = (alias.object for alias in buffer.record.aliases if alias.source is not None)
-    return buffer.is_whole and all(other.layout.is_contiguous() for other in others if isinstance(other, type(buffer)))
+    others = (alias.item for alias in buffer.record.aliases if alias.source is not None)
+    layouts = (other.layout for other in others if isinstance(other, type(buffer)))
+    return buffer.is_whole and all(layout.is_contiguous() for layout in layouts if layout)
 
 
 def is_contiguous(array: StagedArray) -> bool:

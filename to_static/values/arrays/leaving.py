@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from to_static.ir import Constant, Value, ops
-from to_static.tracing.runs import Maker, Run, as_ndarray, once
+from to_static.tracing.exports import Exporter
+from to_static.tracing.runs import Maker, Run, once
 from to_static.values.arrays import layouts, views
 from to_static.values.arrays.staged import Buffer, StagedArray
 
-if TYPE_CHECKING:
-    from to_static.tracing.exports import Exporter
 
-
-def settle_arrays(exporter: Exporter) -> None:
-    """Arrays are settled last: views that leave together, or of the caller's array, must stay views."""
-    sharers = collections.Counter(_root(buffer) for buffer, arrays in exporter.arrays.items() for _ in arrays)
+def settle_arrays(exporter: Exporter, arrays: list[StagedArray]) -> Iterator[Maker]:
+    """Views that leave together, or of the caller's array, must stay views."""
+    sharers = collections.Counter(_root(array.buffer) for array in arrays)
     wholes: dict[Buffer, Maker] = {}
-    for buffer, arrays in exporter.arrays.items():
-        root = _root(buffer)
-        for array, later in arrays:
-            is_shared = root.record.source is not None or sharers[root] > 1
-            if is_shared and not exporter.copies and _can_remake(exporter, array):
-                later.append(_remade(exporter, array, wholes))
-            elif buffer.is_fortran and not array.steps and not exporter.copies:
-                later.append(_in_memory_order(exporter, array.value, range(len(array.sizes))[::-1]))
-            else:
-                later.append(_array(exporter, array.value))
+    for array in arrays:
+        root = _root(array.buffer)
+        is_shared = root.record.source is not None or sharers[root] > 1
+        if is_shared and not exporter.copies and _can_remake(exporter, array):
+            yield _remade(exporter, array, wholes)
+        elif array.buffer.is_fortran and not array.steps and not exporter.copies:
+            yield _in_memory_order(exporter, array.value, range(len(array.sizes))[::-1])
+        else:
+            yield exporter.data(array.value)
 
 
 def _root(buffer: Buffer) -> Buffer:
-    while buffer.made_from is not None and isinstance(buffer.made_from[0].buffer._value, Value):
+    while buffer.made_from is not None and isinstance(buffer.made_from[0].buffer.contents, Value):
         buffer = buffer.made_from[0].buffer
     return buffer
 
@@ -63,24 +59,19 @@ def _whole(exporter: Exporter, buffer: Buffer, wholes: dict[Buffer, Maker]) -> M
     if not buffer.ordered and (real := layouts.example_if_known(StagedArray(buffer))) is not None:
         axes = sorted(range(real.ndim), key=lambda axis: -abs(real.strides[axis]))
         return once(id(buffer), _in_memory_order(exporter, value, axes))
-    return once(id(buffer), _array(exporter, value))
+    return once(id(buffer), exporter.data(value))
 
 
 def _in_memory_order(exporter: Exporter, value: Value, axes: Sequence[int]) -> Maker:
     """`axes` go from the slowest to the fastest."""
-    packed, back = _array(exporter, ops.transpose(value, list(axes))), exporter.value(Constant(np.argsort(axes)))
+    packed, back = exporter.data(ops.transpose(value, list(axes))), exporter.value(Constant(np.argsort(axes)))
     return lambda run: packed(run).transpose(back(run).tolist())
-
-
-def _array(exporter: Exporter, value: Value) -> Maker:
-    data, placement = exporter.value(value), exporter.placement
-    return lambda run: placement.array(as_ndarray(data(run)))
 
 
 def _view(exporter: Exporter, whole: Maker, steps: Sequence[views.Step]) -> Maker:
     details = [_indices(exporter, step.numbers) for step in steps]
 
-    def make(run: Run) -> Any:
+    def make(run: Run) -> object:
         array = whole(run)
         for step, detail in zip(steps, details):
             array = views.apply_to_array(array, step, detail(run))
@@ -89,7 +80,7 @@ def _view(exporter: Exporter, whole: Maker, steps: Sequence[views.Step]) -> Make
     return make
 
 
-def _indices(exporter: Exporter, detail: Any) -> Maker:
+def _indices(exporter: Exporter, detail: object) -> Maker:
     if isinstance(detail, list | tuple):
         parts = [_indices(exporter, part) for part in detail]
         return lambda run: tuple(part(run) for part in parts)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.lending import Lendable
+from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError, Value, ops
+from to_static.tracing.control.branches import branch
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import Dead
-from to_static.tracing.scalars import StandIn, number_value, scalar
-from to_static.tracing.trace import current_trace, in_scope
+from to_static.tracing.markers import Arguments, Dead, Function
+from to_static.tracing.scalars import number_value, scalar
+from to_static.tracing.trace import in_scope
 from to_static.values.arrays import layouts, views
 
 # A write reaches at most this many possible aliases exactly; with more, they become unreadable.
@@ -36,24 +39,24 @@ class Buffer:
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
         trace = current_trace()
-        self._value: Any = value
+        self._value: Value | Dead = value
         self.shape = ops.shape(value)
         self.dtype = value.dtype
         # Whether NumPy would surely lay it out in C order.
         self.ordered = ordered or value.ndim < 2
         # What else is known of its layout.
-        self.layout: Any = None
+        self.layout: layouts.Layout | None = None
         # Whether the user asked for Fortran order, in which it then leaves the function.
         self.is_fortran = False
         # If it may be a view: the array, a function that makes it from the real one, and that function's indices.
-        self.made_from: tuple[StagedArray, Callable[..., Any], Sequence[Any]] | None = None
+        self.made_from: tuple[StagedArray, Function, Arguments] | None = None
         self.record: Record = trace.heap.born(self)
-        self._origin: Any = None
+        self._origin: ops.Index | None = None
         self._trip = trace.trips_begun
         # False if it may be only a part, or another view, of its origin.
         self.is_whole = True
         # For the caller's array, a function that gives the reference to store through.
-        self.ref: Any = None
+        self.ref: Callable[[], Value] | None = None
 
     @property
     def value(self) -> Value:
@@ -61,6 +64,11 @@ class Buffer:
             raise self._value.error()
         if self.record.is_lent:
             self.record.last_read = current_trace().journal.now()
+        return self._value
+
+    @property
+    def contents(self) -> Value | Dead:
+        """Unlike `value`, this is no read."""
         return self._value
 
     @property
@@ -77,19 +85,19 @@ class Buffer:
     def write(self, steps: Sequence[views.Step], value: Value) -> None:
         heap = current_trace().heap
         aliases = heap.note_write(self.record)
-        twins = [alias for alias in aliases if self._is_comparable(alias.object)]
+        twins = {alias: alias.item for alias in aliases if self._is_comparable(alias.item)}
         if len(twins) > MAX_MIRRORS:
-            twins = [alias for alias in twins if alias.source is not None]
+            twins = {alias: twin for alias, twin in twins.items() if alias.source is not None}
         self._write_here(steps, value)
         for alias in aliases:
             if alias in twins:
-                self._mirror(alias.object, steps, value)
-            elif alias.source is not None and isinstance(alias.object, Buffer):
-                ops.check(~ops.as_value(ops.same(self.origin, alias.object.origin)), _shares_memory, "")
+                self._mirror(twins[alias], steps, value)
+            elif alias.source is not None and isinstance(alias.item, Buffer):
+                ops.check(~ops.as_value(ops.same(self.origin, alias.item.origin)), _shares_memory, "")
             else:
                 heap.invalidate(alias)
 
-    def _is_comparable(self, other: Any) -> bool:
+    def _is_comparable(self, other: object) -> TypeGuard[Buffer]:
         """Whether equal origins mean that the two are one array."""
         if not (isinstance(other, Buffer) and self.is_whole and other.is_whole):
             return False
@@ -100,8 +108,6 @@ class Buffer:
         return fits and not isinstance(other._value, Dead)
 
     def _mirror(self, other: Buffer, steps: Sequence[views.Step], value: Value) -> None:
-        from to_static.tracing.control.branches import branch
-
         branch(ops.same(self.origin, other.origin), lambda: other._write_here(steps, value), lambda: None)
 
     def _write_here(self, steps: Sequence[views.Step], value: Value) -> None:
@@ -119,7 +125,13 @@ def _shares_memory(_: str) -> ConversionError:
     )
 
 
-class StagedArray(StandIn):
+class WrappedArray:
+    """The base of Tensor, whose package is built on NumPy's functions. They read it through its family."""
+
+    __slots__ = ()
+
+
+class StagedArray(Lendable):
     """An ndarray: a buffer, and the steps that make this view of it."""
 
     __slots__ = ("buffer", "steps", "birth", "_cached")
@@ -152,7 +164,7 @@ class StagedArray(StandIn):
             self._cached = whole, views.read(whole, self.steps)
         return self._cached[1]
 
-    def set_attribute(self, name: str, value: Any) -> None:
+    def set_attribute(self, name: str, value: object) -> None:
         """`array.name = value`, or `del array.name` if the value is UNBOUND. `numpy_api` defines it."""
         raise NotImplementedError
 
@@ -168,7 +180,7 @@ class StagedArray(StandIn):
         """Whether NumPy gives a result computed from this array C order."""
         return len(self.sizes) < 2 or (self.buffer.ordered and views.keeps_order(self.steps))
 
-    def maybe_view(self, value: Value, remake: Callable[..., Any] | None = None, *indices: Any) -> StagedArray:
+    def maybe_view(self, value: Value, remake: Callable[..., Any] | None = None, *indices: object) -> StagedArray:
         """A result that NumPy may make as a view of this array, or as a copy, by `remake(array, *indices)`."""
         result, record = new_array(value, ordered=False), self.buffer.record
         if remake is not None:
@@ -188,7 +200,7 @@ class Flat:
     def __init__(self, array: StagedArray) -> None:
         self.array = array
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(np.flatiter, name):
             raise ConversionError(f"`flat.{name}` is not supported", "Use `.flatten()` in place of `.flat`.")
         raise AttributeError(f"'numpy.flatiter' object has no attribute '{name}'")

@@ -3,52 +3,99 @@
 from __future__ import annotations
 
 import collections
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from to_static.boundary.guards import typed_members
+from to_static.boundary.outside import Outside
+from to_static.boundary.trace import current_trace
+from to_static.boundary.write_backs import Given
 from to_static.ir import ArrayType
-from to_static.tracing.journal import ContentsSlot
+from to_static.tracing.exports import Exporter
+from to_static.tracing.forms import identical
+from to_static.tracing.protocol import family_of
+from to_static.tracing.runs import Maker, Run
 from to_static.tracing.scalars import PYTHON_DTYPES
 from to_static.values.containers import lists
+from to_static.values.containers.contents import ContentsSlot
 
-if TYPE_CHECKING:
-    from to_static.boundary.outside import Outside
-
+Container = list[object] | dict[object, object] | set[object]
 # A longer list of Python numbers becomes one run-time input.
 LONGEST_SPECIALIZED_LIST = 64
 
 
-def typed_members(members: Any) -> list[Any]:
-    return [(member, type(member), _detail_of(member)) for member in members]
+@dataclass
+class Shadow:
+    """What the trace works on, what that held at first, and the guard variable that the items were read from."""
+
+    container: Container
+    original: Any
+    read_from: str
+
+    def is_changed(self) -> bool:
+        if isinstance(self.container, set):
+            return self.container != self.original
+        now, original = (
+            [x for pair in each.items() for x in pair] if isinstance(each, dict) else each
+            for each in (self.container, self.original)
+        )
+        return len(now) != len(original) or not all(map(identical, now, original))
 
 
-def _detail_of(member: Any) -> Any:
-    return (
-        typed_members(member) if isinstance(member, tuple | frozenset) else isinstance(member, float) and repr(member)
-    )
+class GivenContainers(Given):
+    def __init__(self) -> None:
+        self.trace = current_trace()
+        self.shadows: list[Shadow] = []
+        # For a set's shadow, by its id: the order of the real one's members, where a copy has another.
+        self.orders: dict[int, list[object]] = {}
+
+    def _is_due(self, shadow: Shadow) -> bool:
+        """A change that was undone must still go back, if a host call may have been shown it."""
+        return bool(self.trace.outside.has_flushed and self._is_written(shadow)) or shadow.is_changed()
+
+    def _is_written(self, shadow: Shadow) -> bool:
+        return bool(self.trace.heap.record(shadow.container).written)
+
+    def has_changes(self) -> bool:
+        return any(self._is_written(shadow) and self._is_due(shadow) for shadow in self.shadows)
+
+    def write_backs(self, exporter: Exporter) -> Iterator[Maker]:
+        for shadow in filter(self._is_due, self.shadows):
+            source = str(self.trace.heap.record(shadow.container).source)
+            self.trace.outside.guards.redefine(shadow.read_from, f"{source}.copy()")
+            exporter.outside(shadow.read_from)
+            contents = family_of(shadow.container).export(shadow.container, exporter)
+            yield functools.partial(_write_items, exporter.outside(source), shadow.read_from, contents)
 
 
-def bring_elements(outside: Outside, real: Any, source: str, path: str) -> list[Any]:
+def bring_elements(real: Sequence[object], source: str, path: str) -> list[object]:
+    outside = current_trace().outside
     outside.guards.require(f"len({source}) == {len(real)}", f"{path} has {len(real)} items")
     return [outside.bring(item, f"{source}[{k}]", f"{path}[{k}]") for k, item in enumerate(real)]
 
 
-def bring_container(outside: Outside, real: Any, source: str, path: str) -> Any:
+def bring_container(real: Container, source: str, path: str) -> Container:
+    outside, given = current_trace().outside, current_trace().part(GivenContainers)
     shadow: Any = type(real)()
     outside.remember(real, shadow, source)
     if isinstance(real, collections.defaultdict):
         shadow.default_factory = outside.bring(
             real.default_factory, f"{source}.default_factory", f"{path}.default_factory"
         )
-    source = outside.copies.setdefault(source, outside.guards.fetch(source))
+    outside.exposure.containers.append(source)
+    source = outside.guards.fetch(source)
     if isinstance(real, set):
         members = f"{outside.guards.constant(typed_members)}({outside.brought[id(real)][0]})"
         outside.guards.require(
             f"{members} == {outside.guards.constant(typed_members(real))}", f"{path} has the same members"
         )
         shadow.update(real)
-        outside.trace.heap.record(shadow).order = None if list(shadow) == list(real) else list(real)
+        if list(shadow) != list(real):
+            given.orders[id(shadow)] = list(real)
     elif isinstance(real, dict):
         if all(type(key) is str for key in real):
             condition = f"[*{source}] == {outside.guards.constant(list(real))}" if real else f"not {source}"
@@ -60,12 +107,12 @@ def bring_container(outside: Outside, real: Any, source: str, path: str) -> Any:
         for key, item in real.items():
             shadow[key] = outside.bring(item, f"{source}[{outside.guards.constant(key)}]", f"{path}[{key!r}]")
     else:
-        shadow += _number_list(outside, real, source, path) or bring_elements(outside, real, source, path)
-    outside.shadows.append((shadow, ContentsSlot(shadow).get()))
+        shadow += _number_list(outside, real, source, path) or bring_elements(real, source, path)
+    given.shadows.append(Shadow(shadow, ContentsSlot(shadow).get(), source))
     return shadow
 
 
-def _number_list(outside: Outside, real: list[Any], source: str, path: str) -> list[Any] | None:
+def _number_list(outside: Outside, real: list[object], source: str, path: str) -> list[object] | None:
     kinds = set(map(type, real))
     is_long = len(real) > LONGEST_SPECIALIZED_LIST or outside.changes(f"len({path})", len(real))
     if (
@@ -83,3 +130,31 @@ def _number_list(outside: Outside, real: list[Any], source: str, path: str) -> l
     value = outside.add_input(ArrayType(dtype, (None,)), vector, path, [])
     outside.trace.staged_optional_loop = True
     return outside.trace.at_entry(lambda: lists.from_vector(value, weak=True))
+
+
+def _write_items(container: Maker, snapshot: str, contents: Maker, run: Run) -> None:
+    """Only what differs from the snapshot is written, since other threads may have changed the rest."""
+    target, old, new = container(run), run.objects[snapshot], contents(run)
+    run.objects[snapshot] = new
+    if isinstance(target, set):
+        target -= set(old) - new
+        target |= new - set(old)
+    elif isinstance(target, dict):
+        _write_entries(target, old, new)
+    else:
+        for position, (before, after) in enumerate(zip(old, new)):
+            if before is not after and not identical(before, after):
+                target[position : position + 1] = [after]
+        del target[len(new) : len(old)]
+        target += new[len(old) :]
+
+
+def _write_entries(target: dict[object, object], old: dict[object, object], new: dict[object, object]) -> None:
+    for key in old.keys() - new.keys():
+        target.pop(key, None)
+    for key, item in new.items():
+        if key not in old or not identical(old[key], item):
+            target[key] = item
+    if [key for key in target if key in new] != list(new):
+        for key in new:
+            target[key] = target.pop(key, new[key])

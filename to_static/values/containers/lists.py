@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, Constant, Value, ops
 from to_static.tracing import forms
 from to_static.tracing.control.branches import each_option
-from to_static.tracing.forms import Items, items_of
 from to_static.tracing.heap import Record
-from to_static.tracing.markers import VARIES, Choice, NeedsConcrete, Unreachable
-from to_static.tracing.packing import element_at, is_storable, pack_element, stored_items, with_aliases
-from to_static.tracing.scalars import is_number, number_value, scalar, weakness
-from to_static.tracing.trace import current_trace
+from to_static.tracing.markers import Choice, NeedsConcrete, Unreachable
+from to_static.tracing.packing import with_aliases
+from to_static.tracing.protocol import Form, T
+from to_static.tracing.scalars import ScalarForm, is_number, number_value, scalar, weakness
+from to_static.values.containers.forms import TupleForm
+from to_static.values.containers.items import Items, element_at, is_storable, items_of, pack_element, stored_items
 
 
-def length(sequence: Any) -> ops.Index:
+def length(sequence: Sequence[object]) -> ops.Index:
     items = items_of(sequence)
     return len(sequence) if items is None else items.length
 
 
-def checked(sequence: Any, index: ops.Index, message: str = "list index out of range") -> ops.Index:
+def checked(sequence: Sequence[object], index: ops.Index, message: str = "list index out of range") -> ops.Index:
     return ops.checked_index(index, length(sequence), message)
 
 
-def at(sequence: Any, position: ops.Index) -> Any:
+def at(sequence: Sequence[object], position: ops.Index) -> object:
     """The element at a position that is in range."""
     position, trace = ops.settled(position), current_trace()
     if (items := items_of(sequence)) is not None:
-        if items.element.family == "absent":
+        if items.element is forms.ABSENT_FORM:
             raise Unreachable
         element, made = element_at(items, position)
         holders = with_aliases([trace.heap.record(sequence)])
@@ -41,51 +43,48 @@ def at(sequence: Any, position: ops.Index) -> Any:
     if not sequence:
         raise Unreachable
     if all(is_number(item) and type(item) is type(sequence[0]) for item in sequence):
-        values = [number_value(item) for item in sequence]
-        if all(isinstance(value, Constant) for value in values):
-            table = Constant([value.data for value in values])  # type: ignore[attr-defined]
-            return scalar(ops.read(table, [position]), weakness(sequence[0]))
+        known = [value.data for value in map(number_value, sequence) if isinstance(value, Constant)]
+        if len(known) == len(sequence):
+            return scalar(ops.read(Constant(known), [position]), weakness(sequence[0]))
     element = forms.join_all([forms.describe(item) for item in sequence])
-    if trace.optional_loop_depth and (
-        element.family in ("choice", "dead") or (_is_mutable(element) and len(sequence) <= 64)
-    ):
+    is_mixed = isinstance(element, forms.ChoiceForm | forms.DeadForm)
+    if trace.optional_loop_depth and (is_mixed or (not _is_only_numbers(element) and len(sequence) <= 64)):
         raise NeedsConcrete("this list index", position)
-    if len(sequence) <= 8 or element.family in ("choice", "dead") or not is_storable(element):
+    if len(sequence) <= 8 or is_mixed or not is_storable(element):
         if len(sequence) > forms.MAX_OPTIONS:
             raise NeedsConcrete("an index into a long list of unlike items", position)
         return each_option(Choice(position, dict(enumerate(sequence))), lambda item: item)
-    stored = new_list([])
+    stored = new_list(list[object]())
     sources: set[Record] = set()
     _replace(stored, stored_items(list(sequence), forms.as_element(element), sources), sources)
     return at(stored, position)
 
 
-def _is_mutable(form: forms.Form) -> bool:
-    return form.family not in ("scalar", "tuple") or any(map(_is_mutable, form.children))
+def _is_only_numbers(form: Form) -> bool:
+    return isinstance(form, ScalarForm | TupleForm) and all(map(_is_only_numbers, form.children))
 
 
-def new_list(items: list[Any]) -> list[Any]:
-    current_trace().heap.born(items)
-    return items
+def new_list(items: list[T]) -> list[T]:
+    return current_trace().heap.new(items)
 
 
-def _replace(container: list[Any], items: Items, sources: set[Record]) -> None:
+def _replace(container: list[object], items: Items, sources: set[Record]) -> None:
     heap = current_trace().heap
     heap.change_contents(container)
     container[:] = [items]
     heap.link(heap.record(container), with_aliases(sources))
 
 
-def _with_room_for(container: list[Any], values: list[Any], sources: set[Record]) -> Items:
+def _with_room_for(container: list[object], values: list[object], sources: set[Record]) -> Items:
     old = items_of(container)
     held = [old.element] if old is not None else [forms.describe(item) for item in container]
     element = forms.as_element(forms.join_all([*held, *map(forms.describe, values)]))
-    if element.family == "dead":
-        raise (element.kind[1] if element.kind[1:] else element.same).error()
+    if isinstance(element, forms.DeadForm):
+        raise element.cause.error()
     return stored_items(container, element, sources)
 
 
-def set_at(container: list[Any], position: ops.Index, value: Any, new_length: ops.Index = None) -> None:
+def set_at(container: list[object], position: ops.Index, value: object, new_length: ops.Index | None = None) -> None:
     sources: set[Record] = set()
     items = _with_room_for(container, [value], sources)
     leaves = pack_element(items.element, value, sources)
@@ -93,7 +92,7 @@ def set_at(container: list[Any], position: ops.Index, value: Any, new_length: op
     _replace(container, Items(items.element, columns, items.length if new_length is None else new_length), sources)
 
 
-def append(container: list[Any], value: Any) -> None:
+def append(container: list[object], value: object) -> None:
     if (items := items_of(container)) is None:
         current_trace().heap.change_contents(container)
         container.append(value)
@@ -101,7 +100,7 @@ def append(container: list[Any], value: Any) -> None:
         set_at(container, items.length, value, ops.settled(items.length + 1))
 
 
-def _rearranged(items: Items, count: ops.Index, source: Callable[[Value], Any]) -> Items:
+def _rearranged(items: Items, count: ops.Index, source: Callable[[Value], ops.Index]) -> Items:
     """A list of `count` elements, of which element `i` is the old element `source(i)`."""
 
     def copy(i: Value, *columns: Value) -> list[Value]:
@@ -111,7 +110,7 @@ def _rearranged(items: Items, count: ops.Index, source: Callable[[Value], Any]) 
     return Items(items.element, ops.repeat(count, empty, copy) if empty else [], ops.settled(count))
 
 
-def pop(container: list[Any], index: ops.Index = -1) -> Any:
+def pop(container: list[object], index: ops.Index = -1) -> object:
     ops.check(length(container) > 0, IndexError, "pop from empty list")
     position = checked(container, index, "pop index out of range")
     sources: set[Record] = set()
@@ -125,7 +124,7 @@ def pop(container: list[Any], index: ops.Index = -1) -> Any:
     return value
 
 
-def insert(container: list[Any], index: ops.Index, value: Any) -> None:
+def insert(container: list[object], index: ops.Index, value: object) -> None:
     sources: set[Record] = set()
     items = _with_room_for(container, [value], sources)
     position = ops.choose(index < 0, ops.larger(index + items.length, 0), ops.smaller(index, items.length))
@@ -137,35 +136,37 @@ def insert(container: list[Any], index: ops.Index, value: Any) -> None:
     set_at(container, position, value)
 
 
-def sliced(container: Any, start: ops.Index, stop: ops.Index, step: ops.Index) -> list[Any]:
+def sliced(
+    container: Sequence[object], start: ops.Index | None, stop: ops.Index | None, step: ops.Index | None
+) -> list[object]:
     heap, sources = current_trace().heap, set[Record]()
     items = _with_room_for(container if isinstance(container, list) else list(container), [], sources)
     if (start, stop, step) != (None, None, None):
         first, count, stride = ops.checked_slice(start, stop, step, items.length)
         items = _rearranged(items, count, lambda i: first + i * stride)
-    result = new_list([])
+    result = new_list(list[object]())
     _replace(result, items, sources)
     # The copy shares its elements with the original, but is not the same list.
-    heap.link(heap.record(result), [r for r in heap.record(container).aliases if not isinstance(r.object, list)])
+    heap.link(heap.record(result), [r for r in heap.record(container).aliases if not isinstance(r.item, list)])
     return result
 
 
-def assign_all(container: list[Any], contents: list[Any]) -> None:
+def assign_all(container: list[object], contents: list[object]) -> None:
     heap = current_trace().heap
     heap.change_contents(container)
     container[:] = contents
-    heap.link(heap.record(container), [r for r in heap.record(contents).aliases if not isinstance(r.object, list)])
+    heap.link(heap.record(container), [r for r in heap.record(contents).aliases if not isinstance(r.item, list)])
 
 
-def from_vector(vector: Value, weak: bool) -> list[Any]:
+def from_vector(vector: Value, weak: bool) -> list[object]:
     """A list of the numbers in a vector, of any length."""
-    element = forms.Form(("scalar", vector.dtype), VARIES, traits=(weak,))
+    element = ScalarForm(dtype=vector.dtype, weak=weak)
     empty = ops.list_new(ArrayType(vector.dtype))
     (column,) = ops.repeat(ops.dim(vector, 0), [empty], lambda i, c: [ops.list_set(c, i, ops.read(vector, [i]))])
     return new_list([Items(element, [column], ops.dim(vector, 0))])
 
 
-def column_of(container: list[Any], convert: Callable[[Any], Value]) -> Value:
+def column_of(container: list[object], convert: Callable[[Any], Value]) -> Value:
     """An IR list of `convert(element)`."""
     items, trace = items_of(container), current_trace()
     assert items is not None
@@ -173,7 +174,7 @@ def column_of(container: list[Any], convert: Callable[[Any], Value]) -> Value:
     sample = convert(element_at(items, 0)[0])
     trace.rewind(mark)
     if (
-        items.element.family in ("array", "tensor", "scalar")
+        isinstance(items.element, forms.NumericForm)
         and items.columns
         and items.columns[0].type.shape == sample.type.shape
         and items.columns[0].dtype == sample.dtype

@@ -1,0 +1,107 @@
+"""What a trace knows about its Tensors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from to_static.boundary.trace import current_trace
+from to_static.boundary.variables import readable
+from to_static.ir import Value
+from to_static.tracing.heap import Record
+from to_static.tracing.journal import Slot, attribute_slot
+from to_static.tracing.markers import TraceAgain
+
+if TYPE_CHECKING:
+    from to_static.tensor.tensor import Tensor
+
+
+class TracedTensors:
+    def __init__(self) -> None:
+        self.trace = current_trace()
+        self.are_used = False
+        # The Tensors that `backward()` gives gradients to, by id, and by each value that they have had as a leaf.
+        self.leaves: dict[int, Tensor] = {}
+        self.leaf_values: dict[Value, Tensor] = {}
+        self.retained: dict[Value, Tensor] = {}
+        # For each value that a `backward()` went through without `retain_graph`, a result of each such call.
+        self.freed: dict[Value, list[Value]] = {}
+        # The caller's Tensors, by the id of their stand-ins, and the values that those began with.
+        self.given: dict[int, Tensor] = {}
+        self.given_values: set[Value] = set()
+        # Those of which more than the flags changed, and each `stop_gradient` that only the run knows.
+        self.with_new_data: set[Record] = set()
+        self.run_time_flags: dict[Record, object] = {}
+
+    def note_leaf(self, tensor: Tensor) -> None:
+        self.leaves[id(tensor)] = tensor
+        self.leaf_values.setdefault(tensor._value, tensor)
+
+    def note_if_leaf(self, tensor: Tensor) -> None:
+        self.are_used = True
+        if (op := tensor._value.producer) is not None and "leaf" in op.attributes and not tensor.stop_gradient:
+            self.note_leaf(tensor)
+        else:
+            self.leaves.pop(id(tensor), None)
+
+    def is_given_leaf(self, tensor: Tensor) -> bool:
+        outside = self.trace.outside
+        source, answer = outside.source_of(real := self.given[id(tensor)]), real.is_leaf
+        outside.guards.require(f"{source}.is_leaf is {answer}", f"{outside.names[source]}.is_leaf is {answer}")
+        return answer
+
+    def field(self, tensor: Tensor, name: str) -> Any:
+        if id(tensor) in self.given:
+            return self.trace.outside.attribute(self.given[id(tensor)], name).read()
+        return readable(getattr(tensor, name), name, lambda: (AttributeError, name))
+
+    def set_field(self, tensor: Tensor, name: str, value: object) -> None:
+        if id(tensor) in self.given:
+            self.trace.outside.attribute(self.given[id(tensor)], name).overwrite(value)
+        else:
+            self.trace.journal.write(attribute_slot(tensor, name), self.trace.heap.record(tensor).birth, value)
+
+
+def traced_tensors() -> TracedTensors:
+    return current_trace().part(TracedTensors)
+
+
+class FlagSlot(Slot):
+    """`stop_gradient` of the Tensor whose record is the owner. If only the run knows it, the Tensor's own is False."""
+
+    __slots__ = ()
+
+    def get(self) -> object:
+        return traced_tensors().run_time_flags.get(self.owner, self.owner.item._stop_gradient)
+
+    def set(self, value: object) -> None:
+        self.owner.item._stop_gradient, flags = value is True, traced_tensors().run_time_flags
+        flags.pop(self.owner, None)
+        if type(value) is not bool:
+            flags[self.owner] = value
+
+
+@contextlib.contextmanager
+def flagging(tensor: Tensor, flag: object) -> Iterator[None]:
+    """Around setting `stop_gradient`.
+
+    A flag set on a carried Tensor reaches the one from before the loop in the first trip, so that stands apart.
+    """
+    trace = current_trace()
+    record = trace.heap.record(tensor)
+    for staged in trace.open_loops:
+        is_first_too = any(alias.birth < staged.start for alias in record.aliases)
+        if record in staged.made and is_first_too and staged.site not in trace.policy.peeled:
+            trace.policy.peeled.add(staged.site)
+            raise TraceAgain
+    aliases, is_peeled = record.aliases, any(staged.site in trace.policy.peeled for staged in trace.open_loops)
+    # The first trip has flagged the older Tensor. It is among the aliases only for the paths that have left the loop.
+    is_new_leaf = is_peeled and bool(aliases) and id(tensor) not in traced_tensors().leaves and not flag
+    if is_new_leaf or record in traced_tensors().run_time_flags:
+        trace.journal.write(FlagSlot(record), record.birth, not flag)
+    record.aliases = {} if is_new_leaf else aliases
+    try:
+        yield
+    finally:
+        record.aliases = aliases

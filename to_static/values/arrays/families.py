@@ -1,0 +1,141 @@
+"""The families of staged arrays, of their buffers and of real arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from to_static.boundary.trace import current_trace
+from to_static.ir import ArrayType, ConversionError, Value, ops
+from to_static.ir.devices import is_device_array
+from to_static.ir.primitives.shapes import size_of
+from to_static.ir.types import DTYPE_NAMES, INT64
+from to_static.tracing.exports import Exporter
+from to_static.tracing.forms import DeadForm, NumericForm
+from to_static.tracing.heap import Heap
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import Dead
+from to_static.tracing.packing import Packer, Unpacker
+from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
+from to_static.tracing.runs import ElementMaker, Maker
+from to_static.tracing.scalars import scalar
+from to_static.values.arrays import views
+from to_static.values.arrays.given import GivenArrays
+from to_static.values.arrays.joined_views import View
+from to_static.values.arrays.leaving import settle_arrays
+from to_static.values.arrays.staged import Buffer, Flat, StagedArray, new_array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArrayForm(NumericForm[StagedArray]):
+    """Its leaves are the contents and the origin."""
+
+    is_ordered: Trait
+    is_whole: Trait
+    # For an array that is the same kind of view of one buffer on every path. Then only its indices are passed.
+    view: View | None
+    is_mutable = True
+
+    def join(self, other: ArrayForm, same: object) -> ArrayForm:
+        return replace(super().join(other, same), view=self.view and self.view.joined(other.view))
+
+    def without_references(self, made_since: int) -> Form:
+        return self if self.view is None else replace(self, view=self.view.outliving(made_since))
+
+    def own_leaves(self) -> list[ArrayType]:
+        return [ArrayType(INT64)] * len(self.view.passed()) if self.view else [*super().own_leaves(), ArrayType(INT64)]
+
+    def mutables(self) -> int:
+        return 0 if self.view else super().mutables()
+
+    def pack(self, value: StagedArray, packer: Packer) -> None:
+        if self.view is not None:
+            packer.values += map(ops.as_value, self.view.passed(value))
+        else:
+            packer.values += [value.value, ops.as_value(value.buffer.origin)]
+            packer.add_source(value.buffer)
+
+    def unpack(self, unpacker: Unpacker) -> StagedArray:
+        if self.view is not None:
+            return self.view.filled(unpacker.values)
+        buffer = Buffer(self.shaped(next(unpacker.values)), ordered=self.is_ordered is True)
+        buffer.origin, buffer.is_whole = next(unpacker.values), self.is_whole is True
+        unpacker.made.append(buffer.record)
+        return StagedArray(buffer)
+
+    def is_older(self, start: int, heap: Heap) -> bool:
+        return isinstance(self.same, StagedArray) and self.same.birth < start
+
+    def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
+        data, _origin, placement = next(columns), next(columns), exporter.placement
+        return lambda run, leaves: placement.array(leaves[data])
+
+
+@family(StagedArray)
+class Arrays(Family[StagedArray]):
+    def describe(self, value: StagedArray) -> Form:
+        if isinstance(contents := value.buffer.contents, Dead):
+            return DeadForm(value, cause=contents)
+        return ArrayForm(
+            value,
+            sizes=tuple(size_of(size) if isinstance(size, Value) else size for size in value.sizes),
+            dtype=value.dtype,
+            is_ordered=value.buffer.ordered and not value.steps,
+            is_whole=value.buffer.is_whole and not value.steps,
+            view=View.of(value),
+        )
+
+    def export(self, value: StagedArray, exporter: Exporter) -> Maker:
+        return exporter.together(value, settle_arrays)
+
+    def memory(self, value: StagedArray) -> Buffer:
+        return value.buffer
+
+    def indexed(self, value: StagedArray) -> Indexed:
+        def row(position: ops.Index) -> object:
+            part = value.with_step(views.index(value.sizes, [position]))
+            return part if part.sizes else scalar(part.value)
+
+        if not value.sizes:
+            raise TypeError("iteration over a 0-d array")
+        return Indexed(lambda: value.sizes[0], row)
+
+    def ir_value(self, value: StagedArray) -> Value:
+        return value.value
+
+    def like(self, value: StagedArray, contents: Value) -> StagedArray:
+        return new_array(contents, value.is_ordered)
+
+
+@family(Buffer)
+class Buffers(Family[Buffer]):
+    def slots(self, value: Buffer, field: str | None = None) -> list[Slot]:
+        return [Slot(value, "_value")]
+
+
+@family(Flat)
+class Flats(Family[Flat]):
+    def indexed(self, value: Flat) -> Indexed | None:
+        return Arrays().indexed(value.elements())
+
+
+@family(np.ndarray)
+class RealArrays(Family[np.ndarray]):
+    def guard(self, real: np.ndarray, source: str, path: str) -> StagedArray:
+        # joblib hands large arrays to its workers as memory maps.
+        if type(real) not in (np.ndarray, np.memmap) and not is_device_array(real):
+            raise ConversionError(
+                f"`{path}` is a `{type(real).__name__}`, and a subclass of ndarray cannot be followed",
+                "Convert it with `np.asarray` before the call.",
+            )
+        if real.dtype not in DTYPE_NAMES:
+            raise ConversionError(
+                f"`{path}` has dtype {real.dtype}, which cannot be compiled",
+                "Pass arrays of a boolean or numeric dtype in native byte order, as `astype(float)` gives.",
+            )
+        return current_trace().part(GivenArrays).bring(real, source, path)
+
+    def like(self, value: np.ndarray, contents: Value) -> StagedArray:
+        return new_array(contents)
