@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from to_static.autograd import rules
+from to_static.autograd.reverse.mode import mode
 from to_static.autograd.reverse.squares import Step, smoothed
 from to_static.ir import Constant, Primitive, Value, ops
 from to_static.ir.builder import Observed
@@ -18,14 +18,6 @@ from to_static.ir.types import is_inexact
 Cotangents = list[Value | None]
 
 
-class _Mode(threading.local):
-    enabled = True
-    in_backward = False
-    # Whether a `value_and_grad` is being traced. Its gradient passes through arrays and numbers as well as Tensors.
-    follows_arrays = False
-
-
-mode = _Mode()
 _clock = itertools.count()
 
 

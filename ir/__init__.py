@@ -6,6 +6,8 @@ from to_static.ir.builder import Builder, bind, building, current_builder
 from to_static.ir.core import PRIMITIVES, Block, Constant, Location, Operation, Primitive, Program, Value
 from to_static.ir.errors import ConversionError
 from to_static.ir.text.parser import parse_program
+from to_static.ir.text.pictures import Picture
+from to_static.ir.text.printer import print_program
 from to_static.ir.types import ArrayType, ListType, RefType
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "ListType",
     "Location",
     "Operation",
+    "Picture",
     "Primitive",
     "Program",
     "RefType",
@@ -28,5 +31,6 @@ __all__ = [
     "current_builder",
     "ops",
     "parse_program",
+    "print_program",
     "verify",
 ]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from to_static.ir.devices import Devices, is_device_array
 from to_static.ir.types import ArrayType
@@ -21,15 +22,6 @@ class Location(NamedTuple):
     is_backward: bool = False
     # For an operation that may raise, the calls that led to the line, outermost first.
     callers: tuple[Location, ...] = ()
-
-
-def _operator(name: str, reflected: bool = False) -> Callable[..., Value]:
-    def method(*operands: Any) -> Value:
-        from to_static.ir import ops  # ops is built on this module
-
-        return getattr(ops, name)(*(operands[::-1] if reflected else operands))
-
-    return method
 
 
 class Value:
@@ -62,18 +54,17 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("an IR value has no truth until the program runs")
 
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
-    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
-    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
-    __and__, __rand__ = _operator("and_"), _operator("and_", True)
-    __or__, __ror__ = _operator("or_"), _operator("or_", True)
-    __lt__, __gt__ = _operator("lt"), _operator("lt", True)
-    __le__, __ge__ = _operator("le"), _operator("le", True)
-    __neg__, __invert__, __matmul__ = _operator("neg"), _operator("not_"), _operator("matmul")
+    def _binary(self, other: Value | ArrayLike) -> Value:
+        raise NotImplementedError
+
+    def _unary(self) -> Value:
+        raise NotImplementedError
+
+    # `ops.operators` replaces these, since it is built on this module.
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = _binary
+    __and__ = __rand__ = __or__ = __ror__ = __lt__ = __gt__ = __le__ = __ge__ = _binary
+    __neg__ = __invert__ = _unary
 
 
 # A number, a scalar that holds it, or an axis of the value that first had it.
@@ -222,6 +213,10 @@ class Block:
 class Program:
     """One block, whose arguments are the inputs and whose yields are the outputs."""
 
+    # `text` supplies these, since it is built on this module.
+    as_text: ClassVar[Callable[[Program], str]]
+    as_svg: ClassVar[Callable[[Program], str | None]]
+
     def __init__(self, name: str = "main") -> None:
         self.name = name
         self.block = Block()
@@ -238,11 +233,7 @@ class Program:
         return self.block.yields
 
     def __str__(self) -> str:
-        from to_static.ir.text.printer import print_program
-
-        return print_program(self)
+        return Program.as_text(self)
 
     def _repr_svg_(self) -> str | None:
-        from to_static.ir.text.pictures import Picture
-
-        return Picture(self)._repr_svg_()
+        return Program.as_svg(self)

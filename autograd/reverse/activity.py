@@ -2,25 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from to_static.ir import Value
-from to_static.ir.analysis.dataflow import data_sources, reachable
-from to_static.ir.types import is_inexact
-
-
-def gradient_sources(value: Value, follows_arrays: bool = False) -> Sequence[Value]:
-    """Only a gradient that `follows_arrays` passes an `ops.untracked`."""
-    if (op := value.producer) is not None:
-        if op.primitive.name == "stop_gradient" or ("untracked" in op.attributes and not follows_arrays):
-            return []
-    return [source for source in data_sources(value) if is_inexact(source.dtype)]
-
-
-def upstream(
-    outputs: Iterable[Value], is_end: Callable[[Value], bool] = lambda value: False, follows_arrays: bool = False
-) -> set[Value]:
-    return reachable(outputs, lambda value: [] if is_end(value) else gradient_sources(value, follows_arrays))
+from to_static.ir.analysis.dataflow import gradient_sources, reachable, upstream
 
 
 def active_values(

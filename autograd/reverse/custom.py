@@ -5,21 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from to_static.autograd import tape
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
+from to_static.autograd.reverse.mode import mode
 from to_static.autograd.rules.table import RULES
-from to_static.ir import (
-    Block,
-    Builder,
-    ConversionError,
-    ListType,
-    Operation,
-    Program,
-    Value,
-    bind,
-    building,
-    ops,
-)
+from to_static.ir import Block, Builder, ConversionError, ListType, Operation, Program, Value, bind, building, ops
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import control, effects
 from to_static.ir.types import is_inexact
@@ -103,7 +92,7 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
         for op in forward:
             replay.step(op)
         return mark_gradient(
-            [replay[y] for y in outputs], grads, [replay[x] for x in inputs], follows_arrays=tape.mode.follows_arrays
+            [replay[y] for y in outputs], grads, [replay[x] for x in inputs], follows_arrays=mode.follows_arrays
         )
 
     return (

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from to_static.autograd.reverse.activity import upstream
 from to_static.ir import Constant, Value, ops
+from to_static.ir.analysis.dataflow import upstream
 
 # Through these, a cotangent may be zero because a value is left out, and not because a factor happens to be zero.
 _SELECTING = frozenset("where maximum minimum fmax fmin read gather if for while".split())

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from to_static.executor.cpu import jit, lists, matmul, parallel, runtime, signals
-from to_static.executor.cpu.arrays import Buffer, dense
-from to_static.executor.cpu.clock import Clock
-from to_static.executor.cpu.code import Code, Module
-from to_static.executor.cpu.control import Compiler
-from to_static.executor.cpu.deferral import deferred
-from to_static.executor.cpu.equal_sizes import Executable, by_equal_sizes
-from to_static.executor.cpu.host import HostCalls, write_slots
-from to_static.executor.cpu.prepare import flattened, prepare, regrouped
-from to_static.executor.cpu.tiling import tiled
+from to_static.executor.cpu.llvm.arrays import Buffer, dense
+from to_static.executor.cpu.llvm.code import Code, Module
+from to_static.executor.cpu.lowerings import (
+    control,
+    effects,
+    elementwise,
+    indexing,
+    lists,
+    matmul,
+    parallel,
+    reductions,
+    shapes,
+)
+from to_static.executor.cpu.lowerings.clock import Clock
+from to_static.executor.cpu.lowerings.compiler import Compiler
+from to_static.executor.cpu.lowerings.host import HostCalls, write_slots
+from to_static.executor.cpu.passes.deferral import deferred
+from to_static.executor.cpu.passes.equal_sizes import Executable, by_equal_sizes
+from to_static.executor.cpu.passes.prepare import flattened, prepare, regrouped
+from to_static.executor.cpu.passes.tiling import tiled
+from to_static.executor.cpu.runtime import jit, libraries
 from to_static.ir import ListType, Program
 
 # Importing these registers their lowerings.
-_LOWERINGS = lists, matmul, parallel, signals
+_LOWERINGS = control, effects, elementwise, indexing, lists, matmul, parallel, reductions, shapes
 # A program that touches fewer elements than this, and has no loop, keeps the GIL.
 SHORT_PROGRAM_ELEMENTS = 1 << 14
 
@@ -69,16 +80,16 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
     program = _rewritten(source)
     text, compiler = _generate(program, clock)
     with jit.lock:
-        compiler.host.allocate = runtime.allocator()
+        compiler.host.allocate = libraries.allocator()
         if "ts_parallel" in compiler.code.module.declarations:
-            runtime.load_pool()
+            libraries.load_pool()
         if any("cblas" in name for name in compiler.code.module.declarations):
-            runtime.load_blas()
+            libraries.load_blas()
         types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
         library = jit.Library(text)
         if clock is not None:
             clock.library = library
-        function = runtime.python_callable(library, types[0], types[1], compiler.host, not _is_short(program))
+        function = libraries.python_callable(library, types[0], types[1], compiler.host, not _is_short(program))
     if not any(isinstance(value.type, ListType) for value in source.inputs + source.outputs):
         return function
     outputs = [value.type for value in source.outputs]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from to_static.ir.core import Value
 from to_static.ir.primitives import control
+from to_static.ir.types import is_inexact
 
 
 def data_sources(value: Value) -> Sequence[Value]:
@@ -32,3 +33,17 @@ def reachable(roots: Iterable[Value], neighbours: Callable[[Value], Iterable[Val
                 seen.add(value)
                 pending.append(value)
     return seen
+
+
+def gradient_sources(value: Value, follows_arrays: bool = False) -> Sequence[Value]:
+    """Only a gradient that `follows_arrays` passes an `ops.untracked`."""
+    if (op := value.producer) is not None:
+        if op.primitive.name == "stop_gradient" or ("untracked" in op.attributes and not follows_arrays):
+            return []
+    return [source for source in data_sources(value) if is_inexact(source.dtype)]
+
+
+def upstream(
+    outputs: Iterable[Value], is_end: Callable[[Value], bool] = lambda value: False, follows_arrays: bool = False
+) -> set[Value]:
+    return reachable(outputs, lambda value: [] if is_end(value) else gradient_sources(value, follows_arrays))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from to_static.ir.analysis.signatures import fits_signature
 from to_static.ir.core import Block, Constant, Operation, Program, Value
 from to_static.ir.primitives import control
-from to_static.ir.signatures import fits_signature
 from to_static.ir.types import BOOL, INT64, ArrayType, is_subtype
 
 

@@ -7,6 +7,7 @@ from to_static.ir.ops.elementwise import *  # noqa: F403
 from to_static.ir.ops.indexing import *  # noqa: F403
 from to_static.ir.ops.linalg import *  # noqa: F403
 from to_static.ir.ops.lists import *  # noqa: F403
+from to_static.ir.ops.operators import *  # noqa: F403
 from to_static.ir.ops.reductions import *  # noqa: F403
 from to_static.ir.ops.shapes import *  # noqa: F403
 from to_static.ir.ops.sizes import *  # noqa: F403

@@ -81,8 +81,10 @@ class Picture:
         format = Path(path).suffix[1:]
         Path(path).write_bytes(self.source.encode() if format in ("dot", "gv") else self._rendered(format))
 
-    def _repr_svg_(self) -> str | None:
+    def svg(self) -> str | None:
         return self._rendered("svg").decode() if shutil.which("dot") and self._count <= _MOST_SHOWN else None
+
+    _repr_svg_ = svg
 
     def __str__(self) -> str:
         return self.source
@@ -91,3 +93,6 @@ class Picture:
         return (
             f"<a picture with {self._count} parts: draw it with `save(path)`, which needs Graphviz, or read `source`>"
         )
+
+
+Program.as_svg = lambda program: Picture(program).svg()

@@ -72,3 +72,6 @@ class _Printer:
         if op.location is not None:
             lines[0] += f"  # {os.path.basename(op.location.file)}:{op.location.line}"
         return lines
+
+
+Program.as_text = print_program

@@ -6,7 +6,7 @@ import pytest
 import to_static as ts
 from to_static import executor
 from to_static.autograd.reverse.residuals import Budget
-from to_static.executor.cpu import jit
+from to_static.executor.cpu.runtime import jit
 
 pytestmark = pytest.mark.usefixtures("backend")
 UP, DOWN = np.array([0.5, 1.0, 2.0]), np.array([-0.4, -1.1, 0.3])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
-from to_static.executor.cpu import jit
+from to_static.executor.cpu.runtime import jit
 
 
 def sums(x):

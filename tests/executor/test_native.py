@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import to_static as ts
 from to_static.executor import disk_cache
-from to_static.executor.cpu import jit
+from to_static.executor.cpu.runtime import jit
 
 
 def native(function, **options):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import to_static as ts
-from to_static.executor.cpu.deferral import deferred
+from to_static.executor.cpu.passes.deferral import deferred
 
 SIZES = st.sampled_from([0, 1, 2, 5, 7, 16, 33, 70, 200, 531])
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -8,7 +8,8 @@ import pytest
 import to_static as ts
 from tests.dy2static import registry
 from to_static.autograd.rules import RULES
-from to_static.executor.cpu import control, elementwise
+from to_static.executor.cpu.llvm import instructions
+from to_static.executor.cpu.lowerings import compiler
 from to_static.executor.interpreter import Interpreter
 from to_static.ir import PRIMITIVES, InvalidProgram, parse_program
 from to_static.ir.passes import simplify
@@ -89,5 +90,5 @@ def test_every_primitive_has_a_gradient_and_a_lowering_or_is_listed():
     rewritten = "arg_extreme searchsorted composite custom_gradient grad reaches conj move launch to_host"
     in_numpy = "gammaln gamma polygamma erfinv ndtri argsort"
     in_numpy += " solve cholesky det slogdet eigh svd fft host pure_host"
-    lowered = {p.name for p in control.LOWERINGS if not p.elementwise} | set(elementwise.LOWERINGS)
+    lowered = {p.name for p in compiler.LOWERINGS if not p.elementwise} | set(instructions.LOWERINGS)
     assert set(PRIMITIVES) - lowered == {*rewritten.split(), *in_numpy.split()}

@@ -21,7 +21,7 @@ from to_static.boundary.interrupts import Interrupts
 from to_static.boundary.outside import Outside
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import write_backs
-from to_static.executor.cpu import jit
+from to_static.executor.cpu.runtime import jit
 from to_static.function import stack
 from to_static.ir import ConversionError, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from to_static.executor.cpu.clock import Clock
 from to_static.executor.cpu.executable import compile_once
+from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.ir import Program
 
 _SHOWN_LINES = 25

@@ -14,6 +14,7 @@ from to_static.function.entry import compiling
 from to_static.ir import ConversionError
 from to_static.ir.passes import simplify
 from to_static.onnx.expansions import in_onnx_terms
+from to_static.onnx.nodes import model_of
 from to_static.storage.capture import Captured, Signature
 from to_static.storage.files import with_suffix, write_atomically
 from to_static.storage.portable import portable
@@ -35,7 +36,6 @@ def export(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] |
     if importlib.util.find_spec("onnx") is None:
         raise RuntimeError('Exporting needs the onnx package. Install it with `pip install "to-static[onnx]"`.')
     target = with_suffix(path, ".onnx")
-    from to_static.onnx.nodes import model_of  # It imports onnx.
 
     signature = Signature(layer, input_spec)
     with in_mode(signature.layer, training=False):

@@ -5,15 +5,17 @@ from __future__ import annotations
 import collections
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Operation, Program, Value
 from to_static.ir.primitives.indexing import split_spec
 from to_static.ir.types import BOOL, INT64, is_float
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 OPSET, IR_VERSION = 18, 8
 _ELEMENTWISE = {
@@ -29,13 +31,23 @@ _ELEMENTWISE = {
 _REDUCTIONS = {"add": "Sum", "mul": "Prod", "maximum": "Max", "minimum": "Min"}
 
 
+def _onnx() -> ModuleType:
+    import onnx  # Only exporting needs it.
+
+    return onnx
+
+
 def _element_type(dtype: np.dtype) -> int:
-    return helper.np_dtype_to_tensor_dtype(dtype)
+    return _onnx().helper.np_dtype_to_tensor_dtype(dtype)
 
 
-def _info(name: str, type: ArrayType, names_sizes: bool = False) -> Any:
+def _info(name: str, type: ArrayType, names_sizes: bool = False) -> ValueInfoProto:
     shape = [f"{name}_{axis}" if size is None and names_sizes else size for axis, size in enumerate(type.shape)]
-    make = helper.make_tensor_sequence_value_info if isinstance(type, ListType) else helper.make_tensor_value_info
+    make = (
+        _onnx().helper.make_tensor_sequence_value_info
+        if isinstance(type, ListType)
+        else _onnx().helper.make_tensor_value_info
+    )
     return make(name, _element_type(type.dtype), shape)
 
 
@@ -43,8 +55,8 @@ class Graph:
     """A method named `on_x` writes the primitive `x`. It takes the operation and its operands' names."""
 
     def __init__(self, reserved: Sequence[str]) -> None:
-        self.nodes: list[Any] = []
-        self.initializers: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.initializers: list[TensorProto] = []
         self.names: dict[Any, str] = {}
         self._used, self._counts = set(reserved), collections.Counter[str]()
 
@@ -60,7 +72,7 @@ class Graph:
         array = np.asarray(data, dtype)
         if (key := (array.dtype, array.shape, array.tobytes())) not in self.names or hint != "constant":
             self.names[key] = self.fresh(hint)
-            self.initializers.append(numpy_helper.from_array(array, self.names[key]))
+            self.initializers.append(_onnx().numpy_helper.from_array(array, self.names[key]))
         return self.names[key]
 
     def __getitem__(self, value: Value) -> str:
@@ -68,7 +80,7 @@ class Graph:
 
     def node(self, kind: str, *inputs: str, count: int | None = None, **attributes: Any) -> Any:
         outputs = [self.fresh(kind.lower()) for _ in range(1 if count is None else count)]
-        self.nodes.append(helper.make_node(kind, inputs, outputs, **attributes))
+        self.nodes.append(_onnx().helper.make_node(kind, inputs, outputs, **attributes))
         return outputs[0] if count is None else outputs
 
     def vector(self, parts: Sequence[Any]) -> str:
@@ -89,13 +101,13 @@ class Graph:
 
     def subgraph(
         self, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType], build: Callable[..., Sequence[str]]
-    ) -> Any:
+    ) -> GraphProto:
         outer, self.nodes = self.nodes, []
         names = [self.fresh("argument") for _ in inputs]
         # A graph's outputs must be its own nodes'.
         results = [self.node("Identity", name) for name in build(*names)]
         nodes, self.nodes = self.nodes, outer
-        return helper.make_graph(
+        return _onnx().helper.make_graph(
             nodes, self.fresh("block"), list(map(_info, names, inputs)), list(map(_info, results, outputs))
         )
 
@@ -311,31 +323,31 @@ class Graph:
         return self._repeated(op, extra, items, lambda old: self.node("SequenceErase", old))
 
 
-def model_of(program: Program, inputs: Sequence[str | tuple[str, np.ndarray]], outputs: Sequence[str]) -> Any:
+def model_of(program: Program, inputs: Sequence[str | tuple[str, np.ndarray]], outputs: Sequence[str]) -> ModelProto:
     """Each input is a name that the caller feeds, or a name and the data that the model holds."""
     fed = {name: value for name, value in zip(inputs, program.inputs) if isinstance(name, str)}
     graph = Graph([*fed, *outputs])
     names = [item if isinstance(item, str) else graph.constant(item[1], item[1].dtype, item[0]) for item in inputs]
     for name, output in zip(graph.block(program.block, names), outputs, strict=True):
-        graph.nodes.append(helper.make_node("Identity", [name], [output]))
+        graph.nodes.append(_onnx().helper.make_node("Identity", [name], [output]))
     used = set(_read_names(graph.nodes))
-    whole = helper.make_graph(
+    whole = _onnx().helper.make_graph(
         graph.nodes,
         program.name,
         [_info(name, value.type, names_sizes=True) for name, value in fed.items()],
         [_info(name, value.type, names_sizes=True) for name, value in zip(outputs, program.outputs)],
         [tensor for tensor in graph.initializers if tensor.name in used],
     )
-    return helper.make_model(
-        whole, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="to_static"
+    return _onnx().helper.make_model(
+        whole, ir_version=IR_VERSION, opset_imports=[_onnx().helper.make_opsetid("", OPSET)], producer_name="to_static"
     )
 
 
-def _read_names(nodes: Sequence[Any]) -> list[str]:
+def _read_names(nodes: Sequence[NodeProto]) -> list[str]:
     inner = (
         attribute.g.node
         for node in nodes
         for attribute in node.attribute
-        if attribute.type == onnx.AttributeProto.GRAPH
+        if attribute.type == _onnx().AttributeProto.GRAPH
     )
     return [*(name for node in nodes for name in node.input), *(name for part in inner for name in _read_names(part))]

@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from to_static.executor.cpu.code import Code, Int
-from to_static.executor.cpu.numbers import Number
+from to_static.executor.cpu.llvm.code import Code, Int
+from to_static.executor.cpu.llvm.numbers import Number
 from to_static.ir.types import FLOAT32, FLOAT64
 
 # The steps in a block: about what each partial sum takes in NumPy's reductions, and in BLAS.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from to_static.executor.cpu.code import Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
-from to_static.executor.cpu.numbers import Number
+from to_static.executor.cpu.llvm.code import Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
+from to_static.executor.cpu.llvm.numbers import Number
 from to_static.ir.types import BOOL, INT64
 
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu import vector_math
-from to_static.executor.cpu.code import is_native, scalar_type
-from to_static.executor.cpu.numbers import Number, from_libm, lane_by_lane
+from to_static.executor.cpu.llvm import vector_math
+from to_static.executor.cpu.llvm.code import is_native, scalar_type
+from to_static.executor.cpu.llvm.numbers import Number, from_libm, lane_by_lane
 from to_static.ir import Operation
 from to_static.ir.types import BOOL
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from to_static.executor.cpu.arrays import Array, Splat, Strided
-from to_static.executor.cpu.code import Code, Int, scalar_type
+from to_static.executor.cpu.llvm.arrays import Array, Splat, Strided
+from to_static.executor.cpu.llvm.code import Code, Int, scalar_type
 
 # A guess will do, since a long task polls by itself.
 _TASK_WORK = 1 << 15

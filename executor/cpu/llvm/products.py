@@ -11,10 +11,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from to_static.executor.cpu import kernels, views
-from to_static.executor.cpu.arrays import Buffer, Lanes, Position, Strided, dense
-from to_static.executor.cpu.code import Code, Int, memory_type
-from to_static.executor.cpu.summation import PRODUCT_BLOCK, Blocks
+from to_static.executor.cpu.llvm import kernels, views
+from to_static.executor.cpu.llvm.arrays import Buffer, Lanes, Position, Strided, dense
+from to_static.executor.cpu.llvm.code import Code, Int, memory_type
+from to_static.executor.cpu.llvm.summation import PRODUCT_BLOCK, Blocks
 
 # The bytes of `b` that one pass over the rows reads. They stay in the second cache, and mostly in the first.
 _PANEL_BYTES = 1 << 16

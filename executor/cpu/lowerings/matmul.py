@@ -7,15 +7,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from to_static.executor.cpu import kernels, views
-from to_static.executor.cpu.absorption import absorb
-from to_static.executor.cpu.arrays import Lanes, Position, Splat, Strided
-from to_static.executor.cpu.code import Code, Int, literal, scalar_type
-from to_static.executor.cpu.control import Compiler
-from to_static.executor.cpu.lowerings import lowers
-from to_static.executor.cpu.products import THIN_ROWS, Blocking, Product, assumed
-from to_static.executor.cpu.summation import PRODUCT_BLOCK, Blocks
-from to_static.executor.cpu.tasks import Task
+from to_static.executor.cpu.llvm import kernels, views
+from to_static.executor.cpu.llvm.absorption import absorb
+from to_static.executor.cpu.llvm.arrays import Lanes, Position, Splat, Strided
+from to_static.executor.cpu.llvm.code import Code, Int, literal, scalar_type
+from to_static.executor.cpu.llvm.products import THIN_ROWS, Blocking, Product, assumed
+from to_static.executor.cpu.llvm.summation import PRODUCT_BLOCK, Blocks
+from to_static.executor.cpu.llvm.tasks import Task
+from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.ir import Operation
 from to_static.ir.primitives.convolution import window_strides
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu.code import Code, literal, scalar_type, suffix, vector
+from to_static.executor.cpu.llvm.code import Code, literal, scalar_type, suffix, vector
 from to_static.ir.types import BOOL
 
 

@@ -5,18 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from to_static.executor.cpu.arrays import (
-    Array,
-    Computed,
-    Index,
-    Lanes,
-    Position,
-    Splat,
-    Strided,
-    dense_strides,
-)
-from to_static.executor.cpu.code import Code, Int, memory_type
-from to_static.executor.cpu.numbers import Number
+from to_static.executor.cpu.llvm.arrays import Array, Computed, Index, Lanes, Position, Splat, Strided, dense_strides
+from to_static.executor.cpu.llvm.code import Code, Int, memory_type
+from to_static.executor.cpu.llvm.numbers import Number
 
 # For each axis of the source: where it starts, which axis of the view moves along it (or None), and how fast.
 AxisMap = Sequence[tuple[Int, int | None, Int]]

@@ -9,12 +9,12 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from to_static.executor.cpu import kernels
-from to_static.executor.cpu.arrays import Buffer, Lanes, Mapped, Position, Strided, dense
-from to_static.executor.cpu.code import Code, Int
-from to_static.executor.cpu.elementwise import LOWERINGS
-from to_static.executor.cpu.numbers import Number
-from to_static.executor.cpu.products import assumed
+from to_static.executor.cpu.llvm import kernels
+from to_static.executor.cpu.llvm.arrays import Buffer, Lanes, Mapped, Position, Strided, dense
+from to_static.executor.cpu.llvm.code import Code, Int
+from to_static.executor.cpu.llvm.instructions import LOWERINGS
+from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.llvm.products import assumed
 from to_static.ir.types import FLOAT64
 
 

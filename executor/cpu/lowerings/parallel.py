@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from to_static.executor.cpu import views
-from to_static.executor.cpu.arrays import Splat, Strided
-from to_static.executor.cpu.control import LOWERINGS, Compiler
-from to_static.executor.cpu.tasks import Task
+from to_static.executor.cpu.llvm import views
+from to_static.executor.cpu.llvm.arrays import Splat, Strided
+from to_static.executor.cpu.llvm.tasks import Task
+from to_static.executor.cpu.lowerings.compiler import LOWERINGS, Compiler
 from to_static.ir import Operation, Primitive
 from to_static.ir.types import INT64
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from to_static.executor.cpu.arrays import Array, Index, Lanes, Position, Strided
-from to_static.executor.cpu.code import Code, Int, lane_numbers, literal
-from to_static.executor.cpu.elementwise import LOWERINGS
-from to_static.executor.cpu.numbers import Number
-from to_static.executor.cpu.summation import SUM_BLOCK, Blocks
+from to_static.executor.cpu.llvm.arrays import Array, Index, Lanes, Position, Strided
+from to_static.executor.cpu.llvm.code import Code, Int, lane_numbers, literal
+from to_static.executor.cpu.llvm.instructions import LOWERINGS
+from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.llvm.summation import SUM_BLOCK, Blocks
 from to_static.ir.primitives.reductions import neutral_element
 
 Body = Callable[[Lanes, Position], None]

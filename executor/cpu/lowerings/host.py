@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu.arrays import Buffer, Strided, dense
-from to_static.executor.cpu.code import Code
-from to_static.executor.cpu.memory import Memory
+from to_static.executor.cpu.llvm.arrays import Buffer, Strided, dense
+from to_static.executor.cpu.llvm.code import Code
+from to_static.executor.cpu.llvm.memory import Memory
 from to_static.ir import ArrayType, Location, Operation, Value
 from to_static.ir.errors import at_location
 

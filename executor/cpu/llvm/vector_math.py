@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from to_static.executor.cpu.numbers import Number, from_libm
+from to_static.executor.cpu.llvm.numbers import Number, from_libm
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487")

@@ -18,7 +18,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from to_static.executor.cpu import jit
+from to_static.executor.cpu.runtime import jit
 from to_static.ir import ArrayType, RefType
 
 # An idle context keeps at most this much memory for its next call.

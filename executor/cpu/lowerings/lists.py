@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from to_static.executor.cpu.arrays import Buffer, Splat, Strided, dense, dense_strides
-from to_static.executor.cpu.control import Compiler
-from to_static.executor.cpu.host import write_slots
-from to_static.executor.cpu.lowerings import lowers
-from to_static.executor.cpu.memory import LIST, List, element_bytes, is_boxed
+from to_static.executor.cpu.llvm.arrays import Buffer, Splat, Strided, dense, dense_strides
+from to_static.executor.cpu.llvm.memory import LIST, List, element_bytes, is_boxed
+from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
+from to_static.executor.cpu.lowerings.host import write_slots
 from to_static.ir import Operation
 from to_static.ir.types import INT64
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu import kernels
-from to_static.executor.cpu.arrays import Array, Buffer, Lanes, Splat, Strided, dense
-from to_static.executor.cpu.code import Code, Int, literal
+from to_static.executor.cpu.llvm import kernels
+from to_static.executor.cpu.llvm.arrays import Array, Buffer, Lanes, Splat, Strided, dense
+from to_static.executor.cpu.llvm.code import Code, Int, literal
 from to_static.ir import ArrayType, Constant, ListType, Value
 from to_static.ir.types import INT64
 
@@ -71,6 +71,9 @@ class Memory:
     def integer(self, value: Value) -> Int:
         text = self[value].text
         return text if str(text).startswith("%") else int(text)
+
+    def integers(self, values: Sequence[Value]) -> list[Int]:
+        return [self.integer(value) for value in values]
 
     def bind(self, value: Value, array: Array) -> None:
         if not array.shape and not isinstance(array, Splat | List) and type(value.type) is ArrayType:

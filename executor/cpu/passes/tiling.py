@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from to_static.executor.cpu.control import is_lowered
-from to_static.executor.cpu.parallel import tiles
+from to_static.executor.cpu.lowerings.compiler import is_lowered
+from to_static.executor.cpu.lowerings.parallel import tiles
 from to_static.executor.fusion import VIEWS
 from to_static.ir import ArrayType, Block, Builder, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, remove_dead_code

@@ -7,19 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from to_static.executor.cpu.factorizations import factorized
+from to_static.executor.cpu.passes.factorizations import factorized
 from to_static.executor.expansions import expanded
-from to_static.ir import (
-    ArrayType,
-    Builder,
-    ListType,
-    Operation,
-    Program,
-    Value,
-    bind,
-    building,
-    ops,
-)
+from to_static.ir import ArrayType, Builder, ListType, Operation, Program, Value, bind, building, ops
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import effects
 from to_static.ir.types import INT64, is_half

@@ -6,8 +6,8 @@ import ctypes
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from to_static.executor.cpu import jit
-from to_static.executor.cpu.code import Code
+from to_static.executor.cpu.llvm.code import Code
+from to_static.executor.cpu.runtime import jit
 from to_static.ir import Operation
 
 

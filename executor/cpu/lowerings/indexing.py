@@ -1,0 +1,86 @@
+"""Native code for indexed reads and writes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from to_static.executor.cpu.llvm import views
+from to_static.executor.cpu.llvm.arrays import Array, Computed, Index, Lanes, Position, Strided
+from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.lowerings.compiler import Compiler, define, lowers, refined
+from to_static.ir import Operation
+from to_static.ir.primitives.indexing import split_spec
+from to_static.ir.types import INT64
+
+
+def selection(compiler: Compiler, op: Operation, array: Array, first: int) -> Any:
+    return views.sliced(
+        compiler.code,
+        array,
+        list(split_spec(op.attributes["spec"], compiler.integers(op.operands[first:]))),
+    )
+
+
+@lowers("read")
+def _read(compiler: Compiler, op: Operation) -> None:
+    compiler.bind(op.results[0], selection(compiler, op, compiler[op.operands[0]], 1))
+
+
+def _writable(compiler: Compiler, op: Operation) -> Strided:
+    target = compiler.take(op.operands[0], is_last_use=op.operands[0] not in op.operands[1:])
+    compiler.bind(op.results[0], target)
+    return target
+
+
+@lowers("update")
+def _update(compiler: Compiler, op: Operation) -> None:
+    part = selection(compiler, op, _writable(compiler, op), 2)
+    compiler.fill(part, compiler[op.operands[1]], op.attributes["mode"])
+
+
+@lowers("gather")
+def _gather(compiler: Compiler, op: Operation) -> None:
+    source, *indices = [compiler[value] for value in op.operands]
+    rank = len(indices[0].shape)
+
+    def recipe(lanes: Lanes, index: Index) -> Number:
+        # Where the lanes run along a trailing axis, they all share one index.
+        shared = all(position.step == 0 and position.lanes is None for position in index[:rank])
+        reader = Lanes(lanes.code) if shared else lanes
+        return source.at(
+            lanes, (*(reader.position_of(each.at(reader, index[:rank])) for each in indices), *index[rank:])
+        )
+
+    shape = refined(op.results[0], [*indices[0].shape, *source.shape[len(indices) :]])
+    define(compiler, op, Computed(source.dtype, shape, [source, *indices], recipe))
+
+
+@lowers("scatter")
+def _scatter(compiler: Compiler, op: Operation) -> None:
+    code, target = compiler.code, _writable(compiler, op)
+    values, *indices = [compiler[value] for value in op.operands[1:]]
+    rest = [None] * (len(target.shape) - len(indices))
+    with code.loops(indices[0].shape) as numbers:
+        key = [each.at(Lanes(code), tuple(map(Position, numbers))).text for each in indices]
+        key = [part if part.startswith("%") else int(part) for part in key]
+        compiler.fill(
+            views.sliced(code, target, key + rest),
+            views.sliced(code, values, numbers + rest),
+            op.attributes["mode"],
+        )
+
+
+@lowers("nonzero")
+def _nonzero(compiler: Compiler, op: Operation) -> None:
+    code, mask = compiler.code, compiler[op.operands[0]]
+    target, count = compiler.allocate(INT64, mask.shape, on_heap=True), code.variable("i64", 0)
+    with code.loop(mask.shape[0]) as position:
+        # Always written, and kept only if the count then moves on.
+        code.store("i64", position, code.offset(target.pointer, "i64", found := code.load("i64", count)))
+        code.store(
+            "i64",
+            code.add(found, mask.at(Lanes(code), (Position(position),)).convert("zext", INT64).text),
+            count,
+        )
+    target.shape = [code.load("i64", count)]
+    compiler.bind(op.results[0], target)

@@ -1,0 +1,1 @@
+"""Rewrites of a program that come before its native code."""
