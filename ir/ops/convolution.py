@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
@@ -22,7 +21,7 @@ def conv(
     )
 
 
-def spread(x: Value, sizes: Sequence[Index], starts: Sequence[Index], steps: Sequence[int], fill: Any = 0) -> Value:
+def spread(x: Value, sizes: Sequence[Index], starts: Sequence[Index], steps: Sequence[int], fill: float = 0) -> Value:
     """A larger image of `fill`, that holds the pixels of `x` from `starts` on, `steps` apart."""
     if tuple(map(settled, sizes)) == shape(x)[1:3]:
         return x

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from to_static.ir.builder import bind
 from to_static.ir.core import PRIMITIVES, Constant, Value
-from to_static.ir.ops.shapes import broadcast, broadcast_shapes
+from to_static.ir.ops.shapes import broadcast, broadcast_shapes, full
 from to_static.ir.ops.sizes import as_value, shape
-from to_static.ir.types import is_inexact
+from to_static.ir.types import BOOL, is_inexact
+
+Operand = Value | complex | np.generic
 
 
-def _with_one_dtype(*operands: Any) -> list[Value]:
+def _with_one_dtype(*operands: Operand) -> list[Value]:
     dtypes = {operand.dtype for operand in operands if isinstance(operand, Value)}
     if len(dtypes) > 1:
         raise TypeError(f"operands differ in dtype: {', '.join(sorted(map(str, dtypes)))}")
@@ -36,7 +38,7 @@ def _aligned(*operands: Value) -> list[Value]:
     ]
 
 
-def elementwise(name: str, *operands: Any, **attributes: Any) -> Value:
+def elementwise(name: str, *operands: Operand, **attributes: int) -> Value:
     return bind(PRIMITIVES[name], *_aligned(*_with_one_dtype(*operands)), **attributes)
 
 
@@ -51,11 +53,11 @@ lt, le, eq, ne, and_, or_, not_ = _named("lt le eq ne and or not")
 identity, stop_gradient, scale = _named("identity stop_gradient scale")
 
 
-def where(condition: Any, a: Any, b: Any) -> Value:
+def where(condition: Value | bool, a: Operand, b: Operand) -> Value:
     return bind(PRIMITIVES["where"], *_aligned(as_value(condition), *_with_one_dtype(a, b)))
 
 
-def cast(x: Value, dtype: Any) -> Value:
+def cast(x: Value, dtype: DTypeLike) -> Value:
     return x if x.dtype == dtype else bind(PRIMITIVES["cast"], x, dtype=np.dtype(dtype))
 
 
@@ -77,36 +79,52 @@ def real(x: Value) -> Value:
     return elementwise("real", x) if x.dtype.kind == "c" else x
 
 
-def sigmoid(x: Value) -> Value:
-    # exp(-|x|) never overflows, so neither the value nor its gradient becomes NaN.
-    positive = x >= 0
-    small = exp(where(positive, -x, x))
-    return where(positive, 1, small) / (1 + small)
+def imag(x: Value) -> Value:
+    return elementwise("imag", x)
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Lowest degree first."""
-    result: Any = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        result = x * result + coefficient
-    return result
+def squared_magnitude(x: Value) -> Value:
+    return real(x * conj(x))
 
 
-def sinc(x: Value) -> Value:
-    """Near zero, a series: the derivatives of the quotient cancel there."""
-    angle = x * math.pi
-    series = _polynomial(angle * angle, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)])
-    return where(abs(angle) < 0.25, series, sin(angle) / angle)
+def is_finite(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return is_finite(real(x)) & is_finite(imag(x))
+    return abs(x) < np.inf if is_inexact(x.dtype) else full(shape(x), True, BOOL)
 
 
-def exprel(x: Value) -> Value:
-    series = _polynomial(x, [1 / math.factorial(k + 1) for k in range(11)])
-    return where(abs(x) < 0.1, series, where(eq(x, np.inf), x, expm1(x) / x))
+def is_infinite(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return is_infinite(real(x)) | is_infinite(imag(x))
+    return eq(abs(x), np.inf) if is_inexact(x.dtype) else full(shape(x), False, BOOL)
 
 
-def logaddexp(a: Value, b: Value) -> Value:
-    first = (a >= b) | isnan(a)
-    high, low = where(first, a, b), where(first, b, a)
-    # Two infinities of one sign have no difference.
-    gap = where((abs(high) < np.inf) | isnan(low), low - high, -np.inf)
-    return high + log1p(exp(gap))
+def is_within(x: Value, y: Value, tolerance: Value, equal_nan: bool) -> Value:
+    """An infinite `y` is close only to itself."""
+    close = ((cast(abs(x - y), tolerance.dtype) <= tolerance) & is_finite(y)) | eq(x, y)
+    return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def clip(
+    x: Value, low: Operand | None, high: Operand | None, on_a_bound: Literal["whole", "half", "none"] = "whole"
+) -> Value:
+    """`on_a_bound` is how much of the gradient an element gets there. Only with "half" does a NaN bound spread."""
+    if on_a_bound == "half":
+        x = x if low is None else maximum(x, low)
+        return x if high is None else minimum(x, high)
+    below = le if on_a_bound == "none" else lt
+    x = x if low is None else where(below(x, low), low, x)
+    return x if high is None else where(below(high, x), high, x)
+
+
+def replace_nan(x: Value, fill: Operand) -> Value:
+    return where(isnan(x), fill, x) if is_inexact(x.dtype) else x
+
+
+def nan_to_num(x: Value, nan: Operand, posinf: Operand | None, neginf: Operand | None) -> Value:
+    """An infinity with no number of its own becomes the largest finite one."""
+    if x.dtype.kind == "c":
+        return elementwise("complex", *(nan_to_num(part, nan, posinf, neginf) for part in (real(x), imag(x))))
+    largest = np.finfo(x.dtype).max
+    result = where(eq(x, np.inf), largest if posinf is None else posinf, replace_nan(x, nan))
+    return where(eq(x, -np.inf), -largest if neginf is None else neginf, result)

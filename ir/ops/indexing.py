@@ -110,7 +110,10 @@ def flip(x: Value, axis: int) -> Value:
     return narrow(x, axis, dim(x, axis) - 1, dim(x, axis), -1)
 
 
-def roll(x: Value, shift: Index, axis: int) -> Value:
+def roll(x: Value, shift: Index, axis: int | None) -> Value:
+    """With no axis, the elements move as if flattened."""
+    if axis is None:
+        return reshape(roll(flatten(x), shift, 0), shape(x))
     size = dim(x, axis)
     cut = settled(size - shift % larger(size, 1))
     return reshape(concat([narrow(x, axis, cut, size - cut), narrow(x, axis, 0, cut)], axis), shape(x))

@@ -1,37 +1,37 @@
-"""Matrix products and contractions."""
+"""Matrix products, factorizations and contractions."""
 
 from __future__ import annotations
 
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import abs, cast, conj, eq, maximum, real, sqrt, where
-from to_static.ir.ops.indexing import gather, positions
-from to_static.ir.ops.reductions import extreme, reduce, reduce_sum
+from to_static.ir.ops.arrangements import eye
+from to_static.ir.ops.elementwise import and_, mul
+from to_static.ir.ops.indexing import gather, read
+from to_static.ir.ops.reductions import reduce_sum
 from to_static.ir.ops.shapes import (
     broadcast,
     broadcast_shapes,
     expand_dims,
+    flatten,
     iota,
     move_axis,
     reshape,
     squeeze,
+    stack,
     transpose,
 )
-from to_static.ir.ops.sizes import Index, check, dim, product, same, shape
+from to_static.ir.ops.sizes import check, dim, product, same, shape
 from to_static.ir.primitives import linalg
+from to_static.ir.types import BOOL
 
 
 def swap_last(x: Value) -> Value:
     return move_axis(x, -1, -2)
-
-
-def eye(rows: Index, columns: Index, dtype: np.dtype, offset: Index = 0) -> Value:
-    return cast(eq(positions((rows, columns), 0) + offset, positions((rows, columns), 1)), dtype)
 
 
 def _with_one_batch(a: Value, b: Value) -> tuple[Value, Value]:
@@ -84,6 +84,46 @@ def inverse(a: Value, **how: bool) -> Value:
     return solve(a, eye(dim(a, -1), dim(a, -1), a.dtype), **how)
 
 
+def matrix_power(a: Value, exponent: int) -> Value:
+    """By squaring. The exponent is not negative."""
+    a = require_square(a)
+    result = a if exponent else broadcast(eye(dim(a, -1), dim(a, -1), a.dtype), shape(a))
+    for bit in f"{exponent:b}"[1:]:
+        result = matmul(result, result)
+        result = matmul(result, a) if bit == "1" else result
+    return result
+
+
+def det(a: Value) -> Value:
+    return bind(linalg.det, require_square(a))
+
+
+def slogdet(a: Value) -> list[Value]:
+    return bind(linalg.slogdet, require_square(a))
+
+
+def cholesky(a: Value) -> Value:
+    return bind(linalg.cholesky, require_square(a))
+
+
+def eigh(a: Value) -> list[Value]:
+    return bind(linalg.eigh, require_square(a))
+
+
+def svd(a: Value) -> list[Value]:
+    return bind(linalg.svd, a)
+
+
+def outer(a: Value, b: Value) -> Value:
+    return (and_ if a.dtype == BOOL else mul)(expand_dims(flatten(a), [1]), flatten(b))
+
+
+def cross(a: Value, b: Value) -> Value:
+    """Along the last axis, whose size must be known to be 3."""
+    p, q = ([read(x, [*[None] * (x.ndim - 1), k]) for k in range(3)] for x in (a, b))
+    return stack([p[i] * q[j] - p[j] * q[i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
+
+
 def kron(a: Value, b: Value) -> Value:
     rank = max(a.ndim, b.ndim)
     left, right = [[*[1] * (rank - x.ndim), *shape(x)] for x in (a, b)]
@@ -91,17 +131,14 @@ def kron(a: Value, b: Value) -> Value:
     return reshape(spread, [m * n for m, n in zip(left, right)])
 
 
-def vector_norm(x: Value, order: float, axes: Sequence[int]) -> Value:
-    if order == 2:
-        squares = reduce_sum(real(x * conj(x)), axes)
-        # At zero the norm has no slope; 0 is the usual choice, and keeps NaN out of a converged loop.
-        return where(eq(squares, 0), 0, sqrt(squares))
-    magnitude = abs(x)
-    if order in (np.inf, -np.inf):
-        return maximum(reduce("maximum", magnitude, axes), 0) if order > 0 else extreme("minimum", magnitude, axes)
-    if order in (0, 1):
-        return reduce_sum(magnitude if order else cast(~eq(magnitude, 0), magnitude.dtype), axes)
-    return reduce_sum(magnitude**order, axes) ** (1 / order)
+def tensordot(a: Value, b: Value, pairs: Iterable[tuple[int, int]]) -> Value:
+    """Each pair is an axis of `a` and one of `b`, which are summed over together."""
+    left, right = list(string.ascii_lowercase[: a.ndim]), list(string.ascii_uppercase[: b.ndim])
+    for i, j in pairs:
+        check(same(dim(a, i), dim(b, j)), ValueError, "shapes not aligned: {} != {}", dim(a, i), dim(b, j))
+        right[j] = left[i]
+    output = [label for label in left + right if (label in left) != (label in right)]
+    return einsum(f"{''.join(left)},{''.join(right)}->{''.join(output)}", [a, b])
 
 
 def einsum(equation: str, operands: Sequence[Value]) -> Value:

@@ -6,8 +6,8 @@ from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.control import repeat
 from to_static.ir.ops.indexing import update
-from to_static.ir.ops.shapes import full, move_axis, reshape
-from to_static.ir.ops.sizes import Index, as_value, check, dim, same, shape
+from to_static.ir.ops.shapes import full, move_axis, require_shape, reshape
+from to_static.ir.ops.sizes import Index, as_value, dim, shape
 from to_static.ir.primitives import lists
 from to_static.ir.types import ArrayType, ListType
 
@@ -32,17 +32,12 @@ def list_truncate(items: Value, length: Index) -> Value:
     return bind(lists.list_truncate, items, as_value(length))
 
 
-def _fitted(item: Value, sizes: list[Index], message: str) -> Value:
-    for have, want in zip(shape(item), sizes):
-        check(same(have, want), ValueError, message)
-    return reshape(item, sizes)
-
-
 def list_stack(items: Value, length: Index) -> Value:
     sizes = list(shape(list_get(items, 0)))
 
     def fill(i: Value, result: Value) -> list[Value]:
-        return [update(result, [i], _fitted(list_get(items, i), sizes, "all input arrays must have the same shape"))]
+        item = require_shape(list_get(items, i), sizes, "all input arrays must have the same shape")
+        return [update(result, [i], item)]
 
     stacked = repeat(length, [full([length, *sizes], 0, items.dtype)], fill)[0]
     return reshape(stacked, [length, *sizes])
@@ -55,7 +50,7 @@ def list_concat(items: Value, length: Index, axis: int) -> Value:
     def fill(i: Value, result: Value, start: Value) -> list[Value]:
         item = move_axis(list_get(items, i), axis, 0)
         message = "all the input array dimensions except for the concatenation axis must match exactly"
-        item = _fitted(item, [dim(item, 0), *rest], message)
+        item = require_shape(item, [dim(item, 0), *rest], message)
         return [update(result, [(start, dim(item, 0), 1)], item), start + dim(item, 0)]
 
     joined = repeat(length, [full([total, *rest], 0, items.dtype), as_value(0)], fill)[0]

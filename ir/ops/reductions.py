@@ -1,16 +1,16 @@
-"""Reductions, scans and sorting."""
+"""Reductions and scans."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast
-from to_static.ir.ops.shapes import expand_dims, move_axis
-from to_static.ir.ops.sizes import as_value, check, dim, product
+from to_static.ir.ops.control import cond
+from to_static.ir.ops.elementwise import cast, eq
+from to_static.ir.ops.shapes import expand_dims, move_axis, reshape
+from to_static.ir.ops.sizes import as_value, check, dim, product, same, shape
 from to_static.ir.primitives import reductions
-from to_static.ir.types import is_half
 
 Axes = Sequence[int] | None
 
@@ -26,21 +26,19 @@ def reduce_sum(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     return reduce("add", x, axes, keepdims)
 
 
-def extreme(mode: str, x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
+def require_elements(mode: str, x: Value, axes: Axes) -> None:
     for axis in range(x.ndim) if axes is None else axes:
-        message = f"zero-size array to reduction operation {mode} which has no identity"
-        check(dim(x, axis) > 0, ValueError, message)
+        check(dim(x, axis) > 0, ValueError, f"zero-size array to reduction operation {mode} which has no identity")
+
+
+def extreme(mode: str, x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
+    require_elements(mode, x, axes)
     return reduce(mode, x, axes, keepdims)
 
 
 def count_along(x: Value, axes: Axes) -> Value:
     """How many elements a reduction combines, in the dtype of `x`."""
     return cast(as_value(product([dim(x, axis) for axis in (range(x.ndim) if axes is None else axes)])), x.dtype)
-
-
-def mean(x: Value, axes: Axes = None, keepdims: bool = False) -> Value:
-    wide = cast(x, "float32") if is_half(x.dtype) else x
-    return cast(reduce_sum(wide, axes, keepdims) / count_along(wide, axes), x.dtype)
 
 
 def scan(mode: str, x: Value, axis: int) -> Value:
@@ -52,9 +50,9 @@ def arg_extreme(mode: str, x: Value, axis: int) -> Value:
     return bind(reductions.arg_extreme, move_axis(x, axis, -1), mode=mode)
 
 
-def argsort(x: Value, axis: int, stable: bool = True) -> Value:
-    return move_axis(bind(reductions.argsort, move_axis(x, axis, -1), stable=stable), -1, axis)
-
-
-def searchsorted(table: Value, x: Value, side: str) -> Value:
-    return bind(reductions.searchsorted, table, x, side=side)
+def array_equal(x: Value, y: Value, equal: Callable[[Value, Value], Value] = eq) -> Value:
+    """False for unlike shapes, even where they would broadcast."""
+    fits = x.ndim == y.ndim
+    for m, n in zip(shape(x), shape(y)):
+        fits = same(m, n) & fits
+    return cond(fits, lambda: [reduce("minimum", equal(x, reshape(y, shape(x))))], lambda: [as_value(False)])[0]

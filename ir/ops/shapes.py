@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Value
@@ -21,6 +21,13 @@ def reshape(x: Value, sizes: Sequence[Index]) -> Value:
     if x.sizes == tuple(shapes.size_of(as_value(size)) for size in sizes):
         return x
     return bind(shapes.reshape, x, *map(as_value, sizes))
+
+
+def require_shape(x: Value, sizes: Sequence[Index], message: str, *arguments: Index) -> Value:
+    """`x`, now known to have these sizes. Any others raise ValueError."""
+    for have, want in zip([x.ndim, *shape(x)], [len(sizes), *sizes]):
+        check(same(have, want), ValueError, message, *arguments)
+    return reshape(x, sizes)
 
 
 def resolve_shape(old: Sequence[Index], sizes: Sequence[Index]) -> list[Index]:
@@ -80,6 +87,13 @@ def move_axis(x: Value, source: int, target: int) -> Value:
     return transpose(x, axes)
 
 
+def moved_order(rank: int, sources: Sequence[int], targets: Sequence[int]) -> list[int]:
+    """The transposition that moves these axes, and keeps the others in order."""
+    moved = {target % rank: source % rank for source, target in zip(sources, targets, strict=True)}
+    rest = (axis for axis in range(rank) if axis not in moved.values())
+    return [moved[axis] if axis in moved else next(rest) for axis in range(rank)]
+
+
 def broadcast(x: Value, sizes: Sequence[Index]) -> Value:
     """Broadcast to sizes that are known to fit."""
     if x.sizes == tuple(shapes.size_of(as_value(size)) for size in sizes):
@@ -114,7 +128,7 @@ def broadcast_shapes(*all_sizes: Sequence[Index]) -> list[Index]:
     return result
 
 
-def full(sizes: Sequence[Index], fill: Any, dtype: Any = None) -> Value:
+def full(sizes: Sequence[Index], fill: Value | ArrayLike, dtype: DTypeLike | None = None) -> Value:
     return broadcast(fill if isinstance(fill, Value) else Constant(np.asarray(fill).astype(dtype)), sizes)
 
 

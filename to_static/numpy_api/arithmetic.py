@@ -121,7 +121,7 @@ def _by_shortcut(base: Any, exponent: Any, out: Any = None) -> Any:
 def _power_of_scalars(base: Any, exponent: Any) -> Any:
     """NumPy's scalars use C's `pow`, where the ufunc takes a square root."""
     try:
-        return scalar(ufuncs.compute(np.power, (base, exponent), function=ufuncs.plain_power))
+        return scalar(ufuncs.compute(np.power, (base, exponent), function=ops.plain_power))
     except AmbiguousKind as unknown:
         chosen = unknown.scalar
     return each_kind(chosen, lambda known: operate("pow", *(known if x is chosen else x for x in (base, exponent))))
@@ -171,9 +171,9 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Any:
             raise AmbiguousKind(unknown)
         return _complex_power(operands, values)
     else:
-        result = ufuncs.plain_power(*values)
+        result = ops.plain_power(*values)
     if (name == "pow" and dtype == FLOAT64) or (name == "abs" and dtype == COMPLEX128):
-        finite = ufuncs.is_finite(values[0]) & ufuncs.is_finite(values[-1])
+        finite = ops.is_finite(values[0]) & ops.is_finite(values[-1])
         message = "absolute value too large" if name == "abs" else "(34, 'Numerical result out of range')"
         check(~(finite & ops.eq(ops.abs(result), np.inf)), OverflowError, message)
     return scalar(result, weak)
@@ -181,14 +181,14 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Any:
 
 def _times(a: Value, b: Value) -> Value:
     """By parts, since a fused multiply-add would overflow differently."""
-    (p, q), (r, s) = ([ops.elementwise(part, z) for part in ("real", "imag")] for z in (a, b))
+    (p, q), (r, s) = ((ops.real(z), ops.imag(z)) for z in (a, b))
     return ops.elementwise("complex", p * r - q * s, p * s + q * r)
 
 
 def _complex_power(operands: list[Any], values: list[Value]) -> Any:
     """As CPython: by multiplying for a small whole exponent, and in polar form otherwise."""
     (base, exponent), count, one = values, operands[1], Constant(1, COMPLEX128)
-    is_proper = ops.eq(ops.elementwise("imag", exponent), 0) & ~(ops.real(exponent) < 0)
+    is_proper = ops.eq(ops.imag(exponent), 0) & ~(ops.real(exponent) < 0)
     message = _message("pow", 0j, -1)
     ops.check(ops.ne(base, 0) | is_proper, ZeroDivisionError, message)
     if type(count) in (int, float, bool) and abs(count) <= 100 and count == int(count):
@@ -201,11 +201,11 @@ def _complex_power(operands: list[Any], values: list[Value]) -> Any:
             ops.check(ops.ne(result, 0), ZeroDivisionError, message)
             result = one / result
     else:
-        x, y, turns = ops.real(base), ops.elementwise("imag", base), ops.elementwise("imag", exponent)
+        x, y, turns = ops.real(base), ops.imag(base), ops.imag(exponent)
         phase = ops.elementwise("atan2", y, x) * ops.real(exponent) + ops.scale(turns, ops.log(ops.abs(base)))
-        ops.check(ops.eq(base, 0) | ~ufuncs.is_infinite(phase), ZeroDivisionError, message)
+        ops.check(ops.eq(base, 0) | ~ops.is_infinite(phase), ZeroDivisionError, message)
         result = ops.pow(base, exponent)
-    ops.check(~ufuncs.is_infinite(result), OverflowError, "complex exponentiation")
+    ops.check(~ops.is_infinite(result), OverflowError, "complex exponentiation")
     return scalar(result, True)
 
 
@@ -237,7 +237,7 @@ def _compare_exactly(name: str, left: Any, right: Any) -> Value | None:
         on_a_tie = ops.where(ops.eq(other, -(2.0**63)), compare(left.value, Constant(-(2**63))), on_a_tie)
     result = ops.where(ops.eq(rounded, other), on_a_tie, compare(rounded, other))
     if kinds[1] == "c":
-        return ops.where(ops.eq(ops.elementwise("imag", number_value(right)), 0), result, name == "ne")
+        return ops.where(ops.eq(ops.imag(number_value(right)), 0), result, name == "ne")
     return result
 
 
@@ -271,7 +271,7 @@ def _check_operands(name: str, operands: list[Any], values: list[Value], check: 
         check(ops.ne(a, -(2**63)) | (ops.ne(b, -1) if name == "floordiv" else False), integer_too_large)
     elif name == "pow":
         check(b >= 0, _changes_type)
-        check(ops.abs(ufuncs.plain_power(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64))) < 2.0**63, integer_too_large)
+        check(ops.abs(ops.plain_power(ops.cast(a, FLOAT64), ops.cast(b, FLOAT64))) < 2.0**63, integer_too_large)
     elif name in ("lshift", "rshift"):
         check(b >= 0, ValueError, "negative shift count")
         if name == "lshift":

@@ -222,17 +222,13 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     are_weak = functools.reduce(operator.and_, (weakness(bound) for bound in (start, stop, step)))
     ops.check(ops.ne(stride, 0) | ~ops.as_value(are_weak), ZeroDivisionError, "division by zero")
     ops.check(ops.ne(stride, 0), ValueError, "Maximum allowed size exceeded")
-    if is_integral:
-        count = -((first - last) // stride) if ops.settled(stride) != 1 else last - first
-    else:
-        span = last - first
-        trips = ops.elementwise("ceil", span / stride)
-        ops.check(ops.eq(trips, trips), ValueError, "arange: cannot compute length")
-        ops.check(ops.abs(trips) < 2.0**63, ValueError, "Maximum allowed size exceeded")
-        count = ops.cast(trips, INT64)
+    count = ops.steps_between(first, last, stride)
+    if not is_integral:
+        ops.check(ops.eq(count, count), ValueError, "arange: cannot compute length")
+        ops.check(ops.abs(count) < 2.0**63, ValueError, "Maximum allowed size exceeded")
         stride = (first + stride) - first
-    (size,) = new_shape(scalar(ops.maximum(count, 0)))
-    return new_array(ops.cast(ops.cast(ops.iota(size), first.dtype) * stride + first, dtype or first.dtype))
+    (size,) = new_shape(scalar(ops.maximum(ops.cast(count, INT64), 0)))
+    return new_array(ops.cast(ops.progression(first, stride, size), dtype or first.dtype))
 
 
 @implements("linspace")
@@ -244,14 +240,9 @@ def linspace(
     ops.check(count >= 0, ValueError, "Number of samples, {}, must be non-negative.", count)
     # A Python int need not fit the other end's dtype.
     first, last = map(inexact, common(*(x * 1.0 if is_number(x) and weakness(x) is True else x for x in (start, stop))))
-    span, intervals = last - first, count - 1 if endpoint else count
-    step = span / ops.cast(ops.as_value(ops.larger(intervals, 1)), span.dtype)
-    position = ops.reshape(ops.iota(count), [count, *[1] * span.ndim])
-    result = ops.cast(position, span.dtype) * step + first
-    if endpoint:
-        result = ops.where(ops.eq(position, ops.larger(count - 1, 1)), last, result)
-    samples = new_array(ops.cast(result, dtype or span.dtype))
-    return (samples, array_or_scalar(ops.where(intervals > 0, step, np.nan))) if retstep else samples
+    points, step = ops.linspace(first, last, count, endpoint)
+    samples = new_array(ops.cast(points, dtype or step.dtype))
+    return (samples, array_or_scalar(ops.where(count > (1 if endpoint else 0), step, np.nan))) if retstep else samples
 
 
 @implements("logspace")
@@ -271,26 +262,22 @@ def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=np.dtype(dtype))
 
 
-def _lower_triangle(sizes: views.Shape, k: ops.Index) -> Value:
-    return ops.positions(sizes, 1) <= ops.positions(sizes, 0) + k
-
-
 @implements("tri")
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     sizes = new_shape([scalar(ops.larger(index_of(size), 0)) for size in (N, N if M is None else M)])
-    return new_array(ops.cast(_lower_triangle(sizes, index_of(k)), supported_dtype(dtype)))
+    return new_array(ops.cast(ops.lower_triangle(sizes, index_of(k)), supported_dtype(dtype)))
 
 
 @implements("tril")
 def tril(m: Any, k: Any = 0) -> Any:
     require((x := value_of(m)).ndim > 1)
-    return new_array(ops.where(_lower_triangle(ops.shape(x)[-2:], index_of(k)), x, 0))
+    return new_array(ops.tril(x, index_of(k)))
 
 
 @implements("triu")
 def triu(m: Any, k: Any = 0) -> Any:
     require((x := value_of(m)).ndim > 1)
-    return new_array(ops.where(_lower_triangle(ops.shape(x)[-2:], index_of(k) - 1), 0, x))
+    return new_array(ops.triu(x, index_of(k)))
 
 
 @implements("diagonal")

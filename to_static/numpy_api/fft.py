@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, bind, ops
-from to_static.ir.primitives import linalg
+from to_static.ir import Value, ops
 from to_static.numpy_api.conversion import (
     as_array,
     axes_of,
@@ -24,9 +23,9 @@ from to_static.numpy_api.registry import implements, require
 from to_static.values.arrays.staged import new_array
 
 
-def _last_axis(a: Any, axis: Any) -> Value:
+def _last_axis(a: Any, axis: Any, norm: Any) -> Value:
     x = inexact(value_of(a))
-    require(x.dtype != np.float16)
+    require(x.dtype != np.float16 and norm in (None, "backward", "ortho", "forward"))
     return ops.move_axis(ops.cast(x, np.result_type(x.dtype, np.complex64)), axis_of(axis, x.ndim), -1)
 
 
@@ -44,20 +43,11 @@ def _points(n: Any, default: ops.Index) -> ops.Index:
     return size
 
 
-def _transform(x: Value, inverse: bool, norm: Any) -> Value:
-    require(norm in (None, "backward", "ortho", "forward"))
-    result, size = bind(linalg.fft, x, inverse=inverse), ops.count_along(ops.real(x), [-1])
-    if norm != "ortho" and inverse == (norm == "forward"):
-        return result
-    return result / ops.cast(ops.sqrt(size) if norm == "ortho" else size, x.dtype)
-
-
 def _define_complex(name: str, inverse: bool) -> Callable[..., Any]:
     def one(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
-        x = _last_axis(a, axis)
-        return new_array(
-            ops.move_axis(_transform(_resized(x, _points(n, ops.dim(x, -1))), inverse, norm), -1, axis), False
-        )
+        x = _last_axis(a, axis, norm)
+        result = ops.fft(_resized(x, _points(n, ops.dim(x, -1))), inverse, norm)
+        return new_array(ops.move_axis(result, -1, axis), False)
 
     def many(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
         require(s is None)
@@ -84,12 +74,12 @@ def rfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
 
 @implements("fft.irfft")
 def irfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
-    x = _last_axis(a, axis)
+    x = _last_axis(a, axis, norm)
     size = _points(n, 2 * (ops.dim(x, -1) - 1))
     half, mirrored = _resized(x, size // 2 + 1), (size - 1) // 2
     whole = ops.concat([half, ops.conj(ops.narrow(half, -1, mirrored, mirrored, -1))], -1)
     whole = ops.reshape(whole, [*ops.shape(x)[:-1], size])
-    return new_array(ops.move_axis(ops.real(_transform(whole, True, norm)), -1, axis), False)
+    return new_array(ops.move_axis(ops.real(ops.fft(whole, True, norm)), -1, axis), False)
 
 
 @implements("fft.rfft2")

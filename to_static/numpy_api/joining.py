@@ -42,7 +42,7 @@ _UNSET: Any = object()
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     x = value_of(a)
     if axis is None:
-        return new_array(ops.reshape(ops.roll(ops.flatten(x), sum(shape_of(shift)), 0), ops.shape(x)))
+        return new_array(ops.roll(x, sum(shape_of(shift)), None))
     shifts, axes = shape_of(shift), np.atleast_1d(concrete(axis)).tolist()
     count = max(len(shifts), len(axes))
     for by, along in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import string
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, bind, ops
-from to_static.ir.primitives import linalg
+from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
 from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, rank_of, value_of
 from to_static.numpy_api.dispatch import call_numpy
@@ -38,18 +36,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     (x, y), axes = _operands(a, b), concrete(axes)
     own, other = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    left, right = list(string.ascii_lowercase[: x.ndim]), list(string.ascii_uppercase[: y.ndim])
-    for i, j in zip(axes_of(own, x.ndim), axes_of(other, y.ndim), strict=True):
-        ops.check(
-            ops.same(ops.dim(x, i), ops.dim(y, j)),
-            ValueError,
-            "shapes not aligned: {} != {}",
-            ops.dim(x, i),
-            ops.dim(y, j),
-        )
-        right[j] = left[i]
-    output = [label for label in left + right if (label in left) != (label in right)]
-    return new_array(ops.einsum(f"{''.join(left)},{''.join(right)}->{''.join(output)}", [x, y]))
+    return new_array(ops.tensordot(x, y, zip(axes_of(own, x.ndim), axes_of(other, y.ndim), strict=True)))
 
 
 @implements("dot")
@@ -66,7 +53,7 @@ def inner(a: Any, b: Any) -> Any:
 
 
 implements("vdot")(lambda a, b: dot(ops.conj(ops.flatten(value_of(a))), ops.flatten(value_of(b))))
-implements("outer")(lambda a, b: np.ravel(as_array(a))[:, None] * np.ravel(as_array(b)))
+implements("outer")(lambda a, b: new_array(ops.outer(*common(value_of(a), value_of(b)))))
 implements("linalg.matmul")(lambda x1, x2: call_numpy(np.matmul, x1, x2))
 implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
 
@@ -75,7 +62,7 @@ implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
 def outer(x1: Any, x2: Any, /) -> Any:
     if rank_of(x1) != 1 or rank_of(x2) != 1:
         raise ValueError("Input arrays must be one-dimensional")
-    return as_array(x1)[:, None] * as_array(x2)
+    return np.outer(as_array(x1), as_array(x2))
 
 
 @implements("trace")
@@ -90,9 +77,9 @@ def kron(a: Any, b: Any) -> Any:
 
 @implements("cross", "linalg.cross")
 def cross(a: Any, b: Any) -> Any:
-    a, b = as_array(a), as_array(b)
-    require(a.sizes[-1:] == b.sizes[-1:] and list(a.sizes[-1:]) == [3])
-    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=-1)
+    x, y = _operands(a, b)
+    require(x.sizes[-1:] == y.sizes[-1:] == (3,))
+    return new_array(ops.cross(x, y))
 
 
 def _matrices(*items: Any) -> list[Value]:
@@ -103,39 +90,35 @@ def _matrices(*items: Any) -> list[Value]:
 
 @implements("linalg.solve")
 def solve(a: Any, b: Any) -> Any:
-    x, y = _matrices(a, b)
-    return new_array(ops.solve(x, y))
+    return new_array(ops.solve(*_matrices(a, b)))
 
 
 @implements("linalg.inv")
 def inv(a: Any) -> Any:
-    (x,) = _matrices(a)
-    return new_array(ops.inverse(x))
+    return new_array(ops.inverse(*_matrices(a)))
 
 
 @implements("linalg.cholesky")
 def cholesky(a: Any, *, upper: bool = False) -> Any:
     if upper:
         return np.conj(cholesky(np.conj(as_array(a).mT)).mT)
-    x = ops.require_square(*_matrices(a))
-    return new_array(bind(linalg.cholesky, x))
+    return new_array(ops.cholesky(*_matrices(a)))
 
 
 @implements("linalg.det")
 def det(a: Any) -> Any:
-    return array_or_scalar(bind(linalg.det, ops.require_square(*_matrices(a))))
+    return array_or_scalar(ops.det(*_matrices(a)))
 
 
 @implements("linalg.slogdet")
 def slogdet(a: Any) -> Any:
-    return _SLOGDET(*map(array_or_scalar, bind(linalg.slogdet, ops.require_square(*_matrices(a)))))
+    return _SLOGDET(*map(array_or_scalar, ops.slogdet(*_matrices(a))))
 
 
 @implements("linalg.eigh")
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    x = ops.require_square(*_matrices(a))
     require(UPLO == "L")
-    return _EIGH(*map(new_array, bind(linalg.eigh, x)))
+    return _EIGH(*map(new_array, ops.eigh(*_matrices(a))))
 
 
 implements("linalg.eigvalsh")(lambda a, UPLO="L": eigh(a, UPLO)[0])
@@ -145,7 +128,7 @@ implements("linalg.eigvalsh")(lambda a, UPLO="L": eigh(a, UPLO)[0])
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     (x,) = _matrices(a)
     require(x.ndim > 1 and (not full_matrices or not compute_uv or x.sizes[-1] == x.sizes[-2]))
-    result = _SVD(*map(new_array, bind(linalg.svd, x)))
+    result = _SVD(*map(new_array, ops.svd(x)))
     return result if compute_uv else result[1]
 
 
@@ -155,38 +138,22 @@ implements("linalg.svdvals")(lambda x: svd(x, compute_uv=False))
 @implements("linalg.matrix_power")
 def matrix_power(a: Any, n: Any) -> Any:
     n = concrete(n, "the exponent")
-    base = ops.require_square(value_of(inv(a) if n < 0 else a))
-    result = ops.broadcast(ops.eye(ops.dim(base, -1), ops.dim(base, -1), base.dtype), ops.shape(base))
-    for position, bit in enumerate(f"{abs(n):b}"):
-        result = ops.matmul(result, result) if position else result
-        if bit == "1":
-            result = ops.matmul(result, base) if position else base
+    result = ops.matrix_power(value_of(inv(a) if n < 0 else a), abs(n))
     return as_array(a) if n == 1 else new_array(result)
-
-
-def _norm_extreme(order: Any, x: Value, axes: Any) -> Value:
-    """The largest of no magnitudes is 0, and the smallest is an error."""
-    if order < 0:
-        return ops.extreme("minimum", x, axes)
-    largest = ops.reduce("maximum", x, axes)
-    return ops.where(largest < 0, 0, largest)
 
 
 @implements("linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     value, order = inexact(value_of(x)), concrete(ord, "the order of a norm")
-    axes, magnitude = axes_of(axis, value.ndim), ops.abs(value)
+    axes = axes_of(axis, value.ndim)
     if order is None or (order in ("fro", "f") and len(axes) == 2):
         result = ops.vector_norm(value, 2, axes)
     elif len(axes) == 1 and not isinstance(order, str):
         result = ops.vector_norm(value, order, axes)
-    elif len(axes) == 2 and order in (1, -1, np.inf, -np.inf):
-        summed = ops.reduce_sum(magnitude, axes[:1] if abs(order) == 1 else axes[1:], keepdims=True)
-        result = _norm_extreme(order, summed, axes)
     else:
-        require(len(axes) == 2 and order in (2, -2, "nuc"))
-        singular = svd(np.moveaxis(new_array(value), axes, (-2, -1)), compute_uv=False).value
-        result = ops.reduce_sum(singular, [-1]) if order == "nuc" else _norm_extreme(order, singular, [-1])
+        is_by_svd = order in (2, -2, "nuc")
+        require(len(axes) == 2 and (is_by_svd or order in (1, -1, np.inf, -np.inf)))
+        result = ops.matrix_norm(_matrices(value)[0] if is_by_svd else value, order, axes)
     return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)
 
 

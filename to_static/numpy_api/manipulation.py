@@ -128,9 +128,7 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
 @implements("moveaxis")
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
     rank = rank_of(a)
-    moved = dict(zip(axes_of(destination, rank), axes_of(source, rank), strict=True))
-    rest = iter(axis for axis in range(rank) if axis not in moved.values())
-    return transpose(a, [moved[axis] if axis in moved else next(rest) for axis in range(rank)])
+    return transpose(a, ops.moved_order(rank, axes_of(source, rank), axes_of(destination, rank)))
 
 
 @implements("rollaxis")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from to_static.numpy_api.conversion import (
 )
 from to_static.numpy_api.creation import array, copy_mode
 from to_static.numpy_api.registry import implements, require
-from to_static.numpy_api.ufuncs import is_finite
 from to_static.tracing.scalars import is_number, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays import views
@@ -37,10 +35,8 @@ def round_(a: Any, decimals: Any = 0) -> Any:
         return array_or_scalar(x)
     require(x.dtype.kind == "f")
     scale = 10.0 ** abs(decimals)
-    rounded = (
-        ops.elementwise("rint", x * scale) / scale if decimals >= 0 else ops.elementwise("rint", x / scale) * scale
-    )
-    return array_or_scalar(rounded)
+    rounded = ops.elementwise("rint", x * scale if decimals >= 0 else x / scale)
+    return array_or_scalar(rounded / scale if decimals >= 0 else rounded * scale)
 
 
 implements("fix")(lambda x: np.trunc(as_array(x)))
@@ -97,19 +93,10 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
             target.assign(value_of(nan_to_num(target, True, nan, posinf, neginf)))
         return target if target.sizes else target[()]
     value = value_of(x)
-    if value.dtype.kind == "c":
-        parts = [nan_to_num(ops.elementwise(name, value), True, nan, posinf, neginf) for name in ("real", "imag")]
-        return array_or_scalar(ops.elementwise("complex", *map(value_of, parts)))
-    if value.dtype.kind == "f":
-        largest = np.finfo(value.dtype).max
-        fills = {
-            np.inf: largest if posinf is None else posinf,
-            -np.inf: -largest if neginf is None else neginf,
-        }
-        result = ops.where(ops.isnan(value), value_of(nan, value.dtype), value)
-        for special, fill in fills.items():
-            result = ops.where(ops.eq(value, special), value_of(fill, value.dtype), result)
-        value = result
+    if value.dtype.kind in "fc":
+        dtype = np.finfo(value.dtype).dtype
+        ends = [None if fill is None else value_of(fill, dtype) for fill in (posinf, neginf)]
+        value = ops.nan_to_num(value, value_of(nan, dtype), *ends)
     return array_or_scalar(value)
 
 
@@ -125,10 +112,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
         [] if end is None else [end if rank_of(end) else np.broadcast_to(as_array(end), edge)]
         for end in (prepend, append)
     ]
-    a = np.moveaxis(np.concatenate([*ends[0], a, *ends[1]], axis), axis, 0)
-    for _ in range(n):
-        a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
-    return new_array(np.moveaxis(a, 0, axis).value)
+    return new_array(ops.diff(value_of(np.concatenate([*ends[0], a, *ends[1]], axis)), n, axis))
 
 
 implements("ediff1d")(lambda ary: diff(np.ravel(as_array(ary))))
@@ -163,18 +147,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     count = ops.dim(knots, 0)
     ops.check(count > 0, ValueError, "array of sample points is empty")
     ops.check(ops.same(count, ops.dim(heights, 0)), ValueError, "fp and xp are not of the same length.")
-    below = ops.maximum(ops.searchsorted(knots, at, "right") - 1, 0)
-    above = ops.minimum(below + 1, count - 1)
-    x0, x1, y0, y1 = [ops.take(table, index, 0) for table in (knots, heights) for index in (below, above)]
-    slope = (y1 - y0) / ops.where(x1 > x0, x1 - x0, 1)
-    result = slope * (at - x0) + y0
-    # Next to an infinity NumPy tries from the other knot, and then for a level stretch.
-    other = ops.where(ops.eq(at, x0) | ops.eq(y0, y1), y0, slope * (at - x1) + y1)
-    result = ops.where(x1 > x0, ops.where(ops.isnan(result), ops.stop_gradient(other), result), y0)
-    for end, fill, outside in ((0, left, ops.lt), (count - 1, right, lambda a, b: b < a)):
-        height = ops.read(heights, [end]) if fill is None else value_of(fill, FLOAT64)
-        result = ops.where(outside(at, ops.read(knots, [end])), height, result)
-    return array_or_scalar(ops.where(ops.isnan(at) & (count > 1), at, result))
+    ends = [None if end is None else value_of(end, FLOAT64) for end in (left, right)]
+    return array_or_scalar(ops.interpolate(at, knots, heights, *ends))
 
 
 @implements("convolve")
@@ -196,21 +170,7 @@ def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
     short, long = ops.smaller(n, m), ops.larger(n, m)
     middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
     start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
-    padded = ops.pad(x, 0, m - 1, m - 1, "constant", [value_of(0, x.dtype)] * 2)
-
-    def add_tap(skips_padding: bool, k: Any, total: Any) -> list[Any]:
-        weight = ops.read(w, [k])
-        if skips_padding:
-            position = ops.iota(count) + (start + k - (m - 1))
-            weight = ops.where((position >= 0) & (position < n), weight, 0)
-        return [total + ops.narrow(padded, 0, start + k, count) * weight]
-
-    def slide(skips_padding: bool) -> list[Value]:
-        return ops.repeat(m, [ops.full([count], 0, x.dtype)], functools.partial(add_tap, skips_padding))
-
-    # The padding must not meet an infinite weight.
-    is_tame = w.dtype.kind in "iu" or ops.reduce("minimum", is_finite(w))
-    return new_array(ops.reshape(ops.cond(is_tame, lambda: slide(False), lambda: slide(True))[0], [count]))
+    return new_array(ops.correlate(x, w, start, count))
 
 
 @implements("polyval")

@@ -34,9 +34,9 @@ def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) ->
         is_nan = functools.reduce(ops.or_, map(ops.isnan, arguments))
         ops.check(is_nan | ops.eq(result, result), ValueError, "math domain error")
         if infinite is not None:
-            is_finite = functools.reduce(ops.and_, (ops.abs(x) < np.inf for x in arguments))
+            is_finite = functools.reduce(ops.and_, map(ops.is_finite, arguments))
             message = "math domain error" if infinite is ValueError else "math range error"
-            ops.check(~is_finite | (ops.abs(result) < np.inf), infinite, message)
+            ops.check(~is_finite | ops.is_finite(result), infinite, message)
         return scalar(result, True)
 
     return function
@@ -90,7 +90,7 @@ def _log(x: Any, base: Any = None) -> Any:
 
 def _pow(x: Any, y: Any) -> Any:
     ops.check(ops.ne(_real(x), 0) | ~((_real(y) < 0) & (_real(y) > -np.inf)), ValueError, "math domain error")
-    return _checked(ufuncs.plain_power, OverflowError)(x, y)
+    return _checked(ops.plain_power, OverflowError)(x, y)
 
 
 def _hypot(*items: Any) -> Any:

@@ -10,12 +10,12 @@ import numpy as np
 
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
-from to_static.ir.types import BOOL, INT64, is_half
+from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, rank_of, value_of
 from to_static.numpy_api.dispatch import UFUNC_METHODS
 from to_static.numpy_api.indexing import selected, stored_value
 from to_static.numpy_api.registry import as_numpy_does, implements, require
-from to_static.numpy_api.ufuncs import UFUNCS, compute, mask_of, overridden
+from to_static.numpy_api.ufuncs import compute, mask_of, overridden
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
@@ -106,8 +106,7 @@ UFUNC_METHODS.update({method.__name__: _as_method(method.__name__, method) for m
 
 
 def _without_nan(a: Any, fill: float) -> Any:
-    x = value_of(a)
-    return new_array(ops.where(ops.isnan(x), fill, x) if x.dtype.kind in "fc" else x)
+    return new_array(ops.replace_nan(value_of(a), fill))
 
 
 def _define_total(name: str, ufunc: np.ufunc) -> None:
@@ -192,44 +191,31 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return new_array(result) if result.ndim else scalar(result, is_python_int)
 
 
-def _moments(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, Callable[..., Value]]:
-    """The values, and a function that averages over those that count."""
+def _sample(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, tuple[int, ...], Value | None]:
+    """The values, the axes to average over, and which values count."""
     x = inexact(value_of(a, dtype))
     require(dtype is None or np.dtype(dtype).kind in ("c" if value_of(a).dtype.kind == "c" else "f"))
-    axes = axes_of(axis, x.ndim)
-    mask = None if where is True else ops.broadcast_to(mask_of(where), ops.shape(x))
-
-    def average(y: Value, keepdims: bool, ddof: Any = 0) -> Value:
-        wide = ops.cast(y, "float32") if is_half(y.dtype) else y
-        real = ops.real(wide)
-        count = (
-            ops.count_along(real, axes) if mask is None else ops.reduce_sum(ops.cast(mask, real.dtype), axes, keepdims)
-        )
-        total = ops.reduce_sum(wide if mask is None else ops.where(mask, wide, 0), axes, keepdims)
-        return ops.cast(total / ops.cast(ops.maximum(count - value_of(ddof, real.dtype), 0), wide.dtype), y.dtype)
-
-    return x, average
+    return x, axes_of(axis, x.ndim), None if where is True else ops.broadcast_to(mask_of(where), ops.shape(x))
 
 
 @implements("mean")
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
-    x, average = _moments(a, axis, dtype, where)
-    return array_or_scalar(average(x, keepdims), is_ordered(a))
+    x, axes, mask = _sample(a, axis, dtype, where)
+    return array_or_scalar(ops.mean(x, axes, keepdims, mask), is_ordered(a))
 
 
 @implements("var")
 def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
     require(dtype is None or np.dtype(dtype).kind == "f")
-    x, average = _moments(a, axis, dtype, where)
-    centred = x - average(x, True)
-    return array_or_scalar(average(ops.real(centred * ops.conj(centred)), keepdims, ddof), is_ordered(a))
+    x, axes, mask = _sample(a, axis, dtype, where)
+    return array_or_scalar(ops.moments(x, axes, keepdims, mask, value_of(ddof, FLOAT64))[1], is_ordered(a))
 
 
 @implements("std")
 def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
     variance = value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
     # It is a length, so its slope at zero is zero. For a single value that is the true one.
-    return array_or_scalar(ops.where(ops.eq(variance, 0), 0, UFUNCS["sqrt"](variance)))
+    return array_or_scalar(ops.length_from(variance))
 
 
 def _present(a: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Constant, Value, ops
+from to_static.ir import Constant, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.conversion import (
     as_array,
@@ -43,14 +43,10 @@ def _python_ints_wrap() -> bool:
 _PYTHON_INTS_WRAP = _python_ints_wrap()
 
 
-def _sorted(x: Value, axis: int) -> Value:
-    return ops.take_along(x, ops.argsort(x, axis), axis)
-
-
 @implements("sort")
 def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
     _is_stable(kind, order, stable)
-    return new_array(_sorted(*with_axis(a, axis)), is_ordered(a))
+    return new_array(ops.sort(*with_axis(a, axis)), is_ordered(a))
 
 
 def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
@@ -144,14 +140,12 @@ def clip(a: Any, a_min: Any = _UNSET, a_max: Any = _UNSET, *, min: Any = _UNSET,
         raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     a = as_array(a)
     low, high = (None if x is _UNSET else _within(x, a.dtype, pick) for x, pick in zip(given, ("maximum", "minimum")))
-    bounds = {name: x for name, x in (("maximum", low), ("minimum", high)) if x is not None}
-    if not bounds:
+    if low is None and high is None:
         return np.positive(a)
-    result, *limits = common(a, *bounds.values())
-    require(result.dtype.kind != "c")
-    for name, limit in zip(bounds, limits):
-        result = ops.elementwise(name, result, limit)
-    return array_or_scalar(result, is_ordered(a, low, high))
+    x, *limits = common(a, *(bound for bound in (low, high) if bound is not None))
+    require(x.dtype.kind != "c")
+    clipped = ops.clip(x, None if low is None else limits[0], None if high is None else limits[-1], "half")
+    return array_or_scalar(clipped, is_ordered(a, low, high))
 
 
 def _within(bound: Any, dtype: np.dtype, pick: str) -> Any:
@@ -168,20 +162,7 @@ def _within(bound: Any, dtype: np.dtype, pick: str) -> Any:
 
 @implements("unique")
 def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
-    x = value_of(ar)
-    flat = ops.flatten(x)
-    order, size = ops.argsort(flat, 0), ops.dim(flat, 0)
-    ordered = ops.take(flat, order, 0)
-    previous = ops.roll(ordered, 1, 0)
-    is_first = ops.eq(ops.iota(size), 0) | (ops.ne(ordered, previous) & ~ops.isnan(previous))
-    (starts,) = ops.nonzero(is_first)
-    results = [ops.take(ordered, starts, 0)] + [ops.take(order, starts, 0)] * return_index
-    if return_inverse:
-        groups = ops.scan("add", ops.cast(is_first, INT64), 0) - 1
-        results.append(ops.reshape(ops.scatter(groups, [order], groups), ops.shape(x)))
-    if return_counts:
-        ends = ops.narrow(ops.concat([starts, ops.reshape(ops.as_value(size), [1])], 0), 0, 1, ops.dim(starts, 0))
-        results.append(ends - starts)
+    results = ops.unique(value_of(ar), return_index, return_inverse, return_counts)
     return tuple(map(new_array, results)) if len(results) > 1 else new_array(results[0])
 
 
@@ -223,9 +204,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     x = as_array(a).ravel()
     require(all(value_of(item).dtype.kind in "iuf" for item in (x, bins, 0 if range is None else range)))
     if weights is not None:
-        ops.check(rank_of(weights) == rank_of(a), ValueError, "weights should have the same shape as a.")
-        for own, other in zip(as_array(weights).sizes, as_array(a).sizes):
-            ops.check(ops.same(own, other), ValueError, "weights should have the same shape as a.")
+        ops.require_shape(value_of(weights), as_array(a).sizes, "weights should have the same shape as a.")
     if rank_of(bins):
         edges = as_array(bins)
         require(len(edges.sizes) == 1 and edges.sizes[0] not in (0, 1))
@@ -266,27 +245,13 @@ def _data_range(x: Any) -> list[Any]:
 def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     x, is_whole = value_of(a), value_of(q).dtype.kind in "biu"
     require(x.dtype.kind != "c" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
-    axes, sizes = axes_of(axis, x.ndim), ops.shape(x)
-    rest = [k for k in range(x.ndim) if k not in axes]
-    count = ops.product([sizes[k] for k in axes])
-    fraction = value_of(q, FLOAT64)
+    axes, fraction = axes_of(axis, x.ndim), value_of(q, FLOAT64)
     in_range = ops.reduce("minimum", (fraction >= 0) & (fraction <= 1))
     ops.check(in_range, ValueError, "Quantiles must be in the range [0, 1]")
+    count = ops.product([ops.dim(x, k) for k in axes])
     ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
     require(x.dtype.kind != "b")
-    ordered = _sorted(ops.reshape(ops.transpose(x, [*axes, *rest]), [count, *(sizes[k] for k in rest)]), 0)
-    dtype = x.dtype if is_whole else common(x, q)[0].dtype
-    position = fraction * ops.cast(ops.as_value(count - 1), FLOAT64)
-    below = ops.cast(position, INT64)
-    low, high = [ops.cast(ops.take(ordered, index, 0), dtype) for index in (below, ops.minimum(below + 1, count - 1))]
-    result = low
-    if not is_whole:
-        weight = ops.cast(position - ops.cast(below, FLOAT64), dtype)
-        weight = ops.reshape(weight, [*ops.shape(fraction), *[1] * len(rest)])
-        # From the nearer end, as NumPy does, which shows next to an infinity.
-        result = ops.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
-    if x.dtype.kind == "f":
-        result = ops.where(ops.isnan(ops.read(ordered, [count - 1])), np.nan, result)
+    result = ops.quantile(x, fraction, axes, x.dtype if is_whole else common(x, q)[0].dtype, not is_whole)
     return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
 
 
@@ -298,13 +263,7 @@ def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> A
 @implements("median")
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     require(axis is None or not np.ndim(concrete(axis)))
-    x, along = with_axis(inexact(value_of(a)), axis)
-    count = ops.dim(x, along)
-    # A NaN at the end serves both an empty array and one that holds NaN.
-    ordered = ops.move_axis(_sorted(x, along), along, 0)
-    padded = ops.concat([ops.full([1, *ops.shape(ordered)[1:]], np.nan, x.dtype), ordered], 0)
-    middle = (ops.read(padded, [(count + 1) // 2]) + ops.read(padded, [ops.smaller(count // 2 + 1, count)])) / 2
-    result = ops.where(ops.isnan(ops.read(padded, [count])), np.nan, middle)
+    result = ops.median(*with_axis(inexact(value_of(a)), axis))
     return array_or_scalar(ops.expand_dims(result, axes_of(axis, rank_of(a))) if keepdims else result)
 
 
@@ -322,9 +281,8 @@ def unravel_index(indices: Any, shape: Any) -> Any:
 @implements("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     b = b * 1.0 if is_number(b) and weakness(b) is True else inexact(value_of(b))
-    x, y = map(new_array, common(a, b))
-    close = ((np.abs(x - y) <= atol + rtol * np.abs(y)) & np.isfinite(y)) | (x == y)
-    return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
+    x, y = common(a, b)
+    return array_or_scalar(ops.is_within(x, y, value_of(atol + rtol * np.abs(new_array(y))), equal_nan))
 
 
 @implements("allclose")
@@ -334,13 +292,4 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 @implements("array_equal")
 def array_equal(a1: Any, a2: Any) -> Any:
-    x, y = value_of(a1), value_of(a2)
-    fits: Any = x.ndim == y.ndim
-    for m, n in zip(ops.shape(x), ops.shape(y)):
-        fits = ops.same(m, n) & fits
-    (equal,) = ops.cond(
-        fits,
-        lambda: [ops.reduce("minimum", compute(np.equal, [x, ops.reshape(y, ops.shape(x))]))],
-        lambda: [Constant(False)],
-    )
-    return new_array(equal).item()
+    return new_array(ops.array_equal(value_of(a1), value_of(a2), lambda *pair: compute(np.equal, pair))).item()

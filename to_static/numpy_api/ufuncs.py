@@ -12,7 +12,7 @@ import numpy as np
 from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
-from to_static.ir.types import BOOL, FLOAT64, INT64, is_inexact
+from to_static.ir.types import BOOL, INT64, is_inexact
 from to_static.numpy_api import examples, special
 from to_static.numpy_api.conversion import AmbiguousKind, as_array, cast_number, supported_dtype, value_of
 from to_static.numpy_api.layout import in_order, laid_out, order_of
@@ -43,59 +43,6 @@ def _or_on_booleans(name: str, logical: str) -> Callable[[Value, Value], Value]:
     return lambda a, b: ops.elementwise(logical if a.dtype == BOOL else name, a, b)
 
 
-def power(base: Value, exponent: Value) -> Value:
-    """With one exponent for all, the ufunc takes a square root for 0.5, which differs from `pow` at -0.0 and -inf."""
-    if base.dtype not in (np.float32, FLOAT64) or exponent.ndim:
-        return plain_power(base, exponent)
-    if isinstance(exponent, Constant):
-        return ops.sqrt(base) if exponent.data == 0.5 else plain_power(base, exponent)
-    differs = ops.eq(exponent, 0.5) & ops.elementwise("signbit", base)
-    return plain_power(base, exponent) * ops.where(
-        differs, ops.where(ops.eq(base, 0), Constant(-1, base.dtype), np.nan), 1
-    )
-
-
-def plain_power(base: Value, exponent: Value) -> Value:
-    if base.dtype.kind == "i":
-        least = ops.reduce("minimum", exponent)
-        ops.check(
-            (least >= 0) | ops.same(ops.size(base), 0),
-            ValueError,
-            "Integers to negative integer powers are not allowed.",
-        )
-    elif base.dtype.kind == "f" and isinstance(exponent, Constant) and not exponent.ndim:
-        short: dict[float, Callable[[], Value]] = {
-            2: lambda: base * base,
-            3: lambda: base * base * base,
-            4: lambda: (square := base * base) * square,
-            -1: lambda: 1 / base,
-            0.5: lambda: ops.where(ops.eq(base, -np.inf), np.inf, ops.sqrt(base) + 0.0),
-        }
-        if float(exponent.data) in short:
-            return short[float(exponent.data)]()
-    if base.dtype.kind == "f" and not exponent.ndim and not isinstance(exponent, Constant):
-        # Where `pow` and a square root differ, since a backend may use either.
-        is_edge = ops.eq(base, -np.inf) | (ops.eq(base, 0) & ops.elementwise("signbit", base))
-        base = ops.where(is_edge & ops.eq(exponent, 0.5), -base, base)
-    return ops.pow(base, exponent)
-
-
-def is_finite(x: Value) -> Value:
-    if x.dtype.kind == "c":
-        return is_finite(ops.real(x)) & is_finite(ops.elementwise("imag", x))
-    return ops.abs(x) < np.inf if is_inexact(x.dtype) else ops.full(ops.shape(x), True, BOOL)
-
-
-def is_infinite(x: Value) -> Value:
-    if x.dtype.kind == "c":
-        return is_infinite(ops.real(x)) | is_infinite(ops.elementwise("imag", x))
-    return ops.eq(ops.abs(x), np.inf) if is_inexact(x.dtype) else ops.full(ops.shape(x), False, BOOL)
-
-
-def _lcm(a: Value, b: Value) -> Value:
-    return ops.abs(a) // ops.elementwise("gcd", a, b) * ops.abs(b)
-
-
 def _contract(subscripts: str, a: Value, b: Value, axis: int) -> Value:
     """Over the last axis of `a` and this one of `b`, which unlike `einsum`'s do not broadcast."""
     require(a.dtype != BOOL)
@@ -123,11 +70,11 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "remainder": ops.mod,
     "divmod": lambda a, b: (a // b, a % b),
     "modf": lambda x: (
-        ops.elementwise("copysign", ops.where(is_infinite(x), 0, x - (t := ops.elementwise("trunc", x))), x),
+        ops.elementwise("copysign", ops.where(ops.is_infinite(x), 0, x - (t := ops.elementwise("trunc", x))), x),
         t,
     ),
-    "power": power,
-    "float_power": plain_power,
+    "power": ops.power,
+    "float_power": ops.plain_power,
     "negative": ops.neg,
     "positive": lambda x: x,
     "absolute": lambda x: x if x.dtype.kind in "bu" else ops.abs(x),
@@ -145,9 +92,9 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "equal": ops.eq,
     "not_equal": ops.ne,
     "isnan": ops.isnan,
-    "isinf": is_infinite,
-    "isfinite": is_finite,
-    "lcm": _lcm,
+    "isinf": ops.is_infinite,
+    "isfinite": ops.is_finite,
+    "lcm": lambda a, b: ops.abs(a) // ops.elementwise("gcd", a, b) * ops.abs(b),
     "logaddexp": ops.logaddexp,
     "logaddexp2": lambda a, b: ops.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
     "heaviside": lambda x, half: ops.where(ops.eq(x, 0), half, ops.where(ops.isnan(x), x, ops.cast(x > 0, x.dtype))),

@@ -83,24 +83,21 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
     natural = promoted(*given)[0].dtype
     first, last, stride = [ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given]
     ops.check(ops.ne(stride, 0), ValueError, "the step of arange must not be zero")
-    count = (
-        ops.cast(ops.elementwise("ceil", (last - first) / stride), INT64)
-        if is_inexact(natural)
-        else -((first - last) // stride)
-    )
-    return ops.cast(ops.cast(ops.iota(ops.larger(count, 0)), first.dtype) * stride + first, dtype_of(dtype, natural))
+    count = ops.larger(ops.cast(ops.steps_between(first, last, stride), INT64), 0)
+    return ops.cast(ops.progression(first, stride, count), dtype_of(dtype, natural))
 
 
 @public(differentiable=False)
 def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Value:
-    (count,), (first, last) = new_sizes(num), (operand(x, FLOAT64) for x in (start, stop))
-    fraction = ops.cast(ops.iota(count), FLOAT64) / ops.cast(ops.as_value(ops.larger(count - 1, 1)), FLOAT64)
-    return ops.cast(first + (last - first) * fraction, dtype_of(dtype))
+    (count,), ends = new_sizes(num), (operand(end, FLOAT64) for end in (start, stop))
+    first, last = (ops.reshape(x, ops.resolve_shape(ops.shape(x), [])) for x in ends)
+    return ops.cast(ops.linspace(first, last, count)[0], dtype_of(dtype))
 
 
 @public(differentiable=False)
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
-    return ops.eye(*new_sizes([num_rows, num_rows if num_columns is None else num_columns]), dtype_of(dtype))  # type: ignore[call-arg]
+    rows, columns = new_sizes([num_rows, num_rows if num_columns is None else num_columns])
+    return ops.eye(rows, columns, dtype_of(dtype))
 
 
 @public()
@@ -108,19 +105,13 @@ def clone(x: Any) -> Value:
     return operand(x)
 
 
-def _offsets(x: Value) -> Value:
-    return ops.positions(ops.shape(x)[-2:], 1) - ops.positions(ops.shape(x)[-2:], 0)
-
-
-public("tril")(lambda x, diagonal=0: ops.where(_offsets(x) <= index(diagonal), x, 0))
-public("triu")(lambda x, diagonal=0: ops.where(_offsets(x) >= index(diagonal), x, 0))
+public("tril")(lambda x, diagonal=0: ops.tril(x, index(diagonal)))
+public("triu")(lambda x, diagonal=0: ops.triu(x, index(diagonal)))
 
 
 @public()
 def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    first, second = axis1 % x.ndim, axis2 % x.ndim
-    x = ops.transpose(x, [first, second, *(axis for axis in range(x.ndim) if axis not in (first, second))])
-    return ops.diagonal(x, offset)
+    return ops.diagonal(ops.transpose(x, ops.moved_order(x.ndim, (axis1, axis2), (0, 1))), offset)
 
 
 @public()

@@ -10,7 +10,6 @@ from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32, INT64, is_half
 from to_static.tensor.creation import random_mask
 from to_static.tensor.manipulation import split
-from to_static.tensor.math import finite_peak
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import (
     FUNCTIONS,
@@ -37,9 +36,7 @@ def _gelu(x: Value, approximate: bool) -> Value:
 
 
 def _clamped(x: Value, low: float, high: float | None = None) -> Value:
-    """Unlike `clip`, this gives no gradient to an element on a bound."""
-    x = ops.where(x <= low, low, x)
-    return x if high is None else ops.where(x >= high, high, x)
+    return ops.clip(x, low, high, on_a_bound="none")
 
 
 def _silu(x: Value) -> Value:
@@ -56,13 +53,13 @@ _activation("swish")(lambda x: in_float32(_silu, x))
 _activation("softsign")(lambda x: x / (1 + ops.abs(x)))
 _activation("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
 _activation("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
-_activation("log_sigmoid")(lambda x: in_float32(lambda x: -ops.logaddexp(-x, ops.zeros_like(x)), x))
+_activation("log_sigmoid")(lambda x: in_float32(ops.log_sigmoid, x))
 _activation("softplus")(
     lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta)
 )
 
 
-_activation("mish")(lambda x: in_float32(lambda x: x * ops.tanh(ops.logaddexp(x, ops.zeros_like(x))), x))
+_activation("mish")(lambda x: in_float32(lambda x: x * ops.tanh(ops.softplus(x)), x))
 _activation("hardtanh")(lambda x, min=-1.0, max=1.0: _clamped(x, min, max))
 _activation("tanhshrink")(lambda x: x - ops.tanh(x))
 _activation("celu")(lambda x, alpha=1.0: ops.where(x > 0, x, alpha * ops.expm1(x / alpha)))
@@ -90,24 +87,14 @@ def swiglu(x: Value, y: Value | None = None) -> Value:
     return in_float32(_silu, gate) * value
 
 
-def softmax(x: Value, axes: list[int]) -> Value:
-    weights = ops.exp(x - finite_peak(x, axes))
-    return weights * (1 / ops.reduce_sum(weights, axes, keepdims=True))
-
-
-def log_softmax(x: Value, axes: list[int]) -> Value:
-    shifted = x - finite_peak(x, axes)
-    return shifted - ops.log(ops.reduce_sum(ops.exp(shifted), axes, keepdims=True))
-
-
 def _define_softmax(compute: Callable[[Value, list[int]], Value]) -> None:
     _activation(compute.__name__)(
         lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axes_of(axis, x))
     )
 
 
-_define_softmax(softmax)
-_define_softmax(log_softmax)
+_define_softmax(ops.softmax)
+_define_softmax(ops.log_softmax)
 
 
 @_activation("dropout")
@@ -128,14 +115,9 @@ def dropout2d(x: Value, p: Any = 0.5, training: bool = True, data_format: str = 
     return dropout(x, p, [0, 1 if data_format.startswith("NC") else x.ndim - 1], training)
 
 
-def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
-    centred = x - (mean := ops.mean(x, axes, keepdims=True))
-    return mean, ops.mean(centred * centred, axes, keepdims=True)
-
-
 def _normalized(x: Value, axes: list[int], epsilon: float) -> Value:
-    mean, variance = _moments(x, axes)
-    return (x - mean) * (1 / ops.sqrt(variance + epsilon))
+    mean, variance = ops.moments(x, axes)
+    return (x - mean) * ops.cast(1 / ops.sqrt(variance + epsilon), x.dtype)
 
 
 def _require_channels(parameter: Value, count: ops.Index) -> None:
@@ -249,7 +231,7 @@ def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, 
 def _batch_statistics(x: Value, running: Value, channel: int) -> list[Value]:
     _require_channels(running, ops.dim(x, channel))
     wide = ops.cast(x, FLOAT32) if is_half(x.dtype) else x
-    return [ops.flatten(moment) for moment in _moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
+    return [ops.flatten(moment) for moment in ops.moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
 
 
 def batch_norm(
@@ -317,7 +299,6 @@ def scaled_dot_product_attention(
         is_boolean = attn_mask.dtype.kind == "b"
         scores = ops.where(attn_mask, scores, -math.inf) if is_boolean else scores + ops.cast(attn_mask, q.dtype)
     if is_causal:
-        rows, columns = (ops.positions(ops.shape(scores)[-2:], axis) for axis in range(2))
-        scores = ops.where(columns <= rows, scores, -math.inf)
-    weights = in_float32(softmax, scores, [scores.ndim - 1])
+        scores = ops.where(ops.lower_triangle(ops.shape(scores)), scores, -math.inf)
+    weights = in_float32(ops.softmax, scores, [scores.ndim - 1])
     return ops.move_axis((dropout(weights, dropout_p) if training and dropout_p else weights) @ v, -2, -3)

@@ -65,9 +65,7 @@ def seeds_for(outputs: Sequence[Tensor], given: Any) -> list[Value]:
     for output, seed in zip(outputs, seeds):
         sizes = ops.shape(ir_value(output))
         value = ops.full(sizes, 1, output.dtype) if seed is None else ops.cast(ir_value(seed), output.dtype)
-        for have, want in zip([value.ndim, *ops.shape(value)], [len(sizes), *sizes]):
-            ops.check(ops.same(have, want), ValueError, "a gradient must have the shape of its output")
-        values.append(ops.conj(ops.reshape(value, sizes)))
+        values.append(ops.conj(ops.require_shape(value, sizes, "a gradient must have the shape of its output")))
     return values
 
 

@@ -67,10 +67,8 @@ def set_item(self: Tensor, key: Any, value: Any) -> None:
 
 def set_value(self: Tensor, value: Any) -> None:
     def convert(_: Value, new: Any) -> Value:
-        new, sizes = operand(new, self.dtype), ops.shape(self._value)
-        for have, want in zip([new.ndim, *ops.shape(new)], [self.ndim, *sizes]):
-            ops.check(ops.same(have, want), ValueError, "set_value needs a value of the Tensor's own shape")
-        return ops.reshape(new, sizes)
+        message = "set_value needs a value of the Tensor's own shape"
+        return ops.require_shape(operand(new, self.dtype), ops.shape(self._value), message)
 
     if is_device_array(value) or (isinstance(value, Tensor) and current_builder() is None):
         value = creation.to_tensor(value, place=self.place)

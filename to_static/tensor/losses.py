@@ -6,7 +6,6 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
-from to_static.tensor.functional import log_softmax
 from to_static.tensor.wrapping import axis_of, in_float32, promoted, public
 
 
@@ -22,9 +21,7 @@ def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Value
 
 def _shaped(label: Value, sizes: Any, what: str = "the label") -> Value:
     message = f"{what} has shape {ops.shape_template(ops.shape(label))}, but {ops.shape_template(sizes)} is needed"
-    for have, want in zip([label.ndim, *ops.shape(label)], [len(sizes), *sizes]):
-        ops.check(ops.same(have, want), ValueError, message, *ops.shape(label), *sizes)
-    return ops.reshape(label, sizes)
+    return ops.require_shape(label, sizes, message, *ops.shape(label), *sizes)
 
 
 def _difference(input: Value, label: Value) -> Value:
@@ -73,7 +70,7 @@ def binary_cross_entropy_with_logits(
     logit: Value, label: Value, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
 ) -> Value:
     x, y = promoted(logit, _shaped(label, ops.shape(logit)))
-    surprise = in_float32(lambda x: ops.logaddexp(-x, ops.zeros_like(x)), x)
+    surprise = in_float32(lambda x: ops.softplus(-x), x)
     loss = (1 - y) * x + (surprise if pos_weight is None else surprise * (1 + (ops.cast(pos_weight, x.dtype) - 1) * y))
     return _reduced(loss if weight is None else loss * ops.cast(weight, x.dtype), reduction)
 
@@ -93,7 +90,7 @@ def _classes(label: Value, scores: Value, ignore_index: int) -> tuple[Value, Val
     wrong = counts & ((label < 0) | (label >= count))
     worst = ops.reduce("maximum", ops.where(wrong, label, -(2**63)))
     ops.check(~ops.reduce("maximum", wrong), ValueError, "the label {} is not in [0, {})", worst, count)
-    return ops.eq(ops.expand_dims(label, [-1]), ops.iota(count)), counts
+    return ops.one_hot(label, count), counts
 
 
 def _negative_log_likelihood(
@@ -140,7 +137,7 @@ def cross_entropy(
 
     def compute(x: Value) -> Value:
         x = ops.move_axis(x, along, -1)
-        logs, weights = log_softmax(x, [x.ndim - 1]) if use_softmax else ops.log(x), None
+        logs, weights = ops.log_softmax(x, [x.ndim - 1]) if use_softmax else ops.log(x), None
         if soft_label or (label_smoothing and label.dtype.kind not in "iu"):
             target = ops.cast(_shaped(label, ops.shape(x)), x.dtype)
             target = (1 - label_smoothing) * target + label_smoothing / ops.count_along(x, [-1])

@@ -66,9 +66,7 @@ public("t")(lambda input: ops.swap_last(input) if input.ndim > 1 else input)
 
 @public()
 def moveaxis(x: Value, source: Any, destination: Any) -> Value:
-    moved = dict(zip(axes_of(destination, x), axes_of(source, x), strict=True))
-    rest = iter(axis for axis in range(x.ndim) if axis not in moved.values())
-    return ops.transpose(x, [moved[axis] if axis in moved else next(rest) for axis in range(x.ndim)])
+    return ops.transpose(x, ops.moved_order(x.ndim, axes_of(source, x), axes_of(destination, x)))
 
 
 @public("expand", "broadcast_to")
@@ -157,7 +155,7 @@ def flip(x: Value, axis: Any) -> Value:
 @public()
 def roll(x: Value, shifts: Any, axis: Any = None) -> Value:
     if axis is None:
-        return ops.reshape(ops.roll(ops.flatten(x), sizes_of(shifts)[0], 0), ops.shape(x))
+        return ops.roll(x, sizes_of(shifts)[0], None)
     for shift, each in zip(sizes_of(shifts), sizes_of(axis), strict=True):
         x = ops.roll(x, shift, axis_of(each, x.ndim))
     return x

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
@@ -32,51 +29,34 @@ def _binary(name: str, function: Callable[[Value, Value], Value], prepare: Calla
     public(name)(lambda x, y: function(*map(prepare, promoted(x, y))))
 
 
-for _name in (
-    "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfinv".split()
-):
-    _unary(_name, functools.partial(ops.elementwise, _name))
-for _name in "floor ceil trunc sign square isnan isinf isfinite logical_not".split():
-    _unary(_name, UFUNCS[_name], operand)
-for _name in "add subtract multiply maximum minimum fmax fmin floor_divide remainder equal not_equal".split():
-    _binary(_name, UFUNCS[_name])
-for _name in "and or xor".split():
-    _binary(f"logical_{_name}", UFUNCS[f"logical_{_name}"])
-    _binary(f"bitwise_{_name}", UFUNCS[f"bitwise_{_name}"])
-for _name, _numpy_name in {
-    **{
-        "less_than": "less",
-        "less_equal": "less_equal",
-        "greater_than": "greater",
-        "greater_equal": "greater_equal",
-    },
-    **{
-        "pow": "power",
-        "mod": "remainder",
-        "bitwise_left_shift": "left_shift",
-        "bitwise_right_shift": "right_shift",
-    },
-}.items():
-    _binary(_name, UFUNCS[_numpy_name])
-for _name, _numpy_name in {
-    "divide": "divide",
-    "atan2": "arctan2",
-    "hypot": "hypot",
-    "logaddexp": "logaddexp",
-}.items():
-    _binary(_name, UFUNCS[_numpy_name], floating)
-for _name, _numpy_name in {
-    "abs": "absolute",
-    "neg": "negative",
-    "bitwise_not": "invert",
-    "conj": "conjugate",
-}.items():
-    _unary(_name, UFUNCS[_numpy_name], operand)
-_unary("round", UFUNCS["rint"], operand)
+# Paddle's names for NumPy's ufuncs, where they differ.
+_NUMPY_NAMES = {
+    **{"less_than": "less", "greater_than": "greater", "pow": "power", "mod": "remainder", "atan2": "arctan2"},
+    **{"abs": "absolute", "neg": "negative", "conj": "conjugate", "round": "rint", "bitwise_not": "invert"},
+    **{"bitwise_left_shift": "left_shift", "bitwise_right_shift": "right_shift"},
+    **{f"a{name}": f"arc{name}" for name in "sin cos tan sinh cosh tanh".split()},
+}
+
+
+def _from_numpy(define: Callable[..., None], prepare: Callable[[Any], Value], names: str) -> None:
+    for name in names.split():
+        define(name, UFUNCS[_NUMPY_NAMES.get(name, name)], prepare)
+
+
+_from_numpy(_unary, floating, "sqrt exp expm1 log log2 log10 log1p reciprocal deg2rad rad2deg")
+_from_numpy(_unary, floating, "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh")
+_from_numpy(_unary, operand, "abs neg conj round floor ceil trunc sign square isnan isinf isfinite")
+_from_numpy(_unary, operand, "logical_not bitwise_not")
+_from_numpy(_binary, floating, "divide atan2 hypot logaddexp")
+_from_numpy(_binary, operand, "add subtract multiply floor_divide remainder mod pow maximum minimum fmax fmin")
+_from_numpy(_binary, operand, "equal not_equal less_than less_equal greater_than greater_equal")
+_from_numpy(_binary, operand, "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor")
+_from_numpy(_binary, operand, "bitwise_left_shift bitwise_right_shift")
+_unary("erf", ops.erf)
+_unary("erfinv", lambda x: ops.elementwise("erfinv", x))
 _unary("real", ops.real, operand)
-_unary("imag", lambda x: ops.elementwise("imag", x))
+_unary("imag", ops.imag)
 _unary("rsqrt", lambda x: 1 / ops.sqrt(x))
-_unary("reciprocal", lambda x: 1 / x)
 _unary("lgamma", lambda x: ops.elementwise("gammaln", x))
 _unary("digamma", lambda x: ops.elementwise("polygamma", x, order=0))
 public("sigmoid", composite=True)(lambda x: in_float32(ops.sigmoid, x))
@@ -93,23 +73,19 @@ def scale(x: Value, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = 
 
 @public()
 def clip(x: Value, min: Any = None, max: Any = None) -> Value:
-    if min is not None:
-        x = ops.where(x < (low := operand(min, x.dtype)), low, x)
-    return x if max is None else ops.where(x > (high := operand(max, x.dtype)), high, x)
+    low, high = (None if bound is None else operand(bound, x.dtype) for bound in (min, max))
+    return ops.clip(x, low, high)
 
 
 @public()
 def nan_to_num(x: Value, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
-    largest = float(np.finfo(x.dtype).max)
-    finite = ops.where(ops.eq(x, np.inf), largest if posinf is None else posinf, ops.where(ops.isnan(x), nan, x))
-    return ops.where(ops.eq(x, -np.inf), -largest if neginf is None else neginf, finite)
+    return ops.nan_to_num(x, nan, posinf, neginf)
 
 
 @public()
 def isclose(x: Value, y: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
     x, y = map(floating, promoted(x, y))
-    close = ops.eq(x, y) | ((ops.abs(x - y) <= atol + rtol * ops.abs(y)) & (ops.abs(y) < np.inf))
-    return close | (ops.isnan(x) & ops.isnan(y)) if equal_nan else close
+    return ops.is_within(x, y, atol + rtol * ops.abs(y), equal_nan)
 
 
 public("allclose")(
@@ -120,18 +96,15 @@ public("allclose")(
 @public()
 def equal_all(x: Value, y: Value) -> Value:
     x, y = promoted(x, y)
-    fits = functools.reduce(
-        lambda fits, pair: ops.same(*pair) & fits, zip(ops.shape(x), ops.shape(y)), x.ndim == y.ndim
-    )
-    return ops.cond(
-        fits,
-        lambda: [ops.reduce("minimum", ops.eq(x, ops.reshape(y, ops.shape(x))))],
-        lambda: [ops.as_value(False)],
-    )[0]
+    return ops.array_equal(x, y)
 
 
 def _summed(x: Value, dtype: Any) -> Value:
     return ops.cast(x, dtype_of(dtype, x.dtype if is_inexact(x.dtype) else INT64))
+
+
+def _multiplied(x: Value, dtype: Any) -> Value:
+    return ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype))
 
 
 @public()
@@ -141,9 +114,7 @@ def sum_(x: Value, axis: Any = None, dtype: Any = None, keepdim: bool = False) -
 
 @public()
 def prod(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Value:
-    return ops.reduce(
-        "mul", ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype)), axes_of(axis, x), keepdim
-    )
+    return ops.reduce("mul", _multiplied(x, dtype), axes_of(axis, x), keepdim)
 
 
 @public(composite=True)
@@ -153,19 +124,13 @@ def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
 
 @public(composite=True)
 def var(x: Value, axis: Any = None, unbiased: bool = True, keepdim: bool = False) -> Value:
-    def compute(x: Value) -> Value:
-        centred = x - ops.mean(x, axes := axes_of(axis, x), keepdims=True)
-        return ops.reduce_sum(centred * centred, axes, keepdim) / (ops.count_along(x, axes) - int(unbiased))
-
-    return in_float32(compute, x)
+    return in_float32(lambda x: ops.moments(x, axes_of(axis, x), keepdim, ddof=bool(unbiased))[1], x)
 
 
 public("std", composite=True)(
     lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim))
 )
-public("nansum")(
-    lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.where(ops.isnan(x), 0, x), axis, dtype, keepdim)
-)
+public("nansum")(lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.replace_nan(x, 0), axis, dtype, keepdim))
 public("count_nonzero")(lambda x, axis=None, keepdim=False: sum_(ops.cast(x, BOOL), axis, None, keepdim))
 public("any")(lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
 public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
@@ -188,57 +153,28 @@ _define_extreme("max", "maximum")
 _define_extreme("min", "minimum")
 
 
-def finite_peak(x: Value, axes: list[int]) -> Value:
-    peak = ops.stop_gradient(ops.reduce("maximum", x, axes, keepdims=True))
-    return ops.where(ops.abs(peak) < np.inf, peak, 0)
-
-
 @public(composite=True)
 def logsumexp(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
-    def compute(x: Value) -> Value:
-        peak = finite_peak(x, axes := axes_of(axis, x))
-        result = ops.log(ops.reduce_sum(ops.exp(x - peak), axes, keepdims=True)) + peak
-        return result if keepdim else ops.squeeze(result, axes)
-
-    return in_float32(compute, x)
+    return in_float32(ops.logsumexp, x, axes_of(axis, x), keepdim)
 
 
-def _running(mode: str, x: Value, axis: Any) -> Value:
-    if axis is None or not x.ndim:
-        return ops.reshape(flat := ops.scan(mode, ops.flatten(x), 0), ops.shape(flat) if axis is None else ())
-    return ops.scan(mode, x, axis_of(axis, x.ndim))
+def _running(scan: Callable[[Value, int], Value], x: Value, axis: Any) -> Value:
+    if axis is None:
+        return scan(ops.flatten(x), 0)
+    along = axis_of(axis, x.ndim)
+    return scan(x, along) if x.ndim else ops.reshape(scan(ops.flatten(x), 0), ())
 
 
-public("cumsum")(lambda x, axis=None, dtype=None: _running("add", _summed(x, dtype), axis))
-public("cumprod")(
-    lambda x, dim=None, dtype=None: _running(
-        "mul", ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype)), dim
-    )
-)
+_sums, _products = functools.partial(ops.scan, "add"), functools.partial(ops.scan, "mul")
+public("cumsum")(lambda x, axis=None, dtype=None: _running(_sums, _summed(x, dtype), axis))
+public("cumprod")(lambda x, dim=None, dtype=None: _running(_products, _multiplied(x, dtype), dim))
 
 
 @public(composite=True)
 def logcumsumexp(x: Value, axis: Any = None, dtype: Any = None) -> Value:
-    def compute(x: Value) -> Value:
-        along = 0 if axis is None else axis_of(axis, x.ndim)
-        rows = ops.flatten(x) if axis is None or not x.ndim else ops.move_axis(x, along, 0)
-
-        def step(i: Value, totals: Value) -> list[Value]:
-            return [ops.update(totals, [i + 1], ops.logaddexp(ops.read(totals, [i]), ops.read(totals, [i + 1])))]
-
-        totals = ops.reshape(ops.repeat(ops.dim(rows, 0) - 1, [rows], step)[0], ops.shape(rows))
-        return ops.move_axis(totals, 0, along) if x.ndim or axis is None else ops.reshape(totals, ())
-
-    return in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)))
+    return in_float32(lambda x: _running(ops.logcumsumexp, x, axis), ops.cast(x, dtype_of(dtype, x.dtype)))
 
 
 @public()
 def diff(x: Value, n: int = 1, axis: int = -1) -> Value:
-    for _ in range(n):
-        shorter = ops.larger(ops.dim(x, axis) - 1, 0)
-        x = ops.narrow(x, axis, 1, shorter) - ops.narrow(x, axis, 0, shorter)
-    return x
-
-
-_unary("deg2rad", lambda x: x * (math.pi / 180))
-_unary("rad2deg", lambda x: x * (180 / math.pi))
+    return ops.diff(x, n, axis)

@@ -33,7 +33,7 @@ _STEPS: dict[str, Callable[..., list[Value]]] = {
     "lstm": _lstm,
     "gru": _gru,
     "tanh": lambda given, recurrent, hidden: [ops.tanh(given + recurrent)],
-    "relu": lambda given, recurrent, hidden: [ops.where((total := given + recurrent) <= 0, 0, total)],
+    "relu": lambda given, recurrent, hidden: [ops.clip(given + recurrent, 0, None, on_a_bound="none")],
 }
 
 
@@ -53,10 +53,8 @@ def _stepper(kind: str, x: Value, weights: list[Any]) -> tuple[Value, Callable[.
 
 def _fitted(states: list[Value], given: Value, weights: list[Any]) -> list[Value]:
     sizes = [ops.dim(given, -2), ops.dim(weights[1], 1)]
-    for state in states:
-        for have, want in zip([state.ndim, *ops.shape(state)], [2, *sizes]):
-            ops.check(ops.same(have, want), ValueError, "a state must have shape [{}, {}]", *sizes)
-    return [ops.reshape(ops.cast(state, given.dtype), sizes) for state in states]
+    message = "a state must have shape [{}, {}]"
+    return [ops.require_shape(ops.cast(state, given.dtype), sizes, message, *sizes) for state in states]
 
 
 @on_tensors

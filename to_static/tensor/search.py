@@ -136,15 +136,12 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
 
 @public()
 def argsort(x: Value, axis: Any = -1, descending: bool = False, stable: bool = False) -> Value:
-    along = axis_of(axis, x.ndim)
-    if not descending:
-        return ops.argsort(x, along)
-    return ops.dim(x, along) - 1 - ops.flip(ops.argsort(ops.flip(x, along), along), along)
+    return ops.argsort(x, axis_of(axis, x.ndim), descending=descending)
 
 
 @public()
 def sort(x: Value, axis: Any = -1, descending: bool = False, stable: bool = False) -> Value:
-    return ops.take_along(x, argsort(x, axis, descending), axis_of(axis, x.ndim))
+    return ops.sort(x, axis_of(axis, x.ndim), descending)
 
 
 def _ranked(x: Value, k: Any, axis: Any, descending: bool, only_last: bool) -> tuple[Value, Value]:
@@ -194,4 +191,4 @@ def one_hot(x: Value, num_classes: Any) -> Value:
         "a class is not in [0, {})",
         count,
     )
-    return ops.cast(ops.eq(ops.expand_dims(ops.cast(x, INT64), [-1]), ops.iota(count)), dtype_of("float32"))
+    return ops.cast(ops.one_hot(ops.cast(x, INT64), count), dtype_of("float32"))

@@ -1,0 +1,83 @@
+"""Differences, interpolation, correlation and the Fourier transform, along one axis."""
+
+from __future__ import annotations
+
+import functools
+
+from to_static.ir.builder import bind
+from to_static.ir.core import Constant, Value
+from to_static.ir.ops.control import cond, repeat
+from to_static.ir.ops.elementwise import (
+    cast,
+    eq,
+    is_finite,
+    isnan,
+    lt,
+    maximum,
+    minimum,
+    ne,
+    real,
+    sqrt,
+    stop_gradient,
+    sub,
+    where,
+)
+from to_static.ir.ops.indexing import narrow, pad, read, take
+from to_static.ir.ops.reductions import count_along, reduce
+from to_static.ir.ops.shapes import full, iota, reshape
+from to_static.ir.ops.sizes import Index, dim, larger
+from to_static.ir.ops.sorting import searchsorted
+from to_static.ir.primitives import linalg
+from to_static.ir.types import BOOL
+
+
+def diff(x: Value, order: int, axis: int) -> Value:
+    for _ in range(order):
+        shorter = larger(dim(x, axis) - 1, 0)
+        x = (ne if x.dtype == BOOL else sub)(narrow(x, axis, 1, shorter), narrow(x, axis, 0, shorter))
+    return x
+
+
+def interpolate(at: Value, knots: Value, heights: Value, left: Value | None, right: Value | None) -> Value:
+    """Linearly, between rising knots of which there is at least one. Beyond them, `left`, `right` or the end's own."""
+    count = dim(knots, 0)
+    below = maximum(searchsorted(knots, at, "right") - 1, 0)
+    above = minimum(below + 1, count - 1)
+    x0, x1, y0, y1 = [take(table, index, 0) for table in (knots, heights) for index in (below, above)]
+    slope = (y1 - y0) / where(x1 > x0, x1 - x0, 1)
+    result = slope * (at - x0) + y0
+    # Next to an infinity NumPy tries from the other knot, and then for a level stretch.
+    other = where(eq(at, x0) | eq(y0, y1), y0, slope * (at - x1) + y1)
+    result = where(x1 > x0, where(isnan(result), stop_gradient(other), result), y0)
+    for end, fill, outside in ((0, left, lt), (count - 1, right, lambda a, b: b < a)):
+        height = read(heights, [end]) if fill is None else fill
+        result = where(outside(at, read(knots, [end])), height, result)
+    return where(isnan(at) & (count > 1), at, result)
+
+
+def correlate(x: Value, w: Value, start: Index, count: Index) -> Value:
+    """`count` elements from `start` on, of the sliding products of two vectors that overlap at all."""
+    n, m = dim(x, 0), dim(w, 0)
+    padded = pad(x, 0, m - 1, m - 1, "constant", [Constant(0, x.dtype)] * 2)
+
+    def add_tap(skips_padding: bool, k: Value, total: Value) -> list[Value]:
+        weight = read(w, [k])
+        if skips_padding:
+            position = iota(count) + (start + k - (m - 1))
+            weight = where((position >= 0) & (position < n), weight, 0)
+        return [total + narrow(padded, 0, start + k, count) * weight]
+
+    def slide(skips_padding: bool) -> list[Value]:
+        return repeat(m, [full([count], 0, x.dtype)], functools.partial(add_tap, skips_padding))
+
+    # The padding must not meet an infinite weight.
+    is_tame = w.dtype.kind in "iu" or reduce("minimum", is_finite(w))
+    return reshape(cond(is_tame, lambda: slide(False), lambda: slide(True))[0], [count])
+
+
+def fft(x: Value, inverse: bool, norm: str | None) -> Value:
+    """Along the last axis. `norm` names the direction that divides by the size, or is "ortho" to share that."""
+    result, count = bind(linalg.fft, x, inverse=inverse), count_along(real(x), [-1])
+    if norm != "ortho" and inverse == (norm == "forward"):
+        return result
+    return result / cast(sqrt(count) if norm == "ortho" else count, x.dtype)
