@@ -27,7 +27,7 @@ def _by_parts(compute: Callable[..., Value], *numbers: Value) -> Value:
     return ops.elementwise("complex", *parts)
 
 
-def _exceeds(size: ops.Index, limit: int) -> bool:
+def _exceeds(size: ops.Index | None, limit: int) -> bool:
     return not isinstance(size, int) or size > limit
 
 

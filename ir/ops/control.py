@@ -64,8 +64,8 @@ def cond(condition: Any, then: Callable[[], Values], orelse: Callable[[], Values
 
 def repeat(count: Index, initial: Values, step: Callable[..., Values]) -> list[Value]:
     """`carried = step(index, *carried)`, `count` times. The carried values keep their types."""
-    if current_builder() is None:
-        for index in range(settled(count)):
+    if current_builder() is None and not isinstance(trips := settled(count), Value):
+        for index in range(trips):
             initial = step(as_value(index), *initial)
         return list(initial)
     body = loop_body(count, [value.type for value in initial])

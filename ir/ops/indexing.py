@@ -6,7 +6,6 @@ A *key* has one entry for each leading axis: None for all of it, an index, or `(
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
@@ -17,17 +16,16 @@ from to_static.ir.ops.sizes import Index, as_value, check, choose, dim, larger, 
 from to_static.ir.primitives import effects, indexing
 from to_static.ir.types import INT64
 
-Key = Sequence[Any]
+Entry = Index | tuple[Index, Index, Index] | None
+Key = Sequence[Entry]
 
 
 def _spec_and_operands(x: Value, key: Key) -> tuple[str, list[Value]]:
     spec, operands = "", []
     for axis in range(x.ndim):
         entry = key[axis] if axis < len(key) else None
-        if isinstance(entry, tuple):
-            entry = tuple(map(settled, entry))
-            if entry == (0, dim(x, axis), 1):
-                entry = None
+        if isinstance(entry, tuple) and tuple(map(settled, entry)) == (0, dim(x, axis), 1):
+            entry = None
         spec += ":" if entry is None else "s" if isinstance(entry, tuple) else "i"
         operands += [] if entry is None else list(entry) if isinstance(entry, tuple) else [entry]
     return spec, [as_value(operand) for operand in operands]
@@ -80,9 +78,11 @@ def checked_indices(indices: Value, size: Index, axis: int) -> Value:
     return where(indices < 0, indices + size, indices)
 
 
-def checked_slice(start: Index, stop: Index, step: Index, size: Index) -> tuple[Index, Index, Index]:
+def checked_slice(
+    start: Index | None, stop: Index | None, step: Index | None, size: Index
+) -> tuple[Index, Index, Index]:
     """A user's slice, clamped as Python does. Any of its parts may be None."""
-    if not any(isinstance(part, Value) for part in (start, stop, step, size)):
+    if not isinstance(size, Value) and not any(isinstance(part, Value) for part in (start, stop, step)):
         span = range(*slice(start, stop, step).indices(size))
         return (span.start, len(span), span.step if len(span) > 1 else 1) if span else (0, 0, 1)
     step = 1 if step is None else step
@@ -90,7 +90,7 @@ def checked_slice(start: Index, stop: Index, step: Index, size: Index) -> tuple[
     backward = settled(step < 0)
     low, high = choose(backward, -1, 0), choose(backward, size - 1, size)
 
-    def clamp(bound: Index, default: Index) -> Index:
+    def clamp(bound: Index | None, default: Index) -> Index:
         if bound is None:
             return default
         if isinstance(bound, int):

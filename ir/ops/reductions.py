@@ -9,7 +9,7 @@ from to_static.ir.core import Value
 from to_static.ir.ops.control import cond
 from to_static.ir.ops.elementwise import cast, eq
 from to_static.ir.ops.shapes import expand_dims, move_axis, reshape
-from to_static.ir.ops.sizes import as_value, check, dim, product, same, shape
+from to_static.ir.ops.sizes import Condition, as_value, check, dim, product, same, shape
 from to_static.ir.primitives import reductions
 
 Axes = Sequence[int] | None
@@ -52,7 +52,7 @@ def arg_extreme(mode: str, x: Value, axis: int) -> Value:
 
 def array_equal(x: Value, y: Value, equal: Callable[[Value, Value], Value] = eq) -> Value:
     """False for unlike shapes, even where they would broadcast."""
-    fits = x.ndim == y.ndim
+    fits: Condition = x.ndim == y.ndim
     for m, n in zip(shape(x), shape(y)):
         fits = same(m, n) & fits
     return cond(fits, lambda: [reduce("minimum", equal(x, reshape(y, shape(x))))], lambda: [as_value(False)])[0]

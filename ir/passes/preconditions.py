@@ -60,7 +60,7 @@ def _conditions(op: Operation, operands: list[Value]) -> Iterator[Any]:
             ]
             yield from _equal(sizes, sizes[1:])
     elif name in ("reshape", "broadcast", "iota"):
-        yield from _possible(sizes := numbers[name != "iota" :])
+        yield from _possible(sizes := [*numbers[name != "iota" :]])
         if name == "reshape":
             yield ops.eq(_count(shapes[0]), _count(sizes))
         yield from (

@@ -202,9 +202,9 @@ class Outside:
         """Dynamic sizes that are equal now are assumed to stay so, until a call shows otherwise."""
         sizes = list(ops.shape(value))
         for axis, size in enumerate(real.shape):
-            if isinstance(sizes[axis], Value) and axes[axis] not in self.trace.policy.declared:
-                shared, where = self._dynamic_sizes.setdefault(size, (sizes[axis], f"{source}.shape[{axis}]"))
-                if shared is not sizes[axis]:
+            if isinstance(own := sizes[axis], Value) and axes[axis] not in self.trace.policy.declared:
+                shared, where = self._dynamic_sizes.setdefault(size, (own, f"{source}.shape[{axis}]"))
+                if shared is not own:
                     self.guards.require(f"{source}.shape[{axis}] == {where}", f"{axes[axis]} equals another size")
                 sizes[axis] = shared
         return ops.reshape(value, sizes)

@@ -53,11 +53,13 @@ def _by_groups(x: Value, kernel: Value, groups: int, shape: list[ops.Index], con
 
 
 def _depthwise(x: Value, kernel: Value, sizes: list[ops.Index], strides: list[int], dilations: list[int]) -> Value:
+    taps = [static(size, "the size of the kernel") for size in ops.shape(kernel)[:2]]
+
     def tap(place: tuple[int, ...]) -> Value:
         key = [(k * gap, size, stride) for k, gap, size, stride in zip(place, dilations, sizes, strides)]
         return ops.read(x, [None, *key]) * ops.read(kernel, [*place, 0])
 
-    return functools.reduce(ops.add, map(tap, itertools.product(*map(range, ops.shape(kernel)[:2]))))
+    return functools.reduce(ops.add, map(tap, itertools.product(*map(range, taps))))
 
 
 def _finished(y: Value, bias: Any, layout: Layout) -> Value:

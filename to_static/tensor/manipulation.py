@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
@@ -117,7 +118,7 @@ def stack(x: Any, axis: Any = 0) -> Value:
 @public()
 def split(x: Value, num_or_sections: Any, axis: Any = 0) -> list[Value]:
     """`num_or_sections` is a count, or the sizes, of which one may be -1."""
-    total, parts, start = ops.dim(x, along := axis_of(axis, x.ndim)), [], 0
+    total = ops.dim(x, along := axis_of(axis, x.ndim))
     if isinstance(num_or_sections, list):
         given = sizes_of(num_or_sections)
         sizes = [total - sum(n for n in given if n != -1) if size == -1 else size for size in given]
@@ -130,10 +131,8 @@ def split(x: Value, num_or_sections: Any, axis: Any = 0) -> list[Value]:
         "the sections do not add up to the axis's size, {}",
         total,
     )
-    for size in sizes:
-        parts.append(ops.narrow(x, along, start, size))
-        start = start + size
-    return parts
+    starts = itertools.accumulate(sizes, initial=0)
+    return [ops.narrow(x, along, start, size) for start, size in zip(starts, sizes)]
 
 
 public("chunk")(lambda x, chunks, axis=0: split(x, chunks, axis))

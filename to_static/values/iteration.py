@@ -36,7 +36,7 @@ class StagedRange(Staged):
         return ops.larger(distance if stride == 1 else ops.settled((distance - 1) // stride + 1), 0)
 
     def witness(self) -> Value:
-        return self.length()
+        return ops.as_value(self.length())
 
 
 class Cursor:

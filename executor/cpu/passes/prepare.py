@@ -35,7 +35,7 @@ def _packed(value: Value) -> list[Value]:
     if not isinstance(value.type, ListType):
         return [value]
     count, shape = ops.list_length(value), value.type.shape
-    if None not in shape:
+    if ops.are_known(shape):
         empty = ops.full([count, *shape], 0, value.dtype)
         return ops.repeat(count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))])
 

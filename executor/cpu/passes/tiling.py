@@ -206,7 +206,7 @@ class _Tiler(Replay):
         wanted = ops.larger(ops.settled(TILE_ELEMENTS // width), 1)
         for op in group.ops:
             if op.primitive.name == "matmul" and op.results[0].ndim == 2 and op.results[0].type.shape[1] != 1:
-                tall = max(MATMUL_TILE_ROWS * group.unit // _rows(op.results[0])[1], 1)
+                tall: ops.Index = max(MATMUL_TILE_ROWS * group.unit // _rows(op.results[0])[1], 1)
                 tall = ops.smaller(tall, ops.settled(_elements(op.operands[1]) * 8 // width))
                 wanted = ops.larger(wanted, ops.smaller(tall, ops.settled((units + 1) // 2)))
         if isinstance(units, int) and isinstance(wanted, int):

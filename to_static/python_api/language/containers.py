@@ -33,7 +33,7 @@ def _list_index(sequence: Any, key: Any) -> ops.Index:
         raise TypeError(f"{type(sequence).__name__} indices must be integers or slices") from None
 
 
-def _slice_parts(key: slice) -> list[ops.Index]:
+def _slice_parts(key: slice) -> list[ops.Index | None]:
     return [None if part is None else index_of(part) for part in (key.start, key.stop, key.step)]
 
 
@@ -236,7 +236,7 @@ def repeated(items: Any, count: Any) -> Any:
     if not isinstance(times, Value) and items_of(items) is None:
         return current_trace().heap.new(items * times)
     if not isinstance(items, list):
-        raise NeedsConcrete("the length of a tuple", times)
+        raise NeedsConcrete("the length of a tuple", ops.as_value(times))
     return traced(prelude.repeated, items, count)
 
 

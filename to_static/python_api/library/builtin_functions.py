@@ -119,7 +119,7 @@ def length(item: Any) -> Any:
 @replaces(range)
 def _range(*arguments: Any) -> Any:
     bounds = [index_of(argument) for argument in arguments]
-    if not any(isinstance(bound, Value) for bound in bounds):
+    if ops.are_known(bounds):
         return range(*bounds)
     return StagedRange(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3])
 
