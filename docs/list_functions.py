@@ -4,7 +4,8 @@ import textwrap
 from pathlib import Path
 
 import to_static as ts
-from to_static.numpy_api import python_math, registry, special, ufuncs
+from to_static.numpy_api import python_math
+from to_static.numpy_api.functions import registry, special, ufuncs
 from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
 
 PAGE = Path(__file__).with_name("functions.md")

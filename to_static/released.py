@@ -11,6 +11,7 @@ _MOVED = {
     "ir.pictures": "ir.text.pictures",
     "profiling": "function.profiling",
     "static_function": "function.static_function",
+    "tensor.functional": "tensor.networks.functional",
 }
 
 

@@ -9,7 +9,7 @@ import scipy.special
 
 import to_static as ts
 from tests.dy2static import oracle
-from to_static.numpy_api import registry, special, ufuncs
+from to_static.numpy_api.functions import registry, special, ufuncs
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

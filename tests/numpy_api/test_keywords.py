@@ -11,7 +11,7 @@ import pytest
 import scipy.special
 
 from tests.numpy_api.calls import assert_as_numpy, twin
-from to_static.numpy_api import registry, special
+from to_static.numpy_api.functions import registry, special
 from to_static.values.arrays.staged import StagedArray
 
 M = np.array([[4.0, -1.5, 0.25], [0.5, 3.0, 2.0], [-1.0, 0.5, 5.0]])

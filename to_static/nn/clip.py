@@ -9,8 +9,8 @@ from typing import Any
 from to_static.ir.types import is_half
 from to_static.tensor.gradients import no_grad
 from to_static.tensor.leaves import stored_gradient
-from to_static.tensor.methods import FUNCTIONS
 from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import FUNCTIONS
 from to_static.tracing.ownership import Role, declare
 
 declare(__name__, Role.TRACED)

@@ -1,5 +1,9 @@
-"""NumPy for stand-ins. Importing this fills the registry and gives the stand-ins their methods."""
+"""NumPy for stand-ins. Importing this fills the registry and gives the stand-ins their methods.
 
-from to_static.numpy_api import creation, fft, joining, linalg, manipulation, methods, numerics, reductions, sorting
+`dispatch` sends a call to one of our `functions/`, or else to `declared`. All of them read their `arguments/` alike.
+"""
+
+from to_static.numpy_api import methods
+from to_static.numpy_api.functions import creation, fft, joining, linalg, manipulation, numerics, reductions, sorting
 
 __all__ = ["creation", "fft", "joining", "linalg", "manipulation", "methods", "numerics", "reductions", "sorting"]

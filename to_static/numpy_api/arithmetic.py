@@ -10,12 +10,12 @@ import numpy as np
 
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
-from to_static.numpy_api import ufuncs
-from to_static.numpy_api.conversion import AmbiguousKind, rank_of
+from to_static.numpy_api.arguments.conversion import AmbiguousKind, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
-from to_static.tensor.tensor import ir_value
+from to_static.numpy_api.functions import ufuncs
 from to_static.tracing.control.branches import branch, each_kind
 from to_static.tracing.markers import Condition, type_of
+from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import (
     PYTHON_TYPES,
     StagedScalar,
@@ -26,7 +26,7 @@ from to_static.tracing.scalars import (
     scalar,
     weakness,
 )
-from to_static.values.arrays.staged import StagedArray
+from to_static.values.arrays.staged import StagedArray, WrappedArray
 
 UFUNCS: dict[str, np.ufunc] = {
     **{
@@ -345,8 +345,8 @@ def single_value(item: Any) -> Value:
         if item.sizes:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return item.value
-    if hasattr(type(item), "stop_gradient"):
-        value = ops.untracked(ir_value(item))
+    if isinstance(item, WrappedArray):
+        value = ops.untracked(ir_value_of(item))
         ops.check(ops.same(ops.size(value), 1), ValueError, "only a Tensor of one element can become a number")
         return ops.reshape(value, ())
     raise TypeError(f"must be a real number, not {type_of(item).__name__}")

@@ -20,8 +20,8 @@ from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
 from to_static.boundary.lending import call_lending
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError
-from to_static.numpy_api.conversion import concrete, holds_staged, lifted
-from to_static.numpy_api.layout import laid_out
+from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lifted
+from to_static.numpy_api.arguments.layout import laid_out
 from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete, type_of
 from to_static.tracing.protocol import family_of, ir_value_of, parts_of
 from to_static.tracing.scalars import StagedScalar

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import foreign
-from to_static.numpy_api import special, ufuncs
-from to_static.numpy_api.conversion import AmbiguousKind, holds_staged, lifted
+from to_static.numpy_api.arguments.conversion import AmbiguousKind, Unsupported, holds_staged, lifted
 from to_static.numpy_api.declared import call_pure, mapped
-from to_static.numpy_api.registry import IMPLEMENTATIONS, Unsupported, signature_of
+from to_static.numpy_api.functions import special, ufuncs
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, signature_of
 from to_static.tracing.control.branches import each_kind, find_choice, settle
 from to_static.tracing.scalars import StagedScalar, is_number
-
-UFUNC_METHODS: dict[str, Callable[..., Any]] = {"outer": ufuncs.outer}
 
 
 def _implementation(function: Any) -> Callable[..., Any] | None:
     if isinstance(function, np.ufunc):
         return ufuncs.apply
     if isinstance(getattr(function, "__self__", None), np.ufunc):
-        return UFUNC_METHODS.get(function.__name__)
+        return ufuncs.METHODS.get(function.__name__)
     if str(getattr(function, "__module__", "")).startswith("scipy.special"):
         return special.FUNCTIONS.get(function.__name__)
     return IMPLEMENTATIONS.get(function) if isinstance(function, Hashable) else None

@@ -12,10 +12,11 @@ import numpy as np
 from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ops
-from to_static.numpy_api import arithmetic, indexing, manipulation, memory
-from to_static.numpy_api.conversion import as_array, concrete, holds_staged, index_of, rank_of
+from to_static.numpy_api import arithmetic
+from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of, require
 from to_static.numpy_api.dispatch import call_numpy, call_pure
-from to_static.numpy_api.registry import IMPLEMENTATIONS, require, with_out_by_name
+from to_static.numpy_api.functions import indexing, manipulation, memory
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, with_out_by_name
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.scalars import (
     PYTHON_TYPES,

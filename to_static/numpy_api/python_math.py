@@ -11,9 +11,9 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64
-from to_static.numpy_api import ufuncs
+from to_static.numpy_api.arguments.conversion import index_of
 from to_static.numpy_api.arithmetic import real_value, to_int
-from to_static.numpy_api.conversion import index_of
+from to_static.numpy_api.functions import ufuncs
 from to_static.tracing.markers import type_of
 from to_static.tracing.scalars import StandIn, integer_too_large, scalar
 

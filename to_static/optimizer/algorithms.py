@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.optimizer.optimizer import Optimizer, Slot
-from to_static.tensor import updates
+from to_static.tensor.networks import updates
 from to_static.tensor.tensor import Tensor
 
 

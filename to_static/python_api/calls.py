@@ -19,7 +19,7 @@ from to_static.boundary import classes, foreign
 from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError
-from to_static.numpy_api.conversion import holds_staged
+from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes
 from to_static.python_api.language.managers import GeneratorManager

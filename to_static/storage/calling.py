@@ -13,7 +13,7 @@ from to_static.boundary.trace import current_trace
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
-from to_static.numpy_api.conversion import concrete, value_of
+from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import containers
 from to_static.storage.state import decoded
 from to_static.tensor.tensor import Tensor

@@ -21,7 +21,7 @@ from to_static.ir.devices import Device, is_device_array, moved
 from to_static.ir.types import is_inexact
 from to_static.nn import Layer
 from to_static.nn.layers.loaded import TranslatedLayer
-from to_static.numpy_api.conversion import value_of
+from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api import calls
 from to_static.storage.state import decoded, encoded
 from to_static.tensor.families import TensorForm

@@ -14,7 +14,7 @@ from to_static.boundary.trace import active_trace
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, bind, current_builder, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
-from to_static.numpy_api.conversion import value_of
+from to_static.numpy_api.arguments.conversion import value_of
 from to_static.tensor.creation import Random
 from to_static.tensor.gradients import call_user, tensors_in
 from to_static.tensor.tensor import Tensor, ir_value, wrap

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from to_static.autograd import tape
 from to_static.boundary.trace import active_trace, require_eager
 from to_static.ir import Constant, ConversionError, current_builder, ops
 from to_static.ir.devices import Device, require_gpu, shared_from
 from to_static.ir.types import is_float
-from to_static.numpy_api.conversion import supported_dtype
+from to_static.numpy_api.arguments.conversion import supported_dtype
 from to_static.tensor.places import device_named, is_device_name
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import as_tensor, dtype_of
+from to_static.values.arrays.staged import new_array
 
 # DLPack's numbers for plain and for pinned host memory.
 _ON_HOST = 1, 3
@@ -62,6 +64,12 @@ def move_in_place(tensor: Tensor, place: Any, dtype: Any) -> None:
     for reference in getattr(tensor, "_optimizer_state", ()):
         if (state := reference()) is not None:
             move_in_place(state, place, None)
+
+
+def to_numpy(self: Tensor) -> Any:
+    if active_trace() is None:
+        return np.array(self._data("a Tensor's data"))
+    return new_array(tape.unless_disabled(ops.untracked(ir_value(self))))
 
 
 def shared_data(tensor: Tensor) -> Any:

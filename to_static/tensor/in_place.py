@@ -8,9 +8,9 @@ from typing import Any
 from to_static.autograd import tape
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.devices import is_device_array
-from to_static.tensor import creation, search, views
+from to_static.tensor import creation, views
 from to_static.tensor.tensor import Tensor, ir_value, rebind, wrap
-from to_static.tensor.wrapping import on_tensors, operand
+from to_static.tensor.wrapping import FUNCTIONS, on_tensors, operand
 
 
 def overwrite(self: Tensor, change: views.Change, changes_elements: bool = True) -> Tensor:
@@ -62,7 +62,7 @@ def key_of(key: Any) -> Any:
 
 def set_item(self: Tensor, key: Any, value: Any) -> None:
     fixed = key_of(key)
-    method(on_tensors(lambda x, new: search.with_item(x, fixed, new)))(self, value)
+    method(on_tensors(lambda x, new: views.with_item(x, fixed, new)))(self, value)
 
 
 def set_value(self: Tensor, value: Any) -> None:
@@ -89,7 +89,4 @@ def copy_(self: Tensor, src: Any, blocking: bool = True) -> Tensor:
 
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of `x`, in `output` if that is given."""
-    return _copied(x) if output is None else copy_(output, x)
-
-
-_copied = on_tensors(creation.clone)
+    return FUNCTIONS["clone"](x) if output is None else copy_(output, x)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import dataclasses
+import weakref
 from typing import Any
 
 from to_static.tensor.tensor import Tensor
@@ -63,3 +64,8 @@ class Parameter(Tensor):
 
 def call_after_backward(parameter: Parameter, action: Any) -> None:
     parameter._after_backward = action
+
+
+def move_along_with(parameter: Parameter, state: Tensor) -> None:
+    living = [reference for reference in getattr(parameter, "_optimizer_state", ()) if reference() is not None]
+    parameter._optimizer_state = [*living, weakref.ref(state)]

@@ -14,10 +14,11 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError, Value, building, current_builder, ops
-from to_static.tensor import search
+from to_static.numpy_api.functions import indexing
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, rebind, sources_of
-from to_static.tensor.wrapping import on_tensors
+from to_static.tensor.wrapping import on_tensors, operand
+from to_static.values.arrays import views
 
 Change = Callable[[Tensor], Tensor]
 
@@ -47,8 +48,21 @@ def link(view: Tensor, parent: Tensor, kind: str, detail: Any = None, is_contigu
     return view
 
 
+def _item(x: Value, key: Any) -> Value:
+    selection = indexing.parse(ops.shape(x), key)
+    view = views.read(x, selection.steps)
+    return selection.gather(view) if selection.arrays else view
+
+
+def with_item(x: Value, key: Any, value: Any, mode: str = "set") -> Value:
+    selection, value = indexing.parse(ops.shape(x), key), operand(value, x.dtype)
+    if selection.arrays:
+        value = selection.scatter(views.read(x, selection.steps), value, mode)
+    return ops.update(x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape)))
+
+
 def indexed(parent: Tensor, key: Any) -> Tensor:
-    result, parts = on_tensors(lambda x: search.get_item(x, key))(parent), key if type(key) is tuple else (key,)
+    result, parts = on_tensors(lambda x: _item(x, key))(parent), key if type(key) is tuple else (key,)
     if not all(map(_is_basic, parts)):
         return result
     cuts = [part for part in parts if part is not None]
@@ -117,13 +131,11 @@ def _changed(x: Tensor, path: Sequence[View], change: Change) -> Tensor:
         )
     if view.kind == "index":
         part = _changed(indexed(whole, view.detail), path[1:], change)
-        new = on_tensors(lambda x, part: search.with_item(x, view.detail, part))(whole, part)
+        new = on_tensors(lambda x, part: with_item(x, view.detail, part))(whole, part)
     elif view.kind == "select":
         numbered = on_tensors(lambda x: ops.reshape(ops.iota(ops.size(x)), ops.shape(x)))(whole)
         part = _changed(view.detail(whole), path[1:], change)
-        new = on_tensors(lambda x, at, part: search.with_item(ops.flatten(x), at, part))(
-            whole, view.detail(numbered), part
-        )
+        new = on_tensors(lambda x, at, part: with_item(ops.flatten(x), at, part))(whole, view.detail(numbered), part)
     else:
         new = _changed(_reshaped(whole, view.detail) if view.kind == "reshape" else whole, path[1:], change)
     return _reshaped(new, _sizes(x))

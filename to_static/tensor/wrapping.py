@@ -14,7 +14,7 @@ from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
-from to_static.numpy_api import conversion
+from to_static.numpy_api.arguments import conversion
 from to_static.tensor.places import default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tracing.scalars import is_number, number_value
@@ -24,7 +24,6 @@ from to_static.values.containers.items import items_of
 # The public functions, by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 COMPOSITES: set[str] = set()
-METHODS: set[str] = set()
 
 
 class Defaults:
@@ -125,7 +124,10 @@ def on_tensors(
 def public(
     *names: str, differentiable: bool = True, composite: bool = False
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Register under the given names, or the function's own. The function itself stays one on IR values."""
+    """Register under the given names, or the function's own. The function itself stays one on IR values.
+
+    One that takes a Tensor first is a method too.
+    """
 
     def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
         for name in names or [implementation.__name__.rstrip("_")]:
@@ -134,7 +136,7 @@ def public(
             FUNCTIONS[name] = function
             COMPOSITES.update([name] * composite)
             if next(iter(inspect.signature(implementation).parameters)) in ("x", "input", "arr"):
-                METHODS.add(name)
+                setattr(Tensor, name, function)
         return implementation
 
     return register
@@ -188,6 +190,13 @@ def sizes_of(shape: Any) -> list[ops.Index]:
     if isinstance(shape, Value) and shape.ndim:
         return [index(ops.read(shape, [k])) for k in range(conversion.static(ops.dim(shape, 0), "a rank"))]
     return [index(size) for size in (shape if isinstance(shape, list | tuple) else [shape])]
+
+
+def new_sizes(shape: Any) -> list[ops.Index]:
+    sizes = sizes_of(shape)
+    for size in sizes:
+        ops.check(size >= 0, ValueError, "a size must not be negative, but is {}", size)
+    return sizes
 
 
 def axis_of(axis: Any, rank: int) -> int:

@@ -6,7 +6,7 @@ import inspect
 from typing import Any, ClassVar
 
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.methods import FUNCTIONS
+from to_static.tensor.wrapping import FUNCTIONS
 
 
 class _Function(Layer):

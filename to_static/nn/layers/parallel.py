@@ -10,8 +10,8 @@ from typing import Any
 from to_static.nn.layers.layer import Layer
 from to_static.tensor import collectives
 from to_static.tensor.leaves import set_stored_gradient, stored_gradient
-from to_static.tensor.methods import FUNCTIONS
 from to_static.tensor.parameter import call_after_backward
+from to_static.tensor.wrapping import FUNCTIONS
 
 _made = itertools.count()
 

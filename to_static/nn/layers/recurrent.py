@@ -9,9 +9,9 @@ from to_static.nn import functional as F
 from to_static.nn.initializer import Uniform
 from to_static.nn.layers.containers import LayerList
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.methods import FUNCTIONS
-from to_static.tensor.recurrent import cell_step, run_sequence
+from to_static.tensor.networks.recurrent import cell_step, run_sequence
 from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import FUNCTIONS
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _concat, _stack, _where = (FUNCTIONS[name] for name in ("concat", "stack", "where"))

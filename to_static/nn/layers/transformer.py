@@ -10,8 +10,8 @@ from to_static.nn.layers.common import Dropout, Linear
 from to_static.nn.layers.containers import LayerList
 from to_static.nn.layers.layer import Layer
 from to_static.nn.layers.norm import LayerNorm
-from to_static.tensor.methods import FUNCTIONS
 from to_static.tensor.tensor import Tensor
+from to_static.tensor.wrapping import FUNCTIONS
 
 Cache = collections.namedtuple("Cache", ["k", "v"])
 StaticCache = collections.namedtuple("StaticCache", ["k", "v"])

@@ -16,7 +16,7 @@ from to_static.boundary import classes, foreign
 from to_static.boundary.trace import current_trace, traced
 from to_static.boundary.variables import readable
 from to_static.ir import ConversionError
-from to_static.numpy_api.conversion import concrete, lifted
+from to_static.numpy_api.arguments.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.traced import FlagSlot, flagging, traced_tensors

@@ -10,7 +10,7 @@ from typing import Any
 
 from to_static.boundary.trace import current_trace, traced
 from to_static.ir import Value, ops
-from to_static.numpy_api.conversion import concrete, holds_staged, index_of
+from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of
 from to_static.python_api.language import prelude
 from to_static.tracing.markers import NeedsConcrete, type_of
 from to_static.tracing.ownership import is_users_class

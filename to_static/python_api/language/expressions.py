@@ -17,14 +17,15 @@ from to_static.boundary.host import call_on_host
 from to_static.boundary.lending import call_lending
 from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, ops
-from to_static.numpy_api import arithmetic, indexing
-from to_static.numpy_api.conversion import concrete, holds_staged, index_of, lifted
+from to_static.numpy_api import arithmetic
+from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.functions import indexing
 from to_static.numpy_api.methods import defers_to, is_operand
 from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.python_api.library.builtin_functions import replaces
-from to_static.tensor import methods as tensor_methods
+from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing.control.branches import branch, settle
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Thunk, type_of, without

@@ -18,8 +18,8 @@ from to_static.boundary.classes import special_method
 from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.trace import current_trace
 from to_static.ir import ops
-from to_static.numpy_api import examples
-from to_static.numpy_api.conversion import concrete
+from to_static.numpy_api.arguments import examples
+from to_static.numpy_api.arguments.conversion import concrete
 from to_static.numpy_api.declared import frozen
 from to_static.tracing.control.branches import find_choice, settle
 from to_static.tracing.markers import Choice, Deferred, NeedsConcrete

@@ -23,10 +23,10 @@ from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.control import UNBOUNDED
 from to_static.numpy_api import arithmetic
-from to_static.numpy_api.conversion import concrete, holds_staged, index_of
+from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.numpy_api.registry import signature_of
+from to_static.numpy_api.functions.registry import signature_of
 from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host

@@ -21,10 +21,10 @@ from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError
 from to_static.numpy_api import python_math
-from to_static.numpy_api.conversion import concrete, holds_staged
+from to_static.numpy_api.arguments.conversion import concrete, holds_staged
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.numpy_api.registry import IMPLEMENTATIONS
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, text
 from to_static.python_api.library import draws
 from to_static.tracing.control.branches import settle

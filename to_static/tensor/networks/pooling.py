@@ -9,8 +9,8 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
-from to_static.numpy_api.conversion import static
-from to_static.tensor.windows import Layout, window_count
+from to_static.numpy_api.arguments.conversion import static
+from to_static.tensor.networks.windows import Layout, window_count
 from to_static.tensor.wrapping import floating, in_float32, public
 
 

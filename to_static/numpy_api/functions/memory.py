@@ -11,21 +11,22 @@ import numpy as np
 from to_static.boundary.host import call_on_host
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError, Value, ops
-from to_static.numpy_api.conversion import (
+from to_static.numpy_api.arguments.conversion import (
     as_array,
     concrete,
     holds_staged,
     new_shape,
     on_this_device,
+    require,
     shape_of,
     supported_dtype,
     value_of,
 )
-from to_static.numpy_api.creation import array
-from to_static.numpy_api.indexing import set_item
-from to_static.numpy_api.joining import put
-from to_static.numpy_api.manipulation import reshape
-from to_static.numpy_api.registry import IMPLEMENTATIONS, implements, require
+from to_static.numpy_api.functions.creation import array
+from to_static.numpy_api.functions.indexing import set_item
+from to_static.numpy_api.functions.joining import put
+from to_static.numpy_api.functions.manipulation import reshape
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, implements
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import UNBOUND
 from to_static.tracing.scalars import StagedScalar

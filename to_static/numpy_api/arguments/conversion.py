@@ -12,7 +12,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from to_static.boundary import classes, foreign
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
-from to_static.numpy_api.registry import Unsupported, require
 from to_static.tracing.control.branches import branch, each_option, settle
 from to_static.tracing.forms import NumericForm, options_of
 from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
@@ -24,6 +23,15 @@ from to_static.values.containers import lists
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.items import items_of
 from to_static.values.iteration import StagedRange
+
+
+class Unsupported(Exception):
+    """These arguments have no implementation, so NumPy's own function must be called."""
+
+
+def require(supported: Any) -> None:
+    if not supported:
+        raise Unsupported
 
 
 def supported_dtype(dtype: Any) -> np.dtype:

@@ -8,7 +8,7 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
-from to_static.numpy_api.ufuncs import UFUNCS
+from to_static.numpy_api.functions.ufuncs import UFUNCS
 from to_static.tensor.wrapping import (
     axes_of,
     axis_of,

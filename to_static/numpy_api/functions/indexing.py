@@ -13,8 +13,8 @@ from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
-from to_static.numpy_api.conversion import cast_number, index_of, unwrapped, value_of
-from to_static.numpy_api.layout import all_ordered, laid_out
+from to_static.numpy_api.arguments.conversion import cast_number, index_of, unwrapped, value_of
+from to_static.numpy_api.arguments.layout import all_ordered, laid_out
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays import views
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array

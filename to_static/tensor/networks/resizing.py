@@ -6,8 +6,8 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32, FLOAT64, INT64
-from to_static.numpy_api.conversion import static
-from to_static.tensor.windows import Layout
+from to_static.numpy_api.arguments.conversion import static
+from to_static.tensor.networks.windows import Layout
 from to_static.tensor.wrapping import in_float32, operand, public, sizes_of
 
 _RANKS = {"nearest": (1, 2), "linear": (1,), "bilinear": (2,)}

@@ -13,10 +13,18 @@ from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
-from to_static.numpy_api import examples, special
-from to_static.numpy_api.conversion import AmbiguousKind, as_array, cast_number, supported_dtype, value_of
-from to_static.numpy_api.layout import in_order, laid_out, order_of
-from to_static.numpy_api.registry import Unsupported, require
+from to_static.numpy_api.arguments import examples
+from to_static.numpy_api.arguments.conversion import (
+    AmbiguousKind,
+    Unsupported,
+    as_array,
+    cast_number,
+    require,
+    supported_dtype,
+    value_of,
+)
+from to_static.numpy_api.arguments.layout import in_order, laid_out, order_of
+from to_static.numpy_api.functions import special
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, is_number, scalar, weakness
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import StagedArray
@@ -263,3 +271,7 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, **options: Any
     require(ufunc.nin == 2 and ufunc.signature is None)
     left, right = as_array(a), as_array(b)
     return apply(ufunc, left[(..., *[None] * len(right.sizes))], right, out=out, **options)
+
+
+# `reductions` adds the rest.
+METHODS: dict[str, Callable[..., Any]] = {"outer": outer}

@@ -11,11 +11,20 @@ import numpy as np
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.types import BOOL, FLOAT64, INT64
-from to_static.numpy_api.conversion import as_array, axes_of, axis_of, concrete, inexact, is_ordered, rank_of, value_of
-from to_static.numpy_api.dispatch import UFUNC_METHODS
-from to_static.numpy_api.indexing import selected, stored_value
-from to_static.numpy_api.registry import as_numpy_does, implements, require
-from to_static.numpy_api.ufuncs import compute, mask_of, overridden
+from to_static.numpy_api.arguments.conversion import (
+    as_array,
+    axes_of,
+    axis_of,
+    concrete,
+    inexact,
+    is_ordered,
+    rank_of,
+    require,
+    value_of,
+)
+from to_static.numpy_api.functions.indexing import selected, stored_value
+from to_static.numpy_api.functions.registry import as_numpy_does, implements
+from to_static.numpy_api.functions.ufuncs import METHODS, compute, mask_of, overridden
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
@@ -102,7 +111,7 @@ def _as_method(name: str, implementation: Callable[..., Any]) -> Callable[..., A
     return call
 
 
-UFUNC_METHODS.update({method.__name__: _as_method(method.__name__, method) for method in (reduce, accumulate, at)})
+METHODS.update({method.__name__: _as_method(method.__name__, method) for method in (reduce, accumulate, at)})
 
 
 def _without_nan(a: Any, fill: float) -> Any:

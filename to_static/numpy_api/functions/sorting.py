@@ -8,7 +8,7 @@ import numpy as np
 
 from to_static.ir import Constant, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
-from to_static.numpy_api.conversion import (
+from to_static.numpy_api.arguments.conversion import (
     as_array,
     axes_of,
     common,
@@ -17,13 +17,14 @@ from to_static.numpy_api.conversion import (
     inexact,
     is_ordered,
     rank_of,
+    require,
     shape_of,
     value_of,
     with_axis,
 )
-from to_static.numpy_api.joining import by_mode
-from to_static.numpy_api.registry import implements, require
-from to_static.numpy_api.ufuncs import compute
+from to_static.numpy_api.functions.joining import by_mode
+from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.functions.ufuncs import compute
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays.staged import array_or_scalar, new_array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.conversion import (
+from to_static.numpy_api.arguments.conversion import (
     as_array,
     axes_of,
     axis_of,
@@ -17,9 +17,10 @@ from to_static.numpy_api.conversion import (
     inexact,
     new_shape,
     rank_of,
+    require,
     value_of,
 )
-from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.functions.registry import implements
 from to_static.values.arrays.staged import new_array
 
 

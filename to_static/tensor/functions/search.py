@@ -1,4 +1,4 @@
-"""Indexing, gathering, scattering, sorting and searching."""
+"""Gathering, scattering, sorting and searching."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
-from to_static.numpy_api import indexing
-from to_static.numpy_api.conversion import static
+from to_static.numpy_api.arguments.conversion import static
+from to_static.tensor.views import with_item
 from to_static.tensor.wrapping import axis_of, dtype_of, index, operand, promoted, public
-from to_static.values.arrays import views
 
 
 def _positions(given: Any, x: Value, axis: int) -> Value:
@@ -19,19 +18,6 @@ def _positions(given: Any, x: Value, axis: int) -> Value:
     if positions.dtype.kind not in "iu":
         raise TypeError(f"an index must be an integer Tensor, not {positions.dtype}")
     return ops.checked_indices(positions, ops.dim(x, axis), axis)
-
-
-def get_item(x: Value, key: Any) -> Value:
-    selection = indexing.parse(ops.shape(x), key)
-    view = views.read(x, selection.steps)
-    return selection.gather(view) if selection.arrays else view
-
-
-def with_item(x: Value, key: Any, value: Any, mode: str = "set") -> Value:
-    selection, value = indexing.parse(ops.shape(x), key), operand(value, x.dtype)
-    if selection.arrays:
-        value = selection.scatter(views.read(x, selection.steps), value, mode)
-    return ops.update(x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape)))
 
 
 @public("gather", "index_select")

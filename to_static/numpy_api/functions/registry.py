@@ -11,8 +11,9 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
-from to_static.numpy_api import examples
-from to_static.numpy_api.layout import laid_out
+from to_static.numpy_api.arguments import examples
+from to_static.numpy_api.arguments.conversion import Unsupported
+from to_static.numpy_api.arguments.layout import laid_out
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,10 +29,6 @@ _KNOW_THEIR_LAYOUT = frozenset(
 )
 # These take any array, or raise TypeError for some sizes.
 _NOT_CHECKED = ("shape", "ndim", "average", "ptp", "quantile", "percentile")
-
-
-class Unsupported(Exception):
-    """These arguments have no implementation, so NumPy's own function must be called."""
 
 
 def implements(*names: str, is_listed: bool = True) -> Callable[[Function], Function]:
@@ -91,8 +88,3 @@ def with_out_by_name(function: Any, arguments: Any, keywords: dict[str, Any]) ->
         return arguments, keywords
     moved = {name: item for name, item in zip(names[start:], arguments[start:]) if item is not np._NoValue}  # type: ignore[attr-defined]
     return arguments[:start], moved | keywords
-
-
-def require(supported: Any) -> None:
-    if not supported:
-        raise Unsupported

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.conversion import axes_of, inexact, value_of
-from to_static.numpy_api.registry import require
+from to_static.numpy_api.arguments.conversion import axes_of, inexact, require, value_of
 from to_static.values.arrays.staged import array_or_scalar
 
 

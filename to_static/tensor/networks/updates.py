@@ -5,7 +5,6 @@ Rates arrive as Python floats, known perhaps only at run time. Half-precision pa
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT32, is_half
-from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor, device_holding, rebind, wrap
+from to_static.tensor.parameter import Parameter, move_along_with
+from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import on_tensors, operand
 from to_static.tracing.scalars import is_number
 
@@ -35,7 +34,7 @@ def apply(
     new, *new_state = on_tensors(compute, differentiable=False)(parameter, grad, state)
     parameter.set_value(new)
     for tensor, value in zip(state, new_state):
-        rebind(tensor, value._value, True)
+        rebind(tensor, ir_value(value), True)
 
 
 def sgd(x: Value, grad: Value, state: list[Value], rate: Value) -> list[Value]:
@@ -63,6 +62,5 @@ def zero_state(parameter: Tensor) -> Tensor:
     else:
         state = parameter.zeros_like(dtype)
     if isinstance(parameter, Parameter):
-        living = [reference for reference in getattr(parameter, "_optimizer_state", ()) if reference() is not None]
-        parameter._optimizer_state = [*living, weakref.ref(state)]
+        move_along_with(parameter, state)
     return state

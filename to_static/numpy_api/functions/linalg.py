@@ -9,9 +9,18 @@ import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
-from to_static.numpy_api.conversion import as_array, axes_of, common, concrete, inexact, rank_of, value_of
-from to_static.numpy_api.dispatch import call_numpy
-from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.arguments.conversion import (
+    as_array,
+    axes_of,
+    common,
+    concrete,
+    inexact,
+    rank_of,
+    require,
+    value_of,
+)
+from to_static.numpy_api.functions import ufuncs
+from to_static.numpy_api.functions.registry import implements
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _EIGH, _SLOGDET, _SVD = (type(f(np.eye(1))) for f in (np.linalg.eigh, np.linalg.slogdet, np.linalg.svd))
@@ -54,7 +63,7 @@ def inner(a: Any, b: Any) -> Any:
 
 implements("vdot")(lambda a, b: dot(ops.conj(ops.flatten(value_of(a))), ops.flatten(value_of(b))))
 implements("outer")(lambda a, b: new_array(ops.outer(*common(value_of(a), value_of(b)))))
-implements("linalg.matmul")(lambda x1, x2: call_numpy(np.matmul, x1, x2))
+implements("linalg.matmul")(lambda x1, x2: ufuncs.apply(np.matmul, x1, x2))
 implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ops
-from to_static.numpy_api.conversion import (
+from to_static.numpy_api.arguments.conversion import (
     AmbiguousKind,
     as_array,
     axes_of,
@@ -17,13 +17,14 @@ from to_static.numpy_api.conversion import (
     concrete,
     new_shape,
     rank_of,
+    require,
     shape_of,
     static,
 )
-from to_static.numpy_api.creation import copy_mode
-from to_static.numpy_api.indexing import get_item
-from to_static.numpy_api.layout import c_or_fortran, cheap_example, order_of
-from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.arguments.layout import c_or_fortran, cheap_example, order_of
+from to_static.numpy_api.functions.creation import copy_mode
+from to_static.numpy_api.functions.indexing import get_item
+from to_static.numpy_api.functions.registry import implements
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
 from to_static.values.arrays import layouts, views
 from to_static.values.arrays.staged import StagedArray, new_array

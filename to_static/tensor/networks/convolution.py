@@ -7,8 +7,8 @@ import itertools
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.conversion import static
-from to_static.tensor.windows import Layout, window_count
+from to_static.numpy_api.arguments.conversion import static
+from to_static.tensor.networks.windows import Layout, window_count
 from to_static.tensor.wrapping import promoted, public
 
 # A depthwise kernel with more taps than this is not worth writing out as a sum.

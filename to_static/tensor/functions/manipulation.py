@@ -7,9 +7,9 @@ from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.types import INT64
-from to_static.numpy_api.conversion import static
-from to_static.tensor.creation import new_sizes
-from to_static.tensor.wrapping import axes_of, axis_of, index, operand, promoted, public, sizes_of
+from to_static.numpy_api.arguments.conversion import static
+from to_static.tensor.tensor import ir_value
+from to_static.tensor.wrapping import axes_of, axis_of, index, new_sizes, operand, promoted, public, sizes_of
 from to_static.values.containers import lists
 from to_static.values.containers.items import items_of
 
@@ -92,7 +92,7 @@ def repeat_interleave(x: Value, repeats: Any, axis: Any = None) -> Value:
 
 def _column(tensors: list[Any]) -> Value:
     ops.check(lists.length(tensors) > 0, ValueError, "the list of Tensors must not be empty")
-    return lists.column_of(tensors, lambda tensor: tensor._value)
+    return lists.column_of(tensors, ir_value)
 
 
 def _parts(tensors: Any) -> list[Value]:

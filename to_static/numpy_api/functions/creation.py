@@ -11,7 +11,7 @@ import numpy as np
 from to_static.boundary import classes
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
-from to_static.numpy_api.conversion import (
+from to_static.numpy_api.arguments.conversion import (
     as_array,
     axes_of,
     common,
@@ -22,19 +22,19 @@ from to_static.numpy_api.conversion import (
     new_shape,
     on_this_device,
     rank_of,
+    require,
     supported_dtype,
     unwrapped,
     value_of,
     with_emptiness_settled,
 )
-from to_static.numpy_api.indexing import set_repeating, stored_value
-from to_static.numpy_api.layout import cheap_example, in_order, order_of
-from to_static.numpy_api.registry import IMPLEMENTATIONS, as_numpy_does, implements, require
-from to_static.numpy_api.ufuncs import store_result
-from to_static.tensor.tensor import Tensor
+from to_static.numpy_api.arguments.layout import cheap_example, in_order, order_of
+from to_static.numpy_api.functions.indexing import set_repeating, stored_value
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, as_numpy_does, implements
+from to_static.numpy_api.functions.ufuncs import store_result
 from to_static.tracing.scalars import StagedScalar, is_number, number_value, scalar, weakness
 from to_static.values.arrays import layouts, views
-from to_static.values.arrays.staged import Flat, StagedArray, array_or_scalar, new_array
+from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, array_or_scalar, new_array
 from to_static.values.containers import lists
 
 _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
@@ -90,7 +90,7 @@ def array(
             added = [1] * (ndmin - len(same.sizes))
             return same.with_step(views.reshape([*added, *same.sizes])) if added else same
     if copy is False:
-        require(holds_staged(object) and not isinstance(object, Tensor))
+        require(holds_staged(object) and not isinstance(object, WrappedArray))
         raise ValueError(_NEEDS_COPY)
 
     def convert(item: Any) -> StagedArray:

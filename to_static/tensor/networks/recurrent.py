@@ -7,7 +7,7 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
-from to_static.tensor.manipulation import split
+from to_static.tensor.functions.manipulation import split
 from to_static.tensor.wrapping import on_tensors, promoted
 
 

@@ -6,36 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from to_static.autograd import tape
 from to_static.boundary.trace import active_trace
 from to_static.ir import Constant, ops
 from to_static.ir.devices import is_device_array
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.tensor import (
-    convolution,
-    creation,
-    exchange,
-    functional,
-    in_place,
-    leaves,
-    linalg,
-    losses,
-    manipulation,
-    math,
-    pooling,
-    resizing,
-    search,
-    views,
-)
+from to_static.tensor import exchange, in_place, leaves, views
+from to_static.tensor.functions import constructors, linalg, manipulation, math, sampling, search
 from to_static.tensor.places import place_of
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
-from to_static.tensor.wrapping import FUNCTIONS, METHODS, on_tensors
+from to_static.tensor.wrapping import FUNCTIONS, on_tensors
 from to_static.tracing.scalars import is_number
-from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.values.arrays.staged import StagedArray
 
 # Importing these registers their functions.
-_REGISTERED = convolution, functional, linalg, losses, manipulation, math, pooling, resizing, search
+_REGISTERED = linalg, manipulation, math, search
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{
@@ -54,10 +39,9 @@ IN_PLACE = """
     tanh sin cos sigmoid lerp scatter index_add index_put masked_fill tril triu cumsum
 """.split()
 _RESHAPES = "reshape", "flatten", "squeeze", "unsqueeze"
+_SELECTIONS = "diagonal", "moveaxis", "slice", "t", "transpose", "unbind"
 FUNCTIONS.update({name: views.reshaping(FUNCTIONS[name], may_copy="squeeze" not in name) for name in _RESHAPES})
-FUNCTIONS.update(
-    {name: views.selecting(FUNCTIONS[name]) for name in "diagonal moveaxis slice t transpose unbind".split()}
-)
+FUNCTIONS.update({name: views.selecting(FUNCTIONS[name]) for name in _SELECTIONS})
 FUNCTIONS["assign"] = in_place.assign
 
 
@@ -75,16 +59,10 @@ def _detach(self: Tensor) -> Tensor:
     return views.link(wrap(value if isinstance(value, Constant) else ops.stop_gradient(value)), self, "detach")
 
 
-def _numpy(self: Tensor) -> Any:
-    if active_trace() is None:
-        return np.array(self._data("a Tensor's data"))
-    return new_array(tape.unless_disabled(ops.untracked(ir_value(self))))
-
-
 def _as_arrays(item: Any) -> Any:
     if type(item) in (list, tuple):
         return type(item)(map(_as_arrays, item))
-    return _numpy(item) if isinstance(item, Tensor) else item
+    return exchange.to_numpy(item) if isinstance(item, Tensor) else item
 
 
 def _array_function(self: Tensor, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
@@ -114,13 +92,13 @@ def _define_operator(name: str) -> None:
 
 
 _MEMBERS: dict[str, Any] = {
-    **{name: FUNCTIONS[name] for name in {*METHODS, "assign"}},
+    **{name: FUNCTIONS[name] for name in (*_RESHAPES, *_SELECTIONS, "assign")},
     **{f"{name}_": in_place.method(FUNCTIONS[name]) for name in IN_PLACE},
     **{f"{name}_": in_place.method(FUNCTIONS[name], changes_elements=False) for name in _RESHAPES},
     "fill_": in_place.method(FUNCTIONS["full_like"]),
     "zero_": in_place.method(FUNCTIONS["zeros_like"]),
-    "uniform_": in_place.filling(lambda x, min=-1.0, max=1.0: creation.uniform(list(ops.shape(x)), x.dtype, min, max)),
-    "normal_": in_place.filling(lambda x, mean=0.0, std=1.0: creation.normal(mean, std, list(ops.shape(x)))),
+    "uniform_": in_place.filling(lambda x, min=-1.0, max=1.0: sampling.uniform(list(ops.shape(x)), x.dtype, min, max)),
+    "normal_": in_place.filling(lambda x, mean=0.0, std=1.0: sampling.normal(mean, std, list(ops.shape(x)))),
     "copy_": in_place.copy_,
     "detach": _detach,
     "data": property(_detach, in_place.set_value),
@@ -144,12 +122,12 @@ _MEMBERS: dict[str, Any] = {
     "retain_grads": leaves.retain_grads,
     "set_value": in_place.set_value,
     "reshape": _reshape,
-    "numpy": _numpy,
-    "item": lambda self, *index: _numpy(self).item(*index),
-    "tolist": lambda self: _numpy(self).tolist(),
-    "new_full": lambda self, shape, fill_value: on_tensors(lambda x: creation.full(shape, fill_value, x.dtype), False)(
-        self
-    ),
+    "numpy": exchange.to_numpy,
+    "item": lambda self, *index: exchange.to_numpy(self).item(*index),
+    "tolist": lambda self: exchange.to_numpy(self).tolist(),
+    "new_full": lambda self, shape, fill_value: on_tensors(
+        lambda x: constructors.full(shape, fill_value, x.dtype), False
+    )(self),
     "dim": lambda self: self.ndim,
     "to": exchange.to,
     "cpu": lambda self: exchange.on_device(self, None),

@@ -8,8 +8,8 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32, INT64, is_half
-from to_static.tensor.creation import random_mask
-from to_static.tensor.manipulation import split
+from to_static.tensor.functions.manipulation import split
+from to_static.tensor.functions.sampling import random_mask
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import (
     FUNCTIONS,

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.tensor.creation import diagonal
+from to_static.tensor.functions.constructors import diagonal
 from to_static.tensor.wrapping import axes_of, floating, in_float32, promoted, public
 
 

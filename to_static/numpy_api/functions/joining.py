@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
-from to_static.numpy_api.conversion import (
+from to_static.numpy_api.arguments.conversion import (
     as_array,
     axis_of,
     common,
@@ -20,14 +20,15 @@ from to_static.numpy_api.conversion import (
     new_shape,
     possible_dtypes,
     rank_of,
+    require,
     shape_of,
     unwrapped,
     value_of,
     with_axis,
 )
-from to_static.numpy_api.indexing import get_item, set_item, set_repeating, stored_value
-from to_static.numpy_api.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
-from to_static.numpy_api.registry import implements, require
+from to_static.numpy_api.functions.indexing import get_item, set_item, set_repeating, stored_value
+from to_static.numpy_api.functions.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
+from to_static.numpy_api.functions.registry import implements
 from to_static.tracing.scalars import scalar
 from to_static.values import iteration
 from to_static.values.arrays import layouts

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Value
-from to_static.numpy_api import examples
+from to_static.numpy_api.arguments import examples
 from to_static.values.arrays import layouts
 from to_static.values.arrays.families import ArrayForm
 from to_static.values.arrays.staged import StagedArray, new_array

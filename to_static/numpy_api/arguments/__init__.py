@@ -1,0 +1,1 @@
+"""What NumPy takes as an argument, and how it becomes an IR value or a real example."""

@@ -1,0 +1,1 @@
+"""Paddle's functions. Each translates Paddle's conventions, and leaves the mathematics to `ir.ops`."""

@@ -1,0 +1,86 @@
+"""Tensors made from shapes, ranges and diagonals."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from to_static.ir import Value, ops
+from to_static.ir.types import FLOAT64, INT64, is_inexact
+from to_static.tensor.wrapping import (
+    dtype_of,
+    index,
+    new_sizes,
+    operand,
+    promoted,
+    public,
+)
+
+
+@public(differentiable=False)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    chosen = dtype_of(dtype, np.dtype(bool) if isinstance(fill_value, bool) else None)
+    return ops.broadcast_to(operand(fill_value, chosen), new_sizes(shape))
+
+
+@public(differentiable=False)
+def full_like(x: Value, fill_value: Any, dtype: Any = None) -> Value:
+    return ops.broadcast_to(operand(fill_value, dtype_of(dtype, x.dtype)), ops.shape(x))
+
+
+def _define_fills(name: str, fill: int) -> None:
+    public(name, differentiable=False)(lambda shape, dtype=None: full(shape, fill, dtype))
+    public(f"{name}_like", differentiable=False)(lambda x, dtype=None: full_like(x, fill, dtype))
+
+
+for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
+    _define_fills(_name, _fill)
+
+
+@public(differentiable=False)
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    given = (0, start, step) if end is None else (start, end, step)
+    natural = promoted(*given)[0].dtype
+    first, last, stride = [ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given]
+    ops.check(ops.ne(stride, 0), ValueError, "the step of arange must not be zero")
+    count = ops.larger(ops.cast(ops.steps_between(first, last, stride), INT64), 0)
+    return ops.cast(ops.progression(first, stride, count), dtype_of(dtype, natural))
+
+
+@public(differentiable=False)
+def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Value:
+    (count,), ends = new_sizes(num), (operand(end, FLOAT64) for end in (start, stop))
+    first, last = (ops.reshape(x, ops.resolve_shape(ops.shape(x), [])) for x in ends)
+    return ops.cast(ops.linspace(first, last, count)[0], dtype_of(dtype))
+
+
+@public(differentiable=False)
+def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
+    rows, columns = new_sizes([num_rows, num_rows if num_columns is None else num_columns])
+    return ops.eye(rows, columns, dtype_of(dtype))
+
+
+@public()
+def clone(x: Any) -> Value:
+    return operand(x)
+
+
+public("tril")(lambda x, diagonal=0: ops.tril(x, index(diagonal)))
+public("triu")(lambda x, diagonal=0: ops.triu(x, index(diagonal)))
+
+
+@public()
+def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    return ops.diagonal(ops.transpose(x, ops.moved_order(x.ndim, (axis1, axis2), (0, 1))), offset)
+
+
+@public()
+def diag(x: Value, offset: int = 0, padding_value: Any = 0) -> Value:
+    return diagonal(x, offset) if x.ndim == 2 else ops.diagonal_matrix(x, offset, operand(padding_value, x.dtype))
+
+
+@public()
+def meshgrid(*args: Any) -> list[Value]:
+    vectors = [ops.flatten(x) for x in (args[0] if isinstance(args[0], list) else args)]
+    return ops.grids(vectors, range(len(vectors)))

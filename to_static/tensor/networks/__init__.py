@@ -1,0 +1,1 @@
+"""What layers and optimizers compute, on IR values."""
