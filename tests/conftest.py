@@ -1,5 +1,6 @@
 """Settings and fixtures for every test."""
 
+import gc
 import os
 import shutil
 import tempfile
@@ -7,26 +8,19 @@ import tempfile
 import pytest
 
 
-def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="run all of the tables that are otherwise sampled")
-
-
 def pytest_configure(config):
-    # Set before collection, because test modules import to_static and child processes inherit these.
-    cache = tempfile.mkdtemp(prefix="to-static-cache-")
-    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
-    os.environ["TO_STATIC_CACHE_DIR"] = cache
-    os.environ["TO_STATIC_VERIFY"] = os.environ["TO_STATIC_RAW_ERRORS"] = "1"
+    # Set before collection, because test modules import to_static. Workers and child processes inherit these, and so
+    # share what any of them has compiled.
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.mkdtemp(prefix="to-static-cache-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+        os.environ["TO_STATIC_CACHE_DIR"] = cache
+        os.environ["TO_STATIC_VERIFY"] = os.environ["TO_STATIC_RAW_ERRORS"] = "1"
 
 
-def pytest_runtest_setup(item):
-    # The GPU tests decide for themselves, since a real GPU runs them all.
-    if (
-        item.get_closest_marker("thorough")
-        and item.path.parent.name != "cuda"
-        and not item.config.getoption("--thorough")
-    ):
-        pytest.skip("runs only with --thorough")
+def pytest_collection_finish():
+    # Each full collection of garbage would otherwise walk through thousands of tests.
+    gc.freeze()
 
 
 @pytest.fixture(params=["native", "interpreter"])

@@ -25,8 +25,6 @@ def emulated(request, monkeypatch):
     """The double's counts. Every kernel that it runs has first compiled with NVRTC for each architecture."""
     if toolchain.COMPILER is None or toolchain.nvrtc() is None:
         pytest.skip("emulating a GPU needs g++ and nvidia-cuda-nvrtc")
-    if request.node.get_closest_marker("thorough") and not request.config.getoption("--thorough"):
-        pytest.skip("emulated only with --thorough")
     toolchain.scheduler()
     for name, module in double.MODULES.items():
         monkeypatch.setitem(sys.modules, name, module)

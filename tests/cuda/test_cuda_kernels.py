@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def some(items, every):
     """Compiling for the emulator is slow, so by default it takes only some."""
-    return [pytest.param(item, marks=[pytest.mark.thorough] * bool(k % every)) for k, item in enumerate(items)]
+    return [pytest.param(item, marks=[pytest.mark.sweep] * bool(k % every)) for k, item in enumerate(items)]
 
 
 @pytest.mark.parametrize("row", some(checker.EXACT, 7), ids=str)
@@ -86,8 +86,8 @@ def test_cuda_random_programs(seed, gpu_programs):
     "mode",
     [
         "native_step",
-        pytest.param("eager", marks=pytest.mark.thorough),
-        pytest.param("native_model", marks=pytest.mark.thorough),
+        pytest.param("eager", marks=pytest.mark.sweep),
+        pytest.param("native_model", marks=pytest.mark.sweep),
     ],
 )
 @pytest.mark.parametrize("case", some(["conv2d", *(case for case in training.CASES if case != "conv2d")], 12))
@@ -113,7 +113,7 @@ SLOW = "sinkhorn", "adaptive_ode", "time_warp"
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.thorough] * (name in SLOW))
+        pytest.param(name, marks=[pytest.mark.sweep] * (name in SLOW))
         for name in workloads.CONTROL_FLOW + workloads.DENSE
     ],
 )

@@ -37,6 +37,7 @@ def test_rates_are_those_recorded_from_paddle(case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.paddle
 def test_state_against_paddle(case):
     expected = train(pytest.importorskip("paddle"), case)[1]
     for options in MODES.values():
@@ -46,6 +47,7 @@ def test_state_against_paddle(case):
             np.testing.assert_allclose(state[name], array, atol=2e-5, err_msg=name)
 
 
+@pytest.mark.paddle
 def test_paddles_own_resnet_runs_with_the_import_changed(tmp_path):
     paddle = pytest.importorskip("paddle")
     source = Path(paddle.vision.models.resnet.__file__).read_text()

@@ -89,7 +89,7 @@ def test_eager(row, dtype):
 def in_turns(rows, first, second):
     """Each row with both settings, of which a quick run takes one."""
     return [
-        pytest.param(row, *setting, marks=[pytest.mark.thorough] * ((k + turn) % 2))
+        pytest.param(row, *setting, marks=[pytest.mark.sweep] * ((k + turn) % 2))
         for k, row in enumerate(rows)
         for turn, setting in enumerate((first, second))
     ]
@@ -173,6 +173,7 @@ def test_batch_norm_updates_its_running_statistics(backend):
 
 
 @pytest.mark.parametrize("row", [row for row in EXACT if row.paddle_differs in ("", "gradient")], ids=str)
+@pytest.mark.paddle
 def test_against_paddle(row):
     paddle = pytest.importorskip("paddle")
     row = row if not row.paddle_differs else type(row)(**{**vars(row), "differentiable": False})

@@ -137,6 +137,7 @@ def test_compiled_equals_eager(program, spec, backend):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.paddle
 def test_against_paddle(program):
     paddle = pytest.importorskip("paddle")
     assert_agree((ts, functools.partial(program, ts)), (paddle, functools.partial(program, paddle)))

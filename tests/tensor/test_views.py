@@ -49,6 +49,7 @@ def test_writes_reach_the_source(view, write):
 
 
 @pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.paddle
 def test_paddle_shares_the_same_views(view):
     paddle = pytest.importorskip("paddle")
     got, want = (written(p.to_tensor(DATA), VIEWS[view][0], WRITES["zero_"][0])[0].numpy() for p in (ts, paddle))
