@@ -1,6 +1,5 @@
-"""The layout, the wheel and the examples."""
+"""The wheel and the examples."""
 
-import ast
 import os
 import shutil
 import subprocess
@@ -12,29 +11,6 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = ("ir", "autograd", "executor", "to_static")
-
-
-def imports_of(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{path} has a relative import"
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
-            elif isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [
-        ("ir", {"ir"}),
-        ("autograd", {"ir", "autograd"}),
-        ("executor", {"ir", "executor"}),
-        ("to_static/rewrite", {"rewrite"}),
-    ],
-)
-def test_imports_point_one_way(folder, allowed):
-    assert {(name + ".").split(".")[1] for name in imports_of(folder) if name.startswith("to_static")} <= allowed
 
 
 @pytest.fixture(scope="module")

@@ -20,20 +20,9 @@ from to_static.tracing.ownership import is_heap_type, is_users_class, is_users_f
 
 # Their instances never change, so knowing which one it is says all.
 UNCHANGING = (
-    *(
-        type(None),
-        type(...),
-        type(NotImplemented),
-        type,
-        ModuleType,
-        FunctionType,
-        enum.Enum,
-        np.ufunc,
-        np.finfo,
-        np.iinfo,
-    ),
+    *(type(None), type(...), type(NotImplemented), type, ModuleType, FunctionType, enum.Enum),
     *(re.Pattern, fractions.Fraction, pathlib.PurePath, datetime.date, datetime.timedelta),
-    *(type(np.s_), type(np.r_), type(np.c_), type(np.mgrid), type(np.ogrid)),
+    *(np.ufunc, np.finfo, np.iinfo, type(np.s_), type(np.r_), type(np.c_), type(np.mgrid), type(np.ogrid)),
 )
 
 
@@ -42,12 +31,7 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> tuple[ty
     for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
         if name in vars(base):
             return base, vars(base)[name]
-        if (
-            is_heap_type(base)
-            and (trace := active_trace())
-            and is_users_class(base)
-            and package_of(base) != "to_static"
-        ):
+        if is_users_class(base) and package_of(base) != "to_static" and (trace := active_trace()):
             trace.outside.absent.setdefault(base, set()).add(name)
     return None, None
 
@@ -69,9 +53,8 @@ def pinned(item: Any) -> Any:
         return item
     if is_users_class(type(item)) and type(item).__eq__ is not object.__eq__:
         current_trace().outside.guard_fields(item)
-    if isinstance(item, FunctionType | type) or not any(
-        hasattr(type(item), name) for name in ("__len__", "__iter__", "__array__", "__float__", "__getitem__")
-    ):
+    protocols = "__len__", "__iter__", "__array__", "__float__", "__getitem__"
+    if isinstance(item, FunctionType | type) or not any(hasattr(type(item), name) for name in protocols):
         current_trace().outside.guard_identity(item)
         return item
     raise ConversionError(

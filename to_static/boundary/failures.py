@@ -101,16 +101,13 @@ class Failures:
 
     def is_watched(self, kind: type | None = None) -> bool:
         """Whether a handler may see an exception of this type, or of any."""
-        seen = (
-            h.cleans_up() or issubclass(kind, h.catches) if kind else h.cleans_up() or h.catches for h in self.handlers
-        )
+        seen = (h.cleans_up() or (issubclass(kind, h.catches) if kind else h.catches) for h in self.handlers)
         return any(seen) or self._in_generators_try()
 
     def needs_care(self, kind: type | None = None) -> bool:
         """Whether such an exception cannot simply end the program."""
-        return self.is_watched(kind) or (
-            not self.trace.policy.stands_alone and bool(self.active or has_unwritten_state())
-        )
+        is_saved = self.trace.policy.stands_alone
+        return self.is_watched(kind) or (not is_saved and bool(self.active or has_unwritten_state()))
 
     def intercept(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> Any:
         """The results of an operation that may raise, built to fail by this path; or None where it need not be."""
@@ -164,11 +161,10 @@ class Failures:
             self.note_origin(error, (), user_locations(error.__traceback__, frames))
 
     def note_origin(self, error: BaseException, causes: tuple[Any, ...], locations: Sequence[Location] = ()) -> None:
-        route = Route(locations or [location for location, _ in self.trace.call_chain()])
+        route = Route(locations or self.trace.route())
         context = next((other for other in self.active[::-1] if other is not error), None)
-        self.trace.journal.write(
-            InstanceSlot(error, ORIGIN), self.trace.heap.born(error).birth, (route, causes, context)
-        )
+        birth = self.trace.heap.born(error).birth
+        self.trace.journal.write(InstanceSlot(error, ORIGIN), birth, (route, causes, context))
 
     def raise_at_run_time(self, error: Any) -> NoReturn:
         if isinstance(error, Choice):
@@ -215,7 +211,7 @@ class Failures:
         exporter.finish()
         self.trace.host_sources |= exporter.sources
         self.trace.needs_objects |= isinstance(error, HostObject)
-        locations = [location for location, _ in self.trace.call_chain()]
+        locations = self.trace.route()
 
         def run(run: Run) -> list[Any]:
             run.objects[HAS_ACTED] = True

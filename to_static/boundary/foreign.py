@@ -17,7 +17,8 @@ from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.lending import Lendable
 from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
-from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, Staged, TraceAgain
+from to_static.tracing.control.branches import settle
+from to_static.tracing.markers import Arguments, Choice, Dead, Deferred, HostObject, Keywords, Staged, TraceAgain
 from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
 from to_static.tracing.protocol import family_of
 
@@ -40,12 +41,9 @@ def is_foreign(item: Any) -> bool:
 def answers(item: Any, *methods: str) -> bool:
     """Whether only the host can apply one of these special methods to `item`."""
     if not is_foreign(item):
-        return isinstance(item, Deferred) and any(
-            hasattr(item.kind, method) for method in methods if method in _OF_TEXT
-        )
-    return isinstance(item, HostObject) or any(
-        getattr(type(item), m, None) is not getattr(object, m, None) for m in methods
-    )
+        return isinstance(item, Deferred) and any(hasattr(item.kind, m) for m in methods if m in _OF_TEXT)
+    cls = type(item)
+    return cls is HostObject or any(getattr(cls, m, None) is not getattr(object, m, None) for m in methods)
 
 
 def leave_to_host(key: Any) -> TraceAgain:
@@ -80,11 +78,8 @@ def holds_foreign(item: Any) -> bool:
 
 
 def _is_users_code(item: Any) -> bool:
-    wrapped = (
-        [item]
-        if isinstance(item, Staged)
-        else [item, *(getattr(item, "__dict__", {}).get(n) for n in ("__wrapped__", "pyfunc"))]
-    )
+    fields = {} if isinstance(item, Staged) else getattr(item, "__dict__", {})
+    wrapped = item, fields.get("__wrapped__"), fields.get("pyfunc")
     return any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)
 
 
@@ -104,11 +99,8 @@ def call(
     if trace.trials:
         raise leave_to_host(trace.trials[0])
     given = list(nested((*arguments, *keywords.values())))
-    is_meant = (
-        is_meant
-        or isinstance(getattr(function, "__self__", function), functools._lru_cache_wrapper)
-        or _is_left_to_host(function)
-    )
+    is_cached = isinstance(getattr(function, "__self__", function), functools._lru_cache_wrapper)
+    is_meant = is_meant or is_cached or is_left_to_host(function)
     require_no_users_code(name, given if is_meant else (function, given))
     for item in [*nested(function), *given]:
         _expose(item, name)
@@ -126,7 +118,7 @@ def call(
     return result
 
 
-def _is_left_to_host(function: Any) -> bool:
+def is_left_to_host(function: Any) -> bool:
     return isinstance(function, types.FunctionType) and function.__code__ in current_trace().policy.on_host
 
 
@@ -147,18 +139,22 @@ def _expose(item: Any, name: str) -> None:
         trace.outside.exposure.changed_packages.add(package_of(type(item)))
 
 
+def call_each(function: object, arguments: Arguments, keywords: Keywords) -> object:
+    """As `call`, once for each option of the arguments."""
+    return settle(lambda *items: call(function, items, keywords), *arguments)
+
+
 def name_of(function: Any) -> str:
-    return (
-        "__call__" if isinstance(function, Staged) else getattr(function, "__name__", None) or type(function).__name__
-    )
+    if isinstance(function, Staged):
+        return "__call__"
+    return getattr(function, "__name__", None) or type(function).__name__
 
 
 def look(function: Any, *arguments: Any, like: Any = OPAQUE) -> Any:
     """A call that changes none of its arguments, though its result may refer to them."""
     arrays = [item for item in nested(arguments) if isinstance(item, Lendable)] if like is OPAQUE else []
-    return lending.call_lending(
-        function, arguments, {}, like, arrays, name=name_of(function), may_keep=True, writes=False
-    )
+    name = name_of(function)
+    return lending.call_lending(function, arguments, {}, like, arrays, name=name, may_keep=True, writes=False)
 
 
 def ask(function: Any, *arguments: Any) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from to_static.tracing.markers import Function
+
 MISS = object()
 MISSING = object()
 
@@ -24,9 +26,9 @@ def typed_members(members: Iterable[object]) -> list[object]:
 
 
 def _detail_of(member: object) -> object:
-    return (
-        typed_members(member) if isinstance(member, tuple | frozenset) else isinstance(member, float) and repr(member)
-    )
+    if isinstance(member, tuple | frozenset):
+        return typed_members(member)
+    return isinstance(member, float) and repr(member)
 
 
 def overlap(a: np.ndarray, b: np.ndarray) -> bool:
@@ -72,6 +74,16 @@ class Guards:
         if condition not in self._conditions:
             self._conditions.add(condition)
             self.lines.append((condition, meaning))
+
+    def require_same(self, expression: str, value: object, meaning: str) -> None:
+        self.require(f"{expression} is {self.constant(value)}", meaning)
+
+    def require_equal(self, expression: str, value: object, meaning: str) -> None:
+        self.require(f"{expression} == {self.constant(value)}", meaning)
+
+    def require_alike(self, view: Function, source: str, real: object, meaning: str) -> None:
+        """`view` must find in the guard variable what it finds in `real` now."""
+        self.require_equal(f"{self.constant(view)}({source})", view(real), meaning)
 
     def meanings(self) -> list[str]:
         return list(dict.fromkeys(meaning for _, meaning in self.lines if meaning is not None))

@@ -15,6 +15,7 @@ import numpy as np
 from to_static.boundary import classes
 from to_static.boundary.cupy_names import array_module, numpy_twin
 from to_static.boundary.exposure import Exposure
+from to_static.boundary.foreign import leave_to_host
 from to_static.boundary.guards import MISSING, Guards, cell_contents, typed_members
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.variables import AppendedList, Variable, reads_appended_list
@@ -24,12 +25,12 @@ from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.types import DTYPE_NAMES
 from to_static.tracing.forms import identical
 from to_static.tracing.journal import fields_of
-from to_static.tracing.markers import UNBOUND, HostObject, NeedsConcrete, Staged, TraceAgain
+from to_static.tracing.markers import UNBOUND, HostObject, Keywords, NeedsConcrete, Staged, Thunk
 from to_static.tracing.ownership import is_users_class, is_users_function, is_users_module
 from to_static.tracing.protocol import T, family_for, family_of
 from to_static.tracing.scalars import PYTHON_DTYPES, StagedScalar
 
-_EQUAL_BY_VALUE = (str, bytes, int, bool, range, frozenset, np.dtype)
+_EQUAL_BY_VALUE = (str, bytes, int, float, complex, range, frozenset, np.dtype, np.generic, types.BuiltinFunctionType)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)
 _SAME_BY_IDENTITY = (*(kind for kind in classes.UNCHANGING if kind is not types.FunctionType), *_DESCRIPTORS)
 _CONSTANTS = types.ModuleType | str | bytes | int | float | tuple | frozenset | None
@@ -51,7 +52,7 @@ class Outside:
         self.feeds: list[str] = []
         self.input_paths: list[str] = []
         self.paths: dict[Value, list[str]] = {}
-        self.variables: dict[Any, Variable] = {}
+        self.variables: dict[tuple[int, str, str], Variable] = {}
         self.written: dict[Variable, None] = {}
         # By the id of a real object: its guard variable, its stand-in and itself.
         self.brought: dict[int, tuple[str, Any, Any]] = {}
@@ -85,9 +86,7 @@ class Outside:
             return UNBOUND
         if id(real) in self.trace.policy.on_host:
             self.trace.host_sources.add(source)
-            guards.require(
-                f"type({source}) is {guards.constant(type(real))}", f"{path} is of type {type(real).__name__}"
-            )
+            guards.require_same(f"type({source})", type(real), f"{path} is of type {type(real).__name__}")
             return HostObject(Constant(-float(source[1:])))
         if id(real) in self.brought:
             first, stand_in, _ = self.brought[id(real)]
@@ -97,7 +96,7 @@ class Outside:
             return stand_in
         if (twin := numpy_twin(cupy := sys.modules.get("cupy"), real)) is not None:
             current = cupy.cuda.runtime.getDevice  # type: ignore[union-attr]
-            guards.require(f"{source} is {guards.constant(real)}", f"{path} is CuPy's")
+            guards.require_same(source, real, f"{path} is CuPy's")
             if not self.trace.placement.uses_cupy and twin is not np.ndarray:
                 guards.require(f"{guards.constant(current)}() == {current()}", "CuPy's current device is the same")
                 self.trace.placement.note_array(current(), f"the result of `{path}`")
@@ -105,25 +104,20 @@ class Outside:
         if cupy is not None and real is cupy.get_array_module:
             return array_module
         if isinstance(real, _SAME_BY_IDENTITY):
-            guards.require(f"{source} is {guards.constant(real)}", f"{path} is {getattr(real, '__name__', real)}")
+            guards.require_same(source, real, f"{path} is {getattr(real, '__name__', real)}")
             return real
         kind = type(real)
-        guards.require(f"type({source}) is {guards.constant(kind)}", f"{path} is of type {kind.__name__}")
+        guards.require_same(f"type({source})", kind, f"{path} is of type {kind.__name__}")
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
             return self._number(real, source, path)
         # A structure such as `sys.float_info` has hidden fields, and cannot be built from its items.
-        by_value = (*_EQUAL_BY_VALUE, types.BuiltinFunctionType, float, complex, np.generic)
-        if (
-            isinstance(real, by_value)
-            or _is_library_function(real)
-            or (isinstance(real, tuple) and hasattr(kind, "n_fields"))
-        ):
-            detail = _DETAILS.get(kind)
-            seen, wanted = (f"{guards.constant(detail)}({source})", detail(real)) if detail else (source, real)
-            guards.require(
-                f"{seen} == {guards.constant(wanted)}",
-                f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}",
-            )
+        is_structure = isinstance(real, tuple) and hasattr(kind, "n_fields")
+        if isinstance(real, _EQUAL_BY_VALUE) or _is_library_function(real) or is_structure:
+            meaning = f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}"
+            if kind in _DETAILS:
+                guards.require_alike(_DETAILS[kind], source, real, meaning)
+            else:
+                guards.require_equal(source, real, meaning)
             if is_users_class(kind):
                 return self.remember(real, real, source)
             owner = getattr(real, "__self__", None)
@@ -191,8 +185,8 @@ class Outside:
         shape = tuple(None if self.changes(name, size) else size for name, size in zip(axes, real.shape))
         type = ArrayType(real.dtype, shape)
         sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
-        fits = (
-            " and ".join([f"{source}.ndim == {real.ndim}", *sizes]) if None in shape else f"{source}.shape == {shape}"
+        fits = " and ".join(
+            [f"{source}.ndim == {real.ndim}", *sizes] if None in shape else [f"{source}.shape == {shape}"]
         )
         guards.require(f"{source}.dtype == {guards.constant(real.dtype)} and {fits}", f"{path} is {type}")
         value = self.add_input(type, source, path, [name for name, size in zip(axes, shape) if size is None])
@@ -210,13 +204,11 @@ class Outside:
         return ops.reshape(value, sizes)
 
     def guarded_device(self, real: Any, source: str, path: str) -> Device:
-        device = device_of(real)
-        condition = (
-            f"type({source}) is {self.guards.constant(type(real))}"
-            if device is None
-            else f"{source}.device.id == {device}"
-        )
-        self.guards.require(condition, f"{path} is on {name_of(device)}")
+        meaning = f"{path} is on {name_of(device := device_of(real))}"
+        if device is None:
+            self.guards.require_same(f"type({source})", type(real), meaning)
+        else:
+            self.guards.require(f"{source}.device.id == {device}", meaning)
         return device
 
     def adopt(self, item: Any) -> None:
@@ -232,13 +224,10 @@ class Outside:
             self.guards.require(is_same, f"`{function.__name__}` has the same code")
 
     def field_names(self, instance: Any) -> tuple[str, ...]:
-        names, source = tuple(fields_of(instance)), self.source_of(instance)
-        self.guards.require(
-            f"tuple({self.guards.constant(fields_of)}({source})) == {names!r}", "it has the same attributes"
-        )
-        if any(
-            key[0] == id(instance) and key[2] not in names and v in self.written for key, v in self.variables.items()
-        ):
+        names, source = _field_names(instance), self.source_of(instance)
+        self.guards.require_alike(_field_names, source, instance, "it has the same attributes")
+        written = (key for key, variable in self.variables.items() if variable in self.written)
+        if any(owner == id(instance) and name not in names for owner, _, name in written):
             raise ConversionError(
                 "this takes all the attributes of an object that has just gained one",
                 "Set the attribute before the call.",
@@ -254,24 +243,17 @@ class Outside:
             classes.pinned(value)
 
     def writes_so_far(self) -> tuple[int, ...]:
-        records = (
-            self.trace.heap.record(family_of(item).memory(item))
-            for _, item, _ in self.brought.values()
-            if not isinstance(item, AppendedList)
-        )
+        items = (item for _, item, _ in self.brought.values() if not isinstance(item, AppendedList))
+        records = (self.trace.heap.record(family_of(item).memory(item)) for item in items)
         return self.writes, max((record.written for record in records), default=0)
 
     def finish(self) -> None:
+        constant = self.guards.constant
         for cls, names in self.absent.items():
-            members, absent = self.guards.constant(vars(cls).keys()), names - self.trace.policy.moving_attributes
-            self.guards.require(
-                f"{members}.isdisjoint({self.guards.constant(tuple(absent))})", f"{cls.__name__} has gained no member"
-            )
+            members, absent = constant(vars(cls).keys()), constant(tuple(names - self.trace.policy.moving_attributes))
+            self.guards.require(f"{members}.isdisjoint({absent})", f"{cls.__name__} has gained no member")
             if len(cls.__mro__) > 2:
-                self.guards.require(
-                    f"{self.guards.constant(cls)}.__mro__ is {self.guards.constant(cls.__mro__)}",
-                    f"{cls.__name__} has the same bases",
-                )
+                self.guards.require_same(f"{constant(cls)}.__mro__", cls.__mro__, f"{cls.__name__} has the same bases")
         self.exposure.finish()
         self.guard_disjoint_writes()
 
@@ -281,19 +263,17 @@ class Outside:
 
     def guard_identity(self, real: Any) -> None:
         source = self.source_of(real)
-        self.guards.require(
-            f"{source} is {self.guards.constant(real)}", f"{self.names.get(source, 'it')} is the same object"
-        )
+        self.guards.require_same(source, real, f"{self.names.get(source, 'it')} is the same object")
 
-    def _variable(
-        self, kind: str, owner: Any, expression: str, name: str, path: str, real: Callable[[], Any]
-    ) -> Variable:
-        key = id(owner), kind, name
-        if key not in self.variables:
+    def _variable(self, kind: str, owner: object, expression: str, name: str, path: str, real: Thunk) -> Variable:
+        if (key := (id(owner), kind, name)) not in self.variables:
             self.variables[key] = Variable(self, kind, expression, name, path, real())
         return self.variables[key]
 
-    def global_variable(self, namespace: dict[str, Any], name: str) -> Variable:
+    def _path(self, owner: object, name: str) -> str:
+        return f"{self.names.get(self.source_of(owner)) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+
+    def global_variable(self, namespace: Keywords, name: str) -> Variable:
         owner = self.guards.constant(namespace)
         return self._variable("global", namespace, owner, name, name, lambda: namespace.get(name, MISSING))
 
@@ -302,17 +282,15 @@ class Outside:
             return namespace[name] if name in namespace else getattr(builtins, name)
         variable = self.global_variable(namespace, name)
         is_librarys = self.trace.trials and not is_users_module(str(namespace.get("__name__")))
-        if is_librarys and not (
-            variable.real is MISSING or callable(variable.real) or isinstance(variable.real, _CONSTANTS)
-        ):
-            self.trace.policy.on_host.add(self.trace.trials[0])
-            raise TraceAgain
+        is_constant = variable.real is MISSING or callable(variable.real) or isinstance(variable.real, _CONSTANTS)
+        if is_librarys and not is_constant:
+            raise leave_to_host(self.trace.trials[0])
         if variable.load() is not UNBOUND or not hasattr(builtins, name):
             return variable.read()
         found, everyones = getattr(builtins, name), self.guards.constant(vars(builtins))
         if not isinstance(found, type | types.BuiltinFunctionType):
             return self.global_variable(vars(builtins), name).read()
-        self.guards.require(f"{everyones}[{name!r}] is {self.guards.constant(found)}", f"{name} is the built-in one")
+        self.guards.require_same(f"{everyones}[{name!r}]", found, f"{name} is the built-in one")
         return found
 
     def cell_variable(self, cell: Any, name: str) -> Variable:
@@ -322,16 +300,14 @@ class Outside:
     def attribute(self, owner: Any, name: str) -> Variable:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
             return self.global_variable(vars(owner), name)
-        source = self.source_of(owner)
-        path = f"{self.names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        source, path = self.source_of(owner), self._path(owner, name)
         if name in getattr(type(owner), "__run_time_attributes__", ()):
             self.trace.policy.changing.add(path)
         return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
 
     def member(self, owner: Any, name: str) -> Variable:
         """An entry of the `__dict__` of a class or an instance, before any binding."""
-        source = self.source_of(owner)
-        path = f"{self.names.get(source) or getattr(owner, '__name__', type(owner).__name__)}.{name}"
+        source, path = self.source_of(owner), self._path(owner, name)
         return self._variable("member", owner, source, name, path, lambda: vars(owner).get(name, MISSING))
 
     def guard_disjoint_writes(self) -> None:
@@ -357,9 +333,10 @@ class Outside:
             self.guards.require(f"len(ids := {{{own}}}) == {len(sources)} and ids.isdisjoint(({other}))", meaning)
 
 
-def _is_library_function(real: Any) -> bool:
-    is_function = isinstance(real, types.FunctionType) or type(real).__name__ in (
-        "_ArrayFunctionDispatcher",
-        "method_descriptor",
-    )
+def _field_names(instance: object) -> tuple[str, ...]:
+    return tuple(fields_of(instance))
+
+
+def _is_library_function(real: object) -> bool:
+    is_function = isinstance(real, (types.FunctionType, types.MethodDescriptorType, type(np.concatenate)))
     return is_function and not is_users_function(real)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from to_static.boundary.guards import MISSING
@@ -14,6 +15,15 @@ from to_static.tracing.markers import UNBOUND, Choice, Dead, TraceAgain, holds, 
 
 if TYPE_CHECKING:
     from to_static.boundary.outside import Outside
+
+
+# How the guards read each kind of variable, from its owner and its name.
+_FETCHES = {
+    "global": "{}.get({!r}, MISSING)",
+    "cell": "contents({})",
+    "attribute": "getattr({}, {!r}, MISSING)",
+    "member": "{}.__dict__.get({!r}, MISSING)",
+}
 
 
 class AppendedList:
@@ -36,26 +46,25 @@ def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception],
     return value
 
 
+@dataclass(eq=False)
 class Variable:
     """A global, a cell or an attribute of the caller's. Writes land here until the run writes them back."""
 
+    outside: Outside
+    kind: str
+    owner: str
+    name: str
+    path: str
+    real: object
+    is_inherited: bool = False
+    original: object = MISSING
+    # A bool, which perhaps only the run knows.
+    _was_written: object = False
     # The journal removes an instance's field to make it unbound.
-    _value: Any = UNBOUND
+    _value: object = UNBOUND
 
-    def __init__(self, outside: Outside, kind: str, owner: str, name: str, path: str, real: Any) -> None:
-        self.outside, self.kind, self.owner, self.name, self.path, self.real = (
-            outside,
-            kind,
-            owner,
-            name,
-            path,
-            real,
-        )
-        self.is_inherited = False
-        self.original: Any = MISSING
+    def __post_init__(self) -> None:
         self._value = MISSING
-        # A bool, which perhaps only the run knows.
-        self._was_written: Any = False
 
     @property
     def value(self) -> object:
@@ -72,15 +81,9 @@ class Variable:
         if self._value is MISSING and self.original is not MISSING:
             self._value = self.original
         if self._value is MISSING:
-            fetch = {
-                "global": "{}.get({!r}, MISSING)",
-                "cell": "contents({})",
-                "attribute": "getattr({}, {!r}, MISSING)",
-            }
-            expression = fetch.get(self.kind, "{}.__dict__.get({!r}, MISSING)").format(self.owner, self.name)
-            self.original = self._value = self.outside.bring(
-                self.real, expression, self.path, self.outside.may_defer_list
-            )
+            expression = _FETCHES[self.kind].format(self.owner, self.name)
+            self._value = self.outside.bring(self.real, expression, self.path, self.outside.may_defer_list)
+            self.original = self._value
         if isinstance(self._value, AppendedList) and not self.outside.may_defer_list:
             raise reads_appended_list()
         self.outside.reads.append(self)

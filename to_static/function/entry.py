@@ -218,10 +218,7 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     trace.interrupts.finish()
     outside.finish()
     if traced_tensors().are_used:
-        guards.require(
-            f"{guards.constant(Defaults)}.dtype is {guards.constant(Defaults.dtype)}",
-            "the default dtype is the same",
-        )
+        guards.require_same(f"{guards.constant(Defaults)}.dtype", Defaults.dtype, "the default dtype is the same")
         guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
     program = trace.finish()
     program.block.yields = exporter.values if returns else []

@@ -49,8 +49,8 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(function, types.FunctionType):
         if rewrite.is_rewritten(function.__code__) or is_users_function(function):
-            if function.__code__ in current_trace().policy.on_host:
-                return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+            if foreign.is_left_to_host(function):
+                return foreign.call_each(function, arguments, keywords)
             return _trace_into(function, *arguments, **keywords)
         if is_our_file(function.__code__.co_filename):
             return _call_ours(function, arguments, keywords)
@@ -72,7 +72,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     elif isinstance(function, Inlined):
         return function.inline(*arguments, **keywords)
     elif isinstance(function, HostObject):
-        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+        return foreign.call_each(function, arguments, keywords)
     elif isinstance(function, Choice):
         return settle(lambda option: call(option, *arguments, **keywords), function)
     elif isinstance(function, Staged) or not callable(function):
@@ -92,11 +92,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(function, type):
         if issubclass(function, BaseException) and not is_users_function(function.__init__):
             return _library_exception(function, arguments, keywords)
-        if is_untraced_class(function) or function in (
-            contextlib.nullcontext,
-            contextlib.suppress,
-            np.errstate,
-        ):
+        if is_untraced_class(function) or function in (contextlib.nullcontext, contextlib.suppress, np.errstate):
             return function(*arguments, **keywords)
         if is_users_class(function) and not issubclass(function, enum.Enum):
             return _instantiate(function, arguments, keywords)
@@ -151,10 +147,8 @@ def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: An
         # The outermost function of another package counts, unless the user's own code failed further in.
         if not is_our_file(code.co_filename):
             if is_installed(function, trace.package):
-                vars(error)["in_package"] = vars(error).get("in_package", True) and {
-                    code,
-                    *_classes_of(function, arguments),
-                }
+                left_to_host = {code, *_classes_of(function, arguments)}
+                vars(error)["in_package"] = vars(error).get("in_package", True) and left_to_host
             else:
                 vars(error).setdefault("in_package", False)
         raise
@@ -188,7 +182,7 @@ def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
 
 def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if cls in current_trace().policy.on_host:
-        return settle(lambda *items: foreign.call(cls, items, keywords), *arguments)
+        return foreign.call_each(cls, arguments, keywords)
     if (hook := classes.special_method(cls, "__call__")) is not None:
         return hook(*arguments, **keywords)
     if is_users_function(cls.__new__):

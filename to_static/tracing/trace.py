@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from to_static.ir import (
     ops,
 )
 from to_static.tracing.heap import Heap, Record
-from to_static.tracing.journal import Journal
+from to_static.tracing.journal import Journal, Region
 from to_static.tracing.markers import Keywords
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.placement import Placement
@@ -64,6 +65,21 @@ class OpenLoop:
     start: int
     # The mutable objects that stand for what it carries.
     made: list[Record] = field(default_factory=list)
+
+
+@dataclass
+class Attempt:
+    trace: Trace
+    region: Region
+    mark: tuple[int, int]
+    is_undone: bool = False
+
+    def undo(self) -> None:
+        """End it as if it had never been traced."""
+        self.trace.heap.undone.append((self.region.start, self.trace.journal.now()))
+        self.trace.journal.undo()
+        self.trace.rewind(self.mark)
+        self.is_undone = True
 
 
 class Trace(Builder):
@@ -143,11 +159,15 @@ class Trace(Builder):
         super().splice(block)
         self.heap.spliced[block] = self.block
 
-    def undo(self, mark: tuple[int, int]) -> None:
-        """End the innermost region as if it had never been traced."""
-        self.heap.undone.append((self.journal.regions[-1].start, self.journal.now()))
-        self.journal.undo()
-        self.rewind(mark)
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[Attempt]:
+        """What is traced inside stays, however it ends, unless it is undone."""
+        attempt = Attempt(self, self.journal.begin(staged=False), self.mark())
+        try:
+            yield attempt
+        finally:
+            if not attempt.is_undone:
+                self.journal.keep()
 
     def finish(self) -> Program:
         body, self.block.ops = self.block.ops, []
@@ -169,18 +189,19 @@ class Trace(Builder):
         chain, is_inside_block = [], False
         for frame in self.user_frames():
             if not is_inside_block:
-                chain.append(
-                    (Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), frame.f_globals)
-                )
+                chain.append((_location_of(frame), frame.f_globals))
             is_inside_block = rewrite.is_block(frame.f_code)
         return chain[::-1] or ([(self.location, {})] if self.location else [])
+
+    def route(self) -> list[Location]:
+        return [location for location, _ in self.call_chain()]
 
     def append(
         self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], regions: Sequence[Block] = ()
     ) -> Operation:
         op = super().append(primitive, operands, attributes, regions)
         if primitive.may_raise and op.location is not None:
-            op.location = op.location._replace(callers=tuple(location for location, _ in self.call_chain()[:-1]))
+            op.location = op.location._replace(callers=tuple(self.route()[:-1]))
         return op
 
     def locate(self) -> Location | None:
@@ -189,9 +210,11 @@ class Trace(Builder):
                 f"unrolling has produced more than {MAX_OPERATIONS:,} operations",
                 "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop.",
             )
-        for frame in self.user_frames():
-            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
-        return self.location
+        return next(map(_location_of, self.user_frames()), self.location)
+
+
+def _location_of(frame: FrameType) -> Location:
+    return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
 current_trace = Trace.current

@@ -51,7 +51,7 @@ def raise_(error: Any = UNBOUND, cause: Any = UNBOUND) -> None:
     causes = () if cause is UNBOUND else (None if cause is None else _instance(cause, "exception causes"),)
     if isinstance(error, HostObject) or getattr(trace.heap.find(error), "source", None):
         origin = (
-            Route([location for location, _ in trace.call_chain()]),
+            Route(trace.route()),
             causes,
             next(iter(failures.active[::-1]), None),
         )

@@ -40,22 +40,15 @@ def call_cached(wrapper: Any, arguments: tuple[Any, ...], keywords: dict[str, An
     key = wrapper, arguments, tuple(keywords.items()), tuple(map(type, given))
     known = trace.part(_Cached).calls
     if key not in known:
-        trace.journal.begin(staged=False)
-        mark = trace.mark()
-        try:
+        with trace.attempt() as attempt:
             _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
-        except BaseException:
-            trace.journal.keep()
-            raise
-        trace.undo(mark)
+            attempt.undo()
         labels = [""] * len(arguments) + [f"{name}=" for name in keywords]
-        expression = (
-            f"{trace.outside.guards.constant(wrapper)}({', '.join(a + str(b) for a, b in zip(labels, sources))})"
-        )
+        passed = ", ".join(f"{label}{source}" for label, source in zip(labels, sources))
         with building(None):
             real = wrapper(*arguments, **keywords)
         path = f"{wrapper.__name__}({', '.join(repr(item)[:20] for item in given)})"
-        known[key] = trace.outside.bring(real, expression, path)
+        known[key] = trace.outside.bring(real, f"{trace.outside.guards.constant(wrapper)}({passed})", path)
     return known[key]
 
 
@@ -82,12 +75,10 @@ def _without_effects(wrapper: Any, trace_it: Callable[[], Any]) -> Any:
     before = trace.effects(), trace.outside.uses_of_written
     try:
         result = trace_it()
-    except Exception as error:
+    except (Exception, Unreachable) as error:
         if ends_trace(error):
             raise foreign.leave_to_host(wrapper) from None
         raise
-    except Unreachable:
-        raise foreign.leave_to_host(wrapper) from None
     if (trace.effects(), trace.outside.uses_of_written) != before:
         raise foreign.leave_to_host(wrapper)
     return result

@@ -113,7 +113,7 @@ def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[st
     if effects is Effects.UNKNOWN:
         if _may_be_traced(function, (arguments, keywords)):
             return _on_trial(function, lambda: trace_into(function, *arguments, **keywords))
-        return settle(lambda *items: foreign.call(function, items, keywords), *arguments)
+        return foreign.call_each(function, arguments, keywords)
     if function is math.fsum and arguments:
         arguments = (containers.to_list(arguments[0]),)
     if effects is Effects.PURE and qualified_name(function).partition(".")[0] in LIBRARIES:

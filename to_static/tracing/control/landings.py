@@ -46,17 +46,14 @@ class Landing:
     def run(self, body: Thunk, arrive: Arrive) -> object:
         """Gives what `arrive(destination, cargo)` gives."""
         trace = self.trace
-        self.block, self.mark, self.region = trace.block, trace.mark(), trace.journal.begin(staged=False)
-        try:
-            self._trace(body)
-        except BaseException:
-            trace.journal.keep()
-            raise
-        finally:
-            trace.journal.release([path.changes for _, path in self.exits.values()])
-        if exits := self._live_exits():
-            return self._join(exits, arrive)
-        trace.journal.keep()
+        with trace.attempt() as self.attempt:
+            self.block, self.mark, self.region = trace.block, self.attempt.mark, self.attempt.region
+            try:
+                self._trace(body)
+            finally:
+                trace.journal.release([path.changes for _, path in self.exits.values()])
+            if exits := self._live_exits():
+                return self._join(exits, arrive)
         if self.only_way_out is None:
             raise Unreachable
         return arrive(*self.only_way_out)
@@ -97,7 +94,7 @@ class Landing:
     def _join(self, exits: list[Block], arrive: Arrive) -> object:
         trace, body = self.trace, Block()
         operations = self.block.ops[self.mark[0] :]
-        trace.undo(self.mark)
+        self.attempt.undo()
         move_operations(operations, body)
         if len(exits) > MAX_EXITS:
             raise ConversionError(f"more than {MAX_EXITS} operations in one `try` can raise what it catches")

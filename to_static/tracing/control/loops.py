@@ -24,6 +24,7 @@ UNROLLED_TRIPS = 8
 UNROLLED_OPERATIONS = 400
 PYTHON_TRIPS = 256
 MAX_UNROLLED_TRIPS = 100_000
+_TOO_LONG = "this loop cannot be compiled as a loop, and is too long to unroll"
 
 
 @dataclass
@@ -76,10 +77,7 @@ def unroll(loop: Loop, indices: Iterable[object]) -> None:
     frame = loop.frame
     for trips, index in enumerate(indices):
         if trips > MAX_UNROLLED_TRIPS or (trips > 2 * PYTHON_TRIPS and frame.jump is not RUNNING):
-            raise ConversionError(
-                "this loop cannot be compiled as a loop, and is too long to unroll",
-                "Loop over a range or an array, or use `while`.",
-            )
+            raise ConversionError(_TOO_LONG, "Loop over a range or an array, or use `while`.")
         if frame.jump is RUNNING:
             loop.run_trip(index)
         else:
@@ -95,20 +93,13 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
         return stage_loop(loop, 0, loop.continues(0))
     if sequence is not None and (trace.policy.unroll or notes.must_unroll or sequence.prefers_unrolling):
         return unroll(loop, _positions(sequence))
-    region, mark = trace.journal.begin(staged=False), trace.mark()
-    try:
-        outcome = _run_in_python(loop, count, notes)
-    except BaseException:
-        trace.journal.keep()
-        raise
-    if outcome is None:
-        return trace.journal.keep()
-    trips, condition, required = outcome
-    if not trips or region.irreversible:
-        trace.journal.keep()
-    else:
-        trace.undo(mark)
-        trips, condition = 0, loop.continues(0)
+    with trace.attempt() as attempt:
+        if (outcome := _run_in_python(loop, count, notes)) is None:
+            return
+        trips, condition, required = outcome
+        if trips and not attempt.region.irreversible:
+            attempt.undo()
+            trips, condition = 0, loop.continues(0)
     if required and sequence is None:
         return stage_loop(loop, trips, condition)
     if not _try_staging(loop, trips, condition):
@@ -121,10 +112,7 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
 def _resume_while(loop: Loop, trips: int, condition: Condition) -> None:
     while condition is True:
         if trips > MAX_UNROLLED_TRIPS:
-            raise ConversionError(
-                "this loop cannot be compiled as a loop, and is too long to unroll",
-                "Keep what the body indexes in arrays, not in Python containers.",
-            )
+            raise ConversionError(_TOO_LONG, "Keep what the body indexes in arrays, not in Python containers.")
         loop.run_trip(trips)
         trips += 1
         condition = loop.continues(trips)
@@ -164,22 +152,17 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, Co
 
 def _try_staging(loop: Loop, trips: int, condition: Condition) -> bool:
     """Stage a loop that could be unrolled. Returns False, with nothing changed, if its body needs that."""
-    trace = loop.frame.trace
-    trace.journal.begin(staged=False)
-    mark, op_count = trace.mark(), trace.op_count
+    trace, op_count = loop.frame.trace, loop.frame.trace.op_count
     trace.optional_loop_depth += 1
-    try:
-        stage_loop(loop, trips, condition)
-    except ConversionError:
-        trace.undo(mark)
-        trace.op_count, loop.notes.must_unroll = op_count, True
-        return False
-    except BaseException:
-        trace.journal.keep()
-        raise
-    finally:
-        trace.optional_loop_depth -= 1
-    trace.journal.keep()
+    with trace.attempt() as attempt:
+        try:
+            stage_loop(loop, trips, condition)
+        except ConversionError:
+            attempt.undo()
+            trace.op_count, loop.notes.must_unroll = op_count, True
+            return False
+        finally:
+            trace.optional_loop_depth -= 1
     trace.staged_optional_loop = True
     loop.notes.staged_counts.add(loop.count)
     return True

@@ -90,9 +90,7 @@ def bring_container(real: Container, source: str, path: str) -> Container:
     source = outside.guards.fetch(source)
     if isinstance(real, set):
         members = f"{outside.guards.constant(typed_members)}({outside.brought[id(real)][0]})"
-        outside.guards.require(
-            f"{members} == {outside.guards.constant(typed_members(real))}", f"{path} has the same members"
-        )
+        outside.guards.require_equal(members, typed_members(real), f"{path} has the same members")
         shadow.update(real)
         if list(shadow) != list(real):
             given.orders[id(shadow)] = list(real)
