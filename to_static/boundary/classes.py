@@ -48,8 +48,8 @@ def special_method(instance: Any, name: str) -> Callable[..., Any] | None:
 
 def pinned(item: Any) -> Any:
     """For an object that library code is about to look into, where no guard can follow."""
-    record = trace.heap.find(item) if (trace := active_trace()) else None
-    if record is None or record.source is None or isinstance(item, list | dict | set | int | float | str | enum.Enum):
+    source = trace.heap.source_of(item) if (trace := active_trace()) else None
+    if source is None or isinstance(item, list | dict | set | int | float | str | enum.Enum):
         return item
     if is_users_class(type(item)) and type(item).__eq__ is not object.__eq__:
         current_trace().outside.guard_fields(item)

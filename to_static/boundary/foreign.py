@@ -32,8 +32,7 @@ def is_foreign(item: Any) -> bool:
     """Whether this is an opaque object, or a library's object of the caller's, whose state no guard covers."""
     if isinstance(item, Staged):
         return isinstance(item, HostObject)
-    record = trace.heap.find(item) if (trace := active_trace()) else None
-    if record is None or record.source is None or isinstance(item, _FOLLOWED):
+    if not (trace := active_trace()) or not trace.heap.source_of(item) or isinstance(item, _FOLLOWED):
         return False
     return not is_users_class(type(item)) and not is_untraced_class(type(item))
 
@@ -127,7 +126,7 @@ def _expose(item: Any, name: str) -> None:
     before_change(item)
     if isinstance(item, functools._lru_cache_wrapper) and item not in trace.policy.on_host:
         raise leave_to_host(item)
-    if isinstance(item, list | dict | set | NAMESPACES) and (source := getattr(trace.heap.find(item), "source", None)):
+    if isinstance(item, list | dict | set | NAMESPACES) and (source := trace.heap.source_of(item)):
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
     is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
     if is_instance or isinstance(item, NAMESPACES) or not family_of(item).may_reach_host:

@@ -19,6 +19,7 @@ from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
 from to_static.tensor.tensor import VALUE_SOURCE, wrap
 from to_static.tracing.faults import reporting
+from to_static.tracing.markers import Arguments, Keywords
 from to_static.tracing.runs import HAS_RAISED, Run
 
 
@@ -29,11 +30,6 @@ class ConcreteProgram:
         self._own_compile = compile
         # A program that always raises is not worth compiling.
         self.backend = backend if traced.returns else "interpreter"
-        self._guards = traced.guards
-        self._feeds = traced.feeds
-        self._result, self._write_backs = traced.result, traced.write_backs
-        self._sources = traced.sources
-        self._variables = [source for _, source in traced.differentiable_inputs]
         self._traced = traced
         self._build(traced.program)
 
@@ -47,7 +43,7 @@ class ConcreteProgram:
             self._differentiable = DifferentiableProgram(
                 self.main_program, positions, traced.differentiable_outputs, self._compile, True, traced.use_flags
             )
-        self._is_single_value = traced.is_single_value and not self._sources and self._differentiable is None
+        self._is_single_value = traced.is_single_value and not traced.sources and self._differentiable is None
         self._is_single_value &= not (traced.defers_interrupts or traced.watches_memory)
         vars(self).pop("forward_program", None)
         self.enter: Callable[..., Any] = self._first_entry
@@ -58,11 +54,9 @@ class ConcreteProgram:
     @functools.cached_property
     def forward_program(self) -> Program:
         with reporting(self._traced.location):
-            return (
-                simplify(self.main_program)
-                if self._differentiable is None
-                else self._differentiable.split.forward_program
-            )
+            if self._differentiable is None:
+                return simplify(self.main_program)
+            return self._differentiable.split.forward_program
 
     @property
     def backward_program(self) -> Program | None:
@@ -87,11 +81,8 @@ class ConcreteProgram:
             return executor.compile_program(program, self.backend)
 
     @functools.cached_property
-    def _explain(self) -> Callable[..., str | None]:
-        return self._guards.compile(["return None"], explain=True)
-
-    def _failed_guard(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
-        return self._explain(arguments, keywords)
+    def _failed_guard(self) -> Callable[[Arguments, Keywords], str | None]:
+        return self._traced.guards.compile(["return None"], explain=True)
 
     def _first_entry(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         with compiling():
@@ -101,19 +92,17 @@ class ConcreteProgram:
     def _prepare(self) -> None:
         if self.enter != self._first_entry:
             return
-        guards, feeds = self._guards, "".join(f"{feed}, " for feed in self._feeds)
+        traced = self._traced
+        guards, feeds = traced.guards, "".join(f"{feed}, " for feed in traced.feeds)
         if self._differentiable is None:
             self._executable = self._compile(self.forward_program)
         if self._is_single_value:
             tail = f"return {guards.constant(self._executable)}({feeds})[0]"
         else:
-            objects = ", ".join(f"{source!r}: {source}" for source in sorted(self._sources))
-            variables = "".join(f"{VALUE_SOURCE.format(source)}, " for source in self._variables)
-            run = (
-                functools.partial(signals.deferring, self._run, not self._traced.writes_arrays)
-                if self._traced.defers_interrupts
-                else self._run
-            )
+            objects = ", ".join(f"{source!r}: {source}" for source in sorted(traced.sources))
+            variables = "".join(f"{VALUE_SOURCE.format(source)}, " for _, source in traced.differentiable_inputs)
+            deferring = functools.partial(signals.deferring, self._run, not traced.writes_arrays)
+            run = deferring if traced.defers_interrupts else self._run
             tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
@@ -134,13 +123,13 @@ class ConcreteProgram:
             running.calls.objects = outer
         if lending.KEPT in objects:
             lending.verify_kept(objects, self._traced.location)
-        for write_back in self._write_backs:
+        for write_back in self._traced.write_backs:
             write_back(run)
-        return self._result(run)
+        return self._traced.result(run)
 
     def _report(self) -> list[str]:
         program = self.forward_program
-        lines = ["Guards:", *(f"  {meaning}" for meaning in self._guards.meanings())]
+        lines = ["Guards:", *(f"  {meaning}" for meaning in self._traced.guards.meanings())]
         lines += executor.describe(program, self.backend, self._traced.device)
         if self._differentiable is not None:
             saved = self._differentiable.split.saved

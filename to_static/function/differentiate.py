@@ -53,12 +53,11 @@ class _Differentiated(Inlined):
         return value_and_grad(self.func, self.argnums, self.has_aux)(*arguments, **keywords)
 
     def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
-        if attributes.is_outside(self):
-            for name in ("argnums", "has_aux"):
-                source = current_trace().outside.source_of(self)
-                current_trace().outside.guards.require(
-                    f"{source}.{name} == {getattr(self, name)!r}", f"{name} is the same"
-                )
+        outside = current_trace().outside
+        for name in ("argnums", "has_aux") if attributes.is_outside(self) else ():
+            outside.guards.require_equal(
+                f"{outside.source_of(self)}.{name}", getattr(self, name), f"{name} is the same"
+            )
         return settle(functools.partial(self._differentiate, keywords), *arguments, depth=1)
 
     def _differentiate(self, keywords: dict[str, Any], *arguments: Any) -> Any:

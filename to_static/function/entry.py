@@ -7,7 +7,7 @@ import dataclasses
 import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,30 +46,30 @@ from to_static.values.arrays.staged import StagedArray
 
 # One level of the user's nesting takes about ten frames of ours.
 RECURSION_LIMIT = 6000
-# The backend's own lock, which it also holds across a fork.
-_lock = jit.lock
 
 
 @dataclass
 class Traced:
+    """What a finished trace leaves. Unless it `returns`, every run of it raises."""
+
+    location: Location
     program: Program
-    device: Device
     guards: Guards
     feeds: list[str]
-    returns: bool
-    result: Maker
-    write_backs: list[Maker]
+    device: Device = None
+    returns: bool = False
+    result: Maker = lambda run: None
+    write_backs: Sequence[Maker] = ()
     # The guard variables that the result, the write-backs and host calls need.
-    sources: set[str]
-    differentiable_inputs: list[tuple[int, str]]
-    differentiable_outputs: list[int]
+    sources: set[str] = field(default_factory=set)
+    differentiable_inputs: Sequence[tuple[int, str]] = ()
+    differentiable_outputs: Sequence[int] = ()
     # For a Parameter that only some paths use, by its position among those inputs: the output that says if one did.
-    use_flags: dict[int, int]
-    is_single_value: bool
-    defers_interrupts: bool
-    watches_memory: bool
-    writes_arrays: bool
-    location: Location
+    use_flags: dict[int, int] = field(default_factory=dict)
+    is_single_value: bool = False
+    defers_interrupts: bool = False
+    watches_memory: bool = False
+    writes_arrays: bool = False
 
 
 @dataclass
@@ -85,7 +85,8 @@ class Call:
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """One thread at a time, since this raises the recursion limit and pauses the cycle collector."""
-    with _lock:
+    # The backend's own lock, which it also holds across a fork.
+    with jit.lock:
         limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(stack.safe_limit(max(limit, RECURSION_LIMIT)))
         # Compiling makes many objects and frees few, so collecting would only scan them again and again.
@@ -196,7 +197,7 @@ def _use_flags(given: GivenTensors, exporter: Exporter) -> dict[int, int]:
 
 def _run(trace: CallTrace, call: Call) -> Traced:
     outside, guards, tensors = trace.outside, trace.outside.guards, trace.part(GivenTensors)
-    exporter, made = Exporter(), dict[str, Any]()
+    exporter, traced = Exporter(), Traced(call.location, trace.program, guards, outside.feeds)
     named = f"tuple(kwargs) == {tuple(call.keywords)!r}" if call.keywords else "not kwargs"
     guards.require(f"len(args) == {len(call.arguments)} and {named}", "the arguments are passed in the same way")
 
@@ -206,41 +207,27 @@ def _run(trace: CallTrace, call: Call) -> Traced:
         function: Callable[..., Any] = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
-        made["value"] = operators.call(function, *arguments, **keywords)
+        value = operators.call(function, *arguments, **keywords)
         trace.failures.close_generators()
-        made["result"], made["write_backs"] = exporter.export(made["value"]), write_backs(exporter)
+        traced.result, traced.write_backs = exporter.export(value), write_backs(exporter)
         exporter.finish()
-        made["use_flags"] = _use_flags(tensors, exporter)
+        traced.use_flags = _use_flags(tensors, exporter)
         trace.require_in_scope(exporter.values)
+        trace.program.block.yields, traced.differentiable_outputs = exporter.values, exporter.differentiable
+        is_array = isinstance(value, StagedArray) and bool(value.sizes)
+        traced.is_single_value = is_array or (isinstance(value, StagedScalar) and value.weak is False)
 
-    returns = run_guarded(body)
+    traced.returns = run_guarded(body)
     caches.require_results_unchanged()
     trace.interrupts.finish()
     outside.finish()
     if traced_tensors().are_used:
         guards.require_same(f"{guards.constant(Defaults)}.dtype", Defaults.dtype, "the default dtype is the same")
         guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
-    program = trace.finish()
-    program.block.yields = exporter.values if returns else []
-    value = made.get("value")
-    is_plain = (isinstance(value, StagedScalar) and value.weak is False) or (
-        isinstance(value, StagedArray) and bool(value.sizes)
-    )
-    return Traced(
-        program,
-        trace.placement.device,
-        guards,
-        outside.feeds,
-        returns,
-        made.get("result", lambda run: None),
-        made.get("write_backs", []),
-        exporter.sources | trace.host_sources,
-        [(program.inputs.index(value), source) for value, source in tensors.differentiable],
-        exporter.differentiable if returns else [],
-        made.get("use_flags", {}),
-        is_plain and len(program.outputs) == 1 and trace.placement.device is None and not trace.needs_objects,
-        trace.interrupts.are_deferred,
-        trace.failures.watches_memory,
-        bool(trace.part(GivenArrays).stored),
-        call.location,
-    )
+    program, traced.device = trace.finish(), trace.placement.device
+    traced.sources = exporter.sources | trace.host_sources
+    traced.differentiable_inputs = [(program.inputs.index(value), source) for value, source in tensors.differentiable]
+    traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects
+    traced.defers_interrupts, traced.watches_memory = trace.interrupts.are_deferred, trace.failures.watches_memory
+    traced.writes_arrays = bool(trace.part(GivenArrays).stored)
+    return traced

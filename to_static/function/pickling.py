@@ -32,11 +32,8 @@ def _sources(function: Any, texts: dict[str, str], seen: set[Any]) -> dict[str, 
     """cloudpickle sends a script's or a notebook's functions as bytecode, but rewriting them needs their source."""
     while not isinstance(function, types.FunctionType | type) and hasattr(function, "__wrapped__"):
         function = function.__wrapped__
-    if (
-        isinstance(function, types.FunctionType | type)
-        and function not in seen
-        and (not seen or function.__module__ == "__main__")
-    ):
+    is_new = isinstance(function, types.FunctionType | type) and function not in seen
+    if is_new and (not seen or function.__module__ == "__main__"):
         seen.add(function)
         if isinstance(function, type):
             used = list(vars(function).values())
@@ -58,12 +55,8 @@ def reduced(static: Any) -> Any:
     if is_named and isinstance(function, types.FunctionType):
         function = static._picklable
     settings = static._input_spec, static._backend, static._full_graph
-    state = (
-        function,
-        settings,
-        (static._always_traces, static._given_names),
-        _sources(static._python_function(), {}, set()),
-    )
+    marks = static._always_traces, static._given_names
+    state = function, settings, marks, _sources(static._python_function(), {}, set())
     return copyreg.__newobj__, (type(static),), state  # type: ignore[attr-defined]
 
 

@@ -10,7 +10,7 @@ import sys
 import traceback
 import types
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from to_static import executor, rewrite
@@ -244,10 +244,8 @@ class StaticFunction(Inlined):
         examples = example_arguments(args, device_for(args))
         with entry.compiling():
             policy = self.program_cache._policy
-            outer, policy.declared = (
-                policy.declared,
-                policy.declared | declared_axes(args, names, dict(zip(names, examples)), False),
-            )
+            outer = policy.declared
+            policy.declared = outer | declared_axes(args, names, dict(zip(names, examples)), False)
             try:
                 return self._program_for(examples, kwargs)
             finally:
@@ -399,3 +397,31 @@ def device_for(arguments: tuple[Any, ...]) -> Device:
     """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
     parameters = [parameter for layer in arguments if isinstance(layer, Model) for parameter in layer.parameters()]
     return device_holding(parameters[0]) if parameters else Devices.default
+
+
+class Interface(NamedTuple):
+    """What saving needs to know of a static function. A method's instance is left out."""
+
+    location: Location
+    specs: Sequence[object] | None
+    last_arguments: Sequence[object] | None
+    # Of so many positional arguments.
+    names: Callable[[int], list[str]]
+
+
+def interface_of(function: Function) -> Interface:
+    is_bound = isinstance(function, BoundStaticFunction)
+    inner = function.__func__ if isinstance(function, BoundStaticFunction) else function
+    static = inner if isinstance(inner, StaticFunction) else StaticFunction(inner, None, None, True)
+    last = static.program_cache._last_arguments
+    return Interface(
+        static._location(),
+        static._input_spec,
+        last and last[is_bound:],
+        lambda count: static._argument_names(count + is_bound)[is_bound:],
+    )
+
+
+def always_trace(static: StaticFunction, names: list[str]) -> None:
+    """For a function that Python alone cannot run, and that takes the arguments of these names as `*inputs`."""
+    static._always_traces, static._given_names = True, names

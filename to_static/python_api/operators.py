@@ -1,4 +1,5 @@
 """What rewritten code calls as `_ts`: one operator for each Python construct."""
+# ruff: noqa: F401
 
 from __future__ import annotations
 
@@ -39,7 +40,7 @@ from to_static.python_api.library import builtin_functions
 from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing.control.branches import branch, settle
 from to_static.tracing.control.jumps import Cells, cell_slots
-from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Unreachable
+from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Thunk, Unreachable
 from to_static.tracing.scalars import StagedScalar
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
@@ -48,29 +49,6 @@ from to_static.values.containers.contents import require_tracked
 from to_static.values.iteration import iterate
 from to_static.values.truth import condition_of, truth
 
-__all__ = [
-    "and_",
-    "binary",
-    "call",
-    "caught",
-    "compare",
-    "compare_chain",
-    "delete_item",
-    "format_value",
-    "if_expression",
-    "inplace",
-    "item",
-    "iterate",
-    "join_text",
-    "not_",
-    "or_",
-    "raise_",
-    "set_item",
-    "truth",
-    "unary",
-]
-
-Cell = Callable[[], Any]
 slice = builtins.slice
 generator = iteration.Generator
 manager = Manager
@@ -81,7 +59,7 @@ def enter(shared: Cells) -> Frame:
     return Frame(sys._getframe(1).f_globals, shared)
 
 
-def local(cell: Cell) -> Any:
+def local(cell: Thunk) -> Any:
     (slot,) = cell_slots(cell)
     if (value := slot.get()) is ABSENT:
         raise Unreachable
@@ -89,7 +67,7 @@ def local(cell: Cell) -> Any:
     return readable(value, slot.name, lambda: (UnboundLocalError, message))
 
 
-def load_cell(cell: Cell) -> Any:
+def load_cell(cell: Thunk) -> Any:
     trace, (slot,) = current_trace(), cell_slots(cell)
     if trace.heap.find(slot.owner) is None:
         return trace.outside.cell_variable(slot.owner, slot.name).read()
@@ -97,7 +75,7 @@ def load_cell(cell: Cell) -> Any:
     return readable(slot.get(), slot.name, lambda: (NameError, message))
 
 
-def store_cell(cell: Cell, value: Any) -> Any:
+def store_cell(cell: Thunk, value: Any) -> Any:
     trace, (slot,) = current_trace(), cell_slots(cell)
     if (record := trace.heap.find(slot.owner)) is None:
         trace.outside.cell_variable(slot.owner, slot.name).write(value)
@@ -106,7 +84,7 @@ def store_cell(cell: Cell, value: Any) -> Any:
     return value
 
 
-def delete_cell(cell: Cell, is_local: bool) -> None:
+def delete_cell(cell: Thunk, is_local: bool) -> None:
     if is_local:
         local(cell)
         cell_slots(cell)[0].set(UNBOUND)

@@ -15,8 +15,8 @@ from to_static.boundary.guards import MISSING
 from to_static.boundary.trace import active_trace, current_trace
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
-from to_static.function.static_function import BoundStaticFunction, StaticFunction, device_for
-from to_static.ir import Constant, ConversionError, Location, Program, Value, ops
+from to_static.function.static_function import device_for, interface_of
+from to_static.ir import Constant, ConversionError, Program, Value, ops
 from to_static.ir.devices import Device, is_device_array, moved
 from to_static.ir.types import is_inexact
 from to_static.nn import Layer
@@ -78,19 +78,10 @@ class Signature:
         # One that was loaded may have a program for each kind of array.
         loaded = target._function if isinstance(target, TranslatedLayer) else None
         self.takes_only_tensors = self.layer is not None and loaded is None
-        static = target.forward if isinstance(target, Layer) else target
-        static = (
-            static
-            if isinstance(static, StaticFunction | BoundStaticFunction)
-            else StaticFunction(static, None, None, True)
-        )
-        is_bound = isinstance(static, BoundStaticFunction)
-        self.location: Location = static._location()
-        last = static.program_cache._last_arguments
-        last = None if last is None else last[is_bound:]
-        own = static._input_spec if loaded is None else loaded.specs()
+        self.location, own, last, names = interface_of(target.forward if isinstance(target, Layer) else target)
+        own = own if loaded is None else loaded.specs()
         given = next((specs for specs in (input_spec, own, last) if specs is not None), None)
-        self.names = static._argument_names(len(given or ()) + is_bound)[is_bound:]
+        self.names = names(len(given or ()))
         if given is None and self.names:
             raise ValueError(
                 f"`{self.location.function}` needs an input_spec, or else one call with positional arguments first"

@@ -12,7 +12,7 @@ import numpy as np
 
 from to_static.function.entry import compiling
 from to_static.function.input_spec import InputSpec
-from to_static.function.static_function import to_static
+from to_static.function.static_function import always_trace, to_static
 from to_static.ir import ArrayType, Builder, Constant, Program, building, parse_program
 from to_static.ir.passes.preconditions import CheckedReplay
 from to_static.ir.types import DTYPES, INT64, is_subtype
@@ -186,6 +186,5 @@ def load(path: str | os.PathLike[str]) -> TranslatedLayer:
         layer = TranslatedLayer(manifest.function, manifest.weights, manifest.aliases, arrays)
     # Declaring the dynamic sizes spares a second trace.
     specs = list(itertools.takewhile(lambda spec: isinstance(spec, InputSpec), manifest.function.specs()))
-    static = to_static(layer.eval(), specs).forward.__func__
-    static._always_traces, static._given_names = True, ["self", *manifest.function.names]
+    always_trace(to_static(layer.eval(), specs).forward.__func__, ["self", *manifest.function.names])
     return layer

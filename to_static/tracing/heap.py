@@ -58,6 +58,10 @@ class Heap:
     def find(self, item: object) -> Record | None:
         return self._records.get(id(item))
 
+    def source_of(self, item: object) -> str | None:
+        """The guard variable that holds the object, if it is the caller's."""
+        return record.source if (record := self.find(item)) else None
+
     def find_memory(self, item: object) -> Record | None:
         """The record that notes the writes to this value."""
         return self.find(family_of(item).memory(item))

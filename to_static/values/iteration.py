@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections.abc
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from to_static.boundary import classes
@@ -58,12 +59,7 @@ class Cursor:
     def take_rest(self) -> Indexed:
         start, whole = self.index(), self.sequence
         self.move(_USED)
-        return Indexed(
-            lambda: ops.settled(whole.length() - start),
-            lambda k: whole.item(k + start),
-            whole.may_grow,
-            whole.prefers_unrolling,
-        )
+        return replace(whole, length=lambda: ops.settled(whole.length() - start), item=lambda k: whole.item(k + start))
 
     def __iter__(self) -> Cursor:
         return self

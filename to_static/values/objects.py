@@ -80,7 +80,7 @@ class ExceptionForm(Composite):
 @family(BaseException)
 class Exceptions(Family[BaseException]):
     def parts(self, value: BaseException) -> Parts | None:
-        if getattr(current_trace().heap.find(value), "source", None):
+        if current_trace().heap.source_of(value):
             return None
         if isinstance(value, _SEALED):
             return ExceptionForm(cls=type(value), names=tuple(vars(value)), sealed=value), list(vars(value).values())

@@ -36,8 +36,7 @@ from to_static.values.objects import ObjectForm
 def is_outside(owner: Any) -> bool:
     if isinstance(owner, types.ModuleType | type):
         return True
-    record = current_trace().heap.find(owner)
-    return record is not None and record.source is not None and not family_of(owner).has_shadow
+    return current_trace().heap.source_of(owner) is not None and not family_of(owner).has_shadow
 
 
 def parts_or_fields(item: object) -> Parts | None:
@@ -60,11 +59,8 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, HostObject):
         member = getattr(owner.kind, name, None) if owner.kind is not object else None
         return types.MethodType(member, owner) if callable(member) else foreign.look(getattr, owner, name)
-    if (
-        isinstance(owner, BaseException)
-        and name in ("__cause__", "__context__", "__traceback__")
-        and not is_outside(owner)
-    ):
+    is_link = name in ("__cause__", "__context__", "__traceback__")
+    if is_link and isinstance(owner, BaseException) and not is_outside(owner):
         _, causes, context = vars(owner).get(ORIGIN, (None, (), None))
         if name == "__traceback__":
             return foreign.look(getattr, owner, name)
@@ -136,12 +132,8 @@ def get_plain(owner: Any, name: str) -> Any:
         if isinstance(owner, BaseException):
             return readable(result, name, lambda: (AttributeError, name))
         return lifted(result) if isinstance(result, np.ndarray) else result
-    own = (
-        attribute_slot(owner, name).get()
-        if hasattr(owner, "__dict__") or isinstance(member, types.MemberDescriptorType)
-        else UNBOUND
-    )
-    return _own_or_inherited(own, owner, name)
+    can_own = hasattr(owner, "__dict__") or isinstance(member, types.MemberDescriptorType)
+    return _own_or_inherited(attribute_slot(owner, name).get() if can_own else UNBOUND, owner, name)
 
 
 def _is_in_dict(owner: Any, member: Any) -> bool:
@@ -155,9 +147,8 @@ def _unless_unbound(value: Any, name: str, use: Callable[[Any], Any], otherwise:
 
 
 def _own_or_inherited(own: Any, owner: Any, name: str) -> Any:
-    return _unless_unbound(
-        own, name, lambda value: value, lambda: _inherited(type(owner).__mro__, name, owner, type(owner))
-    )
+    cls = type(owner)
+    return _unless_unbound(own, name, lambda value: value, lambda: _inherited(cls.__mro__, name, owner, cls))
 
 
 def _inherited(bases: tuple[type, ...], name: str, instance: Any, cls: type) -> Any:
@@ -182,9 +173,8 @@ def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
         return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
     outside = current_trace().outside
     is_raw = hasattr(type(member), "__get__") or name in outside.trace.policy.moving_attributes
-    return _applied(
-        (outside.member(base, name) if is_raw else outside.attribute(base, name)).read(), name, instance, cls
-    )
+    variable = outside.member(base, name) if is_raw else outside.attribute(base, name)
+    return _applied(variable.read(), name, instance, cls)
 
 
 def _applied(member: Any, name: str, instance: Any, cls: type) -> Any:
@@ -266,9 +256,7 @@ def _set_outside(owner: Any, name: str, member: Any, value: Any) -> None:
             readable(trace.outside.member(owner, name).load(), name, lambda: (AttributeError, name))
         return trace.outside.member(owner, name).write(value)
     # After such a write, reading the attribute is no longer what Python's `getattr` gave before the call.
-    is_supplied = classes.special_method(owner, "__getattr__") is not None and name not in getattr(
-        owner, "__dict__", ()
-    )
+    is_supplied = classes.special_method(owner, "__getattr__") and name not in getattr(owner, "__dict__", ())
     if is_in_dict and (is_class or value is UNBOUND or is_supplied):
         trace.policy.moving_attributes.add(name)
         raise TraceAgain

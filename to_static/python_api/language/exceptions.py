@@ -49,7 +49,7 @@ def raise_(error: Any = UNBOUND, cause: Any = UNBOUND) -> None:
         settle(raise_, error, cause)
     error = _instance(error)
     causes = () if cause is UNBOUND else (None if cause is None else _instance(cause, "exception causes"),)
-    if isinstance(error, HostObject) or getattr(trace.heap.find(error), "source", None):
+    if isinstance(error, HostObject) or trace.heap.source_of(error):
         origin = (
             Route(trace.route()),
             causes,

@@ -24,7 +24,6 @@ from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions import indexing
 from to_static.numpy_api.methods import defers_to, is_operand
 from to_static.python_api.language import attributes, containers, prelude, text
-from to_static.python_api.library.builtin_functions import replaces
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing.control.branches import branch, settle
@@ -85,17 +84,12 @@ def binary(name: str, left: Any, right: Any) -> Any:
             return call_pure(arithmetic.python_operator(name), (left, right), {})
         if (is_operand(left) and is_operand(right)) or name in ("eq", "ne"):
             return arithmetic.operate(name, left, right)
-        if any(
-            package_of(type(side)) not in ("builtins", "to_static") and not is_users_class(type(side))
-            for side in (left, right)
-        ):
+        kinds = type(left), type(right)
+        if any(package_of(cls) not in ("builtins", "to_static") and not is_users_class(cls) for cls in kinds):
             return call_pure(arithmetic.python_operator(name), (left, right), {})
-        raise TypeError(
-            f"unsupported operand type(s) for {name}: '{type_of(left).__name__}' and '{type_of(right).__name__}'"
-        )
-    if name in ("eq", "ne") and any(
-        is_users_class(type(side)) and type(side).__eq__ is object.__eq__ for side in (left, right)
-    ):
+        names = f"'{type_of(left).__name__}' and '{type_of(right).__name__}'"
+        raise TypeError(f"unsupported operand type(s) for {name}: {names}")
+    if name in ("eq", "ne") and any(is_users_class(c) and c.__eq__ is object.__eq__ for c in map(type, (left, right))):
         return _is(left, right) == (name == "eq")
     for side in (left, right):
         require_tracked(side)
@@ -114,11 +108,8 @@ def _plain_number(item: Any, other: Any) -> Any:
 
 
 def _on_sequences(name: str, left: Any, right: Any) -> Any:
-    if (
-        type_of(left) is str
-        and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right])))
-        or (name == "add" and isinstance(right, Deferred))
-    ):
+    is_text = type_of(left) is str and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right])))
+    if is_text or (name == "add" and isinstance(right, Deferred)):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
     if name in _MIRRORED and any(isinstance(side, Deferred) for side in (left, right)):
         return call_on_host(arithmetic.python_operator(name), (left, right), {}, False, name="compare", pure=True)
@@ -182,11 +173,9 @@ def unary(name: str, operand: Any) -> Any:
     if foreign.is_foreign(operand):
         return foreign.look(arithmetic.python_operator(name), operand)
     method = classes.special_method(operand, f"__{name}__")
-    return (
-        method()
-        if method
-        else arithmetic.python_operator(name)(classes.pinned(operand) if not isinstance(operand, Tensor) else operand)
-    )
+    if method is not None:
+        return method()
+    return arithmetic.python_operator(name)(operand if isinstance(operand, Tensor) else classes.pinned(operand))
 
 
 def not_(operand: Any) -> Any:
@@ -224,11 +213,8 @@ def _in(item: Any, container: Any) -> Any:
         return foreign.look(operator.contains, container, item, like=False)
     if isinstance(container, StagedArray):
         return truth(call_numpy(np.any, binary("eq", container, item)))
-    if (
-        isinstance(container, range | StagedRange)
-        and holds_staged([item, container])
-        and issubclass(type_of(item), int | np.integer)
-    ):
+    is_integer = issubclass(type_of(item), int | np.integer)
+    if isinstance(container, range | StagedRange) and is_integer and holds_staged([item, container]):
         offset = index_of(item) - container.start
         position = offset // container.step
         inside = (position >= 0) & (position < as_indexed(container).length())  # type: ignore[union-attr]
@@ -237,11 +223,8 @@ def _in(item: Any, container: Any) -> Any:
         concrete(container, "this text")
     require_tracked(container)
     is_keyed = isinstance(container, dict | set | collections.abc.KeysView)
-    if (
-        holds_staged(item)
-        or (isinstance(container, list | tuple) and containers.needs_tracing([item, container]))
-        or hasattr(container, "__next__")
-    ):
+    is_compared = isinstance(container, list | tuple) and containers.needs_tracing([item, container])
+    if holds_staged(item) or is_compared or hasattr(container, "__next__"):
         return containers.contains(container, item)
     return concrete(item) in (container if is_keyed else concrete(container))
 
@@ -323,7 +306,7 @@ def _set_item(owner: Any, key: Any, value: Any) -> None:
         settle(owner.__setitem__, key, value)
     elif (method := classes.special_method(owner, "__setitem__")) is not None:
         method(key, value)
-    elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
+    elif isinstance(owner, list | dict) and not is_users_class(type(owner)):
         containers.set_item(owner, key, value)
     elif hasattr(type_of(owner), "__setitem__"):
         raise ConversionError(
@@ -333,16 +316,12 @@ def _set_item(owner: Any, key: Any, value: Any) -> None:
         raise TypeError(f"'{type_of(owner).__name__}' object does not support item assignment")
 
 
-def _is_ours_to_change(container: Any) -> bool:
-    return not is_users_class(type(container))
-
-
 def _delete_item(owner: Any, key: Any) -> None:
     if foreign.is_foreign(owner):
         foreign.call(operator.delitem, (owner, key), {}, None)
     elif (method := classes.special_method(owner, "__delitem__")) is not None:
         method(key)
-    elif isinstance(owner, list | dict) and _is_ours_to_change(owner):
+    elif isinstance(owner, list | dict) and not is_users_class(type(owner)):
         containers.delete_item(owner, key)
     else:
         raise ConversionError(
@@ -360,33 +339,3 @@ def set_item(value: Any, owner: Any, key: Any) -> None:
 
 def delete_item(owner: Any, key: Any) -> None:
     _for_each_option(_delete_item, owner, key)
-
-
-def _attributes(names: tuple[str, ...], owner: Any) -> Any:
-    found = tuple(functools.reduce(attributes.get, name.split("."), owner) for name in names)
-    return found[0] if len(names) == 1 else found
-
-
-for _name, _ufunc in arithmetic.UFUNCS.items():
-    replaces(arithmetic.python_operator(_name))(functools.partial(binary if _ufunc.nin == 2 else unary, _name))
-replaces(operator.getitem)(item)
-replaces(operator.not_)(not_)
-replaces(operator.truth)(truth)
-replaces(operator.setitem)(lambda owner, key, value: set_item(value, owner, key))
-replaces(operator.delitem)(delete_item)
-replaces(operator.contains)(lambda container, wanted: compare("in", wanted, container))
-replaces(operator.is_)(functools.partial(compare, "is"))
-replaces(operator.is_not)(functools.partial(compare, "is_not"))
-for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():
-    replaces(getattr(operator, f"i{_name}"))(functools.partial(inplace, _name))
-replaces(operator.methodcaller)(
-    lambda name, /, *given, **named: lambda x: traced(attributes.get(x, name), *given, **named)
-)
-replaces(operator.itemgetter)(
-    lambda *keys: lambda x: item(x, keys[0]) if len(keys) == 1 else tuple(item(x, k) for k in keys)
-)
-replaces(operator.attrgetter)(lambda *names: functools.partial(_attributes, names))
-replaces(divmod)(lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)))
-replaces(pow)(
-    lambda base, exp, mod=None: binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})
-)

@@ -34,11 +34,8 @@ _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, 
 def _is_known(item: Any) -> bool:
     if (parts := parts_of(item)) is not None and not isinstance(item, Deferred):
         return all(map(_is_known, parts[1]))
-    record = current_trace().heap.find(item)
     # How an array prints depends on NumPy's settings.
-    if isinstance(item, StagedArray):
-        return False
-    if record is not None and record.source is not None:
+    if isinstance(item, StagedArray) or current_trace().heap.source_of(item):
         return False
     try:
         concrete(item)
@@ -50,11 +47,8 @@ def _is_known(item: Any) -> bool:
 def _may_change(item: Any) -> bool:
     """Whether this could read differently by the time that deferred text is made."""
     trace = current_trace()
-    is_callers = (
-        getattr(trace.heap.find(item), "source", None)
-        and is_users_class(type(item))
-        and not isinstance(item, enum.Enum)
-    )
+    is_instance = is_users_class(type(item)) and not isinstance(item, enum.Enum)
+    is_callers = is_instance and trace.heap.source_of(item)
     return foreign.holds_foreign(item) or bool(is_callers and not trace.policy.stands_alone)
 
 
@@ -112,13 +106,8 @@ def _join(*parts: str) -> str:
 
 
 def format_value(value: Any, conversion: int, spec: Any) -> Any:
-    if (
-        is_users_class(type(value))
-        and type(value).__format__ is object.__format__
-        and conversion != ord("a")
-        and isinstance(spec, str)
-        and not spec
-    ):
+    is_plain = is_users_class(type(value)) and type(value).__format__ is object.__format__
+    if is_plain and conversion != ord("a") and _is_empty(spec):
         return now_or_later(str, _CONVERSIONS.get(conversion, str), value)
     return now_or_later(str, _format, value, conversion, spec)
 

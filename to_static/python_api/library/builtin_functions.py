@@ -65,15 +65,11 @@ def replacement_for(function: Any, arguments: tuple[Any, ...], keywords: dict[st
     replacement = REPLACEMENTS.get(function) if type(function).__hash__ is not None else None
     if replacement is None:
         return None
-    if (
-        function in _ON_OPAQUE_OBJECTS
-        and arguments
-        and foreign.answers(arguments[0], *_ON_OPAQUE_OBJECTS[function][1:])
-    ):
-        like = _ON_OPAQUE_OBJECTS[function][0]
-        return lambda *given, **named: foreign.look(
-            functools.partial(function, **named) if named else function, *given, like=like
-        )
+    if function in _ON_OPAQUE_OBJECTS and arguments:
+        like, *methods = _ON_OPAQUE_OBJECTS[function]
+        if foreign.answers(arguments[0], *methods):
+            asked = functools.partial(function, **keywords) if keywords else function
+            return lambda *given, **_: foreign.look(asked, *given, like=like)
     if keywords or function in (iter, type):
         try:
             signature_of(replacement).bind(*arguments, **keywords)
@@ -164,14 +160,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         ops.check(not strict or position < shortest(), ValueError, "zip() arguments differ in length")
         return tuple(part.item(position) for part in parts)
 
-    return Cursor(
-        Indexed(
-            length,
-            item,
-            any(part.may_grow for part in parts),
-            any(part.prefers_unrolling for part in parts),
-        )
-    )
+    return Cursor(Indexed(length, item, any(p.may_grow for p in parts), any(p.prefers_unrolling for p in parts)))
 
 
 @replaces(reversed)
@@ -348,11 +337,8 @@ def _deepcopy(item: Any, memo: Any = None) -> Any:
 
 @replaces(dataclasses.replace)
 def _replace(instance: Any, /, **changes: Any) -> Any:
-    kept = {
-        f.name: attributes.get(instance, f.name)
-        for f in dataclasses.fields(instance)
-        if f.init and f.name not in changes
-    }
+    names = (field.name for field in dataclasses.fields(instance) if field.init and field.name not in changes)
+    kept = {name: attributes.get(instance, name) for name in names}
     return traced(type(instance), **kept, **changes)
 
 

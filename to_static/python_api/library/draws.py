@@ -72,11 +72,7 @@ def _sample(owner: Any, name: str, arguments: tuple[Any, ...], keywords: dict[st
                 # No sample would add up to 1.
                 named.pop("p", None)
                 sampled[3:4] = [None][: len(sampled) > 3]
-            twin = (
-                twin_of(owner)
-                if isinstance(owner, HostObject) or not isinstance(owner, random.Random)
-                else random.Random(0)
-            )
+            twin = random.Random(0) if isinstance(owner, random.Random) else twin_of(owner)
             return getattr(twin, name)(*sampled, **named)
         except ConversionError:
             raise

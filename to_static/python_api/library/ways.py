@@ -18,7 +18,7 @@ from typing import Any
 from to_static.boundary import foreign
 from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
 from to_static.boundary.host import OPAQUE, call_on_host
-from to_static.boundary.trace import current_trace
+from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError
 from to_static.numpy_api import python_math
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged
@@ -35,19 +35,10 @@ from to_static.tracing.scalars import is_number
 from to_static.values import iteration
 
 # These pass stand-ins through untouched.
-_STRUCTURAL = (
-    types.SimpleNamespace,
-    functools.wraps,
-    functools.update_wrapper,
-    object,
-    object.__new__,
-    contextlib.contextmanager,
-)
-_CLOCKS = [
-    getattr(time, name + suffix)
-    for name in ("time", "perf_counter", "monotonic", "process_time")
-    for suffix in ("", "_ns")
-]
+_DECORATORS = functools.wraps, functools.update_wrapper, contextlib.contextmanager
+_STRUCTURAL = types.SimpleNamespace, object, object.__new__, *_DECORATORS
+_CLOCK_NAMES = "time", "perf_counter", "monotonic", "process_time"
+_CLOCKS = [getattr(time, name + suffix) for name in _CLOCK_NAMES for suffix in ("", "_ns")]
 _TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split())
 # These use up an iterator at once.
 _CONSUMERS = "collections.", "statistics.", "heapq.ns", "heapq.nl"
@@ -194,13 +185,10 @@ def _string_method(name: str, owner: Any, /, *arguments: Any, **keywords: Any) -
 def _structural(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     def passed(item: Any) -> Any:
         if callable(item):
-            return functools.partial(containers.traced, item)
+            return functools.partial(traced, item)
         is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(item)
         return iteration.iterate(item) if is_iterable and function.__name__ != "repeat" else item
 
     if not _is_among(function, _STRUCTURAL):
-        arguments, keywords = (
-            tuple(map(passed, arguments)),
-            {name: passed(item) for name, item in keywords.items()},
-        )
+        arguments, keywords = tuple(map(passed, arguments)), {name: passed(item) for name, item in keywords.items()}
     return current_trace().heap.new(function(*arguments, **keywords))

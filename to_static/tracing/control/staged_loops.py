@@ -207,9 +207,8 @@ class _StagedLoop(OpenLoop):
                 before, (signature, hint) = describe_slot(slot), self.loop.notes.hints[key]
                 if _signature(before) == signature:
                     if hint.key == before.key:
-                        hint = replace(
-                            hint, sizes=tuple(None if n is None else own for n, own in zip(hint.sizes, before.sizes))
-                        )
+                        sizes = (None if size is None else own for size, own in zip(hint.sizes, before.sizes))
+                        hint = replace(hint, sizes=tuple(sizes))
                     self.state.widen(slot, birth, before)
                     self.state.widen(slot, birth, hint)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError
@@ -75,14 +75,7 @@ C = TypeVar("C", bound=Container)
 class Containers(Family[C]):
     has_shadow = True
     # Of these exact classes, a shadow behaves as the real one does.
-    followed: ClassVar[set[type]] = {
-        list,
-        set,
-        dict,
-        collections.OrderedDict,
-        collections.defaultdict,
-        collections.Counter,
-    }
+    followed: set[type] = {list, set, dict, collections.OrderedDict, collections.defaultdict, collections.Counter}
 
     def slots(self, value: C, field: str | None = None) -> list[Slot]:
         return [ContentsSlot(value)]

@@ -83,25 +83,22 @@ def bring_container(real: Container, source: str, path: str) -> Container:
     shadow: Any = type(real)()
     outside.remember(real, shadow, source)
     if isinstance(real, collections.defaultdict):
-        shadow.default_factory = outside.bring(
-            real.default_factory, f"{source}.default_factory", f"{path}.default_factory"
-        )
+        (shadow.default_factory,) = outside.bring_fields(real, source, path, "default_factory")
     outside.exposure.containers.append(source)
     source = outside.guards.fetch(source)
     if isinstance(real, set):
-        members = f"{outside.guards.constant(typed_members)}({outside.brought[id(real)][0]})"
-        outside.guards.require_equal(members, typed_members(real), f"{path} has the same members")
+        outside.guards.require_alike(typed_members, outside.source_of(real), real, f"{path} has the same members")
         shadow.update(real)
         if list(shadow) != list(real):
             given.orders[id(shadow)] = list(real)
     elif isinstance(real, dict):
-        if all(type(key) is str for key in real):
-            condition = f"[*{source}] == {outside.guards.constant(list(real))}" if real else f"not {source}"
+        meaning = f"{path} has the same keys"
+        if not real:
+            outside.guards.require(f"not {source}", meaning)
+        elif all(type(key) is str for key in real):
+            outside.guards.require_equal(f"[*{source}]", list(real), meaning)
         else:
-            condition = (
-                f"{outside.guards.constant(typed_members)}({source}) == {outside.guards.constant(typed_members(real))}"
-            )
-        outside.guards.require(condition, f"{path} has the same keys")
+            outside.guards.require_alike(typed_members, source, real, meaning)
         for key, item in real.items():
             shadow[key] = outside.bring(item, f"{source}[{outside.guards.constant(key)}]", f"{path}[{key!r}]")
     else:
@@ -113,12 +110,8 @@ def bring_container(real: Container, source: str, path: str) -> Container:
 def _number_list(outside: Outside, real: list[object], source: str, path: str) -> list[object] | None:
     kinds = set(map(type, real))
     is_long = len(real) > LONGEST_SPECIALIZED_LIST or outside.changes(f"len({path})", len(real))
-    if (
-        not is_long
-        or kinds not in ({float}, {int})
-        or outside.trace.policy.unroll
-        or np.array(real).dtype.kind not in "if"
-    ):
+    is_numbers = is_long and kinds in ({float}, {int}) and np.array(real).dtype.kind in "if"
+    if not is_numbers or outside.trace.policy.unroll:
         return None
     dtype = PYTHON_DTYPES[type(real[0])]
     vector = outside.guards.fetch(f"array({source})")

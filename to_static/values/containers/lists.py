@@ -173,15 +173,8 @@ def column_of(container: list[object], convert: Callable[[Any], Value]) -> Value
     mark = trace.mark()
     sample = convert(element_at(items, 0)[0])
     trace.rewind(mark)
-    if (
-        isinstance(items.element, forms.NumericForm)
-        and items.columns
-        and items.columns[0].type.shape == sample.type.shape
-        and items.columns[0].dtype == sample.dtype
-    ):
-        return items.columns[0]
-    return ops.repeat(
-        items.length,
-        [ops.list_new(sample.type)],
-        lambda i, c: [ops.list_set(c, i, convert(element_at(items, i)[0]))],
-    )[0]
+    if isinstance(items.element, forms.NumericForm) and items.columns:
+        if (items.columns[0].dtype, items.columns[0].type.shape) == (sample.dtype, sample.type.shape):
+            return items.columns[0]
+    empty = [ops.list_new(sample.type)]
+    return ops.repeat(items.length, empty, lambda i, c: [ops.list_set(c, i, convert(element_at(items, i)[0]))])[0]

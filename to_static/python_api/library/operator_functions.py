@@ -1,0 +1,48 @@
+"""The functions of the `operator` module, and the built-ins that are operators."""
+
+import functools
+import operator
+from typing import Any
+
+from to_static.boundary.trace import traced
+from to_static.numpy_api import arithmetic
+from to_static.numpy_api.declared import call_pure
+from to_static.python_api.language import attributes, expressions
+from to_static.python_api.library.builtin_functions import replaces
+from to_static.values.truth import truth
+
+
+def _get_each(names: tuple[str, ...], owner: Any) -> Any:
+    found = tuple(functools.reduce(attributes.get, name.split("."), owner) for name in names)
+    return found[0] if len(names) == 1 else found
+
+
+for _name, _ufunc in arithmetic.UFUNCS.items():
+    replaces(arithmetic.python_operator(_name))(
+        functools.partial(expressions.binary if _ufunc.nin == 2 else expressions.unary, _name)
+    )
+replaces(operator.getitem)(expressions.item)
+replaces(operator.not_)(expressions.not_)
+replaces(operator.truth)(truth)
+replaces(operator.setitem)(lambda owner, key, value: expressions.set_item(value, owner, key))
+replaces(operator.delitem)(expressions.delete_item)
+replaces(operator.contains)(lambda container, wanted: expressions.compare("in", wanted, container))
+replaces(operator.is_)(functools.partial(expressions.compare, "is"))
+replaces(operator.is_not)(functools.partial(expressions.compare, "is_not"))
+for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():
+    replaces(getattr(operator, f"i{_name}"))(functools.partial(expressions.inplace, _name))
+replaces(operator.methodcaller)(
+    lambda name, /, *given, **named: lambda x: traced(attributes.get(x, name), *given, **named)
+)
+replaces(operator.itemgetter)(
+    lambda *keys: (
+        lambda x: expressions.item(x, keys[0]) if len(keys) == 1 else tuple(expressions.item(x, k) for k in keys)
+    )
+)
+replaces(operator.attrgetter)(lambda *names: functools.partial(_get_each, names))
+replaces(divmod)(lambda a, b: (expressions.binary("floordiv", a, b), expressions.binary("mod", a, b)))
+replaces(pow)(
+    lambda base, exp, mod=None: (
+        expressions.binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})
+    )
+)
