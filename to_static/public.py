@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from to_static import (
     autograd,
@@ -41,11 +42,11 @@ from to_static.tensor.places import CPUPlace, CUDAPlace, get_device, is_compiled
 from to_static.tensor.tensor import Tensor
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
 
 
-def set_default_dtype(d: Any) -> None:
+def set_default_dtype(d: DTypeLike) -> None:
     if np.dtype(d).name not in ("float16", "bfloat16", "float32", "float64"):
         raise TypeError(f"the default dtype must be a floating-point one, not {d}")
     wrapping.Defaults.dtype = np.dtype(d)

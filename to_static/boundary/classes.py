@@ -17,6 +17,7 @@ import numpy as np
 from to_static.boundary.trace import active_trace, current_trace, traced
 from to_static.ir import ConversionError
 from to_static.tracing.ownership import is_heap_type, is_users_class, is_users_function, package_of
+from to_static.tracing.protocol import T
 
 # Their instances never change, so knowing which one it is says all.
 UNCHANGING = (
@@ -36,7 +37,7 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> tuple[ty
     return None, None
 
 
-def special_method(instance: Any, name: str) -> Callable[..., Any] | None:
+def special_method(instance: object, name: str) -> Callable[..., Any] | None:
     """The bound method, if the user wrote it."""
     if not is_heap_type(type(instance)):
         return None
@@ -46,7 +47,7 @@ def special_method(instance: Any, name: str) -> Callable[..., Any] | None:
     return functools.partial(traced, current_trace().outside.member(base, name).read(), instance)
 
 
-def pinned(item: Any) -> Any:
+def pinned(item: T) -> T:
     """For an object that library code is about to look into, where no guard can follow."""
     source = trace.heap.source_of(item) if (trace := active_trace()) else None
     if source is None or isinstance(item, list | dict | set | int | float | str | enum.Enum):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 import inspect
 import logging
-from typing import Any
 
 import numpy as np
+
+from to_static.tracing.markers import Arguments, Function, Keywords
 
 
 class Effects(enum.Enum):
@@ -66,7 +67,7 @@ _SEEDS = frozenset({"rng", "random_state", "seed"})
 LOG_LEVELS = frozenset("debug info warning warn error critical exception log".split())
 
 
-def qualified_name(function: Any) -> str:
+def qualified_name(function: object) -> str:
     owner = getattr(function, "__self__", None)
     owner = getattr(function, "__objclass__", None) or (None if inspect.ismodule(owner) else owner)
     if owner is None and not hasattr(function, "__name__"):
@@ -80,7 +81,7 @@ def qualified_name(function: Any) -> str:
     return f"{cls.__module__}.{cls.__name__}.{name}"
 
 
-def _bound(function: Any, arguments: Any, keywords: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+def _bound(function: Function, arguments: Arguments, keywords: Keywords) -> tuple[Keywords, set[str]]:
     """What was passed, by name, and the names of all parameters. Some functions written in C do not say."""
     try:
         signature = inspect.signature(function)
@@ -89,12 +90,12 @@ def _bound(function: Any, arguments: Any, keywords: dict[str, Any]) -> tuple[dic
         return keywords, set()
 
 
-def effects_of(function: Any, arguments: Any, keywords: dict[str, Any]) -> Effects:
+def effects_of(function: Function, arguments: Arguments, keywords: Keywords) -> Effects:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
         # One that `frompyfunc` made calls any Python function.
-        is_python = all("O" in types for types in getattr(owner or function, "types", ()))
-        return Effects.REFUSED if is_python and (owner or function).types else Effects.PURE
+        loops = getattr(owner or function, "types", ())
+        return Effects.REFUSED if loops and all("O" in types for types in loops) else Effects.PURE
     if is_log(function) or (name in ("write", "writelines", "flush") and hasattr(owner, "writable")):
         return Effects.OBSERVES
     parts = qualified_name(function).split(".")
@@ -109,7 +110,7 @@ def effects_of(function: Any, arguments: Any, keywords: dict[str, Any]) -> Effec
     return Effects.UNKNOWN if isinstance(function, type) else effects if is_seeded else Effects.DRAWS
 
 
-def is_log(function: Any) -> bool:
+def is_log(function: object) -> bool:
     owner = getattr(function, "__self__", None)
     is_loggers = (
         isinstance(owner, logging.Logger | logging.LoggerAdapter) or getattr(function, "__module__", "") == "logging"
@@ -117,7 +118,7 @@ def is_log(function: Any) -> bool:
     return is_loggers and getattr(function, "__name__", "") in LOG_LEVELS
 
 
-def written_arguments(function: Any, arguments: Any, keywords: dict[str, Any]) -> list[Any]:
+def written_arguments(function: Function, arguments: Arguments, keywords: Keywords) -> list[object]:
     """The arguments that a declared function may change in place."""
     given, name = _bound(function, arguments, keywords)[0], getattr(function, "__name__", "")
     may_overwrite = any(key.startswith(("overwrite", "inplace")) and item is not False for key, item in given.items())

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, GeneratorType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,7 +22,7 @@ from to_static.tracing.control.branches import branch, each_option, trace_path
 from to_static.tracing.exports import Exporter
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import InstanceSlot
-from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Unreachable, type_of
+from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Thunk, Unreachable, type_of
 from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
 from to_static.tracing.scalars import is_number, number_value, scalar
 from to_static.tracing.tracebacks import ORIGIN, Route, user_locations
@@ -34,7 +34,7 @@ _SURELY_FITS = 1 << 30
 class Handler:
     """An open `try` or `with`. `intercept(error)` returns only if the exception goes on."""
 
-    intercept: Callable[[Any], object]
+    intercept: Callable[[object], object]
     # The types that it may stop, and whether it has code to run for the others.
     catches: tuple[type, ...] = ()
     cleans_up: Callable[[], bool] = lambda: False
@@ -42,7 +42,7 @@ class Handler:
     is_users: bool = False
 
 
-def _formatted(message: str, *numbers: Any) -> str:
+def _formatted(message: str, *numbers: object) -> str:
     return message.format(*numbers)
 
 
@@ -58,15 +58,15 @@ class Failures:
         self.trace = trace
         self.handlers: list[Handler] = []
         # The exceptions that are being handled, innermost last.
-        self.active: list[Any] = []
+        self.active: list[object] = []
         self.generators_with_cleanup: set[CodeType] = set()
         # Those of them that a loop has begun.
-        self.suspended: set[Any] = set()
+        self.suspended: set[GeneratorType[object, object, object]] = set()
         # Whether a handler would have to see it if memory ran out.
         self.watches_memory = False
 
     @contextlib.contextmanager
-    def within(self, handlers: list[Handler], active: list[Any]) -> Iterator[None]:
+    def within(self, handlers: list[Handler], active: list[object]) -> Iterator[None]:
         outer, (self.handlers, self.active) = (self.handlers, self.active), (handlers, active)
         try:
             yield
@@ -77,7 +77,7 @@ class Failures:
         finally:
             self.handlers, self.active = outer
 
-    def watching(self, action: Callable[[], Any], kind: type, intercept: Callable[[Any], object]) -> Any:
+    def watching(self, action: Thunk, kind: type, intercept: Callable[[object], object]) -> object:
         with self.within([*self.handlers, Handler(intercept, (kind,))], self.active):
             return action()
 
@@ -109,7 +109,9 @@ class Failures:
         is_saved = self.trace.policy.stands_alone
         return self.is_watched(kind) or (not is_saved and bool(self.active or has_unwritten_state()))
 
-    def intercept(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> Any:
+    def intercept(
+        self, primitive: Primitive, operands: Sequence[Value], attributes: Mapping[str, Any]
+    ) -> list[Value] | None:
         """The results of an operation that may raise, built to fail by this path; or None where it need not be."""
         if primitive is effects.check:
             return self._check(*operands, **attributes)
@@ -160,13 +162,13 @@ class Failures:
             frames = reversed(list(self.trace.user_frames()))
             self.note_origin(error, (), user_locations(error.__traceback__, frames))
 
-    def note_origin(self, error: BaseException, causes: tuple[Any, ...], locations: Sequence[Location] = ()) -> None:
+    def note_origin(self, error: BaseException, causes: tuple[object, ...], locations: Sequence[Location] = ()) -> None:
         route = Route(locations or self.trace.route())
         context = next((other for other in self.active[::-1] if other is not error), None)
         birth = self.trace.heap.born(error).birth
         self.trace.journal.write(InstanceSlot(error, ORIGIN), birth, (route, causes, context))
 
-    def raise_at_run_time(self, error: Any) -> NoReturn:
+    def raise_at_run_time(self, error: object) -> NoReturn:
         if isinstance(error, Choice):
             each_option(error, self.raise_at_run_time)
         if isinstance(error, BaseException):
@@ -205,7 +207,7 @@ class Failures:
         refusal = Deferred(ConversionError, _uncatchable, (error, self.trace.policy.uncatchable))
         branch(matches(error, kinds), lambda: self._end_program(refusal), lambda: None)
 
-    def _on_host(self, name: str, error: Any) -> None:
+    def _on_host(self, name: str, error: object) -> None:
         exporter = Exporter()
         actions, make = write_backs(exporter), exporter.export(error)
         exporter.finish()
@@ -213,7 +215,7 @@ class Failures:
         self.trace.needs_objects |= isinstance(error, HostObject)
         locations = self.trace.route()
 
-        def run(run: Run) -> list[Any]:
+        def run(run: Run) -> list[object]:
             run.objects[HAS_ACTED] = True
             for action in actions:
                 action(run)
@@ -224,11 +226,9 @@ class Failures:
 
         bind(effects.host, *exporter.values, function=HostFunction(name, run), types=())
 
-    def _check_that_fails(self, error: Any) -> None:
-        parts: Any = () if isinstance(error, Staged) else error.args
-        template: Any = (
-            parts[0].arguments if len(parts) == 1 and getattr(parts[0], "function", None) is _formatted else ()
-        )
+    def _check_that_fails(self, error: BaseException | Staged) -> None:
+        parts: tuple[Any, ...] = () if isinstance(error, Staged) else error.args
+        template = parts[0].arguments if len(parts) == 1 and getattr(parts[0], "function", None) is _formatted else ()
         if template and isinstance(template[0], str) and all(map(is_number, template[1:])):
             text, numbers = template[0], list(map(number_value, template[1:]))
         elif isinstance(error, Staged) or any(isinstance(part, Staged) for part in parts):
@@ -242,7 +242,7 @@ class Failures:
             op.location = route.locations[-1]
 
 
-def matches(error: Any, kinds: Any) -> Any:
+def matches(error: object, kinds: type | tuple[type, ...]) -> ops.Condition:
     """Whether an exception is of these types: a bool, or an IR value."""
     if not isinstance(error, HostObject):
         return isinstance(error, kinds)

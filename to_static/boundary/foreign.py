@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import enum
 import functools
 import operator
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,17 @@ from to_static.boundary.lending import Lendable
 from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
 from to_static.tracing.control.branches import settle
-from to_static.tracing.markers import Arguments, Choice, Dead, Deferred, HostObject, Keywords, Staged, TraceAgain
+from to_static.tracing.markers import (
+    Arguments,
+    Choice,
+    Dead,
+    Deferred,
+    Function,
+    HostObject,
+    Keywords,
+    Staged,
+    TraceAgain,
+)
 from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
 from to_static.tracing.protocol import family_of
 
@@ -28,7 +39,7 @@ _OF_TEXT = "__len__", "__iter__"
 _FOLLOWED = type | types.ModuleType | types.FunctionType | list | dict | set | np.ndarray | BaseException | NAMESPACES
 
 
-def is_foreign(item: Any) -> bool:
+def is_foreign(item: object) -> bool:
     """Whether this is an opaque object, or a library's object of the caller's, whose state no guard covers."""
     if isinstance(item, Staged):
         return isinstance(item, HostObject)
@@ -37,7 +48,7 @@ def is_foreign(item: Any) -> bool:
     return not is_users_class(type(item)) and not is_untraced_class(type(item))
 
 
-def answers(item: Any, *methods: str) -> bool:
+def answers(item: object, *methods: str) -> bool:
     """Whether only the host can apply one of these special methods to `item`."""
     if not is_foreign(item):
         return isinstance(item, Deferred) and any(hasattr(item.kind, m) for m in methods if m in _OF_TEXT)
@@ -45,18 +56,18 @@ def answers(item: Any, *methods: str) -> bool:
     return cls is HostObject or any(getattr(cls, m, None) is not getattr(object, m, None) for m in methods)
 
 
-def leave_to_host(key: Any) -> TraceAgain:
+def leave_to_host(key: object) -> TraceAgain:
     current_trace().policy.on_host.add(key)
     return TraceAgain()
 
 
-def before_change(item: Any) -> None:
+def before_change(item: object) -> None:
     """An object that library code made while tracing is shared by all runs, so each must make one that it changes."""
     if site := getattr(current_trace().heap.find(item), "library_site", None):
         raise leave_to_host(site)
 
 
-def nested(item: Any) -> Iterator[Any]:
+def nested(item: object) -> Iterator[object]:
     """`item`, and all that it holds."""
     yield item
     if isinstance(item, Choice):
@@ -72,17 +83,17 @@ def nested(item: Any) -> Iterator[Any]:
 _PARTS_OF_CALLABLES = "func", "args", "__func__", "__self__"
 
 
-def holds_foreign(item: Any) -> bool:
+def holds_foreign(item: object) -> bool:
     return any(part.holds_opaque() if isinstance(part, Staged) else is_foreign(part) for part in nested(item))
 
 
-def _is_users_code(item: Any) -> bool:
+def _is_users_code(item: object) -> bool:
     fields = {} if isinstance(item, Staged) else getattr(item, "__dict__", {})
     wrapped = item, fields.get("__wrapped__"), fields.get("pyfunc")
     return any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)
 
 
-def require_no_users_code(name: str, items: Any) -> None:
+def require_no_users_code(name: str, items: object) -> None:
     if any(map(_is_users_code, nested(items))):
         raise ConversionError(
             f"`{name}` is given a function, which it would call outside the trace",
@@ -91,7 +102,7 @@ def require_no_users_code(name: str, items: Any) -> None:
 
 
 def call(
-    function: Any, arguments: Sequence[Any], keywords: dict[str, Any], sample: Any = OPAQUE, is_meant: bool = False
+    function: object, arguments: Arguments, keywords: Keywords, sample: object = OPAQUE, is_meant: bool = False
 ) -> Any:
     """A call that may change, or keep, whatever it is given. With `is_meant`, it may run the user's own code."""
     trace, name = current_trace(), name_of(function)
@@ -117,11 +128,11 @@ def call(
     return result
 
 
-def is_left_to_host(function: Any) -> bool:
+def is_left_to_host(function: object) -> bool:
     return isinstance(function, types.FunctionType) and function.__code__ in current_trace().policy.on_host
 
 
-def _expose(item: Any, name: str) -> None:
+def _expose(item: object, name: str) -> None:
     trace = current_trace()
     before_change(item)
     if isinstance(item, functools._lru_cache_wrapper) and item not in trace.policy.on_host:
@@ -143,39 +154,39 @@ def call_each(function: object, arguments: Arguments, keywords: Keywords) -> obj
     return settle(lambda *items: call(function, items, keywords), *arguments)
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     if isinstance(function, Staged):
         return "__call__"
     return getattr(function, "__name__", None) or type(function).__name__
 
 
-def look(function: Any, *arguments: Any, like: Any = OPAQUE) -> Any:
+def look(function: object, *arguments: object, like: object = OPAQUE) -> Any:
     """A call that changes none of its arguments, though its result may refer to them."""
     arrays = [item for item in nested(arguments) if isinstance(item, Lendable)] if like is OPAQUE else []
     name = name_of(function)
     return lending.call_lending(function, arguments, {}, like, arrays, name=name, may_keep=True, writes=False)
 
 
-def ask(function: Any, *arguments: Any) -> Any:
+def ask(function: object, *arguments: object) -> Any:
     """A question about an object's type or identity, whose answer is a bool."""
     return call_on_host(function, arguments, {}, False, name=name_of(function), pure=True)
 
 
-def index(item: Any) -> ops.Index:
+def index(item: object) -> ops.Index:
     return look(operator.index, item, like=0).value
 
 
-def _filled(shape: tuple[int, ...], dtype: np.dtype, value: Any) -> np.ndarray:
+def _filled(shape: tuple[int, ...], dtype: np.dtype, value: object) -> np.ndarray:
     (array := np.empty(shape, dtype))[...] = value
     return array
 
 
-def as_array_like(value: Any, part: Any) -> Any:
+def as_array_like(value: object, part: np.ndarray) -> object:
     """What assigning an opaque object to `part` of an array puts there."""
     return look(_filled, part.shape, part.dtype, value, like=np.zeros((1,) * part.ndim, part.dtype))
 
 
-def _unpacked(iterable: Any, count: int) -> tuple[Any, ...]:
+def _unpacked(iterable: Iterable[object], count: int) -> tuple[object, ...]:
     items = tuple(item for _, item in zip(range(count + 1), iterable))
     if len(items) > count:
         raise ValueError(f"too many values to unpack (expected {count})")
@@ -184,33 +195,33 @@ def _unpacked(iterable: Any, count: int) -> tuple[Any, ...]:
     return items
 
 
-def unpack(iterable: Any, count: int) -> tuple[Any, ...]:
+def unpack(iterable: object, count: int) -> tuple[object, ...]:
     return call(_unpacked, (iterable, count), {}, (OPAQUE,) * count)
 
 
-def _enter(manager: Any) -> Any:
+def _enter(manager: contextlib.AbstractContextManager[object]) -> object:
     if not hasattr(type(manager), "__enter__") or not hasattr(type(manager), "__exit__"):
         raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
     return type(manager).__enter__(manager)
 
 
-def _exit(manager: Any, error: BaseException | None) -> bool:
+def _exit(manager: contextlib.AbstractContextManager[object], error: BaseException | None) -> bool:
     if error is None:
         type(manager).__exit__(manager, None, None, None)
         return False
     return bool(type(manager).__exit__(manager, type(error), error, error.__traceback__))
 
 
-def enter(manager: Any) -> Any:
+def enter(manager: object) -> object:
     return call(_enter, (manager,), {})
 
 
-def exit(manager: Any, error: Any) -> Any:
+def exit(manager: object, error: object) -> object:
     """Whether the manager swallows the exception."""
     return call_on_host(_exit, (manager, error), {}, False, name="__exit__")
 
 
-def while_handling(error: BaseException, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def while_handling(error: BaseException, function: Function, /, *arguments: object, **keywords: object) -> object:
     """For a function that asks Python for the exception that is being handled."""
     traceback = error.__traceback__
     try:

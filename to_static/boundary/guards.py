@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable
+from types import CellType
 from typing import Any
 
 import numpy as np
 
-from to_static.tracing.markers import Function
+from to_static.tracing.markers import Arguments, Function, Keywords
 
 MISS = object()
 MISSING = object()
 
 
-def cell_contents(cell: Any) -> Any:
+def cell_contents(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:
@@ -56,7 +57,7 @@ class Guards:
         self._constants: dict[int, str] = {}
         self._conditions: set[str] = set()
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: object) -> str:
         if id(value) not in self._constants:
             self._constants[id(value)] = name = f"c{len(self._constants)}"
             self.namespace[name] = value
@@ -88,7 +89,7 @@ class Guards:
     def meanings(self) -> list[str]:
         return list(dict.fromkeys(meaning for _, meaning in self.lines if meaning is not None))
 
-    def compile(self, tail: list[str], explain: bool = False) -> Callable[..., Any]:
+    def compile(self, tail: list[str], explain: bool = False) -> Callable[[Arguments, Keywords], Any]:
         """A function of `(args, kwargs)` that runs `tail`, or returns MISS or the failed guard's meaning."""
         body = [
             f"if not ({text}): return {repr(meaning) if explain else 'MISS'}" if meaning else text

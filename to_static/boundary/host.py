@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from to_static.ir.types import DTYPE_NAMES, FLOAT64
 from to_static.tracing.control.branches import trace_path
 from to_static.tracing.exports import Exporter
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import HostObject, Marker
+from to_static.tracing.markers import Arguments, Function, HostObject, Keywords, Marker
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.protocol import family_of
 from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
@@ -30,14 +30,14 @@ OPAQUE = Marker("opaque")
 class UnforeseenResult(ConversionError):
     """If the run has changed nothing yet, it can start again with a program that takes any result from `site`."""
 
-    site: Any = None
+    site: object = None
 
 
-def _leaves(result: Any) -> list[Any]:
+def _leaves(result: object) -> list[object]:
     return [leaf for part in result for leaf in _leaves(part)] if isinstance(result, tuple) else [result]
 
 
-def has_form(sample: Any) -> bool:
+def has_form(sample: object) -> bool:
     """Whether a result like this one can be held as numbers and arrays."""
     if isinstance(sample, tuple):
         return not getattr(sample, "__dict__", None) and not hasattr(sample, "n_fields") and all(map(has_form, sample))
@@ -46,7 +46,7 @@ def has_form(sample: Any) -> bool:
     return sample is None or type(sample) in PYTHON_DTYPES
 
 
-def _type_for(sample: Any, static_shapes: bool) -> ArrayType:
+def _type_for(sample: object, static_shapes: bool) -> ArrayType:
     if sample is OPAQUE:
         return ArrayType(FLOAT64)
     array = np.asarray(sample)
@@ -59,7 +59,7 @@ def _new_object(handle: Value) -> HostObject:
     return HostObject(handle)
 
 
-def _stand_in(sample: Any, values: Any) -> Any:
+def _stand_in(sample: object, values: Iterator[Value]) -> object:
     if isinstance(sample, tuple):
         return tuple.__new__(type(sample), [_stand_in(part, values) for part in sample])
     if sample is None:
@@ -70,7 +70,7 @@ def _stand_in(sample: Any, values: Any) -> Any:
     return family_of(sample).like(sample, value)
 
 
-def _flatten(result: Any, sample: Any, static_shapes: bool, run: Run, into: list[Any]) -> bool:
+def _flatten(result: Any, sample: object, static_shapes: bool, run: Run, into: list[object]) -> bool:
     """Add the result's leaves, and say whether it has the sample's form."""
     if sample is OPAQUE:
         into.append(np.float64(run.hold(result)))
@@ -85,11 +85,11 @@ def _flatten(result: Any, sample: Any, static_shapes: bool, run: Run, into: list
     return array.dtype == like.dtype and (array.shape == like.shape if static_shapes else array.ndim == like.ndim)
 
 
-def _from_users_frames() -> Callable[..., Any]:
+def _from_users_frames() -> Function:
     """Makes a call from frames that look like the user's, for tracebacks, warnings and log records."""
     relays = [relay_at(*link) for link in current_trace().call_chain()[::-1]]
 
-    def call(*what: Any) -> Any:
+    def call(*what: Any) -> object:
         for relay in relays:
             what = relay, what, {}
         return what[0](*what[1], **what[2])
@@ -105,17 +105,17 @@ def _from_first_users_frame(error: BaseException) -> BaseException:
 
 
 def call_on_host(
-    function: Any,
-    arguments: Sequence[Any],
-    keywords: dict[str, Any],
-    sample: Any = None,
+    function: object,
+    arguments: Arguments,
+    keywords: Keywords,
+    sample: object = None,
     *,
     name: str,
     pure: bool = False,
     static_shapes: bool = False,
     keeps_arguments: bool = False,
     may_raise: bool = True,
-    watcher: tuple[Callable[..., Any], Any] | None = None,
+    watcher: tuple[Function, object] | None = None,
 ) -> Any:
     """Stage a call. `sample` is a result like the real ones: a number, an array, OPAQUE, or a tuple of those.
 
@@ -136,7 +136,7 @@ def call_on_host(
     trace.needs_objects = True
     relay, site = _from_users_frames(), call_site(name)
 
-    def run(run: Run) -> list[Any]:
+    def run(run: Run) -> list[object]:
         if not pure:
             run.objects[HAS_ACTED] = True
         try:
@@ -154,7 +154,7 @@ def call_on_host(
                 raise
             placeholders = [np.zeros([size or 0 for size in type.shape], type.dtype) for type in types]
             return [*placeholders, np.float64(run.hold(_from_first_users_frame(error)))]
-        leaves: list[Any] = []
+        leaves: list[object] = []
         if sample is not None and not _flatten(result, sample, static_shapes, run, leaves):
             refusal = UnforeseenResult(
                 f"`{name}` gave a result of another type or shape than when the function was compiled",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,9 @@ from to_static.ir.errors import at_location
 from to_static.tracing.control.branches import branch
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import Slot
+from to_static.tracing.markers import Arguments, Keywords, Thunk
 from to_static.tracing.protocol import family_of
+from to_static.tracing.runs import Objects
 from to_static.tracing.scalars import StandIn, number_value, scalar
 
 # The key, among a run's objects, of the arrays that host calls have kept, each with the bytes that it had.
@@ -46,7 +48,7 @@ def _kept_and_written(_: str = "") -> ConversionError:
     return ConversionError("an array is changed while an object of a library refers to it too", _ADVICE)
 
 
-def verify_kept(objects: dict[str, Any], location: Location | None = None) -> None:
+def verify_kept(objects: Objects, location: Location | None = None) -> None:
     if any(array.tobytes() != data for array, data in objects.get(KEPT, ())):
         raise at_location(_kept_and_written(), location)
 
@@ -67,10 +69,10 @@ def _references(entries: Sequence[tuple[np.ndarray, bytes]]) -> list[int]:
 
 
 def call_lending(
-    function: Any,
-    arguments: Sequence[Any],
-    keywords: dict[str, Any],
-    sample: Any,
+    function: object,
+    arguments: Arguments,
+    keywords: Keywords,
+    sample: object,
     arrays: Sequence[Lendable],
     *,
     name: str,
@@ -85,7 +87,7 @@ def call_lending(
     returned = arrays if writes and not (may_keep and tape.mode.follows_arrays) else []
     outside_state = trace.outside.exposure.state if trace.outside.exposure.is_verified and may_keep and writes else None
 
-    def watch(call: Callable[[], Any], given: tuple[np.ndarray, ...]) -> Any:
+    def watch(call: Thunk, given: tuple[np.ndarray, ...]) -> object:
         before = [(array, array.tobytes()) for array in given]
         counts, state = _references(before), outside_state(calls.objects) if outside_state else []
         has_failed = True

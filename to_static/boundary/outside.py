@@ -7,7 +7,6 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.types import DTYPE_NAMES
 from to_static.tracing.forms import identical
 from to_static.tracing.journal import fields_of
-from to_static.tracing.markers import UNBOUND, HostObject, Keywords, NeedsConcrete, Staged, Thunk
+from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, NeedsConcrete, Staged, Thunk
 from to_static.tracing.ownership import is_users_class, is_users_function, is_users_module
 from to_static.tracing.protocol import T, family_for, family_of
 from to_static.tracing.scalars import PYTHON_DTYPES, StagedScalar
@@ -37,7 +36,7 @@ _CONSTANTS = types.ModuleType | str | bytes | int | float | tuple | frozenset | 
 
 
 # What `==` leaves out: a range's bounds, and the order and types of a set's members.
-_DETAILS: dict[type, Callable[[Any], Any]] = {
+_DETAILS: dict[type, Function] = {
     range: operator.attrgetter("start", "stop", "step"),
     frozenset: typed_members,
     **dict.fromkeys((np.datetime64, np.timedelta64, np.longdouble), repr),
@@ -55,7 +54,7 @@ class Outside:
         self.variables: dict[tuple[int, str, str], Variable] = {}
         self.written: dict[Variable, None] = {}
         # By the id of a real object: its guard variable, its stand-in and itself.
-        self.brought: dict[int, tuple[str, Any, Any]] = {}
+        self.brought: dict[int, tuple[str, Any, object]] = {}
         self.may_defer_list = False
         # Whether the program writes back before its end, and how often it has written a variable or read such a one.
         self.has_flushed = False
@@ -64,7 +63,7 @@ class Outside:
         self.exposure = Exposure(self)
         # For each class, the names that a lookup did not find in it.
         self.absent: dict[type, set[str]] = {}
-        self.seen: dict[str, Any] = {}
+        self.seen: Keywords = {}
         # The path that the user knows each guard variable by.
         self.names: dict[str, str] = {}
         self._cells: dict[int, str] = {}
@@ -144,7 +143,7 @@ class Outside:
         for position, cell in enumerate(real.__closure__ or ()):
             self._note_cell(cell, f"{source}.__closure__[{position}]")
 
-    def _note_cell(self, cell: Any, expression: str) -> None:
+    def _note_cell(self, cell: types.CellType, expression: str) -> None:
         if id(cell) in self._cells:
             self.guards.require(f"{expression} is {self._cells[id(cell)]}", "two closures share a variable")
         self._cells.setdefault(id(cell), expression)
@@ -155,7 +154,7 @@ class Outside:
         record.source, record.birth = source, 0
         return stand_in
 
-    def changes(self, path: str, value: Any) -> bool:
+    def changes(self, path: str, value: object) -> bool:
         policy = self.trace.policy
         self.seen[path] = value
         earlier = policy.history.get(path, value)
@@ -163,7 +162,7 @@ class Outside:
             policy.changing.add(path)
         return path in policy.declared or (path in policy.changing and path not in policy.fixed)
 
-    def _number(self, real: Any, source: str, path: str) -> Any:
+    def _number(self, real: Any, source: str, path: str) -> object:
         kind, guards = type(real), self.guards
         if isinstance(real, np.generic) and path not in self.trace.policy.fixed:
             return StagedScalar(self.add_input(ArrayType(real.dtype), source, path, [path]), False)
@@ -203,7 +202,7 @@ class Outside:
                 sizes[axis] = shared
         return ops.reshape(value, sizes)
 
-    def guarded_device(self, real: Any, source: str, path: str) -> Device:
+    def guarded_device(self, real: np.ndarray, source: str, path: str) -> Device:
         meaning = f"{path} is on {name_of(device := device_of(real))}"
         if device is None:
             self.guards.require_same(f"type({source})", type(real), meaning)
@@ -211,7 +210,7 @@ class Outside:
             self.guards.require(f"{source}.device.id == {device}", meaning)
         return device
 
-    def adopt(self, item: Any) -> None:
+    def adopt(self, item: object) -> None:
         """An object that the trace did not make is the caller's, however it was reached."""
         record = self.trace.heap.find(item)
         if record is None or (record.source is None and record.birth == 0):
@@ -223,7 +222,7 @@ class Outside:
             is_same = f"{self.guards.constant(function)}.__code__ is {self.guards.constant(function.__code__)}"
             self.guards.require(is_same, f"`{function.__name__}` has the same code")
 
-    def field_names(self, instance: Any) -> tuple[str, ...]:
+    def field_names(self, instance: object) -> tuple[str, ...]:
         names, source = _field_names(instance), self.source_of(instance)
         self.guards.require_alike(_field_names, source, instance, "it has the same attributes")
         written = (key for key, variable in self.variables.items() if variable in self.written)
@@ -234,7 +233,7 @@ class Outside:
             )
         return names
 
-    def guard_fields(self, instance: Any) -> None:
+    def guard_fields(self, instance: object) -> None:
         """For an object whose own `==` or hash is about to run unseen."""
         for name in self.field_names(instance):
             variable = self.attribute(instance, name)
@@ -257,11 +256,11 @@ class Outside:
         self.exposure.finish()
         self.guard_disjoint_writes()
 
-    def source_of(self, real: Any) -> str:
+    def source_of(self, real: object) -> str:
         """The guard variable that holds an outside object, or a constant for one that no read led to."""
         return self.brought[id(real)][0] if id(real) in self.brought else self.guards.constant(real)
 
-    def guard_identity(self, real: Any) -> None:
+    def guard_identity(self, real: object) -> None:
         source = self.source_of(real)
         self.guards.require_same(source, real, f"{self.names.get(source, 'it')} is the same object")
 
@@ -277,7 +276,7 @@ class Outside:
         owner = self.guards.constant(namespace)
         return self._variable("global", namespace, owner, name, name, lambda: namespace.get(name, MISSING))
 
-    def load_global(self, namespace: dict[str, Any], name: str) -> Any:
+    def load_global(self, namespace: Keywords, name: str) -> object:
         if str(namespace.get("__name__")).startswith("to_static."):
             return namespace[name] if name in namespace else getattr(builtins, name)
         variable = self.global_variable(namespace, name)
@@ -293,11 +292,11 @@ class Outside:
         self.guards.require_same(f"{everyones}[{name!r}]", found, f"{name} is the built-in one")
         return found
 
-    def cell_variable(self, cell: Any, name: str) -> Variable:
+    def cell_variable(self, cell: types.CellType, name: str) -> Variable:
         owner = self._cells.get(id(cell)) or self.guards.constant(cell)
         return self._variable("cell", cell, owner, name, name, lambda: cell_contents(cell))
 
-    def attribute(self, owner: Any, name: str) -> Variable:
+    def attribute(self, owner: object, name: str) -> Variable:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
             return self.global_variable(vars(owner), name)
         source, path = self.source_of(owner), self._path(owner, name)
@@ -305,7 +304,7 @@ class Outside:
             self.trace.policy.changing.add(path)
         return self._variable("attribute", owner, source, name, path, lambda: getattr(owner, name, MISSING))
 
-    def member(self, owner: Any, name: str) -> Variable:
+    def member(self, owner: object, name: str) -> Variable:
         """An entry of the `__dict__` of a class or an instance, before any binding."""
         source, path = self.source_of(owner), self._path(owner, name)
         return self._variable("member", owner, source, name, path, lambda: vars(owner).get(name, MISSING))
@@ -322,7 +321,7 @@ class Outside:
         for kind, (read, written) in kinds.items():
             self._require_distinct(written, read, f"each {kind.__name__} that is changed is reached in only one way")
 
-    def guard_distinct(self, stand_ins: list[Any]) -> None:
+    def guard_distinct(self, stand_ins: list[object]) -> None:
         sources = dict.fromkeys(self.trace.heap.record(item).source for item in stand_ins)
         self._require_distinct([source for source in sources if source], [], "the same layers and Tensors are shared")
 

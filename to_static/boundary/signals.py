@@ -11,11 +11,11 @@ import _thread
 import ctypes
 import signal
 import threading
-from collections.abc import Callable
-from typing import Any
+from types import FrameType
 
 from to_static.boundary.running import calls
-from to_static.tracing.runs import HAS_ACTED
+from to_static.tracing.markers import Function
+from to_static.tracing.runs import HAS_ACTED, Objects
 
 _NAMES = "SIGINT SIGBREAK SIGTERM SIGHUP SIGQUIT SIGALRM SIGVTALRM SIGPROF SIGUSR1 SIGUSR2".split()
 _SIGNALS = [int(getattr(signal, name)) for name in _NAMES if hasattr(signal, name)]
@@ -49,11 +49,11 @@ class _Deferral:
     timer: threading.Timer | None = None
     is_overdue = False
 
-    def __init__(self, objects: dict[str, Any], can_start_over: bool) -> None:
+    def __init__(self, objects: Objects, can_start_over: bool) -> None:
         self.objects, self.can_start_over = objects, can_start_over
-        self.handlers: dict[int, Callable[..., Any]] = {}
+        self.handlers: dict[int, Function] = {}
 
-    def __call__(self, number: int, frame: Any) -> None:
+    def __call__(self, number: int, frame: FrameType | None) -> None:
         if self.is_overdue:
             self.is_overdue = False
             if _pending and HAS_ACTED not in self.objects and calls.objects is self.objects:
@@ -85,9 +85,7 @@ class _Deferral:
             self.timer.join()
 
 
-def deferring(
-    run: Callable[..., Any], can_start_over: bool, feeds: Any, objects: dict[str, Any], variables: Any
-) -> Any:
+def deferring(run: Function, can_start_over: bool, feeds: object, objects: Objects, variables: object) -> object:
     if threading.current_thread() is not threading.main_thread():
         return run(feeds, objects, variables)
     ours, outer, given = _Deferral(objects, can_start_over), (calls.is_inside, calls.interruption), dict(objects)
@@ -114,3 +112,4 @@ def deferring(
                 _signal.signal(number, handler)
         if _pending:
             raise take()
+    return None

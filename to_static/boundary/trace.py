@@ -11,6 +11,7 @@ import numpy as np
 from to_static.boundary.running import HostFunction
 from to_static.ir import Block, ConversionError, Primitive, Value, bind, ops
 from to_static.ir.primitives import control, effects
+from to_static.tracing.markers import Keywords
 from to_static.tracing.runs import HELD, Run
 from to_static.tracing.trace import Policy, Trace
 
@@ -59,7 +60,7 @@ class CallTrace(Trace):
     def forget_objects(self, made_after: Value, kept: Sequence[Value]) -> None:
         bind(effects.pure_host, made_after, *kept, function=HostFunction("forget", _forget), types=())
 
-    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Keywords) -> list[Value]:
         if primitive is control.grad:
             self._require_early_reads_to_hold()
         if primitive.may_raise and (results := self.failures.intercept(primitive, operands, attributes)) is not None:

@@ -36,7 +36,7 @@ def reads_appended_list() -> TraceAgain:
     return TraceAgain()
 
 
-def readable(value: Any, name: str, unbound: Callable[[], tuple[type[Exception], str]]) -> Any:
+def readable(value: object, name: str, unbound: Callable[[], tuple[type[Exception], str]]) -> object:
     """What a variable holds, once it is known or checked to hold something."""
     if isinstance(value, Dead):
         raise value.error(name)
@@ -76,7 +76,7 @@ class Variable:
         is_due = self.outside.has_flushed or self.is_inherited
         return self._was_written is not False and (is_due or not identical(self._value, self.original))
 
-    def load(self) -> Any:
+    def load(self) -> object:
         """The value, which may be UNBOUND."""
         if self._value is MISSING and self.original is not MISSING:
             self._value = self.original
@@ -95,11 +95,11 @@ class Variable:
             return readable(self.load(), self.path, lambda: (AttributeError, f"object has no attribute '{self.name}'"))
         return readable(self.load(), self.name, lambda: (NameError, f"name '{self.name}' is not defined"))
 
-    def write(self, value: Any) -> None:
+    def write(self, value: object) -> None:
         self.load()
         self.overwrite(value)
 
-    def overwrite(self, value: Any) -> None:
+    def overwrite(self, value: object) -> None:
         """Write without guarding the old value, unless a branch or a loop may keep that."""
         if any(region.staged for region in current_trace().journal.regions):
             self.load()

@@ -65,5 +65,5 @@ def _built_in_base(cls: type) -> Any:
     return next(base for base in cls.__mro__ if isinstance(vars(base).get("__setattr__"), type(object.__setattr__)))
 
 
-def _is_filled_slot(target: Any, name: str) -> bool:
+def _is_filled_slot(target: object, name: str) -> bool:
     return hasattr(getattr(type(target), name, None), "__delete__") and hasattr(target, name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
 from typing import Any
 
 from to_static import rewrite
@@ -12,9 +11,10 @@ from to_static.boundary.host import has_form
 from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError
 from to_static.numpy_api.declared import sample_of
+from to_static.tracing.markers import Function
 
 
-def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any) -> Any:
+def callback(fn: Function, result_like: object, /, *args: object) -> Any:
     """`fn(*args)`, run by Python on every call. Its result has the types, dtypes and ranks of `result_like`.
 
     That is a number, an array, a tuple of those, or None to drop the result. No gradient passes through it.

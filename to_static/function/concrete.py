@@ -19,8 +19,8 @@ from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
 from to_static.tensor.tensor import VALUE_SOURCE, wrap
 from to_static.tracing.faults import reporting
-from to_static.tracing.markers import Arguments, Keywords
-from to_static.tracing.runs import HAS_RAISED, Run
+from to_static.tracing.markers import Arguments, Function, Keywords
+from to_static.tracing.runs import HAS_RAISED, Objects, Run
 
 
 class ConcreteProgram:
@@ -46,7 +46,7 @@ class ConcreteProgram:
         self._is_single_value = traced.is_single_value and not traced.sources and self._differentiable is None
         self._is_single_value &= not (traced.defers_interrupts or traced.watches_memory)
         vars(self).pop("forward_program", None)
-        self.enter: Callable[..., Any] = self._first_entry
+        self.enter: Function = self._first_entry
 
     def _checkpoint(self, overflow: OverBudget) -> None:
         self._build(in_chunks(self._marked, overflow))
@@ -71,7 +71,7 @@ class ConcreteProgram:
             (value.type.size or 0) * value.dtype.itemsize for value in saved if not isinstance(value.type, ListType)
         )
 
-    def _compile(self, program: Program) -> Callable[..., Sequence[Any]]:
+    def _compile(self, program: Program) -> Callable[..., Sequence[object]]:
         if self._own_compile is not None:
             return self._own_compile(program)
         if self._traced.device is not None:
@@ -84,7 +84,7 @@ class ConcreteProgram:
     def _failed_guard(self) -> Callable[[Arguments, Keywords], str | None]:
         return self._traced.guards.compile(["return None"], explain=True)
 
-    def _first_entry(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _first_entry(self, arguments: tuple[object, ...], keywords: Keywords) -> object:
         with compiling():
             self._prepare()
         return self.enter(arguments, keywords)
@@ -106,7 +106,7 @@ class ConcreteProgram:
             tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
-    def _run(self, feeds: tuple[Any, ...], objects: dict[str, Any], variables: tuple[tape.Variable, ...]) -> Any:
+    def _run(self, feeds: tuple[object, ...], objects: Objects, variables: tuple[tape.Variable, ...]) -> object:
         outer, running.calls.objects = running.calls.objects, objects
         try:
             if self._differentiable is None:

@@ -19,7 +19,7 @@ from to_static.python_api.language import attributes
 from to_static.tensor.tensor import Tensor, wrap
 from to_static.tracing.control.branches import settle
 from to_static.tracing.faults import ends_trace
-from to_static.tracing.markers import HostObject, NeedsConcrete, type_of
+from to_static.tracing.markers import Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.tracing.ownership import Inlined
 from to_static.tracing.protocol import family_of, ir_value_of
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
@@ -27,7 +27,7 @@ from to_static.values.arrays.staged import StagedArray, new_array
 from to_static.values.containers.items import items_of
 
 
-def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
+def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
     """`fn` returns a real scalar, or `(scalar, anything)` with `has_aux`. The gradient is shaped like its argument."""
     if not callable(fn):
         raise TypeError(f"value_and_grad takes something callable, not {type(fn).__name__}")
@@ -43,16 +43,16 @@ def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has
 
 
 class _Differentiated(Inlined):
-    def __init__(self, function: Any, argnums: int | tuple[int, ...], has_aux: bool) -> None:
+    def __init__(self, function: Function, argnums: int | tuple[int, ...], has_aux: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self.func = function
         self.argnums = argnums
         self.has_aux = has_aux
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> object:
         return value_and_grad(self.func, self.argnums, self.has_aux)(*arguments, **keywords)
 
-    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def inline(self, /, *arguments: object, **keywords: object) -> object:
         outside = current_trace().outside
         for name in ("argnums", "has_aux") if attributes.is_outside(self) else ():
             outside.guards.require_equal(
@@ -60,7 +60,7 @@ class _Differentiated(Inlined):
             )
         return settle(functools.partial(self._differentiate, keywords), *arguments, depth=1)
 
-    def _differentiate(self, keywords: dict[str, Any], *arguments: Any) -> Any:
+    def _differentiate(self, keywords: Keywords, *arguments: object) -> object:
         positions = [self.argnums] if isinstance(self.argnums, int) else self.argnums
         if not all(-len(arguments) <= position < len(arguments) for position in positions):
             raise TypeError(f"argnums is {self.argnums}, but {len(arguments)} positional arguments were given")
@@ -81,7 +81,7 @@ class _Differentiated(Inlined):
         return result, shaped[0] if isinstance(self.argnums, int) else shaped
 
 
-def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
+def _mapped(function: Callable[[object], Any], item: object) -> object:
     if (items := items_of(item)) is not None:
         raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
     if (parts := attributes.parts_or_fields(item)) is not None:
@@ -94,7 +94,7 @@ class _Leaves:
         # Each leaf, what stands for it in the function, and the value that the gradient is taken at.
         self.entries: list[tuple[Any, Any, Value]] = []
 
-    def track(self, leaf: Any) -> Any:
+    def track(self, leaf: object) -> object:
         value = ir_value_of(leaf) if _is_numeric(leaf) else None
         if value is None or not is_inexact(value.dtype):
             what = type_of(leaf).__name__ if value is None else f"dtype {value.dtype}"
@@ -112,7 +112,7 @@ class _Leaves:
     def writing_back(self) -> Iterator[None]:
         """What the function writes to an argument reaches the real one, however the function ends."""
 
-        def write_back(_: Any = None) -> None:
+        def write_back(_: object = None) -> None:
             for leaf, tracked in self._written():
                 leaf.assign(tracked.value)
 
@@ -127,7 +127,7 @@ class _Leaves:
             raise
         write_back()
 
-    def gradients(self, result: Any) -> list[Any]:
+    def gradients(self, result: object) -> list[object]:
         if isinstance(result, HostObject):
             result.refuse("what is differentiated")
         if not _is_numeric(result):
@@ -144,7 +144,7 @@ class _Leaves:
         return [_like(leaf, grad) for (leaf, _, _), grad in zip(self.entries, grads)]
 
 
-def _stopped(item: Any) -> Any:
+def _stopped(item: object) -> object:
     if isinstance(item, StagedScalar):
         return scalar(tape.unless_disabled(item.value), item.weak)
     return _like(item, ir_value_of(item)) if isinstance(item, Tensor | StagedArray) else item
@@ -154,7 +154,7 @@ def _is_numeric(item: object) -> bool:
     return isinstance(item, Tensor | StagedArray) or is_number(item)
 
 
-def _like(leaf: Any, grad: Value) -> Any:
+def _like(leaf: object, grad: Value) -> object:
     grad = tape.unless_disabled(grad)
     if isinstance(leaf, Tensor):
         return wrap(grad, False)

@@ -8,7 +8,6 @@ import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -35,8 +34,9 @@ from to_static.tensor.wrapping import Defaults
 from to_static.tracing.control.branches import run_guarded
 from to_static.tracing.exports import Exporter
 from to_static.tracing.faults import reported
-from to_static.tracing.markers import LeftToHost, NeedsConcrete, TraceAgain
+from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TraceAgain
 from to_static.tracing.ownership import package_of
+from to_static.tracing.protocol import T
 from to_static.tracing.runs import Maker
 from to_static.tracing.scalars import StagedScalar
 from to_static.tracing.trace import Policy
@@ -74,9 +74,9 @@ class Traced:
 
 @dataclass
 class Call:
-    function: Any
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
+    function: Function
+    arguments: tuple[object, ...]
+    keywords: Keywords
     # What to call each positional argument, and where to blame errors that have no better line.
     names: Sequence[str]
     location: Location
@@ -99,7 +99,7 @@ def compiling() -> Iterator[None]:
                 gc.enable()
 
 
-def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], Any] = lambda traced: traced) -> Any:
+def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
     """Gives what `finish` makes of the trace. What the trace learns about the function is left in `policy`."""
     base = dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
     attempt = dataclasses.replace(base, fixed=set(policy.fixed))
@@ -204,7 +204,7 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     def body() -> None:
         arguments = [outside.bring(item, f"args[{k}]", call.names[k]) for k, item in enumerate(call.arguments)]
         keywords = {name: outside.bring(item, f"kwargs[{name!r}]", name) for name, item in call.keywords.items()}
-        function: Callable[..., Any] = call.function
+        function = call.function
         if not hasattr(function, "__closure__") or hasattr(function, "__self__"):
             function = outside.bring(function, guards.constant(function), call.location.function)
         value = operators.call(function, *arguments, **keywords)

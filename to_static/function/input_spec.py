@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from to_static.ir import Constant
 from to_static.ir.devices import Device, is_device_array, moved
 from to_static.tensor.tensor import Tensor, wrap
+from to_static.tracing.markers import Keywords
 
 
 class InputSpec:
     def __init__(
         self,
         shape: Sequence[int | None],
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
         name: str | None = None,
         stop_gradient: bool = False,
     ) -> None:
@@ -30,7 +32,7 @@ class InputSpec:
         self.stop_gradient = stop_gradient
 
     @classmethod
-    def from_tensor(cls, tensor: Any, name: str | None = None) -> InputSpec:
+    def from_tensor(cls, tensor: Tensor | np.ndarray, name: str | None = None) -> InputSpec:
         return cls(tuple(tensor.shape), tensor.dtype, name)
 
     from_numpy = from_tensor
@@ -45,7 +47,7 @@ class ArraySpec(InputSpec):
     """One that is known to stand for a NumPy or CuPy array."""
 
 
-def described(item: Any, path: str, dynamic: set[str]) -> Any:
+def described(item: Any, path: str, dynamic: set[str]) -> object:
     """An argument with a spec in place of each array, and nothing that keeps another object alive."""
     if type(item) in (list, tuple):
         return type(item)(described(part, f"{path}[{position}]", dynamic) for position, part in enumerate(item))
@@ -57,7 +59,7 @@ def described(item: Any, path: str, dynamic: set[str]) -> Any:
     return item if item is None or type(item) in (bool, int, float, str) else type(item)
 
 
-def _pairs(spec: Any, argument: Any, path: str) -> Iterator[tuple[InputSpec, Any, str]]:
+def _pairs(spec: object, argument: object, path: str) -> Iterator[tuple[InputSpec, Any, str]]:
     if isinstance(spec, InputSpec):
         yield spec, argument, path
     elif isinstance(spec, dict) and isinstance(argument, dict):
@@ -69,7 +71,7 @@ def _pairs(spec: Any, argument: Any, path: str) -> Iterator[tuple[InputSpec, Any
 
 
 def declared_axes(
-    specs: Sequence[Any], names: Sequence[str], arguments: dict[str, Any], skip_self: bool = True
+    specs: Sequence[object], names: Sequence[str], arguments: Keywords, skip_self: bool = True
 ) -> set[str]:
     """Check the arguments against their specs, and name the dynamic axes as the guards do."""
     if skip_self and names and names[0] in ("self", "cls"):

@@ -6,10 +6,17 @@ import copyreg
 import functools
 import sys
 import types
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from to_static import rewrite
+from to_static.tracing.markers import Function
 
+if TYPE_CHECKING:
+    from to_static.function.static_function import StaticFunction
+
+# The function, the decorator's settings, the marks of a loaded one, and the source texts by file.
+State = tuple[Function, tuple[Sequence[object] | None, str | None, bool], tuple[bool, list[str]], dict[str, str]]
 _TWIN = "._picklable"
 
 
@@ -28,7 +35,7 @@ def twin_of(function: types.FunctionType) -> types.FunctionType:
     return twin
 
 
-def _sources(function: Any, texts: dict[str, str], seen: set[Any]) -> dict[str, str]:
+def _sources(function: Any, texts: dict[str, str], seen: set[object]) -> dict[str, str]:
     """cloudpickle sends a script's or a notebook's functions as bytecode, but rewriting them needs their source."""
     while not isinstance(function, types.FunctionType | type) and hasattr(function, "__wrapped__"):
         function = function.__wrapped__
@@ -46,7 +53,7 @@ def _sources(function: Any, texts: dict[str, str], seen: set[Any]) -> dict[str, 
     return texts
 
 
-def reduced(static: Any) -> Any:
+def reduced(static: StaticFunction) -> str | tuple[object, ...]:
     """By name where another process can import it, and otherwise by its parts."""
     function, name = static.dygraph_function, getattr(static, "__qualname__", "")
     is_named = _named(static.__module__, name) is static
@@ -60,9 +67,9 @@ def reduced(static: Any) -> Any:
     return copyreg.__newobj__, (type(static),), state  # type: ignore[attr-defined]
 
 
-def restore(static: Any, state: Any) -> None:
+def restore(static: StaticFunction, state: State) -> None:
     function, settings, marks, texts = state
-    static.__init__(function, *settings)
+    type(static).__init__(static, function, *settings)
     static._always_traces, static._given_names = marks
     rewrite.remember_texts(texts)
     if (name := getattr(function, "__qualname__", "")).endswith(_TWIN):

@@ -6,12 +6,12 @@ import collections
 import linecache
 import os
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from to_static.executor.cpu.executable import compile_once
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.ir import Program
+from to_static.tracing.markers import Function
 
 _SHOWN_LINES = 25
 
@@ -32,11 +32,11 @@ class Profile:
         self.result: Any = None
         self._clocks: list[Clock] = []
 
-    def _compile(self, program: Program) -> Callable[..., Any]:
+    def _compile(self, program: Program) -> Function:
         self._clocks.append(Clock(lambda op: op.location))
         function = compile_once(program, self._clocks[-1])
 
-        def timed(*arguments: Any) -> Any:
+        def timed(*arguments: object) -> object:
             start = time.perf_counter()
             results = function(*arguments)
             self.seconds += time.perf_counter() - start

@@ -28,7 +28,7 @@ from to_static.ir.text.pictures import Picture
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor.tensor import Tensor, device_holding
-from to_static.tracing.markers import Function
+from to_static.tracing.markers import Function, Keywords
 from to_static.tracing.ownership import Inlined, is_our_file
 from to_static.tracing.protocol import family
 from to_static.tracing.trace import Policy
@@ -75,7 +75,7 @@ class ProgramCache:
         self._retraces: list[str] = []
         self._hits = self._misses = 0
         # What the latest trace was given, for saving without an input_spec.
-        self._last_arguments: list[Any] | None = None
+        self._last_arguments: list[object] | None = None
 
     def __len__(self) -> int:
         return len(self._programs)
@@ -102,9 +102,13 @@ def backend_name(backend: str | None) -> str:
 class StaticFunction(Inlined):
     """What `to_static` returns."""
 
-    def __init__(self, function: Any, input_spec: Sequence[Any] | None, backend: str | None, full_graph: bool) -> None:
+    __qualname__: str
+
+    def __init__(
+        self, function: Function, input_spec: Sequence[object] | None, backend: str | None, full_graph: bool
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.dygraph_function = function
+        self.dygraph_function: Any = function
         self.program_cache = ProgramCache()
         self._input_spec = input_spec
         self._backend = backend
@@ -127,7 +131,7 @@ class StaticFunction(Inlined):
                 break
         return function
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         cache = self.program_cache
         try:
             if _Switch.enabled and current_builder() is None:
@@ -147,7 +151,7 @@ class StaticFunction(Inlined):
             raise
         return self(*args, **kwargs)
 
-    def _take_any_result(self, error: UnforeseenResult, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    def _take_any_result(self, error: UnforeseenResult, arguments: tuple[object, ...], keywords: Keywords) -> bool:
         """Compile again for a host call whose result changed its type, if the run can start over."""
         cache, site, error.site = self.program_cache, error.site, None
         with entry.compiling():
@@ -164,10 +168,10 @@ class StaticFunction(Inlined):
                 return False
         return True
 
-    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def inline(self, /, *arguments: object, **keywords: object) -> object:
         return calls.call(attributes.get(self, "dygraph_function"), *arguments, **keywords)
 
-    def _call_uncached(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _call_uncached(self, arguments: tuple[object, ...], keywords: Keywords) -> object:
         if active_trace() is not None:
             return self.inline(*arguments, **keywords)
         if self._runs_eagerly or not (_Switch.enabled or self._always_traces):
@@ -210,7 +214,7 @@ class StaticFunction(Inlined):
         names = self._given_names or [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         return names + [f"args[{position}]" for position in range(len(names), count)]
 
-    def _program_for(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> ConcreteProgram:
+    def _program_for(self, arguments: tuple[object, ...], keywords: Keywords) -> ConcreteProgram:
         cache, reasons = self.program_cache, []
         for program in cache._programs:
             if (reason := program._failed_guard(arguments, keywords)) is None:
@@ -236,7 +240,7 @@ class StaticFunction(Inlined):
             )
         return program
 
-    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+    def get_concrete_program(self, /, *args: object, **kwargs: object) -> ConcreteProgram:
         """Trace for these arguments, or for `InputSpec`s that describe them, without running anything."""
         if not args and not kwargs and self._input_spec is not None:
             args = tuple(self._input_spec)
@@ -251,14 +255,14 @@ class StaticFunction(Inlined):
             finally:
                 policy.declared = outer
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+    def explain(self, /, *args: object, **kwargs: object) -> str:
         """A report of the guards, the reasons for retraces, the kernels, the host calls and the saved residuals."""
         program = self.get_concrete_program(*args, **kwargs)
         retraces = [f"  it no longer held that {reason}" for reason in self.program_cache._retraces]
         with entry.compiling():
             return "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+    def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """Call the function once as native code, and report which lines took the time."""
         with entry.compiling():
             traced, profile = self._program_for(args, kwargs)._traced, Profile()
@@ -274,7 +278,7 @@ class StaticFunction(Inlined):
                 with entry.compiling():
                     program._checkpoint(overflow)
 
-    def picture(self, /, *args: Any, **kwargs: Any) -> Picture:
+    def picture(self, /, *args: object, **kwargs: object) -> Picture:
         """The forward program and any backward one, for Graphviz. Jupyter shows it."""
         program = self.get_concrete_program(*args, **kwargs)
         with entry.compiling():
@@ -294,60 +298,60 @@ class StaticFunction(Inlined):
         except rewrite.SourceUnavailable as reason:
             raise ConversionError(str(reason), location=self._location()) from None
 
-    def rollback(self) -> Any:
+    def rollback(self) -> Callable[..., Any]:
         """The undecorated function."""
         return self.dygraph_function
 
     @functools.cached_property
-    def _picklable(self) -> Any:
+    def _picklable(self) -> types.FunctionType:
         return pickling.twin_of(self.dygraph_function)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.reduced(self)
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: pickling.State) -> None:
         pickling.restore(self, state)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else BoundStaticFunction(self, instance)
 
 
 class BoundStaticFunction(Inlined):
     """A static method with its instance. Instances of one class share the cache."""
 
-    def __init__(self, function: StaticFunction, instance: Any) -> None:
+    def __init__(self, function: StaticFunction, instance: object) -> None:
         self.__func__ = function
         self.__self__ = instance
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)
 
-    def inline(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def inline(self, /, *arguments: object, **keywords: object) -> object:
         return self.__func__.inline(self.__self__, *arguments, **keywords)
 
-    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+    def get_concrete_program(self, /, *args: object, **kwargs: object) -> ConcreteProgram:
         return self.__func__.get_concrete_program(self.__self__, *(args or self.__func__._input_spec or ()), **kwargs)
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+    def explain(self, /, *args: object, **kwargs: object) -> str:
         return self.__func__.explain(self.__self__, *args, **kwargs)
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+    def profile(self, /, *args: object, **kwargs: object) -> Profile:
         return self.__func__.profile(self.__self__, *args, **kwargs)
 
-    def picture(self, /, *args: Any, **kwargs: Any) -> Picture:
+    def picture(self, /, *args: object, **kwargs: object) -> Picture:
         return self.__func__.picture(self.__self__, *args, **kwargs)
 
     @property
-    def dygraph_function(self) -> Any:
+    def dygraph_function(self) -> Callable[..., Any]:
         return types.MethodType(self.__func__.dygraph_function, self.__self__)
 
-    def rollback(self) -> Any:
+    def rollback(self) -> Callable[..., Any]:
         """The undecorated method. A layer whose `forward` this is goes back to it."""
         if isinstance(self.__self__, Model) and getattr(self.__self__.forward, "__func__", None) is self.__func__:
             vars(self.__self__)["forward"] = self.dygraph_function
         return self.dygraph_function
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return BoundStaticFunction, (self.__func__, self.__self__)
 
     def __getattr__(self, name: str) -> Any:
@@ -361,7 +365,7 @@ family(BoundStaticFunction)(Methods)
 def to_static(
     function: Any = None,
     input_spec: Sequence[InputSpec] | None = None,
-    build_strategy: Any = None,
+    build_strategy: object = None,
     backend: str | None = DEFAULT_BACKEND,
     full_graph: bool = True,
 ) -> Any:
@@ -384,7 +388,9 @@ def to_static(
     return result
 
 
-def _with_static_forward(layer: Model, input_spec: Any, backend: str | None, full_graph: bool) -> Model:
+def _with_static_forward(
+    layer: Model, input_spec: Sequence[InputSpec] | None, backend: str | None, full_graph: bool
+) -> Model:
     """As in Paddle, the layer itself is returned, with a `forward` of its own."""
     forward: Any = layer.forward
     is_method = getattr(forward, "__self__", None) is layer
@@ -393,7 +399,7 @@ def _with_static_forward(layer: Model, input_spec: Any, backend: str | None, ful
     return layer
 
 
-def device_for(arguments: tuple[Any, ...]) -> Device:
+def device_for(arguments: tuple[object, ...]) -> Device:
     """Where a Tensor that an InputSpec describes would be: with the layer's parameters, or on the default device."""
     parameters = [parameter for layer in arguments if isinstance(layer, Model) for parameter in layer.parameters()]
     return device_holding(parameters[0]) if parameters else Devices.default

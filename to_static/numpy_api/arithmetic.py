@@ -14,7 +14,7 @@ from to_static.numpy_api.arguments.conversion import AmbiguousKind, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.functions import ufuncs
 from to_static.tracing.control.branches import branch, each_kind
-from to_static.tracing.markers import Condition, type_of
+from to_static.tracing.markers import type_of
 from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import (
     PYTHON_TYPES,
@@ -142,7 +142,7 @@ def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
 def _on_python_numbers(name: str, operands: list[Any]) -> Any:
     """Each operand is a Python number on at least some paths."""
     ufunc = UFUNCS[name]
-    weak: Condition = True
+    weak: ops.Condition = True
     unknown = next((item for item in operands if isinstance(weakness(item), Value)), None)
     try:
         dtype = _python_dtype(name, operands)

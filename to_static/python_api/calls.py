@@ -8,7 +8,6 @@ import enum
 import functools
 import inspect
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from to_static.python_api.language import attributes
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, ways
 from to_static.tracing.control.branches import settle
-from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
+from to_static.tracing.markers import Choice, Function, HostObject, Keywords, NeedsConcrete, Staged, type_of
 from to_static.tracing.ownership import (
     Inlined,
     Role,
@@ -46,7 +45,7 @@ _CACHED = functools._lru_cache_wrapper
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def call(function: object, /, *arguments: object, **keywords: object) -> Any:
     if isinstance(function, types.FunctionType):
         if rewrite.is_rewritten(function.__code__) or is_users_function(function):
             if foreign.is_left_to_host(function):
@@ -99,23 +98,25 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return ways.call_library(function, arguments, keywords, _trace_into)
 
 
-def _wrapped_by(function: Any) -> Any:
+def _wrapped_by(function: Any) -> types.FunctionType:
     if rewrite.is_rewritten(function.__wrapped__.__code__):
         return function.__wrapped__
     return current_trace().outside.attribute(function, "__wrapped__").read()
 
 
-def _generator_manager(generator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> GeneratorManager:
-    def suspended() -> Any:
+def _generator_manager(
+    generator: types.FunctionType, arguments: tuple[object, ...], keywords: Keywords
+) -> GeneratorManager:
+    def suspended() -> object:
         return contextlib._GeneratorContextManager(functools.partial(call, generator), arguments, keywords)
 
-    def push(body: Callable[..., Any]) -> Any:
+    def push(body: Function) -> object:
         return _trace_into(generator, *arguments, **keywords, **{rewrite.RECEIVER: body})
 
     return GeneratorManager(suspended, push if rewrite.can_be_pushed(generator) else None)
 
 
-def _library_exception(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _library_exception(cls: type[BaseException], arguments: tuple[object, ...], keywords: Keywords) -> object:
     """A constructor written in C only stores what it is given, except for those that pick or check by value."""
     is_choosy = inspect.isfunction(cls.__init__) or issubclass(cls, UnicodeError)
     is_choosy |= cls is OSError and len(arguments) > 1
@@ -124,13 +125,13 @@ def _library_exception(cls: Any, arguments: tuple[Any, ...], keywords: dict[str,
     return current_trace().heap.new(cls(*arguments, **keywords))
 
 
-def _call_ours(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _call_ours(function: types.FunctionType, arguments: tuple[object, ...], keywords: Keywords) -> object:
     if role_of(module_of(function)) is Role.TRACER:
         return function(*arguments, **keywords)
     return settle(functools.partial(function, **keywords), *arguments, depth=1)
 
 
-def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: Any) -> Any:
+def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords: object) -> object:
     trace, code = current_trace(), function.__code__
     if code.co_flags & _ASYNC:
         raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
@@ -159,13 +160,13 @@ def _trace_into(function: types.FunctionType, /, *arguments: Any, **keywords: An
     return result
 
 
-def _classes_of(method: types.FunctionType, arguments: tuple[Any, ...]) -> list[type]:
+def _classes_of(method: types.FunctionType, arguments: tuple[object, ...]) -> list[type]:
     """A method can run on the host only if the host made its instance."""
     kinds = [item if isinstance(item, type) else type(item) for item in arguments[:1]]
     return [kind for kind in kinds if package_of(kind) == package_of(method)]
 
 
-def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
+def _prepared(function: types.FunctionType, is_pushed: bool) -> Function:
     if rewrite.is_rewritten(function.__code__):
         return function
     trace = current_trace()
@@ -180,7 +181,7 @@ def _prepared(function: types.FunctionType, is_pushed: bool) -> Any:
     return unrewritten.guarded(converted) if converted.__code__ is function.__code__ else converted
 
 
-def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) -> object:
     if cls in current_trace().policy.on_host:
         return foreign.call_each(cls, arguments, keywords)
     if (hook := classes.special_method(cls, "__call__")) is not None:
@@ -209,7 +210,7 @@ def _instantiate(cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     return instance
 
 
-def _initialize_dataclass(instance: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+def _initialize_dataclass(instance: Any, arguments: tuple[object, ...], keywords: Keywords) -> None:
     """What the generated `__init__` does, which has no source to rewrite."""
     cls, outside = type(instance), current_trace().outside
     signature = inspect.signature(cls.__init__)

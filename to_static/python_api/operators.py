@@ -8,7 +8,7 @@ import collections.abc
 import importlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from to_static.boundary import classes, foreign
@@ -41,6 +41,7 @@ from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing.control.branches import branch, settle
 from to_static.tracing.control.jumps import Cells, cell_slots
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Thunk, Unreachable
+from to_static.tracing.protocol import T
 from to_static.tracing.scalars import StagedScalar
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
@@ -59,7 +60,7 @@ def enter(shared: Cells) -> Frame:
     return Frame(sys._getframe(1).f_globals, shared)
 
 
-def local(cell: Thunk) -> Any:
+def local(cell: Thunk) -> object:
     (slot,) = cell_slots(cell)
     if (value := slot.get()) is ABSENT:
         raise Unreachable
@@ -67,7 +68,7 @@ def local(cell: Thunk) -> Any:
     return readable(value, slot.name, lambda: (UnboundLocalError, message))
 
 
-def load_cell(cell: Thunk) -> Any:
+def load_cell(cell: Thunk) -> object:
     trace, (slot,) = current_trace(), cell_slots(cell)
     if trace.heap.find(slot.owner) is None:
         return trace.outside.cell_variable(slot.owner, slot.name).read()
@@ -75,7 +76,7 @@ def load_cell(cell: Thunk) -> Any:
     return readable(slot.get(), slot.name, lambda: (NameError, message))
 
 
-def store_cell(cell: Thunk, value: Any) -> Any:
+def store_cell(cell: Thunk, value: object) -> object:
     trace, (slot,) = current_trace(), cell_slots(cell)
     if (record := trace.heap.find(slot.owner)) is None:
         trace.outside.cell_variable(slot.owner, slot.name).write(value)
@@ -93,7 +94,7 @@ def delete_cell(cell: Thunk, is_local: bool) -> None:
         store_cell(cell, UNBOUND)
 
 
-def named(name: str, value: Any) -> Any:
+def named(name: str, value: object) -> object:
     """Give the IR value the user's name, for the printer."""
     held: object = value.value if isinstance(value, StagedScalar) else None
     if isinstance(value, Tensor):
@@ -107,21 +108,23 @@ def named(name: str, value: Any) -> Any:
     return value
 
 
-def closure(function: types.FunctionType, defaults: tuple[Any, ...], keyword_defaults: Any) -> Any:
+def closure(
+    function: types.FunctionType, defaults: tuple[object, ...], keyword_defaults: Iterable[tuple[str, object]]
+) -> object:
     made = types.FunctionType(function.__code__, function.__globals__, None, defaults or None, function.__closure__)
     made.__kwdefaults__ = dict(keyword_defaults) or None
     return made
 
 
-def set_attribute(value: Any, owner: Any, name: str) -> None:
+def set_attribute(value: object, owner: object, name: str) -> None:
     attributes.put(owner, name, value)
 
 
-def delete_attribute(owner: Any, name: str) -> None:
+def delete_attribute(owner: object, name: str) -> None:
     attributes.put(owner, name, UNBOUND)
 
 
-def append_method(owner: Any, name: str | None = None) -> Any:
+def append_method(owner: Any, name: str | None = None) -> object:
     """`owner().append`, or `owner.name.append`. A log that only grows need not be read, or guarded."""
     outside = current_trace().outside
     outside.may_defer_list = not current_trace().policy.reads_appended_lists
@@ -134,20 +137,20 @@ def append_method(owner: Any, name: str | None = None) -> Any:
     return attributes.get(target, "append")
 
 
-def new(display: Any) -> Any:
+def new(display: object) -> object:
     return current_trace().heap.new(display)
 
 
-def new_set(members: tuple[Any, ...]) -> Any:
+def new_set(members: tuple[object, ...]) -> object:
     return new(set(members))
 
 
-def mapping(value: Any) -> Any:
+def mapping(value: T) -> T:
     require_tracked(value)
     return value if type(value) is dict else classes.pinned(value)
 
 
-def unpack(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
+def unpack(value: object, count: int, star: int | None) -> tuple[object, ...]:
     if isinstance(value, Choice):
         return settle(unpack, value, count, star)
     if foreign.is_foreign(value) and star is None:
@@ -169,15 +172,15 @@ def unpack(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
     return (*items[:star], lists.new_list(items[star:end]), *items[end:])
 
 
-def assertion_error(*message: Any) -> Any:
+def assertion_error(*message: object) -> object:
     return call(AssertionError, *message)
 
 
-def import_module(name: str, whole: bool) -> Any:
+def import_module(name: str, whole: bool) -> object:
     return importlib.import_module(name) if whole else builtins.__import__(name)
 
 
-def unsupported(construct: str) -> Any:
+def unsupported(construct: str) -> object:
     raise ConversionError(f"{construct} cannot be compiled", "Move it outside the static function.")
 
 
@@ -185,8 +188,8 @@ def native_cleanup() -> None:
     current_trace().failures.generators_with_cleanup.add(sys._getframe(1).f_code)
 
 
-def match_sequence(subject: Any, count: int, star: int | None) -> Any:
-    def attempt(subject: Any) -> Any:
+def match_sequence(subject: object, count: int, star: int | None) -> object:
+    def attempt(subject: object) -> object:
         if not isinstance(subject, collections.abc.Sequence) or isinstance(subject, str | bytes | bytearray):
             return None
         length = builtin_functions.length(subject)
@@ -196,8 +199,8 @@ def match_sequence(subject: Any, count: int, star: int | None) -> Any:
     return settle(attempt, subject)
 
 
-def match_mapping(subject: Any, keys: tuple[Any, ...]) -> Any:
-    def attempt(subject: Any) -> Any:
+def match_mapping(subject: object, keys: tuple[object, ...]) -> object:
+    def attempt(subject: object) -> object:
         if not isinstance(subject, collections.abc.Mapping) or not all(key in mapping(subject) for key in keys):
             return None
         rest = new({key: value for key, value in subject.items() if key not in keys})
@@ -206,8 +209,8 @@ def match_mapping(subject: Any, keys: tuple[Any, ...]) -> Any:
     return settle(attempt, subject)
 
 
-def match_class(subject: Any, cls: Any, positional: int, keywords: tuple[str, ...]) -> Any:
-    def parts() -> Any:
+def match_class(subject: object, cls: type, positional: int, keywords: tuple[str, ...]) -> object:
+    def parts() -> object:
         if positional == 1 and cls in (bool, bytes, dict, float, frozenset, int, list, set, str, tuple):
             return (subject,)
         names = getattr(cls, "__match_args__", ())[:positional]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import builtins
 import dis
 import types
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
 
 from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError
 from to_static.python_api.language import attributes
-from to_static.tracing.markers import UNBOUND, NeedsConcrete, Staged
+from to_static.tracing.markers import UNBOUND, Function, Keywords, NeedsConcrete, Staged
 from to_static.tracing.ownership import is_untraced_class, is_users_class, package_of
 
 _UNTRACEABLE = {
@@ -27,27 +29,30 @@ _ADVICE = "Define it in a file or a notebook cell, and import it again after edi
 
 class Proxy:
     __slots__ = ("_target",)
+    _target: Any
 
-    def __init__(self, target: Any) -> None:
+    def __init__(self, target: object) -> None:
         object.__setattr__(self, "_target", target)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return _wrapped(attributes.get(self._target, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         attributes.put(self._target, name, _unwrapped(value))
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return _wrapped(traced(self._target, *_unwrapped(arguments), **{k: _unwrapped(v) for k, v in keywords.items()}))
+    def __call__(self, *arguments: object, **keywords: object) -> object:
+        return _wrapped(
+            traced(self._target, *map(_unwrapped, arguments), **{k: _unwrapped(v) for k, v in keywords.items()})
+        )
 
-    def _refuse(self, *_: Any) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         raise ConversionError("an object is used in a way that cannot be traced without source", _ADVICE)
 
     __bool__ = __eq__ = __len__ = __iter__ = __getitem__ = __str__ = __repr__ = __or__ = _refuse
     __add__ = __radd__ = __mul__ = __rmul__ = __sub__ = __rsub__ = __matmul__ = __rmatmul__ = _refuse
 
 
-def _wrapped(item: Any) -> Any:
+def _wrapped(item: object) -> object:
     if isinstance(item, Staged) or is_untraced_class(type(item)) and not callable(item):
         return item
     if isinstance(item, list | tuple | dict):
@@ -68,11 +73,11 @@ class _DtypeProxy(Proxy):
     __slots__ = ()
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         return self._target(0).dtype
 
 
-def _unwrapped(item: Any) -> Any:
+def _unwrapped(item: object) -> object:
     if type(item) is tuple:
         return tuple(map(_unwrapped, item))
     return item._target if isinstance(item, Proxy) else item
@@ -88,7 +93,7 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 def prepare(function: types.FunctionType, reason: str) -> types.FunctionType:
     outside, code = current_trace().outside, function.__code__
-    namespace: dict[str, Any] = {"__builtins__": {}, "__reason__": reason}
+    namespace: Keywords = {"__builtins__": {}, "__reason__": reason}
     for step in _instructions(code):
         if step.opname in _UNTRACEABLE or (
             step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
@@ -104,8 +109,8 @@ def prepare(function: types.FunctionType, reason: str) -> types.FunctionType:
     return types.FunctionType(code, namespace, function.__name__, function.__defaults__, closure)
 
 
-def guarded(prepared: types.FunctionType) -> Callable[..., Any]:
-    def run(*arguments: Any, **keywords: Any) -> Any:
+def guarded(prepared: types.FunctionType) -> Function:
+    def run(*arguments: object, **keywords: object) -> object:
         try:
             return _unwrapped(prepared(*map(_wrapped, arguments), **{k: _wrapped(v) for k, v in keywords.items()}))
         except NeedsConcrete as error:

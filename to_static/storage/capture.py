@@ -149,7 +149,9 @@ class Signature:
             policy.changing |= {name} if frees_numbers and argument.kind == "number" else set()
         recorder = _Recorder(self)
         with entry.compiling(), tape.GradMode(True):
-            traced = entry.trace_call(entry.Call(recorder, examples, {}, names, self.location), policy)
+            traced = entry.trace_call(
+                entry.Call(recorder, examples, {}, names, self.location), policy, lambda traced: traced
+            )
             if not traced.returns:
                 failure = next(op for op in reversed(list(traced.program.block.walk())) if op.name() == "check")
                 cause = f"{_ALWAYS_RAISES} {failure.attributes['error'].__name__}: {failure.attributes['message']}"
@@ -218,7 +220,7 @@ class _Recorder(Inlined):
             for old, new in zip(shadow.original.values(), shadow.container.values()):
                 if old is not new:
                     self._note_update(old, new)
-        for source, stand_in, _ in self.outside.brought.values():
+        for source, stand_in, _real in self.outside.brought.values():
             if source in trace.part(GivenArrays).stored:
                 if not self.outside.input_paths[position := self.outside.feeds.index(source)].startswith("argument"):
                     raise _cannot_keep(f"the array `{self.outside.input_paths[position]}`")

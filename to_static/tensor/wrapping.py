@@ -27,7 +27,7 @@ COMPOSITES: set[str] = set()
 
 
 class Defaults:
-    dtype = FLOAT32
+    dtype: np.dtype = FLOAT32
 
 
 def dtype_of(dtype: Any, default: np.dtype | None = None) -> np.dtype:

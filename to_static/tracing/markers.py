@@ -8,8 +8,6 @@ from typing import Any, NoReturn
 
 from to_static.ir import ConversionError, Value, ops
 
-# A bool, or a boolean IR scalar.
-Condition = bool | Value
 # Traced code may call anything with anything.
 Function = Callable[..., object]
 Thunk = Callable[[], object]
@@ -175,11 +173,11 @@ def choice(tag: Value, options: Mapping[int, object]) -> Any:
     return first if all(option is first for option in options.values()) else Choice(tag, options)
 
 
-def holds(value: object, marker: object) -> Condition:
+def holds(value: object, marker: object) -> ops.Condition:
     """Whether `value` is `marker`."""
     if not isinstance(value, Choice):
         return value is marker
-    result: Condition = False
+    result: ops.Condition = False
     for tag, option in value.options.items():
         if option is marker:
             result = ops.same(value.tag, tag) | result

@@ -14,7 +14,7 @@ from to_static.ir.types import BOOL, COMPLEX128, DTYPE_NAMES, FLOAT64, INT64
 from to_static.tracing.exports import Exporter
 from to_static.tracing.forms import NumericForm
 from to_static.tracing.heap import Heap
-from to_static.tracing.markers import Condition, Staged, type_of
+from to_static.tracing.markers import Staged, type_of
 from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Family, Form, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker
@@ -46,7 +46,7 @@ class StagedScalar(StandIn):
 
     __slots__ = ("value", "weak")
 
-    def __init__(self, value: Value, weak: Condition) -> None:
+    def __init__(self, value: Value, weak: ops.Condition) -> None:
         self.value = value
         self.weak = weak
 
@@ -57,7 +57,7 @@ class StagedScalar(StandIn):
         return PYTHON_TYPES[self.dtype] if self.weak is True else self.dtype.type
 
 
-def scalar(value: object, weak: Condition = False) -> Any:
+def scalar(value: object, weak: ops.Condition = False) -> Any:
     """A real number where it is known, and a stand-in where not."""
     if not isinstance(value, Value):
         return value
@@ -73,7 +73,7 @@ def is_number(item: object) -> bool:
     return type(item) in PYTHON_DTYPES or isinstance(item, StagedScalar)
 
 
-def weakness(item: object) -> Condition:
+def weakness(item: object) -> ops.Condition:
     return item.weak if isinstance(item, StagedScalar) else type(item) in PYTHON_DTYPES
 
 

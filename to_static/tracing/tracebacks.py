@@ -21,9 +21,10 @@ class Route:
         self.locations = locations
 
 
-def with_origin(
-    error: BaseException, origin: tuple[Route, tuple[BaseException | None, ...], BaseException | None] | None
-) -> BaseException:
+Origin = tuple[Route, tuple[BaseException | None, ...], BaseException | None]
+
+
+def with_origin(error: BaseException, origin: Origin | None) -> BaseException:
     """Give a real exception its traceback, its cause if there is one, and its context."""
     if origin is not None:
         route, causes, context = origin

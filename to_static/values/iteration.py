@@ -13,7 +13,17 @@ from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError, Value, ops
 from to_static.tracing.exports import Exporter
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import Choice, Dead, Deferred, HostObject, NeedsConcrete, Staged, type_of
+from to_static.tracing.markers import (
+    Choice,
+    Dead,
+    Deferred,
+    Function,
+    HostObject,
+    NeedsConcrete,
+    Staged,
+    Thunk,
+    type_of,
+)
 from to_static.tracing.protocol import Family, Indexed, family, family_of
 from to_static.tracing.runs import Maker
 from to_static.tracing.scalars import StagedScalar, integer_too_large, scalar
@@ -45,10 +55,10 @@ class Cursor:
 
     def __init__(self, sequence: Indexed) -> None:
         self.sequence = sequence
-        self.position: Any = 0
+        self.position: int | StagedScalar | Dead = 0
         self.birth = current_trace().journal.now()
 
-    def move(self, position: Any) -> None:
+    def move(self, position: object) -> None:
         current_trace().journal.write(Slot(self, "position"), self.birth, position)
 
     def index(self) -> ops.Index:
@@ -64,7 +74,7 @@ class Cursor:
     def __iter__(self) -> Cursor:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         index = self.index()
         more = ops.settled(index < self.sequence.length())
         if isinstance(more, Value):
@@ -81,24 +91,24 @@ _USED = Dead("this iterator has already been looped over", "Make a new iterator,
 class Generator:
     """A generator expression. A loop can take it whole through `push`; `pull` gives items one by one."""
 
-    def __init__(self, iterable: Any, push: Callable[..., Any], pull: Callable[[Any], Iterator[Any]]) -> None:
+    def __init__(self, iterable: object, push: Function, pull: Callable[[object], Iterator[object]]) -> None:
         self.iterable = iterable
         self.push = push
         self.pull = pull
-        self.progress: Any = None
+        self.progress: object = None
         self.birth = current_trace().journal.now()
 
     def is_fresh(self) -> bool:
         return self.progress is None
 
-    def _set_progress(self, progress: Any) -> None:
+    def _set_progress(self, progress: object) -> None:
         current_trace().journal.write(Slot(self, "progress"), self.birth, progress)
 
-    def push_into(self, receive: Callable[[Any], Any]) -> None:
+    def push_into(self, receive: Callable[[object], Any]) -> None:
         self._set_progress(_USED)
         trace = current_trace()
 
-        def counting(step: int, action: Callable[..., Any], *arguments: Any) -> Any:
+        def counting(step: int, action: Function, *arguments: object) -> object:
             trace.pushes += step
             try:
                 return action(*arguments)
@@ -110,7 +120,7 @@ class Generator:
     def __iter__(self) -> Generator:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         if self.progress is None:
             self._set_progress(current_trace().heap.new(self.pull(self.iterable)))
         if isinstance(self.progress, Dead | Choice):
@@ -135,7 +145,7 @@ def as_indexed(value: object) -> Indexed | None:
     return value.take_rest() if isinstance(value, Cursor) else family_of(value).indexed(value)
 
 
-def advance(iterator: Any) -> Any:
+def advance(iterator: Any) -> object:
     """`next`, for an iterator that tracing moves on for good."""
     if isinstance(iterator, Cursor | Generator):
         return next(iterator)
@@ -169,17 +179,17 @@ def advance(iterator: Any) -> Any:
     return item
 
 
-def _with_known_end(action: Callable[[], Any], end: type[Exception]) -> Any:
+def _with_known_end(action: Thunk, end: type[Exception]) -> object:
     """For a step of an iteration whose length tracing must know."""
 
-    def refuse(error: Any) -> None:
+    def refuse(error: object) -> None:
         if isinstance(error, end):
             raise NeedsConcrete("the length of this sequence", None, "Loop over it with `for`, or make a `list` of it.")
 
     return current_trace().failures.watching(action, end, refuse)
 
 
-def members_in_order(members: set[Any], is_exact: bool = False) -> Any:
+def members_in_order(members: set[object], is_exact: bool = False) -> object:
     """What to loop over for a set. A copy of the caller's need not have its order; with `is_exact`, it must."""
     trace = current_trace()
     record, order = trace.heap.record(members), trace.part(GivenContainers).orders.get(id(members))
@@ -216,18 +226,18 @@ def iterate(value: Any) -> Iterator[Any]:
 
 
 class Advancing:
-    def __init__(self, iterator: Any) -> None:
+    def __init__(self, iterator: object) -> None:
         self.iterator = iterator
         current_trace().heap.born(self)
 
     def __iter__(self) -> Advancing:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         return advance(self.iterator)
 
 
-def _by_position(getter: Callable[[int], Any]) -> Iterator[Any]:
+def _by_position(getter: Callable[[int], Any]) -> Iterator[object]:
     position = 0
     while True:
         try:

@@ -6,7 +6,7 @@ from to_static.boundary import classes, foreign
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
 from to_static.tracing.control.branches import each_option
-from to_static.tracing.markers import Choice, Condition, Deferred
+from to_static.tracing.markers import Choice, Deferred
 from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import StagedScalar, StandIn, scalar
 from to_static.values.arrays.staged import WrappedArray
@@ -14,7 +14,7 @@ from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.items import items_of
 
 
-def condition_of(item: object) -> Condition:
+def condition_of(item: object) -> ops.Condition:
     if type(item) is bool:
         return item
     if isinstance(item, StandIn | WrappedArray):

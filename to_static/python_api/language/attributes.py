@@ -22,7 +22,18 @@ from to_static.tensor.tensor import Tensor
 from to_static.tensor.traced import FlagSlot, flagging, traced_tensors
 from to_static.tracing.control.branches import branch, settle
 from to_static.tracing.journal import Slot, attribute_slot
-from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, TraceAgain, holds, without
+from to_static.tracing.markers import (
+    UNBOUND,
+    Choice,
+    Dead,
+    Deferred,
+    HostObject,
+    Staged,
+    Thunk,
+    TraceAgain,
+    holds,
+    without,
+)
 from to_static.tracing.ownership import is_untraced_class, is_users_class
 from to_static.tracing.protocol import Parts, family_of, parts_of
 from to_static.tracing.scalars import StandIn, scalar
@@ -33,7 +44,7 @@ from to_static.values.iteration import StagedRange
 from to_static.values.objects import ObjectForm
 
 
-def is_outside(owner: Any) -> bool:
+def is_outside(owner: object) -> bool:
     if isinstance(owner, types.ModuleType | type):
         return True
     return current_trace().heap.source_of(owner) is not None and not family_of(owner).has_shadow
@@ -47,13 +58,13 @@ def parts_or_fields(item: object) -> Parts | None:
     return ObjectForm(cls=type(item), names=names), [get_plain(item, name) for name in names]
 
 
-def _note_owner(owner: Any) -> None:
+def _note_owner(owner: object) -> None:
     is_instance = is_users_class(type(owner)) and not isinstance(owner, type | tuple | BaseException)
     if is_instance or isinstance(owner, foreign.NAMESPACES):
         current_trace().outside.adopt(owner)
 
 
-def get(owner: Any, name: str) -> Any:
+def get(owner: Any, name: str) -> object:
     if name == "__class__" and isinstance(owner, Staged):
         return traced(type, owner)
     if isinstance(owner, HostObject):
@@ -98,17 +109,20 @@ def get(owner: Any, name: str) -> Any:
     return get_plain(owner, name)
 
 
-def _call_method(owner: Any, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+def _call_method(owner: object, name: str, /, *arguments: object, **keywords: object) -> object:
     if isinstance(owner, Deferred):
         return traced(getattr(owner.kind, name), owner, *arguments, **keywords)
     return settle(lambda option: traced(get(option, name), *arguments, **keywords), owner)
 
 
-def get_plain(owner: Any, name: str) -> Any:
+def get_plain(owner: Any, name: str) -> object:
     outside = current_trace().outside
     base, member = classes.class_attribute(type(owner), name)
-    is_users = base is not None and is_users_class(base)
-    if is_users and (isinstance(member, property) or classes.special_method(member, "__get__")):
+    if (
+        base is not None
+        and is_users_class(base)
+        and (isinstance(member, property) or classes.special_method(member, "__get__"))
+    ):
         return _bound(base, name, member, owner, type(owner))
     if id(owner) in traced_tensors().given and (base is None or name == "name"):
         return traced_tensors().field(owner, name)
@@ -136,22 +150,22 @@ def get_plain(owner: Any, name: str) -> Any:
     return _own_or_inherited(attribute_slot(owner, name).get() if can_own else UNBOUND, owner, name)
 
 
-def _is_in_dict(owner: Any, member: Any) -> bool:
+def _is_in_dict(owner: object, member: object) -> bool:
     return hasattr(owner, "__dict__") and not hasattr(type(member), "__set__")
 
 
-def _unless_unbound(value: Any, name: str, use: Callable[[Any], Any], otherwise: Callable[[], Any]) -> Any:
+def _unless_unbound(value: object, name: str, use: Callable[[object], Any], otherwise: Thunk) -> object:
     if isinstance(value, Dead):
         raise value.error(name)
     return branch(holds(value, UNBOUND), otherwise, lambda: use(without(value, UNBOUND)))
 
 
-def _own_or_inherited(own: Any, owner: Any, name: str) -> Any:
+def _own_or_inherited(own: object, owner: object, name: str) -> object:
     cls = type(owner)
     return _unless_unbound(own, name, lambda value: value, lambda: _inherited(cls.__mro__, name, owner, cls))
 
 
-def _inherited(bases: tuple[type, ...], name: str, instance: Any, cls: type) -> Any:
+def _inherited(bases: tuple[type, ...], name: str, instance: object, cls: type) -> object:
     """What the first of these classes that has the name gives."""
     trace = current_trace()
     for position, base in enumerate(bases):
@@ -167,7 +181,7 @@ def _inherited(bases: tuple[type, ...], name: str, instance: Any, cls: type) -> 
     raise AttributeError(f"{what} has no attribute '{name}'")
 
 
-def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
+def _bound(base: type, name: str, member: Any, instance: object, cls: type) -> object:
     """What a class's entry gives when it is reached through an instance."""
     if not is_users_class(base):
         return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
@@ -177,7 +191,7 @@ def _bound(base: Any, name: str, member: Any, instance: Any, cls: type) -> Any:
     return _applied(variable.read(), name, instance, cls)
 
 
-def _applied(member: Any, name: str, instance: Any, cls: type) -> Any:
+def _applied(member: Any, name: str, instance: object, cls: type) -> object:
     if isinstance(member, property) and instance is not None:
         if member.fget is None:
             raise AttributeError(f"property '{name}' has no getter")
@@ -190,7 +204,7 @@ def _applied(member: Any, name: str, instance: Any, cls: type) -> Any:
     return member.__get__(instance, cls) if hasattr(type(member), "__get__") else member
 
 
-def put(owner: Any, name: str, value: Any) -> None:
+def put(owner: object, name: str, value: object) -> None:
     """Assign, or delete if the value is UNBOUND."""
     if isinstance(owner, Choice):
         return settle(lambda option: put(option, name, value), owner)
@@ -206,7 +220,7 @@ def put(owner: Any, name: str, value: Any) -> None:
     set_plain(owner, name, value)
 
 
-def set_plain(owner: Any, name: str, value: Any) -> None:
+def set_plain(owner: object, name: str, value: object) -> None:
     trace = current_trace()
     if isinstance(owner, StagedArray):
         return owner.set_attribute(name, value)
@@ -246,7 +260,7 @@ def set_plain(owner: Any, name: str, value: Any) -> None:
     trace.journal.write(Slot(owner, name) if is_built_in else attribute_slot(owner, name), record.birth, value)
 
 
-def _set_outside(owner: Any, name: str, member: Any, value: Any) -> None:
+def _set_outside(owner: object, name: str, member: object, value: object) -> None:
     trace, is_class = current_trace(), isinstance(owner, type)
     if is_class and name.startswith("__"):
         raise ConversionError(f"setting `{name}` on a class cannot be compiled", "Set it outside the static function.")

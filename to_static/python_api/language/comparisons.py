@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from to_static.ir import ConversionError, ops
 from to_static.tracing.scalars import is_number, number_value
 
 
-def are_one(first: Any, second: Any) -> bool:
+def are_one(first: object, second: object) -> bool:
     """Containers take an object to equal itself without asking it, even if it is NaN or an array."""
     return first is second
 
@@ -20,7 +18,7 @@ def _unordered(_: str) -> ConversionError:
     )
 
 
-def require_ordered(score: Any) -> None:
+def require_ordered(score: object) -> None:
     for part in score if isinstance(score, tuple) else [score]:
         if is_number(part) and not isinstance(part, int) and (value := number_value(part)).dtype.kind == "f":
             ops.check(ops.eq(value, value), _unordered, "")

@@ -5,14 +5,14 @@ from __future__ import annotations
 import collections
 import enum
 import operator
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from to_static.boundary.trace import current_trace, traced
 from to_static.ir import Value, ops
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of
 from to_static.python_api.language import prelude
-from to_static.tracing.markers import NeedsConcrete, type_of
+from to_static.tracing.markers import Arguments, Function, Keywords, NeedsConcrete, type_of
 from to_static.tracing.ownership import is_users_class
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
@@ -26,7 +26,7 @@ MUTATORS = frozenset(
 )
 
 
-def _list_index(sequence: Any, key: Any) -> ops.Index:
+def _list_index(sequence: object, key: object) -> ops.Index:
     try:
         return index_of(key)
     except TypeError:
@@ -37,7 +37,7 @@ def _slice_parts(key: slice) -> list[ops.Index | None]:
     return [None if part is None else index_of(part) for part in (key.start, key.stop, key.step)]
 
 
-def get_item(container: Any, key: Any) -> Any:
+def get_item(container: Any, key: object) -> Any:
     require_tracked(container)
     if isinstance(container, dict):
         if holds_staged(key):
@@ -60,14 +60,14 @@ def get_item(container: Any, key: Any) -> Any:
     return lists.at(container, lists.checked(container, index, f"{type(container).__name__} index out of range"))
 
 
-def require_hashable(key: Any) -> None:
+def require_hashable(key: object) -> None:
     if isinstance(key, StagedArray | list | dict):
         raise TypeError(f"unhashable type: '{'numpy.' * isinstance(key, StagedArray)}{type_of(key).__name__}'")
     for part in key if isinstance(key, tuple) else ():
         require_hashable(part)
 
 
-def _missing(mapping: dict[Any, Any], key: Any) -> Any:
+def _missing(mapping: dict[object, object], key: object) -> object:
     """What a dict gives for a key, known only at run time, that it does not have."""
     if isinstance(mapping, collections.Counter):
         return 0
@@ -81,7 +81,7 @@ def _missing(mapping: dict[Any, Any], key: Any) -> Any:
     current_trace().failures.raise_at_run_time(refusal)
 
 
-def set_item(container: Any, key: Any, value: Any) -> None:
+def set_item(container: list[object] | dict[object, object], key: Any, value: Any) -> None:
     require_tracked(container)
     if isinstance(container, dict):
         key = concrete(key, "a dict key")
@@ -96,14 +96,14 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     operator.setitem(container, key, value)
 
 
-def _static_slice(container: Any, key: slice, value: Any = ()) -> slice:
+def _static_slice(container: object, key: slice, value: object = ()) -> slice:
     for each in (container, value):
         if (items := items_of(each)) is not None:
             raise NeedsConcrete("the length of a list that is changed through a slice", items.witness())
     return concrete(key, "a slice that changes a list")
 
 
-def delete_item(container: Any, key: Any) -> None:
+def delete_item(container: list[object] | dict[object, object], key: Any) -> None:
     require_tracked(container)
     if isinstance(container, list) and not isinstance(key, slice):
         _pop(container, key)
@@ -113,7 +113,7 @@ def delete_item(container: Any, key: Any) -> None:
     operator.delitem(container, key)
 
 
-def to_list(iterable: Any = ()) -> list[Any]:
+def to_list(iterable: object = ()) -> list[object]:
     if isinstance(iterable, list | tuple):
         return get_item(iterable, slice(None)) if isinstance(iterable, list) else lists.new_list(list(iterable))
     if isinstance(iterable, range) and len(iterable) <= 4096:
@@ -121,21 +121,21 @@ def to_list(iterable: Any = ()) -> list[Any]:
     return traced(prelude.list_, iterable)
 
 
-def _pop(container: list[Any], index: Any = -1) -> Any:
+def _pop(container: list[object], index: object = -1) -> object:
     if items_of(container) is not None or isinstance(index := index_of(index), Value):
         return lists.pop(container, index_of(index))
     current_trace().heap.change_contents(container)
     return container.pop(index)
 
 
-def _insert(container: list[Any], index: Any, value: Any) -> None:
+def _insert(container: list[object], index: object, value: object) -> None:
     if items_of(container) is not None or isinstance(index := index_of(index), Value):
         return lists.insert(container, index_of(index), value)
     current_trace().heap.change_contents(container)
     container.insert(index, value)
 
 
-def extend(container: list[Any], iterable: Any) -> None:
+def extend(container: list[object], iterable: object) -> None:
     if isinstance(iterable, list | tuple) and items_of(iterable) is None:
         for item in list(iterable):
             lists.append(container, item)
@@ -143,10 +143,10 @@ def extend(container: list[Any], iterable: Any) -> None:
         traced(prelude.extend, container, to_list(iterable) if iterable is container else iterable)
 
 
-def to_sorted(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[Any]:
+def to_sorted(iterable: object, *, key: Function | None = None, reverse: object = False) -> list[object]:
     items = to_list(iterable)
     if items_of(items) is None:
-        scores = items if key is None else [traced(key, item) for item in items]
+        scores: list[Any] = items if key is None else [traced(key, item) for item in items]
         if not needs_tracing(scores):
             order = sorted(range(len(items)), key=scores.__getitem__, reverse=concrete(reverse))
             return lists.new_list([items[position] for position in order])
@@ -156,15 +156,15 @@ def to_sorted(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[A
     return traced(prelude.sorted_, items, key=key, reverse=reverse)
 
 
-def _first_of(pair: Any) -> Any:
+def _first_of(pair: tuple[object, object]) -> object:
     return pair[0]
 
 
-def _second_of(pair: Any) -> Any:
+def _second_of(pair: tuple[object, object]) -> object:
     return pair[1]
 
 
-_LIST_METHODS: dict[str, Callable[..., Any]] = {
+_LIST_METHODS: dict[str, Function] = {
     "append": lists.append,
     "extend": extend,
     "insert": _insert,
@@ -179,7 +179,7 @@ _LIST_METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def needs_tracing(item: Any) -> bool:
+def needs_tracing(item: object) -> bool:
     """Whether comparing this would ask a stand-in, or run code of the user's."""
     if isinstance(item, list | tuple | dict):
         return any(map(needs_tracing, item.values() if isinstance(item, dict) else item))
@@ -188,7 +188,7 @@ def needs_tracing(item: Any) -> bool:
     )
 
 
-def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
+def call_method(container: object, name: str, arguments: Arguments, keywords: Keywords) -> object:
     require_tracked(container)
     if isinstance(container, list) and name in _LIST_METHODS:
         return _LIST_METHODS[name](container, *arguments, **keywords)
@@ -218,20 +218,20 @@ def call_method(container: Any, name: str, arguments: Any, keywords: dict[str, A
     return current_trace().heap.new(result) if name not in ("get", "pop", "setdefault") else result
 
 
-def to_dict(source: Any = (), /, **keywords: Any) -> dict[Any, Any]:
+def to_dict(source: Any = (), /, **keywords: object) -> dict[Any, object]:
     require_tracked(source)
-    pairs = (
+    pairs: Iterable[Any] = (
         source.items() if isinstance(source, dict) else [tuple(iteration.iterate(p)) for p in iteration.iterate(source)]
     )
     return current_trace().heap.new(dict(pairs, **keywords))
 
 
-def concatenated(left: list[Any], right: list[Any]) -> list[Any]:
+def concatenated(left: list[object], right: list[object]) -> list[object]:
     extend(result := to_list(left), right)
     return result
 
 
-def repeated(items: Any, count: Any) -> Any:
+def repeated(items: list[object] | tuple[object, ...], count: object) -> object:
     times = index_of(count)
     if not isinstance(times, Value) and items_of(items) is None:
         return current_trace().heap.new(items * times)
@@ -240,7 +240,7 @@ def repeated(items: Any, count: Any) -> Any:
     return traced(prelude.repeated, items, count)
 
 
-def contains(container: Any, item: Any) -> Any:
+def contains(container: object, item: object) -> object:
     require_tracked(container)
     if isinstance(container, set | frozenset | dict):
         require_hashable(item)

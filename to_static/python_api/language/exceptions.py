@@ -15,8 +15,9 @@ from to_static.tracing.control.branches import branch, settle
 from to_static.tracing.control.jumps import RUNNING, Variables
 from to_static.tracing.control.landings import Arrive, Landing
 from to_static.tracing.faults import ends_trace
-from to_static.tracing.markers import UNBOUND, Choice, Function, HostObject
-from to_static.tracing.tracebacks import Route, with_origin
+from to_static.tracing.journal import CellSlot
+from to_static.tracing.markers import UNBOUND, Choice, Function, HostObject, Thunk
+from to_static.tracing.tracebacks import Origin, Route, with_origin
 
 if TYPE_CHECKING:
     from to_static.python_api.language.frames import Frame
@@ -25,21 +26,21 @@ if TYPE_CHECKING:
 NO_EXCEPTION = -1
 
 
-def _instance(error: Any, role: str = "exceptions") -> Any:
+def _instance(error: object, role: str = "exceptions") -> Any:
     error = traced(error) if isinstance(error, type) and issubclass(error, BaseException) else error
     if not isinstance(error, BaseException | HostObject):
         raise TypeError(f"{role} must derive from BaseException")
     return error
 
 
-def _as_raised(error: Any, origin: Any) -> BaseException:
+def _as_raised(error: object, origin: Origin) -> BaseException:
     error = error() if isinstance(error, type) else error
     if not isinstance(error, BaseException):
         error = TypeError("exceptions must derive from BaseException")
     return with_origin(error, origin)
 
 
-def raise_(error: Any = UNBOUND, cause: Any = UNBOUND) -> None:
+def raise_(error: object = UNBOUND, cause: object = UNBOUND) -> None:
     trace = current_trace()
     failures = trace.failures
     if error is UNBOUND:
@@ -61,7 +62,7 @@ def raise_(error: Any = UNBOUND, cause: Any = UNBOUND) -> None:
     _throw(error)
 
 
-def _throw(error: Any) -> None:
+def _throw(error: object) -> None:
     """Raise in Python what tracing can unwind for, so that generators see it too."""
     if isinstance(error, Exception) and not isinstance(error, RecursionError):
         raise error
@@ -74,7 +75,7 @@ def caught() -> None:
         raise
 
 
-def handling(error: Any, action: Callable[[], Any]) -> Any:
+def handling(error: object, action: Thunk) -> object:
     failures = current_trace().failures
     with failures.within(failures.handlers, [*failures.active, error]):
         return action()
@@ -82,16 +83,16 @@ def handling(error: Any, action: Callable[[], Any]) -> Any:
 
 def protected(
     body: Function,
-    intercept: Callable[[Landing, Any], Any],
+    intercept: Callable[[Landing, object], Any],
     arrive: Arrive,
     catches: tuple[type, ...] | None = None,
     is_users: bool = False,
-) -> Any:
+) -> object:
     """Run `body` with a handler open, which sees the types that it `catches`, or else all."""
     trace, landing = current_trace(), Landing()
     failures, active, has_gradients = trace.failures, trace.failures.active, tape.mode.enabled
 
-    def on_exception(error: Any) -> None:
+    def on_exception(error: object) -> None:
         # The code in between has not been unwound, so what it changed for its own length is set back here.
         with failures.within(failures.handlers, active), tape.GradMode(has_gradients):
             intercept(landing, error)
@@ -115,7 +116,7 @@ def protected(
 def attempt(body: Function, clauses: Sequence[Any], arrive: Arrive, frame: Frame | None = None) -> Any:
     """`arrive` gets the number of the clause that matches and the exception, or NO_EXCEPTION and the body's result."""
 
-    def intercept(landing: Landing, error: Any) -> None:
+    def intercept(landing: Landing, error: object) -> None:
         for number, kinds in enumerate(clauses):
 
             def leave(number: int = number) -> None:
@@ -129,12 +130,12 @@ def attempt(body: Function, clauses: Sequence[Any], arrive: Arrive, frame: Frame
     return protected(body, intercept, arrive, tuple(_classes(tuple(clauses))), is_users)
 
 
-def or_else(body: Function, kinds: Any, fallback: Function) -> Any:
+def or_else(body: Function, kinds: object, fallback: Function) -> object:
     """What `body` gives, or what `fallback` gives if that raises one of these types."""
     return attempt(body, [kinds], lambda clause, result: result if clause == NO_EXCEPTION else fallback())
 
 
-def _classes(kinds: Any) -> list[type]:
+def _classes(kinds: object) -> list[type]:
     if isinstance(kinds, tuple):
         return [kind for part in kinds for kind in _classes(part)]
     if isinstance(kinds, Choice | HostObject):
@@ -143,12 +144,17 @@ def _classes(kinds: Any) -> list[type]:
 
 
 def run_try(
-    frame: Frame, variables: Variables, body: Function, handlers: Any, orelse: Function | None, final: Function | None
+    frame: Frame,
+    variables: Variables,
+    body: Function,
+    handlers: Sequence[tuple[Thunk | None, Function, list[CellSlot]]],
+    orelse: Function | None,
+    final: Function | None,
 ) -> None:
     # A `finally` may read variables that nothing after the statement does.
     run = variables.run if final is None else variables.run_keeping
 
-    def arrive(clause: int, error: Any) -> None:
+    def arrive(clause: int, error: object) -> None:
         if clause != NO_EXCEPTION:
             _, block, names = handlers[clause]
             handling(error, lambda: run(block, error))
@@ -165,12 +171,12 @@ def run_try(
         clauses = [BaseException if thunk is None else thunk() for thunk, _, _ in handlers]
         attempt(lambda: variables.run_keeping(body), clauses, arrive, frame)
 
-    def intercept(landing: Landing, error: Any) -> None:
+    def intercept(landing: Landing, error: object) -> None:
         frame.set_jump(RUNNING)
         handling(error, lambda: variables.run_keeping(final))
         frame.by_jump(lambda: None, lambda: landing.leave(0))
 
-    def finish(destination: int, _: Any) -> None:
+    def finish(destination: int, _: object) -> None:
         variables.run(lambda: _run_final(frame, variables, final) if destination == NO_EXCEPTION else None)
 
     if final is None:

@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import operator
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Thunk, type_of, without
+from to_static.tracing.markers import Choice, Deferred, Function, HostObject, Staged, Thunk, type_of, without
 from to_static.tracing.ownership import is_users_class, package_of
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
 from to_static.values.arrays.staged import Flat, StagedArray
@@ -39,7 +38,7 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 _PLAIN = (int, float, bool)
 
 
-def _by_users_methods(name: str, left: Any, right: Any) -> Any:
+def _by_users_methods(name: str, left: object, right: object) -> object:
     if name in _MIRRORED and type(left) is type(right) and dataclasses.is_dataclass(left):
         method = getattr(type(left), "__eq__" if name == "ne" else f"__{name}__")
         if getattr(getattr(method, "__code__", None), "co_filename", "") == "<string>":
@@ -64,7 +63,7 @@ def _by_users_methods(name: str, left: Any, right: Any) -> Any:
     return NotImplemented
 
 
-def binary(name: str, left: Any, right: Any) -> Any:
+def binary(name: str, left: object, right: object) -> object:
     if type(left) in _PLAIN and type(right) in _PLAIN:
         return arithmetic.python_operator(name)(left, right)
     if isinstance(left, Choice) or isinstance(right, Choice):
@@ -99,7 +98,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return current_trace().heap.new(result) if isinstance(result, list | dict | set) else lifted(result)
 
 
-def _plain_number(item: Any, other: Any) -> Any:
+def _plain_number(item: object, other: object) -> object:
     """An instance of a subclass, such as an IntEnum, is a number to Python, and to NumPy one with a dtype."""
     base = next((kind for kind in (int, float, complex) if isinstance(item, kind)), None)
     if base is None or is_number(item):
@@ -107,7 +106,7 @@ def _plain_number(item: Any, other: Any) -> Any:
     return base.__mul__(item, 1) if weakness(other) is True else np.asarray(item)[()]  # type: ignore[operator]
 
 
-def _on_sequences(name: str, left: Any, right: Any) -> Any:
+def _on_sequences(name: str, left: object, right: object) -> object:
     is_text = type_of(left) is str and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right])))
     if is_text or (name == "add" and isinstance(right, Deferred)):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
@@ -134,11 +133,11 @@ def _on_sequences(name: str, left: Any, right: Any) -> Any:
     return NotImplemented
 
 
-def _compared(name: str, left: Any, right: Any) -> Any:
+def _compared(name: str, left: object, right: object) -> object:
     return truth(binary(name, left, right))
 
 
-def inplace(name: str, left: Any, right: Any) -> Any:
+def inplace(name: str, left: object, right: object) -> object:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return settle(inplace, name, left, right)
     if isinstance(left, StagedArray):
@@ -167,7 +166,7 @@ def inplace(name: str, left: Any, right: Any) -> Any:
     return left
 
 
-def unary(name: str, operand: Any) -> Any:
+def unary(name: str, operand: object) -> object:
     if isinstance(operand, Choice):
         return settle(unary, name, operand)
     if foreign.is_foreign(operand):
@@ -178,11 +177,11 @@ def unary(name: str, operand: Any) -> Any:
     return arithmetic.python_operator(name)(operand if isinstance(operand, Tensor) else classes.pinned(operand))
 
 
-def not_(operand: Any) -> Any:
+def not_(operand: object) -> object:
     return scalar(~ops.as_value(condition_of(operand)), True)
 
 
-def _pin_identity(left: Any, right: Any) -> None:
+def _pin_identity(left: object, right: object) -> None:
     """Guard what an identity test between these two relies on."""
     trace = current_trace()
     records = [trace.heap.find_memory(side) for side in (left, right)]
@@ -193,7 +192,7 @@ def _pin_identity(left: Any, right: Any) -> None:
             trace.outside.guards.require(f"{records[0].source} is not {records[1].source}", "two objects are distinct")
 
 
-def _is(left: Any, right: Any) -> Any:
+def _is(left: object, right: object) -> object:
     if left is not right and HostObject in (type(left), type(right)):
         return foreign.ask(operator.is_, left, right)
     for flag, other in ((left, right), (right, left)):
@@ -206,7 +205,7 @@ def _is(left: Any, right: Any) -> Any:
     return left is right
 
 
-def _in(item: Any, container: Any) -> Any:
+def _in(item: object, container: Any) -> object:
     if (method := classes.special_method(container, "__contains__")) is not None:
         return truth(method(item))
     if foreign.is_foreign(container) or (isinstance(item, HostObject) and not isinstance(container, list | tuple)):
@@ -229,20 +228,20 @@ def _in(item: Any, container: Any) -> Any:
     return concrete(item) in (container if is_keyed else concrete(container))
 
 
-def compare(name: str, left: Any, right: Any) -> Any:
+def compare(name: str, left: object, right: object) -> object:
     if name in _MIRRORED:
         return binary(name, left, right)
     result = settle(_is if name.startswith("is") else _in, left, right)
     return not_(result) if "not" in name else result
 
 
-def compare_chain(left: Any, *links: tuple[str, Thunk]) -> Any:
+def compare_chain(left: object, *links: tuple[str, Thunk]) -> object:
     (name, thunk), rest = links[0], links[1:]
     result = compare(name, left, right := thunk())
     return and_(result, lambda: compare_chain(right, *rest)) if rest else result
 
 
-def _known(item: Any, outcome: bool) -> Any:
+def _known(item: object, outcome: bool) -> object:
     """What `item` is, given its truth."""
     if isinstance(item, StagedScalar) and item.dtype == bool:
         return scalar(ops.as_value(outcome), item.weak)
@@ -251,23 +250,23 @@ def _known(item: Any, outcome: bool) -> Any:
     return item
 
 
-def and_(left: Any, *rest: Thunk) -> Any:
+def and_(left: object, *rest: Thunk) -> object:
     return branch(condition_of(left), lambda: and_(rest[0](), *rest[1:]), lambda: _known(left, False)) if rest else left
 
 
-def or_(left: Any, *rest: Thunk) -> Any:
+def or_(left: object, *rest: Thunk) -> object:
     return branch(condition_of(left), lambda: _known(left, True), lambda: or_(rest[0](), *rest[1:])) if rest else left
 
 
-def if_expression(test: Any, then: Thunk, orelse: Thunk) -> Any:
+def if_expression(test: object, then: Thunk, orelse: Thunk) -> object:
     return branch(condition_of(test), then, orelse)
 
 
-def _for_each_option(function: Callable[..., Any], owner: Any, key: Any, *value: Any) -> Any:
+def _for_each_option(function: Function, owner: object, key: object, *value: object) -> object:
     return settle(lambda owner: settle(lambda key: function(owner, key, *value), key, depth=2), owner)
 
 
-def _get_item(owner: Any, key: Any) -> Any:
+def _get_item(owner: Any, key: object) -> object:
     if foreign.is_foreign(owner) or (isinstance(owner, StandIn | str | bytes) and foreign.holds_foreign(key)):
         return foreign.look(operator.getitem, owner, key)
     if isinstance(owner, StagedScalar) and weakness(owner) is not False:
@@ -293,7 +292,7 @@ def _get_item(owner: Any, key: Any) -> Any:
     return lifted(operator.getitem(concrete(owner, "this sequence"), concrete(key, "this index")))
 
 
-def _set_item(owner: Any, key: Any, value: Any) -> None:
+def _set_item(owner: object, key: object, value: object) -> None:
     owner = owner.elements() if isinstance(owner, Flat) else owner
     foreign.before_change(owner)
     if foreign.is_foreign(owner):
@@ -316,7 +315,7 @@ def _set_item(owner: Any, key: Any, value: Any) -> None:
         raise TypeError(f"'{type_of(owner).__name__}' object does not support item assignment")
 
 
-def _delete_item(owner: Any, key: Any) -> None:
+def _delete_item(owner: object, key: object) -> None:
     if foreign.is_foreign(owner):
         foreign.call(operator.delitem, (owner, key), {}, None)
     elif (method := classes.special_method(owner, "__delitem__")) is not None:
@@ -329,13 +328,13 @@ def _delete_item(owner: Any, key: Any) -> None:
         )
 
 
-def item(owner: Any, key: Any) -> Any:
+def item(owner: object, key: object) -> object:
     return _for_each_option(_get_item, owner, key)
 
 
-def set_item(value: Any, owner: Any, key: Any) -> None:
+def set_item(value: object, owner: object, key: object) -> None:
     _for_each_option(_set_item, owner, key, value)
 
 
-def delete_item(owner: Any, key: Any) -> None:
+def delete_item(owner: object, key: object) -> None:
     _for_each_option(_delete_item, owner, key)

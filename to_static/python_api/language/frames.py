@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
-from typing import Any
 
 from to_static.boundary.trace import CallTrace, current_trace
 from to_static.python_api.language import exceptions, managers
@@ -12,24 +11,24 @@ from to_static.python_api.language.for_loops import run_for
 from to_static.tracing.control import loops
 from to_static.tracing.control.branches import branch
 from to_static.tracing.control.jumps import BREAK, CONTINUE, RETURN, RUNNING, Cells, Jumps, Variables, cell_slots
-from to_static.tracing.markers import ABSENT, UNBOUND, Dead, Function, Unreachable
+from to_static.tracing.markers import ABSENT, UNBOUND, Dead, Function, Keywords, Thunk, Unreachable
 from to_static.values.truth import condition_of
 
 
 class Frame(Jumps):
     trace: CallTrace
 
-    def __init__(self, namespace: dict[str, Any], shared: Cells) -> None:
+    def __init__(self, namespace: Keywords, shared: Cells) -> None:
         super().__init__(current_trace())
         self.namespace = namespace
         for slot in cell_slots(shared):
             self.trace.heap.born(slot.owner, self.birth)
             self.shared.add(slot.name)
 
-    def load_global(self, name: str) -> Any:
+    def load_global(self, name: str) -> object:
         return self.trace.outside.load_global(self.namespace, name)
 
-    def store_global(self, name: str, value: Any) -> Any:
+    def store_global(self, name: str, value: object) -> object:
         self.trace.outside.global_variable(self.namespace, name).write(value)
         return value
 
@@ -37,14 +36,14 @@ class Frame(Jumps):
         self.load_global(name)
         self.store_global(name, UNBOUND)
 
-    def import_from(self, module: str, level: int, name: str) -> Any:
+    def import_from(self, module: str, level: int, name: str) -> object:
         imported = importlib.__import__(module, self.namespace, None, [name], level)
         if not hasattr(imported, name):
             raise ImportError(f"cannot import name {name!r} from {imported.__name__!r}")
         return self.trace.outside.attribute(imported, name).read()
 
     def if_(
-        self, test: Any, then: Function | None, orelse: Function | None, assigned: Cells, live: Sequence[str]
+        self, test: object, then: Function | None, orelse: Function | None, assigned: Cells, live: Sequence[str]
     ) -> None:
         condition = condition_of(test)
         if isinstance(condition, bool):
@@ -69,7 +68,7 @@ class Frame(Jumps):
         self._leave_loop(orelse, variables)
 
     def for_(
-        self, iterable: Any, body: Function, orelse: Function | None, assigned: Cells, live: Sequence[str]
+        self, iterable: object, body: Function, orelse: Function | None, assigned: Cells, live: Sequence[str]
     ) -> None:
         variables = Variables(self, assigned, live)
         run_for(self, variables, iterable, body)
@@ -89,11 +88,11 @@ class Frame(Jumps):
     def continue_(self) -> None:
         self.set_jump(CONTINUE)
 
-    def return_(self, value: Any) -> None:
+    def return_(self, value: object) -> None:
         self.set_jump(RETURN)
         self.set_returned(value)
 
-    def result(self) -> Any:
+    def result(self) -> object:
         if self.returned is ABSENT:
             raise Unreachable
         if isinstance(self.returned, Dead):
@@ -103,7 +102,7 @@ class Frame(Jumps):
     def try_(
         self,
         body: Function,
-        handlers: Any,
+        handlers: Sequence[tuple[Thunk | None, Function, Cells]],
         orelse: Function | None,
         final: Function | None,
         assigned: Cells,
@@ -112,5 +111,5 @@ class Frame(Jumps):
         named = [(types, block, cell_slots(name)) for types, block, name in handlers]
         exceptions.run_try(self, Variables(self, assigned, live), body, named, orelse, final)
 
-    def with_(self, manager: Any, body: Function, assigned: Cells, live: Sequence[str]) -> None:
+    def with_(self, manager: object, body: Function, assigned: Cells, live: Sequence[str]) -> None:
         managers.run_with(self, Variables(self, assigned, live), manager, body)

@@ -20,7 +20,7 @@ from to_static.tracing.control.jumps import RUNNING, Variables
 from to_static.tracing.control.landings import Landing
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import Choice, Deferred, Function
+from to_static.tracing.markers import Choice, Deferred, Function, Thunk
 from to_static.values.truth import condition_of
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class GeneratorManager:
     """What a `@contextmanager` function gives. `push(body)` runs it with the body in place of its `yield`."""
 
-    def __init__(self, suspended: Callable[[], Any], push: Callable[[Function], Any] | None) -> None:
+    def __init__(self, suspended: Thunk, push: Callable[[Function], Any] | None) -> None:
         self.suspended, self.push = suspended, push
 
 
@@ -59,10 +59,12 @@ class Manager:
                 f"`with` on a `{type(manager).__name__}` cannot be compiled", "Put the `with` around the call instead."
             )
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> object:
         return self.enter()
 
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> bool:
         if error is not None and ends_trace(error):
             if self.is_inert:
                 self.exit(None, None, None)
@@ -71,8 +73,8 @@ class Manager:
         return error is not None and bool(outcome)
 
 
-def run_with(frame: Frame, variables: Variables, value: Any, body: Function) -> None:
-    def guarded(entered: Any = None) -> None:
+def run_with(frame: Frame, variables: Variables, value: object, body: Function) -> None:
+    def guarded(entered: object = None) -> None:
         variables.run_keeping(body, entered)
 
     if isinstance(value, Choice):
@@ -88,24 +90,24 @@ def run_with(frame: Frame, variables: Variables, value: Any, body: Function) -> 
             guarded(entered)
         return
 
-    def intercept(landing: Landing, error: Any) -> None:
+    def intercept(landing: Landing, error: object) -> None:
         frame.set_jump(RUNNING)
         traceback = Deferred(TracebackType, getattr, (error, "__traceback__"))
         swallows = handling(error, lambda: methods.exit(traced(type, error), error, traceback))
         branch(condition_of(swallows), lambda: landing.leave(0), lambda: None)
 
-    def finish(destination: int, _: Any) -> None:
+    def finish(destination: int, _: object) -> None:
         variables.run(lambda: methods.exit(None, None, None) if destination == NO_EXCEPTION else None)
 
     entered = methods.enter()
     protected(lambda: guarded(entered), intercept, finish)
 
 
-def _unseen_by_generator() -> Any:
+def _unseen_by_generator() -> contextlib.AbstractContextManager[None]:
     """A suspended generator can be resumed only once, so not on each path on which the run may raise."""
     failures = current_trace().failures
 
-    def refuse(_: Any) -> None:
+    def refuse(_: object) -> None:
         advice = "Define the `@contextmanager` function outside the static function, with a plain `yield`."
         failures.raise_at_run_time(ConversionError("an exception arose at run time inside this `with`", advice))
 
@@ -116,7 +118,7 @@ def _run_pushed(frame: Frame, push: Callable[[Function], Any], body: Function) -
     journal = frame.trace.journal
     has_yielded, birth = Slot(SimpleNamespace(_has_yielded=False), "_has_yielded"), journal.now()
 
-    def receive(entered: Any = None) -> None:
+    def receive(entered: object = None) -> None:
         ops.check(~ops.as_value(condition_of(has_yielded.get())), RuntimeError, "generator didn't stop")
         journal.write(has_yielded, birth, True)
         body(entered)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from to_static.python_api.language.comparisons import are_one, require_ordered
-from to_static.tracing.markers import without
+from to_static.tracing.markers import Function, Thunk, without
 from to_static.tracing.ownership import Role, declare
+from to_static.tracing.protocol import T
 
 declare(__name__, Role.TRACED)
 
@@ -16,33 +19,33 @@ declare(__name__, Role.TRACED)
 NOTHING: Any = object()
 
 
-def sum_(iterable: Any, start: Any = 0) -> Any:
+def sum_(iterable: Iterable[Any], start: Any = 0) -> object:
     for item in iterable:
         start = start + item
     return start
 
 
-def prod(iterable: Any, *, start: Any = 1) -> Any:
+def prod(iterable: Iterable[Any], *, start: Any = 1) -> object:
     for item in iterable:
         start = start * item
     return start
 
 
-def any_(iterable: Any) -> bool:
+def any_(iterable: Iterable[object]) -> bool:
     for item in iterable:
         if item:
             return True
     return False
 
 
-def all_(iterable: Any) -> bool:
+def all_(iterable: Iterable[object]) -> bool:
     for item in iterable:
         if not item:
             return False
     return True
 
 
-def extreme(iterable: Any, key: Any, default: Any, largest: bool) -> Any:
+def extreme(iterable: Iterable[T], key: Callable[[T], Any] | None, default: object, largest: bool) -> object:
     best = best_score = NOTHING
     for item in iterable:
         score = item if key is None else key(item)
@@ -55,19 +58,19 @@ def extreme(iterable: Any, key: Any, default: Any, largest: bool) -> Any:
     return default
 
 
-def list_(iterable: Any) -> list[Any]:
+def list_(iterable: Iterable[T]) -> list[T]:
     result = []
     for item in iterable:
         result.append(item)
     return result
 
 
-def extend(target: list[Any], iterable: Any) -> None:
+def extend(target: list[T], iterable: Iterable[T]) -> None:
     for item in iterable:
         target.append(item)
 
 
-def repeated(items: list[Any], count: int) -> list[Any]:
+def repeated(items: list[T], count: int) -> list[T]:
     result = []
     for _ in range(count):
         for item in items:
@@ -75,9 +78,9 @@ def repeated(items: list[Any], count: int) -> list[Any]:
     return result
 
 
-def sorted_(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[Any]:
+def sorted_(iterable: Iterable[T], *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> list[T]:
     """An insertion sort, for keys that only the run knows."""
-    items: list[Any] = []
+    items: list[T] = []
     scores: list[Any] = []
     for item in iterable:
         score = item if key is None else key(item)
@@ -92,21 +95,21 @@ def sorted_(iterable: Any, *, key: Any = None, reverse: bool = False) -> list[An
     return items
 
 
-def contains(container: Any, wanted: Any) -> bool:
+def contains(container: Iterable[object], wanted: object) -> bool:
     for item in container:
         if are_one(item, wanted) or item == wanted:
             return True
     return False
 
 
-def index(container: Any, wanted: Any) -> int:
+def index(container: Iterable[object], wanted: object) -> int:
     for position, item in enumerate(container):
         if are_one(item, wanted) or item == wanted:
             return position
     raise ValueError("the value is not in the sequence")
 
 
-def count(container: Any, wanted: Any) -> int:
+def count(container: Iterable[object], wanted: object) -> int:
     total = 0
     for item in container:
         if are_one(item, wanted) or item == wanted:
@@ -114,7 +117,9 @@ def count(container: Any, wanted: Any) -> int:
     return total
 
 
-def compare_sequences(left: Any, right: Any, compare: Any, if_unequal: bool | None) -> Any:
+def compare_sequences(
+    left: Sequence[object], right: Sequence[object], compare: Function, if_unequal: bool | None
+) -> object:
     if if_unequal is not None and isinstance(left, list) and len(left) != len(right):
         return if_unequal
     for a, b in zip(left, right):
@@ -123,7 +128,7 @@ def compare_sequences(left: Any, right: Any, compare: Any, if_unequal: bool | No
     return compare(len(left), len(right))
 
 
-def compare_dicts(left: Any, right: Any) -> bool:
+def compare_dicts(left: Mapping[object, object], right: Mapping[object, object]) -> bool:
     if len(left) != len(right):
         return False
     for key in left:
@@ -132,21 +137,21 @@ def compare_dicts(left: Any, right: Any) -> bool:
     return True
 
 
-def all_equal(left: Any, right: Any) -> Any:
+def all_equal(left: Sequence[object], right: Sequence[object]) -> object:
     result = True
     for a, b in zip(left, right):
         result = result and a == b
     return result
 
 
-def look_up(mapping: Any, wanted: Any, missing: Any) -> Any:
+def look_up(mapping: Mapping[object, object], wanted: object, missing: Function) -> object:
     for key in mapping:
         if key == wanted:
             return mapping[key]
     return missing()
 
 
-def drain(iterator: Any, receive: Any) -> None:
+def drain(iterator: Iterator[object], receive: Function) -> None:
     while True:
         try:
             item = next(iterator)
@@ -156,7 +161,7 @@ def drain(iterator: Any, receive: Any) -> None:
             return
 
 
-def drain_by_position(sequence: Any, receive: Any) -> None:
+def drain_by_position(sequence: Sequence[object], receive: Function) -> None:
     position = 0
     while True:
         try:
@@ -168,15 +173,15 @@ def drain_by_position(sequence: Any, receive: Any) -> None:
         position += 1
 
 
-def chosen(sequence: Any, draw_position: Any) -> Any:
+def chosen(sequence: Sequence[object], draw_position: Callable[[int], int]) -> object:
     return sequence[draw_position(len(sequence))]
 
 
-def picked(sequence: Any, positions: Any) -> Any:
+def picked(sequence: Sequence[object], positions: Iterable[int]) -> object:
     return (sequence[position] for position in positions)
 
 
-def first(iterable: Any, default: Any) -> Any:
+def first(iterable: Iterable[object], default: object) -> object:
     for item in iterable:
         return item
     if default is NOTHING:
@@ -184,7 +189,7 @@ def first(iterable: Any, default: Any) -> Any:
     return default
 
 
-def reduce(function: Any, iterable: Any, total: Any = NOTHING) -> Any:
+def reduce(function: Function, iterable: Iterable[object], total: object = NOTHING) -> object:
     for item in iterable:
         total = item if total is NOTHING else function(total, item)
     if total is NOTHING:
@@ -192,29 +197,29 @@ def reduce(function: Any, iterable: Any, total: Any = NOTHING) -> Any:
     return without(total, NOTHING)
 
 
-def map_(function: Any, *iterables: Any) -> Any:
+def map_(function: Function, *iterables: Iterable[object]) -> object:
     if len(iterables) == 1:
         return (function(item) for item in iterables[0])
     return (function(*items) for items in zip(*iterables))
 
 
-def filter_(function: Any, iterable: Any) -> Any:
+def filter_(function: Function | None, iterable: Iterable[object]) -> object:
     return (item for item in iterable if (item if function is None else function(item)))
 
 
-def enumerated(generator: Any, start: Any) -> Any:
+def enumerated(generator: Iterable[object], start: int) -> object:
     position = start - 1
     return ((position := position + 1, item) for item in generator)
 
 
-def from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+def from_iterable(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> object:
     items = list(iter)
     if count > len(items):
         raise ValueError("iterator too short")
     return np.array(items if count < 0 else items[:count], dtype)
 
 
-def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: object, **kwargs: object) -> object:
     rows = np.moveaxis(np.asarray(arr), axis, -1)
     results = np.stack([np.asarray(func1d(row, *args, **kwargs)) for row in rows.reshape(-1, rows.shape[-1])])
     results, first = results.reshape(rows.shape[:-1] + results.shape[1:]), axis % rows.ndim
@@ -222,13 +227,13 @@ def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> A
     return np.moveaxis(results, list(added), list(range(first, first + len(added))))
 
 
-def cond(pred: Any, true_fn: Any, false_fn: Any) -> Any:
+def cond(pred: object, true_fn: Thunk | None, false_fn: Thunk | None) -> object:
     if pred:
         return true_fn and true_fn()
     return false_fn and false_fn()
 
 
-def while_loop(test: Any, body: Any, variables: Any) -> list[Any]:
+def while_loop(test: Function, body: Function, variables: Iterable[object]) -> list[object]:
     state = tuple(variables)
     while test(*state):
         result = body(*state)

@@ -22,16 +22,16 @@ from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete
 from to_static.numpy_api.declared import frozen
 from to_static.tracing.control.branches import find_choice, settle
-from to_static.tracing.markers import Choice, Deferred, NeedsConcrete
+from to_static.tracing.markers import Choice, Deferred, Function, Keywords, NeedsConcrete
 from to_static.tracing.ownership import is_users_class
 from to_static.tracing.protocol import parts_of
 from to_static.tracing.scalars import StagedScalar
 from to_static.values.arrays.staged import StagedArray
 
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+_CONVERSIONS: dict[int, Callable[[object], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
-def _is_known(item: Any) -> bool:
+def _is_known(item: object) -> bool:
     if (parts := parts_of(item)) is not None and not isinstance(item, Deferred):
         return all(map(_is_known, parts[1]))
     # How an array prints depends on NumPy's settings.
@@ -44,7 +44,7 @@ def _is_known(item: Any) -> bool:
     return True
 
 
-def _may_change(item: Any) -> bool:
+def _may_change(item: object) -> bool:
     """Whether this could read differently by the time that deferred text is made."""
     trace = current_trace()
     is_instance = is_users_class(type(item)) and not isinstance(item, enum.Enum)
@@ -52,11 +52,11 @@ def _may_change(item: Any) -> bool:
     return foreign.holds_foreign(item) or bool(is_callers and not trace.policy.stands_alone)
 
 
-def _is_empty(spec: Any) -> bool:
+def _is_empty(spec: object) -> bool:
     return isinstance(spec, str) and not spec
 
 
-def _raise_now_if_it_would(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+def _raise_now_if_it_would(function: Function, arguments: tuple[object, ...], keywords: Keywords) -> None:
     """Formatting fails for a wrong type, and `%d` for a float that is not finite."""
     with contextlib.suppress(examples.NoExample, LookupError, AttributeError):
         examples.quietly(function, *examples.replaced((arguments, keywords), lambda a: np.zeros([1] * a.ndim, a.dtype)))
@@ -68,7 +68,7 @@ def _raise_now_if_it_would(function: Callable[..., Any], arguments: tuple[Any, .
                 ops.check(ops.abs(item.value) < np.inf, OverflowError, "cannot convert float infinity to integer")
 
 
-def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def now_or_later(kind: type, function: Function, *arguments: object, **keywords: object) -> object:
     if any(map(_may_change, foreign.nested((arguments, keywords)))):
         return call_on_host(function, arguments, keywords, OPAQUE, name="text")
     choices = [item for item in arguments if isinstance(item, Choice)]
@@ -93,11 +93,11 @@ def now_or_later(kind: type, function: Callable[..., Any], *arguments: Any, **ke
 
 
 @functools.lru_cache(maxsize=256)
-def _with_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_keywords(function: Function) -> Function:
     return lambda arguments, keywords: function(*arguments, **keywords)
 
 
-def _format(value: Any, conversion: int, spec: str) -> str:
+def _format(value: object, conversion: int, spec: str) -> str:
     return format(_CONVERSIONS[conversion](value) if conversion in _CONVERSIONS else value, spec)
 
 
@@ -105,12 +105,12 @@ def _join(*parts: str) -> str:
     return "".join(parts)
 
 
-def format_value(value: Any, conversion: int, spec: Any) -> Any:
+def format_value(value: object, conversion: int, spec: object) -> object:
     is_plain = is_users_class(type(value)) and type(value).__format__ is object.__format__
     if is_plain and conversion != ord("a") and _is_empty(spec):
         return now_or_later(str, _CONVERSIONS.get(conversion, str), value)
     return now_or_later(str, _format, value, conversion, spec)
 
 
-def join_text(*parts: Any) -> Any:
+def join_text(*parts: object) -> object:
     return now_or_later(str, _join, *parts)

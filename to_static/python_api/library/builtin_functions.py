@@ -13,7 +13,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -32,9 +32,9 @@ from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
 from to_static.tensor.tensor import Tensor
 from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.markers import UNBOUND, HostObject, Staged, type_of
+from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, Staged, Thunk, type_of
 from to_static.tracing.ownership import is_users_class
-from to_static.tracing.protocol import Indexed, parts_of
+from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays.staged import StagedArray
@@ -43,15 +43,16 @@ from to_static.values.containers.items import items_of
 from to_static.values.iteration import Cursor, Generator, StagedRange, as_indexed, iterate
 from to_static.values.truth import condition_of, truth
 
-REPLACEMENTS: dict[Any, Callable[..., Any]] = {}
+Decorated = TypeVar("Decorated", bound=Function)
+REPLACEMENTS: dict[object, Function] = {}
 
 
-def replaces(original: Any, settled: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def replaces(original: object, settled: bool = True) -> Callable[[Decorated], Decorated]:
     """With `settled`, the replacement never sees a Choice as a positional argument."""
 
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+    def register(function: Decorated) -> Decorated:
         @functools.wraps(function, assigned=(), updated=())
-        def each(*arguments: Any, **keywords: Any) -> Any:
+        def each(*arguments: object, **keywords: object) -> object:
             return settle(functools.partial(function, **keywords), *arguments)
 
         REPLACEMENTS[original] = each if settled else function
@@ -60,7 +61,7 @@ def replaces(original: Any, settled: bool = True) -> Callable[[Callable[..., Any
     return register
 
 
-def replacement_for(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[..., Any] | None:
+def replacement_for(function: Function, arguments: tuple[object, ...], keywords: Keywords) -> Function | None:
     """None unless ours takes all that was passed. An opaque object is for the host to convert or ask."""
     replacement = REPLACEMENTS.get(function) if type(function).__hash__ is not None else None
     if replacement is None:
@@ -81,7 +82,7 @@ def replacement_for(function: Any, arguments: tuple[Any, ...], keywords: dict[st
 
 
 # The form of each one's result, and the special methods that it asks of its first argument.
-_ON_OPAQUE_OBJECTS: dict[Any, tuple[Any, ...]] = {
+_ON_OPAQUE_OBJECTS: dict[object, tuple[Any, ...]] = {
     len: (0, "__len__"),
     int: (0, "__int__"),
     float: (0.0, "__float__"),
@@ -95,7 +96,7 @@ _ON_OPAQUE_OBJECTS: dict[Any, tuple[Any, ...]] = {
 }
 
 
-def _born(item: Any) -> Any:
+def _born(item: T) -> T:
     return current_trace().heap.new(item)
 
 
@@ -113,19 +114,19 @@ def length(item: Any) -> Any:
 
 
 @replaces(range)
-def _range(*arguments: Any) -> Any:
+def _range(*arguments: object) -> object:
     bounds = [index_of(argument) for argument in arguments]
     if ops.are_known(bounds):
         return range(*bounds)
     return StagedRange(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3])
 
 
-def _is_indexable(item: Any) -> bool:
+def _is_indexable(item: object) -> bool:
     return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or isinstance(item, list | tuple)
 
 
 @replaces(enumerate)
-def _enumerate(iterable: Any, start: Any = 0) -> Any:
+def _enumerate(iterable: object, start: object = 0) -> object:
     iterable = asked_of_host(iterable) if foreign.is_foreign(iterable) else iterable
     if isinstance(iterable, Generator):
         return traced(prelude.enumerated, iterable, start)
@@ -136,12 +137,12 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 
 @replaces(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Any:
+def _count(start: object = 0, step: object = 1) -> object:
     return Cursor(Indexed(lambda: UNBOUNDED, lambda k: start + scalar(k, True) * step))
 
 
 @replaces(zip)
-def _zip(*iterables: Any, strict: bool = False) -> Any:
+def _zip(*iterables: object, strict: bool = False) -> object:
     if any(map(foreign.is_foreign, iterables)):
         return foreign.call(zip, iterables, {"strict": strict})
     if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
@@ -156,7 +157,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         longest = functools.reduce(ops.larger, (part.length() for part in parts))
         return ops.smaller(longest, shortest() + 1) if strict else shortest()
 
-    def item(position: ops.Index) -> Any:
+    def item(position: ops.Index) -> object:
         ops.check(not strict or position < shortest(), ValueError, "zip() arguments differ in length")
         return tuple(part.item(position) for part in parts)
 
@@ -164,7 +165,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 
 
 @replaces(reversed)
-def _reversed(sequence: Any) -> Any:
+def _reversed(sequence: Any) -> object:
     if isinstance(sequence, Cursor) or not _is_indexable(sequence) or (inner := as_indexed(sequence)) is None:
         method = classes.special_method(sequence, "__reversed__")
         return method() if method else _born(reversed(classes.pinned(sequence)))
@@ -173,7 +174,7 @@ def _reversed(sequence: Any) -> Any:
 
 
 @replaces(next)
-def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
+def _next(iterator: object, default: object = prelude.NOTHING) -> object:
     iterator = iterator.iterator if isinstance(iterator, iteration.Advancing) else iterator
     if (method := classes.special_method(iterator, "__next__")) is not None:
         return method() if default is prelude.NOTHING else or_else(method, StopIteration, lambda: default)
@@ -184,7 +185,7 @@ def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
     if isinstance(iterator, Cursor):
         index = iterator.index()
 
-        def step() -> Any:
+        def step() -> object:
             iterator.move(scalar(index + 1, True))
             return iterator.sequence.item(index)
 
@@ -195,11 +196,11 @@ def _next(iterator: Any, default: Any = prelude.NOTHING) -> Any:
         return traced(prelude.first, (), default)
 
 
-def _next_on_host(iterator: Any, default: Any) -> Any:
+def _next_on_host(iterator: Any, default: object) -> object:
     is_copyable = type(iterator).__name__ in ("list_iterator", "tuple_iterator", "range_iterator", "iterator")
     sample = next(copy.copy(iterator), 0.0) if is_copyable else None
 
-    def step() -> Any:
+    def step() -> object:
         if sample is None or not has_form(sample):
             return foreign.call(next, [iterator], {})
         return call_on_host(next, [iterator], {}, sample, name="next")
@@ -207,7 +208,7 @@ def _next_on_host(iterator: Any, default: Any) -> Any:
     return step() if default is prelude.NOTHING else or_else(step, StopIteration, lambda: default)
 
 
-def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = prelude.NOTHING) -> Any:
+def _extreme(largest: bool, *arguments: Any, key: object = None, default: object = prelude.NOTHING) -> object:
     if len(arguments) < 2 or key is not None or not all(map(is_number, arguments)):
         return traced(prelude.extreme, arguments[0] if len(arguments) == 1 else arguments, key, default, largest)
     best = arguments[0]
@@ -222,8 +223,8 @@ def _extreme(largest: bool, *arguments: Any, key: Any = None, default: Any = pre
     return best
 
 
-def _conversion(original: Any, name: str, staged: Callable[..., Any]) -> None:
-    def convert(item: Any = 0, /, *rest: Any, ndigits: Any = None) -> Any:
+def _conversion(original: Function, name: str, staged: Function) -> None:
+    def convert(item: object = 0, /, *rest: object, ndigits: object = None) -> object:
         rest += (ndigits,) * (ndigits is not None)
         if isinstance(item, StandIn | Tensor):
             return staged(item, *rest)
@@ -233,13 +234,13 @@ def _conversion(original: Any, name: str, staged: Callable[..., Any]) -> None:
     replaces(original)(convert)
 
 
-def _round(item: Any, digits: Any = None) -> Any:
+def _round(item: object, digits: object = None) -> object:
     if digits is None:
         return arithmetic.to_int(item, "rint")
     return call_numpy(np.round, item, digits) if weakness(item) is False else call_pure(round, (item, digits), {})
 
 
-def _complex(real: Any, imaginary: Any = 0.0) -> Any:
+def _complex(real: object, imaginary: object = 0.0) -> object:
     a, b = (arithmetic.single_value(part) for part in (real, imaginary))
     x, y = ops.cast(a, float), ops.cast(b, float)
     x = x - ops.cast(ops.elementwise("imag", b), float) if b.dtype.kind == "c" else x
@@ -255,7 +256,7 @@ replaces(complex)(lambda *parts: _complex(*parts) if holds_staged(parts) else co
 replaces(operator.index)(lambda item: scalar(index_of(item), True))
 
 
-def _type(item: Any) -> type:
+def _type(item: object) -> type:
     if isinstance(item, StagedScalar) and isinstance(item.weak, Value):
         return branch(item.weak, lambda: PYTHON_TYPES[item.dtype], lambda: item.dtype.type)
     return type_of(item)
@@ -269,7 +270,7 @@ def _guard_registration(cls: type, abstract: type) -> None:
 
 
 @replaces(isinstance)
-def _isinstance(item: Any, kinds: Any) -> Any:
+def _isinstance(item: object, kinds: Any) -> object:
     if isinstance(kinds, HostObject) or (isinstance(item, HostObject) and item.kind is object):
         return foreign.ask(isinstance, item, kinds)
     for kind in foreign.nested(kinds) if not isinstance(item, Staged) else ():
@@ -283,39 +284,39 @@ def _isinstance(item: Any, kinds: Any) -> Any:
 
 
 @replaces(getattr, settled=False)
-def _getattr(owner: Any, name: str, default: Any = prelude.NOTHING) -> Any:
+def _getattr(owner: object, name: str, default: object = prelude.NOTHING) -> object:
     if default is prelude.NOTHING:
         return attributes.get(owner, concrete(name))
     return settle(_attribute_or, owner, concrete(name), lambda: default)
 
 
-def _attribute_or(owner: Any, name: str, default: Callable[[], Any]) -> Any:
+def _attribute_or(owner: object, name: str, default: Thunk) -> object:
     if isinstance(owner, StandIn):
         return settle(lambda kind: getattr(owner, name) if hasattr(kind, name) else default(), _type(owner))
     return or_else(lambda: attributes.get(owner, name), AttributeError, default)
 
 
 @replaces(hasattr)
-def _hasattr(owner: Any, name: str) -> Any:
+def _hasattr(owner: object, name: str) -> object:
     if isinstance(owner, Staged) and not isinstance(owner, HostObject):
         return settle(lambda kind: hasattr(kind, name), _type(owner))
     return or_else(lambda: (attributes.get(owner, name), True)[1], AttributeError, lambda: False)
 
 
 @replaces(tuple)
-def _tuple(iterable: Any = ()) -> Any:
+def _tuple(iterable: object = ()) -> object:
     return iterable if type(iterable) is tuple else tuple(iterate(iterable))
 
 
 @replaces(vars)
-def _vars(*owner: Any) -> Any:
+def _vars(*owner: object) -> object:
     if not owner or attributes.is_outside(owner[0]):
         raise ConversionError("`vars()` cannot be compiled here", "Read the attributes by name.")
     return vars(owner[0])
 
 
 @replaces(copy.copy)
-def _copy(item: Any, deep: Any = None) -> Any:
+def _copy(item: object, deep: dict[int, tuple[object, object]] | None = None) -> object:
     if isinstance(item, StagedArray | Tensor):
         return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
     if items_of(item) is not None:
@@ -328,7 +329,7 @@ def _copy(item: Any, deep: Any = None) -> Any:
 
 
 @replaces(copy.deepcopy)
-def _deepcopy(item: Any, memo: Any = None) -> Any:
+def _deepcopy(item: object, memo: dict[int, tuple[object, object]] | None = None) -> object:
     memo = {} if memo is None else memo
     if id(item) not in memo:
         memo[id(item)] = settle(lambda option: _copy(option, memo), item), item
@@ -336,16 +337,16 @@ def _deepcopy(item: Any, memo: Any = None) -> Any:
 
 
 @replaces(dataclasses.replace)
-def _replace(instance: Any, /, **changes: Any) -> Any:
+def _replace(instance: Any, /, **changes: object) -> object:
     names = (field.name for field in dataclasses.fields(instance) if field.init and field.name not in changes)
     kept = {name: attributes.get(instance, name) for name in names}
     return traced(type(instance), **kept, **changes)
 
 
-def _as_plain(item: Any, make: Any, has_names: bool) -> Any:
+def _as_plain(item: object, make: Function, has_names: bool) -> object:
     """What `dataclasses.asdict` and `astuple` make of a value."""
 
-    def convert(part: Any) -> Any:
+    def convert(part: object) -> object:
         return settle(lambda option: _as_plain(option, make, has_names), part)
 
     if dataclasses.is_dataclass(item) and not isinstance(item, type):
@@ -358,20 +359,20 @@ def _as_plain(item: Any, make: Any, has_names: bool) -> Any:
     return _deepcopy(item)
 
 
-def _from_dataclass(name: str, instance: Any, make: Any) -> Any:
+def _from_dataclass(name: str, instance: object, make: Function) -> object:
     if not dataclasses.is_dataclass(instance) or isinstance(instance, type):
         raise TypeError(f"{name}() should be called on dataclass instances")
     return _as_plain(instance, make, name == "asdict")
 
 
 def _forbid(name: str) -> None:
-    def refuse(*_: Any, **__: Any) -> Any:
+    def refuse(*_: object, **__: object) -> object:
         raise ConversionError(f"`{name}()` cannot be compiled", "Use it outside the static function.")
 
     REPLACEMENTS[getattr(builtins, name)] = refuse
 
 
-_original: Any
+_original: object
 _definition: Any
 for _name in "locals globals eval exec breakpoint id dir compile".split():
     _forbid(_name)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+import functools
+from collections.abc import Hashable
 
 from to_static.boundary import foreign
 from to_static.boundary.trace import current_trace
 from to_static.ir import building
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.heap import Record
-from to_static.tracing.markers import Staged, Unreachable, type_of
+from to_static.tracing.markers import Function, Keywords, Staged, Thunk, Unreachable, type_of
 from to_static.values.arrays.staged import StagedArray
 
 
@@ -21,7 +21,9 @@ class _Cached:
         self.results: list[tuple[object, Record, int]] = []
 
 
-def call_cached(wrapper: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], call: Callable[..., Any]) -> Any:
+def call_cached(
+    wrapper: functools._lru_cache_wrapper[object], arguments: tuple[object, ...], keywords: Keywords, call: Function
+) -> object:
     """With known arguments and no effects, the guards ask the cache. Otherwise the host does, if that could show."""
     trace, given = current_trace(), [*arguments, *keywords.values()]
     for item in foreign.nested(tuple(given)):
@@ -58,7 +60,7 @@ def require_results_unchanged() -> None:
             raise foreign.leave_to_host(wrapper)
 
 
-def _source(item: Any) -> str | None:
+def _source(item: object) -> str | None:
     """How the guards can name an argument."""
     trace = current_trace()
     parts = list(foreign.nested(item))
@@ -70,7 +72,7 @@ def _source(item: Any) -> str | None:
     return trace.outside.guards.constant(item) if is_plain else None
 
 
-def _without_effects(wrapper: Any, trace_it: Callable[[], Any]) -> Any:
+def _without_effects(wrapper: object, trace_it: Thunk) -> object:
     trace = current_trace()
     before = trace.effects(), trace.outside.uses_of_written
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from to_static.ir import ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import axis_of, holds_staged
 from to_static.numpy_api.declared import sample_of, twin_of
 from to_static.python_api.language import containers, prelude
-from to_static.tracing.markers import HostObject, type_of
+from to_static.tracing.markers import Function, HostObject, Keywords, type_of
 from to_static.tracing.ownership import package_of
 from to_static.values.arrays.staged import StagedArray
 from to_static.values.containers import lists
@@ -25,12 +26,12 @@ _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _MAKERS = [(np.random.default_rng, np.random.Generator), *((kind, kind) for kind in _GENERATORS)]
 
 
-def is_draw(function: Any) -> bool:
+def is_draw(function: object) -> bool:
     is_method = issubclass(type_of(getattr(function, "__self__", None)), _GENERATORS)
     return is_method or function is np.random.seed or any(function is maker for maker, _ in _MAKERS)
 
 
-def call(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call(function: Function, arguments: tuple[object, ...], keywords: Keywords) -> Any:
     name, owner = function.__name__, getattr(function, "__self__", None)
     current_trace().outside.exposure.changed_packages.add(package_of(type_of(owner)))
     for maker, kind in _MAKERS:
@@ -61,7 +62,7 @@ def call(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) ->
     return call_on_host(function, arguments, keywords, sample, name=name, static_shapes=not sizes)
 
 
-def _sample(owner: Any, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _sample(owner: object, name: str, arguments: tuple[object, ...], keywords: Keywords) -> object:
     if foreign.holds_foreign((arguments, keywords)):
         return None
     for fill in range(3):
@@ -81,20 +82,20 @@ def _sample(owner: Any, name: str, arguments: tuple[Any, ...], keywords: dict[st
     return None
 
 
-def _position(choice: Any, count: int) -> int:
+def _position(choice: Callable[[range], int], count: int) -> int:
     return choice(range(count))
 
 
-def _order(shuffle: Any, count: Any) -> Any:
+def _order(shuffle: Function, count: object) -> StagedArray:
     return call_on_host(_shuffled_positions, (shuffle, count), {}, np.zeros(1, int), name="shuffle")
 
 
-def _shuffled_positions(shuffle: Any, count: int) -> np.ndarray:
+def _shuffled_positions(shuffle: Function, count: int) -> np.ndarray:
     shuffle(positions := np.arange(count))
     return positions
 
 
-def _may_set_a_size(item: Any) -> bool:
+def _may_set_a_size(item: object) -> bool:
     if isinstance(item, list | tuple | dict | Items):
         return isinstance(item, Items) and isinstance(item.length, Value)
     if isinstance(item, StagedArray) and item.sizes:

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from typing import Any
 
 from to_static.boundary.trace import traced
 from to_static.numpy_api import arithmetic
@@ -12,7 +11,7 @@ from to_static.python_api.library.builtin_functions import replaces
 from to_static.values.truth import truth
 
 
-def _get_each(names: tuple[str, ...], owner: Any) -> Any:
+def _get_each(names: tuple[str, ...], owner: object) -> object:
     found = tuple(functools.reduce(attributes.get, name.split("."), owner) for name in names)
     return found[0] if len(names) == 1 else found
 

@@ -12,8 +12,8 @@ import sys
 import time
 import types
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeGuard
 
 from to_static.boundary import foreign
 from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
@@ -29,7 +29,7 @@ from to_static.python_api.language import attributes, containers, text
 from to_static.python_api.library import draws
 from to_static.tracing.control.branches import settle
 from to_static.tracing.faults import ends_trace
-from to_static.tracing.markers import Deferred
+from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
 from to_static.tracing.scalars import is_number
 from to_static.values import iteration
@@ -45,14 +45,12 @@ _CONSUMERS = "collections.", "statistics.", "heapq.ns", "heapq.nl"
 _ASK_FOR_THE_EXCEPTION = "logging.", "traceback.", "sys.exc"
 
 
-def _is_among(function: Any, functions: Any) -> bool:
+def _is_among(function: object, functions: Iterable[object]) -> bool:
     """Not by `in`, which would run a callable object's own `==`."""
     return any(function is other for other in functions)
 
 
-def call_library(
-    function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], trace_into: Callable[..., Any]
-) -> Any:
+def call_library(function: Function, arguments: tuple[object, ...], keywords: Keywords, trace_into: Function) -> object:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if owner is None and arguments and getattr(function, "__objclass__", None) in (list, dict, set):
         owner, arguments = arguments[0], arguments[1:]
@@ -61,12 +59,14 @@ def call_library(
     if isinstance(owner, str) or getattr(function, "__objclass__", None) is str:
         return _string_method(name, *([] if owner is None else [owner]), *arguments, **keywords)
     if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
-        return _exception_method(owner, name, *arguments)
+        if name == "add_note":
+            _add_note(owner, *arguments)
+        return None if name == "add_note" else owner
     if draws.is_draw(function):
         return draws.call(function, arguments, keywords)
     if _is_among(function, _CLOCKS):
         return call_on_host(function, arguments, keywords, function(), name=name)
-    if function is logging.getLogger and not holds_staged(arguments):
+    if _is_among(function, [logging.getLogger]) and not holds_staged(arguments):
         outside, logger = current_trace().outside, function(*arguments, **keywords)
         return outside.bring(logger, outside.guards.constant(logger), "the logger")
     is_opaque = foreign.holds_foreign((arguments, keywords))
@@ -79,7 +79,9 @@ def call_library(
     return _by_declaration(function, arguments, keywords, trace_into)
 
 
-def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], trace_into: Any) -> Any:
+def _by_declaration(
+    function: Function, arguments: tuple[object, ...], keywords: Keywords, trace_into: Function
+) -> object:
     trace, owner, name = current_trace(), getattr(function, "__self__", None), foreign.name_of(function)
     effects = Effects.OBSERVES if function is warnings.warn else effects_of(function, arguments, keywords)
     if isinstance(owner, collections.abc.Iterator | collections.abc.MutableSequence) and effects is Effects.PURE:
@@ -112,21 +114,23 @@ def _by_declaration(function: Any, arguments: tuple[Any, ...], keywords: dict[st
     return _result(settle(lambda *items: call_pure(function, items, keywords, effects is Effects.DRAWS), *arguments))
 
 
-def _raises_floating_point_warnings(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+def _raises_floating_point_warnings(function: Function, arguments: tuple[object, ...], keywords: Keywords) -> bool:
     if not _is_among(function, (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)):
         return False
     given = inspect.signature(function).bind(*arguments, **keywords).arguments
     return concrete(given.get("action")) == "error" and issubclass(RuntimeWarning, given.get("category", Warning))
 
 
-def _from_users_line(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+def _from_users_line(function: object, arguments: tuple[object, ...], keywords: dict[str, Any]) -> tuple[object, ...]:
     """A log record must not name the frame that sets the exception up."""
     if is_log(function):
         keywords["stacklevel"] = keywords.get("stacklevel", 1) + 1
     return function, *arguments
 
 
-def _warn(message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **keywords: Any) -> None:
+def _warn(
+    message: str | Warning, category: type[Warning] | None = None, stacklevel: int = 1, *rest: Any, **keywords: Any
+) -> None:
     """Frames of ours do not count towards `stacklevel`."""
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and stacklevel > 0:
@@ -135,7 +139,7 @@ def _warn(message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, *
     warnings.warn(message, category, max(level, 2), *rest, **keywords)
 
 
-def _may_be_traced(function: Any, given: Any) -> bool:
+def _may_be_traced(function: object, given: object) -> TypeGuard[types.FunctionType]:
     if not isinstance(function, types.FunctionType) or function.__closure__ or foreign.holds_foreign(given):
         return False
     code = function.__code__
@@ -143,7 +147,7 @@ def _may_be_traced(function: Any, given: Any) -> bool:
     return is_plain and code not in current_trace().policy.on_host
 
 
-def _on_trial(function: types.FunctionType, trace_it: Callable[[], Any]) -> Any:
+def _on_trial(function: types.FunctionType, trace_it: Thunk) -> object:
     """The trial fails if the function needs the host or its module's state. It is then called on the host whole."""
     trials = current_trace().trials
     trials.append(function.__code__)
@@ -157,21 +161,19 @@ def _on_trial(function: types.FunctionType, trace_it: Callable[[], Any]) -> Any:
         trials.pop()
 
 
-def _exception_method(error: BaseException, name: str, item: Any) -> Any:
-    if name == "with_traceback":
-        return error
+def _add_note(error: BaseException, note: object) -> None:
     notes = containers.to_list(vars(error).get("__notes__", ()))
-    containers.extend(notes, [item])
-    return attributes.set_plain(error, "__notes__", notes)
+    containers.extend(notes, [note])
+    attributes.set_plain(error, "__notes__", notes)
 
 
-def _result(item: Any) -> Any:
+def _result(item: object) -> object:
     if isinstance(item, list | dict | set | collections.abc.Iterator):
         current_trace().heap.born(item)
     return item
 
 
-def _string_method(name: str, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def _string_method(name: str, owner: object, /, *arguments: object, **keywords: object) -> object:
     is_late = name not in _TEXT_TO_TEXT and any(isinstance(item, Deferred) for item in (owner, *arguments))
     if is_late or foreign.holds_foreign((owner, arguments, keywords)):
         return call_on_host(getattr(str, name), (owner, *arguments), keywords, OPAQUE, name=name)
@@ -182,8 +184,8 @@ def _string_method(name: str, owner: Any, /, *arguments: Any, **keywords: Any) -
     return _result(getattr(concrete(owner, "this text"), name)(*concrete(arguments), **concrete(keywords)))
 
 
-def _structural(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    def passed(item: Any) -> Any:
+def _structural(function: Function, arguments: tuple[object, ...], keywords: Keywords) -> object:
+    def passed(item: object) -> object:
         if callable(item):
             return functools.partial(traced, item)
         is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(item)

@@ -12,7 +12,7 @@ from to_static.tracing import forms
 from to_static.tracing.control.joins import State, describe_slots
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import Changes, Slot
-from to_static.tracing.markers import ABSENT, Choice, Condition, Dead, Function, Thunk, Unreachable
+from to_static.tracing.markers import ABSENT, Choice, Dead, Function, Thunk, Unreachable
 from to_static.tracing.packing import alias_facts, link_aliases
 from to_static.tracing.protocol import T, family_of, parts_of
 from to_static.tracing.scalars import StagedScalar, scalar
@@ -75,7 +75,7 @@ def at_end_of(path: Path, action: Callable[[], T]) -> T:
         trace.journal.undo()
 
 
-def branch(condition: Condition, then: Thunk, orelse: Thunk) -> Any:
+def branch(condition: ops.Condition, then: Thunk, orelse: Thunk) -> Any:
     """`then() if condition else orelse()`, where the condition is a bool or a boolean IR value."""
     if not isinstance(condition := ops.settled(condition), Value):
         return then() if condition else orelse()

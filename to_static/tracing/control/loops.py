@@ -15,7 +15,7 @@ from to_static.ir import ConversionError, Value, ops
 from to_static.tracing.control.branches import branch
 from to_static.tracing.control.jumps import CONTINUE, RUNNING, Jumps, Variables
 from to_static.tracing.control.staged_loops import stage_loop
-from to_static.tracing.markers import Condition, Function, NeedsConcrete, holds
+from to_static.tracing.markers import Function, NeedsConcrete, holds
 from to_static.tracing.protocol import Form, Indexed
 from to_static.tracing.scalars import number_value, scalar
 
@@ -47,7 +47,7 @@ class Loop:
     variables: Variables
     body: Function
     # Whether trip `k` runs, given that nothing has jumped. Not called when `count` says it all.
-    test: Callable[[ops.Index], Condition] | None
+    test: Callable[[ops.Index], ops.Condition] | None
     item: Function | None
     count: ops.Index | None = None
 
@@ -64,7 +64,7 @@ class Loop:
         self.body(*([self.item(index)] if self.item else []))
         self.frame.land(CONTINUE)
 
-    def continues(self, index: ops.Index) -> Condition:
+    def continues(self, index: ops.Index) -> ops.Condition:
         """Whether trip `index` runs, leaving the count aside."""
         running, test = holds(self.frame.jump, RUNNING), self.test
         if test is None:
@@ -109,7 +109,7 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
             _resume_while(loop, trips, condition)
 
 
-def _resume_while(loop: Loop, trips: int, condition: Condition) -> None:
+def _resume_while(loop: Loop, trips: int, condition: ops.Condition) -> None:
     while condition is True:
         if trips > MAX_UNROLLED_TRIPS:
             raise ConversionError(_TOO_LONG, "Keep what the body indexes in arrays, not in Python containers.")
@@ -129,7 +129,7 @@ def _positions(sequence: Indexed) -> Iterable[int]:
         yield position
 
 
-def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, Condition, bool] | None:
+def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, ops.Condition, bool] | None:
     """Returns None at the loop's end; or the trips done, the next condition and whether staging is a must."""
     trace, emitting_trips, first_count = loop.frame.trace, 0, loop.frame.trace.op_count
     may_stage = not (trace.policy.unroll or notes.must_unroll)
@@ -150,7 +150,7 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, Co
     return None
 
 
-def _try_staging(loop: Loop, trips: int, condition: Condition) -> bool:
+def _try_staging(loop: Loop, trips: int, condition: ops.Condition) -> bool:
     """Stage a loop that could be unrolled. Returns False, with nothing changed, if its body needs that."""
     trace, op_count = loop.frame.trace, loop.frame.trace.op_count
     trace.optional_loop_depth += 1

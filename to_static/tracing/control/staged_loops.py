@@ -15,7 +15,7 @@ from to_static.tracing.control.joins import State, describe_slot, describe_slots
 from to_static.tracing.control.jumps import RUNNING
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import CellSlot, Slot
-from to_static.tracing.markers import UNBOUND, VARIES, Choice, Condition, Unreachable, choice, holds
+from to_static.tracing.markers import UNBOUND, VARIES, Choice, Unreachable, choice, holds
 from to_static.tracing.opaque import handle_leaves
 from to_static.tracing.packing import Fact, alias_facts, link_aliases
 from to_static.tracing.protocol import Form, family_of
@@ -32,7 +32,7 @@ MAX_LOOP_NESTING = 16
 _OBJECTS_PER_SWEEP = 16
 
 
-def stage_loop(loop: Loop, first: int, condition: Condition) -> None:
+def stage_loop(loop: Loop, first: int, condition: ops.Condition) -> None:
     """Stage the trips from `first` on. `condition` says whether that trip runs, the count aside."""
     trace = loop.frame.trace
     if len(trace.open_loops) >= MAX_LOOP_NESTING:
@@ -54,7 +54,7 @@ def stage_loop(loop: Loop, first: int, condition: Condition) -> None:
     branch(runs, lambda: loop.variables.run(peeled), lambda: loop.variables.run(None))
 
 
-def _build(loop: Loop, first: int, condition: Condition) -> None:
+def _build(loop: Loop, first: int, condition: ops.Condition) -> None:
     trace = loop.frame.trace
     trace.open_loops.append(staged := _StagedLoop(loop, first, condition))
     try:
@@ -65,7 +65,7 @@ def _build(loop: Loop, first: int, condition: Condition) -> None:
 
 
 class _StagedLoop(OpenLoop):
-    def __init__(self, loop: Loop, first: int, condition: Condition) -> None:
+    def __init__(self, loop: Loop, first: int, condition: ops.Condition) -> None:
         self.loop = loop
         self.trace = loop.frame.trace
         self.first = first
@@ -73,7 +73,7 @@ class _StagedLoop(OpenLoop):
         self.count = None if loop.count is None else ops.settled(loop.count - first)
         self.state = State()
         self.facts: set[Fact] = set()
-        self.next_condition: Condition = False
+        self.next_condition: ops.Condition = False
         loop.variables.forget_dead()
         super().__init__(loop.site, self.trace.journal.now())
 

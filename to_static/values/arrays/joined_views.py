@@ -19,7 +19,7 @@ class View:
 
     buffer: Buffer
     kinds: tuple[str, ...]
-    numbers: Any
+    numbers: tuple[Any, ...]
 
     @staticmethod
     def of(array: StagedArray) -> View | None:
@@ -29,7 +29,7 @@ class View:
         return View(array.buffer, kinds, _nested([(step.shape, step.detail) for step in array.steps]))
 
     def joined(self, other: View | None) -> View | None:
-        def common(a: Any, b: Any) -> Any:
+        def common(a: object, b: object) -> Any:
             if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
                 return tuple(map(common, a, b))
             if any(isinstance(x, tuple | None) for x in (a, b)) and a is not b:
@@ -50,7 +50,7 @@ class View:
             return None
         return replace(self, numbers=_nested(self.numbers, lambda x: x if in_scope(x) else VARIES))
 
-    def passed(self, array: StagedArray | None = None) -> list[Any]:
+    def passed(self, array: StagedArray | None = None) -> list[ops.Index]:
         """The indices that vary, as this array has them."""
         own = self if array is None else View.of(array)
         assert own is not None
@@ -62,9 +62,9 @@ class View:
         return StagedArray(self.buffer, tuple(steps))
 
 
-def _nested(item: Any, change: Callable[[Any], Any] = ops.settled) -> Any:
+def _nested(item: object, change: Callable[[object], Any] = ops.settled) -> Any:
     return tuple(_nested(part, change) for part in item) if isinstance(item, list | tuple) else change(item)
 
 
-def _flat(item: Any) -> list[Any]:
+def _flat(item: object) -> list[Any]:
     return [leaf for part in item for leaf in _flat(part)] if isinstance(item, tuple) else [item]

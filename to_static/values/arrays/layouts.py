@@ -1,6 +1,6 @@
 """How NumPy would lay an array out in memory. The compiled program lays it out as it likes.
 
-A buffer that is surely in C order says so. Any other may have a `Layout`, which is worked out only if something asks.
+A buffer that is surely in C order says so. Any other may have a `Layout`, worked out only if something asks.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from to_static.ir import ConversionError, Value
+from to_static.ir import ConversionError, Value, ops
 from to_static.tracing.markers import NeedsConcrete
 from to_static.values.arrays import views
 
@@ -57,13 +57,13 @@ def is_contiguous(array: StagedArray) -> bool:
     return views.is_contiguous(array.steps) and _is_packed(array.buffer)
 
 
-def known(numbers: Any) -> Any:
+def known(numbers: object) -> Any:
     if isinstance(numbers, Value):
         raise NeedsConcrete("the size of an array whose layout in memory matters", numbers, _ADVICE)
     return tuple(map(known, numbers)) if isinstance(numbers, list | tuple) else numbers
 
 
-def _at_start(entry: Any) -> Any:
+def _at_start(entry: ops.Entry) -> ops.Entry:
     """Where a view starts makes no difference to its strides."""
     if isinstance(entry, tuple):
         length, step = known(entry[1:])

@@ -180,7 +180,9 @@ class StagedArray(Lendable):
         """Whether NumPy gives a result computed from this array C order."""
         return len(self.sizes) < 2 or (self.buffer.ordered and views.keeps_order(self.steps))
 
-    def maybe_view(self, value: Value, remake: Callable[..., Any] | None = None, *indices: object) -> StagedArray:
+    def maybe_view(
+        self, value: Value, remake: Callable[..., np.ndarray] | None = None, *indices: object
+    ) -> StagedArray:
         """A result that NumPy may make as a view of this array, or as a copy, by `remake(array, *indices)`."""
         result, record = new_array(value, ordered=False), self.buffer.record
         if remake is not None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from to_static.ir import Value, ops
 from to_static.ir.primitives.indexing import numpy_entry
 
@@ -23,7 +25,7 @@ class Step:
     shape: Shape
     detail: Any = None
     # For a "fixed" view, `remake(array, *indices)` takes it of a real array.
-    remake: Any = None
+    remake: Callable[..., np.ndarray] = np.asarray
     indices: Sequence[Any] = ()
 
     @property
@@ -32,7 +34,7 @@ class Step:
         return {"index": self.detail, "transpose": self.detail, "reshape": self.shape}.get(self.kind, self.indices)
 
 
-def index(shape: Shape, key: Sequence[Any]) -> Step:
+def index(shape: Shape, key: Sequence[ops.Entry]) -> Step:
     return Step("index", ops.key_shape(shape, key), [*key, *[None] * (len(shape) - len(key))])
 
 
@@ -48,7 +50,9 @@ def part(shape: Shape, name: str) -> Step:
     return Step("part", list(shape), name)
 
 
-def fixed(shape: Shape, function: Callable[[Value], Value], remake: Callable[..., Any], *indices: Any) -> Step:
+def fixed(
+    shape: Shape, function: Callable[[Value], Value], remake: Callable[..., np.ndarray], *indices: object
+) -> Step:
     return Step("fixed", list(shape), function, remake, indices)
 
 
@@ -76,7 +80,7 @@ def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ..
     return (*steps, step)
 
 
-def _compose(outer: Any, inner: Any) -> Any:
+def _compose(outer: tuple[ops.Index, ops.Index, ops.Index] | None, inner: ops.Entry) -> ops.Entry:
     if outer is None or inner is None:
         return inner if outer is None else outer
     start, _, step = outer
@@ -98,7 +102,7 @@ def read(value: Value, steps: Sequence[Step]) -> Value:
     return value
 
 
-def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Sequence[Any], Value]:
+def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Sequence[ops.Entry], Value]:
     """The key into `whole`, and the new contents there, once the view is given `value`."""
     if not steps:
         return [], ops.broadcast(value, ops.shape(whole))
@@ -138,7 +142,7 @@ def is_contiguous(steps: Sequence[Step]) -> bool:
     return True
 
 
-def apply_to_array(array: Any, step: Step, numbers: Any) -> Any:
+def apply_to_array(array: np.ndarray, step: Step, numbers: Sequence[Any]) -> np.ndarray:
     """One step on a real array, given the step's `numbers` as Python ints."""
     if step.kind == "index":
         return array[(*map(numpy_entry, numbers), ...)]

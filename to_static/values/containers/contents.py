@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import MappingView
+from collections.abc import Collection, MappingView
 from typing import Any
 
 from to_static.tracing.journal import Slot
@@ -19,7 +19,7 @@ class ContentsSlot(Slot):
     __slots__ = ()
     holds_copy = True
 
-    def get(self) -> Any:
+    def get(self) -> Collection[object]:
         owner = self.owner
         return list(owner) if isinstance(owner, list) else dict(owner) if isinstance(owner, dict) else frozenset(owner)
 

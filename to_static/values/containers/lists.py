@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, Constant, Value, ops
@@ -166,7 +165,7 @@ def from_vector(vector: Value, weak: bool) -> list[object]:
     return new_list([Items(element, [column], ops.dim(vector, 0))])
 
 
-def column_of(container: list[object], convert: Callable[[Any], Value]) -> Value:
+def column_of(container: list[object], convert: Callable[..., Value]) -> Value:
     """An IR list of `convert(element)`."""
     items, trace = items_of(container), current_trace()
     assert items is not None
