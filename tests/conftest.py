@@ -16,6 +16,9 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
         os.environ["TO_STATIC_CACHE_DIR"] = cache
         os.environ["TO_STATIC_VERIFY"] = os.environ["TO_STATIC_RAW_ERRORS"] = "1"
+        # Without bytecode each child would take a second to start, and idle BLAS threads spin on the workers' cores.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_collection_finish():

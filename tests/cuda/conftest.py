@@ -1,4 +1,4 @@
-"""Each test runs on an emulated GPU, and on a real one where there is one: `-m gpu` selects those."""
+"""Each test runs on an emulated GPU, and with `-m gpu` on a real one."""
 
 import functools
 import sys
@@ -20,11 +20,18 @@ def real_cupy():
         return str(error)
 
 
-@pytest.fixture
-def emulated(request, monkeypatch):
-    """The double's counts. Every kernel that it runs has first compiled with NVRTC for each architecture."""
+@pytest.fixture(scope="module")
+def compilers():
+    """Every kernel that ran on the emulator must also compile with NVRTC, for each architecture."""
     if toolchain.COMPILER is None or toolchain.nvrtc() is None:
         pytest.skip("emulating a GPU needs g++ and nvidia-cuda-nvrtc")
+    yield
+    toolchain.check_with_nvrtc()
+
+
+@pytest.fixture
+def emulated(compilers, monkeypatch):
+    """The double's counts."""
     toolchain.scheduler()
     for name, module in double.MODULES.items():
         monkeypatch.setitem(sys.modules, name, module)

@@ -14,15 +14,11 @@ from tests.dy2static import test_cases as cases
 from tests.fuzz import compare, large
 from tests.nn import test_training as training
 from tests.numpy_api import test_functions as functions
+from tests.sampling import some
 from tests.tensor import test_ops as checker
 from to_static.ir.devices import moved
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-def some(items, every):
-    """Compiling for the emulator is slow, so by default it takes only some."""
-    return [pytest.param(item, marks=[pytest.mark.sweep] * bool(k % every)) for k, item in enumerate(items)]
 
 
 @pytest.mark.parametrize("row", some(checker.EXACT, 7), ids=str)

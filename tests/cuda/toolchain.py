@@ -1,6 +1,5 @@
 """Compiles a kernel's source twice: with NVRTC for real GPUs, and with a C++ compiler for the emulated grid."""
 
-import concurrent.futures
 import ctypes
 import functools
 import importlib.util
@@ -16,7 +15,8 @@ COMPILER = shutil.which("g++")
 # With these checks, what C++ leaves undefined stops the process.
 FLAGS = """-std=c++17 -shared -fPIC -pipe -w -nostdlib -ffp-contract=off
     -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"""
-_beside = concurrent.futures.ThreadPoolExecutor(1)
+# The kernels that have run and that NVRTC has not yet seen, by their prelude and options.
+_unchecked = {}
 
 
 @functools.cache
@@ -42,7 +42,7 @@ def cubin(source, options, architecture):
     getattr(library, f"nvrtcGet{kind}Size")(program, ctypes.byref(size))
     getattr(library, f"nvrtcGet{kind}")(program, result := ctypes.create_string_buffer(size.value))
     library.nvrtcDestroyProgram(ctypes.byref(program))
-    assert not failed, f"{result.value.decode()}\n{source[source.index('struct Arguments') :]}"
+    assert not failed, result.value.decode()
     return result.raw
 
 
@@ -69,13 +69,21 @@ def scheduler():
 
 def emulated(source, options):
     """A shared library with `enter(words)`, `has_barriers` and `parameter_bytes`."""
-    cubins = [_beside.submit(cubin, source, options, architecture) for architecture in ARCHITECTURES]
+    prelude, start, rest = source.partition("struct Arguments")
+    _unchecked.setdefault((prelude, options), []).append(start + rest)
     is_table = "*__restrict__ table" in source
-    code = _build(
+    return _build(
         f'#include "{HERE / "grid.h"}"\n{source}\n'
         f'extern "C" void enter(void *words) {{ fused({"" if is_table else "*"}(Arguments *)words); }}\n'
         f'extern "C" {{ int has_barriers = {source.count("across_team") - 1}, is_table = {int(is_table)}; }}\n'
         f'extern "C" {{ int parameter_bytes = sizeof(Arguments); }}',
     )
-    assert all(result.result().startswith(b"\x7fELF") for result in cubins)
-    return code
+
+
+def check_with_nvrtc():
+    """All at once, since starting NVRTC takes several times as long as a kernel does."""
+    while _unchecked:
+        (prelude, options), kernels = _unchecked.popitem()
+        apart = (f"namespace k{k} {{\n{text.replace(' fused(', f' fused{k}(')}\n}}\n" for k, text in enumerate(kernels))
+        source = prelude + "".join(apart)
+        assert all(cubin(source, options, architecture).startswith(b"\x7fELF") for architecture in ARCHITECTURES)

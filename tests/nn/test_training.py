@@ -10,18 +10,23 @@ import pytest
 
 import to_static as ts
 from tests.nn.training import CASES, RECORDED, SCHEDULES, rates, train
+from tests.sampling import in_turns
 
 EXPECTED = json.loads(RECORDED.read_text())
 MODES = {
     "eager": {},
     "interpreted_step": {"compile_step": functools.partial(ts.to_static, backend="interpreter")},
+    "interpreted_model": {"compile_model": functools.partial(ts.to_static, backend="interpreter")},
     "native_step": {"compile_step": ts.to_static},
     "native_model": {"compile_model": ts.to_static},
 }
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "mode"),
+    [(case, mode) for case in CASES for mode in MODES if "native" not in mode]
+    + in_turns(CASES, ["native_step"], ["native_model"]),
+)
 def test_losses_are_those_recorded_from_paddle(case, mode):
     losses, _, step = train(ts, case, **MODES[mode])
     np.testing.assert_allclose(losses, EXPECTED[case], rtol=3e-5)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
+from tests.sampling import in_turns
 from tests.tensor.op_table import ROWS
 from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
 
@@ -42,7 +43,17 @@ def run(package, function, row, dtype="float64"):
     return [y.numpy() for y in outputs], [x.grad.numpy() for x in tracked] if terms else []
 
 
+_slopes = {}
+
+
 def finite_differences(row):
+    """Found once, for all the modes and dtypes."""
+    if id(row) not in _slopes:
+        _slopes[id(row)] = row, central_differences(row)
+    return _slopes[id(row)][1]
+
+
+def central_differences(row):
     def loss(inputs):
         outputs = map(np.asarray, listed(row.expected(*inputs)))
         return sum((y * weights(y.shape, k)).sum() for k, y in enumerate(outputs) if is_real(y))
@@ -86,15 +97,6 @@ def test_eager(row, dtype):
     assert_right(row, *run(ts, functools.partial(row.call, ts), row, dtype), dtype)
 
 
-def in_turns(rows, first, second):
-    """Each row with both settings, of which a quick run takes one."""
-    return [
-        pytest.param(row, *setting, marks=[pytest.mark.sweep] * ((k + turn) % 2))
-        for k, row in enumerate(rows)
-        for turn, setting in enumerate((first, second))
-    ]
-
-
 @pytest.mark.parametrize(
     ("row", "backend_name", "dynamic", "dtype"),
     [(row, "interpreter", dynamic, "float64") for row in EXACT for dynamic in (False, True)]
@@ -111,12 +113,13 @@ def test_compiled_in_half_precision(row, dtype):
     assert_right(row, *run(ts, compiled(row, "native"), row, dtype), dtype)
 
 
-@pytest.mark.parametrize(
-    ("row", "gradient_first"),
-    in_turns([row for row in EXACT if row.name in COMPOSITES | {"batch_norm"}], [False], [True]),
-    ids=str,
-)
-def test_decomposed(row, gradient_first):
+@pytest.mark.parametrize("backend_name", ["interpreter", pytest.param("native", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("gradient_first", [False, True])
+@pytest.mark.parametrize("row", [row for row in EXACT if row.name in COMPOSITES | {"batch_norm"}], ids=str)
+def test_decomposed(row, gradient_first, backend_name, monkeypatch):
+    """No backend sees a composite whole, so `test_compiled` has run the same operations natively."""
+    monkeypatch.setenv("TO_STATIC_BACKEND", backend_name)
+
     def gradients():
         shapes = [np.shape(y) for y in listed(row.expected(*row.inputs))]
         return ts.static.gradients(outputs, real, [ts.to_tensor(weights(shape, k)) for k, shape in enumerate(shapes)])
