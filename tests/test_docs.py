@@ -40,3 +40,8 @@ def test_code_blocks_run(page, tmp_path):
         text=True,
     )
     assert blocks and done.returncode == 0, done.stderr
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = re.findall(r"^\./run -m pytest[^#]*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert command.strip() in (ROOT / ".ci" / "run").read_text().splitlines()

@@ -15,6 +15,7 @@ from to_static.tracing.markers import UNBOUND
 from to_static.tracing.ownership import is_heap_type, is_untraced_class
 from to_static.tracing.protocol import Family, Parts, family
 from to_static.tracing.runs import Maker
+from to_static.tracing.trace import Trace
 from to_static.tracing.tracebacks import ORIGIN, with_origin
 from to_static.values.containers.contents import require_tracked
 
@@ -39,7 +40,7 @@ class ObjectForm(Composite):
 class Objects(Family[object]):
     def parts(self, value: object) -> Parts | None:
         """Of an instance that the trace made, whose fields are all there is to it."""
-        record, cls = current_trace().heap.find(value), type(value)
+        record, cls = Trace.current().heap.find(value), type(value)
         if record is None or record.source is not None or is_untraced_class(cls):
             return None
         if cls.__name__ != "SimpleNamespace" and not all(map(is_heap_type, cls.__mro__[:-1])):
@@ -80,7 +81,7 @@ class ExceptionForm(Composite):
 @family(BaseException)
 class Exceptions(Family[BaseException]):
     def parts(self, value: BaseException) -> Parts | None:
-        if current_trace().heap.source_of(value):
+        if Trace.current().heap.source_of(value):
             return None
         if isinstance(value, _SEALED):
             return ExceptionForm(cls=type(value), names=tuple(vars(value)), sealed=value), list(vars(value).values())

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, ConversionError, Value, ops
 from to_static.ir.devices import is_device_array
 from to_static.ir.primitives.shapes import size_of
@@ -21,6 +20,7 @@ from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker
 from to_static.tracing.scalars import scalar
+from to_static.tracing.trace import current_trace
 from to_static.values.arrays import views
 from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.joined_views import View

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, Constant, ListType, Value, ops
 from to_static.ir.types import INT64
 from to_static.tracing import forms
@@ -14,6 +13,7 @@ from to_static.tracing.markers import VARIES, NeedsConcrete, Staged
 from to_static.tracing.opaque import HostForm
 from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Form, agreed
+from to_static.tracing.trace import current_trace
 
 
 class Items(Staged):

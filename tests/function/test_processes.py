@@ -13,7 +13,7 @@ import pytest
 import to_static as ts
 from tests.storage.programs import collatz_roots
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 SWEEP = """
 import numpy as np
 import to_static as ts
