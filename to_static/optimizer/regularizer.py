@@ -16,3 +16,7 @@ class L2Decay:
 class L1Decay(L2Decay):
     def __call__(self, param: Tensor, grad: Tensor) -> Tensor:
         return grad + param.sign() * self._coeff
+
+
+def coefficient_of(penalty: L2Decay) -> float:
+    return penalty._coeff

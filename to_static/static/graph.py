@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from to_static import ir
 from to_static.function.input_spec import InputSpec
 from to_static.ir import ArrayType, Builder, Value, building, current_builder
 from to_static.ir.builder import set_builder
 from to_static.tensor.creation import Random
-from to_static.tensor.gradients import grad, tensors_in
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.gradients import OneOrMore, grad, tensors_in
+from to_static.tensor.tensor import Tensor, ir_value, wrap
+
+Executable = Callable[..., tuple[np.ndarray, ...]]
 
 
 class Program(ir.Program):
@@ -23,7 +25,7 @@ class Program(ir.Program):
         # One builder for the program's life, so that entering it again keeps the insertion point.
         self._builder = Builder(self, keep_distinct=True)
         self._parameters: dict[Value, tuple[Tensor, np.ndarray]] = {}
-        self._executables: dict[Any, Any] = {}
+        self._executables: dict[Hashable, tuple[Executable, list[Value]]] = {}
 
     def all_parameters(self) -> list[Tensor]:
         return [tensor for tensor, _ in self._parameters.values()]
@@ -71,33 +73,37 @@ def _new_input(spec: InputSpec) -> Tensor:
     if spec.name is not None and any(value.name == spec.name for value in program.inputs):
         raise ValueError(f"the program already has an input named {spec.name!r}")
     type = ArrayType(spec.dtype, tuple(None if size == -1 else size for size in spec.shape))
-    tensor = Tensor._wrap(program.block.add_argument(type, spec.name), spec.stop_gradient)
+    tensor = wrap(program.block.add_argument(type, spec.name), spec.stop_gradient)
     tensor.name = spec.name
     return tensor
 
 
-def data(name: str, shape: Sequence[int | None], dtype: Any = "float32", lod_level: int = 0) -> Tensor:
+def data(name: str, shape: Sequence[int | None], dtype: DTypeLike = "float32", lod_level: int = 0) -> Tensor:
     return _new_input(InputSpec(shape, dtype or "float32", name, stop_gradient=True))
 
 
-def create_parameter(shape: Sequence[int], dtype: Any, name: str | None = None, is_bias: bool = False) -> Tensor:
+def create_parameter(shape: Sequence[int], dtype: DTypeLike, name: str | None = None, is_bias: bool = False) -> Tensor:
     """Starts as zeros if `is_bias`, and otherwise Xavier-uniform. Feed its name to give it other values."""
     parameters = default_main_program()._parameters
     tensor = _new_input(InputSpec(shape, dtype, name or f"parameter_{len(parameters)}"))
     limit = 0 if is_bias else np.sqrt(6 / max(sum([*shape, *shape, 1, 1][:2]), 1))
-    parameters[tensor._value] = (
-        tensor,
-        Random.generator.uniform(-limit, limit, tuple(shape)).astype(tensor.dtype),
-    )
+    parameters[ir_value(tensor)] = tensor, Random.generator.uniform(-limit, limit, tuple(shape)).astype(tensor.dtype)
     return tensor
 
 
-def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Tensor | None]:
+def gradients(
+    targets: OneOrMore,
+    inputs: OneOrMore,
+    target_gradients: OneOrMore | None = None,
+    no_grad_set: OneOrMore | None = None,
+) -> list[Tensor | None]:
     """None for an input that the targets do not depend on."""
     return grad(targets, inputs, target_gradients, create_graph=True, allow_unused=True, no_grad_vars=no_grad_set)
 
 
-def append_backward(loss: Tensor, parameter_list: Any = None, no_grad_set: Any = None) -> list[tuple[Tensor, Tensor]]:
+def append_backward(
+    loss: Tensor, parameter_list: OneOrMore | None = None, no_grad_set: OneOrMore | None = None
+) -> list[tuple[Tensor, Tensor]]:
     """A pair of each parameter that the loss depends on, and its gradient."""
     parameters = (
         default_main_program().all_parameters()

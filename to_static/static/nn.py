@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from to_static.boundary.trace import active_trace, traced
@@ -10,23 +10,23 @@ from to_static.ir import Block, Value, current_builder, ops
 from to_static.ir.types import BOOL, is_inexact, join_types
 from to_static.python_api.language import prelude
 from to_static.tensor.gradients import tensors_in
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.values.truth import only_element
 
 __all__ = ["cond", "while_loop"]
 
 
-def _predicate(pred: Any) -> Value:
-    return ops.cast(only_element(pred._value), BOOL) if isinstance(pred, Tensor) else ops.as_value(bool(pred))
+def _predicate(pred: object) -> Value:
+    return ops.cast(only_element(ir_value(pred)), BOOL) if isinstance(pred, Tensor) else ops.as_value(bool(pred))
 
 
-def _leaves(item: Any) -> list[Tensor]:
+def _leaves(item: object) -> list[Tensor]:
     if isinstance(item, list | tuple | dict):
         return [leaf for part in (item.values() if isinstance(item, dict) else item) for leaf in _leaves(part)]
     return [] if item is None else tensors_in(item, "what a branch or loop body returns")
 
 
-def _refilled(item: Any, leaves: Any) -> Any:
+def _refilled(item: object, leaves: Iterator[Tensor]) -> Any:
     if isinstance(item, dict):
         return {key: _refilled(part, leaves) for key, part in item.items()}
     if isinstance(item, list | tuple):
@@ -35,9 +35,9 @@ def _refilled(item: Any, leaves: Any) -> Any:
 
 
 def cond(
-    pred: Any,
-    true_fn: Callable[[], Any] | None = None,
-    false_fn: Callable[[], Any] | None = None,
+    pred: object,
+    true_fn: Callable[[], object] | None = None,
+    false_fn: Callable[[], object] | None = None,
     name: str | None = None,
 ) -> Any:
     if active_trace() is not None:
@@ -48,17 +48,17 @@ def cond(
     for block, function in zip(blocks, (true_fn, false_fn)):
         with ops.active_builder().inside(block):
             results.append(function and function())
-            block.yields = [tensor._value for tensor in _leaves(results[-1])]
+            block.yields = [ir_value(tensor) for tensor in _leaves(results[-1])]
     if [(x.dtype, x.ndim) for x in blocks[0].yields] != [(x.dtype, x.ndim) for x in blocks[1].yields]:
         raise TypeError("both branches must return the same number of Tensors, with the same dtypes and ranks")
     stops = [a.stop_gradient and b.stop_gradient for a, b in zip(*map(_leaves, results))]
-    return _refilled(results[0], map(Tensor._wrap, ops.add_if(condition, *blocks), stops))
+    return _refilled(results[0], map(wrap, ops.add_if(condition, *blocks), stops))
 
 
 def while_loop(
-    cond: Callable[..., Any],
-    body: Callable[..., Any],
-    loop_vars: Sequence[Any],
+    cond: Callable[..., object],
+    body: Callable[..., object],
+    loop_vars: Sequence[object],
     is_test: bool = False,
     name: str | None = None,
 ) -> Any:
@@ -68,17 +68,17 @@ def while_loop(
         return traced(prelude.while_loop, cond, body, loop_vars)
     if current_builder() is None:
         return prelude.while_loop(cond, body, loop_vars)
-    first, initial = _predicate(cond(*loop_vars)), [tensor._value for tensor in _leaves(loop_vars)]
+    first, initial = _predicate(cond(*loop_vars)), [ir_value(tensor) for tensor in _leaves(loop_vars)]
     types = [value.type for value in initial]
 
     def tensors(values: Sequence[Value]) -> list[Any]:
-        return _refilled(list(loop_vars), (Tensor._wrap(value, not is_inexact(value.dtype)) for value in values))
+        return _refilled(list(loop_vars), (wrap(value, not is_inexact(value.dtype)) for value in values))
 
     while True:
         with ops.active_builder().inside(block := ops.loop_body(None, types)):
             state = body(*tensors(block.arguments[1:]))
             state = state if isinstance(state, list | tuple) else [state]
-            block.yields = [_predicate(cond(*state)), *(tensor._value for tensor in _leaves(state))]
+            block.yields = [_predicate(cond(*state)), *(ir_value(tensor) for tensor in _leaves(state))]
         if len(block.yields) != len(block.arguments):
             raise ValueError("the body must return as many Tensors as there are in loop_vars")
         # A size that the body changes becomes dynamic, and the body is built again.

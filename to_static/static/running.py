@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from to_static import executor, ir
 from to_static.autograd.reverse.expand import expand_gradients
+from to_static.executor.cpu.passes.equal_sizes import Executable
 from to_static.function.static_function import DEFAULT_BACKEND, backend_name
 from to_static.ir import Constant, Value, building
 from to_static.ir.devices import Device, moved
 from to_static.ir.passes import simplify
 from to_static.static.graph import Program, default_main_program
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.places import Place
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import new_device
 
 
 class Executor:
-    def __init__(self, place: Any = None) -> None:
+    def __init__(self, place: str | Place | None = None) -> None:
         self.place = place
 
     def run(
         self,
         program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
-        fetch_list: Any = None,
+        feed: Mapping[str, ArrayLike] | None = None,
+        fetch_list: Tensor | str | Sequence[Tensor | str] | None = None,
         return_numpy: bool = True,
     ) -> list[Any]:
         """Only the inputs that the fetched values need must be fed."""
@@ -42,22 +45,21 @@ class Executor:
                 program._executables[key] = _compiled(program, fetched, *key[-2:])
             function, used = program._executables[key]
             results = function(*(_fed(program, value, feed) for value in used))
-            return [
-                np.asarray(moved(x, None)) if return_numpy else Tensor._wrap(Constant(moved(x, device)))
-                for x in results
-            ]
+            return [np.asarray(moved(x, None)) if return_numpy else wrap(Constant(moved(x, device))) for x in results]
 
 
-def _find(program: Program, item: Any) -> Value:
-    if isinstance(item, Tensor) and item._value.block in (None, program.block):
-        return item._value
+def _find(program: Program, item: object) -> Value:
+    if isinstance(item, Tensor) and ir_value(item).block in (None, program.block):
+        return ir_value(item)
     for value in program.inputs if isinstance(item, str) else ():
         if value.name == item:
             return value
     raise ValueError(f"{item!r} is not a value at the top level of this program")
 
 
-def _compiled(program: Program, fetched: tuple[Value, ...], backend: str, device: Device) -> tuple[Any, list[Value]]:
+def _compiled(
+    program: Program, fetched: tuple[Value, ...], backend: str, device: Device
+) -> tuple[Executable, list[Value]]:
     program.block.yields = list(fetched)
     try:
         simple: ir.Program = simplify(expand_gradients(program))
@@ -69,7 +71,7 @@ def _compiled(program: Program, fetched: tuple[Value, ...], backend: str, device
     return executor.compile_program(simple, backend, device), used
 
 
-def _fed(program: Program, value: Value, feed: Mapping[str, Any]) -> np.ndarray:
+def _fed(program: Program, value: Value, feed: Mapping[str, ArrayLike]) -> np.ndarray:
     if value.name not in feed:
         if value not in program._parameters:
             raise ValueError(f"the input {value.name!r} must be fed")

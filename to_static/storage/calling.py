@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import containers
-from to_static.storage.state import decoded
-from to_static.tensor.tensor import Tensor
+from to_static.storage.state import Json, decoded
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import as_tensor
-from to_static.tracing.markers import type_of
+from to_static.tracing.markers import Keywords, type_of
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays.staged import StagedArray, new_array
 from to_static.values.containers import lists
@@ -32,12 +32,13 @@ RESULT_KINDS = {
 }
 
 
-@dataclass
-class SavedArgument:
+class Argument(NamedTuple):
+    """One array or number among the arguments. `kind` is "tensor", "array", "number", or None where either will do."""
+
     name: str
     kind: str | None
     type: ArrayType
-    number: Any
+    number: float | None = None
 
 
 @dataclass
@@ -46,35 +47,35 @@ class Variant:
     # For each input: the position of an argument, or the name of a weight or a constant.
     inputs: list[int | str]
     constants: dict[str, np.ndarray]
-    result: Any
+    result: Json
     updates: dict[int, int]
 
 
 @dataclass
 class SavedFunction:
     names: list[str]
-    structure: list[Any]
-    arguments: list[SavedArgument]
+    structure: list[Json]
+    arguments: list[Argument]
     # By the kind of array and by training mode; text says why there is none.
     variants: dict[tuple[str, bool], Variant | str]
-    recipe: Any
+    recipe: tuple[object, ...]
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return self.recipe
 
-    def specs(self) -> list[Any]:
+    def specs(self) -> list[object]:
         """The `input_spec` that describes the same arguments."""
 
-        def spec(_: str, position: int) -> Any:
+        def spec(_: str, position: int) -> InputSpec | float | None:
             x = self.arguments[position]
             kind = ArraySpec if x.kind == "array" else InputSpec
             return x.number if x.kind == "number" else kind(x.type.shape, x.type.dtype, x.name)
 
         return decoded(self.structure, spec)
 
-    def _leaves(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+    def _leaves(self, arguments: tuple[object, ...], keywords: Keywords) -> list[object]:
         """Numbers and text may be left out, and then have their saved values."""
-        leaves: list[Any] = [argument.number for argument in self.arguments]
+        leaves: list[object] = [argument.number for argument in self.arguments]
         is_plain = [
             not isinstance(x, dict | list)
             or (isinstance(x, dict) and "argument" in x and leaves[x["argument"]] is not None)
@@ -89,7 +90,7 @@ class SavedFunction:
         ):
             raise TypeError(f"the loaded program takes these arguments: {', '.join(self.names)}")
 
-        def match(saved: Any, item: Any, name: str) -> None:
+        def match(saved: Any, item: object, name: str) -> None:
             kind, parts = (
                 next(iter(saved.items()))
                 if isinstance(saved, dict)
@@ -113,8 +114,8 @@ class SavedFunction:
         return leaves
 
     def call(
-        self, training: bool, weights: dict[str, Tensor], arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+        self, training: bool, weights: dict[str, Tensor], arguments: tuple[object, ...], keywords: Keywords
+    ) -> object:
         trace, leaves = current_trace(), self._leaves(arguments, keywords)
         trace.outside.guard_identity(self)
         kind = "tensor" if any(isinstance(leaf, Tensor) for leaf in leaves) else "array"
@@ -142,14 +143,14 @@ class SavedFunction:
         return decoded(
             variant.result,
             lambda kind, position: _result(kind, outputs[position], tracked),
-            lambda made: trace.heap.new(made),
+            trace.heap.new,
         )
 
 
-def _fitted(item: Any, type: ArrayType, name: str) -> Value:
+def _fitted(item: object, type: ArrayType, name: str) -> Value:
     if not isinstance(item, Tensor | StagedArray) and not is_number(item):
         raise TypeError(f"`{name}` must be a Tensor, an array or a number, not {type_of(item).__name__}")
-    value = item._require_value() if isinstance(item, Tensor) else value_of(item)
+    value = ir_value(item) if isinstance(item, Tensor) else value_of(item)
     if type_of(item) in (int, float) and np.can_cast(value.dtype, type.dtype, "same_kind"):
         value = ops.cast(value, type.dtype)
     if (value.dtype, value.ndim) != (type.dtype, len(type.shape)):
@@ -164,16 +165,16 @@ def _fitted(item: Any, type: ArrayType, name: str) -> Value:
     )
 
 
-def _overwrite(item: Any, value: Value) -> None:
+def _overwrite(item: object, value: Value) -> None:
     if isinstance(item, Tensor):
-        item.set_value(Tensor._wrap(ops.stop_gradient(value)))
+        item.set_value(wrap(ops.stop_gradient(value)))
     elif isinstance(item, StagedArray):
         item.assign(value)
 
 
-def _result(kind: str, value: Value, tracked: list[Value]) -> Any:
+def _result(kind: str, value: Value, tracked: list[Value]) -> object:
     if kind.startswith("tensor"):
-        made: Any = as_tensor(value, tracked, tape.mode.enabled and not upstream([value]).isdisjoint(tracked))
+        made: object = as_tensor(value, tracked, tape.mode.enabled and not upstream([value]).isdisjoint(tracked))
     elif kind == "numbers":
         return lists.from_vector(value, weak=True)
     else:

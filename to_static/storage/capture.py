@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,17 +16,19 @@ from to_static.boundary.trace import active_trace, current_trace
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.function.static_function import device_for, interface_of
-from to_static.ir import Constant, ConversionError, Program, Value, ops
+from to_static.ir import ArrayType, Constant, ConversionError, Program, Value, ops
 from to_static.ir.devices import Device, is_device_array, moved
+from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
 from to_static.nn import Layer
-from to_static.nn.layers.loaded import TranslatedLayer
+from to_static.nn.layers.loaded import TranslatedLayer, function_of
 from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api import calls
-from to_static.storage.state import decoded, encoded
+from to_static.storage.calling import Argument
+from to_static.storage.state import Json, decoded, encoded
 from to_static.tensor.families import TensorForm
 from to_static.tensor.given import GivenTensors
-from to_static.tensor.tensor import Tensor
+from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.traced import traced_tensors
 from to_static.tracing.forms import NumericForm, identical
 from to_static.tracing.ownership import Inlined
@@ -41,23 +43,12 @@ from to_static.values.containers.items import items_of
 
 
 @dataclasses.dataclass
-class Argument:
-    """One array or number among the arguments. `kind` is "tensor", "array", "number", or None where either will do."""
-
-    name: str
-    kind: str | None
-    dtype: np.dtype
-    shape: tuple[int | None, ...]
-    number: Any = None
-
-
-@dataclasses.dataclass
 class Captured:
     program: Program
     # For each input: the position of an Argument, or the caller's own Tensor, or the data of anything else.
-    inputs: list[Any]
+    inputs: list[int | Tensor | np.ndarray]
     # The result as JSON, whose leaves give a kind and the position of an output.
-    result: Any
+    result: Json
     # The inputs that are changed in place, by position, with the outputs that are their new contents.
     updates: dict[int, int]
     uses_numpy: bool
@@ -66,7 +57,7 @@ class Captured:
 class Signature:
     """What is to be saved, and the arguments that it takes."""
 
-    def __init__(self, target: Any, input_spec: Sequence[Any] | None) -> None:
+    def __init__(self, target: Callable[..., object], input_spec: Sequence[object] | None) -> None:
         if not callable(target):
             raise TypeError(f"a function or a Layer is needed, not {type(target).__name__}")
         if active_trace() is not None:
@@ -76,7 +67,7 @@ class Signature:
         self.target, owner = target, getattr(target, "__self__", target)
         self.layer: Layer | None = owner if isinstance(owner, Layer) else None
         # One that was loaded may have a program for each kind of array.
-        loaded = target._function if isinstance(target, TranslatedLayer) else None
+        loaded = function_of(target) if isinstance(target, TranslatedLayer) else None
         self.takes_only_tensors = self.layer is not None and loaded is None
         self.location, own, last, names = interface_of(target.forward if isinstance(target, Layer) else target)
         own = own if loaded is None else loaded.specs()
@@ -94,8 +85,8 @@ class Signature:
         kinds = kinds or ({kind for kind, _ in loaded.variants} if loaded else set())
         self.likely_kind = kinds.pop() if len(kinds) == 1 else None
 
-    def _described(self, item: Any, name: str) -> Any:
-        def leaf(item: Any, path: str) -> Any:
+    def _described(self, item: Any, name: str) -> Json:
+        def leaf(item: Any, path: str) -> Json:
             if isinstance(item, InputSpec):
                 kind, label = "array" if isinstance(item, ArraySpec) else None, item.name
             elif isinstance(item, Tensor | np.ndarray | np.generic) or is_device_array(item):
@@ -103,11 +94,11 @@ class Signature:
             else:
                 raise TypeError(f"`{path}` is a {type(item).__name__}; a saved program takes arrays, numbers and text")
             shape = tuple(None if size == -1 else size for size in item.shape)
-            self.arguments.append(Argument(label or path.replace("/", "_"), kind, item.dtype, shape))
+            self.arguments.append(Argument(label or path.replace("/", "_"), kind, ArrayType(item.dtype, shape)))
             return {"argument": len(self.arguments) - 1}
 
         if type(item) in (int, float) and abs(item) < 2**63:
-            self.arguments.append(Argument(name, "number", np.asarray(item).dtype, (), item))
+            self.arguments.append(Argument(name, "number", ArrayType(np.asarray(item).dtype), item))
             return {"argument": len(self.arguments) - 1}
         return encoded(item, leaf, name)
 
@@ -145,7 +136,9 @@ class Signature:
             for argument in self.arguments
         )
         for name, argument in zip(names, self.arguments):
-            policy.declared |= {f"{name}.shape[{axis}]" for axis, size in enumerate(argument.shape) if size is None}
+            policy.declared |= {
+                f"{name}.shape[{axis}]" for axis, size in enumerate(argument.type.shape) if size is None
+            }
             policy.changing |= {name} if frees_numbers and argument.kind == "number" else set()
         recorder = _Recorder(self)
         with entry.compiling(), tape.GradMode(True):
@@ -153,7 +146,9 @@ class Signature:
                 entry.Call(recorder, examples, {}, names, self.location), policy, lambda traced: traced
             )
             if not traced.returns:
-                failure = next(op for op in reversed(list(traced.program.block.walk())) if op.name() == "check")
+                failure = next(
+                    op for op in reversed(list(traced.program.block.walk())) if op.primitive is effects.check
+                )
                 cause = f"{_ALWAYS_RAISES} {failure.attributes['error'].__name__}: {failure.attributes['message']}"
                 raise ConversionError(cause, "Check the input_spec.", failure.location)
             feeds = traced.guards.compile([f"return [{', '.join(traced.feeds)}]"])(examples, {})
@@ -171,14 +166,12 @@ class Signature:
 _ALWAYS_RAISES = "with these arguments the function always raises"
 
 
-def _example(argument: Argument, kind: str, device: Device, stop_gradient: bool) -> Any:
+def _example(argument: Argument, kind: str, device: Device, stop_gradient: bool) -> Tensor | np.ndarray | float | None:
     if argument.kind == "number":
         return argument.number
-    data = np.zeros([2 if size is None else size for size in argument.shape], argument.dtype)
+    data = np.zeros([2 if size is None else size for size in argument.type.shape], argument.type.dtype)
     return (
-        Tensor._wrap(Constant(moved(data, device)), stop_gradient or not is_inexact(data.dtype))
-        if kind == "tensor"
-        else data
+        wrap(Constant(moved(data, device)), stop_gradient or not is_inexact(data.dtype)) if kind == "tensor" else data
     )
 
 
@@ -196,14 +189,12 @@ class _Recorder(Inlined):
     def __call__(self) -> None:
         raise NotImplementedError("this is only ever traced")
 
-    def inline(self, *leaves: Any, **_: Any) -> None:
+    def inline(self, *leaves: object, **_: object) -> None:
         trace, signature = current_trace(), self.signature
         self.tensors, self.traced = trace.part(GivenTensors), traced_tensors()
         self.outside, self.outputs, self.updates = trace.outside, list[Value](), dict[int, int]()
         function = self.outside.bring(signature.target, self.outside.guards.constant(signature.target), "self")
-        arguments = decoded(
-            signature.structure, lambda _, position: leaves[position], lambda made: trace.heap.new(made)
-        )
+        arguments = decoded(signature.structure, lambda _, position: leaves[position], trace.heap.new)
         self.result = encoded(
             calls.call(function, *arguments), self._result, "the result", lambda x: items_of(x) is None
         )
@@ -237,21 +228,16 @@ class _Recorder(Inlined):
         self.outputs.append(value)
         return len(self.outputs) - 1
 
-    def _result(self, item: Any, path: str) -> Any:
+    def _result(self, item: Any, path: str) -> Json:
         if (items := items_of(item)) is not None and isinstance(form := items.element, NumericForm) and items.columns:
             are_numbers = isinstance(form, ScalarForm) and form.weak
             kind = "tensors" if isinstance(form, TensorForm) else "numbers" if are_numbers else "arrays"
             return {kind: self._output(ops.list_stack(items.columns[0], lists.length(item)))}
         if isinstance(item, Tensor):
-            return {"tensor": self._output(item._require_value())}
+            return {"tensor": self._output(ir_value(item))}
         if isinstance(item, StagedArray) or is_number(item):
-            return {
-                "array"
-                if isinstance(item, StagedArray)
-                else "number"
-                if weakness(item) is True
-                else "scalar": self._output(value_of(item))
-            }
+            kind = "array" if isinstance(item, StagedArray) else "number" if weakness(item) is True else "scalar"
+            return {kind: self._output(value_of(item))}
         raise ConversionError(
             f"{path} is of a kind that a saved program cannot give, or of a kind that depends on run-time values",
             "Return arrays, numbers and text, in tuples, lists and dicts.",

@@ -9,7 +9,6 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
@@ -17,14 +16,16 @@ import safetensors.numpy
 
 from to_static.ir import ConversionError, InvalidProgram
 
+FilePath = str | os.PathLike[str]
 
-def with_suffix(path: str | os.PathLike[str], suffix: str) -> str:
+
+def with_suffix(path: FilePath, suffix: str) -> str:
     if not os.path.basename(path):
         raise ValueError(f"the path is the start of a file's name, such as 'folder/model', not {os.fspath(path)!r}")
     return os.fspath(path) + suffix
 
 
-def write_atomically(path: Any, write: Callable[[Path], Any]) -> None:
+def write_atomically(path: FilePath, write: Callable[[Path], object]) -> None:
     """`write` fills a file beside `path`, which then takes its place. Until then an earlier file stays whole."""
     target = Path(os.path.realpath(path))
     if target.is_dir() or os.fspath(path).endswith(os.sep):
@@ -51,7 +52,7 @@ def _checksum(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> str:
     return digest.hexdigest()
 
 
-def write_arrays(path: Any, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
+def write_arrays(path: FilePath, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     # Safetensors has no complex128, so each such number is stored as two floats.
     if pairs := [name for name, array in arrays.items() if array.dtype == np.complex128]:
@@ -64,7 +65,7 @@ def write_arrays(path: Any, arrays: dict[str, np.ndarray], metadata: dict[str, s
         raise OSError(f"{os.fspath(path)} could not be written: {error}") from None
 
 
-def read_arrays(path: Any, versions: dict[str, int]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+def read_arrays(path: FilePath, versions: dict[str, int]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """`versions` gives the newest version that can be read of each format. A file of no format has no checksum."""
     name = os.fspath(path)
     with open(name, "rb") as file:
@@ -86,7 +87,7 @@ def read_arrays(path: Any, versions: dict[str, int]) -> tuple[dict[str, np.ndarr
 
 
 @contextlib.contextmanager
-def understanding(path: Any) -> Iterator[None]:
+def understanding(path: FilePath) -> Iterator[None]:
     """Around code that relies on a file's contents being as they were written."""
     try:
         yield

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from to_static.ir.passes.preconditions import CheckedReplay
 from to_static.ir.types import DTYPES, INT64, is_subtype
 from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.optimizer.regularizer import L1Decay, L2Decay
-from to_static.storage.calling import RESULT_KINDS, SavedArgument, SavedFunction, Variant
-from to_static.storage.files import read_arrays, understanding
+from to_static.storage.calling import RESULT_KINDS, Argument, SavedFunction, Variant
+from to_static.storage.files import FilePath, read_arrays, understanding
 from to_static.storage.portable import FUNCTIONS, NEVER_SAVED
 from to_static.storage.state import decoded
 from to_static.tensor.parameter import ParamAttr
@@ -27,14 +28,15 @@ from to_static.tensor.parameter import ParamAttr
 VERSION, SUFFIX = 1, ".program.safetensors"
 LARGEST_MANIFEST = 32 << 20
 PENALTIES = {"L1Decay": L1Decay, "L2Decay": L2Decay}
+Item = TypeVar("Item")
 
 
-def _require(condition: Any, problem: str) -> None:
+def _require(condition: object, problem: str) -> None:
     if not condition:
         raise ValueError(problem)
 
 
-def _at(items: Any, position: Any) -> Any:
+def _at(items: Sequence[Item], position: int) -> Item:
     _require(type(position) is int and 0 <= position < len(items), "a position is out of range")
     return items[position]
 
@@ -73,18 +75,18 @@ def _program(entry: Any, arrays: dict[str, np.ndarray], earlier: dict[str, Any])
     return program
 
 
-def _argument(entry: Any) -> SavedArgument:
+def _argument(entry: Any) -> Argument:
     kind, number, shape = entry["kind"], entry["number"], tuple(entry["shape"])
     _require(
         kind in (None, "tensor", "array", "number") and isinstance(entry["name"], str), "an argument is of no kind"
     )
     _require(all(size is None or (type(size) is int and size >= 0) for size in shape), "an argument has no shape")
     _require(kind != "number" or (type(number) in (int, float) and not shape), "an argument is not a number")
-    return SavedArgument(entry["name"], kind, ArrayType(DTYPES[entry["dtype"]], shape), number)
+    return Argument(entry["name"], kind, ArrayType(DTYPES[entry["dtype"]], shape), number)
 
 
 def _variant(
-    entry: Any, arguments: list[SavedArgument], arrays: dict[str, np.ndarray], roles: dict[str, str]
+    entry: Any, arguments: list[Argument], arrays: dict[str, np.ndarray], roles: dict[str, str]
 ) -> Variant | str:
     if "refusal" in entry:
         return str(entry["refusal"])
@@ -175,7 +177,7 @@ def _function(text: str, arrays: dict[str, np.ndarray]) -> SavedFunction:
     return read_manifest(text, arrays).function
 
 
-def load(path: str | os.PathLike[str]) -> TranslatedLayer:
+def load(path: FilePath) -> TranslatedLayer:
     """A Layer in evaluation mode that does what the saved function or Layer did."""
     name = os.fspath(path).removesuffix(SUFFIX) + SUFFIX
     arrays, metadata = read_arrays(name, {"program": VERSION})
@@ -185,6 +187,6 @@ def load(path: str | os.PathLike[str]) -> TranslatedLayer:
         manifest = read_manifest(metadata["manifest"], arrays)
         layer = TranslatedLayer(manifest.function, manifest.weights, manifest.aliases, arrays)
     # Declaring the dynamic sizes spares a second trace.
-    specs = list(itertools.takewhile(lambda spec: isinstance(spec, InputSpec), manifest.function.specs()))
+    specs: list[Any] = list(itertools.takewhile(lambda spec: isinstance(spec, InputSpec), manifest.function.specs()))
     always_trace(to_static(layer.eval(), specs).forward.__func__, ["self", *manifest.function.names])
     return layer

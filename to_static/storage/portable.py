@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -70,7 +69,7 @@ def portable(source: Program, refusal: str) -> Program:
 
 def lift_constants(program: Program) -> list[np.ndarray]:
     """Works in place. Each constant that text would hold badly becomes a further input; gives their data."""
-    inputs: dict[Any, tuple[Value, np.ndarray]] = {}
+    inputs: dict[Hashable, tuple[Value, np.ndarray]] = {}
 
     def lifted(value: Value) -> Value:
         if not isinstance(value, Constant) or (not value.ndim and value.dtype.kind != "c"):

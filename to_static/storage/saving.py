@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,12 @@ import numpy as np
 from to_static.ir import ConversionError, Program
 from to_static.ir.types import DTYPE_NAMES
 from to_static.nn import Layer
+from to_static.optimizer.regularizer import coefficient_of
 from to_static.storage.capture import Captured, Signature
-from to_static.storage.files import with_suffix, write_arrays
+from to_static.storage.files import FilePath, with_suffix, write_arrays
 from to_static.storage.loading import PENALTIES, SUFFIX, VERSION, read_manifest
 from to_static.storage.portable import lift_constants, portable
+from to_static.storage.state import Json
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor
 
@@ -34,14 +35,14 @@ def in_mode(layer: Layer | None, training: bool) -> Iterator[None]:
             each.training = was_training
 
 
-def _settings(parameter: Parameter) -> dict[str, Any]:
+def _settings(parameter: Parameter) -> dict[str, object]:
     """What `ParamAttr` gave it for training, where that is not the default."""
-    found = {
+    found: dict[str, object] = {
         "learning_rate": float(parameter.optimize_attr["learning_rate"]),
         "need_clip": bool(parameter.need_clip),
     }
     if type(penalty := parameter.regularizer) in PENALTIES.values():
-        found[type(penalty).__name__] = penalty._coeff
+        found[type(penalty).__name__] = coefficient_of(penalty)
     elif penalty is not None:
         warnings.warn(f"the regularizer of {parameter.name} is not L1Decay or L2Decay, and is not saved", stacklevel=2)
     return {name: value for name, value in found.items() if name in PENALTIES or value != 1}
@@ -51,8 +52,8 @@ class _Writer:
     def __init__(self, layer: Layer | None) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self.roles: dict[str, str] = {}
-        self.settings: dict[str, dict[str, Any]] = {}
-        self._names: dict[Any, str] = {}
+        self.settings: dict[str, dict[str, object]] = {}
+        self._names: dict[Hashable, str] = {}
         keys = {name: self.stored(x, name) for name, x in ({} if layer is None else layer.state_dict()).items()}
         self.aliases = {name: first for name, first in keys.items() if name != first}
 
@@ -72,7 +73,7 @@ class _Writer:
                 self.settings[name] = settings
         return self._names[key]
 
-    def programs(self, program: Program, found: list[Any]) -> list[Any]:
+    def programs(self, program: Program, found: list[Json]) -> list[Json]:
         """A program comes after the custom gradients that it names."""
         for op in program.block.walk():
             if (backward := op.attributes.get("backward")) is not None:
@@ -82,7 +83,7 @@ class _Writer:
         found.append({"text": str(program), "constants": constants})
         return found
 
-    def variant(self, captured: Captured) -> dict[str, Any]:
+    def variant(self, captured: Captured) -> dict[str, object]:
         return {
             "programs": self.programs(portable(captured.program, "saved"), []),
             "inputs": [item if type(item) is int else self.stored(item) for item in captured.inputs],
@@ -91,14 +92,14 @@ class _Writer:
         }
 
 
-def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None) -> None:
+def save(layer: Callable[..., object], path: FilePath, input_spec: Sequence[object] | None = None) -> None:
     """Write a function or a Layer to `path + ".program.safetensors"`.
 
     Without `input_spec`, the one given to `to_static` is used, or else the arguments of the latest trace.
     """
     name = with_suffix(path, SUFFIX)
     signature = Signature(layer, input_spec)
-    writer, variants = _Writer(signature.layer), list[Any]()
+    writer, variants = _Writer(signature.layer), list[dict[str, object]]()
     for training in [False, True] if signature.layer is not None else [False]:
         try:
             with in_mode(signature.layer, training):
@@ -117,8 +118,8 @@ def save(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | N
         "names": signature.names[: len(signature.structure)],
         "structure": signature.structure,
         "arguments": [
-            {"name": x.name, "kind": x.kind, "dtype": DTYPE_NAMES[x.dtype], "shape": x.shape, "number": x.number}
-            for x in signature.arguments
+            {"name": name, "kind": kind, "dtype": DTYPE_NAMES[type.dtype], "shape": type.shape, "number": number}
+            for name, kind, type, number in signature.arguments
         ],
         "roles": writer.roles,
         "aliases": writer.aliases,

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from to_static.ir.types import DTYPE_NAMES
-from to_static.storage.files import read_arrays, understanding, write_arrays
+from to_static.storage.files import FilePath, read_arrays, understanding, write_arrays
 from to_static.tensor.creation import to_tensor
 from to_static.tensor.tensor import Tensor
 
 VERSION = 1
+_PLAIN = type(None), bool, int, float, str
+Json: TypeAlias = "None | bool | int | float | str | Sequence[Json] | Mapping[str, Json]"
 
 
 def encoded(
-    item: Any, leaf: Callable[[Any, str], Any], path: str = "", opens: Callable[[Any], bool] = lambda item: True
-) -> Any:
+    item: object, leaf: Callable[[object, str], Json], path: str = "", opens: Callable[[object], bool] = lambda _: True
+) -> Json:
     """A structure as JSON. `leaf(item, path)` encodes whatever is not a container or a plain value."""
-    if item is None or type(item) in (bool, int, float, str):
+    if isinstance(item, None | bool | int | float | str) and type(item) in _PLAIN:
         return item
     if isinstance(item, Mapping):
-        if not all(key is None or type(key) in (bool, int, float, str) for key in item):
+        if not all(type(key) in _PLAIN for key in item):
             raise TypeError(f"the keys of {path or 'a dict'} must be strings or numbers")
         return {
             "dict": [
@@ -38,7 +39,7 @@ def encoded(
 
 
 def decoded(
-    item: Any, leaf: Callable[[str, Any], Any], made: Callable[[Any], Any] = lambda container: container
+    item: Any, leaf: Callable[[str, Any], object], made: Callable[[object], object] = lambda container: container
 ) -> Any:
     """`made` is told of each new list and dict."""
     if not isinstance(item, dict):
@@ -49,11 +50,11 @@ def decoded(
     return tuple(decoded(part, leaf, made) for part in content) if kind == "tuple" else leaf(kind, content)
 
 
-def save(obj: Any, path: str | os.PathLike[str]) -> None:
+def save(obj: object, path: FilePath) -> None:
     """A flat dict of Tensors gives a file that any safetensors reader opens, with the same keys."""
     arrays: dict[str, np.ndarray] = {}
 
-    def leaf(item: Any, name: str) -> Any:
+    def leaf(item: object, name: str) -> Json:
         if not isinstance(item, Tensor | np.ndarray | np.generic) or item.dtype not in DTYPE_NAMES:
             advice = " Save its `state_dict()`." * hasattr(item, "state_dict")
             raise TypeError(f"{name or 'this'} is a {type(item).__name__}, which cannot be saved.{advice}")
@@ -66,11 +67,11 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     write_arrays(path, arrays, {"to_static": f"state {VERSION}", "structure": structure})
 
 
-def load(path: str | os.PathLike[str], return_numpy: bool = False) -> Any:
+def load(path: FilePath, return_numpy: bool = False) -> Any:
     """What `save` was given. Any other safetensors file gives a dict of Tensors."""
     arrays, metadata = read_arrays(path, {"state": VERSION})
 
-    def leaf(kind: str, name: str) -> Any:
+    def leaf(kind: str, name: str) -> Tensor | np.ndarray | np.generic:
         if kind == "tensor" and not return_numpy:
             return to_tensor(arrays[name])
         return arrays[name][()] if kind == "scalar" else arrays[name]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from to_static.autograd import tape
@@ -16,6 +16,8 @@ from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing.markers import NeedsConcrete
 from to_static.values.containers import lists
 from to_static.values.containers.items import items_of
+
+OneOrMore = Tensor | Collection[Tensor]
 
 
 class set_grad_enabled(tape.GradMode):

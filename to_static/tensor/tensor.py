@@ -57,13 +57,6 @@ class Tensor(WrappedArray):
     def __init__(self, *_: Any, **__: Any) -> None:
         raise TypeError("make a Tensor with `to_tensor`")
 
-    @staticmethod
-    def _wrap(value: Value, stop_gradient: bool = True) -> Tensor:
-        return wrap(value, stop_gradient)
-
-    def _require_value(self) -> Value:
-        return ir_value(self)
-
     def _adopted(self, value: Value) -> Value:
         """The value, made a leaf if gradients should reach it and it is not on the tape yet."""
         if not isinstance(value, Constant):

@@ -38,3 +38,7 @@ class TranslatedLayer(Layer):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         return self._function.call(self.training, {**self._parameters, **self._buffers}, inputs, kwargs)
+
+
+def function_of(layer: TranslatedLayer) -> Any:
+    return layer._function
