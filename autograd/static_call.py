@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from to_static.autograd import tape
 from to_static.autograd.reverse.split import Pattern, Split
 from to_static.ir import Constant, Program, Value
 
-Compile = Callable[[Program], Callable[..., Sequence[Any]]]
+# Arrays, scalars and lists of them, in whatever form the backend holds those.
+Data = Sequence[Any]
+Compile = Callable[[Program], Callable[..., Data]]
+Built = TypeVar("Built")
 
 
 class DifferentiableProgram:
@@ -33,9 +36,9 @@ class DifferentiableProgram:
         self.output_count = len(program.outputs)
         self._compile = compile
         self._lock = threading.RLock()
-        self._cache: dict[Any, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
 
-    def _cached(self, key: Any, build: Callable[[], Any]) -> Any:
+    def _cached(self, key: Hashable, build: Callable[[], Built]) -> Built:
         if key not in self._cache:
             with self._lock:
                 if key not in self._cache:
@@ -46,7 +49,7 @@ class DifferentiableProgram:
         chosen = pattern or (True,) * len(self.split.positions[1])
         return self._cached(("program", chosen), lambda: self.split.backward_program(chosen))
 
-    def __call__(self, feeds: Sequence[Any], variables: Sequence[Value]) -> tuple[Sequence[Any], dict[int, Value]]:
+    def __call__(self, feeds: Data, variables: Sequence[Value]) -> tuple[Data, dict[int, Value]]:
         """Returns every output's data, and by position the outputs that are on the tape."""
         split = self.split
         values = self._cached("forward", lambda: self._compile(split.forward_program))(*feeds)
@@ -57,10 +60,8 @@ class DifferentiableProgram:
 
         def backward(grads: tape.Cotangents, wanted: list[bool]) -> list[Value]:
             tape.require_unchanged(variables[k] for k in split.reused)
-            pattern, present = (
-                tuple(grad is not None for grad in grads),
-                [g for g in grads if isinstance(g, Constant)],
-            )
+            pattern = tuple(grad is not None for grad in grads)
+            present = [grad for grad in grads if isinstance(grad, Constant)]
             if tape.mode.enabled:
                 parts = self._backward_on_tape(pattern, kept, variables, present)
             else:
@@ -73,7 +74,7 @@ class DifferentiableProgram:
         return values, {k: tape.Variable(values[k], node, n) for n, k in enumerate(split.positions[1])}
 
     def _backward_on_tape(
-        self, pattern: Pattern, feeds: list[Any], variables: Sequence[Value], grads: list[Constant]
+        self, pattern: Pattern, feeds: Data, variables: Sequence[Value], grads: list[Constant]
     ) -> list[Value]:
         def build() -> DifferentiableProgram:
             inputs = [*self.split.positions[0], *range(len(feeds), len(feeds) + len(grads))]

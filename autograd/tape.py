@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeGuard
+
+from numpy.typing import ArrayLike
 
 from to_static.autograd import rules
 from to_static.autograd.reverse.mode import mode
-from to_static.autograd.reverse.squares import Step, smoothed
-from to_static.ir import Constant, Primitive, Value, ops
+from to_static.autograd.reverse.squares import smoothed
+from to_static.autograd.rules.table import Part, Step
+from to_static.ir import Attributes, Constant, Primitive, Value, ops
 from to_static.ir.builder import Observed
 from to_static.ir.devices import device_of, placed_on, placing
+from to_static.ir.primitives import elementwise
 from to_static.ir.types import is_inexact
 
 Cotangents = list[Value | None]
-
+Pullback = Callable[[Cotangents, list[bool]], Sequence[Part]]
 
 _clock = itertools.count()
 
@@ -36,7 +40,7 @@ class GradMode:
         self._outer.append(mode.enabled)
         mode.enabled = self.enabled
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         mode.enabled = self._outer.pop()
 
 
@@ -58,12 +62,10 @@ def unless_disabled(value: Value) -> Value:
 class Node:
     """One step. `backward(cotangents, wanted)` gives a part for each input; it is None once freed."""
 
-    def __init__(
-        self, inputs: Sequence[Value], outputs: int, backward: Callable[[Cotangents, list[bool]], Any]
-    ) -> None:
+    def __init__(self, inputs: Sequence[Value], outputs: int, backward: Pullback) -> None:
         self.inputs = list(inputs)
         self.outputs = outputs
-        self.backward: Callable[[Cotangents, list[bool]], Any] | None = backward
+        self.backward: Pullback | None = backward
         self.time = now()
         self.step: Step | None = None
 
@@ -73,42 +75,37 @@ class Variable(Observed):
 
     __slots__ = ("node", "position", "overwritten", "receiver")
 
-    def __init__(self, data: Any, node: Node | None = None, position: int = 0) -> None:
+    def __init__(self, data: ArrayLike, node: Node | None = None, position: int = 0) -> None:
         super().__init__(data)
         self.node = node
         self.position = position
         # Whether its Tensor has since been changed in place.
         self.overwritten = False
         # Called with the gradient by a backward pass that names no inputs.
-        self.receiver: Callable[[Value], Any] | None = None
+        self.receiver: Callable[[Value], object] | None = None
 
     def observe(
-        self,
-        primitive: Primitive,
-        operands: Sequence[Value],
-        attributes: dict[str, Any],
-        results: list[Value],
-    ) -> list[Value]:
+        self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes, results: list[Constant]
+    ) -> Sequence[Value]:
         if mode.in_backward:
             require_unchanged(operands)
-        if not mode.enabled or primitive.name == "stop_gradient" or not any(is_inexact(r.dtype) for r in results):
+        if not mode.enabled or primitive is elementwise.stop_gradient or not any(is_inexact(r.dtype) for r in results):
             return results
 
-        def backward(grads: Cotangents, wanted: list[bool]) -> list[Any]:
-            return [
-                rules.contribution(primitive, k, grads, recorded, operands, attributes) if is_wanted else None
-                for k, is_wanted in enumerate(wanted)
-            ]
+        step = Step(primitive, operands, attributes)
+
+        def backward(grads: Cotangents, wanted: list[bool]) -> list[Part]:
+            return [rules.contribution(step, k, grads, recorded) if want else None for k, want in enumerate(wanted)]
 
         node = Node(operands, len(results), backward)
-        recorded: list[Value] = [Variable(result.data, node, k) for k, result in enumerate(results)]  # type: ignore[attr-defined]
+        recorded: list[Value] = [Variable(result.data, node, k) for k, result in enumerate(results)]
         # Looking at a GPU's data would wait for it.
-        if primitive.multiple or device_of(results[0].data) is not None:  # type: ignore[attr-defined]
+        if primitive.multiple or device_of(results[0].data) is not None:
             return recorded
-        node.step = Step(primitive, operands, attributes)
-        result = smoothed(recorded[0], node.step, _origin)
+        node.step = step
+        result = smoothed(recorded[0], step, _origin)
         if isinstance(result, Variable) and result.node is not None:
-            result.node.step = node.step
+            result.node.step = step
         return [result]
 
 
@@ -124,7 +121,7 @@ def require_unchanged(values: Iterable[Value]) -> None:
         )
 
 
-def _key(variable: Variable) -> Any:
+def _key(variable: Variable) -> Hashable:
     return variable if variable.node is None else (variable.node, variable.position)
 
 
@@ -164,7 +161,7 @@ def backward(
     stops, targets = set(blocked), set(inputs or ())
     leading: set[Node] = set()
 
-    def is_wanted(value: Value) -> bool:
+    def is_wanted(value: Value) -> TypeGuard[Variable]:
         if not isinstance(value, Variable) or value in stops:
             return False
         return inputs is None or value in targets or value.node in leading
@@ -173,10 +170,10 @@ def backward(
     for node in nodes:
         if any(map(is_wanted, node.inputs)):
             leading.add(node)
-    totals: dict[Any, Value] = {}
+    totals: dict[Hashable, Value] = {}
     reached: dict[Value, None] = {}
 
-    def add(variable: Any, part: Any) -> None:
+    def add(variable: Variable, part: Part) -> None:
         device = device_of(variable.data)
         part = ops.on_device(part, device) if isinstance(part, Value) else part
         placing.device = device
@@ -195,8 +192,8 @@ def backward(
                 if node in leading and any(grad is not None for grad in grads):
                     placing.device = next(device_of(grad.data) for grad in grads if isinstance(grad, Constant))
                     wanted = [is_wanted(value) for value in node.inputs]
-                    for value, part, keep in zip(node.inputs, _run(node, grads, wanted, retain_graph), wanted):
-                        if keep and part is not UNUSED:
+                    for value, part in zip(node.inputs, _run(node, grads, wanted, retain_graph)):
+                        if is_wanted(value) and part is not UNUSED:
                             add(value, part)
     finally:
         mode.in_backward = was_in_backward
@@ -206,23 +203,23 @@ def backward(
 
 
 # What a node gives for an input that its outputs do not depend on at all.
-UNUSED: Any = Constant(0)
+UNUSED = Constant(0)
 
 
 def freed_graph() -> RuntimeError:
     return RuntimeError("this graph has been freed by an earlier backward pass. Pass `retain_graph=True` to that one.")
 
 
-def freed_variable(data: Any) -> Variable:
+def freed_variable(data: ArrayLike) -> Variable:
     """A result whose backward pass has been run already, inside a compiled program."""
     return Variable(data, _FREED)
 
 
-_FREED = Node([Variable(0.0)], 1, lambda *_: None)
+_FREED = Node([Variable(0.0)], 1, lambda *_: ())
 _FREED.backward = None
 
 
-def _run(node: Node, grads: Cotangents, wanted: list[bool], retain_graph: bool) -> Any:
+def _run(node: Node, grads: Cotangents, wanted: list[bool], retain_graph: bool) -> Sequence[Part]:
     if node.backward is None:
         raise freed_graph()
     parts = node.backward(grads, wanted)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import collections
 import os
-from collections.abc import Callable
-from typing import Any
 
 from to_static.executor import cpu
 from to_static.executor.cuda import executable as cuda
-from to_static.executor.interpreter import Interpreter
+from to_static.executor.interpreter import Executable, Interpreter
 from to_static.ir import Program, verify
 from to_static.ir.devices import Device, Devices
+from to_static.ir.text import dump
 
 BACKENDS = ("native", "interpreter")
 # How many programs each backend has been given.
@@ -19,11 +18,12 @@ compiled: collections.Counter[str] = collections.Counter()
 Devices.evaluate = staticmethod(cuda.evaluate)
 
 
-def compile_program(program: Program, backend: str, device: Device = None) -> Callable[..., tuple[Any, ...]]:
+def compile_program(program: Program, backend: str, device: Device = None) -> Executable:
     """A function from the program's inputs to its outputs. Outputs of rank 0 are NumPy scalars."""
     if os.environ.get("TO_STATIC_VERIFY"):
         verify(program)
     compiled[backend] += 1
+    dump.show("ir", f"{program.name} as the backend gets it", program)
     if device is not None:
         return cuda.Executable(program, device, fuses=backend != "interpreter")
     if backend == "interpreter":

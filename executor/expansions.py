@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from to_static.ir import Constant, Operation, Value, ops
+from to_static.ir import Constant, Operation, Primitive, Value, ops
+from to_static.ir.primitives import elementwise as each
+from to_static.ir.primitives import linalg, reductions
 from to_static.ir.types import INT64, is_float
 
 
@@ -35,7 +36,7 @@ def _binary_search(table: Value, x: Value, side: str) -> Value:
 
 def _small_power(x: Value, exponent: Value) -> Value | None:
     """Multiples of one half up to 3, as products and a square root."""
-    if not isinstance(exponent, Constant) or exponent.ndim or x.dtype.kind != "f":
+    if not isinstance(exponent, Constant) or exponent.ndim or x.dtype.kind != "f" or x.dtype.itemsize == 2:
         return None
     if (size := abs(float(exponent.data))) not in (0.5, 1, 1.5, 2, 2.5, 3):
         return None
@@ -48,8 +49,8 @@ def _small_power(x: Value, exponent: Value) -> Value | None:
 
 
 def _parts(z: Value) -> tuple[Value, Value]:
-    if z.producer is not None and z.producer.primitive.name == "complex":
-        real, imaginary = (ops.broadcast(part, ops.shape(z)) for part in z.producer.operands)
+    if parts := z.made_by(each.complex):
+        real, imaginary = (ops.broadcast(part, ops.shape(z)) for part in parts)
         return real, imaginary
     return ops.real(z), ops.elementwise("imag", z)
 
@@ -63,33 +64,33 @@ def _quotient(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value]:
     return ops.where(is_zero, a * np.inf, real * scale), ops.where(is_zero, b * np.inf, imaginary * scale)
 
 
-_ON_PARTS: dict[str, Callable[..., Any]] = {
-    "add": lambda a, b, c, d: (a + c, b + d),
-    "sub": lambda a, b, c, d: (a - c, b - d),
-    "mul": lambda a, b, c, d: (a * c - b * d, a * d + b * c),
-    "scale": lambda a, b, c, d: [ops.where(ops.eq(a, 0) & ops.eq(b, 0), 0, x) for x in (a * c - b * d, a * d + b * c)],
-    "div": _quotient,
-    "neg": lambda a, b: (-a, -b),
-    "conj": lambda a, b: (a, -b),
-    "real": lambda a, b: a,
-    "imag": lambda a, b: b,
-    "abs": lambda a, b: ops.elementwise("hypot", a, b),
-    "eq": lambda a, b, c, d: ops.eq(a, c) & ops.eq(b, d),
-    "ne": lambda a, b, c, d: ops.ne(a, c) | ops.ne(b, d),
+ON_PARTS: dict[Primitive, Callable[..., Value | Sequence[Value]]] = {
+    each.add: lambda a, b, c, d: (a + c, b + d),
+    each.sub: lambda a, b, c, d: (a - c, b - d),
+    each.mul: lambda a, b, c, d: (a * c - b * d, a * d + b * c),
+    each.scale: lambda a, b, c, d: [
+        ops.where(ops.eq(a, 0) & ops.eq(b, 0), 0, x) for x in (a * c - b * d, a * d + b * c)
+    ],
+    each.div: _quotient,
+    each.neg: lambda a, b: (-a, -b),
+    each.conj: lambda a, b: (a, -b),
+    each.real: lambda a, b: a,
+    each.imag: lambda a, b: b,
+    each.abs: lambda a, b: ops.elementwise("hypot", a, b),
+    each.eq: lambda a, b, c, d: ops.eq(a, c) & ops.eq(b, d),
+    each.ne: lambda a, b, c, d: ops.ne(a, c) | ops.ne(b, d),
 }
 
 
 def _complex(op: Operation, operands: list[Value]) -> Value | None:
-    name, result = op.primitive.name, op.results[0]
-    if name == "cast" and result.dtype.kind == "c" and operands[0].dtype.kind != "V":
-        x, part = operands[0], np.finfo(result.dtype).dtype
-        computed: Any = [
-            ops.cast(each, part) for each in (_parts(x) if x.dtype.kind == "c" else (x, Constant(0, part)))
-        ]
-    elif name in _ON_PARTS and operands[0].dtype.kind == "c":
-        computed = _ON_PARTS[name](*(part for z in operands for part in _parts(z)))
-    else:
+    x, result = operands[0], op.results[0]
+    if op.primitive is each.cast and result.dtype.kind == "c" and x.dtype.kind != "V":
+        dtype = np.finfo(result.dtype).dtype
+        parts = _parts(x) if x.dtype.kind == "c" else (x, Constant(0, dtype))
+        return ops.elementwise("complex", *(ops.cast(part, dtype) for part in parts))
+    if op.primitive not in ON_PARTS or x.dtype.kind != "c":
         return None
+    computed = ON_PARTS[op.primitive](*(part for z in operands for part in _parts(z)))
     return computed if isinstance(computed, Value) else ops.elementwise("complex", *computed)
 
 
@@ -98,17 +99,16 @@ def term_products(a: Value, b: Value, absorbing: int | None = None) -> Value:
     return a * b if absorbing is None else ops.scale(b, a) if absorbing else ops.scale(a, b)
 
 
+EXPANSIONS: dict[Primitive, Callable[..., Value | None]] = {
+    reductions.arg_extreme: _position_of_extreme,
+    reductions.searchsorted: _binary_search,
+    each.pow: _small_power,
+    linalg.matmul: lambda a, b, **how: term_products(a, b, **how) if a.type.shape[-1] == 1 else None,
+}
+
+
 def expanded(op: Operation, operands: list[Value]) -> Value | None:
-    name = op.primitive.name
     if op.primitive.elementwise and any(value.dtype.kind == "c" for value in operands + op.results):
         return _complex(op, operands)
-    if not operands or operands[0].dtype.kind == "c" or (name == "pow" and operands[0].dtype.itemsize == 2):
-        return None
-    if name == "matmul":
-        return term_products(operands[0], operands[1], **op.attributes) if operands[0].type.shape[-1] == 1 else None
-    table: dict[str, Callable[..., Value | None]] = {
-        "arg_extreme": _position_of_extreme,
-        "searchsorted": _binary_search,
-        "pow": _small_power,
-    }
-    return table[name](*operands, **op.attributes) if name in table else None
+    applies = op.primitive in EXPANSIONS and operands[0].dtype.kind != "c"
+    return EXPANSIONS[op.primitive](*operands, **op.attributes) if applies else None

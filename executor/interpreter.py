@@ -9,29 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Block, Constant, Location, Operation, Program, Value
+from to_static.ir import Block, Body, Composite, Constant, If, Location, Loop, Operation, Program, Value
 from to_static.ir.errors import at_location
-from to_static.ir.primitives import control, indexing, lists
+from to_static.ir.primitives import control
 
+# Arrays, scalars and lists of them, in whatever form the backend holds those.
 Slots = list[Any]
-Instruction = Callable[[Slots], None]
-
-_IN_PLACE: dict[Any, Callable[..., Any]] = {
-    indexing.update: indexing.update_in_place,
-    indexing.scatter: indexing.scatter_in_place,
-    lists.list_set: lists.set_in_place,
-    lists.list_truncate: lists.truncate_in_place,
-}
+Results = tuple[Any, ...]
+Executable = Callable[..., Results]
+Step = Callable[[Slots], Slots]
 
 
-def _references(arguments: list[Any]) -> int:
+def _references(arguments: Slots) -> int:
     return sys.getrefcount(arguments[0])
 
 
 _ONE_OWNER = _references([[]])
 
 
-def _is_unshared(arguments: list[Any]) -> bool:
+def _is_unshared(arguments: Slots) -> bool:
     """Whether only `arguments` can reach its first item. A view counts as a reference to its base."""
     if _references(arguments) != _ONE_OWNER:
         return False
@@ -50,7 +46,7 @@ class Interpreter:
         self._inputs = [self._slot(value) for value in program.inputs]
         self._run = self._compile_block(program.block, outputs, set(program.inputs))
 
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+    def __call__(self, *arguments: object) -> Results:
         slots = list(self._initial)
         for slot, value, argument in zip(self._inputs, self.program.inputs, arguments, strict=True):
             slots[slot] = argument if isinstance(argument, list) else np.asarray(argument, value.dtype)
@@ -59,7 +55,7 @@ class Interpreter:
         del slots
         return tuple(_exported([results.pop(0)]) for _ in range(len(results)))
 
-    def run(self, feed: Mapping[str, Any]) -> tuple[Any, ...]:
+    def run(self, feed: Mapping[str, object]) -> Results:
         """Call with inputs given by name."""
         names = [value.name or "" for value in self.program.inputs]
         if set(names) != set(feed):
@@ -79,7 +75,7 @@ class Interpreter:
             self._initial.append(value.data[()] if isinstance(value, Constant) else None)
         return self._slots[value]
 
-    def _compile_block(self, block: Block, yields: Sequence[Value], owned: set[Value]) -> Callable[[Slots], Slots]:
+    def _compile_block(self, block: Block, yields: Sequence[Value], owned: set[Value]) -> Step:
         """`owned` is the values from outside that this block must free."""
         owned = owned | {result for op in block.ops for result in op.results}
         live, instructions = set(yields), []
@@ -90,10 +86,8 @@ class Interpreter:
             live.update(inputs)
         instructions.reverse()
         unused = [self._slot(value) for value in owned - live]
-        outputs, freed = (
-            [self._slot(value) for value in yields],
-            [self._slot(v) for v in yields if v in owned],
-        )
+        outputs = [self._slot(value) for value in yields]
+        freed = [self._slot(value) for value in yields if value in owned]
 
         def run(slots: Slots) -> Slots:
             for slot in unused:
@@ -107,13 +101,13 @@ class Interpreter:
 
         return run
 
-    def _compile_operation(self, op: Operation, dying: set[Value], live: set[Value]) -> Instruction:
+    def _compile_operation(self, op: Operation, dying: set[Value], live: set[Value]) -> Callable[[Slots], None]:
         operands = [self._slot(value) for value in op.operands]
         targets = [(k, self._slot(result)) for k, result in enumerate(op.results) if result in live]
         early, late = dying, set[Value]()
-        if op.primitive in control.LOOPS:
-            late = dying.intersection(op.regions[0].captures())
-            early, compute = dying - late, self._compile_loop(op)
+        if op.primitive.is_loop:
+            late = dying.intersection((body := Loop(op).body).block.captures())
+            early, compute = dying - late, self._compile_loop(body)
         elif op.regions:
             early, compute = set(), self._compile_branches(op, dying)
         else:
@@ -133,14 +127,17 @@ class Interpreter:
         return run
 
     def _compile_branches(self, op: Operation, dying: set[Value]) -> Callable[[Slots, Slots], Slots]:
-        blocks = [self._compile_block(region, region.yields, dying) for region in op.regions]
-        return lambda arguments, slots: blocks[1 if arguments and not arguments[0] else 0](slots)
+        blocks = {region: self._compile_block(region, region.yields, dying) for region in op.regions}
+        if op.primitive is not control.if_:
+            whole = blocks[Composite(op).body]
+            return lambda _, slots: whole(slots)
+        then, orelse = blocks[If(op).then], blocks[If(op).orelse]
+        return lambda condition, slots: (then if condition[0] else orelse)(slots)
 
-    def _compile_loop(self, op: Operation) -> Callable[[Slots, Slots], Slots]:
-        body = op.regions[0]
-        run_body = self._compile_block(body, body.yields, set(body.arguments))
-        index, *carried = [self._slot(argument) for argument in body.arguments]
-        carried.reverse()
+    def _compile_loop(self, body: Body) -> Callable[[Slots, Slots], Slots]:
+        """The state has the layout of the loop's operands, then of its body's yields, and at last of its results."""
+        run_body = self._compile_block(body.block, body.block.yields, set(body.block.arguments))
+        index, carried = self._slot(body.index), [self._slot(argument) for argument in reversed(body.carried)]
 
         def run(state: Slots, slots: Slots) -> Slots:
             count, trips = int(state.pop(0)), 0
@@ -154,12 +151,12 @@ class Interpreter:
 
         return run
 
-    def _step(self, op: Operation) -> Callable[[Slots], Any]:
+    def _step(self, op: Operation) -> Step:
         """A function from an operation's operands to its results."""
         kernel = functools.partial(op.primitive.kernel, **op.attributes)
-        in_place, multiple = _IN_PLACE.get(op.primitive), op.primitive.multiple
+        in_place, multiple = op.primitive.in_place, op.primitive.multiple
 
-        def run(arguments: Slots) -> Any:
+        def run(arguments: Slots) -> Slots:
             if in_place is not None and _is_unshared(arguments):
                 return [in_place(*arguments, **op.attributes)]
             return kernel(*arguments) if multiple else [kernel(*arguments)]
@@ -167,8 +164,8 @@ class Interpreter:
         return run
 
 
-def _located(step: Callable[[Slots], Any], location: Location | None) -> Callable[[Slots, Slots], Any]:
-    def run(arguments: Slots, slots: Slots) -> Any:
+def _located(step: Step, location: Location | None) -> Callable[[Slots, Slots], Slots]:
+    def run(arguments: Slots, slots: Slots) -> Slots:
         try:
             return step(arguments)
         except BaseException as error:
@@ -178,7 +175,7 @@ def _located(step: Callable[[Slots], Any], location: Location | None) -> Callabl
     return run
 
 
-def _exported(holder: list[Any]) -> Any:
+def _exported(holder: Slots) -> object:
     """A result that shares memory with nothing. Rank 0 gives a NumPy scalar."""
     if isinstance(holder[0], list):
         return [None if item is None else _exported([item]) for item in holder[0]]

@@ -3,34 +3,21 @@
 from to_static.ir import ops
 from to_static.ir.analysis.verifier import InvalidProgram, verify
 from to_static.ir.builder import Builder, bind, building, current_builder
-from to_static.ir.core import PRIMITIVES, Block, Constant, Location, Operation, Primitive, Program, Value
+from to_static.ir.core import (
+    PRIMITIVES,
+    Attributes,
+    Block,
+    Constant,
+    Kind,
+    Location,
+    Operation,
+    Primitive,
+    Program,
+    Value,
+)
 from to_static.ir.errors import ConversionError
+from to_static.ir.structured import Body, Composite, If, Loop
 from to_static.ir.text.parser import parse_program
 from to_static.ir.text.pictures import Picture
 from to_static.ir.text.printer import print_program
 from to_static.ir.types import ArrayType, ListType, RefType
-
-__all__ = [
-    "PRIMITIVES",
-    "ArrayType",
-    "Block",
-    "Builder",
-    "Constant",
-    "ConversionError",
-    "InvalidProgram",
-    "ListType",
-    "Location",
-    "Operation",
-    "Picture",
-    "Primitive",
-    "Program",
-    "RefType",
-    "Value",
-    "bind",
-    "building",
-    "current_builder",
-    "ops",
-    "parse_program",
-    "print_program",
-    "verify",
-]

@@ -5,12 +5,23 @@ from __future__ import annotations
 import contextlib
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from to_static.ir.core import Block, Constant, Location, Operation, Primitive, Program, Value
+from to_static.ir.core import (
+    Attributes,
+    Block,
+    Constant,
+    Described,
+    Kind,
+    Location,
+    Operation,
+    Primitive,
+    Program,
+    Value,
+)
 from to_static.ir.devices import Device, Devices, device_of, placing
 from to_static.ir.errors import EscapedValue
 from to_static.ir.types import ArrayType, is_inexact
@@ -49,28 +60,26 @@ class Observed(Constant):
     __slots__ = ()
 
     def observe(
-        self,
-        primitive: Primitive,
-        operands: Sequence[Value],
-        attributes: dict[str, Any],
-        results: list[Value],
-    ) -> list[Value]:
+        self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes, results: list[Constant]
+    ) -> Sequence[Value]:
         raise NotImplementedError
 
 
-def bind(primitive: Primitive, *operands: Value, **attributes: Any) -> Any:
+def bind(primitive: Primitive, *operands: Value, **attributes: object) -> Any:
+    """Gives a value, or a list of them if the primitive has `multiple` results."""
+    results: Sequence[Value]
     if (builder := _state.builder) is not None:
         results = builder.add(primitive, operands, attributes)
     else:
-        results = evaluate(primitive, operands, attributes)
+        results = evaluated = evaluate(primitive, operands, attributes)
         for operand in operands:
             if isinstance(operand, Observed):
-                results = operand.observe(primitive, operands, attributes, results)
+                results = operand.observe(primitive, operands, attributes, evaluated)
                 break
     return results if primitive.multiple else results[0]
 
 
-def evaluate(primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+def evaluate(primitive: Primitive, operands: Sequence[Value], attributes: Attributes) -> list[Constant]:
     arrays = []
     for operand in operands:
         if not isinstance(operand, Constant):
@@ -83,16 +92,16 @@ def evaluate(primitive: Primitive, operands: Sequence[Value], attributes: dict[s
     return [Constant(result) for result in (results if primitive.multiple else [results])]
 
 
-def _device_for(primitive: Primitive, arrays: list[Any]) -> Device:
-    if _state.builder is not None or primitive.name == "move":
+def _device_for(primitive: Primitive, arrays: list[np.ndarray]) -> Device:
+    if _state.builder is not None or primitive.kind is Kind.TRANSFER:
         return None
     for array in arrays:
         if (device := device_of(array)) is not None:
             return device
-    return placing.device if primitive.name in ("iota", "broadcast") else None
+    return placing.device if primitive.creates else None
 
 
-def _identity_of(value: Value) -> Any:
+def _identity_of(value: Value) -> Hashable:
     if isinstance(value, Constant) and value.data.size <= LARGEST_FOLDED_SIZE:
         return value.type, value.data.tobytes()
     return value
@@ -116,8 +125,8 @@ class Builder:
         self.location: Location | None = None
         self.op_count = 0
         # The results of programs that were replayed here, for rules that ask for them one at a time.
-        self.replayed: dict[Any, list[Value]] = {}
-        self._known: list[dict[Any, list[Value]]] = [{}]
+        self.replayed: dict[Hashable, list[Value]] = {}
+        self._known: list[dict[Hashable, list[Value]]] = [{}]
 
     def locate(self) -> Location | None:
         return self.location
@@ -148,11 +157,7 @@ class Builder:
 
     def splice(self, block: Block) -> None:
         """Move a finished block's operations to the insertion point."""
-        for op in block.ops:
-            op.block = self.block
-            for result in op.results:
-                result.block = self.block
-        self.block.ops += block.ops
+        self.block.adopt(block.ops)
 
     def require_in_scope(self, values: Sequence[Value]) -> None:
         if self.checks_scope:
@@ -161,11 +166,7 @@ class Builder:
                     raise EscapedValue(value)
 
     def append(
-        self,
-        primitive: Primitive,
-        operands: Sequence[Value],
-        attributes: dict[str, Any],
-        regions: Sequence[Block] = (),
+        self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes, regions: Sequence[Block] = ()
     ) -> Operation:
         """Add an operation as it is, with no results yet."""
         self.require_in_scope(operands)
@@ -174,17 +175,16 @@ class Builder:
         self.op_count += 1
         return op
 
-    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
-        inferred = primitive.infer(*operands, **attributes)
-        described = inferred if primitive.multiple else [inferred]
+    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes) -> list[Value]:
+        described = primitive.describe(operands, attributes)
         if primitive.is_pure and (folded := _fold_constants(primitive, operands, attributes, described)):
             return folded
-        distinct = self.keep_distinct and any(is_inexact(_type_of(item).dtype) for item in described)
+        distinct = self.keep_distinct and any(is_inexact(type_of(item).dtype) for item in described)
         if primitive.fold is not None and not distinct:
             if (simpler := primitive.fold(*operands, **attributes)) is not None:
-                return simpler if primitive.multiple else [simpler]
+                return simpler if isinstance(simpler, list) else [simpler]
         bounds = None
-        if primitive.bounds is not None and (type := _type_of(inferred)).dtype.kind in "iu":
+        if primitive.bounds is not None and (type := type_of(described[0])).dtype.kind in "iu":
             bounds, limits = primitive.bounds(*operands, **attributes), np.iinfo(type.dtype)
             if bounds is not None and not limits.min <= bounds[0] <= bounds[1] <= limits.max:
                 bounds = None
@@ -196,7 +196,7 @@ class Builder:
                     return known[key]
         op = self.append(primitive, operands, attributes)
         for item in described:
-            result = op.add_result(_type_of(item))
+            result = op.add_result(type_of(item))
             result.bounds = bounds
             if not isinstance(item, ArrayType):
                 result.sizes = tuple(own if size is None else size for size, own in zip(item[1], result.sizes))
@@ -205,7 +205,7 @@ class Builder:
         return list(op.results)
 
 
-def _type_of(described: Any) -> ArrayType:
+def type_of(described: Described) -> ArrayType:
     if isinstance(described, ArrayType):
         return described
     dtype, sizes = described
@@ -213,17 +213,14 @@ def _type_of(described: Any) -> ArrayType:
 
 
 def _fold_constants(
-    primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any], described: list[Any]
+    primitive: Primitive, operands: Sequence[Value], attributes: Attributes, described: list[Described]
 ) -> list[Value] | None:
-    if primitive.name in _NEVER_FOLDED or not all(isinstance(operand, Constant) for operand in operands):
+    if not primitive.is_folded or not all(isinstance(operand, Constant) for operand in operands):
         return None
-    for result in map(_type_of, described):
+    for result in map(type_of, described):
         if type(result) is not ArrayType or math.prod(n or 1 for n in result.shape) > LARGEST_FOLDED_SIZE:
             return None
     try:
-        return evaluate(primitive, operands, attributes)
+        return list(evaluate(primitive, operands, attributes))
     except (ArithmeticError, IndexError, ValueError):
         return None  # It fails at run time, if it is reached.
-
-
-_NEVER_FOLDED = {"identity", "grad", "reaches", "custom_gradient", "undefined", "pure_host", "check"}

@@ -5,10 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    import cupy
 
 Device = int | None
 
@@ -19,7 +24,7 @@ class Devices:
     # Where new Tensors go.
     default: Device = None
     # The executor sets this: `evaluate(device, primitive, arrays, attributes)` gives the results.
-    evaluate: Callable[..., list[Any]]
+    evaluate: Callable[..., Sequence[cupy.ndarray]]
 
 
 class _Placing(threading.local):
@@ -39,7 +44,7 @@ def placed_on(device: Device) -> Iterator[None]:
         placing.device = outer
 
 
-def require_gpu(device: int) -> Any:
+def require_gpu(device: int) -> ModuleType:
     """The `cupy` module, once it is known to have this device."""
     try:
         import cupy
@@ -60,11 +65,11 @@ def require_gpu(device: int) -> Any:
     return cupy
 
 
-def is_device_array(data: Any) -> bool:
+def is_device_array(data: object) -> TypeGuard[cupy.ndarray]:
     return (cupy := sys.modules.get("cupy")) is not None and isinstance(data, cupy.ndarray)
 
 
-def device_of(data: Any) -> Device:
+def device_of(data: object) -> Device:
     return data.device.id if type(data) is not np.ndarray and is_device_array(data) else None
 
 
@@ -86,7 +91,7 @@ def moved(data: Any, device: Device) -> Any:
         return uploaded(data)
 
 
-def uploaded(data: Any) -> Any:
+def uploaded(data: ArrayLike) -> cupy.ndarray:
     """A copy on the current device. The host does not wait, and may change its own data at once."""
     cupy, array = sys.modules["cupy"], np.asarray(data, order="C")
     if not array.ndim:
@@ -96,13 +101,13 @@ def uploaded(data: Any) -> Any:
     return cupy.asarray(array.copy() if cupy.cuda.pinned_memory.is_memory_pinned(array.ctypes.data) else array)
 
 
-def copy_of(array: Any) -> Any:
+def copy_of(array: cupy.ndarray) -> cupy.ndarray:
     """CuPy's `copy` would move it to the current device."""
     with sys.modules["cupy"].cuda.Device(array.device.id):
         return array.copy()
 
 
-def shared_from(foreign: Any) -> Any:
+def shared_from(foreign: Any) -> cupy.ndarray:
     """A CuPy array on the memory of an object with `__cuda_array_interface__`, on whichever device that is."""
     cupy, address = require_gpu(0), foreign.__cuda_array_interface__["data"][0]
     runtime = cupy.cuda.runtime

@@ -6,7 +6,6 @@ import linecache
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from to_static.ir.core import Location, Value
 
@@ -43,11 +42,11 @@ class EscapedValue(ConversionError):
 IS_PLACED = "_is_placed"
 
 
-def _relay(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def _relay(function: Callable[..., object], arguments: Sequence[object], keywords: dict[str, object]) -> object:
     return function(*arguments, **keywords)
 
 
-def relay_at(location: Location, namespace: dict[str, Any]) -> Callable[..., Any]:
+def relay_at(location: Location, namespace: dict[str, object]) -> types.FunctionType:
     """`relay(function, arguments, keywords)` makes the call from a frame that looks like this line's."""
     code = _relay.__code__
     code = code.replace(

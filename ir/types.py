@@ -47,6 +47,11 @@ class ArrayType:
     def size(self) -> int | None:
         return None if None in self.shape else math.prod(self.shape)  # type: ignore[arg-type]
 
+    @property
+    def least_shape(self) -> list[int]:
+        """With each unknown size as 0, which is how a value that was never set reads."""
+        return [size or 0 for size in self.shape]
+
     def __str__(self) -> str:
         sizes = ",".join("?" if size is None else str(size) for size in self.shape)
         return DTYPE_NAMES[self.dtype] + (f"[{sizes}]" if self.shape else "")
@@ -81,9 +86,6 @@ def is_subtype(narrow: ArrayType, wide: ArrayType) -> bool:
 
 
 def join_types(first: ArrayType, second: ArrayType) -> ArrayType:
-    if type(first) is not type(second) or (first.dtype, len(first.shape)) != (
-        second.dtype,
-        len(second.shape),
-    ):
+    if type(first) is not type(second) or first.dtype != second.dtype or len(first.shape) != len(second.shape):
         raise TypeError(f"no type holds both {first} and {second}")
     return type(first)(first.dtype, tuple(a if a == b else None for a, b in zip(first.shape, second.shape)))

@@ -5,28 +5,17 @@ They first refer to forward values wherever those are; `residuals` then saves or
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from to_static.autograd import rules
-from to_static.ir import (
-    ArrayType,
-    Block,
-    Builder,
-    Constant,
-    ConversionError,
-    Location,
-    Operation,
-    Primitive,
-    Program,
-    Value,
-    building,
-    ops,
-)
+from to_static.ir import Block, Builder, Constant, ConversionError, Location, Operation, Program, Value, building, ops
+from to_static.ir.core import Attributes, Primitive
 from to_static.ir.passes.dead_code import find_live, prune
 from to_static.ir.primitives import control, effects, shapes
-from to_static.ir.types import INT64
+from to_static.ir.structured import If, Loop
+from to_static.ir.types import INT64, ArrayType
 
 Cotangents = dict[Value, Value]
 
@@ -58,11 +47,13 @@ class _BackwardBuilder(Builder):
         self.sizes = sizes
         self.own_blocks = {self.block}
 
-    def inside(self, block: Block) -> Any:
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
         self.own_blocks.add(block)
-        return super().inside(block)
+        with super().inside(block):
+            yield block
 
-    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: dict[str, Any]) -> list[Value]:
+    def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes) -> list[Value]:
         if primitive is not shapes.dim or operands[0].block in self.own_blocks:
             return super().add(primitive, operands, attributes)
         # Ask for a forward size in the forward pass, so that the size is saved and not the array.
@@ -88,11 +79,7 @@ class Backward:
         self.mirrors: list[Mirror] = []
 
     def build(
-        self,
-        forward: Sequence[Operation],
-        outputs: Sequence[Value],
-        grads: Sequence[Value],
-        inputs: Sequence[Value],
+        self, forward: Sequence[Operation], outputs: Sequence[Value], grads: Sequence[Value], inputs: Sequence[Value]
     ) -> None:
         totals: Cotangents = {}
         with building(self.builder):
@@ -108,7 +95,7 @@ class Backward:
         prune(self.block, live_ops, live_values)
         self.mirrors = [mirror for mirror in self.mirrors if mirror.backward.owner in live_ops]
 
-    def _add(self, totals: Cotangents, value: Value, part: Any) -> None:
+    def _add(self, totals: Cotangents, value: Value, part: rules.table.Part) -> None:
         if value in self.active and (total := rules.accumulate(totals.get(value), part, value)) is not None:
             totals[value] = total
 
@@ -127,9 +114,9 @@ class Backward:
                 continue
             self.builder.location = _backward_of(op)
             if op.primitive is control.if_:
-                self._undo_branch(op, grads, totals)
-            elif op.primitive in control.LOOPS:
-                self._undo_loop(op, totals)
+                self._undo_branch(If(op), grads, totals)
+            elif op.primitive.is_loop:
+                self._undo_loop(Loop(op), totals)
             else:
                 self._undo_primitive(op, grads, totals)
 
@@ -138,7 +125,7 @@ class Backward:
         for position, operand in reversed(list(enumerate(op.operands))):
             if operand in self.active:
                 try:
-                    part = rules.contribution(op.primitive, position, grads, op.results, op.operands, op.attributes)
+                    part = rules.contribution(op, position, grads, op.results)
                 except ConversionError as error:
                     error.location = op.location
                     raise
@@ -147,9 +134,9 @@ class Backward:
     def _captured(self, op: Operation) -> list[Value]:
         return list(dict.fromkeys(value for block in op.regions for value in block.captures() if value in self.active))
 
-    def _undo_branch(self, op: Operation, grads: list[Value | None], totals: Cotangents) -> None:
-        captured, blocks = self._captured(op), []
-        for forward in op.regions:
+    def _undo_branch(self, branch: If, grads: list[Value | None], totals: Cotangents) -> None:
+        captured, blocks = self._captured(branch.op), []
+        for forward in branch.branches:
             inner = {value: totals[value] for value in captured if value in totals}
             with self.builder.inside(Block()) as block:
                 for value, grad in zip(forward.yields, grads):
@@ -158,24 +145,23 @@ class Backward:
                 block.yields = self._collect(inner, captured)
             blocks.append(block)
             self.mirrors.append(Mirror(forward, block))
-        self.builder.location = _backward_of(op)
-        self._replace(totals, captured, ops.add_if(op.operands[0], *blocks))
+        self.builder.location = _backward_of(branch.op)
+        self._replace(totals, captured, ops.add_if(branch.condition, *blocks))
 
-    def _undo_loop(self, op: Operation, totals: Cotangents) -> None:
-        forward, trips, captured = op.regions[0], op.results[0], self._captured(op)
-        carried = [k for k, argument in enumerate(forward.arguments) if argument in self.active]
-        arguments = [forward.arguments[k] for k in carried]
-        initial = self._collect(totals, [*(op.results[k] for k in carried), *captured])
-        body, inner = ops.loop_body(trips, [value.type for value in arguments + captured]), Cotangents()
-        with self.builder.inside(body):
-            self._replace(inner, captured, body.arguments[1 + len(carried) :])
-            for k, grad in zip(carried, body.arguments[1:]):
-                self._add(inner, forward.yields[k], grad)
-            self._undo(forward.ops, inner)
-            body.yields = [Constant(True), *self._collect(inner, arguments + captured)]
-        self.mirrors.append(Mirror(forward, body, trips))
-        self.builder.location = _backward_of(op)
-        results = ops.add_loop(trips, True, initial, body)[1:]
-        self._replace(totals, captured, results[len(carried) :])
-        for k, grad in zip(carried, results):
-            self._add(totals, op.operands[k + 1], grad)
+    def _undo_loop(self, loop: Loop, totals: Cotangents) -> None:
+        carried, captured = [x for x in loop.carried if x.argument in self.active], self._captured(loop.op)
+        state = [*(variable.argument for variable in carried), *captured]
+        initial = self._collect(totals, [*(variable.final for variable in carried), *captured])
+        body, inner = ops.loop_body(loop.trips, [value.type for value in state]), Cotangents()
+        with self.builder.inside(body.block):
+            self._replace(inner, captured, body.carried[len(carried) :])
+            for variable, grad in zip(carried, body.carried):
+                self._add(inner, variable.updated, grad)
+            self._undo(loop.body.block.ops, inner)
+            body.close(Constant(True), self._collect(inner, state))
+        self.mirrors.append(Mirror(loop.body.block, body.block, loop.trips))
+        self.builder.location = _backward_of(loop.op)
+        final = ops.add_loop(loop.trips, True, initial, body).final
+        self._replace(totals, captured, final[len(carried) :])
+        for variable, grad in zip(carried, final):
+            self._add(totals, variable.initial, grad)

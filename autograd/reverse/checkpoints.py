@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from to_static.autograd.reverse.custom import recomputed
 from to_static.autograd.reverse.residuals import OverBudget
-from to_static.ir import Builder, Location, Operation, Program, Value, ops
+from to_static.ir import Builder, Location, Loop, Program, Value, ops
 from to_static.ir.passes import Replay
+from to_static.ir.text.dump import dumped
 from to_static.ir.types import is_inexact
 
 # A chunk takes this fraction of the trips that filled the budget, which keeps its residuals in cache.
@@ -23,31 +24,30 @@ class _Chunker(Replay):
         self.location = location
         self.trips = trips
 
-    def loop(self, op: Operation, operands: list[Value]) -> list[Value]:
-        body, (limit, condition, *initial) = op.regions[0], operands
-        if op.location != self.location or "in_chunks" in op.attributes:
-            return super().loop(op, operands)
-        types = [argument.type for argument in body.arguments]
-        with self.builder.inside(outer := ops.loop_body(None, types)):
-            done, *carried = outer.arguments[1:]
-            count, start = ops.minimum(limit - done, self.trips), len(outer.ops)
-            with self.builder.inside(inner := ops.loop_body(count, [condition.type, *types[1:]])):
-                more, *state = self.block(body, [done + inner.arguments[0], *inner.arguments[2:]])
-                inner.yields = [more, more, *state]
-            trips, more, *state = self.finish_loop(op, count, ops.as_value(True), [ops.as_value(True), *carried], inner)
-            outer.ops[-1].attributes["in_chunks"] = True
+    def loop(self, old: Loop) -> list[Value]:
+        if old.op.location != self.location or "in_chunks" in old.op.attributes:
+            return super().loop(old)
+        types, true = [argument.type for argument in old.body.carried], ops.as_value(True)
+        with self.builder.inside((outer := ops.loop_body(None, [old.trips.type, *types])).block):
+            done, *carried = outer.carried
+            count, start = ops.minimum(old.limit - done, self.trips), len(outer.block.ops)
+            with self.builder.inside((inner := ops.loop_body(count, [true.type, *types])).block):
+                _, *state = inner.carried
+                self.block(old.body.block, [done + inner.index, *state])
+                inner.close(more := self[old.body.goes_on], [more, *(self[value] for value in old.body.updated)])
+            chunk = self.finish_loop(old, count, true, [true, *carried], inner)
+            more, *state = chunk.final
+            chunk.op.attributes["in_chunks"] = True
             floats = [value for value in state if is_inexact(value.dtype)]
-            replaced = dict(zip(floats, recomputed(outer.ops[start:], floats)))
-            outer.yields = [
-                more & (done + trips < limit),
-                done + trips,
-                *(replaced.get(value, value) for value in state),
-            ]
-        results = self.finish_loop(op, None, condition & (limit > 0), [ops.as_value(0), *initial], outer)
-        self.builder.block.ops[-1].attributes["in_chunks"] = True
-        return results[1:]
+            replaced = dict(zip(floats, recomputed(outer.block.ops[start:], floats)))
+            done += chunk.trips
+            outer.close(more & (done < old.limit), [done, *(replaced.get(value, value) for value in state)])
+        whole = self.finish_loop(old, None, old.condition & (old.limit > 0), [ops.as_value(0), *old.initial], outer)
+        whole.op.attributes["in_chunks"] = True
+        return whole.final
 
 
+@dumped
 def in_chunks(program: Program, overflow: OverBudget) -> Program:
     """`program` still has its `grad` markers."""
     trips = max(overflow.trips // _CHUNKS_PER_BUDGET, int(overflow.trips**0.5), 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
 from to_static.autograd.reverse.mode import mode
@@ -15,36 +14,38 @@ from to_static.ir.types import is_inexact
 
 
 def _rule(
-    position: int, grads: Sequence[Value | None], results: Sequence[Value], *operands: Value, **how: Any
+    position: int,
+    grads: Sequence[Value | None],
+    results: Sequence[Value],
+    *operands: Value,
+    outputs: int,
+    backward: Program,
 ) -> Value | None:
     """One replay for each input; the builder shares what they have in common."""
-    count, program = how["outputs"], how["backward"]
-    if not count <= position < count + len(program.outputs):
+    if not outputs <= position < outputs + len(backward.outputs):
         return None
     seeds = [ops.zeros_like(result) if grad is None else grad for grad, result in zip(grads, results)]
     builder = ops.active_builder()
-    key = program, builder.block, *results
-    if key not in builder.replayed:
-        builder.replayed[key] = Replay(builder).block(program.block, [*seeds, *results, *operands[count:]])
-    return builder.replayed[key][position - count]
+    if (key := (backward, builder.block, *results)) not in builder.replayed:
+        builder.replayed[key] = Replay(builder).block(backward.block, [*seeds, *results, *operands[outputs:]])
+    return builder.replayed[key][position - outputs]
 
 
 RULES[control.custom_gradient] = _rule
 
 
 def _attach(
-    outputs: Sequence[Value],
-    inputs: Sequence[Value],
-    extras: Sequence[Value],
-    build: Callable[..., list[Value]],
+    outputs: Sequence[Value], inputs: Sequence[Value], extras: Sequence[Value], build: Callable[..., list[Value]]
 ) -> list[Value]:
-    """`build(builder, grads, mapping)` gives the inputs' gradients. `mapping` has a program input for each value."""
-    program, mapping = Program("custom_backward"), dict[Value, Value]()
+    """`build(replay, grads)` gives the inputs' gradients. The replay maps each value to an input of their program."""
+    replay, given = (
+        Replay(Builder(program := Program("custom_backward"), keep_distinct=True)),
+        [*outputs, *inputs, *extras],
+    )
     grads = [program.block.add_argument(value.type, "grad") for value in outputs]
-    for value in [*outputs, *inputs, *extras]:
-        mapping[value] = program.block.add_argument(value.type, value.name)
-    with building(builder := Builder(program, keep_distinct=True)):
-        program.block.yields = build(builder, grads, mapping)
+    replay.mapping.update(zip(given, replay.add_inputs(given)))
+    with building(replay.builder):
+        program.block.yields = build(replay, grads)
     backward = remove_dead_code(expand_gradients(program))
     stopped = [ops.stop_gradient(value) for value in outputs]
     return bind(control.custom_gradient, *stopped, *inputs, *extras, outputs=len(outputs), backward=backward)
@@ -52,13 +53,8 @@ def _attach(
 
 def with_backward(inputs: Sequence[Value], outputs: Sequence[Value], block: Block) -> list[Value]:
     """`block` takes the outputs' cotangents and yields the inputs'. It may read any value in scope."""
-
-    def build(builder: Builder, grads: list[Value], mapping: dict[Value, Value]) -> list[Value]:
-        replay = Replay(builder)
-        replay.mapping = mapping
-        return replay.block(block, grads)
-
-    return _attach(outputs, inputs, [x for x in block.captures() if x not in inputs and x not in outputs], build)
+    extras = [x for x in block.captures() if x not in inputs and x not in outputs]
+    return _attach(outputs, inputs, extras, lambda replay, grads: replay.block(block, grads))
 
 
 class WithoutEffects(Replay):
@@ -83,11 +79,14 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
         raise ConversionError("a recomputed function cannot read a list of run-time length", "Pass it as an array.")
     inputs = [value for value in read if is_inexact(value.dtype)]
 
-    def build(builder: Builder, grads: list[Value], mapping: dict[Value, Value]) -> list[Value]:
-        replay = WithoutEffects(builder)
+    if not inputs or not outputs:
+        return list(outputs)
+
+    def build(given: Replay, grads: list[Value]) -> list[Value]:
+        replay = WithoutEffects(given.builder)
         # Without the barrier, simplifying would find the first run's values and keep those alive instead.
         replay.mapping = {
-            x: ops.elementwise("identity", mapping[x], barrier=True) if x in inputs else mapping[x] for x in read
+            x: ops.elementwise("identity", given[x], barrier=True) if x in inputs else given[x] for x in read
         }
         for op in forward:
             replay.step(op)
@@ -95,8 +94,4 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
             [replay[y] for y in outputs], grads, [replay[x] for x in inputs], follows_arrays=mode.follows_arrays
         )
 
-    return (
-        _attach(outputs, inputs, [value for value in read if value not in inputs], build)
-        if inputs and outputs
-        else list(outputs)
-    )
+    return _attach(outputs, inputs, [value for value in read if value not in inputs], build)

@@ -11,18 +11,17 @@ from to_static.autograd.reverse.backward import Backward, insert_after_definitio
 from to_static.autograd.reverse.reach import expand_reach
 from to_static.autograd.reverse.residuals import Residuals, can_start_over, insert, substitute
 from to_static.autograd.reverse.squares import with_smooth_squares
-from to_static.ir import PRIMITIVES, Block, ConversionError, Location, Operation, Program, Value, bind, ops
+from to_static.ir import Block, ConversionError, If, Location, Loop, Operation, Program, Value, bind, ops
 from to_static.ir.analysis.dataflow import reachable
+from to_static.ir.ops.control import Values
 from to_static.ir.passes import copy_program, simplify
-from to_static.ir.primitives import control
+from to_static.ir.primitives import control, elementwise, shapes
+from to_static.ir.structured import alternatives
+from to_static.ir.text.dump import dumped
 
 
 def mark_gradient(
-    outputs: Sequence[Value],
-    grads: Sequence[Value],
-    inputs: Sequence[Value],
-    blocked: Sequence[Value] = (),
-    follows_arrays: bool = False,
+    outputs: Values, grads: Values, inputs: Values, blocked: Values = (), follows_arrays: bool = False
 ) -> list[Value]:
     """The gradients of `inputs`, at the insertion point. Its builder must keep values distinct."""
     how = {"follows_arrays": True} if follows_arrays else {}
@@ -42,6 +41,7 @@ def _markers(program: Program) -> list[Operation]:
     return [op for op in program.block.walk() if op.primitive in (control.grad, control.reaches)]
 
 
+@dumped
 def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
     """Return a program without markers. With `watches_budget`, running it may raise OverBudget."""
     if not _markers(program):
@@ -81,7 +81,7 @@ def _anchor_inputs(program: Program) -> None:
     anchors = []
     for number, value in enumerate(inputs):
         if value.block is not None:
-            anchors.append(op := Operation(PRIMITIVES["identity"], [value], {"anchor": number}, value.block))
+            anchors.append(op := Operation(elementwise.identity, [value], {"anchor": number}, value.block))
             by_block.setdefault(value.block, {})[value] = op.add_result(value.type, value.name)
     for block, mapping in by_block.items():
         substitute(block.ops, block.yields, mapping)
@@ -114,12 +114,8 @@ def _expand(marker: Operation, watches_budget: bool) -> None:
     backward.build(earlier, outputs, grads, inputs)
     residuals.supply(backward)
     block = marker.block
-    for op in backward.block.ops:
-        op.block = block
-        for result in op.results:
-            result.block = block
-    position = block.ops.index(marker)
-    block.ops[position : position + 1] = backward.block.ops
+    block.adopt(backward.block.ops, block.ops.index(marker))
+    block.ops.remove(marker)
     substitute(block.ops, block.yields, dict(zip(marker.results, backward.block.yields)))
 
 
@@ -162,20 +158,16 @@ def _guard_join(marker: Operation, value: Value, used: set[Value]) -> None:
         if not used.isdisjoint(merged_into(value)):
             raise _partial(marker.location)
         return
-    position = op.results.index(value)
-    if op.primitive is control.if_:
-        paths, stop = [region.yields[position] for region in op.regions], None
+    if op.primitive.is_loop and (variable := Loop(op).carrying(value)):
+        paths, stop = [variable.updated, variable.initial], variable.argument
     else:
-        paths, stop = (
-            [op.regions[0].yields[position], op.operands[position + 1]],
-            op.regions[0].arguments[position],
-        )
+        paths, stop = alternatives(op, value), None
     is_bad = [not used.isdisjoint({source, *merged_into(source, stop)} if source.block else ()) for source in paths]
     if all(is_bad):
         raise _partial(marker.location)
 
     def check() -> list[Value]:
-        first = op.operands[0] if op.primitive is control.if_ else op.results[0] > 0
+        first = Loop(op).trips > 0 if op.primitive.is_loop else If(op).condition
         ops.check(~first if is_bad[0] else first, functools.partial(_partial, marker.location), "")
         return []
 
@@ -185,20 +177,15 @@ def _guard_join(marker: Operation, value: Value, used: set[Value]) -> None:
 
 def _merged_sources(value: Value) -> Sequence[Value]:
     op = value.producer
-    if op is not None and op.primitive.name == "reshape":
+    if operands := value.made_by(shapes.reshape):
         # A join restores the sizes that it knows with a reshape.
-        source = op.operands[0]
-        is_restored = (
-            source.ndim == value.ndim
-            and None in source.type.shape
-            and (source.producer is None or source.producer.regions)
-        )
-        return [source] if is_restored else []
-    return gradient_sources(value) if op is None or op.primitive in (control.if_, *control.LOOPS) else []
+        source = operands[0]
+        is_joined = source.producer is None or source.producer.regions
+        return [source] if is_joined and source.ndim == value.ndim and None in source.type.shape else []
+    return gradient_sources(value) if op is None or op.primitive is control.if_ or op.primitive.is_loop else []
 
 
 def merged_into(value: Value, stop: Value | None = None) -> set[Value]:
     """The values that are this very Tensor on some path, under the name they had before a join."""
-    return {x for x in reachable([value], lambda x: [] if x is stop else _merged_sources(x)) if x.block is not None} - {
-        value
-    }
+    found = reachable([value], lambda x: [] if x is stop else _merged_sources(x))
+    return {x for x in found if x.block is not None and x is not value}

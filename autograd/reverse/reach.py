@@ -7,47 +7,40 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from to_static.autograd.reverse.activity import active_values, gradient_sources
 from to_static.autograd.reverse.residuals import insert, substitute
-from to_static.ir import ArrayType, Block, Constant, Operation, Value, bind, ops
+from to_static.ir import ArrayType, Block, Loop, Operation, Value, bind, ops
+from to_static.ir.analysis.dataflow import reachable
 from to_static.ir.primitives import control
 from to_static.ir.primitives.elementwise import bounds_of
+from to_static.ir.structured import alternatives
 from to_static.ir.types import BOOL
 
 
-def reach_flags(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Any]:
+def reach_flags(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Value | bool]:
     """For each input, True, or a boolean value at the insertion point."""
     sure = _surely_reached(outputs, None)
     return [True if value in sure else bind(control.reaches, value, *outputs) for value in inputs]
 
 
 def _surely_reached(roots: Iterable[Value], within: Block | None) -> set[Value]:
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        value = pending.pop()
-        if (op := value.producer) is not None and within in (None, value.block):
-            new = set(_sure_sources(op, value)) - seen
-            seen |= new
-            pending += new
-    return seen
+    return reachable(roots, lambda x: _sure_sources(x.producer, x) if x.producer and within in (None, x.block) else [])
 
 
 def _sure_sources(op: Operation, value: Value) -> Iterable[Value]:
     if not op.regions:
         # What a gradient is computed from shows only once it is expanded.
         return [] if op.primitive is control.grad else gradient_sources(value)
-    position = op.results.index(value)
-    if op.primitive not in control.LOOPS:
-        paths = [{x for x in _surely_reached([r.yields[position]], r) if x.block is not r} for r in op.regions]
-        return set.intersection(*paths)
-    body, (count, condition) = op.regions[0], op.operands[:2]
-    inner = _surely_reached([body.yields[position]], body)
-    runs = bounds_of(count)[0] > 0 and isinstance(condition, Constant) and bool(condition.data)
-    first = [op.operands[position + 1]] * (body.arguments[position] in inner)
-    return [*first, *(x for x in inner if runs and x.block is not body)]
+    if not op.primitive.is_loop:
+        paths = zip(op.regions, alternatives(op, value))
+        return set.intersection(*({x for x in _surely_reached([end], r) if x.block is not r} for r, end in paths))
+    if (variable := (loop := Loop(op)).carrying(value)) is None:
+        return []
+    inner = _surely_reached([variable.updated], loop.body.block)
+    runs = bounds_of(loop.limit)[0] > 0 and ops.settled(loop.condition) is True
+    first = [variable.initial] * (variable.argument in inner)
+    return [*first, *(x for x in inner if runs and x.block is not loop.body.block)]
 
 
 def expand_reach(marker: Operation, earlier: Sequence[Operation], ends: set[Value]) -> None:
@@ -62,35 +55,43 @@ def expand_reach(marker: Operation, earlier: Sequence[Operation], ends: set[Valu
 
 class _Carrier:
     def __init__(self, source: Value, active: set[Value]) -> None:
-        self.flags: dict[Value, Any] = {source: True}
+        self.flags: dict[Value, Value | bool] = {source: True}
         self.active = active - {source}
 
     def flag(self, value: Value) -> Value:
         return ops.as_value(self.flags.get(value, False))
 
-    def any_of(self, values: Iterable[Value], before: Operation) -> Any:
+    def any_of(self, values: Iterable[Value], before: Operation) -> Value | bool:
         flags = list(dict.fromkeys(self.flags[value] for value in values if value in self.flags))
         if len(flags) < 2 or True in flags:
             return True in flags or next(iter(flags), False)
-        return insert(before.block, before.block.ops.index(before), lambda: [functools.reduce(ops.or_, flags)])[0]
+        staged = map(ops.as_value, flags)
+        return insert(before.block, before.block.ops.index(before), lambda: [functools.reduce(ops.or_, staged)])[0]
 
     def follow(self, operations: Iterable[Operation]) -> None:
         for op in list(operations):
-            positions = [k for k, result in enumerate(op.results) if result in self.active]
-            if positions and op.regions:
-                self._through_regions(op, positions)
-            elif positions:
+            if self.active.isdisjoint(op.results):
+                continue
+            if op.primitive.is_loop:
+                self._through_loop(Loop(op))
+            elif op.regions:
+                self._through_branches(op)
+            else:
                 self.flags.update(dict.fromkeys(op.results, self.any_of(op.operands, op)))
 
-    def _through_regions(self, op: Operation, positions: list[int]) -> None:
-        if op.primitive in control.LOOPS:
-            body = op.regions[0]
-            positions = [k for k, argument in enumerate(body.arguments) if argument in self.active]
-            for k in positions:
-                op.operands.append(self.flag(op.operands[k + 1]))
-                self.flags[body.arguments[k]] = body.add_argument(ArrayType(BOOL))
+    def _through_loop(self, loop: Loop) -> None:
+        carried = [variable for variable in loop.carried if variable.argument in self.active]
+        for variable in carried:
+            self.flags[variable.argument] = loop.carry(self.flag(variable.initial))
+        self.follow(loop.body.block.ops)
+        for variable in carried:
+            loop.body.block.yields.append(self.flag(variable.updated))
+            self.flags[variable.final] = loop.op.add_result(ArrayType(BOOL))
+
+    def _through_branches(self, op: Operation) -> None:
         for region in op.regions:
             self.follow(region.ops)
-            region.yields += [self.flag(region.yields[k]) for k in positions]
-        for k in positions:
-            self.flags[op.results[k]] = op.add_result(ArrayType(BOOL))
+        for result in [result for result in op.results if result in self.active]:
+            for region, value in zip(op.regions, alternatives(op, result)):
+                region.yields.append(self.flag(value))
+            self.flags[result] = op.add_result(ArrayType(BOOL))

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from to_static.ir import Operation, Value
+from to_static.ir import Kind, Operation, Value
+from to_static.ir.primitives import indexing
 
-_CHEAP = frozenset(
-    "add sub mul scale neg abs cast where maximum minimum lt le eq ne and or not xor identity stop_gradient "
-    "read reshape transpose broadcast iota concat".split()
-)
 # From this many elements, writing an array and reading it back costs more than any elementwise function.
 _MEMORY_BOUND_SIZE = 1 << 16
 _ASSUMED_DIMENSION = 256
+Node = tuple[str, Value | None]
+Network = dict[Node, dict[Node, float]]
+_SINK: Node = "sink", None
 
 
 class Settings:
@@ -31,64 +30,58 @@ def _elements(value: Value) -> int:
 
 
 def is_recomputable(op: Operation) -> bool:
-    if op.primitive.name in ("reshape", "transpose", "broadcast"):
+    if op.primitive.kind is Kind.VIEW and op.primitive is not indexing.read:
         return True
-    if not Settings.automatic or not (op.primitive.elementwise or op.primitive.name in _CHEAP):
+    if not Settings.automatic or not (op.primitive.elementwise or op.primitive.is_cheap):
         return False
     is_native = op.results[0].dtype.kind in "biu" or op.results[0].dtype.name in ("float32", "float64")
-    return is_native and (op.primitive.name in _CHEAP or _elements(op.results[0]) >= _MEMORY_BOUND_SIZE)
+    return is_native and (op.primitive.is_cheap or _elements(op.results[0]) >= _MEMORY_BOUND_SIZE)
 
 
 def cheapest_cut(
-    needed: Sequence[Value],
-    parents: Callable[[Value], Sequence[Value] | None],
-    is_free: Callable[[Value], bool],
+    needed: Sequence[Value], parents: Callable[[Value], Sequence[Value] | None], is_free: Callable[[Value], bool]
 ) -> list[Value]:
     """`parents(value)` is what it can be recomputed from, or None. This is a minimum cut, by augmenting paths."""
-    residual: dict[Any, dict[Any, float]] = {}
+    residual: Network = {}
 
-    def connect(start: Any, end: Any, capacity: float) -> None:
+    def connect(start: Node, end: Node, capacity: float) -> None:
         residual.setdefault(start, {})[end] = capacity
         residual.setdefault(end, {}).setdefault(start, 0)
 
     values, seen = list(dict.fromkeys(needed)), set(needed)
     for value in values:
         # Each saved value also costs a store and a load, whatever its size.
-        connect(
-            ("out", value),
-            ("in", value),
-            0 if is_free(value) else 16 + _elements(value) * value.dtype.itemsize,
-        )
+        connect(("out", value), ("in", value), 0 if is_free(value) else 16 + _elements(value) * value.dtype.itemsize)
         sources = parents(value)
         if sources is None:
-            connect(("in", value), "sink", math.inf)
+            connect(("in", value), _SINK, math.inf)
         for source in sources or ():
             connect(("in", value), ("out", source), math.inf)
             if source not in seen:
                 seen.add(source)
                 values.append(source)
     # Flow runs from what is needed toward what cannot be recomputed, so ties favour recomputing less.
-    stuck: set[Any] = set()
+    stuck: set[Node] = set()
     for value in needed:
         while _augment(residual, ("out", value), stuck):
             pass
     return [value for value in values if ("out", value) in stuck and ("in", value) not in stuck]
 
 
-def _augment(residual: dict[Any, dict[Any, float]], start: Any, stuck: set[Any]) -> bool:
+def _augment(residual: Network, start: Node, stuck: set[Node]) -> bool:
     """Push flow along one path to the sink. If there is none, all that was reached is stuck for good."""
-    previous, queue = {start: None}, [start]
+    previous, queue = dict[Node, Node | None]({start: None}), [start]
     for node in queue:
         for neighbour, capacity in residual[node].items():
             if capacity > 0 and neighbour not in previous and neighbour not in stuck:
                 previous[neighbour] = node
                 queue.append(neighbour)
-        if "sink" in previous:
+        if _SINK in previous:
             break
     else:
         stuck.update(queue)
         return False
-    edges, node = list[tuple[Any, Any]](), "sink"
+    edges, node = list[tuple[Node, Node]](), _SINK
     while (before := previous[node]) is not None:
         edges.append((before, node))
         node = before

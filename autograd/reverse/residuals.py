@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 
 from to_static.autograd.reverse.backward import Backward, Mirror
 from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
-from to_static.ir import Block, Builder, ListType, Location, Operation, Program, Value, building, ops
+from to_static.ir import Block, Body, Builder, ListType, Location, Loop, Operation, Program, Value, building, ops
 from to_static.ir.passes import Replay
-from to_static.ir.primitives import control, effects
+from to_static.ir.primitives import control
 
 
 class Budget:
@@ -38,19 +38,13 @@ class OverBudget(BaseException):
 
 def can_start_over(program: Program) -> bool:
     """Whether a run that is abandoned midway has changed nothing."""
-    hosts = (op.attributes["function"].__name__ for op in program.block.walk() if op.primitive is effects.host)
-    return all(name == "raise" for name in hosts) and all(
-        op.primitive is not effects.store for op in program.block.walk()
-    )
+    return not any(op.primitive.writes and op.label() != "raise" for op in program.block.walk())
 
 
-def _can_be_chunked(loop: Operation) -> bool:
-    has_lists = any(isinstance(value.type, ListType) for value in loop.inputs())
-    return (
-        not has_lists
-        and "in_chunks" not in loop.attributes
-        and all(op.primitive is not control.grad for op in loop.regions[0].walk())
-    )
+def _can_be_chunked(loop: Loop) -> bool:
+    has_lists = any(isinstance(value.type, ListType) for value in loop.op.inputs())
+    has_gradients = any(op.primitive is control.grad for op in loop.body.block.walk())
+    return not (has_lists or has_gradients or "in_chunks" in loop.op.attributes)
 
 
 def insert(block: Block, position: int, build: Callable[[], Sequence[Value]]) -> list[Value]:
@@ -60,10 +54,7 @@ def insert(block: Block, position: int, build: Callable[[], Sequence[Value]]) ->
     builder.location = block.owner.location if block.owner else None
     with building(builder):
         results = list(build())
-    later, builder.block = block.ops[position:], block
-    del block.ops[position:]
-    builder.splice(builder.program.block)
-    block.ops += later
+    block.adopt(builder.block.ops, position)
     return results
 
 
@@ -90,15 +81,17 @@ def _owner(block: Block) -> Operation:
     return block.owner
 
 
+def _index_of(block: Block) -> list[Value]:
+    """The number of the trip, if the block is a loop's body."""
+    return [Body(block).index] if block.owner is not None and block.owner.primitive.is_loop else []
+
+
 def _thread(path: list[Block], state: list[Value], change: Callable[[list[Value]], list[Value]]) -> list[Value]:
     """Carry `state` into the last block of `path`, let that block change it, and carry it out again."""
     if not path:
         return change(state)
     block, op = path[0], _owner(path[0])
-    inner = state
-    if op.primitive in control.LOOPS:
-        op.operands += state
-        inner = [block.add_argument(value.type) for value in state]
+    inner = list(map(Loop(op).carry, state)) if op.primitive.is_loop else state
     changed = _thread(path[1:], inner, change)
     for region in op.regions:
         region.yields += changed if region is block else state
@@ -130,7 +123,7 @@ class Residuals:
 
     def supply(self, backward: Backward) -> None:
         for mirror in backward.mirrors:
-            index = mirror.forward.arguments[:1]
+            index = _index_of(mirror.forward)
             needed = [value for value in mirror.backward.captures() if value.block is mirror.forward]
             if mirror.forward not in self._saved:
                 cut = cheapest_cut([value for value in needed if value not in index], self._parents, lambda _: False)
@@ -148,7 +141,7 @@ class Residuals:
             x.ndim and x.block is not None and x.block is not block and x.block not in self.tops for x in op.operands
         ):
             return None
-        return [x for x in op.operands if x.block is block and x not in block.arguments[:1]]
+        return [x for x in op.operands if x.block is block and x not in _index_of(block)]
 
     def _save(self, block: Block, values: list[Value]) -> _Saved:
         if not values:
@@ -159,18 +152,17 @@ class Residuals:
         def before_root(build: Callable[[], Sequence[Value]]) -> list[Value]:
             return insert(root.block, root.block.ops.index(root), build)
 
-        if not any(_owner(region).primitive in control.LOOPS for region in path):
+        if (loop := next((Loop(op) for op in map(_owner, path) if op.primitive.is_loop), None)) is None:
             unset = before_root(lambda: [ops.placeholder(value.type) for value in values])
             return _Saved(dict(zip(values, _thread(path, unset, lambda _: values))))
-        loop = next(_owner(region) for region in path if _owner(region).primitive in control.LOOPS)
-        can_be_chunked = self.watches_budget and self._chunkable.setdefault(loop, _can_be_chunked(loop))
+        can_be_chunked = self.watches_budget and self._chunkable.setdefault(loop.op, _can_be_chunked(loop))
         # A loop at the top is indexed by its own trip, and needs no cursor.
         state = before_root(
             lambda: [*(ops.list_new(value.type) for value in values), *[ops.as_value(0)] * (len(path) > 1)]
         )
 
         def push(state: list[Value]) -> list[Value]:
-            position, changed = state[-1] if len(path) > 1 else block.arguments[0], []
+            position, changed = state[-1] if len(path) > 1 else loop.body.index, []
             for items, value in zip(state, values):
                 # Right after the definition, so that the value can be overwritten in place later.
                 after = block.ops.index(value.producer) + 1 if value.producer else 0
@@ -190,10 +182,10 @@ class Residuals:
         def load(cursor: list[Value]) -> list[Value]:
             cursor = [value - 1 for value in cursor]
             if mirror.trips is not None:
-                mapping[mirror.forward.arguments[0]] = mirror.trips - 1 - block.arguments[0]
+                mapping[Body(mirror.forward).index] = mirror.trips - 1 - Body(block).index
             for value, holder in saved.holders.items():
                 if saved.in_lists:
-                    holder = ops.list_get(holder, cursor[0] if cursor else mapping[mirror.forward.arguments[0]])
+                    holder = ops.list_get(holder, cursor[0] if cursor else mapping[Body(mirror.forward).index])
                 mapping[value] = holder
             recompute(needed, mapping, mirror.forward)
             return cursor
@@ -205,10 +197,10 @@ class Residuals:
         substitute(uses, block.yields, mapping)
 
 
-def _watch(loop: Operation, position: Value, values: list[Value]) -> list[Value]:
+def _watch(loop: Loop, position: Value, values: list[Value]) -> list[Value]:
     each = sum(ops.size(value) * value.dtype.itemsize for value in values)
     allowed = Budget.bytes // ops.larger(each, 1)
-    ops.check(position <= allowed, functools.partial(OverBudget, loop.location), "{}", loop.regions[0].arguments[0])
+    ops.check(position <= allowed, functools.partial(OverBudget, loop.op.location), "{}", loop.body.index)
     return []
 
 

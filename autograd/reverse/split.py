@@ -12,6 +12,7 @@ from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.autograd.reverse.residuals import Residuals, can_start_over, recompute
 from to_static.ir import Builder, Program, Value, building
 from to_static.ir.passes import Replay, simplify
+from to_static.ir.text.dump import dumped
 
 # For each differentiable output, whether it has a cotangent.
 Pattern = tuple[bool, ...]
@@ -59,14 +60,15 @@ class Split:
         active = active_values(outputs, self._inputs, lambda _: False)
         return [value in active for value in self._inputs]
 
+    @dumped
     def backward_program(self, pattern: Pattern) -> Program:
         backward = self._everything if all(pattern) else self._differentiate(pattern)
         program = Program(f"{self.source.name}_backward")
         replay = Replay(Builder(program))
         with building(replay.builder):
-            for value in [*(self._inputs[k] for k in self.reused), *self.saved]:
-                replay.mapping[value] = program.block.add_argument(value.type, value.name)
-            grads = [program.block.add_argument(value.type, value.name) for value in backward.block.arguments]
+            residuals = [*(self._inputs[k] for k in self.reused), *self.saved]
+            replay.mapping.update(zip(residuals, replay.add_inputs(residuals)))
+            grads = replay.add_inputs(backward.block.arguments)
             recompute(self._needs(backward), replay.mapping, self._joint.block)
             program.block.yields = replay.block(backward.block, grads)
         return simplify(program)

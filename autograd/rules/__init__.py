@@ -2,16 +2,3 @@
 
 from to_static.autograd.rules import convolution, elementwise, indexing, linalg, lists, reductions, shapes
 from to_static.autograd.rules.table import RULES, accumulate, contribution
-
-__all__ = [
-    "RULES",
-    "accumulate",
-    "contribution",
-    "convolution",
-    "elementwise",
-    "indexing",
-    "linalg",
-    "lists",
-    "reductions",
-    "shapes",
-]

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from to_static.autograd.rules.table import vjp
 from to_static.ir import Value, ops
 from to_static.ir.primitives import convolution
+from to_static.ir.primitives.convolution import Pair
 
 
-def _image(grad: Value, out: Value, x: Value, kernel: Value, *_: Value, **how: Any) -> Value:
-    return ops.transposed_conv(grad, kernel, ops.shape(x)[1:3], how["strides"], how["dilations"], absorbing=0)
+def _image(
+    grad: Value, out: Value, x: Value, kernel: Value, *_: Value, strides: Pair, dilations: Pair, **__: int
+) -> Value:
+    return ops.transposed_conv(grad, kernel, ops.shape(x)[1:3], strides, dilations, absorbing=0)
 
 
-def _kernel(grad: Value, out: Value, x: Value, kernel: Value, *_: Value, **how: Any) -> Value:
+def _kernel(
+    grad: Value, out: Value, x: Value, kernel: Value, *_: Value, strides: Pair, dilations: Pair, **__: int
+) -> Value:
     """The batch and the channels change roles, and so do strides and dilations."""
     images, taps = ops.transpose(x, [3, 1, 2, 0]), ops.transpose(grad, [1, 2, 0, 3])
-    turned = ops.conv(images, taps, ops.shape(kernel)[:2], how["dilations"], how["strides"], absorbing=1)
+    turned = ops.conv(images, taps, ops.shape(kernel)[:2], dilations, strides, absorbing=1)
     return ops.transpose(turned, [1, 2, 0, 3])
 
 

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 
 from to_static.autograd.rules.table import unless_unused, vjp
-from to_static.ir import ConversionError, Value, ops
+from to_static.ir import ConversionError, Primitive, Value, ops
 from to_static.ir.ops import elementwise, scale, where
+from to_static.ir.primitives import elementwise as each
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 
@@ -32,103 +33,92 @@ def _identity(grad: Value, out: Value, x: Value, **how: int) -> Value:
 
 
 # The derivative, from the argument and the result.
-_DERIVATIVES: dict[str, Callable[[Value, Value], Value]] = {
-    "sqrt": lambda x, out: 0.5 / out,
-    "cbrt": lambda x, out: 1 / (3 * out * out),
-    "exp": lambda x, out: out,
-    "exp2": lambda x, out: out * math.log(2),
-    "expm1": lambda x, out: out + 1,
-    "log": lambda x, out: 1 / x,
-    "log2": lambda x, out: 1 / (x * math.log(2)),
-    "log10": lambda x, out: 1 / (x * math.log(10)),
-    "log1p": lambda x, out: 1 / (1 + x),
-    "sin": lambda x, out: ops.cos(x),
-    "cos": lambda x, out: -ops.sin(x),
-    "tan": lambda x, out: 1 + out * out,
-    "sinh": lambda x, out: elementwise("cosh", x),
-    "cosh": lambda x, out: elementwise("sinh", x),
-    "tanh": lambda x, out: 1 - out * out,
-    "asin": lambda x, out: 1 / ops.sqrt(1 - x * x),
-    "acos": lambda x, out: -1 / ops.sqrt(1 - x * x),
-    "atan": lambda x, out: 1 / (1 + x * x),
-    "asinh": lambda x, out: 1 / ops.sqrt(x * x + 1),
-    "acosh": lambda x, out: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1)),
-    "atanh": lambda x, out: 1 / (1 - x * x),
-    "erf": lambda x, out: _TWO_OVER_ROOT_PI * ops.exp(-x * x),
-    "erfc": lambda x, out: -_TWO_OVER_ROOT_PI * ops.exp(-x * x),
-    "erfinv": lambda x, out: ops.exp(out * out) / _TWO_OVER_ROOT_PI,
-    "ndtri": lambda x, out: math.sqrt(2 * math.pi) * ops.exp(out * out / 2),
-    "gammaln": lambda x, out: elementwise("polygamma", x, order=0),
-    "gamma": lambda x, out: out * elementwise("polygamma", x, order=0),
+_DERIVATIVES: dict[Primitive, Callable[[Value, Value], Value]] = {
+    each.sqrt: lambda x, out: 0.5 / out,
+    each.cbrt: lambda x, out: 1 / (3 * out * out),
+    each.exp: lambda x, out: out,
+    each.exp2: lambda x, out: out * math.log(2),
+    each.expm1: lambda x, out: out + 1,
+    each.log: lambda x, out: 1 / x,
+    each.log2: lambda x, out: 1 / (x * math.log(2)),
+    each.log10: lambda x, out: 1 / (x * math.log(10)),
+    each.log1p: lambda x, out: 1 / (1 + x),
+    each.sin: lambda x, out: ops.cos(x),
+    each.cos: lambda x, out: -ops.sin(x),
+    each.tan: lambda x, out: 1 + out * out,
+    each.sinh: lambda x, out: elementwise("cosh", x),
+    each.cosh: lambda x, out: elementwise("sinh", x),
+    each.tanh: lambda x, out: 1 - out * out,
+    each.asin: lambda x, out: 1 / ops.sqrt(1 - x * x),
+    each.acos: lambda x, out: -1 / ops.sqrt(1 - x * x),
+    each.atan: lambda x, out: 1 / (1 + x * x),
+    each.asinh: lambda x, out: 1 / ops.sqrt(x * x + 1),
+    each.acosh: lambda x, out: 1 / (ops.sqrt(x - 1) * ops.sqrt(x + 1)),
+    each.atanh: lambda x, out: 1 / (1 - x * x),
+    each.erf: lambda x, out: _TWO_OVER_ROOT_PI * ops.exp(-x * x),
+    each.erfc: lambda x, out: -_TWO_OVER_ROOT_PI * ops.exp(-x * x),
+    each.erfinv: lambda x, out: ops.exp(out * out) / _TWO_OVER_ROOT_PI,
+    each.ndtri: lambda x, out: math.sqrt(2 * math.pi) * ops.exp(out * out / 2),
+    each.gammaln: lambda x, out: elementwise("polygamma", x, order=0),
+    each.gamma: lambda x, out: out * elementwise("polygamma", x, order=0),
 }
-for _name, _derivative in _DERIVATIVES.items():
-    vjp(_name, lambda grad, out, x, derivative=_derivative: scale(grad, derivative(x, out)))
-for _name in "floor ceil trunc rint floordiv stop_gradient".split():
-    vjp(_name)
+for _primitive, _derivative in _DERIVATIVES.items():
+    vjp(_primitive, lambda grad, out, x, derivative=_derivative: scale(grad, derivative(x, out)))
+for _primitive in (each.floor, each.ceil, each.trunc, each.rint, each.floordiv, each.stop_gradient):
+    vjp(_primitive)
 
-vjp("polygamma", lambda grad, out, x, order: scale(grad, elementwise("polygamma", x, order=order + 1)))
-vjp("identity", _identity)
-vjp("neg", lambda grad, out, x: -grad)
-vjp("cast", lambda grad, out, x, dtype: ops.cast(grad if x.dtype.kind == "c" else ops.real(grad), x.dtype))
-vjp("add", lambda grad, *_: grad, lambda grad, *_: grad)
-vjp("sub", lambda grad, *_: grad, lambda grad, *_: -grad)
-vjp("mul", lambda grad, out, a, b: scale(grad, b), lambda grad, out, a, b: scale(grad, a))
+vjp(each.polygamma, lambda grad, out, x, order: scale(grad, elementwise("polygamma", x, order=order + 1)))
+vjp(each.identity, _identity)
+vjp(each.neg, lambda grad, out, x: -grad)
+vjp(each.cast, lambda grad, out, x, dtype: ops.cast(grad if x.dtype.kind == "c" else ops.real(grad), x.dtype))
+vjp(each.add, lambda grad, *_: grad, lambda grad, *_: grad)
+vjp(each.sub, lambda grad, *_: grad, lambda grad, *_: -grad)
+vjp(each.mul, lambda grad, out, a, b: scale(grad, b), lambda grad, out, a, b: scale(grad, a))
 vjp(
-    "scale",
+    each.scale,
     lambda grad, out, a, b: scale(grad, b),
     lambda grad, out, a, b: unless_unused(ops.eq(a, 0), scale(grad, a)),
 )
-vjp("div", lambda grad, out, a, b: scale(grad, 1 / b), lambda grad, out, a, b: -scale(grad, out * (1 / b)))
-vjp("mod", lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, a // b))
-vjp("fmod", lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, elementwise("trunc", a / b)))
-vjp("nextafter", lambda grad, *_: grad)
-vjp("copysign", lambda grad, out, a, b: scale(grad, ops.sign(a) * ops.sign(out)))
+vjp(each.div, lambda grad, out, a, b: scale(grad, 1 / b), lambda grad, out, a, b: -scale(grad, out * (1 / b)))
+vjp(each.mod, lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, a // b))
+vjp(each.fmod, lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, elementwise("trunc", a / b)))
+vjp(each.nextafter, lambda grad, *_: grad)
+vjp(each.copysign, lambda grad, out, a, b: scale(grad, ops.sign(a) * ops.sign(out)))
 vjp(
-    "hypot",
+    each.hypot,
     lambda grad, out, a, b: _along(grad, out, a / out),
     lambda grad, out, a, b: _along(grad, out, b / out),
 )
 vjp(
-    "atan2",
+    each.atan2,
     lambda grad, out, a, b: scale(grad, b / (a * a + b * b)),
     lambda grad, out, a, b: scale(grad, -a / (a * a + b * b)),
 )
 vjp(
-    "where",
+    each.where,
     None,
     lambda grad, out, test, a, b: where(test, grad, 0),
     lambda grad, out, test, a, b: where(test, 0, grad),
 )
 vjp(
-    "pow",
+    each.pow,
     lambda grad, out, a, b: scale(grad, scale(b, a ** (b - 1))),
     lambda grad, out, a, b: scale(grad, scale(out, ops.log(a))),
 )
 
 
-def _share(name: str) -> Callable[[Value, Value, Value], Value]:
+def _share(grad: Value, own: Value, other: Value, wins: Value) -> Value:
     """The part of the cotangent that goes to `own`. A tie splits it."""
-
-    def share(grad: Value, own: Value, other: Value) -> Value:
-        wins = own > other if "max" in name else own < other
-        wins |= ops.isnan(own)
-        return where(ops.eq(own, other), grad * 0.5, where(wins, grad, 0))
-
-    return share
+    wins |= ops.isnan(own)
+    return where(ops.eq(own, other), grad * 0.5, where(wins, grad, 0))
 
 
-for _name in ("maximum", "minimum"):
-    vjp(
-        _name,
-        lambda grad, out, a, b, share=_share(_name): share(grad, a, b),  # noqa: B008
-        lambda grad, out, a, b, share=_share(_name): share(grad, b, a),  # noqa: B008
-    )
-
-
+vjp(each.maximum, lambda grad, out, a, b: _share(grad, a, b, a > b), lambda grad, out, a, b: _share(grad, b, a, b > a))
+vjp(each.minimum, lambda grad, out, a, b: _share(grad, a, b, a < b), lambda grad, out, a, b: _share(grad, b, a, b < a))
 # As in Paddle, a tie goes to the first.
-for _name in ("fmax", "fmin"):
+for _primitive in (each.fmax, each.fmin):
     vjp(
-        _name,
+        _primitive,
         lambda grad, out, a, b: where(ops.eq(out, a), grad, 0),
         lambda grad, out, a, b: where(ops.eq(out, a), 0, grad),
     )
@@ -148,9 +138,9 @@ def _sign(grad: Value, out: Value, x: Value) -> Value | None:
     return scale(ops.cast(elementwise("imag", scale(grad, out)), x.dtype) * 1j, 1 / x)
 
 
-vjp("abs", _abs)
-vjp("sign", _sign)
-vjp("conj", lambda grad, out, x: ops.conj(grad))
-vjp("real", lambda grad, out, x: ops.cast(grad, x.dtype))
-vjp("imag", lambda grad, out, x: ops.cast(grad, x.dtype) * -1j)
-vjp("complex", lambda grad, *_: ops.real(grad), lambda grad, *_: -elementwise("imag", grad))
+vjp(each.abs, _abs)
+vjp(each.sign, _sign)
+vjp(each.conj, lambda grad, out, x: ops.conj(grad))
+vjp(each.real, lambda grad, out, x: ops.cast(grad, x.dtype))
+vjp(each.imag, lambda grad, out, x: ops.cast(grad, x.dtype) * -1j)
+vjp(each.complex, lambda grad, *_: ops.real(grad), lambda grad, *_: -elementwise("imag", grad))

@@ -12,7 +12,7 @@ def _get(grad: Value, out: Value, items: Value, position: Value, type: ArrayType
 
 
 def _cleared(grad: Value, out: Value, items: Value, position: Value, item: Value) -> Value:
-    return ops.list_set(grad, position, ops.full([size or 0 for size in items.type.shape], 0, items.dtype))
+    return ops.list_set(grad, position, ops.full(items.type.least_shape, 0, items.dtype))
 
 
 def _item(grad: Value, out: Value, items: Value, position: Value, item: Value) -> Value:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from to_static.autograd.rules.table import RULES, vjp
 from to_static.ir import Value, ops
-from to_static.ir.primitives import shapes
+from to_static.ir.primitives import effects, shapes
 
 vjp(shapes.reshape, lambda grad, out, x, *sizes: ops.reshape(grad, ops.shape(x)))
 # The tape moves each cotangent to where its value is.
-vjp("move", lambda grad, out, x, device: grad)
+vjp(effects.move, lambda grad, out, x, device: grad)
 vjp(shapes.transpose, lambda grad, out, x, axes: ops.transpose(grad, [axes.index(k) for k in range(x.ndim)]))
 
 

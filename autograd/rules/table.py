@@ -7,9 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from to_static.ir import PRIMITIVES, ConversionError, ListType, Primitive, Value, ops
+from to_static.ir import Attributes, ConversionError, ListType, Operation, Primitive, Value, ops
+
+
+class Step(NamedTuple):
+    """How a value was computed."""
+
+    primitive: Primitive
+    operands: Sequence[Value]
+    attributes: Attributes
 
 
 @dataclass
@@ -19,28 +27,26 @@ class Sparse:
     add_to: Callable[[Value], Value]
 
 
-# `rule(position, grad, out, *operands, **attributes)` gives one operand's cotangent, or None for zero.
-RULES: dict[Primitive, Callable[..., Any]] = {}
+# One operand's cotangent. None stands for zero.
+Part = Value | Sparse | None
+# Each is called as `rule(position, grad, out, *operands, **attributes)`.
+RULES: dict[Primitive, Callable[..., Part]] = {}
 
 
-def vjp(primitive: Primitive | str, *rules: Callable[..., Any] | None) -> None:
+def vjp(primitive: Primitive, *rules: Callable[..., Part] | None) -> None:
     """One rule for each leading operand, as `rule(grad, out, *operands, **attributes)`."""
 
-    def select(position: int, *arguments: Any, **attributes: Any) -> Any:
+    def select(position: int, *arguments: object, **attributes: object) -> Part:
         rule = rules[position] if position < len(rules) else None
         return None if rule is None else rule(*arguments, **attributes)
 
-    RULES[PRIMITIVES[primitive] if isinstance(primitive, str) else primitive] = select
+    RULES[primitive] = select
 
 
 def contribution(
-    primitive: Primitive,
-    position: int,
-    grads: Sequence[Value | None],
-    results: Sequence[Value],
-    operands: Sequence[Value],
-    attributes: dict[str, Any],
-) -> Any:
+    step: Step | Operation, position: int, grads: Sequence[Value | None], results: Sequence[Value]
+) -> Part:
+    primitive, operands, attributes = step.primitive, step.operands, step.attributes
     if primitive not in RULES:
         name = getattr(attributes.get("function"), "__name__", primitive.name)
         raise ConversionError(
@@ -50,7 +56,7 @@ def contribution(
         )
     grad, out = (grads, results) if primitive.multiple else (grads[0], results[0])
     part = RULES[primitive](position, grad, out, *operands, **attributes)
-    return unbroadcast(part, operands[position]) if primitive.elementwise and part is not None else part
+    return unbroadcast(part, operands[position]) if primitive.elementwise and isinstance(part, Value) else part
 
 
 def is_finite(x: Value) -> Value:
@@ -69,7 +75,7 @@ def unbroadcast(grad: Value, operand: Value) -> Value:
     return ops.reshape(ops.reduce_sum(grad, [*range(extra), *ones]), ops.shape(operand))
 
 
-def accumulate(total: Value | None, part: Any, primal: Value) -> Value | None:
+def accumulate(total: Value | None, part: Part, primal: Value) -> Value | None:
     if part is None:
         return total
     if isinstance(part, Sparse):

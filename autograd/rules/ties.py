@@ -12,9 +12,12 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.analysis.dataflow import upstream
+from to_static.ir.primitives import control, indexing
+from to_static.ir.primitives import elementwise as each
 
 # Through these, a cotangent may be zero because a value is left out, and not because a factor happens to be zero.
-_SELECTING = frozenset("where maximum minimum fmax fmin read gather if for while".split())
+_SELECTING = {each.where, each.maximum, each.minimum, each.fmax, each.fmin, indexing.read, indexing.gather}
+_SELECTING |= {control.if_, control.for_, control.while_}
 
 
 def _may_involve(grads: Sequence[Value], values: Value) -> bool:
@@ -37,7 +40,7 @@ def _involves_all(grads: Sequence[Value], values: Value) -> bool:
     def selects(x: Value) -> bool:
         if x.producer is None:
             return x.block is not None and (x.block is not values.block or x.name == "grad")
-        return x.producer.primitive.name in _SELECTING
+        return x.producer.primitive in _SELECTING
 
     reached = upstream(grads, lambda x: x.producer is values.producer or selects(x), follows_arrays=True)
     return values in reached and not any(map(selects, reached))

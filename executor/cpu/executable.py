@@ -4,29 +4,18 @@ from __future__ import annotations
 
 from to_static.executor.cpu.llvm.arrays import Buffer, dense
 from to_static.executor.cpu.llvm.code import Code, Module
-from to_static.executor.cpu.lowerings import (
-    control,
-    effects,
-    elementwise,
-    indexing,
-    lists,
-    matmul,
-    parallel,
-    reductions,
-    shapes,
-)
+from to_static.executor.cpu.lowerings import parallel
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.compiler import Compiler
 from to_static.executor.cpu.lowerings.host import HostCalls, write_slots
 from to_static.executor.cpu.passes.deferral import deferred
-from to_static.executor.cpu.passes.equal_sizes import Executable, by_equal_sizes
+from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.prepare import flattened, prepare, regrouped
 from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cpu.runtime import jit, libraries
+from to_static.executor.interpreter import Executable
 from to_static.ir import ListType, Program
 
-# Importing these registers their lowerings.
-_LOWERINGS = control, effects, elementwise, indexing, lists, matmul, parallel, reductions, shapes
 # A program that touches fewer elements than this, and has no loop, keeps the GIL.
 SHORT_PROGRAM_ELEMENTS = 1 << 14
 
@@ -38,8 +27,7 @@ def _rewritten(source: Program) -> Program:
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:
     target, host = jit.target(), HostCalls()
     code = Code(Module(target.vector_bytes, target.registers))
-    compiler, block = Compiler(code, host, clock), program.block
-    compiler.scope = block
+    compiler = Compiler(code, block := program.block, host, clock)
     for position, value in enumerate(program.inputs):
         # After its header, an ndarray holds its data pointer, its rank and a pointer to its shape.
         fields = code.offset(code.load("ptr", code.offset("%arrays", "ptr", position)), "i8", object.__basicsize__)
@@ -65,11 +53,9 @@ def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compil
 
 def _is_short(program: Program) -> bool:
     values = [*program.inputs, *(result for op in program.block.walk() for result in op.results)]
-    has_loop = any(op.primitive.name in ("for", "while") for op in program.block.walk())
-    return (
-        not has_loop
-        and sum(SHORT_PROGRAM_ELEMENTS if v.type.size is None else v.type.size for v in values) < SHORT_PROGRAM_ELEMENTS
-    )
+    has_loop = any(op.primitive.is_loop for op in program.block.walk())
+    elements = sum(SHORT_PROGRAM_ELEMENTS if value.type.size is None else value.type.size for value in values)
+    return not has_loop and elements < SHORT_PROGRAM_ELEMENTS
 
 
 def compile_native(program: Program) -> Executable:
@@ -86,7 +72,7 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
         if any("cblas" in name for name in compiler.code.module.declarations):
             libraries.load_blas()
         types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
-        library = jit.Library(text)
+        library = jit.Library(text, title=program.name)
         if clock is not None:
             clock.library = library
         function = libraries.python_callable(library, types[0], types[1], compiler.host, not _is_short(program))
@@ -99,6 +85,6 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
 def describe(source: Program) -> list[str]:
     program = _rewritten(source)
     compiler = _generate(program)[1]
-    parallel_count = sum(op.primitive.name == "tiles" for op in program.block.walk())
+    parallel_count = sum(op.primitive is parallel.tiles for op in program.block.walk())
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
     return [*lines, f"Host calls: {len(compiler.host.names)}", *(f"  {name}" for name in compiler.host.names)]

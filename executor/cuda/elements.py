@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,12 @@ from to_static.executor.cuda import scalars
 from to_static.executor.cuda.extents import ONE, Extent
 from to_static.ir import Constant, Operation, Value
 from to_static.ir.core import Size
-from to_static.ir.primitives.indexing import split_spec
+from to_static.ir.primitives import indexing, shapes
 
 # One C expression for each axis.
 Index = tuple[str, ...]
+# What a kernel is passed: the value of an "input", "output", "target" or "scalar", a "check", or the "status".
+Word = tuple[str, Any]
 
 
 @dataclass
@@ -30,36 +32,28 @@ class Context:
 
     def is_in_memory(self, value: Value) -> bool:
         if isinstance(value, Constant):
-            return not is_uniform(value)
+            return not value.is_uniform()
         # A complex number does not fit in one word.
         return value in self.on_device or value.dtype.kind == "c"
 
-    def size_value(self, size: Any) -> Value:
+    def size_value(self, size: Value | tuple[Value, int]) -> Value:
         return self.dimensions[size] if isinstance(size, tuple) else size
 
 
-def is_uniform(constant: Constant) -> bool:
-    data = constant.data
-    return not data.size or data.tobytes() == data.flat[0].tobytes() * data.size
-
-
 class Writer:
-    """A kernel's body. Its thread works on `row`, and within a loop over the row on `column`, which is element `flat`.
-
-    `words` lists what the kernel is passed: pairs of a kind and a value.
-    """
+    """A kernel's body. Its thread works on `row`, and in a loop over the row on `column`, which is element `flat`."""
 
     def __init__(
         self, context: Context, fused: set[Value], width: Extent, member: Callable[[Value, str], str | None]
     ) -> None:
         self.context, self.fused, self.width, self.member = context, fused, width, member
-        self.words: dict[tuple[str, Any], str] = {}
+        self.words: dict[Word, str] = {}
         self.declarations: list[str] = []
         self.lines: list[str] = []
         self.largest: int | None = 0
-        self._known: collections.ChainMap[Any, str] = collections.ChainMap()
+        self._known: collections.ChainMap[Hashable, str] = collections.ChainMap()
         # For the axes of an index that are not 0, the position in C order that they were made from.
-        self._positions: dict[tuple[tuple[str, Any], ...], str] = {}
+        self._positions: dict[tuple[tuple[str, Size], ...], str] = {}
         self._count = 0
 
     def name(self) -> str:
@@ -80,7 +74,7 @@ class Writer:
         self._known = self._known.parents
         self.lines.append("}")
 
-    def word(self, kind: str, item: Any, declaration: str) -> str:
+    def word(self, kind: str, item: Value | Operation | None, declaration: str) -> str:
         """`declaration` is formatted with the new name and the word."""
         if (kind, item) not in self.words:
             self.declarations.append(
@@ -126,7 +120,7 @@ class Writer:
         return position
 
     def element(self, value: Value, index: Index) -> str:
-        if isinstance(value, Constant) and is_uniform(value):
+        if isinstance(value, Constant) and value.is_uniform():
             return scalars.literal(value.data.flat[0] if value.data.size else np.zeros((), value.dtype), value.dtype)
         index = tuple("0" if size == 1 else place for place, size in zip(index, value.sizes, strict=True))
         if (value, index) not in self._known:
@@ -146,31 +140,27 @@ class Writer:
         return own or self.let(type, scalars.loaded(f"{self.pointer('input', value)}[{position}]", value.dtype))
 
     def compute(self, op: Operation, index: Index) -> str:
-        result, name = op.results[0], op.primitive.name
+        result = op.results[0]
         if op.primitive.elementwise:
             operands = [self.element(value, index[len(index) - value.ndim :]) for value in op.operands]
-            return self.let(
-                scalars.register_type(result.dtype),
-                scalars.expression(name, operands, op.operands[-1].dtype, result.dtype),
-            )
-        if name == "iota":
+            text = scalars.expression(op.primitive, operands, op.operands[-1].dtype, result.dtype)
+            return self.let(scalars.register_type(result.dtype), text)
+        if op.primitive is shapes.iota:
             return self.let("i64", index[0])
-        if name == "concat":
+        if op.primitive is shapes.concat:
             return self._concat(op, index)
         source = op.operands[0]
-        if name == "reshape":
+        if op.primitive is shapes.reshape:
             return self.element(source, self._reshaped(index, result.sizes, source.sizes))
-        if name == "transpose":
+        if op.primitive is shapes.transpose:
             return self.element(source, tuple(index[op.attributes["axes"].index(axis)] for axis in range(source.ndim)))
-        if name == "broadcast":
+        if op.primitive is shapes.broadcast:
             places = zip(index[len(index) - source.ndim :], source.sizes, result.sizes[len(index) - source.ndim :])
-            return self.element(
-                source,
-                tuple(
-                    at if isinstance(n, int) or n == m else self.let("Offset", f"{self.size(n)} == 1 ? 0 : {at}")
-                    for at, n, m in places
-                ),
+            index = tuple(
+                at if isinstance(n, int) or n == m else self.let("Offset", f"{self.size(n)} == 1 ? 0 : {at}")
+                for at, n, m in places
             )
+            return self.element(source, index)
         return self._guarded(source, *self.selected(op, index))
 
     def _reshaped(self, index: Index, sizes: Sequence[Size], wanted: Sequence[Size]) -> Index:
@@ -182,12 +172,11 @@ class Writer:
 
     def selected(self, op: Operation, index: Index) -> tuple[list[str], list[int]]:
         """The place that an indexed read or write reaches, and the axes on which that could be out of range."""
-        first = 1 if op.primitive.name in ("read", "gather") else 2
         if "spec" not in op.attributes:
-            rank, indices = op.operands[first].ndim, op.operands[first:]
+            rank = (indices := indexing.key_operands(op))[0].ndim
             return [*(self.element(x, index[:rank]) for x in indices), *index[rank:]], list(range(len(indices)))
         places, doubtful, rest = [], [], iter(index)
-        for axis, entry in enumerate(split_spec(op.attributes["spec"], op.operands[first:])):
+        for axis, entry in enumerate(indexing.key_of(op)):
             if isinstance(entry, tuple):
                 start, step = self.element(entry[0], ()), self.element(entry[2], ())
                 places.append(self.let("i64", f"{start} + {next(rest)} * {step}"))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from types import ModuleType
 
 import numpy as np
 
@@ -15,17 +15,15 @@ from to_static.executor.cuda.placement import to_host, with_waits
 from to_static.executor.cuda.prepare import prepare
 from to_static.executor.cuda.runtime import FailedCheck, Held, cupy, downloaded, held, owned, status
 from to_static.executor.cuda.schedule import schedule
-from to_static.executor.interpreter import Interpreter, Slots
-from to_static.ir import ListType, Operation, Primitive, Program, RefType, Value, building, devices
+from to_static.executor.interpreter import Interpreter, Results, Slots, Step
+from to_static.ir import Attributes, Kind, ListType, Operation, Primitive, Program, RefType, Value, building, devices
 from to_static.ir.builder import Builder
-from to_static.ir.primitives import effects
+from to_static.ir.primitives import effects, shapes
 from to_static.ir.primitives.indexing import numpy_key
 from to_static.ir.types import ArrayType
 
-Step = Callable[[Slots], Sequence[Any]]
 
-
-def _store(arguments: Slots, spec: str) -> list[Any]:
+def _store(arguments: Slots, spec: str) -> Slots:
     # The caller's memory must not change after a check has failed.
     status().wait()
     ref, value, *key = arguments
@@ -33,7 +31,7 @@ def _store(arguments: Slots, spec: str) -> list[Any]:
     return []
 
 
-def _through_host(op: Operation, arguments: Slots) -> list[Any]:
+def _through_host(op: Operation, arguments: Slots) -> Slots:
     status().wait()
     attributes = {name: item for name, item in op.attributes.items() if name != "swapped"}
     arrays = [downloaded(item) for item in arguments]
@@ -47,7 +45,7 @@ def _through_host(op: Operation, arguments: Slots) -> list[Any]:
     return [held(array) if array.ndim else array[()] for array in arrays]
 
 
-def _through_cupy(op: Operation, routine: Callable[..., Any], arguments: Slots) -> list[Any]:
+def _through_cupy(op: Operation, routine: library.Routine, arguments: Slots) -> Slots:
     if any(0 in item.shape for item in arguments):
         return _through_host(op, arguments)
     results = routine(*(held(item).shaped() for item in arguments), **op.attributes)
@@ -66,26 +64,30 @@ class _Program(Interpreter):
         self._uploaded = False
 
     def _step(self, op: Operation) -> Step:
-        name = op.primitive.name
+
         if op.primitive is launch:
             return op.attributes["run"]
         if op.primitive is to_host:
             return lambda arguments: [downloaded(arguments[0])]
-        if name == "reshape" and op.operands[0].ndim:
+        if op.primitive is shapes.reshape and op.operands[0].ndim:
             return lambda arguments: [Held((x := held(arguments[0])).array, list(map(int, arguments[1:])), x.is_ours)]
-        if name == "load":
+        if op.primitive is effects.load:
             return lambda arguments: [Held(arguments[0].array.copy(order="C"))]
-        if name == "store":
+        if op.primitive is effects.store:
             return functools.partial(_store, **op.attributes)
         is_on_host = not any(x.ndim or x in self.context.on_device for x in op.operands + op.results)
-        if name == "dim" or name.startswith("list") or (is_on_host and op.primitive is not effects.host):
+        if (
+            op.primitive is shapes.dim
+            or op.primitive.kind is Kind.LIST
+            or (is_on_host and op.primitive is not effects.host)
+        ):
             return super()._step(op)
         if (routine := library.routine(op)) is not None:
             return functools.partial(_through_cupy, op, routine)
         self.host_calls.append(op)
         return functools.partial(_through_host, op)
 
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+    def __call__(self, *arguments: object) -> Results:
         if not self._uploaded:
             self._initial = [
                 Held(held(x).array, None, False) if isinstance(x, np.ndarray) else x for x in self._initial
@@ -109,7 +111,7 @@ class _Program(Interpreter):
         )
 
 
-def _taken_in(argument: Any, value: Value) -> Any:
+def _taken_in(argument: object, value: Value) -> object:
     if argument is None or isinstance(argument, list):
         return argument and [_taken_in(item, value) for item in argument]
     if devices.is_device_array(argument):
@@ -119,7 +121,7 @@ def _taken_in(argument: Any, value: Value) -> Any:
     return held(array) if array.ndim else array[()]
 
 
-def _given_out(holder: list[Any], value: Value, is_on_device: bool) -> Any:
+def _given_out(holder: Slots, value: Value, is_on_device: bool) -> object:
     """A result that shares memory with nothing."""
     if holder[0] is None or isinstance(holder[0], list):
         items = holder.pop()
@@ -146,7 +148,7 @@ class Executable:
             self._variants[on_device] = _Program(self._program, inputs, self.fuses)
         return self._variants[on_device]
 
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+    def __call__(self, *arguments: object) -> Results:
         module = cupy() if devices.Devices.in_use else devices.require_gpu(self.device)
         program = self.variant(tuple([_has_device_data(arguments[position]) for position in self._scalars]))
         outer, runtime.thread.device = runtime.thread.device, self.device
@@ -167,17 +169,21 @@ class Executable:
             f"Fused kernels: {kernels}, with {sum(graphs)} of them in {len(graphs)} CUDA graphs",
             f"Waits for a scalar: {waits}",
             f"Host calls: {len(program.host_calls)}",
-            *(f"  {getattr(op.attributes.get('function'), '__name__', op.name())}" for op in program.host_calls),
+            *(f"  {op.label()}" for op in program.host_calls),
         ]
 
 
-def _has_device_data(argument: Any) -> bool:
+def _has_device_data(argument: object) -> bool:
     return any(map(devices.is_device_array, argument if isinstance(argument, list) else [argument]))
 
 
 @functools.lru_cache(maxsize=4096)
 def _single(
-    module: Any, device: int, primitive: Primitive, types: tuple[ArrayType, ...], attributes: Any
+    module: ModuleType,
+    device: int,
+    primitive: Primitive,
+    types: tuple[ArrayType, ...],
+    attributes: tuple[tuple[str, Hashable], ...],
 ) -> Executable:
     program = Program(primitive.name)
     with building(builder := Builder(program)):
@@ -187,13 +193,13 @@ def _single(
     return Executable(program, device, fuses=True)
 
 
-def evaluate(device: int, primitive: Primitive, arrays: list[Any], attributes: dict[str, Any]) -> list[Any]:
+def evaluate(device: int, primitive: Primitive, arrays: Slots, attributes: Attributes) -> Slots:
     """One eager operation. It runs the kernel that a program would, so the two agree; that kernel takes any sizes."""
-    if primitive.name in ("identity", "stop_gradient"):
+    if primitive.elementwise and primitive.is_transparent:
         return arrays
-    if primitive.name == "reshape" and devices.is_device_array(arrays[0]) and arrays[0].flags.c_contiguous:
+    if primitive is shapes.reshape and devices.is_device_array(arrays[0]) and arrays[0].flags.c_contiguous:
         return [arrays[0].reshape(tuple(map(int, arrays[1:])))]
-    if primitive.name in ("check", "host"):
+    if primitive in (effects.check, effects.host):
         return primitive.kernel(*(devices.moved(array, None) for array in arrays), **attributes)
     types = tuple([ArrayType(x.dtype, tuple([1 if size == 1 else None for size in x.shape])) for x in arrays])
     return list(_single(cupy(), device, primitive, types, tuple(attributes.items()))(*arrays))

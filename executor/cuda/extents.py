@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from to_static.ir import Value
 from to_static.ir.core import Size
+from to_static.ir.primitives import elementwise
 from to_static.ir.primitives.shapes import size_of
 
 
@@ -16,17 +16,17 @@ from to_static.ir.primitives.shapes import size_of
 class Extent:
     factor: int = 1
     # Each unknown size, with its power.
-    symbols: frozenset[tuple[Any, int]] = frozenset()
+    symbols: frozenset[tuple[Size, int]] = frozenset()
 
     @classmethod
     def of(cls, sizes: Iterable[Size]) -> Extent:
-        factor, symbols, pending = 1, collections.Counter[Any](), list(sizes)
+        factor, symbols, pending = 1, collections.Counter[Size](), list(sizes)
         while pending:
             size = pending.pop()
             if isinstance(size, int):
                 factor *= size
-            elif isinstance(size, Value) and size.producer is not None and size.producer.primitive.name == "mul":
-                pending += map(size_of, size.producer.operands)
+            elif isinstance(size, Value) and (factors := size.made_by(elementwise.mul)):
+                pending += map(size_of, factors)
             else:
                 symbols[size] += 1
         return cls(factor, frozenset(symbols.items()))

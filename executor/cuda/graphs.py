@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from to_static.executor.cuda import runtime
+from to_static.executor.cuda.elements import Word
 from to_static.executor.cuda.kernels import BLOCK
 from to_static.executor.cuda.launches import Launch, as_operation, launch
 from to_static.executor.cuda.runtime import Held, by_value, compiled, cupy, held, owned, source_of, status
 from to_static.executor.cuda.scalars import word_of
+from to_static.executor.interpreter import Slots
 from to_static.ir import Block, Operation, Value
+
+if TYPE_CHECKING:
+    from cupy import cuda, ndarray
 
 # A graph saves launches, which matters little once the arrays are this large.
 LARGEST_GRAPH_BYTES = 64 << 20
@@ -38,10 +43,10 @@ class Graph:
         self.launches = list(launches)
         self.operands: list[Value] = []
         self.checks = {number: op for each in launches for number, op in each.checks.items()}
-        self._overwritten: list[Any] = []
+        self._overwritten: list[int] = []
         # Each value is in an operand, given by its position, or in the array that a kernel made, given by that value.
         places: dict[Value, int | Value] = {}
-        self._words: list[tuple[str, Any]] = []
+        self._words: list[Word] = []
 
         def place(value: Value, is_copy: bool = False) -> int | Value:
             if value in places and not is_copy:
@@ -53,18 +58,18 @@ class Graph:
             places.update({result: result for result in each.results})
             if (target := each.target) is not None:
                 places[each.results[0]] = at = place(target, is_copy=last_reader[target] is not each)
-                self._overwritten += [at] * (isinstance(at, int) and at not in self._overwritten)
+                self._overwritten += [at] if isinstance(at, int) and at not in self._overwritten else []
             self._words += [(kind, item if kind in ("check", "status") else place(item)) for kind, item in each.words]
         self.results = [result for each in launches for result in each.results if result in leaving]
         self._result_places = [places[result] for result in self.results]
         self._fresh = [at for at in self._result_places if isinstance(at, Value)]
-        self._streams: dict[Any, _Replay] = {}
+        self._streams: dict[tuple[int, int | None], _Replay] = {}
         self._lock = threading.Lock()
 
-    def __call__(self, arguments: list[Any]) -> list[Held]:
+    def __call__(self, arguments: Slots) -> list[Held]:
         for position in self._overwritten:
             arguments[position] = owned(arguments, position)
-        made: dict[Any, Any] = {value: cupy().empty(value.type.shape, value.dtype) for value in self._fresh}
+        made = {value: cupy().empty(value.type.shape, value.dtype) for value in self._fresh}
         stream = cupy().cuda.get_current_stream()
         # Two streams may run at once, so each has a table and arrays of its own.
         key = stream.ptr, threading.get_ident() if stream.ptr == _PER_THREAD_STREAM else None
@@ -82,7 +87,7 @@ class Graph:
                 else:
                     words.append((made[item] if item in made else replay.array(item)).data.ptr)
             replay.run(words, stream)
-        arrays = (arguments[at].array if type(at) is int else made[at] for at in self._result_places)
+        arrays = (arguments[at].array if isinstance(at, int) else made[at] for at in self._result_places)
         return [Held(array, value.type.shape) for array, value in zip(arrays, self.results)]  # type: ignore[arg-type]
 
 
@@ -100,11 +105,11 @@ class _Replay:
             for each, count, end in zip(launches, counts, np.cumsum(counts).tolist())
             if each.grid()
         ]
-        self.arrays: dict[Value, Any] = {}
-        self.graph: Any = None
+        self.arrays: dict[Value, ndarray] = {}
+        self.graph: cuda.Graph | None = None
         self.has_run = False
 
-    def array(self, value: Value) -> Any:
+    def array(self, value: Value) -> ndarray:
         if value not in self.arrays:
             self.arrays[value] = cupy().empty(value.type.shape, value.dtype)
         return self.arrays[value]
@@ -113,7 +118,7 @@ class _Replay:
         for kernel, grid, words in self.kernels:
             kernel((grid,), (BLOCK,), (words,))
 
-    def run(self, words: list[int], stream: Any) -> None:
+    def run(self, words: list[int], stream: cuda.Stream) -> None:
         words += [self.table.data.ptr] * (self.size - len(words))
         self.fill((1,), (32,), (by_value(words),))
         if not self.has_run:

@@ -9,13 +9,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from to_static.executor.cuda import scalars
-from to_static.executor.cuda.elements import Context, Index, Writer
+from to_static.executor.cuda.elements import Context, Index, Word, Writer
 from to_static.executor.cuda.extents import ONE, Extent
-from to_static.ir import Operation, Value
+from to_static.ir import Kind, Operation, Value
 from to_static.ir.core import Size
+from to_static.ir.primitives import effects, indexing, reductions
+from to_static.ir.primitives.elementwise import COMBINERS
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.types import is_float
 
@@ -23,7 +24,6 @@ BLOCK = 256
 # A thread keeps at most this many elements of a value in registers from one stage to the next.
 MOST_KEPT = 16
 MOST_MEMBERS = 48
-WRITES = ("update", "scatter")
 
 
 @dataclass
@@ -40,10 +40,10 @@ class _Elsewhere(Exception):
 
 def _space(op: Operation) -> tuple[list[Size], list[Size]]:
     """The sizes of the rows that an operation works on, and of each row."""
-    if op.primitive.name == "reduce":
+    if op.primitive is reductions.reduce:
         sizes = op.operands[0].sizes
         return list(op.results[0].sizes), [sizes[axis] for axis in op.attributes["axes"]]
-    return list((op.operands[1] if op.primitive.name in WRITES else (op.results or op.operands)[0]).sizes), []
+    return list((op.operands[1] if op.primitive.kind is Kind.WRITE else (op.results or op.operands)[0]).sizes), []
 
 
 def _team(op: Operation) -> int:
@@ -59,24 +59,18 @@ class Kernel:
     def __init__(self, context: Context, op: Operation, fused: set[Value]) -> None:
         self.context, self.fused = context, set(fused)
         self.rows, self.columns = _space(op)
-        self.team = _team(op) if op.primitive.name == "reduce" else 1
-        self.members = [Member(op, "reduction" if op.primitive.name == "reduce" else "row", 0)]
+        self.team = _team(op) if op.primitive is reductions.reduce else 1
+        self.members = [Member(op, "reduction" if op.primitive is reductions.reduce else "row", 0)]
         self.made = dict.fromkeys(op.results, self.members[0])
 
     def add(self, op: Operation, fused: set[Value], inputs: Sequence[Value]) -> bool:
         """Take in an operation if it fits. `fused` is the values that it computes for itself, from `inputs`."""
-        if len(self.members) >= MOST_MEMBERS or WRITES.count(op.primitive.name) + WRITES.count(
-            self.members[0].op.primitive.name
-        ):
+        if len(self.members) >= MOST_MEMBERS or Kind.WRITE in (op.primitive.kind, self.members[0].op.primitive.kind):
             return False
         (rows, columns), members, team = _space(op), self.members, self.team
-        own_rows, own_total, total = (
-            Extent.of(self.rows),
-            Extent.of(self.rows + self.columns),
-            Extent.of(rows + columns),
-        )
+        own_rows, own_total, total = map(Extent.of, (self.rows, self.rows + self.columns, rows + columns))
         is_connected = any(value in self.made for value in inputs)
-        if op.primitive.name != "reduce":
+        if op.primitive is not reductions.reduce:
             kind, rows, columns = "row" if total == own_rows else "element", self.rows, self.columns
             fits = total == own_rows or (total == own_total and team > 1 and is_connected)
         elif not self.columns and (team := _team(op)) > 1 and is_connected:
@@ -115,7 +109,7 @@ class Kernel:
             return False
         return True
 
-    def write(self, needed: set[Value]) -> tuple[str, list[tuple[str, Any]]]:
+    def write(self, needed: set[Value]) -> tuple[str, list[Word]]:
         """The body, and what its words are. Results that are not `needed` may stay in registers."""
         return _Body(self, needed).write()
 
@@ -123,7 +117,7 @@ class Kernel:
 def _operands(writer: Writer, member: Member) -> list[str]:
     """What a member stores, adds up or checks."""
     op = member.op
-    if op.primitive.name == "check":
+    if op.primitive is effects.check:
         return [writer.element(value, ()) for value in op.operands]
     if member.kind != "reduction":
         return [writer.compute(op, writer.unravel("row" if member.kind == "row" else "flat", op.results[0].sizes))]
@@ -137,7 +131,7 @@ def _operands(writer: Writer, member: Member) -> list[str]:
 
 def _combiner(mode: str, value: Value) -> str:
     type = scalars.register_type(value.dtype)
-    return f"[]({type} a, {type} b) {{ return {scalars.expression(mode, 'ab', value.dtype, value.dtype)}; }}"
+    return f"[]({type} a, {type} b) {{ return {scalars.expression(COMBINERS[mode], 'ab', value.dtype, value.dtype)}; }}"
 
 
 class _Body:
@@ -172,14 +166,14 @@ class _Body:
     def _store(self, value: Value, position: str) -> str:
         return f"{self.writer.pointer('output', value)}[{position}] = {scalars.stored(self.names[value], value.dtype)};"
 
-    def write(self) -> tuple[str, list[tuple[str, Any]]]:
+    def write(self) -> tuple[str, list[Word]]:
         kernel, writer = self.kernel, self.writer
         writer.lines += [
             f"const i64 team = ((i64)blockIdx.x * {BLOCK} + threadIdx.x) / {kernel.team};",
             f"if (team >= {writer.count(kernel.rows)}) return;",
             f"const Offset row = team, lane = threadIdx.x % {kernel.team}, width = {writer.count(kernel.columns)};",
         ]
-        if kernel.members[0].op.primitive.name in WRITES:
+        if kernel.members[0].op.primitive.kind is Kind.WRITE:
             self._write_in_place(kernel.members[0].op)
         else:
             for self.stage in range(max(member.stage for member in kernel.members) + 1):
@@ -233,7 +227,7 @@ class _Body:
                 (result,), (text,) = member.op.results, _operands(writer, member)
                 if member.kind == "reduction":
                     total = scalars.expression(
-                        member.op.attributes["mode"], [self.names[result], text], result.dtype, result.dtype
+                        COMBINERS[member.op.attributes["mode"]], [self.names[result], text], result.dtype, result.dtype
                     )
                     writer.lines.append(f"{self.names[result]} = {total};")
                 else:
@@ -258,10 +252,10 @@ class _Body:
         text, (places, doubtful) = writer.element(op.operands[1], index), writer.selected(op, index)
         with writer.scope(f"if ({writer.in_range(places, result.sizes, doubtful)})"):
             place = f"{writer.pointer('target', result)}[{writer.ravel(tuple(places), result.sizes)}]"
-            if op.primitive.name == "update" and mode == "add":
+            if op.primitive is indexing.update and mode == "add":
                 old = writer.let(scalars.register_type(result.dtype), scalars.loaded(place, result.dtype))
-                text = scalars.expression("add", [old, text], result.dtype, result.dtype)
-            if op.primitive.name == "update" or mode == "set":
+                text = scalars.expression(COMBINERS[mode], [old, text], result.dtype, result.dtype)
+            if op.primitive is indexing.update or mode == "set":
                 writer.lines.append(f"{place} = {scalars.stored(text, result.dtype)};")
             elif mode == "add":
                 type = scalars.memory_type(result.dtype).replace("i", "u")

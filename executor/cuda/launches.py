@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Protocol, SupportsInt
 
 from to_static.executor.cuda import runtime
 from to_static.executor.cuda.kernels import BLOCK, Kernel
 from to_static.executor.cuda.runtime import Held, by_value, compiled, cupy, held, owned, source_of, status
 from to_static.executor.cuda.scalars import word_of
+from to_static.executor.interpreter import Slots
 from to_static.ir import Operation, Primitive, Value
-from to_static.ir.core import Resource
+from to_static.ir.core import Resource, Size
 
 # Its attribute `run` takes the list of operands, and gives the results.
 launch = Primitive(
@@ -21,10 +22,18 @@ launch = Primitive(
     multiple=True,
     writes=Resource.EVERYTHING,
     may_raise=True,
+    has_gradient=False,
+    runs_by_kernel=True,
+    is_saved=False,
 )
 
 
-def as_operation(run: Any, like: Operation) -> Operation:
+class Run(Protocol):
+    operands: list[Value]
+    results: list[Value]
+
+
+def as_operation(run: Run, like: Operation) -> Operation:
     op = Operation(launch, run.operands, {"run": run}, like.block, like.location)
     op.results = list(run.results)
     return op
@@ -45,17 +54,17 @@ class Launch:
         self.is_static = not unknown
         self._position = {value: position for position, value in enumerate(self.operands) if position or target is None}
 
-        def where(size: Any) -> Any:
+        def where(size: Size) -> int | tuple[int]:
             return size if isinstance(size, int) else (self._position[kernel.context.size_value(size)],)
 
         self._rows = list(map(where, kernel.rows))
         self._shapes = [list(map(where, result.sizes)) for result in self.results]
-        self._kernel: Any = None
+        self._kernel: Callable[..., None] | None = None
 
-    def grid(self, arguments: Sequence[Any] = ()) -> int:
+    def grid(self, arguments: Sequence[SupportsInt] = ()) -> int:
         return -(-math.prod(_resolved(self._rows, arguments)) * self.team // BLOCK)
 
-    def __call__(self, arguments: list[Any]) -> list[Held]:
+    def __call__(self, arguments: Slots) -> list[Held]:
         shapes = [_resolved(shape, arguments) for shape in self._shapes]
         if self.target is None:
             results = [Held(cupy().empty(shape, value.dtype)) for shape, value in zip(shapes, self.results)]
@@ -71,19 +80,15 @@ class Launch:
                 words.append(array.array.data.ptr)
             elif kind == "scalar":
                 words.append(word_of(arguments[self._position[item]], item.dtype))
+            elif kind in ("check", "status"):
+                words.append(id(item) if kind == "check" else status().pointer(self.checks))
             else:
-                words.append(
-                    id(item)
-                    if kind == "check"
-                    else status().pointer(self.checks)
-                    if kind == "status"
-                    else next(made).array.data.ptr
-                )
+                words.append(next(made).array.data.ptr)
         if self._kernel is None:
             self._kernel = compiled(source_of(self.body, len(words), False), cupy(), runtime.thread.device)
         self._kernel((grid,), (BLOCK,), (by_value(words),))
         return results
 
 
-def _resolved(sizes: Sequence[Any], arguments: Sequence[Any]) -> tuple[int, ...]:
-    return tuple([size if type(size) is int else int(arguments[size[0]]) for size in sizes])
+def _resolved(sizes: Sequence[int | tuple[int]], arguments: Sequence[SupportsInt]) -> tuple[int, ...]:
+    return tuple([size if isinstance(size, int) else int(arguments[size[0]]) for size in sizes])

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from to_static.ir import Block, Builder, ListType, Operation, Primitive, Program, Value, bind
+from to_static.ir import Block, Body, Builder, If, Kind, ListType, Loop, Operation, Primitive, Program, Value, bind
 from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.passes import Replay
-from to_static.ir.primitives import control, indexing
+from to_static.ir.primitives import effects, indexing, lists, shapes
+from to_static.ir.text.dump import dumped
 
-to_host = Primitive("to_host", lambda x: (x.dtype, ()), lambda x: x)
-_GIVE_HOST_SCALARS = frozenset({"dim", "list_length", "host", "pure_host", "to_host"})
+to_host = Primitive("to_host", shapes.same_type, lambda x: x, has_gradient=False, runs_by_kernel=True, is_saved=False)
+_GIVE_HOST_SCALARS = shapes.dim, lists.list_length, effects.host, effects.pure_host, to_host
 
 
 def device_values(program: Program, device_inputs: Sequence[bool]) -> set[Value]:
@@ -24,9 +25,9 @@ def device_values(program: Program, device_inputs: Sequence[bool]) -> set[Value]
     users: dict[Value, list[Value]] = {}
     roots = [value for value, is_there in zip(program.inputs, device_inputs) if is_there]
     for value in values:
-        name = value.producer.primitive.name if value.producer else ""
-        sources = [] if name in _GIVE_HOST_SCALARS else list(data_sources(value))
-        if name.startswith("list_"):
+        primitive = value.producer and value.producer.primitive
+        sources = [] if primitive in _GIVE_HOST_SCALARS else list(data_sources(value))
+        if primitive and primitive.kind is Kind.LIST:
             del sources[1:2]
         if value.ndim or any(source.ndim for source in sources):
             roots.append(value)
@@ -37,15 +38,15 @@ def device_values(program: Program, device_inputs: Sequence[bool]) -> set[Value]
 
 def _host_operands(op: Operation) -> Sequence[int]:
     """The positions of the operands that the host itself reads."""
-    name, count = op.primitive.name, len(op.operands)
-    if name in ("read", "update"):
-        entries = indexing.split_spec(op.attributes["spec"], range(1 if name == "read" else 2, count))
-        return [entry[1] for entry in entries if isinstance(entry, tuple)]
-    if op.primitive in control.LOOPS:
-        return [0, 1]
-    if name in ("reshape", "broadcast", "store"):
-        return range(2 if name == "store" else 1, count)
-    return [0] if name in ("if", "iota", "concat") else [1] if name in ("list_get", "list_set", "list_truncate") else []
+    primitive, positions = op.primitive, range(len(op.operands))
+    key = positions[len(positions) - len(indexing.key_operands(op)) :]
+    if primitive in (indexing.read, indexing.update):
+        return [entry[1] for entry in indexing.split_spec(op.attributes["spec"], key) if isinstance(entry, tuple)]
+    if primitive is effects.store:
+        return key
+    if primitive in (shapes.reshape, shapes.broadcast):
+        return positions[1:]
+    return [0] if primitive in (shapes.iota, shapes.concat) else positions[1:2] if primitive.kind is Kind.LIST else []
 
 
 class _Fetch(Replay):
@@ -57,7 +58,7 @@ class _Fetch(Replay):
         if value not in self.on_device or isinstance(value.type, ListType):
             return self[value]
         known = self[value]
-        fetched = known if known.producer and known.producer.primitive is to_host else bind(to_host, known)
+        fetched = known if known.made_by(to_host) else bind(to_host, known)
         if value.block is within:
             # What is computed from it later needs neither a kernel nor another wait.
             self.mapping[value] = fetched
@@ -68,12 +69,21 @@ class _Fetch(Replay):
             operands[position] = self.fetch(op.operands[position], op.block)
         return super().operation(op, operands)
 
-    def block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        yields = super().block(block, arguments)
-        if block.owner is not None and block.owner.primitive in control.LOOPS:
-            yields[0] = self.fetch(block.yields[0], block)
-        return yields
+    def branch(self, old: If) -> list[Value]:
+        old.condition = self.fetch(If(old.op).condition, old.op.block)
+        return super().branch(old)
+
+    def loop(self, old: Loop) -> list[Value]:
+        given, within = Loop(old.op), old.op.block
+        old.count = None if given.count is None else self.fetch(given.count, within)
+        old.condition = self.fetch(given.condition, within)
+        return super().loop(old)
+
+    def trip(self, old: Body, new: Body) -> None:
+        super().trip(old, new)
+        new.close(self.fetch(old.goes_on, old.block), new.updated)
 
 
+@dumped
 def with_waits(program: Program, device_inputs: Sequence[bool]) -> Program:
     return _Fetch(Builder(Program(program.name)), device_values(program, device_inputs)).program(program)

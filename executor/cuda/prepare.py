@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from to_static.executor.expansions import expanded, term_products
-from to_static.ir import Builder, Constant, Operation, Program, Value, bind, ops
-from to_static.ir.passes import Replay, simplify
-from to_static.ir.primitives import indexing, linalg, shapes
+from to_static.ir import Constant, Operation, Primitive, Program, Value, bind, ops
+from to_static.ir.passes import simplify
+from to_static.ir.passes.replay import rewritten
+from to_static.ir.primitives import convolution, elementwise, indexing, linalg, reductions, shapes
+from to_static.ir.primitives.convolution import Pair
 from to_static.ir.primitives.reductions import neutral_element
+from to_static.ir.text.dump import dumped
 from to_static.ir.types import BFLOAT16, BOOL, FLOAT32, INT64, is_half
 
 # Up to this many multiplications, or terms in each sum, a product is an ordinary reduction. It can then join a CUDA
@@ -84,7 +86,7 @@ def _matmul(a: Value, b: Value, absorbing: int | None = None) -> Value:
 
 
 def _conv(
-    x: Value, kernel: Value, rows: Value, columns: Value, strides: Any, dilations: Any, absorbing: Any = None
+    x: Value, kernel: Value, rows: Value, columns: Value, strides: Pair, dilations: Pair, absorbing: int | None = None
 ) -> Value:
     """The windows are written out as the rows of a matrix."""
     sizes = [ops.dim(x, 0), ops.settled(rows), ops.settled(columns), *ops.shape(kernel)[:2]]
@@ -116,9 +118,7 @@ def _scan(x: Value, mode: str) -> Value:
 
 def _scatter(x: Value, value: Value, *indices: Value, mode: str) -> Value:
     if mode == "set":
-        if indices[0].type.size == 1 or (
-            value.producer and value.producer.name() == "broadcast" and not value.producer.operands[0].ndim
-        ):
+        if indices[0].type.size == 1 or shapes.filling(value) is not None:
             return ops.scatter(x, indices, value)
         # Threads race, so all but the last of equal indices are moved out of range, where nothing is written.
         is_last = ops.eq(*ops.last_writers(x, indices))
@@ -152,17 +152,17 @@ def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
     return bind(shapes.concat, total, *groups, axis=axis) if joined is None else joined
 
 
-_REWRITES: dict[str, Callable[..., Value | None]] = {
-    "argsort": lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if is_half(x.dtype) else None,
-    "cast": _cast,
-    "concat": _concat,
-    "conv": _conv,
-    "matmul": _matmul,
-    "reduce": _reduce,
-    "scan": _scan,
-    "scatter": _scatter,
-    "undefined": lambda type: ops.full([size or 0 for size in type.shape], 0, type.dtype),
-    "update": lambda x, value, *key, spec, mode: (
+_REWRITES: dict[Primitive, Callable[..., Value | None]] = {
+    reductions.argsort: lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if is_half(x.dtype) else None,
+    elementwise.cast: _cast,
+    shapes.concat: _concat,
+    convolution.conv: _conv,
+    linalg.matmul: _matmul,
+    reductions.reduce: _reduce,
+    reductions.scan: _scan,
+    indexing.scatter: _scatter,
+    shapes.undefined: lambda type: ops.full([size or 0 for size in type.shape], 0, type.dtype),
+    indexing.update: lambda x, value, *key, spec, mode: (
         _added(x, value, key, spec) if mode == "add" and x.dtype.kind == "c" else None
     ),
 }
@@ -173,20 +173,10 @@ def _added(x: Value, value: Value, operands: Sequence[Value], spec: str) -> Valu
     return ops.update(x, key, _by_parts(ops.add, ops.read(x, key), value))
 
 
-class _Expand(Replay):
-    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        result = expanded(op, operands)
-        return super().operation(op, operands) if result is None else [result]
+def _rewrite(op: Operation, operands: list[Value]) -> Value | None:
+    return _REWRITES[op.primitive](*operands, **op.attributes) if op.primitive in _REWRITES else None
 
 
-class _Rewrite(Replay):
-    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        rewrite = _REWRITES.get(op.primitive.name)
-        result = None if rewrite is None else rewrite(*operands, **op.attributes)
-        return super().operation(op, operands) if result is None else [result]
-
-
+@dumped
 def prepare(program: Program) -> Program:
-    for replay in (_Expand, _Rewrite):
-        program = replay(Builder(Program(program.name), skips_checks=True)).program(program)
-    return simplify(program)
+    return simplify(rewritten(rewritten(program, expanded), _rewrite))

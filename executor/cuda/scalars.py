@@ -7,52 +7,49 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Operation
+from to_static.ir import Operation, Primitive
+from to_static.ir.core import PRIMITIVES
+from to_static.ir.primitives import elementwise as each
 from to_static.ir.types import BOOL, DTYPE_NAMES, is_float, is_half
 
-_MATH = {
-    **{
-        name: name
-        for name in """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2
-        asinh acosh atanh hypot nextafter erf erfc erfinv floor ceil trunc rint copysign pow fmod fmax fmin""".split()
-    },
-    **{"abs": "fabs", "gammaln": "lgamma", "gamma": "tgamma", "ndtri": "normcdfinv"},
-}
+
+def _infix(symbols: dict[Primitive, str], cast: str = "") -> dict[Primitive, str]:
+    return {primitive: f"{cast}{{0}} {symbol} {cast}{{1}}" for primitive, symbol in symbols.items()}
+
+
+def _in_prelude(*primitives: Primitive, prefix: str = "") -> dict[Primitive, str]:
+    return {primitive: f"{prefix}{primitive.name}({{all}})" for primitive in primitives}
+
+
+_MATH = {primitive: primitive.name for primitive in PRIMITIVES.values() if primitive.in_libm}
+_MATH |= {each.abs: "fabs", each.gammaln: "lgamma", each.gamma: "tgamma", each.erfinv: "erfinv"}
+_MATH |= {each.ndtri: "normcdfinv"}
 _FOR_ALL = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items()},
-    **{name: f"{name}({{0}}, {{1}})" for name in ("maximum", "minimum")},
-    **dict.fromkeys(("identity", "stop_gradient", "conj"), "{0}"),
-    "sign": "sign({0})",
+    **_infix({each.lt: "<", each.le: "<=", each.eq: "==", each.ne: "!="}),
+    **_in_prelude(each.maximum, each.minimum, each.sign),
+    **dict.fromkeys((each.identity, each.stop_gradient, each.conj), "{0}"),
 }
 _FOR_FLOATS = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in {"add": "+", "sub": "-", "mul": "*", "div": "/"}.items()},
-    **{name: f"float_{name}({{0}}, {{1}})" for name in ("mod", "floordiv")},
-    "neg": "-{0}",
-    "scale": "{0} == 0 ? {0} : {0} * {1}",
-    "signbit": "bits<i64>((f64){0}) < 0",
+    **_infix({each.add: "+", each.sub: "-", each.mul: "*", each.div: "/"}),
+    **_in_prelude(each.mod, each.floordiv, prefix="float_"),
+    each.neg: "-{0}",
+    each.scale: "{0} == 0 ? {0} : {0} * {1}",
+    each.signbit: "bits<i64>((f64){0}) < 0",
 }
 # Signed overflow is undefined in C, so arithmetic is done on `{u}`, an unsigned type.
 _FOR_INTEGERS = {
-    **{
-        name: f"({{u}}){{0}} {symbol} ({{u}}){{1}}"
-        for name, symbol in {"add": "+", "sub": "-", "mul": "*", "scale": "*"}.items()
-    },
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in {"and": "&", "or": "|", "xor": "^"}.items()},
-    **{name: f"integer_{name}({{0}}, {{1}})" for name in ("mod", "floordiv", "fmod", "pow")},
-    **{
-        name: f"{name}({{0}}, {{1}})"
-        for name in ("shl", "shr", "gcd", "add_overflows", "sub_overflows", "mul_overflows")
-    },
-    **dict.fromkeys(("floor", "ceil", "trunc"), "{0}"),
-    **{"fmax": "maximum({0}, {1})", "fmin": "minimum({0}, {1})"},
-    **{"neg": "0 - ({u}){0}", "not": "~{0}", "abs": "integer_abs({0})"},
+    **_infix({each.add: "+", each.sub: "-", each.mul: "*", each.scale: "*"}, cast="({u})"),
+    **_infix({each.and_: "&", each.or_: "|", each.xor: "^"}),
+    **_in_prelude(each.mod, each.floordiv, each.fmod, each.pow, each.abs, prefix="integer_"),
+    **_in_prelude(each.shl, each.shr, each.gcd, each.add_overflows, each.sub_overflows, each.mul_overflows),
+    **dict.fromkeys((each.floor, each.ceil, each.trunc), "{0}"),
+    **{each.fmax: "maximum({all})", each.fmin: "minimum({all})", each.neg: "0 - ({u}){0}", each.not_: "~{0}"},
 }
 _FOR_BOOLEANS = {
-    **dict.fromkeys(("add", "or", "fmax"), "{0} || {1}"),
-    **dict.fromkeys(("mul", "and", "fmin"), "{0} && {1}"),
-    **{"xor": "{0} != {1}", "not": "!{0}", "abs": "{0}"},
+    **_infix({each.add: "||", each.or_: "||", each.fmax: "||", each.mul: "&&", each.and_: "&&", each.fmin: "&&"}),
+    **{each.xor: "{0} != {1}", each.not_: "!{0}", each.abs: "{0}"},
 }
-_FOR_COMPLEX = {"identity": "{0}", "real": "{0}.re", "imag": "{0}.im"}
+_FOR_COMPLEX = {each.identity: "{0}", each.real: "{0}.re", each.imag: "{0}.im"}
 
 
 def register_type(dtype: np.dtype) -> str:
@@ -92,38 +89,32 @@ def literal(number: Any, dtype: np.dtype) -> str:
     return f"({from_word(str(word) if abs(word) < 2**31 and not is_float(dtype) else f'{word % 2**64}ull', dtype)})"
 
 
-def _template(name: str, dtype: np.dtype) -> str | None:
-    if name == "where":
+def _template(primitive: Primitive, dtype: np.dtype) -> str | None:
+    if primitive is each.where:
         return "{0} ? {1} : {2}"
     if dtype.kind == "c":
-        return _FOR_COMPLEX.get(name)
-    if name == "complex":
+        return _FOR_COMPLEX.get(primitive)
+    if primitive is each.complex:
         return f"c{16 * dtype.itemsize}{{{{{{0}}, {{1}}}}}}"
-    if is_float(dtype) and name in _MATH and not (name == "nextafter" and is_half(dtype)):
-        return _MATH[name] + "f" * (dtype.itemsize < 8) + "({all})"
-    return (_FOR_FLOATS if is_float(dtype) else _FOR_BOOLEANS if dtype == BOOL else _FOR_INTEGERS).get(
-        name
-    ) or _FOR_ALL.get(name)
+    if is_float(dtype) and primitive in _MATH and not (primitive is each.nextafter and is_half(dtype)):
+        return _MATH[primitive] + "f" * (dtype.itemsize < 8) + "({all})"
+    table = _FOR_FLOATS if is_float(dtype) else _FOR_BOOLEANS if dtype == BOOL else _FOR_INTEGERS
+    return table.get(primitive) or _FOR_ALL.get(primitive)
 
 
 def has_expression(op: Operation) -> bool:
-    if op.primitive.name == "cast":
+    if op.primitive is each.cast:
         return "c" not in (op.operands[0].dtype.kind, op.results[0].dtype.kind)
-    return _template(op.primitive.name, op.operands[-1].dtype) is not None
+    return _template(op.primitive, op.operands[-1].dtype) is not None
 
 
-def expression(name: str, operands: Sequence[str], dtype: np.dtype, result: np.dtype) -> str:
+def expression(primitive: Primitive, operands: Sequence[str], dtype: np.dtype, result: np.dtype) -> str:
     """`dtype` is that of the last operand."""
-    if name == "cast":
-        text = (
-            f"to_integer<{register_type(result)}>({operands[0]})"
-            if is_float(dtype) and result.kind in "iu"
-            else operands[0]
-        )
+    if primitive is each.cast:
+        template = f"to_integer<{register_type(result)}>({{0}})" if is_float(dtype) and result.kind in "iu" else "{0}"
     else:
-        text = str(_template(name, dtype)).format(
-            *operands, all=", ".join(operands), u="u64" if dtype.itemsize == 8 else "u32"
-        )
-    if is_half(result) and name != "where":
+        template = str(_template(primitive, dtype))
+    text = template.format(*operands, all=", ".join(operands), u="u64" if dtype.itemsize == 8 else "u32")
+    if is_half(result) and primitive is not each.where:
         return loaded(stored(text, result), result)
     return text if result.kind == "c" else f"({register_type(result)})({text})"

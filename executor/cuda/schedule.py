@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from to_static.executor.cuda import scalars
 from to_static.executor.cuda.elements import Context
 from to_static.executor.cuda.graphs import with_graphs
-from to_static.executor.cuda.kernels import WRITES, Kernel
+from to_static.executor.cuda.kernels import Kernel
 from to_static.executor.cuda.launches import Launch, as_operation
 from to_static.executor.cuda.placement import device_values
-from to_static.executor.fusion import VIEWS, fused_values
-from to_static.ir import PRIMITIVES, ArrayType, Block, Constant, Operation, Program, Value
-from to_static.ir.primitives import shapes
+from to_static.executor.fusion import fused_values
+from to_static.ir import ArrayType, Block, Constant, Kind, Operation, Program, Value
+from to_static.ir.primitives import effects, elementwise, indexing, linalg, lists, reductions, shapes
 from to_static.ir.types import INT64
 
 # A kernel that reads more arrays than this takes no further operations.
@@ -22,21 +22,21 @@ _SEARCHED_STEPS = 16
 
 
 def is_generated(op: Operation) -> bool:
-    name = op.primitive.name
     if op.primitive.elementwise:
         return scalars.has_expression(op)
-    if name in ("reduce", *WRITES):
+    if op.primitive is reductions.reduce or op.primitive.kind is Kind.WRITE:
         return op.operands[0].dtype.kind != "c" or op.attributes["mode"] == "set"
-    return name in VIEWS or name in ("iota", "gather", "concat", "check")
+    return op.primitive.kind is Kind.VIEW or op.primitive in (
+        shapes.iota,
+        indexing.gather,
+        shapes.concat,
+        effects.check,
+    )
 
 
 def _last_two_swapped(value: Value) -> bool:
-    op, rank = value.producer, value.ndim
-    return (
-        op is not None
-        and op.primitive is shapes.transpose
-        and op.attributes["axes"] == (*range(rank - 2), rank - 1, rank - 2)
-    )
+    op, axes = value.producer, (*range(value.ndim - 2), value.ndim - 1, value.ndim - 2)
+    return op is not None and op.primitive is shapes.transpose and op.attributes["axes"] == axes
 
 
 class _Scheduler:
@@ -55,8 +55,8 @@ class _Scheduler:
         self.targets: dict[Kernel, Value] = {}
         lazy = fused_values(block) if fuses else set()
         # A part of an array that is later overwritten is read at once, so that the write can be in place.
-        written = {self._unreshaped(op.operands[0]) for op in block.ops if op.primitive.name in WRITES}
-        reads = (op for op in block.ops if op.primitive.name in ("read", "gather"))
+        written = {self._unreshaped(op.operands[0]) for op in block.ops if op.primitive.kind is Kind.WRITE}
+        reads = (op for op in block.ops if op.primitive in (indexing.read, indexing.gather))
         lazy -= {op.results[0] for op in reads if self._unreshaped(op.operands[0]) in written}
         self.lazy = {value for value in lazy if is_generated(value.producer)}  # type: ignore[arg-type]
 
@@ -65,13 +65,9 @@ class _Scheduler:
         return op.operands[0] if op is not None and op.primitive is shapes.reshape and op.block is self.block else value
 
     def _is_for_host(self, op: Operation) -> bool:
-        if op.primitive.name in ("dim", "list_new", "list_get", "list_length"):
+        if op.primitive in (shapes.dim, lists.list_new, lists.list_get, lists.list_length):
             return True
-        is_plain = (
-            not op.regions
-            and op.primitive.name not in ("host", "pure_host")
-            and not op.primitive.name.startswith("list")
-        )
+        is_plain = not op.regions and op.primitive.kind not in (Kind.CALL, Kind.LIST)
         return is_plain and not any(x.ndim or x in self.context.on_device for x in op.operands + op.results)
 
     def schedule(self) -> None:
@@ -82,7 +78,7 @@ class _Scheduler:
                 self._undefer()
             if self._is_for_host(op):
                 self._add_for_host(op)
-            elif op.primitive.name == "list_set":
+            elif op.primitive is lists.list_set:
                 # Saving a value in the middle of a loop's body would split its graph.
                 self._write_out(op.operands)
                 self.deferred.append(op)
@@ -113,7 +109,7 @@ class _Scheduler:
         return isinstance(step, Kernel) and any(not member.op.results for member in step.members)
 
     def _add_step(self, op: Operation) -> None:
-        if op.primitive.name == "matmul":
+        if op.primitive is linalg.matmul:
             # cuBLAS reads a transposed matrix as it is.
             swapped = tuple(value in self.lazy and _last_two_swapped(value) for value in op.operands)
             op.operands = [x.producer.operands[0] if swap else x for x, swap in zip(op.operands, swapped)]  # type: ignore[union-attr]
@@ -144,22 +140,22 @@ class _Scheduler:
         return fused, list(inputs)
 
     def _add_generated(self, op: Operation) -> None:
-        name, target = op.primitive.name, None
-        if name == "reshape" and op.operands[0] not in self.lazy and op.operands[0].ndim:
+        target = None
+        if op.primitive is shapes.reshape and op.operands[0] not in self.lazy and op.operands[0].ndim:
             return self._add_step(op)
-        if name in WRITES:
+        if op.primitive.kind is Kind.WRITE:
             target = self._unreshaped(op.operands[0]) if op.operands[0] in self.lazy else op.operands[0]
             target = target if target.ndim else op.operands[0]
             if target in self.lazy or isinstance(target, Constant):
                 # Zeros are shared by many writes, and each must have its own.
-                own = Operation(PRIMITIVES["identity"], [target], {}, self.block, op.location)
+                own = Operation(elementwise.identity, [target], {}, self.block, op.location)
                 own.add_result(target.type).sizes = target.sizes
                 self._add_generated(own)
                 target = own.results[0]
-        fused, inputs = self._sources(op.operands[name in WRITES :])
+        fused, inputs = self._sources(op.operands[op.primitive.kind is Kind.WRITE :])
         makers = (self.ready[x] - 1 for x in inputs if self.ready.get(x) and self._is_made_by(x, self.ready[x] - 1))
         others = [x for x in inputs if not self.ready.get(x) or not self._is_made_by(x, self.ready[x] - 1)]
-        first = max([self._earliest(others), *makers, self.last_check if name == "check" else 0])
+        first = max([self._earliest(others), *makers, self.last_check if op.primitive is effects.check else 0])
         later = range(max(first + 1, len(self.steps) - _SEARCHED_STEPS), len(self.steps))
         for position in [first, *later] if self.fuses and first < len(self.steps) else ():
             kernel = self.steps[position]
@@ -178,7 +174,7 @@ class _Scheduler:
                 self.targets[kernel] = target
         self.inputs[kernel].update(value for value in inputs if value not in kernel.made)
         self.ready.update(dict.fromkeys(op.results, position + 1))
-        self.last_check = position if name == "check" else self.last_check
+        self.last_check = position if op.primitive is effects.check else self.last_check
 
     def _is_made_by(self, value: Value, position: int) -> bool:
         return isinstance(step := self.steps[position], Kernel) and value in step.made

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from to_static.ir.core import Value
-from to_static.ir.primitives import control
+from to_static.ir.primitives import elementwise
+from to_static.ir.structured import Loop, alternatives
 from to_static.ir.types import is_inexact
 
 
 def data_sources(value: Value) -> Sequence[Value]:
     """The values that flow into `value`, leaving out conditions and trip counts."""
     if (op := value.producer) is not None:
-        if op.primitive not in control.STRUCTURED:
-            return op.operands
-        position = op.results.index(value)
-        if op.primitive in control.LOOPS:
-            return [op.regions[0].arguments[position]] if position else []
-        return [region.yields[position] for region in op.regions]
-    if value.block is not None and (loop := value.block.owner) is not None:
-        if position := value.block.arguments.index(value):
-            return [loop.operands[position + 1], value.block.yields[position]]
+        if op.primitive.is_loop:
+            return [variable.argument] if (variable := Loop(op).carrying(value)) else []
+        return alternatives(op, value) if op.primitive.is_structured else op.operands
+    owner = value.block.owner if value.block else None
+    if owner is not None and owner.primitive.is_loop and (variable := Loop(owner).carrying(value)):
+        return [variable.initial, variable.updated]
     return []
 
 
@@ -38,7 +36,7 @@ def reachable(roots: Iterable[Value], neighbours: Callable[[Value], Iterable[Val
 def gradient_sources(value: Value, follows_arrays: bool = False) -> Sequence[Value]:
     """Only a gradient that `follows_arrays` passes an `ops.untracked`."""
     if (op := value.producer) is not None:
-        if op.primitive.name == "stop_gradient" or ("untracked" in op.attributes and not follows_arrays):
+        if op.primitive is elementwise.stop_gradient or ("untracked" in op.attributes and not follows_arrays):
             return []
     return [source for source in data_sources(value) if is_inexact(source.dtype)]
 

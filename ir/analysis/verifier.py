@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from to_static.ir.analysis.signatures import fits_signature
+from to_static.ir.builder import type_of
 from to_static.ir.core import Block, Constant, Operation, Program, Value
 from to_static.ir.primitives import control
+from to_static.ir.structured import Loop
 from to_static.ir.types import BOOL, INT64, ArrayType, is_subtype
 
 
@@ -53,12 +54,16 @@ def _require_fit(op: Operation, values: Sequence[Value], types: Sequence[ArrayTy
 
 def _verify_types(op: Operation) -> None:
     results, flag, count = [result.type for result in op.results], ArrayType(BOOL), ArrayType(INT64)
-    if op.primitive in control.LOOPS:
-        _require(len(op.regions) == 1 and results[:1] == [count], op, "a loop has one region, and counts its trips")
-        _require([value.type for value in op.regions[0].arguments] == results, op, "arguments differ from results")
-        _require_fit(op, op.operands, [count, flag, *results[1:]])
-        _require_fit(op, op.regions[0].yields, [flag, *results[1:]])
-    elif op.primitive in (control.if_, control.composite):
+    if op.primitive.is_loop:
+        is_laid_out = len(op.regions) == 1 and len(op.operands) >= 2 and results[:1] == [count]
+        _require(is_laid_out, op, "a loop has a limit, a condition and one region, and counts its trips")
+        for region in op.regions:
+            _require([value.type for value in region.arguments] == results, op, "arguments differ from results")
+        loop = Loop(op)
+        carried = [value.type for value in loop.final]
+        _require_fit(op, op.operands, [count, flag, *carried])
+        _require_fit(op, loop.body.block.yields, [flag, *carried])
+    elif op.primitive.is_structured:
         is_branch = op.primitive is control.if_
         _require(len(op.regions) == 1 + is_branch, op, "it has the wrong number of regions")
         _require_fit(op, op.operands, [flag] * is_branch)
@@ -70,23 +75,24 @@ def _verify_types(op: Operation) -> None:
         _verify_primitive(op, results)
 
 
-def _verify_primitive(op: Operation, results: list[ArrayType]) -> None:
-    _require(not op.regions and fits_signature(op), op, "its operands or attributes are wrong")
+def _fits_signature(op: Operation) -> bool:
     try:
-        inferred = op.primitive.infer(*op.operands, **op.attributes)
+        return not op.regions and op.primitive.accepts(*op.operands, **op.attributes)
+    except (LookupError, TypeError):
+        return False
+
+
+def _verify_primitive(op: Operation, results: list[ArrayType]) -> None:
+    _require(_fits_signature(op), op, "its operands or attributes are wrong")
+    try:
+        inferred = list(map(type_of, op.primitive.describe(op.operands, op.attributes)))
     except (TypeError, ValueError, IndexError, StopIteration, RuntimeError) as error:
         raise InvalidProgram(f"{op.name()}: its operands or attributes are wrong: {error}") from None
-    described = inferred if op.primitive.multiple else [inferred]
-    _require(len(described) == len(results), op, "it has the wrong number of results")
-    for item, result in zip(described, results):
-        dtype, sizes = (item.dtype, item.shape) if isinstance(item, ArrayType) else item
-        agree = all(not isinstance(a, int) or b is None or a == b for a, b in zip(sizes, result.shape))
-        kind = type(item) if isinstance(item, ArrayType) else ArrayType
-        _require(
-            type(result) is kind and dtype == result.dtype and len(sizes) == len(result.shape) and agree,
-            op,
-            f"it cannot give {result}",
-        )
+    _require(len(inferred) == len(results), op, "it has the wrong number of results")
+    for own, result in zip(inferred, results):
+        agree = all(a is None or b is None or a == b for a, b in zip(own.shape, result.shape))
+        is_alike = type(own) is type(result) and own.dtype == result.dtype and len(own.shape) == len(result.shape)
+        _require(is_alike and agree, op, f"it cannot give {result}")
     if op.primitive.elementwise:
         for value in op.operands:
             pairs = zip(value.type.shape[::-1], results[0].shape[::-1])

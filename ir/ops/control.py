@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from to_static.ir.builder import Builder, current_builder
 from to_static.ir.core import Block, Constant, Value
 from to_static.ir.ops.sizes import Index, as_value, settled
 from to_static.ir.primitives import control
 from to_static.ir.primitives.elementwise import bounds_of
+from to_static.ir.structured import Body, Loop
 from to_static.ir.types import INT64, ArrayType, join_types
 
 Values = Sequence[Value]
@@ -32,27 +32,27 @@ def add_if(condition: Value, then: Block, orelse: Block) -> list[Value]:
     return list(op.results)
 
 
-def loop_body(count: Index | None, types: Sequence[ArrayType]) -> Block:
+def loop_body(count: Index | None, types: Sequence[ArrayType]) -> Body:
     """An empty body, whose arguments are the index and the carried values."""
     body = Block()
     limit = control.UNBOUNDED if count is None else bounds_of(as_value(count))[1]
     body.add_argument(ArrayType(INT64), "i").bounds = 0, max(limit - 1, 0)
     for type in types:
         body.add_argument(type)
-    return body
+    return Body(body)
 
 
-def add_loop(count: Index | None, condition: Any, initial: Values, body: Block) -> list[Value]:
-    """Add a loop whose body is complete. The first result is the number of trips."""
+def add_loop(count: Index | None, condition: Value | bool, initial: Values, body: Body) -> Loop:
+    """Add a loop whose body is complete."""
     primitive, limit = (control.while_, control.UNBOUNDED) if count is None else (control.for_, count)
-    op = active_builder().append(primitive, [as_value(limit), as_value(condition), *initial], {}, [body])
-    op.add_result(ArrayType(INT64), "trips").bounds = 0, bounds_of(body.arguments[0])[1] + 1
-    for argument in body.arguments[1:]:
+    op = active_builder().append(primitive, [as_value(limit), as_value(condition), *initial], {}, [body.block])
+    op.add_result(ArrayType(INT64), "trips").bounds = 0, bounds_of(body.index)[1] + 1
+    for argument in body.carried:
         op.add_result(argument.type, argument.name)
-    return list(op.results)
+    return Loop(op)
 
 
-def cond(condition: Any, then: Callable[[], Values], orelse: Callable[[], Values]) -> list[Value]:
+def cond(condition: Value | bool, then: Callable[[], Values], orelse: Callable[[], Values]) -> list[Value]:
     if not isinstance(condition := settled(condition), Value):
         return list(then() if condition else orelse())
     blocks = Block(), Block()
@@ -69,9 +69,9 @@ def repeat(count: Index, initial: Values, step: Callable[..., Values]) -> list[V
             initial = step(as_value(index), *initial)
         return list(initial)
     body = loop_body(count, [value.type for value in initial])
-    with active_builder().inside(body):
-        body.yields = [Constant(True), *step(*body.arguments)]
-    return add_loop(count, True, initial, body)[1:]
+    with active_builder().inside(body.block):
+        body.close(Constant(True), step(body.index, *body.carried))
+    return add_loop(count, True, initial, body).final
 
 
 def composite(name: str, build: Callable[[], Values]) -> list[Value]:

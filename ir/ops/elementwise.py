@@ -14,7 +14,7 @@ from to_static.ir.ops.shapes import broadcast, broadcast_shapes, full
 from to_static.ir.ops.sizes import as_value, shape
 from to_static.ir.types import BOOL, is_inexact
 
-Operand = Value | complex | np.generic
+Operand = Value | complex | np.generic | np.ndarray
 
 
 def _with_one_dtype(*operands: Operand) -> list[Value]:

@@ -10,6 +10,8 @@ import numpy as np
 from to_static.ir.core import Constant, Value
 from to_static.ir.ops.elementwise import abs, elementwise, eq, exp, expm1, isnan, log, log1p, scale, sin, where
 from to_static.ir.ops.shapes import zeros_like
+from to_static.ir.primitives import elementwise as each
+from to_static.ir.primitives import indexing, shapes
 
 
 def sigmoid(x: Value) -> Value:
@@ -67,11 +69,11 @@ def _is_flat_at_zero(x: Value) -> bool:
     """Whether its own slope is zero wherever it is, as for a square or a softmax."""
     if (op := x.producer) is None:
         return False
-    if op.primitive.name in ("div", "read", "reshape", "transpose", "cast", "identity"):
+    if op.primitive in (each.div, indexing.read, shapes.reshape, shapes.transpose, each.cast, each.identity):
         return _is_flat_at_zero(op.operands[0])
-    if op.primitive.name == "pow":
+    if op.primitive is each.pow:
         return isinstance(power := op.operands[1], Constant) and bool((power.data > 1).all())
-    return op.primitive.name == "exp" or (op.primitive.name == "mul" and op.operands[0] is op.operands[1])
+    return op.primitive is each.exp or (op.primitive is each.mul and op.operands[0] is op.operands[1])
 
 
 def _times(x: Value, logarithm: Value) -> Value:

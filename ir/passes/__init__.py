@@ -2,6 +2,6 @@
 
 from to_static.ir.passes.dead_code import remove_dead_code
 from to_static.ir.passes.replay import Replay, copy_program
-from to_static.ir.passes.simplify import inline_composites, simplify
+from to_static.ir.passes.simplify import simplify
 
-__all__ = ["Replay", "copy_program", "inline_composites", "remove_dead_code", "simplify"]
+__all__ = ["Replay", "copy_program", "remove_dead_code", "simplify"]

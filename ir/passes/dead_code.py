@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.core import Block, Operation, Program, Value
-from to_static.ir.primitives import control
+from to_static.ir.structured import Loop
+from to_static.ir.text.dump import dumped
 
 
+@dumped
 def remove_dead_code(program: Program) -> Program:
     """Works in place. A loop marked `may_spin` may never end, so it stays even when its results are unused."""
     roots = [op for op in program.block.walk() if op.primitive.is_needed or op.attributes.get("may_spin")]
@@ -27,12 +30,13 @@ def find_live(
     def keep(op: Operation | None) -> None:
         while op is not None and op not in ops:
             ops.add(op)
-            if op.primitive in control.LOOPS:
-                pending.extend([*op.operands[:2], op.regions[0].yields[0]])
+            if op.primitive.is_loop:
+                loop = Loop(op)
+                pending.extend([loop.limit, loop.condition, loop.body.goes_on])
             else:
                 pending.extend(op.operands)
-            if op.regions and op.primitive not in control.STRUCTURED:
-                pending.extend(op.regions[0].yields)
+            if not op.primitive.is_structured:
+                pending.extend(value for region in op.regions for value in region.yields)
             op = op.block.owner
 
     for op in root_ops:
@@ -49,17 +53,12 @@ def find_live(
 def prune(block: Block, ops: set[Operation], values: set[Value]) -> None:
     block.ops = [op for op in block.ops if op in ops]
     for op in block.ops:
-        if op.primitive in control.LOOPS:
-            body = op.regions[0]
-            kept = [k for k, argument in enumerate(body.arguments) if not k or argument in values]
-            op.operands = [op.operands[0], *(op.operands[k + 1] for k in kept)]
-            body.arguments = [body.arguments[k] for k in kept]
-        else:
-            kept = [k for k, result in enumerate(op.results) if result in values or not op.regions]
-        if op.regions and op.primitive not in control.STRUCTURED:
-            prune(op.regions[0], ops, values)
-            continue
-        op.results = [op.results[k] for k in kept]
+        if op.primitive.is_loop:
+            Loop(op).keep(values)
+        elif op.primitive.is_structured:
+            is_kept = [result in values for result in op.results]
+            op.results = list(itertools.compress(op.results, is_kept))
+            for region in op.regions:
+                region.yields = list(itertools.compress(region.yields, is_kept))
         for region in op.regions:
-            region.yields = [region.yields[k] for k in kept]
             prune(region, ops, values)

@@ -12,15 +12,8 @@ from to_static.ir import ops
 from to_static.ir.builder import Builder
 from to_static.ir.core import Block, Operation, Value
 from to_static.ir.primitives import control
+from to_static.ir.structured import Loop
 from to_static.ir.types import ArrayType, join_types
-
-
-def move_operations(operations: Sequence[Operation], target: Block) -> None:
-    for op in operations:
-        op.block = target
-        for result in op.results:
-            result.block = target
-    target.ops += operations
 
 
 def thread_exits(
@@ -61,16 +54,16 @@ class _Threader:
             self.dead_ends.discard(block)
 
     def split(self, block: Block, op: Operation, rest: list[Operation]) -> None:
-        ends = [region in self.dead_ends for region in op.regions]
-        if op.primitive is not control.if_ or op.results or ends.count(True) != 1:
+        onward = [region for region in op.regions if region not in self.dead_ends]
+        if op.primitive is not control.if_ or op.results or len(onward) != 1:
             return self.guard(block, rest, self.widen(op))
-        self.continue_in(op.regions[ends.index(False)], block, rest)
-        leaving = op.regions[ends.index(True)]
+        (leaving,) = self.dead_ends.intersection(op.regions)
+        self.continue_in(onward[0], block, rest)
         leaving.yields[:0] = self.placeholders(leaving, [value.type for value in block.yields])
         block.yields = self.widen(op)
 
     def continue_in(self, target: Block, block: Block, rest: list[Operation]) -> None:
-        move_operations(rest, target)
+        target.adopt(rest)
         target.yields = list(block.yields)
         if block in self.dead_ends:
             self.dead_ends.add(target)
@@ -79,11 +72,11 @@ class _Threader:
         """Thread the regions of a block's last operation, and give the results that this adds."""
         for region in op.regions:
             self.thread(region)
-        if op.primitive in control.LOOPS:
-            op.block.ops.pop()
-            op.operands += self.placeholders(op.block, self.types)
+        if op.primitive.is_loop:
+            loop = Loop(op.block.ops.pop())
+            initial = self.placeholders(op.block, self.types)
             op.block.ops.append(op)
-            return [op.add_result(op.regions[0].add_argument(type).type) for type in self.types]
+            return [op.add_result(loop.carry(value).type) for value in initial]
         columns = list(zip(*(region.yields for region in op.regions), strict=True))[len(op.results) :]
         return [op.add_result(join_types(column[0].type, column[-1].type)) for column in columns]
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from to_static.ir import ops
 from to_static.ir.builder import Builder, building
 from to_static.ir.core import Block, Operation, Program, Value
 from to_static.ir.primitives import control
+from to_static.ir.structured import Body, Composite, If, Loop
 
 
 class Replay:
@@ -18,12 +19,15 @@ class Replay:
     def __getitem__(self, value: Value) -> Value:
         return self.mapping.get(value, value)
 
+    def add_inputs(self, values: Iterable[Value]) -> list[Value]:
+        """Give the new program an input like each of these."""
+        return [self.builder.program.block.add_argument(value.type, value.name) for value in values]
+
     def program(self, source: Program) -> Program:
-        target = self.builder.program
+        target, arguments = self.builder.program, self.add_inputs(source.inputs)
+        for new, old in zip(arguments, source.inputs):
+            new.bounds = old.bounds
         with building(self.builder):
-            arguments = [target.block.add_argument(value.type, value.name) for value in source.inputs]
-            for new, old in zip(arguments, source.inputs):
-                new.bounds = old.bounds
             target.block.yields = self.block(source.block, arguments)
         return target
 
@@ -43,11 +47,11 @@ class Replay:
 
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
         if op.primitive is control.if_:
-            return self.branch(op, operands[0])
-        if op.primitive in control.LOOPS:
-            return self.loop(op, operands)
+            return self.branch(If(op, operands))
+        if op.primitive.is_loop:
+            return self.loop(Loop(op, operands))
         if op.primitive is control.composite:
-            return self.composite(op)
+            return self.composite(Composite(op))
         return self.builder.add(op.primitive, operands, op.attributes)
 
     def region(self, block: Block) -> Block:
@@ -57,28 +61,53 @@ class Replay:
         self.builder.location = block.owner.location
         return new
 
-    def branch(self, op: Operation, condition: Value) -> list[Value]:
-        return ops.add_if(condition, *map(self.region, op.regions))
+    def branch(self, old: If) -> list[Value]:
+        return ops.add_if(old.condition, *map(self.region, old.branches))
 
-    def composite(self, op: Operation) -> list[Value]:
-        return ops.composite(op.attributes["name"], lambda: self.block(op.regions[0]))
+    def composite(self, old: Composite) -> list[Value]:
+        return ops.composite(old.name, lambda: self.block(old.body))
 
-    def loop(self, op: Operation, operands: list[Value]) -> list[Value]:
-        old, count = op.regions[0], operands[0] if op.primitive is control.for_ else None
-        body = ops.loop_body(count, [argument.type for argument in old.arguments[1:]])
-        for new, argument in zip(body.arguments, old.arguments):
-            new.name = argument.name
-        with self.builder.inside(body):
-            body.yields = self.block(old, body.arguments)
-        return self.finish_loop(op, count, operands[1], operands[2:], body)
+    def loop(self, old: Loop) -> list[Value]:
+        """`old` has the new operands, and the old body."""
+        return list(self.finish_loop(old, old.count, old.condition, old.initial, self.body(old, {})).op.results)
+
+    def body(self, old: Loop, fixed: dict[Value, Value]) -> Body:
+        """`fixed` gives values that stand for some of the arguments."""
+        new = ops.loop_body(old.count, [argument.type for argument in old.body.carried])
+        for argument, own in zip(old.body.block.arguments, new.block.arguments):
+            own.name, self.mapping[argument] = argument.name, fixed.get(argument, own)
+        with self.builder.inside(new.block):
+            self.trip(old.body, new)
+        return new
+
+    def trip(self, old: Body, new: Body) -> None:
+        new.block.yields = self.block(old.block)
 
     def finish_loop(
-        self, op: Operation, count: Value | None, condition: Value, initial: Sequence[Value], body: Block
-    ) -> list[Value]:
-        self.builder.location = op.location
-        results = ops.add_loop(count, condition, initial, body)
-        self.builder.block.ops[-1].attributes.update(op.attributes)
-        return results
+        self, old: Loop, count: Value | None, condition: Value, initial: Sequence[Value], body: Body
+    ) -> Loop:
+        self.builder.location = old.op.location
+        new = ops.add_loop(count, condition, initial, body)
+        new.op.attributes.update(old.op.attributes)
+        return new
+
+
+# Takes an operation and its new operands. Gives what replaces its one result, or None to leave it as it is.
+Rewrite = Callable[[Operation, list[Value]], Value | None]
+
+
+class _Rewriter(Replay):
+    def __init__(self, name: str, rewrite: Rewrite) -> None:
+        super().__init__(Builder(Program(name), skips_checks=True))
+        self.rewrite = rewrite
+
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        result = self.rewrite(op, operands)
+        return super().operation(op, operands) if result is None else [result]
+
+
+def rewritten(program: Program, rewrite: Rewrite) -> Program:
+    return _Rewriter(program.name, rewrite).program(program)
 
 
 def copy_program(program: Program) -> Program:

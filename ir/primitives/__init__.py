@@ -1,15 +1,1 @@
-"""Every primitive: its type rule, its reference kernel and its folds. Build programs with `ops`."""
-
-from to_static.ir.primitives import (
-    control,
-    convolution,
-    effects,
-    elementwise,
-    indexing,
-    linalg,
-    lists,
-    reductions,
-    shapes,
-)
-
-__all__ = ["control", "convolution", "effects", "elementwise", "indexing", "linalg", "lists", "reductions", "shapes"]
+"""Every primitive, with all that there is to know about it. `ops` imports them all, and builds programs of them."""

@@ -1,48 +1,55 @@
-"""Operations with regions, and the `grad` marker. The executors run these themselves.
-
-`if (condition)` has two blocks, which yield its results.
-
-`for` and `while` share one layout, and differ in whether the count bounds the loop:
-    operands   count, condition, *initial
-    arguments  index, *carried
-    yields     condition, *carried
-    results    trips, *final
-"""
+"""Operations with regions, whose parts `structured` names, and the markers of gradients."""
 
 from __future__ import annotations
 
-from typing import Any
+import functools
 
-from to_static.ir.core import Primitive, Value
-from to_static.ir.types import BOOL
+from to_static.ir.core import Described, Kind, Primitive, Program, Value
+from to_static.ir.primitives.signatures import are_whole
+from to_static.ir.types import BOOL, is_inexact, is_subtype
 
 UNBOUNDED = 2**62
 
+if_ = Primitive("if", kind=Kind.IF, multiple=True)
+for_ = Primitive("for", kind=Kind.FOR, multiple=True)
+while_ = Primitive("while", kind=Kind.WHILE, multiple=True)
+composite = Primitive("composite", kind=Kind.COMPOSITE, multiple=True)
 
-def _structural(*_: Any, **__: Any) -> Any:
-    raise TypeError("this operation has no kernel")
+
+def _fits_backward(*operands: Value, outputs: int, backward: object) -> bool:
+    if not isinstance(backward, Program) or not are_whole((outputs,), 1, len(operands)):
+        return False
+    given, inputs = [*operands[:outputs], *operands], operands[outputs : outputs + len(backward.outputs)]
+    takes = len(given) == len(backward.inputs) and all(
+        is_subtype(x.type, y.type) for x, y in zip(given, backward.inputs)
+    )
+    return takes and [(x.dtype, x.ndim) for x in inputs] == [(x.dtype, x.ndim) for x in backward.outputs]
 
 
-def _gradient_types(*operands: Value, outputs: int, inputs: int, follows_arrays: bool = False) -> Any:
+def _gradient_types(*operands: Value, outputs: int, inputs: int, follows_arrays: bool = False) -> list[Described]:
     return [(x.dtype, x.sizes) for x in operands[2 * outputs : 2 * outputs + inputs]]
 
 
-def _leading_types(*operands: Value, outputs: int, backward: Any) -> Any:
-    return [(x.dtype, x.sizes) for x in operands[:outputs]]
-
-
-if_ = Primitive("if", _structural, _structural, multiple=True)
-for_ = Primitive("for", _structural, _structural, multiple=True)
-while_ = Primitive("while", _structural, _structural, multiple=True)
-LOOPS = (for_, while_)
-# A named group of operations, such as `softmax`; decomposing it inlines its one block.
-composite = Primitive("composite", _structural, _structural, multiple=True)
-# A backend may add operations with regions of its own, which passes leave as they are.
-STRUCTURED = (if_, for_, while_, composite)
+_marker = functools.partial(Primitive, kind=Kind.MARKER, is_folded=False)
 # Gives its first `outputs` operands unchanged. The rest are the inputs whose gradients the program `backward`
 # gives, then whatever else that reads. It takes the cotangents, then every operand.
-custom_gradient = Primitive("custom_gradient", _leading_types, _structural, multiple=True)
+custom_gradient = _marker(
+    "custom_gradient",
+    lambda *operands, outputs, backward: [(x.dtype, x.sizes) for x in operands[:outputs]],
+    accepts=_fits_backward,
+    multiple=True,
+    is_transparent=True,
+)
 # Operands: the outputs, their cotangents, the inputs, then values that gradients do not pass.
-grad = Primitive("grad", _gradient_types, _structural, multiple=True)
+grad = _marker(
+    "grad",
+    _gradient_types,
+    accepts=lambda *xs, outputs, inputs, follows_arrays=False: all(
+        is_inexact(x.dtype) for x in xs[: 2 * outputs + inputs]
+    ),
+    multiple=True,
+    has_gradient=False,
+    is_saved=False,
+)
 # Whether any later operand was computed from the first, on the path that the run took.
-reaches = Primitive("reaches", lambda *_: (BOOL, ()), _structural)
+reaches = _marker("reaches", lambda *_: (BOOL, ()), accepts=lambda source, *_: True, has_gradient=False, is_saved=False)

@@ -2,33 +2,52 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from to_static.ir.core import Primitive, Value
+from to_static.ir.core import Conditions, Described, Kind, Primitive, Value
 from to_static.ir.primitives.linalg import multiplied
-from to_static.ir.primitives.shapes import size_of
+from to_static.ir.primitives.shapes import as_real, equal, possible, shape_of, size_of
+from to_static.ir.primitives.signatures import are_arrays, are_indices, are_whole
+
+Pair = tuple[int, int]
 
 
-def window_strides(steps: Any, strides: tuple[int, int], dilations: tuple[int, int]) -> list[Any]:
+def window_strides(steps: Sequence[int], strides: Pair, dilations: Pair) -> list[int]:
     """From the steps of `[batch, height, width, channels]`, those of `[batch, rows, columns, taps, taps, channels]`."""
     batch, down, across, channel = steps
     return [batch, down * strides[0], across * strides[1], down * dilations[0], across * dilations[1], channel]
 
 
-def _conv(x: Any, kernel: Any, rows: Any, columns: Any, strides: Any, dilations: Any, absorbing: Any = None) -> Any:
-    def product(x: Any, kernel: Any) -> Any:
-        shape = len(x), int(rows), int(columns), *kernel.shape[:3]
+def _conv(
+    x: np.ndarray, kernel: np.ndarray, *sizes: np.ndarray, strides: Pair, dilations: Pair, absorbing: int | None = None
+) -> np.ndarray:
+    def product(x: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+        shape = len(x), *map(int, sizes), *kernel.shape[:3]
         windows = np.lib.stride_tricks.as_strided(x, shape, window_strides(x.strides, strides, dilations))
         return np.tensordot(windows, kernel, 3)
 
     return multiplied(product, x, kernel, absorbing)
 
 
-def _conv_type(x: Value, kernel: Value, rows: Value, columns: Value, **_: Any) -> Any:
+def _conv_type(x: Value, kernel: Value, rows: Value, columns: Value, **_: object) -> Described:
     return x.dtype, (x.sizes[0], size_of(rows), size_of(columns), kernel.sizes[3])
 
 
-# `x` is [batch, height, width, in] and `kernel` is [taps, taps, in, out]. Every window lies inside `x`.
-conv = Primitive("conv", _conv_type, _conv)
+def _fits(x: Value, kernel: Value, *sizes: Value, strides: Pair, dilations: Pair, absorbing: int = 0) -> bool:
+    has_steps = all(are_whole(pair, 1, 2**20) and len(pair) == 2 for pair in (strides, dilations))
+    has_operands = are_arrays(x, kernel) and x.ndim == kernel.ndim == 4 and len(sizes) == 2 and are_indices(*sizes)
+    return has_steps and has_operands and are_whole((absorbing,), 0, 1)
+
+
+def _windows_fit(x: Value, kernel: Value, *sizes: Value, strides: Pair, dilations: Pair, **_: int) -> Conditions:
+    (batch, *image, channels), (*taps, inputs, outputs) = shape_of(x), shape_of(kernel)
+    yield from equal([channels], [inputs])
+    yield from possible([batch, *sizes, outputs])
+    for count, stride, width, dilation, size in zip(sizes, strides, taps, dilations, image):
+        yield (as_real(count) - 1) * stride + (as_real(width) - 1) * dilation < as_real(size)
+
+
+# `x` is [batch, height, width, in] and `kernel` is [taps, taps, in, out]. Then come the result's rows and columns.
+conv = Primitive("conv", _conv_type, _conv, _fits, _windows_fit, Kind.PRODUCT)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from to_static.ir.builder import bind
-from to_static.ir.core import PRIMITIVES, Constant, Primitive, Size, Value
-from to_static.ir.types import BFLOAT16, BOOL, is_float
+from to_static.ir.core import Constant, Described, Kind, Primitive, Size, Value
+from to_static.ir.primitives.signatures import are_arrays, are_indices, are_whole
+from to_static.ir.types import BFLOAT16, BOOL, DTYPE_NAMES, is_float
 
 Bounds = tuple[int, int]
+Kernel = Callable[..., np.ndarray | np.generic]
+_ALL = "biufc"
 
 
 def common_sizes(operands: tuple[Value, ...]) -> tuple[Size, ...]:
@@ -26,92 +31,70 @@ def common_sizes(operands: tuple[Value, ...]) -> tuple[Size, ...]:
     return tuple(sizes)
 
 
-def _define(name: str, kernel: Callable[..., Any], dtype_of: Callable[..., np.dtype] | None = None) -> None:
-    def infer(*operands: Value, **attributes: Any) -> Any:
-        dtype = operands[-1].dtype
-        return dtype_of(dtype, **attributes) if dtype_of else dtype, common_sizes(operands)
+def _are_of(kinds: str, *operands: Value) -> bool:
+    """Arrays of one dtype, of one of NumPy's kinds. bfloat16 counts as floating-point."""
+    return are_arrays(*operands) and operands[0].dtype.kind.replace("V", "f") in kinds
 
-    Primitive(name, infer, kernel, elementwise=True)
+
+def _define(
+    arity: int, name: str, kernel: Kernel, takes: str = "fc", gives: Callable[..., np.dtype] | None = None, **more: Any
+) -> Primitive:
+    """`takes` is the kinds of its operands' dtype, from which `gives` finds the result's. `more` is other fields."""
+
+    def infer(*operands: Value, **attributes: object) -> Described:
+        dtype = operands[-1].dtype
+        return gives(dtype, **attributes) if gives else dtype, common_sizes(operands)
+
+    more.setdefault("accepts", lambda *operands: len(operands) == arity and _are_of(takes, *operands))
+    return Primitive(name, infer, kernel, kind=Kind.ELEMENTWISE, is_total=True, **more)
+
+
+_unary, _binary = functools.partial(_define, 1), functools.partial(_define, 2)
+_predicate = functools.partial(_binary, gives=lambda dtype: BOOL, has_gradient=False)
 
 
 def _real_dtype(dtype: np.dtype) -> np.dtype:
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
-def _cast(x: Any, dtype: np.dtype) -> Any:
+def _cast(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if x.dtype.kind == "c" and dtype.kind not in "cb":
         x = x.real
     return x.astype(dtype)
 
 
-def _complex(real: Any, imag: Any) -> Any:
+def _complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real.dtype, np.complex64))
     result.real, result.imag = real, imag
     return result
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     if base.dtype.kind == "i":
         exponent = np.maximum(exponent, 0)  # A negative one has failed its check already.
     return np.power(base, exponent)
 
 
-def _overflows(exact: Callable[[int, int], int]) -> Callable[..., Any]:
-    return lambda a, b: np.bool_(not -(2**63) <= exact(int(a), int(b)) < 2**63)
+def _from_c(names: str, takes: str = "fc", is_costly: bool = False) -> list[Primitive]:
+    """Functions that NumPy and C's math library both have, under these names."""
+    ufuncs = {name: getattr(np, name) for name in names.split()}
+    return [_define(f.nin, name, f, takes, in_libm=True, is_costly=is_costly) for name, f in ufuncs.items()]
 
 
-def _from_math(function: Callable[[float], float]) -> Callable[..., Any]:
+def _from_math(function: Callable[[float], float]) -> Kernel:
     each = np.vectorize(function, otypes=[np.float64])
     return lambda x: each(x.astype(np.float64)).astype(x.dtype)
 
 
-def _from_scipy(name: str) -> Callable[..., Any]:
-    def kernel(x: Any, **attributes: Any) -> Any:
+def _from_scipy(name: str, **more: Any) -> Primitive:
+    def kernel(x: np.ndarray, **attributes: int) -> np.ndarray:
         import scipy.special  # Only programs that use its functions need SciPy.
 
         with warnings.catch_warnings(action="ignore"):
             wide = getattr(scipy.special, name)(*attributes.values(), x.astype(np.float64))
         return np.asarray(wide).astype(x.dtype)
 
-    return kernel
-
-
-_SAME_NAME = """
-    sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc rint sign
-    maximum minimum fmax fmin fmod hypot copysign nextafter gcd conj
-"""
-_RENAMED = {
-    **{name: name for name in _SAME_NAME.split()},
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negative"},
-    **{"floordiv": "floor_divide", "mod": "remainder", "shl": "left_shift", "shr": "right_shift"},
-    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "invert"},
-    **{name: "arc" + name[1:] for name in "asin acos atan atan2 asinh acosh atanh".split()},
-}
-for _name, _numpy_name in _RENAMED.items():
-    _define(_name, getattr(np, _numpy_name))
-for _name, _numpy_name in {"lt": "less", "le": "less_equal", "eq": "equal", "ne": "not_equal"}.items():
-    _define(_name, getattr(np, _numpy_name), lambda dtype: BOOL)
-for _name in ("gammaln", "gamma", "polygamma", "erfinv", "ndtri"):
-    _define(_name, _from_scipy(_name))
-_define("signbit", np.signbit, lambda dtype: BOOL)
-_define("pow", _power)
-_define("erf", _from_math(math.erf))
-_define("erfc", _from_math(math.erfc))
-_define("abs", np.abs, _real_dtype)
-_define("real", lambda x: x.real.copy(), _real_dtype)
-_define("imag", lambda x: x.imag.copy(), _real_dtype)
-_define("complex", _complex, lambda dtype: np.result_type(dtype, np.complex64))
-_define("where", np.where)
-# A product that is 0 wherever the first factor is, even against infinity or NaN. A path that was not taken
-# has a zero cotangent, which must not turn into NaN.
-_define("scale", lambda a, b: np.where(a == 0, a, a * b))
-_define("cast", _cast, lambda _, dtype: dtype)
-_define("add_overflows", _overflows(lambda a, b: a + b), lambda dtype: BOOL)
-_define("sub_overflows", _overflows(lambda a, b: a - b), lambda dtype: BOOL)
-_define("mul_overflows", _overflows(lambda a, b: a * b), lambda dtype: BOOL)
-# `identity` makes a value that a gradient can be asked for. Both are removed once gradients are expanded.
-_define("identity", lambda x, **_: x)
-_define("stop_gradient", lambda x: x)
+    return _unary(name, kernel, runs_by_kernel=True, **more)
 
 
 def bounds_of(value: Value) -> Bounds:
@@ -131,29 +114,20 @@ def _corners(function: Callable[[int, int], int]) -> Callable[[Value, Value], Bo
     return rule
 
 
-_BOUNDS: dict[str, Callable[..., Bounds | None]] = {
-    "add": _corners(lambda a, b: a + b),
-    "sub": _corners(lambda a, b: a - b),
-    "mul": _corners(lambda a, b: a * b),
-    "maximum": _corners(max),
-    "minimum": _corners(min),
-    "neg": lambda x: (-bounds_of(x)[1], -bounds_of(x)[0]),
-    "floordiv": lambda a, b: _corners(lambda x, y: x // y)(a, b) if bounds_of(b)[0] > 0 else None,
-    "mod": lambda a, b: (0, max(bounds_of(b)[1] - 1, 0)) if bounds_of(b)[0] >= 0 else None,
-    "where": lambda _, a, b: (min(bounds_of(a) + bounds_of(b)), max(bounds_of(a) + bounds_of(b))),
-    "cast": lambda x, dtype: bounds_of(x) if x.dtype.kind in "biu" else None,
-}
-for _name, _rule in _BOUNDS.items():
-    PRIMITIVES[_name].bounds = _rule
+def _where_bounds(_: Value, a: Value, b: Value) -> Bounds:
+    return min(bounds_of(a) + bounds_of(b)), max(bounds_of(a) + bounds_of(b))
+
+
+def _mod_bounds(a: Value, b: Value) -> Bounds | None:
+    return (0, max(bounds_of(b)[1] - 1, 0)) if bounds_of(b)[0] >= 0 else None
+
+
+def _floordiv_bounds(a: Value, b: Value) -> Bounds | None:
+    return _corners(operator.floordiv)(a, b) if bounds_of(b)[0] > 0 else None
 
 
 def _is(value: Value, number: float) -> bool:
     return isinstance(value, Constant) and not value.ndim and value.data == number
-
-
-def _made_by(value: Value, name: str) -> list[Value] | None:
-    op = value.producer
-    return op.operands if op is not None and op.primitive.name == name else None
 
 
 def _is_integer_scalar(*values: Value) -> bool:
@@ -163,17 +137,17 @@ def _is_integer_scalar(*values: Value) -> bool:
 def _fold_add(a: Value, b: Value) -> Value | None:
     if not _is_integer_scalar(a, b):
         return None
-    if isinstance(a, Constant):
-        a, b = b, a
+    if isinstance(a, Constant) and not isinstance(b, Constant):
+        return bind(add, b, a)
     if _is(b, 0):
         return a
-    if isinstance(b, Constant) and (inner := _made_by(a, "add")) and isinstance(inner[1], Constant):
+    if isinstance(b, Constant) and (inner := a.made_by(add)) and isinstance(inner[1], Constant):
         return inner[0] + (inner[1] + b)
     return None
 
 
 def _offset_form(value: Value) -> tuple[Value, int]:
-    inner = _made_by(value, "add")
+    inner = value.made_by(add)
     return (inner[0], int(inner[1].data)) if inner and isinstance(inner[1], Constant) else (value, 0)
 
 
@@ -198,7 +172,7 @@ def _fold_div(a: Value, b: Value) -> Value | None:
     # Only a power of two has an exact reciprocal.
     if isinstance(b, Constant) and not b.ndim and is_float(b.dtype) and b.dtype != BFLOAT16:
         mantissa, exponent = math.frexp(float(b.data))
-        if abs(mantissa) == 0.5 and abs(exponent) < 12:
+        if mantissa in (-0.5, 0.5) and -12 < exponent < 12:
             return a * (1 / float(b.data))
     return None
 
@@ -212,18 +186,17 @@ def _fold_pow(a: Value, b: Value) -> Value | None:
     return a if _is(b, 1) else a * a if _is(b, 2) else None
 
 
-def _fold_comparison(name: str) -> Callable[[Value, Value], Value | None]:
+def _comparison(name: str, kernel: Kernel, outcomes: Callable[[int, int], tuple[bool, bool]]) -> Primitive:
+    """From the bounds of `a - b`, `outcomes` says whether it always holds, and whether it never does."""
+
     def fold(a: Value, b: Value) -> Value | None:
         if not _is_integer_scalar(a, b):
             return None
         (a_low, a_high), (b_low, b_high) = bounds_of(a), bounds_of(b)
-        low, high = (0, 0) if a is b else (a_low - b_high, a_high - b_low)
-        apart, equal = low > 0 or high < 0, low == high == 0
-        outcomes = {"lt": (high < 0, low >= 0), "le": (high <= 0, low > 0), "eq": (equal, apart)}
-        always, never = outcomes.get(name, (apart, equal))
+        always, never = outcomes(0, 0) if a is b else outcomes(a_low - b_high, a_high - b_low)
         return Constant(always) if always or never else None
 
-    return fold
+    return _predicate(name, kernel, _ALL, is_cheap=True, fold=fold)
 
 
 def _fold_extreme(largest: bool) -> Callable[[Value, Value], Value | None]:
@@ -258,44 +231,115 @@ def _fold_where(condition: Value, a: Value, b: Value) -> Value | None:
     return chosen if chosen is not None and chosen.sizes == sizes else None
 
 
-def _fold_overflow(name: str) -> Callable[[Value, Value], Value | None]:
+def _overflow_test(name: str, exact: Callable[[int, int], int]) -> Primitive:
+    def kernel(a: np.ndarray, b: np.ndarray) -> np.bool_:
+        return np.bool_(not -(2**63) <= exact(int(a), int(b)) < 2**63)
+
     def fold(a: Value, b: Value) -> Value | None:
-        low, high = _BOUNDS[name](a, b) or (-(2**64), 0)
+        low, high = _corners(exact)(a, b)
         return Constant(False) if -(2**63) <= low and high < 2**63 else None
 
-    return fold
+    return _predicate(name, kernel, accepts=lambda a, b: are_indices(a, b), fold=fold)
 
 
-def _fold_involution(name: str) -> Callable[[Value], Value | None]:
-    return lambda x: inner[0] if (inner := _made_by(x, name)) else None
+def _fold_neg(x: Value) -> Value | None:
+    return next(iter(x.made_by(neg)), None)
 
 
-def _fold_constant_first(fold: Callable[..., Value | None]) -> Callable[[Value, Value], Value | None]:
-    def ordered(a: Value, b: Value) -> Value | None:
-        if isinstance(a, Constant) and not isinstance(b, Constant) and _is_integer_scalar(a, b):
-            return bind(PRIMITIVES["add"], b, a)
-        return fold(a, b)
-
-    return ordered
+def _fold_not(x: Value) -> Value | None:
+    return next(iter(x.made_by(not_)), None)
 
 
-_FOLDS: dict[str, Callable[..., Value | None]] = {
-    "add": _fold_constant_first(_fold_add),
-    "sub": _fold_sub,
-    "mul": _fold_mul,
-    "div": _fold_div,
-    "scale": _fold_scale,
-    "pow": _fold_pow,
-    "floordiv": lambda a, b: a if _is_integer_scalar(b) and _is(b, 1) else None,
-    "maximum": _fold_extreme(largest=True),
-    "minimum": _fold_extreme(largest=False),
-    "and": _fold_logic(neutral=True),
-    "or": _fold_logic(neutral=False),
-    "where": _fold_where,
-    "cast": lambda x, dtype: x if x.dtype == dtype else None,
-    **{name: _fold_involution(name) for name in ("neg", "not")},
-    **{name: _fold_comparison(name) for name in ("lt", "le", "eq", "ne")},
-    **{f"{name}_overflows": _fold_overflow(name) for name in ("add", "sub", "mul")},
-}
-for _name, _fold in _FOLDS.items():
-    PRIMITIVES[_name].fold = _fold
+def _fold_floordiv(a: Value, b: Value) -> Value | None:
+    return a if _is_integer_scalar(b) and _is(b, 1) else None
+
+
+add = _binary("add", np.add, _ALL, is_cheap=True, fold=_fold_add, bounds=_corners(operator.add))
+sub = _binary("sub", np.subtract, "iufc", is_cheap=True, fold=_fold_sub, bounds=_corners(operator.sub))
+mul = _binary("mul", np.multiply, _ALL, is_cheap=True, fold=_fold_mul, bounds=_corners(operator.mul))
+# A product that is 0 wherever the first factor is, even against infinity or NaN. A path that was not taken
+# has a zero cotangent, which must not turn into NaN.
+scale = _binary("scale", lambda a, b: np.where(a == 0, a, a * b), _ALL, is_cheap=True, fold=_fold_scale)
+div = _binary("div", np.divide, is_costly=True, fold=_fold_div)
+floordiv = _binary("floordiv", np.floor_divide, "iuf", fold=_fold_floordiv, bounds=_floordiv_bounds)
+mod = _binary("mod", np.remainder, "iuf", bounds=_mod_bounds)
+fmod = _binary("fmod", np.fmod, "iuf", in_libm=True)
+pow = _binary("pow", _power, "iufc", is_costly=True, in_libm=True, fold=_fold_pow)
+gcd = _binary("gcd", np.gcd, "iu", has_gradient=False)
+neg = _unary(
+    "neg", np.negative, "iufc", is_cheap=True, fold=_fold_neg, bounds=lambda x: (-bounds_of(x)[1], -bounds_of(x)[0])
+)
+abs = _unary("abs", np.abs, _ALL, _real_dtype, is_cheap=True)
+sign = _unary("sign", np.sign, "iufc")
+maximum = _binary("maximum", np.maximum, _ALL, is_cheap=True, fold=_fold_extreme(largest=True), bounds=_corners(max))
+minimum = _binary("minimum", np.minimum, _ALL, is_cheap=True, fold=_fold_extreme(largest=False), bounds=_corners(min))
+fmax = _binary("fmax", np.fmax, _ALL, in_libm=True)
+fmin = _binary("fmin", np.fmin, _ALL, in_libm=True)
+# What the `mode` of a reduction or a write stands for.
+COMBINERS = {primitive.name: primitive for primitive in (add, mul, maximum, minimum)}
+UFUNCS = {mode: primitive.kernel for mode, primitive in COMBINERS.items() if isinstance(primitive.kernel, np.ufunc)}
+
+lt = _comparison("lt", np.less, lambda low, high: (high < 0, low >= 0))
+le = _comparison("le", np.less_equal, lambda low, high: (high <= 0, low > 0))
+eq = _comparison("eq", np.equal, lambda low, high: (low == high == 0, low > 0 or high < 0))
+ne = _comparison("ne", np.not_equal, lambda low, high: (low > 0 or high < 0, low == high == 0))
+signbit = _unary("signbit", np.signbit, "f", lambda dtype: BOOL, has_gradient=False)
+add_overflows = _overflow_test("add_overflows", operator.add)
+sub_overflows = _overflow_test("sub_overflows", operator.sub)
+mul_overflows = _overflow_test("mul_overflows", operator.mul)
+
+and_ = _binary("and", np.bitwise_and, "biu", is_cheap=True, has_gradient=False, fold=_fold_logic(neutral=True))
+or_ = _binary("or", np.bitwise_or, "biu", is_cheap=True, has_gradient=False, fold=_fold_logic(neutral=False))
+xor = _binary("xor", np.bitwise_xor, "biu", is_cheap=True, has_gradient=False)
+not_ = _unary("not", np.invert, "biu", is_cheap=True, has_gradient=False, fold=_fold_not)
+shl = _binary("shl", np.left_shift, "iu", has_gradient=False)
+shr = _binary("shr", np.right_shift, "iu", has_gradient=False)
+
+sqrt, exp, expm1 = _from_c("sqrt exp expm1", is_costly=True)
+log, log1p, sin, cos, tanh = _from_c("log log1p sin cos tanh", is_costly=True)
+exp2, log2, log10, tan, sinh, cosh, rint = _from_c("exp2 log2 log10 tan sinh cosh rint")
+asin, acos, atan, asinh, acosh, atanh = _from_c("asin acos atan asinh acosh atanh")
+floor, ceil, trunc, cbrt = _from_c("floor ceil trunc cbrt", "f")
+hypot, copysign, nextafter, atan2 = _from_c("hypot copysign nextafter atan2", "f")
+erf = _unary("erf", _from_math(math.erf), "f", is_costly=True, in_libm=True)
+erfc = _unary("erfc", _from_math(math.erfc), "f", in_libm=True)
+gammaln, gamma, erfinv, ndtri = map(_from_scipy, ["gammaln", "gamma", "erfinv", "ndtri"])
+polygamma = _from_scipy("polygamma", accepts=lambda x, order: _are_of("fc", x) and are_whole((order,), 0, 1000))
+
+conj = _unary("conj", np.conj, "iufc")
+real = _unary("real", lambda x: x.real.copy(), "c", _real_dtype)
+imag = _unary("imag", lambda x: x.imag.copy(), "c", _real_dtype)
+complex = _binary(
+    "complex",
+    _complex,
+    gives=lambda dtype: np.result_type(dtype, np.complex64),
+    accepts=lambda a, b: _are_of("f", a, b) and a.dtype.itemsize >= 4,
+)
+where = _define(
+    3,
+    "where",
+    np.where,
+    accepts=lambda test, a, b: _are_of("b", test) and _are_of(_ALL, a, b),
+    is_cheap=True,
+    fold=_fold_where,
+    bounds=_where_bounds,
+)
+cast = _unary(
+    "cast",
+    _cast,
+    gives=lambda _, dtype: dtype,
+    accepts=lambda x, dtype: _are_of(_ALL, x) and isinstance(dtype, np.dtype) and dtype in DTYPE_NAMES,
+    is_cheap=True,
+    fold=lambda x, dtype: x if x.dtype == dtype else None,
+    bounds=lambda x, dtype: bounds_of(x) if x.dtype.kind in "biu" else None,
+)
+# Makes a value that a gradient can be asked for.
+identity = _unary(
+    "identity",
+    lambda x, **_: x,
+    accepts=lambda x, **marks: _are_of(_ALL, x) and all(isinstance(mark, int) for mark in marks.values()),
+    is_cheap=True,
+    is_transparent=True,
+    is_folded=False,
+)
+stop_gradient = _unary("stop_gradient", lambda x: x, _ALL, is_cheap=True, is_transparent=True)

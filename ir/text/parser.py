@@ -8,7 +8,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,13 +20,14 @@ from to_static.ir.types import DTYPES, ArrayType, ListType, RefType
 
 _TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
 MOST_AXES, MOST_NESTED = 64, 256
+Item = TypeVar("Item")
 _ERRORS = {
     name: item for name, item in vars(builtins).items() if isinstance(item, type) and issubclass(item, Exception)
 }
 _ERRORS.update(LinAlgError=np.linalg.LinAlgError, ConversionError=ConversionError)
 
 
-def parse_program(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) -> Program:
+def parse_program(text: str, functions: Mapping[str, object] | None = None) -> Program:
     """Parse and verify. `functions` supplies what `@name` stands for, exception types aside."""
     parser = _Parser(text, {**_ERRORS, **(functions or {})})
     try:
@@ -38,7 +39,7 @@ def parse_program(text: str, functions: Mapping[str, Callable[..., Any]] | None 
 
 
 class _Parser:
-    def __init__(self, text: str, functions: Mapping[str, Any]) -> None:
+    def __init__(self, text: str, functions: Mapping[str, object]) -> None:
         self.functions = functions
         self.values: dict[str, Value] = {}
         self.locations: dict[int, Location] = {}
@@ -67,8 +68,8 @@ class _Parser:
     def accept(self, token: str) -> bool:
         return self.peek() == token and bool(self.take())
 
-    def sequence(self, item: Callable[[], Any], end: str) -> list[Any]:
-        items: list[Any] = []
+    def sequence(self, item: Callable[[], Item], end: str) -> list[Item]:
+        items: list[Item] = []
         while not self.accept(end):
             if items:
                 self.take(",")
@@ -108,7 +109,7 @@ class _Parser:
         if self.values.setdefault(name, value) is not value:
             raise ValueError(f"{name} is defined twice")
 
-    def number(self) -> Any:
+    def number(self) -> complex:
         if self.accept("("):
             return complex("".join(self.sequence(self.take, ")")))
         token = self.take()
@@ -124,7 +125,7 @@ class _Parser:
         with np.errstate(all="ignore"):
             return Constant(np.array(self.sequence(self.number, "}"), type.dtype).reshape(type.shape))
 
-    def attribute(self) -> Any:
+    def attribute(self) -> object:
         if self.accept("("):
             return tuple(self.sequence(self.attribute, ")"))
         if self.accept("dtype"):
@@ -135,7 +136,7 @@ class _Parser:
         with warnings.catch_warnings(action="ignore"):
             return self.functions[token[1:]] if token.startswith("@") else ast.literal_eval(token)
 
-    def argument(self) -> Any:
+    def argument(self) -> Value | tuple[str, object]:
         if self.peek(1) != "=":
             return self.operand()
         key, _ = self.take(), self.take("=")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from to_static.ir.core import Block, Constant, Operation, Program, Value
+from to_static.ir.core import Block, Constant, Kind, Operation, Program, Value
+from to_static.ir.structured import Loop
 
 _FORWARD, _BACKWARD, _BOUNDARY = "#dbe9f6", "#fdd9b5", "#ffffff"
-_REGION_NAMES = {"if": ("then", "else"), "for": ("for each trip",), "while": ("while",)}
+_REGION_NAMES = {Kind.IF: ("then", "else"), Kind.FOR: ("for each trip",)}
 # Laying out more than this takes too long for a notebook to do it unasked.
 _MOST_SHOWN = 1500
 
@@ -33,18 +34,18 @@ class Picture:
             ["digraph {", "fontname=Helvetica; labeljust=l; ranksep=0.25", heading, *lines, *self._edges, "}", ""]
         )
 
-    def _node(self, label: str, colour: str, inputs: list[Value], results: list[Value]) -> str:
+    def _node(self, label: str, colour: str, inputs: Sequence[Value], results: list[Value]) -> str:
         self._count += 1
         self._nodes.update(dict.fromkeys(results, name := f"n{self._count}"))
         self._edges.update(dict.fromkeys(f"{self._nodes[x]} -> {name}" for x in inputs if x in self._nodes))
         return f"{name} [label={_quoted(label)}, fillcolor={_quoted(colour)}]"
 
-    def _block(self, block: Block, title: str, sources: list[Value] | None = None) -> Iterator[str]:
+    def _block(self, block: Block, title: str, sources: Sequence[Value] = ()) -> Iterator[str]:
         self._count += 1
         yield f"subgraph cluster{self._count} {{ label={_quoted(title)}; color=gray50"
         for position, value in enumerate(block.arguments):
             yield self._node(
-                f"{value.name or 'input'}: {value.type}", _BOUNDARY, (sources or [])[position : position + 1], [value]
+                f"{value.name or 'input'}: {value.type}", _BOUNDARY, sources[position : position + 1], [value]
             )
         for op in block.ops:
             yield from self._operation(op)
@@ -55,8 +56,9 @@ class Picture:
     def _operation(self, op: Operation) -> Iterator[str]:
         is_backward = op.location is not None and op.location.is_backward
         mark, inputs = " (backward)" * is_backward, list(op.operands)
-        for region, title in zip(op.regions, _REGION_NAMES.get(op.name(), [op.name()])):
-            yield from self._block(region, title + mark, op.operands[:1] + op.operands[2:])
+        sources = [(loop := Loop(op)).limit, *loop.initial] if op.primitive.is_loop else []
+        for region, title in zip(op.regions, _REGION_NAMES.get(op.primitive.kind, [op.name()])):
+            yield from self._block(region, title + mark, sources)
             inputs += region.yields
         numbers = [
             f"{x.data.item():.6g}"

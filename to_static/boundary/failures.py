@@ -15,7 +15,7 @@ from to_static.boundary.host import call_on_host
 from to_static.boundary.running import HostFunction
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state, write_backs
-from to_static.ir import Block, Constant, ConversionError, Location, Primitive, Value, bind, ops
+from to_static.ir import Block, Constant, ConversionError, Kind, Location, Primitive, Value, bind, ops
 from to_static.ir.errors import IS_PLACED, traceback_of
 from to_static.ir.primitives import effects
 from to_static.tracing.control.branches import branch, each_option, trace_path
@@ -115,7 +115,7 @@ class Failures:
         """The results of an operation that may raise, built to fail by this path; or None where it need not be."""
         if primitive is effects.check:
             return self._check(*operands, **attributes)
-        if "function" in attributes or attributes.get("quiet") or not self.needs_care(np.linalg.LinAlgError):
+        if primitive.kind is Kind.CALL or attributes.get("quiet") or not self.needs_care(np.linalg.LinAlgError):
             return None
         return self._factorization(primitive, operands)
 

@@ -9,8 +9,8 @@ from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.signals import flag_address, take
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state
-from to_static.ir import ArrayType, Block, Operation, Value, bind, ops
-from to_static.ir.primitives import control, effects, indexing
+from to_static.ir import ArrayType, Block, Loop, Operation, Value, bind, ops
+from to_static.ir.primitives import effects, indexing
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.primitives.shapes import LARGEST_SIZE
 from to_static.ir.types import INT64
@@ -31,8 +31,8 @@ def _trips(count: Value | int | None) -> int:
 
 def _work(op: Operation) -> int:
     inside = sum(_work(inner) for region in op.regions for inner in region.ops)
-    if op.primitive in control.LOOPS:
-        return _trips(op.operands[0]) * (1 + inside)
+    if op.primitive.is_loop:
+        return _trips(Loop(op).limit) * (1 + inside)
     calls_python = "function" in op.attributes and op.attributes["function"].__name__ != "raise"
     # An update's result is as large as its array, but only the part that it writes is work.
     touched = op.operands[1:2] if op.primitive is indexing.update else op.results * (not op.regions)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from to_static.executor.cpu.executable import compile_once
 from to_static.executor.cpu.lowerings.clock import Clock
-from to_static.ir import Program
+from to_static.ir import Location, Program
 from to_static.tracing.markers import Function
 
 _SHOWN_LINES = 25
@@ -49,7 +49,7 @@ class Profile:
         cycles: dict[tuple[str, int], list[int]] = collections.defaultdict(lambda: [0, 0])
         for clock in self._clocks:
             for location, count in clock.cycles().items():
-                if location is not None and count:
+                if isinstance(location, Location) and count:
                     cycles[location.file, location.line][location.is_backward] += count
         total = sum(map(sum, cycles.values()))
         lines = [Line(*place, forward / total, backward / total) for place, (forward, backward) in cycles.items()]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from to_static.executor.expansions import expanded
-from to_static.ir import Builder, Constant, Operation, Program, Value, ops
-from to_static.ir.passes import Replay, simplify
-from to_static.ir.primitives import indexing
+from to_static.ir import Constant, Operation, Primitive, Program, Value, ops
+from to_static.ir.passes import simplify
+from to_static.ir.passes.replay import rewritten
+from to_static.ir.primitives import elementwise as each
+from to_static.ir.primitives import indexing, reductions, shapes
+from to_static.ir.text.dump import dumped
 from to_static.ir.types import BOOL, FLOAT64, INT64, is_float
 
 
@@ -103,15 +105,8 @@ def _reduce(x: Value, axes: tuple[int, ...], mode: str) -> Value | None:
 
 def is_padding(op: Operation) -> bool:
     """Whether an update sets one box of an array that is otherwise all one number."""
-    source, entries = op.operands[0].producer, list(indexing.split_spec(op.attributes["spec"], op.operands[2:]))
-    is_box = all(entry is None or (isinstance(entry, tuple) and ops.settled(entry[2]) == 1) for entry in entries)
-    return (
-        is_box
-        and op.attributes["mode"] == "set"
-        and source is not None
-        and source.name() == "broadcast"
-        and not source.operands[0].ndim
-    )
+    is_box = all(e is None or (isinstance(e, tuple) and ops.settled(e[2]) == 1) for e in indexing.key_of(op))
+    return is_box and op.attributes["mode"] == "set" and shapes.filling(op.operands[0]) is not None
 
 
 def _update(x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
@@ -150,69 +145,64 @@ def _argsort(x: Value, stable: bool) -> Value:
     return ops.take_along(order, ops.argsort(is_nan, -1), x.ndim - 1)
 
 
-_FOR_FLOATS: dict[str, Callable[..., Value]] = {
-    "log1p": _log1p,
-    "expm1": _expm1,
-    "exp2": lambda x: 2**x,
-    "log2": lambda x: _logarithm(x, 2),
-    "log10": lambda x: _logarithm(x, 10),
-    "cbrt": lambda x: _copysign(ops.abs(x) ** (1 / 3), x),
-    "erfc": lambda x: 1 - ops.erf(x),
-    "trunc": lambda x: ops.where(x < 0, ops.elementwise("ceil", x), ops.floor(x)),
-    "signbit": _is_negative,
-    "copysign": _copysign,
-    "atan2": _atan2,
-    "hypot": _hypot,
-    "fmax": lambda a, b: ops.where((a > b) | ops.isnan(b), a, b),
-    "fmin": lambda a, b: ops.where((a < b) | ops.isnan(b), a, b),
+_FOR_FLOATS: dict[Primitive, Callable[..., Value]] = {
+    each.log1p: _log1p,
+    each.expm1: _expm1,
+    each.exp2: lambda x: 2**x,
+    each.log2: lambda x: _logarithm(x, 2),
+    each.log10: lambda x: _logarithm(x, 10),
+    each.cbrt: lambda x: _copysign(ops.abs(x) ** (1 / 3), x),
+    each.erfc: lambda x: 1 - ops.erf(x),
+    each.trunc: lambda x: ops.where(x < 0, ops.elementwise("ceil", x), ops.floor(x)),
+    each.signbit: _is_negative,
+    each.copysign: _copysign,
+    each.atan2: _atan2,
+    each.hypot: _hypot,
+    each.fmax: lambda a, b: ops.where((a > b) | ops.isnan(b), a, b),
+    each.fmin: lambda a, b: ops.where((a < b) | ops.isnan(b), a, b),
 }
-_FOR_BOOLEANS: dict[str, Callable[..., Value]] = {
-    **dict.fromkeys(("add", "maximum", "fmax"), ops.or_),
-    **dict.fromkeys(("mul", "minimum", "fmin"), ops.and_),
-    "where": lambda test, a, b: (test & a) | (~test & b),
-    "lt": lambda a, b: ~a & b,
-    "le": lambda a, b: ~a | b,
-    "abs": lambda x: x,
+_FOR_BOOLEANS: dict[Primitive, Callable[..., Value]] = {
+    **dict.fromkeys((each.add, each.maximum, each.fmax), ops.or_),
+    **dict.fromkeys((each.mul, each.minimum, each.fmin), ops.and_),
+    each.where: lambda test, a, b: (test & a) | (~test & b),
+    each.lt: lambda a, b: ~a & b,
+    each.le: lambda a, b: ~a | b,
+    each.abs: lambda x: x,
 }
-_FOR_ALL: dict[str, Callable[..., Any]] = {
-    **{f"{name}_overflows": _overflows(getattr(ops, name)) for name in ("add", "sub", "mul")},
-    "scale": lambda a, b: ops.where(ops.eq(a, 0), a, a * b),
-    "floordiv": lambda a, b: _divmod(a, b)[0],
-    "mod": lambda a, b: _divmod(a, b)[1],
-    "fmax": ops.maximum,
-    "fmin": ops.minimum,
-    "shl": lambda a, b: a * _power_of_two(b),
-    "shr": _shift_right,
-    "conj": lambda x: x,
-    "reduce": _reduce,
-    "update": _update,
-    "scatter": _scatter,
-    "arg_extreme": _arg_extreme,
-    "argsort": _argsort,
-    "undefined": lambda type: ops.full([size or 0 for size in type.shape], 0, type.dtype),
+_FOR_ALL: dict[Primitive, Callable[..., Value | None]] = {
+    each.add_overflows: _overflows(ops.add),
+    each.sub_overflows: _overflows(ops.sub),
+    each.mul_overflows: _overflows(ops.mul),
+    each.scale: lambda a, b: ops.where(ops.eq(a, 0), a, a * b),
+    each.floordiv: lambda a, b: _divmod(a, b)[0],
+    each.mod: lambda a, b: _divmod(a, b)[1],
+    each.fmax: ops.maximum,
+    each.fmin: ops.minimum,
+    each.shl: lambda a, b: a * _power_of_two(b),
+    each.shr: _shift_right,
+    each.conj: lambda x: x,
+    reductions.reduce: _reduce,
+    indexing.update: _update,
+    indexing.scatter: _scatter,
+    reductions.arg_extreme: _arg_extreme,
+    reductions.argsort: _argsort,
+    shapes.undefined: lambda type: ops.full([size or 0 for size in type.shape], 0, type.dtype),
 }
 
 
-class _Search(Replay):
-    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        result = expanded(op, operands) if op.primitive.name == "searchsorted" else None
-        return super().operation(op, operands) if result is None else [result]
+def _search(op: Operation, operands: list[Value]) -> Value | None:
+    return expanded(op, operands) if op.primitive is reductions.searchsorted else None
 
 
-class _Expand(Replay):
-    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        name, dtype = op.primitive.name, operands[-1].dtype if operands else INT64
-        table = _FOR_FLOATS if is_float(dtype) else _FOR_BOOLEANS if dtype == BOOL else {}
-        rewrite = (
-            None
-            if dtype.kind == "c" or (name == "update" and is_padding(op))
-            else table.get(name) or _FOR_ALL.get(name)
-        )
-        result = None if rewrite is None else rewrite(*operands, **op.attributes)
-        return super().operation(op, operands) if result is None else [result]
+def _expand(op: Operation, operands: list[Value]) -> Value | None:
+    dtype = operands[-1].dtype if operands else INT64
+    if dtype.kind == "c" or (op.primitive is indexing.update and is_padding(op)):
+        return None
+    table = _FOR_FLOATS if is_float(dtype) else _FOR_BOOLEANS if dtype == BOOL else {}
+    rewrite = table.get(op.primitive) or _FOR_ALL.get(op.primitive)
+    return None if rewrite is None else rewrite(*operands, **op.attributes)
 
 
+@dumped
 def in_onnx_terms(program: Program) -> Program:
-    for replay in (_Search, _Expand):
-        program = replay(Builder(Program(program.name), skips_checks=True)).program(simplify(program))
-    return simplify(program)
+    return simplify(rewritten(simplify(rewritten(simplify(program), _search)), _expand))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from to_static.function.entry import compiling
 from to_static.ir import ConversionError
 from to_static.ir.passes import simplify
 from to_static.onnx.expansions import in_onnx_terms
-from to_static.onnx.nodes import model_of
+from to_static.onnx.graph import model_of
 from to_static.storage.capture import Captured, Signature
 from to_static.storage.files import with_suffix, write_atomically
 from to_static.storage.portable import portable
@@ -24,14 +23,16 @@ from to_static.storage.saving import in_mode
 LARGEST_MODEL = 2**31 - 1
 
 
-def _arithmetic(captured: Captured) -> tuple[Any, ...]:
+def _arithmetic(captured: Captured) -> tuple[object, ...]:
     with compiling():
         operations = simplify(captured.program).block.walk()
     found = [(op.name(), x.dtype.name) for op in operations for x in op.results if op.primitive.elementwise]
     return len(captured.updates), *sorted(found)
 
 
-def export(layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None) -> None:
+def export(
+    layer: Callable[..., object], path: str | os.PathLike[str], input_spec: Sequence[object] | None = None
+) -> None:
     """Write `path + ".onnx"`. A Layer is exported in evaluation mode, and Python numbers are fixed."""
     if importlib.util.find_spec("onnx") is None:
         raise RuntimeError('Exporting needs the onnx package. Install it with `pip install "to-static[onnx]"`.')

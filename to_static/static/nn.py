@@ -75,14 +75,14 @@ def while_loop(
         return _refilled(list(loop_vars), (wrap(value, not is_inexact(value.dtype)) for value in values))
 
     while True:
-        with ops.active_builder().inside(block := ops.loop_body(None, types)):
-            state = body(*tensors(block.arguments[1:]))
+        with ops.active_builder().inside((trip := ops.loop_body(None, types)).block):
+            state = body(*tensors(trip.carried))
             state = state if isinstance(state, list | tuple) else [state]
-            block.yields = [_predicate(cond(*state)), *(ir_value(tensor) for tensor in _leaves(state))]
-        if len(block.yields) != len(block.arguments):
+            trip.close(_predicate(cond(*state)), list(map(ir_value, _leaves(state))))
+        if len(trip.updated) != len(trip.carried):
             raise ValueError("the body must return as many Tensors as there are in loop_vars")
         # A size that the body changes becomes dynamic, and the body is built again.
-        wider = [join_types(type, value.type) for type, value in zip(types, block.yields[1:])]
+        wider = [join_types(type, value.type) for type, value in zip(types, trip.updated)]
         if wider == types:
-            return tensors(ops.add_loop(None, first, initial, block)[1:])
+            return tensors(ops.add_loop(None, first, initial, trip).final)
         types = wider

@@ -16,12 +16,13 @@ from to_static.function.input_spec import InputSpec
 from to_static.function.static_function import always_trace, to_static
 from to_static.ir import ArrayType, Builder, Constant, Program, building, parse_program
 from to_static.ir.passes.preconditions import CheckedReplay
+from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPES, INT64, is_subtype
 from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.optimizer.regularizer import L1Decay, L2Decay
 from to_static.storage.calling import RESULT_KINDS, Argument, SavedFunction, Variant
 from to_static.storage.files import FilePath, read_arrays, understanding
-from to_static.storage.portable import FUNCTIONS, NEVER_SAVED
+from to_static.storage.portable import FUNCTIONS
 from to_static.storage.state import decoded
 from to_static.tensor.parameter import ParamAttr
 
@@ -54,13 +55,13 @@ def _program(entry: Any, arrays: dict[str, np.ndarray], earlier: dict[str, Any])
     count = len(source.inputs) - len(constants)
     _require([x.type for x in source.inputs[count:]] == [x.type for x in constants], "a constant has the wrong type")
     for op in source.block.walk():
-        _require(op.primitive.name not in NEVER_SAVED, f"a saved program cannot hold `{op.primitive.name}`")
-        if op.primitive.name == "check":
+        _require(op.primitive.is_saved, f"a saved program cannot hold `{op.primitive.name}`")
+        if op.primitive is effects.check:
             _require(
                 isinstance(error := op.attributes["error"], type) and isinstance(error(""), Exception),
                 "a check must raise an exception",
             )
-        elif op.primitive.name == "host":
+        elif op.primitive is effects.host:
             is_draw = op.attributes["function"] in FUNCTIONS.values() and len(op.results) == 1
             _require(
                 is_draw

@@ -12,10 +12,6 @@ from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import control, effects
 from to_static.tensor.creation import DRAWS
 
-# The primitives of a running trace or of one backend, which no file holds.
-NEVER_SAVED = frozenset(
-    {"load", "store", "pure_host", "interrupted", "grad", "reaches", "move", "tiles", "launch", "to_host"}
-)
 FUNCTIONS = {function.__name__: function for function in DRAWS.values()}
 
 

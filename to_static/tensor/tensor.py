@@ -14,6 +14,7 @@ from to_static.autograd import tape
 from to_static.boundary.trace import active_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
+from to_static.ir.primitives import elementwise
 from to_static.ir.types import is_inexact
 from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing.journal import Slot
@@ -122,7 +123,7 @@ class Tensor(WrappedArray):
         if self._stop_gradient:
             return True
         op, trace = self._value.producer, active_trace()
-        if op is not None and op.primitive.name == "identity":
+        if op is not None and op.primitive is elementwise.identity:
             return "leaf" in op.attributes
         if trace is not None:
             tensors = traced_tensors()

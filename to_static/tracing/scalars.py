@@ -77,7 +77,7 @@ def weakness(item: object) -> ops.Condition:
     return item.weak if isinstance(item, StagedScalar) else type(item) in PYTHON_DTYPES
 
 
-def number_value(item: object) -> Value:
+def number_value(item: Any) -> Value:
     if isinstance(item, StagedScalar):
         return item.value
     if type(item) is int and not -(2**63) <= item < 2**63:

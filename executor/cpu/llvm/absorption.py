@@ -9,12 +9,15 @@ import contextlib
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from to_static.executor.cpu.llvm import kernels
 from to_static.executor.cpu.llvm.arrays import Buffer, Lanes, Mapped, Position, Strided, dense
 from to_static.executor.cpu.llvm.code import Code, Int
-from to_static.executor.cpu.llvm.instructions import LOWERINGS
-from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
+from to_static.executor.cpu.llvm.numbers import Number, Variable, constant
 from to_static.executor.cpu.llvm.products import assumed
+from to_static.ir.primitives import elementwise as each
 from to_static.ir.types import FLOAT64
 
 
@@ -22,7 +25,7 @@ def _is_not_finite(code: Code, x: Strided) -> str:
     """Whether any element is not. Its bits, less the sign, are then at least those of infinity."""
     order = sorted(range(len(x.shape)), key=lambda axis: x.strides[axis] == 1)
     x = Strided(x.dtype, [x.shape[k] for k in order], [], x.pointer, [x.strides[k] for k in order], x.is_dense)
-    bits = Number(code, "", x.dtype).like(math.inf).bits()
+    bits = constant(code, math.inf, x.dtype).bits()
     sizes = Mapped(bits.dtype, x.shape, [x], lambda numbers: numbers[0].intrinsic("fabs").bits())
     largest = dense(code, bits.dtype, [], Buffer(code.slot(bits.type)))
     kernels.reduce(code, largest, sizes, range(len(order)), "maximum")
@@ -30,11 +33,11 @@ def _is_not_finite(code: Code, x: Strided) -> str:
 
 
 @contextlib.contextmanager
-def _until_nan(code: Code, size: Int, slot: str) -> Iterator[Position]:
-    """A loop that ends once the sum in `slot` is NaN. Otherwise a run that has diverged would crawl."""
+def _until_nan(code: Code, size: Int, total: Variable) -> Iterator[Position]:
+    """A loop that ends once the total is NaN. Otherwise a run that has diverged would crawl."""
     with code.trips(0, size, 1, size if isinstance(size, int) else None, is_final=True) as trip:
         yield Position(trip.index)
-        trip.goes_on = code.let(f"fcmp ord double {code.load('double', slot)}, 0.0")
+        trip.goes_on = code.let(f"fcmp ord double {total.get().text}, 0.0")
 
 
 def absorb(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, other: Strided, batch_rank: int = 0) -> None:
@@ -43,18 +46,17 @@ def absorb(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, other
     with code.when(_is_not_finite(code, smaller), rare=True), code.loops(c.shape) as numbers:
         index = tuple(map(Position, numbers))
         with code.when(c.at(Lanes(code), index).is_nan().text):
-            zero = Number(code, "", FLOAT64).like(0)
-            slot = code.variable("double", zero.text)
+            total = Variable(constant(code, 0, FLOAT64))
             with contextlib.ExitStack() as stack:
-                terms = [stack.enter_context(_until_nan(code, size, slot)) for size in b.shape[batch_rank:-1]]
+                terms = [stack.enter_context(_until_nan(code, size, total)) for size in b.shape[batch_rank:-1]]
                 factors = [
                     a.at(Lanes(code), (*index[:-1], *terms)),
                     b.at(Lanes(code), (*index[:batch_rank], *terms, index[-1])),
                 ]
-                term = _as(LOWERINGS["scale"](factors[absorbing], factors[1 - absorbing]), zero)
-                code.store("double", (zero.named(code.load("double", slot)) + term).text, slot)
-            c.put(Lanes(code), index, _as(zero.named(code.load("double", slot)), factors[0]))
+                term = _as(INSTRUCTIONS[each.scale](factors[absorbing], factors[1 - absorbing]), FLOAT64)
+                total.set(total.get() + term)
+            c.put(Lanes(code), index, _as(total.get(), c.dtype))
 
 
-def _as(x: Number, like: Number) -> Number:
-    return x if x.dtype == like.dtype else LOWERINGS["cast"](x, like.dtype)
+def _as(x: Number, dtype: np.dtype) -> Number:
+    return x if x.dtype == dtype else INSTRUCTIONS[each.cast](x, dtype)

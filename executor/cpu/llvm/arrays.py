@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from to_static.executor.cpu.llvm.code import Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
+from to_static.executor.cpu.llvm.code import Argument, Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
 from to_static.executor.cpu.llvm.numbers import Number
+from to_static.ir import Block, Value
 from to_static.ir.types import BOOL, INT64
 
 
@@ -31,22 +32,24 @@ class Lanes:
     code: Code
     width: int = 1
     mask: str | None = None
-    known: dict[Any, Number] = field(default_factory=dict)
+    known: dict[tuple[Array, Index], Number] = field(default_factory=dict)
+
+    def anew(self) -> Lanes:
+        """The same lanes in other code, where nothing that they computed can be reused."""
+        return Lanes(self.code, self.width, self.mask)
 
     def combined(self, index: Sequence[Position], strides: Sequence[Int], start: Int = 0) -> Position:
-        code, base, step, lanes = self.code, start, 0, None
+        code, (base, step, lanes) = self.code, Position(start)
         for position, stride in zip(index, strides):
-            base, step = (
-                code.add(base, code.mul(position.base, stride)),
-                code.add(step, code.mul(position.step, stride)),
-            )
+            base = code.add(base, code.mul(position.base, stride))
+            step = code.add(step, code.mul(position.step, stride))
             if position.lanes is not None and stride != 0:
                 scaled = self.integers(position.lanes) * self.integers(code.splat(stride, "i64", self.width))
                 lanes = (scaled if lanes is None else scaled + self.integers(lanes)).text
         return Position(base, step, lanes)
 
-    def integers(self, text: Any) -> Number:
-        return Number(self.code, str(text), INT64, self.width)
+    def integers(self, text: str) -> Number:
+        return Number(self.code, text, INT64, self.width)
 
     def spelled_out(self, position: Position) -> Number:
         result = self.integers(self.code.splat(position.base, "i64", self.width))
@@ -58,8 +61,9 @@ class Lanes:
     def position_of(self, indices: Number) -> Position:
         return Position(indices.text) if self.width == 1 else Position(0, 0, indices.text)
 
-    def mask_argument(self) -> tuple[str, str]:
-        return f"<{self.width} x i1>", self.mask or "splat (i1 true)"
+    def masking(self) -> list[Argument]:
+        """The alignment and the mask, as LLVM's masked loads and stores take them."""
+        return [("i32", 1), (f"<{self.width} x i1>", self.mask or "splat (i1 true)")]
 
 
 @dataclass(eq=False)
@@ -68,9 +72,9 @@ class Buffer:
 
     pointer: str
     # The scope that may reuse or free it; None if it belongs to someone else.
-    owner: Any = None
+    owner: Block | None = None
     on_heap: bool = False
-    holders: dict[Any, None] = field(default_factory=dict)
+    holders: dict[Value, None] = field(default_factory=dict)
 
 
 class Array:
@@ -82,13 +86,10 @@ class Array:
         self.itemsize = dtype.itemsize
 
     def at(self, lanes: Lanes, index: Index) -> Number:
-        key = (
-            self,
-            tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True)),
-        )
-        if key not in lanes.known:
-            lanes.known[key] = self.compute(lanes, key[1])
-        return lanes.known[key]
+        index = tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True))
+        if (self, index) not in lanes.known:
+            lanes.known[self, index] = self.compute(lanes, index)
+        return lanes.known[self, index]
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
         raise NotImplementedError
@@ -117,17 +118,13 @@ class Computed(Array):
 class Splat(Array):
     """One scalar at every index. With an empty shape it is the scalar itself."""
 
-    def __init__(self, text: Any, dtype: np.dtype, shape: Sequence[Int] = ()) -> None:
+    def __init__(self, text: Int, dtype: np.dtype, shape: Sequence[Int] = ()) -> None:
         super().__init__(dtype, shape, [])
         self.text = text
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
-        return Number(
-            lanes.code,
-            str(lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)),
-            self.dtype,
-            lanes.width,
-        )
+        text = lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)
+        return Number(lanes.code, text, self.dtype, lanes.width)
 
     def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array:
         return Splat(self.text, self.dtype, [size])
@@ -157,7 +154,7 @@ class Mapped(Array):
             for operand in self.operands:
                 is_full = isinstance(operand, Splat) or sum(n != 1 for n in operand.shape) == rank
                 parts.append(operand.flattened(size, memo) if is_full else None)
-            memo[self] = None if None in parts else Mapped(self.dtype, [size], parts, self.function)  # type: ignore[arg-type]
+            memo[self] = Mapped(self.dtype, [size], list(filter(None, parts)), self.function) if all(parts) else None
         return memo[self]
 
 
@@ -201,75 +198,42 @@ class Strided(Array):
         code, element, width = lanes.code, memory_type(self.dtype), lanes.width
         type, name = vector(element, width), suffix(element, width)
         if width == 1 or (where.step == 0 and where.lanes is None):
-            return code.splat(
-                code.let(f"load {element}, ptr {code.offset(self.pointer, element, where.base)}, align 1"),
-                element,
-                width,
-            )
+            pointer = code.offset(self.pointer, element, where.base)
+            return code.splat(code.let(f"load {element}, ptr {pointer}, align 1"), element, width)
         if where.lanes is None and isinstance(where.step, str):
             # A stride that only the run knows is nearly always 1.
             slot, is_unit = code.slot(type), code.compare("eq", where.step, 1)
             with code.when(is_unit):
                 code.store(type, self._load(lanes, Position(where.base, 1)), slot)
-            with code.when(code.let(f"xor i1 {is_unit}, true")):
+            with code.when(code.negated(is_unit)):
                 code.store(type, self._load(lanes, lanes.position_of(lanes.spelled_out(where))), slot)
             return code.load(type, slot)
         if where.lanes is None and where.step == -1 and lanes.mask is None:
             forward = self._load(lanes, Position(code.add(where.base, 1 - width), 1))
             return code.shuffle(element, width, forward, "poison", range(width)[::-1])
-        if where.lanes is None and where.step == 1:
-            pointer = code.offset(self.pointer, element, where.base)
+        if where.lanes is not None or where.step != 1:
+            intrinsic, place = f"gather.{name}.v{width}p0", self._pointers(lanes, where)
+        else:
+            intrinsic, place = f"load.{name}.p0", ("ptr", code.offset(self.pointer, element, where.base))
             if lanes.mask is None:
-                return code.let(f"load {type}, ptr {pointer}, align 1")
-            return code.call(
-                type,
-                f"llvm.masked.load.{name}.p0",
-                ("ptr", pointer),
-                _ALIGNMENT,
-                lanes.mask_argument(),
-                (type, "zeroinitializer"),
-            )
-        arguments = self._pointers(lanes, where), _ALIGNMENT, lanes.mask_argument(), (type, "zeroinitializer")
-        return code.call(type, f"llvm.masked.gather.{name}.v{width}p0", *arguments)
+                return code.let(f"load {type}, ptr {place[1]}, align 1")
+        return code.call(type, f"llvm.masked.{intrinsic}", place, *lanes.masking(), (type, "zeroinitializer"))
 
     def _pointers(self, lanes: Lanes, where: Position) -> tuple[str, str]:
-        offsets = lanes.spelled_out(where)
-        return f"<{lanes.width} x ptr>", lanes.code.let(
-            f"getelementptr {memory_type(self.dtype)}, ptr {self.pointer}, {offsets}"
-        )
+        instruction = f"getelementptr {memory_type(self.dtype)}, ptr {self.pointer}, {lanes.spelled_out(where)}"
+        return f"<{lanes.width} x ptr>", lanes.code.let(instruction)
 
     def put(self, lanes: Lanes, index: Index, value: Number) -> None:
         code, element, width = lanes.code, memory_type(self.dtype), lanes.width
-        where, type, name = (
-            lanes.combined(index, self.strides),
-            vector(element, width),
-            suffix(element, width),
-        )
+        where, type, name = lanes.combined(index, self.strides), vector(element, width), suffix(element, width)
         text = code.let(f"zext {value} to {type}") if self.dtype == BOOL else value.text
         if width > 1 and where.step != 1:
-            code.call(
-                "void",
-                f"llvm.masked.scatter.{name}.v{width}p0",
-                (type, text),
-                self._pointers(lanes, where),
-                _ALIGNMENT,
-                lanes.mask_argument(),
-            )
-        elif lanes.mask is None:
-            code.do(f"store {type} {text}, ptr {code.offset(self.pointer, element, where.base)}, align 1")
+            intrinsic, place = f"scatter.{name}.v{width}p0", self._pointers(lanes, where)
         else:
-            pointer = code.offset(self.pointer, element, where.base)
-            code.call(
-                "void",
-                f"llvm.masked.store.{name}.p0",
-                (type, text),
-                ("ptr", pointer),
-                _ALIGNMENT,
-                lanes.mask_argument(),
-            )
-
-
-_ALIGNMENT = "i32", 1
+            intrinsic, place = f"store.{name}.p0", ("ptr", code.offset(self.pointer, element, where.base))
+            if lanes.mask is None:
+                return code.do(f"store {type} {text}, ptr {place[1]}, align 1")
+        code.call("void", f"llvm.masked.{intrinsic}", (type, text), place, *lanes.masking())
 
 
 def dense(code: Code, dtype: np.dtype, shape: Sequence[Int], buffer: Buffer) -> Strided:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from to_static.ir.types import BOOL, FLOAT32, FLOAT64
 
 # A size, an offset or an index: a Python int, or the name of an i64.
-Int = Any
+Int = int | str
+# A type, and a value of it.
+Argument = tuple[str, Int]
+CONTEXT = "ptr", "%context"
 # Work is counted in instructions as they are written. This much is done between two looks at Ctrl-C.
 WORK_BETWEEN_POLLS = 1 << 20
 
@@ -42,7 +46,7 @@ def suffix(type: str, width: int) -> str:
     return (f"v{width}" if width > 1 else "") + {"float": "f32", "double": "f64"}.get(type, type)
 
 
-def literal(value: Any, dtype: np.dtype, width: int = 1) -> str:
+def literal(value: ArrayLike, dtype: np.dtype, width: int = 1) -> str:
     data = np.asarray(value, dtype)
     if dtype == BOOL:
         text = "true" if data else "false"
@@ -134,20 +138,20 @@ class Code:
         self.slots.append(f"call void @llvm.lifetime.start.p0(i64 {size}, ptr {name})")
         return name
 
-    def variable(self, type: str, initial: Any) -> str:
+    def variable(self, type: str, initial: Int) -> str:
         self.store(type, initial, slot := self.slot(type))
         return slot
 
     def load(self, type: str, pointer: str) -> str:
         return self.let(f"load {type}, ptr {pointer}")
 
-    def store(self, type: str, value: Any, pointer: str) -> None:
+    def store(self, type: str, value: Int, pointer: str) -> None:
         self.do(f"store {type} {value}, ptr {pointer}")
 
     def offset(self, pointer: str, type: str, count: Int) -> str:
         return pointer if count == 0 else self.let(f"getelementptr {type}, ptr {pointer}, i64 {count}")
 
-    def call(self, result: str, function: str, *arguments: tuple[str, Any], attributes: str = "") -> str:
+    def call(self, result: str, function: str, *arguments: Argument, attributes: str = "") -> str:
         """`arguments` are pairs of a type and a value. The function is declared if need be."""
         types = ", ".join(type.replace(" align 1", "") for type, _ in arguments)
         self.module.declarations.setdefault(function, f"declare {result} @{function}({types}) {attributes}")
@@ -170,27 +174,39 @@ class Code:
         return self.add(a, -b) if isinstance(b, int) else self.let(f"sub nsw i64 {a}, {b}")
 
     def mul(self, *factors: Int) -> Int:
-        product: Int = 1
-        for factor in sorted(factors, key=lambda factor: isinstance(factor, str)):
-            if isinstance(factor, int) or product == 0:
-                product = product * factor if isinstance(factor, int) else 0
-            else:
+        product: Int = math.prod(factor for factor in factors if isinstance(factor, int))
+        for factor in factors:
+            if isinstance(factor, str) and product != 0:
                 product = factor if product == 1 else self.let(f"mul i64 {product}, {factor}")
         return product
+
+    def quotient(self, a: Int, b: Int) -> Int:
+        return a // max(b, 1) if isinstance(a, int) and isinstance(b, int) else self.let(f"udiv i64 {a}, {b}")
+
+    def rounded_down(self, size: Int, width: int) -> Int:
+        """For a size that only the run knows, the width must be a power of two."""
+        return size - size % width if isinstance(size, int) else self.let(f"and i64 {size}, {-width}")
+
+    def at_least_one(self, size: Int) -> Int:
+        return max(size, 1) if isinstance(size, int) else self.call("i64", "llvm.smax.i64", ("i64", size), ("i64", 1))
+
+    def negated(self, condition: Int) -> str:
+        return self.let(f"xor i1 {condition}, true")
 
     def compare(self, predicate: str, a: Int, b: Int) -> str:
         return self.let(f"icmp {predicate} i64 {a}, {b}")
 
-    def select(self, condition: str, type: str, a: Any, b: Any) -> str:
+    def select(self, condition: str, type: str, a: Int, b: Int) -> str:
         return self.let(f"select i1 {condition}, {type} {a}, {type} {b}")
 
     def smaller(self, a: Int, b: Int) -> Int:
-        both = isinstance(a, int) and isinstance(b, int)
-        return min(a, b) if both else self.select(self.compare("slt", a, b), "i64", a, b)
+        if isinstance(a, int) and isinstance(b, int):
+            return min(a, b)
+        return self.select(self.compare("slt", a, b), "i64", a, b)
 
-    def splat(self, value: Any, type: str, width: int) -> str:
+    def splat(self, value: Int, type: str, width: int) -> str:
         if width == 1:
-            return value
+            return str(value)
         if not str(value).startswith("%"):
             return f"splat ({type} {value})"
         first = self.let(f"insertelement <{width} x {type}> poison, {type} {value}, i64 0")
@@ -244,7 +260,7 @@ class Code:
     def _poll(self) -> None:
         """Let Python run its signal handlers, and leave if one raises."""
         attributes = "cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
-        self.leave_if(self.call("i1", "ts_poll", ("ptr", "%context"), attributes=attributes), "failed")
+        self.leave_if(self.call("i1", "ts_poll", CONTEXT, attributes=attributes), "failed")
 
     def _poll_if_due(self, work: int) -> None:
         self.store("i64", left := self.sub(self.load("i64", self._budget), work), self._budget)

@@ -8,20 +8,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from to_static.executor.cpu.llvm import vector_math
 from to_static.executor.cpu.llvm.code import is_native, scalar_type
-from to_static.executor.cpu.llvm.numbers import Number, from_libm, lane_by_lane
-from to_static.ir import Operation
+from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm, lane_by_lane
+from to_static.ir import PRIMITIVES, Operation, Primitive
+from to_static.ir.primitives import elementwise as each
+from to_static.ir.primitives.elementwise import COMBINERS
 from to_static.ir.types import BOOL
-
-_LIBM = """
-    cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh
-    hypot nextafter erf erfc
-"""
 
 
 def _cast(x: Number, dtype: np.dtype) -> Number:
@@ -93,15 +89,15 @@ def _fmod(a: Number, b: Number) -> Number:
 def _iterated(initial: list[Number], is_done: Callable[..., Number], step: Callable[..., list[Number]]) -> Number:
     """A scalar `while` loop. Returns its first variable."""
     code = initial[0].code
-    slots = [code.variable(x.type, x.text) for x in initial]
+    variables = list(map(Variable, initial))
     test, body, done = code.name("test"), code.name("body"), code.name("done")
     code.jump(test)
     code.label(test)
-    state = [x.named(code.load(x.type, slot)) for x, slot in zip(initial, slots)]
+    state = [variable.get() for variable in variables]
     code.branch(is_done(*state).text, done, body)
     code.label(body)
-    for x, slot in zip(step(*state), slots):
-        code.store(x.type, x.text, slot)
+    for variable, x in zip(variables, step(*state)):
+        variable.set(x)
     code.jump(test)
     code.label(done)
     return state[0]
@@ -111,11 +107,7 @@ def _integer_power(a: Number, b: Number) -> Number:
     return _iterated(
         [a.like(1), a, b],
         lambda result, base, rest: rest.compare("le", 0),
-        lambda result, base, rest: [
-            (rest & 1).compare("ne", 0).where(result * base, result),
-            base * base,
-            rest >> 1,
-        ],
+        lambda result, base, rest: [(rest & 1).compare("ne", 0).where(result * base, result), base * base, rest >> 1],
     )
 
 
@@ -167,57 +159,64 @@ def _complex(real: Number, imaginary: Number) -> Number:
     return low | high.emit(f"shl {high}, {high.code.splat(8 * real.dtype.itemsize, high.element, high.width)}")
 
 
-def _intrinsic(name: str) -> Callable[..., Number]:
-    return lambda x, *others: x.intrinsic(name, *others)
+def _in_libm(primitive: Primitive) -> Callable[..., Number]:
+    """LLVM knows some of them itself."""
+    if primitive in (each.sqrt, each.floor, each.ceil, each.trunc, each.copysign):
+        return lambda x, *others: x.intrinsic(primitive.name, *others)
+    return functools.partial(from_libm, primitive.name)
 
 
-def _comparison(relation: str) -> Callable[[Number, Number], Number]:
-    return lambda a, b: a.compare(relation, b)
-
-
-LOWERINGS: dict[str, Callable[..., Number]] = {
-    **{name: functools.partial(from_libm, name) for name in _LIBM.split()},
-    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
-    **{name: _comparison(name) for name in ("lt", "le", "eq", "ne")},
-    **{name: getattr(operator, f"__{name}__") for name in ("add", "sub", "mul", "neg", "and", "or", "xor")},
-    **{f"{name}_overflows": functools.partial(_overflows, name) for name in ("add", "sub", "mul")},
-    "div": operator.truediv,
-    "not": operator.invert,
-    "rint": _intrinsic("roundeven"),
-    "floordiv": lambda a, b: _divmod(a, b)[0],
-    "mod": lambda a, b: _divmod(a, b)[1],
-    "fmod": _fmod,
-    "pow": lambda a, b: from_libm("pow", a, b) if a.is_float else lane_by_lane(_integer_power, a, b),
-    "gcd": functools.partial(lane_by_lane, _gcd),
-    "abs": _abs,
-    "sign": _sign,
-    "signbit": lambda x: x.bits() < 0,
-    "maximum": _extreme("gt", keeps_nan=True),
-    "minimum": _extreme("lt", keeps_nan=True),
-    "fmax": _extreme("gt", keeps_nan=False),
-    "fmin": _extreme("lt", keeps_nan=False),
-    "shl": _shift(left=True),
-    "shr": _shift(left=False),
-    "scale": lambda a, b: a.compare("eq", 0).where(a, a * b),
-    "where": lambda condition, a, b: condition.where(a, b),
-    "cast": _cast,
-    "real": lambda z: _part(z, 0),
-    "imag": lambda z: _part(z, 1),
-    "complex": _complex,
-    "identity": lambda x, **_: x,
-    "stop_gradient": lambda x: x,
+INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
+    **{primitive: _in_libm(primitive) for primitive in PRIMITIVES.values() if primitive.in_libm},
+    **{each.add: operator.add, each.sub: operator.sub, each.mul: operator.mul, each.div: operator.truediv},
+    **{each.and_: operator.and_, each.or_: operator.or_, each.xor: operator.xor, each.not_: operator.invert},
+    each.neg: operator.neg,
+    each.lt: operator.lt,
+    each.le: lambda a, b: a.compare("le", b),
+    each.eq: lambda a, b: a.compare("eq", b),
+    each.ne: lambda a, b: a.compare("ne", b),
+    each.add_overflows: functools.partial(_overflows, "add"),
+    each.sub_overflows: functools.partial(_overflows, "sub"),
+    each.mul_overflows: functools.partial(_overflows, "mul"),
+    each.rint: lambda x: x.intrinsic("roundeven"),
+    each.floordiv: lambda a, b: _divmod(a, b)[0],
+    each.mod: lambda a, b: _divmod(a, b)[1],
+    each.fmod: _fmod,
+    each.pow: lambda a, b: from_libm("pow", a, b) if a.is_float else lane_by_lane(_integer_power, a, b),
+    each.gcd: functools.partial(lane_by_lane, _gcd),
+    each.abs: _abs,
+    each.sign: _sign,
+    each.signbit: lambda x: x.bits() < 0,
+    each.maximum: _extreme("gt", keeps_nan=True),
+    each.minimum: _extreme("lt", keeps_nan=True),
+    each.fmax: _extreme("gt", keeps_nan=False),
+    each.fmin: _extreme("lt", keeps_nan=False),
+    each.shl: _shift(left=True),
+    each.shr: _shift(left=False),
+    each.scale: lambda a, b: a.compare("eq", 0).where(a, a * b),
+    each.where: lambda condition, a, b: condition.where(a, b),
+    each.cast: _cast,
+    each.real: lambda z: _part(z, 0),
+    each.imag: lambda z: _part(z, 1),
+    each.complex: _complex,
+    each.identity: lambda x, **_: x,
+    each.stop_gradient: lambda x: x,
 }
 
 
 def is_lowered(op: Operation) -> bool:
-    name = op.primitive.name
-    return name in ("where", "real", "imag", "complex") or (
-        name in LOWERINGS and all(is_native(value.dtype) for value in op.operands + op.results)
+    only_moves_bits = op.primitive in (each.where, each.real, each.imag, each.complex)
+    return only_moves_bits or (
+        op.primitive in INSTRUCTIONS and all(is_native(x.dtype) for x in op.operands + op.results)
     )
 
 
-def apply(name: str, operands: list[Number], attributes: dict[str, Any], in_array: bool) -> Number:
+def combined(mode: str, a: Number, b: Number) -> Number:
+    return INSTRUCTIONS[COMBINERS[mode]](a, b)
+
+
+def apply(op: Operation, operands: list[Number]) -> Number:
     """An array's elements all use our vector math, even the odd one at the end of a row. Scalars use libm."""
-    if in_array and name in vector_math.FUNCTIONS:
-        return vector_math.FUNCTIONS[name](*operands)
-    return LOWERINGS[name](*operands, **attributes)
+    if op.results[0].ndim and op.primitive in vector_math.FUNCTIONS:
+        return vector_math.FUNCTIONS[op.primitive](*operands)
+    return INSTRUCTIONS[op.primitive](*operands, **op.attributes)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from to_static.executor.cpu.llvm.arrays import Array, Index, Lanes, Position, Strided
-from to_static.executor.cpu.llvm.code import Code, Int, lane_numbers, literal
-from to_static.executor.cpu.llvm.instructions import LOWERINGS
-from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.llvm.code import Code, Int, lane_numbers
+from to_static.executor.cpu.llvm.instructions import combined
+from to_static.executor.cpu.llvm.numbers import Number, Variable, constant
 from to_static.executor.cpu.llvm.summation import SUM_BLOCK, Blocks
 from to_static.ir.primitives.reductions import neutral_element
 
@@ -20,15 +20,11 @@ def native_width(code: Code, itemsize: int) -> int:
 
 def along(code: Code, size: Int, width: int, body: Body) -> None:
     """Run `body` over an axis, `width` lanes at a time. A tail of known length is a shorter vector."""
-    if isinstance(size, int):
-        whole: Int = size - size % width
-    else:
-        whole = code.let(f"and i64 {size}, {-width}")
-    if whole != 0:
+    if (whole := code.rounded_down(size, width)) != 0:
         with code.loop(whole, width) as start:
             body(Lanes(code, width), Position(start, 1))
-    if isinstance(size, int) and size > whole:
-        body(Lanes(code, size - whole), Position(whole, 1))
+    if isinstance(size, int) and size % width:
+        body(Lanes(code, size % width), Position(whole, 1))
     elif not isinstance(size, int) and width > 1:
         with code.when(code.compare("slt", whole, size)):
             left = code.splat(code.let(f"trunc i64 {code.sub(size, whole)} to i32"), "i32", width)
@@ -73,11 +69,11 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     if len(target.shape) > 1 and target.is_dense:
         size = code.mul(*target.shape)
         if (flat := source.flattened(size, {})) is not None:
-            target, source = target.flattened(size, {}), flat  # type: ignore[assignment]
+            target, source = Strided(target.dtype, [size], target.buffers, target.pointer, [1], True), flat
 
     def write(lanes: Lanes, index: Index) -> None:
         value = source.at(lanes, index)
-        target.put(lanes, index, value if mode == "set" else LOWERINGS[mode](target.at(lanes, index), value))
+        target.put(lanes, index, value if mode == "set" else combined(mode, target.at(lanes, index), value))
 
     shape, rank = target.shape, len(target.shape)
     if not rank:
@@ -89,12 +85,8 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     # Two registers at a time hide latency, and let a short row be one vector with no loop.
     width *= 2 if width > 1 and isinstance(shape[axis], int) else 1
     with code.loops(shape[:axis]) as outer:
-        along(
-            code,
-            shape[axis],
-            width,
-            lambda lanes, at: write(lanes, _index(rank, _at(range(axis), outer), {axis: at})),
-        )
+        place = _at(range(axis), outer)
+        along(code, shape[axis], width, lambda lanes, at: write(lanes, _index(rank, place, {axis: at})))
 
 
 def _axis_to_transpose(code: Code, target: Strided, source: Array, axis: int) -> int | None:
@@ -111,10 +103,7 @@ def _fill_transposed(code: Code, target: Strided, source: Array, axis: int, othe
     """Square blocks are turned in registers. Gathering the lanes one by one is several times slower."""
     width, shape, rank = native_width(code, source.itemsize), target.shape, len(target.shape)
     rest = [k for k in range(rank) if k not in (axis, other)]
-    whole = {
-        k: n - n % width if isinstance(n := shape[k], int) else code.let(f"and i64 {n}, {-width}")
-        for k in (axis, other)
-    }
+    whole = {k: code.rounded_down(shape[k], width) for k in (axis, other)}
     with code.loops([shape[k] for k in rest]) as numbers:
 
         def index(along_axis: Position, along_other: Position) -> Index:
@@ -149,7 +138,7 @@ def across_lanes(total: Number, mode: str) -> Number:
     """Combine a vector whose width is a power of two."""
     while total.width > 1:
         half = total.width // 2
-        total = LOWERINGS[mode](total.lanes(range(half)), total.lanes(range(half, 2 * half)))
+        total = combined(mode, total.lanes(range(half)), total.lanes(range(half, 2 * half)))
     return total
 
 
@@ -161,37 +150,27 @@ def padded(value: Number, lanes: Lanes, width: int, mode: str) -> Number:
     if value.width == width:
         return value
     if value.width == 1:
-        wide = Number(value.code, literal(neutral_element(mode, value.dtype), value.dtype, width), value.dtype, width)
+        wide = constant(value.code, neutral_element(mode, value.dtype), value.dtype, width)
         return wide.emit(f"insertelement {wide}, {value}, i64 0")
     return value.lanes([min(lane, value.width) for lane in range(width)], neutral)
 
 
-class Accumulator:
+class Accumulator(Variable):
     def __init__(self, like: Array, code: Code, width: int, mode: str) -> None:
+        super().__init__(constant(code, neutral_element(mode, like.dtype), like.dtype, width))
         self.mode = mode
-        self.start = Number(code, literal(neutral_element(mode, like.dtype), like.dtype, width), like.dtype, width)
-        self.slot = code.variable(self.start.type, self.start.text)
-        self.place = self.start, self.slot
-
-    def get(self) -> Number:
-        return self.start.named(self.start.code.load(self.start.type, self.slot))
-
-    def set(self, value: Number) -> None:
-        value.code.store(value.type, value.text, self.slot)
 
     def add(self, value: Number) -> None:
-        self.set(LOWERINGS[self.mode](self.get(), value))
+        self.set(combined(self.mode, self.get(), value))
 
 
 def reduction_width(code: Code, size: Int, itemsize: int) -> int:
     width = native_width(code, itemsize)
     if width == 1 or not isinstance(size, int):
         return width if width == 1 else 2 * width
-    return (
-        4 * width
-        if size >= 16 * width
-        else min(2 * width if size >= 4 * width else width, 1 << max(size - 1, 0).bit_length())
-    )
+    if size >= 16 * width:
+        return 4 * width
+    return min(2 * width if size >= 4 * width else width, 1 << max(size - 1, 0).bit_length())
 
 
 def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode: str) -> None:
@@ -207,7 +186,7 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
         return tuple(index[axis] for axis in kept)
 
     def blocks_for(total: Accumulator, *steps: int | None) -> Blocks:
-        return Blocks(code, [total.place] * (mode == "add"), [*(shape[axis] for axis in summed), *steps], SUM_BLOCK)
+        return Blocks(code, [total] * (mode == "add"), [*(shape[axis] for axis in summed), *steps], SUM_BLOCK)
 
     with code.loops([shape[axis] for axis in outer]) as numbers:
         place = _at(outer, numbers)
@@ -217,14 +196,8 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
             with code.loops([shape[axis] for axis in summed]) as others:
 
                 def add_row(lanes: Lanes, at: Position) -> None:
-                    total.add(
-                        padded(
-                            source.at(lanes, _index(rank, place, _at(summed, others), {inner: at})),
-                            lanes,
-                            width,
-                            mode,
-                        )
-                    )
+                    terms = source.at(lanes, _index(rank, place, _at(summed, others), {inner: at}))
+                    total.add(padded(terms, lanes, width, mode))
                     blocks.step()
 
                 along(code, shape[inner], width, add_row)
@@ -237,12 +210,7 @@ def reduce(code: Code, target: Strided, source: Array, axes: Sequence[int], mode
             total = Accumulator(source, code, lanes.width, mode)
             blocks = blocks_for(total)
             with code.loops([shape[axis] for axis in summed]) as others:
-                total.add(
-                    source.at(
-                        Lanes(code, lanes.width, lanes.mask),
-                        _index(rank, place, _at(summed, others), {inner: at}),
-                    )
-                )
+                total.add(source.at(lanes.anew(), _index(rank, place, _at(summed, others), {inner: at})))
                 blocks.step()
             blocks.finish()
             target.put(lanes, result_index(place, {inner: at}), total.get())

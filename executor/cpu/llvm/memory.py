@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from to_static.executor.cpu.llvm import kernels
 from to_static.executor.cpu.llvm.arrays import Array, Buffer, Lanes, Splat, Strided, dense
-from to_static.executor.cpu.llvm.code import Code, Int, literal
-from to_static.ir import ArrayType, Constant, ListType, Value
+from to_static.executor.cpu.llvm.code import CONTEXT, Argument, Code, Int, literal
+from to_static.ir import ArrayType, Block, Constant, Value
 from to_static.ir.types import INT64
 
 # Arrays up to this size live on the stack, and mostly in registers.
@@ -19,6 +19,7 @@ LARGEST_STACK_ARRAY = 256
 LIST = "{ptr, i64, i64}"
 # Larger list elements, and those of unknown size, are allocations of their own.
 LARGEST_INLINE_ELEMENT = 4096
+Held = TypeVar("Held", bound=Array)
 
 
 def is_small(type: ArrayType) -> bool:
@@ -37,7 +38,7 @@ def element_bytes(type: ArrayType) -> int:
 class List(Array):
     """`text` is the data pointer, the length and the capacity."""
 
-    def __init__(self, type: ArrayType, text: str, owner: Any) -> None:
+    def __init__(self, type: ArrayType, text: str, owner: Block) -> None:
         super().__init__(type.dtype, [], [buffer := ListBuffer(text, owner, on_heap=True)])
         self.type, self.text, buffer.type = type, text, type
 
@@ -47,10 +48,10 @@ class ListBuffer(Buffer):
 
 
 class Memory:
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, scope: Block) -> None:
         self.code = code
         self.arrays: dict[Value, Array] = {}
-        self.scope = object()
+        self.scope = scope
         # The values whose last use is the operation being compiled.
         self.dying: set[Value] = set()
         self.temporaries: list[Value] = []
@@ -59,18 +60,25 @@ class Memory:
         self.placed: dict[Value, Strided] = {}
         self.kernel_count = 0
 
-    def __getitem__(self, value: Value) -> Any:
+    def __getitem__(self, value: Value) -> Array:
         if not isinstance(value, Constant):
             return self.arrays[value]
         data = value.data
-        if not data.size or data.tobytes() == data.flat[0].tobytes() * data.size:
+        if value.is_uniform():
             first = data.flat[0] if data.size else 0
             return Splat(int(first) if data.dtype == INT64 else literal(first, data.dtype), data.dtype, data.shape)
         return dense(self.code, data.dtype, data.shape, Buffer(self.code.module.constant(data.tobytes())))
 
+    def held_as(self, kind: type[Held], value: Value) -> Held:
+        array = self[value]
+        assert isinstance(array, kind)
+        return array
+
+    def scalar(self, value: Value) -> str:
+        return str(self.held_as(Splat, value).text)
+
     def integer(self, value: Value) -> Int:
-        text = self[value].text
-        return text if str(text).startswith("%") else int(text)
+        return text if (text := self.scalar(value)).startswith("%") else int(text)
 
     def integers(self, values: Sequence[Value]) -> list[Int]:
         return [self.integer(value) for value in values]
@@ -101,19 +109,16 @@ class Memory:
         if isinstance(buffer, ListBuffer):
             self.list_call("void", "ts_list_free", buffer.pointer, buffer.type)
         elif buffer.on_heap:
-            self.code.call("void", "ts_free", ("ptr", "%context"), ("ptr", buffer.pointer))
+            self.code.call("void", "ts_free", CONTEXT, ("ptr", buffer.pointer))
 
-    def list_call(self, result: str, function: str, text: str, type: ArrayType, *more: tuple[str, Any]) -> str:
+    def list_call(self, result: str, function: str, text: str, type: ArrayType, *more: Argument) -> str:
         data, length = (self.code.let(f"extractvalue {LIST} {text}, {k}") for k in range(2))
         layout = ("i64", element_bytes(type)), ("i64", int(is_boxed(type)))
-        return self.code.call(result, function, ("ptr", "%context"), ("ptr", data), ("i64", length), *layout, *more)
+        return self.code.call(result, function, CONTEXT, ("ptr", data), ("i64", length), *layout, *more)
 
     def require(self, pointer: str) -> str:
         self.code.leave_if(self.code.let(f"icmp eq ptr {pointer}, null"), "out_of_memory")
         return pointer
-
-    def spend(self, work: Int) -> None:
-        self.code.spend(work)
 
     def _bytes(self, dtype: np.dtype, shape: Sequence[Int]) -> Int:
         """Saturates, so that an impossible size cannot wrap around to a small one."""
@@ -127,7 +132,7 @@ class Memory:
         code, size = self.code, self._bytes(dtype, shape)
         if isinstance(size, int) and size <= LARGEST_STACK_ARRAY and not on_heap:
             return dense(code, dtype, shape, Buffer(code.stack_array(size, 64 if size > 32 else 16), self.scope))
-        pointer = code.call("noalias ptr", "ts_allocate", ("ptr", "%context"), ("i64", size))
+        pointer = code.call("noalias ptr", "ts_allocate", CONTEXT, ("i64", size))
         return dense(code, dtype, shape, Buffer(self.require(pointer), self.scope, on_heap=True))
 
     def result(self, value: Value, shape: Sequence[Int]) -> Strided:
@@ -173,18 +178,26 @@ class Memory:
             self.bind(other, self.copy_of(self[other]))
         return True
 
-    def take(self, value: Value, on_heap: bool = False, is_last_use: bool = True) -> Any:
+    def _give_up(self, value: Value, on_heap: bool) -> bool:
+        """Let go of a dying value's own memory without freeing it, if nothing else reads it."""
+        if is_ours := self.evict_readers(value) and (self[value].buffers[0].on_heap or not on_heap):
+            del self.arrays.pop(value).buffers[0].holders[value]
+        return is_ours
+
+    def take(self, value: Value, on_heap: bool = False, is_last_use: bool = True) -> Strided:
         """The value in memory that nothing else reads: its own if it is dying, or else a copy."""
-        array = self[value]
-        if is_last_use and self.evict_readers(value) and (array.buffers[0].on_heap or not on_heap):
-            del self.arrays[value], array.buffers[0].holders[value]
+        if isinstance(array := self[value], Strided) and is_last_use and self._give_up(value, on_heap):
             return array
-        if isinstance(value.type, ListType):
-            data = self.require(self.list_call("ptr", "ts_list_copy", array.text, array.type))
-            length = self.code.let(f"extractvalue {LIST} {array.text}, 1")
-            self.spend(self.code.mul(length, 1 << 14 if is_boxed(array.type) else element_bytes(array.type)))
-            return self.new_list(array.type, data, length, length)
         return self.copy_of(array, on_heap)
+
+    def take_list(self, value: Value, is_last_use: bool = True) -> List:
+        items = self.held_as(List, value)
+        if is_last_use and self._give_up(value, on_heap=True):
+            return items
+        data = self.require(self.list_call("ptr", "ts_list_copy", items.text, items.type))
+        length = self.code.let(f"extractvalue {LIST} {items.text}, 1")
+        self.code.spend(self.code.mul(length, 1 << 14 if is_boxed(items.type) else element_bytes(items.type)))
+        return self.new_list(items.type, data, length, length)
 
     def new_list(self, type: ArrayType, data: str, length: Int, capacity: Int) -> List:
         text = "poison"

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from to_static.executor.cpu.llvm.code import Code, literal, scalar_type, suffix, vector
 from to_static.ir.types import BOOL
 
+# A constant takes the type of the number beside it.
+Operand: TypeAlias = "Number | float | np.number | np.ndarray"
 
-def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[[Number, Any], Number]:
-    def method(self: Number, other: Any) -> Number:
+
+def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[[Number, Operand], Number]:
+    def method(self: Number, other: Operand) -> Number:
         a, b = (self.like(other), self) if reflected else (self, self.like(other))
         return a.instruction(on_floats if self.is_float else on_integers, b)
 
@@ -32,7 +36,7 @@ class Number:
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
 
-    def like(self, value: Any) -> Number:
+    def like(self, value: Operand) -> Number:
         return value if isinstance(value, Number) else self.named(literal(value, self.dtype, self.width))
 
     def named(self, text: str, dtype: np.dtype | None = None) -> Number:
@@ -41,7 +45,7 @@ class Number:
     def emit(self, instruction: str, dtype: np.dtype | None = None) -> Number:
         return self.named(self.code.let(instruction), dtype)
 
-    def instruction(self, name: str, other: Any) -> Number:
+    def instruction(self, name: str, other: Operand) -> Number:
         return self.emit(f"{name} {self}, {self.like(other).text}")
 
     __add__, __radd__ = _arithmetic("fadd", "add"), _arithmetic("fadd", "add", True)
@@ -51,7 +55,7 @@ class Number:
     __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
     __lshift__ = _arithmetic("", "shl")
 
-    def __rshift__(self, other: Any) -> Number:
+    def __rshift__(self, other: Operand) -> Number:
         return self.instruction("ashr" if self.dtype.kind == "i" else "lshr", other)
 
     def __neg__(self) -> Number:
@@ -60,7 +64,7 @@ class Number:
     def __invert__(self) -> Number:
         return self ^ ~np.zeros((), self.dtype)
 
-    def compare(self, relation: str, other: Any) -> Number:
+    def compare(self, relation: str, other: Operand) -> Number:
         if self.is_float:
             predicate = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
@@ -69,31 +73,31 @@ class Number:
             )
         return self.emit(f"{predicate} {self}, {self.like(other).text}", BOOL)
 
-    def __lt__(self, other: Any) -> Number:
+    def __lt__(self, other: Number | float) -> Number:
         return self.compare("lt", other)
 
-    def __gt__(self, other: Any) -> Number:
+    def __gt__(self, other: Number | float) -> Number:
         return self.compare("gt", other)
 
     def is_nan(self) -> Number:
         return self.compare("ne", self)
 
-    def where(self, a: Any, b: Any) -> Number:
+    def where(self, a: Operand, b: Operand) -> Number:
         """`a` where this is true, else `b`."""
-        model = a if isinstance(a, Number) else b
+        model = next(x for x in (a, b) if isinstance(x, Number))
         return model.emit(f"select {self}, {model.like(a)}, {model.like(b)}")
 
-    def convert(self, instruction: str, dtype: Any) -> Number:
+    def convert(self, instruction: str, dtype: DTypeLike) -> Number:
         return self.emit(f"{instruction} {self} to {vector(scalar_type(np.dtype(dtype)), self.width)}", np.dtype(dtype))
 
     def bits(self) -> Number:
         return self.convert("bitcast", f"i{self.dtype.itemsize}")
 
-    def intrinsic(self, name: str, *others: Any) -> Number:
+    def intrinsic(self, name: str, *others: Operand) -> Number:
         arguments = [(self.type, self.like(each).text) for each in (self, *others)]
         return self.named(self.code.call(self.type, f"llvm.{name}.{suffix(self.element, self.width)}", *arguments))
 
-    def times_plus(self, factor: Any, addend: Any) -> Number:
+    def times_plus(self, factor: Operand, addend: Operand) -> Number:
         return self.intrinsic("fmuladd", factor, addend) if self.is_float else self * factor + addend
 
     def polynomial(self, coefficients: Sequence[float]) -> Number:
@@ -113,20 +117,32 @@ class Number:
         return self.code.call("i1", f"llvm.vector.reduce.or.v{self.width}i1", (self.type, self.text))
 
 
+class Variable:
+    """A stack slot, which holds `start` at first."""
+
+    def __init__(self, start: Number) -> None:
+        self.start, self.slot = start, start.code.variable(start.type, start.text)
+
+    def get(self) -> Number:
+        return self.start.named(self.start.code.load(self.start.type, self.slot))
+
+    def set(self, value: Number) -> None:
+        value.code.store(value.type, value.text, self.slot)
+
+
+def constant(code: Code, value: ArrayLike, dtype: np.dtype, width: int = 1) -> Number:
+    return Number(code, literal(value, dtype, width), dtype, width)
+
+
 def lane_by_lane(function: Callable[..., Number], *operands: Number) -> Number:
     first, code = operands[0], operands[0].code
     if first.width == 1:
         return function(*operands)
-    result = code.variable(first.type, "poison")
+    result = Variable(first.named("poison"))
     with code.loop(first.width) as lane:
-        parts = [Number(code, code.let(f"extractelement {x}, i64 {lane}"), x.dtype) for x in operands]
-        computed = function(*parts)
-        code.store(
-            first.type,
-            code.let(f"insertelement {first.type} {code.load(first.type, result)}, {computed}, i64 {lane}"),
-            result,
-        )
-    return first.named(code.load(first.type, result))
+        computed = function(*(Number(code, code.let(f"extractelement {x}, i64 {lane}"), x.dtype) for x in operands))
+        result.set(first.emit(f"insertelement {result.get()}, {computed}, i64 {lane}"))
+    return result.get()
 
 
 def from_libm(name: str, *operands: Number) -> Number:

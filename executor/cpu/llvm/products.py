@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from to_static.executor.cpu.llvm import kernels, views
@@ -28,15 +28,15 @@ def assumed(size: Int) -> int:
     return size if isinstance(size, int) else _ASSUMED_SIZE
 
 
-def _merged(sizes: Sequence[Int], first: Sequence[Int], second: Sequence[Int]) -> list[tuple[Int, Int, Int]]:
-    """Each axis with its stride in two arrays, after joining those that are one run in both."""
+def _merged(given: Iterable[tuple[Int, Int, Int]]) -> list[tuple[Int, Int, Int]]:
+    """An axis is a size, and its stride in two arrays. This joins those that are one run in both."""
     axes: list[tuple[Int, Int, Int]] = []
-    for axis in zip(sizes, first, second):
-        is_static = axes and all(isinstance(n, int) for n in (*axis, *axes[-1]))
-        if is_static and axes[-1][1:] == (axis[0] * axis[1], axis[0] * axis[2]):
-            axes[-1] = axes[-1][0] * axis[0], axis[1], axis[2]
-        elif axis[0] != 1:
-            axes.append(axis)
+    for size, first, second in given:
+        match (size, first, second, *(axes[-1] if axes else ())):
+            case int(n), int(a), int(b), int(outer), int(c), int(d) if (c, d) == (n * a, n * b):
+                axes[-1] = outer * n, a, b
+            case _ if size != 1:
+                axes.append((size, first, second))
     return axes or [(1, 0, 0)]
 
 
@@ -71,17 +71,11 @@ class Product:
     def __init__(self, code: Code, c: Strided, a: Strided, b: Strided) -> None:
         self.code, self.c, self.a, self.b = code, c, a, b
         count = len(c.shape) - 1
-        self.row_axes = _merged(c.shape[:-1], a.strides[:count], c.strides[:-1])
-        terms = sorted(zip(b.shape[:-1], a.strides[count:], b.strides[:-1]), key=lambda axis: -abs(assumed(axis[2])))
-        self.term_axes = _merged(
-            *zip(
-                *(
-                    terms
-                    if all(isinstance(n, int) for n in b.strides)
-                    else zip(b.shape[:-1], a.strides[count:], b.strides[:-1])
-                )
-            )
-        )
+        self.row_axes = _merged(zip(c.shape[:-1], a.strides[:count], c.strides[:-1]))
+        terms = list(zip(b.shape[:-1], a.strides[count:], b.strides[:-1]))
+        if all(isinstance(stride, int) for stride in b.strides):
+            terms.sort(key=lambda axis: -abs(assumed(axis[2])))
+        self.term_axes = _merged(terms)
         self.rows, self.columns = code.mul(*c.shape[:-1]), c.shape[-1]
         self.blocking = Blocking.choose(code, self.rows, self.columns, a.dtype.itemsize)
 
@@ -98,7 +92,7 @@ class Product:
     def part(self, rows: tuple[Int, Int], first_column: Int, columns: Int) -> None:
         """A range of rows and some columns, a chunk of the terms at a time."""
         code, b, element = self.code, self.b, memory_type(self.b.dtype)
-        sizes, a_strides, b_strides = map(list, zip(*self.term_axes))
+        sizes, a_strides, b_strides = zip(*self.term_axes)
         is_long = math.prod(map(assumed, sizes)) > _MOST_STREAMED_TERMS or any(isinstance(n, str) for n in sizes)
         is_thin = assumed(self.rows) <= THIN_ROWS and b.strides[-1] == 1
         # BLAS streams one row too, but more than that it sums in long chunks, which lose less.
@@ -113,11 +107,7 @@ class Product:
         is_spread = assumed(b_strides[-1]) > 2 * self.blocking.columns and assumed(self.rows) > 4 * self.blocking.rows
         packs = (is_spread or b.strides[-1] != 1) and all(isinstance(size, int) for size in sizes[cut + 1 :])
         # One pass is made even with no terms, to write the zeros.
-        limit = (
-            max(sizes[cut], 1)
-            if isinstance(sizes[cut], int)
-            else code.call("i64", "llvm.smax.i64", ("i64", sizes[cut]), ("i64", 1))
-        )
+        limit = code.at_least_one(sizes[cut])
         with code.loops(sizes[:cut]) as outer, code.loop(limit, chunk) as start:
             is_even = isinstance(sizes[cut], int) and sizes[cut] and sizes[cut] % chunk == 0
             shape = [chunk if is_even else code.smaller(chunk, code.sub(sizes[cut], start)), *sizes[cut + 1 :]]
@@ -139,7 +129,7 @@ class Product:
 
             kernels.along(code, columns, self.blocking.columns, stretch)
 
-    def _packed(self, strip: Strided, first: Int, width: Int, room: list[int]) -> Strided:
+    def _packed(self, strip: Strided, first: Int, width: Int, room: Sequence[Int]) -> Strided:
         code, shape = self.code, [*room, self.blocking.columns]
         buffer = Buffer(code.stack_array(math.prod(shape) * strip.dtype.itemsize, 64))
         panel = _view(
@@ -152,8 +142,7 @@ class Product:
         """Where a row starts in `a` and in `c`."""
         code, index = self.code, []
         for size, _, _ in self.row_axes[:0:-1]:
-            is_static = isinstance(row, int) and isinstance(size, int)
-            above = row // max(size, 1) if is_static else code.let(f"udiv i64 {row}, {size}")
+            above = code.quotient(row, size)
             index.append(code.sub(row, code.mul(above, size)))
             row = above
         _, a_strides, c_strides = zip(*self.row_axes)
@@ -188,11 +177,11 @@ class Product:
                 (result, total, *place) for result, group in zip(results, totals) for total, place in zip(group, places)
             ]
             steps = panel.shape[:-1] if is_whole else []
-            blocks = Blocks(code, [total.place for _, total, _, _ in cells], steps, PRODUCT_BLOCK)
+            blocks = Blocks(code, [total for _, total, _, _ in cells], steps, PRODUCT_BLOCK)
             # A call in this loop would push the sums out of their registers.
             with contextlib.nullcontext() if is_whole else code.uninterrupted(), code.loops(panel.shape[:-1]) as terms:
                 term = tuple(map(Position, terms))
-                row = [panel.at(Lanes(code, piece.width, piece.mask), (*term, place)) for piece, place in pieces]
+                row = [panel.at(piece.anew(), (*term, place)) for piece, place in pieces]
                 for source, group in zip(factors, totals):
                     factor = source.at(Lanes(code), term)
                     spread = {
@@ -205,7 +194,7 @@ class Product:
             # Each chunk is summed from zero, which loses far less than one running sum.
             with contextlib.nullcontext() if resumes is None else code.when(resumes):
                 for result, total, piece, place in cells if resumes else ():
-                    total.add(result.at(Lanes(code, piece.width, piece.mask), (place,)))
+                    total.add(result.at(piece.anew(), (place,)))
             for result, total, piece, place in cells:
                 result.put(piece, (place,), total.get())
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
-from to_static.executor.cpu.llvm.arrays import Array, Splat, Strided
-from to_static.executor.cpu.llvm.code import Code, Int, scalar_type
+from to_static.executor.cpu.llvm.arrays import Splat, Strided
+from to_static.executor.cpu.llvm.code import CONTEXT, Code, Int, scalar_type
 
 # A guess will do, since a long task polls by itself.
 _TASK_WORK = 1 << 15
@@ -18,9 +17,9 @@ class Task:
     def __init__(self, caller: Code) -> None:
         self.caller, self.code = caller, Code(caller.module)
         self._captured = caller.name("%captured")
-        self._sent: dict[Any, str] = {}
+        self._sent: dict[Int, str] = {}
 
-    def send(self, type: str, text: Any) -> Any:
+    def send(self, type: str, text: Int) -> Int:
         """The same scalar, as the body sees it."""
         if not str(text).startswith("%"):
             return text
@@ -29,13 +28,13 @@ class Task:
             self._sent[text] = self.code.load(type, self.code.offset("%captured", "i128", len(self._sent)))
         return self._sent[text]
 
-    def passed(self, array: Array) -> Any:
+    def passed(self, array: Strided) -> Strided:
+        shape, strides = ([self.send("i64", n) for n in numbers] for numbers in (array.shape, array.strides))
+        return Strided(array.dtype, shape, [], str(self.send("ptr", array.pointer)), strides, array.is_dense)
+
+    def passed_splat(self, array: Splat) -> Splat:
         shape = [self.send("i64", size) for size in array.shape]
-        if isinstance(array, Splat):
-            return Splat(self.send(scalar_type(array.dtype), array.text), array.dtype, shape)
-        assert isinstance(array, Strided)
-        strides = [self.send("i64", stride) for stride in array.strides]
-        return Strided(array.dtype, shape, [], self.send("ptr", array.pointer), strides, array.is_dense)
+        return Splat(self.send(scalar_type(array.dtype), array.text), array.dtype, shape)
 
     def run(self, count: Int, in_parallel: bool) -> None:
         """Layers of one shape have the same body, which is then compiled once."""
@@ -48,7 +47,7 @@ class Task:
             )
         code.slots.append(f"{self._captured} = alloca [{len(self._sent)} x i128]")
         if in_parallel:
-            arguments = ("ptr", "%context"), ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)
+            arguments = CONTEXT, ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)
             code.leave_unless_done(code.call("i32", "ts_parallel", *arguments))
             code.spend(code.mul(count, _TASK_WORK))
         else:

@@ -9,7 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from to_static.executor.cpu.llvm.numbers import Number, from_libm
+from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm
+from to_static.ir import Primitive
+from to_static.ir.primitives import elementwise as each
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487")
@@ -120,11 +122,11 @@ def _circular(name: str, x: Number) -> Number:
     quadrant = quadrant + int(name == "cos")
     result = (quadrant & 1).compare("eq", 0).where(sine, cosine)
     result = (quadrant & 2).compare("eq", 0).where(result, -result)
-    slot = x.code.variable(x.type, (x.compare("eq", 0).where(x, result) if name == "sin" else result).text)
+    chosen = Variable(x.compare("eq", 0).where(x, result) if name == "sin" else result)
     is_large = x.intrinsic("fabs") > _by_precision(x, 3e4, 1e9)
     with x.code.when(is_large.any(), rare=True):
-        x.code.store(x.type, is_large.where(from_libm(name, x), x.named(x.code.load(x.type, slot))).text, slot)
-    return x.named(x.code.load(x.type, slot))
+        chosen.set(is_large.where(from_libm(name, x), chosen.get()))
+    return chosen.get()
 
 
 @functools.cache
@@ -155,8 +157,8 @@ def erf(x: Number) -> Number:
     return (size < 1).where(near, far).intrinsic("copysign", x)
 
 
-FUNCTIONS: dict[str, Callable[[Number], Number]] = {
-    **{function.__name__: function for function in (exp, expm1, tanh, log, log1p, erf)},
-    "sin": functools.partial(_circular, "sin"),
-    "cos": functools.partial(_circular, "cos"),
+FUNCTIONS: dict[Primitive, Callable[[Number], Number]] = {
+    **{each.exp: exp, each.expm1: expm1, each.tanh: tanh, each.log: log, each.log1p: log1p, each.erf: erf},
+    each.sin: functools.partial(_circular, "sin"),
+    each.cos: functools.partial(_circular, "cos"),
 }

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from to_static.executor.cpu.llvm.arrays import Array, Computed, Index, Lanes, Position, Splat, Strided, dense_strides
 from to_static.executor.cpu.llvm.code import Code, Int, memory_type
 from to_static.executor.cpu.llvm.numbers import Number
+from to_static.ir.primitives.indexing import Entry
 
 # For each axis of the source: where it starts, which axis of the view moves along it (or None), and how fast.
-AxisMap = Sequence[tuple[Int, int | None, Int]]
+AxisMap = list[tuple[Int, int | None, Int]]
+Source = TypeVar("Source", Strided, Array)
 
 
-def _remapped(code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is_dense: bool = False) -> Array:
-    if isinstance(source, Splat):
-        return Splat(source.text, source.dtype, shape)
+def _remapped(code: Code, source: Source, shape: Sequence[Int], axes: AxisMap, is_dense: bool = False) -> Source:
     if isinstance(source, Strided):
-        offset, strides = 0, list[Int]([0] * len(shape))
+        offset: Int = 0
+        strides: list[Int] = [0] * len(shape)
         for (start, axis, step), stride in zip(axes, source.strides):
             offset = code.add(offset, code.mul(start, stride))
             if axis is not None:
                 strides[axis] = code.mul(step, stride)
         pointer = code.offset(source.pointer, memory_type(source.dtype), offset)
         return Strided(source.dtype, shape, source.buffers, pointer, strides, is_dense and source.is_dense)
+    if isinstance(source, Splat):
+        return Splat(source.text, source.dtype, shape)
 
     def recipe(lanes: Lanes, index: Index) -> Number:
         moved = (
@@ -35,9 +38,9 @@ def _remapped(code: Code, source: Array, shape: Sequence[Int], axes: AxisMap, is
     return Computed(source.dtype, shape, [source], recipe)
 
 
-def sliced(code: Code, source: Array, key: Sequence[Any]) -> Any:
+def sliced(code: Code, source: Source, key: Sequence[Entry[Int]]) -> Source:
     """`key` is as `ops.read` takes it, with an entry for every axis."""
-    shape, axes, is_dense = list[Int](), list[Any](), True
+    shape, axes, is_dense = list[Int](), AxisMap(), True
     for entry, size in zip(key, source.shape, strict=True):
         is_first_range = all(n == 1 for n in shape)
         if entry is None or isinstance(entry, tuple):
@@ -51,23 +54,18 @@ def sliced(code: Code, source: Array, key: Sequence[Any]) -> Any:
     return _remapped(code, source, shape, axes, is_dense)
 
 
-def transposed(code: Code, source: Array, order: Sequence[int]) -> Any:
+def transposed(code: Code, source: Source, order: Sequence[int]) -> Source:
     moved = [axis for axis in order if source.shape[axis] != 1]
-    axes = [(0, list(order).index(axis), 1) for axis in range(len(order))]
+    axes: AxisMap = [(0, list(order).index(axis), 1) for axis in range(len(order))]
     return _remapped(code, source, [source.shape[axis] for axis in order], axes, moved == sorted(moved))
 
 
 def broadcast(code: Code, source: Array, shape: Sequence[Int]) -> Array:
-    axes: list[Any] = []
+    axes: AxisMap = []
     for axis, size in enumerate(source.shape, len(shape) - len(source.shape)):
         is_sure = isinstance(size, int) or size == shape[axis]
-        axes.append(
-            (
-                0,
-                axis,
-                int(size != 1) if is_sure else code.let(f"zext i1 {code.compare('ne', size, 1)} to i64"),
-            )
-        )
+        step = int(size != 1) if is_sure else code.let(f"zext i1 {code.compare('ne', size, 1)} to i64")
+        axes.append((0, axis, step))
     return _remapped(code, source, shape, axes)
 
 

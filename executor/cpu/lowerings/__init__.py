@@ -1,1 +1,3 @@
 """Native code for each primitive. `compiler` walks a program, and the other modules fill its table."""
+
+from to_static.executor.cpu.lowerings import control, effects, indexing, lists, matmul, parallel, reductions, shapes

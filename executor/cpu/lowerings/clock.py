@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Hashable
-from typing import Any
 
 from to_static.executor.cpu.llvm.code import Code
 from to_static.executor.cpu.runtime import jit
@@ -39,7 +38,7 @@ class Clock:
     def definition(self) -> str:
         return f"@cycles = global [{len(self.counters) + 1} x i64] zeroinitializer"
 
-    def cycles(self) -> dict[Any, int]:
+    def cycles(self) -> dict[Hashable, int]:
         assert self.library is not None
         return dict(
             zip(self.counters, (ctypes.c_int64 * len(self.counters)).from_address(self.library.address("cycles")))

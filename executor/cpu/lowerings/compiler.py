@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from to_static.executor.cpu.llvm import instructions
-from to_static.executor.cpu.llvm.arrays import Array, Buffer, Splat, Strided, dense
+from to_static.executor.cpu.llvm.arrays import Array, Buffer, Mapped, Splat, Strided, dense
 from to_static.executor.cpu.llvm.code import Code, Int, is_native, scalar_type
 from to_static.executor.cpu.llvm.memory import LIST, List, Memory, is_small
 from to_static.executor.cpu.llvm.products import THIN_ROWS
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.host import HostCalls
 from to_static.executor.fusion import fused_values
-from to_static.ir import PRIMITIVES, ArrayType, Block, ListType, Operation, Primitive, Value
+from to_static.ir import ArrayType, Block, Kind, ListType, Operation, Primitive, Value
+from to_static.ir.primitives import convolution
 
-# Each takes the compiler and an operation, and binds the results.
-LOWERINGS: dict[Primitive, Callable[[Any, Operation], None]] = {}
+# Each takes the compiler and an operation, and binds the results. Elementwise ones are in `llvm/instructions`.
+LOWERINGS: dict[Primitive, Lowering] = {}
 
 
 def is_lowered(op: Operation) -> bool:
     """Any other operation calls back into its NumPy kernel."""
     if op.primitive.elementwise:
         return instructions.is_lowered(op)
-    computes = op.primitive.name in ("reduce", "scan", "matmul", "conv") or op.attributes.get("mode", "set") != "set"
+    computes = op.primitive.kind in (Kind.REDUCTION, Kind.PRODUCT) or op.attributes.get("mode", "set") != "set"
     return op.primitive in LOWERINGS and not (computes and not is_native(op.operands[0].dtype))
 
 
@@ -32,36 +32,39 @@ class Channel:
 
     def __init__(self, memory: Memory, type: ArrayType) -> None:
         self.memory, self.code, self.type = memory, memory.code, type
-        self.is_list = isinstance(type, ListType)
+        self.is_list, self.shape = isinstance(type, ListType), type.least_shape
         self.in_place = bool(type.shape) and not self.is_list and is_small(type)
         self.slot_type = LIST if self.is_list else "ptr" if type.shape else scalar_type(type.dtype)
-        self.slot = memory.allocate(type.dtype, type.shape).pointer if self.in_place else self.code.slot(self.slot_type)
+        self.slot = memory.allocate(type.dtype, self.shape).pointer if self.in_place else self.code.slot(self.slot_type)
         self.sizes = {
             axis: self.code.slot("i64") for axis, size in enumerate(type.shape) if size is None and not self.is_list
         }
 
     def prepare(self, value: Value, is_last_use: bool) -> Array | None:
         """Get hold of the value. Nothing is sent until every channel has done so, since they may swap."""
+        if self.is_list:
+            return self.memory.take_list(value, is_last_use)
         array = self.memory[value]
         if not self.in_place:
-            return array if self.slot_type not in (LIST, "ptr") else self.memory.take(value, True, is_last_use)
+            return self.memory.take(value, True, is_last_use) if self.shape else array
         if isinstance(array, Strided) and array.is_whole and array.pointer == self.slot:
             return None
         return self.memory.copy_of(array)
 
-    def send(self, array: Any) -> None:
-        if self.in_place:
-            if array is not None:
-                self.memory.fill(dense(self.code, self.type.dtype, self.type.shape, Buffer(self.slot)), array)
-            return
-        self.code.store(self.slot_type, array.pointer if self.slot_type == "ptr" else array.text, self.slot)
-        for axis, slot in self.sizes.items():
-            self.code.store("i64", array.shape[axis], slot)
+    def send(self, array: Array | None) -> None:
+        if isinstance(array, Splat | List):
+            self.code.store(self.slot_type, array.text, self.slot)
+        elif isinstance(array, Strided) and self.in_place:
+            self.memory.fill(dense(self.code, self.type.dtype, self.shape, Buffer(self.slot)), array)
+        elif isinstance(array, Strided):
+            self.code.store("ptr", array.pointer, self.slot)
+            for axis, slot in self.sizes.items():
+                self.code.store("i64", array.shape[axis], slot)
 
     def receive(self) -> Array:
         code, type, scope = self.code, self.type, self.memory.scope
         if self.in_place:
-            return dense(code, type.dtype, type.shape, Buffer(self.slot, scope))
+            return dense(code, type.dtype, self.shape, Buffer(self.slot, scope))
         text = code.load(self.slot_type, self.slot)
         if self.slot_type != "ptr":
             return List(type, text, scope) if self.is_list else Splat(text, type.dtype)
@@ -70,8 +73,8 @@ class Channel:
 
 
 class Compiler(Memory):
-    def __init__(self, code: Code, host: HostCalls, clock: Clock | None) -> None:
-        super().__init__(code)
+    def __init__(self, code: Code, scope: Block, host: HostCalls, clock: Clock | None) -> None:
+        super().__init__(code, scope)
         self.host = host
         self.clock = clock
         self._last_tick = "" if clock is None else clock.start(code)
@@ -87,9 +90,9 @@ class Compiler(Memory):
     def write_out_factors(self, body: Block) -> None:
         """Give the right factors of a body's products contiguous rows once, and not each time that it runs."""
         for op in body.ops:
-            if op.primitive.name in ("matmul", "conv") and (factor := op.operands[1]).block is self.scope:
+            if op.primitive.kind is Kind.PRODUCT and (factor := op.operands[1]).block is self.scope:
                 array, is_wide = self[factor], (op.operands[0].type.shape[-2] or THIN_ROWS + 1) > THIN_ROWS
-                is_shared = op.primitive.name == "conv" or (factor.ndim == 2 and is_wide)
+                is_shared = op.primitive is convolution.conv or (factor.ndim == 2 and is_wide)
                 if is_shared and not (isinstance(array, Strided) and array.strides[-1] == 1):
                     self.written_out(factor)
 
@@ -115,7 +118,8 @@ class Compiler(Memory):
             ]
             self.dying = set(dying)
             self.temporaries = []
-            LOWERINGS[op.primitive](self, op) if is_lowered(op) else self.host.call(self, op)
+            lower = _elementwise if op.primitive.elementwise else LOWERINGS.get(op.primitive)
+            lower(self, op) if lower and is_lowered(op) else self.host.call(self, op)
             self.release([*dying, *self.temporaries, *(r for r in op.results if r not in last_use and r not in kept)])
             if self.clock and (not following or following.regions or self.clock.key(following) != self.clock.key(op)):
                 self.tick(op)
@@ -138,9 +142,9 @@ class Compiler(Memory):
 Lowering = Callable[[Compiler, Operation], None]
 
 
-def lowers(name: str) -> Callable[[Lowering], Lowering]:
+def lowers(*primitives: Primitive) -> Callable[[Lowering], Lowering]:
     def register(function: Lowering) -> Lowering:
-        LOWERINGS[PRIMITIVES[name]] = function
+        LOWERINGS.update(dict.fromkeys(primitives, function))
         return function
 
     return register
@@ -163,3 +167,12 @@ def define(compiler: Compiler, op: Operation, array: Array) -> None:
                 compiler.fill(own, array)
                 return compiler.bind(result, own)
     compiler.fill(compiler.result(result, array.shape), array)
+
+
+def _elementwise(compiler: Compiler, op: Operation) -> None:
+    operands, result = [compiler[value] for value in op.operands], op.results[0]
+    shape: list[Int] = [1] * result.ndim
+    for operand in operands:
+        for axis, size in enumerate(operand.shape, result.ndim - len(operand.shape)):
+            shape[axis] = size if shape[axis] == 1 else shape[axis]
+    define(compiler, op, Mapped(result.dtype, refined(result, shape), operands, lambda xs: instructions.apply(op, xs)))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from to_static.executor.cpu.llvm.arrays import Splat
-from to_static.executor.cpu.lowerings.compiler import LOWERINGS, Channel, Compiler
-from to_static.ir import Operation, Value
-from to_static.ir.primitives import control
+from to_static.executor.cpu.lowerings.compiler import Channel, Compiler, lowers
+from to_static.ir import If, Loop, Operation, Value
+from to_static.ir.primitives import control, shapes
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.types import INT64
 
 
+@lowers(control.if_)
 def _branch(compiler: Compiler, op: Operation) -> None:
-    code, scope = compiler.code, compiler.scope
-    condition = compiler[op.operands[0]].text
+    code, scope, branch = compiler.code, compiler.scope, If(op)
+    condition = compiler.scalar(branch.condition)
     dying = [value for value in dict.fromkeys(compiler.inputs(op)) if value in compiler.dying]
     overwritten = _overwritten(op)
     for value in filter(overwritten.__contains__, dying):
@@ -26,7 +27,7 @@ def _branch(compiler: Compiler, op: Operation) -> None:
     ]
     labels, done = (code.name("then"), code.name("else")), code.name("done")
     code.branch(condition, *labels)
-    for label, region in zip(labels, op.regions):
+    for label, region in zip(labels, branch.branches):
         code.label(label)
         compiler.scope = region
         for buffer in given:
@@ -50,32 +51,34 @@ def _overwritten(op: Operation) -> set[Value]:
     for inner in (inner for region in op.regions for inner in region.ops):
         if inner.regions:
             found |= {*inner.operands, *_overwritten(inner)}
-        elif inner.primitive.name in ("update", "scatter", "list_set", "list_truncate", "reshape"):
+        elif inner.primitive.in_place or inner.primitive is shapes.reshape:
             found.add(inner.operands[0])
     return found
 
 
+@lowers(control.for_, control.while_)
 def _loop(compiler: Compiler, op: Operation) -> None:
-    code, body, scope = compiler.code, op.regions[0], compiler.scope
-    count, condition = compiler.integer(op.operands[0]), compiler[op.operands[1]].text
-    channels = [Channel(compiler, result.type) for result in op.results[1:]]
-    compiler.write_out_factors(body)
-    compiler.send(channels, op.operands[2:], still_read=compiler.captures(body))
+    code, scope, body = compiler.code, compiler.scope, (loop := Loop(op)).body
+    limit, condition = compiler.integer(loop.limit), compiler.scalar(loop.condition)
+    channels = [Channel(compiler, result.type) for result in loop.final]
+    compiler.write_out_factors(body.block)
+    compiler.send(channels, loop.initial, still_read=compiler.captures(body.block))
     trips = code.variable("i64", 0)
-    with code.trips(0, count, 1, max(bounds_of(op.operands[0])[1], 0), condition) as trip:
-        compiler.scope = body
-        for argument, array in zip(body.arguments, [Splat(trip.index, INT64), *(c.receive() for c in channels)]):
-            compiler.bind(argument, array)
+
+    def receive(counter: Value, count: str, values: list[Value]) -> None:
+        compiler.bind(counter, Splat(count, INT64))
+        for value, channel in zip(values, channels):
+            compiler.bind(value, channel.receive())
+
+    with code.trips(0, limit, 1, max(bounds_of(loop.limit)[1], 0), condition) as trip:
+        compiler.scope = body.block
+        receive(body.index, trip.index, body.carried)
 
         def finish() -> None:
-            trip.goes_on = compiler[body.yields[0]].text
-            compiler.send(channels, body.yields[1:])
+            trip.goes_on = compiler.scalar(body.goes_on)
+            compiler.send(channels, body.updated)
 
-        compiler.block(body, [], finish)
+        compiler.block(body.block, [], finish)
         code.store("i64", code.add(trip.index, 1), trips)
     compiler.scope, compiler.temporaries = scope, []
-    for result, array in zip(op.results, [Splat(code.load("i64", trips), INT64), *(c.receive() for c in channels)]):
-        compiler.bind(result, array)
-
-
-LOWERINGS.update({control.if_: _branch, control.for_: _loop, control.while_: _loop})
+    receive(loop.trips, code.load("i64", trips), loop.final)

@@ -2,43 +2,41 @@
 
 from __future__ import annotations
 
-from to_static.executor.cpu.llvm.arrays import Splat
-from to_static.executor.cpu.lowerings.compiler import LOWERINGS, Compiler, lowers
+from to_static.executor.cpu.llvm.arrays import Splat, Strided
+from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.lowerings.indexing import selection
 from to_static.ir import Operation
 from to_static.ir.primitives import effects
 from to_static.ir.types import BOOL
 
 
-@lowers("load")
+@lowers(effects.load)
 def _load(compiler: Compiler, op: Operation) -> None:
     source = compiler[op.operands[0]]
     compiler.bind(op.results[0], compiler.copy_of(source) if source.shape else source)
 
 
-@lowers("store")
+@lowers(effects.store)
 def _store(compiler: Compiler, op: Operation) -> None:
     # As in NumPy, Ctrl-C never leaves the caller's array half written.
     with compiler.code.uninterrupted():
-        compiler.fill(selection(compiler, op, compiler[op.operands[0]], 2), compiler[op.operands[1]])
+        compiler.fill(selection(compiler, op, compiler.held_as(Strided, op.operands[0])), compiler[op.operands[1]])
 
 
-@lowers("check")
+@lowers(effects.check)
 def _check(compiler: Compiler, op: Operation) -> None:
     code = compiler.code
     failure, onward = code.name("failure"), code.name("onward")
-    code.branch(code.let(f"xor i1 {compiler[op.operands[0]].text}, true"), failure, onward, rare=True)
+    code.branch(code.negated(compiler.scalar(op.operands[0])), failure, onward, rare=True)
     code.label(failure)
     compiler.host.fail(compiler, op)
     code.jump("failed")
     code.label(onward)
 
 
+@lowers(effects.interrupted)
 def _interrupted(compiler: Compiler, op: Operation) -> None:
     code = compiler.code
     address = code.let(f"inttoptr i64 {compiler.integer(op.operands[0])} to ptr")
     flag = code.let(f"icmp ne i8 {code.let(f'load volatile i8, ptr {address}')}, 0")
     compiler.bind(op.results[0], Splat(code.call("i1", "llvm.expect.i1", ("i1", flag), ("i1", "false")), BOOL))
-
-
-LOWERINGS[effects.interrupted] = _interrupted

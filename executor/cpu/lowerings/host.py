@@ -9,12 +9,12 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from to_static.executor.cpu.llvm.arrays import Buffer, Strided, dense
-from to_static.executor.cpu.llvm.code import Code
+from to_static.executor.cpu.llvm.code import CONTEXT, Code
 from to_static.executor.cpu.llvm.memory import Memory
 from to_static.ir import ArrayType, Location, Operation, Value
 from to_static.ir.errors import at_location
@@ -32,11 +32,13 @@ def write_slots(code: Code, slots: str, arrays: Sequence[Strided]) -> None:
 
 class HostCalls:
     def __init__(self) -> None:
-        self.calls: list[tuple[Callable[..., Any], list[ArrayType], list[ArrayType], Location | None]] = []
+        self.calls: list[
+            tuple[Callable[..., Sequence[ArrayLike]], list[ArrayType], list[ArrayType], Location | None]
+        ] = []
         self.names: list[str] = []
         self.allocate: Callable[[int, int], int | None] = lambda context, size: None
 
-    def _register(self, op: Operation, operands: Sequence[Value], *leading: Any) -> int:
+    def _register(self, op: Operation, operands: Sequence[Value], *leading: bool) -> int:
         kernel = functools.partial(op.primitive.kernel, *leading, **op.attributes)
         function = kernel if op.primitive.multiple else lambda *arrays: [kernel(*arrays)]
         self.calls.append(
@@ -45,7 +47,7 @@ class HostCalls:
         return len(self.calls) - 1
 
     def _invoke(self, memory: Memory, number: int, slots: str) -> str:
-        return memory.code.call("i1", "ts_host", ("ptr", "%context"), ("i64", number), ("ptr", slots))
+        return memory.code.call("i1", "ts_host", CONTEXT, ("i64", number), ("ptr", slots))
 
     def fail(self, memory: Memory, op: Operation) -> None:
         """Raise a check's error."""
@@ -57,20 +59,17 @@ class HostCalls:
     def call(self, memory: Memory, op: Operation) -> None:
         code = memory.code
         place = f" at {op.location.file}:{op.location.line}" if op.location else ""
-        self.names.append(getattr(op.attributes.get("function"), "__name__", op.primitive.name) + place)
+        self.names.append(op.label() + place)
         slots = code.slot(f"[{slot_count(op.operands) + slot_count(op.results)} x i64]")
         write_slots(code, slots, [memory.written_out(value) for value in op.operands])
         code.leave_if(self._invoke(memory, self._register(op, op.operands), slots), "failed")
-        memory.spend(1 << 16)
+        code.spend(1 << 16)
         position = slot_count(op.operands)
         for result in op.results:
             pointer = code.load("ptr", code.offset(slots, "i64", position))
             sizes = enumerate(result.type.shape, position + 1)
             shape = [code.load("i64", code.offset(slots, "i64", k)) if size is None else size for k, size in sizes]
-            memory.bind(
-                result,
-                dense(code, result.dtype, shape, buffer := Buffer(pointer, memory.scope, on_heap=True)),
-            )
+            memory.bind(result, dense(code, result.dtype, shape, buffer := Buffer(pointer, memory.scope, on_heap=True)))
             if not shape:
                 memory.free(buffer)
             position += 1 + result.ndim

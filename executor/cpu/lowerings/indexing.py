@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from to_static.executor.cpu.llvm import views
-from to_static.executor.cpu.llvm.arrays import Array, Computed, Index, Lanes, Position, Strided
+from to_static.executor.cpu.llvm.arrays import Computed, Index, Lanes, Position, Strided
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.lowerings.compiler import Compiler, define, lowers, refined
 from to_static.ir import Operation
+from to_static.ir.primitives import indexing
 from to_static.ir.primitives.indexing import split_spec
 from to_static.ir.types import INT64
 
 
-def selection(compiler: Compiler, op: Operation, array: Array, first: int) -> Any:
-    return views.sliced(
-        compiler.code,
-        array,
-        list(split_spec(op.attributes["spec"], compiler.integers(op.operands[first:]))),
-    )
+def selection(compiler: Compiler, op: Operation, array: views.Source) -> views.Source:
+    key = split_spec(op.attributes["spec"], compiler.integers(indexing.key_operands(op)))
+    return views.sliced(compiler.code, array, list(key))
 
 
-@lowers("read")
+@lowers(indexing.read)
 def _read(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(op.results[0], selection(compiler, op, compiler[op.operands[0]], 1))
+    compiler.bind(op.results[0], selection(compiler, op, compiler[op.operands[0]]))
 
 
 def _writable(compiler: Compiler, op: Operation) -> Strided:
@@ -32,13 +28,13 @@ def _writable(compiler: Compiler, op: Operation) -> Strided:
     return target
 
 
-@lowers("update")
+@lowers(indexing.update)
 def _update(compiler: Compiler, op: Operation) -> None:
-    part = selection(compiler, op, _writable(compiler, op), 2)
+    part = selection(compiler, op, _writable(compiler, op))
     compiler.fill(part, compiler[op.operands[1]], op.attributes["mode"])
 
 
-@lowers("gather")
+@lowers(indexing.gather)
 def _gather(compiler: Compiler, op: Operation) -> None:
     source, *indices = [compiler[value] for value in op.operands]
     rank = len(indices[0].shape)
@@ -55,32 +51,25 @@ def _gather(compiler: Compiler, op: Operation) -> None:
     define(compiler, op, Computed(source.dtype, shape, [source, *indices], recipe))
 
 
-@lowers("scatter")
+@lowers(indexing.scatter)
 def _scatter(compiler: Compiler, op: Operation) -> None:
     code, target = compiler.code, _writable(compiler, op)
     values, *indices = [compiler[value] for value in op.operands[1:]]
     rest = [None] * (len(target.shape) - len(indices))
     with code.loops(indices[0].shape) as numbers:
-        key = [each.at(Lanes(code), tuple(map(Position, numbers))).text for each in indices]
-        key = [part if part.startswith("%") else int(part) for part in key]
-        compiler.fill(
-            views.sliced(code, target, key + rest),
-            views.sliced(code, values, numbers + rest),
-            op.attributes["mode"],
-        )
+        texts = [each.at(Lanes(code), tuple(map(Position, numbers))).text for each in indices]
+        place = views.sliced(code, target, [*(text if text.startswith("%") else int(text) for text in texts), *rest])
+        compiler.fill(place, views.sliced(code, values, [*numbers, *rest]), op.attributes["mode"])
 
 
-@lowers("nonzero")
+@lowers(indexing.nonzero)
 def _nonzero(compiler: Compiler, op: Operation) -> None:
     code, mask = compiler.code, compiler[op.operands[0]]
     target, count = compiler.allocate(INT64, mask.shape, on_heap=True), code.variable("i64", 0)
     with code.loop(mask.shape[0]) as position:
         # Always written, and kept only if the count then moves on.
         code.store("i64", position, code.offset(target.pointer, "i64", found := code.load("i64", count)))
-        code.store(
-            "i64",
-            code.add(found, mask.at(Lanes(code), (Position(position),)).convert("zext", INT64).text),
-            count,
-        )
+        is_set = mask.at(Lanes(code), (Position(position),)).convert("zext", INT64)
+        code.store("i64", code.add(found, is_set.text), count)
     target.shape = [code.load("i64", count)]
     compiler.bind(op.results[0], target)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from to_static.executor.cpu.llvm.arrays import Buffer, Splat, Strided, dense, dense_strides
+from to_static.executor.cpu.llvm.code import CONTEXT, Int
 from to_static.executor.cpu.llvm.memory import LIST, List, element_bytes, is_boxed
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.lowerings.host import write_slots
 from to_static.ir import Operation
+from to_static.ir.primitives import lists
 from to_static.ir.types import INT64
 
 
@@ -14,60 +16,53 @@ def _fields(compiler: Compiler, items: List) -> list[str]:
     return [compiler.code.let(f"extractvalue {LIST} {items.text}, {k}") for k in range(3)]
 
 
-@lowers("list_new")
+@lowers(lists.list_new)
 def _new(compiler: Compiler, op: Operation) -> None:
     compiler.bind(op.results[0], List(op.results[0].type, "zeroinitializer", compiler.scope))
 
 
-@lowers("list_length")
+@lowers(lists.list_length)
 def _length(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(op.results[0], Splat(_fields(compiler, compiler[op.operands[0]])[1], INT64))
+    compiler.bind(op.results[0], Splat(_fields(compiler, compiler.held_as(List, op.operands[0]))[1], INT64))
 
 
-@lowers("list_get")
+@lowers(lists.list_get)
 def _get(compiler: Compiler, op: Operation) -> None:
-    code, items, position = compiler.code, compiler[op.operands[0]], compiler.integer(op.operands[1])
+    code, items, position = compiler.code, compiler.held_as(List, op.operands[0]), compiler.integer(op.operands[1])
     (data, length, _), type, size = _fields(compiler, items), items.type, element_bytes(items.type)
     stored = code.offset(data, "i8", code.mul(position, size))
     pointer = code.select(code.compare("ult", position, length), "ptr", stored, code.module.constant(bytes(size)))
-    shape = list(type.shape)
+    shape: list[Int] = list(type.least_shape)
     if is_boxed(type):
-        shape = [code.load("i64", code.offset(pointer, "i64", 1 + k)) if n is None else n for k, n in enumerate(shape)]
+        shape = [
+            code.load("i64", code.offset(pointer, "i64", 1 + k)) if n is None else n for k, n in enumerate(type.shape)
+        ]
         pointer = code.load("ptr", pointer)
         if type.size is not None:
             slot = code.variable("ptr", pointer)
             with code.when(code.let(f"icmp eq ptr {pointer}, null"), rare=True):
-                zeros = code.call("ptr", "ts_zeros", ("ptr", "%context"), ("i64", type.size * type.dtype.itemsize))
+                zeros = code.call("ptr", "ts_zeros", CONTEXT, ("i64", type.size * type.dtype.itemsize))
                 code.store("ptr", compiler.require(zeros), slot)
             pointer = code.load("ptr", slot)
     compiler.bind(
-        op.results[0],
-        Strided(type.dtype, shape, items.buffers, pointer, dense_strides(code, shape), is_dense=True),
+        op.results[0], Strided(type.dtype, shape, items.buffers, pointer, dense_strides(code, shape), is_dense=True)
     )
 
 
-@lowers("list_set")
+@lowers(lists.list_set)
 def _set(compiler: Compiler, op: Operation) -> None:
-    code, items = compiler.code, compiler.take(op.operands[0])
+    code, items = compiler.code, compiler.take_list(op.operands[0])
     (data, length, capacity), type, size = _fields(compiler, items), items.type, element_bytes(items.type)
-    position, data_slot, capacity_slot = (
-        compiler.integer(op.operands[1]),
-        code.variable("ptr", data),
-        code.variable("i64", capacity),
-    )
-    with code.when(
-        code.let(f"or i1 {code.compare('uge', position, capacity)}, {code.compare('ugt', position, length)}"),
-        rare=True,
-    ):
+    position = compiler.integer(op.operands[1])
+    data_slot, capacity_slot = code.variable("ptr", data), code.variable("i64", capacity)
+    is_beyond = code.let(f"or i1 {code.compare('uge', position, capacity)}, {code.compare('ugt', position, length)}")
+    with code.when(is_beyond, rare=True):
         room = code.select(
             code.compare("ult", position, capacity), "i64", capacity, code.add(code.mul(position, 2), 16)
         )
         arguments = ("i64", position), ("i64", capacity), ("i64", room)
-        code.store(
-            "ptr",
-            compiler.require(compiler.list_call("ptr", "ts_list_extend", items.text, type, *arguments)),
-            data_slot,
-        )
+        extended = compiler.list_call("ptr", "ts_list_extend", items.text, type, *arguments)
+        code.store("ptr", compiler.require(extended), data_slot)
         code.store("i64", room, capacity_slot)
         code.spend(code.mul(position, size))
     data = code.load("ptr", data_slot)
@@ -75,21 +70,21 @@ def _set(compiler: Compiler, op: Operation) -> None:
     if is_boxed(type):
         item = compiler.take(op.operands[2], on_heap=True)
         with code.when(is_old):
-            code.call("void", "ts_free", ("ptr", "%context"), ("ptr", code.load("ptr", pointer)))
+            code.call("void", "ts_free", CONTEXT, ("ptr", code.load("ptr", pointer)))
         write_slots(code, pointer, [item])
     else:
-        compiler.fill(dense(code, type.dtype, type.shape, Buffer(pointer)), compiler[op.operands[2]])
+        compiler.fill(dense(code, type.dtype, type.least_shape, Buffer(pointer)), compiler[op.operands[2]])
     length = code.select(is_old, "i64", length, code.add(position, 1))
     compiler.bind(op.results[0], compiler.new_list(type, data, length, code.load("i64", capacity_slot)))
 
 
-@lowers("list_truncate")
+@lowers(lists.list_truncate)
 def _truncate(compiler: Compiler, op: Operation) -> None:
-    code, items = compiler.code, compiler.take(op.operands[0])
+    code, items = compiler.code, compiler.take_list(op.operands[0])
     data, length, capacity = _fields(compiler, items)
     kept = code.smaller(length, compiler.integer(op.operands[1]))
     if is_boxed(items.type):
         with code.loop(length, start=kept) as position:
             element = code.load("ptr", code.offset(data, "i8", code.mul(position, element_bytes(items.type))))
-            code.call("void", "ts_free", ("ptr", "%context"), ("ptr", element))
+            code.call("void", "ts_free", CONTEXT, ("ptr", element))
     compiler.bind(op.results[0], compiler.new_list(items.type, data, kept, capacity))

@@ -5,17 +5,18 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from to_static.executor.cpu.llvm import kernels, views
 from to_static.executor.cpu.llvm.absorption import absorb
 from to_static.executor.cpu.llvm.arrays import Lanes, Position, Splat, Strided
-from to_static.executor.cpu.llvm.code import Code, Int, literal, scalar_type
+from to_static.executor.cpu.llvm.code import Argument, Code, Int, literal, scalar_type
+from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.llvm.products import THIN_ROWS, Blocking, Product, assumed
 from to_static.executor.cpu.llvm.summation import PRODUCT_BLOCK, Blocks
 from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.ir import Operation
+from to_static.ir.primitives import convolution, linalg
 from to_static.ir.primitives.convolution import window_strides
 
 # Counts of multiplications: up to the first a product is written in line, and from the second it is worth threads.
@@ -37,8 +38,8 @@ def _in_blocks(code: Code, size: Int, block: int, body: Callable[[Int, int], Non
     if not isinstance(size, int):
         with code.loop(size, start=whole) as start:
             body(start, 1)
-    elif size > whole:
-        body(whole, size - whole)
+    elif size % block:
+        body(whole, size % block)
 
 
 def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
@@ -48,7 +49,7 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 
     def tile(first: Int, count: int) -> None:
         totals = [kernels.Accumulator(a, code, width, "add") for _ in range(count)]
-        blocks = Blocks(code, [total.place for total in totals], [kernels.step_count(inner, width)], PRODUCT_BLOCK)
+        blocks = Blocks(code, totals, [kernels.step_count(inner, width)], PRODUCT_BLOCK)
 
         def step(lanes: Lanes, at: Position) -> None:
             column = kernels.padded(b.at(lanes, (at, Position(0))), lanes, width, "add")
@@ -63,16 +64,12 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
         if count > 1 and count & (count - 1) == 0 and count <= width and c.strides[0] == 1:
             # Adding neighbouring lanes of two rows at once leaves each row's sum in a lane of its own.
             while len(sums) > 1 or sums[0].width > count:
-                pairs: list[Any] = [*zip(sums[::2], sums[1::2])] or [(sums[0], None)]
+                pairs: Sequence[tuple[Number, Number | None]] = [*zip(sums[::2], sums[1::2])] or [(sums[0], None)]
                 span = sums[0].width * min(len(sums), 2)
                 sums = [x.lanes(range(0, span, 2), y) + x.lanes(range(1, span, 2), y) for x, y in pairs]
             return c.put(Lanes(code, count), (Position(first, 1), Position(0)), sums[0])
         for offset, total in enumerate(sums):
-            c.put(
-                Lanes(code),
-                (Position(code.add(first, offset)), Position(0)),
-                kernels.across_lanes(total, "add"),
-            )
+            c.put(Lanes(code), (Position(code.add(first, offset)), Position(0)), kernels.across_lanes(total, "add"))
 
     _in_blocks(code, rows, 8 if isinstance(rows, int) else 4, tile)
 
@@ -80,7 +77,7 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
     sizes = *c.shape, a.shape[1]
     # One pass is made even with no terms, to write the zeros.
-    passes = *c.shape, code.call("i64", "llvm.smax.i64", ("i64", a.shape[1]), ("i64", 1))
+    passes = *c.shape, code.at_least_one(a.shape[1])
     with contextlib.ExitStack() as stack:
         starts = [stack.enter_context(code.loop(size, piece)) for size, piece in zip(passes, _BLAS_PIECE)]
         rows, columns, terms = (
@@ -96,21 +93,13 @@ def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 def _gemm(code: Code, kept: str, c: Strided, a: Strided, b: Strided) -> None:
     """`c = kept * c + a @ b`."""
 
-    def narrow(number: Int) -> tuple[str, Any]:
+    def narrow(number: Int) -> Argument:
         return "i32", number if isinstance(number, int) else code.let(f"trunc i64 {number} to i32")
 
-    def leading(x: Strided) -> tuple[str, Any]:
-        stride = x.strides[0 if x.strides[1] == 1 else 1]
-        return narrow(
-            max(stride, 1)
-            if isinstance(stride, int)
-            else code.call("i64", "llvm.smax.i64", ("i64", stride), ("i64", 1))
-        )
+    def leading(x: Strided) -> Argument:
+        return narrow(code.at_least_one(x.strides[0 if x.strides[1] == 1 else 1]))
 
-    type, layouts = (
-        scalar_type(a.dtype),
-        [("i32", _AS_IS if x.strides[1] == 1 else _TRANSPOSED) for x in (a, b)],
-    )
+    type, layouts = scalar_type(a.dtype), [("i32", _AS_IS if x.strides[1] == 1 else _TRANSPOSED) for x in (a, b)]
     code.call(
         "void",
         f"scipy_cblas_{'s' if type == 'float' else 'd'}gemm",
@@ -129,21 +118,25 @@ def _suits_blas(x: Strided) -> bool:
     return False
 
 
-def _quotient(code: Code, a: Int, b: Int, round_up: bool = False) -> Int:
-    a = code.add(a, code.sub(b, 1)) if round_up else a
-    return a // max(b, 1) if isinstance(a, int) and isinstance(b, int) else code.let(f"udiv i64 {a}, {b}")
-
-
 def _in_tasks(
-    compiler: Compiler, arrays: Sequence[Strided], batch_rank: int, height: int, width: int, compute: Any
+    compiler: Compiler,
+    arrays: Sequence[Strided],
+    batch_rank: int,
+    height: int,
+    width: int,
+    compute: Callable[..., None],
 ) -> None:
     """Call `compute(code, c, a, b, rows, first column, columns)` for each piece of each matrix of `arrays[0]`."""
     code, task, (c, _, b) = compiler.code, Task(compiler.code), arrays
     rows, columns = code.mul(*c.shape[batch_rank:-1]), c.shape[-1]
-    counts = [*c.shape[:batch_rank], _quotient(code, columns, width, True), _quotient(code, rows, height, True)]
-    inner, index, number, passed = task.code, list[Int](), "%task", [task.passed(x) for x in arrays]
+    counts = [
+        *c.shape[:batch_rank],
+        *(code.quotient(code.add(n, m - 1), m) for n, m in ((columns, width), (rows, height))),
+    ]
+    inner, index, passed = task.code, list[Int](), [task.passed(x) for x in arrays]
+    number: Int = "%task"
     for count in [task.send("i64", count) for count in counts[::-1]]:
-        above = number if count == 1 else _quotient(inner, number, count)
+        above = number if count == 1 else inner.quotient(number, count)
         index.insert(0, 0 if count == 1 else inner.sub(number, inner.mul(above, count)))
         number = above
     parts = [views.sliced(inner, x, [*index[:-2], *[None] * (len(x.shape) - batch_rank)]) for x in passed]
@@ -151,19 +144,19 @@ def _in_tasks(
     span = top, inner.smaller(inner.add(top, height), task.send("i64", rows))
     if isinstance(columns, int) and columns > width and columns % width:
         is_last = inner.compare("eq", index[-2], columns // width)
-        for condition, size in ((is_last, columns % width), (inner.let(f"xor i1 {is_last}, true"), width)):
+        for condition, size in ((is_last, columns % width), (inner.negated(is_last), width)):
             with inner.when(condition):
                 compute(inner, *parts, span, left, size)
     else:
-        size = (
-            min(width, columns)
-            if isinstance(columns, int)
-            else inner.smaller(width, inner.sub(parts[0].shape[-1], left))
-        )
-        compute(inner, *parts, span, left, size)
+        rest = columns if isinstance(columns, int) else inner.sub(parts[0].shape[-1], left)
+        compute(inner, *parts, span, left, inner.smaller(width, rest))
     # Reading an element of a factor from memory takes as long as several multiplications.
     cost = math.prod(map(assumed, [*c.shape[:batch_rank], columns, *b.shape[batch_rank:-1]])) * max(assumed(rows), 16)
     task.run(code.mul(*counts), in_parallel=not compiler.is_worker and cost >= LEAST_SHARED)
+
+
+def _part(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, Int], left: Int, columns: Int) -> None:
+    Product(code, c, a, b).part(rows, left, columns)
 
 
 def _blocked(compiler: Compiler, c: Strided, a: Strided, b: Strided, batch_rank: int = 0) -> None:
@@ -178,11 +171,8 @@ def _blocked(compiler: Compiler, c: Strided, a: Strided, b: Strided, batch_rank:
     pieces = min(2, blocks) if pieces * panels == 1 < wanted else pieces
     across = min(-(-(min(wanted, 4) if assumed(rows) <= THIN_ROWS else wanted) // pieces), panels)
 
-    def compute(code: Code, c: Strided, a: Strided, b: Strided, *piece: Any) -> None:
-        Product(code, c, a, b).part(*piece)
-
     height, width = -(-blocks // pieces) * blocking.rows, -(-panels // across) * blocking.columns
-    _in_tasks(compiler, (c, a, b), batch_rank, height, width, compute)
+    _in_tasks(compiler, (c, a, b), batch_rank, height, width, _part)
 
 
 def _transposed(code: Code, c: Strided, a: Strided, b: Strided) -> list[Strided]:
@@ -191,23 +181,22 @@ def _transposed(code: Code, c: Strided, a: Strided, b: Strided) -> list[Strided]
     return [views.transposed(code, x, order) for x in (c, b, a)]
 
 
-def _one_row(code: Code, c: Strided, a: Strided, b: Strided, _: Any, left: Int, columns: Int) -> None:
+def _one_row(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, Int], left: Int, columns: Int) -> None:
     c, b = (views.sliced(code, x, [None, (left, columns, 1)]) for x in (c, b))
     _by_dot_products(code, *_transposed(code, c, a, b))
 
 
-@lowers("matmul")
+@lowers(linalg.matmul)
 def _matmul(compiler: Compiler, op: Operation) -> None:
     code, (left, right) = compiler.code, op.operands
     a, b = [compiler.written_out(value, needs_dense=False) for value in op.operands]
     (rows, inner), columns, batch_rank = a.shape[-2:], b.shape[-1], len(a.shape) - 2
     is_static = all(isinstance(size, int) for size in (rows, inner, columns))
     is_vector = 1 in (rows, columns)
-    is_small = (
-        rows * inner * columns <= LARGEST_INLINE // (4 if is_vector else 1)
-        if is_static
-        else is_vector and (inner, rows) != (assumed(inner), 1)
-    )
+    if is_static:
+        is_small = assumed(rows) * assumed(inner) * assumed(columns) <= LARGEST_INLINE // (4 if is_vector else 1)
+    else:
+        is_small = is_vector and (inner, rows) != (assumed(inner), 1)
     is_large = all(not isinstance(size, int) or size >= LEAST_BLAS_SIZE for size in (rows, inner, columns))
     if use_blas := is_large and a.dtype.kind == "f":
         a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in ((a, left), (b, right))]
@@ -226,12 +215,9 @@ def _multiply(compiler: Compiler, c: Strided, a: Strided, b: Strided, is_small: 
         c, a, b = _transposed(code, c, a, b)
     by_dots = is_vector and (b.strides[-1] != 1 or b.strides[-2] == 1)
     if not is_small and not use_blas:
-        width = -(-assumed(c.shape[-1]) // (8 * _TASKS)) * 8
-        return (
-            _in_tasks(compiler, (c, a, b), batch_rank, 1, width, _one_row)
-            if by_dots
-            else _blocked(compiler, c, a, b, batch_rank)
-        )
+        if not by_dots:
+            return _blocked(compiler, c, a, b, batch_rank)
+        return _in_tasks(compiler, (c, a, b), batch_rank, 1, -(-assumed(c.shape[-1]) // (8 * _TASKS)) * 8, _one_row)
     with code.loops(a.shape[:-2]) as batch:
         parts = [views.sliced(code, x, [*batch, None, None]) for x in (c, a, b)]
         if use_blas:
@@ -240,7 +226,7 @@ def _multiply(compiler: Compiler, c: Strided, a: Strided, b: Strided, is_small: 
             _by_dot_products(code, *_transposed(code, *parts)) if by_dots else Product(code, *parts).whole()
 
 
-@lowers("conv")
+@lowers(convolution.conv)
 def _conv(compiler: Compiler, op: Operation) -> None:
     code, (x, kernel) = compiler.code, [compiler.written_out(value, needs_dense=False) for value in op.operands[:2]]
     kernel = kernel if kernel.strides[-1] == 1 else compiler.written_out(op.operands[1])

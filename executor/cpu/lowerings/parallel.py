@@ -2,44 +2,48 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Splat, Strided
+from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.tasks import Task
-from to_static.executor.cpu.lowerings.compiler import LOWERINGS, Compiler
+from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.ir import Operation, Primitive
 from to_static.ir.types import INT64
 
-
-def _structural(*_: Any) -> Any:
-    raise TypeError("this operation has no kernel")
+tiles = Primitive("tiles", multiple=True, has_gradient=False, is_saved=False)
 
 
-# Operands: the number of tiles, then each result's shape. The body takes a tile's number, and yields for
-# each result its part and the row at which that goes.
-tiles = Primitive("tiles", _structural, _structural, multiple=True)
+class Tiles:
+    """The operands are the number of tiles, then each result's shape.
+
+    The body takes a tile's number, and yields for each result its part and the row at which that goes.
+    """
+
+    def __init__(self, op: Operation) -> None:
+        (self.body,), (self.count, *self.sizes) = op.regions, op.operands
+        (self.number,), self.parts, self.starts = self.body.arguments, self.body.yields[::2], self.body.yields[1::2]
 
 
+@lowers(tiles)
 def _tiles(compiler: Compiler, op: Operation) -> None:
-    code, body, sizes = compiler.code, op.regions[0], iter(op.operands[1:])
+    code, group = compiler.code, Tiles(op)
+    body, sizes, parts, starts = group.body, iter(group.sizes), group.parts, group.starts
     compiler.write_out_factors(body)
     compiler.tick(op)
     task = Task(code)
-    worker = Compiler(task.code, compiler.host, compiler.clock)
-    worker.scope, worker.is_worker = body, True
+    worker = Compiler(task.code, body, compiler.host, compiler.clock)
+    worker.is_worker = True
     for value in compiler.captures(body):
-        array = compiler[value]
-        worker.arrays[value] = task.passed(
-            array if isinstance(array, Splat) else compiler.written_out(value, needs_dense=False)
-        )
+        if isinstance(array := compiler[value], Splat):
+            worker.arrays[value] = task.passed_splat(array)
+        else:
+            worker.arrays[value] = task.passed(compiler.written_out(value, needs_dense=False))
     outputs = [
         task.passed(compiler.result(x, [compiler.integer(next(sizes)) for _ in range(x.ndim)])) for x in op.results
     ]
-    worker.bind(body.arguments[0], Splat("%task", INT64))
-    parts, starts = body.yields[::2], body.yields[1::2]
+    worker.bind(group.number, Splat("%task", INT64))
 
-    def place(position: int, rows: Any) -> Strided:
+    def place(position: int, rows: Int) -> Strided:
         key = [(worker.integer(starts[position]), rows, 1), *[None] * (len(outputs[position].shape) - 1)]
         return views.sliced(worker.code, outputs[position], key)
 
@@ -52,9 +56,6 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
                 worker.fill(place(position, worker[part].shape[0]), worker[part])
 
     worker.block(body, [], finish)
-    task.run(compiler.integer(op.operands[0]), in_parallel=True)
+    task.run(compiler.integer(group.count), in_parallel=True)
     compiler.tick(None)
     compiler.kernel_count += worker.kernel_count
-
-
-LOWERINGS[tiles] = _tiles

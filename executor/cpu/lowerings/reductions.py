@@ -6,9 +6,10 @@ from to_static.executor.cpu.llvm import kernels
 from to_static.executor.cpu.llvm.arrays import Lanes, Position
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.ir import Operation
+from to_static.ir.primitives import reductions
 
 
-@lowers("reduce")
+@lowers(reductions.reduce)
 def _reduce(compiler: Compiler, op: Operation) -> None:
     source, axes, result = compiler[op.operands[0]], op.attributes["axes"], op.results[0]
     target = compiler.result(result, [size for axis, size in enumerate(source.shape) if axis not in axes])
@@ -17,7 +18,7 @@ def _reduce(compiler: Compiler, op: Operation) -> None:
     compiler.bind(result, target)
 
 
-@lowers("scan")
+@lowers(reductions.scan)
 def _scan(compiler: Compiler, op: Operation) -> None:
     code, source = compiler.code, compiler[op.operands[0]]
     target = compiler.result(op.results[0], source.shape)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from to_static.ir import Block, Builder, Constant, Operation, Program, Value, bind, ops
+from to_static.ir import Attributes, Block, Builder, Loop, Operation, Program, Value, bind, ops
 from to_static.ir.passes import Replay, remove_dead_code
-from to_static.ir.primitives import control, linalg
+from to_static.ir.primitives import control, indexing, linalg, shapes
+from to_static.ir.primitives import elementwise as each
+from to_static.ir.text.dump import dumped
 
 # A product of more terms than the second is already as fast as a large one.
 GATHERED_TERMS, MOST_TERMS = 256, 8
@@ -32,21 +34,20 @@ class _Term(NamedTuple):
 
 def _thin_factors(op: Operation) -> list[Value]:
     """The matrices that `op` multiplies, if it is worth deferring. An outer product is elementwise."""
-    is_outer = op.primitive.name in ("mul", "scale")
-    if not (is_outer or op.primitive.name == "matmul") or any(x.ndim != 2 or x.type.size is None for x in op.operands):
+    is_outer = op.primitive in (each.mul, each.scale)
+    if not (is_outer or op.primitive is linalg.matmul) or any(x.ndim != 2 or x.type.size is None for x in op.operands):
         return []
     factors = op.operands[::-1] if is_outer and op.operands[0].type.shape[0] == 1 else op.operands
-    shapes: Any = [x.type.shape for x in factors]
-    (rows, terms), (other_terms, columns) = shapes
+    (rows, terms), (other_terms, columns) = (x.type.least_shape for x in factors)
     is_thin = 0 < terms == other_terms <= (1 if is_outer else MOST_TERMS)
     return factors if is_thin and min(rows, columns) >= LEAST_SIDE else []
 
 
-def _attributes(term: _Term) -> dict[str, Any]:
+def _attributes(term: _Term) -> Attributes:
     """Those of a matrix product that gives the same as the term's."""
     op = term.product.producer
     assert op is not None
-    return {"absorbing": term.factors.index(op.operands[0])} if op.primitive.name == "scale" else op.attributes
+    return {"absorbing": term.factors.index(op.operands[0])} if op.primitive is each.scale else op.attributes
 
 
 def _term(addition: Operation, total: int, uses: Counter[Value], body: Block) -> _Term | None:
@@ -54,22 +55,22 @@ def _term(addition: Operation, total: int, uses: Counter[Value], body: Block) ->
     while value.block is body and uses[value] == 1 and (op := value.producer) is not None:
         if factors := _thin_factors(op):
             return _Term(value, factors, views, addition, total)
-        if op.primitive.name not in ("transpose", "reshape") or any(x.block is body for x in op.operands[1:]):
+        if op.primitive not in (shapes.transpose, shapes.reshape) or any(x.block is body for x in op.operands[1:]):
             break
         value, views = op.operands[0], [op, *views]
     return None
 
 
-def _terms(loop: Operation) -> Iterator[_Term]:
+def _terms(loop: Loop) -> Iterator[_Term]:
     """Those added to a carried value that nothing in the body reads, except to add to it."""
-    body = loop.regions[0]
+    body = loop.body.block
     uses = Counter([*body.yields, *(value for op in body.ops for value in op.inputs())])
-    for argument, value in zip(body.arguments[1:], body.yields[1:]):
+    for argument, value in zip(loop.body.carried, loop.body.updated):
         additions = []
         while value.block is body and uses[value] == 1 and (op := value.producer) is not None:
-            if op.primitive.name == "add":
+            if op.primitive is each.add:
                 total = int(op.operands[1] is argument)
-            elif op.primitive.name == "update" and op.attributes["mode"] == "add":
+            elif op.primitive is indexing.update and op.attributes["mode"] == "add":
                 total = 0
             else:
                 break
@@ -84,35 +85,33 @@ def _terms(loop: Operation) -> Iterator[_Term]:
 def _deferrable(op: Operation) -> list[_Term]:
     if op.primitive is not control.for_ or op.location is None or not op.location.is_backward:
         return []
-    goes_on = op.regions[0].yields[0]
-    return list(_terms(op)) if isinstance(goes_on, Constant) and ops.settled(goes_on) else []
+    return list(_terms(loop)) if ops.settled((loop := Loop(op)).body.goes_on) is True else []
 
 
 class _Deferral(Replay):
-    def loop(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if not (terms := _deferrable(op)):
-            return super().loop(op, operands)
-        old, count, initial = op.regions[0], operands[0], operands[2:]
-        stores = [store for term in terms for store in self.empty_stores(term, ops.settled(count))]
-        body = ops.loop_body(count, [*(x.type for x in old.arguments[1:]), *(store.type for store in stores)])
-        self.mapping.update(zip(old.arguments, body.arguments))
-        stores_now, by_addition = body.arguments[len(old.arguments) :], {t.addition: k for k, t in enumerate(terms)}
-        with self.builder.inside(body):
-            for inner in old.ops:
+    def loop(self, old: Loop) -> list[Value]:
+        if not (terms := _deferrable(old.op)):
+            return super().loop(old)
+        stores = [store for term in terms for store in self.empty_stores(term, ops.settled(old.limit))]
+        body = ops.loop_body(old.limit, [x.type for x in (*old.body.carried, *stores)])
+        self.mapping.update(zip(old.body.block.arguments, body.block.arguments))
+        stores_now, by_addition = body.carried[len(old.initial) :], {t.addition: k for k, t in enumerate(terms)}
+        with self.builder.inside(body.block):
+            for inner in old.body.block.ops:
                 if (k := by_addition.get(inner)) is None:
                     self.step(inner)
                 else:
                     pair = slice(2 * k, 2 * k + 2)
-                    stores_now[pair] = self.gather(terms[k], stores_now[pair], body.arguments[0], count)
-            body.yields = [*(self[value] for value in old.yields), *stores_now]
-        return self.finish_loop(op, count, operands[1], [*initial, *stores], body)[: len(op.results)]
+                    stores_now[pair] = self.gather(terms[k], stores_now[pair], body.index, old.limit)
+            body.close(old.body.goes_on, [*(self[value] for value in old.body.updated), *stores_now])
+        new = self.finish_loop(old, old.limit, old.condition, [*old.initial, *stores], body)
+        return [new.trips, *new.final[: len(old.final)]]
 
     def empty_stores(self, term: _Term, count: ops.Index) -> list[Value]:
-        left, right = term.factors
-        shape: Any = [*left.type.shape, right.type.shape[1]]
-        trips = GATHERED_TERMS // shape[1]
+        (rows, terms), (_, columns) = (x.type.least_shape for x in term.factors)
+        trips = GATHERED_TERMS // terms
         trips = max(min(trips, count), 1) if isinstance(count, int) else trips
-        return [ops.full([trips, shape[1], side], 0, left.dtype) for side in shape[::2]]
+        return [ops.full([trips, terms, side], 0, term.product.dtype) for side in (rows, columns)]
 
     def gather(self, term: _Term, stores: list[Value], index: Value, count: Value) -> list[Value]:
         """Keep this trip's factors, and add their products when the stores are full or the loop ends."""
@@ -134,6 +133,7 @@ class _Deferral(Replay):
         return stores
 
 
+@dumped
 def deferred(program: Program) -> Program:
     if not any(map(_deferrable, program.block.walk())):
         return program

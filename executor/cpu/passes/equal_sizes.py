@@ -7,22 +7,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
+import numpy as np
+
+from to_static.executor.interpreter import Executable, Results
 from to_static.ir import ArrayType, Builder, Program, building, ops
 from to_static.ir.passes import Replay
+from to_static.ir.primitives.shapes import broadcast
+from to_static.ir.text.dump import dumped
 
-Executable = Callable[..., tuple[Any, ...]]
 LEAST_ELEMENTS = 1 << 16
 MOST_VARIANTS = 4
 
 
-def _assuming(source: Program, axes: list[tuple[int, int]], leaders: tuple[int, ...]) -> Program:
+@dumped
+def with_equal_sizes(source: Program, axes: list[tuple[int, int]], leaders: tuple[int, ...]) -> Program:
     """Each of `axes` has the size of its leader."""
     program = Program(source.name)
     replay = Replay(Builder(program))
     with building(replay.builder):
-        inputs = [program.block.add_argument(value.type, value.name) for value in source.inputs]
+        inputs = replay.add_inputs(source.inputs)
         shapes = {position: list(ops.shape(inputs[position])) for position, _ in axes}
         for (position, axis), leader in zip(axes, leaders):
             shapes[position][axis] = shapes[axes[leader][0]][axes[leader][1]]
@@ -35,7 +39,7 @@ def by_equal_sizes(program: Program, compile: Callable[[Program], Executable]) -
     arrays = [(k, value) for k, value in enumerate(program.inputs) if type(value.type) is ArrayType]
     axes = [(k, axis) for k, value in arrays for axis, size in enumerate(value.type.shape) if size is None]
     is_in_doubt = any(
-        op.primitive.name == "broadcast"
+        op.primitive is broadcast
         and None in op.operands[0].type.shape[:1]
         and op.operands[0].sizes[0] not in op.results[0].sizes
         for op in program.block.walk()
@@ -45,13 +49,13 @@ def by_equal_sizes(program: Program, compile: Callable[[Program], Executable]) -
     general, variants = functools.cache(lambda: compile(program)), dict[tuple[int, ...], Executable]()
     positions = sorted({position for position, _ in axes})
 
-    def run(*arguments: Any) -> tuple[Any, ...]:
+    def run(*arguments: np.ndarray) -> Results:
         if all(arguments[position].size < LEAST_ELEMENTS for position in positions):
             return general()(*arguments)
         sizes = [arguments[position].shape[axis] for position, axis in axes]
         leaders = tuple(map(sizes.index, sizes))
         if leaders not in variants and len(variants) < MOST_VARIANTS:
-            variants[leaders] = compile(_assuming(program, axes, leaders))
+            variants[leaders] = compile(with_equal_sizes(program, axes, leaders))
         return (variants.get(leaders) or general())(*arguments)
 
     return run

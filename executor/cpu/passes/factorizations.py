@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from to_static.ir import Constant, Operation, Value, bind, ops
+from to_static.ir.primitives import linalg
 from to_static.ir.types import FLOAT64
 
 # Above this, LAPACK's blocking repays the call back into NumPy.
@@ -73,6 +74,6 @@ def _cholesky(op: Operation, a: Value) -> Value | None:
 
 def factorized(op: Operation, operands: list[Value]) -> Value | None:
     """None where this does not apply."""
-    if op.primitive.name not in ("solve", "cholesky") or operands[0].dtype.kind != "f":
+    if op.primitive not in (linalg.solve, linalg.cholesky) or operands[0].dtype.kind != "f":
         return None
-    return _solve(op, *operands) if op.primitive.name == "solve" else _cholesky(op, *operands)
+    return _solve(op, *operands) if op.primitive is linalg.solve else _cholesky(op, *operands)

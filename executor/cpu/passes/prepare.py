@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from to_static.executor.cpu.passes.factorizations import factorized
 from to_static.executor.expansions import expanded
-from to_static.ir import ArrayType, Builder, ListType, Operation, Program, Value, bind, building, ops
+from to_static.ir import ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, ops
 from to_static.ir.passes import Replay, simplify
-from to_static.ir.primitives import effects
+from to_static.ir.text.dump import dumped
 from to_static.ir.types import INT64, is_half
 
 
@@ -41,10 +41,8 @@ def _packed(value: Value) -> list[Value]:
 
     def measure(i: Value, table: Value, start: Value) -> list[Value]:
         item = ops.list_get(value, i)
-        return [
-            ops.update(table, [i], ops.stack([start, *map(ops.as_value, ops.shape(item))])),
-            start + ops.size(item),
-        ]
+        entry = ops.stack([start, *map(ops.as_value, ops.shape(item))])
+        return [ops.update(table, [i], entry), start + ops.size(item)]
 
     def copy(i: Value, data: Value) -> list[Value]:
         item = ops.list_get(value, i)
@@ -62,32 +60,25 @@ def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value
         return ops.repeat(
             ops.dim(rows, 0), [ops.list_new(type)], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))]
         )[0]
-    data, table = (
-        add_input(ArrayType(type.dtype, (None,))),
-        add_input(ArrayType(INT64, (None, 1 + len(type.shape)))),
-    )
+    data = add_input(ArrayType(type.dtype, (None,)))
+    table = add_input(ArrayType(INT64, (None, 1 + len(type.shape))))
 
     def step(i: Value, items: Value) -> list[Value]:
         shape = [ops.read(table, [i, k]) if size is None else size for k, size in enumerate(type.shape, 1)]
-        return [
-            ops.list_set(
-                items,
-                i,
-                ops.reshape(ops.read(data, [(ops.read(table, [i, 0]), ops.product(shape), 1)]), shape),
-            )
-        ]
+        elements = ops.read(data, [(ops.read(table, [i, 0]), ops.product(shape), 1)])
+        return [ops.list_set(items, i, ops.reshape(elements, shape))]
 
     return ops.repeat(ops.dim(table, 0), [ops.list_new(type)], step)[0]
 
 
-def regrouped(types: Sequence[ArrayType], arrays: Sequence[Any]) -> tuple[Any, ...]:
-    rest: Iterator[Any] = iter(arrays)
+def regrouped(types: Sequence[ArrayType], arrays: Sequence[np.ndarray]) -> tuple[np.ndarray | Ragged, ...]:
+    rest = iter(arrays)
     return tuple(
         Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest) for t in types
     )
 
 
-def flattened(arguments: Sequence[Any]) -> list[Any]:
+def flattened(arguments: Sequence[np.ndarray | Ragged]) -> list[np.ndarray]:
     return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
 
 
@@ -98,21 +89,19 @@ class _Prepare(Replay):
             for expand in (expanded, factorized):
                 if (simpler := expand(op, operands)) is not None:
                     return [simpler]
-        if op.primitive in (effects.host, effects.pure_host) and any(isinstance(x.type, ListType) for x in operands):
+        if op.primitive.kind is Kind.CALL and any(isinstance(x.type, ListType) for x in operands):
             function, types = op.attributes["function"], [value.type for value in operands]
 
-            def with_lists(*arrays: Any) -> Any:
+            def with_lists(*arrays: np.ndarray) -> object:
                 return function(*regrouped(types, arrays))
 
             with_lists.__name__ = function.__name__
-            return bind(
-                op.primitive,
-                *(x for value in operands for x in _packed(value)),
-                **{**op.attributes, "function": with_lists},
-            )
+            arrays = [part for value in operands for part in _packed(value)]
+            return self.builder.add(op.primitive, arrays, {**op.attributes, "function": with_lists})
         return super().operation(op, operands)
 
 
+@dumped
 def prepare(source: Program) -> Program:
     """The result takes and gives only arrays."""
     program = Program(source.name)

@@ -6,14 +6,15 @@ The tiles of a group also run on several threads. Their number depends only on s
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.executor.cpu.lowerings.parallel import tiles
-from to_static.executor.fusion import VIEWS
-from to_static.ir import ArrayType, Block, Builder, Operation, Program, Value, ops
+from to_static.ir import ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, remove_dead_code
+from to_static.ir.primitives import convolution, effects, elementwise, indexing, linalg, reductions, shapes
 from to_static.ir.primitives.shapes import size_of
+from to_static.ir.text.dump import dumped
 from to_static.ir.types import INT64
 
 # Rough counts of vector work: the least that repays waking other threads, and what one tile's widest array holds.
@@ -22,7 +23,6 @@ TILE_ELEMENTS = 1 << 14
 # A product packs its right factor again for each tile, so tiles with one are taller.
 MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
 _UNKNOWN_SIZE = 512
-_COSTLY = frozenset("exp expm1 log log1p tanh erf sin cos pow div sqrt".split())
 
 
 def _elements(value: Value) -> int:
@@ -30,66 +30,61 @@ def _elements(value: Value) -> int:
 
 
 def _work(op: Operation) -> int:
-    if op.primitive.name == "conv":
-        return (
-            _elements(op.results[0])
-            * _elements(op.operands[1])
-            // (8 * (op.operands[1].type.shape[3] or _UNKNOWN_SIZE))
-        )
-    if op.primitive.name == "matmul":
+    if op.primitive is convolution.conv:
+        kernel = op.operands[1]
+        return _elements(op.results[0]) * _elements(kernel) // (8 * (kernel.type.shape[3] or _UNKNOWN_SIZE))
+    if op.primitive is linalg.matmul:
         return _elements(op.operands[0]) * max((op.operands[1].type.shape[-1] or _UNKNOWN_SIZE) // 8, 1)
     size = max(map(_elements, [op.operands[0], *op.results]))
-    return 0 if op.primitive.name in VIEWS else size * (4 if op.primitive.name in _COSTLY else 1)
+    return 0 if op.primitive.kind is Kind.VIEW else size * (4 if op.primitive.is_costly else 1)
 
 
-def _rows(value: Value) -> tuple[Any, int]:
+def _rows(value: Value) -> tuple[Value | tuple[Value, int] | None, int]:
     """The leading size, as a symbol (None if it is static) times a factor."""
     size = value.sizes[0]
     if isinstance(size, int):
         return None, size
-    op = size.producer if isinstance(size, Value) else None
-    if (
-        op is not None
-        and op.primitive.name == "mul"
-        and isinstance(factor := size_of(op.operands[1]), int)
-        and factor > 0
-    ):
-        return size_of(op.operands[0]), factor
+    if isinstance(size, Value) and (factors := size.made_by(elementwise.mul)):
+        symbol, factor = map(size_of, factors)
+        if isinstance(factor, int) and factor > 0 and not isinstance(symbol, int):
+            return symbol, factor
     return size, 1
 
 
 def _row_operands(op: Operation) -> list[int] | None:
     """Which operands are cut into rows along with the result, or None if the operation mixes rows."""
-    name = op.primitive.name
+    primitive = op.primitive
     if op.regions or op.primitive.is_ordered or len(op.results) != 1 or not op.operands or not is_lowered(op):
         return None
     result, first = op.results[0], op.operands[0]
-    if name == "reduce":
+    if primitive is reductions.reduce:
         return [0] if 0 not in op.attributes["axes"] or _elements(result) <= TILE_ELEMENTS // 4 else None
-    if not result.ndim or name.startswith("list"):
+    if not result.ndim or primitive.kind is Kind.LIST:
         return None
-    if op.primitive.elementwise or name == "broadcast":
+    if op.primitive.elementwise or primitive is shapes.broadcast:
         cut = [k for k, x in enumerate(op.operands) if x.ndim == result.ndim and x.sizes[0] != 1]
-        return cut if name != "broadcast" or not cut or first.sizes[0] == result.sizes[0] else None
-    if name == "matmul":
+        return cut if primitive is not shapes.broadcast or not cut or first.sizes[0] == result.sizes[0] else None
+    if primitive is linalg.matmul:
         # With few rows and a large factor, it is better shared out by columns.
         is_wide = (
             _elements(op.operands[1]) > LARGEST_REPACKED and (first.type.shape[0] or _UNKNOWN_SIZE) <= MATMUL_TILE_ROWS
         )
         return [0, 1] if result.ndim > 2 else None if is_wide else [0]
-    if name == "conv":
+    if primitive is convolution.conv:
         # One that gives a kernel's gradient has few rows, and shares out its own work.
         return [0] if _elements(result) >= 4 * _elements(op.operands[1]) else None
-    if name == "concat":
+    if primitive is shapes.concat:
         return list(range(1, len(op.operands))) if op.attributes["axis"] else None
-    if name in ("read", "update") and op.attributes["spec"][0] == ":":
-        return [0] if name == "read" else [0, 1]
-    keeps_rows = (name == "transpose" and op.attributes["axes"][0] == 0) or (name == "reshape" and first.ndim)
-    return [0] if keeps_rows or (name == "scan" and result.ndim > 1) else None
+    if primitive in (indexing.read, indexing.update) and op.attributes["spec"][0] == ":":
+        return [0] if primitive is indexing.read else [0, 1]
+    if primitive is shapes.transpose:
+        return [0] if op.attributes["axes"][0] == 0 else None
+    keeps_rows = (primitive is shapes.reshape and first.ndim) or (primitive is reductions.scan and result.ndim > 1)
+    return [0] if keeps_rows else None
 
 
 def _is_partial(op: Operation) -> bool:
-    return op.primitive.name == "reduce" and 0 in op.attributes["axes"]
+    return op.primitive is reductions.reduce and 0 in op.attributes["axes"]
 
 
 class _Group:
@@ -97,7 +92,7 @@ class _Group:
         self.ops: dict[Operation, list[int]] = {}
         self.rows: set[Value] = set()
         # The leading sizes are all multiples of `symbol` times `unit`.
-        self.symbol: Any = None
+        self.symbol: Value | tuple[Value, int] | None = None
         self.unit = 0
 
     def add(self, op: Operation) -> bool:
@@ -106,7 +101,7 @@ class _Group:
             return False
         is_connected = any(value in self.rows for value in op.operands)
         # A view of an outside array is free wherever it is.
-        if not is_connected and op.primitive.name in VIEWS:
+        if not is_connected and op.primitive.kind is Kind.VIEW:
             return False
         values = [*(op.operands[k] for k in cut), *([] if _is_partial(op) else op.results)]
         symbols = {_rows(value)[0] for value in values} | ({self.symbol} if self.ops else set())
@@ -121,19 +116,11 @@ class _Group:
 
 
 class _Tiler(Replay):
-    def block(self, block: Block, arguments: Any = ()) -> list[Value]:
+    def block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
         self.mapping.update(zip(block.arguments, arguments))
-        users: dict[Value, list[Operation | None]] = {value: [None] for value in block.yields}
-        for op in block.ops:
-            for value in op.inputs():
-                users.setdefault(value, []).append(op)
-        stretch: list[Operation] = []
+        users, stretch = block.users(), list[Operation]()
         for item in [*block.ops, None]:
-            if (
-                item is not None
-                and not item.regions
-                and (not item.primitive.is_ordered or item.primitive.name == "check")
-            ):
+            if item and not item.regions and (not item.primitive.is_ordered or item.primitive is effects.check):
                 stretch.append(item)
                 continue
             # Nothing moves across any other effect, or a region.
@@ -143,7 +130,9 @@ class _Tiler(Replay):
                 self.step(item)
         return [self[value] for value in block.yields]
 
-    def first_group(self, stretch: list[Operation], users: Any, allows_dynamic: bool) -> list[Operation]:
+    def first_group(
+        self, stretch: list[Operation], users: dict[Value, list[Operation | None]], allows_dynamic: bool
+    ) -> list[Operation]:
         """Emit one group and whatever does not depend on it. Returns the rest."""
         if not allows_dynamic and all(
             (value.type.size or 0) < TILE_ELEMENTS for op in stretch for value in op.operands + op.results
@@ -169,12 +158,13 @@ class _Tiler(Replay):
                 later.append(op)
         leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
         only_updates = all(
-            user and user.primitive.name == "update"
+            user and user.primitive is indexing.update
             for op in leaving
             for user in users[op.results[0]]
             if user not in group.ops
         )
-        is_light = all(op.primitive.name not in (*_COSTLY, "matmul", "conv", "reduce") for op in group.ops)
+        primitives = {op.primitive for op in group.ops}
+        is_light = not any(x.is_costly or x.kind is Kind.PRODUCT or x is reductions.reduce for x in primitives)
         # A light group that only feeds a write is better fused into that write.
         if sum(map(_work, group.ops)) < LEAST_WORK or (only_updates and is_light):
             for op in group.ops:
@@ -186,26 +176,16 @@ class _Tiler(Replay):
     def tile_size(self, group: _Group, units: ops.Index) -> ops.Index:
         """How many units of rows one tile takes."""
         arrays = [
-            self[x]
-            for op, cut in group.ops.items()
-            for k, x in enumerate(op.operands)
-            if k in cut and x not in group.rows
+            self[op.operands[k]] for op, cut in group.ops.items() for k in cut if op.operands[k] not in group.rows
         ]
-        width: ops.Index = max(
-            [
-                1,
-                *(
-                    _elements(x) // (x.type.shape[0] or _UNKNOWN_SIZE) * _rows(x)[1] // group.unit
-                    for x in group.rows
-                    if None not in x.type.shape[1:]
-                ),
-            ]
-        )
+        width: ops.Index = 1
+        for x in (x for x in group.rows if None not in x.type.shape[1:]):
+            width = max(width, _elements(x) // (x.type.shape[0] or _UNKNOWN_SIZE) * _rows(x)[1] // group.unit)
         for x in arrays:
             width = ops.larger(width, ops.settled(ops.size(x) // ops.larger(units, 1)))
         wanted = ops.larger(ops.settled(TILE_ELEMENTS // width), 1)
         for op in group.ops:
-            if op.primitive.name == "matmul" and op.results[0].ndim == 2 and op.results[0].type.shape[1] != 1:
+            if op.primitive is linalg.matmul and op.results[0].ndim == 2 and op.results[0].type.shape[1] != 1:
                 tall: ops.Index = max(MATMUL_TILE_ROWS * group.unit // _rows(op.results[0])[1], 1)
                 tall = ops.smaller(tall, ops.settled(_elements(op.operands[1]) * 8 // width))
                 wanted = ops.larger(wanted, ops.smaller(tall, ops.settled((units + 1) // 2)))
@@ -229,7 +209,7 @@ class _Tiler(Replay):
             start = tile * size
             length = size if isinstance(count, int) and count * size == units else ops.smaller(size, units - start)
 
-            def span(value: Value) -> tuple[Any, Any, int]:
+            def span(value: Value) -> tuple[Value, ops.Index, int]:
                 factor = _rows(value)[1] // group.unit
                 return start * factor, ops.settled(length * factor), 1
 
@@ -238,7 +218,7 @@ class _Tiler(Replay):
                 for k in cut:
                     if op.operands[k] not in group.rows:
                         operands[k] = ops.read(operands[k], [span(op.operands[k])])
-                if op.primitive.name in ("reshape", "broadcast"):
+                if op.primitive in (shapes.reshape, shapes.broadcast):
                     operands[1] = ops.as_value(span(op.results[0])[1])
                 self.builder.location = op.location
                 inner.mapping[op.results[0]] = self.builder.add(op.primitive, operands, op.attributes)[0]
@@ -249,11 +229,11 @@ class _Tiler(Replay):
         # The original operations give the results their shapes. Nothing else uses them, so they are removed.
         for op in group.ops:
             self.step(op)
-        shapes = [[*[count] * _is_partial(op), *ops.shape(self[op.results[0]])] for op in leaving]
+        wholes = [[*[count] * _is_partial(op), *ops.shape(self[op.results[0]])] for op in leaving]
         node = self.builder.append(
-            tiles, [ops.as_value(n) for n in (count, *(n for shape in shapes for n in shape))], {}, [body]
+            tiles, [ops.as_value(n) for n in (count, *(n for shape in wholes for n in shape))], {}, [body]
         )
-        for op, shape in zip(leaving, shapes):
+        for op, shape in zip(leaving, wholes):
             result = node.add_result(
                 ArrayType(op.results[0].dtype, tuple(n if isinstance(n, int) else None for n in shape))
             )
@@ -261,6 +241,7 @@ class _Tiler(Replay):
             self.mapping[op.results[0]] = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
 
 
+@dumped
 def tiled(program: Program) -> Program:
     values = (value for op in program.block.walk() for value in op.operands + op.results)
     if all(value.type.size is not None and value.type.size < TILE_ELEMENTS for value in values):

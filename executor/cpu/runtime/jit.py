@@ -6,12 +6,12 @@ import collections
 import functools
 import os
 import threading
-from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from to_static.executor import disk_cache
+from to_static.ir.text import dump
 
 # How many modules were compiled, how many of those without optimising, and how many came from the disk cache.
 counts: collections.Counter[str] = collections.Counter()
@@ -40,7 +40,7 @@ class Target:
         self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx2") else 16
         self.registers = 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
-    def machine(self) -> Any:
+    def machine(self) -> llvm.TargetMachine:
         return llvm.Target.from_triple(self.triple).create_target_machine(
             self.cpu, self.features, opt=2, codemodel=_CODE_MODEL, jit=True
         )
@@ -53,7 +53,7 @@ def target() -> Target:
     return _target(tuple(filter(None, os.environ.get("TO_STATIC_MASK_FEATURES", "").split(","))))
 
 
-def _object_code(text: str, machine: Any, level: int) -> bytes:
+def _optimised(text: str, machine: llvm.TargetMachine, level: int) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target().triple, str(machine.target_data)
     module.verify()
@@ -68,22 +68,26 @@ def _object_code(text: str, machine: Any, level: int) -> bytes:
         if not level:
             raise
         counts["unoptimised"] += 1
-        return _object_code(text, machine, 0)
-    return machine.emit_object(module)
+        return _optimised(text, machine, 0)
+    return module
 
 
 class Library:
-    """Machine code, which lives as long as this object."""
+    """Machine code, which lives as long as this object. With a `title`, `TO_STATIC_DUMP` shows it."""
 
-    def __init__(self, text: str, level: int = 2) -> None:
+    def __init__(self, text: str, level: int = 2, title: str | None = None) -> None:
         with lock:
             here = target()
             machine = here.machine()
+            if title is not None:
+                dump.show("llvm", title, text)
+                if dump.is_wanted("asm"):
+                    dump.show("asm", title, machine.emit_assembly(_optimised(text, machine, level)))
             key = "\n".join([llvmlite.__version__, here.triple, here.cpu, here.features, _CODE_MODEL, str(level), text])
             code = disk_cache.load(key)
             counts["compiled" if code is None else "loaded"] += 1
             if code is None:
-                disk_cache.store(key, code := _object_code(text, machine, level))
+                disk_cache.store(key, code := machine.emit_object(_optimised(text, machine, level)))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()

@@ -19,23 +19,18 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from to_static.executor.cpu.runtime import jit
+from to_static.executor.interpreter import Executable
 from to_static.ir import ArrayType, RefType
 
 # An idle context keeps at most this much memory for its next call.
 LARGEST_CACHE = 256 << 20
 # Positions in NumPy's C API table, and its array flags.
-_NUMPY_API = {
-    "Scalar": 60,
-    "FromAny": 69,
-    "NewFromDescr": 94,
-    "SetBaseObject": 282,
-    "ResolveWritebackIfCopy": 302,
-}
+_NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282, "ResolveWritebackIfCopy": 302}
 _C_ORDER_ALIGNED, _WRITE_BACK = 0x101, 0x2400
 _FASTCALL = 0x80
 
 
-def _python_function(name: str, result: Any, *arguments: Any) -> Any:
+def _python_function(name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
@@ -119,16 +114,11 @@ def python_callable(
     library: jit.Library,
     inputs: Sequence[ArrayType],
     outputs: Sequence[ArrayType],
-    host: Any,
+    host: Callable[[int, int, int], None],
     releases_gil: bool,
-) -> Callable[..., tuple[Any, ...]]:
+) -> Executable:
     """A built-in function that runs the library's `program`. The plan's layout is described at `ts_enter`."""
-    plan = [
-        library.address("program"),
-        len(inputs),
-        len(outputs),
-        sum(1 + len(type.shape) for type in outputs),
-    ]
+    plan = [library.address("program"), len(inputs), len(outputs), sum(1 + len(type.shape) for type in outputs)]
     plan += [releases_gil, id(host), id(np.ndarray)]
     for type in inputs:
         plan += [id(type.dtype), _C_ORDER_ALIGNED | _WRITE_BACK * isinstance(type, RefType)]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import NoReturn
 
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, ops
-from to_static.ir.passes.escapes import move_operations, thread_exits
+from to_static.ir.passes.escapes import thread_exits
 from to_static.ir.primitives import effects
 from to_static.ir.types import INT64
 from to_static.tracing import forms
@@ -73,7 +73,7 @@ class Landing:
         if not self.exits:
             return []
         (body := Block()).ops = self.block.ops[self.mark[0] :]
-        return [op.regions[0] for op in body.walk() if op.regions and op.regions[0] in self.exits]
+        return [region for op in body.walk() for region in op.regions if region in self.exits]
 
     def leave(self, destination: int, cargo: object = None) -> NoReturn:
         trace, journal = self.trace, self.trace.journal
@@ -95,7 +95,7 @@ class Landing:
         trace, body = self.trace, Block()
         operations = self.block.ops[self.mark[0] :]
         self.attempt.undo()
-        move_operations(operations, body)
+        body.adopt(operations)
         if len(exits) > MAX_EXITS:
             raise ConversionError(f"more than {MAX_EXITS} operations in one `try` can raise what it catches")
         groups: dict[int, list[Path]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from to_static.ir import Block, Constant, ConversionError, ListType, Value, ops
+from to_static.ir import Block, Body, Constant, ConversionError, ListType, Value, ops
 from to_static.ir.types import INT64
 from to_static.tracing import forms
 from to_static.tracing.control.branches import Path, at_end_of, branch, trace_path
@@ -86,7 +86,7 @@ class _StagedLoop(OpenLoop):
             initial = self.state.pack()
             self.facts |= alias_facts(initial.sources, self.start)
             body = ops.loop_body(self.count, self.state.types())
-            path = trace_path(lambda body=body: self.trip(body), body)  # type: ignore[misc]
+            path = trace_path(lambda body=body: self.trip(body), body.block)  # type: ignore[misc]
             if path.survives and self.widen(path, attempt >= PATIENCE):
                 self.facts = set()
             elif self.close(path, links, began):
@@ -95,17 +95,17 @@ class _StagedLoop(OpenLoop):
             self.trace.op_count = op_count
         raise ConversionError("the values that this loop carries never settle on one kind each")
 
-    def trip(self, body: Block) -> None:
-        self.state.name_values(body.arguments[1:])
-        self.made = self.state.unpack(body.arguments[1:])
+    def trip(self, body: Body) -> None:
+        self.state.name_values(body.carried)
+        self.made = self.state.unpack(body.carried)
         link_aliases(self.made, self.facts)
         self.loop.frame.set_jump(RUNNING)
         self.trace.trips_begun = scalar(number_value(self.trace.trips_begun) + 1, True)
-        index, self.objects_before_trip = body.arguments[0] + self.first, self.trace.objects_made
+        index, self.objects_before_trip = body.index + self.first, self.trace.objects_made
         self.loop.run_trip(index)
         self.next_condition = self.loop.continues(index + 1)
         self.loop.variables.forget_dead()
-        self.trace.end_trip(body, self.count)
+        self.trace.end_trip(body.block, self.count)
 
     def widen(self, path: Path, give_up: bool) -> bool:
         changed = False
@@ -130,10 +130,10 @@ class _StagedLoop(OpenLoop):
         """Give the body its yields. Returns False if it wrote to something that has now gained an alias."""
         if not path.survives:
             with self.trace.inside(path.block):
-                path.block.yields = [Constant(False), *map(ops.placeholder, self.state.types())]
+                Body(path.block).close(Constant(False), list(map(ops.placeholder, self.state.types())))
             return True
         packer = at_end_of(path, self.state.pack)
-        path.block.yields = [ops.as_value(self.next_condition), *packer.values]
+        Body(path.block).close(ops.as_value(self.next_condition), packer.values)
         new_facts = alias_facts(packer.sources, self.start) - self.facts
         self.facts |= new_facts
         pairs = [(self.made[k], self.made[other] if isinstance(other, int) else other) for k, other in new_facts]
@@ -143,21 +143,21 @@ class _StagedLoop(OpenLoop):
     def finish(self, initial: list[Value], path: Path) -> None:
         if Slot(self.trace, "objects_made") in self.state.forms and path.survives:
             self.forget_objects(path)
-        results = ops.add_loop(self.count, self.condition, initial, path.block)
+        added = ops.add_loop(self.count, self.condition, initial, Body(path.block))
         if self.loop.item is None:
-            self.trace.block.ops[-1].attributes["may_spin"] = True
+            added.op.attributes["may_spin"] = True
         runs = self.condition is True and (self.count is None or ops.settled(self.count > 0) is True)
         if runs and not path.survives:
             raise Unreachable
         self.record_hints()
-        link_aliases(self.state.unpack(results[1:]), self.facts)
+        link_aliases(self.state.unpack(added.final), self.facts)
         if runs:
             self.narrow_to_last_trip(path)
 
     def forget_objects(self, path: Path) -> None:
         """Opaque objects that no later trip can reach would otherwise pile up."""
         is_handle = [flag for form in self.state.forms.values() for flag in handle_leaves(form)]
-        kept = list(itertools.compress(path.block.yields[1:], is_handle))
+        kept = list(itertools.compress(Body(path.block).updated, is_handle))
         floor, before = number_value(self.trace.objects_made), number_value(self.objects_before_trip)
         after = at_end_of(path, lambda: number_value(self.trace.objects_made))
         with self.trace.inside(path.block):
