@@ -1,5 +1,7 @@
 """Building blocks of neural networks."""
 
+# ruff: noqa: F401
+
 from to_static.nn import functional, initializer, utils
 from to_static.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from to_static.nn.layers.common import Dropout, Dropout2D, Embedding, Flatten, Identity, Linear, Pad1D, Pad2D, PReLU
@@ -37,53 +39,5 @@ from to_static.nn.layers.transformer import (
     TransformerEncoderLayer,
 )
 
-__all__ = [
-    "BatchNorm",
-    "BatchNorm1D",
-    "BatchNorm2D",
-    "BiRNN",
-    "ClipGradByGlobalNorm",
-    "ClipGradByNorm",
-    "ClipGradByValue",
-    "Conv1D",
-    "Conv2D",
-    "Conv2DTranspose",
-    "Dropout",
-    "Dropout2D",
-    "Embedding",
-    "Flatten",
-    "GRU",
-    "GRUCell",
-    "GroupNorm",
-    "Identity",
-    "InstanceNorm1D",
-    "InstanceNorm2D",
-    "LSTM",
-    "LSTMCell",
-    "Layer",
-    "LayerDict",
-    "LayerList",
-    "LayerNorm",
-    "Linear",
-    "MultiHeadAttention",
-    "PReLU",
-    "Pad1D",
-    "Pad2D",
-    "ParameterList",
-    "RMSNorm",
-    "RNN",
-    "RNNCellBase",
-    "Sequential",
-    "SimpleRNN",
-    "SimpleRNNCell",
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-    "functional",
-    "initializer",
-    "utils",
-]
-__all__ += list(_LAYERS)
 globals().update(_LAYERS)
+__all__ = ["functional", "initializer", "utils", *(name for name in dir() if name[0].isupper())]

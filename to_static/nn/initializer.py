@@ -15,20 +15,6 @@ from to_static.tensor.parameter import ParamAttr, Parameter, unique_name
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import dtype_of
 
-__all__ = [
-    "Assign",
-    "Constant",
-    "Initializer",
-    "KaimingNormal",
-    "KaimingUniform",
-    "Normal",
-    "Orthogonal",
-    "TruncatedNormal",
-    "Uniform",
-    "XavierNormal",
-    "XavierUniform",
-    "calculate_gain",
-]
 Shape = tuple[int, ...]
 
 
@@ -195,3 +181,7 @@ def create_parameter(
     )
     (attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter, None)
     return parameter
+
+
+__all__ = [name for name, item in dict(globals()).items() if isinstance(item, type) and issubclass(item, Initializer)]
+__all__ += ["calculate_gain"]

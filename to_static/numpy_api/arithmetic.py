@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import Any
@@ -10,10 +11,12 @@ import numpy as np
 
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
-from to_static.numpy_api.arguments.conversion import AmbiguousKind, rank_of
-from to_static.numpy_api.dispatch import call_numpy, call_pure
+from to_static.numpy_api.arguments.conversion import FLOAT_OF_COMPLEX, rank_of
+from to_static.numpy_api.arguments.promotion import AmbiguousKind
+from to_static.numpy_api.declared import call_pure
+from to_static.numpy_api.dispatch import call_numpy, with_each_kind
 from to_static.numpy_api.functions import ufuncs
-from to_static.tracing.control.branches import branch, each_kind
+from to_static.tracing.control.branches import branch
 from to_static.tracing.markers import type_of
 from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import (
@@ -29,29 +32,10 @@ from to_static.tracing.scalars import (
 from to_static.values.arrays.staged import StagedArray, WrappedArray
 
 UFUNCS: dict[str, np.ufunc] = {
-    **{
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": np.multiply,
-        "truediv": np.divide,
-        "floordiv": np.floor_divide,
-    },
-    **{
-        "mod": np.remainder,
-        "pow": np.power,
-        "matmul": np.matmul,
-        "lshift": np.left_shift,
-        "rshift": np.right_shift,
-    },
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
-    **{
-        "lt": np.less,
-        "le": np.less_equal,
-        "gt": np.greater,
-        "ge": np.greater_equal,
-        "eq": np.equal,
-        "ne": np.not_equal,
-    },
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
+    **{"mod": np.remainder, "pow": np.power, "matmul": np.matmul, "lshift": np.left_shift, "rshift": np.right_shift},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "eq": np.equal, "ne": np.not_equal},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
     **{"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute},
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -65,7 +49,7 @@ def operate(name: str, *operands: Any) -> Any:
     """At least one operand is a stand-in."""
     if any(isinstance(item, np.ndarray) and type(item) not in (np.ndarray, np.memmap) for item in operands):
         return call_pure(python_operator(name), operands, {})  # A subclass's operator need not be the ufunc.
-    if name in ("eq", "ne") and any(map(_equals_no_number, operands)):
+    if name in ("eq", "ne") and any(item is None or isinstance(item, str | bytes) for item in operands):
         array = next((item for item in operands if isinstance(item, StagedArray) and item.sizes), None)
         if array is not None:
             return call_numpy(np.full, array.shape, name == "ne")
@@ -75,21 +59,18 @@ def operate(name: str, *operands: Any) -> Any:
         return result
     if _is_taken_by_complex(name, *operands):
         operands = (operands[0], scalar(number_value(operands[1]), True))
-    if not all(map(is_number, operands)) or any(weakness(item) is False for item in operands):
-        if name == "pow" and all(map(is_number, operands)):
-            return _power_of_scalars(*operands)
+    are_numbers, has_numpy_scalar = all(map(is_number, operands)), any(weakness(item) is False for item in operands)
+    if not are_numbers or (has_numpy_scalar and name != "pow"):
         return call_numpy(UFUNCS[name], *operands)
-    if not any(isinstance(item, StagedScalar) for item in operands):
-        return python_operator(name)(*operands)
     try:
+        if has_numpy_scalar:  # NumPy's scalars use C's `pow`, where the ufunc takes a square root.
+            return scalar(ufuncs.compute(np.power, operands, function=ops.plain_power))
+        if not any(isinstance(item, StagedScalar) for item in operands):
+            return python_operator(name)(*operands)
         return _on_python_numbers(name, list(operands))
     except AmbiguousKind as unknown:
         chosen = unknown.scalar
-    return each_kind(chosen, lambda known: operate(name, *(known if item is chosen else item for item in operands)))
-
-
-def _equals_no_number(item: Any) -> bool:
-    return item is None or isinstance(item, str | bytes)
+    return with_each_kind(chosen, functools.partial(operate, name), operands, {})
 
 
 def _is_taken_by_complex(name: str, left: Any, right: Any = None) -> bool:
@@ -103,9 +84,9 @@ def _by_shortcut(base: Any, exponent: Any, out: Any = None) -> Any:
     if not isinstance(base, StagedArray) or base.dtype.kind not in "bc" or not is_number(exponent):
         return NotImplemented
     options = {} if out is None else {"out": out}
-    shortcuts = {(int, 2): np.square}
+    shortcuts: dict[tuple[type, object], np.ufunc] = {(int, 2): np.square}
     if base.dtype.kind == "c":
-        shortcuts |= {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}  # type: ignore[dict-item]
+        shortcuts |= {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}
     if not isinstance(exponent, StagedScalar):
         ufunc = shortcuts.get((type(exponent), exponent))
         return NotImplemented if ufunc is None else call_numpy(ufunc, base, **options)
@@ -118,23 +99,16 @@ def _by_shortcut(base: Any, exponent: Any, out: Any = None) -> Any:
     )
 
 
-def _power_of_scalars(base: Any, exponent: Any) -> Any:
-    """NumPy's scalars use C's `pow`, where the ufunc takes a square root."""
-    try:
-        return scalar(ufuncs.compute(np.power, (base, exponent), function=ops.plain_power))
-    except AmbiguousKind as unknown:
-        chosen = unknown.scalar
-    return each_kind(chosen, lambda known: operate("pow", *(known if x is chosen else x for x in (base, exponent))))
+def _python_types(operands: Any) -> list[type]:
+    return [PYTHON_TYPES[item.dtype] if isinstance(item, StagedScalar) else type(item) for item in operands]
 
 
 def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
     """The dtype in which Python computes."""
-    samples = [
-        np.ones((), number_value(item).dtype).item() if isinstance(item, StagedScalar) else item for item in operands
-    ]
-    kind = type(python_operator(name)(*(type(sample)(1) for sample in samples)))
+    kinds = _python_types(operands)
+    kind = type(python_operator(name)(*(each(1) for each in kinds)))
     if kind is bool or (name == "abs" and kind is float):
-        return np.result_type(*map(type, samples))
+        return np.result_type(*kinds)
     is_negative_power = name == "pow" and type(operands[1]) is int and operands[1] < 0 and kind is int
     return FLOAT64 if is_negative_power else np.dtype(kind)
 
@@ -257,7 +231,7 @@ def _literal(number: Any, dtype: np.dtype) -> Value:
 def _check_operands(name: str, operands: list[Any], values: list[Value], check: Any) -> None:
     a, b = values[0], values[-1]
     if name in ("truediv", "floordiv", "mod"):
-        kinds = [PYTHON_TYPES[x.dtype] if isinstance(x, StagedScalar) else type(x) for x in operands]
+        kinds = _python_types(operands)
         check(ops.ne(b, 0), ZeroDivisionError, _message(name, kinds[0](1), kinds[1](0)))
     if name == "pow" and a.dtype.kind != "c":
         check(ops.ne(a, 0) | ~((b < 0) & (ops.cast(b, FLOAT64) > -np.inf)), ZeroDivisionError, _message(name, 0.0, -1))
@@ -299,15 +273,13 @@ def real_value(item: Any, message: str) -> Value:
     """The value for a function that takes a real number. A NumPy scalar loses its imaginary part, with a warning."""
     value = single_value(item)
     if value.dtype.kind == "c":
-        ops.check(
-            ~ops.as_value(weakness(item) if is_number(item) else isinstance(item, StagedArray)), TypeError, message
-        )
+        is_refused = weakness(item) if is_number(item) else isinstance(item, StagedArray)
+        ops.check(~ops.as_value(is_refused), TypeError, message)
     return value
 
 
 def to_float(item: Any) -> Any:
-    value = real_value(item, "float() argument must be a string or a real number, not 'complex'")
-    return scalar(ops.cast(value, FLOAT64), True)
+    return scalar(ops.cast(real_value(item, FLOAT_OF_COMPLEX), FLOAT64), True)
 
 
 def to_int(item: Any, rounding: str = "trunc") -> Any:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import pickle
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
 from to_static.boundary.lending import call_lending
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError
+from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.arguments.layout import laid_out
 from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete, type_of
@@ -47,9 +47,8 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bo
     name, trace = foreign.name_of(function), current_trace()
     everything, owner = (arguments, keywords), getattr(function, "__self__", None)
     foreign.require_no_users_code(name, everything)
-    written = [
-        x for x in foreign.nested(written_arguments(function, arguments, keywords)) if isinstance(x, StagedArray)
-    ]
+    targets = foreign.nested(written_arguments(function, arguments, keywords))
+    written = [x for x in targets if isinstance(x, StagedArray)]
     is_foreign = foreign.holds_foreign((everything, owner, function))
     failure = None
     if not (draws or written or is_foreign or call_site(name) in trace.policy.on_host):
@@ -96,10 +95,8 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bo
 def _remaker(function: Any, everything: Any) -> Callable[..., Any] | None:
     """For a call whose only stand-in is its first argument, the same call of a real array."""
     staged = [leaf for leaf in _leaves(everything) if holds_staged(leaf)]
-    if len(staged) != 1:
-        return None
     arguments, keywords = everything
-    if not arguments or arguments[0] is not staged[0]:
+    if len(staged) != 1 or not arguments or arguments[0] is not staged[0]:
         return None
     rest, named = mapped(lambda leaf: leaf, (arguments[1:], keywords))
     return lambda real: function(real, *rest, **named)
@@ -133,7 +130,8 @@ def _folded(function: Any, known: Any, leaves: list[Any]) -> Any:
         result = _quietly(function, *known)
     except ValueError as error:
         if "read-only" in str(error):
-            raise _cannot_compile(name) from None
+            advice = "Use a function that the docs list, or call it outside the static function."
+            raise ConversionError(f"`{name}` cannot be compiled", advice) from None
         raise
     if result is None:
         foreign.before_change(getattr(function, "__self__", None))
@@ -152,13 +150,11 @@ def _sampled(function: Any, everything: Any, written: list[StagedArray]) -> tupl
     if any(isinstance(item, Deferred) or type_of(item) is object for item in foreign.nested((everything, function))):
         return None
     # What a library's container holds now says nothing of the run.
-    if any(
-        foreign.answers(item, "__len__") and not isinstance(item, HostObject) for item in foreign.nested(everything)
-    ):
+    if any(foreign.answers(x, "__len__") and not isinstance(x, HostObject) for x in foreign.nested(everything)):
         return None
     for fill in (1, 0, 2):
         try:
-            samples = mapped(lambda leaf, fill=fill: _sample(leaf, fill, any(leaf is x for x in written)), everything)  # type: ignore[misc]
+            samples = sample_of(everything, fill, written)
             twin = copy.deepcopy(function) if foreign.is_foreign(owner) or hasattr(owner, "__dict__") else function
             with warnings.catch_warnings(action="ignore"), contextlib.suppress(_MustRunLater), _streams_kept(function):
                 sample = _quietly(twin, *samples)
@@ -186,30 +182,20 @@ def frozen(item: Any) -> Any:
     return mapped(freeze, item)
 
 
-def _cannot_compile(name: str) -> ConversionError:
-    return ConversionError(
-        f"`{name}` cannot be compiled",
-        "Use a function that the docs list, or call it outside the static function.",
-    )
-
-
 def _quietly(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     with np.errstate(all="ignore"):
         try:
             return function(*arguments, **keywords)
         except Warning:
-            with warnings.catch_warnings(action="ignore"):
-                return function(*arguments, **keywords)
+            return examples.quietly(function, arguments, keywords)
 
 
-def sample_of(item: Any, fill: int) -> Any:
+def sample_of(item: Any, fill: int, written: Sequence[StagedArray] = ()) -> Any:
     """A harmless value like the one that the run will have."""
-    return mapped(functools.partial(_sample, fill=fill), item)
+    return mapped(lambda x: np.array(_sample(x, fill)) if any(x is w for w in written) else _sample(x, fill), item)
 
 
-def _sample(item: Any, fill: int, is_written: bool = False) -> Any:
-    if is_written:
-        return np.array(_sample(item, fill))
+def _sample(item: Any, fill: int) -> Any:
     if foreign.is_foreign(item):
         return twin_of(item)
     if isinstance(item, StagedScalar):

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import foreign
-from to_static.numpy_api.arguments.conversion import AmbiguousKind, Unsupported, holds_staged, lifted
+from to_static.numpy_api.arguments.conversion import Unsupported, holds_staged, lifted, value_of
+from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.declared import call_pure, mapped
 from to_static.numpy_api.functions import special, ufuncs
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, signature_of
 from to_static.tracing.control.branches import each_kind, find_choice, settle
+from to_static.tracing.markers import Function, Keywords
 from to_static.tracing.scalars import StagedScalar, is_number
 
 
@@ -40,27 +42,25 @@ def call_numpy(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if implementation is not None and not (is_known and not keywords):
         owner = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
         given = (owner, *arguments) if isinstance(owner, np.ufunc) else arguments
-        out = keywords.get("out") if "out" not in signature_of(implementation).parameters else None
-        rest = {
-            name: item
-            for name, item in keywords.items()
-            if name != "out" or "out" in signature_of(implementation).parameters
-        }
+        rest = dict(keywords)
+        out = None if "out" in signature_of(implementation).parameters else rest.pop("out", None)
         if _accepts(implementation, given, rest):
             try:
                 result = lifted(implementation(*given, **rest))
-                return result if out is None else ufuncs.store_result(function.__name__, ufuncs.value_of(result), out)
+                return result if out is None else ufuncs.store_result(function.__name__, value_of(result), out)
             except Unsupported:
                 pass
             except AmbiguousKind as unknown:
-                return _with_each_kind(unknown.scalar, function, arguments, keywords)
+                return with_each_kind(unknown.scalar, functools.partial(call_numpy, function), arguments, keywords)
     return call_pure(function, arguments, keywords)
 
 
-def _with_each_kind(chosen: StagedScalar, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    def again(known: Any) -> Any:
+def with_each_kind(chosen: StagedScalar, function: Function, arguments: Any, keywords: Keywords) -> Any:
+    """Make the call once with that scalar as a Python number, and once with it as a NumPy scalar."""
+
+    def again(known: object) -> object:
         replaced = functools.partial(mapped, lambda leaf: known if leaf is chosen else leaf)
-        return call_numpy(function, *replaced(arguments), **replaced(keywords))
+        return function(*replaced(arguments), **replaced(keywords))
 
     return each_kind(chosen, again)
 

@@ -13,10 +13,10 @@ from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ops
 from to_static.numpy_api import arithmetic
-from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of, require
+from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.functions import indexing, manipulation, memory
-from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, with_out_by_name
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, require, with_out_by_name
 from to_static.tracing.markers import NeedsConcrete
 from to_static.tracing.scalars import (
     PYTHON_TYPES,
@@ -38,10 +38,6 @@ FORWARDED = """
 """.split()
 
 
-def _define(name: str, member: Any, owner: type = StandIn) -> None:
-    setattr(owner, name, member)
-
-
 def _forward(function: Any) -> Callable[..., Any]:
     def call(*arguments: Any, **keywords: Any) -> Any:
         arguments, keywords = with_out_by_name(function, arguments, keywords)
@@ -56,9 +52,8 @@ def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
     def call(
         self: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, **rest: Any
     ) -> Any:
-        return call_numpy(
-            ufunc.reduce, self, axis, bool if dtype is None else dtype, out=out, keepdims=keepdims, **rest
-        )
+        dtype = bool if dtype is None else dtype
+        return call_numpy(ufunc.reduce, self, axis, dtype, out=out, keepdims=keepdims, **rest)
 
     return call
 
@@ -85,12 +80,12 @@ def _define_operator(name: str) -> None:
         return arithmetic.operate(name, other, self) if is_operand(other) else NotImplemented
 
     if arithmetic.UFUNCS[name].nin == 1:
-        _define(f"__{name}__", lambda self: arithmetic.operate(name, self))
+        setattr(StandIn, f"__{name}__", lambda self: arithmetic.operate(name, self))
         return
-    _define(f"__{name}__", forward)
+    setattr(StandIn, f"__{name}__", forward)
     if name not in ("lt", "le", "gt", "ge", "eq", "ne"):
-        _define(f"__r{name}__", reflected)
-        _define(f"__i{name}__", lambda self, other: arithmetic.operate_in_place(name, self, other))
+        setattr(StandIn, f"__r{name}__", reflected)
+        setattr(StandIn, f"__i{name}__", lambda self, other: arithmetic.operate_in_place(name, self, other))
 
 
 def _packed(arguments: tuple[Any, ...]) -> Any:
@@ -107,9 +102,8 @@ def _length(self: StagedArray) -> int:
 
 def _item(self: Any, *index: Any) -> Any:
     if index:
-        self = indexing.get_item(
-            np.ravel(self) if len(index) == 1 and not isinstance(index[0], tuple) else self, _packed(index)
-        )
+        is_flat = len(index) == 1 and not isinstance(index[0], tuple)
+        self = indexing.get_item(np.ravel(self) if is_flat else self, _packed(index))
     return arithmetic.to_python(as_array(self))
 
 
@@ -209,10 +203,6 @@ def _on_host(name: str) -> Callable[..., Any]:
     return call
 
 
-def _is_integer(self: StagedScalar) -> Any:
-    return scalar(ops.eq(self.value % 1, 0), True) if self.dtype.kind == "f" else True
-
-
 def _to_ndarray(self: StandIn, *_: object, **__: object) -> np.ndarray:
     if not isinstance(self.value, Constant):
         raise NeedsConcrete("an array that is passed to library code", self.value)
@@ -225,26 +215,17 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **option
     return call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)
 
 
-for _name in arithmetic.UFUNCS:
-    _define_operator(_name)
-for _name in FORWARDED:
-    _define(_name, _forward(getattr(np, _name)))
-for _name in ("shape", "ndim", "size"):
-    _define(_name, property(_forward(getattr(np, _name))))
-
-METHODS: dict[str, Any] = {
+METHODS: dict[str, object] = {
+    **{name: _forward(getattr(np, name)) for name in FORWARDED},
+    **{name: property(_forward(getattr(np, name))) for name in ("shape", "ndim", "size", "real", "imag")},
     "__array__": _to_ndarray,
     "__array_ufunc__": _array_ufunc,
-    "__array_function__": lambda self, function, types, arguments, keywords: call_numpy(
-        function, *arguments, **keywords
-    ),
+    "__array_function__": lambda self, function, types, given, named: call_numpy(function, *given, **named),
     "__getitem__": indexing.get_item,
     "__divmod__": lambda self, other: (self // other, self % other),
     "__rdivmod__": lambda self, other: (other // self, other % self),
     "T": property(_forward(np.transpose)),
     "mT": property(_forward(np.matrix_transpose)),
-    "real": property(_forward(np.real)),
-    "imag": property(_forward(np.imag)),
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
     "reshape": _reshape,
@@ -265,7 +246,7 @@ METHODS: dict[str, Any] = {
     "item": _item,
     "tolist": _tolist,
 }
-ARRAY_METHODS: dict[str, Any] = {
+ARRAY_METHODS: dict[str, object] = {
     "__setitem__": indexing.set_item,
     "__len__": _length,
     "__iter__": iteration.iterate,
@@ -277,16 +258,18 @@ ARRAY_METHODS: dict[str, Any] = {
     "strides": property(memory.strides),
     "set_attribute": memory.set_attribute,
 }
-for _name, _member in METHODS.items():
-    _define(_name, _member)
-for _name, _member in ARRAY_METHODS.items():
-    _define(_name, _member, StagedArray)
+SCALAR_METHODS: dict[str, object] = {
+    **{name: _on_host(name) for name in ("bit_length", "bit_count", "hex")},
+    "is_integer": lambda self: scalar(ops.eq(self.value % 1, 0), True) if self.dtype.kind == "f" else True,
+    "numerator": property(lambda self: self.real),
+    "denominator": 1,
+    "__iter__": iteration.iterate,
+}
+for _name in arithmetic.UFUNCS:
+    _define_operator(_name)
+for _owner, _members in {StandIn: METHODS, StagedArray: ARRAY_METHODS, StagedScalar: SCALAR_METHODS}.items():
+    for _name, _member in _members.items():
+        setattr(_owner, _name, _member)
 for _name, _member in vars(np.ndarray).items():
     if inspect.ismethoddescriptor(_member) and (not _name.startswith("__") or hasattr(StagedArray, _name)):
         IMPLEMENTATIONS.setdefault(_member, _unbound(_name))
-for _name in ("bit_length", "bit_count", "hex"):
-    _define(_name, _on_host(_name), StagedScalar)
-_define("is_integer", _is_integer, StagedScalar)
-_define("numerator", property(lambda self: self.real), StagedScalar)
-_define("denominator", 1, StagedScalar)
-_define("__iter__", iteration.iterate, StagedScalar)

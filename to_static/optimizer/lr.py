@@ -6,26 +6,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-__all__ = [
-    "CosineAnnealingDecay",
-    "CosineAnnealingWarmRestarts",
-    "ExponentialDecay",
-    "InverseTimeDecay",
-    "LRScheduler",
-    "LambdaDecay",
-    "LinearLR",
-    "LinearWarmup",
-    "MultiStepDecay",
-    "MultiplicativeDecay",
-    "NaturalExpDecay",
-    "NoamDecay",
-    "OneCycleLR",
-    "PiecewiseDecay",
-    "PolynomialDecay",
-    "ReduceOnPlateau",
-    "StepDecay",
-]
-
 
 class LRScheduler:
     """A subclass defines `get_lr`, from `base_lr` and `last_epoch`."""
@@ -212,12 +192,8 @@ class LinearWarmup(LRScheduler):
         verbose: bool = False,
     ) -> None:
         _positive(warmup_steps=warmup_steps)
-        self.learning_rate, self.warmup_steps, self.start_lr, self.end_lr = (
-            learning_rate,
-            warmup_steps,
-            start_lr,
-            end_lr,
-        )
+        self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
+        self.start_lr, self.end_lr = start_lr, end_lr
         super().__init__(start_lr, last_epoch, verbose)
 
     def get_lr(self) -> float:
@@ -229,10 +205,9 @@ class LinearWarmup(LRScheduler):
         return self.learning_rate()
 
     def state_dict(self) -> dict[str, Any]:
-        inner = (
-            {"LinearWarmup_LR": self.learning_rate.state_dict()} if isinstance(self.learning_rate, LRScheduler) else {}
-        )
-        return {**super().state_dict(), **inner}
+        if not isinstance(self.learning_rate, LRScheduler):
+            return super().state_dict()
+        return {**super().state_dict(), "LinearWarmup_LR": self.learning_rate.state_dict()}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().set_state_dict(state_dict)
@@ -373,3 +348,6 @@ class ReduceOnPlateau(LRScheduler):
             if self.last_lr - (lower := max(self.last_lr * self.factor, float(self.min_lr))) > self.epsilon:
                 self.last_lr = lower
         super().step(epoch)
+
+
+__all__ = [name for name, item in dict(globals()).items() if isinstance(item, type) and issubclass(item, LRScheduler)]

@@ -89,9 +89,7 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM) -> None:
     if op is ReduceOp.AVG and isinstance(tensor, Tensor) and not is_inexact(tensor.dtype):
         raise TypeError(f"an average cannot be kept in a Tensor of {tensor.dtype}")
     name = "SUM" if op is ReduceOp.AVG else ReduceOp(op).name
-    _collective(
-        tensor, "all_reduce", name, lambda world, array: world.Allreduce(_mpi().IN_PLACE, array, getattr(_mpi(), name))
-    )
+    _collective(tensor, "all_reduce", name, lambda world, x: world.Allreduce(_mpi().IN_PLACE, x, getattr(_mpi(), name)))
     if op is ReduceOp.AVG:
         tensor.set_value(tensor / get_world_size())
 

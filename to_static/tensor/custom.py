@@ -23,6 +23,9 @@ from to_static.tracing.markers import Unreachable
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
 from to_static.values.arrays.staged import StagedArray, new_array
 
+# From the outputs' gradients to the inputs'.
+PullBack = Callable[[list[Value]], list[Value | None]]
+
 
 class PyLayerContext:
     def __init__(self) -> None:
@@ -57,7 +60,7 @@ class PyLayer:
             return _Followed(cls, context, given).apply(forward)
         with tape.GradMode(False):
             result = forward()
-        returned = list(result) if isinstance(result, list | tuple) else [result]
+        returned = _listed(result)
         outputs = [y for y in returned if isinstance(y, Tensor)]
         if not tape.mode.enabled or all(x.stop_gradient for x in inputs):
             return result
@@ -66,22 +69,21 @@ class PyLayer:
             tensors = [wrap(g, not isinstance(g, tape.Variable) and current_builder() is None) for g in grads]
             parts = tensors_in(call_user(cls.backward, context, *tensors), "what backward returns", allow_none=True)
             if len(parts) != len(inputs):
-                raise ValueError(
-                    f"{cls.__name__}.backward must return {len(inputs)} gradients, but returned {len(parts)}"
-                )
+                raise _miscounted(cls, len(inputs), len(parts))
             return [None if part is None else _fitted(part._value, x._value) for part, x in zip(parts, inputs)]
 
-        values = (_on_tape if current_builder() is None else _in_program)(
-            [x._value for x in inputs], [y._value for y in outputs], pull_back
-        )
+        xs, ys = [x._value for x in inputs], [y._value for y in outputs]
+        if current_builder() is None:
+            values = _on_tape(xs, ys, pull_back)
+        else:
+            values = custom.with_backward(xs, ys, _backward_block(xs, ys, pull_back))
         new = {
             id(y): y.detach() if any(y is c for c in context._constant) else wrap(v, False)
             for y, v in zip(outputs, values)
         }
         if current_builder() is None:
             context._saved = tuple(new.get(id(y), y) if not any(y is x for x in inputs) else y for y in context._saved)
-        returned = [new.get(id(y), y) for y in returned]
-        return type(result)(returned) if isinstance(result, list | tuple) else returned[0]
+        return _like(result, [new.get(id(y), y) for y in returned])
 
 
 def _value(item: Any) -> Value:
@@ -158,10 +160,13 @@ class _Followed:
         parts = _listed(call_user(self.layer.backward, self.context, *given))
         self.chosen = next((reading for reading in self.readings if len(reading) == len(parts)), [])
         if not self.chosen:
-            count = len(self.readings[0])
-            raise ValueError(f"{self.layer.__name__}.backward must return {count} gradients, but returned {len(parts)}")
+            raise _miscounted(self.layer, len(self.readings[0]), len(parts))
         found = {k: part for k, part in zip(self.chosen, parts) if part is not None}
         return [_fitted(_value(found[k]), x) if k in found else None for k, x in enumerate(self.values)]
+
+
+def _miscounted(layer: type[PyLayer], wanted: int, given: int) -> ValueError:
+    return ValueError(f"{layer.__name__}.backward must return {wanted} gradients, but returned {given}")
 
 
 def _fitted(grad: Value, x: Value) -> Value:
@@ -169,16 +174,12 @@ def _fitted(grad: Value, x: Value) -> Value:
     return ops.reshape(ops.cast(grad, x.dtype), ops.shape(x))
 
 
-def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: Callable[[list[Value]], Any]) -> list[Value]:
+def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> list[Value]:
     def backward(grads: tape.Cotangents, wanted: list[bool]) -> Any:
         return pull_back([ops.zeros_like(y) if grad is None else grad for grad, y in zip(grads, outputs)])
 
     node = tape.Node(inputs, len(outputs), backward)
     return [tape.Variable(y.data, node, k) if is_inexact(y.dtype) else y for k, y in enumerate(outputs)]
-
-
-def _in_program(inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]) -> list[Value]:
-    return custom.with_backward(inputs, outputs, _backward_block(inputs, outputs, pull_back))
 
 
 def _in_backward(what: str) -> ConversionError:
@@ -198,7 +199,7 @@ def _refuse_exception(error: Any) -> NoReturn:
     raise Unreachable
 
 
-def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: Callable[[list[Value]], Any]) -> Block:
+def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBack) -> Block:
     block = Block()
     for output in outputs:
         block.add_argument(output.type, "grad")
@@ -258,11 +259,8 @@ def _recompute_on_tape(run: Callable[[], Any]) -> Any:
 
     def backward(grads: tape.Cotangents, wanted: list[bool]) -> Any:
         tape.require_unchanged(inputs)
-        current, Random.generator, create_graph = (
-            Random.generator,
-            copy.deepcopy(generator),
-            tape.mode.enabled,
-        )
+        current, create_graph = Random.generator, tape.mode.enabled
+        Random.generator = copy.deepcopy(generator)
         try:
             with tape.GradMode(True):
                 since, again = tape.now(), _listed(run())
@@ -285,10 +283,8 @@ def _recompute_in_program(run: Callable[[], Any]) -> Any:
     staged = [
         k for k, y in enumerate(parts) if isinstance(y, Tensor | StagedArray | StagedScalar) and is_inexact(y.dtype)
     ]
-    values = [parts[k]._value if isinstance(parts[k], Tensor) else value_of(parts[k]) for k in staged]
+    values = [_value(parts[k]) for k in staged]
     for k, value in zip(staged, custom.recomputed(builder.block.ops[start:], values)):
-        if isinstance(old := parts[k], Tensor):
-            parts[k] = old if old.stop_gradient else wrap(value, False)
-        else:
-            parts[k] = new_array(value) if isinstance(old, StagedArray) else scalar(value, old.weak)
+        if not (isinstance(parts[k], Tensor) and parts[k].stop_gradient):
+            parts[k] = _same_kind(parts[k], value, False)
     return _like(result, parts)

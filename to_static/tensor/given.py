@@ -87,12 +87,8 @@ def _new_data(source: str, position: int, stop_gradient: bool, placement: Placem
 
     def assign(run: Run) -> None:
         tensor, data = run.objects[source], run.values[position]
-        rebind(
-            tensor,
-            Constant(data if placement.device is None else moved(data, placement.device)),
-            stop_gradient,
-            data is not data_of(tensor),
-        )
+        value = Constant(data if placement.device is None else moved(data, placement.device))
+        rebind(tensor, value, stop_gradient, data is not data_of(tensor))
 
     return assign
 

@@ -112,11 +112,8 @@ def _result(value: Value, create_graph: bool) -> Tensor:
 def _marked(outputs: list[Value], seeds: list[Value], inputs: list[Value], blocked: list[Value]) -> list[Value | None]:
     reached = upstream(outputs, blocked.__contains__)
     # What an unfinished loop carries may yet turn out to depend on an input from before it.
-    carried = [
-        x.block
-        for x in reached
-        if x.producer is None and x.block and x.block is not ops.active_builder().program.block and x.block.open
-    ]
+    top = ops.active_builder().program.block
+    carried = [x.block for x in reached if x.producer is None and x.block and x.block is not top and x.block.open]
     used = [x for x in inputs if x not in blocked and (x in reached or _may_be_reached(x, reached, carried))]
     grads = dict(zip(used, mark_gradient(outputs, seeds, used, blocked))) if used else {}
     return [grads.get(x) for x in inputs]

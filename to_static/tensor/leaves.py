@@ -112,10 +112,7 @@ def _in_trace(outputs: list[Value], seeds: list[Value], retain_graph: bool) -> l
     """Gives the Tensors that got a gradient."""
     tensors = traced_tensors()
     # A branch or a loop that changes a leaf under `no_grad` gives it a value that it has not had before.
-    owners = {
-        **tensors.leaf_values,
-        **{x._value: x for x in tensors.leaves.values() if isinstance(x._value, Value)},
-    }
+    owners = tensors.leaf_values | {x._value: x for x in tensors.leaves.values() if isinstance(x._value, Value)}
     reached = upstream(outputs, owners.__contains__)
     targets = {x: owner for x, owner in owners.items() if x in reached and not owner.stop_gradient}
     for value, owner in targets.items():

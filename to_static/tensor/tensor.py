@@ -168,11 +168,8 @@ class Tensor(WrappedArray):
         return id(self)
 
     def __reduce__(self) -> Any:
-        return (
-            _rebuilt,
-            (self._data("a pickled Tensor"), self._stop_gradient, type(self), self.name, device_holding(self)),
-            vars(self),
-        )
+        data = self._data("a pickled Tensor")
+        return _rebuilt, (data, self._stop_gradient, type(self), self.name, device_holding(self)), vars(self)
 
     def __repr__(self) -> str:
         header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, "

@@ -68,9 +68,8 @@ def indexed(parent: Tensor, key: Any) -> Tensor:
     cuts = [part for part in parts if part is not None]
     while cuts and (cuts[-1] is ... or _is_whole(cuts[-1])):
         cuts.pop()
-    has_gaps = any(part is ... or isinstance(part, slice) for part in cuts[:-1]) or any(
-        isinstance(part, slice) and part.step is not None for part in cuts
-    )
+    has_steps = any(isinstance(part, slice) and part.step is not None for part in cuts)
+    has_gaps = has_steps or any(part is ... or isinstance(part, slice) for part in cuts[:-1])
     return link(result, parent, "index", key, not has_gaps or not result.ndim)
 
 
@@ -160,9 +159,8 @@ def write_through(tensor: Tensor, change: Change, is_recorded: bool) -> None:
             with tape.GradMode(True):
                 new = on_tensors(_with_gradient_of)(new, source)
         # The tape keeps the old value whole, so a gradient that needs it can still be computed.
-        rebind(
-            source, new._value, new.stop_gradient and stops, active_trace() is not None, new.stop_gradient and not stops
-        )
+        is_cut = new.stop_gradient
+        rebind(source, new._value, is_cut and stops, active_trace() is not None, becomes_leaf=is_cut and not stops)
 
 
 def write_back(tensor: Tensor) -> None:

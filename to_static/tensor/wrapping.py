@@ -14,7 +14,7 @@ from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
-from to_static.numpy_api.arguments import conversion
+from to_static.numpy_api.arguments import conversion, shapes
 from to_static.tensor.places import default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tracing.scalars import is_number, number_value
@@ -39,15 +39,9 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
         value = ir_value(item)
         tracked += [] if item.stop_gradient else [value]
         devices[device_holding(item) if Devices.in_use else None] = None
-        # A hand-built program keeps its constants on the host.
-        return (
-            Constant(moved(value.data, None))
-            if Devices.in_use
-            and current_builder()
-            and isinstance(value, Constant)
-            and device_of(value.data) is not None
-            else value
-        )
+        if Devices.in_use and current_builder() and isinstance(value, Constant) and device_of(value.data) is not None:
+            return Constant(moved(value.data, None))  # A hand-built program keeps its constants on the host.
+        return value
     if Devices.in_use and is_device_array(item):
         devices[device_of(item)] = None
         return Constant(copy_of(item))
@@ -110,10 +104,10 @@ def on_tensors(
         else:
             with placed_on(device):
                 result = compute()
-            is_many = isinstance(result, list | tuple)
-            result = (
-                type(result)(ops.on_device(x, device) for x in result) if is_many else ops.on_device(result, device)
-            )
+            if isinstance(result, list | tuple):
+                result = type(result)(ops.on_device(x, device) for x in result)
+            else:
+                result = ops.on_device(result, device)
         if isinstance(result, list | tuple):
             return type(result)(as_tensor(part, tracked, differentiable) for part in result)
         return as_tensor(result, tracked, differentiable)
@@ -140,6 +134,11 @@ def public(
         return implementation
 
     return register
+
+
+# For a function that programs show under its own name, and for one whose result takes no gradient.
+composite = functools.partial(public, composite=True)
+constant = functools.partial(public, differentiable=False)
 
 
 def operand(item: Any, dtype: np.dtype | None = None) -> Value:
@@ -188,7 +187,7 @@ def index(item: Any) -> ops.Index:
 
 def sizes_of(shape: Any) -> list[ops.Index]:
     if isinstance(shape, Value) and shape.ndim:
-        return [index(ops.read(shape, [k])) for k in range(conversion.static(ops.dim(shape, 0), "a rank"))]
+        return [index(ops.read(shape, [k])) for k in range(shapes.static(ops.dim(shape, 0), "a rank"))]
     return [index(size) for size in (shape if isinstance(shape, list | tuple) else [shape])]
 
 
@@ -200,7 +199,7 @@ def new_sizes(shape: Any) -> list[ops.Index]:
 
 
 def axis_of(axis: Any, rank: int) -> int:
-    return conversion.axis_of(index(axis), max(rank, 1))
+    return shapes.axis_of(index(axis), max(rank, 1))
 
 
 def axes_of(axis: Any, x: Value) -> list[int]:

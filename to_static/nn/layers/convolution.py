@@ -45,11 +45,8 @@ class _Conv(Layer):
             raise ValueError(f"padding_mode must be zeros, reflect, replicate or circular, not {padding_mode!r}")
         if padding_mode != "zeros" and not isinstance(padding, int):
             raise TypeError(f"with padding_mode={padding_mode!r}, padding must be an int")
-        self._in_channels, self._out_channels, self._kernel_size = (
-            in_channels,
-            out_channels,
-            _each(kernel_size, self._rank),
-        )
+        self._in_channels, self._out_channels = in_channels, out_channels
+        self._kernel_size = _each(kernel_size, self._rank)
         self._stride, self._padding, self._dilation, self._groups = stride, padding, dilation, groups
         self._padding_mode, self._data_format = padding_mode, data_format or ("NCL", "NCHW")[self._rank - 1]
         initial = Normal(0, math.sqrt(2 / max(math.prod(self._kernel_size) * in_channels, 1)))
@@ -61,9 +58,8 @@ class _Conv(Layer):
         convolve, padding = F.conv1d if self._rank == 1 else F.conv2d, self._padding
         if self._padding_mode != "zeros":
             x, padding = F.pad(x, [padding] * (2 * self._rank), self._padding_mode, data_format=self._data_format), 0
-        return convolve(
-            x, self.weight, self.bias, self._stride, padding, self._dilation, self._groups, self._data_format
-        )
+        settings = self._stride, padding, self._dilation, self._groups, self._data_format
+        return convolve(x, self.weight, self.bias, *settings)
 
 
 class Conv1D(_Conv):

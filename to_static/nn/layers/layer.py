@@ -14,16 +14,7 @@ from to_static.tensor.parameter import Parameter, unique_name
 from to_static.tensor.tensor import Tensor
 
 # A layer that `to_static` was given passes these on to its `forward`.
-_STATIC_ATTRIBUTES = (
-    "cache_info",
-    "code",
-    "explain",
-    "get_concrete_program",
-    "picture",
-    "profile",
-    "program_cache",
-    "rollback",
-)
+_STATIC_ATTRIBUTES = (*"cache_info code explain get_concrete_program picture profile program_cache rollback".split(),)
 
 
 class HookHandle:
@@ -161,9 +152,8 @@ class Layer:
         default_initializer: Any = None,
     ) -> Any:
         name = unique_name(f"{self.full_name()}.{'b' if is_bias else 'w'}")
-        return create_parameter(
-            shape, self._dtype if dtype is None else dtype, name, attr, is_bias, default_initializer
-        )
+        dtype = self._dtype if dtype is None else dtype
+        return create_parameter(shape, dtype, name, attr, is_bias, default_initializer)
 
     def full_name(self) -> str:
         if not self._full_name:

@@ -25,13 +25,11 @@ class TranslatedLayer(Layer):
         super().__init__()
         self._function = function
         for name, attributes in weights.items():
+            data = arrays[name]
             if attributes is None:
-                self._buffers[name] = to_tensor(arrays[name])
+                self._buffers[name] = to_tensor(data)
             else:
-                array = arrays[name]
-                self._parameters[name] = self.create_parameter(
-                    array.shape, attributes, array.dtype, False, Assign(array)
-                )
+                self._parameters[name] = self.create_parameter(data.shape, attributes, data.dtype, False, Assign(data))
         for name, first in aliases.items():
             table = self._buffers if first in self._buffers else self._parameters
             table[name] = table[first]

@@ -70,9 +70,8 @@ class MultiHeadAttention(Layer):
         if attn_mask is not None:
             bias = attn_mask.astype(scores.dtype)
             # Half precision has no room for 1e9.
-            scores += (
-                (bias - 1) * (1e4 if scores.dtype == "float16" else 1e9) if attn_mask.dtype.kind in "biu" else bias
-            )
+            penalty = 1e4 if scores.dtype == "float16" else 1e9
+            scores += (bias - 1) * penalty if attn_mask.dtype.kind in "biu" else bias
         weights = F.softmax(scores)
         if self.dropout:
             weights = F.dropout(weights, self.dropout, training=self.training)
@@ -105,28 +104,16 @@ class _TransformerLayer(Layer):
         layer_norm_eps: float = 1e-5,
     ) -> None:
         super().__init__()
-        self._config = (
-            d_model,
-            nhead,
-            dim_feedforward,
-            dropout,
-            activation,
-            attn_dropout,
-            act_dropout,
-            normalize_before,
-            weight_attr,
-            bias_attr,
-            layer_norm_eps,
-        )
+        sizes, inner = (d_model, nhead, dim_feedforward), (dropout, activation, attn_dropout, act_dropout)
+        self._config = (*sizes, *inner, normalize_before, weight_attr, bias_attr, layer_norm_eps)
         if activation not in F.__all__:
             raise ValueError(f"`nn.functional` has no activation named {activation!r}")
         self.normalize_before, self._activation = normalize_before, activation
         count, attn_dropout = len(self._attentions) + 1, dropout if attn_dropout is None else attn_dropout
         weights, biases = _each(weight_attr, count), _each(bias_attr, count)
         for name, weight, bias in zip(self._attentions, weights, biases):
-            self.add_sublayer(
-                name, MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weight, bias_attr=bias)
-            )
+            attention = MultiHeadAttention(d_model, nhead, attn_dropout, weight_attr=weight, bias_attr=bias)
+            self.add_sublayer(name, attention)
         self.linear1 = Linear(d_model, dim_feedforward, weights[-1], biases[-1])
         self.dropout = Dropout(dropout if act_dropout is None else act_dropout)
         self.linear2 = Linear(dim_feedforward, d_model, weights[-1], biases[-1])

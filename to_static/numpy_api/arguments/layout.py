@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,10 @@ def _snapshot(item: Any) -> Any:
     return type(item)(map(_snapshot, item)) if type(item) in (list, tuple) else item
 
 
+def _parts(result: Any) -> Sequence[Any]:
+    return result if isinstance(result, tuple | list) else [result]
+
+
 class _AsNumPyMakesIt(layouts.Layout):
     """The layout of one result of a call, from making that call on examples."""
 
@@ -85,16 +89,12 @@ class _AsNumPyMakesIt(layouts.Layout):
         finally:
             _AsNumPyMakesIt.depth -= 1
         try:
-            made = list(_parts(examples.quietly(self.function, arguments, keywords)))[self.position]
+            made = _parts(examples.quietly(self.function, arguments, keywords))[self.position]
         except Exception:  # The function does not take zeros.
             raise layouts.UnknownLayout from None
         if made.shape != layouts.known(self.sizes):
             raise layouts.UnknownLayout
         return made.strides
-
-
-def _parts(result: Any) -> Iterator[Any]:
-    yield from result if isinstance(result, tuple | list) else [result]
 
 
 def laid_out(result: Any, since: int, function: Any, arguments: Any, keywords: Any, is_sure: bool = True) -> Any:
@@ -110,3 +110,7 @@ def laid_out(result: Any, since: int, function: Any, arguments: Any, keywords: A
                     buffer.ordered = False
                     buffer.layout = _AsNumPyMakesIt(part, position, function, arguments, keywords)
     return result
+
+
+def is_ordered(*items: Any) -> bool:
+    return all(item.is_ordered for item in items if isinstance(item, StagedArray))

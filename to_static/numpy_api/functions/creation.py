@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,31 +14,35 @@ from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.arguments.conversion import (
     as_array,
-    axes_of,
-    common,
     concrete,
+    holds_arrays,
     holds_staged,
     index_of,
-    inexact,
-    new_shape,
-    on_this_device,
     rank_of,
-    require,
     supported_dtype,
     unwrapped,
     value_of,
-    with_emptiness_settled,
 )
 from to_static.numpy_api.arguments.layout import cheap_example, in_order, order_of
+from to_static.numpy_api.arguments.promotion import common, inexact, require_cast
+from to_static.numpy_api.arguments.shapes import axes_of, new_shape
 from to_static.numpy_api.functions.indexing import set_repeating, stored_value
-from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, as_numpy_does, implements
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, as_numpy_does, implements, require
 from to_static.numpy_api.functions.ufuncs import store_result
-from to_static.tracing.scalars import StagedScalar, is_number, number_value, scalar, weakness
+from to_static.tracing.control.branches import branch
+from to_static.tracing.scalars import ScalarForm, StagedScalar, is_number, number_value, scalar, weakness
 from to_static.values.arrays import layouts, views
-from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, array_or_scalar, new_array
+from to_static.values.arrays.staged import StagedArray, WrappedArray, array_or_scalar, new_array
 from to_static.values.containers import lists
+from to_static.values.containers.items import items_of
 
 _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
+
+
+def on_this_device(device: Any = None, like: Any = None) -> None:
+    """NumPy's `device` and `like`, which change nothing for an ndarray."""
+    np.empty(0, device=concrete(device))
+    require(like is None or isinstance(like, StagedArray))
 
 
 def copy_mode(copy: Any) -> bool | None:
@@ -84,7 +89,7 @@ def array(
     require(not (subok and isinstance(object, np.ndarray)))
     if classes.special_method(object, "__array__") is not None:
         object = unwrapped(object)
-    require(holds_staged(object) or dtype is not None or _is_made_of_arrays(object))
+    require(holds_staged(object) or dtype is not None or holds_arrays(object))
     if not copy and isinstance(object, StagedArray) and (dtype is None or object.dtype == dtype):
         if (same := _without_copy(object, "K" if order == "A" else order, copy is False)) is not None:
             added = [1] * (ndmin - len(same.sizes))
@@ -98,13 +103,12 @@ def array(
         value = ops.reshape(value, [*[1] * (ndmin - value.ndim), *ops.shape(value)])
         return in_order(value, order, *[item] * isinstance(item, StagedArray))
 
-    return with_emptiness_settled(convert, object, dtype)
-
-
-def _is_made_of_arrays(item: Any) -> bool:
-    if isinstance(item, list | tuple):
-        return any(map(_is_made_of_arrays, item))
-    return isinstance(item, Flat) or classes.special_method(item, "__array__") is not None
+    items = items_of(object)
+    form = None if items is None else items.element
+    if items is None or (isinstance(form, ScalarForm) and (dtype is not None or form.dtype == FLOAT64)):
+        return convert(object)
+    # `np.array([])` is a float64 vector whatever the list might have held, so that case is its own branch.
+    return branch(ops.settled(items.length > 0), lambda: convert(object), lambda: convert([]))
 
 
 def _define_as_array(name: str, subok: bool) -> Any:
@@ -135,20 +139,17 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
     return result
 
 
+@implements("ndarray.astype", is_listed=False)
 def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
     """The method, which takes more than the function."""
     require(casting != "same_value")
     value, dtype, order = value_of(x), supported_dtype(dtype), order_of(order, "K")
-    if not np.can_cast(value.dtype, dtype, casting):
-        raise TypeError(f"Cannot cast array data from {value.dtype!r} to {dtype!r} according to the rule '{casting}'")
+    require_cast(value.dtype, dtype, casting)
     if not isinstance(x, StagedArray):
         return scalar(ops.cast(value, dtype))
     if not copy and x.dtype == dtype and (same := _without_copy(x, order)) is not None:
         return same
     return in_order(ops.cast(value, dtype), order, x)
-
-
-implements("ndarray.astype", is_listed=False)(astype)
 
 
 @implements("astype")
@@ -257,9 +258,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C")
     return in_order(ops.eye(rows, columns, supported_dtype(dtype), index_of(k)), order)
 
 
-@implements("identity")
-def identity(n: Any, dtype: Any = None) -> Any:
-    return eye(n, dtype=np.dtype(dtype))
+implements("identity")(lambda n, dtype=None: eye(n, dtype=np.dtype(dtype)))
 
 
 @implements("tri")
@@ -268,16 +267,13 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return new_array(ops.cast(ops.lower_triangle(sizes, index_of(k)), supported_dtype(dtype)))
 
 
-@implements("tril")
-def tril(m: Any, k: Any = 0) -> Any:
+def _triangle(keep: Callable[[Value, ops.Index], Value], m: Any, k: Any) -> Any:
     require((x := value_of(m)).ndim > 1)
-    return new_array(ops.tril(x, index_of(k)))
+    return new_array(keep(x, index_of(k)))
 
 
-@implements("triu")
-def triu(m: Any, k: Any = 0) -> Any:
-    require((x := value_of(m)).ndim > 1)
-    return new_array(ops.triu(x, index_of(k)))
+implements("tril")(lambda m, k=0: _triangle(ops.tril, m, k))
+implements("triu")(lambda m, k=0: _triangle(ops.triu, m, k))
 
 
 @implements("diagonal")
@@ -301,9 +297,7 @@ def diag(v: Any, k: Any = 0) -> Any:
     return new_array(ops.diagonal_matrix(x := value_of(v), index_of(k), ops.full([], 0, x.dtype)))
 
 
-@implements("diagflat")
-def diagflat(v: Any, k: Any = 0) -> Any:
-    return diag(np.ravel(as_array(v)), k)
+implements("diagflat")(lambda v, k=0: diag(np.ravel(as_array(v)), k))
 
 
 @implements("fill_diagonal")
@@ -359,11 +353,6 @@ def shape(a: Any) -> tuple[Any, ...]:
     return tuple(scalar(size, True) for size in as_array(a).sizes)
 
 
-@implements("ndim")
-def ndim(a: Any) -> int:
-    return rank_of(a)
-
-
 @implements("size")
 def size(a: Any, axis: Any = None) -> Any:
     sizes = as_array(a).sizes
@@ -378,6 +367,7 @@ def result_type(*items: Any) -> np.dtype:
 implements("isscalar")(
     lambda element: isinstance(element, StagedScalar) or (not holds_staged(element) and np.isscalar(concrete(element)))
 )
+implements("ndim")(lambda a: rank_of(a))
 implements("iscomplexobj")(lambda x: value_of(x).dtype.kind == "c")
 implements("isrealobj")(lambda x: value_of(x).dtype.kind != "c")
 

@@ -8,19 +8,10 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    axes_of,
-    axis_of,
-    holds_staged,
-    index_of,
-    inexact,
-    new_shape,
-    rank_of,
-    require,
-    value_of,
-)
-from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.arguments.conversion import as_array, holds_staged, index_of, rank_of, value_of
+from to_static.numpy_api.arguments.promotion import inexact
+from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape
+from to_static.numpy_api.functions.registry import implements, require
 from to_static.values.arrays.staged import new_array
 
 

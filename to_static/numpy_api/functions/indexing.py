@@ -78,9 +78,8 @@ def _classified(entry: Any) -> Any:
         entry = method()
     if isinstance(entry, str | dict | set):
         raise IndexError(_INVALID)
-    value = (
-        Constant(np.zeros(0, INT64)) if isinstance(entry, list | tuple) and not entry else value_of(unwrapped(entry))
-    )
+    is_empty = isinstance(entry, list | tuple) and not entry
+    value = Constant(np.zeros(0, INT64)) if is_empty else value_of(unwrapped(entry))
     if value.dtype.kind not in "biu":
         raise IndexError(_INVALID if not value.ndim else "arrays used as indices must be of integer (or boolean) type")
     return value
@@ -106,9 +105,7 @@ def parse(shape: views.Shape, key: Any) -> Selection:
             basic += [None] * (len(shape) - used)
             sizes += shape[axis : len(basic)]
         elif isinstance(entry, slice):
-            start, stop, step = parts = [
-                None if part is None else _slice_bound(part) for part in (entry.start, entry.stop, entry.step)
-            ]
+            start, stop, step = parts = [_slice_bound(part) for part in (entry.start, entry.stop, entry.step)]
             basic.append(None if parts == [None] * 3 else ops.checked_slice(start, stop, step, shape[axis]))
             sizes.append(shape[axis] if basic[-1] is None else basic[-1][1])
         else:
@@ -134,9 +131,9 @@ def parse(shape: views.Shape, key: Any) -> Selection:
     return selection
 
 
-def _slice_bound(part: Any) -> ops.Index:
+def _slice_bound(part: Any) -> ops.Index | None:
     try:
-        return index_of(part)
+        return None if part is None else index_of(part)
     except TypeError:
         raise TypeError("slice indices must be integers or None or have an __index__ method") from None
 
@@ -194,14 +191,9 @@ def set_repeating(array: StagedArray, indices: list[Value], item: Any) -> None:
 
 def set_item(array: StagedArray, key: Any, item: Any) -> None:
     view, selection = selected(array, key)
-    if (
-        isinstance(item, StagedArray)
-        and item.buffer is view.buffer
-        and item.steps == view.steps
-        and not selection.arrays
-    ):
-        if not any(step.kind == "fixed" for step in view.steps):
-            return  # The second half of `a[i] += b`.
+    is_itself = isinstance(item, StagedArray) and item.buffer is view.buffer and item.steps == view.steps
+    if is_itself and not selection.arrays and not any(step.kind == "fixed" for step in view.steps):
+        return  # The second half of `a[i] += b`.
     # With a basic index, NumPy puts any scalar into a signed array by way of a Python int.
     value = stored_value(item, array.dtype, as_python=array.dtype.kind == "i" and not selection.arrays)
     if selection.arrays:

@@ -11,32 +11,27 @@ from to_static.ir import Value, ops
 from to_static.ir.types import INT64
 from to_static.numpy_api.arguments.conversion import (
     as_array,
-    axis_of,
-    common,
     concrete,
+    dtypes_in,
     element_dtype,
     index_of,
-    is_ordered,
-    new_shape,
-    possible_dtypes,
     rank_of,
-    require,
-    shape_of,
     unwrapped,
     value_of,
-    with_axis,
 )
+from to_static.numpy_api.arguments.kinds import UNSET
+from to_static.numpy_api.arguments.layout import is_ordered
+from to_static.numpy_api.arguments.promotion import common, require_cast
+from to_static.numpy_api.arguments.shapes import axis_of, new_shape, shape_of, with_axis
 from to_static.numpy_api.functions.indexing import get_item, set_item, set_repeating, stored_value
 from to_static.numpy_api.functions.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
-from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.functions.registry import implements, require
 from to_static.tracing.scalars import scalar
 from to_static.values import iteration
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import Flat, StagedArray, array_or_scalar, new_array
 from to_static.values.containers import lists
-from to_static.values.containers.items import items_of
-
-_UNSET: Any = object()
+from to_static.values.containers.items import Items, items_of
 
 
 @implements("roll")
@@ -51,26 +46,22 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return new_array(x, is_ordered(a))
 
 
-def _checked_dtype(arrays: list[Any], dtype: Any) -> Any:
+def _checked_dtype(items: Items, dtype: Any) -> Any:
     """The dtype in which a list of run-time length is joined."""
     if dtype is None:
-        return element_dtype(arrays)
-    for own in possible_dtypes(arrays):
-        if not np.can_cast(own, dtype, "same_kind"):
-            raise TypeError(
-                f"Cannot cast array data from {own!r} to {np.dtype(dtype)!r} according to the rule 'same_kind'"
-            )
+        return element_dtype(items)
+    for own in dtypes_in(items.element):
+        require_cast(own, np.dtype(dtype), "same_kind")
     return dtype
 
 
 def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str) -> Any:
     """Concatenate `prepare(array)` for each array, along the axis chosen for their rank."""
     empty = f"need at least one array to {verb}"
-    if isinstance(arrays, StagedArray) and isinstance(arrays.sizes[0], Value):
-        require(False)
-    if items_of(arrays) is not None:
+    require(not (isinstance(arrays, StagedArray) and isinstance(arrays.sizes[0], Value)))
+    if (items := items_of(arrays)) is not None:
         ops.check(lists.length(arrays) > 0, ValueError, empty)
-        chosen = _checked_dtype(arrays, dtype)
+        chosen = _checked_dtype(items, dtype)
         column = lists.column_of(arrays, lambda item: value_of(prepare(item), chosen))
         axis = axis_of(axis_for(column.ndim), column.ndim)
         return new_array(ops.list_concat(column, lists.length(arrays), axis))
@@ -94,11 +85,11 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
 
 @implements("stack")
 def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
-    if items_of(arrays) is None and not isinstance(arrays, StagedArray):
+    if (items := items_of(arrays)) is None and not isinstance(arrays, StagedArray):
         return _join(arrays, lambda item: expand_dims(item, axis), lambda rank: axis, dtype, "stack")
     count = arrays.sizes[0] if isinstance(arrays, StagedArray) else lists.length(arrays)
     ops.check(count > 0, ValueError, "need at least one array to stack")
-    x = value_of(arrays, dtype if dtype is None or isinstance(arrays, StagedArray) else _checked_dtype(arrays, dtype))
+    x = value_of(arrays, dtype if dtype is None or items is None else _checked_dtype(items, dtype))
     return new_array(ops.move_axis(x, 0, axis_of(axis, x.ndim)))
 
 
@@ -298,12 +289,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 @implements("pad")
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = _UNSET) -> Any:
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = UNSET) -> Any:
     x = value_of(array)
     require(x.ndim and not isinstance(pad_width, dict))
-    if constant_values is not _UNSET and isinstance(mode, str) and mode != "constant":
+    if constant_values is not UNSET and isinstance(mode, str) and mode != "constant":
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
-    constant_values = 0 if constant_values is _UNSET else constant_values
+    constant_values = 0 if constant_values is UNSET else constant_values
     if isinstance(mode, str):
         np.pad([0.0], 0, mode)  # type: ignore[call-overload]  # NumPy checks it.
     require(mode in ("constant", "edge", "wrap", "reflect", "symmetric"))

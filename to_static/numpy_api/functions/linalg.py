@@ -9,18 +9,11 @@ import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    axes_of,
-    common,
-    concrete,
-    inexact,
-    rank_of,
-    require,
-    value_of,
-)
+from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
+from to_static.numpy_api.arguments.promotion import common, inexact
+from to_static.numpy_api.arguments.shapes import axes_of
 from to_static.numpy_api.functions import ufuncs
-from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.functions.registry import implements, require
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _EIGH, _SLOGDET, _SVD = (type(f(np.eye(1))) for f in (np.linalg.eigh, np.linalg.slogdet, np.linalg.svd))

@@ -9,22 +9,13 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ops
-from to_static.numpy_api.arguments.conversion import (
-    AmbiguousKind,
-    as_array,
-    axes_of,
-    axis_of,
-    concrete,
-    new_shape,
-    rank_of,
-    require,
-    shape_of,
-    static,
-)
+from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of
 from to_static.numpy_api.arguments.layout import c_or_fortran, cheap_example, order_of
+from to_static.numpy_api.arguments.promotion import AmbiguousKind
+from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape, shape_of, static
 from to_static.numpy_api.functions.creation import copy_mode
 from to_static.numpy_api.functions.indexing import get_item
-from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.functions.registry import implements, require
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
 from to_static.values.arrays import layouts, views
 from to_static.values.arrays.staged import StagedArray, new_array
@@ -160,9 +151,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     axes = axes_of(axis, len(a.sizes))
     for k in axes:
         ops.check(
-            ops.same(a.sizes[k], 1),
-            ValueError,
-            "cannot select an axis to squeeze out which has size not equal to one",
+            ops.same(a.sizes[k], 1), ValueError, "cannot select an axis to squeeze out which has size not equal to one"
         )
     return a.with_step(views.index(a.sizes, [0 if k in axes else None for k in range(len(a.sizes))]))
 

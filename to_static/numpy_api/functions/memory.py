@@ -11,22 +11,13 @@ import numpy as np
 from to_static.boundary.host import call_on_host
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError, Value, ops
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    concrete,
-    holds_staged,
-    new_shape,
-    on_this_device,
-    require,
-    shape_of,
-    supported_dtype,
-    value_of,
-)
-from to_static.numpy_api.functions.creation import array
+from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, supported_dtype, value_of
+from to_static.numpy_api.arguments.shapes import new_shape, shape_of
+from to_static.numpy_api.functions.creation import array, on_this_device
 from to_static.numpy_api.functions.indexing import set_item
 from to_static.numpy_api.functions.joining import put
 from to_static.numpy_api.functions.manipulation import reshape
-from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, implements
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, implements, require
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import UNBOUND
 from to_static.tracing.scalars import StagedScalar
@@ -108,15 +99,12 @@ def require_(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any =
     letters = {name.upper()[0] for name in requirements or ()}
     letters |= {"C" for name in requirements or () if name.upper() == "CONTIGUOUS"}
     if letters & {"A", "O"} and isinstance(a, StagedArray):
-        if "O" in letters or not all(buffer.layout.flag("aligned") for buffer in _callers_buffers(a)):
+        callers = [each.item for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None]
+        if "O" in letters or not all(buffer.layout.flag("aligned") for buffer in callers):
             raise _refusal("`np.require` with this requirement")
     order = "F" if "F" in letters else "C" if "C" in letters else "A" if letters else "K"
     result = array(as_array(a), dtype, copy=None, order=order)
     return array(result, order=order) if "W" in letters and not is_writeable(result) else result
-
-
-def _callers_buffers(a: StagedArray) -> list[Any]:
-    return [each.item for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None]
 
 
 @implements("lib.stride_tricks.as_strided")

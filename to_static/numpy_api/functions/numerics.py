@@ -9,20 +9,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    axes_of,
-    axis_of,
-    common,
-    concrete,
-    inexact,
-    new_shape,
-    rank_of,
-    require,
-    value_of,
-)
+from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
+from to_static.numpy_api.arguments.promotion import common, inexact
+from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape
 from to_static.numpy_api.functions.creation import array, copy_mode
-from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.functions.registry import implements, require
 from to_static.tracing.scalars import is_number, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays import views

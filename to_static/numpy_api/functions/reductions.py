@@ -11,26 +11,19 @@ import numpy as np
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.types import BOOL, FLOAT64, INT64
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    axes_of,
-    axis_of,
-    concrete,
-    inexact,
-    is_ordered,
-    rank_of,
-    require,
-    value_of,
-)
+from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
+from to_static.numpy_api.arguments.kinds import UNSET
+from to_static.numpy_api.arguments.layout import is_ordered
+from to_static.numpy_api.arguments.promotion import inexact
+from to_static.numpy_api.arguments.shapes import axes_of, axis_of, with_axis
 from to_static.numpy_api.functions.indexing import selected, stored_value
-from to_static.numpy_api.functions.registry import as_numpy_does, implements
+from to_static.numpy_api.functions.registry import as_numpy_does, implements, require
 from to_static.numpy_api.functions.ufuncs import METHODS, compute, mask_of, overridden
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: "minimum"}
 _LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}
-_UNSET: Any = object()
 
 
 def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
@@ -53,18 +46,18 @@ def reduce(
     dtype: Any = None,
     *,
     keepdims: Any = False,
-    initial: Any = _UNSET,
+    initial: Any = UNSET,
     where: Any = True,
 ) -> Any:
     x, mode = _accumulated(ufunc, a, dtype)
     axes = axes_of(axis if x.ndim or axis not in (0, -1) else None, x.ndim)
-    needs_element = initial is None or (ufunc in (np.maximum, np.minimum) and initial is _UNSET)
+    needs_element = initial is None or (ufunc in (np.maximum, np.minimum) and initial is UNSET)
     if where is not True:
         if needs_element:
             raise ValueError(f"`{ufunc.__name__}` has no identity, so to use a where mask one has to specify 'initial'")
         x = ops.where(ops.broadcast_to(mask_of(where), ops.shape(x)), x, neutral_element(mode, x.dtype))
     result = (ops.extreme if needs_element else ops.reduce)(mode, x, axes, concrete(keepdims))
-    if initial is not _UNSET and initial is not None:
+    if initial is not UNSET and initial is not None:
         require(is_number(initial) or not rank_of(initial))
         result = ops.elementwise(mode, stored_value(initial, x.dtype, x.dtype.kind == "i"), result)
     return array_or_scalar(result, is_ordered(a))
@@ -104,9 +97,8 @@ def _as_method(name: str, implementation: Callable[..., Any]) -> Callable[..., A
     def call(ufunc: np.ufunc, /, *arguments: Any, **keywords: Any) -> Any:
         if (result := overridden(ufunc, name, arguments, keywords)) is not NotImplemented:
             return result
-        return as_numpy_does(getattr(ufunc, name), functools.partial(implementation, ufunc), name)(
-            *arguments, **keywords
-        )
+        checked = as_numpy_does(getattr(ufunc, name), functools.partial(implementation, ufunc), name)
+        return checked(*arguments, **keywords)
 
     return call
 
@@ -120,13 +112,7 @@ def _without_nan(a: Any, fill: float) -> Any:
 
 def _define_total(name: str, ufunc: np.ufunc) -> None:
     def total(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        *,
-        keepdims: Any = False,
-        initial: Any = _UNSET,
-        where: Any = True,
+        a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = UNSET, where: Any = True
     ) -> Any:
         return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
@@ -149,13 +135,11 @@ def _define_total(name: str, ufunc: np.ufunc) -> None:
 
 
 def _define_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
-    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = _UNSET, where: Any = True) -> Any:
+    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = UNSET, where: Any = True) -> Any:
         return reduce(ufunc, a, axis, keepdims=keepdims, initial=initial, where=where)
 
     def position(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-        x = value_of(a)
-        flat, along = (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
-        result = ops.arg_extreme(ufunc.__name__, flat, along)
+        result = ops.arg_extreme(ufunc.__name__, *with_axis(x := value_of(a), axis))
         return array_or_scalar(ops.expand_dims(result, axes_of(axis, x.ndim)) if keepdims else result)
 
     def ignoring_nan(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:

@@ -51,7 +51,8 @@ def as_numpy_does(original: Any, implementation: Callable[..., Any], name: str) 
 
     @functools.wraps(implementation)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        for item in _top_items(arguments) if is_dispatched else ():
+        top = (part for item in arguments for part in (item if type(item) in (list, tuple) else [item]))
+        for item in top if is_dispatched else ():
             if (override := classes.special_method(item, "__array_function__")) is not None:
                 if (result := override(original, (type(item),), arguments, keywords)) is NotImplemented:
                     raise TypeError(f"no implementation found for 'numpy.{name}' on {type(item).__name__}")
@@ -70,10 +71,6 @@ def as_numpy_does(original: Any, implementation: Callable[..., Any], name: str) 
     return call
 
 
-def _top_items(arguments: tuple[Any, ...]) -> list[Any]:
-    return [part for item in arguments for part in (item if type(item) in (list, tuple) else [item])]
-
-
 signature_of = functools.cache(inspect.signature)
 
 
@@ -88,3 +85,8 @@ def with_out_by_name(function: Any, arguments: Any, keywords: dict[str, Any]) ->
         return arguments, keywords
     moved = {name: item for name, item in zip(names[start:], arguments[start:]) if item is not np._NoValue}  # type: ignore[attr-defined]
     return arguments[:start], moved | keywords
+
+
+def require(supported: Any) -> None:
+    if not supported:
+        raise Unsupported

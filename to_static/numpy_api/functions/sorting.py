@@ -8,28 +8,17 @@ import numpy as np
 
 from to_static.ir import Constant, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    axes_of,
-    common,
-    concrete,
-    index_of,
-    inexact,
-    is_ordered,
-    rank_of,
-    require,
-    shape_of,
-    value_of,
-    with_axis,
-)
+from to_static.numpy_api.arguments.conversion import as_array, concrete, index_of, rank_of, value_of
+from to_static.numpy_api.arguments.kinds import UNSET
+from to_static.numpy_api.arguments.layout import is_ordered
+from to_static.numpy_api.arguments.promotion import common, inexact
+from to_static.numpy_api.arguments.shapes import axes_of, shape_of, with_axis
 from to_static.numpy_api.functions.joining import by_mode
-from to_static.numpy_api.functions.registry import implements
+from to_static.numpy_api.functions.registry import implements, require
 from to_static.numpy_api.functions.ufuncs import compute
 from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays.staged import array_or_scalar, new_array
-
-_UNSET: Any = object()
 
 
 def _python_ints_wrap() -> bool:
@@ -134,13 +123,13 @@ def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
 
 
 @implements("clip")
-def clip(a: Any, a_min: Any = _UNSET, a_max: Any = _UNSET, *, min: Any = _UNSET, max: Any = _UNSET) -> Any:
-    is_positional = a_min is not _UNSET or a_max is not _UNSET
+def clip(a: Any, a_min: Any = UNSET, a_max: Any = UNSET, *, min: Any = UNSET, max: Any = UNSET) -> Any:
+    is_positional = a_min is not UNSET or a_max is not UNSET
     given, other = ((a_min, a_max), (min, max)) if is_positional else ((min, max), ())
-    if any(x is not _UNSET for x in other):
+    if any(x is not UNSET for x in other):
         raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     a = as_array(a)
-    low, high = (None if x is _UNSET else _within(x, a.dtype, pick) for x, pick in zip(given, ("maximum", "minimum")))
+    low, high = (None if x is UNSET else _within(x, a.dtype, pick) for x, pick in zip(given, ("maximum", "minimum")))
     if low is None and high is None:
         return np.positive(a)
     x, *limits = common(a, *(bound for bound in (low, high) if bound is not None))
@@ -192,9 +181,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
     if amounts.ndim:
         ops.check(
-            ops.same(ops.size(amounts), ops.size(index)),
-            ValueError,
-            "The weights and list don't have the same length.",
+            ops.same(ops.size(amounts), ops.size(index)), ValueError, "The weights and list don't have the same length."
         )
     return new_array(ops.scatter(ops.full([size], 0, amounts.dtype), [index], amounts, "add"))
 
@@ -210,9 +197,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         edges = as_array(bins)
         require(len(edges.sizes) == 1 and edges.sizes[0] not in (0, 1))
         ops.check(
-            value_of(~np.any(edges[:-1] > edges[1:])),
-            ValueError,
-            "`bins` must increase monotonically, when an array",
+            value_of(~np.any(edges[:-1] > edges[1:])), ValueError, "`bins` must increase monotonically, when an array"
         )
     else:
         ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")

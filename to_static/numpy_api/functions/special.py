@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.arguments.conversion import axes_of, inexact, require, value_of
+from to_static.numpy_api.arguments.conversion import value_of
+from to_static.numpy_api.arguments.promotion import inexact
+from to_static.numpy_api.arguments.shapes import axes_of
+from to_static.numpy_api.functions.registry import require
 from to_static.values.arrays.staged import array_or_scalar
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,11 @@ from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
 from to_static.numpy_api.arguments import examples
-from to_static.numpy_api.arguments.conversion import (
-    AmbiguousKind,
-    Unsupported,
-    as_array,
-    cast_number,
-    require,
-    supported_dtype,
-    value_of,
-)
+from to_static.numpy_api.arguments.conversion import as_array, cast_number, supported_dtype, value_of
 from to_static.numpy_api.arguments.layout import in_order, laid_out, order_of
+from to_static.numpy_api.arguments.promotion import AmbiguousKind, require_cast
 from to_static.numpy_api.functions import special
+from to_static.numpy_api.functions.registry import require
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, is_number, scalar, weakness
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import StagedArray
@@ -33,10 +28,6 @@ COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, n
 _OPTIONS = {"dtype", "casting", "order", "subok"}
 # Functions whose result is broadcast into `out`, like a ufunc's.
 _LIKE_UFUNCS = ("clip", "fix", "isposinf", "isneginf", "outer")
-
-
-def _primitive(name: str) -> Callable[..., Value]:
-    return lambda *operands: ops.elementwise(name, *operands)
 
 
 def _on_floats(name: str) -> Callable[[Value], Value]:
@@ -65,10 +56,10 @@ _SAME_NAME = """
     hypot copysign nextafter gcd signbit
 """
 UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: _primitive(name) for name in _SAME_NAME.split()},
-    **{"arc" + name: _primitive("a" + name) for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    **{name: partial(ops.elementwise, name) for name in _SAME_NAME.split()},
+    **{"arc" + name: partial(ops.elementwise, "a" + name) for name in "sin cos tan tan2 sinh cosh tanh".split()},
     **{name: _on_floats(name) for name in ("floor", "ceil", "trunc", "rint")},
-    **{f"bitwise_{name}": _primitive(name) for name in ("and", "or", "xor")},
+    **{f"bitwise_{name}": partial(ops.elementwise, name) for name in ("and", "or", "xor")},
     **{f"logical_{name}": _logical(name) for name in ("and", "or", "xor", "not")},
     "add": _or_on_booleans("add", "or"),
     "multiply": _or_on_booleans("mul", "and"),
@@ -91,8 +82,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x if is_inexact(x.dtype) else require(False),
     "invert": ops.not_,
-    "left_shift": _primitive("shl"),
-    "right_shift": _primitive("shr"),
+    "left_shift": partial(ops.elementwise, "shl"),
+    "right_shift": partial(ops.elementwise, "shr"),
     "less": ops.lt,
     "less_equal": ops.le,
     "greater": lambda a, b: b < a,
@@ -115,13 +106,6 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "matvec": lambda a, b: _contract("...ij,...j", a, b, -1),
     "vecmat": lambda a, b: _contract("...i,...ij", ops.conj(a), b, -2),
 }
-
-
-def implementation_of(ufunc: np.ufunc) -> Callable[..., Any]:
-    table = UFUNCS if getattr(np, ufunc.__name__, None) is ufunc else special.UFUNCS
-    if ufunc.__name__ not in table:
-        raise Unsupported
-    return table[ufunc.__name__]
 
 
 def _kinds(item: Any) -> list[Any]:
@@ -147,7 +131,8 @@ def compute(
     ufunc: np.ufunc, inputs: Any, dtype: Any = None, casting: str = "same_kind", where: Any = True, function: Any = None
 ) -> Any:
     """The result as one IR value, or a tuple of them. `function` stands in for the ufunc's own."""
-    function = function or implementation_of(ufunc)
+    table = UFUNCS if getattr(np, ufunc.__name__, None) is ufunc else special.UFUNCS
+    require(function := function or table.get(ufunc.__name__))
     operands = [item if is_number(item) else value_of(item) for item in inputs]
     loops = loop_dtypes(ufunc, operands, dtype, casting)
     if len(loops) > 1:
@@ -202,9 +187,8 @@ def apply(ufunc: np.ufunc, *inputs: Any, out: Any = None, **options: Any) -> Any
     require(ufunc.nin <= len(inputs) <= ufunc.nargs and (out is None or len(inputs) == ufunc.nin))
     inputs, outs = inputs[: ufunc.nin], inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     outs = outs if any(item is not None for item in outs) else ()
-    if (
-        result := overridden(ufunc, "__call__", inputs, options | ({"out": outs} if outs else {}))
-    ) is not NotImplemented:
+    result = overridden(ufunc, "__call__", inputs, options | ({"out": outs} if outs else {}))
+    if result is not NotImplemented:
         return result
     takes = {"where", *_OPTIONS} if ufunc.signature is None else _OPTIONS
     # NumPy has rules of its own for how strictly a Python number is cast.
@@ -234,8 +218,8 @@ def apply(ufunc: np.ufunc, *inputs: Any, out: Any = None, **options: Any) -> Any
 
 def mask_of(where: Any) -> Value:
     """NumPy's `where` argument, which as an array must be boolean."""
-    if isinstance(where, StagedArray) and where.dtype != BOOL:
-        raise TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool') according to the rule 'safe'")
+    if isinstance(where, StagedArray):
+        require_cast(where.dtype, BOOL, "safe")
     return value_of(where, BOOL)
 
 

@@ -13,7 +13,8 @@ from to_static.boundary.host import OPAQUE, call_on_host, has_form
 from to_static.boundary.lending import call_lending
 from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError, Value, ops
-from to_static.numpy_api.arguments.conversion import axis_of, holds_staged
+from to_static.numpy_api.arguments.conversion import holds_staged
+from to_static.numpy_api.arguments.shapes import axis_of
 from to_static.numpy_api.declared import sample_of, twin_of
 from to_static.python_api.language import containers, prelude
 from to_static.tracing.markers import Function, HostObject, Keywords, type_of

@@ -8,37 +8,30 @@ import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64, is_inexact
-from to_static.tensor.wrapping import (
-    dtype_of,
-    index,
-    new_sizes,
-    operand,
-    promoted,
-    public,
-)
+from to_static.tensor.wrapping import constant, dtype_of, index, new_sizes, operand, promoted, public
 
 
-@public(differentiable=False)
+@constant()
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
     chosen = dtype_of(dtype, np.dtype(bool) if isinstance(fill_value, bool) else None)
     return ops.broadcast_to(operand(fill_value, chosen), new_sizes(shape))
 
 
-@public(differentiable=False)
+@constant()
 def full_like(x: Value, fill_value: Any, dtype: Any = None) -> Value:
     return ops.broadcast_to(operand(fill_value, dtype_of(dtype, x.dtype)), ops.shape(x))
 
 
 def _define_fills(name: str, fill: int) -> None:
-    public(name, differentiable=False)(lambda shape, dtype=None: full(shape, fill, dtype))
-    public(f"{name}_like", differentiable=False)(lambda x, dtype=None: full_like(x, fill, dtype))
+    constant(name)(lambda shape, dtype=None: full(shape, fill, dtype))
+    constant(f"{name}_like")(lambda x, dtype=None: full_like(x, fill, dtype))
 
 
 for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
     _define_fills(_name, _fill)
 
 
-@public(differentiable=False)
+@constant()
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
     given = (0, start, step) if end is None else (start, end, step)
     natural = promoted(*given)[0].dtype
@@ -48,14 +41,14 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
     return ops.cast(ops.progression(first, stride, count), dtype_of(dtype, natural))
 
 
-@public(differentiable=False)
+@constant()
 def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Value:
     (count,), ends = new_sizes(num), (operand(end, FLOAT64) for end in (start, stop))
     first, last = (ops.reshape(x, ops.resolve_shape(ops.shape(x), [])) for x in ends)
     return ops.cast(ops.linspace(first, last, count)[0], dtype_of(dtype))
 
 
-@public(differentiable=False)
+@constant()
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
     rows, columns = new_sizes([num_rows, num_rows if num_columns is None else num_columns])
     return ops.eye(rows, columns, dtype_of(dtype))

@@ -7,14 +7,13 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.tensor.functions.constructors import diagonal
-from to_static.tensor.wrapping import axes_of, floating, in_float32, promoted, public
+from to_static.tensor.wrapping import axes_of, composite, floating, in_float32, promoted, public
 
 
 @public("matmul", "mm", "bmm", "mv")
 def matmul(x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
-    return ops.matmul(
-        *(ops.swap_last(z) if flip and z.ndim > 1 else z for z, flip in zip(promoted(x, y), (transpose_x, transpose_y)))
-    )
+    factors = zip(promoted(x, y), (transpose_x, transpose_y))
+    return ops.matmul(*(ops.swap_last(z) if flip and z.ndim > 1 else z for z, flip in factors))
 
 
 @public()
@@ -53,7 +52,7 @@ public("eigvalsh")(lambda x: ops.eigh(_symmetric(x))[0])
 public("svd")(lambda x: tuple(ops.svd(floating(x))))
 
 
-@public(composite=True)
+@composite()
 def norm(x: Value, p: Any = None, axis: Any = None, keepdim: bool = False) -> Value:
     """A vector norm, unless exactly two axes are named."""
     axes, order = axes_of(axis, x), 2 if p in (None, "fro") else p

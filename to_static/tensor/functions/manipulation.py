@@ -7,9 +7,9 @@ from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.types import INT64
-from to_static.numpy_api.arguments.conversion import static
+from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.tensor import ir_value
-from to_static.tensor.wrapping import axes_of, axis_of, index, new_sizes, operand, promoted, public, sizes_of
+from to_static.tensor.wrapping import axes_of, axis_of, composite, index, new_sizes, operand, promoted, public, sizes_of
 from to_static.values.containers import lists
 from to_static.values.containers.items import items_of
 
@@ -27,7 +27,7 @@ def reshape(x: Value, shape: Any) -> Value:
     return ops.reshape(x, ops.resolve_shape(ops.shape(x), sizes))
 
 
-@public(composite=True)
+@composite()
 def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1) -> Value:
     sizes, start, stop = ops.shape(x), axis_of(start_axis, x.ndim), axis_of(stop_axis, x.ndim) + 1
     if start >= stop:
@@ -35,7 +35,7 @@ def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1) -> Value:
     return ops.reshape(x, [*sizes[:start], ops.product(sizes[start:stop]), *sizes[stop:]])
 
 
-@public(composite=True)
+@composite()
 def squeeze(x: Value, axis: Any = None) -> Value:
     """An axis whose size is not 1 is left alone. One that is named, and of unknown size, must be 1."""
     sizes, axes = ops.shape(x), axes_of(axis, x)
@@ -47,7 +47,7 @@ def squeeze(x: Value, axis: Any = None) -> Value:
     return ops.squeeze(x, [k for k in axes if sizes[k] == 1 or isinstance(sizes[k], Value)])
 
 
-@public(composite=True)
+@composite()
 def unsqueeze(x: Value, axis: Any) -> Value:
     for each in sizes_of(axis):
         x = ops.expand_dims(x, [axis_of(each, x.ndim + 1)])
@@ -108,7 +108,7 @@ def concat(x: Any, axis: Any = 0) -> Value:
     return ops.concat(parts := _parts(x), axis_of(axis, parts[0].ndim))
 
 
-@public(composite=True)
+@composite()
 def stack(x: Any, axis: Any = 0) -> Value:
     if items_of(x) is not None:
         return ops.move_axis(stacked := ops.list_stack(_column(x), lists.length(x)), 0, axis_of(axis, stacked.ndim))
@@ -126,10 +126,7 @@ def split(x: Value, num_or_sections: Any, axis: Any = 0) -> list[Value]:
         count = static(index(num_or_sections), "the number of sections")
         sizes = [ops.settled(total // count)] * count if count > 0 else []
     ops.check(
-        ops.same(sum(new_sizes(sizes)), total),
-        ValueError,
-        "the sections do not add up to the axis's size, {}",
-        total,
+        ops.same(sum(new_sizes(sizes)), total), ValueError, "the sections do not add up to the axis's size, {}", total
     )
     starts = itertools.accumulate(sizes, initial=0)
     return [ops.narrow(x, along, start, size) for start, size in zip(starts, sizes)]
@@ -178,19 +175,12 @@ def pad(x: Value, pad: Any, mode: str = "constant", value: Any = 0.0, data_forma
     if numpy_mode is None:
         raise ValueError(f"mode must be constant, reflect, replicate or circular, not {mode!r}")
     for position, (before, after) in enumerate(pairs):
-        x = ops.pad(
-            x,
-            position if is_whole else last - position,
-            before,
-            after,
-            numpy_mode,
-            [operand(value, x.dtype)] * 2,
-        )
+        axis = position if is_whole else last - position
+        x = ops.pad(x, axis, before, after, numpy_mode, [operand(value, x.dtype)] * 2)
     return x
 
 
 def _rank_depends_on_size(_: str) -> Exception:
     return ConversionError(
-        "the rank of this `squeeze` depends on a size that is known only at run time",
-        "Use `reshape` instead.",
+        "the rank of this `squeeze` depends on a size that is known only at run time", "Use `reshape` instead."
     )

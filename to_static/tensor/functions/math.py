@@ -12,6 +12,7 @@ from to_static.numpy_api.functions.ufuncs import UFUNCS
 from to_static.tensor.wrapping import (
     axes_of,
     axis_of,
+    composite,
     dtype_of,
     floating,
     in_float32,
@@ -59,7 +60,7 @@ _unary("imag", ops.imag)
 _unary("rsqrt", lambda x: 1 / ops.sqrt(x))
 _unary("lgamma", lambda x: ops.elementwise("gammaln", x))
 _unary("digamma", lambda x: ops.elementwise("polygamma", x, order=0))
-public("sigmoid", composite=True)(lambda x: in_float32(ops.sigmoid, x))
+composite("sigmoid")(lambda x: in_float32(ops.sigmoid, x))
 public("cast", "astype")(lambda x, dtype: ops.cast(x, dtype_of(dtype)))
 public("add_n")(lambda inputs: functools.reduce(ops.add, promoted(*inputs)))
 public("lerp")(lambda x, y, weight: x + operand(weight, x.dtype) * (y - x))
@@ -117,19 +118,17 @@ def prod(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = None) -
     return ops.reduce("mul", _multiplied(x, dtype), axes_of(axis, x), keepdim)
 
 
-@public(composite=True)
+@composite()
 def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
     return ops.mean(floating(x), axes_of(axis, x), keepdim)
 
 
-@public(composite=True)
+@composite()
 def var(x: Value, axis: Any = None, unbiased: bool = True, keepdim: bool = False) -> Value:
     return in_float32(lambda x: ops.moments(x, axes_of(axis, x), keepdim, ddof=bool(unbiased))[1], x)
 
 
-public("std", composite=True)(
-    lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim))
-)
+composite("std")(lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim)))
 public("nansum")(lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.replace_nan(x, 0), axis, dtype, keepdim))
 public("count_nonzero")(lambda x, axis=None, keepdim=False: sum_(ops.cast(x, BOOL), axis, None, keepdim))
 public("any")(lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
@@ -153,7 +152,7 @@ _define_extreme("max", "maximum")
 _define_extreme("min", "minimum")
 
 
-@public(composite=True)
+@composite()
 def logsumexp(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
     return in_float32(ops.logsumexp, x, axes_of(axis, x), keepdim)
 
@@ -170,7 +169,7 @@ public("cumsum")(lambda x, axis=None, dtype=None: _running(_sums, _summed(x, dty
 public("cumprod")(lambda x, dim=None, dtype=None: _running(_products, _multiplied(x, dtype), dim))
 
 
-@public(composite=True)
+@composite()
 def logcumsumexp(x: Value, axis: Any = None, dtype: Any = None) -> Value:
     return in_float32(lambda x: _running(ops.logcumsumexp, x, axis), ops.cast(x, dtype_of(dtype, x.dtype)))
 

@@ -23,16 +23,10 @@ from to_static.values.arrays.staged import StagedArray
 _REGISTERED = linalg, manipulation, math, search
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
-    **{
-        "mod": "remainder",
-        "pow": "pow",
-        "matmul": "matmul",
-        "and": "bitwise_and",
-        "or": "bitwise_or",
-        "xor": "bitwise_xor",
-    },
-    **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift", "eq": "equal", "ne": "not_equal"},
+    **{"mod": "remainder", "pow": "pow", "matmul": "matmul", "eq": "equal", "ne": "not_equal"},
     **{"lt": "less_than", "le": "less_equal", "gt": "greater_than", "ge": "greater_equal"},
+    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+    **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"},
 }
 IN_PLACE = """
     add subtract multiply divide remainder pow scale clip exp log sqrt rsqrt reciprocal square abs neg floor ceil round
@@ -74,10 +68,7 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opt
     name = next((name for name in _OPERATORS if arithmetic.UFUNCS[name] is ufunc), None)
     if name is not None and method == "__call__" and not options:
         return operate(name, *inputs)
-    function, arrays = (
-        ufunc if method == "__call__" else getattr(ufunc, method),
-        [_as_arrays(item) for item in inputs],
-    )
+    function, arrays = ufunc if method == "__call__" else getattr(ufunc, method), _as_arrays(inputs)
     return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,7 @@ import numpy as np
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64
 from to_static.tensor.creation import draw
-from to_static.tensor.wrapping import (
-    dtype_of,
-    new_sizes,
-    promoted,
-    public,
-)
+from to_static.tensor.wrapping import constant, dtype_of, new_sizes, promoted
 
 _UINT32 = np.dtype(np.uint32)
 
@@ -33,37 +27,34 @@ def random_mask(sizes: list[ops.Index], probability: Value) -> Value:
     return ops.reshape(ops.elementwise("shr", bits, 8) < below, sizes)
 
 
-def _random(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return public(name, differentiable=False)
-
-
-@_random("uniform")
+@constant()
 def uniform(shape: Any, dtype: Any = None, min: Any = -1.0, max: Any = 1.0) -> Value:
     return draw("uniform", new_sizes(shape), dtype_of(dtype), min, max)
 
 
-@_random("normal")
+@constant()
 def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Value:
     centre, spread = promoted(mean, std, 0.0)[:2]
     sizes = ops.broadcast_shapes(ops.shape(centre), ops.shape(spread)) if shape is None else new_sizes(shape)
     return draw("standard_normal", sizes, centre.dtype) * spread + centre
 
 
-@_random("randint")
+@constant()
 def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Value:
     return draw("integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high)))
 
 
-_random("rand")(lambda shape, dtype=None: uniform(shape, dtype, 0.0, 1.0))
-_random("randn")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
-_random("rand_like")(lambda input, dtype=None: uniform(list(ops.shape(input)), dtype_of(dtype, input.dtype), 0.0, 1.0))
-_random("randn_like")(lambda x, dtype=None: draw("standard_normal", list(ops.shape(x)), dtype_of(dtype, x.dtype)))
-_random("standard_normal")(lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype)))
-_random("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
-_random("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))
+constant("rand")(lambda shape, dtype=None: uniform(shape, dtype, 0.0, 1.0))
+constant("randn", "standard_normal")(
+    lambda shape, dtype=None: draw("standard_normal", new_sizes(shape), dtype_of(dtype))
+)
+constant("rand_like")(lambda input, dtype=None: uniform(list(ops.shape(input)), dtype_of(dtype, input.dtype), 0.0, 1.0))
+constant("randn_like")(lambda x, dtype=None: draw("standard_normal", list(ops.shape(x)), dtype_of(dtype, x.dtype)))
+constant("randperm")(lambda n, dtype="int64": draw("permutation", new_sizes(n), dtype_of(dtype), n))
+constant("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOAT64) < ops.cast(x, FLOAT64), x.dtype))
 
 
-@_random("multinomial")
+@constant()
 def multinomial(x: Value, num_samples: Any = 1, replacement: bool = False) -> Value:
     """Each row of `x` holds weights, which need not add up to 1."""
     (count,), weights, (*rows, size) = new_sizes(num_samples), ops.cast(x, FLOAT64), ops.shape(x)

@@ -8,9 +8,9 @@ import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
-from to_static.numpy_api.arguments.conversion import static
+from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.views import with_item
-from to_static.tensor.wrapping import axis_of, dtype_of, index, operand, promoted, public
+from to_static.tensor.wrapping import axis_of, constant, dtype_of, index, operand, promoted, public
 
 
 def _positions(given: Any, x: Value, axis: int) -> Value:
@@ -83,19 +83,11 @@ public("take_along_axis")(
 
 @public()
 def put_along_axis(arr: Value, indices: Value, values: Any, axis: Any, reduce: str = "assign") -> Value:
-    modes = {
-        "assign": "set",
-        "add": "add",
-        "mul": "mul",
-        "multiply": "mul",
-        "amax": "maximum",
-        "amin": "minimum",
-    }
+    modes = {"assign": "set", "add": "add", "mul": "mul", "multiply": "mul", "amax": "maximum", "amin": "minimum"}
     if reduce not in modes:
         raise ValueError(f"reduce must be one of {sorted(modes)}, not {reduce!r}")
-    return ops.scatter(
-        arr, positions := _along(arr, indices, axis, True), _fitted(values, arr, positions), modes[reduce]
-    )
+    positions = _along(arr, indices, axis, True)
+    return ops.scatter(arr, positions, _fitted(values, arr, positions), modes[reduce])
 
 
 @public()
@@ -132,13 +124,8 @@ def sort(x: Value, axis: Any = -1, descending: bool = False, stable: bool = Fals
 
 def _ranked(x: Value, k: Any, axis: Any, descending: bool, only_last: bool) -> tuple[Value, Value]:
     count, along = index(k), axis_of(-1 if axis is None else axis, x.ndim)
-    ops.check(
-        (count > 0) & (count <= ops.dim(x, along)),
-        ValueError,
-        "k is {}, but the axis has size {}",
-        count,
-        ops.dim(x, along),
-    )
+    size = ops.dim(x, along)
+    ops.check((count > 0) & (count <= size), ValueError, "k is {}, but the axis has size {}", count, size)
     positions = ops.narrow(argsort(x, along, descending), along, *((count - 1, 1) if only_last else (0, count)))
     return ops.take_along(x, positions, along), positions
 
@@ -148,10 +135,8 @@ public("topk")(lambda x, k, axis=None, largest=True, sorted=True: _ranked(x, k, 
 
 @public()
 def kthvalue(x: Value, k: Any, axis: Any = None, keepdim: bool = False) -> tuple[Value, ...]:
-    return tuple(
-        part if keepdim else ops.squeeze(part, [-1 if axis is None else axis])
-        for part in _ranked(x, k, axis, False, True)
-    )
+    found = _ranked(x, k, axis, False, True)
+    return found if keepdim else tuple(ops.squeeze(part, [-1 if axis is None else axis]) for part in found)
 
 
 @public()
@@ -162,19 +147,16 @@ def searchsorted(sorted_sequence: Value, values: Value, out_int32: bool = False,
     return ops.cast(ops.searchsorted(table, x, "right" if right else "left"), np.int32 if out_int32 else INT64)
 
 
-@public(differentiable=False)
+@constant()
 def sequence_mask(x: Value, maxlen: Any = None, dtype: Any = "int64") -> Value:
     count = ops.settled(ops.reduce("maximum", ops.cast(x, INT64))) if maxlen is None else index(maxlen)
     return ops.cast(ops.iota(ops.larger(count, 0)) < ops.expand_dims(ops.cast(x, INT64), [-1]), dtype_of(dtype))
 
 
-@public(differentiable=False)
+@constant()
 def one_hot(x: Value, num_classes: Any) -> Value:
     count = index(num_classes)
     ops.check(
-        ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count)),
-        ValueError,
-        "a class is not in [0, {})",
-        count,
+        ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count)), ValueError, "a class is not in [0, {})", count
     )
     return ops.cast(ops.one_hot(ops.cast(x, INT64), count), dtype_of("float32"))

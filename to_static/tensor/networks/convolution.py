@@ -7,9 +7,9 @@ import itertools
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.arguments.conversion import static
+from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.networks.windows import Layout, window_count
-from to_static.tensor.wrapping import promoted, public
+from to_static.tensor.wrapping import composite, promoted
 
 # A depthwise kernel with more taps than this is not worth writing out as a sum.
 _MOST_SUMMED_TAPS = 49
@@ -25,19 +25,9 @@ def _kernel(weight: Value, layout: Layout) -> Value:
 def _require_channels(x: Value, wanted: ops.Index, kernel: Value, groups: int) -> None:
     if groups < 1:
         raise ValueError(f"groups must be positive, not {groups}")
-    ops.check(
-        ops.same(ops.dim(x, 3), wanted),
-        ValueError,
-        "the input has {} channels, but the weight is for {}",
-        ops.dim(x, 3),
-        wanted,
-    )
-    ops.check(
-        ops.same(ops.dim(kernel, 3) % groups, 0),
-        ValueError,
-        f"{{}} filters do not divide into {groups} groups",
-        ops.dim(kernel, 3),
-    )
+    given, filters = ops.dim(x, 3), ops.dim(kernel, 3)
+    ops.check(ops.same(given, wanted), ValueError, "the input has {} channels, but the weight is for {}", given, wanted)
+    ops.check(ops.same(filters % groups, 0), ValueError, f"{{}} filters do not divide into {groups} groups", filters)
 
 
 def _by_groups(x: Value, kernel: Value, groups: int, shape: list[ops.Index], convolve: Any) -> Value:
@@ -83,11 +73,8 @@ def _convolve(
     padded = [size + before + after for size, (before, after) in zip(ops.shape(x)[1:3], widths)]
     sizes = list(map(window_count, padded, spans, strides))
     x = ops.spread(x, padded, [before for before, _ in widths], (1, 1))
-    if (
-        groups > 1
-        and kernel.type.shape[2:] == (1, groups)
-        and 0 < (kernel.type.size or 0) <= groups * _MOST_SUMMED_TAPS
-    ):
+    is_depthwise = groups > 1 and kernel.type.shape[2:] == (1, groups)
+    if is_depthwise and 0 < (kernel.type.size or 0) <= groups * _MOST_SUMMED_TAPS:
         return _finished(_depthwise(x, kernel, sizes, strides, dilations), bias, layout)
     shape = [ops.dim(x, 0), *sizes, ops.dim(kernel, 3)]
     y = _by_groups(x, kernel, groups, shape, lambda part, taps: ops.conv(part, taps, sizes, strides, dilations))
@@ -95,7 +82,7 @@ def _convolve(
 
 
 def _define(rank: int, default_format: str) -> None:
-    @public(f"conv{rank}d", composite=True)
+    @composite(f"conv{rank}d")
     def convolve(
         x: Value,
         weight: Value,
@@ -113,7 +100,7 @@ _define(1, "NCL")
 _define(2, "NCHW")
 
 
-@public(composite=True)
+@composite()
 def conv2d_transpose(
     x: Value,
     weight: Value,
@@ -137,14 +124,10 @@ def conv2d_transpose(
     sizes = [
         (ops.dim(x, k + 1) - 1) * strides[k] + (ops.dim(kernel, k) - 1) * dilations[k] + 1 + extra[k] for k in range(2)
     ]
-    kept = [
-        (before, size - before - after, 1)
-        for size, (before, after) in zip(sizes, layout.padding(padding, (), (), strides))
-    ]
+    widths = layout.padding(padding, (), (), strides)
+    kept = [(before, size - before - after, 1) for size, (before, after) in zip(sizes, widths)]
     for axis, (_, size, _) in enumerate(kept, 1):
         ops.check((size > 0) & (ops.dim(x, axis) > 0), ValueError, "the output would have size {}", size)
     shape = [ops.dim(x, 0), *sizes, ops.dim(kernel, 2) * groups]
-    y = _by_groups(
-        x, kernel, groups, shape, lambda part, taps: ops.transposed_conv(part, taps, sizes, strides, dilations)
-    )
+    y = _by_groups(x, kernel, groups, shape, lambda z, taps: ops.transposed_conv(z, taps, sizes, strides, dilations))
     return _finished(ops.read(y, [None, *kept]), bias, layout)

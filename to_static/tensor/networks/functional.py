@@ -15,18 +15,14 @@ from to_static.tensor.wrapping import (
     FUNCTIONS,
     axes_of,
     axis_of,
+    composite,
     dtype_of,
     in_float32,
     on_tensors,
     operand,
     promoted,
-    public,
     sizes_of,
 )
-
-
-def _activation(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return public(name, composite=True)
 
 
 def _gelu(x: Value, approximate: bool) -> Value:
@@ -43,61 +39,56 @@ def _silu(x: Value) -> Value:
     return x * ops.sigmoid(x)
 
 
-_activation("relu")(lambda x: _clamped(x, 0))
-_activation("relu6")(lambda x: _clamped(x, 0, 6))
-_activation("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x >= 0, x, x * operand(negative_slope, x.dtype)))
-_activation("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
-_activation("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
-_activation("silu")(lambda x: in_float32(_silu, x))
-_activation("swish")(lambda x: in_float32(_silu, x))
-_activation("softsign")(lambda x: x / (1 + ops.abs(x)))
-_activation("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
-_activation("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
-_activation("log_sigmoid")(lambda x: in_float32(ops.log_sigmoid, x))
-_activation("softplus")(
+composite("relu")(lambda x: _clamped(x, 0))
+composite("relu6")(lambda x: _clamped(x, 0, 6))
+composite("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x >= 0, x, x * operand(negative_slope, x.dtype)))
+composite("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
+composite("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
+composite("silu", "swish")(lambda x: in_float32(_silu, x))
+composite("softsign")(lambda x: x / (1 + ops.abs(x)))
+composite("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
+composite("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
+composite("log_sigmoid")(lambda x: in_float32(ops.log_sigmoid, x))
+composite("softplus")(
     lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta)
 )
-
-
-_activation("mish")(lambda x: in_float32(lambda x: x * ops.tanh(ops.softplus(x)), x))
-_activation("hardtanh")(lambda x, min=-1.0, max=1.0: _clamped(x, min, max))
-_activation("tanhshrink")(lambda x: x - ops.tanh(x))
-_activation("celu")(lambda x, alpha=1.0: ops.where(x > 0, x, alpha * ops.expm1(x / alpha)))
-_activation("selu")(
+composite("mish")(lambda x: in_float32(lambda x: x * ops.tanh(ops.softplus(x)), x))
+composite("hardtanh")(lambda x, min=-1.0, max=1.0: _clamped(x, min, max))
+composite("tanhshrink")(lambda x: x - ops.tanh(x))
+composite("celu")(lambda x, alpha=1.0: ops.where(x > 0, x, alpha * ops.expm1(x / alpha)))
+composite("selu")(
     lambda x, scale=1.0507009873554805, alpha=1.6732632423543772: scale * ops.where(x > 0, x, alpha * ops.expm1(x))
 )
 
 
-@_activation("prelu")
+@composite()
 def prelu(x: Value, weight: Value, data_format: str = "NCHW") -> Value:
     channel = 1 if data_format.startswith("NC") else x.ndim - 1
     sizes = [] if weight.type.size == 1 else _per_channel(x, channel)
     return ops.where(x > 0, x, _affine(x, weight, None, sizes))
 
 
-@_activation("glu")
+@composite()
 def glu(x: Value, axis: int = -1) -> Value:
     value, gate = split(x, 2, axis)
     return value * in_float32(ops.sigmoid, gate)
 
 
-@_activation("swiglu")
+@composite()
 def swiglu(x: Value, y: Value | None = None) -> Value:
     gate, value = split(x, 2, -1) if y is None else promoted(x, y)
     return in_float32(_silu, gate) * value
 
 
-def _define_softmax(compute: Callable[[Value, list[int]], Value]) -> None:
-    _activation(compute.__name__)(
-        lambda x, axis=-1, dtype=None: in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axes_of(axis, x))
-    )
+def _over_axis(compute: Callable[[Value, list[int]], Value], x: Value, axis: Any, dtype: Any) -> Value:
+    return in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axes_of(axis, x))
 
 
-_define_softmax(ops.softmax)
-_define_softmax(ops.log_softmax)
+composite("softmax")(lambda x, axis=-1, dtype=None: _over_axis(ops.softmax, x, axis, dtype))
+composite("log_softmax")(lambda x, axis=-1, dtype=None: _over_axis(ops.log_softmax, x, axis, dtype))
 
 
-@_activation("dropout")
+@composite()
 def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train") -> Value:
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise ValueError(f"mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
@@ -110,7 +101,7 @@ def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mod
     return ops.where(kept, x * ops.cast(1 / keep, x.dtype) if mode == "upscale_in_train" else x, 0)
 
 
-@_activation("dropout2d")
+@composite()
 def dropout2d(x: Value, p: Any = 0.5, training: bool = True, data_format: str = "NCHW") -> Value:
     return dropout(x, p, [0, 1 if data_format.startswith("NC") else x.ndim - 1], training)
 
@@ -154,13 +145,13 @@ def _trailing(x: Value, normalized_shape: Any) -> tuple[list[ops.Index], list[in
     return sizes, axes
 
 
-@_activation("layer_norm")
+@composite()
 def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
     sizes, axes = _trailing(x, normalized_shape)
     return in_float32(lambda x: _affine(_normalized(x, axes, epsilon), weight, bias, sizes), x)
 
 
-@_activation("rms_norm")
+@composite()
 def rms_norm(input: Value, normalized_shape: Any, weight: Any = None, eps: float = 1e-5) -> Value:
     sizes, axes = _trailing(input, normalized_shape)
     return in_float32(
@@ -168,13 +159,13 @@ def rms_norm(input: Value, normalized_shape: Any, weight: Any = None, eps: float
     )
 
 
-@_activation("normalize")
+@composite()
 def normalize(x: Value, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Value:
     axes = [axis_of(axis if x.ndim > 1 else 0, x.ndim)]
     return in_float32(lambda x: x / ops.maximum(ops.expand_dims(ops.vector_norm(x, p, axes), axes), epsilon), x)
 
 
-@_activation("cosine_similarity")
+@composite()
 def cosine_similarity(x1: Value, x2: Value, axis: int = 1, eps: float = 1e-8) -> Value:
     a, b = promoted(x1, x2)
     a, b = (ops.broadcast(x, ops.broadcast_shapes(ops.shape(a), ops.shape(b))) for x in (a, b))
@@ -182,14 +173,9 @@ def cosine_similarity(x1: Value, x2: Value, axis: int = 1, eps: float = 1e-8) ->
     return both / ops.sqrt(ops.maximum(first * second, eps * eps))
 
 
-@_activation("group_norm")
+@composite()
 def group_norm(
-    x: Value,
-    num_groups: int,
-    epsilon: float = 1e-5,
-    weight: Any = None,
-    bias: Any = None,
-    data_format: str = "NCHW",
+    x: Value, num_groups: int, epsilon: float = 1e-5, weight: Any = None, bias: Any = None, data_format: str = "NCHW"
 ) -> Value:
     def compute(x: Value) -> Value:
         first = ops.move_axis(x, channel := 1 if data_format.startswith("NC") else x.ndim - 1, 1)
@@ -207,7 +193,7 @@ def group_norm(
     return in_float32(compute, x)
 
 
-@_activation("instance_norm")
+@composite()
 def instance_norm(x: Value, *, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Value:
     if x.ndim < 3:
         raise ValueError(f"the input must have a batch, channels and at least one more axis, but has {x.ndim} axes")
@@ -218,12 +204,8 @@ def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, 
     def compute(x: Value) -> Value:
         sizes = _per_channel(x, channel)
         centred = _affine(x, None, -mean, sizes)
-        return _affine(
-            _affine(centred, 1 / ops.sqrt(ops.cast(variance, x.dtype) + epsilon), None, sizes),
-            weight,
-            bias,
-            sizes,
-        )
+        scaled = _affine(centred, 1 / ops.sqrt(ops.cast(variance, x.dtype) + epsilon), None, sizes)
+        return _affine(scaled, weight, bias, sizes)
 
     return in_float32(compute, x)
 
@@ -260,14 +242,14 @@ def batch_norm(
 FUNCTIONS["batch_norm"] = batch_norm
 
 
-@_activation("linear")
+@composite()
 def linear(x: Value, weight: Value, bias: Any = None) -> Value:
     """`weight` is `[in, out]`."""
     product = ops.matmul(*promoted(x, weight))
     return product if bias is None else ops.add(*promoted(product, bias))
 
 
-@_activation("embedding")
+@composite()
 def embedding(x: Value, weight: Value, padding_idx: int | None = None, *, sparse: bool = False) -> Value:
     """Rows of `weight`, with zeros for `padding_idx`. Gradients are dense whatever `sparse` says."""
     if x.dtype.kind not in "iu" or weight.ndim != 2:
@@ -279,7 +261,7 @@ def embedding(x: Value, weight: Value, padding_idx: int | None = None, *, sparse
     return rows if padding_idx is None else ops.where(ops.expand_dims(ops.eq(ids, padding_idx % count), [-1]), 0, rows)
 
 
-@_activation("scaled_dot_product_attention")
+@composite()
 def scaled_dot_product_attention(
     query: Value,
     key: Value,

@@ -6,7 +6,7 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
-from to_static.tensor.wrapping import axis_of, in_float32, promoted, public
+from to_static.tensor.wrapping import axis_of, composite, in_float32, promoted
 
 
 def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Value:
@@ -28,16 +28,12 @@ def _difference(input: Value, label: Value) -> Value:
     return ops.sub(*promoted(input, label))
 
 
-public("square_error_cost", composite=True)(lambda input, label: _difference(input, label) ** 2)
-public("mse_loss", composite=True)(
-    lambda input, label, reduction="mean": _reduced(_difference(input, label) ** 2, reduction)
-)
-public("l1_loss", composite=True)(
-    lambda input, label, reduction="mean": _reduced(ops.abs(_difference(input, label)), reduction)
-)
+composite("square_error_cost")(lambda input, label: _difference(input, label) ** 2)
+composite("mse_loss")(lambda input, label, reduction="mean": _reduced(_difference(input, label) ** 2, reduction))
+composite("l1_loss")(lambda input, label, reduction="mean": _reduced(ops.abs(_difference(input, label)), reduction))
 
 
-@public(composite=True)
+@composite()
 def smooth_l1_loss(
     input: Value, label: Value, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True
 ) -> Value:
@@ -46,18 +42,16 @@ def smooth_l1_loss(
     return _reduced(loss if is_huber else loss / delta, reduction)
 
 
-@public(composite=True)
+@composite()
 def kl_div(input: Value, label: Value, reduction: str = "mean", log_target: bool = False) -> Value:
     x, y = promoted(input, label)
     loss = ops.exp(y) * (y - x) if log_target else ops.where(y <= 0, 0, y * (ops.log(y) - x))
-    return (
-        ops.reduce_sum(loss) / ops.count_along(x, [0][: x.ndim])
-        if reduction == "batchmean"
-        else _reduced(loss, reduction)
-    )
+    if reduction == "batchmean":
+        return ops.reduce_sum(loss) / ops.count_along(x, [0][: x.ndim])
+    return _reduced(loss, reduction)
 
 
-@public(composite=True)
+@composite()
 def binary_cross_entropy(input: Value, label: Value, weight: Any = None, reduction: str = "mean") -> Value:
     x, y = promoted(input, _shaped(label, ops.shape(input)))
     ops.check(ops.reduce("minimum", (x >= 0) & (x <= 1)), ValueError, "the input must be probabilities, from 0 to 1")
@@ -65,7 +59,7 @@ def binary_cross_entropy(input: Value, label: Value, weight: Any = None, reducti
     return _reduced(loss if weight is None else loss * ops.cast(weight, x.dtype), reduction)
 
 
-@public(composite=True)
+@composite()
 def binary_cross_entropy_with_logits(
     logit: Value, label: Value, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
 ) -> Value:
@@ -75,7 +69,7 @@ def binary_cross_entropy_with_logits(
     return _reduced(loss if weight is None else loss * ops.cast(weight, x.dtype), reduction)
 
 
-@public(composite=True)
+@composite()
 def label_smooth(label: Value, prior_dist: Any = None, epsilon: float = 0.1) -> Value:
     prior = 1 / ops.count_along(label, [-1]) if prior_dist is None else ops.cast(prior_dist, label.dtype)
     return (1 - epsilon) * label + epsilon * prior
@@ -107,7 +101,7 @@ def _negative_log_likelihood(
     return ops.where(counts, loss if weight is None else loss * weights, 0), weights
 
 
-@public(composite=True)
+@composite()
 def nll_loss(
     input: Value, label: Value, weight: Any = None, ignore_index: int = -100, reduction: str = "mean"
 ) -> Value:
@@ -119,7 +113,7 @@ def nll_loss(
     return _reduced(loss, reduction, weights)
 
 
-@public(composite=True)
+@composite()
 def cross_entropy(
     input: Value,
     label: Value,
@@ -146,10 +140,8 @@ def cross_entropy(
                 weights = ops.reduce_sum(target * ops.cast(weight, x.dtype), [-1])
                 loss = loss * weights
         else:
-            rows = ops.shape(x)[:-1]
-            classes = (
-                ops.reshape(_shaped(label, [*rows, 1]), rows) if keeps_axis and label.dtype.kind in "iu" else label
-            )
+            rows, has_spare_axis = ops.shape(x)[:-1], keeps_axis and label.dtype.kind in "iu"
+            classes = ops.reshape(_shaped(label, [*rows, 1]), rows) if has_spare_axis else label
             loss, weights = _negative_log_likelihood(logs, classes, weight, ignore_index, label_smoothing)
             # In Paddle, labels that a negative `ignore_index` leaves out still count in an unweighted mean.
             weights = None if ignore_index < 0 and weight is None else weights

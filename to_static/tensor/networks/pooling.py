@@ -9,9 +9,9 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
-from to_static.numpy_api.arguments.conversion import static
+from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.networks.windows import Layout, window_count
-from to_static.tensor.wrapping import floating, in_float32, public
+from to_static.tensor.wrapping import composite, floating, in_float32
 
 
 def _larger(a: Value, b: Value) -> Value:
@@ -31,9 +31,8 @@ class _Windows:
 
     def combined(self, x: Value, combine: Callable[[Value, Value], Value], fill: float) -> Value:
         reach = [(count - 1) * stride + taps for count, stride, taps in zip(self.counts, self.strides, self.taps)]
-        x = ops.spread(
-            x, list(map(ops.larger, self.padded, reach)) if self.ceil_mode else self.padded, self.starts, (1, 1), fill
-        )
+        sizes = list(map(ops.larger, self.padded, reach)) if self.ceil_mode else self.padded
+        x = ops.spread(x, sizes, self.starts, (1, 1), fill)
         for axis in (1, 0):
             taps = (ops.narrow(x, axis + 1, k, self.counts[axis], self.strides[axis]) for k in range(self.taps[axis]))
             x = functools.reduce(combine, taps)
@@ -42,11 +41,9 @@ class _Windows:
     def areas(self, exclusive: bool) -> Value:
         """How many elements each window averages: without the padding, or with it."""
         lengths = []
-        for axis in range(2):
+        for axis, start in enumerate(self.starts):
             first = ops.positions([1, *self.counts, 1], axis + 1) * self.strides[axis]
-            low, high = (
-                (self.starts[axis], self.starts[axis] + self.sizes[axis]) if exclusive else (0, self.padded[axis])
-            )
+            low, high = (start, start + self.sizes[axis]) if exclusive else (0, self.padded[axis])
             lengths.append(ops.minimum(first + self.taps[axis], high) - ops.maximum(first, low))
         return lengths[0] * lengths[1]
 
@@ -68,7 +65,7 @@ def _average_pool(x: Value, layout: Layout, exclusive: bool, divisor: Any, *wind
     return layout.restored(windows.combined(x, ops.add, 0) * (1 / area))
 
 
-@public(composite=True)
+@composite()
 def max_pool1d(
     x: Value, kernel_size: Any, stride: Any = None, padding: Any = 0, return_mask: bool = False, ceil_mode: bool = False
 ) -> Value:
@@ -76,7 +73,7 @@ def max_pool1d(
     return _max_pool(Layout(1, "NCL"), x, kernel_size, stride, padding, ceil_mode)
 
 
-@public(composite=True)
+@composite()
 def max_pool2d(
     x: Value,
     kernel_size: Any,
@@ -90,14 +87,14 @@ def max_pool2d(
     return _max_pool(Layout(2, data_format), x, kernel_size, stride, padding, ceil_mode)
 
 
-@public(composite=True)
+@composite()
 def avg_pool1d(
     x: Value, kernel_size: Any, stride: Any = None, padding: Any = 0, exclusive: bool = True, ceil_mode: bool = False
 ) -> Value:
     return in_float32(_average_pool, x, Layout(1, "NCL"), exclusive, None, kernel_size, stride, padding, ceil_mode)
 
 
-@public(composite=True)
+@composite()
 def avg_pool2d(
     x: Value,
     kernel_size: Any,
@@ -143,23 +140,23 @@ def _adaptive(x: Value, layout: Layout, output_size: Any, largest: bool) -> Valu
     return layout.restored(x)
 
 
-@public(composite=True)
+@composite()
 def adaptive_avg_pool1d(x: Value, output_size: Any) -> Value:
     return in_float32(_adaptive, x, Layout(1, "NCL"), output_size, False)
 
 
-@public(composite=True)
+@composite()
 def adaptive_avg_pool2d(x: Value, output_size: Any, data_format: str = "NCHW") -> Value:
     return in_float32(_adaptive, x, Layout(2, data_format), output_size, False)
 
 
-@public(composite=True)
+@composite()
 def adaptive_max_pool1d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
     _refuse_mask(return_mask)
     return _adaptive(x, Layout(1, "NCL"), output_size, True)
 
 
-@public(composite=True)
+@composite()
 def adaptive_max_pool2d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
     _refuse_mask(return_mask)
     return _adaptive(x, Layout(2, "NCHW"), output_size, True)

@@ -6,9 +6,9 @@ from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32, FLOAT64, INT64
-from to_static.numpy_api.arguments.conversion import static
+from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.networks.windows import Layout
-from to_static.tensor.wrapping import in_float32, operand, public, sizes_of
+from to_static.tensor.wrapping import composite, in_float32, operand, sizes_of
 
 _RANKS = {"nearest": (1, 2), "linear": (1,), "bilinear": (2,)}
 
@@ -25,7 +25,7 @@ def _resampled(x: Value, axis: int, count: ops.Index, step: Value, offset: float
     return ops.take(x, below, axis) * (1 - share) + ops.take(x, ops.minimum(below + 1, last), axis) * share
 
 
-@public(composite=True)
+@composite()
 def interpolate(
     x: Value,
     size: Any = None,
@@ -61,7 +61,7 @@ def interpolate(
     return compute(x) if mode == "nearest" else in_float32(compute, x)
 
 
-@public(composite=True)
+@composite()
 def pixel_shuffle(x: Value, upscale_factor: int, data_format: str = "NCHW") -> Value:
     layout, factor = Layout(2, data_format), static(upscale_factor, "the factor")
     batch, height, width, channels = ops.shape(x := layout.images(x))

@@ -24,12 +24,8 @@ def apply(
     def compute(x: Value, grad: Value, state: list[Value]) -> list[Value]:
         wide = FLOAT32 if is_half(x.dtype) else x.dtype
         given = [operand(item, wide) if is_number(item) and not isinstance(item, bool) else item for item in rates]
-        return rule(
-            ops.cast(x, wide),
-            ops.broadcast_to(ops.cast(grad, wide), ops.shape(x)),
-            [ops.cast(each, wide) for each in state],
-            *given,
-        )
+        x, grad = ops.cast(x, wide), ops.broadcast_to(ops.cast(grad, wide), ops.shape(x))
+        return rule(x, grad, [ops.cast(each, wide) for each in state], *given)
 
     new, *new_state = on_tensors(compute, differentiable=False)(parameter, grad, state)
     parameter.set_value(new)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.numpy_api.arguments.conversion import static
+from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.wrapping import sizes_of
 
 _FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC")}
