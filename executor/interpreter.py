@@ -41,17 +41,17 @@ class Interpreter:
     def __init__(self, program: Program, fetch: Sequence[str] | None = None) -> None:
         self.program = program
         self._slots: dict[Value, int] = {}
-        self._initial: Slots = []
+        self.initial: Slots = []
         outputs = program.outputs if fetch is None else [self._find(name) for name in fetch]
-        self._inputs = [self._slot(value) for value in program.inputs]
-        self._run = self._compile_block(program.block, outputs, set(program.inputs))
+        self.input_slots = [self._slot(value) for value in program.inputs]
+        self.run_slots = self._compile_block(program.block, outputs, set(program.inputs))
 
     def __call__(self, *arguments: object) -> Results:
-        slots = list(self._initial)
-        for slot, value, argument in zip(self._inputs, self.program.inputs, arguments, strict=True):
+        slots = list(self.initial)
+        for slot, value, argument in zip(self.input_slots, self.program.inputs, arguments, strict=True):
             slots[slot] = argument if isinstance(argument, list) else np.asarray(argument, value.dtype)
         with np.errstate(all="ignore"):
-            results = self._run(slots)
+            results = self.run_slots(slots)
         del slots
         return tuple(_exported([results.pop(0)]) for _ in range(len(results)))
 
@@ -71,8 +71,8 @@ class Interpreter:
 
     def _slot(self, value: Value) -> int:
         if value not in self._slots:
-            self._slots[value] = len(self._initial)
-            self._initial.append(value.data[()] if isinstance(value, Constant) else None)
+            self._slots[value] = len(self.initial)
+            self.initial.append(value.data[()] if isinstance(value, Constant) else None)
         return self._slots[value]
 
     def _compile_block(self, block: Block, yields: Sequence[Value], owned: set[Value]) -> Step:
@@ -111,7 +111,7 @@ class Interpreter:
         elif op.regions:
             early, compute = set(), self._compile_branches(op, dying)
         else:
-            compute = _located(self._step(op), op.location)
+            compute = _located(self.step_of(op), op.location)
         freed_early, freed_late = [self._slot(v) for v in early], [self._slot(v) for v in late]
 
         def run(slots: Slots) -> None:
@@ -151,7 +151,7 @@ class Interpreter:
 
         return run
 
-    def _step(self, op: Operation) -> Step:
+    def step_of(self, op: Operation) -> Step:
         """A function from an operation's operands to its results."""
         kernel = functools.partial(op.primitive.kernel, **op.attributes)
         in_place, multiple = op.primitive.in_place, op.primitive.multiple

@@ -113,8 +113,8 @@ def test_no_folder_uses_anothers_private_names():
         for name, _, defines in private_names(tree):
             if defines:
                 owners.setdefault(name, set()).add(path.parent)
-    # A named tuple's own methods only look private.
-    public = {"_replace", "_asdict", "_make", "_fields"}
+    # These are Python's own, and only look private.
+    public = {"_replace", "_asdict", "_make", "_fields", "_attributes", "_thread"}
     foreign = [
         f"{path}:{line}: {name}"
         for path, tree in SOURCES.items()
@@ -135,4 +135,5 @@ def test_any_is_rare():
     text = "\n".join(
         path.read_text("utf-8") for folder in (*MACHINE, "to_static") for path in (ROOT / folder).rglob("*.py")
     )
-    assert len(re.findall(r"\bAny\b", text)) < 0.025 * text.count("\n")
+    in_1000_lines = 1000 * len(re.findall(r"\bAny\b", text)) / text.count("\n")
+    assert in_1000_lines < 25

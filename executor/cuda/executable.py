@@ -63,7 +63,7 @@ class _Program(Interpreter):
         super().__init__(program)
         self._uploaded = False
 
-    def _step(self, op: Operation) -> Step:
+    def step_of(self, op: Operation) -> Step:
 
         if op.primitive is launch:
             return op.attributes["run"]
@@ -81,7 +81,7 @@ class _Program(Interpreter):
             or op.primitive.kind is Kind.LIST
             or (is_on_host and op.primitive is not effects.host)
         ):
-            return super()._step(op)
+            return super().step_of(op)
         if (routine := library.routine(op)) is not None:
             return functools.partial(_through_cupy, op, routine)
         self.host_calls.append(op)
@@ -89,17 +89,15 @@ class _Program(Interpreter):
 
     def __call__(self, *arguments: object) -> Results:
         if not self._uploaded:
-            self._initial = [
-                Held(held(x).array, None, False) if isinstance(x, np.ndarray) else x for x in self._initial
-            ]
+            self.initial = [Held(held(x).array, None, False) if isinstance(x, np.ndarray) else x for x in self.initial]
             self._uploaded = True
-        slots = list(self._initial)
-        for slot, value, argument in zip(self._inputs, self.program.inputs, arguments, strict=True):
+        slots = list(self.initial)
+        for slot, value, argument in zip(self.input_slots, self.program.inputs, arguments, strict=True):
             slots[slot] = _taken_in(argument, value)
         try:
             try:
                 with np.errstate(all="ignore"):
-                    results = self._run(slots)
+                    results = self.run_slots(slots)
             finally:
                 # A check that failed on the device came before whatever else went wrong.
                 status().wait()

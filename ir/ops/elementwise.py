@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -125,6 +126,6 @@ def nan_to_num(x: Value, nan: Operand, posinf: Operand | None, neginf: Operand |
     """An infinity with no number of its own becomes the largest finite one."""
     if x.dtype.kind == "c":
         return elementwise("complex", *(nan_to_num(part, nan, posinf, neginf) for part in (real(x), imag(x))))
-    largest = np.finfo(x.dtype).max
+    largest = ml_dtypes.finfo(x.dtype).max
     result = where(eq(x, np.inf), largest if posinf is None else posinf, replace_nan(x, nan))
     return where(eq(x, -np.inf), -largest if neginf is None else neginf, result)

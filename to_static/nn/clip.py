@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 from to_static.ir.types import is_half
 from to_static.tensor.gradients import no_grad
@@ -16,10 +15,10 @@ from to_static.tracing.ownership import Role, declare
 declare(__name__, Role.TRACED)
 
 
-Pairs = list[tuple[Any, Tensor]]
+Pairs = list[tuple[Tensor, Tensor]]
 
 
-def _is_clipped(parameter: Any) -> bool:
+def _is_clipped(parameter: Tensor) -> bool:
     return getattr(parameter, "need_clip", True)
 
 
@@ -64,7 +63,7 @@ class ClipGradByGlobalNorm(ClipGradByNorm):
         return [(x, grad * factor if _is_clipped(x) else grad) for x, grad in pairs]
 
 
-def _gradients(parameters: Any) -> Pairs:
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> Pairs:
     tensors = [parameters] if isinstance(parameters, Tensor) else parameters
     found = [(x, stored_gradient(x)[1]) for x in tensors if not x.stop_gradient]
     return [(x, grad) for x, grad in found if grad is not None]

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from to_static.boundary.trace import require_eager
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.creation import Random, to_tensor
-from to_static.tensor.parameter import ParamAttr, Parameter, unique_name
+from to_static.tensor.parameter import Attr, Initialize, ParamAttr, Parameter, unique_name
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import dtype_of
 
@@ -21,7 +23,7 @@ Shape = tuple[int, ...]
 class Initializer:
     """Calling one gives a parameter new values."""
 
-    def __call__(self, param: Tensor, block: Any = None) -> None:
+    def __call__(self, param: Tensor, block: object = None) -> None:
         require_eager("making or initializing a parameter", "Do it in `__init__`.")
         param.set_value(self._values(tuple(param.shape)))
 
@@ -39,7 +41,7 @@ class Constant(Initializer):
 
 @dataclasses.dataclass
 class Assign(Initializer):
-    value: Any
+    value: ArrayLike
     name: str | None = None
 
     def _values(self, shape: Shape) -> np.ndarray:
@@ -158,11 +160,11 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def create_parameter(
     shape: Sequence[int],
-    dtype: Any,
+    dtype: DType,
     name: str | None = None,
-    attr: Any = None,
+    attr: Attr = None,
     is_bias: bool = False,
-    default_initializer: Any = None,
+    default_initializer: Initialize | None = None,
 ) -> Any:
     """`attr` is a ParamAttr, an initializer, a name, or False for no parameter at all."""
     if attr is False:

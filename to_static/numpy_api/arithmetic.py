@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ import numpy as np
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
 from to_static.numpy_api.arguments.conversion import FLOAT_OF_COMPLEX, rank_of
+from to_static.numpy_api.arguments.kinds import Number
 from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy, with_each_kind
 from to_static.numpy_api.functions import ufuncs
 from to_static.tracing.control.branches import branch
-from to_static.tracing.markers import type_of
+from to_static.tracing.markers import Arguments, type_of
 from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import (
     PYTHON_TYPES,
@@ -41,11 +43,11 @@ UFUNCS: dict[str, np.ufunc] = {
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
-def python_operator(name: str) -> Any:
+def python_operator(name: str) -> Callable[..., Any]:
     return getattr(operator, f"__{name}__")
 
 
-def operate(name: str, *operands: Any) -> Any:
+def operate(name: str, *operands: object) -> object:
     """At least one operand is a stand-in."""
     if any(isinstance(item, np.ndarray) and type(item) not in (np.ndarray, np.memmap) for item in operands):
         return call_pure(python_operator(name), operands, {})  # A subclass's operator need not be the ufunc.
@@ -73,13 +75,13 @@ def operate(name: str, *operands: Any) -> Any:
     return with_each_kind(chosen, functools.partial(operate, name), operands, {})
 
 
-def _is_taken_by_complex(name: str, left: Any, right: Any = None) -> bool:
+def _is_taken_by_complex(name: str, left: object, right: object = None) -> bool:
     """`np.float64` is a `float`, so a Python complex on its left does not leave the operation to NumPy."""
     is_complex = is_number(left) and type_of(left) is complex
     return is_complex and type_of(right) is np.float64 and name in ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
 
 
-def _by_shortcut(base: Any, exponent: Any, out: Any = None) -> Any:
+def _by_shortcut(base: object, exponent: object, out: object = None) -> object:
     """`array ** 2`, `** -1` and `** 0.5` call other ufuncs, which differ from `power` for booleans and complexes."""
     if not isinstance(base, StagedArray) or base.dtype.kind not in "bc" or not is_number(exponent):
         return NotImplemented
@@ -99,7 +101,7 @@ def _by_shortcut(base: Any, exponent: Any, out: Any = None) -> Any:
     )
 
 
-def _python_types(operands: Any) -> list[type]:
+def _python_types(operands: Arguments) -> list[type]:
     return [PYTHON_TYPES[item.dtype] if isinstance(item, StagedScalar) else type(item) for item in operands]
 
 
@@ -113,7 +115,7 @@ def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
     return FLOAT64 if is_negative_power else np.dtype(kind)
 
 
-def _on_python_numbers(name: str, operands: list[Any]) -> Any:
+def _on_python_numbers(name: str, operands: list[Any]) -> Number:
     """Each operand is a Python number on at least some paths."""
     ufunc = UFUNCS[name]
     weak: ops.Condition = True
@@ -134,7 +136,7 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Any:
         return scalar(exact if unknown is None else ops.where(weak, exact, ufuncs.compute(ufunc, operands)), weak)
     values = [ops.cast(x.value, dtype) if isinstance(x, StagedScalar) else _literal(x, dtype) for x in operands]
 
-    def check(condition: Value, error: Any, message: str = "") -> None:
+    def check(condition: Value, error: Callable[[str], BaseException], message: str = "") -> None:
         ops.check(condition | ~ops.as_value(weak), error, message)
 
     _check_operands(name, operands, values, check)
@@ -159,7 +161,7 @@ def _times(a: Value, b: Value) -> Value:
     return ops.elementwise("complex", p * r - q * s, p * s + q * r)
 
 
-def _complex_power(operands: list[Any], values: list[Value]) -> Any:
+def _complex_power(operands: list[Any], values: list[Value]) -> Number:
     """As CPython: by multiplying for a small whole exponent, and in polar form otherwise."""
     (base, exponent), count, one = values, operands[1], Constant(1, COMPLEX128)
     is_proper = ops.eq(ops.imag(exponent), 0) & ~(ops.real(exponent) < 0)
@@ -215,7 +217,7 @@ def _compare_exactly(name: str, left: Any, right: Any) -> Value | None:
     return result
 
 
-def _message(name: str, *samples: Any) -> str:
+def _message(name: str, *samples: object) -> str:
     """What this Python says of a division by zero."""
     try:
         python_operator(name)(*samples)
@@ -224,11 +226,11 @@ def _message(name: str, *samples: Any) -> str:
     raise AssertionError("the samples divide by zero")
 
 
-def _literal(number: Any, dtype: np.dtype) -> Value:
+def _literal(number: Number, dtype: np.dtype) -> Value:
     return ops.cast(number_value(number), dtype) if dtype == INT64 else Constant(number, dtype)
 
 
-def _check_operands(name: str, operands: list[Any], values: list[Value], check: Any) -> None:
+def _check_operands(name: str, operands: list[Any], values: list[Value], check: Callable[..., None]) -> None:
     a, b = values[0], values[-1]
     if name in ("truediv", "floordiv", "mod"):
         kinds = _python_types(operands)
@@ -259,7 +261,7 @@ def _changes_type(_: str) -> ConversionError:
     )
 
 
-def operate_in_place(name: str, target: Any, other: Any) -> Any:
+def operate_in_place(name: str, target: object, other: object) -> object:
     if not isinstance(target, StagedArray):
         return operate(name, target, other)
     if name == "matmul" and rank_of(other) < 2:
@@ -269,7 +271,7 @@ def operate_in_place(name: str, target: Any, other: Any) -> Any:
     return call_numpy(UFUNCS[name], target, other, out=target)
 
 
-def real_value(item: Any, message: str) -> Value:
+def real_value(item: object, message: str) -> Value:
     """The value for a function that takes a real number. A NumPy scalar loses its imaginary part, with a warning."""
     value = single_value(item)
     if value.dtype.kind == "c":
@@ -278,11 +280,11 @@ def real_value(item: Any, message: str) -> Value:
     return value
 
 
-def to_float(item: Any) -> Any:
+def to_float(item: object) -> Number:
     return scalar(ops.cast(real_value(item, FLOAT_OF_COMPLEX), FLOAT64), True)
 
 
-def to_int(item: Any, rounding: str = "trunc") -> Any:
+def to_int(item: object, rounding: str = "trunc") -> Number:
     if rounding not in ("trunc", "floor", "ceil", "rint"):
         raise TypeError("int() can't convert non-string with explicit base")
     if rounding == "rint" and not hasattr(type_of(item), "__round__") and isinstance(item, StandIn):
@@ -299,7 +301,7 @@ def to_int(item: Any, rounding: str = "trunc") -> Any:
     return scalar(ops.cast(value, INT64), True)
 
 
-def to_python(item: Any) -> Any:
+def to_python(item: StandIn) -> Number:
     """`.item()`."""
     value = item.value
     ops.check(ops.same(ops.size(value), 1), ValueError, "can only convert an array of size 1 to a Python scalar")
@@ -310,7 +312,7 @@ def to_python(item: Any) -> Any:
     return scalar(ops.cast(number_value(number), dtype), True)
 
 
-def single_value(item: Any) -> Value:
+def single_value(item: object) -> Value:
     if is_number(item):
         return number_value(item)
     if isinstance(item, StagedArray):

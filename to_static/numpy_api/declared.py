@@ -22,27 +22,38 @@ from to_static.ir import Constant, ConversionError
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.arguments.layout import laid_out
-from to_static.tracing.markers import Deferred, HostObject, LeftToHost, NeedsConcrete, type_of
+from to_static.tracing.markers import (
+    Arguments,
+    Deferred,
+    Function,
+    HostObject,
+    Keywords,
+    LeftToHost,
+    NeedsConcrete,
+    type_of,
+)
 from to_static.tracing.protocol import family_of, ir_value_of, parts_of
 from to_static.tracing.scalars import StagedScalar
 from to_static.values.arrays.staged import StagedArray, WrappedArray, read_only
 from to_static.values.containers import lists
 from to_static.values.containers.items import element_at, items_of
 
+Call = tuple[Arguments, Keywords]
 
-def mapped(function: Callable[[Any], Any], item: Any) -> Any:
+
+def mapped(function: Callable[[Any], Any], item: object) -> Any:
     if isinstance(item, list | tuple | dict | slice) and items_of(item) is None and (parts := parts_of(item)):
         return parts[0].build([mapped(function, child) for child in parts[1]])
     return function(item)
 
 
-def _leaves(item: Any) -> list[Any]:
+def _leaves(item: object) -> list[Any]:
     found: list[Any] = []
     mapped(found.append, item)
     return found
 
 
-def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bool = False) -> Any:
+def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draws: bool = False) -> Any:
     """Call a declared function: now if all is known and nothing is written, and from the compiled program if not."""
     name, trace = foreign.name_of(function), current_trace()
     everything, owner = (arguments, keywords), getattr(function, "__self__", None)
@@ -92,7 +103,7 @@ def call_pure(function: Any, arguments: Any, keywords: dict[str, Any], draws: bo
     return laid_out(result, since, function, arguments, keywords, is_sure=False) if is_pure else result
 
 
-def _remaker(function: Any, everything: Any) -> Callable[..., Any] | None:
+def _remaker(function: Callable[..., Any], everything: Call) -> Callable[..., np.ndarray] | None:
     """For a call whose only stand-in is its first argument, the same call of a real array."""
     staged = [leaf for leaf in _leaves(everything) if holds_staged(leaf)]
     arguments, keywords = everything
@@ -107,7 +118,7 @@ class _MustRunLater(Exception):
 
 
 @contextlib.contextmanager
-def _streams_kept(function: Any) -> Iterator[None]:
+def _streams_kept(function: Function) -> Iterator[None]:
     """Leave the global random streams as they were. Raises _MustRunLater if the function moved them."""
     if not qualified_name(function).startswith(("scipy.", "statistics.")):
         yield
@@ -124,7 +135,7 @@ def _streams_kept(function: Any) -> Iterator[None]:
         raise _MustRunLater
 
 
-def _folded(function: Any, known: Any, leaves: list[Any]) -> Any:
+def _folded(function: Function, known: Call, leaves: list[Any]) -> object:
     name, trace = foreign.name_of(function), current_trace()
     try:
         result = _quietly(function, *known)
@@ -144,7 +155,7 @@ def _folded(function: Any, known: Any, leaves: list[Any]) -> Any:
     return _aliasing(lifted(result), result, leaves, _leaves(known))
 
 
-def _sampled(function: Any, everything: Any, written: list[StagedArray]) -> tuple[Any, Any] | None:
+def _sampled(function: Function, everything: Call, written: list[StagedArray]) -> tuple[Any, Any] | None:
     """Arguments like the run's and the result for them, if that can be had without any effect, and has a form."""
     owner = getattr(function, "__self__", function)
     if any(isinstance(item, Deferred) or type_of(item) is object for item in foreign.nested((everything, function))):
@@ -167,10 +178,10 @@ def _sampled(function: Any, everything: Any, written: list[StagedArray]) -> tupl
     return None
 
 
-def frozen(item: Any) -> Any:
+def frozen(item: object) -> Any:
     """A copy that later writes do not reach."""
 
-    def freeze(leaf: Any) -> Any:
+    def freeze(leaf: object) -> object:
         if isinstance(leaf, StagedArray):
             return np.copy(leaf)
         if isinstance(leaf, WrappedArray):
@@ -182,7 +193,7 @@ def frozen(item: Any) -> Any:
     return mapped(freeze, item)
 
 
-def _quietly(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+def _quietly(function: Function, arguments: Arguments, keywords: Keywords) -> Any:
     with np.errstate(all="ignore"):
         try:
             return function(*arguments, **keywords)
@@ -190,12 +201,12 @@ def _quietly(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
             return examples.quietly(function, arguments, keywords)
 
 
-def sample_of(item: Any, fill: int, written: Sequence[StagedArray] = ()) -> Any:
+def sample_of(item: object, fill: int, written: Sequence[StagedArray] = ()) -> Any:
     """A harmless value like the one that the run will have."""
     return mapped(lambda x: np.array(_sample(x, fill)) if any(x is w for w in written) else _sample(x, fill), item)
 
 
-def _sample(item: Any, fill: int) -> Any:
+def _sample(item: object, fill: int) -> object:
     if foreign.is_foreign(item):
         return twin_of(item)
     if isinstance(item, StagedScalar):
@@ -214,14 +225,20 @@ def _sample(item: Any, fill: int) -> Any:
     return read_only(array.astype(item.dtype))
 
 
-def twin_of(item: Any) -> Any:
+def twin_of(item: object) -> Any:
     """An object like a foreign one, which can be used up."""
     if not isinstance(item, HostObject):
         return copy.deepcopy(item)
     return np.random.default_rng(0) if item.kind is np.random.Generator else item.kind(0)
 
 
-def _aliasing(result: Any, real: Any, arguments: list[Any], real_arguments: list[Any], remake: Any = None) -> Any:
+def _aliasing(
+    result: Any,
+    real: Any,
+    arguments: list[Any],
+    real_arguments: list[Any],
+    remake: Callable[..., np.ndarray] | None = None,
+) -> object:
     """Mark each result that NumPy made as a view of an argument."""
     if isinstance(real, tuple | list) and len(real) == len(result):
         parts = [_aliasing(*pair, arguments, real_arguments) for pair in zip(result, real)]

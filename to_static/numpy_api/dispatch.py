@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from to_static.numpy_api.declared import call_pure, mapped
 from to_static.numpy_api.functions import special, ufuncs
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, signature_of
 from to_static.tracing.control.branches import each_kind, find_choice, settle
-from to_static.tracing.markers import Function, Keywords
+from to_static.tracing.markers import Arguments, Function, Keywords
 from to_static.tracing.scalars import StagedScalar, is_number
 
 
-def _implementation(function: Any) -> Callable[..., Any] | None:
+def _implementation(function: Function) -> Function | None:
     if isinstance(function, np.ufunc):
         return ufuncs.apply
     if isinstance(getattr(function, "__self__", None), np.ufunc):
@@ -29,11 +29,11 @@ def _implementation(function: Any) -> Callable[..., Any] | None:
     return IMPLEMENTATIONS.get(function) if isinstance(function, Hashable) else None
 
 
-def call_numpy(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def call_numpy(function: Function, /, *arguments: object, **keywords: object) -> Any:
     if find_choice((*arguments, *keywords.values()), 2) is not None:
         count, names = len(arguments), list(keywords)
 
-        def again(*items: Any) -> Any:
+        def again(*items: object) -> object:
             return call_numpy(function, *items[:count], **dict(zip(names, items[count:])))
 
         return settle(again, *arguments, *keywords.values(), depth=1)
@@ -55,7 +55,7 @@ def call_numpy(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return call_pure(function, arguments, keywords)
 
 
-def with_each_kind(chosen: StagedScalar, function: Function, arguments: Any, keywords: Keywords) -> Any:
+def with_each_kind(chosen: StagedScalar, function: Function, arguments: Arguments, keywords: Keywords) -> object:
     """Make the call once with that scalar as a Python number, and once with it as a NumPy scalar."""
 
     def again(known: object) -> object:
@@ -65,7 +65,7 @@ def with_each_kind(chosen: StagedScalar, function: Function, arguments: Any, key
     return each_kind(chosen, again)
 
 
-def _accepts(implementation: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> bool:
+def _accepts(implementation: Function, arguments: Arguments, keywords: Keywords) -> bool:
     try:
         signature_of(implementation).bind(*arguments, **keywords)
     except TypeError:

@@ -14,10 +14,11 @@ from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
+from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Order, Shape
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.functions import indexing, manipulation, memory
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, require, with_out_by_name
-from to_static.tracing.markers import NeedsConcrete
+from to_static.tracing.markers import Function, NeedsConcrete
 from to_static.tracing.scalars import (
     PYTHON_TYPES,
     StagedScalar,
@@ -38,27 +39,33 @@ FORWARDED = """
 """.split()
 
 
-def _forward(function: Any) -> Callable[..., Any]:
-    def call(*arguments: Any, **keywords: Any) -> Any:
+def _forward(function: Function) -> Function:
+    def call(*arguments: object, **keywords: object) -> object:
         arguments, keywords = with_out_by_name(function, arguments, keywords)
         return call_numpy(function, *arguments, **keywords)
 
     return call
 
 
-def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
+def _logical(ufunc: np.ufunc) -> Function:
     """Unlike the function, the method has a `dtype` before `out`."""
 
     def call(
-        self: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, **rest: Any
-    ) -> Any:
+        self: StandIn,
+        /,
+        axis: Axes = None,
+        dtype: DType = None,
+        out: object = None,
+        keepdims: bool = False,
+        **rest: Any,
+    ) -> object:
         dtype = bool if dtype is None else dtype
         return call_numpy(ufunc.reduce, self, axis, dtype, out=out, keepdims=keepdims, **rest)
 
     return call
 
 
-def is_operand(item: Any) -> bool:
+def is_operand(item: object) -> bool:
     if is_number(item) or isinstance(item, StandIn | Flat | np.ndarray | list | tuple | range | iteration.StagedRange):
         return True
     return any(classes.special_method(item, name) for name in ("__array__", "__array_ufunc__"))
@@ -73,10 +80,10 @@ def defers_to(other: Any) -> bool:
 
 
 def _define_operator(name: str) -> None:
-    def forward(self: Any, other: Any) -> Any:
+    def forward(self: StandIn, other: object) -> object:
         return arithmetic.operate(name, self, other) if is_operand(other) or name in ("eq", "ne") else NotImplemented
 
-    def reflected(self: Any, other: Any) -> Any:
+    def reflected(self: StandIn, other: object) -> object:
         return arithmetic.operate(name, other, self) if is_operand(other) else NotImplemented
 
     if arithmetic.UFUNCS[name].nin == 1:
@@ -100,14 +107,14 @@ def _length(self: StagedArray) -> int:
     return self.sizes[0]
 
 
-def _item(self: Any, *index: Any) -> Any:
+def _item(self: StandIn, *index: object) -> object:
     if index:
         is_flat = len(index) == 1 and not isinstance(index[0], tuple)
         self = indexing.get_item(np.ravel(self) if is_flat else self, _packed(index))
     return arithmetic.to_python(as_array(self))
 
 
-def _tolist(self: Any) -> Any:
+def _tolist(self: StandIn) -> object:
     array = as_array(self)
     if not array.sizes:
         return _item(array)
@@ -119,30 +126,40 @@ def _tolist(self: Any) -> Any:
     return lists.new_list([_tolist(row) for row in iteration.iterate(array)])
 
 
-def _conjugate(self: Any) -> Any:
+def _conjugate(self: StandIn) -> object:
     if self.dtype.kind != "c":
         return self.real  # Unlike the ufunc, the method makes no copy.
     return scalar(ops.conj(self.value), self.weak) if isinstance(self, StagedScalar) else call_numpy(np.conj, self)
 
 
-def _sort(self: StagedArray, /, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> None:
+def _sort(
+    self: StagedArray,
+    /,
+    axis: int = -1,
+    kind: str | None = None,
+    order: Order = None,
+    *,
+    stable: bool | None = None,
+) -> None:
     self.assign(call_numpy(np.sort, self, scalar(index_of(axis)), kind, order, stable=stable).value)
 
 
-def _partitioning(function: Any) -> Callable[..., Any]:
-    def call(self: Any, kth: Any, /, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
+def _partitioning(function: Function) -> Callable[..., Any]:
+    def call(self: StandIn, kth: Operand, /, axis: Axes = -1, kind: str = "introselect", order: Order = None) -> object:
         function([0], 0, kind=concrete(kind), order=concrete(order))  # NumPy checks them.
         return call_numpy(function, self, kth, axis)
 
     return call
 
 
-def _partition(self: StagedArray, kth: Any, /, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> None:
+def _partition(
+    self: StagedArray, kth: Operand, /, axis: int = -1, kind: str = "introselect", order: Order = None
+) -> None:
     result = _partitioning(np.partition)(self, kth, scalar(index_of(axis)), kind, order)
     self.assign(ops.reshape(result.value, self.sizes))
 
 
-def _reshape(self: Any, /, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
+def _reshape(self: StandIn, /, *shape: Shape, order: Order = "C", copy: Copy = None) -> object:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
     if copy is None:
@@ -150,37 +167,39 @@ def _reshape(self: Any, /, *shape: Any, order: Any = "C", copy: Any = None) -> A
     return manipulation.reshape(self, _packed(shape), order, copy=copy)
 
 
-def _copy(self: Any, /, order: Any = "C") -> Any:
+def _copy(self: StandIn, /, order: Order = "C") -> object:
     result = call_numpy(np.copy, self, "C" if order is None else order)
     return self if isinstance(self, StagedScalar) else result
 
 
-def _astype(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def _astype(self: StandIn, /, *arguments: object, **keywords: object) -> object:
     result = call_numpy(np.ndarray.astype, as_array(self), *arguments, **keywords)
     return result[()] if isinstance(self, StagedScalar) else result
 
 
-def _clip(self: Any, /, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+def _clip(
+    self: StandIn, /, min: Operand | None = None, max: Operand | None = None, out: object = None, **options: object
+) -> object:
     return call_numpy(np.clip, self, min, max, out=out, **options)
 
 
-def _fill(self: StagedArray, /, value: Any) -> None:
+def _fill(self: StagedArray, /, value: Operand) -> None:
     if rank_of(value):
         raise ValueError("setting an array element with a sequence.")
     indexing.set_item(self, ..., value)
 
 
-def _unbound(name: str) -> Callable[..., Any]:
+def _unbound(name: str) -> Function:
     """`np.ndarray.name(a, ...)`. NumPy's own would be given a copy, and so miss a layout or lose a write."""
 
-    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def call(self: StandIn, /, *arguments: object, **keywords: object) -> object:
         require(isinstance(self, StagedArray))
         return getattr(self, name)(*arguments, **keywords)
 
     return call
 
 
-def check_attribute(owner: Any, name: str) -> None:
+def check_attribute(owner: StandIn, name: str) -> None:
     """Raise AttributeError where the real object would."""
     if name.startswith("__"):
         return
@@ -194,10 +213,10 @@ def check_attribute(owner: Any, name: str) -> None:
             ops.check(is_another, AttributeError, f"'{prefix}{kind.__name__}' object has no attribute '{name}'")
 
 
-def _on_host(name: str) -> Callable[..., Any]:
+def _on_host(name: str) -> Function:
     """A method of numbers that Python runs."""
 
-    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def call(self: StandIn, /, *arguments: object, **keywords: object) -> object:
         return call_pure(operator.methodcaller(name, *concrete(arguments), **concrete(keywords)), (self,), {})
 
     return call
@@ -209,7 +228,7 @@ def _to_ndarray(self: StandIn, *_: object, **__: object) -> np.ndarray:
     return read_only(self.value.data)
 
 
-def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+def _array_ufunc(self: StandIn, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> object:
     if "out" in options and not holds_staged(options["out"]):
         raise NeedsConcrete("what is written to an array from library code", self.value)
     return call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)

@@ -12,23 +12,24 @@ import numpy as np
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64
 from to_static.numpy_api.arguments.conversion import index_of
+from to_static.numpy_api.arguments.kinds import Number
 from to_static.numpy_api.arithmetic import real_value, to_int
 from to_static.numpy_api.functions import ufuncs
-from to_static.tracing.markers import type_of
+from to_static.tracing.markers import Function, type_of
 from to_static.tracing.scalars import StandIn, integer_too_large, scalar
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+FUNCTIONS: dict[Any, Function] = {}
 _NOT_REAL = "must be real number, not complex"
 
 
-def _real(item: Any) -> Value:
+def _real(item: Number) -> Value:
     return Constant(float(item)) if type(item) is int else ops.cast(real_value(item, _NOT_REAL), FLOAT64)
 
 
-def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) -> Callable[..., Any]:
+def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) -> Callable[..., Number]:
     """`infinite` is what an infinite result from finite arguments raises."""
 
-    def function(*items: Any) -> Any:
+    def function(*items: Number) -> Number:
         arguments = [_real(item) for item in items]
         result = compute(*arguments)
         is_nan = functools.reduce(ops.or_, map(ops.isnan, arguments))
@@ -42,7 +43,7 @@ def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) ->
     return function
 
 
-def _plain(compute: Callable[..., Value]) -> Callable[..., Any]:
+def _plain(compute: Callable[..., Value]) -> Callable[..., Number]:
     return lambda *items: scalar(compute(*map(_real, items)), True)
 
 
@@ -60,14 +61,14 @@ for _name in ("floor", "ceil"):
     FUNCTIONS[getattr(math, _name)] = functools.partial(to_int, rounding=_name)
 
 
-def _trunc(x: Any) -> Any:
+def _trunc(x: Number) -> Number:
     if isinstance(x, StandIn) and not hasattr(type_of(x), "__trunc__"):
         raise TypeError(f"type {type_of(x).__name__} doesn't define __trunc__ method")
     return to_int(x)
 
 
 def _gamma(name: str) -> Callable[[Any], Any]:
-    def function(x: Any) -> Any:
+    def function(x: Number) -> Number:
         value = _real(x)
         is_pole = (value <= 0) & ops.eq(ops.floor(value), value)
         is_bottom = ops.eq(value, -np.inf)
@@ -81,30 +82,30 @@ def _gamma(name: str) -> Callable[[Any], Any]:
     return function
 
 
-def _log(x: Any, base: Any = None) -> Any:
-    def natural(item: Any) -> Any:
+def _log(x: Number, base: Number | None = None) -> Number:
+    def natural(item: Number) -> Number:
         return math.log(item) if type(item) is int else _checked(ops.log, ValueError)(item)
 
     return natural(x) if base is None else natural(x) / natural(base)
 
 
-def _pow(x: Any, y: Any) -> Any:
+def _pow(x: Number, y: Number) -> Number:
     ops.check(ops.ne(_real(x), 0) | ~((_real(y) < 0) & (_real(y) > -np.inf)), ValueError, "math domain error")
     return _checked(ops.plain_power, OverflowError)(x, y)
 
 
-def _hypot(*items: Any) -> Any:
+def _hypot(*items: Number) -> Number:
     return scalar(ops.abs(functools.reduce(ufuncs.UFUNCS["hypot"], map(_real, items))), True)
 
 
-def _gcd(*items: Any) -> Any:
+def _gcd(*items: Number) -> Number:
     values = [ops.as_value(index_of(item)) for item in items]
     result = ops.abs(functools.reduce(ufuncs.UFUNCS["gcd"], values))
     ops.check(ops.ne(result, -(2**63)), integer_too_large, "")
     return scalar(result, True)
 
 
-def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _isclose(a: Number, b: Number, *, rel_tol: Number = 1e-9, abs_tol: Number = 0.0) -> Number:
     x, y = _real(a), _real(b)
     ops.check(~((_real(rel_tol) < 0) | (_real(abs_tol) < 0)), ValueError, "tolerances must be non-negative")
     gap = ops.abs(x - y)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
-from to_static.optimizer.optimizer import Optimizer, Slot
+from to_static.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, Slot
 from to_static.tensor.networks import updates
 from to_static.tensor.tensor import Tensor
 
@@ -13,10 +12,10 @@ from to_static.tensor.tensor import Tensor
 class SGD(Optimizer):
     def __init__(
         self,
-        learning_rate: Any = 0.001,
-        parameters: Any = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        learning_rate: Rate = 0.001,
+        parameters: Parameters | None = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip | None = None,
         *,
         multi_precision: bool = False,
         name: str | None = None,
@@ -24,19 +23,19 @@ class SGD(Optimizer):
         super().__init__(learning_rate, parameters, (), weight_decay=weight_decay, grad_clip=grad_clip)
         self._refuse_master_weights(multi_precision)
 
-    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings) -> None:
         updates.apply(updates.sgd, slot.parameter, grad, slot.state, rate)
 
 
 class Momentum(Optimizer):
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Rate = 0.001,
         momentum: float = 0.9,
-        parameters: Any = None,
+        parameters: Parameters | None = None,
         use_nesterov: bool = False,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip | None = None,
         *,
         multi_precision: bool = False,
         name: str | None = None,
@@ -45,7 +44,7 @@ class Momentum(Optimizer):
         super().__init__(learning_rate, parameters, ("velocity",), grad_clip=grad_clip, **settings)
         self._refuse_master_weights(multi_precision)
 
-    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings) -> None:
         rates = rate, settings["momentum"], bool(settings["use_nesterov"])
         updates.apply(updates.momentum, slot.parameter, grad, slot.state, *rates)
 
@@ -57,13 +56,13 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Rate = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
-        parameters: Any = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
+        parameters: Parameters | None = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip | None = None,
         *,
         lazy_mode: bool = False,
         multi_precision: bool = False,
@@ -77,7 +76,7 @@ class Adam(Optimizer):
         super().__init__(learning_rate, parameters, state_names, grad_clip=grad_clip, **settings)
         self._refuse_master_weights(multi_precision)
 
-    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any], shrink: float = 1.0) -> None:
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings, shrink: float = 1.0) -> None:
         beta1, beta2 = settings["beta1"], settings["beta2"]
         slot.beta1_pow_acc *= beta1
         slot.beta2_pow_acc *= beta2
@@ -91,16 +90,16 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Rate = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
-        parameters: Any = None,
+        parameters: Parameters | None = None,
         weight_decay: float = 0.01,
         *,
         lr_ratio: Callable[[Tensor], float] | None = None,
-        apply_decay_param_fun: Callable[[Any], bool] | None = None,
-        grad_clip: Any = None,
+        apply_decay_param_fun: Callable[[str | None], bool] | None = None,
+        grad_clip: Clip | None = None,
         lazy_mode: bool = False,
         multi_precision: bool = False,
         amsgrad: bool = False,
@@ -112,10 +111,10 @@ class AdamW(Adam):
         self._refuse_master_weights(multi_precision)
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
 
-    def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Any) -> Tensor:
+    def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Decay) -> Tensor:
         return super()._penalized(x, grad, None)
 
-    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any], shrink: float = 1.0) -> None:
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings, shrink: float = 1.0) -> None:
         if self._lr_ratio is not None:
             rate = rate * self._lr_ratio(slot.parameter)
         if self._apply_decay_param_fun is None or self._apply_decay_param_fun(slot.parameter.name):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from to_static.ir.types import is_half
+from to_static.nn.clip import Pairs
 from to_static.nn.state import checked_array
 from to_static.optimizer.lr import LRScheduler
 from to_static.optimizer.regularizer import L2Decay
@@ -16,8 +17,15 @@ from to_static.tensor.creation import to_tensor
 from to_static.tensor.gradients import no_grad
 from to_static.tensor.leaves import stored_gradient
 from to_static.tensor.networks import updates
-from to_static.tensor.parameter import Parameter
+from to_static.tensor.parameter import Parameter, Regularize
 from to_static.tensor.tensor import Tensor
+
+Rate = float | LRScheduler
+# Tensors, or groups that each have "params" and settings of their own.
+Parameters = Iterable[Tensor] | Iterable[Mapping[str, object]]
+Decay = float | Regularize | None
+Clip = Callable[[Pairs], Pairs]
+Settings = dict[str, Any]
 
 
 class Slot:
@@ -36,7 +44,7 @@ def _setting(name: str) -> property:
             raise AttributeError(f"{type(self).__name__} has no setting named {name!r}")
         return self._groups[0][0][name]
 
-    def write(self: Optimizer, value: Any) -> None:
+    def write(self: Optimizer, value: object) -> None:
         for settings, _ in self._groups:
             settings[name] = value
 
@@ -49,7 +57,7 @@ class Optimizer:
     __run_time_attributes__ = ("_learning_rate",)
     _scalar_names: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, learning_rate: Any, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:
+    def __init__(self, learning_rate: Rate, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:
         self._learning_rate = learning_rate if isinstance(learning_rate, LRScheduler) else _rate(learning_rate)
         is_list = isinstance(parameters, Iterable) and not isinstance(parameters, (Tensor, Mapping))
         if not is_list or not (parameters := list(parameters)):
@@ -57,7 +65,7 @@ class Optimizer:
         if not isinstance(learning_rate, LRScheduler) and not learning_rate >= 0:
             raise ValueError(f"the learning rate must not be negative, but is {learning_rate}")
         self._state_names = state_names
-        self._groups: list[tuple[dict[str, Any], tuple[Slot, ...]]] = []
+        self._groups: list[tuple[Settings, tuple[Slot, ...]]] = []
         for group in parameters if isinstance(parameters[0], Mapping) else [{"params": parameters}]:
             own = {"learning_rate": 1.0, **settings, **group}
             if unknown := set(group) - {"params", "learning_rate", *settings}:
@@ -100,7 +108,7 @@ class Optimizer:
             for settings, slots in self._groups:
                 self._step_group(settings, slots)
 
-    def _step_group(self, settings: dict[str, Any], slots: tuple[Slot, ...]) -> None:
+    def _step_group(self, settings: Settings, slots: tuple[Slot, ...]) -> None:
         pairs: list[tuple[Tensor, Tensor]] = []
         waiting = {}
         # Going through a dict keeps a trace from making one loop of unlike parameters.
@@ -119,13 +127,13 @@ class Optimizer:
                 own_rate = rate * x.optimize_attr["learning_rate"] if isinstance(x, Parameter) else rate
                 self._update(slot, self._penalized(x, grad, settings["weight_decay"]), own_rate, settings)
 
-    def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Any) -> Tensor:
+    def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Decay) -> Tensor:
         penalty = x.regularizer if isinstance(x, Parameter) and x.regularizer is not None else weight_decay
         if penalty is None:
             return grad
         return (penalty if callable(penalty) else L2Decay(penalty))(x, grad)
 
-    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: dict[str, Any]) -> None:
+    def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings) -> None:
         raise NotImplementedError
 
     def minimize(self, loss: Tensor) -> None:
@@ -138,7 +146,7 @@ class Optimizer:
 
     clear_gradients = clear_grad
 
-    def _named_slots(self) -> dict[str, tuple[Slot, dict[str, Any]]]:
+    def _named_slots(self) -> dict[str, tuple[Slot, Settings]]:
         uses = collections.Counter(x.name for x in self._parameter_list)
         slots = [(slot, settings) for settings, slots in self._groups for slot in slots]
         names = [x.name if x.name and uses[x.name] == 1 else f"param_{k}" for k, x in enumerate(self._parameter_list)]
@@ -164,7 +172,7 @@ class Optimizer:
         if len(names) != len(slots):
             raise ValueError(f"the state is for {len(names)} parameters, but this optimizer has {len(slots)}")
 
-        def fetch(key: str, shape: Any) -> np.ndarray:
+        def fetch(key: str, shape: Sequence[int]) -> np.ndarray:
             if key not in state_dict:
                 raise KeyError(f"{key!r} is not in the optimizer's state dict. Nothing was loaded.")
             return checked_array(key, state_dict[key], tuple(shape))
@@ -187,7 +195,7 @@ class Optimizer:
     load_state_dict = set_state_dict
 
 
-def _rate(value: Any) -> float:
+def _rate(value: object) -> float:
     if not isinstance(value, (int, float, np.floating)):
         raise TypeError(f"a learning rate must be a number or an LRScheduler, not {type(value).__name__}")
     return float(value)

@@ -13,7 +13,7 @@ import numpy as np
 from to_static.ir import ConversionError, Program
 from to_static.ir.types import DTYPE_NAMES
 from to_static.nn import Layer
-from to_static.optimizer.regularizer import coefficient_of
+from to_static.optimizer.regularizer import L2Decay, coefficient_of
 from to_static.storage.capture import Captured, Signature
 from to_static.storage.files import FilePath, with_suffix, write_arrays
 from to_static.storage.loading import PENALTIES, SUFFIX, VERSION, read_manifest
@@ -41,7 +41,7 @@ def _settings(parameter: Parameter) -> dict[str, object]:
         "learning_rate": float(parameter.optimize_attr["learning_rate"]),
         "need_clip": bool(parameter.need_clip),
     }
-    if type(penalty := parameter.regularizer) in PENALTIES.values():
+    if isinstance(penalty := parameter.regularizer, L2Decay) and type(penalty) in PENALTIES.values():
         found[type(penalty).__name__] = coefficient_of(penalty)
     elif penalty is not None:
         warnings.warn(f"the regularizer of {parameter.name} is not L1Decay or L2Decay, and is not saved", stacklevel=2)

@@ -7,6 +7,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from types import ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from to_static.ir.primitives import effects
 from to_static.ir.types import BOOL, FLOAT32, is_half, is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors
+from to_static.tracing.markers import Function
 
 # A launcher sets one of these in each process.
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
@@ -27,13 +29,18 @@ class ReduceOp(enum.Enum):
 
 
 @functools.cache
-def _mpi() -> Any:
+def _mpi() -> ModuleType:
     try:
         from mpi4py import MPI, run
     except (ImportError, RuntimeError) as error:
         raise RuntimeError('Many processes need MPI. Install it with `pip install "to-static[mpi]"`.') from error
 
-    def report_and_abort(kind: Any, error: Any, traceback: Any, report: Any = sys.excepthook) -> None:
+    def report_and_abort(
+        kind: type[BaseException],
+        error: BaseException,
+        traceback: TracebackType | None,
+        report: Function = sys.excepthook,
+    ) -> None:
         # Otherwise the other ranks would wait for this one for ever.
         report(kind, error, traceback)
         run.set_abort_status(error)
@@ -63,7 +70,7 @@ def get_world_size() -> int:
     return 1 if (world := _world()) is None else world.size
 
 
-def _collective(tensor: Tensor, name: str, detail: Any, exchange: Callable[[Any, np.ndarray], Any]) -> None:
+def _collective(tensor: Tensor, name: str, detail: object, exchange: Callable[[Any, np.ndarray], Any]) -> None:
     """Eager and compiled code make the same call, in the same order."""
 
     def on_host(array: np.ndarray) -> list[np.ndarray]:
@@ -105,6 +112,6 @@ def barrier() -> None:
     all_reduce(on_tensors(lambda: ops.as_value(0))())
 
 
-def require_same_everywhere(description: Any, what: str) -> None:
+def require_same_everywhere(description: object, what: str) -> None:
     if (world := _world()) is not None and any(other != description for other in world.allgather(description)):
         raise ValueError(f"{what} differ between the ranks")

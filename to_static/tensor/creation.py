@@ -14,13 +14,16 @@ from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
 from to_static.ir.types import FLOAT64, INT64, is_inexact
 from to_static.numpy_api.arguments.conversion import holds_staged, value_of
+from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor.kinds import Number
+from to_static.tensor.places import Place
 from to_static.tensor.tensor import Tensor, device_holding, wrap
 from to_static.tensor.wrapping import dtype_of, new_device, on_tensors, operand
 from to_static.tracing.scalars import StandIn
 from to_static.values.arrays.staged import StagedArray
 
 
-def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
+def to_tensor(data: Any, dtype: DType = None, place: str | Place | None = None, stop_gradient: bool = True) -> Tensor:
     """A copy of `data`. Python floats become the default dtype, float32; arrays keep theirs.
 
     Without `place`, a Tensor or a GPU array stays on its device, and anything else goes to the default one.
@@ -59,7 +62,7 @@ def seed(seed: int) -> None:
 
 
 def _drawing(method: str) -> Callable[..., list[np.ndarray]]:
-    def function(rank: Any, *values: Any) -> list[np.ndarray]:
+    def function(rank: int, *values: np.ndarray) -> list[np.ndarray]:
         size = [] if method == "permutation" else [tuple(map(int, values[:rank]))]
         return [np.asarray(getattr(Random.generator, method)(*(x[()] for x in values[rank:]), *size))]
 
@@ -71,7 +74,7 @@ def _drawing(method: str) -> Callable[..., list[np.ndarray]]:
 DRAWS = {method: _drawing(method) for method in ("uniform", "standard_normal", "random", "integers", "permutation")}
 
 
-def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Any) -> Value:
+def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Number) -> Value:
     """Eager and compiled code draw from one stream, in the same order."""
     drawn = INT64 if method in ("integers", "permutation") else FLOAT64
     type = ArrayType(drawn, tuple(size if isinstance(size, int) else None for size in sizes))

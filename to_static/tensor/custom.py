@@ -29,13 +29,13 @@ PullBack = Callable[[list[Value]], list[Value | None]]
 
 class PyLayerContext:
     def __init__(self) -> None:
-        self._saved: tuple[Any, ...] = ()
-        self._constant: tuple[Any, ...] = ()
+        self._saved: tuple[Tensor | None, ...] = ()
+        self._constant: tuple[Tensor | None, ...] = ()
 
-    def save_for_backward(self, *tensors: Any) -> None:
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
         self._saved = tensors
 
-    def saved_tensor(self) -> tuple[Any, ...]:
+    def saved_tensor(self) -> tuple[Tensor | None, ...]:
         return self._saved
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
@@ -49,7 +49,7 @@ class PyLayer:
     backward: Callable[..., Any]
 
     @classmethod
-    def apply(cls, *arguments: Any, **keywords: Any) -> Any:
+    def apply(cls, *arguments: object, **keywords: object) -> Any:
         context = PyLayerContext()
         if (trace := active_trace()) is not None:
             trace.heap.born(context)
@@ -86,15 +86,15 @@ class PyLayer:
         return _like(result, [new.get(id(y), y) for y in returned])
 
 
-def _value(item: Any) -> Value:
+def _value(item: object) -> Value:
     return ir_value(item) if isinstance(item, Tensor) else value_of(item)
 
 
-def _is_real_number(item: Any) -> bool:
+def _is_real_number(item: object) -> bool:
     return is_number(item) and is_inexact(value_of(item).dtype)
 
 
-def _same_kind(item: Any, value: Value, stop_gradient: bool) -> Any:
+def _same_kind(item: object, value: Value, stop_gradient: bool) -> object:
     if isinstance(item, Tensor):
         return wrap(value, stop_gradient)
     return new_array(value) if isinstance(item, StagedArray) else scalar(value, weakness(item))
@@ -108,7 +108,7 @@ class _Followed:
         self.inputs = [x for x in given if isinstance(x, Tensor | StagedArray) or is_number(x)]
         self.values = [_value(x) for x in self.inputs]
         # The positions that `backward` may mean, of which the number of its results picks one.
-        kinds: list[Callable[[Any], bool]] = [
+        kinds: list[Callable[[object], bool]] = [
             lambda x: isinstance(x, Tensor),
             lambda x: isinstance(x, Tensor | StagedArray),
             lambda x: not is_number(x) or _is_real_number(x),
@@ -119,7 +119,7 @@ class _Followed:
         self.chosen: Sequence[int] = range(len(self.inputs))
         self.stops = all(x.stop_gradient for x in self.inputs if isinstance(x, Tensor))
 
-    def apply(self, forward: Callable[[], Any]) -> Any:
+    def apply(self, forward: Callable[[], object]) -> Any:
         block = ops.active_builder().block
         start = len(block.ops)
         # A second derivative goes on through the arrays that `forward` saves.
@@ -175,7 +175,7 @@ def _fitted(grad: Value, x: Value) -> Value:
 
 
 def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> list[Value]:
-    def backward(grads: tape.Cotangents, wanted: list[bool]) -> Any:
+    def backward(grads: tape.Cotangents, wanted: list[bool]) -> Sequence[Value | None]:
         return pull_back([ops.zeros_like(y) if grad is None else grad for grad, y in zip(grads, outputs)])
 
     node = tape.Node(inputs, len(outputs), backward)
@@ -194,7 +194,7 @@ def _fail(what: str) -> None:
     bind(effects.check, Constant(False), error=_in_backward, message=what)
 
 
-def _refuse_exception(error: Any) -> NoReturn:
+def _refuse_exception(error: object) -> NoReturn:
     _fail(f"raised {type(error).__name__ if isinstance(error, BaseException) else 'an exception'}")
     raise Unreachable
 
@@ -227,14 +227,14 @@ def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBa
     return block
 
 
-def recompute(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def recompute(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
     """Save only what `function` is given, and run it again in the backward pass.
 
     `recompute(fn)` returns the wrapped function; `recompute(fn, x, ...)` calls it.
     """
 
     @functools.wraps(function)
-    def wrapped(*arguments: Any, **keywords: Any) -> Any:
+    def wrapped(*arguments: object, **keywords: object) -> Any:
         run = functools.partial(call_user, function, *arguments, **keywords)
         if not tape.mode.enabled:
             return run()
@@ -243,21 +243,21 @@ def recompute(function: Callable[..., Any], *arguments: Any, **keywords: Any) ->
     return wrapped(*arguments, **keywords) if arguments or keywords else wrapped
 
 
-def _listed(result: Any) -> list[Any]:
+def _listed(result: object) -> list[Any]:
     return list(result) if isinstance(result, list | tuple) else [result]
 
 
-def _like(result: Any, parts: list[Any]) -> Any:
+def _like(result: object, parts: list[object]) -> object:
     return type(result)(parts) if isinstance(result, list | tuple) else parts[0]
 
 
-def _recompute_on_tape(run: Callable[[], Any]) -> Any:
+def _recompute_on_tape(run: Callable[[], object]) -> object:
     start, generator = tape.now(), copy.deepcopy(Random.generator)
     parts = _listed(result := run())
     tracked = [k for k, y in enumerate(parts) if isinstance(y, Tensor) and not y.stop_gradient]
     inputs = tape.variables_from_before([parts[k]._value for k in tracked], start)
 
-    def backward(grads: tape.Cotangents, wanted: list[bool]) -> Any:
+    def backward(grads: tape.Cotangents, wanted: list[bool]) -> Sequence[Value | None]:
         tape.require_unchanged(inputs)
         current, create_graph = Random.generator, tape.mode.enabled
         Random.generator = copy.deepcopy(generator)
@@ -276,7 +276,7 @@ def _recompute_on_tape(run: Callable[[], Any]) -> Any:
     return _like(result, plain)
 
 
-def _recompute_in_program(run: Callable[[], Any]) -> Any:
+def _recompute_in_program(run: Callable[[], object]) -> object:
     builder = ops.active_builder()
     start = len(builder.block.ops)
     parts = _listed(result := run())

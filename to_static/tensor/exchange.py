@@ -13,7 +13,8 @@ from to_static.ir import Constant, ConversionError, current_builder, ops
 from to_static.ir.devices import Device, require_gpu, shared_from
 from to_static.ir.types import is_float
 from to_static.numpy_api.arguments.conversion import supported_dtype
-from to_static.tensor.places import device_named, is_device_name
+from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor.places import Place, device_named, is_device_name
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import as_tensor, dtype_of
 from to_static.values.arrays.staged import new_array
@@ -23,8 +24,12 @@ _ON_HOST = 1, 3
 
 
 def destination(
-    *arguments: Any, device: Any = None, dtype: Any = None, other: Any = None, blocking: Any = None
-) -> tuple[Any, Any]:
+    *arguments: Any,
+    device: Any = None,
+    dtype: DType = None,
+    other: Tensor | None = None,
+    blocking: bool | None = None,
+) -> tuple[Place | str | None, np.dtype | None]:
     """The place and the dtype that `to` was given, in any order. Either may be None."""
     for item in [*arguments, other]:
         if isinstance(item, Tensor):
@@ -44,7 +49,7 @@ def on_device(tensor: Tensor, device: Device) -> Tensor:
     return as_tensor(ops.on_device(tensor._value, device), [tensor._value] * (not tensor.stop_gradient))
 
 
-def to(self: Tensor, *arguments: Any, **named: Any) -> Tensor:
+def to(self: Tensor, *arguments: object, **named: Any) -> Tensor:
     place, dtype = destination(*arguments, **named)
     result = self if dtype is None or dtype == self.dtype else self.astype(dtype)
     return result if place is None else on_device(result, device_named(place))
@@ -54,7 +59,7 @@ def cuda(self: Tensor, device_id: int | None = None, blocking: bool = True) -> T
     return on_device(self, device_named(f"gpu:{(device_holding(self) or 0) if device_id is None else device_id}"))
 
 
-def move_in_place(tensor: Tensor, place: Any, dtype: Any) -> None:
+def move_in_place(tensor: Tensor, place: str | Place | None, dtype: DType) -> None:
     """With its gradient and any optimizer's state."""
     require_eager("`Layer.to`")
     dtype = dtype if is_float(tensor.dtype) else None

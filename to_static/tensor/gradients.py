@@ -27,7 +27,7 @@ class set_grad_enabled(tape.GradMode):
         enabled = self.enabled
 
         @functools.wraps(function)
-        def decorated(*arguments: Any, **keywords: Any) -> Any:
+        def decorated(*arguments: object, **keywords: object) -> object:
             with tape.GradMode(enabled):
                 return call_user(function, *arguments, **keywords)
 
@@ -46,11 +46,11 @@ def is_grad_enabled() -> bool:
     return tape.mode.enabled
 
 
-def call_user(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+def call_user(function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
     return function(*arguments, **keywords) if active_trace() is None else traced(function, *arguments, **keywords)
 
 
-def tensors_in(given: Any, what: str, allow_none: bool = False) -> list[Any]:
+def tensors_in(given: object, what: str, allow_none: bool = False) -> list[Any]:
     if (items := items_of(given)) is not None:
         raise NeedsConcrete(f"the number of {what}", items.witness())
     tensors = list(given) if isinstance(given, list | tuple | set) else [given]
@@ -59,7 +59,7 @@ def tensors_in(given: Any, what: str, allow_none: bool = False) -> list[Any]:
     return tensors
 
 
-def seeds_for(outputs: Sequence[Tensor], given: Any) -> list[Value]:
+def seeds_for(outputs: Sequence[Tensor], given: object) -> list[Value]:
     seeds = [None] * len(outputs) if given is None else tensors_in(given, "grad_outputs", allow_none=True)
     if len(seeds) != len(outputs):
         raise ValueError("grad_outputs must be as many as the outputs")
@@ -72,14 +72,14 @@ def seeds_for(outputs: Sequence[Tensor], given: Any) -> list[Value]:
 
 
 def grad(
-    outputs: Any,
-    inputs: Any,
-    grad_outputs: Any = None,
+    outputs: OneOrMore,
+    inputs: OneOrMore,
+    grad_outputs: OneOrMore | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool = False,
-    no_grad_vars: Any = None,
+    no_grad_vars: OneOrMore | None = None,
 ) -> list[Any]:
     """The gradients of the sum of `outputs`, one for each input."""
     if not only_inputs:
@@ -126,7 +126,7 @@ def _may_be_reached(x: Value, reached: set[Value], carried: list[Any]) -> bool:
     return not reached.isdisjoint(earlier) or any(is_carried or x.block is not block for block in carried)
 
 
-def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
+def jacobian(ys: OneOrMore, xs: OneOrMore, batch_axis: int | None = None) -> Any:
     """`[M, N]` for vectors, or `[B, M, N]` with `batch_axis=0`. Sequences give nested tuples."""
     if batch_axis not in (None, 0):
         raise ValueError("batch_axis must be None or 0")
@@ -145,7 +145,7 @@ def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
         return wrap(ops.stack([row._value for row in rows], -2), False)
 
 
-def hessian(ys: Tensor, xs: Any, batch_axis: int | None = None) -> Any:
+def hessian(ys: Tensor, xs: OneOrMore, batch_axis: int | None = None) -> Any:
     """`ys` holds one number, or one for each row of the batch."""
     if ys.size != (1 if batch_axis is None else ys.shape[0]):
         raise ValueError("the Hessian needs an output of one number, or one for each row of the batch")

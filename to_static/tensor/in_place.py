@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from to_static.autograd import tape
 from to_static.ir import Value, current_builder, ops
 from to_static.ir.devices import is_device_array
 from to_static.tensor import creation, views
+from to_static.tensor.kinds import Operand
 from to_static.tensor.tensor import Tensor, ir_value, rebind, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, operand
 
@@ -31,7 +31,7 @@ def overwrite(self: Tensor, change: views.Change, changes_elements: bool = True)
 
 
 def method(function: Callable[..., Tensor], changes_elements: bool = True) -> Callable[..., Tensor]:
-    def change(self: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    def change(self: Tensor, *arguments: object, **keywords: object) -> Tensor:
         # An argument may be one of the Tensors that the write reaches.
         given = arguments if self._view is None else list(map(_snapshot, arguments))
         named = keywords if self._view is None else {name: _snapshot(item) for name, item in keywords.items()}
@@ -40,33 +40,33 @@ def method(function: Callable[..., Tensor], changes_elements: bool = True) -> Ca
     return change
 
 
-def _snapshot(item: Any) -> Any:
+def _snapshot(item: object) -> object:
     return item.clone() if isinstance(item, Tensor) else item
 
 
 def filling(draw: Callable[..., Value]) -> Callable[..., Tensor]:
     """`draw` takes the Tensor's value and the method's arguments."""
 
-    def fill(self: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    def fill(self: Tensor, *arguments: object, **keywords: object) -> Tensor:
         drawn = on_tensors(draw, differentiable=False)(self, *arguments, **keywords)
         return overwrite(self, lambda _: drawn)
 
     return fill
 
 
-def key_of(key: Any) -> Any:
+def key_of(key: object) -> object:
     if isinstance(key, slice):
         return slice(*map(key_of, (key.start, key.stop, key.step)))
     return tuple(map(key_of, key)) if isinstance(key, tuple) else ir_value(key) if isinstance(key, Tensor) else key
 
 
-def set_item(self: Tensor, key: Any, value: Any) -> None:
+def set_item(self: Tensor, key: object, value: Tensor | Operand) -> None:
     fixed = key_of(key)
     method(on_tensors(lambda x, new: views.with_item(x, fixed, new)))(self, value)
 
 
-def set_value(self: Tensor, value: Any) -> None:
-    def convert(_: Value, new: Any) -> Value:
+def set_value(self: Tensor, value: Tensor | Operand) -> None:
+    def convert(_: Value, new: Operand) -> Value:
         message = "set_value needs a value of the Tensor's own shape"
         return ops.require_shape(operand(new, self.dtype), ops.shape(self._value), message)
 
@@ -78,7 +78,7 @@ def set_value(self: Tensor, value: Any) -> None:
     rebind(self, new._value, self.stop_gradient, becomes_leaf=not self.stop_gradient)
 
 
-def copy_(self: Tensor, src: Any, blocking: bool = True) -> Tensor:
+def copy_(self: Tensor, src: Tensor | Operand, blocking: bool = True) -> Tensor:
     """Gradients flow to `src`, unless this Tensor is a leaf that takes them itself."""
     if isinstance(src, Tensor) and not src.stop_gradient and (self.stop_gradient or not self.is_leaf):
         set_item(self, ..., src)
@@ -87,6 +87,6 @@ def copy_(self: Tensor, src: Any, blocking: bool = True) -> Tensor:
     return self
 
 
-def assign(x: Any, output: Tensor | None = None) -> Tensor:
+def assign(x: Tensor | Operand, output: Tensor | None = None) -> Tensor:
     """A copy of `x`, in `output` if that is given."""
     return FUNCTIONS["clone"](x) if output is None else copy_(output, x)

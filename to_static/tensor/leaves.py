@@ -44,7 +44,7 @@ def _read(tensor: Tensor, name: str) -> Any:
     return traced_tensors().field(tensor, name)
 
 
-def _write(tensor: Tensor, name: str, value: Any) -> None:
+def _write(tensor: Tensor, name: str, value: object) -> None:
     if _trace("`.grad`") is None:
         setattr(tensor, name, value)
     else:

@@ -6,7 +6,7 @@ import collections
 import copy
 import dataclasses
 import weakref
-from typing import Any
+from collections.abc import Callable
 
 from to_static.tensor.tensor import Tensor
 
@@ -18,17 +18,26 @@ def unique_name(stem: str) -> str:
     return f"{stem}_{_uses[stem] - 1}"
 
 
+# Each takes the parameter, and then None or its gradient.
+Initialize = Callable[[Tensor, None], object]
+Regularize = Callable[[Tensor, Tensor], Tensor]
+
+
 @dataclasses.dataclass
 class ParamAttr:
     """How a layer makes one parameter. `learning_rate` multiplies the optimizer's."""
 
     name: str | None = None
-    initializer: Any = None
+    initializer: Initialize | None = None
     learning_rate: float = 1.0
-    regularizer: Any = None
+    regularizer: Regularize | None = None
     trainable: bool = True
     do_model_average: bool = True
     need_clip: bool = True
+
+
+# What layers take for one: also an initializer alone, a name alone, or False for no parameter at all.
+Attr = ParamAttr | Initialize | str | bool | None
 
 
 class Parameter(Tensor):
@@ -36,11 +45,11 @@ class Parameter(Tensor):
 
     # Weak references to the Tensors that must follow it to another device.
     __slots__ = ("_optimizer_state",)
-    _optimizer_state: list[Any]
+    _optimizer_state: list[weakref.ref[Tensor]]
     # What `backward()` calls once it has given this parameter a gradient.
-    _after_backward: Any = None
+    _after_backward: Callable[[], None] | None = None
     optimize_attr: dict[str, float]
-    regularizer: Any
+    regularizer: Regularize | None
     need_clip: bool
 
     @property
@@ -51,7 +60,7 @@ class Parameter(Tensor):
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
+    def __deepcopy__(self, memo: dict[int, object]) -> Parameter:
         rebuild, arguments, attributes = self.__reduce__()
         twin = memo[id(self)] = rebuild(*arguments)
         vars(twin).update(copy.deepcopy(attributes, memo))
@@ -62,7 +71,7 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
 
-def call_after_backward(parameter: Parameter, action: Any) -> None:
+def call_after_backward(parameter: Parameter, action: Callable[[], None]) -> None:
     parameter._after_backward = action
 
 

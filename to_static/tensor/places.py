@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import re
 import sys
-from typing import Any
 
 from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError
@@ -40,11 +39,11 @@ def place_of(device: Device) -> Place:
     return CPUPlace() if device is None else CUDAPlace(device)
 
 
-def is_device_name(given: Any) -> bool:
+def is_device_name(given: object) -> bool:
     return isinstance(given, Place) or (isinstance(given, str) and bool(re.fullmatch(r"cpu|(gpu|cuda)(:\d+)?", given)))
 
 
-def device_named(given: Any) -> Device:
+def device_named(given: str | Place) -> Device:
     if not is_device_name(given):
         raise ValueError(f"a device is 'cpu', 'gpu', 'gpu:N' or a Place, not {given!r}")
     device = (

@@ -6,6 +6,7 @@ A Tensor's members are Paddle's, so what the rest of the package needs of its in
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.primitives import elementwise
 from to_static.ir.types import is_inexact
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead, NeedsConcrete
@@ -48,14 +50,14 @@ class Tensor(WrappedArray):
     if TYPE_CHECKING:
         # `methods` attaches the operators, and every function that takes a Tensor first.
         def __getattr__(self, name: str) -> Any: ...
-        def __getitem__(self, key: Any) -> Tensor: ...
-        def __add__(self, other: Any) -> Tensor: ...
-        def __sub__(self, other: Any) -> Tensor: ...
-        def __mul__(self, other: Any) -> Tensor: ...
-        def __truediv__(self, other: Any) -> Tensor: ...
-        def __matmul__(self, other: Any) -> Tensor: ...
+        def __getitem__(self, key: object) -> Tensor: ...
+        def __add__(self, other: object) -> Tensor: ...
+        def __sub__(self, other: object) -> Tensor: ...
+        def __mul__(self, other: object) -> Tensor: ...
+        def __truediv__(self, other: object) -> Tensor: ...
+        def __matmul__(self, other: object) -> Tensor: ...
 
-    def __init__(self, *_: Any, **__: Any) -> None:
+    def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("make a Tensor with `to_tensor`")
 
     def _adopted(self, value: Value) -> Value:
@@ -113,7 +115,7 @@ class Tensor(WrappedArray):
         return ir_value(self).ndim
 
     @property
-    def size(self) -> Any:
+    def size(self) -> int:
         return scalar(ops.size(ir_value(self)), True)
 
     @property
@@ -135,7 +137,7 @@ class Tensor(WrappedArray):
             raise NeedsConcrete(use, value)
         return moved(value.data, None)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DType = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._data("a Tensor that is passed to library code"), dtype)
 
     def __len__(self) -> int:
@@ -143,7 +145,7 @@ class Tensor(WrappedArray):
             raise TypeError("len() of a 0-d Tensor")
         return self.shape[0]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Tensor]:
         return (self[position] for position in range(len(self)))
 
     def __bool__(self) -> bool:

@@ -15,9 +15,11 @@ from to_static.autograd import tape
 from to_static.boundary.trace import active_trace
 from to_static.ir import ConversionError, Value, building, current_builder, ops
 from to_static.numpy_api.functions import indexing
+from to_static.tensor.kinds import Operand
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, rebind, sources_of
 from to_static.tensor.wrapping import on_tensors, operand
+from to_static.tracing.markers import Function
 from to_static.values.arrays import views
 
 Change = Callable[[Tensor], Tensor]
@@ -39,7 +41,7 @@ def _sizes(tensor: Tensor) -> Sequence[ops.Index]:
     return ops.shape(ir_value(tensor)) if current_builder() else tensor._value.type.shape
 
 
-def link(view: Tensor, parent: Tensor, kind: str, detail: Any = None, is_contiguous: bool = True) -> Tensor:
+def link(view: Tensor, parent: Tensor, kind: str, detail: object = None, is_contiguous: bool = True) -> Tensor:
     if current_builder() is None or active_trace() is not None:
         above = parent._view
         is_contiguous = is_contiguous and (above is None or above.is_contiguous)
@@ -48,20 +50,20 @@ def link(view: Tensor, parent: Tensor, kind: str, detail: Any = None, is_contigu
     return view
 
 
-def _item(x: Value, key: Any) -> Value:
+def _item(x: Value, key: object) -> Value:
     selection = indexing.parse(ops.shape(x), key)
     view = views.read(x, selection.steps)
     return selection.gather(view) if selection.arrays else view
 
 
-def with_item(x: Value, key: Any, value: Any, mode: str = "set") -> Value:
+def with_item(x: Value, key: object, value: Operand, mode: str = "set") -> Value:
     selection, value = indexing.parse(ops.shape(x), key), operand(value, x.dtype)
     if selection.arrays:
         value = selection.scatter(views.read(x, selection.steps), value, mode)
     return ops.update(x, *views.written_part(x, selection.steps, ops.broadcast_to(value, selection.steps[-1].shape)))
 
 
-def indexed(parent: Tensor, key: Any) -> Tensor:
+def indexed(parent: Tensor, key: object) -> Tensor:
     result, parts = on_tensors(lambda x: _item(x, key))(parent), key if type(key) is tuple else (key,)
     if not all(map(_is_basic, parts)):
         return result
@@ -73,17 +75,17 @@ def indexed(parent: Tensor, key: Any) -> Tensor:
     return link(result, parent, "index", key, not has_gaps or not result.ndim)
 
 
-def _is_basic(part: Any) -> bool:
+def _is_basic(part: object) -> bool:
     is_mask = isinstance(part, bool) or getattr(part, "dtype", None) == np.bool_
     return not (is_mask or isinstance(part, list | tuple | range) or getattr(part, "ndim", 0))
 
 
-def _is_whole(part: Any) -> bool:
+def _is_whole(part: object) -> bool:
     return isinstance(part, slice) and part.start is part.stop is part.step is None
 
 
 def reshaping(function: Callable[..., Tensor], may_copy: bool) -> Callable[..., Tensor]:
-    def note(parent: Tensor, result: Tensor, _: Any) -> None:
+    def note(parent: Tensor, result: Tensor, _: object) -> None:
         if not may_copy or parent._view is None or parent._view.is_contiguous:
             link(result, parent, "reshape", _sizes(result))
 
@@ -91,7 +93,7 @@ def reshaping(function: Callable[..., Tensor], may_copy: bool) -> Callable[..., 
 
 
 def selecting(function: Callable[..., Any]) -> Callable[..., Any]:
-    def note(parent: Tensor, result: Any, again: Any) -> None:
+    def note(parent: Tensor, result: Any, again: Callable[..., Any]) -> None:
         if isinstance(result, Tensor):
             link(result, parent, "select", again, False)
         for k, part in enumerate(result) if isinstance(result, list) else ():
@@ -100,8 +102,8 @@ def selecting(function: Callable[..., Any]) -> Callable[..., Any]:
     return _noting(function, note)
 
 
-def _noting(function: Any, note: Callable[[Tensor, Any, Any], None]) -> Callable[..., Any]:
-    def noted(*arguments: Any, **keywords: Any) -> Any:
+def _noting(function: Function, note: Callable[[Tensor, Any, Any], None]) -> Callable[..., Any]:
+    def noted(*arguments: object, **keywords: object) -> Any:
         result = function(*arguments, **keywords)
         name = None if arguments else "x" if "x" in keywords else "input"
         if isinstance(parent := arguments[0] if name is None else keywords[name], Tensor):

@@ -15,7 +15,9 @@ from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api.arguments import conversion, shapes
-from to_static.tensor.places import default_device, device_named
+from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor.kinds import Axes, Integer, Integers, Operand
+from to_static.tensor.places import Place, default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tracing.scalars import is_number, number_value
 from to_static.values.arrays.staged import StagedArray
@@ -30,7 +32,7 @@ class Defaults:
     dtype: np.dtype = FLOAT32
 
 
-def dtype_of(dtype: Any, default: np.dtype | None = None) -> np.dtype:
+def dtype_of(dtype: DType, default: np.dtype | None = None) -> np.dtype:
     return (default or Defaults.dtype) if dtype is None else conversion.supported_dtype(dtype)
 
 
@@ -68,7 +70,7 @@ def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = Tru
     return wrap(ops.identity(value) if flows and value in tracked else value, not flows)
 
 
-def new_device(given: Any = None) -> Device:
+def new_device(given: str | Place | None = None) -> Device:
     """Where a Tensor goes that is not computed from another."""
     device = default_device() if given is None else device_named(given)
     if (trace := active_trace()) is not None:
@@ -87,7 +89,7 @@ def on_tensors(
     implementation: Callable[..., Any], differentiable: bool = True, composite: str = ""
 ) -> Callable[..., Any]:
     @functools.wraps(implementation)
-    def function(*arguments: Any, name: str | None = None, **keywords: Any) -> Any:
+    def function(*arguments: object, name: str | None = None, **keywords: object) -> Any:
         tracked: list[Value] = []
         devices: dict[Device, None] = {}
         given = _unwrapped(arguments, tracked, devices)
@@ -141,7 +143,7 @@ composite = functools.partial(public, composite=True)
 constant = functools.partial(public, differentiable=False)
 
 
-def operand(item: Any, dtype: np.dtype | None = None) -> Value:
+def operand(item: Operand, dtype: np.dtype | None = None) -> Value:
     """A Tensor's value, a number or a nested list, in `dtype` if one is given."""
     if isinstance(item, list | tuple) and item and any(isinstance(part, Value | list) for part in item):
         return ops.stack(promoted(*(operand(part, dtype) for part in item)))
@@ -161,7 +163,7 @@ def _wider(a: np.dtype, b: np.dtype) -> np.dtype:
     return np.result_type(*(FLOAT32 if dtype == BFLOAT16 else dtype for dtype in (a, b)))
 
 
-def promoted(*items: Any) -> list[Value]:
+def promoted(*items: Operand) -> list[Value]:
     """A number takes on the Tensors' dtype, unless it is of a higher category."""
     dtypes = [operand(item).dtype for item in items if not is_number(item)]
     for dtype in [operand(item).dtype for item in items if is_number(item)]:
@@ -170,12 +172,12 @@ def promoted(*items: Any) -> list[Value]:
     return [operand(item, functools.reduce(_wider, dtypes)) for item in items]
 
 
-def floating(x: Any) -> Value:
+def floating(x: Operand) -> Value:
     x = operand(x)
     return x if is_inexact(x.dtype) else ops.cast(x, Defaults.dtype)
 
 
-def in_float32(function: Callable[..., Value], x: Value, *rest: Any) -> Value:
+def in_float32(function: Callable[..., Value], x: Value, *rest: object) -> Value:
     """Half-precision composites compute in float32."""
     x = floating(x)
     return ops.cast(function(ops.cast(x, FLOAT32), *rest), x.dtype) if is_half(x.dtype) else function(x, *rest)
@@ -185,24 +187,24 @@ def index(item: Any) -> ops.Index:
     return conversion.index_of(ops.reshape(item, ()) if isinstance(item, Value) and item.type.size == 1 else item)
 
 
-def sizes_of(shape: Any) -> list[ops.Index]:
+def sizes_of(shape: Integers) -> list[ops.Index]:
     if isinstance(shape, Value) and shape.ndim:
         return [index(ops.read(shape, [k])) for k in range(shapes.static(ops.dim(shape, 0), "a rank"))]
     return [index(size) for size in (shape if isinstance(shape, list | tuple) else [shape])]
 
 
-def new_sizes(shape: Any) -> list[ops.Index]:
+def new_sizes(shape: Integers) -> list[ops.Index]:
     sizes = sizes_of(shape)
     for size in sizes:
         ops.check(size >= 0, ValueError, "a size must not be negative, but is {}", size)
     return sizes
 
 
-def axis_of(axis: Any, rank: int) -> int:
+def axis_of(axis: Integer, rank: int) -> int:
     return shapes.axis_of(index(axis), max(rank, 1))
 
 
-def axes_of(axis: Any, x: Value) -> list[int]:
+def axes_of(axis: Axes, x: Value) -> list[int]:
     """None and an empty list mean every axis."""
     axes = [] if axis is None else [axis_of(each, x.ndim) for each in sizes_of(axis)]
     if len(set(axes)) != len(axes):

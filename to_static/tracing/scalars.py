@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,14 @@ PYTHON_TYPES = {dtype: kind for kind, dtype in PYTHON_DTYPES.items()}
 class StandIn(Staged):
     __slots__ = ()
     value: Any
+
+    if TYPE_CHECKING:
+        # What `numpy_api` adds, and a type checker cannot find through `__getattr__`.
+        def _operator(self, *others: object) -> Any: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __matmul__ = __and__ = _operator
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __invert__ = __getitem__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operator
 
     @property
     def dtype(self) -> np.dtype:

@@ -10,6 +10,7 @@ import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from to_static.executor.cpu.llvm import kernels, views
 from to_static.executor.cpu.llvm.arrays import Buffer, Lanes, Position, Strided, dense
@@ -129,7 +130,7 @@ class Product:
 
             kernels.along(code, columns, self.blocking.columns, stretch)
 
-    def _packed(self, strip: Strided, first: Int, width: Int, room: Sequence[Int]) -> Strided:
+    def _packed(self, strip: Strided, first: Int, width: Int, room: Sequence[Any]) -> Strided:
         code, shape = self.code, [*room, self.blocking.columns]
         buffer = Buffer(code.stack_array(math.prod(shape) * strip.dtype.itemsize, 64))
         panel = _view(

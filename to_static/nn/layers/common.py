@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from to_static.nn import functional as F
 from to_static.nn.initializer import Constant
 from to_static.nn.layers.layer import Layer
+from to_static.tensor.parameter import Attr
 from to_static.tensor.tensor import Tensor
 
 
 class Identity(Layer):
-    def __init__(self, *_: Any, **__: Any) -> None:
+    def __init__(self, *_: object, **__: object) -> None:
         super().__init__()
 
     def forward(self, input: Any) -> Any:
@@ -25,8 +27,8 @@ class Linear(Layer):
         self,
         in_features: int,
         out_features: int,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
@@ -45,7 +47,7 @@ class Embedding(Layer):
         padding_idx: int | None = None,
         *,
         sparse: bool = False,
-        weight_attr: Any = None,
+        weight_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
@@ -65,7 +67,7 @@ class PReLU(Layer):
         self,
         num_parameters: int = 1,
         init: float = 0.25,
-        weight_attr: Any = None,
+        weight_attr: Attr = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
@@ -82,7 +84,7 @@ class Dropout(Layer):
         self,
         p: float = 0.5,
         inplace: bool = False,
-        axis: Any = None,
+        axis: int | Sequence[int] | None = None,
         mode: str = "upscale_in_train",
         name: str | None = None,
     ) -> None:
@@ -121,7 +123,7 @@ class _Pad(Layer):
 
     def __init__(
         self,
-        padding: Any,
+        padding: int | Sequence[int] | Tensor,
         mode: str = "constant",
         value: float = 0.0,
         data_format: str | None = None,

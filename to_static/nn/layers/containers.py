@@ -6,28 +6,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from to_static.nn.layers.layer import Layer
+from to_static.tensor.parameter import Parameter
 
 
 class _Numbered(Layer):
-    def _listed(self) -> list[Any]:
+    def _listed(self) -> list[Layer]:
         return list(self._sub_layers.values())
 
     def __len__(self) -> int:
         return len(self._sub_layers)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Layer]:
         return iter(self._sub_layers.values())
 
-    def __setitem__(self, idx: Any, layer: Layer) -> None:
+    def __setitem__(self, idx: int | str, layer: Layer) -> None:
         self.add_sublayer(idx if isinstance(idx, str) else list(self._sub_layers)[idx], layer)
 
-    def _renumber(self, layers: list[Any]) -> None:
+    def _renumber(self, layers: list[Layer]) -> None:
         for layer in layers:
             if layer is not None and not isinstance(layer, Layer):
                 raise TypeError(f"{type(self).__name__} holds Layers, not {type(layer).__name__}")
         self._sub_layers = {str(position): layer for position, layer in enumerate(layers)}
 
-    def __delitem__(self, idx: Any) -> None:
+    def __delitem__(self, idx: int | str | slice) -> None:
         if isinstance(idx, str):
             del self._sub_layers[idx]
         else:
@@ -57,7 +58,7 @@ class LayerList(_Numbered):
         super().__init__()
         self.extend(() if sublayers is None else sublayers)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int | slice) -> Any:
         return LayerList(self._listed()[idx]) if isinstance(idx, slice) else self._listed()[idx]
 
 
@@ -71,7 +72,7 @@ class Sequential(_Numbered):
                 raise TypeError("Sequential takes layers one by one: write `Sequential(*layers)`")
             self.add_sublayer(*item) if isinstance(item, (list, tuple)) else self.append(item)
 
-    def __getitem__(self, name: Any) -> Any:
+    def __getitem__(self, name: int | str | slice) -> Any:
         if isinstance(name, slice):
             return Sequential(*self._listed()[name])
         return self._sub_layers[name] if isinstance(name, str) else self._listed()[name]
@@ -83,7 +84,7 @@ class Sequential(_Numbered):
 
 
 class LayerDict(Layer):
-    def __init__(self, sublayers: Any = None) -> None:
+    def __init__(self, sublayers: Mapping[str, Layer] | LayerDict | Iterable[tuple[str, Layer]] | None = None) -> None:
         super().__init__()
         self.update(() if sublayers is None else sublayers)
 
@@ -108,41 +109,41 @@ class LayerDict(Layer):
     def keys(self) -> Iterable[str]:
         return self._sub_layers.keys()
 
-    def values(self) -> Iterable[Any]:
+    def values(self) -> Iterable[Layer]:
         return self._sub_layers.values()
 
-    def items(self) -> Iterable[tuple[str, Any]]:
+    def items(self) -> Iterable[tuple[str, Layer]]:
         return self._sub_layers.items()
 
-    def pop(self, key: str) -> Any:
+    def pop(self, key: str) -> Layer:
         return self._sub_layers.pop(key)
 
     def clear(self) -> None:
         self._sub_layers.clear()
 
-    def update(self, sublayers: Any) -> None:
+    def update(self, sublayers: Mapping[str, Layer] | LayerDict | Iterable[tuple[str, Layer]]) -> None:
         for key, layer in sublayers.items() if isinstance(sublayers, (Mapping, LayerDict)) else sublayers:
             self.add_sublayer(key, layer)
 
 
 class ParameterList(Layer):
-    def __init__(self, parameters: Iterable[Any] | None = None) -> None:
+    def __init__(self, parameters: Iterable[Parameter] | None = None) -> None:
         super().__init__()
         for parameter in () if parameters is None else parameters:
             self.append(parameter)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int | slice) -> Any:
         return list(self._parameters.values())[idx]
 
-    def __setitem__(self, idx: int, param: Any) -> None:
+    def __setitem__(self, idx: int, param: Parameter) -> None:
         self.add_parameter(list(self._parameters)[idx], param)
 
     def __len__(self) -> int:
         return len(self._parameters)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Parameter]:
         return iter(self._parameters.values())
 
-    def append(self, parameter: Any) -> Self:
+    def append(self, parameter: Parameter) -> Self:
         self.add_parameter(str(len(self)), parameter)
         return self

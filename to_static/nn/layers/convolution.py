@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from to_static.nn import functional as F
 from to_static.nn.initializer import Normal
 from to_static.nn.layers.layer import Layer
+from to_static.tensor.kinds import Padding
+from to_static.tensor.parameter import Attr
 from to_static.tensor.tensor import Tensor
 
 
-def _each(given: Any, rank: int) -> tuple[Any, ...]:
+def _each(given: Any, rank: int) -> tuple[int, ...]:
     return tuple(given) if isinstance(given, (list, tuple)) else (given,) * rank
 
 
@@ -27,14 +30,14 @@ class _Conv(Layer):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] = 1,
+        padding: Padding = 0,
+        dilation: int | Sequence[int] = 1,
         groups: int = 1,
         padding_mode: str = "zeros",
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str | None = None,
         *,
         bias: bool = True,
@@ -75,14 +78,14 @@ class Conv2DTranspose(Layer):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] = 1,
+        padding: Padding = 0,
+        output_padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
         groups: int = 1,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str = "NCHW",
     ) -> None:
         super().__init__()

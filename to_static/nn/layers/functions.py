@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from to_static.nn.layers.layer import Layer
+from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import FUNCTIONS
 
 
 class _Function(Layer):
     _function_name: ClassVar[str]
-    _defaults: ClassVar[dict[str, Any]]
+    _defaults: ClassVar[dict[str, object]]
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: object, **keywords: object) -> None:
         super().__init__()
         names, given = [*self._defaults, "name"], dict(keywords)
         for position, argument in enumerate(arguments):
@@ -28,10 +29,10 @@ class _Function(Layer):
                 raise TypeError(f"{type(self).__name__}() is missing the argument '{name}'")
             setattr(self, name, given[name] if name in given else default)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self._defaults}
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> Tensor:
         return FUNCTIONS[self._function_name](x, **self._settings())
 
     def extra_repr(self) -> str:
@@ -39,7 +40,7 @@ class _Function(Layer):
 
 
 class _Loss(_Function):
-    def forward(self, input: Any, label: Any) -> Any:  # type: ignore[override]
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:  # type: ignore[override]
         return FUNCTIONS[self._function_name](input, label, **self._settings())
 
 

@@ -9,16 +9,19 @@ from typing import Any, Self
 from to_static.function.static_function import Model
 from to_static.nn import state
 from to_static.nn.initializer import create_parameter
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.exchange import destination, move_in_place
-from to_static.tensor.parameter import Parameter, unique_name
+from to_static.tensor.parameter import Attr, Initialize, Parameter, unique_name
+from to_static.tensor.places import Place
 from to_static.tensor.tensor import Tensor
+from to_static.tracing.markers import Function
 
 # A layer that `to_static` was given passes these on to its `forward`.
 _STATIC_ATTRIBUTES = (*"cache_info code explain get_concrete_program picture profile program_cache rollback".split(),)
 
 
 class HookHandle:
-    def __init__(self, hooks: list[Any], entry: Any) -> None:
+    def __init__(self, hooks: list[Any], entry: object) -> None:
         self._hooks = hooks
         self._entry = entry
 
@@ -28,7 +31,7 @@ class HookHandle:
 
 class Layer:
     training = True
-    _dtype: Any = None
+    _dtype: DType = None
     _name_scope: str | None = None
     _full_name = ""
     _parameters: dict[str, Any]
@@ -38,7 +41,7 @@ class Layer:
     # Each is when it runs, the function, and whether that takes keyword arguments.
     _hooks: list[tuple[str, Callable[..., Any], bool]]
 
-    def __new__(cls, /, *_: Any, **__: Any) -> Self:
+    def __new__(cls, /, *_: object, **__: object) -> Self:
         layer = object.__new__(cls)
         for name in ("_parameters", "_buffers", "_sub_layers"):
             object.__setattr__(layer, name, {})
@@ -46,7 +49,7 @@ class Layer:
         object.__setattr__(layer, "_hooks", [])
         return layer
 
-    def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
+    def __init__(self, name_scope: str | None = None, dtype: DType = None) -> None:
         self._name_scope = name_scope
         self._dtype = dtype
 
@@ -74,11 +77,15 @@ class Layer:
         self._hooks.insert(0 if prepend else len(self._hooks), entry)
         return HookHandle(self._hooks, entry)
 
-    def register_forward_pre_hook(self, hook: Any, *, prepend: bool = False, with_kwargs: bool = False) -> HookHandle:
+    def register_forward_pre_hook(
+        self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
         """`hook(layer, inputs)` may return new inputs."""
         return self._add_hook(("before", hook, with_kwargs), prepend)
 
-    def register_forward_post_hook(self, hook: Any, *, prepend: bool = False, with_kwargs: bool = False) -> HookHandle:
+    def register_forward_post_hook(
+        self, hook: Function, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
         """`hook(layer, inputs, output)` may return a new output."""
         return self._add_hook(("after", hook, with_kwargs), prepend)
 
@@ -93,7 +100,7 @@ class Layer:
             return getattr(self.forward, name)
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if isinstance(value, Parameter):
             self._register(self._parameters, name, value)
         elif isinstance(value, Layer):
@@ -146,10 +153,10 @@ class Layer:
     def create_parameter(
         self,
         shape: Sequence[int],
-        attr: Any = None,
-        dtype: Any = None,
+        attr: Attr = None,
+        dtype: DType = None,
         is_bias: bool = False,
-        default_initializer: Any = None,
+        default_initializer: Initialize | None = None,
     ) -> Any:
         name = unique_name(f"{self.full_name()}.{'b' if is_bias else 'w'}")
         dtype = self._dtype if dtype is None else dtype
@@ -207,7 +214,7 @@ class Layer:
     def children(self) -> Iterator[Layer]:
         return iter([layer for _, layer in self.named_children()])
 
-    def apply(self, fn: Callable[[Layer], Any]) -> Self:
+    def apply(self, fn: Callable[[Layer], object]) -> Self:
         for child in self.children():
             child.apply(fn)
         fn(self)
@@ -235,7 +242,7 @@ class Layer:
         return found
 
     def set_state_dict(
-        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+        self, state_dict: Mapping[str, object], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
         """Gives the missing keys, with a warning, and the unexpected ones. After an error nothing has changed."""
         own = self.state_dict()
@@ -243,7 +250,7 @@ class Layer:
 
     set_dict = load_dict = set_state_dict
 
-    def to(self, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Self:
+    def to(self, device: str | Place | None = None, dtype: DType = None, blocking: bool | None = None) -> Self:
         """Move the parameters, buffers and Tensor attributes in place, and cast the floating-point ones."""
         device, dtype = destination(device, dtype)
         layers = self.sublayers(include_self=True)
@@ -261,7 +268,7 @@ class Layer:
     def cpu(self) -> Self:
         return self.to("cpu")
 
-    def astype(self, dtype: Any) -> Self:
+    def astype(self, dtype: DType) -> Self:
         return self.to(dtype=dtype)
 
     def extra_repr(self) -> str:

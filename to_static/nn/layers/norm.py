@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from to_static.nn import functional as F
 from to_static.nn.initializer import Constant
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.parameter import ParamAttr
+from to_static.tensor.parameter import Attr, ParamAttr
 from to_static.tensor.tensor import Tensor
 
 
 class _Affine(Layer):
-    def __init__(self, size: int, epsilon: float, weight_attr: Any, bias_attr: Any) -> None:
+    def __init__(self, size: int, epsilon: float, weight_attr: Attr, bias_attr: Attr) -> None:
         super().__init__()
         self._epsilon = epsilon
         self.weight = self.create_parameter([size], weight_attr, default_initializer=Constant(1))
@@ -28,8 +29,8 @@ class _BatchNorm(_Affine):
         num_features: int,
         momentum: float = 0.9,
         epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str = "NCHW",
         use_global_stats: bool | None = None,
         name: str | None = None,
@@ -68,8 +69,8 @@ class BatchNorm(_BatchNorm):
         is_test: bool = False,
         momentum: float = 0.9,
         epsilon: float = 1e-5,
-        param_attr: Any = None,
-        bias_attr: Any = None,
+        param_attr: Attr = None,
+        bias_attr: Attr = None,
         *,
         data_layout: str = "NCHW",
         moving_mean_name: str | None = None,
@@ -96,8 +97,8 @@ class _InstanceNorm(Layer):
         num_features: int,
         epsilon: float = 1e-5,
         momentum: float = 0.9,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         *,
         name: str | None = None,
     ) -> None:
@@ -127,10 +128,10 @@ def _shape(normalized_shape: Any) -> tuple[int, ...]:
 class LayerNorm(_Affine):
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: int | Sequence[int],
         epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         name: str | None = None,
         *,
         elementwise_affine: bool = True,
@@ -146,7 +147,11 @@ class LayerNorm(_Affine):
 
 class RMSNorm(_Affine):
     def __init__(
-        self, normalized_shape: Any, epsilon: float = 1e-5, weight_attr: Any = None, name: str | None = None
+        self,
+        normalized_shape: int | Sequence[int],
+        epsilon: float = 1e-5,
+        weight_attr: Attr = None,
+        name: str | None = None,
     ) -> None:
         super().__init__(math.prod(_shape(normalized_shape)), epsilon, weight_attr, False)
         self._normalized_shape = _shape(normalized_shape)
@@ -161,8 +166,8 @@ class GroupNorm(_Affine):
         num_groups: int,
         num_channels: int,
         epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         data_format: str = "NCHW",
         name: str | None = None,
         *,

@@ -10,7 +10,8 @@ from typing import Any
 from to_static.nn.layers.layer import Layer
 from to_static.tensor import collectives
 from to_static.tensor.leaves import set_stored_gradient, stored_gradient
-from to_static.tensor.parameter import call_after_backward
+from to_static.tensor.parameter import Parameter, call_after_backward
+from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import FUNCTIONS
 
 _made = itertools.count()
@@ -19,9 +20,9 @@ _made = itertools.count()
 class Averager:
     """`backward()` calls this once it has given any of the parameters a gradient."""
 
-    def __init__(self, parameters: list[Any], bucket_bytes: float) -> None:
+    def __init__(self, parameters: list[Parameter], bucket_bytes: float) -> None:
         self.enabled, self.number = True, next(_made)
-        self.buckets: list[list[Any]] = []
+        self.buckets: list[list[Parameter]] = []
         used = 0
         for parameter in sorted(parameters, key=lambda x: x.dtype.name):
             used += (size := parameter.size * parameter.dtype.itemsize)
@@ -37,7 +38,7 @@ class Averager:
                 _average(trained)
 
 
-def _average(parameters: list[Any]) -> None:
+def _average(parameters: list[Parameter]) -> None:
     """One message holds every gradient, each followed by whether this rank has it at all."""
     parts, entries, start = [], [], 0
     for parameter in parameters:
@@ -82,5 +83,5 @@ class DataParallel(Layer):
         finally:
             self._averager.enabled = was_enabled
 
-    def state_dict(self, include_sublayers: bool = True, structured_name_prefix: str = "") -> dict[str, Any]:
+    def state_dict(self, include_sublayers: bool = True, structured_name_prefix: str = "") -> dict[str, Tensor]:
         return self._layers.state_dict(include_sublayers, structured_name_prefix)

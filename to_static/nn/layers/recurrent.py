@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from to_static.nn import functional as F
 from to_static.nn.initializer import Uniform
 from to_static.nn.layers.containers import LayerList
 from to_static.nn.layers.layer import Layer
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.networks.recurrent import cell_step, run_sequence
+from to_static.tensor.parameter import Attr
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import FUNCTIONS
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+States = Tensor | Sequence["States"]
 _concat, _stack, _where = (FUNCTIONS[name] for name in ("concat", "stack", "where"))
 
 
-def _mapped(function: Any, *states: Any) -> Any:
+def _mapped(function: Callable[..., Tensor | None], *states: States) -> Any:
     """Apply a function to the matching Tensors of nested states."""
     if isinstance(states[0], (list, tuple)):
         return tuple([_mapped(function, *parts) for parts in zip(*states)])
@@ -28,8 +32,8 @@ class RNNCellBase(Layer):
     """A cell's `forward(inputs, states)` gives its output and its new states."""
 
     def get_initial_states(
-        self, batch_ref: Tensor, shape: Any = None, dtype: Any = None, init_value: float = 0.0, batch_dim_idx: int = 0
-    ) -> Any:
+        self, batch_ref: Tensor, shape: Any = None, dtype: DType = None, init_value: float = 0.0, batch_dim_idx: int = 0
+    ) -> States:
         shape = self.state_shape if shape is None else shape
         if isinstance(shape[0], (list, tuple)):
             return tuple([self.get_initial_states(batch_ref, part, dtype, init_value, batch_dim_idx) for part in shape])
@@ -46,10 +50,10 @@ class _Cell(RNNCellBase):
         self,
         input_size: int,
         hidden_size: int,
-        weight_ih_attr: Any = None,
-        weight_hh_attr: Any = None,
-        bias_ih_attr: Any = None,
-        bias_hh_attr: Any = None,
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
         name: str | None = None,
     ) -> None:
         super().__init__()
@@ -66,7 +70,7 @@ class _Cell(RNNCellBase):
     def state_shape(self) -> Any:
         return ((self.hidden_size,),) * 2 if self._kind == "lstm" else (self.hidden_size,)
 
-    def _weights(self) -> list[Any]:
+    def _weights(self) -> list[Tensor | None]:
         return [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
 
     def _listed(self, states: Any) -> list[Tensor]:
@@ -74,7 +78,7 @@ class _Cell(RNNCellBase):
             raise TypeError("the state of an LSTM is a pair: (hidden, cell)")
         return list(states) if self._kind == "lstm" else [states]
 
-    def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, inputs: Tensor, states: States | None = None) -> tuple[Tensor, States]:
         states = self.get_initial_states(inputs) if states is None else states
         new = cell_step(self._kind, inputs, self._listed(states), self._weights())
         return new[0], tuple(new) if self._kind == "lstm" else new[0]
@@ -101,14 +105,19 @@ class GRUCell(_Cell):
 class RNN(Layer):
     """Runs any cell over a sequence. Past a sequence's length, its states stay as they are."""
 
-    def __init__(self, cell: Any, is_reverse: bool = False, time_major: bool = False) -> None:
+    def __init__(self, cell: RNNCellBase, is_reverse: bool = False, time_major: bool = False) -> None:
         super().__init__()
         self.cell, self.is_reverse, self.time_major = cell, is_reverse, time_major
 
     def forward(
-        self, inputs: Tensor, initial_states: Any = None, sequence_length: Any = None, **kwargs: Any
-    ) -> tuple[Any, Any]:
-        cell, x = self.cell, inputs if self.time_major else inputs.moveaxis(0, 1)
+        self,
+        inputs: Tensor,
+        initial_states: States | None = None,
+        sequence_length: Tensor | None = None,
+        **kwargs: object,
+    ) -> tuple[Tensor, States]:
+        cell: Any = self.cell
+        x = inputs if self.time_major else inputs.moveaxis(0, 1)
         states = cell.get_initial_states(x, batch_dim_idx=1) if initial_states is None else initial_states
         if type(cell) in (SimpleRNNCell, LSTMCell, GRUCell) and not cell._hooks and sequence_length is None:
             outputs, states = _run_cell(cell, x, states, None, self.is_reverse)
@@ -116,7 +125,9 @@ class RNN(Layer):
             outputs, states = self._step_by_step(x, _mapped(lambda state: state, states), sequence_length, kwargs)
         return outputs if self.time_major else outputs.moveaxis(0, 1), states
 
-    def _step_by_step(self, x: Tensor, states: Any, lengths: Any, keywords: dict[str, Any]) -> tuple[Any, Any]:
+    def _step_by_step(
+        self, x: Tensor, states: States, lengths: Any, keywords: dict[str, object]
+    ) -> tuple[Tensor, States]:
         outputs, count = [], x.shape[0]
         for step in range(count):
             time = count - 1 - step if self.is_reverse else step
@@ -127,23 +138,27 @@ class RNN(Layer):
         return stacked.flip(0) if self.is_reverse else stacked, states
 
 
-def _held(is_running: Tensor, new: Any, old: Any) -> Any:
+def _held(is_running: Tensor, new: States, old: States) -> States:
     return _mapped(lambda a, b: _where(is_running.reshape([-1, *[1] * (a.ndim - 1)]), a, b), new, old)
 
 
-def _run_cell(cell: _Cell, x: Tensor, states: Any, lengths: Any, reverse: bool) -> tuple[Tensor, Any]:
+def _run_cell(cell: _Cell, x: Tensor, states: States, lengths: Tensor | None, reverse: bool) -> tuple[Tensor, States]:
     outputs, *last = run_sequence(cell._kind, x, cell._listed(states), cell._weights(), lengths, reverse)
     return outputs, tuple(last) if cell._kind == "lstm" else last[0]
 
 
 class BiRNN(Layer):
-    def __init__(self, cell_fw: Any, cell_bw: Any, time_major: bool = False) -> None:
+    def __init__(self, cell_fw: RNNCellBase, cell_bw: RNNCellBase, time_major: bool = False) -> None:
         super().__init__()
         self.cell_fw, self.cell_bw, self.time_major = cell_fw, cell_bw, time_major
 
     def forward(
-        self, inputs: Tensor, initial_states: Any = None, sequence_length: Any = None, **kwargs: Any
-    ) -> tuple[Any, Any]:
+        self,
+        inputs: Tensor,
+        initial_states: States | None = None,
+        sequence_length: Tensor | None = None,
+        **kwargs: object,
+    ) -> tuple[Tensor, States]:
         first, second = (None, None) if initial_states is None else initial_states
         ahead, first = RNN(self.cell_fw, False, self.time_major)(inputs, first, sequence_length, **kwargs)
         back, second = RNN(self.cell_bw, True, self.time_major)(inputs, second, sequence_length, **kwargs)
@@ -179,10 +194,12 @@ class _Stacked(LayerList):
                 for name in _WEIGHTS:
                     self.add_parameter(f"{name}_l{depth}{suffix}", getattr(cell, name))
 
-    def forward(self, inputs: Tensor, initial_states: Any = None, sequence_length: Any = None) -> tuple[Tensor, Any]:
+    def forward(
+        self, inputs: Tensor, initial_states: States | None = None, sequence_length: Tensor | None = None
+    ) -> tuple[Tensor, States]:
         """A state is `[num_layers * directions, batch, hidden_size]`. Past a sequence's length, outputs are zero."""
         x = inputs if self.time_major else inputs.moveaxis(0, 1)
-        finals: list[Any] = []
+        finals: list[States] = []
         if initial_states is not None:
             _mapped(self._require_layers, initial_states)
         for depth, layer in enumerate(self._sub_layers.values()):

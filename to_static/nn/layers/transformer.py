@@ -10,6 +10,7 @@ from to_static.nn.layers.common import Dropout, Linear
 from to_static.nn.layers.containers import LayerList
 from to_static.nn.layers.layer import Layer
 from to_static.nn.layers.norm import LayerNorm
+from to_static.tensor.parameter import Attr
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import FUNCTIONS
 
@@ -30,8 +31,8 @@ class MultiHeadAttention(Layer):
         kdim: int | None = None,
         vdim: int | None = None,
         need_weights: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
     ) -> None:
         super().__init__()
         if num_heads < 1 or embed_dim % num_heads:
@@ -49,7 +50,7 @@ class MultiHeadAttention(Layer):
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         return self._heads(self.k_proj(key)), self._heads(self.v_proj(value))
 
-    def gen_cache(self, key: Tensor, value: Any = None, type: Any = Cache) -> Any:
+    def gen_cache(self, key: Tensor, value: Any = None, type: type = Cache) -> Any:
         if type is StaticCache:
             return StaticCache(*self.compute_kv(key, value))
         if value is None:
@@ -57,7 +58,12 @@ class MultiHeadAttention(Layer):
         return Cache(key, value)
 
     def forward(
-        self, query: Tensor, key: Any = None, value: Any = None, attn_mask: Any = None, cache: Any = None
+        self,
+        query: Tensor,
+        key: Tensor | None = None,
+        value: Tensor | None = None,
+        attn_mask: Tensor | None = None,
+        cache: Any = None,
     ) -> Any:
         q = self._heads(self.q_proj(query))
         if isinstance(cache, StaticCache):
@@ -99,8 +105,8 @@ class _TransformerLayer(Layer):
         attn_dropout: float | None = None,
         act_dropout: float | None = None,
         normalize_before: bool = False,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
         layer_norm_eps: float = 1e-5,
     ) -> None:
         super().__init__()
@@ -125,8 +131,15 @@ class _TransformerLayer(Layer):
         return x + dropout(branch) if self.normalize_before else norm(x + dropout(branch))
 
     def _attend(
-        self, attention: Layer, norm: Layer, dropout: Layer, x: Tensor, memory: Any, mask: Any, cache: Any
-    ) -> Any:
+        self,
+        attention: Layer,
+        norm: Layer,
+        dropout: Layer,
+        x: Tensor,
+        memory: Tensor | None,
+        mask: Tensor | None,
+        cache: Cache | StaticCache | None,
+    ) -> tuple[Tensor, Cache | StaticCache | None]:
         attended = attention(norm(x) if self.normalize_before else x, memory, memory, mask, cache)
         if cache is not None:
             attended, cache = attended
@@ -140,7 +153,7 @@ class _TransformerLayer(Layer):
 class TransformerEncoderLayer(_TransformerLayer):
     _attentions = ("self_attn",)
 
-    def forward(self, src: Tensor, src_mask: Any = None, cache: Any = None) -> Any:
+    def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: Any = None) -> Any:
         x, cache = self._attend(self.self_attn, self.norm1, self.dropout1, src, None, src_mask, cache)
         x = self._feed_forward(x, self.norm2, self.dropout2)
         return x if cache is None else (x, cache)
@@ -153,7 +166,12 @@ class TransformerDecoderLayer(_TransformerLayer):
     _attentions = ("self_attn", "cross_attn")
 
     def forward(
-        self, tgt: Tensor, memory: Tensor, tgt_mask: Any = None, memory_mask: Any = None, cache: Any = None
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        cache: Any = None,
     ) -> Any:
         growing, fixed = (None, None) if cache is None else cache
         x, growing = self._attend(self.self_attn, self.norm1, self.dropout1, tgt, None, tgt_mask, growing)
@@ -191,7 +209,7 @@ class TransformerEncoder(_Stack):
     def __init__(self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
 
-    def forward(self, src: Tensor, src_mask: Any = None, cache: Any = None) -> Any:
+    def forward(self, src: Tensor, src_mask: Tensor | None = None, cache: Any = None) -> Any:
         return self._run(src, (src_mask,), cache)
 
 
@@ -200,7 +218,12 @@ class TransformerDecoder(_Stack):
         super().__init__(decoder_layer, num_layers, norm)
 
     def forward(
-        self, tgt: Tensor, memory: Tensor, tgt_mask: Any = None, memory_mask: Any = None, cache: Any = None
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        cache: Any = None,
     ) -> Any:
         return self._run(tgt, (memory, tgt_mask, memory_mask), cache)
 
@@ -222,7 +245,7 @@ class Transformer(Layer):
         super().__init__()
         self.d_model, self.nhead = d_model, nhead
 
-        def stack(custom: Layer | None, kind: Any, layer_kind: Any, depth: int) -> Layer:
+        def stack(custom: Layer | None, kind: type, layer_kind: type, depth: int) -> Layer:
             if custom is not None:
                 return custom
             layer = layer_kind(d_model, nhead, dim_feedforward, *layer_arguments, **layer_keywords)
@@ -234,9 +257,14 @@ class Transformer(Layer):
         self.add_sublayer("decoder", decoder)
 
     def forward(
-        self, src: Tensor, tgt: Tensor, src_mask: Any = None, tgt_mask: Any = None, memory_mask: Any = None
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
     ) -> Tensor:
         return self.decoder(tgt, self.encoder(src, src_mask=src_mask), tgt_mask=tgt_mask, memory_mask=memory_mask)
 
-    def generate_square_subsequent_mask(self, length: Any) -> Tensor:
+    def generate_square_subsequent_mask(self, length: int | Tensor) -> Tensor:
         return FUNCTIONS["full"]([length, length], float("-inf")).triu(1)

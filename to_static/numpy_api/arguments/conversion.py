@@ -10,6 +10,7 @@ import numpy as np
 from to_static.boundary import classes, foreign
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tracing.control.branches import each_option, settle
 from to_static.tracing.forms import NumericForm, options_of
 from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
@@ -29,14 +30,14 @@ class Unsupported(Exception):
     """These arguments have no implementation, so NumPy's own function must be called."""
 
 
-def supported_dtype(dtype: Any) -> np.dtype:
+def supported_dtype(dtype: DType) -> np.dtype:
     dtype = np.dtype(dtype)
     if dtype not in DTYPE_NAMES:
         raise ConversionError(f"arrays of dtype {dtype} cannot be compiled", "Use a boolean or numeric dtype.")
     return dtype
 
 
-def holds_staged(item: Any) -> bool:
+def holds_staged(item: object) -> bool:
     """Whether there is a stand-in in or under `item`, even one whose value is known."""
     if isinstance(item, Staged | WrappedArray):
         return True
@@ -47,7 +48,7 @@ def holds_staged(item: Any) -> bool:
     return isinstance(item, list | tuple) and any(map(holds_staged, item))
 
 
-def concrete(item: Any, what: str = "this argument") -> Any:
+def concrete(item: object, what: str = "this argument") -> Any:
     """The real object. Arrays come read-only."""
     if isinstance(item, StagedArray) and isinstance(item.value, Constant):
         return read_only(item.value.data)
@@ -62,7 +63,7 @@ def concrete(item: Any, what: str = "this argument") -> Any:
     return classes.pinned(item)
 
 
-def lifted(item: Any) -> Any:
+def lifted(item: object) -> Any:
     """A library's result, with stand-ins for its arrays, which traced code may go on to change."""
     if type(item) is np.ndarray and item.dtype in DTYPE_NAMES:
         array = new_array(Constant(np.array(item, order="C")), ordered=item.flags.c_contiguous)
@@ -78,7 +79,7 @@ def lifted(item: Any) -> Any:
     return item
 
 
-def cast_number(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
+def cast_number(item: object, dtype: np.dtype, as_python: bool = False) -> Value:
     """As NumPy converts a number: a Python one must fit an integer dtype, and a NumPy one wraps around."""
     if not isinstance(item, StagedScalar):
         return Constant(np.array(item.item() if as_python and isinstance(item, np.generic) else item, dtype))
@@ -102,7 +103,7 @@ class ForeignArray(Unsupported, ConversionError):
     """An operand with rules of its own. A NumPy function is left to NumPy, and any other use is refused."""
 
 
-def _require_plain(item: Any) -> None:
+def _require_plain(item: object) -> None:
     if isinstance(item, np.generic) or type(item) in (np.ndarray, np.memmap):
         return
     if any(hasattr(type(item), name) for name in ("__array_ufunc__", "__array_function__", "__array_wrap__")):
@@ -112,7 +113,7 @@ def _require_plain(item: Any) -> None:
         )
 
 
-def unwrapped(item: Any) -> Any:
+def unwrapped(item: object) -> Any:
     """What `np.asarray` sees in a user's object with `__array__`, or in a subclass. Anything else is left as it is."""
     if isinstance(item, np.ndarray):
         return item if type(item) is np.ndarray else np.asarray(concrete(item))
@@ -123,7 +124,7 @@ def unwrapped(item: Any) -> Any:
     return unwrapped(result)
 
 
-def value_of(item: Any, dtype: Any = None) -> Value:
+def value_of(item: object, dtype: DType = None) -> Value:
     """As `np.asarray` would read it."""
     dtype = None if dtype is None else supported_dtype(dtype)
     if isinstance(item, StagedScalar) and dtype is not None and item.weak is not False:
@@ -163,14 +164,14 @@ def rank_of(item: Any) -> int:
     return value_of(item).ndim if holds_staged(item) or holds_arrays(item) else np.ndim(item)
 
 
-def holds_arrays(item: Any) -> bool:
+def holds_arrays(item: object) -> bool:
     """Whether NumPy could not read this sequence as it stands."""
     if isinstance(item, list | tuple):
         return any(map(holds_arrays, item))
     return isinstance(item, Staged | WrappedArray | Flat) or classes.special_method(item, "__array__") is not None
 
 
-def _leaf_dtypes(item: Any) -> list[np.dtype]:
+def _leaf_dtypes(item: object) -> list[np.dtype]:
     if isinstance(item, Choice):
         kinds = {dtype for option in item.options.values() for dtype in _leaf_dtypes(option)}
         if len(kinds) > 1:
@@ -208,8 +209,7 @@ def _mixed(_: str) -> ConversionError:
     )
 
 
-def as_array(item: Any) -> Any:
-    """A staged array. Its methods and NumPy's functions work on it as on a real one, so it is typed as anything."""
+def as_array(item: object) -> StagedArray:
     if isinstance(item, StagedArray):
         return item
     if classes.special_method(item, "__array__") is not None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Constant, Value
+from to_static.tracing.markers import Arguments, Function, Keywords
 from to_static.tracing.scalars import StagedScalar
 from to_static.values.arrays.staged import StagedArray
 
@@ -20,7 +21,7 @@ class NoExample(Exception):
     """An argument has no harmless twin."""
 
 
-def replaced(item: Any, for_array: Callable[[Any], Any], for_number: Callable[[Any], Any] = lambda x: x) -> Any:
+def replaced(item: object, for_array: Callable[[Any], Any], for_number: Callable[[Any], Any] = lambda x: x) -> Any:
     def each(item: Any) -> Any:
         if isinstance(item, StagedArray):
             return for_array(item)
@@ -51,17 +52,17 @@ def _tiny(array: StagedArray) -> np.ndarray:
     return np.zeros([1] * len(array.sizes), array.dtype)
 
 
-def _small(number: Any) -> Any:
+def _small(number: Any) -> complex | np.number:
     is_whole = isinstance(number, int | np.integer)
     return type(number)(max(min(int(number), 3), -3) if is_whole else 1)
 
 
-def quietly(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+def quietly(function: Function, arguments: Arguments, keywords: Keywords) -> Any:
     with warnings.catch_warnings(action="ignore"):
         return function(*arguments, **keywords)
 
 
-def _error_of(function: Any, arguments: Any, keywords: dict[str, Any]) -> Exception | None:
+def _error_of(function: Function, arguments: Arguments, keywords: Keywords) -> Exception | None:
     try:
         quietly(function, arguments, keywords)
     except Exception as error:
@@ -69,7 +70,7 @@ def _error_of(function: Any, arguments: Any, keywords: dict[str, Any]) -> Except
     return None
 
 
-def check_types(function: Any, arguments: Any, keywords: dict[str, Any]) -> None:
+def check_types(function: Function, arguments: Arguments, keywords: Keywords) -> None:
     """Raise the TypeError that NumPy has for arguments of these kinds and dtypes, whatever their sizes."""
     try:
         tiny = replaced((arguments, keywords), _tiny, _small)
@@ -79,7 +80,7 @@ def check_types(function: Any, arguments: Any, keywords: dict[str, Any]) -> None
         raise error
 
 
-def rejects_too(function: Any, arguments: Any, keywords: dict[str, Any], ours: Exception) -> bool:
+def rejects_too(function: Function, arguments: Arguments, keywords: Keywords, ours: Exception) -> bool:
     """Whether NumPy has the same error as our implementation for this call, as far as examples can tell."""
     try:
         error = _error_of(function, *replaced((arguments, keywords), same_size))

@@ -10,6 +10,8 @@ import numpy as np
 
 from to_static.ir import Value
 from to_static.numpy_api.arguments import examples
+from to_static.numpy_api.arguments.kinds import Array
+from to_static.tracing.markers import Arguments, Function, Keywords
 from to_static.values.arrays import layouts
 from to_static.values.arrays.families import ArrayForm
 from to_static.values.arrays.staged import StagedArray, new_array
@@ -26,21 +28,21 @@ def order_of(order: Any, default: str) -> str:
     return default if order is None else (order.decode() if isinstance(order, bytes) else order).upper()
 
 
-def c_or_fortran(order: Any, like: StagedArray) -> str:
+def c_or_fortran(order: str, like: StagedArray) -> str:
     """What "A" means for this array."""
     if order != "A":
         return order
     return "F" if not like.is_ordered and layouts.example(like).flags.fnc else "C"
 
 
-def in_order(value: Value, order: str, *like: Any) -> Any:
+def in_order(value: Value, order: str, *like: object) -> StagedArray:
     """A new array. Unless the order is "C" or "F", it follows the arrays that it is made from."""
     result = new_array(value, order == "C" or (order != "F" and all_ordered(like)))
     result.buffer.is_fortran = order == "F" and value.ndim > 1
     return result
 
 
-def all_ordered(item: Any) -> bool:
+def all_ordered(item: object) -> bool:
     """Whether a result computed from the arrays in or under `item` is surely in C order."""
     if isinstance(item, StagedArray):
         return item.is_ordered
@@ -60,11 +62,11 @@ def _laid_out_example(array: StagedArray) -> np.ndarray:
     return layouts.example(array) if len(array.sizes) > 1 else examples.same_size(array)
 
 
-def _snapshot(item: Any) -> Any:
+def _snapshot(item: Any) -> Array:
     return type(item)(map(_snapshot, item)) if type(item) in (list, tuple) else item
 
 
-def _parts(result: Any) -> Sequence[Any]:
+def _parts(result: object) -> Sequence[Any]:
     return result if isinstance(result, tuple | list) else [result]
 
 
@@ -73,12 +75,14 @@ class _AsNumPyMakesIt(layouts.Layout):
 
     depth = 0
 
-    def __init__(self, result: StagedArray, position: int, function: Any, arguments: Any, keywords: Any) -> None:
+    def __init__(
+        self, result: StagedArray, position: int, function: Function, arguments: Arguments, keywords: Keywords
+    ) -> None:
         super().__init__(self._find)
         self.sizes, self.position, self.function = result.sizes, position, function
         self.arguments, self.keywords = _snapshot(arguments), dict(keywords)
 
-    def _find(self) -> Any:
+    def _find(self) -> tuple[int, ...]:
         if _AsNumPyMakesIt.depth > _FUNCTIONS_DEEP:
             raise layouts.UnknownLayout
         _AsNumPyMakesIt.depth += 1
@@ -97,7 +101,9 @@ class _AsNumPyMakesIt(layouts.Layout):
         return made.strides
 
 
-def laid_out(result: Any, since: int, function: Any, arguments: Any, keywords: Any, is_sure: bool = True) -> Any:
+def laid_out(
+    result: object, since: int, function: Function, arguments: Arguments, keywords: Keywords, is_sure: bool = True
+) -> Any:
     """Let NumPy tell the layout of each array that a call made after `since`, where that may not be C order.
 
     Unless `is_sure`, a claim of C order counts only if every argument is in C order too.
@@ -112,5 +118,5 @@ def laid_out(result: Any, since: int, function: Any, arguments: Any, keywords: A
     return result
 
 
-def is_ordered(*items: Any) -> bool:
+def is_ordered(*items: object) -> bool:
     return all(item.is_ordered for item in items if isinstance(item, StagedArray))

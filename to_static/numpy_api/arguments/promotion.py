@@ -9,6 +9,7 @@ import numpy as np
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64
 from to_static.numpy_api.arguments.conversion import cast_number, value_of
+from to_static.numpy_api.arguments.kinds import Casting
 from to_static.tracing.markers import Staged
 from to_static.tracing.scalars import StagedScalar, is_number, number_value, weakness
 
@@ -24,7 +25,7 @@ def inexact(value: Value) -> Value:
     return ops.cast(value, FLOAT64) if value.dtype.kind in "biu" else value
 
 
-def common(*items: Any, wraps: bool = False) -> list[Value]:
+def common(*items: object, wraps: bool = False) -> list[Value]:
     """The items in the dtype that NumPy promotes them to. Python numbers are weak, and must fit unless they wrap."""
     values = [item if is_number(item) else value_of(item) for item in items]
     outcomes = {np.result_type(*(_promotes_as(value, guess) for value in values)) for guess in (True, False)}
@@ -36,7 +37,7 @@ def common(*items: Any, wraps: bool = False) -> list[Value]:
     return [ops.cast(value, dtype) if isinstance(value, Value) else cast_number(value, dtype) for value in values]
 
 
-def _promotes_as(item: Any, guess: bool) -> Any:
+def _promotes_as(item: object, guess: bool) -> Any:
     if isinstance(item, Value):
         return item.dtype
     weak = weakness(item)
@@ -45,6 +46,6 @@ def _promotes_as(item: Any, guess: bool) -> Any:
     return number_value(item).dtype
 
 
-def require_cast(own: np.dtype, wanted: np.dtype, casting: Any) -> None:
+def require_cast(own: np.dtype, wanted: np.dtype, casting: Casting) -> None:
     if not np.can_cast(own, wanted, casting):
         raise TypeError(f"Cannot cast array data from {own!r} to {wanted!r} according to the rule '{casting}'")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -15,7 +14,7 @@ from to_static.tracing.markers import NeedsConcrete
 from to_static.values.arrays.staged import StagedArray, WrappedArray
 
 
-def shape_of(shape: Any) -> list[ops.Index]:
+def shape_of(shape: object) -> list[ops.Index]:
     if isinstance(shape, StagedArray | WrappedArray) and (value := value_of(shape)).ndim == 1:
         if isinstance(shape, StagedArray) and value.dtype.kind not in "iu" and ops.dim(value, 0) != 0:
             raise TypeError(f"'numpy.{value.dtype}' object cannot be interpreted as an integer")
@@ -25,7 +24,7 @@ def shape_of(shape: Any) -> list[ops.Index]:
     return [index_of(shape)]
 
 
-def new_shape(shape: Any) -> list[ops.Index]:
+def new_shape(shape: object) -> list[ops.Index]:
     sizes = shape_of(shape)
     for size in sizes:
         ops.check(size >= 0, ValueError, "negative dimensions are not allowed")
@@ -45,15 +44,15 @@ def static(index: ops.Index, what: str) -> int:
     return index
 
 
-def axis_of(axis: Any, rank: int) -> int:
+def axis_of(axis: object, rank: int) -> int:
     return normalize_axis_index(static(index_of(axis), "an axis"), rank)
 
 
-def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
+def axes_of(axis: object, rank: int) -> tuple[int, ...]:
     return tuple(range(rank)) if axis is None else normalize_axis_tuple(concrete(axis, "an axis"), rank)
 
 
-def with_axis(a: Any, axis: Any) -> tuple[Value, int]:
+def with_axis(a: object, axis: object) -> tuple[Value, int]:
     """An axis of None means the flattened array."""
     x = value_of(a)
     return (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))

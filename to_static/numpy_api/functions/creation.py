@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,18 @@ from to_static.numpy_api.arguments.conversion import (
     unwrapped,
     value_of,
 )
+from to_static.numpy_api.arguments.kinds import (
+    Array,
+    Axes,
+    Casting,
+    Copy,
+    DType,
+    Integer,
+    Number,
+    Operand,
+    Order,
+    Shape,
+)
 from to_static.numpy_api.arguments.layout import cheap_example, in_order, order_of
 from to_static.numpy_api.arguments.promotion import common, inexact, require_cast
 from to_static.numpy_api.arguments.shapes import axes_of, new_shape
@@ -39,13 +51,13 @@ from to_static.values.containers.items import items_of
 _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
 
 
-def on_this_device(device: Any = None, like: Any = None) -> None:
+def on_this_device(device: object = None, like: object = None) -> None:
     """NumPy's `device` and `like`, which change nothing for an ndarray."""
     np.empty(0, device=concrete(device))
     require(like is None or isinstance(like, StagedArray))
 
 
-def copy_mode(copy: Any) -> bool | None:
+def copy_mode(copy: object) -> bool | None:
     """True to copy always, False never, and None if needed."""
     if isinstance(copy, np._CopyMode):
         return {"ALWAYS": True, "NEVER": False}.get(copy.name)
@@ -62,7 +74,7 @@ def _lies_in(a: StagedArray, order: str, must_know: bool) -> bool | None:
     return None if real is None else getattr(real.flags, {"C": "c_contiguous", "F": "f_contiguous", "A": "forc"}[order])
 
 
-def _without_copy(a: StagedArray, order: str, must_know: bool = False) -> Any:
+def _without_copy(a: StagedArray, order: str, must_know: bool = False) -> StagedArray | None:
     """The array itself if it lies in that order, and None if it must be copied."""
     if (fits := _lies_in(a, order, must_know)) is not None:
         return a if fits else None
@@ -75,15 +87,15 @@ def _without_copy(a: StagedArray, order: str, must_know: bool = False) -> Any:
 
 @implements("array")
 def array(
-    object: Any,
-    dtype: Any = None,
+    object: Operand,
+    dtype: DType = None,
     *,
-    copy: Any = True,
-    order: Any = "K",
-    subok: Any = False,
+    copy: Copy = True,
+    order: Order = "K",
+    subok: bool = False,
     ndmin: int = 0,
-    like: Any = None,
-) -> Any:
+    like: object = None,
+) -> StagedArray:
     on_this_device(like=like)
     copy, order, ndmin = copy_mode(copy), order_of(order, "K"), operator.index(ndmin)
     require(not (subok and isinstance(object, np.ndarray)))
@@ -98,7 +110,7 @@ def array(
         require(holds_staged(object) and not isinstance(object, WrappedArray))
         raise ValueError(_NEEDS_COPY)
 
-    def convert(item: Any) -> StagedArray:
+    def convert(item: Operand) -> StagedArray:
         value = value_of(item, dtype)
         value = ops.reshape(value, [*[1] * (ndmin - value.ndim), *ops.shape(value)])
         return in_order(value, order, *[item] * isinstance(item, StagedArray))
@@ -111,11 +123,17 @@ def array(
     return branch(ops.settled(items.length > 0), lambda: convert(object), lambda: convert([]))
 
 
-def _define_as_array(name: str, subok: bool) -> Any:
+def _define_as_array(name: str, subok: bool) -> Callable[..., StagedArray]:
     @implements(name)
     def convert(
-        a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
-    ) -> Any:
+        a: Operand,
+        dtype: DType = None,
+        order: Order = None,
+        *,
+        device: object = None,
+        copy: Copy = None,
+        like: object = None,
+    ) -> StagedArray:
         on_this_device(device)
         return array(a, dtype, copy=copy, order=order, subok=subok, like=like)
 
@@ -133,14 +151,16 @@ implements("copy")(lambda a, order="K", subok=False: array(a, order=order, subok
 
 
 @implements("asarray_chkfinite")
-def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+def asarray_chkfinite(a: Operand, dtype: DType = None, order: Order = None) -> StagedArray:
     result = asarray(a, dtype, order)
     ops.check(value_of(np.isfinite(result).all()), ValueError, "array must not contain infs or NaNs")
     return result
 
 
 @implements("ndarray.astype", is_listed=False)
-def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
+def astype(
+    x: Operand, dtype: DType, order: Order = "K", casting: Casting = "unsafe", subok: bool = True, copy: Copy = True
+) -> Array:
     """The method, which takes more than the function."""
     require(casting != "same_value")
     value, dtype, order = value_of(x), supported_dtype(dtype), order_of(order, "K")
@@ -153,13 +173,13 @@ def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok:
 
 
 @implements("astype")
-def _astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:
+def _astype(x: Operand, dtype: DType, /, *, copy: Copy = True, device: object = None) -> Array:
     on_this_device(device)
     require(isinstance(x, StagedArray) or (is_number(x) and weakness(x) is False))
     return astype(x, dtype, copy=copy)
 
 
-def _filled(fill_value: Any, dtype: np.dtype, sizes: Any) -> Value:
+def _filled(fill_value: Operand, dtype: np.dtype, sizes: Sequence[ops.Index]) -> Value:
     """As `np.copyto` with unsafe casting: only a Python int must fit."""
     is_int = is_number(fill_value) and (type(fill_value) is int or number_value(fill_value).dtype == INT64)
     fill = stored_value(fill_value, dtype) if is_int else ops.cast(value_of(unwrapped(fill_value)), dtype)
@@ -168,8 +188,14 @@ def _filled(fill_value: Any, dtype: np.dtype, sizes: Any) -> Value:
 
 @implements("full")
 def full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
-) -> Any:
+    shape: Shape,
+    fill_value: Operand,
+    dtype: DType = None,
+    order: Order = "C",
+    *,
+    device: object = None,
+    like: object = None,
+) -> StagedArray:
     on_this_device(device, like)
     require((order := order_of(order, "C")) in ("C", "F"))
     dtype = value_of(unwrapped(fill_value)).dtype if dtype is None else supported_dtype(dtype)
@@ -178,15 +204,15 @@ def full(
 
 @implements("full_like")
 def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: Any = True,
-    shape: Any = None,
+    a: Operand,
+    fill_value: Operand,
+    dtype: DType = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: Shape | None = None,
     *,
-    device: Any = None,
-) -> Any:
+    device: object = None,
+) -> StagedArray:
     on_this_device(device)
     like = as_array(a)
     sizes = like.sizes if shape is None else new_shape(shape)
@@ -196,13 +222,21 @@ def full_like(
 
 def _define_fills(name: str, fill: int) -> None:
     @implements(name)
-    def filled(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Any:
+    def filled(
+        shape: Shape, dtype: DType = None, order: Order = "C", *, device: object = None, like: object = None
+    ) -> StagedArray:
         return full(shape, fill, np.dtype(dtype), order, device=device, like=like)
 
     @implements(f"{name}_like")
     def filled_like(
-        a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
-    ) -> Any:
+        a: Operand,
+        dtype: DType = None,
+        order: Order = "K",
+        subok: bool = True,
+        shape: Shape | None = None,
+        *,
+        device: object = None,
+    ) -> StagedArray:
         return full_like(a, fill, dtype, order, subok, shape, device=device)
 
 
@@ -211,7 +245,7 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 
 
 @implements("arange")
-def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+def arange(start: Operand, stop: Operand | None = None, step: Number | None = None, dtype: DType = None) -> StagedArray:
     step = 1 if step is None else step
     start, stop = (0, start) if stop is None else (start, stop)
     bounds = [value_of(bound) for bound in (start, stop, step)]
@@ -234,7 +268,12 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
 
 @implements("linspace")
 def linspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None
+    start: Any,
+    stop: Any,
+    num: Integer = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType = None,
 ) -> Any:
     require(holds_staged([start, stop, num]) and (dtype is None or np.dtype(dtype).kind == "f"))
     count = index_of(num)
@@ -247,12 +286,12 @@ def linspace(
 
 
 @implements("logspace")
-def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+def logspace(start: Operand, stop: Operand, num: Integer = 50, endpoint: bool = True, base: Any = 10.0) -> Array:
     return np.power(base, linspace(start, stop, num, endpoint))
 
 
 @implements("eye")
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
+def eye(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DType = float, order: Order = "C") -> StagedArray:
     require((order := order_of(order, "C")) in ("C", "F"))
     rows, columns = new_shape((N, N if M is None else M))
     return in_order(ops.eye(rows, columns, supported_dtype(dtype), index_of(k)), order)
@@ -262,12 +301,12 @@ implements("identity")(lambda n, dtype=None: eye(n, dtype=np.dtype(dtype)))
 
 
 @implements("tri")
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def tri(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DType = float) -> StagedArray:
     sizes = new_shape([scalar(ops.larger(index_of(size), 0)) for size in (N, N if M is None else M)])
     return new_array(ops.cast(ops.lower_triangle(sizes, index_of(k)), supported_dtype(dtype)))
 
 
-def _triangle(keep: Callable[[Value, ops.Index], Value], m: Any, k: Any) -> Any:
+def _triangle(keep: Callable[[Value, ops.Index], Value], m: Operand, k: Integer) -> StagedArray:
     require((x := value_of(m)).ndim > 1)
     return new_array(keep(x, index_of(k)))
 
@@ -277,19 +316,20 @@ implements("triu")(lambda m, k=0: _triangle(ops.triu, m, k))
 
 
 @implements("diagonal")
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+def diagonal(a: Operand, offset: Integer = 0, axis1: int = 0, axis2: int = 1) -> StagedArray:
     if rank_of(a) < 2:
         raise ValueError("diag requires an array of at least two dimensions")
-    a, k = np.moveaxis(as_array(a), (axis1, axis2), (0, 1)), index_of(offset)
-    count = ops.diagonal_length(a.sizes[0], a.sizes[1], k)
-    return a.with_step(views.fixed([*a.sizes[2:], count], lambda x: ops.diagonal(x, k), np.diagonal, k))
+    front: StagedArray = as_array(a).transpose(ops.moved_order(rank_of(a), axes_of((axis1, axis2), rank_of(a)), (0, 1)))
+    k = index_of(offset)
+    count = ops.diagonal_length(front.sizes[0], front.sizes[1], k)
+    return front.with_step(views.fixed([*front.sizes[2:], count], lambda x: ops.diagonal(x, k), np.diagonal, k))
 
 
 implements("linalg.diagonal")(lambda x, /, *, offset=0: diagonal(x, offset, -2, -1))
 
 
 @implements("diag")
-def diag(v: Any, k: Any = 0) -> Any:
+def diag(v: Operand, k: Integer = 0) -> StagedArray:
     if rank_of(v) == 2:
         return diagonal(v, k)
     if rank_of(v) != 1:
@@ -301,7 +341,7 @@ implements("diagflat")(lambda v, k=0: diag(np.ravel(as_array(v)), k))
 
 
 @implements("fill_diagonal")
-def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
+def fill_diagonal(a: StagedArray, val: Operand, wrap: bool = False) -> None:
     require(isinstance(a, StagedArray) and len(a.sizes) > 1)
     rows, columns, *rest = a.sizes
     for size in [columns, *rest] if rest else ():
@@ -315,7 +355,7 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
 
 
 @implements("copyto")
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: StagedArray, src: Operand, casting: Casting = "same_kind", where: Operand = True) -> None:
     require(isinstance(dst, StagedArray))
     value = value_of(unwrapped(src))
     if is_number(src) and weakness(src) is not False and (promoted := common(src, dst)[0]).dtype == dst.dtype:
@@ -326,7 +366,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 @implements("meshgrid")
-def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> Any:
+def meshgrid(*xi: Operand, copy: Copy = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Array]:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     require(xi)
@@ -340,7 +380,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
 
 
 @implements("vander")
-def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+def vander(x: Operand, N: Integer | None = None, increasing: bool = False) -> Array:
     x = as_array(x)
     if len(x.sizes) != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
@@ -349,18 +389,18 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
 
 
 @implements("shape")
-def shape(a: Any) -> tuple[Any, ...]:
+def shape(a: Operand) -> tuple[Any, ...]:
     return tuple(scalar(size, True) for size in as_array(a).sizes)
 
 
 @implements("size")
-def size(a: Any, axis: Any = None) -> Any:
+def size(a: Operand, axis: Axes = None) -> Integer:
     sizes = as_array(a).sizes
     return scalar(ops.product([sizes[k] for k in axes_of(axis, len(sizes))]), True)
 
 
 @implements("result_type")
-def result_type(*items: Any) -> np.dtype:
+def result_type(*items: object) -> np.dtype:
     return common(*(Constant(np.zeros(1, x)) if isinstance(x, np.dtype | type | str) else x for x in items))[0].dtype
 
 
@@ -373,7 +413,7 @@ implements("isrealobj")(lambda x: value_of(x).dtype.kind != "c")
 
 
 def _define_scalar_type(dtype: np.dtype) -> None:
-    def convert(x: Any = 0, /) -> Any:
+    def convert(x: Operand = 0, /) -> StagedArray:
         require(holds_staged(x))
         return asarray(x, dtype) if rank_of(x) else scalar(value_of(x, dtype))
 

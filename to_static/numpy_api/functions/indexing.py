@@ -14,6 +14,7 @@ from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
 from to_static.numpy_api.arguments.conversion import cast_number, index_of, unwrapped, value_of
+from to_static.numpy_api.arguments.kinds import Operand
 from to_static.numpy_api.arguments.layout import all_ordered, laid_out
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays import views
@@ -70,7 +71,7 @@ def _inverse(axes: list[int]) -> list[int]:
     return [axes.index(axis) for axis in range(len(axes))]
 
 
-def _classified(entry: Any) -> Any:
+def _classified(entry: object) -> Any:
     """An entry as None, `...`, a slice, a Python int, or an IR value."""
     if entry is None or entry is Ellipsis or isinstance(entry, slice) or type(entry) is int:
         return entry
@@ -85,7 +86,7 @@ def _classified(entry: Any) -> Any:
     return value
 
 
-def parse(shape: views.Shape, key: Any) -> Selection:
+def parse(shape: views.Shape, key: object) -> Selection:
     given = key if isinstance(key, tuple) else (key,)
     entries = [_classified(entry) for entry in given]
     masks = [isinstance(e, Value) and e.dtype == BOOL for e in entries]
@@ -131,7 +132,7 @@ def parse(shape: views.Shape, key: Any) -> Selection:
     return selection
 
 
-def _slice_bound(part: Any) -> ops.Index | None:
+def _slice_bound(part: object) -> ops.Index | None:
     try:
         return None if part is None else index_of(part)
     except TypeError:
@@ -152,14 +153,14 @@ def _add_mask(selection: Selection, mask: Value, shape: views.Shape, basic: list
         basic.append(None)
 
 
-def selected(array: StagedArray, key: Any) -> tuple[StagedArray, Selection]:
+def selected(array: StagedArray, key: object) -> tuple[StagedArray, Selection]:
     selection = parse(array.sizes, key)
     for step in selection.steps:
         array = array.with_step(step)
     return array, selection
 
 
-def get_item(array: Any, key: Any) -> Any:
+def get_item(array: Operand, key: object) -> Any:
     view, selection = selected(array if isinstance(array, StagedArray) else new_array(value_of(array)), key)
     if selection.arrays:
         since, leading = current_trace().journal.now(), list(selection.arrays)[:1] == [0] and not selection.position
@@ -172,13 +173,13 @@ def get_item(array: Any, key: Any) -> Any:
     return new_array(view.value, view.is_ordered) if copies else view
 
 
-def stored_value(item: Any, dtype: np.dtype, as_python: bool = False) -> Value:
+def stored_value(item: object, dtype: np.dtype, as_python: bool = False) -> Value:
     if is_number(item) and not (isinstance(item, np.generic) and item.dtype.kind == "c"):
         return cast_number(item, dtype, as_python)
     return value_of(unwrapped(item), dtype)
 
 
-def set_repeating(array: StagedArray, indices: list[Value], item: Any) -> None:
+def set_repeating(array: StagedArray, indices: list[Value], item: object) -> None:
     """Write at vectors of indices that are in range, going round the values as often as needed. No values, no write."""
     values = stored_value(item, array.dtype)
     if values.ndim:
@@ -189,7 +190,7 @@ def set_repeating(array: StagedArray, indices: list[Value], item: Any) -> None:
     array.assign(ops.scatter(array.value, indices, values))
 
 
-def set_item(array: StagedArray, key: Any, item: Any) -> None:
+def set_item(array: StagedArray, key: object, item: object) -> None:
     view, selection = selected(array, key)
     is_itself = isinstance(item, StagedArray) and item.buffer is view.buffer and item.steps == view.steps
     if is_itself and not selection.arrays and not any(step.kind == "fixed" for step in view.steps):

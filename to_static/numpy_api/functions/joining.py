@@ -19,7 +19,7 @@ from to_static.numpy_api.arguments.conversion import (
     unwrapped,
     value_of,
 )
-from to_static.numpy_api.arguments.kinds import UNSET
+from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, DType, Operand, Shape
 from to_static.numpy_api.arguments.layout import is_ordered
 from to_static.numpy_api.arguments.promotion import common, require_cast
 from to_static.numpy_api.arguments.shapes import axis_of, new_shape, shape_of, with_axis
@@ -35,7 +35,7 @@ from to_static.values.containers.items import Items, items_of
 
 
 @implements("roll")
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(a: Operand, shift: Shape, axis: Axes = None) -> StagedArray:
     x = value_of(a)
     if axis is None:
         return new_array(ops.roll(x, sum(shape_of(shift)), None))
@@ -46,7 +46,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return new_array(x, is_ordered(a))
 
 
-def _checked_dtype(items: Items, dtype: Any) -> Any:
+def _checked_dtype(items: Items, dtype: DType) -> DType:
     """The dtype in which a list of run-time length is joined."""
     if dtype is None:
         return element_dtype(items)
@@ -55,7 +55,9 @@ def _checked_dtype(items: Items, dtype: Any) -> Any:
     return dtype
 
 
-def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: Any, verb: str) -> Any:
+def _join(
+    arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], Any], dtype: DType, verb: str
+) -> StagedArray:
     """Concatenate `prepare(array)` for each array, along the axis chosen for their rank."""
     empty = f"need at least one array to {verb}"
     require(not (isinstance(arrays, StagedArray) and isinstance(arrays.sizes[0], Value)))
@@ -77,14 +79,14 @@ def _join(arrays: Any, prepare: Callable[[Any], Any], axis_for: Callable[[int], 
 
 
 @implements("concatenate", "concat")
-def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+def concatenate(arrays: Any, axis: Axis = 0, *, dtype: DType = None) -> StagedArray:
     if axis is None and type(arrays) in (list, tuple) and items_of(arrays) is None and dtype is None:
         arrays = common(*arrays, wraps=True) if arrays else arrays
     return _join(arrays, ravel if axis is None else as_array, lambda rank: axis or 0, dtype, "concatenate")
 
 
 @implements("stack")
-def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+def stack(arrays: Any, axis: int = 0, *, dtype: DType = None) -> StagedArray:
     if (items := items_of(arrays)) is None and not isinstance(arrays, StagedArray):
         return _join(arrays, lambda item: expand_dims(item, axis), lambda rank: axis, dtype, "stack")
     count = arrays.sizes[0] if isinstance(arrays, StagedArray) else lists.length(arrays)
@@ -107,14 +109,14 @@ implements("append")(lambda arr, values, axis=None: concatenate([as_array(arr), 
 
 
 @implements("block")
-def block(arrays: Any) -> Any:
-    def depth(item: Any) -> int:
+def block(arrays: Operand) -> Array:
+    def depth(item: object) -> int:
         return 1 + depth(item[0]) if isinstance(item, list) and item else 0
 
-    def rank(item: Any) -> int:
+    def rank(item: object) -> int:
         return max(map(rank, item)) if isinstance(item, list) else rank_of(item)
 
-    def build(item: Any) -> Any:
+    def build(item: Any) -> Array:
         if not isinstance(item, list):
             return expand_dims(item, tuple(range(total - rank_of(item))))
         if len({depth(part) for part in item}) != 1:
@@ -127,7 +129,7 @@ def block(arrays: Any) -> Any:
 
 
 @implements("array_split")
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+def array_split(ary: Operand, indices_or_sections: Operand, axis: int = 0) -> list[StagedArray]:
     a = as_array(ary)
     axis = axis_of(axis, len(a.sizes))
     if rank_of(indices_or_sections):
@@ -142,7 +144,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 @implements("split")
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+def split(ary: Operand, indices_or_sections: Operand, axis: int = 0) -> list[StagedArray]:
     if not rank_of(indices_or_sections):
         left_over = as_array(ary).sizes[axis] % concrete(indices_or_sections, "the number of sections")
         ops.check(ops.same(left_over, 0), ValueError, "array split does not result in an equal division")
@@ -151,7 +153,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 def _define_split(name: str, least_rank: int, axis_for: Callable[[int], int]) -> None:
     @implements(name)
-    def split_along(ary: Any, indices_or_sections: Any) -> Any:
+    def split_along(ary: Operand, indices_or_sections: Operand) -> list[StagedArray]:
         if rank_of(ary) < least_rank:
             raise ValueError(f"{name} only works on arrays of {least_rank} or more dimensions")
         return split(ary, indices_or_sections, axis_for(rank_of(ary)))
@@ -164,12 +166,12 @@ implements("unstack")(lambda x, *, axis=0: tuple(iteration.iterate(moveaxis(x, a
 
 
 @implements("tile")
-def tile(A: Any, reps: Any) -> Any:
+def tile(A: Operand, reps: Shape) -> StagedArray:
     return new_array(ops.tile(value_of(A), new_shape(reps)))
 
 
 @implements("repeat")
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+def repeat(a: Operand, repeats: Operand, axis: Axis = None) -> StagedArray:
     x, axis = with_axis(a, axis)
     if not rank_of(repeats):
         return new_array(ops.repeat_each(x, new_shape(repeats)[0], axis))
@@ -178,16 +180,15 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return new_array(ops.repeat_by(x, value_of(repeats, INT64), axis, "repeats may not contain negative values."))
 
 
-def by_mode(index: Value, size: ops.Index, mode: Any) -> Value:
+def by_mode(index: Value, size: ops.Index, mode: str | int | None) -> Value:
     np.take([0], 0, mode=concrete(mode))  # NumPy checks it.
-    mode = {None: "raise", 0: "clip", 1: "wrap", 2: "raise"}.get(mode, mode)
-    if mode == "raise":
+    if mode in (None, 2, "raise"):
         return index
-    return index % ops.larger(size, 1) if mode == "wrap" else ops.maximum(ops.minimum(index, size - 1), 0)
+    return index % ops.larger(size, 1) if mode in (1, "wrap") else ops.maximum(ops.minimum(index, size - 1), 0)
 
 
 @implements("take")
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+def take(a: Operand, indices: Operand, axis: Axis = None, *, mode: str = "raise") -> Array:
     x, axis = with_axis(a, axis)
     index, size = value_of(indices), ops.dim(x, axis)
     require(index.dtype.kind in "iu")
@@ -200,7 +201,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     return array_or_scalar(ops.take(x, ops.checked_indices(index, size, axis), axis))
 
 
-def _key_along(x: Value, indices: Any, axis: int) -> tuple[Any, ...]:
+def _key_along(x: Value, indices: Operand, axis: int) -> tuple[Any, ...]:
     if value_of(indices).dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
     if rank_of(indices) != x.ndim:
@@ -209,13 +210,13 @@ def _key_along(x: Value, indices: Any, axis: int) -> tuple[Any, ...]:
 
 
 @implements("take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def take_along_axis(arr: Operand, indices: Operand, axis: Axis = -1) -> Array:
     x, axis = with_axis(arr, axis)
     return get_item(new_array(x), _key_along(x, indices, axis))
 
 
 @implements("put_along_axis")
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def put_along_axis(arr: StagedArray, indices: Operand, values: Operand, axis: Axis) -> None:
     if axis is None:
         arr, axis = Flat(arr).elements(), 0
         require(arr.is_ordered and layouts.is_contiguous(arr))
@@ -223,14 +224,14 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @implements("put")
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+def put(a: StagedArray, ind: Operand, v: Operand, mode: str | int | None = "raise") -> None:
     flat, index = Flat(a).elements(), ops.flatten(value_of(unwrapped(ind), INT64))
     index = ops.checked_indices(by_mode(index, flat.sizes[0], mode), flat.sizes[0], 0)
     set_repeating(flat, [index], v)
 
 
 @implements("putmask")
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
+def putmask(a: StagedArray, /, mask: Operand, values: Operand) -> None:
     chosen, new = value_of(mask, bool), stored_value(values, a.dtype)
     ops.check(
         ops.same(ops.size(chosen), ops.product(a.sizes)), ValueError, "putmask: mask and data must be the same size"
@@ -245,7 +246,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 
 @implements("compress")
-def compress(condition: Any, a: Any, axis: Any = None) -> Any:
+def compress(condition: Operand, a: Operand, axis: Axis = None) -> Array:
     if rank_of(condition) != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, np.flatnonzero(as_array(condition)), axis)
@@ -255,7 +256,7 @@ implements("extract")(lambda condition, arr: take(arr, np.flatnonzero(as_array(c
 
 
 @implements("delete")
-def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+def delete(arr: Operand, obj: Operand | slice, axis: Axis = None) -> StagedArray:
     x, axis = with_axis(arr, axis)
     size, kept = ops.dim(x, axis), new_array(ops.full([ops.dim(x, axis)], True, bool))
     if not isinstance(obj, slice) and (mask := value_of(obj)).dtype == bool:
@@ -269,7 +270,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 
 @implements("insert")
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+def insert(arr: Operand, obj: Operand | slice, values: Operand, axis: Axis = None) -> StagedArray:
     x, axis = with_axis(arr, axis)
     require(not isinstance(obj, slice) and not rank_of(obj) and rank_of(values) <= 1)
     x, index, new = ops.move_axis(x, axis, 0), index_of(obj), value_of(values, x.dtype)
@@ -289,7 +290,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 @implements("pad")
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = UNSET) -> Any:
+def pad(array: Operand, pad_width: Operand, mode: str = "constant", *, constant_values: Operand = UNSET) -> StagedArray:
     x = value_of(array)
     require(x.ndim and not isinstance(pad_width, dict))
     if constant_values is not UNSET and isinstance(mode, str) and mode != "constant":

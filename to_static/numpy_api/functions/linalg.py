@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,25 @@ import numpy as np
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
+from to_static.numpy_api.arguments.kinds import Array, Axes, Integer, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of
 from to_static.numpy_api.functions import ufuncs
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
-_EIGH, _SLOGDET, _SVD = (type(f(np.eye(1))) for f in (np.linalg.eigh, np.linalg.slogdet, np.linalg.svd))
+_FACTORIZATIONS: list[Callable[..., Any]] = [np.linalg.eigh, np.linalg.slogdet, np.linalg.svd]
+_EIGH, _SLOGDET, _SVD = (type(factorize(np.eye(1))) for factorize in _FACTORIZATIONS)
 
 
-def _operands(*items: Any) -> list[Value]:
+def _operands(*items: object) -> list[Value]:
     values = common(*map(value_of, items))
     require(values[0].dtype != BOOL)
     return values
 
 
 @implements("einsum")
-def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+def einsum(subscripts: str, *operands: Operand, optimize: object = False) -> Array:
     require(isinstance(subscripts, str))
     result = ops.einsum(subscripts, _operands(*operands))
     if len(operands) == 1 and isinstance(operands[0], StagedArray) and result.ndim:
@@ -35,14 +38,14 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
 
 
 @implements("tensordot", "linalg.tensordot")
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def tensordot(a: Operand, b: Operand, axes: Any = 2) -> StagedArray:
     (x, y), axes = _operands(a, b), concrete(axes)
     own, other = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     return new_array(ops.tensordot(x, y, zip(axes_of(own, x.ndim), axes_of(other, y.ndim), strict=True)))
 
 
 @implements("dot")
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Operand, b: Operand) -> Array:
     x, y = _operands(a, b)
     if not x.ndim or not y.ndim:
         return array_or_scalar(x * y, ordered=False)
@@ -50,7 +53,7 @@ def dot(a: Any, b: Any) -> Any:
 
 
 @implements("inner")
-def inner(a: Any, b: Any) -> Any:
+def inner(a: Operand, b: Operand) -> Array:
     return tensordot(a, b, (-1, -1))[()] if rank_of(a) and rank_of(b) else dot(a, b)
 
 
@@ -61,64 +64,64 @@ implements("linalg.multi_dot")(lambda arrays: functools.reduce(dot, arrays))
 
 
 @implements("linalg.outer")
-def outer(x1: Any, x2: Any, /) -> Any:
+def outer(x1: Operand, x2: Operand, /) -> Array:
     if rank_of(x1) != 1 or rank_of(x2) != 1:
         raise ValueError("Input arrays must be one-dimensional")
     return np.outer(as_array(x1), as_array(x2))
 
 
 @implements("trace")
-def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+def trace(a: Operand, offset: Integer = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return np.diagonal(as_array(a), offset, axis1, axis2).sum(-1)
 
 
 @implements("kron")
-def kron(a: Any, b: Any) -> Any:
+def kron(a: Operand, b: Operand) -> Array:
     return array_or_scalar(ops.kron(*_operands(a, b)))
 
 
 @implements("cross", "linalg.cross")
-def cross(a: Any, b: Any) -> Any:
+def cross(a: Operand, b: Operand) -> StagedArray:
     x, y = _operands(a, b)
     require(x.sizes[-1:] == y.sizes[-1:] == (3,))
     return new_array(ops.cross(x, y))
 
 
-def _matrices(*items: Any) -> list[Value]:
+def _matrices(*items: object) -> list[Value]:
     values = common(*(inexact(value_of(item)) for item in items))
     require(values[0].dtype.itemsize > 2)
     return values
 
 
 @implements("linalg.solve")
-def solve(a: Any, b: Any) -> Any:
+def solve(a: Operand, b: Operand) -> StagedArray:
     return new_array(ops.solve(*_matrices(a, b)))
 
 
 @implements("linalg.inv")
-def inv(a: Any) -> Any:
+def inv(a: Operand) -> StagedArray:
     return new_array(ops.inverse(*_matrices(a)))
 
 
 @implements("linalg.cholesky")
-def cholesky(a: Any, *, upper: bool = False) -> Any:
+def cholesky(a: Operand, *, upper: bool = False) -> Any:
     if upper:
         return np.conj(cholesky(np.conj(as_array(a).mT)).mT)
     return new_array(ops.cholesky(*_matrices(a)))
 
 
 @implements("linalg.det")
-def det(a: Any) -> Any:
+def det(a: Operand) -> Array:
     return array_or_scalar(ops.det(*_matrices(a)))
 
 
 @implements("linalg.slogdet")
-def slogdet(a: Any) -> Any:
+def slogdet(a: Operand) -> tuple[Array, Array]:
     return _SLOGDET(*map(array_or_scalar, ops.slogdet(*_matrices(a))))
 
 
 @implements("linalg.eigh")
-def eigh(a: Any, UPLO: str = "L") -> Any:
+def eigh(a: Operand, UPLO: str = "L") -> tuple[Array, Array]:
     require(UPLO == "L")
     return _EIGH(*map(new_array, ops.eigh(*_matrices(a))))
 
@@ -127,7 +130,7 @@ implements("linalg.eigvalsh")(lambda a, UPLO="L": eigh(a, UPLO)[0])
 
 
 @implements("linalg.svd")
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(a: Operand, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     (x,) = _matrices(a)
     require(x.ndim > 1 and (not full_matrices or not compute_uv or x.sizes[-1] == x.sizes[-2]))
     result = _SVD(*map(new_array, ops.svd(x)))
@@ -138,14 +141,14 @@ implements("linalg.svdvals")(lambda x: svd(x, compute_uv=False))
 
 
 @implements("linalg.matrix_power")
-def matrix_power(a: Any, n: Any) -> Any:
+def matrix_power(a: Operand, n: int) -> StagedArray:
     n = concrete(n, "the exponent")
     result = ops.matrix_power(value_of(inv(a) if n < 0 else a), abs(n))
     return as_array(a) if n == 1 else new_array(result)
 
 
 @implements("linalg.norm")
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(x: Operand, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Array:
     value, order = inexact(value_of(x)), concrete(ord, "the order of a norm")
     axes = axes_of(axis, value.ndim)
     if order is None or (order in ("fro", "f") and len(axes) == 2):
@@ -160,7 +163,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 @implements("linalg.vector_norm")
-def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def vector_norm(x: Operand, *, axis: Axes = None, keepdims: bool = False, ord: float | str = 2) -> Array:
     value = inexact(value_of(x))
     result = ops.vector_norm(value, concrete(ord), axes := axes_of(axis, value.ndim))
     return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)

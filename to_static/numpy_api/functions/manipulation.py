@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from to_static.ir import ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of
+from to_static.numpy_api.arguments.kinds import Array, Axes, Copy, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import c_or_fortran, cheap_example, order_of
 from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape, shape_of, static
@@ -21,7 +23,7 @@ from to_static.values.arrays import layouts, views
 from to_static.values.arrays.staged import StagedArray, new_array
 
 
-def _is_numpy_scalar(a: Any) -> bool:
+def _is_numpy_scalar(a: Operand) -> bool:
     """Its methods give a scalar again, where an array of rank 0 would do."""
     if isinstance(a, StagedScalar) and not isinstance(a.weak, bool):
         raise AmbiguousKind(a)
@@ -50,7 +52,7 @@ def _breaks_a_run(real: np.ndarray, sizes: tuple[int, ...]) -> bool:
 
 
 @implements("reshape")
-def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
+def reshape(a: Operand, /, shape: Shape, order: Order = "C", *, copy: Copy = None) -> Any:
     if _is_numpy_scalar(a) and not shape_of(shape):
         return a
     a, copy = as_array(a), copy_mode(copy)
@@ -75,7 +77,7 @@ def _axes_in_memory(a: StagedArray) -> list[int]:
     return sorted(range(real.ndim), key=lambda axis: -strides[axis])
 
 
-def _for_reading(a: Any, order: Any) -> Any:
+def _for_reading(a: Operand, order: Order) -> StagedArray:
     """The view whose C order is this order of the array."""
     a = as_array(a)
     if (order := c_or_fortran(order_of(order, "C"), a)) == "K" and not a.is_ordered:
@@ -84,7 +86,7 @@ def _for_reading(a: Any, order: Any) -> Any:
 
 
 @implements("ravel")
-def ravel(a: Any, order: Any = "C") -> Any:
+def ravel(a: Operand, order: Order = "C") -> StagedArray:
     a = _for_reading(a, order)
     real = None if (is_packed := layouts.is_contiguous(a)) else cheap_example(a)
     if is_packed or (real is not None and real.flags.c_contiguous):
@@ -93,13 +95,13 @@ def ravel(a: Any, order: Any = "C") -> Any:
     return a.maybe_view(value, np.ravel) if real is None else new_array(value)
 
 
-def flatten(a: Any, order: Any = "C") -> Any:
+def flatten(a: Operand, order: Order = "C") -> StagedArray:
     """Always a copy, so unlike `ravel` it does not depend on the layout."""
     return new_array(ops.flatten(_for_reading(a, order).value))
 
 
 @implements("transpose", "permute_dims")
-def transpose(a: Any, axes: Any = None) -> Any:
+def transpose(a: Operand, axes: Axes = None) -> Any:
     if _is_numpy_scalar(a) and axes is None:
         return a
     a = as_array(a)
@@ -110,7 +112,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
 
 
 @implements("swapaxes")
-def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
+def swapaxes(a: Operand, axis1: int, axis2: int) -> Any:
     axes = list(range(rank_of(a)))
     first, second = axis_of(axis1, len(axes)), axis_of(axis2, len(axes))
     axes[first], axes[second] = second, first
@@ -118,13 +120,13 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
 
 
 @implements("moveaxis")
-def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+def moveaxis(a: Operand, source: Axes, destination: Axes) -> Any:
     rank = rank_of(a)
     return transpose(a, ops.moved_order(rank, axes_of(source, rank), axes_of(destination, rank)))
 
 
 @implements("rollaxis")
-def rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
+def rollaxis(a: Operand, axis: int, start: int = 0) -> Array:
     marked = np.empty((0, *range(1, rank_of(a)))[: rank_of(a)], bool)
     return transpose(a, np.rollaxis(marked, concrete(axis), concrete(start)).shape)
 
@@ -133,14 +135,14 @@ implements("matrix_transpose", "linalg.matrix_transpose")(lambda x: swapaxes(x, 
 
 
 @implements("expand_dims")
-def expand_dims(a: Any, axis: Any) -> Any:
+def expand_dims(a: Operand, axis: Axes) -> StagedArray:
     a = as_array(a)
     rank, rest = len(a.sizes) + np.size(concrete(axis)), iter(a.sizes)
     return a.with_step(views.reshape([1 if k in axes_of(axis, rank) else next(rest) for k in range(rank)]))
 
 
 @implements("squeeze")
-def squeeze(a: Any, axis: Any = None) -> Any:
+def squeeze(a: Operand, axis: Axes = None) -> Any:
     if _is_numpy_scalar(a) and axis is None:
         return a
     a = as_array(a)
@@ -157,7 +159,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
 
 
 def _define_at_least(rank: int, new_axes: list[tuple[int, ...]]) -> None:
-    def one(a: Any) -> StagedArray:
+    def one(a: Operand) -> StagedArray:
         a = as_array(a)
         return a if len(a.sizes) >= rank else expand_dims(a, new_axes[len(a.sizes)])
 
@@ -170,7 +172,7 @@ _define_at_least(3, [(0, 1, 2), (0, 2), (2,)])
 
 
 @implements("broadcast_to")
-def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Any:
+def broadcast_to(array: Operand, shape: Shape, subok: bool = False) -> StagedArray:
     a, sizes = as_array(array), new_shape(shape)
     if len(sizes) < len(a.sizes):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
@@ -179,7 +181,7 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Any:
 
 
 @implements("broadcast_arrays")
-def broadcast_arrays(*args: Any, subok: Any = False) -> Any:
+def broadcast_arrays(*args: Operand, subok: bool = False) -> tuple[StagedArray, ...]:
     require(args)
     arrays = [as_array(a) for a in args]
     sizes = ops.broadcast_shapes(*(a.sizes for a in arrays))
@@ -193,7 +195,7 @@ def _spread(real: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 @implements("flip")
-def flip(m: Any, axis: Any = None) -> Any:
+def flip(m: Operand, axis: Axes = None) -> Array:
     axes = axes_of(axis, rank_of(m))
     return get_item(m, tuple(slice(None, None, -1 if k in axes else None) for k in range(rank_of(m))))
 
@@ -203,7 +205,7 @@ implements("fliplr")(lambda m: flip(m, 1))
 
 
 @implements("rot90")
-def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+def rot90(m: Operand, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     m = as_array(m)[...]
     if len(axes_of(axes, len(m.sizes))) != 2:
         raise ValueError("len(axes) must be 2.")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from to_static.boundary.host import call_on_host
 from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, supported_dtype, value_of
+from to_static.numpy_api.arguments.kinds import DType, Operand, Shape
 from to_static.numpy_api.arguments.shapes import new_shape, shape_of
 from to_static.numpy_api.functions.creation import array, on_this_device
 from to_static.numpy_api.functions.indexing import set_item
@@ -69,7 +71,7 @@ class Flags:
         np.empty(0).flags[key]  # type: ignore[index]
         return getattr(self, _FLAG_NAMES.get(key, key.lower()))
 
-    def _refuse(self, *_: Any) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         raise _refusal("this use of `flags`")
 
     __setattr__ = __setitem__ = __repr__ = __eq__ = _refuse
@@ -87,19 +89,23 @@ def strides(a: StagedArray) -> tuple[int, ...]:
 
 
 @implements("isfortran")
-def isfortran(a: Any) -> bool:
+def isfortran(a: StagedArray) -> bool:
     require(isinstance(a, StagedArray))
     return not a.is_ordered and Flags(a).fnc
 
 
 @implements("require")
-def require_(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+def require_(
+    a: Operand, dtype: DType = None, requirements: Iterable[str] | None = None, *, like: object = None
+) -> StagedArray:
     np.require(np.empty(0), None, requirements := concrete(requirements))
     on_this_device(like=like)
     letters = {name.upper()[0] for name in requirements or ()}
     letters |= {"C" for name in requirements or () if name.upper() == "CONTIGUOUS"}
     if letters & {"A", "O"} and isinstance(a, StagedArray):
-        callers = [each.item for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None]
+        callers: list[Any] = [
+            each.item for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None
+        ]
         if "O" in letters or not all(buffer.layout.flag("aligned") for buffer in callers):
             raise _refusal("`np.require` with this requirement")
     order = "F" if "F" in letters else "C" if "C" in letters else "A" if letters else "K"
@@ -108,7 +114,9 @@ def require_(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any =
 
 
 @implements("lib.stride_tricks.as_strided")
-def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Any:
+def as_strided(
+    x: Operand, shape: Shape | None = None, strides: Shape | None = None, subok: bool = False, writeable: bool = True
+) -> StagedArray:
     x = as_array(x)
     real = layouts.example(x)
     sizes = real.shape if shape is None else layouts.known(new_shape(shape))
@@ -130,7 +138,7 @@ def _offsets(real: np.ndarray) -> np.ndarray:
     return sum(along, np.zeros(real.shape, np.int64))
 
 
-def _positions_in(real: np.ndarray, wanted: np.ndarray) -> Any:
+def _positions_in(real: np.ndarray, wanted: np.ndarray) -> Callable[[], Value]:
     """A function that gives, for each element of one view, which element of the other it is."""
     if real.flags.c_contiguous and all(step >= 0 and not step % real.itemsize for step in wanted.strides):
         steps = [step // real.itemsize for step in wanted.strides]
@@ -146,7 +154,7 @@ def _positions_in(real: np.ndarray, wanted: np.ndarray) -> Any:
     return lambda: Constant(order[np.searchsorted(own[order], asked)])
 
 
-def view(a: Any, *arguments: Any, **keywords: Any) -> Any:
+def view(a: StagedArray | StagedScalar, *arguments: object, **keywords: object) -> Any:
     arguments, keywords = concrete((arguments, keywords))
     kinds = [item for item in (*arguments, *keywords.values()) if isinstance(item, type)]
     if any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in kinds):
@@ -195,7 +203,7 @@ def set_attribute(a: StagedArray, name: str, value: Any) -> None:
         raise ConversionError(f"setting an array's `{name}` cannot be compiled", "Do it outside the static function.")
 
 
-def _set_shape(a: StagedArray, shape: Any) -> None:
+def _set_shape(a: StagedArray, shape: Shape) -> None:
     journal, record = current_trace().journal, a.buffer.record
     is_shared = not a.steps and (record.source is not None or record.aliases)
     if is_shared or any(region.staged and a.birth < region.start for region in journal.regions):
@@ -213,7 +221,7 @@ def _set_shape(a: StagedArray, shape: Any) -> None:
 
 
 def _define_refusal(name: str) -> None:
-    def refuse(*arguments: Any, **keywords: Any) -> Any:
+    def refuse(*arguments: object, **keywords: object) -> NoReturn:
         require(holds_staged((arguments, keywords)))
         raise _refusal(f"`np.{name}`")
 

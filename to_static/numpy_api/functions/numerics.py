@@ -10,18 +10,20 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
+from to_static.numpy_api.arguments.kinds import Array, Axes, Copy, Number, Operand, Shape
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape
 from to_static.numpy_api.functions.creation import array, copy_mode
+from to_static.numpy_api.functions.manipulation import moveaxis
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.tracing.scalars import is_number, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays import views
-from to_static.values.arrays.staged import array_or_scalar, new_array, read_only
+from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array, read_only
 
 
 @implements("round", "around")
-def round_(a: Any, decimals: Any = 0) -> Any:
+def round_(a: Operand, decimals: int = 0) -> Array:
     x, decimals = value_of(a), concrete(decimals, "the number of decimals")
     if x.dtype.kind in "iu" and decimals >= 0:
         return array_or_scalar(x)
@@ -37,7 +39,7 @@ implements("isneginf")(lambda x: as_array(x) == -np.inf)
 
 
 def _define_part(name: str) -> None:
-    def part(val: Any) -> Any:
+    def part(val: Operand) -> Array:
         if is_number(val):
             x = value_of(val)
             if x.dtype.kind == "c":
@@ -60,25 +62,27 @@ _define_part("imag")
 
 
 @implements("real_if_close")
-def real_if_close(a: Any, tol: Any = 100) -> Any:
+def real_if_close(a: Operand, tol: Number = 100) -> StagedArray:
     require((a := as_array(a)).dtype.kind != "c")
     return a
 
 
 @implements("angle")
-def angle(z: Any, deg: bool = False) -> Any:
+def angle(z: Operand, deg: bool = False) -> Array:
     z = as_array(z)
     radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, z)
     return np.degrees(radians) if deg else radians
 
 
 @implements("sinc")
-def sinc(x: Any) -> Any:
+def sinc(x: Operand) -> Array:
     return array_or_scalar(ops.sinc(inexact(value_of(x))))
 
 
 @implements("nan_to_num")
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(
+    x: Operand, copy: Copy = True, nan: Operand = 0.0, posinf: Operand | None = None, neginf: Operand | None = None
+) -> Array:
     if not copy_mode(copy):
         target = array(x, copy=copy)
         if target.dtype.kind in "fc":
@@ -93,7 +97,9 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
 
 
 @implements("diff")
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+def diff(
+    a: Operand, n: int = 1, axis: int = -1, prepend: Operand | None = None, append: Operand | None = None
+) -> StagedArray:
     a = as_array(a)
     if concrete(n) == 0:
         return a
@@ -111,29 +117,29 @@ implements("ediff1d")(lambda ary: diff(np.ravel(as_array(ary))))
 
 
 @implements("gradient")
-def gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
+def gradient(f: Operand, *spacings: Number, axis: Axes = None) -> Array | tuple[Array, ...]:
     require(value_of(f).dtype.kind != "b")
     f = new_array(inexact(value_of(f)))
     axes, results = axes_of(axis, len(f.sizes)), []
-    require(not any(map(np.ndim, spacings)) and len(spacings) in (0, 1, len(axes)))
+    require(not any(map(rank_of, spacings)) and len(spacings) in (0, 1, len(axes)))
     for along, h in zip(axes, spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)):
         ops.check(f.sizes[along] > 1, ValueError, "Shape of array too small to calculate a numerical gradient")
-        g = np.moveaxis(f, along, 0)
+        g = moveaxis(f, along, 0)
         slopes = np.concatenate([(g[1:2] - g[:1]) / h, (g[2:] - g[:-2]) / (2 * h), (g[-1:] - g[-2:-1]) / h])
         results.append(np.moveaxis(slopes, 0, along).astype(f.dtype))
     return results[0] if len(results) == 1 else tuple(results)
 
 
 @implements("trapezoid")
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    y = np.moveaxis(as_array(y), axis, -1)
+def trapezoid(y: Any, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Array:
+    y = moveaxis(y, axis, -1)
     if x is not None:
-        dx = diff(x if rank_of(x) == 1 else np.moveaxis(as_array(x), axis, -1))
+        dx = diff(x if rank_of(x) == 1 else moveaxis(x, axis, -1))
     return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, axis=-1)
 
 
 @implements("interp")
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interp(x: Operand, xp: Operand, fp: Operand, left: Operand | None = None, right: Operand | None = None) -> Array:
     require(value_of(fp).dtype.kind != "c" and rank_of(xp) == rank_of(fp) == 1)
     at, knots, heights = [value_of(item, FLOAT64) for item in (x, xp, fp)]
     count = ops.dim(knots, 0)
@@ -144,16 +150,16 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 
 
 @implements("convolve")
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def convolve(a: Operand, v: Operand, mode: str = "full") -> StagedArray:
     return _slide(a, np.atleast_1d(as_array(v))[::-1], mode, rounds_up=False)
 
 
 @implements("correlate")
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def correlate(a: Operand, v: Operand, mode: str = "valid") -> StagedArray:
     return _slide(a, ops.conj(value_of(v)), mode, rounds_up=True)
 
 
-def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
+def _slide(a: Operand, kernel: Operand, mode: str, rounds_up: bool) -> StagedArray:
     x, w = common(np.atleast_1d(as_array(a)), value_of(kernel))
     np.correlate([0], [0], concrete(mode))  # NumPy checks it.
     require(x.ndim == w.ndim == 1 and x.dtype.kind != "b" and mode in ("full", "same", "valid"))
@@ -166,7 +172,7 @@ def _slide(a: Any, kernel: Any, mode: str, rounds_up: bool) -> Any:
 
 
 @implements("polyval")
-def polyval(p: Any, x: Any) -> Any:
+def polyval(p: Operand, x: Operand) -> Array:
     x, result = as_array(x), np.zeros_like(as_array(x))
     for coefficient in iteration.iterate(as_array(p)):
         result = result * x + coefficient
@@ -174,7 +180,9 @@ def polyval(p: Any, x: Any) -> Any:
 
 
 @implements("cov")
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+def cov(
+    m: Operand, y: Operand | None = None, rowvar: bool = True, bias: bool = False, ddof: float | None = None
+) -> Any:
     sets = [as_array(item) for item in (m, y) if item is not None]
     require(all(len(item.sizes) <= 2 and 0 not in item.sizes for item in sets))
     if ddof is not None:
@@ -187,7 +195,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
 
 
 @implements("corrcoef")
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+def corrcoef(x: Operand, y: Operand | None = None, rowvar: bool = True) -> Array:
     c = cov(x, y, rowvar)
     if not c.sizes:
         return c / c
@@ -198,8 +206,8 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 
 @implements("lib.stride_tricks.sliding_window_view")
 def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
-) -> Any:
+    x: Operand, window_shape: Shape, axis: Axes = None, *, subok: bool = False, writeable: bool = False
+) -> StagedArray:
     x, widths = as_array(x), new_shape(window_shape)
     rank = len(x.sizes)
     axes = range(rank) if axis is None else normalize_axis_tuple(concrete(axis), rank, allow_duplicate=True)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,13 +10,14 @@ from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
-from to_static.numpy_api.arguments.kinds import UNSET
+from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, DType, Number, Operand
 from to_static.numpy_api.arguments.layout import is_ordered
 from to_static.numpy_api.arguments.promotion import inexact
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of, with_axis
 from to_static.numpy_api.functions.indexing import selected, stored_value
 from to_static.numpy_api.functions.registry import as_numpy_does, implements, require
 from to_static.numpy_api.functions.ufuncs import METHODS, compute, mask_of, overridden
+from to_static.tracing.markers import Function
 from to_static.tracing.scalars import is_number, scalar
 from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
@@ -26,7 +25,7 @@ _MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: 
 _LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}
 
 
-def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
+def _accumulated(ufunc: np.ufunc, a: Operand, dtype: DType) -> tuple[Value, str]:
     require(ufunc in _MODES or ufunc in _LOGICAL)
     if ufunc in _LOGICAL:
         require(dtype is None or np.dtype(dtype) == BOOL)
@@ -40,15 +39,15 @@ def _accumulated(ufunc: np.ufunc, a: Any, dtype: Any) -> tuple[Value, str]:
 
 def reduce(
     ufunc: np.ufunc,
-    a: Any,
+    a: Operand,
     /,
-    axis: Any = 0,
-    dtype: Any = None,
+    axis: Axes = 0,
+    dtype: DType = None,
     *,
-    keepdims: Any = False,
-    initial: Any = UNSET,
-    where: Any = True,
-) -> Any:
+    keepdims: bool = False,
+    initial: Operand = UNSET,
+    where: Operand = True,
+) -> Array:
     x, mode = _accumulated(ufunc, a, dtype)
     axes = axes_of(axis if x.ndim or axis not in (0, -1) else None, x.ndim)
     needs_element = initial is None or (ufunc in (np.maximum, np.minimum) and initial is UNSET)
@@ -63,14 +62,14 @@ def reduce(
     return array_or_scalar(result, is_ordered(a))
 
 
-def accumulate(ufunc: np.ufunc, a: Any, /, axis: Any = 0, dtype: Any = None) -> Any:
+def accumulate(ufunc: np.ufunc, a: Operand, /, axis: Axes = 0, dtype: DType = None) -> StagedArray:
     x, mode = _accumulated(ufunc, a, dtype)
     if len(axes := axes_of(axis, x.ndim)) != 1:
         raise ValueError("accumulate does not allow multiple axes")
     return new_array(ops.scan(mode, x, axes[0]), is_ordered(a))
 
 
-def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+def at(ufunc: np.ufunc, a: StagedArray, indices: object, b: Operand, /) -> None:
     require((ufunc in _MODES or ufunc is np.subtract) and isinstance(a, StagedArray))
     view, selection = selected(a, indices)
     b = as_array(b)  # Here a Python number is not weak.
@@ -93,8 +92,8 @@ def _does_not_fit(_: str) -> ConversionError:
     return ConversionError("a value given to `.at` does not fit the array's dtype", "Use an array of a wider dtype.")
 
 
-def _as_method(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
-    def call(ufunc: np.ufunc, /, *arguments: Any, **keywords: Any) -> Any:
+def _as_method(name: str, implementation: Function) -> Function:
+    def call(ufunc: np.ufunc, /, *arguments: object, **keywords: object) -> Array:
         if (result := overridden(ufunc, name, arguments, keywords)) is not NotImplemented:
             return result
         checked = as_numpy_does(getattr(ufunc, name), functools.partial(implementation, ufunc), name)
@@ -106,21 +105,27 @@ def _as_method(name: str, implementation: Callable[..., Any]) -> Callable[..., A
 METHODS.update({method.__name__: _as_method(method.__name__, method) for method in (reduce, accumulate, at)})
 
 
-def _without_nan(a: Any, fill: float) -> Any:
+def _without_nan(a: Operand, fill: float) -> StagedArray:
     return new_array(ops.replace_nan(value_of(a), fill))
 
 
 def _define_total(name: str, ufunc: np.ufunc) -> None:
     def total(
-        a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, initial: Any = UNSET, where: Any = True
-    ) -> Any:
+        a: Operand,
+        axis: Axes = None,
+        dtype: DType = None,
+        *,
+        keepdims: bool = False,
+        initial: Operand = UNSET,
+        where: Operand = True,
+    ) -> Array:
         return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
-    def running(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    def running(a: Operand, axis: Axis = None, dtype: DType = None) -> StagedArray:
         a = np.ravel(as_array(a)) if axis is None or not rank_of(a) else a
         return accumulate(ufunc, a, 0 if axis is None else axis, dtype)
 
-    def cumulative(x: Any, /, *, axis: Any = None, dtype: Any = None) -> Any:
+    def cumulative(x: Operand, /, *, axis: Axis = None, dtype: DType = None) -> StagedArray:
         if axis is None and rank_of(x) > 1:
             raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
         return running(x, axis, dtype)
@@ -135,21 +140,23 @@ def _define_total(name: str, ufunc: np.ufunc) -> None:
 
 
 def _define_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
-    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = UNSET, where: Any = True) -> Any:
+    def extreme(
+        a: Operand, axis: Axes = None, *, keepdims: bool = False, initial: Operand = UNSET, where: Operand = True
+    ) -> Array:
         return reduce(ufunc, a, axis, keepdims=keepdims, initial=initial, where=where)
 
-    def position(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    def position(a: Operand, axis: Axis = None, *, keepdims: bool = False) -> Array:
         result = ops.arg_extreme(ufunc.__name__, *with_axis(x := value_of(a), axis))
         return array_or_scalar(ops.expand_dims(result, axes_of(axis, x.ndim)) if keepdims else result)
 
-    def ignoring_nan(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    def ignoring_nan(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
         result = extreme(_without_nan(a, worst), axis, keepdims=keepdims)
-        if result.dtype.kind != "f":
+        if value_of(result).dtype.kind != "f":
             return result
-        only_nan = value_of(np.isnan(as_array(a)).all(axis, keepdims=keepdims))
+        only_nan = value_of(reduce(np.logical_and, np.isnan(as_array(a)), axis, keepdims=keepdims))
         return array_or_scalar(ops.where(only_nan, np.nan, value_of(result)))
 
-    def position_ignoring_nan(a: Any, axis: Any = None) -> Any:
+    def position_ignoring_nan(a: Operand, axis: Axis = None) -> Array:
         ops.check(~value_of(np.any(np.isnan(as_array(a)).all(axis))), ValueError, "All-NaN slice encountered")
         return position(_without_nan(a, worst), axis)
 
@@ -159,7 +166,7 @@ def _define_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
     implements(f"nanarg{name}")(position_ignoring_nan)
 
 
-def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
+def _logical(ufunc: np.ufunc) -> Function:
     return lambda a, axis=None, *, keepdims=False, where=True: reduce(ufunc, a, axis, keepdims=keepdims, where=where)
 
 
@@ -172,19 +179,19 @@ implements("all")(_logical(np.logical_and))
 
 
 @implements("ptp")
-def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def ptp(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return np.max(as_array(a), axis, keepdims=keepdims) - np.min(as_array(a), axis, keepdims=keepdims)
 
 
 @implements("count_nonzero")
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def count_nonzero(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
     x = ops.cast(value_of(a, BOOL), INT64)
     result = ops.reduce_sum(x, axes_of(axis, x.ndim), keepdims)
     is_python_int = axis is None and type(np.count_nonzero(1)) is int
     return new_array(result) if result.ndim else scalar(result, is_python_int)
 
 
-def _sample(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, tuple[int, ...], Value | None]:
+def _sample(a: Operand, axis: Axes, dtype: DType, where: Operand) -> tuple[Value, tuple[int, ...], Value | None]:
     """The values, the axes to average over, and which values count."""
     x = inexact(value_of(a, dtype))
     require(dtype is None or np.dtype(dtype).kind in ("c" if value_of(a).dtype.kind == "c" else "f"))
@@ -192,26 +199,42 @@ def _sample(a: Any, axis: Any, dtype: Any, where: Any) -> tuple[Value, tuple[int
 
 
 @implements("mean")
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+def mean(a: Operand, axis: Axes = None, dtype: DType = None, *, keepdims: bool = False, where: Operand = True) -> Array:
     x, axes, mask = _sample(a, axis, dtype, where)
     return array_or_scalar(ops.mean(x, axes, keepdims, mask), is_ordered(a))
 
 
 @implements("var")
-def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+def var(
+    a: Operand,
+    axis: Axes = None,
+    dtype: DType = None,
+    *,
+    ddof: Number = 0,
+    keepdims: bool = False,
+    where: Operand = True,
+) -> Array:
     require(dtype is None or np.dtype(dtype).kind == "f")
     x, axes, mask = _sample(a, axis, dtype, where)
     return array_or_scalar(ops.moments(x, axes, keepdims, mask, value_of(ddof, FLOAT64))[1], is_ordered(a))
 
 
 @implements("std")
-def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True) -> Any:
+def std(
+    a: Operand,
+    axis: Axes = None,
+    dtype: DType = None,
+    *,
+    ddof: Number = 0,
+    keepdims: bool = False,
+    where: Operand = True,
+) -> Array:
     variance = value_of(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
     # It is a length, so its slope at zero is zero. For a single value that is the true one.
     return array_or_scalar(ops.length_from(variance))
 
 
-def _present(a: Any) -> Any:
+def _present(a: Operand) -> Array:
     return ~np.isnan(as_array(a))
 
 
@@ -225,7 +248,7 @@ implements("nanstd")(
 
 
 @implements("average")
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+def average(a: Operand, axis: Axes = None, weights: Operand | None = None, *, keepdims: bool = False) -> Array:
     if weights is None:
         result = mean(a, axis, keepdims=keepdims)
         # NumPy divides by the size of the result, to get the sum of the weights.
@@ -236,7 +259,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = Fa
         require(rank_of(weights) == 1 and isinstance(axis, int))
         message = "Shape of weights must be consistent with shape of a along specified axis."
         ops.check(ops.same(weights.sizes[0], a.sizes[axis_of(axis, rank_of(a))]), ValueError, message)
-        weights = np.expand_dims(weights, tuple(k for k in range(rank_of(a)) if k != axis % rank_of(a)))
+        weights = np.expand_dims(weights, tuple(k for k in range(rank_of(a)) if k != axis_of(axis, rank_of(a))))
     else:
         for own, other in zip(weights.sizes, a.sizes):
             ops.check(

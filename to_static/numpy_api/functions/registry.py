@@ -14,10 +14,11 @@ from to_static.boundary.trace import current_trace
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported
 from to_static.numpy_api.arguments.layout import laid_out
+from to_static.tracing.markers import Arguments, Function, Keywords
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Implementation = TypeVar("Implementation", bound=Function)
 
-IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
+IMPLEMENTATIONS: dict[Any, Function] = {}
 NAMES: dict[Any, str] = {}
 # These say rightly when a result is in C order. For the rest that is believed only of arguments in C order.
 _KNOW_THEIR_LAYOUT = frozenset(
@@ -31,12 +32,14 @@ _KNOW_THEIR_LAYOUT = frozenset(
 _NOT_CHECKED = ("shape", "ndim", "average", "ptp", "quantile", "percentile")
 
 
-def implements(*names: str, is_listed: bool = True) -> Callable[[Function], Function]:
+def implements(*names: str, is_listed: bool = True) -> Callable[[Implementation], Implementation]:
     """Register for `numpy.<name>`. Names that this NumPy lacks are skipped. The docs name those that are listed."""
 
-    def register(implementation: Function) -> Function:
+    def register(implementation: Implementation) -> Implementation:
         for name in names:
-            original = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)  # type: ignore[arg-type,return-value]
+            original: Any = np
+            for part in name.split("."):
+                original = getattr(original, part, None)
             if original is not None:
                 IMPLEMENTATIONS[original] = as_numpy_does(original, implementation, name)
                 NAMES.update({original: name} if is_listed else {})
@@ -45,12 +48,12 @@ def implements(*names: str, is_listed: bool = True) -> Callable[[Function], Func
     return register
 
 
-def as_numpy_does(original: Any, implementation: Callable[..., Any], name: str) -> Callable[..., Any]:
+def as_numpy_does(original: Function, implementation: Function, name: str) -> Callable[..., Any]:
     """The implementation, with NumPy to decide on overrides, on what is an error, and on the result's layout."""
     is_sure, is_dispatched = name in _KNOW_THEIR_LAYOUT, hasattr(original, "_implementation")
 
     @functools.wraps(implementation)
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    def call(*arguments: Any, **keywords: object) -> Any:
         top = (part for item in arguments for part in (item if type(item) in (list, tuple) else [item]))
         for item in top if is_dispatched else ():
             if (override := classes.special_method(item, "__array_function__")) is not None:
@@ -74,7 +77,7 @@ def as_numpy_does(original: Any, implementation: Callable[..., Any], name: str) 
 signature_of = functools.cache(inspect.signature)
 
 
-def with_out_by_name(function: Any, arguments: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def with_out_by_name(function: Function, arguments: Arguments, keywords: Keywords) -> tuple[Any, dict[str, Any]]:
     """The same call, with `out` and what follows it passed by name, since implementations have no place for it."""
     try:
         names = [p.name for p in signature_of(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -87,6 +90,6 @@ def with_out_by_name(function: Any, arguments: Any, keywords: dict[str, Any]) ->
     return arguments[:start], moved | keywords
 
 
-def require(supported: Any) -> None:
+def require(supported: object) -> None:
     if not supported:
         raise Unsupported

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,16 @@ import numpy as np
 from to_static.ir import Constant, ops
 from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.arguments.conversion import as_array, concrete, index_of, rank_of, value_of
-from to_static.numpy_api.arguments.kinds import UNSET
+from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, Integer, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import is_ordered
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of, shape_of, with_axis
 from to_static.numpy_api.functions.joining import by_mode
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.numpy_api.functions.ufuncs import compute
-from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
+from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
 from to_static.values import iteration
-from to_static.values.arrays.staged import array_or_scalar, new_array
+from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 
 def _python_ints_wrap() -> bool:
@@ -34,24 +35,28 @@ _PYTHON_INTS_WRAP = _python_ints_wrap()
 
 
 @implements("sort")
-def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
+def sort(
+    a: Operand, axis: Axis = -1, kind: str | None = None, order: Order = None, *, stable: bool | None = None
+) -> StagedArray:
     _is_stable(kind, order, stable)
     return new_array(ops.sort(*with_axis(a, axis)), is_ordered(a))
 
 
-def _is_stable(kind: Any, order: Any, stable: Any) -> bool:
+def _is_stable(kind: str | None, order: Order, stable: bool | None) -> bool:
     np.sort([0], kind=concrete(kind), order=concrete(order), stable=concrete(stable))  # NumPy checks them.
     return bool(stable) or (kind is not None and kind[0] in "smSM")
 
 
 @implements("argsort")
-def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
+def argsort(
+    a: Operand, axis: Axis = -1, kind: str | None = None, order: Order = None, *, stable: bool | None = None
+) -> StagedArray:
     require(kind is None or (isinstance(kind, str) and kind[:1] not in "hH"))
     return new_array(ops.argsort(*with_axis(np.atleast_1d(as_array(a)), axis), stable=_is_stable(kind, order, stable)))
 
 
 @implements("lexsort")
-def lexsort(keys: Any) -> Any:
+def lexsort(keys: Operand) -> StagedArray:
     columns = [value_of(key) for key in iteration.iterate(keys)]
     require(columns and all(column.ndim == 1 for column in columns))
     order = ops.iota(ops.dim(columns[0], 0))
@@ -62,14 +67,14 @@ def lexsort(keys: Any) -> Any:
 
 
 @implements("searchsorted")
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def searchsorted(a: Operand, v: Operand, side: str = "left") -> Array:
     table, x = common(value_of(a), value_of(v))
     require(table.ndim == 1 and side in ("left", "right"))
     return array_or_scalar(ops.searchsorted(table, x, side))
 
 
 @implements("digitize")
-def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
     bins, side = as_array(bins), "left" if right else "right"
     require(len(bins.sizes) == 1 and "c" not in (bins.dtype.kind, value_of(x).dtype.kind))
     # NumPy takes its direction from the first edge that differs from the first, and a NaN breaks no order.
@@ -83,7 +88,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @implements("nonzero")
-def nonzero(a: Any) -> Any:
+def nonzero(a: Operand) -> tuple[StagedArray, ...]:
     require(rank_of(a))
     return tuple(map(new_array, ops.nonzero(value_of(a, BOOL))))
 
@@ -93,7 +98,7 @@ implements("argwhere")(lambda a: np.stack(nonzero(a)).T)
 
 
 @implements("where")
-def where(condition: Any, *choices: Any) -> Any:
+def where(condition: Operand, *choices: Operand) -> Any:
     if not choices:
         return nonzero(condition)
     if len(choices) != 2:
@@ -103,7 +108,7 @@ def where(condition: Any, *choices: Any) -> Any:
 
 
 @implements("select")
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def select(condlist: Sequence[Operand], choicelist: Sequence[Operand], default: Any = 0) -> StagedArray:
     condlist, choicelist = list(iteration.iterate(condlist)), list(iteration.iterate(choicelist))
     require(condlist and all(value_of(condition).dtype == BOOL for condition in condlist))
     *choices, result = common(*choicelist, default, wraps=True)
@@ -113,7 +118,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @implements("choose")
-def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+def choose(a: Operand, choices: Operand, *, mode: str | int | None = "raise") -> Array:
     require(np.can_cast(value_of(a).dtype, INT64))
     index, options = value_of(a, INT64), common(*iteration.iterate(choices), wraps=True)
     index = ops.broadcast(by_mode(index, len(options), mode), ops.broadcast_shapes(*map(ops.shape, (index, *options))))
@@ -123,7 +128,9 @@ def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
 
 
 @implements("clip")
-def clip(a: Any, a_min: Any = UNSET, a_max: Any = UNSET, *, min: Any = UNSET, max: Any = UNSET) -> Any:
+def clip(
+    a: Operand, a_min: Operand = UNSET, a_max: Operand = UNSET, *, min: Operand = UNSET, max: Operand = UNSET
+) -> Array:
     is_positional = a_min is not UNSET or a_max is not UNSET
     given, other = ((a_min, a_max), (min, max)) if is_positional else ((min, max), ())
     if any(x is not UNSET for x in other):
@@ -138,7 +145,7 @@ def clip(a: Any, a_min: Any = UNSET, a_max: Any = UNSET, *, min: Any = UNSET, ma
     return array_or_scalar(clipped, is_ordered(a, low, high))
 
 
-def _within(bound: Any, dtype: np.dtype, pick: str) -> Any:
+def _within(bound: Operand | None, dtype: np.dtype, pick: str) -> Operand | None:
     """A Python int beyond what the dtype holds clips nothing."""
     if dtype.kind not in "iu" or not is_number(bound) or weakness(bound) is False:
         return bound
@@ -151,13 +158,13 @@ def _within(bound: Any, dtype: np.dtype, pick: str) -> Any:
 
 
 @implements("unique")
-def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def unique(ar: Operand, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     results = ops.unique(value_of(ar), return_index, return_inverse, return_counts)
     return tuple(map(new_array, results)) if len(results) > 1 else new_array(results[0])
 
 
 @implements("isin")
-def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+def isin(element: Operand, test_elements: Operand, *, invert: bool = False) -> Array:
     found = np.any(as_array(element)[..., None] == np.ravel(as_array(test_elements)), axis=-1)
     return as_array(~found if invert else found)
 
@@ -168,7 +175,7 @@ implements("setdiff1d")(lambda ar1, ar2: (x := unique(ar1))[isin(x, ar2, invert=
 
 
 @implements("bincount")
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+def bincount(x: Operand, weights: Operand | None = None, minlength: Integer = 0) -> Array:
     index = value_of(x)
     require(index.ndim == 1 and index.dtype.kind in "biu")
     index = ops.cast(index, INT64)
@@ -187,7 +194,13 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 @implements("histogram")
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram(
+    a: Operand,
+    bins: Any = 10,
+    range: Sequence[Number] | None = None,
+    density: bool | None = None,
+    weights: Operand | None = None,
+) -> tuple[Array, Array]:
     require(not isinstance(bins, str))
     x = as_array(a).ravel()
     require(all(value_of(item).dtype.kind in "iuf" for item in (x, bins, 0 if range is None else range)))
@@ -219,7 +232,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges
 
 
-def _data_range(x: Any) -> list[Any]:
+def _data_range(x: StagedArray) -> list[Any]:
     value, is_empty = inexact(x.value), ops.same(x.sizes[0], 0)
     return [
         array_or_scalar(ops.where(is_empty, end, ops.reduce(mode, value)))
@@ -228,7 +241,7 @@ def _data_range(x: Any) -> list[Any]:
 
 
 @implements("quantile")
-def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def quantile(a: Operand, q: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
     x, is_whole = value_of(a), value_of(q).dtype.kind in "biu"
     require(x.dtype.kind != "c" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
     axes, fraction = axes_of(axis, x.ndim), value_of(q, FLOAT64)
@@ -242,19 +255,19 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
 
 
 @implements("percentile")
-def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def percentile(a: Operand, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return quantile(a, (q if is_number(q) else as_array(q)) / 100, axis, keepdims=keepdims)
 
 
 @implements("median")
-def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def median(a: Operand, axis: Axis = None, *, keepdims: bool = False) -> Array:
     require(axis is None or not np.ndim(concrete(axis)))
     result = ops.median(*with_axis(inexact(value_of(a)), axis))
     return array_or_scalar(ops.expand_dims(result, axes_of(axis, rank_of(a))) if keepdims else result)
 
 
 @implements("unravel_index")
-def unravel_index(indices: Any, shape: Any) -> Any:
+def unravel_index(indices: Operand, shape: Shape) -> tuple[Array, ...]:
     flat, sizes, result = value_of(indices, INT64), shape_of(shape), []
     valid = ops.reduce("minimum", (flat >= 0) & (flat < ops.product(sizes)))
     ops.check(valid, ValueError, "index is out of bounds for array with size {}", ops.product(sizes))
@@ -265,17 +278,21 @@ def unravel_index(indices: Any, shape: Any) -> Any:
 
 
 @implements("isclose")
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+def isclose(
+    a: Operand, b: Any, rtol: float | StandIn = 1e-5, atol: float | StandIn = 1e-8, equal_nan: bool = False
+) -> Array:
     b = b * 1.0 if is_number(b) and weakness(b) is True else inexact(value_of(b))
     x, y = common(a, b)
     return array_or_scalar(ops.is_within(x, y, value_of(atol + rtol * np.abs(new_array(y))), equal_nan))
 
 
 @implements("allclose")
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+def allclose(
+    a: Operand, b: Operand, rtol: float | StandIn = 1e-5, atol: float | StandIn = 1e-8, equal_nan: bool = False
+) -> Number:
     return as_array(np.all(isclose(a, b, rtol, atol, equal_nan))).item()
 
 
 @implements("array_equal")
-def array_equal(a1: Any, a2: Any) -> Any:
+def array_equal(a1: Operand, a2: Operand) -> Number:
     return new_array(ops.array_equal(value_of(a1), value_of(a2), lambda *pair: compute(np.equal, pair))).item()

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.numpy_api.arguments.conversion import value_of
+from to_static.numpy_api.arguments.kinds import Array, Axes, Operand
 from to_static.numpy_api.arguments.promotion import inexact
 from to_static.numpy_api.arguments.shapes import axes_of
 from to_static.numpy_api.functions.registry import require
+from to_static.tracing.markers import Function
 from to_static.values.arrays.staged import array_or_scalar
 
 
@@ -50,25 +51,25 @@ def _rejects_empty_matrix() -> bool:
     return False
 
 
-def _logits(x: Any, axis: Any) -> tuple[Value, tuple[int, ...]]:
+def _logits(x: Operand, axis: Axes) -> tuple[Value, tuple[int, ...]]:
     # SciPy subtracts and exponentiates in the dtype of a narrow or unsigned integer.
     require((value := value_of(x)).dtype.kind == "f" or value.dtype in (np.int32, np.int64))
     return inexact(value), axes_of(axis, value.ndim)
 
 
-def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def logsumexp(a: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
     x, axes = _logits(a, axis)
     if len(axes) > 1 and _rejects_empty_matrix():
         ops.check(ops.size(x) > 0, IndexError, "too many indices for array")
     return array_or_scalar(ops.logsumexp(x, axes, keepdims))
 
 
-def _with_peak(x: Any, axis: Any) -> tuple[Value, tuple[int, ...]]:
+def _with_peak(x: Operand, axis: Axes) -> tuple[Value, tuple[int, ...]]:
     ops.require_elements("maximum", *(logits := _logits(x, axis)))
     return logits
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Function] = {
     "logsumexp": logsumexp,
     "softmax": lambda x, axis=None: array_or_scalar(ops.softmax(*_with_peak(x, axis), spreads_infinity=True)),
     "log_softmax": lambda x, axis=None: array_or_scalar(ops.log_softmax(*_with_peak(x, axis))),

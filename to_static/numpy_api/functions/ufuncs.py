@@ -15,11 +15,13 @@ from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
 from to_static.numpy_api.arguments import examples
-from to_static.numpy_api.arguments.conversion import as_array, cast_number, supported_dtype, value_of
+from to_static.numpy_api.arguments.conversion import Unsupported, as_array, cast_number, supported_dtype, value_of
+from to_static.numpy_api.arguments.kinds import Casting, DType, Operand
 from to_static.numpy_api.arguments.layout import in_order, laid_out, order_of
 from to_static.numpy_api.arguments.promotion import AmbiguousKind, require_cast
 from to_static.numpy_api.functions import special
 from to_static.numpy_api.functions.registry import require
+from to_static.tracing.markers import Arguments, Function
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, is_number, scalar, weakness
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import StagedArray
@@ -108,7 +110,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _kinds(item: Any) -> list[Any]:
+def _kinds(item: object) -> list[Any]:
     """What an operand may promote as."""
     if isinstance(item, Value):
         return [item.dtype]
@@ -117,7 +119,7 @@ def _kinds(item: Any) -> list[Any]:
     return [python] if weak is True else [dtype] if weak is False else [python, dtype]
 
 
-def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None, casting: str = "same_kind") -> set[Any]:
+def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: DType = None, casting: str = "same_kind") -> set[Any]:
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     loops = set()
     for kinds in itertools.product(*map(_kinds, operands)):
@@ -128,11 +130,17 @@ def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None, casting
 
 
 def compute(
-    ufunc: np.ufunc, inputs: Any, dtype: Any = None, casting: str = "same_kind", where: Any = True, function: Any = None
+    ufunc: np.ufunc,
+    inputs: Arguments,
+    dtype: DType = None,
+    casting: str = "same_kind",
+    where: Operand = True,
+    function: Callable[..., Any] | None = None,
 ) -> Any:
     """The result as one IR value, or a tuple of them. `function` stands in for the ufunc's own."""
     table = UFUNCS if getattr(np, ufunc.__name__, None) is ufunc else special.UFUNCS
-    require(function := function or table.get(ufunc.__name__))
+    if (function := function or table.get(ufunc.__name__)) is None:
+        raise Unsupported
     operands = [item if is_number(item) else value_of(item) for item in inputs]
     loops = loop_dtypes(ufunc, operands, dtype, casting)
     if len(loops) > 1:
@@ -165,13 +173,13 @@ def _compare_integers(compare: Callable[[Value, Value], Value], operands: list[A
     return ops.where(ops.eq(*tops), signed, compare(*(ops.cast(top, INT64) for top in tops)))
 
 
-def _may_not_fit(item: Any, dtype: np.dtype) -> bool:
+def _may_not_fit(item: object, dtype: np.dtype) -> bool:
     if type(item) is int:
         return not np.iinfo(dtype).min <= item <= np.iinfo(dtype).max
     return isinstance(item, StagedScalar) and item.weak is not False and item.dtype != BOOL
 
 
-def overridden(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+def overridden(ufunc: np.ufunc, method: str, inputs: Arguments, options: dict[str, Any]) -> Any:
     """The answer of a user's `__array_ufunc__`, or NotImplemented if no operand has one."""
     operands = [*inputs, *options.get("out", ())]
     overrides = [found for item in operands if (found := classes.special_method(item, "__array_ufunc__"))]
@@ -183,7 +191,7 @@ def overridden(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
     return NotImplemented
 
 
-def apply(ufunc: np.ufunc, *inputs: Any, out: Any = None, **options: Any) -> Any:
+def apply(ufunc: np.ufunc, *inputs: object, out: object = None, **options: Any) -> Any:
     require(ufunc.nin <= len(inputs) <= ufunc.nargs and (out is None or len(inputs) == ufunc.nin))
     inputs, outs = inputs[: ufunc.nin], inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     outs = outs if any(item is not None for item in outs) else ()
@@ -216,7 +224,7 @@ def apply(ufunc: np.ufunc, *inputs: Any, out: Any = None, **options: Any) -> Any
     return laid_out(tuple(made) if ufunc.nout > 1 else made[0], since, ufunc, inputs, options)
 
 
-def mask_of(where: Any) -> Value:
+def mask_of(where: Operand) -> Value:
     """NumPy's `where` argument, which as an array must be boolean."""
     if isinstance(where, StagedArray):
         require_cast(where.dtype, BOOL, "safe")
@@ -224,7 +232,12 @@ def mask_of(where: Any) -> Value:
 
 
 def store_result(
-    name: str, result: Value, out: Any, where: Any = True, casting: Any = "same_kind", broadcasts: bool | None = None
+    name: str,
+    result: Value,
+    out: object,
+    where: Operand = True,
+    casting: Casting = "same_kind",
+    broadcasts: bool | None = None,
 ) -> StagedArray:
     """`broadcasts` is given for a ufunc. Other functions have rules of their own for `out`, so NumPy gets the rest."""
     require(not isinstance(out, np.ndarray | tuple))
@@ -251,11 +264,11 @@ def store_result(
     return out
 
 
-def outer(ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, **options: Any) -> Any:
+def outer(ufunc: np.ufunc, a: Operand, b: Operand, /, *, out: object = None, **options: object) -> Any:
     require(ufunc.nin == 2 and ufunc.signature is None)
     left, right = as_array(a), as_array(b)
     return apply(ufunc, left[(..., *[None] * len(right.sizes))], right, out=out, **options)
 
 
 # `reductions` adds the rest.
-METHODS: dict[str, Callable[..., Any]] = {"outer": outer}
+METHODS: dict[str, Function] = {"outer": outer}

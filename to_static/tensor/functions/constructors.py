@@ -8,17 +8,19 @@ import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64, is_inexact
+from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor.kinds import Integer, Integers, Number, Operand
 from to_static.tensor.wrapping import constant, dtype_of, index, new_sizes, operand, promoted, public
 
 
 @constant()
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+def full(shape: Integers, fill_value: Operand, dtype: DType = None) -> Value:
     chosen = dtype_of(dtype, np.dtype(bool) if isinstance(fill_value, bool) else None)
     return ops.broadcast_to(operand(fill_value, chosen), new_sizes(shape))
 
 
 @constant()
-def full_like(x: Value, fill_value: Any, dtype: Any = None) -> Value:
+def full_like(x: Value, fill_value: Operand, dtype: DType = None) -> Value:
     return ops.broadcast_to(operand(fill_value, dtype_of(dtype, x.dtype)), ops.shape(x))
 
 
@@ -32,7 +34,7 @@ for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
 
 
 @constant()
-def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+def arange(start: Number = 0, end: Number | None = None, step: Number = 1, dtype: DType = None) -> Value:
     given = (0, start, step) if end is None else (start, end, step)
     natural = promoted(*given)[0].dtype
     first, last, stride = [ops.reshape(operand(x, FLOAT64 if is_inexact(natural) else INT64), ()) for x in given]
@@ -42,20 +44,20 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
 
 
 @constant()
-def linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Value:
+def linspace(start: Number, stop: Number, num: Integer, dtype: DType = None) -> Value:
     (count,), ends = new_sizes(num), (operand(end, FLOAT64) for end in (start, stop))
     first, last = (ops.reshape(x, ops.resolve_shape(ops.shape(x), [])) for x in ends)
     return ops.cast(ops.linspace(first, last, count)[0], dtype_of(dtype))
 
 
 @constant()
-def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
+def eye(num_rows: Integer, num_columns: Integer | None = None, dtype: DType = None) -> Value:
     rows, columns = new_sizes([num_rows, num_rows if num_columns is None else num_columns])
     return ops.eye(rows, columns, dtype_of(dtype))
 
 
 @public()
-def clone(x: Any) -> Value:
+def clone(x: Operand) -> Value:
     return operand(x)
 
 
@@ -69,7 +71,7 @@ def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value
 
 
 @public()
-def diag(x: Value, offset: int = 0, padding_value: Any = 0) -> Value:
+def diag(x: Value, offset: int = 0, padding_value: Operand = 0) -> Value:
     return diagonal(x, offset) if x.ndim == 2 else ops.diagonal_matrix(x, offset, operand(padding_value, x.dtype))
 
 

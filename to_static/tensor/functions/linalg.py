@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.tensor.functions.constructors import diagonal
+from to_static.tensor.kinds import Integers
 from to_static.tensor.wrapping import axes_of, composite, floating, in_float32, promoted, public
 
 
@@ -53,7 +53,7 @@ public("svd")(lambda x: tuple(ops.svd(floating(x))))
 
 
 @composite()
-def norm(x: Value, p: Any = None, axis: Any = None, keepdim: bool = False) -> Value:
+def norm(x: Value, p: float | str | None = None, axis: Integers | None = None, keepdim: bool = False) -> Value:
     """A vector norm, unless exactly two axes are named."""
     axes, order = axes_of(axis, x), 2 if p in (None, "fro") else p
     is_matrix = p == "nuc" or (p not in (None, "fro") and axis is not None and len(axes) == 2)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.types import INT64
 from to_static.numpy_api.arguments.shapes import static
+from to_static.tensor.kinds import Integer, Integers, Operand
 from to_static.tensor.tensor import ir_value
 from to_static.tensor.wrapping import axes_of, axis_of, composite, index, new_sizes, operand, promoted, public, sizes_of
 from to_static.values.containers import lists
@@ -21,7 +23,7 @@ public("shape")(
 
 
 @public()
-def reshape(x: Value, shape: Any) -> Value:
+def reshape(x: Value, shape: Integers) -> Value:
     """A size of 0 copies that dimension."""
     sizes = [ops.dim(x, axis) if size == 0 and axis < x.ndim else size for axis, size in enumerate(sizes_of(shape))]
     return ops.reshape(x, ops.resolve_shape(ops.shape(x), sizes))
@@ -36,7 +38,7 @@ def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1) -> Value:
 
 
 @composite()
-def squeeze(x: Value, axis: Any = None) -> Value:
+def squeeze(x: Value, axis: Integers | None = None) -> Value:
     """An axis whose size is not 1 is left alone. One that is named, and of unknown size, must be 1."""
     sizes, axes = ops.shape(x), axes_of(axis, x)
     for k in axes:
@@ -48,14 +50,14 @@ def squeeze(x: Value, axis: Any = None) -> Value:
 
 
 @composite()
-def unsqueeze(x: Value, axis: Any) -> Value:
+def unsqueeze(x: Value, axis: Integers) -> Value:
     for each in sizes_of(axis):
         x = ops.expand_dims(x, [axis_of(each, x.ndim + 1)])
     return x
 
 
 @public()
-def transpose(x: Value, perm: Any) -> Value:
+def transpose(x: Value, perm: Sequence[Integer]) -> Value:
     order = [axis_of(axis, x.ndim) for axis in perm]
     if sorted(order) != list(range(x.ndim)):
         raise ValueError(f"perm must be a permutation of the {x.ndim} axes, but is {list(perm)}")
@@ -66,12 +68,12 @@ public("t")(lambda input: ops.swap_last(input) if input.ndim > 1 else input)
 
 
 @public()
-def moveaxis(x: Value, source: Any, destination: Any) -> Value:
+def moveaxis(x: Value, source: Integers, destination: Integers) -> Value:
     return ops.transpose(x, ops.moved_order(x.ndim, axes_of(source, x), axes_of(destination, x)))
 
 
 @public("expand", "broadcast_to")
-def expand(x: Value, shape: Any) -> Value:
+def expand(x: Value, shape: Integers) -> Value:
     sizes = sizes_of(shape)
     if len(sizes) < x.ndim:
         raise ValueError(f"a Tensor of rank {x.ndim} cannot be expanded to rank {len(sizes)}")
@@ -83,7 +85,7 @@ public("tile")(lambda x, repeat_times: ops.tile(x, new_sizes(repeat_times)))
 
 
 @public()
-def repeat_interleave(x: Value, repeats: Any, axis: Any = None) -> Value:
+def repeat_interleave(x: Value, repeats: Integer, axis: Integer | None = None) -> Value:
     x, along = (ops.flatten(x), 0) if axis is None else (x, axis_of(axis, x.ndim))
     if not isinstance(repeats, Value) or repeats.type.size == 1:
         return ops.repeat_each(x, new_sizes([repeats])[0], along)
@@ -95,28 +97,28 @@ def _column(tensors: list[Any]) -> Value:
     return lists.column_of(tensors, ir_value)
 
 
-def _parts(tensors: Any) -> list[Value]:
+def _parts(tensors: object) -> list[Value]:
     if not isinstance(tensors, list) or not tensors:
         raise ValueError("a non-empty list or tuple of Tensors is needed")
     return promoted(*tensors)
 
 
 @public()
-def concat(x: Any, axis: Any = 0) -> Value:
+def concat(x: Any, axis: Integer = 0) -> Value:
     if items_of(x) is not None:
         return ops.list_concat(column := _column(x), lists.length(x), axis_of(axis, column.ndim))
     return ops.concat(parts := _parts(x), axis_of(axis, parts[0].ndim))
 
 
 @composite()
-def stack(x: Any, axis: Any = 0) -> Value:
+def stack(x: Any, axis: Integer = 0) -> Value:
     if items_of(x) is not None:
         return ops.move_axis(stacked := ops.list_stack(_column(x), lists.length(x)), 0, axis_of(axis, stacked.ndim))
     return ops.stack(parts := _parts(x), axis_of(axis, parts[0].ndim + 1))
 
 
 @public()
-def split(x: Value, num_or_sections: Any, axis: Any = 0) -> list[Value]:
+def split(x: Value, num_or_sections: Integers, axis: Integer = 0) -> list[Value]:
     """`num_or_sections` is a count, or the sizes, of which one may be -1."""
     total = ops.dim(x, along := axis_of(axis, x.ndim))
     if isinstance(num_or_sections, list):
@@ -136,20 +138,20 @@ public("chunk")(lambda x, chunks, axis=0: split(x, chunks, axis))
 
 
 @public("unbind", "unstack")
-def unbind(x: Value, axis: Any = 0) -> list[Value]:
+def unbind(x: Value, axis: Integer = 0) -> list[Value]:
     rows = ops.move_axis(x, axis_of(axis, x.ndim), 0)
     return [ops.read(rows, [k]) for k in range(static(ops.dim(rows, 0), "the number of Tensors"))]
 
 
 @public()
-def flip(x: Value, axis: Any) -> Value:
+def flip(x: Value, axis: Integers) -> Value:
     for each in axes_of(axis, x):
         x = ops.flip(x, each)
     return x
 
 
 @public()
-def roll(x: Value, shifts: Any, axis: Any = None) -> Value:
+def roll(x: Value, shifts: Integers, axis: Integers | None = None) -> Value:
     if axis is None:
         return ops.roll(x, sizes_of(shifts)[0], None)
     for shift, each in zip(sizes_of(shifts), sizes_of(axis), strict=True):
@@ -158,14 +160,14 @@ def roll(x: Value, shifts: Any, axis: Any = None) -> Value:
 
 
 @public()
-def slice_(input: Value, axes: Any, starts: Any, ends: Any) -> Value:
+def slice_(input: Value, axes: Sequence[int], starts: Integers, ends: Integers) -> Value:
     for axis, start, end in zip(axes, sizes_of(starts), sizes_of(ends), strict=True):
         input = ops.narrow(input, axis, *ops.checked_slice(start, end, 1, ops.dim(input, axis)))
     return input
 
 
 @public()
-def pad(x: Value, pad: Any, mode: str = "constant", value: Any = 0.0, data_format: str | None = None) -> Value:
+def pad(x: Value, pad: Integers, mode: str = "constant", value: Operand = 0.0, data_format: str | None = None) -> Value:
     """Two widths for every axis, first axis first; or else for the spatial axes, last axis first."""
     widths = new_sizes(pad)
     pairs = list(zip(widths[::2], widths[1::2], strict=True))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import BOOL, INT64, is_inexact
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.functions.ufuncs import UFUNCS
+from to_static.tensor.kinds import Integer, Integers, Number, Operand
 from to_static.tensor.wrapping import (
     axes_of,
     axis_of,
@@ -22,11 +23,13 @@ from to_static.tensor.wrapping import (
 )
 
 
-def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Any], Value] = floating) -> None:
+def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Operand], Value] = floating) -> None:
     public(name)(lambda x: function(prepare(x)))
 
 
-def _binary(name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Any], Value] = operand) -> None:
+def _binary(
+    name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Operand], Value] = operand
+) -> None:
     public(name)(lambda x, y: function(*map(prepare, promoted(x, y))))
 
 
@@ -39,7 +42,7 @@ _NUMPY_NAMES = {
 }
 
 
-def _from_numpy(define: Callable[..., None], prepare: Callable[[Any], Value], names: str) -> None:
+def _from_numpy(define: Callable[..., None], prepare: Callable[[Operand], Value], names: str) -> None:
     for name in names.split():
         define(name, UFUNCS[_NUMPY_NAMES.get(name, name)], prepare)
 
@@ -67,19 +70,19 @@ public("lerp")(lambda x, y, weight: x + operand(weight, x.dtype) * (y - x))
 
 
 @public()
-def scale(x: Value, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True) -> Value:
+def scale(x: Value, scale: Number = 1.0, bias: Number = 0.0, bias_after_scale: bool = True) -> Value:
     y, factor, shift = promoted(x, scale, bias)
     return ops.cast(y * factor + shift if bias_after_scale else (y + shift) * factor, x.dtype)
 
 
 @public()
-def clip(x: Value, min: Any = None, max: Any = None) -> Value:
+def clip(x: Value, min: Number | None = None, max: Number | None = None) -> Value:
     low, high = (None if bound is None else operand(bound, x.dtype) for bound in (min, max))
     return ops.clip(x, low, high)
 
 
 @public()
-def nan_to_num(x: Value, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
+def nan_to_num(x: Value, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Value:
     return ops.nan_to_num(x, nan, posinf, neginf)
 
 
@@ -100,31 +103,31 @@ def equal_all(x: Value, y: Value) -> Value:
     return ops.array_equal(x, y)
 
 
-def _summed(x: Value, dtype: Any) -> Value:
+def _summed(x: Value, dtype: DType) -> Value:
     return ops.cast(x, dtype_of(dtype, x.dtype if is_inexact(x.dtype) else INT64))
 
 
-def _multiplied(x: Value, dtype: Any) -> Value:
+def _multiplied(x: Value, dtype: DType) -> Value:
     return ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype))
 
 
 @public()
-def sum_(x: Value, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Value:
+def sum_(x: Value, axis: Integers | None = None, dtype: DType = None, keepdim: bool = False) -> Value:
     return ops.reduce_sum(_summed(x, dtype), axes_of(axis, x), keepdim)
 
 
 @public()
-def prod(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Value:
+def prod(x: Value, axis: Integers | None = None, keepdim: bool = False, dtype: DType = None) -> Value:
     return ops.reduce("mul", _multiplied(x, dtype), axes_of(axis, x), keepdim)
 
 
 @composite()
-def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
+def mean(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
     return ops.mean(floating(x), axes_of(axis, x), keepdim)
 
 
 @composite()
-def var(x: Value, axis: Any = None, unbiased: bool = True, keepdim: bool = False) -> Value:
+def var(x: Value, axis: Integers | None = None, unbiased: bool = True, keepdim: bool = False) -> Value:
     return in_float32(lambda x: ops.moments(x, axes_of(axis, x), keepdim, ddof=bool(unbiased))[1], x)
 
 
@@ -136,10 +139,10 @@ public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast
 
 
 def _define_extreme(name: str, mode: str) -> None:
-    def extreme(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
+    def extreme(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
         return ops.extreme(mode, x, axes_of(axis, x), keepdim)
 
-    def position(x: Value, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Value:
+    def position(x: Value, axis: Integer | None = None, keepdim: bool = False, dtype: DType = "int64") -> Value:
         flat, along = (ops.flatten(x), 0) if axis is None or not x.ndim else (x, axis_of(axis, x.ndim))
         found = ops.cast(ops.arg_extreme(mode, flat, along), dtype_of(dtype))
         return ops.expand_dims(found, axes_of(axis, x)) if keepdim else found
@@ -153,11 +156,11 @@ _define_extreme("min", "minimum")
 
 
 @composite()
-def logsumexp(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
+def logsumexp(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
     return in_float32(ops.logsumexp, x, axes_of(axis, x), keepdim)
 
 
-def _running(scan: Callable[[Value, int], Value], x: Value, axis: Any) -> Value:
+def _running(scan: Callable[[Value, int], Value], x: Value, axis: Integer | None) -> Value:
     if axis is None:
         return scan(ops.flatten(x), 0)
     along = axis_of(axis, x.ndim)
@@ -170,7 +173,7 @@ public("cumprod")(lambda x, dim=None, dtype=None: _running(_products, _multiplie
 
 
 @composite()
-def logcumsumexp(x: Value, axis: Any = None, dtype: Any = None) -> Value:
+def logcumsumexp(x: Value, axis: Integer | None = None, dtype: DType = None) -> Value:
     return in_float32(lambda x: _running(ops.logcumsumexp, x, axis), ops.cast(x, dtype_of(dtype, x.dtype)))
 
 

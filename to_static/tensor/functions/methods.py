@@ -13,9 +13,11 @@ from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.tensor import exchange, in_place, leaves, views
 from to_static.tensor.functions import constructors, linalg, manipulation, math, sampling, search
+from to_static.tensor.kinds import Integers
 from to_static.tensor.places import place_of
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors
+from to_static.tracing.markers import Function
 from to_static.tracing.scalars import is_number
 from to_static.values.arrays.staged import StagedArray
 
@@ -39,7 +41,7 @@ FUNCTIONS.update({name: views.selecting(FUNCTIONS[name]) for name in _SELECTIONS
 FUNCTIONS["assign"] = in_place.assign
 
 
-def operate(name: str, left: Any, right: Any) -> Any:
+def operate(name: str, left: object, right: object) -> Tensor | bool:
     kinds = Tensor, np.ndarray, StagedArray, list
     if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
         return FUNCTIONS[_OPERATORS[name]](left, right)
@@ -59,11 +61,13 @@ def _as_arrays(item: Any) -> Any:
     return exchange.to_numpy(item) if isinstance(item, Tensor) else item
 
 
-def _array_function(self: Tensor, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+def _array_function(
+    self: Tensor, function: Function, types: object, arguments: Any, keywords: dict[str, object]
+) -> object:
     return function(*_as_arrays(arguments), **{name: _as_arrays(item) for name, item in keywords.items()})
 
 
-def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> object:
     """`array + tensor` is a Tensor; any other ufunc computes on the data."""
     name = next((name for name in _OPERATORS if arithmetic.UFUNCS[name] is ufunc), None)
     if name is not None and method == "__call__" and not options:
@@ -72,7 +76,7 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **opt
     return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
 
 
-def _reshape(self: Tensor, *shape: Any, **named: Any) -> Tensor:
+def _reshape(self: Tensor, *shape: Integers | Tensor, **named: object) -> Tensor:
     return FUNCTIONS["reshape"](self, *([list(shape)] if len(shape) > 1 else shape), **named)
 
 
@@ -82,7 +86,7 @@ def _define_operator(name: str) -> None:
         setattr(Tensor, f"__r{name}__", lambda self, other: operate(name, other, self))
 
 
-_MEMBERS: dict[str, Any] = {
+_MEMBERS: dict[str, object] = {
     **{name: FUNCTIONS[name] for name in (*_RESHAPES, *_SELECTIONS, "assign")},
     **{f"{name}_": in_place.method(FUNCTIONS[name]) for name in IN_PLACE},
     **{f"{name}_": in_place.method(FUNCTIONS[name], changes_elements=False) for name in _RESHAPES},

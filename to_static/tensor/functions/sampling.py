@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT64, INT64
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.creation import draw
+from to_static.tensor.kinds import Integer, Integers, Number
 from to_static.tensor.wrapping import constant, dtype_of, new_sizes, promoted
 
 _UINT32 = np.dtype(np.uint32)
@@ -28,19 +28,19 @@ def random_mask(sizes: list[ops.Index], probability: Value) -> Value:
 
 
 @constant()
-def uniform(shape: Any, dtype: Any = None, min: Any = -1.0, max: Any = 1.0) -> Value:
+def uniform(shape: Integers, dtype: DType = None, min: Number = -1.0, max: Number = 1.0) -> Value:
     return draw("uniform", new_sizes(shape), dtype_of(dtype), min, max)
 
 
 @constant()
-def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> Value:
+def normal(mean: Number = 0.0, std: Number = 1.0, shape: Integers | None = None) -> Value:
     centre, spread = promoted(mean, std, 0.0)[:2]
     sizes = ops.broadcast_shapes(ops.shape(centre), ops.shape(spread)) if shape is None else new_sizes(shape)
     return draw("standard_normal", sizes, centre.dtype) * spread + centre
 
 
 @constant()
-def randint(low: Any = 0, high: Any = None, shape: Any = (1,), dtype: Any = None) -> Value:
+def randint(low: Number = 0, high: Number | None = None, shape: Integers = (1,), dtype: DType = None) -> Value:
     return draw("integers", new_sizes(shape), dtype_of(dtype, INT64), *((0, low) if high is None else (low, high)))
 
 
@@ -55,7 +55,7 @@ constant("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOA
 
 
 @constant()
-def multinomial(x: Value, num_samples: Any = 1, replacement: bool = False) -> Value:
+def multinomial(x: Value, num_samples: Integer = 1, replacement: bool = False) -> Value:
     """Each row of `x` holds weights, which need not add up to 1."""
     (count,), weights, (*rows, size) = new_sizes(num_samples), ops.cast(x, FLOAT64), ops.shape(x)
     ops.check(

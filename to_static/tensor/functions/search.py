@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import BOOL, INT64
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.arguments.shapes import static
+from to_static.tensor.kinds import Integer, Operand
 from to_static.tensor.views import with_item
 from to_static.tensor.wrapping import axis_of, constant, dtype_of, index, operand, promoted, public
 
 
-def _positions(given: Any, x: Value, axis: int) -> Value:
+def _positions(given: Operand, x: Value, axis: int) -> Value:
     positions = operand(given)
     if positions.dtype.kind not in "iu":
         raise TypeError(f"an index must be an integer Tensor, not {positions.dtype}")
@@ -21,7 +23,7 @@ def _positions(given: Any, x: Value, axis: int) -> Value:
 
 
 @public("gather", "index_select")
-def gather(x: Value, index: Any, axis: Any = None) -> Value:
+def gather(x: Value, index: Operand, axis: Integer | None = None) -> Value:
     positions = _positions(index, x, along := axis_of(0 if axis is None else axis, x.ndim))
     if positions.ndim == 2:
         positions = ops.reshape(positions, ops.resolve_shape(ops.shape(positions), ops.shape(positions)[:1]))
@@ -35,7 +37,7 @@ def _coordinates(x: Value, index: Value) -> list[Value]:
     return [_positions(ops.read(ops.move_axis(index, -1, 0), [axis]), x, axis) for axis in range(count)]
 
 
-def _fitted(updates: Any, x: Value, indices: list[Value]) -> Value:
+def _fitted(updates: Operand, x: Value, indices: list[Value]) -> Value:
     return ops.broadcast_to(operand(updates, x.dtype), ops.gather_shape(x, indices))
 
 
@@ -57,16 +59,16 @@ def scatter(x: Value, index: Value, updates: Value, overwrite: bool = True) -> V
 
 
 @public()
-def index_add(x: Value, index: Value, axis: Any, value: Value) -> Value:
+def index_add(x: Value, index: Value, axis: Integer, value: Value) -> Value:
     return with_item(x, (*[slice(None)] * axis_of(axis, x.ndim), index), value, "add")
 
 
 @public()
-def index_put(x: Value, indices: Any, value: Any, accumulate: bool = False) -> Value:
+def index_put(x: Value, indices: Sequence[Value], value: Operand, accumulate: bool = False) -> Value:
     return with_item(x, tuple(indices), value, "add" if accumulate else "set")
 
 
-def _along(arr: Value, indices: Value, axis: Any, broadcast: bool) -> list[Value]:
+def _along(arr: Value, indices: Value, axis: Integer, broadcast: bool) -> list[Value]:
     if indices.ndim != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     along = axis_of(axis, arr.ndim)
@@ -82,7 +84,7 @@ public("take_along_axis")(
 
 
 @public()
-def put_along_axis(arr: Value, indices: Value, values: Any, axis: Any, reduce: str = "assign") -> Value:
+def put_along_axis(arr: Value, indices: Value, values: Operand, axis: Integer, reduce: str = "assign") -> Value:
     modes = {"assign": "set", "add": "add", "mul": "mul", "multiply": "mul", "amax": "maximum", "amin": "minimum"}
     if reduce not in modes:
         raise ValueError(f"reduce must be one of {sorted(modes)}, not {reduce!r}")
@@ -100,29 +102,29 @@ public("masked_fill")(lambda x, mask, value: ops.where(ops.cast(mask, BOOL), ope
 
 
 @public()
-def nonzero(x: Value, as_tuple: bool = False) -> Any:
+def nonzero(x: Value, as_tuple: bool = False) -> Value | tuple[Value, ...]:
     positions = ops.nonzero(ops.cast(x, BOOL))
     return tuple(positions) if as_tuple else ops.stack(positions, 1)
 
 
 @public()
-def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+def where(condition: Value, x: Operand | None = None, y: Operand | None = None) -> Value | tuple[Value, ...]:
     if (x is None) != (y is None):
         raise ValueError("either both or neither of x and y should be given")
-    return nonzero(condition, True) if x is None else ops.where(operand(condition, BOOL), *promoted(x, y))
+    return nonzero(condition, True) if x is None or y is None else ops.where(operand(condition, BOOL), *promoted(x, y))
 
 
 @public()
-def argsort(x: Value, axis: Any = -1, descending: bool = False, stable: bool = False) -> Value:
+def argsort(x: Value, axis: Integer = -1, descending: bool = False, stable: bool = False) -> Value:
     return ops.argsort(x, axis_of(axis, x.ndim), descending=descending)
 
 
 @public()
-def sort(x: Value, axis: Any = -1, descending: bool = False, stable: bool = False) -> Value:
+def sort(x: Value, axis: Integer = -1, descending: bool = False, stable: bool = False) -> Value:
     return ops.sort(x, axis_of(axis, x.ndim), descending)
 
 
-def _ranked(x: Value, k: Any, axis: Any, descending: bool, only_last: bool) -> tuple[Value, Value]:
+def _ranked(x: Value, k: Integer, axis: Integer | None, descending: bool, only_last: bool) -> tuple[Value, Value]:
     count, along = index(k), axis_of(-1 if axis is None else axis, x.ndim)
     size = ops.dim(x, along)
     ops.check((count > 0) & (count <= size), ValueError, "k is {}, but the axis has size {}", count, size)
@@ -134,7 +136,7 @@ public("topk")(lambda x, k, axis=None, largest=True, sorted=True: _ranked(x, k, 
 
 
 @public()
-def kthvalue(x: Value, k: Any, axis: Any = None, keepdim: bool = False) -> tuple[Value, ...]:
+def kthvalue(x: Value, k: Integer, axis: int | None = None, keepdim: bool = False) -> tuple[Value, ...]:
     found = _ranked(x, k, axis, False, True)
     return found if keepdim else tuple(ops.squeeze(part, [-1 if axis is None else axis]) for part in found)
 
@@ -148,13 +150,13 @@ def searchsorted(sorted_sequence: Value, values: Value, out_int32: bool = False,
 
 
 @constant()
-def sequence_mask(x: Value, maxlen: Any = None, dtype: Any = "int64") -> Value:
+def sequence_mask(x: Value, maxlen: Integer | None = None, dtype: DType = "int64") -> Value:
     count = ops.settled(ops.reduce("maximum", ops.cast(x, INT64))) if maxlen is None else index(maxlen)
     return ops.cast(ops.iota(ops.larger(count, 0)) < ops.expand_dims(ops.cast(x, INT64), [-1]), dtype_of(dtype))
 
 
 @constant()
-def one_hot(x: Value, num_classes: Any) -> Value:
+def one_hot(x: Value, num_classes: Integer) -> Value:
     count = index(num_classes)
     ops.check(
         ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count)), ValueError, "a class is not in [0, {})", count

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any
+from collections.abc import Callable
 
 from to_static.ir import Value, ops
 from to_static.numpy_api.arguments.shapes import static
+from to_static.tensor.kinds import Integers, Padding
 from to_static.tensor.networks.windows import Layout, window_count
 from to_static.tensor.wrapping import composite, promoted
 
@@ -30,7 +31,9 @@ def _require_channels(x: Value, wanted: ops.Index, kernel: Value, groups: int) -
     ops.check(ops.same(filters % groups, 0), ValueError, f"{{}} filters do not divide into {groups} groups", filters)
 
 
-def _by_groups(x: Value, kernel: Value, groups: int, shape: list[ops.Index], convolve: Any) -> Value:
+def _by_groups(
+    x: Value, kernel: Value, groups: int, shape: list[ops.Index], convolve: Callable[[Value, Value], Value]
+) -> Value:
     if groups == 1:
         return convolve(x, kernel)
     taken, used, made = (ops.settled(n // groups) for n in (ops.dim(x, 3), ops.dim(kernel, 3), shape[3]))
@@ -52,7 +55,7 @@ def _depthwise(x: Value, kernel: Value, sizes: list[ops.Index], strides: list[in
     return functools.reduce(ops.add, map(tap, itertools.product(*map(range, taps))))
 
 
-def _finished(y: Value, bias: Any, layout: Layout) -> Value:
+def _finished(y: Value, bias: Value | None, layout: Layout) -> Value:
     if bias is not None:
         ops.check(ops.same(ops.size(bias), ops.dim(y, 3)), ValueError, "the bias must have one number for each filter")
         y = y + ops.reshape(ops.cast(bias, y.dtype), [ops.dim(y, 3)])
@@ -60,7 +63,14 @@ def _finished(y: Value, bias: Any, layout: Layout) -> Value:
 
 
 def _convolve(
-    layout: Layout, x: Value, weight: Value, bias: Any, stride: Any, padding: Any, dilation: Any, groups: Any
+    layout: Layout,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Integers,
+    padding: Padding,
+    dilation: Integers,
+    groups: int,
 ) -> Value:
     x, weight = promoted(x, weight)
     x, kernel, groups = layout.images(x), _kernel(weight, layout), static(groups, "the number of groups")
@@ -86,10 +96,10 @@ def _define(rank: int, default_format: str) -> None:
     def convolve(
         x: Value,
         weight: Value,
-        bias: Any = None,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        bias: Value | None = None,
+        stride: Integers = 1,
+        padding: Padding = 0,
+        dilation: Integers = 1,
         groups: int = 1,
         data_format: str = default_format,
     ) -> Value:
@@ -104,11 +114,11 @@ _define(2, "NCHW")
 def conv2d_transpose(
     x: Value,
     weight: Value,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    dilation: Any = 1,
+    bias: Value | None = None,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    output_padding: Integers = 0,
+    dilation: Integers = 1,
     groups: int = 1,
     *,
     data_format: str = "NCHW",

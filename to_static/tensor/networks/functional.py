@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32, INT64, is_half
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.functions.manipulation import split
 from to_static.tensor.functions.sampling import random_mask
+from to_static.tensor.kinds import Integers, Number
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import (
     FUNCTIONS,
@@ -80,7 +81,7 @@ def swiglu(x: Value, y: Value | None = None) -> Value:
     return in_float32(_silu, gate) * value
 
 
-def _over_axis(compute: Callable[[Value, list[int]], Value], x: Value, axis: Any, dtype: Any) -> Value:
+def _over_axis(compute: Callable[[Value, list[int]], Value], x: Value, axis: Integers, dtype: DType) -> Value:
     return in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axes_of(axis, x))
 
 
@@ -89,7 +90,9 @@ composite("log_softmax")(lambda x, axis=-1, dtype=None: _over_axis(ops.log_softm
 
 
 @composite()
-def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mode: str = "upscale_in_train") -> Value:
+def dropout(
+    x: Value, p: Number = 0.5, axis: Integers | None = None, training: bool = True, mode: str = "upscale_in_train"
+) -> Value:
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise ValueError(f"mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
     keep = 1 - operand(p, dtype_of("float64"))
@@ -102,7 +105,7 @@ def dropout(x: Value, p: Any = 0.5, axis: Any = None, training: bool = True, mod
 
 
 @composite()
-def dropout2d(x: Value, p: Any = 0.5, training: bool = True, data_format: str = "NCHW") -> Value:
+def dropout2d(x: Value, p: Number = 0.5, training: bool = True, data_format: str = "NCHW") -> Value:
     return dropout(x, p, [0, 1 if data_format.startswith("NC") else x.ndim - 1], training)
 
 
@@ -118,7 +121,7 @@ def _require_channels(parameter: Value, count: ops.Index) -> None:
     )
 
 
-def _affine(x: Value, weight: Any, bias: Any, sizes: list[ops.Index]) -> Value:
+def _affine(x: Value, weight: Value | None, bias: Value | None, sizes: list[ops.Index]) -> Value:
     def fitted(parameter: Value) -> Value:
         _require_channels(parameter, ops.product(sizes))
         return ops.reshape(ops.cast(parameter, x.dtype), ops.resolve_shape(ops.shape(parameter), sizes))
@@ -131,7 +134,7 @@ def _per_channel(x: Value, channel: int) -> list[ops.Index]:
     return [size if axis == channel else 1 for axis, size in enumerate(ops.shape(x))]
 
 
-def _trailing(x: Value, normalized_shape: Any) -> tuple[list[ops.Index], list[int]]:
+def _trailing(x: Value, normalized_shape: Integers) -> tuple[list[ops.Index], list[int]]:
     sizes = sizes_of(normalized_shape)
     axes = [axis_of(k, x.ndim) for k in range(-len(sizes), 0)]
     for axis, size in zip(axes, sizes):
@@ -146,13 +149,15 @@ def _trailing(x: Value, normalized_shape: Any) -> tuple[list[ops.Index], list[in
 
 
 @composite()
-def layer_norm(x: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Value:
+def layer_norm(
+    x: Value, normalized_shape: Integers, weight: Value | None = None, bias: Value | None = None, epsilon: float = 1e-5
+) -> Value:
     sizes, axes = _trailing(x, normalized_shape)
     return in_float32(lambda x: _affine(_normalized(x, axes, epsilon), weight, bias, sizes), x)
 
 
 @composite()
-def rms_norm(input: Value, normalized_shape: Any, weight: Any = None, eps: float = 1e-5) -> Value:
+def rms_norm(input: Value, normalized_shape: Integers, weight: Value | None = None, eps: float = 1e-5) -> Value:
     sizes, axes = _trailing(input, normalized_shape)
     return in_float32(
         lambda x: _affine(x * (1 / ops.sqrt(ops.mean(x * x, axes, True) + eps)), weight, None, sizes), input
@@ -175,7 +180,12 @@ def cosine_similarity(x1: Value, x2: Value, axis: int = 1, eps: float = 1e-8) ->
 
 @composite()
 def group_norm(
-    x: Value, num_groups: int, epsilon: float = 1e-5, weight: Any = None, bias: Any = None, data_format: str = "NCHW"
+    x: Value,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    data_format: str = "NCHW",
 ) -> Value:
     def compute(x: Value) -> Value:
         first = ops.move_axis(x, channel := 1 if data_format.startswith("NC") else x.ndim - 1, 1)
@@ -194,13 +204,15 @@ def group_norm(
 
 
 @composite()
-def instance_norm(x: Value, *, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Value:
+def instance_norm(x: Value, *, weight: Value | None = None, bias: Value | None = None, eps: float = 1e-5) -> Value:
     if x.ndim < 3:
         raise ValueError(f"the input must have a batch, channels and at least one more axis, but has {x.ndim} axes")
     return in_float32(lambda x: _affine(_normalized(x, [*range(2, x.ndim)], eps), weight, bias, _per_channel(x, 1)), x)
 
 
-def _batch_norm(x: Value, mean: Value, variance: Value, weight: Any, bias: Any, epsilon: float, channel: int) -> Value:
+def _batch_norm(
+    x: Value, mean: Value, variance: Value, weight: Value | None, bias: Value | None, epsilon: float, channel: int
+) -> Value:
     def compute(x: Value) -> Value:
         sizes = _per_channel(x, channel)
         centred = _affine(x, None, -mean, sizes)
@@ -243,7 +255,7 @@ FUNCTIONS["batch_norm"] = batch_norm
 
 
 @composite()
-def linear(x: Value, weight: Value, bias: Any = None) -> Value:
+def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """`weight` is `[in, out]`."""
     product = ops.matmul(*promoted(x, weight))
     return product if bias is None else ops.add(*promoted(product, bias))
@@ -266,12 +278,12 @@ def scaled_dot_product_attention(
     query: Value,
     key: Value,
     value: Value,
-    attn_mask: Any = None,
+    attn_mask: Value | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     training: bool = True,
     *,
-    scale: Any = None,
+    scale: Number | None = None,
 ) -> Value:
     """Each is `[batch, length, heads, width]`. A boolean mask is true where attention is allowed."""
     q, k, v = (ops.move_axis(x, -3, -2) for x in promoted(query, key, value))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
@@ -19,7 +19,7 @@ def _reduced(loss: Value, reduction: str, weights: Value | None = None) -> Value
     return loss if reduction == "none" else ops.mean(loss) if reduction == "mean" else ops.reduce_sum(loss)
 
 
-def _shaped(label: Value, sizes: Any, what: str = "the label") -> Value:
+def _shaped(label: Value, sizes: Sequence[ops.Index], what: str = "the label") -> Value:
     message = f"{what} has shape {ops.shape_template(ops.shape(label))}, but {ops.shape_template(sizes)} is needed"
     return ops.require_shape(label, sizes, message, *ops.shape(label), *sizes)
 
@@ -52,7 +52,7 @@ def kl_div(input: Value, label: Value, reduction: str = "mean", log_target: bool
 
 
 @composite()
-def binary_cross_entropy(input: Value, label: Value, weight: Any = None, reduction: str = "mean") -> Value:
+def binary_cross_entropy(input: Value, label: Value, weight: Value | None = None, reduction: str = "mean") -> Value:
     x, y = promoted(input, _shaped(label, ops.shape(input)))
     ops.check(ops.reduce("minimum", (x >= 0) & (x <= 1)), ValueError, "the input must be probabilities, from 0 to 1")
     loss = (y - 1) * ops.maximum(ops.log1p(-x), -100) - y * ops.maximum(ops.log(x), -100)
@@ -61,7 +61,7 @@ def binary_cross_entropy(input: Value, label: Value, weight: Any = None, reducti
 
 @composite()
 def binary_cross_entropy_with_logits(
-    logit: Value, label: Value, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
+    logit: Value, label: Value, weight: Value | None = None, reduction: str = "mean", pos_weight: Value | None = None
 ) -> Value:
     x, y = promoted(logit, _shaped(label, ops.shape(logit)))
     surprise = in_float32(lambda x: ops.softplus(-x), x)
@@ -70,7 +70,7 @@ def binary_cross_entropy_with_logits(
 
 
 @composite()
-def label_smooth(label: Value, prior_dist: Any = None, epsilon: float = 0.1) -> Value:
+def label_smooth(label: Value, prior_dist: Value | None = None, epsilon: float = 0.1) -> Value:
     prior = 1 / ops.count_along(label, [-1]) if prior_dist is None else ops.cast(prior_dist, label.dtype)
     return (1 - epsilon) * label + epsilon * prior
 
@@ -88,7 +88,7 @@ def _classes(label: Value, scores: Value, ignore_index: int) -> tuple[Value, Val
 
 
 def _negative_log_likelihood(
-    logs: Value, label: Value, weight: Any, ignore_index: int, smoothing: float = 0
+    logs: Value, label: Value, weight: Value | None, ignore_index: int, smoothing: float = 0
 ) -> tuple[Value, Value]:
     """The loss at each label, and the weight that it has in a mean."""
     chosen, counts = _classes(label, logs, ignore_index)
@@ -103,7 +103,7 @@ def _negative_log_likelihood(
 
 @composite()
 def nll_loss(
-    input: Value, label: Value, weight: Any = None, ignore_index: int = -100, reduction: str = "mean"
+    input: Value, label: Value, weight: Value | None = None, ignore_index: int = -100, reduction: str = "mean"
 ) -> Value:
     if input.ndim < 2:
         raise ValueError("the input must have a batch axis and then the classes")
@@ -117,7 +117,7 @@ def nll_loss(
 def cross_entropy(
     input: Value,
     label: Value,
-    weight: Any = None,
+    weight: Value | None = None,
     ignore_index: int = -100,
     reduction: str = "mean",
     soft_label: bool = False,

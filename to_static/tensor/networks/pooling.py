@@ -10,6 +10,7 @@ from typing import Any
 from to_static.ir import Value, ops
 from to_static.ir.types import INT64
 from to_static.numpy_api.arguments.shapes import static
+from to_static.tensor.kinds import Integers, Padding
 from to_static.tensor.networks.windows import Layout, window_count
 from to_static.tensor.wrapping import composite, floating, in_float32
 
@@ -20,7 +21,15 @@ def _larger(a: Value, b: Value) -> Value:
 
 
 class _Windows:
-    def __init__(self, layout: Layout, x: Value, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        x: Value,
+        kernel_size: Integers,
+        stride: Integers | None,
+        padding: Padding,
+        ceil_mode: bool,
+    ) -> None:
         self.taps, self.sizes = layout.pair(kernel_size, "kernel_size"), ops.shape(x)[1:3]
         self.strides = self.taps if stride is None else layout.pair(stride, "stride")
         widths = layout.padding(padding, self.sizes, self.taps, self.strides)
@@ -53,12 +62,14 @@ def _refuse_mask(return_mask: bool) -> None:
         raise ValueError("return_mask=True is not supported")
 
 
-def _max_pool(layout: Layout, x: Value, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> Value:
+def _max_pool(
+    layout: Layout, x: Value, kernel_size: Integers, stride: Integers | None, padding: Padding, ceil_mode: bool
+) -> Value:
     x = layout.images(floating(x))
     return layout.restored(_Windows(layout, x, kernel_size, stride, padding, ceil_mode).combined(x, _larger, -math.inf))
 
 
-def _average_pool(x: Value, layout: Layout, exclusive: bool, divisor: Any, *window: Any) -> Value:
+def _average_pool(x: Value, layout: Layout, exclusive: bool, divisor: float | None, *window: Any) -> Value:
     windows = _Windows(layout, x := layout.images(x), *window)
     is_uniform = not windows.ceil_mode and (not exclusive or windows.padded == list(windows.sizes))
     area = divisor or (math.prod(windows.taps) if is_uniform else ops.cast(windows.areas(exclusive), x.dtype))
@@ -67,7 +78,12 @@ def _average_pool(x: Value, layout: Layout, exclusive: bool, divisor: Any, *wind
 
 @composite()
 def max_pool1d(
-    x: Value, kernel_size: Any, stride: Any = None, padding: Any = 0, return_mask: bool = False, ceil_mode: bool = False
+    x: Value,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Padding = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
 ) -> Value:
     _refuse_mask(return_mask)
     return _max_pool(Layout(1, "NCL"), x, kernel_size, stride, padding, ceil_mode)
@@ -76,9 +92,9 @@ def max_pool1d(
 @composite()
 def max_pool2d(
     x: Value,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Padding = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCHW",
@@ -89,7 +105,12 @@ def max_pool2d(
 
 @composite()
 def avg_pool1d(
-    x: Value, kernel_size: Any, stride: Any = None, padding: Any = 0, exclusive: bool = True, ceil_mode: bool = False
+    x: Value,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Padding = 0,
+    exclusive: bool = True,
+    ceil_mode: bool = False,
 ) -> Value:
     return in_float32(_average_pool, x, Layout(1, "NCL"), exclusive, None, kernel_size, stride, padding, ceil_mode)
 
@@ -97,12 +118,12 @@ def avg_pool1d(
 @composite()
 def avg_pool2d(
     x: Value,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Padding = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
-    divisor_override: Any = None,
+    divisor_override: float | None = None,
     data_format: str = "NCHW",
 ) -> Value:
     window = kernel_size, stride, padding, ceil_mode
@@ -129,7 +150,7 @@ def _adaptive_axis(x: Value, axis: int, count: int, largest: bool) -> Value:
     return ops.reduce_sum(ops.where(inside, windows, 0), [axis + 1]) / lengths
 
 
-def _adaptive(x: Value, layout: Layout, output_size: Any, largest: bool) -> Value:
+def _adaptive(x: Value, layout: Layout, output_size: int | list[int | None], largest: bool) -> Value:
     counts = output_size if isinstance(output_size, list) else [output_size] * layout.rank
     if len(counts) != layout.rank:
         raise ValueError(f"output_size must be an int, or {layout.rank} of them")
@@ -141,22 +162,22 @@ def _adaptive(x: Value, layout: Layout, output_size: Any, largest: bool) -> Valu
 
 
 @composite()
-def adaptive_avg_pool1d(x: Value, output_size: Any) -> Value:
+def adaptive_avg_pool1d(x: Value, output_size: int | list[int | None]) -> Value:
     return in_float32(_adaptive, x, Layout(1, "NCL"), output_size, False)
 
 
 @composite()
-def adaptive_avg_pool2d(x: Value, output_size: Any, data_format: str = "NCHW") -> Value:
+def adaptive_avg_pool2d(x: Value, output_size: int | list[int | None], data_format: str = "NCHW") -> Value:
     return in_float32(_adaptive, x, Layout(2, data_format), output_size, False)
 
 
 @composite()
-def adaptive_max_pool1d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
+def adaptive_max_pool1d(x: Value, output_size: int | list[int | None], return_mask: bool = False) -> Value:
     _refuse_mask(return_mask)
     return _adaptive(x, Layout(1, "NCL"), output_size, True)
 
 
 @composite()
-def adaptive_max_pool2d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
+def adaptive_max_pool2d(x: Value, output_size: int | list[int | None], return_mask: bool = False) -> Value:
     _refuse_mask(return_mask)
     return _adaptive(x, Layout(2, "NCHW"), output_size, True)

@@ -65,7 +65,7 @@ def cell_step(kind: str, x: Value, states: list[Value], weights: list[Any]) -> l
 
 @on_tensors
 def run_sequence(
-    kind: str, x: Value, states: list[Value], weights: list[Any], lengths: Any, reverse: bool
+    kind: str, x: Value, states: list[Value], weights: list[Any], lengths: Value | None, reverse: bool
 ) -> list[Value]:
     """`x` is `[time, batch, features]`. Gives the outputs, then the last states.
 

@@ -7,6 +7,7 @@ from typing import Any
 from to_static.ir import Value, ops
 from to_static.ir.types import FLOAT32, FLOAT64, INT64
 from to_static.numpy_api.arguments.shapes import static
+from to_static.tensor.kinds import Integers
 from to_static.tensor.networks.windows import Layout
 from to_static.tensor.wrapping import composite, in_float32, operand, sizes_of
 
@@ -28,7 +29,7 @@ def _resampled(x: Value, axis: int, count: ops.Index, step: Value, offset: float
 @composite()
 def interpolate(
     x: Value,
-    size: Any = None,
+    size: Integers | None = None,
     scale_factor: Any = None,
     mode: str = "nearest",
     align_corners: bool = False,
@@ -41,7 +42,7 @@ def interpolate(
         raise ValueError(f"mode {mode!r} is not supported for an input of {x.ndim} dimensions")
     if (size is None) == (scale_factor is None) or (align_corners and mode == "nearest"):
         raise ValueError("give one of size and scale_factor, and no align_corners with mode 'nearest'")
-    given = sizes_of(size) if scale_factor is None else scale_factor if type(scale_factor) is list else [scale_factor]
+    given = sizes_of(size) if size is not None else scale_factor if type(scale_factor) is list else [scale_factor]
     if len(given) not in (1, rank):
         raise ValueError(f"size or scale_factor must be one number, or {rank} of them")
     layout = Layout(rank, (data_format or ("NCL", "NCHW")[rank - 1]).upper().replace("W", "L", 2 - rank))

@@ -6,7 +6,6 @@ Rates arrive as Python floats, known perhaps only at run time. Half-precision pa
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from to_static.tracing.scalars import is_number
 
 
 def apply(
-    rule: Callable[..., list[Value]], parameter: Tensor, grad: Tensor, state: Sequence[Tensor], *rates: Any
+    rule: Callable[..., list[Value]], parameter: Tensor, grad: Tensor, state: Sequence[Tensor], *rates: float
 ) -> None:
     def compute(x: Value, grad: Value, state: list[Value]) -> list[Value]:
         wide = FLOAT32 if is_half(x.dtype) else x.dtype

@@ -5,11 +5,13 @@ Both compute on `[batch, height, width, channels]`. A sequence is an image of he
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from to_static.ir import Value, ops
 from to_static.numpy_api.arguments.shapes import static
+from to_static.tensor.kinds import Integers
 from to_static.tensor.wrapping import sizes_of
 
 _FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC")}
@@ -35,14 +37,16 @@ class Layout:
         x = x if self.rank == 2 else ops.squeeze(x, [1])
         return ops.move_axis(x, -1, 1) if self.channels_first else x
 
-    def pair(self, given: Any, what: str, least: int = 1) -> list[int]:
+    def pair(self, given: Integers, what: str, least: int = 1) -> list[int]:
         numbers = [static(number, what) for number in sizes_of(given)]
         numbers *= self.rank if len(numbers) == 1 else 1
         if len(numbers) != self.rank or min(numbers) < least:
             raise ValueError(f"{what} must be an int of at least {least}, or {self.rank} of them, not {given!r}")
         return [least, *numbers][-2:]
 
-    def padding(self, given: Any, sizes: Any, spans: Any, strides: list[int]) -> list[tuple[ops.Index, ops.Index]]:
+    def padding(
+        self, given: Any, sizes: Sequence[ops.Index], spans: Sequence[ops.Index], strides: list[int]
+    ) -> list[tuple[ops.Index, ops.Index]]:
         """The widths before and after, down and across."""
         if isinstance(given, str):
             if given.upper() not in ("SAME", "VALID"):

@@ -210,7 +210,7 @@ class Flat:
         return self.array.with_step(views.reshape([ops.product(self.array.sizes)]))
 
 
-def new_array(value: Value, ordered: bool = True) -> Any:
+def new_array(value: Value, ordered: bool = True) -> StagedArray:
     return StagedArray(Buffer(tape.unless_disabled(value), ordered))
 
 
