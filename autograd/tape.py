@@ -13,11 +13,10 @@ from to_static.autograd import rules
 from to_static.autograd.reverse.mode import mode
 from to_static.autograd.reverse.squares import smoothed
 from to_static.autograd.rules.table import Part, Step
-from to_static.ir import Attributes, Constant, Primitive, Value, ops
+from to_static.ir import Attributes, Constant, Primitive, Value, is_inexact, ops
 from to_static.ir.builder import Observed
 from to_static.ir.devices import device_of, placed_on, placing
 from to_static.ir.primitives import elementwise
-from to_static.ir.types import is_inexact
 
 Cotangents = list[Value | None]
 Pullback = Callable[[Cotangents, list[bool]], Sequence[Part]]

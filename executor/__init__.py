@@ -1,15 +1,12 @@
 """Runs programs: in an interpreter, as native code, or on a GPU."""
 
-from __future__ import annotations
-
 import collections
 import os
 
 from to_static.executor import cpu
 from to_static.executor.cuda import executable as cuda
 from to_static.executor.interpreter import Executable, Interpreter
-from to_static.ir import Program, verify
-from to_static.ir.devices import Device, Devices
+from to_static.ir import Device, Devices, Program, verify
 from to_static.ir.text import dump
 
 BACKENDS = ("native", "interpreter")

@@ -1,7 +1,5 @@
 """Compiled code on disk. It is only ever a shortcut: any trouble with it means compiling again."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

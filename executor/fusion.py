@@ -1,7 +1,5 @@
 """Decides which array values are computed inside their consumer's loop, and which are written to memory."""
 
-from __future__ import annotations
-
 from to_static.ir import Block, Kind, Operation, Value
 from to_static.ir.primitives import indexing, shapes
 

@@ -1,7 +1,5 @@
 """Runs a program one operation at a time on NumPy. It is the reference for every other backend."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -9,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Block, Body, Composite, Constant, If, Location, Loop, Operation, Program, Value
-from to_static.ir.errors import at_location
+from to_static.ir import Block, Body, Composite, Constant, If, Location, Loop, Operation, Program, Value, at_location
 from to_static.ir.primitives import control
 
 # Arrays, scalars and lists of them, in whatever form the backend holds those.

@@ -15,9 +15,10 @@ from to_static.ir.core import (
     Program,
     Value,
 )
-from to_static.ir.errors import ConversionError
+from to_static.ir.devices import Device, Devices, device_of, is_device_array, moved
+from to_static.ir.errors import ConversionError, at_location
 from to_static.ir.structured import Body, Composite, If, Loop
 from to_static.ir.text.parser import parse_program
 from to_static.ir.text.pictures import Picture
 from to_static.ir.text.printer import print_program
-from to_static.ir.types import ArrayType, ListType, RefType
+from to_static.ir.types import BOOL, FLOAT32, FLOAT64, INT64, ArrayType, ListType, RefType, is_half, is_inexact

@@ -1,7 +1,5 @@
 """Errors that point at the user's line."""
 
-from __future__ import annotations
-
 import linecache
 import sys
 import types

@@ -7,8 +7,6 @@
 A view shows the operation as it was when the view was made.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The types of IR values. Rank and dtype are static; a dimension may be unknown."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

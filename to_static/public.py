@@ -1,7 +1,5 @@
 """The names of the top-level package."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which values carry a gradient: those that depend on an input, and that an output depends on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from to_static.ir import Value

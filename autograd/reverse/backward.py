@@ -3,8 +3,6 @@
 They first refer to forward values wherever those are; `residuals` then saves or recomputes what is out of scope.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -5,14 +5,11 @@ built again with that loop in chunks: only the state between chunks is saved, an
 each chunk. The call then starts over, so this is done only for programs that change nothing outside.
 """
 
-from __future__ import annotations
-
 from to_static.autograd.reverse.custom import recomputed
 from to_static.autograd.reverse.residuals import OverBudget
-from to_static.ir import Builder, Location, Loop, Program, Value, ops
+from to_static.ir import Builder, Location, Loop, Program, Value, is_inexact, ops
 from to_static.ir.passes import Replay
 from to_static.ir.text.dump import dumped
-from to_static.ir.types import is_inexact
 
 # A chunk takes this fraction of the trips that filled the budget, which keeps its residuals in cache.
 _CHUNKS_PER_BUDGET = 16

@@ -1,7 +1,5 @@
 """Values whose backward pass is a given program: a user's own, or one that recomputes the forward pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient

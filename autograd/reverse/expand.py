@@ -1,7 +1,5 @@
 """Replaces each `grad` marker by backward operations, in the marker's own block."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Whether this thread's gradients are recorded, and what they pass through."""
 
-from __future__ import annotations
-
 import threading
 
 

@@ -3,19 +3,16 @@
 The gradient of an input that was not used is zero, but an optimizer must leave that input alone, as it does eagerly.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 
 from to_static.autograd.reverse.activity import active_values, gradient_sources
 from to_static.autograd.reverse.residuals import insert, substitute
-from to_static.ir import ArrayType, Block, Loop, Operation, Value, bind, ops
+from to_static.ir import BOOL, ArrayType, Block, Loop, Operation, Value, bind, ops
 from to_static.ir.analysis.dataflow import reachable
 from to_static.ir.primitives import control
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.structured import alternatives
-from to_static.ir.types import BOOL
 
 
 def reach_flags(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Value | bool]:

@@ -1,7 +1,5 @@
 """Chooses what the forward pass saves: the cheapest cut from which the backward pass can recompute the rest."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

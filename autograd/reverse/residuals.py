@@ -4,8 +4,6 @@ A value saved inside a loop goes into a list, which is threaded through the encl
 The backward pass walks that cursor down again.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +12,7 @@ from to_static.autograd.reverse.backward import Backward, Mirror
 from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.ir import Block, Body, Builder, ListType, Location, Loop, Operation, Program, Value, building, ops
 from to_static.ir.passes import Replay
-from to_static.ir.primitives import control
+from to_static.ir.primitives import control, effects
 
 
 class Budget:
@@ -38,7 +36,7 @@ class OverBudget(BaseException):
 
 def can_start_over(program: Program) -> bool:
     """Whether a run that is abandoned midway has changed nothing."""
-    return not any(op.primitive.writes and op.label() != "raise" for op in program.block.walk())
+    return not any(op.primitive.writes and not effects.only_raises(op) for op in program.block.walk())
 
 
 def _can_be_chunked(loop: Loop) -> bool:

@@ -1,7 +1,5 @@
 """Splits a program into a forward part that also returns residuals, and backward parts that take them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.autograd.reverse.activity import active_values

@@ -4,8 +4,6 @@
 squares under the root.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from to_static.autograd.rules.table import Step

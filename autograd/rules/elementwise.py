@@ -1,7 +1,5 @@
 """Elementwise rules. `table.contribution` undoes the broadcasting."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,11 +1,8 @@
 """Rules for indexed reads and writes. They cost O(slice), and never need the array itself."""
 
-from __future__ import annotations
-
 from to_static.autograd.rules.table import Sparse, unless_unused, vjp
-from to_static.ir import Constant, ConversionError, Value, ops
+from to_static.ir import INT64, Constant, ConversionError, Value, ops
 from to_static.ir.primitives import indexing
-from to_static.ir.types import INT64
 
 
 def _zero(like: Value) -> Value:

@@ -1,7 +1,5 @@
 """Rules for lists. Getting and setting are each other's adjoints, which gives loops gradients of any order."""
 
-from __future__ import annotations
-
 from to_static.autograd.rules.table import Sparse, add_at, vjp
 from to_static.ir import ArrayType, Value, ops
 from to_static.ir.primitives import lists

@@ -1,7 +1,5 @@
 """Rules for the primitives that change a shape."""
 
-from __future__ import annotations
-
 from to_static.autograd.rules.table import RULES, vjp
 from to_static.ir import Value, ops
 from to_static.ir.primitives import effects, shapes

@@ -4,8 +4,6 @@ The limit is zero for a function of the vectors that does not involve the tied v
 `V f(w) V.T`, it holds a derivative of `f` that the cotangents do not, and NaN says so.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Compiles a program to one native function."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm.arrays import Buffer, dense
 from to_static.executor.cpu.llvm.code import Code, Module
 from to_static.executor.cpu.lowerings import parallel

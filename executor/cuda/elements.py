@@ -1,7 +1,5 @@
 """Writes the C that computes one element of a value, following fused operations back to memory."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The interpreter, with its arrays on a GPU."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Hashable, Sequence
 from types import ModuleType
@@ -64,7 +62,6 @@ class _Program(Interpreter):
         self._uploaded = False
 
     def step_of(self, op: Operation) -> Step:
-
         if op.primitive is launch:
             return op.attributes["run"]
         if op.primitive is to_host:

@@ -3,8 +3,6 @@
 Arrays are on the device. So is a scalar computed from one. Sizes, counters and Python numbers stay on the host.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir import Block, Body, Builder, If, Kind, ListType, Loop, Operation, Primitive, Program, Value, bind
@@ -13,7 +11,15 @@ from to_static.ir.passes import Replay
 from to_static.ir.primitives import effects, indexing, lists, shapes
 from to_static.ir.text.dump import dumped
 
-to_host = Primitive("to_host", shapes.same_type, lambda x: x, has_gradient=False, runs_by_kernel=True, is_saved=False)
+to_host = Primitive(
+    "to_host",
+    shapes.same_type,
+    lambda x: x,
+    lambda x: not x.ndim,
+    has_gradient=False,
+    runs_by_kernel=True,
+    is_saved=False,
+)
 _GIVE_HOST_SCALARS = shapes.dim, lists.list_length, effects.host, effects.pure_host, to_host
 
 

@@ -1,7 +1,5 @@
 """What a running program needs of CuPy: arrays, compiled kernels, and the record of a failed check."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import sys
@@ -14,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from to_static.executor import disk_cache
-from to_static.ir import Operation
+from to_static.ir import Operation, at_location
 from to_static.ir.devices import uploaded
-from to_static.ir.errors import at_location
+from to_static.ir.text import dump
 from to_static.ir.types import is_float
 
 # As on the CPU, a value that is computed twice must equal itself, so products and sums are not contracted.
@@ -148,6 +146,7 @@ def by_value(words: Sequence[int]) -> np.ndarray:
 @functools.lru_cache(maxsize=4096)
 def compiled(source: str, module: Any, device: int) -> Any:
     """A RawKernel. `RawKernel(source)` itself would compile with `-ftz=true`, and turn denormal floats into zero."""
+    dump.show("cuda", "one kernel", source)
     version, capability = module.cuda.nvrtc.getVersion(), module.cuda.Device(device).compute_capability
     key = f"cuda {version} {capability} {OPTIONS}\n{source}"
     if (code := disk_cache.load(key)) is None:

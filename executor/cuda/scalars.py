@@ -1,14 +1,11 @@
 """Elementwise primitives as C expressions, with NumPy's results for special values. Operands are plain names."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Operation, Primitive
-from to_static.ir.core import PRIMITIVES
+from to_static.ir import PRIMITIVES, Operation, Primitive
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.types import BOOL, DTYPE_NAMES, is_float, is_half
 

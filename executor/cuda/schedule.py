@@ -12,9 +12,8 @@ from to_static.executor.cuda.kernels import Kernel
 from to_static.executor.cuda.launches import Launch, as_operation
 from to_static.executor.cuda.placement import device_values
 from to_static.executor.fusion import fused_values
-from to_static.ir import ArrayType, Block, Constant, Kind, Operation, Program, Value
+from to_static.ir import INT64, ArrayType, Block, Constant, Kind, Operation, Program, Value
 from to_static.ir.primitives import effects, elementwise, indexing, linalg, lists, reductions, shapes
-from to_static.ir.types import INT64
 
 # A kernel that reads more arrays than this takes no further operations.
 MOST_INPUTS = 128

@@ -1,7 +1,5 @@
 """Which values each value is computed from, through branches and loops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from to_static.ir.core import Value

@@ -1,7 +1,5 @@
 """Checks that a program is well formed. `TO_STATIC_VERIFY=1` runs it on every compiled program."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir.builder import type_of

@@ -1,7 +1,5 @@
 """Ranges, repeats, diagonals, triangles and grids."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

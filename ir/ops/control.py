@@ -1,7 +1,5 @@
 """Branches and loops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from to_static.ir.builder import Builder, current_builder

@@ -1,7 +1,5 @@
 """Convolution and sliding windows over images that are `[batch, height, width, channels]`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir.builder import bind

@@ -1,7 +1,5 @@
 """Elementwise operations. Operands share a dtype, which Python numbers take on, and broadcast."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Literal
 

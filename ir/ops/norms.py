@@ -1,7 +1,5 @@
 """Norms of vectors and of matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Gives `Value` Python's operators."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from to_static.ir.core import Value

@@ -1,7 +1,5 @@
 """Powers, with short ways for the common exponents."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reductions and scans."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from to_static.ir.builder import bind

@@ -1,7 +1,5 @@
 """Creating arrays, and changing their shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sizes and indices, which are Python ints when known and int64 scalars when not, and run-time checks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TypeGuard, TypeVar
 

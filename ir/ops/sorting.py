@@ -1,7 +1,5 @@
 """Sorting and searching. NaN comes last."""
 
-from __future__ import annotations
-
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.elementwise import cast, eq, isnan, ne

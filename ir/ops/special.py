@@ -1,7 +1,5 @@
 """Special functions that are composed of primitives, with care where the plain formula overflows or cancels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Means, variances, medians and quantiles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Replaces composite operations, such as `softmax`, by the primitives that they are made of."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Removes operations, branch results and carried values that nothing needs."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 

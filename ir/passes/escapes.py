@@ -4,8 +4,6 @@ An *exit* is a nested block from which control leaves the whole block at once, w
 Whatever follows an exit comes to run only while the tag is 0.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir import ops

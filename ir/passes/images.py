@@ -1,7 +1,5 @@
 """Rewrites around convolutions. Above all, images stay channels-last from one to the next."""
 
-from __future__ import annotations
-
 from to_static.ir import ops
 from to_static.ir.builder import bind
 from to_static.ir.core import Operation, Value

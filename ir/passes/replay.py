@@ -1,7 +1,5 @@
 """Rebuilds a program through a builder. Each pass is a replay that treats some operations differently."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from to_static.ir import ops

@@ -1,7 +1,5 @@
 """Constant folding, common subexpressions, constant branches and loop invariants."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir import ops

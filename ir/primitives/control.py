@@ -1,7 +1,5 @@
 """Operations with regions, whose parts `structured` names, and the markers of gradients."""
 
-from __future__ import annotations
-
 import functools
 
 from to_static.ir.core import Described, Kind, Primitive, Program, Value

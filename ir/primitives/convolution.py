@@ -1,7 +1,5 @@
 """Convolution, channels last and without padding. Its gradients are convolutions too."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Checks, the caller's memory, and calls back into Python."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import re
@@ -10,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from to_static.ir import devices
-from to_static.ir.core import Constant, Kind, Primitive, Resource, Value
+from to_static.ir.core import Constant, Kind, Operation, Primitive, Resource, Value
 from to_static.ir.primitives.indexing import fits_spec, numpy_key
 from to_static.ir.primitives.shapes import same_type
 from to_static.ir.primitives.signatures import are_arrays, are_indices
@@ -95,3 +93,8 @@ interrupted = _effect(
     reads=Resource.PYTHON,
     is_saved=False,
 )
+
+
+def only_raises(op: Operation) -> bool:
+    """Whether it is a host call that does nothing until it ends the run."""
+    return getattr(op.attributes.get("function"), "only_raises", False)

@@ -4,8 +4,6 @@ A `spec` has one letter for each axis: `:` takes all of it, `i` takes one operan
 and `s` takes three as a slice's start, length and step.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import SupportsInt, TypeAlias, TypeVar

@@ -1,7 +1,5 @@
 """Linear algebra over the last two axes, and Fourier transforms. Operands share their batch shape."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -4,8 +4,6 @@ Every position holds something: one that was never set reads as zeros, with unkn
 of size 0. So the empty list is also the zero cotangent of any list.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

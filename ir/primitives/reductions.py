@@ -1,7 +1,5 @@
 """Reductions, scans and sorting. All but `reduce` work along the last axis."""
 
-from __future__ import annotations
-
 import functools
 import math
 

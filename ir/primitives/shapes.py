@@ -1,7 +1,5 @@
 """Primitives that read or change a shape. Sizes are int64 scalar operands."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The tests that signatures are made of. A program from a file may hold any object as an attribute."""
 
-from __future__ import annotations
-
 from to_static.ir.core import Value
 from to_static.ir.types import INT64, ArrayType
 

@@ -1,7 +1,5 @@
 """`TO_STATIC_DUMP`: prints what a function becomes, stage by stage."""
 
-from __future__ import annotations
-
 import functools
 import os
 import sys
@@ -15,7 +13,7 @@ Parameters = ParamSpec("Parameters")
 
 
 def is_wanted(stage: str) -> bool:
-    if not (setting := os.environ.get("TO_STATIC_DUMP")):
+    if (setting := os.environ.get("TO_STATIC_DUMP", "")) in ("", "0"):
         return False
     chosen = STAGES if setting in ("1", "all") else [part.strip() for part in setting.split(",")]
     if not set(chosen) <= set(STAGES):

@@ -1,7 +1,5 @@
 """Reads the text that `printer` writes."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import math

@@ -1,7 +1,5 @@
 """Programs as Graphviz pictures."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

@@ -1,7 +1,5 @@
 """Programs as text. `parser` reads it back."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Special methods of users' classes, which must be rewritten like any other callee."""
 
-from __future__ import annotations
-
 import datetime
 import enum
 import fractions

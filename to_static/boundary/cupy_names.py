@@ -1,7 +1,5 @@
 """CuPy's names for what the trace knows as NumPy's."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import types

@@ -1,7 +1,5 @@
 """What library functions read and write. Nothing is assumed of one that is not declared here."""
 
-from __future__ import annotations
-
 import enum
 import inspect
 import logging

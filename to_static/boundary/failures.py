@@ -224,7 +224,7 @@ class Failures:
             failure.__dict__[IS_PLACED] = run.objects[HAS_RAISED] = True
             raise failure.with_traceback(failure.__traceback__ or traceback_of(locations))
 
-        bind(effects.host, *exporter.values, function=HostFunction(name, run), types=())
+        bind(effects.host, *exporter.values, function=HostFunction(name, run, only_raises=error is not None), types=())
 
     def _check_that_fails(self, error: BaseException | Staged) -> None:
         parts: tuple[Any, ...] = () if isinstance(error, Staged) else error.args

@@ -1,7 +1,5 @@
 """Calls and objects of which nothing is known. Each use is an ordered host call, and its result is opaque."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import enum

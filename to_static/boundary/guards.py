@@ -1,7 +1,5 @@
 """The guard function's source. It reads what the trace read, and decides whether the program still applies."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Iterable
 from types import CellType

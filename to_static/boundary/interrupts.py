@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.running import HostFunction
 from to_static.boundary.signals import flag_address, take
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state
-from to_static.ir import ArrayType, Block, Loop, Operation, Value, bind, ops
+from to_static.ir import INT64, ArrayType, Block, Loop, Operation, Value, bind, ops
+from to_static.ir.core import Kind
 from to_static.ir.primitives import effects, indexing
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.primitives.shapes import LARGEST_SIZE
-from to_static.ir.types import INT64
 from to_static.tracing.control.branches import trace_path
 from to_static.tracing.markers import Deferred
+from to_static.tracing.runs import Run
 
 if TYPE_CHECKING:
     from to_static.boundary.failures import Handler
@@ -33,7 +35,7 @@ def _work(op: Operation) -> int:
     inside = sum(_work(inner) for region in op.regions for inner in region.ops)
     if op.primitive.is_loop:
         return _trips(Loop(op).limit) * (1 + inside)
-    calls_python = "function" in op.attributes and op.attributes["function"].__name__ != "raise"
+    calls_python = op.primitive.kind is Kind.CALL and not effects.only_raises(op)
     # An update's result is as large as its array, but only the part that it writes is work.
     touched = op.operands[1:2] if op.primitive is indexing.update else op.results * (not op.regions)
     sizes = (_ASSUMED_SIZE if x.type.size is None else x.type.size for x in touched)
@@ -93,13 +95,9 @@ class Interrupts:
         for body in self._careless if self.are_deferred else ():
             with self.trace.inside(body):
                 with self.trace.inside(Block()) as leaving:
-                    bind(effects.host, function=_raise_pending, types=())
+                    bind(effects.host, function=HostFunction("raise", _raise_pending, only_raises=True), types=())
                 ops.add_if(bind(effects.interrupted, self._address), leaving, Block())
 
 
-def _raise_pending() -> None:
+def _raise_pending(_: Run) -> NoReturn:
     raise take()
-
-
-# A host call of this name changes nothing, so that the run can still start over.
-_raise_pending.__name__ = "raise"

@@ -12,8 +12,7 @@ from to_static.autograd import tape
 from to_static.boundary.host import call_on_host
 from to_static.boundary.running import calls
 from to_static.boundary.trace import current_trace
-from to_static.ir import ConversionError, Location, Value, ops
-from to_static.ir.errors import at_location
+from to_static.ir import ConversionError, Location, Value, at_location, ops
 from to_static.tracing.control.branches import branch
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import Slot

@@ -1,7 +1,5 @@
 """Brings the caller's objects into a trace, guarding each as it is read. The real ones are never changed."""
 
-from __future__ import annotations
-
 import builtins
 import functools
 import operator

@@ -1,7 +1,5 @@
 """What a thread's host calls know of the run that makes them."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 
@@ -21,9 +19,8 @@ calls = _Calls()
 
 
 class HostFunction:
-    def __init__(self, name: str, run: Callable[[Run], Sequence[object]]) -> None:
-        self.__name__ = name
-        self.run = run
+    def __init__(self, name: str, run: Callable[[Run], Sequence[object]], only_raises: bool = False) -> None:
+        self.__name__, self.run, self.only_raises = name, run, only_raises
 
     def __call__(self, *values: object) -> Sequence[object]:
         return self.run(Run(values, calls.objects))

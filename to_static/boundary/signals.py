@@ -4,8 +4,6 @@ If the program does not ask soon, it is inside one long operation. Unless it has
 abandoned and run again with the exception waiting, so that it leaves at the first place where it asks.
 """
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]  # The public wrappers take several microseconds each.
 import _thread
 import ctypes

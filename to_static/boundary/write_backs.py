@@ -1,7 +1,5 @@
 """Gives the caller's variables, containers and Tensors what the trace has written, and nothing else."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """`callback`: a call that runs in Python, and whose result has a form that the user gives."""
 
-from __future__ import annotations
-
 import types
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One traced signature: its guards, its programs, and how a call's results are rebuilt."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

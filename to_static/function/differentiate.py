@@ -1,7 +1,5 @@
 """`value_and_grad`: a static function that also returns its gradient."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence

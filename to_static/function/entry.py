@@ -1,7 +1,5 @@
 """Traces one call from start to end, trying again with less left to run time where that helps."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import gc
@@ -22,9 +20,8 @@ from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu.runtime import jit
 from to_static.function import stack
-from to_static.ir import ConversionError, Location, Program, building
+from to_static.ir import ConversionError, Device, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable
-from to_static.ir.devices import Device
 from to_static.python_api import operators
 from to_static.python_api.library import caches
 from to_static.tensor.given import GivenTensors

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from to_static.ir import Constant
-from to_static.ir.devices import Device, is_device_array, moved
+from to_static.ir import Constant, Device, is_device_array, moved
 from to_static.tensor.tensor import Tensor, wrap
 from to_static.tracing.markers import Keywords
 

@@ -1,7 +1,5 @@
 """Where a call's time went, by source line."""
 
-from __future__ import annotations
-
 import collections
 import linecache
 import os

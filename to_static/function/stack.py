@@ -1,7 +1,5 @@
 """How deep this thread can recurse before its stack, and not Python's limit, ends the process."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 import threading

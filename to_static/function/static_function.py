@@ -1,7 +1,5 @@
 """The decorator, and the cache of programs behind it."""
 
-from __future__ import annotations
-
 import abc
 import functools
 import inspect
@@ -22,9 +20,7 @@ from to_static.function import entry, pickling
 from to_static.function.concrete import ConcreteProgram
 from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
 from to_static.function.profiling import Profile
-from to_static.ir import ConversionError, Location, current_builder
-from to_static.ir.devices import Device, Devices
-from to_static.ir.text.pictures import Picture
+from to_static.ir import ConversionError, Device, Devices, Location, Picture, current_builder
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor.tensor import Tensor, device_holding

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from to_static.ir.types import is_half
+from to_static.ir import is_half
 from to_static.tensor.gradients import no_grad
 from to_static.tensor.leaves import stored_gradient
 from to_static.tensor.tensor import Tensor

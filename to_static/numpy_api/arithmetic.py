@@ -1,7 +1,5 @@
 """Python's operators on numbers and arrays. Two Python numbers follow Python; anything else follows NumPy."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

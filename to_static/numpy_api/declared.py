@@ -1,7 +1,5 @@
 """Calls a declared library function that we do not implement: while tracing, or from the compiled program."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import pickle

@@ -1,7 +1,5 @@
 """Calls a NumPy function through our implementation, if that takes every argument, and as a declared one if not."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Hashable
 from typing import Any

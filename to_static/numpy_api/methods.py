@@ -1,7 +1,5 @@
 """The methods and operators of staged arrays and scalars."""
 
-from __future__ import annotations
-
 import inspect
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The `math` module, which raises where NumPy gives NaN or infinity."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -9,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import Constant, Value, ops
-from to_static.ir.types import FLOAT64
+from to_static.ir import FLOAT64, Constant, Value, ops
 from to_static.numpy_api.arguments.conversion import index_of
 from to_static.numpy_api.arguments.kinds import Number
 from to_static.numpy_api.arithmetic import real_value, to_int

@@ -1,7 +1,5 @@
 """Operations that ONNX lacks, or defines otherwise than NumPy, in terms of those that it has."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

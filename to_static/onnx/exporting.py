@@ -1,7 +1,5 @@
 """From a function or a Layer to an ONNX file."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import warnings

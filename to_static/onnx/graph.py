@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from to_static.ir import (
+    INT64,
     ArrayType,
     Block,
     Constant,
@@ -20,7 +21,6 @@ from to_static.ir import (
     Program,
     Value,
 )
-from to_static.ir.types import INT64
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto

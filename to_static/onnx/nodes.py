@@ -1,16 +1,13 @@
 """How each primitive is written as ONNX nodes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from to_static.ir import ArrayType, Constant, Operation, Primitive, Value, ops
+from to_static.ir import ArrayType, Constant, If, Loop, Operation, Primitive, Value, ops
 from to_static.ir.primitives import control, convolution, effects, indexing, linalg, lists, reductions, shapes
 from to_static.ir.primitives import elementwise as each
-from to_static.ir.structured import If, Loop
 from to_static.ir.types import BOOL, INT64, is_float
 from to_static.onnx.graph import WRITERS, Graph, Scalar, Writer, element_type
 

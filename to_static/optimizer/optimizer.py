@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from to_static.ir.types import is_half
+from to_static.ir import is_half
 from to_static.nn.clip import Pairs
 from to_static.nn.state import checked_array
 from to_static.optimizer.lr import LRScheduler

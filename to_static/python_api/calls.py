@@ -1,7 +1,5 @@
 """Every call in traced code. Users' functions are rewritten on demand, and run as part of the same trace."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import enum

@@ -1,8 +1,6 @@
 """What rewritten code calls as `_ts`: one operator for each Python construct."""
 # ruff: noqa: F401
 
-from __future__ import annotations
-
 import builtins
 import collections.abc
 import importlib

@@ -1,7 +1,5 @@
 """Tracing a function that has no source. Its globals are proxies, so that calls and reads are still seen."""
 
-from __future__ import annotations
-
 import builtins
 import dis
 import types

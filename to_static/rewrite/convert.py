@@ -1,7 +1,5 @@
 """Compiles the rewritten tree into a function that shares the original's globals and cells."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import warnings

@@ -5,8 +5,6 @@ decorators, defaults or annotations; private names are mangled; `match`, `assert
 each `with` has one item; and no statement follows one that always leaves.
 """
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Rewrites expressions into calls of operators."""
 
-from __future__ import annotations
-
 import gast
 
 from to_static.rewrite.nodes import Names, Node, literal, load, placed, thunk, tuple_of

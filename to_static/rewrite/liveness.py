@@ -1,7 +1,5 @@
 """Which variables may be read after each statement: a backward pass over the structured tree."""
 
-from __future__ import annotations
-
 import gast
 
 from to_static.rewrite import nodes

@@ -1,7 +1,5 @@
 """Short constructors for gast nodes, and questions about them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 

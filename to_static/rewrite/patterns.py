@@ -1,7 +1,5 @@
 """Turns `match` into `if` statements."""
 
-from __future__ import annotations
-
 import gast
 
 from to_static.rewrite.nodes import Names, Node, assign, literal, load, placed, store, tuple_of

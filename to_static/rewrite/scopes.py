@@ -1,7 +1,5 @@
 """Which names a desugared function binds, and what each of its statements does with them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import gast

@@ -1,7 +1,5 @@
 """Rewrites the statements of a desugared function."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import gast

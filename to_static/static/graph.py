@@ -1,7 +1,5 @@
 """Programs under construction, their inputs and their gradients."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 

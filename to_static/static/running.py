@@ -1,7 +1,5 @@
 """Runs a hand-built program."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +10,7 @@ from to_static import executor, ir
 from to_static.autograd.reverse.expand import expand_gradients
 from to_static.executor.cpu.passes.equal_sizes import Executable
 from to_static.function.static_function import DEFAULT_BACKEND, backend_name
-from to_static.ir import Constant, Value, building
-from to_static.ir.devices import Device, moved
+from to_static.ir import Constant, Device, Value, building, moved
 from to_static.ir.passes import simplify
 from to_static.static.graph import Program, default_main_program
 from to_static.tensor.places import Place

@@ -1,7 +1,5 @@
 """Traces a function into a program that stands alone: its inputs are arguments and weights, and it calls no Python."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +14,7 @@ from to_static.boundary.trace import active_trace, current_trace
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.function.static_function import device_for, interface_of
-from to_static.ir import ArrayType, Constant, ConversionError, Program, Value, ops
-from to_static.ir.devices import Device, is_device_array, moved
+from to_static.ir import ArrayType, Constant, ConversionError, Device, Program, Value, is_device_array, moved, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
 from to_static.nn import Layer

@@ -1,7 +1,5 @@
 """Safetensors files, written atomically and read with a checksum."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

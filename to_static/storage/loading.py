@@ -1,7 +1,5 @@
 """`jit.load`. Nothing in a file is trusted: it is checked whole before anything is compiled."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os
@@ -14,8 +12,8 @@ import numpy as np
 from to_static.function.entry import compiling
 from to_static.function.input_spec import InputSpec
 from to_static.function.static_function import always_trace, to_static
-from to_static.ir import ArrayType, Builder, Constant, Program, building, parse_program
-from to_static.ir.passes.preconditions import CheckedReplay
+from to_static.ir import ArrayType, Constant, Program, parse_program
+from to_static.ir.passes.preconditions import with_preconditions
 from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPES, INT64, is_subtype
 from to_static.nn.layers.loaded import TranslatedLayer
@@ -69,11 +67,7 @@ def _program(entry: Any, arrays: dict[str, np.ndarray], earlier: dict[str, Any])
                 and op.operands[0].type == ArrayType(INT64),
                 "a host call must be a random draw",
             )
-    replay = CheckedReplay(Builder(program := Program(source.name), keep_distinct=True))
-    with building(replay.builder):
-        inputs = [program.block.add_argument(value.type, value.name) for value in source.inputs[:count]]
-        program.block.yields = replay.block(source.block, inputs + constants)
-    return program
+    return with_preconditions(source, constants)
 
 
 def _argument(entry: Any) -> Argument:

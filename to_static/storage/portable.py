@@ -1,7 +1,5 @@
 """Turns a captured program into one that text can hold whole."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Callable, Hashable
 

@@ -1,7 +1,5 @@
 """`jit.save`. docs/saved-format.md describes the file."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import warnings

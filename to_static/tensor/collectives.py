@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from to_static.executor.cpu.runtime import thread_count
-from to_static.ir import Value, bind, ops
+from to_static.ir import BOOL, FLOAT32, Value, bind, is_half, is_inexact, ops
 from to_static.ir.primitives import effects
-from to_static.ir.types import BOOL, FLOAT32, is_half, is_inexact
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors
 from to_static.tracing.markers import Function

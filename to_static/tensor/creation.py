@@ -9,10 +9,9 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.boundary.trace import current_trace
-from to_static.ir import ArrayType, Constant, Value, bind, current_builder, ops
+from to_static.ir import FLOAT64, INT64, ArrayType, Constant, Value, bind, current_builder, is_inexact, ops
 from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
-from to_static.ir.types import FLOAT64, INT64, is_inexact
 from to_static.numpy_api.arguments.conversion import holds_staged, value_of
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.kinds import Number

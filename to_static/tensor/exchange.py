@@ -1,7 +1,5 @@
 """Moving Tensors between devices, and sharing their memory with other libraries."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The family of Tensors: how they pass through joins, come into a trace and leave it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,9 +10,7 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
 from to_static.boundary.trace import current_trace
-from to_static.ir import Constant, ConversionError, Location, Value, ops
-from to_static.ir.devices import moved
-from to_static.ir.types import is_inexact
+from to_static.ir import Constant, ConversionError, Location, Value, is_inexact, moved, ops
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Shape, Tensor, held_by, ir_value, sources_of, wrap

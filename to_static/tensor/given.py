@@ -1,15 +1,11 @@
 """The caller's Tensors: their guards, and what is written back to them."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 
 from to_static.boundary.trace import current_trace
 from to_static.boundary.write_backs import Given
-from to_static.ir import Constant, ConversionError, Value
-from to_static.ir.devices import moved
-from to_static.ir.types import is_inexact
+from to_static.ir import Constant, ConversionError, Value, is_inexact, moved
 from to_static.tensor.tensor import Tensor, data_of, ir_value, rebind, take_over, wrap
 from to_static.tensor.traced import traced_tensors
 from to_static.tensor.views import can_write_back, write_back

@@ -1,7 +1,5 @@
 """`grad`, `backward` and the gradient mode: on the tape when eager, and as markers in a program."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -10,8 +8,7 @@ from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.expand import mark_gradient, merged_into
 from to_static.boundary.trace import active_trace, traced
-from to_static.ir import Value, current_builder, ops
-from to_static.ir.types import is_inexact
+from to_static.ir import Value, current_builder, is_inexact, ops
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing.markers import NeedsConcrete
 from to_static.values.containers import lists

@@ -1,12 +1,9 @@
 """The operations that change a Tensor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from to_static.autograd import tape
-from to_static.ir import Value, current_builder, ops
-from to_static.ir.devices import is_device_array
+from to_static.ir import Value, current_builder, is_device_array, ops
 from to_static.tensor import creation, views
 from to_static.tensor.kinds import Operand
 from to_static.tensor.tensor import Tensor, ir_value, rebind, wrap

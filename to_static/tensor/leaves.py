@@ -4,8 +4,6 @@ A leaf has two fields. `_has_grad` says whether `.grad` is a Tensor, and `_grad`
 So a step that follows `clear_grad` looks the same as the first one, and neither reads nor writes the zeros.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -15,8 +13,7 @@ from to_static.autograd.reverse.activity import active_values, upstream
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.reach import reach_flags
 from to_static.boundary.trace import CallTrace, active_trace
-from to_static.ir import ConversionError, Value, current_builder, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, ConversionError, Value, current_builder, ops
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, wrap

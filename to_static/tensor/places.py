@@ -1,7 +1,5 @@
 """Places: the devices that Tensors are on, and the default one."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 import sys

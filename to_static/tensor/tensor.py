@@ -13,10 +13,9 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.boundary.trace import active_trace
-from to_static.ir import Constant, Value, current_builder, ops
+from to_static.ir import Constant, Value, current_builder, is_inexact, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.primitives import elementwise
-from to_static.ir.types import is_inexact
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing.journal import Slot

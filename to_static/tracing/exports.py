@@ -1,7 +1,5 @@
 """Turns traced values back into Python objects: results, write-backs and the arguments of host calls."""
 
-from __future__ import annotations
-
 import copy
 import enum
 import types

@@ -1,7 +1,5 @@
 """Tells the compiler's own failures from the exceptions that it raises in Python's place."""
 
-from __future__ import annotations
-
 import contextlib
 import dis
 import os

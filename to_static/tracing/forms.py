@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from to_static.ir import ArrayType, Constant, Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, ArrayType, Constant, Value, ops
 from to_static.tracing.exports import Exporter
 from to_static.tracing.heap import Heap
 from to_static.tracing.markers import ABSENT, VARIES, Choice, Dead, Staged, choice

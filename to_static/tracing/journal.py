@@ -1,7 +1,5 @@
 """The undo log. Tracing a branch or a loop body changes slots, and the journal can put them back."""
 
-from __future__ import annotations
-
 from types import CellType, MemberDescriptorType
 from typing import Any
 

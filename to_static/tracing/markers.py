@@ -1,7 +1,5 @@
 """Values that stand where Python has no value, or one of several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn

@@ -1,12 +1,9 @@
 """The families of what only Python can compute: objects of host calls, and text that is made later."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from to_static.ir import ArrayType
-from to_static.ir.types import FLOAT64
+from to_static.ir import FLOAT64, ArrayType
 from to_static.tracing.exports import Exporter
 from to_static.tracing.forms import Composite
 from to_static.tracing.heap import Heap

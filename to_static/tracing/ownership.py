@@ -1,7 +1,5 @@
 """Whose code a function, a class or a file is: the user's, a library's, or ours."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import os

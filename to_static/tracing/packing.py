@@ -1,7 +1,5 @@
 """Turns values into the flat IR values of a form, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from to_static.ir import Value, ops

@@ -1,7 +1,5 @@
 """The one device that a trace runs on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What one run of a program hands back, from which Python's objects are made."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

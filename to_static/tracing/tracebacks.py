@@ -1,7 +1,5 @@
 """Tracebacks that show the user's frames, and none of ours."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from types import FrameType, TracebackType
 

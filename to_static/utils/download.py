@@ -1,7 +1,5 @@
 """Fetching weights."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 import urllib.parse

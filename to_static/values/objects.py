@@ -1,7 +1,5 @@
 """The families of instances, exceptions, methods and partial functions."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import types

@@ -1,10 +1,7 @@
 """The truth of any value."""
 
-from __future__ import annotations
-
 from to_static.boundary import classes, foreign
-from to_static.ir import Value, ops
-from to_static.ir.types import BOOL
+from to_static.ir import BOOL, Value, ops
 from to_static.tracing.control.branches import each_option
 from to_static.tracing.markers import Choice, Deferred
 from to_static.tracing.protocol import ir_value_of

@@ -3,8 +3,6 @@
 The ordinary kernel runs first. One pass over a small array then nearly always shows that its result stands.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator
@@ -17,8 +15,8 @@ from to_static.executor.cpu.llvm.code import Code, Int
 from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
 from to_static.executor.cpu.llvm.numbers import Number, Variable, constant
 from to_static.executor.cpu.llvm.products import assumed
+from to_static.ir import FLOAT64
 from to_static.ir.primitives import elementwise as each
-from to_static.ir.types import FLOAT64
 
 
 def _is_not_finite(code: Code, x: Strided) -> str:

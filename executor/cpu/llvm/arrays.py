@@ -10,8 +10,7 @@ import numpy as np
 
 from to_static.executor.cpu.llvm.code import Argument, Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
 from to_static.executor.cpu.llvm.numbers import Number
-from to_static.ir import Block, Value
-from to_static.ir.types import BOOL, INT64
+from to_static.ir import BOOL, INT64, Block, Value
 
 
 class Position(NamedTuple):

@@ -1,7 +1,5 @@
 """Writes LLVM IR as text. Variables are stack slots, which LLVM turns into registers."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import struct
@@ -11,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from to_static.ir.types import BOOL, FLOAT32, FLOAT64
+from to_static.ir import BOOL, FLOAT32, FLOAT64
 
 # A size, an offset or an index: a Python int, or the name of an i64.
 Int = int | str

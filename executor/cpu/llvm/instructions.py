@@ -3,8 +3,6 @@
 Products and sums are never contracted into fused multiply-adds, so a value that is computed twice is equal to itself.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
@@ -14,10 +12,9 @@ import numpy as np
 from to_static.executor.cpu.llvm import vector_math
 from to_static.executor.cpu.llvm.code import is_native, scalar_type
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm, lane_by_lane
-from to_static.ir import PRIMITIVES, Operation, Primitive
+from to_static.ir import BOOL, PRIMITIVES, Operation, Primitive
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.primitives.elementwise import COMBINERS
-from to_static.ir.types import BOOL
 
 
 def _cast(x: Number, dtype: np.dtype) -> Number:

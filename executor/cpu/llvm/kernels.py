@@ -1,7 +1,5 @@
 """Vector loops over arrays: filling memory, and reducing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from to_static.executor.cpu.llvm.arrays import Array, Index, Lanes, Position, Strided

@@ -1,7 +1,5 @@
 """Who owns each allocation, decided at compile time. A buffer is freed, or reused in place, at its last use."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
@@ -11,8 +9,7 @@ import numpy as np
 from to_static.executor.cpu.llvm import kernels
 from to_static.executor.cpu.llvm.arrays import Array, Buffer, Lanes, Splat, Strided, dense
 from to_static.executor.cpu.llvm.code import CONTEXT, Argument, Code, Int, literal
-from to_static.ir import ArrayType, Block, Constant, Value
-from to_static.ir.types import INT64
+from to_static.ir import INT64, ArrayType, Block, Constant, Value
 
 # Arrays up to this size live on the stack, and mostly in registers.
 LARGEST_STACK_ARRAY = 256

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from to_static.executor.cpu.llvm.code import Code, literal, scalar_type, suffix, vector
-from to_static.ir.types import BOOL
+from to_static.ir import BOOL
 
 # A constant takes the type of the number beside it.
 Operand: TypeAlias = "Number | float | np.number | np.ndarray"

@@ -3,14 +3,12 @@
 A running total takes only a short block of terms. It is then emptied into a grand total of twice the precision.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
 from to_static.executor.cpu.llvm.code import Code, Int
 from to_static.executor.cpu.llvm.numbers import Number, Variable, constant
-from to_static.ir.types import FLOAT32, FLOAT64
+from to_static.ir import FLOAT32, FLOAT64
 
 # The steps in a block: about what each partial sum takes in NumPy's reductions, and in BLAS.
 SUM_BLOCK, PRODUCT_BLOCK = 32, 256

@@ -1,7 +1,5 @@
 """Functions that the thread pool calls, once for each of a number of tasks."""
 
-from __future__ import annotations
-
 import re
 
 from to_static.executor.cpu.llvm.arrays import Splat, Strided

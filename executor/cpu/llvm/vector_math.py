@@ -1,7 +1,5 @@
 """Elementary functions without branches, within 4 ulp, for float32 and float64 vectors."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Views of arrays. They move no data: a view of memory has other strides, and any other view maps its indices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Counts the cycles that native code spends on each line, for a profile."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Hashable
 

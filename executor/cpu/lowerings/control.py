@@ -1,13 +1,10 @@
 """Native code for branches and loops."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm.arrays import Splat
 from to_static.executor.cpu.lowerings.compiler import Channel, Compiler, lowers
-from to_static.ir import If, Loop, Operation, Value
+from to_static.ir import INT64, If, Loop, Operation, Value
 from to_static.ir.primitives import control, shapes
 from to_static.ir.primitives.elementwise import bounds_of
-from to_static.ir.types import INT64
 
 
 @lowers(control.if_)

@@ -1,13 +1,10 @@
 """Native code for checks, the caller's memory, and an exception that a signal handler has left."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm.arrays import Splat, Strided
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.lowerings.indexing import selection
-from to_static.ir import Operation
+from to_static.ir import BOOL, Operation
 from to_static.ir.primitives import effects
-from to_static.ir.types import BOOL
 
 
 @lowers(effects.load)

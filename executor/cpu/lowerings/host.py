@@ -3,8 +3,6 @@
 Arrays cross in a row of 8-byte slots, each as its pointer followed by its shape.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math
@@ -16,8 +14,7 @@ from numpy.typing import ArrayLike
 from to_static.executor.cpu.llvm.arrays import Buffer, Strided, dense
 from to_static.executor.cpu.llvm.code import CONTEXT, Code
 from to_static.executor.cpu.llvm.memory import Memory
-from to_static.ir import ArrayType, Location, Operation, Value
-from to_static.ir.errors import at_location
+from to_static.ir import ArrayType, Location, Operation, Value, at_location
 
 
 def slot_count(values: Sequence[Value]) -> int:

@@ -1,15 +1,12 @@
 """Native code for indexed reads and writes."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Computed, Index, Lanes, Position, Strided
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.lowerings.compiler import Compiler, define, lowers, refined
-from to_static.ir import Operation
+from to_static.ir import INT64, Operation
 from to_static.ir.primitives import indexing
 from to_static.ir.primitives.indexing import split_spec
-from to_static.ir.types import INT64
 
 
 def selection(compiler: Compiler, op: Operation, array: views.Source) -> views.Source:

@@ -1,15 +1,12 @@
 """Native code for lists. Small elements lie side by side; others are a pointer and a shape each."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm.arrays import Buffer, Splat, Strided, dense, dense_strides
 from to_static.executor.cpu.llvm.code import CONTEXT, Int
 from to_static.executor.cpu.llvm.memory import LIST, List, element_bytes, is_boxed
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.lowerings.host import write_slots
-from to_static.ir import Operation
+from to_static.ir import INT64, Operation
 from to_static.ir.primitives import lists
-from to_static.ir.types import INT64
 
 
 def _fields(compiler: Compiler, items: List) -> list[str]:

@@ -1,7 +1,5 @@
 """Matrix products and convolutions: which kernel computes each, and how it is shared among threads."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Sequence

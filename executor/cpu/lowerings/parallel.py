@@ -1,14 +1,11 @@
 """Native code for a group of tiles: its body becomes a function that the thread pool calls."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Splat, Strided
 from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
-from to_static.ir import Operation, Primitive
-from to_static.ir.types import INT64
+from to_static.ir import INT64, Operation, Primitive
 
 tiles = Primitive("tiles", multiple=True, has_gradient=False, is_saved=False)
 

@@ -1,7 +1,5 @@
 """Native code for reductions and scans."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm import kernels
 from to_static.executor.cpu.llvm.arrays import Lanes, Position
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers

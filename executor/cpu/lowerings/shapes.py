@@ -1,14 +1,11 @@
 """Native code for the operations that read or change a shape."""
 
-from __future__ import annotations
-
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Computed, Splat
 from to_static.executor.cpu.llvm.code import Int, literal
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers, refined
-from to_static.ir import Operation
+from to_static.ir import INT64, Operation
 from to_static.ir.primitives import shapes
-from to_static.ir.types import INT64
 
 
 @lowers(shapes.dim)

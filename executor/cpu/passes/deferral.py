@@ -4,8 +4,6 @@ A thin product reads and writes the whole sum for a few multiplications each. So
 and they are multiplied once enough have gathered. Forward loops are left alone, to add in Python's order.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple

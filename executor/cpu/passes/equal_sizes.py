@@ -3,8 +3,6 @@
 Two unknown sizes may differ by broadcasting, which keeps loops from fusing. Large calls repay knowing that they do not.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

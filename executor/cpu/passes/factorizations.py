@@ -3,13 +3,10 @@
 Like NumPy, they compute in double precision whatever they are given.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
-from to_static.ir import Constant, Operation, Value, bind, ops
+from to_static.ir import FLOAT64, Constant, Operation, Value, bind, ops
 from to_static.ir.primitives import linalg
-from to_static.ir.types import FLOAT64
 
 # Above this, LAPACK's blocking repays the call back into NumPy.
 LARGEST_EXPANDED_MATRIX = 32

@@ -1,7 +1,5 @@
 """Rewrites what native code does not handle directly into what it does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,10 +7,9 @@ import numpy as np
 
 from to_static.executor.cpu.passes.factorizations import factorized
 from to_static.executor.expansions import expanded
-from to_static.ir import ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, ops
+from to_static.ir import INT64, ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, is_half, ops
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.text.dump import dumped
-from to_static.ir.types import INT64, is_half
 
 
 class Ragged(Sequence[np.ndarray]):

@@ -3,19 +3,16 @@
 The tiles of a group also run on several threads. Their number depends only on shapes, so results repeat exactly.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.executor.cpu.lowerings.parallel import tiles
-from to_static.ir import ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
+from to_static.ir import INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import convolution, effects, elementwise, indexing, linalg, reductions, shapes
 from to_static.ir.primitives.shapes import size_of
 from to_static.ir.text.dump import dumped
-from to_static.ir.types import INT64
 
 # Rough counts of vector work: the least that repays waking other threads, and what one tile's widest array holds.
 LEAST_WORK = 200_000

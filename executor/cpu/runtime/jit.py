@@ -1,7 +1,5 @@
 """From LLVM text to callable machine code."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import os

@@ -1,7 +1,5 @@
 """Loads what compiled programs call: `runtime.ll`, the thread pool and BLAS, each when first needed."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import importlib.util

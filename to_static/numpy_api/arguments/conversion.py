@@ -1,7 +1,5 @@
 """From what users pass to IR values, indices and concrete objects."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Real arguments like a call's stand-ins, so that NumPy itself can say what it accepts and how it lays out results."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any

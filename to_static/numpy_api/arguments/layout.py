@@ -1,7 +1,5 @@
 """The layout of a function's results, which NumPy itself is asked for, and the `order` argument."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

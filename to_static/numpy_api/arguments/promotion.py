@@ -1,13 +1,10 @@
 """The dtype in which NumPy computes with several operands."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT64
+from to_static.ir import FLOAT64, Value, ops
 from to_static.numpy_api.arguments.conversion import cast_number, value_of
 from to_static.numpy_api.arguments.kinds import Casting
 from to_static.tracing.markers import Staged

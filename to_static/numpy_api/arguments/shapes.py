@@ -1,14 +1,11 @@
 """Shapes and axes, as NumPy takes them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT64, INT64
+from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete, index_of, value_of
 from to_static.tracing.markers import NeedsConcrete
 from to_static.values.arrays.staged import StagedArray, WrappedArray

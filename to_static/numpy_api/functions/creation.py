@@ -1,7 +1,5 @@
 """Making arrays, and asking about them."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -10,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes
-from to_static.ir import Constant, Value, ops
-from to_static.ir.types import BOOL, FLOAT64, INT64
+from to_static.ir import BOOL, FLOAT64, INT64, Constant, Value, ops
 from to_static.numpy_api.arguments.conversion import (
     as_array,
     concrete,

@@ -1,7 +1,5 @@
 """`numpy.fft`, from one complex transform."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`array[key]`, read and written. Basic keys give views; arrays and masks in a key give copies."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from dataclasses import dataclass, field
@@ -11,8 +9,7 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
-from to_static.ir import Constant, Value, ops
-from to_static.ir.types import BOOL, INT64
+from to_static.ir import BOOL, INT64, Constant, Value, ops
 from to_static.numpy_api.arguments.conversion import cast_number, index_of, unwrapped, value_of
 from to_static.numpy_api.arguments.kinds import Operand
 from to_static.numpy_api.arguments.layout import all_ordered, laid_out

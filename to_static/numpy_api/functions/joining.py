@@ -1,14 +1,11 @@
 """Joining, splitting, repeating, picking and padding."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import (
     as_array,
     concrete,

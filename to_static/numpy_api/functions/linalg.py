@@ -1,15 +1,12 @@
 """Products and `numpy.linalg`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
-from to_static.ir.types import BOOL
+from to_static.ir import BOOL, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axes, Integer, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact

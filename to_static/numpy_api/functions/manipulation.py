@@ -1,7 +1,5 @@
 """Views: reshaping, transposing, broadcasting and flipping."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Functions and attributes that see how an array lies in memory. A copy would give NumPy's own the wrong answer."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Iterable

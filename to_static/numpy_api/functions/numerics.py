@@ -1,14 +1,11 @@
 """Differences, interpolation, polynomials, statistics and rounding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT64, INT64
+from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axes, Copy, Number, Operand, Shape
 from to_static.numpy_api.arguments.promotion import common, inexact

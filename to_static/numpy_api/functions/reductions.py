@@ -1,14 +1,11 @@
 """Reductions and scans, and the ufunc methods that do the same."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np
 
-from to_static.ir import ConversionError, Value, ops
+from to_static.ir import BOOL, FLOAT64, INT64, ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
-from to_static.ir.types import BOOL, FLOAT64, INT64
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, DType, Number, Operand
 from to_static.numpy_api.arguments.layout import is_ordered

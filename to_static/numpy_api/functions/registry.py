@@ -1,7 +1,5 @@
 """The library functions that compile, by the function that each one stands in for."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

@@ -1,14 +1,11 @@
 """Sorting, searching, selecting and counting."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Constant, ops
-from to_static.ir.types import BOOL, FLOAT64, INT64
+from to_static.ir import BOOL, FLOAT64, INT64, Constant, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, index_of, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, Integer, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import is_ordered

@@ -1,7 +1,5 @@
 """`scipy.special`, by name, so that SciPy is not imported."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 

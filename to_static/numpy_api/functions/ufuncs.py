@@ -1,7 +1,5 @@
 """Universal functions: promotion, `out=` and `where=`, and the methods of a ufunc."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable
@@ -12,8 +10,7 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
-from to_static.ir import Constant, Value, ops
-from to_static.ir.types import BOOL, INT64, is_inexact
+from to_static.ir import BOOL, INT64, Constant, Value, is_inexact, ops
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported, as_array, cast_number, supported_dtype, value_of
 from to_static.numpy_api.arguments.kinds import Casting, DType, Operand

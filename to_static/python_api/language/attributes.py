@@ -1,7 +1,5 @@
 """Reading and writing attributes, with users' properties and hooks traced like any other callee."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import functools

@@ -1,7 +1,5 @@
 """What the prelude asks about values that it compares. These are called as they are, and not traced."""
 
-from __future__ import annotations
-
 from to_static.ir import ConversionError, ops
 from to_static.tracing.scalars import is_number, number_value
 

@@ -1,7 +1,5 @@
 """Indexing and methods of lists, tuples, dicts and sets."""
 
-from __future__ import annotations
-
 import collections
 import enum
 import operator

@@ -1,7 +1,5 @@
 """Python's operators on any traced values."""
 
-from __future__ import annotations
-
 import collections.abc
 import dataclasses
 import functools

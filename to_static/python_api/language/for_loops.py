@@ -1,7 +1,5 @@
 """The `for` statement: which way gives the items of each iterable."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Iterator
 

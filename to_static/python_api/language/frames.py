@@ -1,7 +1,5 @@
 """One call of a rewritten function: its statements, its pending jump and its globals."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Builtins written in plain Python. They are rewritten and traced like users' code, so their loops can be staged."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Strings made from staged values, which are formatted when the run needs them."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import enum

@@ -1,7 +1,5 @@
 """Python's builtins, and the few standard library functions that must look inside stand-ins."""
 
-from __future__ import annotations
-
 import abc
 import builtins
 import collections

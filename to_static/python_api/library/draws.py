@@ -1,7 +1,5 @@
 """Random draws. Each is NumPy's or Python's own, made on the host, so the stream is theirs."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Chooses the way for a call of code that is not the user's: native, declared, traced on trial, or on the host."""
 
-from __future__ import annotations
-
 import collections.abc
 import contextlib
 import functools

@@ -1,13 +1,10 @@
 """Tensors made from shapes, ranges and diagonals."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT64, INT64, is_inexact
+from to_static.ir import FLOAT64, INT64, Value, is_inexact, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.kinds import Integer, Integers, Number, Operand
 from to_static.tensor.wrapping import constant, dtype_of, index, new_sizes, operand, promoted, public

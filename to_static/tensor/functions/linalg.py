@@ -1,7 +1,5 @@
 """Products, norms and factorizations."""
 
-from __future__ import annotations
-
 import functools
 
 from to_static.ir import Value, ops

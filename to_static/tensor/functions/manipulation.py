@@ -1,13 +1,10 @@
 """Shapes, joining and splitting."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from to_static.ir import ConversionError, Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, ConversionError, Value, ops
 from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.kinds import Integer, Integers, Operand
 from to_static.tensor.tensor import ir_value

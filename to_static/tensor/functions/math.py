@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from to_static.ir import Value, ops
-from to_static.ir.types import BOOL, INT64, is_inexact
+from to_static.ir import BOOL, INT64, Value, is_inexact, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.functions.ufuncs import UFUNCS
 from to_static.tensor.kinds import Integer, Integers, Number, Operand

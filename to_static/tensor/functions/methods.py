@@ -1,14 +1,11 @@
 """Gives Tensor its operators, its methods and their in-place forms."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from to_static.boundary.trace import active_trace
-from to_static.ir import Constant, ops
-from to_static.ir.devices import is_device_array
+from to_static.ir import Constant, is_device_array, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.tensor import exchange, in_place, leaves, views

@@ -1,11 +1,8 @@
 """Random Tensors."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT64, INT64
+from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.creation import draw
 from to_static.tensor.kinds import Integer, Integers, Number

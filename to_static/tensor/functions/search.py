@@ -1,13 +1,10 @@
 """Gathering, scattering, sorting and searching."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
-from to_static.ir import Constant, Value, ops
-from to_static.ir.types import BOOL, INT64
+from to_static.ir import BOOL, INT64, Constant, Value, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.kinds import Integer, Operand

@@ -1,12 +1,9 @@
 """Activations, normalizations, dropout, embeddings and attention. Each is a composite of primitives."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT32, INT64, is_half
+from to_static.ir import FLOAT32, INT64, Value, is_half, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.functions.manipulation import split
 from to_static.tensor.functions.sampling import random_mask

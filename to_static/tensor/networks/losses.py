@@ -1,11 +1,8 @@
 """Losses, with Paddle's arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from to_static.ir import Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, Value, ops
 from to_static.tensor.wrapping import axis_of, composite, in_float32, promoted
 
 

@@ -1,14 +1,11 @@
 """Pooling, one axis at a time. Each tap of a window is a strided view, so a whole axis is one fused loop."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from to_static.ir import Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, Value, ops
 from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.kinds import Integers, Padding
 from to_static.tensor.networks.windows import Layout, window_count

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from to_static.ir import Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, Value, ops
 from to_static.tensor.functions.manipulation import split
 from to_static.tensor.wrapping import on_tensors, promoted
 

@@ -1,11 +1,8 @@
 """Changing the resolution of sequences and images."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from to_static.ir import Value, ops
-from to_static.ir.types import FLOAT32, FLOAT64, INT64
+from to_static.ir import FLOAT32, FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.kinds import Integers
 from to_static.tensor.networks.windows import Layout

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from to_static.ir import Constant, Value, ops
-from to_static.ir.types import FLOAT32, is_half
+from to_static.ir import FLOAT32, Constant, Value, is_half, ops
 from to_static.tensor.parameter import Parameter, move_along_with
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import on_tensors, operand

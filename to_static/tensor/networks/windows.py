@@ -3,8 +3,6 @@
 Both compute on `[batch, height, width, channels]`. A sequence is an image of height 1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A join of several slots at once: the state that a branch or a loop passes on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,17 +1,14 @@
 """Where control arrives after it leaves a `try` or `with` statement from any depth, as an exception does."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import NoReturn
 
-from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, ops
+from to_static.ir import INT64, ArrayType, Block, Constant, ConversionError, ListType, Value, ops
 from to_static.ir.passes.escapes import thread_exits
 from to_static.ir.primitives import effects
-from to_static.ir.types import INT64
 from to_static.tracing import forms
 from to_static.tracing.control.branches import Path, at_end_of, branch, run_guarded
 from to_static.tracing.control.joins import State, describe_slots

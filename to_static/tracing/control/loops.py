@@ -3,8 +3,6 @@
 A loop starts in Python. When it turns data-dependent, or keeps emitting operations, it is undone and staged.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable

@@ -7,8 +7,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from to_static.ir import Block, Body, Constant, ConversionError, ListType, Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, Block, Body, Constant, ConversionError, ListType, Value, ops
 from to_static.tracing import forms
 from to_static.tracing.control.branches import Path, at_end_of, branch, trace_path
 from to_static.tracing.control.joins import State, describe_slot, describe_slots

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from to_static.ir import ArrayType, ConversionError, Value, ops
-from to_static.ir.devices import is_device_array
+from to_static.ir import ArrayType, ConversionError, Value, is_device_array, ops
 from to_static.ir.primitives.shapes import size_of
 from to_static.ir.types import DTYPE_NAMES, INT64
 from to_static.tracing.exports import Exporter

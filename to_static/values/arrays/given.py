@@ -1,15 +1,12 @@
 """The caller's arrays: their layout, and the references that writes to them go through."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from to_static.boundary.guards import overlap
 from to_static.boundary.outside import Outside
 from to_static.boundary.trace import current_trace
 from to_static.boundary.write_backs import Given
-from to_static.ir import ConversionError, Operation, RefType, Value
-from to_static.ir.devices import device_of
+from to_static.ir import ConversionError, Operation, RefType, Value, device_of
 from to_static.ir.primitives import effects
 from to_static.values.arrays.layouts import Layout
 from to_static.values.arrays.staged import StagedArray, new_array

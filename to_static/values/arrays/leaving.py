@@ -1,7 +1,5 @@
 """Arrays that leave a program, as the views that they are."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Iterator, Sequence
 

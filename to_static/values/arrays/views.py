@@ -1,7 +1,5 @@
 """A view is a chain of steps from a buffer. Reading applies them, and writing undoes them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

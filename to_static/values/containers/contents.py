@@ -1,7 +1,5 @@
 """The contents of a list, dict or set, as the journal keeps them, and what is left where they are lost."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Collection, MappingView
 from typing import Any

@@ -1,7 +1,5 @@
 """The families of tuples, slices, lists, dicts and sets."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Iterable, Sequence
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """The forms of the containers whose size is known."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from to_static.tracing.forms import Composite

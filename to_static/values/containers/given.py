@@ -1,7 +1,5 @@
 """The caller's lists, dicts and sets. The trace works on a shadow of each, and guards what it holds."""
 
-from __future__ import annotations
-
 import collections
 import functools
 from collections.abc import Iterator, Sequence

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from to_static.ir import ArrayType, Constant, ListType, Value, ops
-from to_static.ir.types import INT64
+from to_static.ir import INT64, ArrayType, Constant, ListType, Value, ops
 from to_static.tracing import forms
 from to_static.tracing.forms import Composite
 from to_static.tracing.heap import Record

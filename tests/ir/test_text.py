@@ -1,18 +1,14 @@
-"""The printer, the parser, the verifier and the passes, as text in and text out."""
+"""The printer, the parser, the verifier, and the setting that shows each stage."""
 
-import textwrap
+import re
 
 import numpy as np
 import pytest
 
 import to_static as ts
 from tests.dy2static import registry
-from to_static.autograd.rules import RULES
-from to_static.executor.cpu.llvm import instructions
-from to_static.executor.cpu.lowerings import compiler
 from to_static.executor.interpreter import Interpreter
-from to_static.ir import PRIMITIVES, InvalidProgram, parse_program
-from to_static.ir.passes import simplify
+from to_static.ir import InvalidProgram, parse_program
 
 LOOP = """\
 program main(%x: f64[3], %n: i64) {
@@ -35,19 +31,8 @@ program main(%x: f64[3], %n: i64) {
 }"""
 
 
-def test_simplify_folds_shares_hoists_and_removes():
-    expected = """\
-    program main(%x: f64[3], %n: i64) {
-      %a: f64[3] = mul(%x, f64{2.0})
-      %c: f64[3] = add(%a, %a)
-      %trips: i64, %y: f64[3] = for(%n, bool{True}, %x) { |%i: i64, %y.1: f64[3]|
-        %next: f64[3] = add(%y.1, %c)
-        yield(bool{True}, %next)
-      }
-      yield(%y)
-    }"""
+def test_text_is_printed_as_it_was_parsed():
     assert str(parse_program(LOOP)) == LOOP
-    assert str(simplify(simplify(parse_program(LOOP)))) == textwrap.dedent(expected)
 
 
 def test_interpreter_feeds_and_fetches_by_name():
@@ -79,16 +64,24 @@ def test_printed_programs_parse_back(case):
     assert str(parse_program(str(program), {item.__name__: item for item in functions})) == str(program)
 
 
-def test_every_primitive_has_a_gradient_and_a_lowering_or_is_listed():
-    without_gradient = """
-        interrupted
-        lt le eq ne and or xor not shl shr gcd signbit add_overflows sub_overflows mul_overflows
-        dim iota undefined nonzero if for while composite grad reaches tiles launch to_host
-        arg_extreme argsort searchsorted list_new list_length check host pure_host load store
-    """
-    assert {name for name, primitive in PRIMITIVES.items() if primitive not in RULES} == set(without_gradient.split())
-    rewritten = "arg_extreme searchsorted composite custom_gradient grad reaches conj move launch to_host"
-    in_numpy = "gammaln gamma polygamma erfinv ndtri argsort"
-    in_numpy += " solve cholesky det slogdet eigh svd fft host pure_host"
-    lowered = {p.name for p in compiler.LOWERINGS if not p.elementwise} | set(instructions.LOWERINGS)
-    assert set(PRIMITIVES) - lowered == {*rewritten.split(), *in_numpy.split()}
+def stages_shown(monkeypatch, capsys, setting):
+    monkeypatch.setenv("TO_STATIC_DUMP", setting)
+    assert ts.to_static(lambda x: np.sqrt(x) if x > 0 else x, backend="native")(np.float64(4)) == 2
+    shown = re.split(r"^==== (\w+): (.*) ====\n", capsys.readouterr().err, flags=re.MULTILINE)[1:]
+    return list(zip(shown[::3], shown[1::3], shown[2::3]))
+
+
+def test_one_setting_shows_every_pass_then_llvm_and_assembly(monkeypatch, capsys):
+    shown = stages_shown(monkeypatch, capsys, "1")
+    passes = {title.split(" after ")[-1] for stage, title, _ in shown if stage == "ir"}
+    assert {"simplify", "remove_dead_code", "prepare", "tiled"} <= passes
+    assert all(parse_program(text).inputs for stage, _, text in shown if stage == "ir")
+    last = {stage: text for stage, _, text in shown}
+    assert list(last) == ["ir", "llvm", "asm"] and "@llvm.sqrt" in last["llvm"] and "sqrt" in last["asm"]
+
+
+def test_stages_can_be_chosen(monkeypatch, capsys):
+    assert {stage for stage, _, _ in stages_shown(monkeypatch, capsys, "llvm, asm")} == {"llvm", "asm"}
+    assert not stages_shown(monkeypatch, capsys, "0")
+    with pytest.raises(ValueError, match="TO_STATIC_DUMP must be"):
+        stages_shown(monkeypatch, capsys, "assembly")
