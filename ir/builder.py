@@ -10,18 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir.core import (
-    Attributes,
-    Block,
-    Constant,
-    Described,
-    Kind,
-    Location,
-    Operation,
-    Primitive,
-    Program,
-    Value,
-)
+from to_static.ir import core
+from to_static.ir.core import Attributes, Block, Constant, Kind, Location, Operation, Primitive, Program, Value
 from to_static.ir.devices import Device, Devices, device_of, placing
 from to_static.ir.errors import EscapedValue
 from to_static.ir.types import ArrayType, is_inexact
@@ -205,7 +195,7 @@ class Builder:
         return list(op.results)
 
 
-def type_of(described: Described) -> ArrayType:
+def type_of(described: core.Described) -> ArrayType:
     if isinstance(described, ArrayType):
         return described
     dtype, sizes = described
@@ -213,7 +203,7 @@ def type_of(described: Described) -> ArrayType:
 
 
 def _fold_constants(
-    primitive: Primitive, operands: Sequence[Value], attributes: Attributes, described: list[Described]
+    primitive: Primitive, operands: Sequence[Value], attributes: Attributes, described: list[core.Described]
 ) -> list[Value] | None:
     if not primitive.is_folded or not all(isinstance(operand, Constant) for operand in operands):
         return None

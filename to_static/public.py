@@ -98,14 +98,7 @@ __all__ = [
     "value_and_grad",
 ]
 
-_ELSEWHERE = {*nn.functional.__all__, *linalg.__all__} - {
-    "tanh",
-    "sigmoid",
-    "softmax",
-    "matmul",
-    "norm",
-    "cholesky",
-}
+_ELSEWHERE = {*nn.functional.__all__, *linalg.__all__} - {"tanh", "sigmoid", "softmax", "matmul", "norm", "cholesky"}
 _GENERATED = {
     **{name: function for name, function in wrapping.FUNCTIONS.items() if name not in _ELSEWHERE and name != "astype"},
     **{dtype.name: dtype for dtype in DTYPES.values()},

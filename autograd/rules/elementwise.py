@@ -82,11 +82,7 @@ vjp(each.mod, lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, a // b
 vjp(each.fmod, lambda grad, *_: grad, lambda grad, out, a, b: -scale(grad, elementwise("trunc", a / b)))
 vjp(each.nextafter, lambda grad, *_: grad)
 vjp(each.copysign, lambda grad, out, a, b: scale(grad, ops.sign(a) * ops.sign(out)))
-vjp(
-    each.hypot,
-    lambda grad, out, a, b: _along(grad, out, a / out),
-    lambda grad, out, a, b: _along(grad, out, b / out),
-)
+vjp(each.hypot, lambda grad, out, a, b: _along(grad, out, a / out), lambda grad, out, a, b: _along(grad, out, b / out))
 vjp(
     each.atan2,
     lambda grad, out, a, b: scale(grad, b / (a * a + b * b)),

@@ -63,8 +63,5 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
 
 vjp(indexing.read, _read)
 vjp(indexing.update, _updated, _written)
-vjp(
-    indexing.gather,
-    lambda grad, out, x, *indices: Sparse(lambda total: ops.scatter(total, indices, grad, "add")),
-)
+vjp(indexing.gather, lambda grad, out, x, *indices: Sparse(lambda total: ops.scatter(total, indices, grad, "add")))
 vjp(indexing.scatter, _scattered, _scattered_value)

@@ -16,18 +16,9 @@ from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.lending import Lendable
 from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
+from to_static.tracing import markers
 from to_static.tracing.control.branches import settle
-from to_static.tracing.markers import (
-    Arguments,
-    Choice,
-    Dead,
-    Deferred,
-    Function,
-    HostObject,
-    Keywords,
-    Staged,
-    TraceAgain,
-)
+from to_static.tracing.markers import Arguments, Choice, Dead, Deferred, Function, HostObject, Keywords, Staged
 from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
 from to_static.tracing.protocol import family_of
 
@@ -54,9 +45,9 @@ def answers(item: object, *methods: str) -> bool:
     return cls is HostObject or any(getattr(cls, m, None) is not getattr(object, m, None) for m in methods)
 
 
-def leave_to_host(key: object) -> TraceAgain:
+def leave_to_host(key: object) -> markers.TraceAgain:
     current_trace().policy.on_host.add(key)
-    return TraceAgain()
+    return markers.TraceAgain()
 
 
 def before_change(item: object) -> None:

@@ -16,19 +16,11 @@ from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy, with_each_kind
 from to_static.numpy_api.functions import ufuncs
+from to_static.tracing import scalars
 from to_static.tracing.control.branches import branch
 from to_static.tracing.markers import Arguments, type_of
 from to_static.tracing.protocol import ir_value_of
-from to_static.tracing.scalars import (
-    PYTHON_TYPES,
-    StagedScalar,
-    StandIn,
-    integer_too_large,
-    is_number,
-    number_value,
-    scalar,
-    weakness,
-)
+from to_static.tracing.scalars import StagedScalar, integer_too_large, is_number, number_value, scalar, weakness
 from to_static.values.arrays.staged import StagedArray, WrappedArray
 
 UFUNCS: dict[str, np.ufunc] = {
@@ -100,7 +92,7 @@ def _by_shortcut(base: object, exponent: object, out: object = None) -> object:
 
 
 def _python_types(operands: Arguments) -> list[type]:
-    return [PYTHON_TYPES[item.dtype] if isinstance(item, StagedScalar) else type(item) for item in operands]
+    return [scalars.PYTHON_TYPES[item.dtype] if isinstance(item, StagedScalar) else type(item) for item in operands]
 
 
 def _python_dtype(name: str, operands: list[Any]) -> np.dtype:
@@ -285,7 +277,7 @@ def to_float(item: object) -> Number:
 def to_int(item: object, rounding: str = "trunc") -> Number:
     if rounding not in ("trunc", "floor", "ceil", "rint"):
         raise TypeError("int() can't convert non-string with explicit base")
-    if rounding == "rint" and not hasattr(type_of(item), "__round__") and isinstance(item, StandIn):
+    if rounding == "rint" and not hasattr(type_of(item), "__round__") and isinstance(item, scalars.StandIn):
         raise TypeError(f"type {type_of(item).__name__} doesn't define __round__ method")
     value = real_value(item, "int() argument must be a string, a bytes-like object or a real number, not 'complex'")
     if value.dtype.kind not in "biu":
@@ -299,7 +291,7 @@ def to_int(item: object, rounding: str = "trunc") -> Number:
     return scalar(ops.cast(value, INT64), True)
 
 
-def to_python(item: StandIn) -> Number:
+def to_python(item: scalars.StandIn) -> Number:
     """`.item()`."""
     value = item.value
     ops.check(ops.same(ops.size(value), 1), ValueError, "can only convert an array of size 1 to a Python scalar")

@@ -20,16 +20,8 @@ from to_static.ir import Constant, ConversionError
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.arguments.layout import laid_out
-from to_static.tracing.markers import (
-    Arguments,
-    Deferred,
-    Function,
-    HostObject,
-    Keywords,
-    LeftToHost,
-    NeedsConcrete,
-    type_of,
-)
+from to_static.tracing import markers
+from to_static.tracing.markers import Arguments, Deferred, Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.tracing.protocol import family_of, ir_value_of, parts_of
 from to_static.tracing.scalars import StagedScalar
 from to_static.values.arrays.staged import StagedArray, WrappedArray, read_only
@@ -74,7 +66,7 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
     if found is None:
         if failure is not None:
             # With less left to run time, the call may yet be folded.
-            raise LeftToHost(f"each argument of `{name}`", failure.value, call_site(name))
+            raise markers.LeftToHost(f"each argument of `{name}`", failure.value, call_site(name))
         arrays = written or [leaf for leaf in _leaves(everything) if isinstance(leaf, StagedArray)]
         if foreign.holds_foreign((owner, function)) or hasattr(owner, "__dict__"):
             return foreign.call(function, arguments, keywords)

@@ -16,16 +16,9 @@ from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Orde
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.functions import indexing, manipulation, memory
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, require, with_out_by_name
+from to_static.tracing import scalars
 from to_static.tracing.markers import Function, NeedsConcrete
-from to_static.tracing.scalars import (
-    PYTHON_TYPES,
-    StagedScalar,
-    StandIn,
-    integer_too_large,
-    is_number,
-    scalar,
-    weakness,
-)
+from to_static.tracing.scalars import StagedScalar, StandIn, integer_too_large, is_number, scalar, weakness
 from to_static.values import iteration
 from to_static.values.arrays.staged import Flat, StagedArray, read_only
 from to_static.values.containers import lists
@@ -131,13 +124,7 @@ def _conjugate(self: StandIn) -> object:
 
 
 def _sort(
-    self: StagedArray,
-    /,
-    axis: int = -1,
-    kind: str | None = None,
-    order: Order = None,
-    *,
-    stable: bool | None = None,
+    self: StagedArray, /, axis: int = -1, kind: str | None = None, order: Order = None, *, stable: bool | None = None
 ) -> None:
     self.assign(call_numpy(np.sort, self, scalar(index_of(axis)), kind, order, stable=stable).value)
 
@@ -204,7 +191,7 @@ def check_attribute(owner: StandIn, name: str) -> None:
     weak = ops.as_value(weakness(owner))
     kinds = [(np.ndarray if isinstance(owner, StagedArray) else owner.dtype.type, weak)]
     if isinstance(owner, StagedScalar) and owner.weak is not False:
-        kinds.append((PYTHON_TYPES[owner.dtype], ~weak))
+        kinds.append((scalars.PYTHON_TYPES[owner.dtype], ~weak))
     for kind, is_another in kinds:
         if not hasattr(kind, name):
             prefix = "" if kind.__module__ == "builtins" else "numpy."

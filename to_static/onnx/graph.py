@@ -10,17 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from to_static.ir import (
-    INT64,
-    ArrayType,
-    Block,
-    Constant,
-    ConversionError,
-    ListType,
-    Primitive,
-    Program,
-    Value,
-)
+from to_static.ir import INT64, ArrayType, Block, Constant, ConversionError, ListType, Primitive, Program, Value
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto

@@ -21,20 +21,10 @@ from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, ways
+from to_static.tracing import ownership
 from to_static.tracing.control.branches import settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, NeedsConcrete, Staged, type_of
-from to_static.tracing.ownership import (
-    Inlined,
-    Role,
-    is_installed,
-    is_our_file,
-    is_untraced_class,
-    is_users_class,
-    is_users_function,
-    module_of,
-    package_of,
-    role_of,
-)
+from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
 
 # How deep one function may call itself under run-time conditions.
 MAX_STAGED_RECURSION = 12
@@ -89,7 +79,11 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
     if isinstance(function, type):
         if issubclass(function, BaseException) and not is_users_function(function.__init__):
             return _library_exception(function, arguments, keywords)
-        if is_untraced_class(function) or function in (contextlib.nullcontext, contextlib.suppress, np.errstate):
+        if ownership.is_untraced_class(function) or function in (
+            contextlib.nullcontext,
+            contextlib.suppress,
+            np.errstate,
+        ):
             return function(*arguments, **keywords)
         if is_users_class(function) and not issubclass(function, enum.Enum):
             return _instantiate(function, arguments, keywords)
@@ -124,7 +118,7 @@ def _library_exception(cls: type[BaseException], arguments: tuple[object, ...], 
 
 
 def _call_ours(function: types.FunctionType, arguments: tuple[object, ...], keywords: Keywords) -> object:
-    if role_of(module_of(function)) is Role.TRACER:
+    if ownership.role_of(ownership.module_of(function)) is ownership.Role.TRACER:
         return function(*arguments, **keywords)
     return settle(functools.partial(function, **keywords), *arguments, depth=1)
 
@@ -145,7 +139,7 @@ def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords:
     except ConversionError as error:
         # The outermost function of another package counts, unless the user's own code failed further in.
         if not is_our_file(code.co_filename):
-            if is_installed(function, trace.package):
+            if ownership.is_installed(function, trace.package):
                 left_to_host = {code, *_classes_of(function, arguments)}
                 vars(error)["in_package"] = vars(error).get("in_package", True) and left_to_host
             else:
@@ -194,8 +188,7 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
         instance = object.__new__(cls)
     else:
         raise ConversionError(
-            f"`{cls.__name__}` extends a built-in type, which cannot be compiled",
-            "Hold one as a field instead.",
+            f"`{cls.__name__}` extends a built-in type, which cannot be compiled", "Hold one as a field instead."
         )
     current_trace().heap.born(instance)
     if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]

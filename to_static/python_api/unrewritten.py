@@ -14,14 +14,7 @@ from to_static.python_api.language import attributes
 from to_static.tracing.markers import UNBOUND, Function, Keywords, NeedsConcrete, Staged
 from to_static.tracing.ownership import is_untraced_class, is_users_class, package_of
 
-_UNTRACEABLE = {
-    "STORE_GLOBAL",
-    "DELETE_GLOBAL",
-    "IMPORT_NAME",
-    "BEFORE_WITH",
-    "CHECK_EXC_MATCH",
-    "LOAD_BUILD_CLASS",
-}
+_UNTRACEABLE = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "BEFORE_WITH", "CHECK_EXC_MATCH", "LOAD_BUILD_CLASS"}
 _ADVICE = "Define it in a file or a notebook cell, and import it again after editing."
 
 

@@ -66,10 +66,7 @@ def convert(function: FunctionType, operators: Any, is_pushed: bool = False) -> 
     if (key := (original.co_filename, is_pushed)) not in by_file:
         by_file[key] = _compile(function, is_pushed)
     code, operators_name = by_file[key]
-    cells = {
-        **dict(zip(original.co_freevars, function.__closure__ or ())),
-        operators_name: CellType(operators),
-    }
+    cells = {**dict(zip(original.co_freevars, function.__closure__ or ())), operators_name: CellType(operators)}
     closure = tuple(cells[name] for name in code.co_freevars)
     converted = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     converted.__kwdefaults__, converted.__qualname__ = function.__kwdefaults__, function.__qualname__

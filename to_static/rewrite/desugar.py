@@ -137,11 +137,7 @@ class Desugar(gast.NodeTransformer):
 
     def visit_GeneratorExp(self, node: Node) -> Node:
         """Two forms: one yields, and one is a loop that hands each element to a consumer, so it can be staged."""
-        iterable, twin, emit = (
-            self.visit(node.generators[0].iter),
-            copy.deepcopy(node),
-            self.names.fresh("emit"),
-        )
+        iterable, twin, emit = (self.visit(node.generators[0].iter), copy.deepcopy(node), self.names.fresh("emit"))
         hand_over = gast.If(call(load(emit), node.elt), [gast.Return(None)], [])
         push = self.comprehension(node, [placed(hand_over, node.elt)], [emit])
         pull = self.comprehension(twin, [placed(gast.Expr(gast.Yield(twin.elt)), node.elt)], [])
@@ -177,10 +173,7 @@ class Desugar(gast.NodeTransformer):
     def visit_ImportFrom(self, node: Node) -> list[Node]:
         origin = node.module or "", node.level or 0
         return [
-            assign(
-                alias.asname or alias.name,
-                self.names.on_frame("import_from", *map(literal, (*origin, alias.name))),
-            )
+            assign(alias.asname or alias.name, self.names.on_frame("import_from", *map(literal, (*origin, alias.name))))
             for alias in node.names
         ]
 

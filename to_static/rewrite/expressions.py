@@ -7,13 +7,7 @@ from to_static.rewrite.scopes import Scope
 
 OPERATOR_NAMES = {
     **{gast.Add: "add", gast.Sub: "sub", gast.Mult: "mul", gast.Div: "truediv", gast.FloorDiv: "floordiv"},
-    **{
-        gast.Mod: "mod",
-        gast.Pow: "pow",
-        gast.MatMult: "matmul",
-        gast.LShift: "lshift",
-        gast.RShift: "rshift",
-    },
+    **{gast.Mod: "mod", gast.Pow: "pow", gast.MatMult: "matmul", gast.LShift: "lshift", gast.RShift: "rshift"},
     **{gast.BitAnd: "and", gast.BitOr: "or", gast.BitXor: "xor"},
     **{gast.USub: "neg", gast.UAdd: "pos", gast.Invert: "invert"},
     **{gast.Lt: "lt", gast.LtE: "le", gast.Gt: "gt", gast.GtE: "ge", gast.Eq: "eq", gast.NotEq: "ne"},

@@ -64,13 +64,7 @@ def parameters(names: Sequence[str] = ()) -> Node:
 
 
 def parameter_nodes(arguments: Node) -> list[Node]:
-    every = [
-        *arguments.posonlyargs,
-        *arguments.args,
-        arguments.vararg,
-        *arguments.kwonlyargs,
-        arguments.kwarg,
-    ]
+    every = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
     return [node for node in every if node is not None]
 
 

@@ -88,10 +88,7 @@ class FunctionRewriter:
             body += [placed(new, target) for new in self.assignment(target, load(argument))]
         body += self.statements(statements) if rewritten is None else rewritten
         into.append(
-            placed(
-                nodes.define(name, nodes.parameters([] if target is None else [argument]), body),
-                statements[0],
-            )
+            placed(nodes.define(name, nodes.parameters([] if target is None else [argument]), body), statements[0])
         )
         return load(name)
 

@@ -140,11 +140,7 @@ class SavedFunction:
         for position, output in variant.updates.items():
             _overwrite(sources[position], ops.reshape(outputs[output], ops.shape(values[position])))
         tracked = [value for item, value in zip(sources, values) if isinstance(item, Tensor) and not item.stop_gradient]
-        return decoded(
-            variant.result,
-            lambda kind, position: _result(kind, outputs[position], tracked),
-            trace.heap.new,
-        )
+        return decoded(variant.result, lambda kind, position: _result(kind, outputs[position], tracked), trace.heap.new)
 
 
 def _fitted(item: object, type: ArrayType, name: str) -> Value:

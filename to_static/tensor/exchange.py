@@ -22,11 +22,7 @@ _ON_HOST = 1, 3
 
 
 def destination(
-    *arguments: Any,
-    device: Any = None,
-    dtype: DType = None,
-    other: Tensor | None = None,
-    blocking: bool | None = None,
+    *arguments: Any, device: Any = None, dtype: DType = None, other: Tensor | None = None, blocking: bool | None = None
 ) -> tuple[Place | str | None, np.dtype | None]:
     """The place and the dtype that `to` was given, in any order. Either may be None."""
     for item in [*arguments, other]:

@@ -10,18 +10,8 @@ from types import CodeType, FrameType
 from typing import Any, NoReturn, Self
 
 from to_static import rewrite
-from to_static.ir import (
-    Block,
-    Builder,
-    ConversionError,
-    Location,
-    Operation,
-    Primitive,
-    Program,
-    Value,
-    current_builder,
-    ops,
-)
+from to_static.ir import Block, Builder, ConversionError, Location, Operation, Primitive, Program, Value, ops
+from to_static.ir.builder import current_builder
 from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal, Region
 from to_static.tracing.markers import Keywords

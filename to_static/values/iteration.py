@@ -11,19 +11,10 @@ from typing import Any
 from to_static.boundary import classes
 from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError, Value, ops
+from to_static.tracing import markers
 from to_static.tracing.exports import Exporter
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import (
-    Choice,
-    Dead,
-    Deferred,
-    Function,
-    HostObject,
-    NeedsConcrete,
-    Staged,
-    Thunk,
-    type_of,
-)
+from to_static.tracing.markers import Choice, Dead, Deferred, Function, HostObject, NeedsConcrete, Staged, Thunk
 from to_static.tracing.protocol import Family, Indexed, family, family_of
 from to_static.tracing.runs import Maker
 from to_static.tracing.scalars import StagedScalar, integer_too_large, scalar
@@ -155,8 +146,7 @@ def advance(iterator: Any) -> object:
     record = trace.heap.record(iterator)
     if record.source is not None:
         raise ConversionError(
-            "this loops over an iterator from outside the function",
-            "Pass a list or an array, or call `next` on it.",
+            "this loops over an iterator from outside the function", "Pass a list or an array, or call `next` on it."
         )
     for region in trace.journal.regions:
         if record.birth < region.start:
@@ -207,7 +197,7 @@ def iterate(value: Any) -> Iterator[Any]:
     if isinstance(value, HostObject | Deferred):
         value.refuse("the length of this sequence")
     if isinstance(value, StagedScalar):
-        raise TypeError(f"'{type_of(value).__name__}' object is not iterable")
+        raise TypeError(f"'{markers.type_of(value).__name__}' object is not iterable")
     if isinstance(value, Cursor | Generator):
         return value
     if (sequence := as_indexed(value)) is not None:

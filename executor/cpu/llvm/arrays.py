@@ -100,11 +100,7 @@ class Array:
 
 class Computed(Array):
     def __init__(
-        self,
-        dtype: np.dtype,
-        shape: Sequence[Int],
-        sources: Sequence[Array],
-        recipe: Callable[[Lanes, Index], Number],
+        self, dtype: np.dtype, shape: Sequence[Int], sources: Sequence[Array], recipe: Callable[[Lanes, Index], Number]
     ) -> None:
         super().__init__(dtype, shape, [buffer for source in sources for buffer in source.buffers])
         self.itemsize = max([self.itemsize, *(source.itemsize for source in sources)])

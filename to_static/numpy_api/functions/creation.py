@@ -9,17 +9,8 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.ir import BOOL, FLOAT64, INT64, Constant, Value, ops
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    concrete,
-    holds_arrays,
-    holds_staged,
-    index_of,
-    rank_of,
-    supported_dtype,
-    unwrapped,
-    value_of,
-)
+from to_static.numpy_api.arguments import conversion
+from to_static.numpy_api.arguments.conversion import as_array, holds_staged, index_of, rank_of, unwrapped, value_of
 from to_static.numpy_api.arguments.kinds import (
     Array,
     Axes,
@@ -50,7 +41,7 @@ _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
 
 def on_this_device(device: object = None, like: object = None) -> None:
     """NumPy's `device` and `like`, which change nothing for an ndarray."""
-    np.empty(0, device=concrete(device))
+    np.empty(0, device=conversion.concrete(device))
     require(like is None or isinstance(like, StagedArray))
 
 
@@ -98,7 +89,7 @@ def array(
     require(not (subok and isinstance(object, np.ndarray)))
     if classes.special_method(object, "__array__") is not None:
         object = unwrapped(object)
-    require(holds_staged(object) or dtype is not None or holds_arrays(object))
+    require(holds_staged(object) or dtype is not None or conversion.holds_arrays(object))
     if not copy and isinstance(object, StagedArray) and (dtype is None or object.dtype == dtype):
         if (same := _without_copy(object, "K" if order == "A" else order, copy is False)) is not None:
             added = [1] * (ndmin - len(same.sizes))
@@ -160,7 +151,7 @@ def astype(
 ) -> Array:
     """The method, which takes more than the function."""
     require(casting != "same_value")
-    value, dtype, order = value_of(x), supported_dtype(dtype), order_of(order, "K")
+    value, dtype, order = value_of(x), conversion.supported_dtype(dtype), order_of(order, "K")
     require_cast(value.dtype, dtype, casting)
     if not isinstance(x, StagedArray):
         return scalar(ops.cast(value, dtype))
@@ -195,7 +186,7 @@ def full(
 ) -> StagedArray:
     on_this_device(device, like)
     require((order := order_of(order, "C")) in ("C", "F"))
-    dtype = value_of(unwrapped(fill_value)).dtype if dtype is None else supported_dtype(dtype)
+    dtype = value_of(unwrapped(fill_value)).dtype if dtype is None else conversion.supported_dtype(dtype)
     return in_order(_filled(fill_value, dtype, new_shape(shape)), order)
 
 
@@ -213,7 +204,7 @@ def full_like(
     on_this_device(device)
     like = as_array(a)
     sizes = like.sizes if shape is None else new_shape(shape)
-    dtype = like.dtype if dtype is None else supported_dtype(dtype)
+    dtype = like.dtype if dtype is None else conversion.supported_dtype(dtype)
     return in_order(_filled(fill_value, dtype, sizes), order_of(order, "K"), like)
 
 
@@ -265,12 +256,7 @@ def arange(start: Operand, stop: Operand | None = None, step: Number | None = No
 
 @implements("linspace")
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Integer = 50,
-    endpoint: bool = True,
-    retstep: bool = False,
-    dtype: DType = None,
+    start: Any, stop: Any, num: Integer = 50, endpoint: bool = True, retstep: bool = False, dtype: DType = None
 ) -> Any:
     require(holds_staged([start, stop, num]) and (dtype is None or np.dtype(dtype).kind == "f"))
     count = index_of(num)
@@ -291,7 +277,7 @@ def logspace(start: Operand, stop: Operand, num: Integer = 50, endpoint: bool = 
 def eye(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DType = float, order: Order = "C") -> StagedArray:
     require((order := order_of(order, "C")) in ("C", "F"))
     rows, columns = new_shape((N, N if M is None else M))
-    return in_order(ops.eye(rows, columns, supported_dtype(dtype), index_of(k)), order)
+    return in_order(ops.eye(rows, columns, conversion.supported_dtype(dtype), index_of(k)), order)
 
 
 implements("identity")(lambda n, dtype=None: eye(n, dtype=np.dtype(dtype)))
@@ -300,7 +286,7 @@ implements("identity")(lambda n, dtype=None: eye(n, dtype=np.dtype(dtype)))
 @implements("tri")
 def tri(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DType = float) -> StagedArray:
     sizes = new_shape([scalar(ops.larger(index_of(size), 0)) for size in (N, N if M is None else M)])
-    return new_array(ops.cast(ops.lower_triangle(sizes, index_of(k)), supported_dtype(dtype)))
+    return new_array(ops.cast(ops.lower_triangle(sizes, index_of(k)), conversion.supported_dtype(dtype)))
 
 
 def _triangle(keep: Callable[[Value, ops.Index], Value], m: Operand, k: Integer) -> StagedArray:
@@ -402,7 +388,9 @@ def result_type(*items: object) -> np.dtype:
 
 
 implements("isscalar")(
-    lambda element: isinstance(element, StagedScalar) or (not holds_staged(element) and np.isscalar(concrete(element)))
+    lambda element: (
+        isinstance(element, StagedScalar) or (not holds_staged(element) and np.isscalar(conversion.concrete(element)))
+    )
 )
 implements("ndim")(lambda a: rank_of(a))
 implements("iscomplexobj")(lambda x: value_of(x).dtype.kind == "c")

@@ -6,16 +6,8 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import INT64, Value, ops
-from to_static.numpy_api.arguments.conversion import (
-    as_array,
-    concrete,
-    dtypes_in,
-    element_dtype,
-    index_of,
-    rank_of,
-    unwrapped,
-    value_of,
-)
+from to_static.numpy_api.arguments import conversion
+from to_static.numpy_api.arguments.conversion import as_array, concrete, index_of, rank_of, unwrapped, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, DType, Operand, Shape
 from to_static.numpy_api.arguments.layout import is_ordered
 from to_static.numpy_api.arguments.promotion import common, require_cast
@@ -46,8 +38,8 @@ def roll(a: Operand, shift: Shape, axis: Axes = None) -> StagedArray:
 def _checked_dtype(items: Items, dtype: DType) -> DType:
     """The dtype in which a list of run-time length is joined."""
     if dtype is None:
-        return element_dtype(items)
-    for own in dtypes_in(items.element):
+        return conversion.element_dtype(items)
+    for own in conversion.dtypes_in(items.element):
         require_cast(own, np.dtype(dtype), "same_kind")
     return dtype
 

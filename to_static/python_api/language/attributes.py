@@ -18,20 +18,10 @@ from to_static.numpy_api.arguments.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.traced import FlagSlot, flagging, traced_tensors
+from to_static.tracing import markers
 from to_static.tracing.control.branches import branch, settle
 from to_static.tracing.journal import Slot, attribute_slot
-from to_static.tracing.markers import (
-    UNBOUND,
-    Choice,
-    Dead,
-    Deferred,
-    HostObject,
-    Staged,
-    Thunk,
-    TraceAgain,
-    holds,
-    without,
-)
+from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, Thunk, holds, without
 from to_static.tracing.ownership import is_untraced_class, is_users_class
 from to_static.tracing.protocol import Parts, family_of, parts_of
 from to_static.tracing.scalars import StandIn, scalar
@@ -271,7 +261,7 @@ def _set_outside(owner: object, name: str, member: object, value: object) -> Non
     is_supplied = classes.special_method(owner, "__getattr__") and name not in getattr(owner, "__dict__", ())
     if is_in_dict and (is_class or value is UNBOUND or is_supplied):
         trace.policy.moving_attributes.add(name)
-        raise TraceAgain
+        raise markers.TraceAgain
     variable = trace.outside.attribute(owner, name)
     variable.is_inherited = is_in_dict and classes.class_attribute(type(owner), name)[0] is not None
     variable.write(value)

@@ -51,11 +51,7 @@ def raise_(error: object = UNBOUND, cause: object = UNBOUND) -> None:
     error = _instance(error)
     causes = () if cause is UNBOUND else (None if cause is None else _instance(cause, "exception causes"),)
     if isinstance(error, HostObject) or trace.heap.source_of(error):
-        origin = (
-            Route(trace.route()),
-            causes,
-            next(iter(failures.active[::-1]), None),
-        )
+        origin = (Route(trace.route()), causes, next(iter(failures.active[::-1]), None))
         error = call_on_host(_as_raised, (error, origin), {}, OPAQUE, name="exception", pure=True, may_raise=False)
     else:
         failures.note_origin(error, causes)

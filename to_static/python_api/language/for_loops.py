@@ -27,10 +27,7 @@ def run_for(frame: Jumps, variables: Variables, iterable: object, body: Function
         else:
             loops.unroll(Loop(frame, variables, body, None, lambda item: item), _taken_regardless(frame, items))
     elif sequence.may_grow:
-        loops.run(
-            Loop(frame, variables, body, lambda k: k < sequence.length(), sequence.item),
-            sequence,
-        )
+        loops.run(Loop(frame, variables, body, lambda k: k < sequence.length(), sequence.item), sequence)
     else:
         loops.run(Loop(frame, variables, body, None, sequence.item, sequence.length()), sequence)
 

@@ -8,18 +8,9 @@ from collections.abc import Callable
 from to_static.ir import BOOL, INT64, Value, is_inexact, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.functions.ufuncs import UFUNCS
+from to_static.tensor import wrapping
 from to_static.tensor.kinds import Integer, Integers, Number, Operand
-from to_static.tensor.wrapping import (
-    axes_of,
-    axis_of,
-    composite,
-    dtype_of,
-    floating,
-    in_float32,
-    operand,
-    promoted,
-    public,
-)
+from to_static.tensor.wrapping import axes_of, composite, dtype_of, floating, in_float32, operand, promoted, public
 
 
 def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Operand], Value] = floating) -> None:
@@ -142,7 +133,7 @@ def _define_extreme(name: str, mode: str) -> None:
         return ops.extreme(mode, x, axes_of(axis, x), keepdim)
 
     def position(x: Value, axis: Integer | None = None, keepdim: bool = False, dtype: DType = "int64") -> Value:
-        flat, along = (ops.flatten(x), 0) if axis is None or not x.ndim else (x, axis_of(axis, x.ndim))
+        flat, along = (ops.flatten(x), 0) if axis is None or not x.ndim else (x, wrapping.axis_of(axis, x.ndim))
         found = ops.cast(ops.arg_extreme(mode, flat, along), dtype_of(dtype))
         return ops.expand_dims(found, axes_of(axis, x)) if keepdim else found
 
@@ -162,7 +153,7 @@ def logsumexp(x: Value, axis: Integers | None = None, keepdim: bool = False) -> 
 def _running(scan: Callable[[Value, int], Value], x: Value, axis: Integer | None) -> Value:
     if axis is None:
         return scan(ops.flatten(x), 0)
-    along = axis_of(axis, x.ndim)
+    along = wrapping.axis_of(axis, x.ndim)
     return scan(x, along) if x.ndim else ops.reshape(scan(ops.flatten(x), 0), ())
 
 

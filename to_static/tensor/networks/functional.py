@@ -5,22 +5,12 @@ from collections.abc import Callable
 
 from to_static.ir import FLOAT32, INT64, Value, is_half, ops
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor import wrapping
 from to_static.tensor.functions.manipulation import split
 from to_static.tensor.functions.sampling import random_mask
 from to_static.tensor.kinds import Integers, Number
 from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import (
-    FUNCTIONS,
-    axes_of,
-    axis_of,
-    composite,
-    dtype_of,
-    in_float32,
-    on_tensors,
-    operand,
-    promoted,
-    sizes_of,
-)
+from to_static.tensor.wrapping import axes_of, axis_of, composite, dtype_of, in_float32, operand, promoted, sizes_of
 
 
 def _gelu(x: Value, approximate: bool) -> Value:
@@ -242,13 +232,13 @@ def batch_norm(
     channel = 1 if data_format.startswith("NC") else x.ndim - 1
     statistics = [running_mean.detach(), running_var.detach()]
     if training if use_global_stats is None else not use_global_stats:
-        statistics = on_tensors(_batch_statistics)(x, statistics[0], channel)
+        statistics = wrapping.on_tensors(_batch_statistics)(x, statistics[0], channel)
         for running, batch in zip((running_mean, running_var), statistics):
             running.set_value(running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum))
-    return on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)
+    return wrapping.on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)
 
 
-FUNCTIONS["batch_norm"] = batch_norm
+wrapping.FUNCTIONS["batch_norm"] = batch_norm
 
 
 @composite()

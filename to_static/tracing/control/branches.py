@@ -164,6 +164,5 @@ def settle(function: Function, *arguments: object, depth: int = 0) -> Any:
     else:
         return function(*arguments)
     return each_option(
-        found,
-        lambda option: settle(function, *(_substituted(x, found, option, depth) for x in arguments), depth=depth),
+        found, lambda option: settle(function, *(_substituted(x, found, option, depth) for x in arguments), depth=depth)
     )

@@ -13,8 +13,7 @@ from to_static.tracing.protocol import Form
 from to_static.tracing.trace import current_trace
 
 _NESTED = Dead(
-    "this value holds lists of run-time length inside a list of run-time length",
-    "Store each inner list as an array.",
+    "this value holds lists of run-time length inside a list of run-time length", "Store each inner list as an array."
 )
 
 

@@ -36,8 +36,7 @@ def stage_loop(loop: Loop, first: int, condition: ops.Condition) -> None:
     trace = loop.frame.trace
     if len(trace.open_loops) >= MAX_LOOP_NESTING:
         raise ConversionError(
-            f"loops are nested more than {MAX_LOOP_NESTING} deep",
-            "Merge some of them into one loop over a flat index.",
+            f"loops are nested more than {MAX_LOOP_NESTING} deep", "Merge some of them into one loop over a flat index."
         )
     if condition is False:
         return

@@ -127,11 +127,7 @@ def insert(container: list[object], index: ops.Index, value: object) -> None:
     sources: set[Record] = set()
     items = _with_room_for(container, [value], sources)
     position = ops.choose(index < 0, ops.larger(index + items.length, 0), ops.smaller(index, items.length))
-    _replace(
-        container,
-        _rearranged(items, items.length + 1, lambda i: ops.choose(i <= position, i, i - 1)),
-        sources,
-    )
+    _replace(container, _rearranged(items, items.length + 1, lambda i: ops.choose(i <= position, i, i - 1)), sources)
     set_at(container, position, value)
 
 
