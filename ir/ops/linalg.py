@@ -9,19 +9,29 @@ import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
-from to_static.ir.ops import shapes
 from to_static.ir.ops.arrangements import eye
 from to_static.ir.ops.elementwise import and_, mul
 from to_static.ir.ops.indexing import gather, read
 from to_static.ir.ops.reductions import reduce_sum
-from to_static.ir.ops.shapes import broadcast, broadcast_shapes, expand_dims, flatten, reshape, squeeze, transpose
+from to_static.ir.ops.shapes import (
+    broadcast,
+    broadcast_shapes,
+    expand_dims,
+    flatten,
+    iota,
+    move_axis,
+    reshape,
+    squeeze,
+    stack,
+    transpose,
+)
 from to_static.ir.ops.sizes import check, dim, product, same, shape
 from to_static.ir.primitives import linalg
 from to_static.ir.types import BOOL
 
 
 def swap_last(x: Value) -> Value:
-    return shapes.move_axis(x, -1, -2)
+    return move_axis(x, -1, -2)
 
 
 def _with_one_batch(a: Value, b: Value) -> tuple[Value, Value]:
@@ -111,7 +121,7 @@ def outer(a: Value, b: Value) -> Value:
 def cross(a: Value, b: Value) -> Value:
     """Along the last axis, whose size must be known to be 3."""
     p, q = ([read(x, [*[None] * (x.ndim - 1), k]) for k in range(3)] for x in (a, b))
-    return shapes.stack([p[i] * q[j] - p[j] * q[i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
+    return stack([p[i] * q[j] - p[j] * q[i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
 
 
 def kron(a: Value, b: Value) -> Value:
@@ -172,7 +182,7 @@ def _take_diagonals(x: Value, term: str) -> tuple[Value, str]:
             message = f"dimensions in single operand for collapsing index '{repeated}' don't match"
             check(same(dim(x, axis), dim(x, axes[0])), ValueError, message)
         x = transpose(x, axes + [axis for axis in range(x.ndim) if axis not in axes])
-        x, term = gather(x, [shapes.iota(dim(x, 0))] * len(axes)), repeated + term.replace(repeated, "")
+        x, term = gather(x, [iota(dim(x, 0))] * len(axes)), repeated + term.replace(repeated, "")
     return x, term
 
 
