@@ -78,9 +78,8 @@ class DifferentiableProgram:
     ) -> list[Value]:
         def build() -> DifferentiableProgram:
             inputs = [*self.split.positions[0], *range(len(feeds), len(feeds) + len(grads))]
-            return DifferentiableProgram(
-                self.split.differentiable_backward(pattern), inputs, range(len(variables)), self._compile
-            )
+            backward = self.split.differentiable_backward(pattern)
+            return DifferentiableProgram(backward, inputs, range(len(variables)), self._compile)
 
         _, results = self._cached(("second", pattern), build)([*feeds, *(g.data for g in grads)], [*variables, *grads])
         return list(results.values())

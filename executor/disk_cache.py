@@ -23,9 +23,8 @@ def _folder() -> Path | None:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    return not hasattr(os, "geteuid") or (
-        status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-    )
+    others_can_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not others_can_write)
 
 
 def _name(key: str) -> str:

@@ -75,12 +75,8 @@ def is_subtype(narrow: ArrayType, wide: ArrayType) -> bool:
     """Whether a `narrow` value may stand where `wide` is declared."""
     if isinstance(wide, ListType):
         return narrow == wide
-    return (
-        type(narrow) is type(wide)
-        and narrow.dtype == wide.dtype
-        and len(narrow.shape) == len(wide.shape)
-        and all(b is None or a == b for a, b in zip(narrow.shape, wide.shape))
-    )
+    is_alike = type(narrow) is type(wide) and narrow.dtype == wide.dtype and len(narrow.shape) == len(wide.shape)
+    return is_alike and all(b is None or a == b for a, b in zip(narrow.shape, wide.shape))
 
 
 def join_types(first: ArrayType, second: ArrayType) -> ArrayType:

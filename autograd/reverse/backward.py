@@ -86,9 +86,8 @@ class Backward:
             self._undo(forward, totals)
             self.block.yields = self._collect(totals, inputs)
         # A custom backward pass may have a path on which it fails.
-        failures = [
-            op for op in self.block.walk() if op.primitive is effects.check and ops.settled(op.operands[0]) is False
-        ]
+        checks = (op for op in self.block.walk() if op.primitive is effects.check)
+        failures = [op for op in checks if ops.settled(op.operands[0]) is False]
         live_ops, live_values = find_live(failures, self.block.yields, within=self.builder.own_blocks)
         prune(self.block, live_ops, live_values)
         self.mirrors = [mirror for mirror in self.mirrors if mirror.backward.owner in live_ops]

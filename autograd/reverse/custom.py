@@ -1,5 +1,6 @@
 """Values whose backward pass is a given program: a user's own, or one that recomputes the forward pass."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
@@ -36,10 +37,8 @@ def _attach(
     outputs: Sequence[Value], inputs: Sequence[Value], extras: Sequence[Value], build: Callable[..., list[Value]]
 ) -> list[Value]:
     """`build(replay, grads)` gives the inputs' gradients. The replay maps each value to an input of their program."""
-    replay, given = (
-        Replay(Builder(program := Program("custom_backward"), keep_distinct=True)),
-        [*outputs, *inputs, *extras],
-    )
+    replay = Replay(Builder(program := Program("custom_backward"), keep_distinct=True))
+    given = [*outputs, *inputs, *extras]
     grads = [program.block.add_argument(value.type, "grad") for value in outputs]
     replay.mapping.update(zip(given, replay.add_inputs(given)))
     with building(replay.builder):
@@ -83,13 +82,11 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
     def build(given: Replay, grads: list[Value]) -> list[Value]:
         replay = WithoutEffects(given.builder)
         # Without the barrier, simplifying would find the first run's values and keep those alive instead.
-        replay.mapping = {
-            x: ops.elementwise("identity", given[x], barrier=True) if x in inputs else given[x] for x in read
-        }
+        barred = functools.partial(ops.elementwise, "identity", barrier=True)
+        replay.mapping = {x: barred(given[x]) if x in inputs else given[x] for x in read}
         for op in forward:
             replay.step(op)
-        return mark_gradient(
-            [replay[y] for y in outputs], grads, [replay[x] for x in inputs], follows_arrays=mode.follows_arrays
-        )
+        ends, starts = [replay[y] for y in outputs], [replay[x] for x in inputs]
+        return mark_gradient(ends, grads, starts, follows_arrays=mode.follows_arrays)
 
     return _attach(outputs, inputs, [value for value in read if value not in inputs], build)

@@ -135,9 +135,8 @@ class Residuals:
             return None
         assert block is not None
         # An array of an enclosing trip would have to be saved whole.
-        if any(
-            x.ndim and x.block is not None and x.block is not block and x.block not in self.tops for x in op.operands
-        ):
+        homes = (x.block for x in op.operands if x.ndim and x.block is not None)
+        if any(home is not block and home not in self.tops for home in homes):
             return None
         return [x for x in op.operands if x.block is block and x not in _index_of(block)]
 
@@ -155,9 +154,8 @@ class Residuals:
             return _Saved(dict(zip(values, _thread(path, unset, lambda _: values))))
         can_be_chunked = self.watches_budget and self._chunkable.setdefault(loop.op, _can_be_chunked(loop))
         # A loop at the top is indexed by its own trip, and needs no cursor.
-        state = before_root(
-            lambda: [*(ops.list_new(value.type) for value in values), *[ops.as_value(0)] * (len(path) > 1)]
-        )
+        counter = [ops.as_value(0)] * (len(path) > 1)
+        state = before_root(lambda: [*(ops.list_new(value.type) for value in values), *counter])
 
         def push(state: list[Value]) -> list[Value]:
             position, changed = state[-1] if len(path) > 1 else loop.body.index, []

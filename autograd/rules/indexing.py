@@ -54,9 +54,8 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
     flat, total = ops.flatten(flat), ops.size(flat)
     order = ops.argsort(flat, 0)
     ordered = ops.take(flat, order, 0)
-    is_last = ops.ne(ordered, ops.roll(ordered, -1, 0)) | ops.eq(
-        ops.iota(total), ops.cast(ops.as_value(total - 1), INT64)
-    )
+    is_end = ops.eq(ops.iota(total), ops.cast(ops.as_value(total - 1), INT64))
+    is_last = ops.ne(ordered, ops.roll(ordered, -1, 0)) | is_end
     kept = ops.scatter(is_last, [order], is_last)
     return ops.where(ops.reshape(kept, [*ops.shape(indices[0]), *[1] * (x.ndim - len(indices))]), picked, 0)
 

@@ -75,9 +75,8 @@ class Writer:
     def word(self, kind: str, item: Value | Operation | None, declaration: str) -> str:
         """`declaration` is formatted with the new name and the word."""
         if (kind, item) not in self.words:
-            self.declarations.append(
-                declaration.format(name := f"w{len(self.words)}", f"arguments.word[{len(self.words)}]")
-            )
+            name = f"w{len(self.words)}"
+            self.declarations.append(declaration.format(name, f"arguments.word[{len(self.words)}]"))
             self.words[kind, item] = name
         return self.words[kind, item]
 
@@ -180,9 +179,8 @@ class Writer:
                 places.append(self.let("i64", f"{start} + {next(rest)} * {step}"))
             else:
                 places.append(next(rest) if entry is None else self.element(entry, ()))
-            if entry is not None and not all(
-                isinstance(x, Constant) for x in (entry if isinstance(entry, tuple) else [entry])
-            ):
+            numbers = () if entry is None else entry if isinstance(entry, tuple) else (entry,)
+            if not all(isinstance(x, Constant) for x in numbers):
                 doubtful.append(axis)
         return places, doubtful
 
@@ -197,9 +195,8 @@ class Writer:
                 doubtful.remove(axis)
         if not doubtful:
             return self.element(source, tuple(places))
-        return self._choice(
-            source.dtype, [(self.in_range(places, source.sizes, doubtful), lambda: self.element(source, tuple(places)))]
-        )
+        is_inside = self.in_range(places, source.sizes, doubtful)
+        return self._choice(source.dtype, [(is_inside, lambda: self.element(source, tuple(places)))])
 
     def _concat(self, op: Operation, index: Index) -> str:
         axis, start, options = op.attributes["axis"], "0", []

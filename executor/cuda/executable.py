@@ -36,10 +36,8 @@ def _through_host(op: Operation, arguments: Slots) -> Slots:
     for position in np.flatnonzero(op.attributes.get("swapped", ())):
         arrays[position] = arrays[position].swapaxes(-1, -2)
     results = op.primitive.kernel(*arrays, **attributes)
-    arrays = [
-        np.asarray(x, value.dtype)
-        for x, value in zip(results if op.primitive.multiple else [results], op.results, strict=True)
-    ]
+    listed = results if op.primitive.multiple else [results]
+    arrays = [np.asarray(x, value.dtype) for x, value in zip(listed, op.results, strict=True)]
     return [held(array) if array.ndim else array[()] for array in arrays]
 
 
@@ -73,11 +71,8 @@ class _Program(Interpreter):
         if op.primitive is effects.store:
             return functools.partial(_store, **op.attributes)
         is_on_host = not any(x.ndim or x in self.context.on_device for x in op.operands + op.results)
-        if (
-            op.primitive is shapes.dim
-            or op.primitive.kind is Kind.LIST
-            or (is_on_host and op.primitive is not effects.host)
-        ):
+        needs_no_data = op.primitive is shapes.dim or op.primitive.kind is Kind.LIST
+        if needs_no_data or (is_on_host and op.primitive is not effects.host):
             return super().step_of(op)
         if (routine := library.routine(op)) is not None:
             return functools.partial(_through_cupy, op, routine)
@@ -101,9 +96,7 @@ class _Program(Interpreter):
         except FailedCheck as failure:
             raise failure.error from None
         del slots
-        return tuple(
-            _given_out([results.pop(0)], value, value in self.context.on_device) for value in self.program.outputs
-        )
+        return tuple(_given_out([results.pop(0)], x, x in self.context.on_device) for x in self.program.outputs)
 
 
 def _taken_in(argument: object, value: Value) -> object:
@@ -121,9 +114,8 @@ def _given_out(holder: Slots, value: Value, is_on_device: bool) -> object:
     if holder[0] is None or isinstance(holder[0], list):
         items = holder.pop()
         return items and [_given_out([item], value, is_on_device) for item in items]
-    stays_on_host = (
-        type(holder[0]) is not Held and not value.ndim and (not is_on_device or isinstance(value.type, ListType))
-    )
+    is_hosts = not is_on_device or isinstance(value.type, ListType)
+    stays_on_host = type(holder[0]) is not Held and not value.ndim and is_hosts
     return holder[0] if stays_on_host else owned(holder, 0).shaped()
 
 
@@ -182,9 +174,8 @@ def _single(
 ) -> Executable:
     program = Program(primitive.name)
     with building(builder := Builder(program)):
-        program.block.yields = builder.add(
-            primitive, [program.block.add_argument(type) for type in types], dict(attributes)
-        )
+        arguments = [program.block.add_argument(type) for type in types]
+        program.block.yields = builder.add(primitive, arguments, dict(attributes))
     return Executable(program, device, fuses=True)
 
 

@@ -153,9 +153,8 @@ class _Body:
         if member.kind != "element" or member.stage == self.stage:
             return self.names[value]
         if value not in self.kept and self.keeps:
-            self.writer.declarations.append(
-                f"{scalars.register_type(value.dtype)} {(name := self.writer.name())}[{self.items}];"
-            )
+            name = self.writer.name()
+            self.writer.declarations.append(f"{scalars.register_type(value.dtype)} {name}[{self.items}];")
             self.kept[value] = f"{name}[item]"
             self.ends[member.stage].append(f"{name}[item] = {self.names[value]};")
         elif value not in self.kept:
@@ -178,11 +177,8 @@ class _Body:
         else:
             for self.stage in range(max(member.stage for member in kernel.members) + 1):
                 self._stage([member for member in kernel.members if member.stage == self.stage])
-        sizes = [
-            writer.largest,
-            Extent.of(kernel.rows + kernel.columns).known,
-            *(value.type.size for value in kernel.fused),
-        ]
+        elements = Extent.of(kernel.rows + kernel.columns).known
+        sizes = [writer.largest, elements, *(value.type.size for value in kernel.fused)]
         # Dividing 64-bit numbers is slow on a GPU.
         offset = "i32" if all(size is not None and size < 2**30 for size in sizes) else "i64"
         lines = [part for line in writer.lines for part in ([line] if isinstance(line, str) else line)]
@@ -201,9 +197,8 @@ class _Body:
             if team > 1:
                 total, shared = self.names[result], writer.name()
                 writer.declarations.append(f"__shared__ {scalars.register_type(result.dtype)} {shared}[{team // 32}];")
-                writer.lines.append(
-                    f"{total} = across_team<{team}>({total}, {shared}, {_combiner(op.attributes['mode'], result)});"
-                )
+                combiner = _combiner(op.attributes["mode"], result)
+                writer.lines.append(f"{total} = across_team<{team}>({total}, {shared}, {combiner});")
         for member in members:
             if not member.op.results:
                 self._check(member)
@@ -226,9 +221,8 @@ class _Body:
             for member in members:
                 (result,), (text,) = member.op.results, _operands(writer, member)
                 if member.kind == "reduction":
-                    total = scalars.expression(
-                        COMBINERS[member.op.attributes["mode"]], [self.names[result], text], result.dtype, result.dtype
-                    )
+                    combiner = COMBINERS[member.op.attributes["mode"]]
+                    total = scalars.expression(combiner, [self.names[result], text], result.dtype, result.dtype)
                     writer.lines.append(f"{self.names[result]} = {total};")
                 else:
                     self.names[result] = text
@@ -242,9 +236,8 @@ class _Body:
         with writer.scope(f"if (lane == 0 && !{condition} && !{status}[0])"):
             writer.lines.append(f"{status}[0] = {writer.word('check', member.op, 'const i64 {} = {};')};")
             for position, (text, value) in enumerate(zip(arguments, member.op.operands[1:]), 1):
-                writer.lines.append(
-                    f"{status}[{position}] = {f'bits<i64>((f64){text})' if is_float(value.dtype) else text};"
-                )
+                word = f"bits<i64>((f64){text})" if is_float(value.dtype) else text
+                writer.lines.append(f"{status}[{position}] = {word};")
 
     def _write_in_place(self, op: Operation) -> None:
         writer, (result,), mode = self.writer, op.results, op.attributes["mode"]
@@ -261,6 +254,5 @@ class _Body:
                 type = scalars.memory_type(result.dtype).replace("i", "u")
                 writer.lines.append(f"atomicAdd(({type} *)&{place}, ({type}){text});")
             else:
-                writer.lines.append(
-                    f"atomically<u{8 * result.dtype.itemsize}>(&{place}, {text}, {_combiner(mode, result)});"
-                )
+                bits = 8 * result.dtype.itemsize
+                writer.lines.append(f"atomically<u{bits}>(&{place}, {text}, {_combiner(mode, result)});")

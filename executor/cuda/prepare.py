@@ -43,9 +43,8 @@ def _in_chunks(x: Value, mode: str, chunk: int, along_rows: bool) -> Value:
         count = ops.settled((terms + chunk - 1) // chunk)
         positions = ops.reshape(ops.iota(count * chunk), [count, chunk])
         neutral = Constant(neutral_element(mode, x.dtype))
-        chunks = ops.where(
-            ops.expand_dims(positions < terms, [2]), ops.gather(x, [ops.minimum(positions, terms - 1)]), neutral
-        )
+        gathered = ops.gather(x, [ops.minimum(positions, terms - 1)])
+        chunks = ops.where(ops.expand_dims(positions < terms, [2]), gathered, neutral)
     if along_rows:
         return ops.reduce(mode, ops.reduce(mode, ops.transpose(chunks, [2, 0, 1]), [2]), [1])
     return ops.reduce(mode, ops.reduce(mode, chunks, [1]), [0])
@@ -93,9 +92,8 @@ def _conv(
     at = [ops.positions(sizes, axis) for axis in range(5)]
     windows = ops.gather(x, [at[0], *(at[k + 1] * strides[k] + at[k + 3] * dilations[k] for k in range(2))])
     terms, filters = ops.product(ops.shape(kernel)[:3]), ops.dim(kernel, 3)
-    product = _matmul(
-        ops.reshape(windows, [ops.product(sizes[:3]), terms]), ops.reshape(kernel, [terms, filters]), absorbing
-    )
+    matrix = ops.reshape(windows, [ops.product(sizes[:3]), terms])
+    product = _matmul(matrix, ops.reshape(kernel, [terms, filters]), absorbing)
     return ops.reshape(product, [*sizes[:3], filters])
 
 
@@ -108,9 +106,8 @@ def _scan(x: Value, mode: str) -> Value:
 
     def double(step: Value, totals: Value) -> list[Value]:
         earlier, totals = ops.iota(size) - ops.elementwise("shl", 1, step), ops.reshape(totals, sizes)
-        return [
-            ops.where(earlier < 0, totals, ops.elementwise(mode, ops.take(totals, ops.maximum(earlier, 0), -1), totals))
-        ]
+        combined = ops.elementwise(mode, ops.take(totals, ops.maximum(earlier, 0), -1), totals)
+        return [ops.where(earlier < 0, totals, combined)]
 
     steps = ops.cast(ops.elementwise("log2", ops.cast(ops.as_value(size + 1), "float64")), INT64) + 1
     return ops.reshape(ops.repeat(steps, [x], double)[0], sizes)
@@ -135,11 +132,7 @@ def _scatter(x: Value, value: Value, *indices: Value, mode: str) -> Value:
 
 def _cast(x: Value, dtype: np.dtype) -> Value | None:
     if x.dtype.kind == "c":
-        return (
-            ops.ne(ops.real(x), 0) | ops.ne(ops.elementwise("imag", x), 0)
-            if dtype == BOOL
-            else ops.cast(ops.real(x), dtype)
-        )
+        return ops.ne(ops.real(x), 0) | ops.ne(ops.imag(x), 0) if dtype == BOOL else ops.cast(ops.real(x), dtype)
     return ops.elementwise("complex", ops.cast(x, np.finfo(dtype).dtype), 0) if dtype.kind == "c" else None
 
 

@@ -96,13 +96,10 @@ class Status:
         checks, self._pending, words = self._pending, {}, self._words.get()
         if words[0]:
             self._words, op = None, checks[int(words[0])]
-            arguments = (
-                word.view(np.float64) if is_float(x.dtype) else word for word, x in zip(words[1:], op.operands[1:])
-            )
+            pairs = zip(words[1:], op.operands[1:])
+            arguments = [(word.view(np.float64) if is_float(x.dtype) else word).astype(x.dtype) for word, x in pairs]
             try:
-                op.primitive.kernel(
-                    False, *(word.astype(x.dtype) for word, x in zip(arguments, op.operands[1:])), **op.attributes
-                )
+                op.primitive.kernel(False, *arguments, **op.attributes)
             except Exception as error:
                 raise FailedCheck(at_location(error, op.location)) from None
 

@@ -25,12 +25,8 @@ def is_generated(op: Operation) -> bool:
         return scalars.has_expression(op)
     if op.primitive is reductions.reduce or op.primitive.kind is Kind.WRITE:
         return op.operands[0].dtype.kind != "c" or op.attributes["mode"] == "set"
-    return op.primitive.kind is Kind.VIEW or op.primitive in (
-        shapes.iota,
-        indexing.gather,
-        shapes.concat,
-        effects.check,
-    )
+    others = shapes.iota, indexing.gather, shapes.concat, effects.check
+    return op.primitive.kind is Kind.VIEW or op.primitive in others
 
 
 def _last_two_swapped(value: Value) -> bool:

@@ -14,9 +14,8 @@ def conv(
     x: Value, kernel: Value, sizes: Sequence[Index], strides: Sequence[int], dilations: Sequence[int], **how: int
 ) -> Value:
     """`sizes` is the result's height and width, whose windows must be known to fit."""
-    return bind(
-        convolution.conv, x, kernel, *map(as_value, sizes), strides=tuple(strides), dilations=tuple(dilations), **how
-    )
+    steps = {"strides": tuple(strides), "dilations": tuple(dilations)}
+    return bind(convolution.conv, x, kernel, *map(as_value, sizes), **steps, **how)
 
 
 def spread(x: Value, sizes: Sequence[Index], starts: Sequence[Index], steps: Sequence[int], fill: float = 0) -> Value:

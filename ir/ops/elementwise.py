@@ -31,10 +31,8 @@ def _aligned(*operands: Value) -> list[Value]:
         return list(operands)
     all_sizes = [shape(operand) for operand in operands]
     common = broadcast_shapes(*all_sizes)
-    return [
-        broadcast(operand, [1 if n == 1 else m for n, m in zip(sizes, common[len(common) - len(sizes) :])])
-        for operand, sizes in zip(operands, all_sizes)
-    ]
+    shapes = ([1 if n == 1 else m for n, m in zip(sizes, common[len(common) - len(sizes) :])] for sizes in all_sizes)
+    return list(map(broadcast, operands, shapes))
 
 
 def elementwise(name: str, *operands: Operand, **attributes: int) -> Value:

@@ -190,9 +190,8 @@ def pad(x: Value, axis: int, before: Index, after: Index, mode: str, fills: Sequ
     if before == after == 0:
         return x
     if mode == "constant":
-        sides = [
-            broadcast(fill, [*shape(x)[:axis], n, *shape(x)[axis + 1 :]]) for fill, n in zip(fills, (before, after))
-        ]
+        outer, inner = shape(x)[:axis], shape(x)[axis + 1 :]
+        sides = [broadcast(fill, [*outer, n, *inner]) for fill, n in zip(fills, (before, after))]
         return concat([sides[0], x, sides[1]], axis)
     check((size > 0) | same(before + after, 0), ValueError, f"can't extend empty axis {axis} with mode '{mode}'")
     source = iota(before + size + after) - before

@@ -18,9 +18,8 @@ def _fits_backward(*operands: Value, outputs: int, backward: object) -> bool:
     if not isinstance(backward, Program) or not are_whole((outputs,), 1, len(operands)):
         return False
     given, inputs = [*operands[:outputs], *operands], operands[outputs : outputs + len(backward.outputs)]
-    takes = len(given) == len(backward.inputs) and all(
-        is_subtype(x.type, y.type) for x, y in zip(given, backward.inputs)
-    )
+    types_fit = all(is_subtype(x.type, y.type) for x, y in zip(given, backward.inputs))
+    takes = len(given) == len(backward.inputs) and types_fit
     return takes and [(x.dtype, x.ndim) for x in inputs] == [(x.dtype, x.ndim) for x in backward.outputs]
 
 

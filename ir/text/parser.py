@@ -19,9 +19,7 @@ from to_static.ir.types import DTYPES, ArrayType, ListType, RefType
 _TOKEN = re.compile(r"""#.*|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|[%@]?[\w.+-]+|\S""")
 MOST_AXES, MOST_NESTED = 64, 256
 Item = TypeVar("Item")
-_ERRORS = {
-    name: item for name, item in vars(builtins).items() if isinstance(item, type) and issubclass(item, Exception)
-}
+_ERRORS = {name: x for name, x in vars(builtins).items() if isinstance(x, type) and issubclass(x, Exception)}
 _ERRORS.update(LinAlgError=np.linalg.LinAlgError, ConversionError=ConversionError)
 
 
@@ -164,9 +162,8 @@ class _Parser:
         while self.accept("{"):
             regions.append(self.block(Block(), self.sequence(self.definition, "|") if self.accept("|") else []))
         operands = [item for item in arguments if isinstance(item, Value)]
-        op = Operation(
-            primitive, operands, dict(a for a in arguments if isinstance(a, tuple)), block, location, regions
-        )
+        attributes = dict(item for item in arguments if isinstance(item, tuple))
+        op = Operation(primitive, operands, attributes, block, location, regions)
         block.ops.append(op)
         for name, type in results:
             self.define(name, op.add_result(type))

@@ -28,9 +28,8 @@ class Picture:
         self._count = 0
         lines = [line for program in programs for line in self._block(program.block, program.name)]
         heading = 'node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=10, height=0.3]'
-        self.source = "\n".join(
-            ["digraph {", "fontname=Helvetica; labeljust=l; ranksep=0.25", heading, *lines, *self._edges, "}", ""]
-        )
+        style = "fontname=Helvetica; labeljust=l; ranksep=0.25"
+        self.source = "\n".join(["digraph {", style, heading, *lines, *self._edges, "}", ""])
 
     def _node(self, label: str, colour: str, inputs: Sequence[Value], results: list[Value]) -> str:
         self._count += 1
@@ -42,9 +41,8 @@ class Picture:
         self._count += 1
         yield f"subgraph cluster{self._count} {{ label={_quoted(title)}; color=gray50"
         for position, value in enumerate(block.arguments):
-            yield self._node(
-                f"{value.name or 'input'}: {value.type}", _BOUNDARY, sources[position : position + 1], [value]
-            )
+            label = f"{value.name or 'input'}: {value.type}"
+            yield self._node(label, _BOUNDARY, sources[position : position + 1], [value])
         for op in block.ops:
             yield from self._operation(op)
         if block.owner is None:
@@ -58,11 +56,8 @@ class Picture:
         for region, title in zip(op.regions, _REGION_NAMES.get(op.primitive.kind, [op.name()])):
             yield from self._block(region, title + mark, sources)
             inputs += region.yields
-        numbers = [
-            f"{x.data.item():.6g}"
-            for x in op.operands
-            if isinstance(x, Constant) and not x.ndim and op.primitive.elementwise
-        ]
+        shown = op.operands if op.primitive.elementwise else []
+        numbers = [f"{x.data.item():.6g}" for x in shown if isinstance(x, Constant) and not x.ndim]
         lines = [" ".join([op.name(), *numbers]) + mark]
         lines += [f"{value.name}: {value.type}" if value.name else str(value.type) for value in op.results[:4]]
         lines += [f"{os.path.basename(op.location.file)}:{op.location.line}"] if op.location else []

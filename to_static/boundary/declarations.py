@@ -110,9 +110,8 @@ def effects_of(function: Function, arguments: Arguments, keywords: Keywords) -> 
 
 def is_log(function: object) -> bool:
     owner = getattr(function, "__self__", None)
-    is_loggers = (
-        isinstance(owner, logging.Logger | logging.LoggerAdapter) or getattr(function, "__module__", "") == "logging"
-    )
+    is_method = isinstance(owner, logging.Logger | logging.LoggerAdapter)
+    is_loggers = is_method or getattr(function, "__module__", "") == "logging"
     return is_loggers and getattr(function, "__name__", "") in LOG_LEVELS
 
 

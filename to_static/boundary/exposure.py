@@ -41,12 +41,8 @@ class Exposure:
     def _leave_changed_objects_to_host(self) -> None:
         """What was read from such an object may not hold after a host call."""
         read = {key[0] for key, variable in self.outside.variables.items() if not callable(variable.real)}
-        changed = {
-            key
-            for key, (_, stand_in, real) in self.outside.brought.items()
-            if key in read and package_of(type(real)) in self.changed_packages and is_foreign(stand_in)
-        }
-        if changed:
+        exposed = {key: real for key, (_, x, real) in self.outside.brought.items() if key in read and is_foreign(x)}
+        if changed := {key for key, real in exposed.items() if package_of(type(real)) in self.changed_packages}:
             self.outside.trace.policy.on_host |= changed
             raise TraceAgain
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -144,11 +145,8 @@ class Failures:
             fails = is_doubtful if primitive.multiple else is_doubtful & is_finite[0] & is_finite[-1]
             ops.check(~fails, np.linalg.LinAlgError, f"`{primitive.name}` failed on this matrix")
             return results
-        branch(
-            is_doubtful,
-            lambda: call_on_host(primitive.kernel, operands, {}, name=primitive.name, pure=True),
-            lambda: None,
-        )
+        ask_numpy = functools.partial(call_on_host, primitive.kernel, operands, {}, name=primitive.name, pure=True)
+        branch(is_doubtful, ask_numpy, lambda: None)
         return results
 
     def write_back(self) -> None:

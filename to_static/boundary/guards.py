@@ -95,9 +95,7 @@ class Guards:
         ]
         failed = repr("everything that it read still exists") if explain else "MISS"
         source = ["def enter(args, kwargs):", "  try:", *(f"    {line}" for line in body or ["pass"])]
-        source += [
-            f"  except (AttributeError, LookupError, TypeError): return {failed}",
-            *(f"  {line}" for line in tail),
-        ]
+        source.append(f"  except (AttributeError, LookupError, TypeError): return {failed}")
+        source += [f"  {line}" for line in tail]
         exec(compile("\n".join(source), "<to_static guards>", "exec"), self.namespace)
         return self.namespace.pop("enter")

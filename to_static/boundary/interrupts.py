@@ -72,9 +72,8 @@ class Interrupts:
         def leave() -> None:
             failures = self.trace.failures
             if is_watched:
-                failures.raise_at_run_time(
-                    call_on_host(take, (), {}, OPAQUE, name="interrupt", pure=True, may_raise=False)
-                )
+                pending = call_on_host(take, (), {}, OPAQUE, name="interrupt", pure=True, may_raise=False)
+                failures.raise_at_run_time(pending)
             with failures.within([], []):
                 failures.raise_at_run_time(Deferred(BaseException, take, ()))
 

@@ -115,9 +115,8 @@ def call_lending(
 
     likes = tuple(np.zeros((1,) * len(array.sizes), array.dtype) for array in returned)
     form = sample, likes, (False,) * len(returned), False
-    result, contents, changes, has_kept = call_on_host(
-        function, arguments, keywords, form, name=name, pure=pure, watcher=(watch, tuple(arrays))
-    )
+    watched = call_on_host(function, arguments, keywords, form, name=name, pure=pure, watcher=(watch, tuple(arrays)))
+    result, contents, changes, has_kept = watched
     for array, new, is_changed in zip(returned, contents, changes):
         value = ops.reshape(new.value, array.sizes)
         branch(is_changed.value, lambda array=array, value=value: array.assign(value), lambda: None)  # type: ignore[misc]

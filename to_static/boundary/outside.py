@@ -135,9 +135,8 @@ class Outside:
 
     def _guard_function(self, real: types.FunctionType, source: str, path: str) -> None:
         code, namespace = map(self.guards.constant, (real.__code__, real.__globals__))
-        self.guards.require(
-            f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}", f"{path} is the same function"
-        )
+        test = f"{source}.__code__ is {code} and {source}.__globals__ is {namespace}"
+        self.guards.require(test, f"{path} is the same function")
         for position, cell in enumerate(real.__closure__ or ()):
             self._note_cell(cell, f"{source}.__closure__[{position}]")
 
@@ -182,9 +181,8 @@ class Outside:
         shape = tuple(None if self.changes(name, size) else size for name, size in zip(axes, real.shape))
         type = ArrayType(real.dtype, shape)
         sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
-        fits = " and ".join(
-            [f"{source}.ndim == {real.ndim}", *sizes] if None in shape else [f"{source}.shape == {shape}"]
-        )
+        tests = [f"{source}.ndim == {real.ndim}", *sizes] if None in shape else [f"{source}.shape == {shape}"]
+        fits = " and ".join(tests)
         guards.require(f"{source}.dtype == {guards.constant(real.dtype)} and {fits}", f"{path} is {type}")
         value = self.add_input(type, source, path, [name for name, size in zip(axes, shape) if size is None])
         return value if None not in shape else self.trace.at_entry(lambda: self._share_sizes(value, real, source, axes))

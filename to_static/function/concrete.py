@@ -65,9 +65,7 @@ class ConcreteProgram:
     def saved_bytes(self) -> int:
         """What the forward program keeps for the backward one, counting values of static size."""
         saved = [] if self._differentiable is None else self._differentiable.split.saved
-        return sum(
-            (value.type.size or 0) * value.dtype.itemsize for value in saved if not isinstance(value.type, ListType)
-        )
+        return sum((x.type.size or 0) * x.dtype.itemsize for x in saved if not isinstance(x.type, ListType))
 
     def _compile(self, program: Program) -> Callable[..., Sequence[object]]:
         if self._own_compile is not None:
@@ -131,8 +129,7 @@ class ConcreteProgram:
         lines += executor.describe(program, self.backend, self._traced.device)
         if self._differentiable is not None:
             saved = self._differentiable.split.saved
-            lines += [
-                f"Saved for the backward pass: {len(saved)} values, {self.saved_bytes:,} bytes where sizes are static"
-            ]
+            amount = f"{len(saved)} values, {self.saved_bytes:,} bytes where sizes are static"
+            lines.append(f"Saved for the backward pass: {amount}")
             lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
         return lines

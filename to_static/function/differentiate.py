@@ -33,9 +33,8 @@ def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool
         raise TypeError("argnums must be an int or a sequence of ints")
     inner = fn if isinstance(fn, StaticFunction) else None
     differentiated = _Differentiated(fn, argnums if isinstance(argnums, int) else tuple(argnums), has_aux)
-    result = StaticFunction(
-        differentiated, inner._input_spec if inner else None, inner._backend if inner else DEFAULT_BACKEND, True
-    )
+    input_spec, backend = (inner._input_spec, inner._backend) if inner else (None, DEFAULT_BACKEND)
+    result = StaticFunction(differentiated, input_spec, backend, True)
     result._always_traces = True
     return result
 
@@ -53,9 +52,8 @@ class _Differentiated(Inlined):
     def inline(self, /, *arguments: object, **keywords: object) -> object:
         outside = current_trace().outside
         for name in ("argnums", "has_aux") if attributes.is_outside(self) else ():
-            outside.guards.require_equal(
-                f"{outside.source_of(self)}.{name}", getattr(self, name), f"{name} is the same"
-            )
+            source = f"{outside.source_of(self)}.{name}"
+            outside.guards.require_equal(source, getattr(self, name), f"{name} is the same")
         return settle(functools.partial(self._differentiate, keywords), *arguments, depth=1)
 
     def _differentiate(self, keywords: Keywords, *arguments: object) -> object:
@@ -129,9 +127,8 @@ class _Leaves:
         if isinstance(result, HostObject):
             result.refuse("what is differentiated")
         if not _is_numeric(result):
-            raise TypeError(
-                f"value_and_grad needs a function that returns a real scalar, not {type_of(result).__name__}"
-            )
+            kind = type_of(result).__name__
+            raise TypeError(f"value_and_grad needs a function that returns a real scalar, not {kind}")
         output = ir_value_of(result)
         if weakness(result) is True and output.dtype.kind in "bi":
             output = ops.cast(output, FLOAT64)

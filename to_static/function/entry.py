@@ -144,9 +144,8 @@ def _new_trace(call: Call, policy: Policy) -> CallTrace:
 def _located(error: Exception, call: Call) -> Exception:
     locations = user_locations(error.__traceback__)
     if isinstance(error, RecursionError):
-        error = ConversionError(
-            "calls or control flow nest too deeply to be compiled", "Write the recursion as a loop."
-        )
+        advice = "Write the recursion as a loop."
+        error = ConversionError("calls or control flow nest too deeply to be compiled", advice)
         locations = locations[-1:]
     location = getattr(error, "location", None) or (locations[-1] if locations else call.location)
     if isinstance(error, ConversionError):

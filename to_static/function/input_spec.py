@@ -21,9 +21,8 @@ class InputSpec:
         name: str | None = None,
         stop_gradient: bool = False,
     ) -> None:
-        if not isinstance(shape, list | tuple) or not all(
-            n is None or (isinstance(n, int | np.integer) and n >= -1) for n in shape
-        ):
+        is_listed = isinstance(shape, list | tuple)
+        if not is_listed or not all(n is None or (isinstance(n, int | np.integer) and n >= -1) for n in shape):
             raise ValueError(f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}")
         self.shape = tuple(-1 if size is None else int(size) for size in shape)
         self.dtype = np.dtype(dtype)
@@ -37,9 +36,8 @@ class InputSpec:
     from_numpy = from_tensor
 
     def __repr__(self) -> str:
-        return (
-            f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, stop_gradient={self.stop_gradient})"
-        )
+        fields = (f"{name}={getattr(self, name)}" for name in ("shape", "dtype", "name", "stop_gradient"))
+        return f"InputSpec({', '.join(fields)})"
 
 
 class ArraySpec(InputSpec):

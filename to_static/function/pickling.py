@@ -26,9 +26,8 @@ def _named(module: str, name: str) -> Any:
 
 def twin_of(function: types.FunctionType) -> types.FunctionType:
     """The decorator has taken the function's name, so `pickle` could not find it. This copy has a name that it can."""
-    twin = types.FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
+    code, namespace = function.__code__, function.__globals__
+    twin = types.FunctionType(code, namespace, None, function.__defaults__, function.__closure__)
     functools.update_wrapper(twin, function)
     del twin.__wrapped__  # type: ignore[attr-defined]
     twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__ + _TWIN

@@ -220,9 +220,8 @@ class StaticFunction(Inlined):
         if self._input_spec is not None:
             cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
         call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
-        program = entry.trace_call(
-            call, cache._policy, functools.partial(ConcreteProgram, backend=backend_name(self._backend))
-        )
+        finish = functools.partial(ConcreteProgram, backend=backend_name(self._backend))
+        program = entry.trace_call(call, cache._policy, finish)
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1
         dynamic = cache._policy.declared | (cache._policy.changing - cache._policy.fixed)

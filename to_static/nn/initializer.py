@@ -176,11 +176,10 @@ def create_parameter(
         attr = ParamAttr(attr if isinstance(attr, str) else None, attr if callable(attr) else None)
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
         raise ValueError(f"a parameter's shape must be sizes that are not negative, not {list(shape)}")
-    parameter = wrap(ir_value(to_tensor(np.zeros(shape, dtype_of(dtype)))), not attr.trainable, Parameter)
+    parameter: Any = wrap(ir_value(to_tensor(np.zeros(shape, dtype_of(dtype)))), not attr.trainable, Parameter)
     parameter.name = attr.name or name or unique_name("parameter")
-    vars(parameter).update(
-        optimize_attr={"learning_rate": attr.learning_rate}, regularizer=attr.regularizer, need_clip=attr.need_clip
-    )
+    parameter.optimize_attr = {"learning_rate": attr.learning_rate}
+    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     (attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter, None)
     return parameter
 

@@ -46,9 +46,8 @@ def restore(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> tuple[list[s
     loaded = {id(own[key]) for key in arrays}
     missing = [key for key in own if id(own[key]) not in loaded]
     if missing:
-        warnings.warn(
-            f"these keys are not in the state dict, and keep their values: {', '.join(missing)}", stacklevel=3
-        )
+        keys = ", ".join(missing)
+        warnings.warn(f"these keys are not in the state dict, and keep their values: {keys}", stacklevel=3)
     for key, array in arrays.items():
         own[key].set_value(array)
     return missing, [key for key in given if key not in own]

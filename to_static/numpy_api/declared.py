@@ -70,9 +70,8 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
         arrays = written or [leaf for leaf in _leaves(everything) if isinstance(leaf, StagedArray)]
         if foreign.holds_foreign((owner, function)) or hasattr(owner, "__dict__"):
             return foreign.call(function, arguments, keywords)
-        return call_lending(
-            function, *everything, OPAQUE, arrays, name=name, may_keep=not written, writes=bool(written)
-        )
+        writes = bool(written)
+        return call_lending(function, *everything, OPAQUE, arrays, name=name, may_keep=not writes, writes=writes)
     samples, sample = found
     if isinstance(sample, str) and is_pure:
         if not trace.policy.stands_alone:

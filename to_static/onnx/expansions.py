@@ -109,10 +109,8 @@ def is_padding(op: Operation) -> bool:
 
 def _update(x: Value, value: Value, *operands: Value, spec: str, mode: str) -> Value:
     entries = list(indexing.split_spec(spec, operands))[: len(spec.rstrip(":"))]
-    spans = [
-        (0, size, 1) if entry is None else entry if isinstance(entry, tuple) else (entry, 1, 1)
-        for entry, size in zip(entries, ops.shape(x))
-    ]
+    pairs = zip(entries, ops.shape(x))
+    spans = [(0, n, 1) if entry is None else entry if isinstance(entry, tuple) else (entry, 1, 1) for entry, n in pairs]
     sizes = [ops.settled(length) for _, length, _ in spans]
     indices = [ops.positions(sizes, axis) * step + start for axis, (start, _, step) in enumerate(spans)]
     return ops.scatter(x, indices, ops.reshape(value, [*sizes, *ops.shape(x)[len(sizes) :]]), mode)

@@ -97,9 +97,8 @@ class Graph:
         # A graph's outputs must be its own nodes'.
         results = [self.node("Identity", name) for name in build(*names)]
         nodes, self.nodes = self.nodes, outer
-        return _onnx().helper.make_graph(
-            nodes, self.fresh("block"), list(map(_info, names, inputs)), list(map(_info, results, outputs))
-        )
+        takes, gives = list(map(_info, names, inputs)), list(map(_info, results, outputs))
+        return _onnx().helper.make_graph(nodes, self.fresh("block"), takes, gives)
 
     def branch(self, condition: str, types: Sequence[ArrayType], *sides: Callable[[], list[str]]) -> list[str]:
         then, orelse = (self.subgraph([], types, side) for side in sides)
@@ -127,16 +126,12 @@ def model_of(program: Program, inputs: Sequence[str | tuple[str, np.ndarray]], o
     for name, output in zip(graph.block(program.block, names), outputs, strict=True):
         graph.nodes.append(_onnx().helper.make_node("Identity", [name], [output]))
     used = set(_read_names(graph.nodes))
-    whole = _onnx().helper.make_graph(
-        graph.nodes,
-        program.name,
-        [_info(name, value.type, names_sizes=True) for name, value in fed.items()],
-        [_info(name, value.type, names_sizes=True) for name, value in zip(outputs, program.outputs)],
-        [tensor for tensor in graph.initializers if tensor.name in used],
-    )
-    return _onnx().helper.make_model(
-        whole, ir_version=IR_VERSION, opset_imports=[_onnx().helper.make_opsetid("", OPSET)], producer_name="to_static"
-    )
+    takes = [_info(name, value.type, names_sizes=True) for name, value in fed.items()]
+    gives = [_info(name, value.type, names_sizes=True) for name, value in zip(outputs, program.outputs)]
+    constants = [tensor for tensor in graph.initializers if tensor.name in used]
+    whole = _onnx().helper.make_graph(graph.nodes, program.name, takes, gives, constants)
+    opsets = [_onnx().helper.make_opsetid("", OPSET)]
+    return _onnx().helper.make_model(whole, ir_version=IR_VERSION, opset_imports=opsets, producer_name="to_static")
 
 
 def _read_names(nodes: Sequence[NodeProto]) -> list[str]:

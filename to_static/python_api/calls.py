@@ -79,11 +79,8 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
     if isinstance(function, type):
         if issubclass(function, BaseException) and not is_users_function(function.__init__):
             return _library_exception(function, arguments, keywords)
-        if ownership.is_untraced_class(function) or function in (
-            contextlib.nullcontext,
-            contextlib.suppress,
-            np.errstate,
-        ):
+        managers = contextlib.nullcontext, contextlib.suppress, np.errstate
+        if ownership.is_untraced_class(function) or function in managers:
             return function(*arguments, **keywords)
         if is_users_class(function) and not issubclass(function, enum.Enum):
             return _instantiate(function, arguments, keywords)

@@ -32,9 +32,8 @@ class Proxy:
         attributes.put(self._target, name, _unwrapped(value))
 
     def __call__(self, *arguments: object, **keywords: object) -> object:
-        return _wrapped(
-            traced(self._target, *map(_unwrapped, arguments), **{k: _unwrapped(v) for k, v in keywords.items()})
-        )
+        given, named = list(map(_unwrapped, arguments)), {name: _unwrapped(item) for name, item in keywords.items()}
+        return _wrapped(traced(self._target, *given, **named))
 
     def _refuse(self, *_: object) -> NoReturn:
         raise ConversionError("an object is used in a way that cannot be traced without source", _ADVICE)
@@ -86,9 +85,8 @@ def prepare(function: types.FunctionType, reason: str) -> types.FunctionType:
     outside, code = current_trace().outside, function.__code__
     namespace: Keywords = {"__builtins__": {}, "__reason__": reason}
     for step in _instructions(code):
-        if step.opname in _UNTRACEABLE or (
-            step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
-        ):
+        writes_a_cell = step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
+        if step.opname in _UNTRACEABLE or writes_a_cell:
             raise ConversionError(f"{reason}, and it does more than can be traced without it", _ADVICE)
         if step.opname == "LOAD_GLOBAL":
             value = outside.global_variable(function.__globals__, step.argval).load()

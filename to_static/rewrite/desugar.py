@@ -51,9 +51,8 @@ class Desugar(gast.NodeTransformer):
         for statement in statements:
             self.hoisted = []
             visited = self.visit(statement)
-            result += [
-                placed(new, statement) for new in self.hoisted + (visited if isinstance(visited, list) else [visited])
-            ]
+            made = self.hoisted + (visited if isinstance(visited, list) else [visited])
+            result += [placed(new, statement) for new in made]
         self.hoisted = outer
         return result
 
@@ -114,9 +113,8 @@ class Desugar(gast.NodeTransformer):
             declarations.append((gast.Global if is_global else gast.Nonlocal)([name]))
             self.hoisted.append(gast.AnnAssign(nodes.store(self.mangled(name)), literal(None), None, 1))
         body = [placed(statement, node) for statement in [*declarations, *ends[0], *body, *ends[1]]]
-        function = self.function(
-            placed(nodes.define("", nodes.parameters([source, *extra]), body), node), "<comprehension>"
-        )
+        definition = placed(nodes.define("", nodes.parameters([source, *extra]), body), node)
+        function = self.function(definition, "<comprehension>")
         self.hoisted.append(function)
         return load(function.name)
 

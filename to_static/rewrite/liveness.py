@@ -35,9 +35,8 @@ class Liveness:
         parts = nodes.expressions_of(node)
         read = names_in(parts, gast.Load, gast.Del)
         if isinstance(node, gast.If):
-            return (
-                self.block(node.body, live, landings, record) | self.block(node.orelse, live, landings, record) | read
-            )
+            then, orelse = (self.block(branch, live, landings, record) for branch in (node.body, node.orelse))
+            return then | orelse | read
         if isinstance(node, nodes.LOOPS):
             return self.loop(node, live, landings, record) | read
         if isinstance(node, gast.Try | gast.With):

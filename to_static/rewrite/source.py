@@ -123,9 +123,8 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
             compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError:
         return False
-    candidates = [
-        c for c in nested_code(compiled) if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno)
-    ]
+    place = code.co_name, code.co_firstlineno
+    candidates = [each for each in nested_code(compiled) if (each.co_name, each.co_firstlineno) == place]
     if any("@pytest_ar" in inner.co_names for inner in nested_code(code)):
         # pytest recompiles asserts, from this same file, so only the names can be compared.
         return any(set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates)

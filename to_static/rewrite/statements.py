@@ -87,9 +87,8 @@ class FunctionRewriter:
         if target:
             body += [placed(new, target) for new in self.assignment(target, load(argument))]
         body += self.statements(statements) if rewritten is None else rewritten
-        into.append(
-            placed(nodes.define(name, nodes.parameters([] if target is None else [argument]), body), statements[0])
-        )
+        parameters = nodes.parameters([] if target is None else [argument])
+        into.append(placed(nodes.define(name, parameters, body), statements[0]))
         return load(name)
 
     def control(self, name: str, node: Node, definitions: list[Node], *arguments: Node) -> list[Node]:

@@ -103,11 +103,7 @@ def append_backward(
     loss: Tensor, parameter_list: OneOrMore | None = None, no_grad_set: OneOrMore | None = None
 ) -> list[tuple[Tensor, Tensor]]:
     """A pair of each parameter that the loss depends on, and its gradient."""
-    parameters = (
-        default_main_program().all_parameters()
-        if parameter_list is None
-        else tensors_in(parameter_list, "parameter_list")
-    )
-    return [
-        (x, slope) for x, slope in zip(parameters, gradients(loss, parameters, None, no_grad_set)) if slope is not None
-    ]
+    given = default_main_program().all_parameters() if parameter_list is None else parameter_list
+    parameters = tensors_in(given, "parameter_list")
+    slopes = gradients(loss, parameters, None, no_grad_set)
+    return [(x, slope) for x, slope in zip(parameters, slopes) if slope is not None]

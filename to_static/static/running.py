@@ -76,10 +76,7 @@ def _fed(program: Program, value: Value, feed: Mapping[str, ArrayLike]) -> np.nd
     given = moved(feed[str(value.name)], None)
     array = np.asarray(given, None if hasattr(given, "dtype") else value.dtype)
     shape = value.type.shape
-    if (
-        array.dtype != value.dtype
-        or array.ndim != len(shape)
-        or any(n not in (None, m) for n, m in zip(shape, array.shape))
-    ):
+    fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape))
+    if array.dtype != value.dtype or not fits:
         raise ValueError(f"the input {value.name!r} is {value.type}, but was fed {array.dtype} of shape {array.shape}")
     return array

@@ -83,19 +83,13 @@ class SavedFunction:
         ]
         needed = [name for name, plain in zip(self.names, is_plain) if not plain]
         given = dict(zip(needed if len(arguments) == len(needed) and not keywords else self.names, arguments))
-        if (
-            len(arguments) > len(self.names)
-            or not set(keywords) <= set(self.names) - set(given)
-            or not set(needed) <= {*given, *keywords}
-        ):
+        are_known = len(arguments) <= len(self.names) and set(keywords) <= set(self.names) - set(given)
+        if not are_known or not set(needed) <= {*given, *keywords}:
             raise TypeError(f"the loaded program takes these arguments: {', '.join(self.names)}")
 
         def match(saved: Any, item: object, name: str) -> None:
-            kind, parts = (
-                next(iter(saved.items()))
-                if isinstance(saved, dict)
-                else ("tuple" if isinstance(saved, list) else "", saved)
-            )
+            whole = "tuple" if isinstance(saved, list) else "", saved
+            kind, parts = next(iter(saved.items())) if isinstance(saved, dict) else whole
             if kind == "argument":
                 leaves[parts] = item
             elif kind == "dict" and isinstance(item, dict) and set(item) == {key for key, _ in parts}:
@@ -153,12 +147,10 @@ def _fitted(item: object, type: ArrayType, name: str) -> Value:
         raise ValueError(f"`{name}` is {value.type}, but the program was saved for {type}")
     for size, wanted in zip(ops.shape(value), type.shape):
         if wanted is not None:
-            ops.check(
-                ops.same(size, wanted), ValueError, "an argument has size {} where the saved one had {}", size, wanted
-            )
-    return ops.reshape(
-        value, [size if wanted is None else wanted for size, wanted in zip(ops.shape(value), type.shape)]
-    )
+            message = "an argument has size {} where the saved one had {}"
+            ops.check(ops.same(size, wanted), ValueError, message, size, wanted)
+    sizes = [size if wanted is None else wanted for size, wanted in zip(ops.shape(value), type.shape)]
+    return ops.reshape(value, sizes)
 
 
 def _overwrite(item: object, value: Value) -> None:

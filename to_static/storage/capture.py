@@ -71,9 +71,8 @@ class Signature:
         given = next((specs for specs in (input_spec, own, last) if specs is not None), None)
         self.names = names(len(given or ()))
         if given is None and self.names:
-            raise ValueError(
-                f"`{self.location.function}` needs an input_spec, or else one call with positional arguments first"
-            )
+            needs = "an input_spec, or else one call with positional arguments first"
+            raise ValueError(f"`{self.location.function}` needs {needs}")
         self.arguments: list[Argument] = []
         self.structure = [self._described(item, name) for item, name in zip(given or (), self.names)]
         # A spec does not say whether it stands for a Tensor or an array, but an earlier call does.
@@ -102,13 +101,8 @@ class Signature:
     def captures(self, frees_numbers: bool) -> Iterator[tuple[str, Captured]]:
         """The program for Tensors and the one for arrays, which can differ. One that cannot be traced is left out."""
         known = {argument.kind for argument in self.arguments} - {"number"}
-        kinds = (
-            ["tensor"]
-            if self.takes_only_tensors
-            else ["tensor", "array"]
-            if None in known
-            else ["array" if known == {"array"} else "tensor"]
-        )
+        possible = ["tensor", "array"] if None in known else ["array" if known == {"array"} else "tensor"]
+        kinds = ["tensor"] if self.takes_only_tensors else possible
         errors = []
         for kind in sorted(kinds, key=lambda kind: kind != self.likely_kind):
             try:
@@ -128,24 +122,17 @@ class Signature:
     def _capture(self, kind: str, frees_numbers: bool, stop_gradient: bool) -> Captured:
         device, policy = device_for((self.layer,)), Policy(stands_alone=True)
         names = [f"argument{position}" for position in range(len(self.arguments))]
-        examples = tuple(
-            _example(argument, "tensor" if self.takes_only_tensors else argument.kind or kind, device, stop_gradient)
-            for argument in self.arguments
-        )
+        kinds = ("tensor" if self.takes_only_tensors else argument.kind or kind for argument in self.arguments)
+        examples = tuple(_example(*pair, device, stop_gradient) for pair in zip(self.arguments, kinds))
         for name, argument in zip(names, self.arguments):
-            policy.declared |= {
-                f"{name}.shape[{axis}]" for axis, size in enumerate(argument.type.shape) if size is None
-            }
+            policy.declared |= {f"{name}.shape[{axis}]" for axis, n in enumerate(argument.type.shape) if n is None}
             policy.changing |= {name} if frees_numbers and argument.kind == "number" else set()
         recorder = _Recorder(self)
         with entry.compiling(), tape.GradMode(True):
-            traced = entry.trace_call(
-                entry.Call(recorder, examples, {}, names, self.location), policy, lambda traced: traced
-            )
+            call = entry.Call(recorder, examples, {}, names, self.location)
+            traced = entry.trace_call(call, policy, lambda traced: traced)
             if not traced.returns:
-                failure = next(
-                    op for op in reversed(list(traced.program.block.walk())) if op.primitive is effects.check
-                )
+                failure = [op for op in traced.program.block.walk() if op.primitive is effects.check][-1]
                 cause = f"{_ALWAYS_RAISES} {failure.attributes['error'].__name__}: {failure.attributes['message']}"
                 raise ConversionError(cause, "Check the input_spec.", failure.location)
             feeds = traced.guards.compile([f"return [{', '.join(traced.feeds)}]"])(examples, {})
@@ -167,9 +154,8 @@ def _example(argument: Argument, kind: str, device: Device, stop_gradient: bool)
     if argument.kind == "number":
         return argument.number
     data = np.zeros([2 if size is None else size for size in argument.type.shape], argument.type.dtype)
-    return (
-        wrap(Constant(moved(data, device)), stop_gradient or not is_inexact(data.dtype)) if kind == "tensor" else data
-    )
+    stops = stop_gradient or not is_inexact(data.dtype)
+    return wrap(Constant(moved(data, device)), stops) if kind == "tensor" else data
 
 
 def _cannot_keep(what: str) -> ConversionError:
@@ -192,9 +178,8 @@ class _Recorder(Inlined):
         self.outside, self.outputs, self.updates = trace.outside, list[Value](), dict[int, int]()
         function = self.outside.bring(signature.target, self.outside.guards.constant(signature.target), "self")
         arguments = decoded(signature.structure, lambda _, position: leaves[position], trace.heap.new)
-        self.result = encoded(
-            calls.call(function, *arguments), self._result, "the result", lambda x: items_of(x) is None
-        )
+        returned = calls.call(function, *arguments)
+        self.result = encoded(returned, self._result, "the result", lambda x: items_of(x) is None)
         trace.require_in_scope(self.outputs)
         for variable in self.outside.written:
             if variable.value is not MISSING and not identical(variable.value, variable.original):

@@ -46,35 +46,26 @@ def _type_of(array: np.ndarray) -> ArrayType:
 
 def _program(entry: Any, arrays: dict[str, np.ndarray], earlier: dict[str, Any]) -> Program:
     """With its constants back in place, and a check of everything that its operations assume."""
-    source, constants = (
-        parse_program(entry["text"], {**FUNCTIONS, **earlier}),
-        [Constant(arrays[name]) for name in entry["constants"]],
-    )
+    source = parse_program(entry["text"], {**FUNCTIONS, **earlier})
+    constants = [Constant(arrays[name]) for name in entry["constants"]]
     count = len(source.inputs) - len(constants)
     _require([x.type for x in source.inputs[count:]] == [x.type for x in constants], "a constant has the wrong type")
     for op in source.block.walk():
         _require(op.primitive.is_saved, f"a saved program cannot hold `{op.primitive.name}`")
         if op.primitive is effects.check:
-            _require(
-                isinstance(error := op.attributes["error"], type) and isinstance(error(""), Exception),
-                "a check must raise an exception",
-            )
+            error = op.attributes["error"]
+            _require(isinstance(error, type) and isinstance(error(""), Exception), "a check must raise an exception")
         elif op.primitive is effects.host:
             is_draw = op.attributes["function"] in FUNCTIONS.values() and len(op.results) == 1
-            _require(
-                is_draw
-                and all(type(x.type) is ArrayType for x in op.operands)
-                and op.operands[0].type == ArrayType(INT64),
-                "a host call must be a random draw",
-            )
+            takes_arrays = is_draw and all(type(x.type) is ArrayType for x in op.operands)
+            _require(takes_arrays and op.operands[0].type == ArrayType(INT64), "a host call must be a random draw")
     return with_preconditions(source, constants)
 
 
 def _argument(entry: Any) -> Argument:
     kind, number, shape = entry["kind"], entry["number"], tuple(entry["shape"])
-    _require(
-        kind in (None, "tensor", "array", "number") and isinstance(entry["name"], str), "an argument is of no kind"
-    )
+    has_kind = kind in (None, "tensor", "array", "number")
+    _require(has_kind and isinstance(entry["name"], str), "an argument is of no kind")
     _require(all(size is None or (type(size) is int and size >= 0) for size in shape), "an argument has no shape")
     _require(kind != "number" or (type(number) in (int, float) and not shape), "an argument is not a number")
     return Argument(entry["name"], kind, ArrayType(DTYPES[entry["dtype"]], shape), number)
@@ -91,24 +82,15 @@ def _variant(
         programs[program.name] = program
     inputs, program = entry["inputs"], list(programs.values())[-1]
     given = [_type_of(arrays[item]) if isinstance(item, str) else _at(arguments, item).type for item in inputs]
-    _require(
-        len(given) == len(program.inputs) and all(map(is_subtype, given, [x.type for x in program.inputs])),
-        "an input has the wrong type",
-    )
+    wanted = [x.type for x in program.inputs]
+    _require(len(given) == len(wanted) and all(map(is_subtype, given, wanted)), "an input has the wrong type")
     _require(all(type(value.type) is ArrayType for value in program.outputs), "an output is not an array")
-    decoded(
-        entry["result"],
-        lambda kind, position: _require(
-            _at(program.outputs, position).ndim in RESULT_KINDS[kind], "a result has the wrong rank"
-        ),
-    )
+    ranks, problem = [x.ndim for x in program.outputs], "a result has the wrong rank"
+    decoded(entry["result"], lambda kind, position: _require(_at(ranks, position) in RESULT_KINDS[kind], problem))
     for position, output in entry["updates"]:
         old, new = _at(program.inputs, position), _at(program.outputs, output)
-        _require(
-            (old.dtype, old.ndim) == (new.dtype, new.ndim)
-            and (type(inputs[position]) is int or inputs[position] in roles),
-            "an update does not fit",
-        )
+        is_writable = type(inputs[position]) is int or inputs[position] in roles
+        _require((old.dtype, old.ndim) == (new.dtype, new.ndim) and is_writable, "an update does not fit")
     constants = {item: arrays[item] for item in inputs if isinstance(item, str) and item not in roles}
     return Variant(program, inputs, constants, entry["result"], dict(entry["updates"]))
 
@@ -122,11 +104,8 @@ class Manifest:
 
 
 def _attributes(role: str, settings: dict[str, Any]) -> ParamAttr | None:
-    _require(
-        set(settings) <= {"learning_rate", "need_clip", *PENALTIES}
-        and all(type(value) in (bool, float) for value in settings.values()),
-        "a weight has an unknown setting",
-    )
+    are_known = set(settings) <= {"learning_rate", "need_clip", *PENALTIES}
+    _require(are_known and all(type(x) in (bool, float) for x in settings.values()), "a weight has an unknown setting")
     penalty = next((kind(settings[name]) for name, kind in PENALTIES.items() if name in settings), None)
     rate, clips = settings.get("learning_rate", 1.0), settings.get("need_clip", True)
     return None if role == "buffer" else ParamAttr(None, None, rate, penalty, role == "trained", need_clip=clips)
@@ -136,32 +115,19 @@ def read_manifest(text: str, arrays: dict[str, np.ndarray]) -> Manifest:
     _require(len(text) <= LARGEST_MANIFEST, f"the program takes more than {LARGEST_MANIFEST >> 20} MiB")
     manifest = json.loads(text)
     names, structure, roles = manifest["names"], manifest["structure"], manifest["roles"]
-    _require(
-        all(name and name in arrays and role in ("trained", "frozen", "buffer") for name, role in roles.items()),
-        "a weight is missing",
-    )
-    _require(
-        type(names) is type(structure) is list
-        and len(names) == len(structure)
-        and all(isinstance(name, str) for name in names),
-        "the arguments have no names",
-    )
+    have_roles = all(role in ("trained", "frozen", "buffer") for role in roles.values())
+    _require(have_roles and all(name and name in arrays for name in roles), "a weight is missing")
+    are_paired = type(names) is type(structure) is list and len(names) == len(structure)
+    _require(are_paired and all(isinstance(name, str) for name in names), "the arguments have no names")
     arguments, used = [_argument(entry) for entry in manifest["arguments"]], list[int]()
     decoded(structure, lambda kind, position: used.append(position if kind == "argument" else -1))
     _require(used == list(range(len(arguments))), "the arguments are not all in place")
     with compiling(), np.errstate(all="ignore"):
-        variants = {
-            (entry["kind"], entry["training"]): _variant(entry, arguments, arrays, roles)
-            for entry in manifest["variants"]
-        }
-    _require(
-        set(variants) <= {(kind, mode) for kind in ("tensor", "array") for mode in (False, True)},
-        "a program is of no kind",
-    )
-    _require(
-        any(isinstance(item, Variant) and not training for (_, training), item in variants.items()),
-        "there is no program",
-    )
+        entries = manifest["variants"]
+        variants = {(x["kind"], x["training"]): _variant(x, arguments, arrays, roles) for x in entries}
+    _require(set(variants) <= set(itertools.product(("tensor", "array"), (False, True))), "a program is of no kind")
+    for_inference = (item for (_, training), item in variants.items() if not training)
+    _require(any(isinstance(item, Variant) for item in for_inference), "there is no program")
     aliases, settings = manifest.get("aliases", {}), manifest.get("settings", {})
     _require(all(name and name not in arrays and first in roles for name, first in aliases.items()), "a key is wrong")
     weights = {name: _attributes(role, settings.get(name, {})) for name, role in roles.items()}

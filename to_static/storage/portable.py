@@ -20,11 +20,8 @@ def standard_error(error: Callable[[str], BaseException], message: str) -> tuple
         error, message = type(made), str(getattr(made, "cause", made)).replace("{", "{{").replace("}", "}}")
     known = (ConversionError, np.linalg.LinAlgError)
     base = next(kind for kind in error.__mro__ if kind in known or vars(builtins).get(kind.__name__) is kind)
-    base = (
-        base
-        if issubclass(base, Exception) and not issubclass(base, UnicodeError | BaseExceptionGroup)
-        else RuntimeError
-    )
+    takes_a_message = issubclass(base, Exception) and not issubclass(base, UnicodeError | BaseExceptionGroup)
+    base = base if takes_a_message else RuntimeError
     return base, message if base is error else f"{error.__name__}: {message}"
 
 
@@ -48,9 +45,8 @@ class _Portable(Replay):
             error, message = standard_error(attributes["error"], attributes["message"])
             return self.builder.add(op.primitive, operands, {"error": error, "message": message})
         if op.primitive is control.custom_gradient:
-            return self.builder.add(
-                op.primitive, operands, {**attributes, "backward": portable(attributes["backward"], self.refusal)}
-            )
+            backward = portable(attributes["backward"], self.refusal)
+            return self.builder.add(op.primitive, operands, {**attributes, "backward": backward})
         return super().operation(op, operands)
 
 

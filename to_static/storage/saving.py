@@ -35,10 +35,8 @@ def in_mode(layer: Layer | None, training: bool) -> Iterator[None]:
 
 def _settings(parameter: Parameter) -> dict[str, object]:
     """What `ParamAttr` gave it for training, where that is not the default."""
-    found: dict[str, object] = {
-        "learning_rate": float(parameter.optimize_attr["learning_rate"]),
-        "need_clip": bool(parameter.need_clip),
-    }
+    rate = float(parameter.optimize_attr["learning_rate"])
+    found: dict[str, object] = {"learning_rate": rate, "need_clip": bool(parameter.need_clip)}
     if isinstance(penalty := parameter.regularizer, L2Decay) and type(penalty) in PENALTIES.values():
         found[type(penalty).__name__] = coefficient_of(penalty)
     elif penalty is not None:
@@ -64,9 +62,8 @@ class _Writer:
                 name += "_"
             self._names[key], self.arrays[name] = name, np.asarray(item)
             if array is None:
-                self.roles[name] = (
-                    "trained" if not item.stop_gradient else "frozen" if isinstance(item, Parameter) else "buffer"
-                )
+                untrained = "frozen" if isinstance(item, Parameter) else "buffer"
+                self.roles[name] = untrained if item.stop_gradient else "trained"
             if isinstance(item, Parameter) and (settings := _settings(item)):
                 self.settings[name] = settings
         return self._names[key]
@@ -101,10 +98,8 @@ def save(layer: Callable[..., object], path: FilePath, input_spec: Sequence[obje
     for training in [False, True] if signature.layer is not None else [False]:
         try:
             with in_mode(signature.layer, training):
-                found = [
-                    {"kind": kind, **writer.variant(captured)}
-                    for kind, captured in signature.captures(frees_numbers=True)
-                ]
+                captures = signature.captures(frees_numbers=True)
+                found = [{"kind": kind, **writer.variant(captured)} for kind, captured in captures]
         except ConversionError as error:
             if not training:
                 raise

@@ -27,11 +27,8 @@ def encoded(
     if isinstance(item, Mapping):
         if not all(type(key) in _PLAIN for key in item):
             raise TypeError(f"the keys of {path or 'a dict'} must be strings or numbers")
-        return {
-            "dict": [
-                [key, encoded(part, leaf, f"{path}/{key}" if path else str(key), opens)] for key, part in item.items()
-            ]
-        }
+        pairs = [[key, encoded(x, leaf, f"{path}/{key}" if path else str(key), opens)] for key, x in item.items()]
+        return {"dict": pairs}
     if isinstance(item, list | tuple) and opens(item):
         parts = [encoded(part, leaf, f"{path}/{k}" if path else str(k), opens) for k, part in enumerate(item)]
         return parts if isinstance(item, list) else {"tuple": parts}

@@ -77,10 +77,8 @@ class PyLayer:
             values = _on_tape(xs, ys, pull_back)
         else:
             values = custom.with_backward(xs, ys, _backward_block(xs, ys, pull_back))
-        new = {
-            id(y): y.detach() if any(y is c for c in context._constant) else wrap(v, False)
-            for y, v in zip(outputs, values)
-        }
+        constant = set(map(id, context._constant))
+        new = {id(y): y.detach() if id(y) in constant else wrap(v, False) for y, v in zip(outputs, values)}
         if current_builder() is None:
             context._saved = tuple(new.get(id(y), y) if not any(y is x for x in inputs) else y for y in context._saved)
         return _like(result, [new.get(id(y), y) for y in returned])
@@ -137,11 +135,8 @@ class _Followed:
         backward = _backward_block(self.values, values, functools.partial(self._pull_back, outputs))
         others += [x for k, x in enumerate(self.values) if k not in self.chosen]
         # Nothing is known of the slope for these, so `value_and_grad` is refused if it needs one.
-        refused = [
-            ops.untracked(ops.elementwise("identity", x, undeclared=1))
-            for x in others
-            if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType
-        ]
+        others = [x for x in others if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType]
+        refused = [ops.untracked(ops.elementwise("identity", x, undeclared=1)) for x in others]
         with ops.active_builder().inside(backward):
             backward.yields += [ops.zeros_like(x) for x in refused]
         new = {}
@@ -213,9 +208,8 @@ def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBa
         before, first_read = trace.effects(), len(trace.outside.reads)
         with trace.failures.within([Handler(_refuse_exception, cleans_up=lambda: True)], []):
             branches.trace_path(build, block)
-        trace.read_early += [
-            (variable, variable.value, trace.journal.now()) for variable in trace.outside.reads[first_read:]
-        ]
+        variables = trace.outside.reads[first_read:]
+        trace.read_early += [(variable, variable.value, trace.journal.now()) for variable in variables]
         if before != trace.effects():
             block.ops.clear()
             with trace.inside(block):
@@ -280,9 +274,8 @@ def _recompute_in_program(run: Callable[[], object]) -> object:
     builder = ops.active_builder()
     start = len(builder.block.ops)
     parts = _listed(result := run())
-    staged = [
-        k for k, y in enumerate(parts) if isinstance(y, Tensor | StagedArray | StagedScalar) and is_inexact(y.dtype)
-    ]
+    kinds = Tensor, StagedArray, StagedScalar
+    staged = [k for k, y in enumerate(parts) if isinstance(y, kinds) and is_inexact(y.dtype)]
     values = [_value(parts[k]) for k in staged]
     for k, value in zip(staged, custom.recomputed(builder.block.ops[start:], values)):
         if not (isinstance(parts[k], Tensor) and parts[k].stop_gradient):

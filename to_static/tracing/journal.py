@@ -69,9 +69,7 @@ class CellSlot(Slot):
 
 
 def _slot_names(cls: type) -> list[str]:
-    members = (
-        name for base in cls.__mro__ for name, item in vars(base).items() if isinstance(item, MemberDescriptorType)
-    )
+    members = (name for base in cls.__mro__ for name, x in vars(base).items() if isinstance(x, MemberDescriptorType))
     return [name for name in members if name != "__dict__"]
 
 

@@ -51,9 +51,8 @@ def package_of(item: object) -> str:
 def is_our_file(file: str) -> bool:
     own, *checkout = sys.modules["to_static"].__path__
     folders = [own, *(os.path.join(root, name) for root in checkout for name in ("ir", "autograd", "executor"))]
-    return file.startswith("<to_static") or any(
-        map(pathlib.Path(os.path.abspath(file)).is_relative_to, map(os.path.abspath, folders))
-    )
+    is_under = pathlib.Path(os.path.abspath(file)).is_relative_to
+    return file.startswith("<to_static") or any(is_under(os.path.abspath(folder)) for folder in folders)
 
 
 def is_users_function(function: object) -> bool:

@@ -47,10 +47,8 @@ def absorb(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, other
             total = Variable(constant(code, 0, FLOAT64))
             with contextlib.ExitStack() as stack:
                 terms = [stack.enter_context(_until_nan(code, size, total)) for size in b.shape[batch_rank:-1]]
-                factors = [
-                    a.at(Lanes(code), (*index[:-1], *terms)),
-                    b.at(Lanes(code), (*index[:batch_rank], *terms, index[-1])),
-                ]
+                left = a.at(Lanes(code), (*index[:-1], *terms))
+                factors = [left, b.at(Lanes(code), (*index[:batch_rank], *terms, index[-1]))]
                 term = _as(INSTRUCTIONS[each.scale](factors[absorbing], factors[1 - absorbing]), FLOAT64)
                 total.set(total.get() + term)
             c.put(Lanes(code), index, _as(total.get(), c.dtype))

@@ -110,9 +110,8 @@ class Code:
         """Whatever was still allocated at a failure is freed with the call's context."""
         exits = ["ret i32 0", "failed:", "ret i32 1", "out_of_memory:", "ret i32 2"]
         attributes = f'nounwind "min-legal-vector-width"="{8 * self.module.vector_bytes}"'
-        self.module.definitions.append(
-            "\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, *exits, "}"])
-        )
+        text = "\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, *exits, "}"])
+        self.module.definitions.append(text)
 
     def name(self, prefix: str = "%v") -> str:
         self._count += 1
@@ -208,16 +207,14 @@ class Code:
         if not str(value).startswith("%"):
             return f"splat ({type} {value})"
         first = self.let(f"insertelement <{width} x {type}> poison, {type} {value}, i64 0")
-        return self.let(
-            f"shufflevector <{width} x {type}> {first}, <{width} x {type}> poison, <{width} x i32> zeroinitializer"
-        )
+        vector = f"<{width} x {type}>"
+        return self.let(f"shufflevector {vector} {first}, {vector} poison, <{width} x i32> zeroinitializer")
 
     def shuffle(self, type: str, width: int, a: str, b: str, lanes: Sequence[int]) -> str:
         if len(lanes) == 1:
             return self.let(f"extractelement <{width} x {type}> {a}, i64 {lanes[0]}")
-        return self.let(
-            f"shufflevector <{width} x {type}> {a}, <{width} x {type}> {b}, <{len(lanes)} x i32> {lane_numbers(lanes)}"
-        )
+        vector = f"<{width} x {type}>"
+        return self.let(f"shufflevector {vector} {a}, {vector} {b}, <{len(lanes)} x i32> {lane_numbers(lanes)}")
 
     def label(self, name: str) -> None:
         self.do(f"{name}:")
@@ -281,9 +278,8 @@ class Code:
 
         An innermost loop runs in stretches and polls between them, so that its trips cost nothing more.
         """
-        before, head, body, latch, after, again, done = map(
-            self.name, "before head body latch after again done".split()
-        )
+        labels = "before head body latch after again done".split()
+        before, head, body, latch, after, again, done = map(self.name, labels)
         first, limit, index, following = (self.name() for _ in range(4))
         self.jump(before)
         self.label(before)

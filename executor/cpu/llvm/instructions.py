@@ -66,12 +66,10 @@ def _float_divmod(a: Number, b: Number) -> tuple[Number, Number]:
     adjust = ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0))
     exact = adjust.where(exact - 1, exact)
     floor = exact.intrinsic("floor")
-    quotient = exact.compare("eq", 0).where(
-        a.like(0).intrinsic("copysign", a / b), ((exact - floor) > 0.5).where(floor + 1, floor)
-    )
-    remainder = remainder.compare("eq", 0).where(
-        a.like(0).intrinsic("copysign", b), adjust.where(remainder + b, remainder)
-    )
+    nearest = ((exact - floor) > 0.5).where(floor + 1, floor)
+    quotient = exact.compare("eq", 0).where(a.like(0).intrinsic("copysign", a / b), nearest)
+    adjusted = adjust.where(remainder + b, remainder)
+    remainder = remainder.compare("eq", 0).where(a.like(0).intrinsic("copysign", b), adjusted)
     return b.compare("eq", 0).where(a / b, quotient), remainder
 
 
@@ -203,9 +201,8 @@ INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
 
 def is_lowered(op: Operation) -> bool:
     only_moves_bits = op.primitive in (each.where, each.real, each.imag, each.complex)
-    return only_moves_bits or (
-        op.primitive in INSTRUCTIONS and all(is_native(x.dtype) for x in op.operands + op.results)
-    )
+    are_native = all(is_native(x.dtype) for x in op.operands + op.results)
+    return only_moves_bits or (op.primitive in INSTRUCTIONS and are_native)
 
 
 def combined(mode: str, a: Number, b: Number) -> Number:

@@ -68,9 +68,8 @@ class Number:
         if self.is_float:
             predicate = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
-            predicate = (
-                "icmp " + ("" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u") + relation
-            )
+            sign = "" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
+            predicate = f"icmp {sign}{relation}"
         return self.emit(f"{predicate} {self}, {self.like(other).text}", BOOL)
 
     def __lt__(self, other: Number | float) -> Number:
@@ -149,8 +148,7 @@ def from_libm(name: str, *operands: Number) -> Number:
     def one(*parts: Number) -> Number:
         type, arguments = parts[0].type, [(part.type, part.text) for part in parts]
         function = name + "f" * (type == "float")
-        return parts[0].named(
-            parts[0].code.call(type, function, *arguments, attributes="nounwind willreturn memory(none)")
-        )
+        called = parts[0].code.call(type, function, *arguments, attributes="nounwind willreturn memory(none)")
+        return parts[0].named(called)
 
     return lane_by_lane(one, *operands)

@@ -62,9 +62,8 @@ class Blocking:
         height = max(min(spare // vectors, 8), 1)
         if isinstance(rows, int) and rows:
             # The last block is as much work as the others, so the rows are shared out evenly.
-            height = min(
-                range(height, height * 2 // 3 - (height < 2), -1), key=lambda n: -(-rows // max(n, 1)) * (n + 0.5)
-            )
+            heights = range(height, height * 2 // 3 - (height < 2), -1)
+            height = min(heights, key=lambda n: -(-rows // max(n, 1)) * (n + 0.5))
         return cls(max(height, 1) if rows != 1 else 1, vectors * lanes, lanes)
 
 
@@ -112,9 +111,8 @@ class Product:
         with code.loops(sizes[:cut]) as outer, code.loop(limit, chunk) as start:
             is_even = isinstance(sizes[cut], int) and sizes[cut] and sizes[cut] % chunk == 0
             shape = [chunk if is_even else code.smaller(chunk, code.sub(sizes[cut], start)), *sizes[cut + 1 :]]
-            a_start, b_start, passed = (
-                _offset(code, [*outer, start], strides) for strides in (a_strides, b_strides, [1] * len(sizes))
-            )
+            walks = a_strides, b_strides, [1] * len(sizes)
+            a_start, b_start, passed = (_offset(code, [*outer, start], strides) for strides in walks)
             resumes = None if passed == 0 else code.compare("ne", passed, 0)
             source = code.offset(b.pointer, element, code.add(b_start, code.mul(first_column, b.strides[-1])))
             strip = _view(b, source, [*shape, columns], [*b_strides[cut:], b.strides[-1]])
@@ -133,9 +131,8 @@ class Product:
     def _packed(self, strip: Strided, first: Int, width: Int, room: Sequence[Any]) -> Strided:
         code, shape = self.code, [*room, self.blocking.columns]
         buffer = Buffer(code.stack_array(math.prod(shape) * strip.dtype.itemsize, 64))
-        panel = _view(
-            strip, buffer.pointer, [*strip.shape[:-1], width], dense(code, strip.dtype, shape, buffer).strides
-        )
+        strides = dense(code, strip.dtype, shape, buffer).strides
+        panel = _view(strip, buffer.pointer, [*strip.shape[:-1], width], strides)
         kernels.fill(code, panel, views.sliced(code, strip, [*[None] * len(room), (first, width, 1)]))
         return panel
 
@@ -169,14 +166,11 @@ class Product:
             numbers = [code.add(first, k) for k in range(height)]
             starts = [self._row(row if is_even else code.smaller(row, code.sub(rows[1], 1))) for row in numbers]
             factors = [_view(self.a, code.offset(left, element, at), panel.shape[:-1], a_strides) for at, _ in starts]
-            results = [
-                _view(self.c, code.offset(self.c.pointer, element, at), [self.columns], self.c.strides[-1:])
-                for _, at in starts
-            ]
+            pointers = (code.offset(self.c.pointer, element, at) for _, at in starts)
+            results = [_view(self.c, pointer, [self.columns], self.c.strides[-1:]) for pointer in pointers]
             totals = [[kernels.Accumulator(self.a, code, piece.width, "add") for piece, _ in pieces] for _ in starts]
-            cells = [
-                (result, total, *place) for result, group in zip(results, totals) for total, place in zip(group, places)
-            ]
+            groups = zip(results, totals)
+            cells = [(result, total, *place) for result, group in groups for total, place in zip(group, places)]
             steps = panel.shape[:-1] if is_whole else []
             blocks = Blocks(code, [total for _, total, _, _ in cells], steps, PRODUCT_BLOCK)
             # A call in this loop would push the sums out of their registers.
@@ -185,9 +179,8 @@ class Product:
                 row = [panel.at(piece.anew(), (*term, place)) for piece, place in pieces]
                 for source, group in zip(factors, totals):
                     factor = source.at(Lanes(code), term)
-                    spread = {
-                        x.width: code.splat(factor.text, x.element, x.width) for x in {x.width: x for x in row}.values()
-                    }
+                    by_width = {x.width: x for x in row}
+                    spread = {x.width: code.splat(factor.text, x.element, x.width) for x in by_width.values()}
                     for part, total in zip(row, group):
                         total.set(part.times_plus(part.named(spread[part.width]), total.get()))
                 blocks.step()

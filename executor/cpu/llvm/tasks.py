@@ -40,9 +40,8 @@ class Task:
         text = re.sub(r"!llvm.loop !\d+", "", "\n".join([*self.code.slots, *self.code.lines]))
         if text not in module.tasks:
             module.tasks[text] = f"@task{len(module.tasks)}"
-            self.code.finish(
-                f"internal i32 {module.tasks[text]}(ptr noalias %context, ptr noalias %captured, i64 %task) noinline"
-            )
+            parameters = "ptr noalias %context, ptr noalias %captured, i64 %task"
+            self.code.finish(f"internal i32 {module.tasks[text]}({parameters}) noinline")
         code.slots.append(f"{self._captured} = alloca [{len(self._sent)} x i128]")
         if in_parallel:
             arguments = CONTEXT, ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)

@@ -113,9 +113,8 @@ def _circular(name: str, x: Number) -> Number:
         part = float(x.dtype.type(float(remaining)))
         rest, remaining = count.intrinsic("fma", -part, rest), remaining - Fraction(part)
     square, terms = rest * rest, range(1, int(_by_precision(x, 6, 10)))
-    sine = (rest * square).times_plus(
-        square.polynomial([(-1) ** k / math.factorial(2 * k + 1) for k in terms][:-1]), rest
-    )
+    coefficients = [(-1) ** k / math.factorial(2 * k + 1) for k in terms][:-1]
+    sine = (rest * square).times_plus(square.polynomial(coefficients), rest)
     cosine = square.times_plus(square.polynomial([(-1) ** k / math.factorial(2 * k) for k in terms]), 1)
     quadrant = quadrant + int(name == "cos")
     result = (quadrant & 1).compare("eq", 0).where(sine, cosine)

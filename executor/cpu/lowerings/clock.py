@@ -38,6 +38,5 @@ class Clock:
 
     def cycles(self) -> dict[Hashable, int]:
         assert self.library is not None
-        return dict(
-            zip(self.counters, (ctypes.c_int64 * len(self.counters)).from_address(self.library.address("cycles")))
-        )
+        counts = (ctypes.c_int64 * len(self.counters)).from_address(self.library.address("cycles"))
+        return dict(zip(self.counters, counts))

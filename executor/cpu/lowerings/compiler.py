@@ -36,9 +36,8 @@ class Channel:
         self.in_place = bool(type.shape) and not self.is_list and is_small(type)
         self.slot_type = LIST if self.is_list else "ptr" if type.shape else scalar_type(type.dtype)
         self.slot = memory.allocate(type.dtype, self.shape).pointer if self.in_place else self.code.slot(self.slot_type)
-        self.sizes = {
-            axis: self.code.slot("i64") for axis, size in enumerate(type.shape) if size is None and not self.is_list
-        }
+        unknown = [] if self.is_list else [axis for axis, size in enumerate(type.shape) if size is None]
+        self.sizes = {axis: self.code.slot("i64") for axis in unknown}
 
     def prepare(self, value: Value, is_last_use: bool) -> Array | None:
         """Get hold of the value. Nothing is sent until every channel has done so, since they may swap."""
@@ -113,9 +112,7 @@ class Compiler(Memory):
         kept = set(block.yields)
         self.release([value for value in owned if value not in last_use and value not in kept])
         for op, following in zip(block.ops, [*block.ops[1:], None]):
-            dying = [
-                value for value in self.inputs(op) if value in owned and last_use[value] is op and value not in kept
-            ]
+            dying = [x for x in self.inputs(op) if x in owned and last_use[x] is op and x not in kept]
             self.dying = set(dying)
             self.temporaries = []
             lower = _elementwise if op.primitive.elementwise else LOWERINGS.get(op.primitive)
@@ -132,9 +129,7 @@ class Compiler(Memory):
         last = {value: position for position, value in enumerate(values)}
         for value in still_read:
             last.pop(value, None)
-        prepared = [
-            channel.prepare(value, last.get(value) == k) for k, (channel, value) in enumerate(zip(channels, values))
-        ]
+        prepared = [channel.prepare(x, last.get(x) == k) for k, (channel, x) in enumerate(zip(channels, values))]
         for channel, array in zip(channels, prepared):
             channel.send(array)
 

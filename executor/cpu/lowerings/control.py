@@ -19,9 +19,7 @@ def _branch(compiler: Compiler, op: Operation) -> None:
     # Each branch starts from the same state, and takes over the buffers that die in it.
     before = {value: compiler[value] for value in compiler.inputs(op) if value.block is not None}
     buffers = {buffer: (buffer.owner, dict(buffer.holders)) for array in before.values() for buffer in array.buffers}
-    given = [
-        buffer for buffer, (owner, holders) in buffers.items() if owner is scope and all(h in dying for h in holders)
-    ]
+    given = [buffer for buffer, (owner, held) in buffers.items() if owner is scope and all(h in dying for h in held)]
     labels, done = (code.name("then"), code.name("else")), code.name("done")
     code.branch(condition, *labels)
     for label, region in zip(labels, branch.branches):

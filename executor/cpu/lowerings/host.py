@@ -38,9 +38,7 @@ class HostCalls:
     def _register(self, op: Operation, operands: Sequence[Value], *leading: bool) -> int:
         kernel = functools.partial(op.primitive.kernel, *leading, **op.attributes)
         function = kernel if op.primitive.multiple else lambda *arrays: [kernel(*arrays)]
-        self.calls.append(
-            (function, [value.type for value in operands], [value.type for value in op.results], op.location)
-        )
+        self.calls.append((function, [x.type for x in operands], [x.type for x in op.results], op.location))
         return len(self.calls) - 1
 
     def _invoke(self, memory: Memory, number: int, slots: str) -> str:
@@ -102,6 +100,5 @@ def _copied_from(address: int, shape: list[int], dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(bytearray(_bytes_at(address, size, 0x100)) if size else b"", dtype).reshape(shape)
 
 
-_bytes_at = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
-    ("PyMemoryView_FromMemory", ctypes.pythonapi)
-)
+_View = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
+_bytes_at = _View(("PyMemoryView_FromMemory", ctypes.pythonapi))

@@ -40,9 +40,8 @@ def _gather(compiler: Compiler, op: Operation) -> None:
         # Where the lanes run along a trailing axis, they all share one index.
         shared = all(position.step == 0 and position.lanes is None for position in index[:rank])
         reader = Lanes(lanes.code) if shared else lanes
-        return source.at(
-            lanes, (*(reader.position_of(each.at(reader, index[:rank])) for each in indices), *index[rank:])
-        )
+        found = [reader.position_of(each.at(reader, index[:rank])) for each in indices]
+        return source.at(lanes, (*found, *index[rank:]))
 
     shape = refined(op.results[0], [*indices[0].shape, *source.shape[len(indices) :]])
     define(compiler, op, Computed(source.dtype, shape, [source, *indices], recipe))

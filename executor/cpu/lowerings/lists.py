@@ -41,9 +41,8 @@ def _get(compiler: Compiler, op: Operation) -> None:
                 zeros = code.call("ptr", "ts_zeros", CONTEXT, ("i64", type.size * type.dtype.itemsize))
                 code.store("ptr", compiler.require(zeros), slot)
             pointer = code.load("ptr", slot)
-    compiler.bind(
-        op.results[0], Strided(type.dtype, shape, items.buffers, pointer, dense_strides(code, shape), is_dense=True)
-    )
+    element = Strided(type.dtype, shape, items.buffers, pointer, dense_strides(code, shape), is_dense=True)
+    compiler.bind(op.results[0], element)
 
 
 @lowers(lists.list_set)
@@ -54,9 +53,8 @@ def _set(compiler: Compiler, op: Operation) -> None:
     data_slot, capacity_slot = code.variable("ptr", data), code.variable("i64", capacity)
     is_beyond = code.let(f"or i1 {code.compare('uge', position, capacity)}, {code.compare('ugt', position, length)}")
     with code.when(is_beyond, rare=True):
-        room = code.select(
-            code.compare("ult", position, capacity), "i64", capacity, code.add(code.mul(position, 2), 16)
-        )
+        has_room = code.compare("ult", position, capacity)
+        room = code.select(has_room, "i64", capacity, code.add(code.mul(position, 2), 16))
         arguments = ("i64", position), ("i64", capacity), ("i64", room)
         extended = compiler.list_call("ptr", "ts_list_extend", items.text, type, *arguments)
         code.store("ptr", compiler.require(extended), data_slot)

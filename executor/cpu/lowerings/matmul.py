@@ -78,10 +78,8 @@ def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
     passes = *c.shape, code.at_least_one(a.shape[1])
     with contextlib.ExitStack() as stack:
         starts = [stack.enter_context(code.loop(size, piece)) for size, piece in zip(passes, _BLAS_PIECE)]
-        rows, columns, terms = (
-            (start, code.smaller(piece, code.sub(size, start)), 1)
-            for start, size, piece in zip(starts, sizes, _BLAS_PIECE)
-        )
+        pieces = zip(starts, sizes, _BLAS_PIECE)
+        rows, columns, terms = ((at, code.smaller(piece, code.sub(size, at)), 1) for at, size, piece in pieces)
         kept = code.let(f"uitofp i1 {code.compare('ne', terms[0], 0)} to {scalar_type(a.dtype)}")
         keys = (c, [rows, columns]), (a, [rows, terms]), (b, [terms, columns])
         _gemm(code, kept, *(views.sliced(code, x, key) for x, key in keys))
@@ -127,10 +125,8 @@ def _in_tasks(
     """Call `compute(code, c, a, b, rows, first column, columns)` for each piece of each matrix of `arrays[0]`."""
     code, task, (c, _, b) = compiler.code, Task(compiler.code), arrays
     rows, columns = code.mul(*c.shape[batch_rank:-1]), c.shape[-1]
-    counts = [
-        *c.shape[:batch_rank],
-        *(code.quotient(code.add(n, m - 1), m) for n, m in ((columns, width), (rows, height))),
-    ]
+    tiles = [code.quotient(code.add(n, m - 1), m) for n, m in ((columns, width), (rows, height))]
+    counts = [*c.shape[:batch_rank], *tiles]
     inner, index, passed = task.code, list[Int](), [task.passed(x) for x in arrays]
     number: Int = "%task"
     for count in [task.send("i64", count) for count in counts[::-1]]:
@@ -162,9 +158,8 @@ def _blocked(compiler: Compiler, c: Strided, a: Strided, b: Strided, batch_rank:
     rows = code.mul(*c.shape[batch_rank:-1])
     blocking = Blocking.choose(code, rows, columns, c.dtype.itemsize)
     wanted = 1 if compiler.is_worker else -(-_TASKS // max(math.prod(map(assumed, c.shape[:batch_rank])), 1))
-    blocks, panels = (
-        max(-(-assumed(n) // size), 1) for n, size in ((rows, blocking.rows), (columns, blocking.columns))
-    )
+    sides = (rows, blocking.rows), (columns, blocking.columns)
+    blocks, panels = (max(-(-assumed(n) // size), 1) for n, size in sides)
     pieces = max(-(-blocks // _MOST_TASK_BLOCKS), min(wanted, blocks // _LEAST_TASK_BLOCKS), 1)
     pieces = min(2, blocks) if pieces * panels == 1 < wanted else pieces
     across = min(-(-(min(wanted, 4) if assumed(rows) <= THIN_ROWS else wanted) // pieces), panels)

@@ -35,9 +35,8 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
             worker.arrays[value] = task.passed_splat(array)
         else:
             worker.arrays[value] = task.passed(compiler.written_out(value, needs_dense=False))
-    outputs = [
-        task.passed(compiler.result(x, [compiler.integer(next(sizes)) for _ in range(x.ndim)])) for x in op.results
-    ]
+    shapes = ([compiler.integer(next(sizes)) for _ in range(x.ndim)] for x in op.results)
+    outputs = [task.passed(compiler.result(x, shape)) for x, shape in zip(op.results, shapes)]
     worker.bind(group.number, Splat("%task", INT64))
 
     def place(position: int, rows: Int) -> Strided:

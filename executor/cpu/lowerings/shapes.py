@@ -33,9 +33,8 @@ def _broadcast(compiler: Compiler, op: Operation) -> None:
 
 @lowers(shapes.iota)
 def _iota(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(
-        op.results[0], Computed(INT64, compiler.integers(op.operands), [], lambda lanes, at: lanes.spelled_out(at[0]))
-    )
+    numbers = Computed(INT64, compiler.integers(op.operands), [], lambda lanes, at: lanes.spelled_out(at[0]))
+    compiler.bind(op.results[0], numbers)
 
 
 @lowers(shapes.undefined)

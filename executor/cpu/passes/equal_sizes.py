@@ -36,12 +36,8 @@ def with_equal_sizes(source: Program, axes: list[tuple[int, int]], leaders: tupl
 def by_equal_sizes(program: Program, compile: Callable[[Program], Executable]) -> Executable:
     arrays = [(k, value) for k, value in enumerate(program.inputs) if type(value.type) is ArrayType]
     axes = [(k, axis) for k, value in arrays for axis, size in enumerate(value.type.shape) if size is None]
-    is_in_doubt = any(
-        op.primitive is broadcast
-        and None in op.operands[0].type.shape[:1]
-        and op.operands[0].sizes[0] not in op.results[0].sizes
-        for op in program.block.walk()
-    )
+    spread = ((op.operands[0], op.results[0]) for op in program.block.walk() if op.primitive is broadcast)
+    is_in_doubt = any(None in x.type.shape[:1] and x.sizes[0] not in result.sizes for x, result in spread)
     if len(axes) < 2 or not is_in_doubt:
         return compile(program)
     general, variants = functools.cache(lambda: compile(program)), dict[tuple[int, ...], Executable]()

@@ -60,10 +60,8 @@ def _cholesky(op: Operation, a: Value) -> Value | None:
     def column(k: Value, lower: Value, is_safe: Value) -> list[Value]:
         rest = ops.read(a, [None, k]) - ops.reduce_sum(lower * ops.read(lower, [k]), [1])
         pivot, least = ops.read(rest, [k]), ops.abs(ops.read(a, [k, k])) * float(np.finfo(a.dtype).eps ** 0.5)
-        return [
-            ops.update(lower, [None, k], ops.where(ops.iota(size) < k, 0, rest / ops.sqrt(pivot))),
-            is_safe & (pivot > least),
-        ]
+        entries = ops.where(ops.iota(size) < k, 0, rest / ops.sqrt(pivot))
+        return [ops.update(lower, [None, k], entries), is_safe & (pivot > least)]
 
     lower, is_safe = ops.repeat(size, [ops.zeros_like(a), Constant(True)], column)
     return _unless_doubtful(is_safe, lower, op, given)

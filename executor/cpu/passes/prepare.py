@@ -54,9 +54,8 @@ def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value
         return add_input(type)
     if None not in type.shape:
         rows = add_input(ArrayType(type.dtype, (None, *type.shape)))
-        return ops.repeat(
-            ops.dim(rows, 0), [ops.list_new(type)], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))]
-        )[0]
+        count, empty = ops.dim(rows, 0), ops.list_new(type)
+        return ops.repeat(count, [empty], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))])[0]
     data = add_input(ArrayType(type.dtype, (None,)))
     table = add_input(ArrayType(INT64, (None, 1 + len(type.shape))))
 
@@ -70,9 +69,8 @@ def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value
 
 def regrouped(types: Sequence[ArrayType], arrays: Sequence[np.ndarray]) -> tuple[np.ndarray | Ragged, ...]:
     rest = iter(arrays)
-    return tuple(
-        Ragged(next(rest), next(rest)) if isinstance(t, ListType) and None in t.shape else next(rest) for t in types
-    )
+    are_ragged = (isinstance(type, ListType) and None in type.shape for type in types)
+    return tuple(Ragged(next(rest), next(rest)) if is_ragged else next(rest) for is_ragged in are_ragged)
 
 
 def flattened(arguments: Sequence[np.ndarray | Ragged]) -> list[np.ndarray]:
@@ -104,8 +102,7 @@ def prepare(source: Program) -> Program:
     program = Program(source.name)
     replay = _Prepare(Builder(program))
     with building(replay.builder):
-        outputs = replay.block(
-            source.block, [_unpacked(value.type, program.block.add_argument) for value in source.inputs]
-        )
+        inputs = [_unpacked(value.type, program.block.add_argument) for value in source.inputs]
+        outputs = replay.block(source.block, inputs)
         program.block.yields = [part for value in outputs for part in _packed(value)]
     return simplify(program)

@@ -63,9 +63,8 @@ def _row_operands(op: Operation) -> list[int] | None:
         return cut if primitive is not shapes.broadcast or not cut or first.sizes[0] == result.sizes[0] else None
     if primitive is linalg.matmul:
         # With few rows and a large factor, it is better shared out by columns.
-        is_wide = (
-            _elements(op.operands[1]) > LARGEST_REPACKED and (first.type.shape[0] or _UNKNOWN_SIZE) <= MATMUL_TILE_ROWS
-        )
+        has_few_rows = (first.type.shape[0] or _UNKNOWN_SIZE) <= MATMUL_TILE_ROWS
+        is_wide = has_few_rows and _elements(op.operands[1]) > LARGEST_REPACKED
         return [0, 1] if result.ndim > 2 else None if is_wide else [0]
     if primitive is convolution.conv:
         # One that gives a kernel's gradient has few rows, and shares out its own work.
@@ -131,9 +130,8 @@ class _Tiler(Replay):
         self, stretch: list[Operation], users: dict[Value, list[Operation | None]], allows_dynamic: bool
     ) -> list[Operation]:
         """Emit one group and whatever does not depend on it. Returns the rest."""
-        if not allows_dynamic and all(
-            (value.type.size or 0) < TILE_ELEMENTS for op in stretch for value in op.operands + op.results
-        ):
+        sizes = (value.type.size or 0 for op in stretch for value in op.operands + op.results)
+        if not allows_dynamic and all(size < TILE_ELEMENTS for size in sizes):
             for op in stretch:
                 self.step(op)
             return []
@@ -154,12 +152,8 @@ class _Tiler(Replay):
                 waiting.update(op.results)
                 later.append(op)
         leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
-        only_updates = all(
-            user and user.primitive is indexing.update
-            for op in leaving
-            for user in users[op.results[0]]
-            if user not in group.ops
-        )
+        outside = (user for op in leaving for user in users[op.results[0]] if user not in group.ops)
+        only_updates = all(user and user.primitive is indexing.update for user in outside)
         primitives = {op.primitive for op in group.ops}
         is_light = not any(x.is_costly or x.kind is Kind.PRODUCT or x is reductions.reduce for x in primitives)
         # A light group that only feeds a write is better fused into that write.
@@ -172,9 +166,8 @@ class _Tiler(Replay):
 
     def tile_size(self, group: _Group, units: ops.Index) -> ops.Index:
         """How many units of rows one tile takes."""
-        arrays = [
-            self[op.operands[k]] for op, cut in group.ops.items() for k in cut if op.operands[k] not in group.rows
-        ]
+        operands = (op.operands[k] for op, cut in group.ops.items() for k in cut)
+        arrays = [self[operand] for operand in operands if operand not in group.rows]
         width: ops.Index = 1
         for x in (x for x in group.rows if None not in x.type.shape[1:]):
             width = max(width, _elements(x) // (x.type.shape[0] or _UNKNOWN_SIZE) * _rows(x)[1] // group.unit)
@@ -194,9 +187,8 @@ class _Tiler(Replay):
 
     def emit(self, group: _Group, leaving: list[Operation]) -> None:
         symbol = group.symbol
-        whole = (
-            1 if symbol is None else ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else self[symbol]
-        )
+        whole: ops.Index = self[symbol] if isinstance(symbol, Value) else 1
+        whole = ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else whole
         units = ops.settled(whole * group.unit)
         size = self.tile_size(group, units)
         count = ops.settled((units + size - 1) // size)
@@ -227,13 +219,11 @@ class _Tiler(Replay):
         for op in group.ops:
             self.step(op)
         wholes = [[*[count] * _is_partial(op), *ops.shape(self[op.results[0]])] for op in leaving]
-        node = self.builder.append(
-            tiles, [ops.as_value(n) for n in (count, *(n for shape in wholes for n in shape))], {}, [body]
-        )
+        numbers = [count, *(n for shape in wholes for n in shape)]
+        node = self.builder.append(tiles, list(map(ops.as_value, numbers)), {}, [body])
         for op, shape in zip(leaving, wholes):
-            result = node.add_result(
-                ArrayType(op.results[0].dtype, tuple(n if isinstance(n, int) else None for n in shape))
-            )
+            known = tuple(n if isinstance(n, int) else None for n in shape)
+            result = node.add_result(ArrayType(op.results[0].dtype, known))
             result = ops.reshape(result, shape)
             self.mapping[op.results[0]] = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
 

@@ -39,9 +39,8 @@ class Target:
         self.registers = 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
     def machine(self) -> llvm.TargetMachine:
-        return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=2, codemodel=_CODE_MODEL, jit=True
-        )
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, self.features, opt=2, codemodel=_CODE_MODEL, jit=True)
 
 
 _target = functools.cache(Target)

@@ -222,9 +222,8 @@ def put(a: StagedArray, ind: Operand, v: Operand, mode: str | int | None = "rais
 @implements("putmask")
 def putmask(a: StagedArray, /, mask: Operand, values: Operand) -> None:
     chosen, new = value_of(mask, bool), stored_value(values, a.dtype)
-    ops.check(
-        ops.same(ops.size(chosen), ops.product(a.sizes)), ValueError, "putmask: mask and data must be the same size"
-    )
+    message = "putmask: mask and data must be the same size"
+    ops.check(ops.same(ops.size(chosen), ops.product(a.sizes)), ValueError, message)
     chosen = ops.reshape(chosen, a.sizes)
     if new.ndim:
         count = ops.size(new)
@@ -264,13 +263,8 @@ def insert(arr: Operand, obj: Operand | slice, values: Operand, axis: Axis = Non
     require(not isinstance(obj, slice) and not rank_of(obj) and rank_of(values) <= 1)
     x, index, new = ops.move_axis(x, axis, 0), index_of(obj), value_of(values, x.dtype)
     size = ops.dim(x, 0)
-    ops.check(
-        (index >= -size) & (index <= size),
-        IndexError,
-        f"index {{}} is out of bounds for axis {axis} with size {{}}",
-        index,
-        size,
-    )
+    message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+    ops.check((index >= -size) & (index <= size), IndexError, message, index, size)
     require(x.ndim <= 2)
     at = ops.choose(index < 0, index + size, index)
     new = ops.flatten(new) if x.ndim == 1 else ops.broadcast_to(new, [1, ops.dim(x, 1)])

@@ -150,9 +150,8 @@ def squeeze(a: Operand, axis: Axes = None) -> Any:
         return a
     axes = axes_of(axis, len(a.sizes))
     for k in axes:
-        ops.check(
-            ops.same(a.sizes[k], 1), ValueError, "cannot select an axis to squeeze out which has size not equal to one"
-        )
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        ops.check(ops.same(a.sizes[k], 1), ValueError, message)
     return a.with_step(views.index(a.sizes, [0 if k in axes else None for k in range(len(a.sizes))]))
 
 

@@ -101,9 +101,8 @@ def require_(
     letters = {name.upper()[0] for name in requirements or ()}
     letters |= {"C" for name in requirements or () if name.upper() == "CONTIGUOUS"}
     if letters & {"A", "O"} and isinstance(a, StagedArray):
-        callers: list[Any] = [
-            each.item for each in (a.buffer.record, *a.buffer.record.aliases) if each.source is not None
-        ]
+        records = a.buffer.record, *a.buffer.record.aliases
+        callers: list[Any] = [record.item for record in records if record.source is not None]
         if "O" in letters or not all(buffer.layout.flag("aligned") for buffer in callers):
             raise _refusal("`np.require` with this requirement")
     order = "F" if "F" in letters else "C" if "C" in letters else "A" if letters else "K"

@@ -103,10 +103,7 @@ def diff(
     require(a.sizes and n > 0)
     axis = axis_of(axis, len(a.sizes))
     edge = [*a.shape[:axis], 1, *a.shape[axis + 1 :]]
-    ends = [
-        [] if end is None else [end if rank_of(end) else np.broadcast_to(as_array(end), edge)]
-        for end in (prepend, append)
-    ]
+    ends = [[] if x is None else [x if rank_of(x) else np.broadcast_to(as_array(x), edge)] for x in (prepend, append)]
     return new_array(ops.diff(value_of(np.concatenate([*ends[0], a, *ends[1]], axis)), n, axis))
 
 

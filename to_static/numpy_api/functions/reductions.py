@@ -259,9 +259,8 @@ def average(a: Operand, axis: Axes = None, weights: Operand | None = None, *, ke
         weights = np.expand_dims(weights, tuple(k for k in range(rank_of(a)) if k != axis_of(axis, rank_of(a))))
     else:
         for own, other in zip(weights.sizes, a.sizes):
-            ops.check(
-                ops.same(own, other), TypeError if axis is None else ValueError, "The shapes of a and weights differ."
-            )
+            error = TypeError if axis is None else ValueError
+            ops.check(ops.same(own, other), error, "The shapes of a and weights differ.")
     dtype = np.result_type(a.dtype, weights.dtype, *["f8"] * (a.dtype.kind in "biu"))
     total = np.sum(weights, axis, dtype, keepdims=keepdims)
     ops.check(value_of(np.all(total != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")

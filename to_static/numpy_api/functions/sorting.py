@@ -184,9 +184,8 @@ def bincount(x: Operand, weights: Operand | None = None, minlength: Integer = 0)
     size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
     amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
     if amounts.ndim:
-        ops.check(
-            ops.same(ops.size(amounts), ops.size(index)), ValueError, "The weights and list don't have the same length."
-        )
+        message = "The weights and list don't have the same length."
+        ops.check(ops.same(ops.size(amounts), ops.size(index)), ValueError, message)
     return new_array(ops.scatter(ops.full([size], 0, amounts.dtype), [index], amounts, "add"))
 
 
@@ -206,17 +205,13 @@ def histogram(
     if rank_of(bins):
         edges = as_array(bins)
         require(len(edges.sizes) == 1 and edges.sizes[0] not in (0, 1))
-        ops.check(
-            value_of(~np.any(edges[:-1] > edges[1:])), ValueError, "`bins` must increase monotonically, when an array"
-        )
+        increases = value_of(~np.any(edges[:-1] > edges[1:]))
+        ops.check(increases, ValueError, "`bins` must increase monotonically, when an array")
     else:
         ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")
         low, high = _data_range(x) if range is None else iteration.iterate(range)
-        ops.check(
-            value_of(np.isfinite(low) & np.isfinite(high) & (low <= high)),
-            ValueError,
-            "the range is not finite and increasing",
-        )
+        is_proper = value_of(np.isfinite(low) & np.isfinite(high) & (low <= high))
+        ops.check(is_proper, ValueError, "the range is not finite and increasing")
         widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
         edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1))
         edges = edges.astype(inexact(common(low, high, x, wraps=True)[0]).dtype)
@@ -231,10 +226,8 @@ def histogram(
 
 def _data_range(x: StagedArray) -> list[Any]:
     value, is_empty = inexact(x.value), ops.same(x.sizes[0], 0)
-    return [
-        array_or_scalar(ops.where(is_empty, end, ops.reduce(mode, value)))
-        for end, mode in enumerate(("minimum", "maximum"))
-    ]
+    low, high = ops.reduce("minimum", value), ops.reduce("maximum", value)
+    return [array_or_scalar(ops.where(is_empty, 0, low)), array_or_scalar(ops.where(is_empty, 1, high))]
 
 
 @implements("quantile")

@@ -208,9 +208,8 @@ def apply(ufunc: np.ufunc, *inputs: object, out: object = None, **options: Any) 
     result = compute(ufunc, inputs, options.get("dtype"), casting, where)
     parts = result if isinstance(result, tuple) else (result,)
     if outs:
-        made = [
-            store_result(ufunc.__name__, *pair, where, casting, ufunc.signature is None) for pair in zip(parts, outs)
-        ]
+        broadcasts = ufunc.signature is None
+        made = [store_result(ufunc.__name__, *pair, where, casting, broadcasts) for pair in zip(parts, outs)]
     else:
         # A product's own axes are in C order, whatever its operands' are.
         like = [] if ufunc is np.matmul and order == "K" and parts[0].ndim < 3 else inputs
@@ -249,9 +248,8 @@ def store_result(
     for own, wanted in () if broadcasts else zip(ops.shape(result)[::-1], out.sizes[::-1]):
         ops.check(ops.same(own, wanted), ValueError, f"the output of `{name}` has size {{}}, not {{}}", wanted, own)
     if not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(
-            f"Cannot cast ufunc '{name}' output from {result.dtype!r} to {out.dtype!r} with casting rule '{casting}'"
-        )
+        cast = f"from {result.dtype!r} to {out.dtype!r} with casting rule '{casting}'"
+        raise TypeError(f"Cannot cast ufunc '{name}' output {cast}")
     if result.ndim > len(out.sizes):
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
     result = ops.broadcast_to(ops.cast(result, out.dtype), out.sizes)

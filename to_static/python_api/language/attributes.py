@@ -106,12 +106,9 @@ def _call_method(owner: object, name: str, /, *arguments: object, **keywords: ob
 def get_plain(owner: Any, name: str) -> object:
     outside = current_trace().outside
     base, member = classes.class_attribute(type(owner), name)
-    if (
-        base is not None
-        and is_users_class(base)
-        and (isinstance(member, property) or classes.special_method(member, "__get__"))
-    ):
-        return _bound(base, name, member, owner, type(owner))
+    if base is not None and is_users_class(base):
+        if isinstance(member, property) or classes.special_method(member, "__get__"):
+            return _bound(base, name, member, owner, type(owner))
     if id(owner) in traced_tensors().given and (base is None or name == "name"):
         return traced_tensors().field(owner, name)
     fallback = classes.special_method(owner, "__getattr__")
@@ -123,9 +120,8 @@ def get_plain(owner: Any, name: str) -> object:
         if name in outside.trace.policy.moving_attributes and _is_in_dict(owner, member):
             return _own_or_inherited(outside.member(owner, name).load(), owner, name)
         if fallback is not None and base is None and name not in getattr(owner, "__dict__", ()):
-            outside.guards.require(
-                f"{name!r} not in vars({outside.source_of(owner)})", f"{name} is still not an attribute"
-            )
+            test = f"{name!r} not in vars({outside.source_of(owner)})"
+            outside.guards.require(test, f"{name} is still not an attribute")
             return fallback(name)
         return outside.attribute(owner, name).read()
     if not is_users_class(type(owner)) and not isinstance(owner, foreign.NAMESPACES):
@@ -231,9 +227,8 @@ def set_plain(owner: object, name: str, value: object) -> None:
         return setter(owner, value)
     if value is UNBOUND:
         get(owner, name)
-    is_plain = is_users_class(type(owner)) or isinstance(
-        owner, foreign.NAMESPACES | types.FunctionType | types.ModuleType | type | BaseException
-    )
+    plain_kinds = foreign.NAMESPACES | types.FunctionType | types.ModuleType | type | BaseException
+    is_plain = is_users_class(type(owner)) or isinstance(owner, plain_kinds)
     if not is_plain:
         raise ConversionError(
             f"setting `{name}` on this kind of object cannot be compiled", "Make a new object instead."

@@ -71,9 +71,8 @@ def _missing(mapping: dict[object, object], key: object) -> object:
         return 0
     if getattr(mapping, "default_factory", None) is None:
         raise KeyError(key)
-    refusal = NeedsConcrete(
-        "a key that a `defaultdict` would add", None, "Fill in every key first, or count in an array."
-    )
+    advice = "Fill in every key first, or count in an array."
+    refusal = NeedsConcrete("a key that a `defaultdict` would add", None, advice)
     if not mapping:
         concrete(key, "a dict key")
     current_trace().failures.raise_at_run_time(refusal)
@@ -181,9 +180,8 @@ def needs_tracing(item: object) -> bool:
     """Whether comparing this would ask a stand-in, or run code of the user's."""
     if isinstance(item, list | tuple | dict):
         return any(map(needs_tracing, item.values() if isinstance(item, dict) else item))
-    return holds_staged(item) or (
-        is_users_class(type(item)) and not isinstance(item, enum.Enum | type | int | float | str)
-    )
+    is_constant = isinstance(item, enum.Enum | type | int | float | str)
+    return holds_staged(item) or (is_users_class(type(item)) and not is_constant)
 
 
 def call_method(container: object, name: str, arguments: Arguments, keywords: Keywords) -> object:

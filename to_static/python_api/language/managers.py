@@ -41,9 +41,8 @@ class Manager:
         self.is_inert = isinstance(manager, np.errstate | contextlib.nullcontext | tape.GradMode)
         self.is_generator = isinstance(manager, GeneratorManager)
         enter, exit = (classes.special_method(manager, name) for name in ("__enter__", "__exit__"))
-        if isinstance(manager, np.errstate) and {"raise", "call", "print", "log"} & {
-            getattr(manager, f"_{n}", None) for n in ("all", "divide", "over", "under", "invalid")
-        }:
+        modes = (getattr(manager, f"_{name}", None) for name in ("all", "divide", "over", "under", "invalid"))
+        if isinstance(manager, np.errstate) and {"raise", "call", "print", "log"}.intersection(modes):
             raise ConversionError("compiled code reports no floating-point errors", "Test with `np.isfinite` instead.")
         manager = manager.suspended() if self.is_generator else manager
         if enter is not None and exit is not None:

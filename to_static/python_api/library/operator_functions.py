@@ -17,9 +17,8 @@ def _get_each(names: tuple[str, ...], owner: object) -> object:
 
 
 for _name, _ufunc in arithmetic.UFUNCS.items():
-    replaces(arithmetic.python_operator(_name))(
-        functools.partial(expressions.binary if _ufunc.nin == 2 else expressions.unary, _name)
-    )
+    _operate = expressions.binary if _ufunc.nin == 2 else expressions.unary
+    replaces(arithmetic.python_operator(_name))(functools.partial(_operate, _name))
 replaces(operator.getitem)(expressions.item)
 replaces(operator.not_)(expressions.not_)
 replaces(operator.truth)(truth)

@@ -87,9 +87,8 @@ def _by_declaration(
     if _raises_floating_point_warnings(function, arguments, keywords):
         raise ConversionError("compiled code reports no floating-point errors", "Test with `np.isfinite` instead.")
     if qualified_name(function).startswith(_CONSUMERS):
-        arguments = tuple(
-            containers.to_list(x) if isinstance(x, iteration.Generator | iteration.Cursor) else x for x in arguments
-        )
+        lazy = iteration.Generator | iteration.Cursor
+        arguments = tuple(containers.to_list(x) if isinstance(x, lazy) else x for x in arguments)
     if effects is Effects.REFUSED:
         raise ConversionError(
             f"`{name}` cannot be compiled", "Call it outside the static function, and pass the result in."

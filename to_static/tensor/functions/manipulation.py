@@ -124,9 +124,8 @@ def split(x: Value, num_or_sections: Integers, axis: Integer = 0) -> list[Value]
     else:
         count = static(index(num_or_sections), "the number of sections")
         sizes = [ops.settled(total // count)] * count if count > 0 else []
-    ops.check(
-        ops.same(sum(new_sizes(sizes)), total), ValueError, "the sections do not add up to the axis's size, {}", total
-    )
+    adds_up = ops.same(sum(new_sizes(sizes)), total)
+    ops.check(adds_up, ValueError, "the sections do not add up to the axis's size, {}", total)
     starts = itertools.accumulate(sizes, initial=0)
     return [ops.narrow(x, along, start, size) for start, size in zip(starts, sizes)]
 

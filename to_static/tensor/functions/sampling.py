@@ -55,9 +55,8 @@ constant("bernoulli")(lambda x: ops.cast(draw("random", list(ops.shape(x)), FLOA
 def multinomial(x: Value, num_samples: Integer = 1, replacement: bool = False) -> Value:
     """Each row of `x` holds weights, which need not add up to 1."""
     (count,), weights, (*rows, size) = new_sizes(num_samples), ops.cast(x, FLOAT64), ops.shape(x)
-    ops.check(
-        ops.reduce("minimum", (weights >= 0) & (weights < np.inf)), ValueError, "a weight is negative or not finite"
-    )
+    are_proper = ops.reduce("minimum", (weights >= 0) & (weights < np.inf))
+    ops.check(are_proper, ValueError, "a weight is negative or not finite")
     choices = ops.reduce("minimum", ops.reduce_sum(ops.cast(weights > 0, INT64), [-1]))
     ops.check(choices >= (1 if replacement else count), ValueError, "a row has only {} weights above zero", choices)
     if not replacement:

@@ -155,7 +155,6 @@ def sequence_mask(x: Value, maxlen: Integer | None = None, dtype: DType = "int64
 @constant()
 def one_hot(x: Value, num_classes: Integer) -> Value:
     count = index(num_classes)
-    ops.check(
-        ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count)), ValueError, "a class is not in [0, {})", count
-    )
+    in_range = ops.reduce("minimum", (x >= 0) & (ops.cast(x, INT64) < count))
+    ops.check(in_range, ValueError, "a class is not in [0, {})", count)
     return ops.cast(ops.one_hot(ops.cast(x, INT64), count), dtype_of("float32"))

@@ -131,9 +131,8 @@ def conv2d_transpose(
     _require_channels(x, ops.dim(kernel, 3), kernel, groups)
     strides, dilations = layout.pair(stride, "stride"), layout.pair(dilation, "dilation")
     extra = layout.pair(output_padding, "output_padding", 0)
-    sizes = [
-        (ops.dim(x, k + 1) - 1) * strides[k] + (ops.dim(kernel, k) - 1) * dilations[k] + 1 + extra[k] for k in range(2)
-    ]
+    spans = [(ops.dim(kernel, k) - 1) * dilations[k] + 1 for k in range(2)]
+    sizes = [(ops.dim(x, k + 1) - 1) * strides[k] + spans[k] + extra[k] for k in range(2)]
     widths = layout.padding(padding, (), (), strides)
     kept = [(before, size - before - after, 1) for size, (before, after) in zip(sizes, widths)]
     for axis, (_, size, _) in enumerate(kept, 1):

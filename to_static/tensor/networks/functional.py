@@ -103,9 +103,8 @@ def _normalized(x: Value, axes: list[int], epsilon: float) -> Value:
 
 def _require_channels(parameter: Value, count: ops.Index) -> None:
     size = ops.size(parameter)
-    ops.check(
-        ops.same(size, count), ValueError, "the input has {} channels, but the parameters are for {}", count, size
-    )
+    message = "the input has {} channels, but the parameters are for {}"
+    ops.check(ops.same(size, count), ValueError, message, count, size)
 
 
 def _affine(x: Value, weight: Value | None, bias: Value | None, sizes: list[ops.Index]) -> Value:
@@ -125,13 +124,8 @@ def _trailing(x: Value, normalized_shape: Integers) -> tuple[list[ops.Index], li
     sizes = sizes_of(normalized_shape)
     axes = [axis_of(k, x.ndim) for k in range(-len(sizes), 0)]
     for axis, size in zip(axes, sizes):
-        ops.check(
-            ops.same(ops.dim(x, axis), size),
-            ValueError,
-            "normalized_shape has {} where the input has {}",
-            size,
-            ops.dim(x, axis),
-        )
+        found = ops.dim(x, axis)
+        ops.check(ops.same(found, size), ValueError, "normalized_shape has {} where the input has {}", size, found)
     return sizes, axes
 
 
@@ -177,12 +171,8 @@ def group_norm(
     def compute(x: Value) -> Value:
         first = ops.move_axis(x, channel := 1 if data_format.startswith("NC") else x.ndim - 1, 1)
         batch, channels, *rest = ops.shape(first)
-        ops.check(
-            ops.same(channels % num_groups, 0),
-            ValueError,
-            f"{{}} channels do not divide into {num_groups} groups",
-            channels,
-        )
+        message = f"{{}} channels do not divide into {num_groups} groups"
+        ops.check(ops.same(channels % num_groups, 0), ValueError, message, channels)
         grouped = ops.reshape(first, [batch, num_groups, ops.product([channels // num_groups, *rest])])
         result = ops.move_axis(ops.reshape(_normalized(grouped, [2], epsilon), ops.shape(first)), 1, channel)
         return _affine(result, weight, bias, _per_channel(x, channel))

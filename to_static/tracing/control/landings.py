@@ -165,11 +165,8 @@ class _Arrival:
             if isinstance(form, forms.ValueForm) and _is_overwritten(slot.owner, start):
                 form = replace(form, same=VARIES)
             self.state.forms[slot] = forms.without_lost_symbols(forms.outliving(form, start))
-        self.columns = [
-            (slot, position, _payload_type(type))
-            for slot, form in self.state.forms.items()
-            for position, type in enumerate(form.leaves())
-        ]
+        leaves = ((slot, k, type) for slot, form in self.state.forms.items() for k, type in enumerate(form.leaves()))
+        self.columns = [(slot, position, _payload_type(type)) for slot, position, type in leaves]
 
     def payload(self, path: Path) -> list[Value]:
         with _reopened(path.block):

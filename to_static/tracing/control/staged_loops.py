@@ -182,9 +182,8 @@ class _StagedLoop(OpenLoop):
 
     def _hint_slots(self) -> dict[Hashable, tuple[Slot, int]]:
         """Slots that can be found again when this statement is next traced, by a key of their own."""
-        slots: dict[Hashable, tuple[Slot, int]] = {
-            s.name: (s, self.loop.frame.birth) for s in self.loop.variables.slots
-        }
+        birth = self.loop.frame.birth
+        slots: dict[Hashable, tuple[Slot, int]] = {slot.name: (slot, birth) for slot in self.loop.variables.slots}
         body = self.loop.body
         for name, cell in zip(body.__code__.co_freevars, body.__closure__ or ()):
             if (memory := family_of(value := CellSlot(cell).get()).memory(value)) is not value:

@@ -71,9 +71,8 @@ class GivenArrays(Given):
         outside = current_trace().outside
         outside.trace.placement.require(device_of(real), f"`{path}`, which is written,")
         if isinstance(real, np.ndarray):
-            outside.guards.require(
-                f"{source}.flags.writeable == {real.flags.writeable}", f"{path} is as writeable as it was"
-            )
+            test = f"{source}.flags.writeable == {real.flags.writeable}"
+            outside.guards.require(test, f"{path} is as writeable as it was")
             if not real.flags.writeable:
                 raise ValueError("assignment destination is read-only")
             if overlaps_itself(real):

@@ -101,9 +101,7 @@ class Buffer:
         if not (isinstance(other, Buffer) and self.is_whole and other.is_whole):
             return False
         fits = (self.dtype, len(self.shape)) == (other.dtype, len(other.shape))
-        fits = fits and not any(
-            ops.same(a, b) is False for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int
-        )
+        fits = fits and all(a == b for a, b in zip(self.shape, other.shape) if type(a) is type(b) is int)
         return fits and not isinstance(other._value, Dead)
 
     def _mirror(self, other: Buffer, steps: Sequence[views.Step], value: Value) -> None:
