@@ -76,8 +76,7 @@ class Variable(Observed):
 
     def __init__(self, data: ArrayLike, node: Node | None = None, position: int = 0) -> None:
         super().__init__(data)
-        self.node = node
-        self.position = position
+        self.node, self.position = node, position
         # Whether its Tensor has since been changed in place.
         self.overwritten = False
         # Called with the gradient by a backward pass that names no inputs.

@@ -109,8 +109,7 @@ class Builder:
         self.program = program
         self.block = program.block
         self.block.open = True
-        self.keep_distinct = keep_distinct
-        self.skips_checks = skips_checks
+        self.keep_distinct, self.skips_checks = keep_distinct, skips_checks
         self.checks_scope = True
         self.location: Location | None = None
         self.op_count = 0

@@ -31,8 +31,7 @@ class Value:
     __array_ufunc__ = None
 
     def __init__(self, type: ArrayType, block: Block | None = None, name: str | None = None) -> None:
-        self.type = type
-        self.block = block
+        self.type, self.block = type, block
         self.producer: Operation | None = None
         self.name = name
         # Dimensions with equal entries here are equal at run time.
@@ -233,8 +232,7 @@ class Operation:
         self.attributes = attributes
         self.results: list[Value] = []
         self.regions = list(regions)
-        self.location = location
-        self.block = block
+        self.location, self.block = location, block
         for region in regions:
             region.owner = self
 

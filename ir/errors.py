@@ -13,9 +13,7 @@ class ConversionError(Exception):
 
     def __init__(self, cause: str, advice: str = "", location: Location | None = None) -> None:
         super().__init__(cause, advice, location)
-        self.cause = cause
-        self.advice = advice
-        self.location = location
+        self.cause, self.advice, self.location = cause, advice, location
 
     def __str__(self) -> str:
         lines = [self.cause]

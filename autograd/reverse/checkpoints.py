@@ -18,8 +18,7 @@ _CHUNKS_PER_BUDGET = 16
 class _Chunker(Replay):
     def __init__(self, builder: Builder, location: Location | None, trips: int) -> None:
         super().__init__(builder)
-        self.location = location
-        self.trips = trips
+        self.location, self.trips = location, trips
 
     def loop(self, old: Loop) -> list[Value]:
         if old.op.location != self.location or "in_chunks" in old.op.attributes:

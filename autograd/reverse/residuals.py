@@ -112,8 +112,7 @@ class Residuals:
     """
 
     def __init__(self, tops: set[Block], watches_budget: bool = False) -> None:
-        self.tops = tops
-        self.watches_budget = watches_budget
+        self.tops, self.watches_budget = tops, watches_budget
         self.sizes: dict[tuple[Value, int], Value] = {}
         # Decided before the loop gains lists of its own.
         self._chunkable: dict[Operation, bool] = {}

@@ -18,10 +18,8 @@ from to_static.ir.primitives import linalg
 
 def _real_only(name: str, x: Value) -> None:
     if x.dtype.kind == "c":
-        raise ConversionError(
-            f"the gradient of `{name}` is computed only for real matrices",
-            "Write A + iB as the real matrix [[A, -B], [B, A]].",
-        )
+        cause = f"the gradient of `{name}` is computed only for real matrices"
+        raise ConversionError(cause, "Write A + iB as the real matrix [[A, -B], [B, A]].")
 
 
 def _as_matrices(x: Value) -> Value:

@@ -56,7 +56,5 @@ def pinned(item: T) -> T:
     if isinstance(item, FunctionType | type) or not any(hasattr(type(item), name) for name in protocols):
         current_trace().outside.guard_identity(item)
         return item
-    raise ConversionError(
-        f"an object of type `{type(item).__name__}` from outside the function cannot be followed from call to call",
-        "Convert it to an ndarray, a list, a tuple or a dict before the call.",
-    )
+    cause = f"an object of type `{type(item).__name__}` from outside the function cannot be followed from call to call"
+    raise ConversionError(cause, "Convert it to an ndarray, a list, a tuple or a dict before the call.")

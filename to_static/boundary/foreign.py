@@ -84,10 +84,8 @@ def _is_users_code(item: object) -> bool:
 
 def require_no_users_code(name: str, items: object) -> None:
     if any(map(_is_users_code, nested(items))):
-        raise ConversionError(
-            f"`{name}` is given a function, which it would call outside the trace",
-            "Write the loop out, or put the whole call in a function that `ts.callback` runs.",
-        )
+        cause = f"`{name}` is given a function, which it would call outside the trace"
+        raise ConversionError(cause, "Write the loop out, or put the whole call in a function that `ts.callback` runs.")
 
 
 def call(
@@ -130,10 +128,8 @@ def _expose(item: object, name: str) -> None:
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
     is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
     if is_instance or isinstance(item, NAMESPACES) or not family_of(item).may_reach_host:
-        raise ConversionError(
-            f"`{name}` runs in Python, and what it does to a `{type(item).__name__}` could not be followed",
-            "Give it numbers, arrays and text, or call it outside the static function.",
-        )
+        cause = f"`{name}` runs in Python, and what it does to a `{type(item).__name__}` could not be followed"
+        raise ConversionError(cause, "Give it numbers, arrays and text, or call it outside the static function.")
     if is_foreign(item) and not isinstance(item, HostObject):
         trace.outside.exposure.changed_packages.add(package_of(type(item)))
 

@@ -95,15 +95,11 @@ def call_lending(
         finally:
             changed = tuple(array.tobytes() != data for array, data in before)
             if any(changed) and (has_failed or not returned):
-                raise ConversionError(
-                    f"`{name}` wrote to an array in a way that cannot be followed",
-                    "Have the function write to a `.copy()` of the array, and return that.",
-                )
+                cause = f"`{name}` wrote to an array in a way that cannot be followed"
+                raise ConversionError(cause, "Have the function write to a `.copy()` of the array, and return that.")
             if outside_state and list(map(id, outside_state(calls.objects))) != list(map(id, state)):
-                raise ConversionError(
-                    f"`{name}` runs in Python, and changed a variable that the static function uses too",
-                    "Call it outside the static function.",
-                )
+                cause = f"`{name}` runs in Python, and changed a variable that the static function uses too"
+                raise ConversionError(cause, "Call it outside the static function.")
         kept = [entry[0] for entry, old, new in zip(before, counts, _references(before)) if may_keep and new > old]
         _note_kept([array for array, staged in zip(given, arrays) if any(array is k for k in kept) and is_used(staged)])
         return None if sample is None else result, given[: len(returned)], changed[: len(returned)], bool(kept)

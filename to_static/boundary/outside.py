@@ -223,10 +223,8 @@ class Outside:
         self.guards.require_alike(_field_names, source, instance, "it has the same attributes")
         written = (key for key, variable in self.variables.items() if variable in self.written)
         if any(owner == id(instance) and name not in names for owner, _, name in written):
-            raise ConversionError(
-                "this takes all the attributes of an object that has just gained one",
-                "Set the attribute before the call.",
-            )
+            cause = "this takes all the attributes of an object that has just gained one"
+            raise ConversionError(cause, "Set the attribute before the call.")
         return names
 
     def guard_fields(self, instance: object) -> None:

@@ -71,10 +71,8 @@ class CallTrace(Trace):
         for variable, value, time in self.read_early:
             record = self.heap.find_memory(value)
             if variable.value is not value or (record is not None and record.written > time):
-                raise ConversionError(
-                    f"`{variable.path}` is read by the `backward` of a PyLayer, and has changed since its `apply`",
-                    "Change it before `apply`, or after the gradient is taken.",
-                )
+                cause = f"`{variable.path}` is read by the `backward` of a PyLayer, and has changed since its `apply`"
+                raise ConversionError(cause, "Change it before `apply`, or after the gradient is taken.")
         self.read_early.clear()
 
 

@@ -23,10 +23,8 @@ def callback(fn: Function, result_like: object, /, *args: object) -> Any:
         result = fn(*args)
         return None if result_like is None else result
     if isinstance(fn, types.FunctionType) and rewrite.is_rewritten(fn.__code__):
-        raise ConversionError(
-            "a function that is made inside a static function cannot be run by Python",
-            "Define it outside the static function, and pass it what it needs.",
-        )
+        cause = "a function that is made inside a static function cannot be run by Python"
+        raise ConversionError(cause, "Define it outside the static function, and pass it what it needs.")
     if not has_form(sample := sample_of(result_like, 0)):
         raise TypeError("result_like must be a number, an array, a tuple of those, or None")
     return foreign.call(fn, args, {}, sample, is_meant=True)

@@ -42,9 +42,7 @@ def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool
 class _Differentiated(Inlined):
     def __init__(self, function: Function, argnums: int | tuple[int, ...], has_aux: bool) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.func = function
-        self.argnums = argnums
-        self.has_aux = has_aux
+        self.func, self.argnums, self.has_aux = function, argnums, has_aux
 
     def __call__(self, /, *arguments: object, **keywords: object) -> object:
         return value_and_grad(self.func, self.argnums, self.has_aux)(*arguments, **keywords)

@@ -26,8 +26,7 @@ class InputSpec:
             raise ValueError(f"a shape is a list of sizes, with None or -1 for one that varies; got {shape!r}")
         self.shape = tuple(-1 if size is None else int(size) for size in shape)
         self.dtype = np.dtype(dtype)
-        self.name = name
-        self.stop_gradient = stop_gradient
+        self.name, self.stop_gradient = name, stop_gradient
 
     @classmethod
     def from_tensor(cls, tensor: Tensor | np.ndarray, name: str | None = None) -> InputSpec:

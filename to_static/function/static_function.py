@@ -106,9 +106,7 @@ class StaticFunction(Inlined):
         functools.update_wrapper(self, function, updated=())
         self.dygraph_function: Any = function
         self.program_cache = ProgramCache()
-        self._input_spec = input_spec
-        self._backend = backend
-        self._full_graph = full_graph
+        self._input_spec, self._backend, self._full_graph = input_spec, backend, full_graph
         self._runs_eagerly = False
         # Set where Python alone cannot run the function, as with a gradient of NumPy code.
         self._always_traces = False
@@ -315,8 +313,7 @@ class BoundStaticFunction(Inlined):
     """A static method with its instance. Instances of one class share the cache."""
 
     def __init__(self, function: StaticFunction, instance: object) -> None:
-        self.__func__ = function
-        self.__self__ = instance
+        self.__func__, self.__self__ = function, instance
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)

@@ -1,7 +1,5 @@
 """Building blocks of neural networks."""
 
-# ruff: noqa: F401
-
 from to_static.nn import functional, initializer, utils
 from to_static.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from to_static.nn.layers.common import Dropout, Dropout2D, Embedding, Flatten, Identity, Linear, Pad1D, Pad2D, PReLU

@@ -1,7 +1,5 @@
 """Gradient clipping. Each class maps `(parameter, gradient)` pairs to new ones, as an optimizer's `grad_clip`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

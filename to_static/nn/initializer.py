@@ -1,7 +1,5 @@
 """Ways to give a parameter its first values. They draw from the stream that `ts.seed` sets."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Sequence

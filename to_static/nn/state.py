@@ -1,7 +1,5 @@
 """Listing and restoring the Tensors that layers and optimizers hold."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from typing import Any

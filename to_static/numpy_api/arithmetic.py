@@ -245,10 +245,8 @@ def _check_operands(name: str, operands: list[Any], values: list[Value], check: 
 
 
 def _changes_type(_: str) -> ConversionError:
-    return ConversionError(
-        "this power of Python numbers gives a float from ints, or a complex number from floats",
-        "Convert the base with `float()` or `complex()` first.",
-    )
+    cause = "this power of Python numbers gives a float from ints, or a complex number from floats"
+    return ConversionError(cause, "Convert the base with `float()` or `complex()` first.")
 
 
 def operate_in_place(name: str, target: object, other: object) -> object:

@@ -55,11 +55,8 @@ def export(
     outputs = [f"output_{position}" for position in range(len(captured.program.outputs))]
     for position, output in captured.updates.items():
         if not isinstance(inputs[position], str):
-            raise ConversionError(
-                f"this function changes `{inputs[position][0]}` in place, and an ONNX model has no state",
-                "Pass it in and return its new value.",
-                signature.location,
-            )
+            cause = f"this function changes `{inputs[position][0]}` in place, and an ONNX model has no state"
+            raise ConversionError(cause, "Pass it in and return its new value.", signature.location)
         outputs[output] = f"{inputs[position]}_after"
     with compiling():
         model = model_of(in_onnx_terms(portable(captured.program, "exported to ONNX")), inputs, outputs)

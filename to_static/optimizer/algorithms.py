@@ -1,7 +1,5 @@
 """SGD, Momentum, Adam and AdamW. Half-precision parameters always have float32 state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from to_static.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, Slot

@@ -1,7 +1,5 @@
 """Learning-rate schedules. Call `step()` after each epoch or batch, inside a static function or outside."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

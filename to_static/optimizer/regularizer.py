@@ -1,7 +1,5 @@
 """Penalties that an optimizer adds to a parameter's gradient."""
 
-from __future__ import annotations
-
 from to_static.tensor.tensor import Tensor
 
 

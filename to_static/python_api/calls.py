@@ -184,9 +184,8 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
     elif cls.__new__ is object.__new__:
         instance = object.__new__(cls)
     else:
-        raise ConversionError(
-            f"`{cls.__name__}` extends a built-in type, which cannot be compiled", "Hold one as a field instead."
-        )
+        cause = f"`{cls.__name__}` extends a built-in type, which cannot be compiled"
+        raise ConversionError(cause, "Hold one as a field instead.")
     current_trace().heap.born(instance)
     if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
         _initialize_dataclass(instance, arguments, keywords)

@@ -14,18 +14,3 @@ from to_static.rewrite.source import (
     remember_texts,
     source_text,
 )
-
-__all__ = [
-    "RECEIVER",
-    "SourceUnavailable",
-    "can_be_pushed",
-    "convert",
-    "file_of",
-    "is_block",
-    "is_rewritten",
-    "nested_code",
-    "remember_source",
-    "remember_texts",
-    "rewritten_source",
-    "source_text",
-]

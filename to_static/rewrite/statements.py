@@ -13,9 +13,7 @@ from to_static.rewrite.scopes import Scope, names_in
 
 class FunctionRewriter:
     def __init__(self, function: Node, scope: Scope, names: Names, enclosing: frozenset[str]) -> None:
-        self.function = function
-        self.scope = scope
-        self.names = names
+        self.function, self.scope, self.names = function, scope, names
         self.expressions = Expressions(names, scope, enclosing)
         self.value = self.expressions.visit
         self.live_after = Liveness(function, scope).after

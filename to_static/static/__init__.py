@@ -15,15 +15,6 @@ from to_static.static.graph import (
 from to_static.static.running import Executor
 
 __all__ = [
-    "Executor",
-    "InputSpec",
-    "Program",
-    "append_backward",
-    "create_parameter",
-    "data",
-    "default_main_program",
-    "default_startup_program",
-    "gradients",
-    "nn",
-    "program_guard",
-]
+    "Executor", "InputSpec", "Program", "append_backward", "create_parameter", "data", "default_main_program",
+    "default_startup_program", "gradients", "nn", "program_guard",
+]  # fmt: skip

@@ -159,10 +159,8 @@ def _example(argument: Argument, kind: str, device: Device, stop_gradient: bool)
 
 
 def _cannot_keep(what: str) -> ConversionError:
-    return ConversionError(
-        f"this function changes {what}, which a saved program cannot do",
-        "Return the value, or keep it in a buffer and change that in place with `set_value`.",
-    )
+    cause = f"this function changes {what}, which a saved program cannot do"
+    return ConversionError(cause, "Return the value, or keep it in a buffer and change that in place with `set_value`.")
 
 
 class _Recorder(Inlined):
@@ -220,7 +218,5 @@ class _Recorder(Inlined):
         if isinstance(item, StagedArray) or is_number(item):
             kind = "array" if isinstance(item, StagedArray) else "number" if weakness(item) is True else "scalar"
             return {kind: self._output(value_of(item))}
-        raise ConversionError(
-            f"{path} is of a kind that a saved program cannot give, or of a kind that depends on run-time values",
-            "Return arrays, numbers and text, in tuples, lists and dicts.",
-        )
+        cause = f"{path} is of a kind that a saved program cannot give, or of a kind that depends on run-time values"
+        raise ConversionError(cause, "Return arrays, numbers and text, in tuples, lists and dicts.")

@@ -36,11 +36,8 @@ class _Portable(Replay):
             # A written argument's new contents are an output already.
             return operands[: len(op.results)]
         if op.primitive in (effects.host, effects.pure_host) and attributes["function"] not in FUNCTIONS.values():
-            raise ConversionError(
-                f"`{attributes['function'].__name__}` runs in Python, so it cannot be {self.refusal}",
-                "Remove the call, or make it outside the function.",
-                op.location,
-            )
+            cause = f"`{attributes['function'].__name__}` runs in Python, so it cannot be {self.refusal}"
+            raise ConversionError(cause, "Remove the call, or make it outside the function.", op.location)
         if op.primitive is effects.check:
             error, message = standard_error(attributes["error"], attributes["message"])
             return self.builder.add(op.primitive, operands, {"error": error, "message": message})

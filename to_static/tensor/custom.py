@@ -178,10 +178,8 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> li
 
 
 def _in_backward(what: str) -> ConversionError:
-    return ConversionError(
-        f"the `backward` of a PyLayer {what}, which a compiled backward pass cannot do",
-        "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.",
-    )
+    cause = f"the `backward` of a PyLayer {what}, which a compiled backward pass cannot do"
+    return ConversionError(cause, "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.")
 
 
 def _fail(what: str) -> None:

@@ -34,10 +34,8 @@ def _read(tensor: Tensor, name: str) -> Any:
     if (trace := _trace("`.grad`")) is None:
         return getattr(tensor, name)
     if id(tensor) not in traced_tensors().leaves and trace.heap.record(tensor).aliases and not tensor.stop_gradient:
-        raise ConversionError(
-            "which Tensor this is depends on run-time values, so its `.grad` cannot be followed",
-            "Read `.grad` from the parameter itself, or use `ts.grad`.",
-        )
+        cause = "which Tensor this is depends on run-time values, so its `.grad` cannot be followed"
+        raise ConversionError(cause, "Read `.grad` from the parameter itself, or use `ts.grad`.")
     return traced_tensors().field(tensor, name)
 
 

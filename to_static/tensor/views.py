@@ -126,10 +126,8 @@ def _changed(x: Tensor, path: Sequence[View], change: Change) -> Tensor:
         return change(x)
     view, whole = path[0], _reshaped(x, path[0].sizes)
     if view.kind == "returned":
-        raise ConversionError(
-            "this Tensor came out of a static function as a view of an argument, so a write cannot reach that",
-            "Write to a `.clone()` of it, or to the argument itself.",
-        )
+        cause = "this Tensor came out of a static function as a view of an argument, so a write cannot reach that"
+        raise ConversionError(cause, "Write to a `.clone()` of it, or to the argument itself.")
     if view.kind == "index":
         part = _changed(indexed(whole, view.detail), path[1:], change)
         new = on_tensors(lambda x, part: with_item(x, view.detail, part))(whole, part)

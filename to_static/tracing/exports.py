@@ -55,9 +55,8 @@ class Exporter:
     def export(self, item: object) -> Maker:
         if id(item) not in self._makers:
             if id(item) in self._active:
-                raise ConversionError(
-                    "an object that contains itself cannot leave a static function", "Make that link after the call."
-                )
+                cause = "an object that contains itself cannot leave a static function"
+                raise ConversionError(cause, "Make that link after the call.")
             self._active.add(id(item))
             self._makers[id(item)] = item, self._export(item)
             self._active.remove(id(item))
@@ -85,10 +84,8 @@ class Exporter:
         is_iterator = hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)
         is_ours = role_of(type(item).__module__) is Role.TRACER and not isinstance(item, Marker | Route)
         if is_local_function or is_iterator or is_ours:
-            raise ConversionError(
-                "a function or iterator made inside a static function cannot leave it",
-                "Return arrays, numbers, text, and containers or objects that hold them.",
-            )
+            cause = "a function or iterator made inside a static function cannot leave it"
+            raise ConversionError(cause, "Return arrays, numbers, text, and containers or objects that hold them.")
         if getattr(self.trace.heap.find(item), "library_site", None) and not self.copies:
             return lambda run: copy.deepcopy(item)
         return lambda run: item

@@ -14,8 +14,7 @@ class Slot:
     holds_copy = False
 
     def __init__(self, owner: Any, name: str = "") -> None:
-        self.owner = owner
-        self.name = name
+        self.owner, self.name = owner, name
 
     def __hash__(self) -> int:
         return id(self.owner)

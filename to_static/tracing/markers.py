@@ -155,8 +155,7 @@ class Choice(Staged):
     __slots__ = ("tag", "options")
 
     def __init__(self, tag: Value, options: Mapping[int, object]) -> None:
-        self.tag = tag
-        self.options = options
+        self.tag, self.options = tag, options
 
     def witness(self) -> Value:
         return self.tag
@@ -194,6 +193,4 @@ class Deferred(Staged):
     __slots__ = ("kind", "function", "arguments")
 
     def __init__(self, kind: type, function: Function, arguments: tuple[object, ...]) -> None:
-        self.kind = kind
-        self.function = function
-        self.arguments = arguments
+        self.kind, self.function, self.arguments = kind, function, arguments

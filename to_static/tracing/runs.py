@@ -20,8 +20,7 @@ class Run:
     def __init__(
         self, values: Sequence[Any], objects: Objects, recorded: Callable[[int], object] | None = None
     ) -> None:
-        self.values = values
-        self.objects = objects
+        self.values, self.objects = values, objects
         self.made: dict[int, object] = {}
         # Makes the object for a value's position, where the tape must know of it.
         self.recorded = recorded

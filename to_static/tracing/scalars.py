@@ -55,8 +55,7 @@ class StagedScalar(StandIn):
     __slots__ = ("value", "weak")
 
     def __init__(self, value: Value, weak: ops.Condition) -> None:
-        self.value = value
-        self.weak = weak
+        self.value, self.weak = value, weak
 
     def is_twin_of(self, other: object) -> bool:
         return isinstance(other, StagedScalar) and self.value is other.value and self.weak is other.weak
@@ -94,9 +93,8 @@ def number_value(item: Any) -> Value:
 
 
 def integer_too_large(_: str = "") -> ConversionError:
-    return ConversionError(
-        "a Python int here needs more than 64 bits", "Reduce it with `%` as it grows, or use a float."
-    )
+    cause = "a Python int here needs more than 64 bits"
+    return ConversionError(cause, "Reduce it with `%` as it grows, or use a float.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

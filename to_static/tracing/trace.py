@@ -109,10 +109,8 @@ class Trace(Builder):
     @classmethod
     def current(cls) -> Self:
         if not isinstance(builder := current_builder(), cls):
-            raise ConversionError(
-                "a value or function made inside a static function is used after it, or on another thread",
-                "Return arrays, numbers and containers of them, and use those.",
-            )
+            cause = "a value or function made inside a static function is used after it, or on another thread"
+            raise ConversionError(cause, "Return arrays, numbers and containers of them, and use those.")
         return builder
 
     def part(self, cls: type[T]) -> T:

@@ -83,9 +83,7 @@ class Generator:
     """A generator expression. A loop can take it whole through `push`; `pull` gives items one by one."""
 
     def __init__(self, iterable: object, push: Function, pull: Callable[[object], Iterator[object]]) -> None:
-        self.iterable = iterable
-        self.push = push
-        self.pull = pull
+        self.iterable, self.push, self.pull = iterable, push, pull
         self.progress: object = None
         self.birth = current_trace().journal.now()
 
@@ -145,9 +143,8 @@ def advance(iterator: Any) -> object:
     trace = current_trace()
     record = trace.heap.record(iterator)
     if record.source is not None:
-        raise ConversionError(
-            "this loops over an iterator from outside the function", "Pass a list or an array, or call `next` on it."
-        )
+        cause = "this loops over an iterator from outside the function"
+        raise ConversionError(cause, "Pass a list or an array, or call `next` on it.")
     for region in trace.journal.regions:
         if record.birth < region.start:
             if region.staged:
@@ -162,10 +159,8 @@ def advance(iterator: Any) -> object:
             raise
         item = LOST
     if item is LOST or (type(item) is tuple and item[:1] and item[0] is LOST) or isinstance(item, Dead):
-        raise ConversionError(
-            "a dict or set may change its keys during this loop over it",
-            "Loop over a `list` of it, and give it the same keys on every path.",
-        )
+        cause = "a dict or set may change its keys during this loop over it"
+        raise ConversionError(cause, "Loop over a `list` of it, and give it the same keys on every path.")
     return item
 
 
@@ -184,9 +179,8 @@ def members_in_order(members: set[object], is_exact: bool = False) -> object:
     trace = current_trace()
     record, order = trace.heap.record(members), trace.part(GivenContainers).orders.get(id(members))
     if order is not None and (record.written or is_exact):
-        raise ConversionError(
-            "the order of a set of the caller's is not known once it changes", "Keep the members in a list."
-        )
+        cause = "the order of a set of the caller's is not known once it changes"
+        raise ConversionError(cause, "Keep the members in a list.")
     return members if order is None else order
 
 

@@ -61,8 +61,7 @@ def lane_numbers(numbers: Sequence[int], type: str = "i32") -> str:
 
 class Module:
     def __init__(self, vector_bytes: int, registers: int) -> None:
-        self.vector_bytes = vector_bytes
-        self.registers = registers
+        self.vector_bytes, self.registers = vector_bytes, registers
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self._constants: dict[bytes, str] = {}

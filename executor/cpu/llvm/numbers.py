@@ -25,9 +25,7 @@ def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Ca
 
 class Number:
     def __init__(self, code: Code, text: str, dtype: np.dtype, width: int = 1) -> None:
-        self.code = code
-        self.text = text
-        self.dtype = dtype
+        self.code, self.text, self.dtype = code, text, dtype
         self.width = width
         self.element = scalar_type(dtype)
         self.type = vector(self.element, width)

@@ -74,8 +74,7 @@ class Channel:
 class Compiler(Memory):
     def __init__(self, code: Code, scope: Block, host: HostCalls, clock: Clock | None) -> None:
         super().__init__(code, scope)
-        self.host = host
-        self.clock = clock
+        self.host, self.clock = host, clock
         self._last_tick = "" if clock is None else clock.start(code)
         # Whether this code is itself one of several tasks that run at once.
         self.is_worker = False

@@ -16,8 +16,7 @@ class Ragged(Sequence[np.ndarray]):
     """A list outside native code: every element in one vector, and a table of each one's start and shape."""
 
     def __init__(self, data: np.ndarray, table: np.ndarray) -> None:
-        self.data = data
-        self.table = table
+        self.data, self.table = data, table
 
     def __len__(self) -> int:
         return len(self.table)

@@ -1,7 +1,5 @@
 """Linear maps, embeddings, dropout and changes of shape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Layers without parameters. Each keeps the settings of one function, and takes them as that function does."""
 
-from __future__ import annotations
-
 import inspect
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """The Layer that `jit.load` gives."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

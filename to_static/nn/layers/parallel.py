@@ -1,7 +1,5 @@
 """Training one model on many processes, each with its own part of the batch."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Iterator

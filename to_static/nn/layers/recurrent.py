@@ -1,7 +1,5 @@
 """Recurrent cells, and the layers that run them over a sequence."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -201,10 +201,8 @@ def element_dtype(items: Items) -> np.dtype:
 
 
 def _mixed(_: str) -> ConversionError:
-    return ConversionError(
-        "the dtype of an array made from this list depends on which kinds of element it came to hold",
-        "Give every element one type (write 0.0 for 0), or pass `dtype=`.",
-    )
+    cause = "the dtype of an array made from this list depends on which kinds of element it came to hold"
+    return ConversionError(cause, "Give every element one type (write 0.0 for 0), or pass `dtype=`.")
 
 
 def as_array(item: object) -> StagedArray:

@@ -30,10 +30,8 @@ _LAYOUT_FLAGS = ("c_contiguous", "f_contiguous", "contiguous", "fortran", "fnc",
 
 
 def _refusal(what: str) -> ConversionError:
-    return ConversionError(
-        f"{what} looks at an array's memory, which compiled code lays out in its own way",
-        "Use it outside the static function.",
-    )
+    cause = f"{what} looks at an array's memory, which compiled code lays out in its own way"
+    return ConversionError(cause, "Use it outside the static function.")
 
 
 def is_writeable(a: StagedArray) -> bool:
@@ -155,10 +153,8 @@ def view(a: StagedArray | StagedScalar, *arguments: object, **keywords: object) 
     arguments, keywords = concrete((arguments, keywords))
     kinds = [item for item in (*arguments, *keywords.values()) if isinstance(item, type)]
     if any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in kinds):
-        raise ConversionError(
-            "a view as a subclass of ndarray cannot be compiled",
-            "Return the plain array, and take the view outside the static function.",
-        )
+        cause = "a view as a subclass of ndarray cannot be compiled"
+        raise ConversionError(cause, "Return the plain array, and take the view outside the static function.")
     if isinstance(a, StagedScalar):
         return view(as_array(a), *arguments, **keywords)[()]
     dtype = supported_dtype(np.empty(0, a.dtype).view(*arguments, **keywords).dtype)
@@ -204,10 +200,8 @@ def _set_shape(a: StagedArray, shape: Shape) -> None:
     journal, record = current_trace().journal, a.buffer.record
     is_shared = not a.steps and (record.source is not None or record.aliases)
     if is_shared or any(region.staged and a.birth < region.start for region in journal.regions):
-        raise ConversionError(
-            "setting `shape` cannot be compiled for an array from outside this function, branch or loop",
-            "Write `a = a.reshape(...)`.",
-        )
+        cause = "setting `shape` cannot be compiled for an array from outside this function, branch or loop"
+        raise ConversionError(cause, "Write `a = a.reshape(...)`.")
     reshaped = reshape(a, shape)
     if reshaped.buffer is not a.buffer:
         if not reshaped.buffer.is_whole:

@@ -114,9 +114,8 @@ def get_plain(owner: Any, name: str) -> object:
     fallback = classes.special_method(owner, "__getattr__")
     if is_outside(owner) and not isinstance(owner, type):
         if name == "__dict__":
-            raise ConversionError(
-                "the `__dict__` of an outside object cannot be followed", "Read its attributes by name."
-            )
+            cause = "the `__dict__` of an outside object cannot be followed"
+            raise ConversionError(cause, "Read its attributes by name.")
         if name in outside.trace.policy.moving_attributes and _is_in_dict(owner, member):
             return _own_or_inherited(outside.member(owner, name).load(), owner, name)
         if fallback is not None and base is None and name not in getattr(owner, "__dict__", ()):
@@ -230,9 +229,8 @@ def set_plain(owner: object, name: str, value: object) -> None:
     plain_kinds = foreign.NAMESPACES | types.FunctionType | types.ModuleType | type | BaseException
     is_plain = is_users_class(type(owner)) or isinstance(owner, plain_kinds)
     if not is_plain:
-        raise ConversionError(
-            f"setting `{name}` on this kind of object cannot be compiled", "Make a new object instead."
-        )
+        cause = f"setting `{name}` on this kind of object cannot be compiled"
+        raise ConversionError(cause, "Make a new object instead.")
     if not hasattr(owner, "__dict__") and not isinstance(member, types.MemberDescriptorType):
         raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
     if is_outside(owner):

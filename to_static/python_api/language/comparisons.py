@@ -10,10 +10,8 @@ def are_one(first: object, second: object) -> bool:
 
 
 def _unordered(_: str) -> ConversionError:
-    return ConversionError(
-        "this sorts a list that holds NaN, where the order depends on the steps of Python's own sort",
-        "Leave NaN out first, or use `np.sort`, which puts it last.",
-    )
+    cause = "this sorts a list that holds NaN, where the order depends on the steps of Python's own sort"
+    return ConversionError(cause, "Leave NaN out first, or use `np.sort`, which puts it last.")
 
 
 def require_ordered(score: object) -> None:

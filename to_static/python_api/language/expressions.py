@@ -306,9 +306,8 @@ def _set_item(owner: object, key: object, value: object) -> None:
     elif isinstance(owner, list | dict) and not is_users_class(type(owner)):
         containers.set_item(owner, key, value)
     elif hasattr(type_of(owner), "__setitem__"):
-        raise ConversionError(
-            f"writing to a `{type(owner).__name__}` cannot be compiled", "Use an ndarray, a list or a dict."
-        )
+        cause = f"writing to a `{type(owner).__name__}` cannot be compiled"
+        raise ConversionError(cause, "Use an ndarray, a list or a dict.")
     else:
         raise TypeError(f"'{type_of(owner).__name__}' object does not support item assignment")
 
@@ -321,9 +320,8 @@ def _delete_item(owner: object, key: object) -> None:
     elif isinstance(owner, list | dict) and not is_users_class(type(owner)):
         containers.delete_item(owner, key)
     else:
-        raise ConversionError(
-            f"deleting from a `{type_of(owner).__name__}` cannot be compiled", "Use a list or a dict."
-        )
+        cause = f"deleting from a `{type_of(owner).__name__}` cannot be compiled"
+        raise ConversionError(cause, "Use a list or a dict.")
 
 
 def item(owner: object, key: object) -> object:

@@ -65,10 +65,8 @@ def _taken_regardless(frame: Jumps, items: Iterable[object]) -> Iterator[object]
         before = current_trace().effects() if is_watched else None
         item = next(iterator, end)
         if before is not None and current_trace().effects() != before:
-            raise ConversionError(
-                "this loop may be left early, and the generator that it reads prints, draws or writes outside state",
-                "Move what the generator does into the loop.",
-            )
+            cause = "this loop may be left early, and the generator that it reads prints, draws or writes outside state"
+            raise ConversionError(cause, "Move what the generator does into the loop.")
         if item is end:
             return
         yield item

@@ -54,9 +54,8 @@ class Manager:
         elif not hasattr(type(manager), "__enter__"):
             raise TypeError("this object does not support the context manager protocol")
         else:
-            raise ConversionError(
-                f"`with` on a `{type(manager).__name__}` cannot be compiled", "Put the `with` around the call instead."
-            )
+            cause = f"`with` on a `{type(manager).__name__}` cannot be compiled"
+            raise ConversionError(cause, "Put the `with` around the call instead.")
 
     def __enter__(self) -> object:
         return self.enter()

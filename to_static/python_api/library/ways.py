@@ -90,9 +90,8 @@ def _by_declaration(
         lazy = iteration.Generator | iteration.Cursor
         arguments = tuple(containers.to_list(x) if isinstance(x, lazy) else x for x in arguments)
     if effects is Effects.REFUSED:
-        raise ConversionError(
-            f"`{name}` cannot be compiled", "Call it outside the static function, and pass the result in."
-        )
+        cause = f"`{name}` cannot be compiled"
+        raise ConversionError(cause, "Call it outside the static function, and pass the result in.")
     if trace.failures.active and qualified_name(function).startswith(_ASK_FOR_THE_EXCEPTION):
         given = trace.failures.active[-1], *_from_users_line(function, arguments, keywords)
         return call_on_host(foreign.while_handling, given, keywords, OPAQUE, name=name)

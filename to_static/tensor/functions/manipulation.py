@@ -179,6 +179,5 @@ def pad(x: Value, pad: Integers, mode: str = "constant", value: Operand = 0.0, d
 
 
 def _rank_depends_on_size(_: str) -> Exception:
-    return ConversionError(
-        "the rank of this `squeeze` depends on a size that is known only at run time", "Use `reshape` instead."
-    )
+    cause = "the rank of this `squeeze` depends on a size that is known only at run time"
+    return ConversionError(cause, "Use `reshape` instead.")

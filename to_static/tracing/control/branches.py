@@ -48,10 +48,8 @@ def run_guarded(action: Thunk) -> bool:
 def trace_path(action: Thunk, block: Block | None = None) -> Path:
     trace, block = current_trace(), block or Block()
     if len(trace.journal.regions) > MAX_NESTING:
-        raise ConversionError(
-            f"control flow is nested more than {MAX_NESTING} deep",
-            "Replace a long `elif` chain with a table, and recursion with a loop.",
-        )
+        cause = f"control flow is nested more than {MAX_NESTING} deep"
+        raise ConversionError(cause, "Replace a long `elif` chain with a table, and recursion with a loop.")
     trace.journal.begin(staged=True)
     try:
         with trace.inside(block):

@@ -35,9 +35,8 @@ def stage_loop(loop: Loop, first: int, condition: ops.Condition) -> None:
     """Stage the trips from `first` on. `condition` says whether that trip runs, the count aside."""
     trace = loop.frame.trace
     if len(trace.open_loops) >= MAX_LOOP_NESTING:
-        raise ConversionError(
-            f"loops are nested more than {MAX_LOOP_NESTING} deep", "Merge some of them into one loop over a flat index."
-        )
+        cause = f"loops are nested more than {MAX_LOOP_NESTING} deep"
+        raise ConversionError(cause, "Merge some of them into one loop over a flat index.")
     if condition is False:
         return
     if loop.site not in trace.policy.peeled:
@@ -66,8 +65,7 @@ class _StagedLoop(OpenLoop):
     def __init__(self, loop: Loop, first: int, condition: ops.Condition) -> None:
         self.loop = loop
         self.trace = loop.frame.trace
-        self.first = first
-        self.condition = condition
+        self.first, self.condition = first, condition
         self.count = None if loop.count is None else ops.settled(loop.count - first)
         self.state = State()
         self.facts: set[Fact] = set()

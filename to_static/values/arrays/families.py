@@ -125,10 +125,8 @@ class RealArrays(Family[np.ndarray]):
     def guard(self, real: np.ndarray, source: str, path: str) -> StagedArray:
         # joblib hands large arrays to its workers as memory maps.
         if type(real) not in (np.ndarray, np.memmap) and not is_device_array(real):
-            raise ConversionError(
-                f"`{path}` is a `{type(real).__name__}`, and a subclass of ndarray cannot be followed",
-                "Convert it with `np.asarray` before the call.",
-            )
+            cause = f"`{path}` is a `{type(real).__name__}`, and a subclass of ndarray cannot be followed"
+            raise ConversionError(cause, "Convert it with `np.asarray` before the call.")
         if real.dtype not in DTYPE_NAMES:
             raise ConversionError(
                 f"`{path}` has dtype {real.dtype}, which cannot be compiled",

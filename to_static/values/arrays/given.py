@@ -76,10 +76,8 @@ class GivenArrays(Given):
             if not real.flags.writeable:
                 raise ValueError("assignment destination is read-only")
             if overlaps_itself(real):
-                raise ConversionError(
-                    f"`{path}` is written, and some of its elements share memory with each other",
-                    "Pass a `.copy()` of it, or write to the array that it is a view of.",
-                )
+                cause = f"`{path}` is written, and some of its elements share memory with each other"
+                raise ConversionError(cause, "Pass a `.copy()` of it, or write to the array that it is a view of.")
             if real.ndim == 1 or not real.flags.c_contiguous:
                 check = outside.guards.constant(overlaps_itself)
                 quick = f"{source}.strides[0] >= {real.itemsize}" if real.ndim == 1 else f"{source}.flags.forc"
@@ -100,8 +98,6 @@ class GivenArrays(Given):
             for other, other_real, other_path in self.arrays if source in self.stored else ():
                 if other != source:
                     if overlap(real, other_real):
-                        raise ConversionError(
-                            f"`{path}` is written, and overlaps `{other_path}` in memory",
-                            "Pass a `.copy()` of one of them.",
-                        )
+                        cause = f"`{path}` is written, and overlaps `{other_path}` in memory"
+                        raise ConversionError(cause, "Pass a `.copy()` of one of them.")
                     outside.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")

@@ -116,10 +116,8 @@ class Buffer:
 
 
 def _shares_memory(_: str) -> ConversionError:
-    return ConversionError(
-        "this writes to an array that shares memory with the caller's in a way that is known only at run time",
-        "Make a `.copy()` of the argument first, or write `x = x + y` in place of `x += y`.",
-    )
+    cause = "this writes to an array that shares memory with the caller's in a way that is known only at run time"
+    return ConversionError(cause, "Make a `.copy()` of the argument first, or write `x = x + y` in place of `x += y`.")
 
 
 class WrappedArray:
@@ -134,8 +132,7 @@ class StagedArray(Lendable):
     __slots__ = ("buffer", "steps", "birth", "_cached")
 
     def __init__(self, buffer: Buffer, steps: tuple[views.Step, ...] = ()) -> None:
-        self.buffer = buffer
-        self.steps = steps
+        self.buffer, self.steps = buffer, steps
         self.birth = current_trace().journal.now()
         self._cached: tuple[Value, Value] | None = None
 

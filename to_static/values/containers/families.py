@@ -45,10 +45,8 @@ class Tuples(Family[tuple[object, ...]]):
 
     def guard(self, real: tuple[object, ...], source: str, path: str) -> object:
         if type(real).__iter__ is not tuple.__iter__ or type(real).__len__ is not tuple.__len__:
-            raise ConversionError(
-                f"`{path}` is a tuple with its own way to loop, which cannot be followed",
-                "Convert it to the plain type before the call.",
-            )
+            cause = f"`{path}` is a tuple with its own way to loop, which cannot be followed"
+            raise ConversionError(cause, "Convert it to the plain type before the call.")
         made = tuple.__new__(type(real), bring_elements(real, source, path))
         if hasattr(real, "__dict__"):
             vars(made).update(current_trace().outside.bring(vars(real), f"{source}.__dict__", path))
@@ -80,10 +78,8 @@ class Containers(Family[C]):
 
     def guard(self, real: C, source: str, path: str) -> Container:
         if type(real) not in self.followed:
-            raise ConversionError(
-                f"`{path}` is a `{type(real).__name__}`, and a subclass of list, dict or set cannot be followed",
-                "Convert it to the plain type before the call.",
-            )
+            cause = f"`{path}` is a `{type(real).__name__}`, and a subclass of list, dict or set cannot be followed"
+            raise ConversionError(cause, "Convert it to the plain type before the call.")
         return bring_container(real, source, path)
 
     def export(self, value: C, exporter: Exporter) -> Maker:
