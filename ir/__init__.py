@@ -3,18 +3,8 @@
 from to_static.ir import ops
 from to_static.ir.analysis.verifier import InvalidProgram, verify
 from to_static.ir.builder import Builder, bind, building, current_builder
-from to_static.ir.core import (
-    PRIMITIVES,
-    Attributes,
-    Block,
-    Constant,
-    Kind,
-    Location,
-    Operation,
-    Primitive,
-    Program,
-    Value,
-)
+from to_static.ir.core import PRIMITIVES, Attributes, Block, Constant, Kind
+from to_static.ir.core import Location, Operation, Primitive, Program, Value
 from to_static.ir.devices import Device, Devices, device_of, is_device_array, moved
 from to_static.ir.errors import ConversionError, at_location
 from to_static.ir.structured import Body, Composite, If, Loop

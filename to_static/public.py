@@ -5,20 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from to_static import (
-    autograd,
-    decomposition,
-    device,
-    distributed,
-    jit,
-    linalg,
-    nn,
-    onnx,
-    optimizer,
-    regularizer,
-    released,
-    static,
-)
+from to_static import autograd, decomposition, device, distributed, jit, linalg
+from to_static import nn, onnx, optimizer, regularizer, released, static
 from to_static.autograd.reverse.recompute import set_automatic_recompute
 from to_static.autograd.reverse.residuals import set_checkpoint_budget
 from to_static.function.callbacks import callback

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from to_static.autograd.rules.table import is_finite, unless_unused, vjp
+from to_static.autograd.rules.table import unless_unused, vjp
 from to_static.autograd.rules.ties import Gaps
 from to_static.ir import Constant, ConversionError, Value, bind, ops
 from to_static.ir.ops import scaled_product, swap_last
@@ -75,7 +75,7 @@ def _cofactors(given: Value) -> Value:
     """det(a) times the transposed inverse, by way of an SVD where `a` is singular."""
     if (size := given.type.shape[-1]) is not None and size <= 3:
         return _small_cofactors(given, size)
-    is_sound = ops.reduce("minimum", is_finite(given), [-2, -1], keepdims=True)
+    is_sound = ops.reduce("minimum", ops.is_finite(given), [-2, -1], keepdims=True)
     determinant = bind(linalg.det, a := ops.where(is_sound, given, _identity_like(given)))
 
     def regular() -> list[Value]:
@@ -97,7 +97,7 @@ def _slogdet(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> V
     if grads[1] is None:
         return None
     # One singular matrix would fail the inverse of its whole batch.
-    is_regular = _as_matrices(is_finite(out[1]))
+    is_regular = _as_matrices(ops.is_finite(out[1]))
     inverse = ops.inverse(ops.where(is_regular, a, _identity_like(a)), quiet=True)
     return ops.scale(_as_matrices(grads[1]), ops.where(is_regular, swap_last(inverse), np.nan))
 

@@ -59,13 +59,9 @@ def contribution(
     return unbroadcast(part, operands[position]) if primitive.elementwise and isinstance(part, Value) else part
 
 
-def is_finite(x: Value) -> Value:
-    return ops.eq(x - x, 0)
-
-
 def unless_unused(is_unused: Value, part: Value) -> Value:
     """Zero in place of the NaN that an unused value gives. A finite zero stays, since it may have a slope."""
-    return ops.where(is_unused & ~is_finite(part), 0, part)
+    return ops.where(is_unused & ~ops.is_finite(part), 0, part)
 
 
 def unbroadcast(grad: Value, operand: Value) -> Value:

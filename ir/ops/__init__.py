@@ -1,6 +1,7 @@
 """Checked constructors for operations. They build when a builder is active, and evaluate otherwise."""
 
 from to_static.ir.ops.arrangements import *  # noqa: F403
+from to_static.ir.ops.contractions import *  # noqa: F403
 from to_static.ir.ops.control import *  # noqa: F403
 from to_static.ir.ops.convolution import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403
@@ -8,6 +9,7 @@ from to_static.ir.ops.exponentials import *  # noqa: F403
 from to_static.ir.ops.indexing import *  # noqa: F403
 from to_static.ir.ops.linalg import *  # noqa: F403
 from to_static.ir.ops.lists import *  # noqa: F403
+from to_static.ir.ops.networks import *  # noqa: F403
 from to_static.ir.ops.norms import *  # noqa: F403
 from to_static.ir.ops.operators import *  # noqa: F403
 from to_static.ir.ops.powers import *  # noqa: F403

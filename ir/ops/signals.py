@@ -12,14 +12,12 @@ from to_static.ir.ops.elementwise import (
     eq,
     is_finite,
     isnan,
-    lt,
     maximum,
     minimum,
     ne,
     real,
     sqrt,
     stop_gradient,
-    sub,
     where,
 )
 from to_static.ir.ops.indexing import narrow, pad, read, take
@@ -34,7 +32,8 @@ from to_static.ir.types import BOOL
 def diff(x: Value, order: int, axis: int) -> Value:
     for _ in range(order):
         shorter = larger(dim(x, axis) - 1, 0)
-        x = (ne if x.dtype == BOOL else sub)(narrow(x, axis, 1, shorter), narrow(x, axis, 0, shorter))
+        later, earlier = narrow(x, axis, 1, shorter), narrow(x, axis, 0, shorter)
+        x = ne(later, earlier) if x.dtype == BOOL else later - earlier
     return x
 
 
@@ -49,7 +48,7 @@ def interpolate(at: Value, knots: Value, heights: Value, left: Value | None, rig
     # Next to an infinity NumPy tries from the other knot, and then for a level stretch.
     other = where(eq(at, x0) | eq(y0, y1), y0, slope * (at - x1) + y1)
     result = where(x1 > x0, where(isnan(result), stop_gradient(other), result), y0)
-    for end, fill, outside in ((0, left, lt), (count - 1, right, lambda a, b: b < a)):
+    for end, fill, outside in ((0, left, lambda a, b: a < b), (count - 1, right, lambda a, b: b < a)):
         height = read(heights, [end]) if fill is None else fill
         result = where(outside(at, read(knots, [end])), height, result)
     return where(isnan(at) & (count > 1), at, result)

@@ -1,5 +1,5 @@
 """`ParamAttr`, under the path that Paddle's own models use."""
 
-from to_static.tensor.parameter import ParamAttr
+from to_static.tensor import ParamAttr
 
 __all__ = ["ParamAttr"]

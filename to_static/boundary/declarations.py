@@ -6,7 +6,7 @@ import logging
 
 import numpy as np
 
-from to_static.tracing.markers import Arguments, Function, Keywords
+from to_static.tracing import Arguments, Function, Keywords
 
 
 class Effects(enum.Enum):

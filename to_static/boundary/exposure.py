@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 from to_static.boundary.foreign import is_foreign
 from to_static.boundary.guards import MISSING, cell_contents
+from to_static.tracing import Objects, package_of
 from to_static.tracing.markers import TraceAgain
-from to_static.tracing.ownership import package_of
-from to_static.tracing.runs import Objects
 
 if TYPE_CHECKING:
     from to_static.boundary.outside import Outside

@@ -19,12 +19,9 @@ from to_static.boundary.write_backs import has_unwritten_state, write_backs
 from to_static.ir import Block, Constant, ConversionError, Kind, Location, Primitive, Value, bind, ops
 from to_static.ir.errors import IS_PLACED, traceback_of
 from to_static.ir.primitives import effects
-from to_static.tracing.control.branches import branch, each_option, trace_path
-from to_static.tracing.exports import Exporter
-from to_static.tracing.faults import ends_trace
+from to_static.tracing import HAS_ACTED, HAS_RAISED, Exporter, Run, branch, each_option, ends_trace, trace_path
 from to_static.tracing.journal import InstanceSlot
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Thunk, Unreachable, type_of
-from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
 from to_static.tracing.scalars import is_number, number_value, scalar
 from to_static.tracing.tracebacks import ORIGIN, Route, user_locations
 

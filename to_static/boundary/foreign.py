@@ -16,11 +16,9 @@ from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.lending import Lendable
 from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
-from to_static.tracing import markers
-from to_static.tracing.control.branches import settle
+from to_static.tracing import family_of, markers, settle
 from to_static.tracing.markers import Arguments, Choice, Dead, Deferred, Function, HostObject, Keywords, Staged
 from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
-from to_static.tracing.protocol import family_of
 
 # Library classes whose instances are only their attributes.
 NAMESPACES = types.SimpleNamespace | argparse.Namespace

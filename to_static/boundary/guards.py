@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.tracing.markers import Arguments, Function, Keywords
+from to_static.tracing import Arguments, Function, Keywords
 
 MISS = object()
 MISSING = object()

@@ -14,13 +14,9 @@ from to_static.ir import ArrayType, Block, ConversionError, Location, Value, bin
 from to_static.ir.errors import IS_PLACED, relay_at
 from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPE_NAMES, FLOAT64
-from to_static.tracing.control.branches import trace_path
-from to_static.tracing.exports import Exporter
-from to_static.tracing.journal import Slot
+from to_static.tracing import HAS_ACTED, HAS_RAISED, Exporter, Run, Slot, family_of, trace_path
 from to_static.tracing.markers import Arguments, Function, HostObject, Keywords, Marker
 from to_static.tracing.ownership import is_our_file
-from to_static.tracing.protocol import family_of
-from to_static.tracing.runs import HAS_ACTED, HAS_RAISED, Run
 from to_static.tracing.scalars import PYTHON_DTYPES, number_value, scalar
 
 # In a sample, stands for any object.

@@ -15,9 +15,8 @@ from to_static.ir.core import Kind
 from to_static.ir.primitives import effects, indexing
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.primitives.shapes import LARGEST_SIZE
-from to_static.tracing.control.branches import trace_path
+from to_static.tracing import Run, trace_path
 from to_static.tracing.markers import Deferred
-from to_static.tracing.runs import Run
 
 if TYPE_CHECKING:
     from to_static.boundary.failures import Handler

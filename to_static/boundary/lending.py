@@ -13,12 +13,7 @@ from to_static.boundary.host import call_on_host
 from to_static.boundary.running import calls
 from to_static.boundary.trace import current_trace
 from to_static.ir import ConversionError, Location, Value, at_location, ops
-from to_static.tracing.control.branches import branch
-from to_static.tracing.heap import Record
-from to_static.tracing.journal import Slot
-from to_static.tracing.markers import Arguments, Keywords, Thunk
-from to_static.tracing.protocol import family_of
-from to_static.tracing.runs import Objects
+from to_static.tracing import Arguments, Keywords, Objects, Record, Slot, Thunk, branch, family_of
 from to_static.tracing.scalars import StandIn, number_value, scalar
 
 # The key, among a run's objects, of the arrays that host calls have kept, each with the bytes that it had.

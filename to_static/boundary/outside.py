@@ -20,12 +20,11 @@ from to_static.boundary.write_backs import all_given
 from to_static.ir import ArrayType, Constant, ConversionError, Value, ops
 from to_static.ir.devices import Device, device_of, is_device_array, name_of
 from to_static.ir.types import DTYPE_NAMES
-from to_static.tracing.forms import identical
+from to_static.tracing import PYTHON_DTYPES, StagedScalar, identical
 from to_static.tracing.journal import fields_of
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, NeedsConcrete, Staged, Thunk
 from to_static.tracing.ownership import is_users_class, is_users_function, is_users_module
 from to_static.tracing.protocol import T, family_for, family_of
-from to_static.tracing.scalars import PYTHON_DTYPES, StagedScalar
 
 _EQUAL_BY_VALUE = (str, bytes, int, float, complex, range, frozenset, np.dtype, np.generic, types.BuiltinFunctionType)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)

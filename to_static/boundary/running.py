@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from to_static.tracing.runs import Objects, Run
+from to_static.tracing import Objects, Run
 
 
 class _Calls(threading.local):

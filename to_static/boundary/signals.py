@@ -12,8 +12,7 @@ import threading
 from types import FrameType
 
 from to_static.boundary.running import calls
-from to_static.tracing.markers import Function
-from to_static.tracing.runs import HAS_ACTED, Objects
+from to_static.tracing import HAS_ACTED, Function, Objects
 
 _NAMES = "SIGINT SIGBREAK SIGTERM SIGHUP SIGQUIT SIGALRM SIGVTALRM SIGPROF SIGUSR1 SIGUSR2".split()
 _SIGNALS = [int(getattr(signal, name)) for name in _NAMES if hasattr(signal, name)]

@@ -11,7 +11,7 @@ import numpy as np
 from to_static.boundary.running import HostFunction
 from to_static.ir import Block, ConversionError, Primitive, Value, bind, ops
 from to_static.ir.primitives import control, effects
-from to_static.tracing.markers import Keywords
+from to_static.tracing import Keywords
 from to_static.tracing.runs import HELD, Run
 from to_static.tracing.trace import Policy, Trace
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from to_static.boundary.guards import MISSING
 from to_static.boundary.trace import current_trace
 from to_static.ir import ops
-from to_static.tracing.forms import identical
-from to_static.tracing.journal import Slot
+from to_static.tracing import Slot, identical
 from to_static.tracing.markers import UNBOUND, Choice, Dead, TraceAgain, holds, without
 
 if TYPE_CHECKING:

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from to_static.boundary.trace import current_trace
-from to_static.tracing.exports import Exporter
+from to_static.tracing import Exporter, Maker, Run
 from to_static.tracing.markers import UNBOUND
-from to_static.tracing.runs import Maker, Run
 
 
 class Given:

@@ -4,12 +4,10 @@ import types
 from typing import Any
 
 from to_static import rewrite
-from to_static.boundary import foreign
-from to_static.boundary.host import has_form
-from to_static.boundary.trace import active_trace
+from to_static.boundary import active_trace, foreign, has_form
 from to_static.ir import ConversionError
 from to_static.numpy_api.declared import sample_of
-from to_static.tracing.markers import Function
+from to_static.tracing import Function
 
 
 def callback(fn: Function, result_like: object, /, *args: object) -> Any:

@@ -16,9 +16,8 @@ from to_static.function.entry import Traced, compiling
 from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
 from to_static.tensor.tensor import VALUE_SOURCE, wrap
+from to_static.tracing import HAS_RAISED, Arguments, Function, Keywords, Objects, Run
 from to_static.tracing.faults import reporting
-from to_static.tracing.markers import Arguments, Function, Keywords
-from to_static.tracing.runs import HAS_RAISED, Objects, Run
 
 
 class ConcreteProgram:

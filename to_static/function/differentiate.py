@@ -7,22 +7,17 @@ from typing import Any
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import mark_gradient
-from to_static.boundary.failures import Handler
-from to_static.boundary.trace import current_trace
+from to_static.boundary import Handler, current_trace
 from to_static.function.static_function import DEFAULT_BACKEND, StaticFunction
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import FLOAT64, is_float, is_inexact
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
-from to_static.tensor.tensor import Tensor, wrap
-from to_static.tracing.control.branches import settle
-from to_static.tracing.faults import ends_trace
+from to_static.tensor import Tensor, wrap
+from to_static.tracing import StagedScalar, ends_trace, family_of, ir_value_of, is_number, scalar, settle, weakness
 from to_static.tracing.markers import Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.tracing.ownership import Inlined
-from to_static.tracing.protocol import family_of, ir_value_of
-from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
-from to_static.values.arrays.staged import StagedArray, new_array
-from to_static.values.containers.items import items_of
+from to_static.values import StagedArray, items_of, new_array
 
 
 def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:

@@ -12,11 +12,10 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.reach import reach_flags
+from to_static.boundary import CallTrace, Outside
 from to_static.boundary.failures import Failures
 from to_static.boundary.guards import Guards
 from to_static.boundary.interrupts import Interrupts
-from to_static.boundary.outside import Outside
-from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu.runtime import jit
 from to_static.function import stack
@@ -24,22 +23,17 @@ from to_static.ir import ConversionError, Device, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.python_api import operators
 from to_static.python_api.library import caches
+from to_static.tensor import Parameter, traced_tensors
 from to_static.tensor.given import GivenTensors
-from to_static.tensor.parameter import Parameter
-from to_static.tensor.traced import traced_tensors
 from to_static.tensor.wrapping import Defaults
+from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
-from to_static.tracing.exports import Exporter
 from to_static.tracing.faults import reported
 from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TraceAgain
-from to_static.tracing.ownership import package_of
 from to_static.tracing.protocol import T
-from to_static.tracing.runs import Maker
-from to_static.tracing.scalars import StagedScalar
-from to_static.tracing.trace import Policy
 from to_static.tracing.tracebacks import user_locations
+from to_static.values import StagedArray
 from to_static.values.arrays.given import GivenArrays
-from to_static.values.arrays.staged import StagedArray
 
 # One level of the user's nesting takes about ten frames of ours.
 RECURSION_LIMIT = 6000

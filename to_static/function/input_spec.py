@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from to_static.ir import Constant, Device, is_device_array, moved
-from to_static.tensor.tensor import Tensor, wrap
-from to_static.tracing.markers import Keywords
+from to_static.tensor import Tensor, wrap
+from to_static.tracing import Keywords
 
 
 class InputSpec:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from to_static import rewrite
-from to_static.tracing.markers import Function
+from to_static.tracing import Function
 
 if TYPE_CHECKING:
     from to_static.function.static_function import StaticFunction

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from to_static.executor.cpu.executable import compile_once
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.ir import Location, Program
-from to_static.tracing.markers import Function
+from to_static.tracing import Function
 
 _SHOWN_LINES = 25
 

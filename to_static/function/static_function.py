@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from to_static import executor, rewrite
 from to_static.autograd.reverse.residuals import OverBudget
+from to_static.boundary import active_trace
 from to_static.boundary.guards import MISS
 from to_static.boundary.host import UnforeseenResult
-from to_static.boundary.trace import active_trace
 from to_static.function import entry, pickling
 from to_static.function.concrete import ConcreteProgram
 from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
@@ -24,10 +24,8 @@ from to_static.ir import ConversionError, Device, Devices, Location, Picture, cu
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor.tensor import Tensor, device_holding
-from to_static.tracing.markers import Function, Keywords
+from to_static.tracing import Function, Keywords, Policy, family
 from to_static.tracing.ownership import Inlined, is_our_file
-from to_static.tracing.protocol import family
-from to_static.tracing.trace import Policy
 from to_static.tracing.tracebacks import without_our_frames
 from to_static.values.objects import Methods
 

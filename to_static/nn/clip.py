@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterable
 
 from to_static.ir import is_half
+from to_static.tensor import FUNCTIONS, Tensor, stored_gradient
 from to_static.tensor.gradients import no_grad
-from to_static.tensor.leaves import stored_gradient
-from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS
-from to_static.tracing.ownership import Role, declare
+from to_static.tracing import Role, declare
 
 declare(__name__, Role.TRACED)
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from to_static.tensor.wrapping import FUNCTIONS
+from to_static.tensor import FUNCTIONS
 
 __all__ = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d adaptive_max_pool2d avg_pool1d avg_pool2d batch_norm

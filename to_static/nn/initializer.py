@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from to_static.boundary.trace import require_eager
+from to_static.boundary import require_eager
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.creation import Random, to_tensor
 from to_static.tensor.parameter import Attr, Initialize, ParamAttr, Parameter, unique_name
-from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import dtype_of
 
 Shape = tuple[int, ...]

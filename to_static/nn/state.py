@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary.trace import active_trace, require_eager
+from to_static.boundary import active_trace, require_eager
 from to_static.ir import moved
 from to_static.ir.types import is_float
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Tensor
 from to_static.values.containers import lists
 
 

@@ -5,5 +5,3 @@
 
 from to_static.numpy_api import methods
 from to_static.numpy_api.functions import creation, fft, joining, linalg, manipulation, numerics, reductions, sorting
-
-__all__ = ["creation", "fft", "joining", "linalg", "manipulation", "methods", "numerics", "reductions", "sorting"]

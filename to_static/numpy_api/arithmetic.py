@@ -16,12 +16,10 @@ from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy, with_each_kind
 from to_static.numpy_api.functions import ufuncs
-from to_static.tracing import scalars
-from to_static.tracing.control.branches import branch
+from to_static.tracing import branch, ir_value_of, scalars
 from to_static.tracing.markers import Arguments, type_of
-from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import StagedScalar, integer_too_large, is_number, number_value, scalar, weakness
-from to_static.values.arrays.staged import StagedArray, WrappedArray
+from to_static.values import StagedArray, WrappedArray
 
 UFUNCS: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},

@@ -10,21 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import foreign
+from to_static.boundary import call_lending, current_trace, foreign
 from to_static.boundary.classes import UNCHANGING
 from to_static.boundary.declarations import qualified_name, written_arguments
 from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
-from to_static.boundary.lending import call_lending
-from to_static.boundary.trace import current_trace
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.arguments.layout import laid_out
-from to_static.tracing import markers
+from to_static.tracing import StagedScalar, family_of, ir_value_of, markers, parts_of
 from to_static.tracing.markers import Arguments, Deferred, Function, HostObject, Keywords, NeedsConcrete, type_of
-from to_static.tracing.protocol import family_of, ir_value_of, parts_of
-from to_static.tracing.scalars import StagedScalar
-from to_static.values.arrays.staged import StagedArray, WrappedArray, read_only
+from to_static.values import StagedArray, WrappedArray, read_only
 from to_static.values.containers import lists
 from to_static.values.containers.items import element_at, items_of
 

@@ -12,9 +12,8 @@ from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.declared import call_pure, mapped
 from to_static.numpy_api.functions import special, ufuncs
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, signature_of
+from to_static.tracing import Arguments, Function, Keywords, StagedScalar, is_number
 from to_static.tracing.control.branches import each_kind, find_choice, settle
-from to_static.tracing.markers import Arguments, Function, Keywords
-from to_static.tracing.scalars import StagedScalar, is_number
 
 
 def _implementation(function: Function) -> Function | None:

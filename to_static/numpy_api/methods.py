@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import classes
-from to_static.boundary.trace import current_trace
+from to_static.boundary import classes, current_trace
 from to_static.ir import Constant, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
@@ -16,11 +15,9 @@ from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Orde
 from to_static.numpy_api.dispatch import call_numpy, call_pure
 from to_static.numpy_api.functions import indexing, manipulation, memory
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, require, with_out_by_name
-from to_static.tracing import scalars
-from to_static.tracing.markers import Function, NeedsConcrete
+from to_static.tracing import Function, NeedsConcrete, scalars
 from to_static.tracing.scalars import StagedScalar, StandIn, integer_too_large, is_number, scalar, weakness
-from to_static.values import iteration
-from to_static.values.arrays.staged import Flat, StagedArray, read_only
+from to_static.values import Flat, StagedArray, iteration, read_only
 from to_static.values.containers import lists
 from to_static.values.containers.families import UNROLLED_LIST_LENGTH
 

@@ -3,7 +3,7 @@
 from to_static.optimizer import lr
 from to_static.optimizer.algorithms import SGD, Adam, AdamW, Momentum
 from to_static.optimizer.optimizer import Optimizer
-from to_static.tracing.ownership import Role, declare
+from to_static.tracing import Role, declare
 
 declare(__name__, Role.TRACED)
 

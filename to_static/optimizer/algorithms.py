@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from to_static.ir import ops
 from to_static.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, Slot
+from to_static.tensor import Tensor
 from to_static.tensor.networks import updates
-from to_static.tensor.tensor import Tensor
 
 
 class SGD(Optimizer):
@@ -22,7 +23,7 @@ class SGD(Optimizer):
         self._refuse_master_weights(multi_precision)
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings) -> None:
-        updates.apply(updates.sgd, slot.parameter, grad, slot.state, rate)
+        updates.apply(ops.sgd_step, slot.parameter, grad, slot.state, rate)
 
 
 class Momentum(Optimizer):
@@ -44,7 +45,7 @@ class Momentum(Optimizer):
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings) -> None:
         rates = rate, settings["momentum"], bool(settings["use_nesterov"])
-        updates.apply(updates.momentum, slot.parameter, grad, slot.state, *rates)
+        updates.apply(ops.momentum_step, slot.parameter, grad, slot.state, *rates)
 
 
 class Adam(Optimizer):
@@ -80,7 +81,7 @@ class Adam(Optimizer):
         slot.beta2_pow_acc *= beta2
         correction = (1 - slot.beta2_pow_acc) ** 0.5
         rates = rate * correction / (1 - slot.beta1_pow_acc), beta1, 1 - beta1, beta2, 1 - beta2
-        updates.apply(updates.adam, slot.parameter, grad, slot.state, shrink, *rates, settings["epsilon"] * correction)
+        updates.apply(ops.adam_step, slot.parameter, grad, slot.state, shrink, *rates, settings["epsilon"] * correction)
 
 
 class AdamW(Adam):

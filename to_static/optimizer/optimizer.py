@@ -13,12 +13,10 @@ from to_static.nn.clip import Pairs
 from to_static.nn.state import checked_array
 from to_static.optimizer.lr import LRScheduler
 from to_static.optimizer.regularizer import L2Decay
-from to_static.tensor.creation import to_tensor
+from to_static.tensor import Tensor, stored_gradient, to_tensor
 from to_static.tensor.gradients import no_grad
-from to_static.tensor.leaves import stored_gradient
 from to_static.tensor.networks import updates
 from to_static.tensor.parameter import Parameter, Regularize
-from to_static.tensor.tensor import Tensor
 
 Rate = float | LRScheduler
 # Tensors, or groups that each have "params" and settings of their own.

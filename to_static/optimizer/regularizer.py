@@ -1,6 +1,6 @@
 """Penalties that an optimizer adds to a parameter's gradient."""
 
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Tensor
 
 
 class L2Decay:

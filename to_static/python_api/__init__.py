@@ -1,5 +1,5 @@
 """Python for stand-ins. Rewritten code calls `operators`."""
 
-from to_static.tracing.ownership import Role, declare
+from to_static.tracing import Role, declare
 
 declare(__name__, Role.TRACER)

@@ -12,17 +12,14 @@ import numpy as np
 
 from to_static import rewrite
 from to_static.autograd import tape
-from to_static.boundary import classes, foreign
-from to_static.boundary.host import OPAQUE, call_on_host
-from to_static.boundary.trace import current_trace
+from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, foreign
 from to_static.ir import ConversionError
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, ways
-from to_static.tracing import ownership
-from to_static.tracing.control.branches import settle
+from to_static.tracing import ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, NeedsConcrete, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
 

@@ -9,42 +9,25 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from to_static.boundary import classes, foreign
-from to_static.boundary.host import call_on_host
-from to_static.boundary.trace import current_trace
+from to_static.boundary import call_on_host, classes, current_trace, foreign
 from to_static.boundary.variables import AppendedList, readable
 from to_static.ir import ConversionError, Value, ops
 from to_static.python_api.calls import call
 from to_static.python_api.language import attributes, containers
 from to_static.python_api.language.exceptions import caught, raise_
-from to_static.python_api.language.expressions import (
-    and_,
-    binary,
-    compare,
-    compare_chain,
-    delete_item,
-    if_expression,
-    inplace,
-    item,
-    not_,
-    or_,
-    set_item,
-    unary,
-)
+from to_static.python_api.language.expressions import and_, binary, compare, compare_chain, delete_item, if_expression
+from to_static.python_api.language.expressions import inplace, item, not_, or_, set_item, unary
 from to_static.python_api.language.frames import Frame
 from to_static.python_api.language.managers import Manager
 from to_static.python_api.language.text import format_value, join_text
 from to_static.python_api.library import builtin_functions
 from to_static.tensor.tensor import Tensor, held_by
-from to_static.tracing.control.branches import branch, settle
+from to_static.tracing import StagedScalar, branch, settle
 from to_static.tracing.control.jumps import Cells, cell_slots
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Thunk, Unreachable
 from to_static.tracing.protocol import T
-from to_static.tracing.scalars import StagedScalar
-from to_static.values import iteration
-from to_static.values.arrays.staged import StagedArray
+from to_static.values import StagedArray, iteration, require_tracked
 from to_static.values.containers import lists
-from to_static.values.containers.contents import require_tracked
 from to_static.values.iteration import iterate
 from to_static.values.truth import condition_of, truth
 

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import current_trace, traced
 from to_static.ir import ConversionError
 from to_static.python_api.language import attributes
+from to_static.tracing import is_untraced_class, is_users_class, package_of
 from to_static.tracing.markers import UNBOUND, Function, Keywords, NeedsConcrete, Staged
-from to_static.tracing.ownership import is_untraced_class, is_users_class, package_of
 
 _UNTRACEABLE = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "BEFORE_WITH", "CHECK_EXC_MATCH", "LOAD_BUILD_CLASS"}
 _ADVICE = "Define it in a file or a notebook cell, and import it again after editing."

@@ -6,11 +6,5 @@ A variable is handed over as `lambda: x`, which is never called: its closure hol
 """
 
 from to_static.rewrite.convert import RECEIVER, can_be_pushed, convert, is_block, is_rewritten, rewritten_source
-from to_static.rewrite.source import (
-    SourceUnavailable,
-    file_of,
-    nested_code,
-    remember_source,
-    remember_texts,
-    source_text,
-)
+from to_static.rewrite.source import SourceUnavailable, file_of, nested_code
+from to_static.rewrite.source import remember_source, remember_texts, source_text

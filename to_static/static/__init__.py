@@ -2,16 +2,8 @@
 
 from to_static.function.input_spec import InputSpec
 from to_static.static import nn
-from to_static.static.graph import (
-    Program,
-    append_backward,
-    create_parameter,
-    data,
-    default_main_program,
-    default_startup_program,
-    gradients,
-    program_guard,
-)
+from to_static.static.graph import Program, append_backward, create_parameter, data
+from to_static.static.graph import default_main_program, default_startup_program, gradients, program_guard
 from to_static.static.running import Executor
 
 __all__ = [

@@ -10,9 +10,9 @@ from to_static import ir
 from to_static.function.input_spec import InputSpec
 from to_static.ir import ArrayType, Builder, Value, building, current_builder
 from to_static.ir.builder import set_builder
+from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.creation import Random
 from to_static.tensor.gradients import OneOrMore, grad, tensors_in
-from to_static.tensor.tensor import Tensor, ir_value, wrap
 
 Executable = Callable[..., tuple[np.ndarray, ...]]
 

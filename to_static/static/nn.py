@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from to_static.boundary.trace import active_trace, traced
+from to_static.boundary import active_trace, traced
 from to_static.ir import Block, Value, current_builder, ops
 from to_static.ir.types import BOOL, is_inexact, join_types
 from to_static.python_api.language import prelude
+from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.gradients import tensors_in
-from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.values.truth import only_element
 
 __all__ = ["cond", "while_loop"]

@@ -13,8 +13,8 @@ from to_static.function.static_function import DEFAULT_BACKEND, backend_name
 from to_static.ir import Constant, Device, Value, building, moved
 from to_static.ir.passes import simplify
 from to_static.static.graph import Program, default_main_program
+from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.places import Place
-from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import new_device
 
 

@@ -9,18 +9,18 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
-from to_static.boundary.trace import current_trace
+from to_static.boundary import current_trace
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import containers
 from to_static.storage.state import Json, decoded
-from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import as_tensor
+from to_static.tracing import is_number, scalar
 from to_static.tracing.markers import Keywords, type_of
-from to_static.tracing.scalars import is_number, scalar
-from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.values import StagedArray, new_array
 from to_static.values.containers import lists
 
 # Each kind of result, with the ranks that its output may have. The plural ones are lists, saved stacked.

@@ -9,8 +9,8 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import expand_gradients
+from to_static.boundary import active_trace, current_trace
 from to_static.boundary.guards import MISSING
-from to_static.boundary.trace import active_trace, current_trace
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.function.static_function import device_for, interface_of
@@ -23,20 +23,16 @@ from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api import calls
 from to_static.storage.calling import Argument
 from to_static.storage.state import Json, decoded, encoded
+from to_static.tensor import Tensor, ir_value, traced_tensors, wrap
 from to_static.tensor.families import TensorForm
 from to_static.tensor.given import GivenTensors
-from to_static.tensor.tensor import Tensor, ir_value, wrap
-from to_static.tensor.traced import traced_tensors
-from to_static.tracing.forms import NumericForm, identical
+from to_static.tracing import NumericForm, Policy, identical, ir_value_of
 from to_static.tracing.ownership import Inlined
-from to_static.tracing.protocol import ir_value_of
 from to_static.tracing.scalars import ScalarForm, is_number, weakness
-from to_static.tracing.trace import Policy
+from to_static.values import StagedArray, items_of
 from to_static.values.arrays.given import GivenArrays
-from to_static.values.arrays.staged import StagedArray
 from to_static.values.containers import lists
 from to_static.values.containers.given import GivenContainers, Shadow
-from to_static.values.containers.items import items_of
 
 
 @dataclasses.dataclass

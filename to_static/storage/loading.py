@@ -22,7 +22,7 @@ from to_static.storage.calling import RESULT_KINDS, Argument, SavedFunction, Var
 from to_static.storage.files import FilePath, read_arrays, understanding
 from to_static.storage.portable import FUNCTIONS
 from to_static.storage.state import decoded
-from to_static.tensor.parameter import ParamAttr
+from to_static.tensor import ParamAttr
 
 VERSION, SUFFIX = 1, ".program.safetensors"
 LARGEST_MANIFEST = 32 << 20

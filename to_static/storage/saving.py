@@ -17,8 +17,7 @@ from to_static.storage.files import FilePath, with_suffix, write_arrays
 from to_static.storage.loading import PENALTIES, SUFFIX, VERSION, read_manifest
 from to_static.storage.portable import lift_constants, portable
 from to_static.storage.state import Json
-from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Parameter, Tensor
 
 
 @contextlib.contextmanager

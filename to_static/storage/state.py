@@ -10,8 +10,7 @@ import numpy as np
 
 from to_static.ir.types import DTYPE_NAMES
 from to_static.storage.files import FilePath, read_arrays, understanding, write_arrays
-from to_static.tensor.creation import to_tensor
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Tensor, to_tensor
 
 VERSION = 1
 _PLAIN = type(None), bool, int, float, str

@@ -17,7 +17,7 @@ from to_static.ir import BOOL, FLOAT32, Value, bind, is_half, is_inexact, ops
 from to_static.ir.primitives import effects
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors
-from to_static.tracing.markers import Function
+from to_static.tracing import Function
 
 # A launcher sets one of these in each process.
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")

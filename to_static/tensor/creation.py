@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary.trace import current_trace
+from to_static.boundary import current_trace
 from to_static.ir import FLOAT64, INT64, ArrayType, Constant, Value, bind, current_builder, is_inexact, ops
 from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
@@ -18,8 +18,8 @@ from to_static.tensor.kinds import Number
 from to_static.tensor.places import Place
 from to_static.tensor.tensor import Tensor, device_holding, wrap
 from to_static.tensor.wrapping import dtype_of, new_device, on_tensors, operand
-from to_static.tracing.scalars import StandIn
-from to_static.values.arrays.staged import StagedArray
+from to_static.tracing import StandIn
+from to_static.values import StagedArray
 
 
 def to_tensor(data: Any, dtype: DType = None, place: str | Place | None = None, stop_gradient: bool = True) -> Tensor:

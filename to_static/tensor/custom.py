@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 
 from to_static.autograd import tape
 from to_static.autograd.reverse import custom
-from to_static.boundary.failures import Handler
-from to_static.boundary.trace import active_trace
+from to_static.boundary import Handler, active_trace
 from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, Value, bind, current_builder, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
@@ -18,10 +17,10 @@ from to_static.numpy_api.arguments.conversion import value_of
 from to_static.tensor.creation import Random
 from to_static.tensor.gradients import call_user, tensors_in
 from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tracing import StagedScalar, is_number, scalar, weakness
 from to_static.tracing.control import branches
 from to_static.tracing.markers import Unreachable
-from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
-from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.values import StagedArray, new_array
 
 # From the outputs' gradients to the inputs'.
 PullBack = Callable[[list[Value]], list[Value | None]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary.trace import active_trace, require_eager
+from to_static.boundary import active_trace, require_eager
 from to_static.ir import Constant, ConversionError, current_builder, ops
 from to_static.ir.devices import Device, require_gpu, shared_from
 from to_static.ir.types import is_float
@@ -15,7 +15,7 @@ from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.places import Place, device_named, is_device_name
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import as_tensor, dtype_of
-from to_static.values.arrays.staged import new_array
+from to_static.values import new_array
 
 # DLPack's numbers for plain and for pinned host memory.
 _ON_HOST = 1, 3

@@ -9,21 +9,17 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.activity import upstream
-from to_static.boundary.trace import current_trace
+from to_static.boundary import current_trace
 from to_static.ir import Constant, ConversionError, Location, Value, is_inexact, moved, ops
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Shape, Tensor, held_by, ir_value, sources_of, wrap
 from to_static.tensor.traced import traced_tensors
 from to_static.tensor.views import link
-from to_static.tracing.exports import Exporter
-from to_static.tracing.forms import DeadForm, NumericForm
-from to_static.tracing.journal import Slot
+from to_static.tracing import DeadForm, Exporter, NumericForm, Packer, Slot, Unpacker, scalar
 from to_static.tracing.markers import VARIES, Dead, NeedsConcrete
-from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker, Run
-from to_static.tracing.scalars import scalar
 from to_static.values.containers.families import Containers
 
 

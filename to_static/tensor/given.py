@@ -3,16 +3,13 @@
 import functools
 from collections.abc import Iterator
 
-from to_static.boundary.trace import current_trace
-from to_static.boundary.write_backs import Given
+from to_static.boundary import Given, current_trace
 from to_static.ir import Constant, ConversionError, Value, is_inexact, moved
 from to_static.tensor.tensor import Tensor, data_of, ir_value, rebind, take_over, wrap
 from to_static.tensor.traced import traced_tensors
 from to_static.tensor.views import can_write_back, write_back
-from to_static.tracing.exports import Exporter
+from to_static.tracing import Exporter, Maker, Run, family_of
 from to_static.tracing.placement import Placement
-from to_static.tracing.protocol import family_of
-from to_static.tracing.runs import Maker, Run
 
 
 class GivenTensors(Given):

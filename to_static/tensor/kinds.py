@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from to_static.ir import Value
-from to_static.tracing.scalars import StagedScalar, StandIn
+from to_static.tracing import StagedScalar, StandIn
 
 Number = float | StagedScalar | Value
 Integer = int | StagedScalar | Value

@@ -12,16 +12,14 @@ from to_static.autograd import tape
 from to_static.autograd.reverse.activity import active_values, upstream
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.reach import reach_flags
-from to_static.boundary.trace import CallTrace, active_trace
+from to_static.boundary import CallTrace, active_trace
 from to_static.ir import INT64, ConversionError, Value, current_builder, ops
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tensor.traced import traced_tensors
-from to_static.tracing.control.branches import settle
+from to_static.tracing import in_scope, number_value, scalar, settle
 from to_static.tracing.markers import choice
-from to_static.tracing.scalars import number_value, scalar
-from to_static.tracing.trace import in_scope
 
 
 def _trace(what: str) -> CallTrace | None:

@@ -4,7 +4,7 @@ import dataclasses
 import re
 import sys
 
-from to_static.boundary.trace import active_trace
+from to_static.boundary import active_trace
 from to_static.ir import ConversionError
 from to_static.ir.devices import Device, Devices, name_of, require_gpu
 

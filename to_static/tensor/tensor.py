@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary.trace import active_trace
+from to_static.boundary import active_trace
 from to_static.ir import Constant, Value, current_builder, is_inexact, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.primitives import elementwise
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.traced import FlagSlot, traced_tensors
-from to_static.tracing.journal import Slot
+from to_static.tracing import Slot, scalar
 from to_static.tracing.markers import Dead, NeedsConcrete
-from to_static.tracing.scalars import scalar
-from to_static.values.arrays.staged import WrappedArray
+from to_static.values import WrappedArray
 
 
 class Shape(list[Any]):

@@ -6,10 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from to_static.boundary.trace import current_trace
-from to_static.boundary.variables import readable
+from to_static.boundary import current_trace, readable
 from to_static.ir import Value
-from to_static.tracing.heap import Record
+from to_static.tracing import Record
 from to_static.tracing.journal import Slot, attribute_slot
 from to_static.tracing.markers import TraceAgain
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary.trace import active_trace
+from to_static.boundary import active_trace
 from to_static.ir import ConversionError, Value, building, current_builder, ops
 from to_static.numpy_api.functions import indexing
 from to_static.tensor.kinds import Operand
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, rebind, sources_of
 from to_static.tensor.wrapping import on_tensors, operand
-from to_static.tracing.markers import Function
+from to_static.tracing import Function
 from to_static.values.arrays import views
 
 Change = Callable[[Tensor], Tensor]

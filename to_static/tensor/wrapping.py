@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary.trace import active_trace, current_trace
+from to_static.boundary import active_trace, current_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
@@ -19,9 +19,8 @@ from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.kinds import Axes, Integer, Integers, Operand
 from to_static.tensor.places import Place, default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
-from to_static.tracing.scalars import is_number, number_value
-from to_static.values.arrays.staged import StagedArray
-from to_static.values.containers.items import items_of
+from to_static.tracing import is_number, number_value
+from to_static.values import StagedArray, items_of
 
 # The public functions, by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}

@@ -8,15 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from to_static.boundary import classes
-from to_static.boundary.trace import current_trace
+from to_static.boundary import classes, current_trace
 from to_static.ir import ConversionError, Value, ops
-from to_static.tracing import markers
-from to_static.tracing.exports import Exporter
-from to_static.tracing.journal import Slot
+from to_static.tracing import Exporter, Family, Indexed, Maker, Slot, family, family_of, markers
 from to_static.tracing.markers import Choice, Dead, Deferred, Function, HostObject, NeedsConcrete, Staged, Thunk
-from to_static.tracing.protocol import Family, Indexed, family, family_of
-from to_static.tracing.runs import Maker
 from to_static.tracing.scalars import StagedScalar, integer_too_large, scalar
 from to_static.values.containers.contents import LOST, require_tracked
 from to_static.values.containers.given import GivenContainers

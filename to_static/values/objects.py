@@ -5,14 +5,12 @@ import functools
 import types
 from dataclasses import dataclass
 
-from to_static.boundary.trace import current_trace
-from to_static.tracing.exports import Exporter
+from to_static.boundary import current_trace
+from to_static.tracing import Exporter, Family, Maker, Parts, family
 from to_static.tracing.forms import Composite
 from to_static.tracing.journal import fields_of
 from to_static.tracing.markers import UNBOUND
 from to_static.tracing.ownership import is_heap_type, is_untraced_class
-from to_static.tracing.protocol import Family, Parts, family
-from to_static.tracing.runs import Maker
 from to_static.tracing.trace import Trace
 from to_static.tracing.tracebacks import ORIGIN, with_origin
 from to_static.values.containers.contents import require_tracked

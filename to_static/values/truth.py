@@ -2,10 +2,8 @@
 
 from to_static.boundary import classes, foreign
 from to_static.ir import BOOL, Value, ops
-from to_static.tracing.control.branches import each_option
+from to_static.tracing import StagedScalar, StandIn, each_option, ir_value_of, scalar
 from to_static.tracing.markers import Choice, Deferred
-from to_static.tracing.protocol import ir_value_of
-from to_static.tracing.scalars import StagedScalar, StandIn, scalar
 from to_static.values.arrays.staged import WrappedArray
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.items import items_of

@@ -6,8 +6,7 @@ from typing import Any
 from to_static.nn import functional as F
 from to_static.nn.initializer import Constant
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.parameter import Attr
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Attr, Tensor
 
 
 class Identity(Layer):

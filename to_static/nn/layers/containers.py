@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.parameter import Parameter
+from to_static.tensor import Parameter
 
 
 class _Numbered(Layer):

@@ -7,9 +7,8 @@ from typing import Any
 from to_static.nn import functional as F
 from to_static.nn.initializer import Normal
 from to_static.nn.layers.layer import Layer
+from to_static.tensor import Attr, Tensor
 from to_static.tensor.kinds import Padding
-from to_static.tensor.parameter import Attr
-from to_static.tensor.tensor import Tensor
 
 
 def _each(given: Any, rank: int) -> tuple[int, ...]:

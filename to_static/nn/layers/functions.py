@@ -4,8 +4,7 @@ import inspect
 from typing import ClassVar
 
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS
+from to_static.tensor import FUNCTIONS, Tensor
 
 
 class _Function(Layer):

@@ -10,11 +10,11 @@ from to_static.function.static_function import Model
 from to_static.nn import state
 from to_static.nn.initializer import create_parameter
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor import Tensor
 from to_static.tensor.exchange import destination, move_in_place
 from to_static.tensor.parameter import Attr, Initialize, Parameter, unique_name
 from to_static.tensor.places import Place
-from to_static.tensor.tensor import Tensor
-from to_static.tracing.markers import Function
+from to_static.tracing import Function
 
 # A layer that `to_static` was given passes these on to its `forward`.
 _STATIC_ATTRIBUTES = (*"cache_info code explain get_concrete_program picture profile program_cache rollback".split(),)

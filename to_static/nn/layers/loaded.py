@@ -6,8 +6,7 @@ import numpy as np
 
 from to_static.nn.initializer import Assign
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.creation import to_tensor
-from to_static.tensor.parameter import ParamAttr
+from to_static.tensor import ParamAttr, to_tensor
 
 
 class TranslatedLayer(Layer):

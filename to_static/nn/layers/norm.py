@@ -7,8 +7,7 @@ from typing import Any
 from to_static.nn import functional as F
 from to_static.nn.initializer import Constant
 from to_static.nn.layers.layer import Layer
-from to_static.tensor.parameter import Attr, ParamAttr
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Attr, ParamAttr, Tensor
 
 
 class _Affine(Layer):

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from to_static.nn.layers.layer import Layer
-from to_static.tensor import collectives
+from to_static.tensor import FUNCTIONS, Tensor, collectives
 from to_static.tensor.leaves import set_stored_gradient, stored_gradient
 from to_static.tensor.parameter import Parameter, call_after_backward
-from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS
 
 _made = itertools.count()
 

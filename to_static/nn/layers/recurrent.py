@@ -9,10 +9,8 @@ from to_static.nn.initializer import Uniform
 from to_static.nn.layers.containers import LayerList
 from to_static.nn.layers.layer import Layer
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor import FUNCTIONS, Attr, Tensor
 from to_static.tensor.networks.recurrent import cell_step, run_sequence
-from to_static.tensor.parameter import Attr
-from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 States = Tensor | Sequence["States"]

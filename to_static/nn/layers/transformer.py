@@ -10,9 +10,7 @@ from to_static.nn.layers.common import Dropout, Linear
 from to_static.nn.layers.containers import LayerList
 from to_static.nn.layers.layer import Layer
 from to_static.nn.layers.norm import LayerNorm
-from to_static.tensor.parameter import Attr
-from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import FUNCTIONS
+from to_static.tensor import FUNCTIONS, Attr, Tensor
 
 Cache = collections.namedtuple("Cache", ["k", "v"])
 StaticCache = collections.namedtuple("StaticCache", ["k", "v"])

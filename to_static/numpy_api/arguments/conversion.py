@@ -9,17 +9,14 @@ from to_static.boundary import classes, foreign
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, FLOAT64, INT64
 from to_static.numpy_api.arguments.kinds import DType
-from to_static.tracing.control.branches import each_option, settle
+from to_static.tracing import Form, each_option, family_of, ir_value_of, parts_of, settle
 from to_static.tracing.forms import NumericForm, options_of
 from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged, type_of
-from to_static.tracing.protocol import Form, family_of, ir_value_of, parts_of
 from to_static.tracing.scalars import StagedScalar, StandIn, scalar, weakness
+from to_static.values import Items, StagedRange, items_of, require_tracked
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, new_array, read_only
 from to_static.values.containers import lists
-from to_static.values.containers.contents import require_tracked
-from to_static.values.containers.items import Items, items_of
-from to_static.values.iteration import StagedRange
 
 FLOAT_OF_COMPLEX = "float() argument must be a string or a real number, not 'complex'"
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import Constant, Value
-from to_static.tracing.markers import Arguments, Function, Keywords
-from to_static.tracing.scalars import StagedScalar
-from to_static.values.arrays.staged import StagedArray
+from to_static.tracing import Arguments, Function, Keywords, StagedScalar
+from to_static.values import StagedArray
 
 _PLAIN = (type(None), type(...), str, bytes, type, np.dtype, np._CopyMode, range, bool, np.bool_)
 _NUMBERS = (int, float, complex, np.number)

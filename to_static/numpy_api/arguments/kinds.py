@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from to_static.ir import Value
-from to_static.tracing.scalars import StagedScalar, StandIn
-from to_static.values.arrays.staged import WrappedArray
+from to_static.tracing import StagedScalar, StandIn
+from to_static.values import WrappedArray
 
 Number = complex | np.number | StagedScalar
 # An array, or the scalar that NumPy gives in place of one of rank 0.

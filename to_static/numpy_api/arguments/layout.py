@@ -9,11 +9,10 @@ import numpy as np
 from to_static.ir import Value
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.kinds import Array
-from to_static.tracing.markers import Arguments, Function, Keywords
+from to_static.tracing import Arguments, Function, Keywords
+from to_static.values import StagedArray, items_of, new_array
 from to_static.values.arrays import layouts
 from to_static.values.arrays.families import ArrayForm
-from to_static.values.arrays.staged import StagedArray, new_array
-from to_static.values.containers.items import items_of
 
 # Working out a layout calls NumPy on arrays of the real size, so for more it is done only if it must be.
 _MOST_ELEMENTS_TO_TRY = 2**20

@@ -7,8 +7,7 @@ import numpy as np
 from to_static.ir import FLOAT64, Value, ops
 from to_static.numpy_api.arguments.conversion import cast_number, value_of
 from to_static.numpy_api.arguments.kinds import Casting
-from to_static.tracing.markers import Staged
-from to_static.tracing.scalars import StagedScalar, is_number, number_value, weakness
+from to_static.tracing import Staged, StagedScalar, is_number, number_value, weakness
 
 
 class AmbiguousKind(Exception):

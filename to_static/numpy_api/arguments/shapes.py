@@ -7,8 +7,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete, index_of, value_of
-from to_static.tracing.markers import NeedsConcrete
-from to_static.values.arrays.staged import StagedArray, WrappedArray
+from to_static.tracing import NeedsConcrete
+from to_static.values import StagedArray, WrappedArray
 
 
 def shape_of(shape: object) -> list[ops.Index]:

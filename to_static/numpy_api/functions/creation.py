@@ -11,30 +11,18 @@ from to_static.boundary import classes
 from to_static.ir import BOOL, FLOAT64, INT64, Constant, Value, ops
 from to_static.numpy_api.arguments import conversion
 from to_static.numpy_api.arguments.conversion import as_array, holds_staged, index_of, rank_of, unwrapped, value_of
-from to_static.numpy_api.arguments.kinds import (
-    Array,
-    Axes,
-    Casting,
-    Copy,
-    DType,
-    Integer,
-    Number,
-    Operand,
-    Order,
-    Shape,
-)
+from to_static.numpy_api.arguments.kinds import Array, Casting, Copy, DType, Integer, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import cheap_example, in_order, order_of
 from to_static.numpy_api.arguments.promotion import common, inexact, require_cast
 from to_static.numpy_api.arguments.shapes import axes_of, new_shape
 from to_static.numpy_api.functions.indexing import set_repeating, stored_value
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, as_numpy_does, implements, require
 from to_static.numpy_api.functions.ufuncs import store_result
-from to_static.tracing.control.branches import branch
+from to_static.tracing import branch
 from to_static.tracing.scalars import ScalarForm, StagedScalar, is_number, number_value, scalar, weakness
+from to_static.values import StagedArray, WrappedArray, array_or_scalar, items_of, new_array
 from to_static.values.arrays import layouts, views
-from to_static.values.arrays.staged import StagedArray, WrappedArray, array_or_scalar, new_array
 from to_static.values.containers import lists
-from to_static.values.containers.items import items_of
 
 _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
 
@@ -377,7 +365,7 @@ def shape(a: Operand) -> tuple[Any, ...]:
 
 
 @implements("size")
-def size(a: Operand, axis: Axes = None) -> Integer:
+def size(a: Operand, axis: int | tuple[int, ...] | None = None) -> Integer:
     sizes = as_array(a).sizes
     return scalar(ops.product([sizes[k] for k in axes_of(axis, len(sizes))]), True)
 

@@ -10,8 +10,8 @@ from to_static.numpy_api.arguments.kinds import Array, Axes, Integer, Number, Op
 from to_static.numpy_api.arguments.promotion import inexact
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.tracing.markers import Function
-from to_static.values.arrays.staged import StagedArray, new_array
+from to_static.tracing import Function
+from to_static.values import StagedArray, new_array
 
 
 def _last_axis(a: Operand, axis: int, norm: str | None) -> Value:

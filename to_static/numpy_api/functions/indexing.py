@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import classes
-from to_static.boundary.trace import current_trace
+from to_static.boundary import classes, current_trace
 from to_static.ir import BOOL, INT64, Constant, Value, ops
 from to_static.numpy_api.arguments.conversion import cast_number, index_of, unwrapped, value_of
 from to_static.numpy_api.arguments.kinds import Operand
 from to_static.numpy_api.arguments.layout import all_ordered, laid_out
-from to_static.tracing.scalars import is_number, scalar
+from to_static.tracing import is_number, scalar
+from to_static.values import StagedArray, array_or_scalar, new_array
 from to_static.values.arrays import views
-from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
 
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 

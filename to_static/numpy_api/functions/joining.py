@@ -15,12 +15,10 @@ from to_static.numpy_api.arguments.shapes import axis_of, new_shape, shape_of, w
 from to_static.numpy_api.functions.indexing import get_item, set_item, set_repeating, stored_value
 from to_static.numpy_api.functions.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.tracing.scalars import scalar
-from to_static.values import iteration
+from to_static.tracing import scalar
+from to_static.values import Flat, Items, StagedArray, array_or_scalar, items_of, iteration, new_array
 from to_static.values.arrays import layouts
-from to_static.values.arrays.staged import Flat, StagedArray, array_or_scalar, new_array
 from to_static.values.containers import lists
-from to_static.values.containers.items import Items, items_of
 
 
 @implements("roll")

@@ -13,7 +13,7 @@ from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of
 from to_static.numpy_api.functions import ufuncs
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
+from to_static.values import StagedArray, array_or_scalar, new_array
 
 _FACTORIZATIONS: list[Callable[..., Any]] = [np.linalg.eigh, np.linalg.slogdet, np.linalg.svd]
 _EIGH, _SLOGDET, _SVD = (type(factorize(np.eye(1))) for factorize in _FACTORIZATIONS)

@@ -16,9 +16,9 @@ from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape, sh
 from to_static.numpy_api.functions.creation import copy_mode
 from to_static.numpy_api.functions.indexing import get_item
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.tracing.scalars import StagedScalar, is_number, scalar, weakness
+from to_static.tracing import StagedScalar, is_number, scalar, weakness
+from to_static.values import StagedArray, new_array
 from to_static.values.arrays import layouts, views
-from to_static.values.arrays.staged import StagedArray, new_array
 
 
 def _is_numpy_scalar(a: Operand) -> bool:

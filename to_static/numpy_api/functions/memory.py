@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from to_static.boundary.host import call_on_host
-from to_static.boundary.trace import current_trace
+from to_static.boundary import call_on_host, current_trace
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, supported_dtype, value_of
 from to_static.numpy_api.arguments.kinds import DType, Operand, Shape
@@ -18,12 +17,11 @@ from to_static.numpy_api.functions.indexing import set_item
 from to_static.numpy_api.functions.joining import put
 from to_static.numpy_api.functions.manipulation import reshape
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, implements, require
-from to_static.tracing.journal import Slot
+from to_static.tracing import Slot, StagedScalar
 from to_static.tracing.markers import UNBOUND
-from to_static.tracing.scalars import StagedScalar
+from to_static.values import StagedArray, new_array
 from to_static.values.arrays import layouts, views
 from to_static.values.arrays.given import GivenLayout
-from to_static.values.arrays.staged import StagedArray, new_array
 
 _FLAG_NAMES = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
 _LAYOUT_FLAGS = ("c_contiguous", "f_contiguous", "contiguous", "fortran", "fnc", "forc")

@@ -13,10 +13,9 @@ from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape
 from to_static.numpy_api.functions.creation import array, copy_mode
 from to_static.numpy_api.functions.manipulation import moveaxis
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.tracing.scalars import is_number, scalar, weakness
-from to_static.values import iteration
+from to_static.tracing import is_number, scalar, weakness
+from to_static.values import StagedArray, array_or_scalar, iteration, new_array, read_only
 from to_static.values.arrays import views
-from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array, read_only
 
 
 @implements("round", "around")

@@ -14,9 +14,8 @@ from to_static.numpy_api.arguments.shapes import axes_of, axis_of, with_axis
 from to_static.numpy_api.functions.indexing import selected, stored_value
 from to_static.numpy_api.functions.registry import as_numpy_does, implements, require
 from to_static.numpy_api.functions.ufuncs import METHODS, compute, mask_of, overridden
-from to_static.tracing.markers import Function
-from to_static.tracing.scalars import is_number, scalar
-from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
+from to_static.tracing import Function, is_number, scalar
+from to_static.values import StagedArray, array_or_scalar, new_array
 
 _MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: "minimum"}
 _LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from to_static.boundary import classes
-from to_static.boundary.trace import current_trace
+from to_static.boundary import classes, current_trace
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported
 from to_static.numpy_api.arguments.layout import laid_out
-from to_static.tracing.markers import Arguments, Function, Keywords
+from to_static.tracing import Arguments, Function, Keywords
 
 Implementation = TypeVar("Implementation", bound=Function)
 

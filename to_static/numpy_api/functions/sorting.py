@@ -14,9 +14,8 @@ from to_static.numpy_api.arguments.shapes import axes_of, shape_of, with_axis
 from to_static.numpy_api.functions.joining import by_mode
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.numpy_api.functions.ufuncs import compute
-from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
-from to_static.values import iteration
-from to_static.values.arrays.staged import StagedArray, array_or_scalar, new_array
+from to_static.tracing import StagedScalar, StandIn, is_number, scalar, weakness
+from to_static.values import StagedArray, array_or_scalar, iteration, new_array
 
 
 def _python_ints_wrap() -> bool:

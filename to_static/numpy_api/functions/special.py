@@ -11,8 +11,8 @@ from to_static.numpy_api.arguments.kinds import Array, Axes, Operand
 from to_static.numpy_api.arguments.promotion import inexact
 from to_static.numpy_api.arguments.shapes import axes_of
 from to_static.numpy_api.functions.registry import require
-from to_static.tracing.markers import Function
-from to_static.values.arrays.staged import array_or_scalar
+from to_static.tracing import Function
+from to_static.values import array_or_scalar
 
 
 def _real(x: Value) -> Value:

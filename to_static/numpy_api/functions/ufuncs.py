@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import classes
-from to_static.boundary.trace import current_trace
+from to_static.boundary import classes, current_trace
 from to_static.ir import BOOL, INT64, Constant, Value, is_inexact, ops
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported, as_array, cast_number, supported_dtype, value_of
@@ -18,10 +17,10 @@ from to_static.numpy_api.arguments.layout import in_order, laid_out, order_of
 from to_static.numpy_api.arguments.promotion import AmbiguousKind, require_cast
 from to_static.numpy_api.functions import special
 from to_static.numpy_api.functions.registry import require
-from to_static.tracing.markers import Arguments, Function
+from to_static.tracing import Arguments, Function
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, is_number, scalar, weakness
+from to_static.values import StagedArray
 from to_static.values.arrays import layouts
-from to_static.values.arrays.staged import StagedArray
 
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 _OPTIONS = {"dtype", "casting", "order", "subok"}

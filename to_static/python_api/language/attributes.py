@@ -10,25 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import classes, foreign
-from to_static.boundary.trace import current_trace, traced
-from to_static.boundary.variables import readable
+from to_static.boundary import classes, current_trace, foreign, readable, traced
 from to_static.ir import ConversionError
 from to_static.numpy_api.arguments.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
-from to_static.tensor.tensor import Tensor
+from to_static.tensor import Tensor
 from to_static.tensor.traced import FlagSlot, flagging, traced_tensors
-from to_static.tracing import markers
-from to_static.tracing.control.branches import branch, settle
+from to_static.tracing import ORIGIN, Parts, StandIn, branch, family_of, markers, parts_of, scalar, settle
 from to_static.tracing.journal import Slot, attribute_slot
 from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, Thunk, holds, without
 from to_static.tracing.ownership import is_untraced_class, is_users_class
-from to_static.tracing.protocol import Parts, family_of, parts_of
-from to_static.tracing.scalars import StandIn, scalar
-from to_static.tracing.tracebacks import ORIGIN
-from to_static.values.arrays.staged import StagedArray
-from to_static.values.containers.contents import require_tracked
-from to_static.values.iteration import StagedRange
+from to_static.values import StagedArray, StagedRange, require_tracked
 from to_static.values.objects import ObjectForm
 
 

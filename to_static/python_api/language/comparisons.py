@@ -1,7 +1,7 @@
 """What the prelude asks about values that it compares. These are called as they are, and not traced."""
 
 from to_static.ir import ConversionError, ops
-from to_static.tracing.scalars import is_number, number_value
+from to_static.tracing import is_number, number_value
 
 
 def are_one(first: object, second: object) -> bool:

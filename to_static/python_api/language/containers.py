@@ -6,17 +6,14 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import current_trace, traced
 from to_static.ir import Value, ops
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of
 from to_static.python_api.language import prelude
+from to_static.tracing import is_users_class
 from to_static.tracing.markers import Arguments, Function, Keywords, NeedsConcrete, type_of
-from to_static.tracing.ownership import is_users_class
-from to_static.values import iteration
-from to_static.values.arrays.staged import StagedArray
+from to_static.values import StagedArray, items_of, iteration, require_tracked
 from to_static.values.containers import lists
-from to_static.values.containers.contents import require_tracked
-from to_static.values.containers.items import items_of
 
 MUTATORS = frozenset(
     "append extend insert pop remove clear sort reverse update setdefault popitem move_to_end add discard "

@@ -7,14 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from to_static.autograd import tape
+from to_static.boundary import OPAQUE, call_on_host, current_trace, traced
 from to_static.boundary.failures import Handler, matches
-from to_static.boundary.host import OPAQUE, call_on_host
-from to_static.boundary.trace import current_trace, traced
 from to_static.python_api.language import prelude
-from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.control.jumps import RUNNING, Variables
+from to_static.tracing import RUNNING, Variables, branch, ends_trace, settle
 from to_static.tracing.control.landings import Arrive, Landing
-from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import CellSlot
 from to_static.tracing.markers import UNBOUND, Choice, Function, HostObject, Thunk
 from to_static.tracing.tracebacks import Origin, Route, with_origin

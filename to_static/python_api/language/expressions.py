@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import classes, foreign
-from to_static.boundary.host import call_on_host
-from to_static.boundary.lending import call_lending
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import call_lending, call_on_host, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted
@@ -23,12 +20,10 @@ from to_static.numpy_api.methods import defers_to, is_operand
 from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
-from to_static.tracing.control.branches import branch, settle
+from to_static.tracing import branch, is_users_class, package_of, settle
 from to_static.tracing.markers import Choice, Deferred, Function, HostObject, Staged, Thunk, type_of, without
-from to_static.tracing.ownership import is_users_class, package_of
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
-from to_static.values.arrays.staged import Flat, StagedArray
-from to_static.values.containers.contents import require_tracked
+from to_static.values import Flat, StagedArray, require_tracked
 from to_static.values.iteration import StagedRange, as_indexed
 from to_static.values.truth import condition_of, truth
 

@@ -3,16 +3,14 @@
 import functools
 from collections.abc import Iterable, Iterator
 
-from to_static.boundary import classes, foreign
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
 from to_static.python_api.language import prelude
+from to_static.tracing import scalar, settle
 from to_static.tracing.control import loops
-from to_static.tracing.control.branches import settle
 from to_static.tracing.control.jumps import CONTINUE, RUNNING, Jumps, Variables
 from to_static.tracing.control.loops import Loop
 from to_static.tracing.markers import Choice, Function, holds
-from to_static.tracing.scalars import scalar
 from to_static.values import iteration
 
 

@@ -3,14 +3,14 @@
 import importlib
 from collections.abc import Sequence
 
-from to_static.boundary.trace import CallTrace, current_trace
+from to_static.boundary import CallTrace, current_trace
 from to_static.python_api.language import exceptions, managers
 from to_static.python_api.language.for_loops import run_for
+from to_static.tracing import branch
 from to_static.tracing.control import loops
-from to_static.tracing.control.branches import branch
 from to_static.tracing.control.jumps import BREAK, CONTINUE, RETURN, RUNNING, Cells, Jumps, Variables, cell_slots
 from to_static.tracing.markers import ABSENT, UNBOUND, Dead, Function, Keywords, Thunk, Unreachable
-from to_static.values.truth import condition_of
+from to_static.values import condition_of
 
 
 class Frame(Jumps):

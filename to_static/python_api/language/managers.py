@@ -10,18 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary import classes, foreign
-from to_static.boundary.failures import Handler
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import Handler, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
 from to_static.python_api.language.exceptions import NO_EXCEPTION, attempt, handling, protected
-from to_static.tracing.control.branches import branch, settle
-from to_static.tracing.control.jumps import RUNNING, Variables
+from to_static.tracing import RUNNING, Slot, Variables, branch, ends_trace, settle
 from to_static.tracing.control.landings import Landing
-from to_static.tracing.faults import ends_trace
-from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Choice, Deferred, Function, Thunk
-from to_static.values.truth import condition_of
+from to_static.values import condition_of
 
 if TYPE_CHECKING:
     from to_static.python_api.language.frames import Frame

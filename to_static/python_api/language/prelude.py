@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from to_static.python_api.language.comparisons import are_one, require_ordered
+from to_static.tracing import Role, declare
 from to_static.tracing.markers import Function, Thunk, without
-from to_static.tracing.ownership import Role, declare
 from to_static.tracing.protocol import T
 
 declare(__name__, Role.TRACED)

@@ -11,20 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import foreign
+from to_static.boundary import OPAQUE, call_on_host, current_trace, foreign
 from to_static.boundary.classes import special_method
-from to_static.boundary.host import OPAQUE, call_on_host
-from to_static.boundary.trace import current_trace
 from to_static.ir import ops
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete
 from to_static.numpy_api.declared import frozen
+from to_static.tracing import StagedScalar, is_users_class, parts_of
 from to_static.tracing.control.branches import find_choice, settle
 from to_static.tracing.markers import Choice, Deferred, Function, Keywords, NeedsConcrete
-from to_static.tracing.ownership import is_users_class
-from to_static.tracing.protocol import parts_of
-from to_static.tracing.scalars import StagedScalar
-from to_static.values.arrays.staged import StagedArray
+from to_static.values import StagedArray
 
 _CONVERSIONS: dict[int, Callable[[object], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 

@@ -15,9 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from to_static.boundary import classes, foreign
-from to_static.boundary.host import OPAQUE, call_on_host, has_form
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, foreign, has_form, traced
 from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.control import UNBOUNDED
 from to_static.numpy_api import arithmetic
@@ -28,16 +26,12 @@ from to_static.numpy_api.functions.registry import signature_of
 from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
-from to_static.tensor.tensor import Tensor
-from to_static.tracing.control.branches import branch, settle
+from to_static.tensor import Tensor
+from to_static.tracing import branch, is_users_class, settle
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, Staged, Thunk, type_of
-from to_static.tracing.ownership import is_users_class
 from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
-from to_static.values import iteration
-from to_static.values.arrays.staged import StagedArray
-from to_static.values.containers.contents import require_tracked
-from to_static.values.containers.items import items_of
+from to_static.values import StagedArray, items_of, iteration, require_tracked
 from to_static.values.iteration import Cursor, Generator, StagedRange, as_indexed, iterate
 from to_static.values.truth import condition_of, truth
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable
 
-from to_static.boundary import foreign
-from to_static.boundary.trace import current_trace
+from to_static.boundary import current_trace, foreign
 from to_static.ir import building
-from to_static.tracing.faults import ends_trace
-from to_static.tracing.heap import Record
+from to_static.tracing import Record, ends_trace
 from to_static.tracing.markers import Function, Keywords, Staged, Thunk, Unreachable, type_of
-from to_static.values.arrays.staged import StagedArray
+from to_static.values import StagedArray
 
 
 class _Cached:

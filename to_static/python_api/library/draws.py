@@ -6,20 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import foreign
-from to_static.boundary.host import OPAQUE, call_on_host, has_form
-from to_static.boundary.lending import call_lending
-from to_static.boundary.trace import current_trace, traced
+from to_static.boundary import OPAQUE, call_lending, call_on_host, current_trace, foreign, has_form, traced
 from to_static.ir import ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.numpy_api.arguments.shapes import axis_of
 from to_static.numpy_api.declared import sample_of, twin_of
 from to_static.python_api.language import containers, prelude
+from to_static.tracing import package_of
 from to_static.tracing.markers import Function, HostObject, Keywords, type_of
-from to_static.tracing.ownership import package_of
-from to_static.values.arrays.staged import StagedArray
+from to_static.values import Items, StagedArray
 from to_static.values.containers import lists
-from to_static.values.containers.items import Items
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _MAKERS = [(np.random.default_rng, np.random.Generator), *((kind, kind) for kind in _GENERATORS)]

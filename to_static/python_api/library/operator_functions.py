@@ -3,7 +3,7 @@
 import functools
 import operator
 
-from to_static.boundary.trace import traced
+from to_static.boundary import traced
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.declared import call_pure
 from to_static.python_api.language import attributes, expressions

@@ -13,10 +13,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, TypeGuard
 
-from to_static.boundary import foreign
+from to_static.boundary import OPAQUE, call_on_host, current_trace, foreign, traced
 from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
-from to_static.boundary.host import OPAQUE, call_on_host
-from to_static.boundary.trace import current_trace, traced
 from to_static.ir import ConversionError
 from to_static.numpy_api import python_math
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged
@@ -25,11 +23,9 @@ from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, text
 from to_static.python_api.library import draws
-from to_static.tracing.control.branches import settle
-from to_static.tracing.faults import ends_trace
+from to_static.tracing import ends_trace, is_number, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
-from to_static.tracing.scalars import is_number
 from to_static.values import iteration
 
 # These pass stand-ins through untouched.

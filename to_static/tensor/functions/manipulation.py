@@ -9,8 +9,8 @@ from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor.kinds import Integer, Integers, Operand
 from to_static.tensor.tensor import ir_value
 from to_static.tensor.wrapping import axes_of, axis_of, composite, index, new_sizes, operand, promoted, public, sizes_of
+from to_static.values import items_of
 from to_static.values.containers import lists
-from to_static.values.containers.items import items_of
 
 # `identity` keeps these from being folded, so that a branch on them stays in the program.
 public("numel")(lambda x: ops.identity(ops.as_value(ops.size(x))))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary.trace import active_trace
+from to_static.boundary import active_trace
 from to_static.ir import Constant, is_device_array, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.dispatch import call_numpy
@@ -14,9 +14,8 @@ from to_static.tensor.kinds import Integers
 from to_static.tensor.places import place_of
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors
-from to_static.tracing.markers import Function
-from to_static.tracing.scalars import is_number
-from to_static.values.arrays.staged import StagedArray
+from to_static.tracing import Function, is_number
+from to_static.values import StagedArray
 
 # Importing these registers their functions.
 _REGISTERED = linalg, manipulation, math, search

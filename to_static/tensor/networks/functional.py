@@ -13,26 +13,16 @@ from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import axes_of, axis_of, composite, dtype_of, in_float32, operand, promoted, sizes_of
 
 
-def _gelu(x: Value, approximate: bool) -> Value:
-    if approximate:
-        return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
-
-
 def _clamped(x: Value, low: float, high: float | None = None) -> Value:
     return ops.clip(x, low, high, on_a_bound="none")
-
-
-def _silu(x: Value) -> Value:
-    return x * ops.sigmoid(x)
 
 
 composite("relu")(lambda x: _clamped(x, 0))
 composite("relu6")(lambda x: _clamped(x, 0, 6))
 composite("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x >= 0, x, x * operand(negative_slope, x.dtype)))
 composite("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
-composite("gelu")(lambda x, approximate=False: in_float32(_gelu, x, approximate))
-composite("silu", "swish")(lambda x: in_float32(_silu, x))
+composite("gelu")(lambda x, approximate=False: in_float32(ops.gelu, x, approximate))
+composite("silu", "swish")(lambda x: in_float32(ops.silu, x))
 composite("softsign")(lambda x: x / (1 + ops.abs(x)))
 composite("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
 composite("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
@@ -65,7 +55,7 @@ def glu(x: Value, axis: int = -1) -> Value:
 @composite()
 def swiglu(x: Value, y: Value | None = None) -> Value:
     gate, value = split(x, 2, -1) if y is None else promoted(x, y)
-    return in_float32(_silu, gate) * value
+    return in_float32(ops.silu, gate) * value
 
 
 def _over_axis(compute: Callable[[Value, list[int]], Value], x: Value, axis: Integers, dtype: DType) -> Value:
@@ -94,11 +84,6 @@ def dropout(
 @composite()
 def dropout2d(x: Value, p: Number = 0.5, training: bool = True, data_format: str = "NCHW") -> Value:
     return dropout(x, p, [0, 1 if data_format.startswith("NC") else x.ndim - 1], training)
-
-
-def _normalized(x: Value, axes: list[int], epsilon: float) -> Value:
-    mean, variance = ops.moments(x, axes)
-    return (x - mean) * ops.cast(1 / ops.sqrt(variance + epsilon), x.dtype)
 
 
 def _require_channels(parameter: Value, count: ops.Index) -> None:
@@ -134,7 +119,7 @@ def layer_norm(
     x: Value, normalized_shape: Integers, weight: Value | None = None, bias: Value | None = None, epsilon: float = 1e-5
 ) -> Value:
     sizes, axes = _trailing(x, normalized_shape)
-    return in_float32(lambda x: _affine(_normalized(x, axes, epsilon), weight, bias, sizes), x)
+    return in_float32(lambda x: _affine(ops.normalized(x, axes, epsilon), weight, bias, sizes), x)
 
 
 @composite()
@@ -174,7 +159,7 @@ def group_norm(
         message = f"{{}} channels do not divide into {num_groups} groups"
         ops.check(ops.same(channels % num_groups, 0), ValueError, message, channels)
         grouped = ops.reshape(first, [batch, num_groups, ops.product([channels // num_groups, *rest])])
-        result = ops.move_axis(ops.reshape(_normalized(grouped, [2], epsilon), ops.shape(first)), 1, channel)
+        result = ops.move_axis(ops.reshape(ops.normalized(grouped, [2], epsilon), ops.shape(first)), 1, channel)
         return _affine(result, weight, bias, _per_channel(x, channel))
 
     return in_float32(compute, x)
@@ -184,7 +169,9 @@ def group_norm(
 def instance_norm(x: Value, *, weight: Value | None = None, bias: Value | None = None, eps: float = 1e-5) -> Value:
     if x.ndim < 3:
         raise ValueError(f"the input must have a batch, channels and at least one more axis, but has {x.ndim} axes")
-    return in_float32(lambda x: _affine(_normalized(x, [*range(2, x.ndim)], eps), weight, bias, _per_channel(x, 1)), x)
+    return in_float32(
+        lambda x: _affine(ops.normalized(x, [*range(2, x.ndim)], eps), weight, bias, _per_channel(x, 1)), x
+    )
 
 
 def _batch_norm(

@@ -6,31 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from to_static.ir import INT64, Value, ops
-from to_static.tensor.functions.manipulation import split
 from to_static.tensor.wrapping import on_tensors, promoted
-
-
-def _sigmoid(x: Value) -> Value:
-    """By way of tanh, whose gradient needs only its result. A gate has no use for relative precision near 0."""
-    return 0.5 * ops.tanh(0.5 * x) + 0.5
-
-
-def _lstm(given: Value, recurrent: Value, hidden: Value, cell: Value) -> list[Value]:
-    enter, forget, candidate, leave = split(given + recurrent, 4, -1)
-    cell = _sigmoid(forget) * cell + _sigmoid(enter) * ops.tanh(candidate)
-    return [_sigmoid(leave) * ops.tanh(cell), cell]
-
-
-def _gru(given: Value, recurrent: Value, hidden: Value) -> list[Value]:
-    (reset, keep, new), (old_reset, old_keep, old) = split(given, 3, -1), split(recurrent, 3, -1)
-    candidate = ops.tanh(new + _sigmoid(reset + old_reset) * old)
-    return [(hidden - candidate) * _sigmoid(keep + old_keep) + candidate]
-
 
 # Each takes the projections of the input and of the hidden state, then the states, and gives the new states.
 _STEPS: dict[str, Callable[..., list[Value]]] = {
-    "lstm": _lstm,
-    "gru": _gru,
+    "lstm": ops.lstm_step,
+    "gru": ops.gru_step,
     "tanh": lambda given, recurrent, hidden: [ops.tanh(given + recurrent)],
     "relu": lambda given, recurrent, hidden: [ops.clip(given + recurrent, 0, None, on_a_bound="none")],
 }

@@ -1,4 +1,4 @@
-"""The arithmetic of the optimizers. Each rule gives the new parameter, then its new state.
+"""Applies an optimizer's rule, from `ops`, to a parameter and its state.
 
 Rates arrive as Python floats, known perhaps only at run time. Half-precision parameters are updated in float32.
 """
@@ -13,7 +13,7 @@ from to_static.ir import FLOAT32, Constant, Value, is_half, ops
 from to_static.tensor.parameter import Parameter, move_along_with
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
 from to_static.tensor.wrapping import on_tensors, operand
-from to_static.tracing.scalars import is_number
+from to_static.tracing import is_number
 
 
 def apply(
@@ -29,23 +29,6 @@ def apply(
     parameter.set_value(new)
     for tensor, value in zip(state, new_state):
         rebind(tensor, ir_value(value), True)
-
-
-def sgd(x: Value, grad: Value, state: list[Value], rate: Value) -> list[Value]:
-    return [x - rate * grad]
-
-
-def momentum(x: Value, grad: Value, state: list[Value], rate: Value, keep: Value, nesterov: bool) -> list[Value]:
-    velocity = keep * state[0] + grad
-    return [x - rate * (grad + keep * velocity if nesterov else velocity), velocity]
-
-
-def adam(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value]:
-    """A third state is the largest second moment so far, for AMSGrad."""
-    shrink, rate, beta1, rest1, beta2, rest2, epsilon = rates
-    first, second = beta1 * state[0] + rest1 * grad, beta2 * state[1] + rest2 * grad * grad
-    moments = [first, second, *(ops.maximum(largest, second) for largest in state[2:])]
-    return [x * shrink - rate * first / (ops.sqrt(moments[-1]) + epsilon), *moments]
 
 
 def zero_state(parameter: Tensor) -> Tensor:

@@ -10,16 +10,11 @@ import numpy as np
 from to_static.ir import ArrayType, ConversionError, Value, is_device_array, ops
 from to_static.ir.primitives.shapes import size_of
 from to_static.ir.types import DTYPE_NAMES, INT64
-from to_static.tracing.exports import Exporter
-from to_static.tracing.forms import DeadForm, NumericForm
+from to_static.tracing import DeadForm, Exporter, NumericForm, Packer, Slot, Unpacker, current_trace, scalar
 from to_static.tracing.heap import Heap
-from to_static.tracing.journal import Slot
 from to_static.tracing.markers import Dead
-from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker
-from to_static.tracing.scalars import scalar
-from to_static.tracing.trace import current_trace
 from to_static.values.arrays import views
 from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.joined_views import View

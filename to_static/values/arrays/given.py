@@ -2,10 +2,8 @@
 
 import numpy as np
 
+from to_static.boundary import Given, Outside, current_trace
 from to_static.boundary.guards import overlap
-from to_static.boundary.outside import Outside
-from to_static.boundary.trace import current_trace
-from to_static.boundary.write_backs import Given
 from to_static.ir import ConversionError, Operation, RefType, Value, device_of
 from to_static.ir.primitives import effects
 from to_static.values.arrays.layouts import Layout

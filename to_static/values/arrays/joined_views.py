@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from to_static.ir import Value, ops
+from to_static.tracing import in_scope
 from to_static.tracing.markers import VARIES
-from to_static.tracing.trace import in_scope
 from to_static.values.arrays.staged import Buffer, StagedArray
 from to_static.values.arrays.views import Step
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from to_static.ir import ConversionError, Value, ops
-from to_static.tracing.markers import NeedsConcrete
+from to_static.tracing import NeedsConcrete
 from to_static.values.arrays import views
 
 if TYPE_CHECKING:

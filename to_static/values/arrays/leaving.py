@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from to_static.ir import Constant, Value, ops
-from to_static.tracing.exports import Exporter
+from to_static.tracing import Exporter
 from to_static.tracing.runs import Maker, Run, once
 from to_static.values.arrays import layouts, views
 from to_static.values.arrays.staged import Buffer, StagedArray

@@ -10,12 +10,8 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.boundary.lending import Lendable
 from to_static.ir import ConversionError, Value, ops
-from to_static.tracing.control.branches import branch
-from to_static.tracing.heap import Record
-from to_static.tracing.journal import Slot
+from to_static.tracing import Record, Slot, branch, current_trace, in_scope, number_value, scalar
 from to_static.tracing.markers import Arguments, Dead, Function
-from to_static.tracing.scalars import number_value, scalar
-from to_static.tracing.trace import current_trace, in_scope
 from to_static.values.arrays import layouts, views
 
 # A write reaches at most this many possible aliases exactly; with more, they become unreadable.

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, MappingView
 from typing import Any
 
-from to_static.tracing.journal import Slot
+from to_static.tracing import Slot
 from to_static.tracing.markers import Choice, Dead
 
 # The one key of a dict, or the one member of a set, whose contents could not be tracked.

@@ -4,14 +4,10 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from to_static.boundary.trace import current_trace
+from to_static.boundary import current_trace
 from to_static.ir import ConversionError
-from to_static.tracing.exports import Exporter
-from to_static.tracing.forms import DeadForm
-from to_static.tracing.journal import Slot
+from to_static.tracing import DeadForm, Exporter, Family, Form, Indexed, Maker, Parts, Slot, family, family_of
 from to_static.tracing.markers import Dead
-from to_static.tracing.protocol import Family, Form, Indexed, Parts, family, family_of
-from to_static.tracing.runs import Maker
 from to_static.values.containers import lists
 from to_static.values.containers.contents import LOST, ContentsSlot, require_tracked
 from to_static.values.containers.forms import DictForm, SliceForm, TupleForm

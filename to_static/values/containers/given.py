@@ -8,16 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import Given, Outside, current_trace
 from to_static.boundary.guards import typed_members
-from to_static.boundary.outside import Outside
-from to_static.boundary.trace import current_trace
-from to_static.boundary.write_backs import Given
 from to_static.ir import ArrayType
-from to_static.tracing.exports import Exporter
-from to_static.tracing.forms import identical
-from to_static.tracing.protocol import family_of
-from to_static.tracing.runs import Maker, Run
-from to_static.tracing.scalars import PYTHON_DTYPES
+from to_static.tracing import PYTHON_DTYPES, Exporter, Maker, Run, family_of, identical
 from to_static.values.containers import lists
 from to_static.values.containers.contents import ContentsSlot
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from to_static.ir import INT64, ArrayType, Constant, ListType, Value, ops
-from to_static.tracing import forms
+from to_static.tracing import Packer, Record, Unpacker, current_trace, forms
 from to_static.tracing.forms import Composite
-from to_static.tracing.heap import Record
 from to_static.tracing.markers import VARIES, NeedsConcrete, Staged
 from to_static.tracing.opaque import HostForm
-from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Form, agreed
-from to_static.tracing.trace import current_trace
 
 
 class Items(Staged):

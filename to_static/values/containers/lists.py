@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from to_static.ir import ArrayType, Constant, Value, ops
-from to_static.tracing import forms
-from to_static.tracing.control.branches import each_option
-from to_static.tracing.heap import Record
+from to_static.tracing import Record, current_trace, each_option, forms
 from to_static.tracing.markers import Choice, NeedsConcrete, Unreachable
 from to_static.tracing.packing import with_aliases
 from to_static.tracing.protocol import Form, T
 from to_static.tracing.scalars import ScalarForm, is_number, number_value, scalar, weakness
-from to_static.tracing.trace import current_trace
 from to_static.values.containers.forms import TupleForm
 from to_static.values.containers.items import Items, element_at, is_storable, items_of, pack_element, stored_items
 

@@ -1,0 +1,65 @@
+"""Activations, the steps of recurrent cells, and optimizers' updates, which give the new parameter and its state."""
+
+import math
+
+from to_static.ir.core import Value
+from to_static.ir.ops.elementwise import cast, erf, maximum, sqrt, tanh
+from to_static.ir.ops.indexing import narrow
+from to_static.ir.ops.sizes import check, dim, same, settled
+from to_static.ir.ops.special import sigmoid
+from to_static.ir.ops.statistics import moments
+
+
+def gelu(x: Value, approximate: bool) -> Value:
+    if approximate:
+        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+def silu(x: Value) -> Value:
+    return x * sigmoid(x)
+
+
+def normalized(x: Value, axes: list[int], epsilon: float) -> Value:
+    mean, variance = moments(x, axes)
+    return (x - mean) * cast(1 / sqrt(variance + epsilon), x.dtype)
+
+
+def _gate(x: Value) -> Value:
+    """By way of tanh, whose gradient needs only its result. A gate has no use for relative precision near 0."""
+    return 0.5 * tanh(0.5 * x) + 0.5
+
+
+def _equal_parts(x: Value, count: int) -> list[Value]:
+    size = settled((total := dim(x, -1)) // count)
+    check(same(size * count, total), ValueError, "the sections do not add up to the axis's size, {}", total)
+    return [narrow(x, x.ndim - 1, k * size, size) for k in range(count)]
+
+
+def lstm_step(given: Value, recurrent: Value, hidden: Value, cell: Value) -> list[Value]:
+    enter, forget, candidate, leave = _equal_parts(given + recurrent, 4)
+    cell = _gate(forget) * cell + _gate(enter) * tanh(candidate)
+    return [_gate(leave) * tanh(cell), cell]
+
+
+def gru_step(given: Value, recurrent: Value, hidden: Value) -> list[Value]:
+    (reset, keep, new), (old_reset, old_keep, old) = _equal_parts(given, 3), _equal_parts(recurrent, 3)
+    candidate = tanh(new + _gate(reset + old_reset) * old)
+    return [(hidden - candidate) * _gate(keep + old_keep) + candidate]
+
+
+def sgd_step(x: Value, grad: Value, state: list[Value], rate: Value) -> list[Value]:
+    return [x - rate * grad]
+
+
+def momentum_step(x: Value, grad: Value, state: list[Value], rate: Value, keep: Value, nesterov: bool) -> list[Value]:
+    velocity = keep * state[0] + grad
+    return [x - rate * (grad + keep * velocity if nesterov else velocity), velocity]
+
+
+def adam_step(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value]:
+    """A third state is the largest second moment so far, for AMSGrad."""
+    shrink, rate, beta1, rest1, beta2, rest2, epsilon = rates
+    first, second = beta1 * state[0] + rest1 * grad, beta2 * state[1] + rest2 * grad * grad
+    moments = [first, second, *(maximum(largest, second) for largest in state[2:])]
+    return [x * shrink - rate * first / (sqrt(moments[-1]) + epsilon), *moments]
