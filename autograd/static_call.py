@@ -1,7 +1,5 @@
 """A compiled program as one node of the eager tape."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar

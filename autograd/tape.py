@@ -1,7 +1,5 @@
 """The eager tape."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

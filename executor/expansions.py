@@ -1,7 +1,5 @@
 """Operations written in terms of those that generated code has. Each gives None where it does not apply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -3,8 +3,6 @@
 None of them raises, and a matrix whose result is unused gets zeros, however singular or full of NaN it is.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

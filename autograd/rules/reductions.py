@@ -1,7 +1,5 @@
 """Rules for reductions and scans."""
 
-from __future__ import annotations
-
 from to_static.autograd.rules.table import vjp
 from to_static.ir import Constant, Value, ops
 from to_static.ir.primitives import reductions

@@ -3,8 +3,6 @@
 Complex cotangents are not conjugated: a holomorphic function's rule multiplies by its derivative.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

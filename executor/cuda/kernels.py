@@ -4,8 +4,6 @@ A team of threads takes each row. A member of the kernel gives an element for ev
 one value for the row. Members that need a finished reduction run in a later stage, which is a later loop over the row.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass

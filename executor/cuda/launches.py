@@ -1,7 +1,5 @@
 """A generated kernel as one step of a program."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Protocol, SupportsInt

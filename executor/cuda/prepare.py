@@ -1,7 +1,5 @@
 """Rewrites a program into operations that kernels compute well, or that CuPy has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Turns a block's operations into kernel launches, graphs of launches, calls of CuPy and work for the host."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Iterable, Sequence
 

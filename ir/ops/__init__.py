@@ -1,7 +1,6 @@
 """Checked constructors for operations. They build when a builder is active, and evaluate otherwise."""
 
 from to_static.ir.ops.arrangements import *  # noqa: F403
-from to_static.ir.ops.contractions import *  # noqa: F403
 from to_static.ir.ops.control import *  # noqa: F403
 from to_static.ir.ops.convolution import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403
@@ -13,6 +12,7 @@ from to_static.ir.ops.networks import *  # noqa: F403
 from to_static.ir.ops.norms import *  # noqa: F403
 from to_static.ir.ops.operators import *  # noqa: F403
 from to_static.ir.ops.powers import *  # noqa: F403
+from to_static.ir.ops.products import *  # noqa: F403
 from to_static.ir.ops.reductions import *  # noqa: F403
 from to_static.ir.ops.shapes import *  # noqa: F403
 from to_static.ir.ops.signals import *  # noqa: F403

@@ -1,7 +1,5 @@
 """Sums of exponentials, shifted by their peak so that none overflows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

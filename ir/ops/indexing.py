@@ -3,8 +3,6 @@
 A *key* has one entry for each leading axis: None for all of it, an index, or `(start, length, step)`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir.builder import bind

@@ -1,28 +1,14 @@
-"""Matrix products, factorizations and contractions."""
-
-from __future__ import annotations
+"""Matrix products and factorizations."""
 
 import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.arrangements import eye
-from to_static.ir.ops.elementwise import and_, mul
-from to_static.ir.ops.indexing import read
 from to_static.ir.ops.reductions import reduce_sum
-from to_static.ir.ops.shapes import (
-    broadcast,
-    broadcast_shapes,
-    expand_dims,
-    flatten,
-    move_axis,
-    reshape,
-    squeeze,
-    stack,
-)
+from to_static.ir.ops.shapes import broadcast, broadcast_shapes, expand_dims, move_axis, reshape, squeeze
 from to_static.ir.ops.sizes import check, dim, product, same, shape
 from to_static.ir.primitives import linalg
-from to_static.ir.types import BOOL
 
 
 def swap_last(x: Value) -> Value:
@@ -107,20 +93,3 @@ def eigh(a: Value) -> list[Value]:
 
 def svd(a: Value) -> list[Value]:
     return bind(linalg.svd, a)
-
-
-def outer(a: Value, b: Value) -> Value:
-    return (and_ if a.dtype == BOOL else mul)(expand_dims(flatten(a), [1]), flatten(b))
-
-
-def cross(a: Value, b: Value) -> Value:
-    """Along the last axis, whose size must be known to be 3."""
-    p, q = ([read(x, [*[None] * (x.ndim - 1), k]) for k in range(3)] for x in (a, b))
-    return stack([p[i] * q[j] - p[j] * q[i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
-
-
-def kron(a: Value, b: Value) -> Value:
-    rank = max(a.ndim, b.ndim)
-    left, right = [[*[1] * (rank - x.ndim), *shape(x)] for x in (a, b)]
-    spread = reshape(a, [n for size in left for n in (size, 1)]) * reshape(b, [n for size in right for n in (1, size)])
-    return reshape(spread, [m * n for m, n in zip(left, right)])

@@ -1,7 +1,5 @@
 """Operations on lists of arrays."""
 
-from __future__ import annotations
-
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.control import repeat

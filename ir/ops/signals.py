@@ -1,7 +1,5 @@
 """Differences, interpolation, correlation and the Fourier transform, along one axis."""
 
-from __future__ import annotations
-
 import functools
 
 from to_static.ir.builder import bind

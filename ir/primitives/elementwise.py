@@ -1,7 +1,5 @@
 """Elementwise primitives. Along each axis, an operand has the result's size or a static size of 1."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

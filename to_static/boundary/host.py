@@ -1,7 +1,5 @@
 """Calls that the compiled program makes back into Python."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Host calls that may write to the arrays that they are given, or keep them. They get copies, which are watched."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from typing import Any

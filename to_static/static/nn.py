@@ -1,7 +1,5 @@
 """Branches and loops written as calls. They work eagerly, in a static function, and in a program being built."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 

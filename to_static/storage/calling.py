@@ -1,7 +1,5 @@
 """Calls a loaded program, by replaying it into the trace around it. From there on it is like any traced code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """`save` and `load`: Tensors, arrays and plain values in nested dicts, lists and tuples."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Exchanges of Tensors between processes, over MPI."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import os

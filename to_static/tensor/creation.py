@@ -1,7 +1,5 @@
 """Where a new Tensor's numbers come from: the user's data, or the random stream."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

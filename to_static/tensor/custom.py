@@ -1,7 +1,5 @@
 """`PyLayer`, whose backward pass the user writes, and `recompute`, whose backward pass runs the forward again."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable, Sequence

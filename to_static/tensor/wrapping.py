@@ -1,7 +1,5 @@
 """Turns a function on IR values into one on Tensors, and promotes dtypes as Paddle does."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Elementwise functions, comparisons, reductions and scans."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Convolutions, with Paddle's arguments. A weight is `[out, in / groups, *kernel]`."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable

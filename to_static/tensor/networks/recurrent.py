@@ -1,7 +1,5 @@
 """The steps of the recurrent cells, and a whole sequence of them as one loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

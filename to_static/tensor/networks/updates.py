@@ -3,8 +3,6 @@
 Rates arrive as Python floats, known perhaps only at run time. Half-precision parameters are updated in float32.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

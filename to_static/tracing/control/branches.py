@@ -1,7 +1,5 @@
 """Branches on run-time conditions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace

@@ -1,7 +1,5 @@
 """Lists whose length only the run knows, and the forms of all lists."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from to_static.ir import INT64, ArrayType, Constant, ListType, Value, ops

@@ -1,7 +1,5 @@
 """Lists and tuples at run-time positions, and lists of run-time length."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from to_static.ir import ArrayType, Constant, Value, ops
