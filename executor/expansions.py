@@ -32,20 +32,6 @@ def _binary_search(table: Value, x: Value, side: str) -> Value:
     return ops.reshape(ops.repeat(steps, [ops.full(ops.shape(x), 0, INT64)], step)[0], ops.shape(x))
 
 
-def _small_power(x: Value, exponent: Value) -> Value | None:
-    """Multiples of one half up to 3, as products and a square root."""
-    if not isinstance(exponent, Constant) or exponent.ndim or x.dtype.kind != "f" or x.dtype.itemsize == 2:
-        return None
-    if (size := abs(float(exponent.data))) not in (0.5, 1, 1.5, 2, 2.5, 3):
-        return None
-    # A fractional power of -inf is that of inf, and of -0 that of 0.
-    base = ops.where(ops.eq(x, -np.inf), np.inf, x + 0) if size % 1 else x
-    result = ops.sqrt(base) if size % 1 else base
-    for _ in range(int(size - 0.5)):
-        result = result * base
-    return result if exponent.data > 0 else 1 / result
-
-
 def _parts(z: Value) -> tuple[Value, Value]:
     if parts := z.made_by(each.complex):
         real, imaginary = (ops.broadcast(part, ops.shape(z)) for part in parts)
@@ -100,7 +86,7 @@ def term_products(a: Value, b: Value, absorbing: int | None = None) -> Value:
 EXPANSIONS: dict[Primitive, Callable[..., Value | None]] = {
     reductions.arg_extreme: _position_of_extreme,
     reductions.searchsorted: _binary_search,
-    each.pow: _small_power,
+    each.pow: ops.small_power,
     linalg.matmul: lambda a, b, **how: term_products(a, b, **how) if a.type.shape[-1] == 1 else None,
 }
 

@@ -1,4 +1,4 @@
-"""Operations with regions, seen by the names of their parts. Only this module knows where each part lies.
+"""Branches, loops and composites, seen by the names of their parts. Only this module knows where those lie.
 
     if      operands (condition)               two regions, which yield the results
     loop    operands (limit, condition, *initial)    results (trips, *final)

@@ -6,6 +6,7 @@ import sys
 _MOVED = {
     "autograd.recompute": "autograd.reverse.recompute",
     "autograd.residuals": "autograd.reverse.residuals",
+    "callbacks": "function.callbacks",
     "differentiate": "function.differentiate",
     "input_spec": "function.input_spec",
     "ir.pictures": "ir.text.pictures",

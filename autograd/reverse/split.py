@@ -10,6 +10,7 @@ from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.autograd.reverse.residuals import Residuals, can_start_over, recompute
 from to_static.ir import Builder, Program, Value, building
 from to_static.ir.passes import Replay, simplify
+from to_static.ir.text import dump
 from to_static.ir.text.dump import dumped
 
 # For each differentiable output, whether it has a cotangent.
@@ -37,6 +38,7 @@ class Split:
         joint.block.yields += self.saved
         self.forward_program = simplify(joint)
         self.forward_program.name = f"{program.name}_forward"
+        dump.show("ir", f"{program.name} after its split", self.forward_program)
 
     def _parents(self, value: Value) -> list[Value] | None:
         op = value.producer

@@ -12,6 +12,7 @@ from to_static.executor.cuda.placement import device_values
 from to_static.executor.fusion import fused_values
 from to_static.ir import INT64, ArrayType, Block, Constant, Kind, Operation, Program, Value
 from to_static.ir.primitives import effects, elementwise, indexing, linalg, lists, reductions, shapes
+from to_static.ir.text import dump
 
 # A kernel that reads more arrays than this takes no further operations.
 MOST_INPUTS = 128
@@ -211,4 +212,5 @@ def schedule(program: Program, device_inputs: Sequence[bool], fuses: bool) -> Co
         (scheduler := _Scheduler(block, context, fuses)).schedule()
         block.ops = scheduler.finish()
         block.ops = with_graphs(block) if fuses else block.ops
+    dump.show("ir", f"{program.name} after schedule", program)
     return context

@@ -1,47 +1,15 @@
-"""Matrix products and factorizations."""
+"""Functions of square matrices, and factorizations."""
 
 import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.arrangements import eye
-from to_static.ir.ops.reductions import reduce_sum
-from to_static.ir.ops.shapes import broadcast, broadcast_shapes, expand_dims, move_axis, reshape, squeeze
-from to_static.ir.ops.sizes import check, dim, product, same, shape
+from to_static.ir.ops.elementwise import conj
+from to_static.ir.ops.products import matmul, swap_last, with_one_batch
+from to_static.ir.ops.shapes import broadcast, expand_dims, reshape, squeeze
+from to_static.ir.ops.sizes import check, dim, same, shape
 from to_static.ir.primitives import linalg
-
-
-def swap_last(x: Value) -> Value:
-    return move_axis(x, -1, -2)
-
-
-def _with_one_batch(a: Value, b: Value) -> tuple[Value, Value]:
-    batch = broadcast_shapes(shape(a)[:-2], shape(b)[:-2])
-    return broadcast(a, [*batch, *shape(a)[-2:]]), broadcast(b, [*batch, *shape(b)[-2:]])
-
-
-def matmul(a: Value, b: Value) -> Value:
-    if not a.ndim or not b.ndim:
-        raise ValueError("matmul: Input operand does not have enough dimensions")
-    inner, other = dim(a, -1), dim(b, -min(b.ndim, 2))
-    message = "matmul: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
-    check(same(inner, other), ValueError, message, other, inner)
-    if a.ndim == b.ndim == 1:
-        inner = other if isinstance(other, int) else inner
-        return reduce_sum(reshape(a, [inner]) * reshape(b, [inner]))
-    if b.ndim == 1:
-        return squeeze(matmul(a, reshape(b, [inner, 1])), [-1])
-    if a.ndim == 1:
-        return squeeze(matmul(reshape(a, [1, other]), b), [-2])
-    if b.ndim == 2 and a.ndim > 2:
-        rows = shape(a)[:-1]
-        return reshape(bind(linalg.matmul, reshape(a, [product(rows), inner]), b), [*rows, dim(b, 1)])
-    return bind(linalg.matmul, *_with_one_batch(a, b))
-
-
-def scaled_product(a: Value, b: Value, absorbing: int) -> Value:
-    """`a @ b` for matrices that fit. As in `scale`, the zeros of one factor give zero even against infinity or NaN."""
-    return bind(linalg.matmul, a, b, absorbing=absorbing)
 
 
 def require_square(a: Value) -> Value:
@@ -57,7 +25,7 @@ def solve(a: Value, b: Value, **how: bool) -> Value:
         return squeeze(solve(a, expand_dims(b, [1]), **how), [-1])
     message = "solve: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
     check(same(dim(a, -1), dim(b, -2)), ValueError, message, dim(b, -2), dim(a, -1))
-    return bind(linalg.solve, *_with_one_batch(a, b), **how)
+    return bind(linalg.solve, *with_one_batch(a, b), **how)
 
 
 def inverse(a: Value, **how: bool) -> Value:
@@ -83,8 +51,10 @@ def slogdet(a: Value) -> list[Value]:
     return bind(linalg.slogdet, require_square(a))
 
 
-def cholesky(a: Value) -> Value:
-    return bind(linalg.cholesky, require_square(a))
+def cholesky(a: Value, upper: bool = False) -> Value:
+    """Only the lower triangle is read."""
+    lower = bind(linalg.cholesky, require_square(a))
+    return conj(swap_last(lower)) if upper else lower
 
 
 def eigh(a: Value) -> list[Value]:

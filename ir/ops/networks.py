@@ -3,10 +3,10 @@
 import math
 
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, erf, maximum, sqrt, tanh
+from to_static.ir.ops.elementwise import cast, erf, expm1, maximum, sqrt, tanh, where
 from to_static.ir.ops.indexing import narrow
 from to_static.ir.ops.sizes import check, dim, same, settled
-from to_static.ir.ops.special import sigmoid
+from to_static.ir.ops.special import sigmoid, softplus
 from to_static.ir.ops.statistics import moments
 
 
@@ -18,6 +18,14 @@ def gelu(x: Value, approximate: bool) -> Value:
 
 def silu(x: Value) -> Value:
     return x * sigmoid(x)
+
+
+def elu(x: Value, alpha: Value | float) -> Value:
+    return where(x > 0, x, alpha * expm1(x))
+
+
+def mish(x: Value) -> Value:
+    return x * tanh(softplus(x))
 
 
 def normalized(x: Value, axes: list[int], epsilon: float) -> Value:

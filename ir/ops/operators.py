@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from to_static.ir.core import Value
 from to_static.ir.ops.elementwise import add, and_, div, floordiv, le, lt, mod, mul, neg, not_, or_, pow, sub
-from to_static.ir.ops.linalg import matmul
+from to_static.ir.ops.products import matmul
 
 
 def _install(function: Callable[..., Value], name: str, reflected: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Products beyond the matrix one: outer, cross, Kronecker and `einsum`."""
+"""Matrix, outer, cross and Kronecker products, and `einsum`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,54 @@ from to_static.ir.core import Value
 from to_static.ir.ops.elementwise import and_, mul
 from to_static.ir.ops.indexing import gather, read
 from to_static.ir.ops.reductions import reduce_sum
-from to_static.ir.ops.shapes import broadcast, broadcast_shapes, expand_dims, flatten, iota, reshape, stack, transpose
+from to_static.ir.ops.shapes import (
+    broadcast,
+    broadcast_shapes,
+    expand_dims,
+    flatten,
+    iota,
+    move_axis,
+    reshape,
+    squeeze,
+    stack,
+    transpose,
+)
 from to_static.ir.ops.sizes import check, dim, product, same, shape
 from to_static.ir.primitives import linalg
 from to_static.ir.types import BOOL
+
+
+def swap_last(x: Value) -> Value:
+    return move_axis(x, -1, -2)
+
+
+def with_one_batch(a: Value, b: Value) -> tuple[Value, Value]:
+    batch = broadcast_shapes(shape(a)[:-2], shape(b)[:-2])
+    return broadcast(a, [*batch, *shape(a)[-2:]]), broadcast(b, [*batch, *shape(b)[-2:]])
+
+
+def matmul(a: Value, b: Value) -> Value:
+    if not a.ndim or not b.ndim:
+        raise ValueError("matmul: Input operand does not have enough dimensions")
+    inner, other = dim(a, -1), dim(b, -min(b.ndim, 2))
+    message = "matmul: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
+    check(same(inner, other), ValueError, message, other, inner)
+    if a.ndim == b.ndim == 1:
+        inner = other if isinstance(other, int) else inner
+        return reduce_sum(reshape(a, [inner]) * reshape(b, [inner]))
+    if b.ndim == 1:
+        return squeeze(matmul(a, reshape(b, [inner, 1])), [-1])
+    if a.ndim == 1:
+        return squeeze(matmul(reshape(a, [1, other]), b), [-2])
+    if b.ndim == 2 and a.ndim > 2:
+        rows = shape(a)[:-1]
+        return reshape(bind(linalg.matmul, reshape(a, [product(rows), inner]), b), [*rows, dim(b, 1)])
+    return bind(linalg.matmul, *with_one_batch(a, b))
+
+
+def scaled_product(a: Value, b: Value, absorbing: int) -> Value:
+    """`a @ b` for matrices that fit. As in `scale`, the zeros of one factor give zero even against infinity or NaN."""
+    return bind(linalg.matmul, a, b, absorbing=absorbing)
 
 
 def outer(a: Value, b: Value) -> Value:

@@ -6,6 +6,7 @@ from typing import TypeVar
 from to_static.ir.core import Block, Operation, Program
 from to_static.ir.primitives import control, elementwise
 from to_static.ir.structured import Composite
+from to_static.ir.text import dump
 
 Held = TypeVar("Held")
 
@@ -18,6 +19,7 @@ def decompose(
         raise TypeError(f"decompose takes a Program, not {type(program).__name__}")
     never, only = ({name.removeprefix("pd_op.") for name in names} for names in (blacklist, whitelist))
     _inline(program.block, lambda name: name not in never and (not only or name in only))
+    dump.show("ir", f"{program.name} after decompose", program)
     return list(src_vars)
 
 

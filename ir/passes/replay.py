@@ -1,4 +1,4 @@
-"""Rebuilds a program through a builder. Each pass is a replay that treats some operations differently."""
+"""Rebuilds a program through a builder. Most passes are a replay that treats some operations differently."""
 
 from collections.abc import Callable, Iterable, Sequence
 

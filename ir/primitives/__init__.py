@@ -1,1 +1,1 @@
-"""Every primitive, with all that there is to know about it. `ops` imports them all, and builds programs of them."""
+"""The primitives, but for a few of one backend's own. `ops` imports them all, and builds programs of them."""

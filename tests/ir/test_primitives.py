@@ -73,12 +73,12 @@ from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.ir import parse_program
 
 program = parse_program('''program main(%x: f64[20], %ones: f64[20]) {
-  %y: f64[20] = softsign(%x)
+  %y: f64[20] = isru(%x)
   %slope: f64[20] = grad(%y, %ones, %x, outputs=1, inputs=1)
   yield(%y, %slope)
 }''')
 assert is_lowered(program.block.ops[0])
-x, expected = np.linspace(-3, 3, 20), lambda x: x / (1 + abs(x))
+x, expected = np.linspace(-3, 3, 20), lambda x: np.sin(np.arctan(x))
 for backend in BACKENDS:
     y, slope = compile_program(expand_gradients(program), backend)(x, np.ones(20))
     np.testing.assert_allclose([y, slope], [expected(x), (expected(x + 1e-6) - expected(x - 1e-6)) / 2e-6], rtol=1e-6)

@@ -74,6 +74,7 @@ def stages_shown(monkeypatch, capsys, setting):
 def test_one_setting_shows_every_pass_then_llvm_and_assembly(monkeypatch, capsys):
     shown = stages_shown(monkeypatch, capsys, "1")
     passes = {title.split(" after ")[-1] for stage, title, _ in shown if stage == "ir"}
+    assert shown[0][1].endswith("as traced")
     assert {"simplify", "remove_dead_code", "prepare", "tiled"} <= passes
     assert all(parse_program(text).inputs for stage, _, text in shown if stage == "ir")
     last = {stage: text for stage, _, text in shown}
@@ -83,5 +84,6 @@ def test_one_setting_shows_every_pass_then_llvm_and_assembly(monkeypatch, capsys
 def test_stages_can_be_chosen(monkeypatch, capsys):
     assert {stage for stage, _, _ in stages_shown(monkeypatch, capsys, "llvm, asm")} == {"llvm", "asm"}
     assert not stages_shown(monkeypatch, capsys, "0")
-    with pytest.raises(ValueError, match="TO_STATIC_DUMP must be"):
+    monkeypatch.delenv("TO_STATIC_RAW_ERRORS")
+    with pytest.raises(ValueError, match="^TO_STATIC_DUMP must be"):
         stages_shown(monkeypatch, capsys, "assembly")

@@ -46,3 +46,7 @@ def test_plain_objects(loaded):
     assert place == ts.CPUPlace() and operation is ts.distributed.ReduceOp.MAX
     assert decay(ts.to_tensor(-2.0), ts.to_tensor(1.0)).item() == 0.75
     assert loaded["names"] == objects.made()["names"]
+
+
+def test_a_function_that_moved_is_found_by_its_old_name():
+    assert pickle.loads(b"cto_static.callbacks\ncallback\n.") is ts.callback

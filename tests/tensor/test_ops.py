@@ -184,3 +184,19 @@ def test_against_paddle(row):
     for got, want in zip(ours[0] + ours[1], theirs[0] + theirs[1], strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
+def test_the_variance_of_complex_numbers_is_real():
+    data = np.array([1 + 2j, 3, 4j], "complex64")
+    np.testing.assert_allclose(ts.var(ts.to_tensor(data)).numpy(), data.var(ddof=1), rtol=1e-6, strict=True)
+
+
+def test_reductions_take_python_numbers():
+    assert ts.logsumexp(0.5).item() == 0.5 and ts.nansum(1.0).item() == 1
+
+
+@pytest.mark.parametrize("function", [ts.trace, ts.diagonal])
+def test_a_vector_has_no_diagonal(function):
+    for run in (function, ts.to_static(lambda x: function(x))):
+        with pytest.raises(ValueError, match="two dimensions"):
+            run(ts.ones([3]))

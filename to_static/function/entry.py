@@ -21,6 +21,7 @@ from to_static.executor.cpu.runtime import jit
 from to_static.function import stack
 from to_static.ir import ConversionError, Device, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable
+from to_static.ir.text import dump
 from to_static.python_api import operators
 from to_static.python_api.library import caches
 from to_static.tensor import Parameter, traced_tensors
@@ -215,6 +216,7 @@ def _run(trace: CallTrace, call: Call) -> Traced:
         guards.require_same(f"{guards.constant(Defaults)}.dtype", Defaults.dtype, "the default dtype is the same")
         guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
     program, traced.device = trace.finish(), trace.placement.device
+    dump.show("ir", f"{program.name} as traced", program)
     traced.sources = exporter.sources | trace.host_sources
     traced.differentiable_inputs = [(program.inputs.index(value), source) for value, source in tensors.differentiable]
     traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects

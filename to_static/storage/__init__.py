@@ -1,1 +1,1 @@
-"""Files: weights, programs and ONNX models. None holds a pickle, and each is replaced in one step."""
+"""Files: weights and programs. None holds a pickle, and each is replaced in one step."""

@@ -8,6 +8,7 @@ import numpy as np
 from to_static.ir import ArrayType, Builder, Constant, ConversionError, Operation, Program, Value
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import control, effects
+from to_static.ir.text.dump import dumped
 from to_static.tensor.creation import DRAWS
 
 FUNCTIONS = {function.__name__: function for function in DRAWS.values()}
@@ -47,6 +48,7 @@ class _Portable(Replay):
         return super().operation(op, operands)
 
 
+@dumped
 def portable(source: Program, refusal: str) -> Program:
     """The source is used up. `refusal` ends the sentence "... cannot be"."""
     for value in source.inputs:

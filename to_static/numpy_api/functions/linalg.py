@@ -101,10 +101,9 @@ def inv(a: Operand) -> StagedArray:
 
 
 @implements("linalg.cholesky")
-def cholesky(a: Operand, *, upper: bool = False) -> Any:
-    if upper:
-        return np.conj(cholesky(np.conj(as_array(a).mT)).mT)
-    return new_array(ops.cholesky(*_matrices(a)))
+def cholesky(a: Operand, *, upper: bool = False) -> StagedArray:
+    x = ops.require_square(*_matrices(a))
+    return new_array(ops.cholesky(ops.conj(ops.swap_last(x)) if upper else x, upper), ordered=not upper)
 
 
 @implements("linalg.det")

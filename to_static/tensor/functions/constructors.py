@@ -64,6 +64,8 @@ public("triu")(lambda x, diagonal=0: ops.triu(x, index(diagonal)))
 
 @public()
 def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    if x.ndim < 2:
+        raise ValueError(f"a diagonal needs at least two dimensions, not {x.ndim}")
     return ops.diagonal(ops.transpose(x, ops.moved_order(x.ndim, (axis1, axis2), (0, 1))), offset)
 
 

@@ -41,8 +41,7 @@ def _symmetric(x: Value) -> Value:
 
 @public()
 def cholesky(x: Value, upper: bool = False) -> Value:
-    lower = ops.cholesky(_symmetric(x))
-    return ops.conj(ops.swap_last(lower)) if upper else lower
+    return ops.cholesky(_symmetric(x), upper)
 
 
 public("eigh")(lambda x: tuple(ops.eigh(_symmetric(x))))

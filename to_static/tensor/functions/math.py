@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from to_static.ir import BOOL, INT64, Value, is_inexact, ops
+from to_static.numpy_api.arguments.conversion import concrete
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.functions.ufuncs import UFUNCS
 from to_static.tensor import wrapping
@@ -116,11 +117,14 @@ def mean(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value
 
 @composite()
 def var(x: Value, axis: Integers | None = None, unbiased: bool = True, keepdim: bool = False) -> Value:
-    return in_float32(lambda x: ops.moments(x, axes_of(axis, x), keepdim, ddof=bool(unbiased))[1], x)
+    ddof = bool(concrete(unbiased, "`unbiased`"))
+    return in_float32(lambda x: ops.moments(x, axes_of(axis, x), keepdim, ddof=ddof)[1], x)
 
 
 composite("std")(lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim)))
-public("nansum")(lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.replace_nan(x, 0), axis, dtype, keepdim))
+public("nansum")(
+    lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.replace_nan(operand(x), 0), axis, dtype, keepdim)
+)
 public("count_nonzero")(lambda x, axis=None, keepdim=False: sum_(ops.cast(x, BOOL), axis, None, keepdim))
 public("any")(lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
 public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
@@ -145,14 +149,13 @@ _define_extreme("min", "minimum")
 
 @composite()
 def logsumexp(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
-    return in_float32(ops.logsumexp, x, axes_of(axis, x), keepdim)
+    return in_float32(ops.logsumexp, x, axes_of(axis, operand(x)), keepdim)
 
 
 def _running(scan: Callable[[Value, int], Value], x: Value, axis: Integer | None) -> Value:
     if axis is None:
         return scan(ops.flatten(x), 0)
-    along = wrapping.axis_of(axis, x.ndim)
-    return scan(x, along) if x.ndim else ops.reshape(scan(ops.flatten(x), 0), ())
+    return scan(x, wrapping.axis_of(axis, x.ndim)) if x.ndim else ops.reshape(scan(ops.flatten(x), 0), ())
 
 
 _sums, _products = functools.partial(ops.scan, "add"), functools.partial(ops.scan, "mul")

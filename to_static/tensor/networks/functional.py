@@ -20,23 +20,19 @@ def _clamped(x: Value, low: float, high: float | None = None) -> Value:
 composite("relu")(lambda x: _clamped(x, 0))
 composite("relu6")(lambda x: _clamped(x, 0, 6))
 composite("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x >= 0, x, x * operand(negative_slope, x.dtype)))
-composite("elu")(lambda x, alpha=1.0: ops.where(x > 0, x, operand(alpha, x.dtype) * ops.expm1(x)))
+composite("elu")(lambda x, alpha=1.0: ops.elu(x, operand(alpha, x.dtype)))
 composite("gelu")(lambda x, approximate=False: in_float32(ops.gelu, x, approximate))
 composite("silu", "swish")(lambda x: in_float32(ops.silu, x))
 composite("softsign")(lambda x: x / (1 + ops.abs(x)))
 composite("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
 composite("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
 composite("log_sigmoid")(lambda x: in_float32(ops.log_sigmoid, x))
-composite("softplus")(
-    lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.log1p(ops.exp(x * beta)) / beta)
-)
-composite("mish")(lambda x: in_float32(lambda x: x * ops.tanh(ops.softplus(x)), x))
+composite("softplus")(lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.softplus(x * beta) / beta))
+composite("mish")(lambda x: in_float32(ops.mish, x))
 composite("hardtanh")(lambda x, min=-1.0, max=1.0: _clamped(x, min, max))
 composite("tanhshrink")(lambda x: x - ops.tanh(x))
 composite("celu")(lambda x, alpha=1.0: ops.where(x > 0, x, alpha * ops.expm1(x / alpha)))
-composite("selu")(
-    lambda x, scale=1.0507009873554805, alpha=1.6732632423543772: scale * ops.where(x > 0, x, alpha * ops.expm1(x))
-)
+composite("selu")(lambda x, scale=1.0507009873554805, alpha=1.6732632423543772: scale * ops.elu(x, alpha))
 
 
 @composite()
