@@ -27,4 +27,6 @@ def compile_for_gpu(program, backend, device=None):
                 if isinstance(value.type, RefType):
                     argument[...] = array.get()
 
+    # This stands in for a frame of the backend's, which a warning's `stacklevel` passes over.
+    run.__code__ = run.__code__.replace(co_filename="<to_static routing>")
     return run
