@@ -103,7 +103,7 @@ SMALLER = {
 }
 
 
-SLOW = "sinkhorn", "adaptive_ode", "time_warp"
+SLOW = "sinkhorn", "adaptive_ode", "time_warp", "gauss_seidel", "attention_block"
 
 
 @pytest.mark.parametrize(

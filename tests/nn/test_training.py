@@ -24,7 +24,8 @@ MODES = {
 
 @pytest.mark.parametrize(
     ("case", "mode"),
-    [(case, mode) for case in CASES for mode in MODES if "native" not in mode]
+    [(case, "eager") for case in CASES]
+    + in_turns(CASES, ["interpreted_model"], ["interpreted_step"])
     + in_turns(CASES, ["native_step"], ["native_model"]),
 )
 def test_losses_are_those_recorded_from_paddle(case, mode):

@@ -99,7 +99,8 @@ def test_eager(row, dtype):
 
 @pytest.mark.parametrize(
     ("row", "backend_name", "dynamic", "dtype"),
-    [(row, "interpreter", dynamic, "float64") for row in EXACT for dynamic in (False, True)]
+    # A quick run gives the interpreter dynamic sizes where native code has static ones, and the reverse.
+    in_turns(EXACT, ("interpreter", True, "float64"), ("interpreter", False, "float64"))
     + in_turns(EXACT, ("native", False, "float32"), ("native", True, "float64")),
     ids=str,
 )
