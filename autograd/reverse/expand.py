@@ -65,8 +65,11 @@ def _is_higher_order(program: Program) -> bool:
     markers = [marker for marker in _markers(program) if marker.primitive is control.grad]
     inner = upstream([output for marker in markers for output in _parts(marker)[0]], follows_arrays=True)
     returned = upstream(program.outputs)
-    on_tape = (x for marker in markers if "follows_arrays" not in marker.attributes for x in marker.results)
-    return any(x in inner for marker in markers for x in marker.results) or not returned.isdisjoint(on_tape)
+    return any(
+        result in inner or (result in returned and "follows_arrays" not in marker.attributes)
+        for marker in markers
+        for result in marker.results
+    )
 
 
 def _anchor_inputs(program: Program) -> None:

@@ -3,6 +3,7 @@
 A *key* has one entry for each leading axis: None for all of it, an index, or `(start, length, step)`.
 """
 
+import itertools
 from collections.abc import Sequence
 
 from to_static.ir.builder import bind
@@ -202,3 +203,11 @@ def pad(x: Value, axis: int, before: Index, after: Index, mode: str, fills: Sequ
         source = source % period
         source = where(source < size, source, period - source - int(mode == "symmetric"))
     return take(x, source, axis)
+
+
+def split(x: Value, sections: int | Sequence[Index], axis: int) -> list[Value]:
+    """Into so many equal parts, or into parts of these sizes, which are not negative."""
+    total = dim(x, axis)
+    sizes = [settled(total // sections) for _ in range(sections)] if isinstance(sections, int) else sections
+    check(same(sum(sizes), total), ValueError, "the sections do not add up to the axis's size, {}", total)
+    return [narrow(x, axis, start, size) for start, size in zip(itertools.accumulate(sizes, initial=0), sizes)]

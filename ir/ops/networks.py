@@ -4,8 +4,7 @@ import math
 
 from to_static.ir.core import Value
 from to_static.ir.ops.elementwise import cast, erf, expm1, maximum, sqrt, tanh, where
-from to_static.ir.ops.indexing import narrow
-from to_static.ir.ops.sizes import check, dim, same, settled
+from to_static.ir.ops.indexing import split
 from to_static.ir.ops.special import sigmoid, softplus
 from to_static.ir.ops.statistics import moments
 
@@ -38,20 +37,14 @@ def _gate(x: Value) -> Value:
     return 0.5 * tanh(0.5 * x) + 0.5
 
 
-def _equal_parts(x: Value, count: int) -> list[Value]:
-    size = settled((total := dim(x, -1)) // count)
-    check(same(size * count, total), ValueError, "the sections do not add up to the axis's size, {}", total)
-    return [narrow(x, x.ndim - 1, k * size, size) for k in range(count)]
-
-
 def lstm_step(given: Value, recurrent: Value, hidden: Value, cell: Value) -> list[Value]:
-    enter, forget, candidate, leave = _equal_parts(given + recurrent, 4)
+    enter, forget, candidate, leave = split(given + recurrent, 4, -1)
     cell = _gate(forget) * cell + _gate(enter) * tanh(candidate)
     return [_gate(leave) * tanh(cell), cell]
 
 
 def gru_step(given: Value, recurrent: Value, hidden: Value) -> list[Value]:
-    (reset, keep, new), (old_reset, old_keep, old) = _equal_parts(given, 3), _equal_parts(recurrent, 3)
+    (reset, keep, new), (old_reset, old_keep, old) = split(given, 3, -1), split(recurrent, 3, -1)
     candidate = tanh(new + _gate(reset + old_reset) * old)
     return [(hidden - candidate) * _gate(keep + old_keep) + candidate]
 

@@ -93,6 +93,7 @@ def compiling() -> Iterator[None]:
 
 def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
     """Gives what `finish` makes of the trace. What the trace learns about the function is left in `policy`."""
+    dump.is_wanted("ir")  # A wrong setting is the user's to hear of.
     base = dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
     attempt = dataclasses.replace(base, fixed=set(policy.fixed))
     first_error: Exception | None = None

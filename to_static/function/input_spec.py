@@ -35,8 +35,9 @@ class InputSpec:
     from_numpy = from_tensor
 
     def __repr__(self) -> str:
-        fields = (f"{name}={getattr(self, name)}" for name in ("shape", "dtype", "name", "stop_gradient"))
-        return f"InputSpec({', '.join(fields)})"
+        return (
+            f"InputSpec(shape={self.shape}, dtype={self.dtype}, name={self.name}, stop_gradient={self.stop_gradient})"
+        )
 
 
 class ArraySpec(InputSpec):

@@ -21,7 +21,6 @@ from to_static.function.concrete import ConcreteProgram
 from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
 from to_static.function.profiling import Profile
 from to_static.ir import ConversionError, Device, Devices, Location, Picture, current_builder
-from to_static.ir.text import dump
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor.tensor import Tensor, device_holding
@@ -213,7 +212,6 @@ class StaticFunction(Inlined):
             if (reason := program._failed_guard(arguments, keywords)) is None:
                 return program
             reasons.append(reason)
-        dump.is_wanted("ir")  # A wrong setting is the user's to hear of.
         names = self._argument_names(len(arguments))
         if self._input_spec is not None:
             cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})

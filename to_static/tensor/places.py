@@ -44,8 +44,10 @@ def is_device_name(given: object) -> bool:
 def device_named(given: str | Place) -> Device:
     if not is_device_name(given):
         raise ValueError(f"a device is 'cpu', 'gpu', 'gpu:N' or a Place, not {given!r}")
-    number = None if isinstance(given, Place) or given == "cpu" else int(given.partition(":")[2] or 0)
-    device = given._device if isinstance(given, Place) else number
+    if isinstance(given, Place):
+        device = given._device
+    else:
+        device = None if given == "cpu" else int(given.partition(":")[2] or 0)
     if device is not None:
         require_gpu(device)
     return device

@@ -187,8 +187,9 @@ class _Tiler(Replay):
 
     def emit(self, group: _Group, leaving: list[Operation]) -> None:
         symbol = group.symbol
-        whole: ops.Index = self[symbol] if isinstance(symbol, Value) else 1
-        whole = ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else whole
+        whole = (
+            1 if symbol is None else ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else self[symbol]
+        )
         units = ops.settled(whole * group.unit)
         size = self.tile_size(group, units)
         count = ops.settled((units + size - 1) // size)

@@ -17,7 +17,9 @@ from to_static.tensor.places import Place
 from to_static.tracing import Function
 
 # A layer that `to_static` was given passes these on to its `forward`.
-_STATIC_ATTRIBUTES = (*"cache_info code explain get_concrete_program picture profile program_cache rollback".split(),)
+_STATIC_ATTRIBUTES = tuple(
+    "cache_info code explain get_concrete_program picture profile program_cache rollback".split()
+)
 
 
 class HookHandle:

@@ -290,8 +290,8 @@ implements("triu")(lambda m, k=0: _triangle(ops.triu, m, k))
 def diagonal(a: Operand, offset: Integer = 0, axis1: int = 0, axis2: int = 1) -> StagedArray:
     if rank_of(a) < 2:
         raise ValueError("diag requires an array of at least two dimensions")
-    front: StagedArray = as_array(a).transpose(ops.moved_order(rank_of(a), axes_of((axis1, axis2), rank_of(a)), (0, 1)))
-    k = index_of(offset)
+    given: Any = as_array(a)
+    front, k = np.moveaxis(given, (axis1, axis2), (0, 1)), index_of(offset)
     count = ops.diagonal_length(front.sizes[0], front.sizes[1], k)
     return front.with_step(views.fixed([*front.sizes[2:], count], lambda x: ops.diagonal(x, k), np.diagonal, k))
 

@@ -1,6 +1,5 @@
 """Shapes, joining and splitting."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -118,16 +117,10 @@ def stack(x: Any, axis: Integer = 0) -> Value:
 def split(x: Value, num_or_sections: Integers, axis: Integer = 0) -> list[Value]:
     """`num_or_sections` is a count, or the sizes, of which one may be -1."""
     total = ops.dim(x, along := axis_of(axis, x.ndim))
-    if isinstance(num_or_sections, list):
-        given = sizes_of(num_or_sections)
-        sizes = [total - sum(n for n in given if n != -1) if size == -1 else size for size in given]
-    else:
-        count = static(index(num_or_sections), "the number of sections")
-        sizes = [ops.settled(total // count)] * count if count > 0 else []
-    adds_up = ops.same(sum(new_sizes(sizes)), total)
-    ops.check(adds_up, ValueError, "the sections do not add up to the axis's size, {}", total)
-    starts = itertools.accumulate(sizes, initial=0)
-    return [ops.narrow(x, along, start, size) for start, size in zip(starts, sizes)]
+    if not isinstance(num_or_sections, list):
+        return ops.split(x, static(index(num_or_sections), "the number of sections"), along)
+    given = sizes_of(num_or_sections)
+    return ops.split(x, new_sizes([total - sum(n for n in given if n != -1) if k == -1 else k for k in given]), along)
 
 
 public("chunk")(lambda x, chunks, axis=0: split(x, chunks, axis))
