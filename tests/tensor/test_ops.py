@@ -201,3 +201,11 @@ def test_a_vector_has_no_diagonal(function):
     for run in (function, ts.to_static(lambda x: function(x))):
         with pytest.raises(ValueError, match="two dimensions"):
             run(ts.ones([3]))
+
+
+@pytest.mark.parametrize("function", [ts.trace, ts.diagonal])
+@pytest.mark.parametrize("axes", [(0, 3), (-3, 0)])
+def test_a_diagonals_axes_do_not_wrap_around(function, axes):
+    for run in (function, ts.to_static(lambda *arguments: function(*arguments))):
+        with pytest.raises(IndexError):
+            run(ts.ones([2, 3]), 0, *axes)

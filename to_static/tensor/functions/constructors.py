@@ -7,7 +7,7 @@ import numpy as np
 from to_static.ir import FLOAT64, INT64, Value, is_inexact, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.kinds import Integer, Integers, Number, Operand
-from to_static.tensor.wrapping import constant, dtype_of, index, new_sizes, operand, promoted, public
+from to_static.tensor.wrapping import axis_of, constant, dtype_of, index, new_sizes, operand, promoted, public
 
 
 @constant()
@@ -66,7 +66,8 @@ public("triu")(lambda x, diagonal=0: ops.triu(x, index(diagonal)))
 def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     if x.ndim < 2:
         raise ValueError(f"a diagonal needs at least two dimensions, not {x.ndim}")
-    return ops.diagonal(ops.transpose(x, ops.moved_order(x.ndim, (axis1, axis2), (0, 1))), offset)
+    axes = axis_of(axis1, x.ndim), axis_of(axis2, x.ndim)
+    return ops.diagonal(ops.transpose(x, ops.moved_order(x.ndim, axes, (0, 1))), offset)
 
 
 @public()
