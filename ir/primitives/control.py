@@ -50,3 +50,5 @@ grad = _marker(
 )
 # Whether any later operand was computed from the first, on the path that the run took.
 reaches = _marker("reaches", lambda *_: (BOOL, ()), accepts=lambda source, *_: True, has_gradient=False, is_saved=False)
+# A function's call of itself, whose `callee` is its block. `passes.recursion` removes it once that block is complete.
+call = _marker("call", multiple=True, may_raise=True, has_gradient=False, is_saved=False)

@@ -14,6 +14,7 @@ import numpy as np
 
 from to_static.boundary.trace import active_trace, current_trace, traced
 from to_static.ir import ConversionError
+from to_static.tracing import NeedsConcrete, family_of
 from to_static.tracing.ownership import is_heap_type, is_users_class, is_users_function, package_of
 from to_static.tracing.protocol import T
 
@@ -36,18 +37,22 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> tuple[ty
 
 
 def special_method(instance: object, name: str) -> Callable[..., Any] | None:
-    """The bound method, if the user wrote it."""
-    if not is_heap_type(type(instance)):
-        return None
-    base, function = class_attribute(type(instance), name)
+    """The bound method, if the user wrote it, or if the built-in one could not run on this value as it is."""
+    base, function = class_attribute(type(instance), name) if is_heap_type(type(instance)) else (None, None)
+    if base is not None and is_users_class(base) and getattr(function, "__objclass__", None) in (dict, list):
+        return functools.partial(traced, function, instance)  # As after `__setattr__ = dict.__setitem__`.
     if not is_users_function(function) and not hasattr(type(function), "dygraph_function"):
-        return None
+        ours = family_of(instance).method(instance, name)
+        return ours and functools.partial(traced, ours, instance)
     return functools.partial(traced, current_trace().outside.member(base, name).read(), instance)
 
 
 def pinned(item: T) -> T:
     """For an object that library code is about to look into, where no guard can follow."""
-    source = trace.heap.source_of(item) if (trace := active_trace()) else None
+    record = trace.heap.find(item) if (trace := active_trace()) else None
+    if record is not None and record.row is not None:
+        raise NeedsConcrete(f"this `{type(item).__name__}`")
+    source = record and record.source
     if source is None or isinstance(item, list | dict | set | int | float | str | enum.Enum):
         return item
     if is_users_class(type(item)) and type(item).__eq__ is not object.__eq__:

@@ -23,7 +23,7 @@ from to_static.tracing import HAS_ACTED, HAS_RAISED, Exporter, Run, branch, each
 from to_static.tracing.journal import InstanceSlot
 from to_static.tracing.markers import Choice, Deferred, HostObject, Staged, Thunk, Unreachable, type_of
 from to_static.tracing.scalars import is_number, number_value, scalar
-from to_static.tracing.tracebacks import ORIGIN, Route, user_locations
+from to_static.tracing.tracebacks import ORIGIN, Route, route_of, user_locations
 
 _SURELY_FITS = 1 << 30
 
@@ -158,7 +158,7 @@ class Failures:
             self.note_origin(error, (), user_locations(error.__traceback__, frames))
 
     def note_origin(self, error: BaseException, causes: tuple[object, ...], locations: Sequence[Location] = ()) -> None:
-        route = Route(locations or self.trace.route())
+        route = route_of(*(locations or self.trace.route()))
         context = next((other for other in self.active[::-1] if other is not error), None)
         birth = self.trace.heap.born(error).birth
         self.trace.journal.write(InstanceSlot(error, ORIGIN), birth, (route, causes, context))

@@ -125,7 +125,8 @@ def _expose(item: object, name: str) -> None:
     if isinstance(item, list | dict | set | NAMESPACES) and (source := trace.heap.source_of(item)):
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
     is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
-    if is_instance or isinstance(item, NAMESPACES) or not family_of(item).may_reach_host:
+    is_held_by_run = family_of(item).method(item, "__len__") is not None
+    if is_instance or is_held_by_run or isinstance(item, NAMESPACES) or not family_of(item).may_reach_host:
         cause = f"`{name}` runs in Python, and what it does to a `{type(item).__name__}` could not be followed"
         raise ConversionError(cause, "Give it numbers, arrays and text, or call it outside the static function.")
     if is_foreign(item) and not isinstance(item, HostObject):

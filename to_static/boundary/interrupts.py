@@ -86,6 +86,10 @@ class Interrupts:
             self.are_deferred = True
             self._poll(is_watched)
         else:
+            self.note_careless(body)
+
+    def note_careless(self, body: Block) -> None:
+        if not self.trace.policy.stands_alone:
             self._careless.append(body)
 
     def finish(self) -> None:

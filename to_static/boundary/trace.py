@@ -31,8 +31,6 @@ class CallTrace(Trace):
         super().__init__(name, policy)
         # What rewritten code calls, and the top-level package of the static function.
         self.operators, self.package = operators, package
-        # The open calls, each with how many staged regions were around it.
-        self.calls: list[tuple[CodeType, int]] = []
         # The library functions that are being traced on trial, outermost first.
         self.trials: list[CodeType] = []
         # The guard variables that host calls need, and how many such calls with effects have been staged.

@@ -95,8 +95,9 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
     """Gives what `finish` makes of the trace. What the trace learns about the function is left in `policy`."""
     dump.is_wanted("ir")  # A wrong setting is the user's to hear of.
     base = dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
-    attempt = dataclasses.replace(base, fixed=set(policy.fixed))
+    attempt = _first_attempt(base)
     first_error: Exception | None = None
+    is_ambitious = False
     while True:
         trace = _new_trace(call, attempt)
         traced = None
@@ -109,7 +110,7 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
         except TraceAgain:
             continue
         except Exception as error:
-            located = _located(error, call)
+            located, is_ambitious = _located(error, call), is_ambitious or trace.is_ambitious
             if not isinstance(located, ConversionError):
                 raise
             if traced is None and _retreat(trace, error):
@@ -118,16 +119,22 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             first_error = first_error or located
             if (package := vars(error).get("in_package")) and not package <= base.on_host:
                 base.on_host |= package
+            elif is_ambitious and not base.is_plain:
+                base.is_plain, base.recursive, base.shared = True, set(), set()
             elif trace.catches_at_run_time and not base.uncatchable:
                 base.uncatchable = located.cause
             else:
                 raise first_error from first_error.__cause__
-            attempt = dataclasses.replace(base, fixed=set(policy.fixed))
+            attempt = _first_attempt(base)
         else:
             policy.history.update(trace.outside.seen)
             policy.fixed, policy.reads_appended_lists = attempt.fixed, attempt.reads_appended_lists
             policy.moving_attributes = attempt.moving_attributes
             return result
+
+
+def _first_attempt(base: Policy) -> Policy:
+    return dataclasses.replace(base, fixed=set(base.fixed), recursive=set(base.recursive), shared=set(base.shared))
 
 
 def _new_trace(call: Call, policy: Policy) -> CallTrace:
@@ -169,7 +176,7 @@ def _retreat(trace: CallTrace, error: Exception) -> bool:
         policy.on_host.add(error.key)
         return True
     if trace.staged_optional_loop and not policy.unroll:
-        policy.unroll = True
+        policy.unroll, policy.recursive, policy.shared = True, set(), set()
         return True
     policy.fixed |= open_paths & policy.changing
     return bool(open_paths & policy.changing)

@@ -16,15 +16,15 @@ from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, for
 from to_static.ir import ConversionError
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
-from to_static.python_api.language import attributes
+from to_static.python_api.language import attributes, generators, recursion
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, ways
 from to_static.tracing import ownership, settle
-from to_static.tracing.markers import Choice, Function, HostObject, Keywords, NeedsConcrete, Staged, type_of
+from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
+from to_static.values.containers.families import require_followed
+from to_static.values.objects_in_pools import instance_row
 
-# How deep one function may call itself under run-time conditions.
-MAX_STAGED_RECURSION = 12
 _CONTEXT_HELPER = contextlib.contextmanager(lambda: None).__code__  # type: ignore[arg-type,misc,return-value]
 _CACHED = functools._lru_cache_wrapper
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -69,7 +69,8 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         unbound = getattr(function.__objclass__, function.__name__)
         if unbound in builtin_functions.REPLACEMENTS:
             return call(unbound, function.__self__, *arguments)
-        if function.__name__ == "__init__" and not attributes.is_outside(function.__self__):
+        is_container = isinstance(function.__self__, list | dict | set)
+        if function.__name__ == "__init__" and not is_container and not attributes.is_outside(function.__self__):
             return function(*arguments, **keywords)
     if (replacement := builtin_functions.replacement_for(function, arguments, keywords)) is not None:
         return replacement(*arguments, **keywords)
@@ -121,15 +122,14 @@ def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords:
     trace, code = current_trace(), function.__code__
     if code.co_flags & _ASYNC:
         raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
-    depth = sum(region.staged for region in trace.journal.regions)
-    if len({level for caller, level in trace.calls if caller is code}) > MAX_STAGED_RECURSION:
-        raise NeedsConcrete("the depth of this recursion", None, "Write it as a `while` loop, with a list for a stack.")
     if not rewrite.is_rewritten(code) and not is_our_file(code.co_filename):
         trace.outside.guard_code(function)
-    trace.calls.append((code, depth))
     trace.outside.may_defer_list = False
     try:
-        result = _prepared(function, rewrite.RECEIVER in keywords)(*arguments, **keywords)
+        prepared = _prepared(
+            function, next((name for name in (rewrite.RECEIVER, rewrite.CONSUMER) if name in keywords), "")
+        )
+        result = trace.part(recursion.Calls).make(function, prepared, arguments, keywords)
     except ConversionError as error:
         # The outermost function of another package counts, unless the user's own code failed further in.
         if not is_our_file(code.co_filename):
@@ -139,10 +139,10 @@ def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords:
             else:
                 vars(error).setdefault("in_package", False)
         raise
-    finally:
-        trace.calls.pop()
     if isinstance(result, types.GeneratorType):
         trace.heap.born(result)
+        if code.co_flags & inspect.CO_GENERATOR:
+            generators.note_generator(function, result, arguments, keywords)
     return result
 
 
@@ -152,12 +152,12 @@ def _classes_of(method: types.FunctionType, arguments: tuple[object, ...]) -> li
     return [kind for kind in kinds if package_of(kind) == package_of(method)]
 
 
-def _prepared(function: types.FunctionType, is_pushed: bool) -> Function:
+def _prepared(function: types.FunctionType, pushed_to: str) -> Function:
     if rewrite.is_rewritten(function.__code__):
         return function
     trace = current_trace()
     try:
-        converted = rewrite.convert(function, trace.operators, is_pushed)
+        converted = rewrite.convert(function, trace.operators, pushed_to)
     except rewrite.SourceUnavailable as reason:
         converted = unrewritten.prepare(function, str(reason))
     if not is_our_file(function.__code__.co_filename):
@@ -180,10 +180,23 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
         instance = cls.__new__(cls, *arguments, **keywords)
     elif cls.__new__ is object.__new__:
         instance = object.__new__(cls)
+    elif issubclass(cls, list | dict | set):
+        require_followed(cls)
+        instance = cls.__new__(cls)
     else:
         cause = f"`{cls.__name__}` extends a built-in type, which cannot be compiled"
         raise ConversionError(cause, "Hold one as a field instead.")
-    current_trace().heap.born(instance)
+    row, is_whole = instance_row(current_trace().heap.new(instance)), False
+    try:
+        _initialize(cls, instance, arguments, keywords)
+        is_whole = True
+    finally:
+        if row is not None:
+            row.finish(is_whole)
+    return instance
+
+
+def _initialize(cls: Any, instance: object, arguments: tuple[object, ...], keywords: Keywords) -> None:
     if dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename == "<string>":  # type: ignore[misc]
         _initialize_dataclass(instance, arguments, keywords)
     elif cls.__init__ is object.__init__:
@@ -191,7 +204,6 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
             raise TypeError(f"{cls.__name__}() takes no arguments")
     elif isinstance(instance, cls):
         call(attributes.get(instance, "__init__"), *arguments, **keywords)
-    return instance
 
 
 def _initialize_dataclass(instance: Any, arguments: tuple[object, ...], keywords: Keywords) -> None:

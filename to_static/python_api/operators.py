@@ -13,18 +13,20 @@ from to_static.boundary import call_on_host, classes, current_trace, foreign
 from to_static.boundary.variables import AppendedList, readable
 from to_static.ir import ConversionError, Value, ops
 from to_static.python_api.calls import call
-from to_static.python_api.language import attributes, containers
+from to_static.python_api.language import attributes, keyed
+from to_static.python_api.language.backings import make_table, require_table
 from to_static.python_api.language.exceptions import caught, raise_
 from to_static.python_api.language.expressions import and_, binary, compare, compare_chain, delete_item, if_expression
 from to_static.python_api.language.expressions import inplace, item, not_, or_, set_item, unary
 from to_static.python_api.language.frames import Frame
+from to_static.python_api.language.generators import Twins, delegate
 from to_static.python_api.language.managers import Manager
 from to_static.python_api.language.text import format_value, join_text
 from to_static.python_api.library import builtin_functions
 from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing import StagedScalar, branch, settle
 from to_static.tracing.control.jumps import Cells, cell_slots
-from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Thunk, Unreachable
+from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Thunk, Unreachable, type_of
 from to_static.tracing.protocol import T
 from to_static.values import StagedArray, iteration, require_tracked
 from to_static.values.containers import lists
@@ -84,16 +86,23 @@ def named(name: str, value: object) -> object:
         held = value.buffer.contents
     if isinstance(held, Value) and held.block is not None and held.name is None and not name.startswith("_ts"):
         held.name = name
-    elif isinstance(value, iteration.Generator):
+    elif isinstance(value, iteration.Walk) and (rest := value.take_rest()) is not None:
+        return iteration.Cursor(rest)
+    elif isinstance(value, iteration.Generator | types.GeneratorType):
         current_trace().last_named = current_trace().journal.now()
     return value
 
 
 def closure(
-    function: types.FunctionType, defaults: tuple[object, ...], keyword_defaults: Iterable[tuple[str, object]]
-) -> object:
+    function: types.FunctionType,
+    defaults: tuple[object, ...],
+    keyword_defaults: Iterable[tuple[str, object]],
+    twin: types.FunctionType | None = None,
+) -> types.FunctionType:
     made = types.FunctionType(function.__code__, function.__globals__, None, defaults or None, function.__closure__)
     made.__kwdefaults__ = dict(keyword_defaults) or None
+    if twin is not None:
+        current_trace().part(Twins)[made] = closure(twin, defaults, keyword_defaults)
     return made
 
 
@@ -123,7 +132,21 @@ def new(display: object) -> object:
 
 
 def new_set(members: tuple[object, ...]) -> object:
-    return new(set(members))
+    keyed.call_method(result := new(set()), "update", [members], {})
+    return result
+
+
+def new_dict(*parts: tuple[object, ...]) -> object:
+    """Each part is a key and its value, or a mapping alone."""
+    result = new({})
+    for part in parts:
+        if len(part) == 1 and not isinstance(part[0], Choice) and not call(hasattr, part[0], "keys"):
+            raise TypeError(f"'{type_of(part[0]).__name__}' object is not a mapping")
+        if len(part) == 1:
+            settle(lambda mapping: keyed.call_method(result, "update", [mapping], {}), *part)
+        else:
+            set_item(part[1], result, part[0])
+    return result
 
 
 def mapping(value: T) -> T:
@@ -136,7 +159,7 @@ def unpack(value: object, count: int, star: int | None) -> tuple[object, ...]:
         return settle(unpack, value, count, star)
     if foreign.is_foreign(value) and star is None:
         return foreign.unpack(value, count)
-    sequence = iteration.as_indexed(value)
+    sequence = iteration.as_indexed(value := iteration.lazily(value))
     if sequence is not None and isinstance(length := sequence.length(), Value) and star is None:
         ops.check(length <= count, ValueError, f"too many values to unpack (expected {count})")
         ops.check(length >= count, ValueError, f"not enough values to unpack (expected {count}, got {{}})", length)
@@ -185,7 +208,7 @@ def match_mapping(subject: object, keys: tuple[object, ...]) -> object:
         if not isinstance(subject, collections.abc.Mapping) or not all(key in mapping(subject) for key in keys):
             return None
         rest = new({key: value for key, value in subject.items() if key not in keys})
-        return (*(containers.get_item(subject, key) for key in keys), rest)
+        return (*(item(subject, key) for key in keys), rest)
 
     return settle(attempt, subject)
 

@@ -9,20 +9,20 @@ from typing import Any
 
 import gast
 
-from to_static.rewrite import nodes
+from to_static.rewrite import generators, nodes
 from to_static.rewrite.desugar import Desugar
 from to_static.rewrite.scopes import Scope
 from to_static.rewrite.source import SourceUnavailable, file_of, find_definition
 from to_static.rewrite.statements import FunctionRewriter
 
-RECEIVER = "to_static_receiver"
 # Spare constants that mark generated code.
 _FUNCTION, _BLOCK = "<to_static function>", "<to_static block>"
 
 # Equal code from two files must not share an entry, so the file is part of the key.
-_compiled: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, bool], tuple[CodeType, str]]] = (
+_compiled: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, str], tuple[CodeType, str]]] = (
     weakref.WeakKeyDictionary()
 )
+_suited: weakref.WeakKeyDictionary[CodeType, dict[str, bool]] = weakref.WeakKeyDictionary()
 
 
 def is_rewritten(code: CodeType) -> bool:
@@ -43,28 +43,26 @@ def can_be_pushed(function: FunctionType) -> bool:
         return False
 
 
-class _Pushed(gast.NodeTransformer):
-    """Turns each `yield` of one function into a call of its receiver."""
-
-    def visit_Yield(self, node: nodes.Node) -> nodes.Node:
-        value = nodes.literal(None) if node.value is None else self.visit(node.value)
-        return nodes.placed(nodes.call(nodes.load(RECEIVER), value), node)
-
-    def visit_FunctionDef(self, node: nodes.Node) -> nodes.Node:
-        return node
-
-    visit_Lambda = visit_FunctionDef
+def suits_a_loop(function: FunctionType) -> bool:
+    """Whether `convert` can make a function of this generator function that takes a CONSUMER."""
+    by_file = _suited.setdefault(function.__code__, {})
+    if (file := function.__code__.co_filename) not in by_file:
+        try:
+            by_file[file] = generators.suits_a_loop(gast.ast_to_gast(find_definition(function)[0]))
+        except SourceUnavailable:
+            return False
+    return by_file[file]
 
 
-def convert(function: FunctionType, operators: Any, is_pushed: bool = False) -> FunctionType:
+def convert(function: FunctionType, operators: Any, pushed_to: str = "") -> FunctionType:
     """Raises SourceUnavailable. Decorators and default expressions do not run again.
 
-    A generator that `is_pushed` becomes a plain function, which hands each item to its keyword argument RECEIVER.
+    With `pushed_to`, a generator becomes a plain function, which hands each item to that keyword argument.
     """
     original = function.__code__
     by_file = _compiled.setdefault(original, {})
-    if (key := (original.co_filename, is_pushed)) not in by_file:
-        by_file[key] = _compile(function, is_pushed)
+    if (key := (original.co_filename, pushed_to)) not in by_file:
+        by_file[key] = _compile(function, pushed_to)
     code, operators_name = by_file[key]
     cells = {**dict(zip(original.co_freevars, function.__closure__ or ())), operators_name: CellType(operators)}
     closure = tuple(cells[name] for name in code.co_freevars)
@@ -86,20 +84,20 @@ def rewritten_source(function: FunctionType) -> str:
         return ast.unparse(tree)
 
 
-def _rewrite(function: FunctionType, is_pushed: bool = False) -> tuple[nodes.Node, nodes.Names, dict[str, str]]:
+def _rewrite(function: FunctionType, pushed_to: str = "") -> tuple[nodes.Node, nodes.Names, dict[str, str]]:
     definition, class_name = find_definition(function)
     tree = gast.ast_to_gast(definition)
-    if is_pushed:
-        _Pushed().generic_visit(tree).args.kwonlyargs += nodes.parameters([RECEIVER]).args
     names = nodes.Names(tree)
+    if pushed_to:
+        generators.pushed(tree, pushed_to, names)
     desugar = Desugar(names, class_name)
     tree = desugar.function(tree, function.__code__.co_name)
     rewriter = FunctionRewriter(tree, Scope(tree), names, frozenset(function.__code__.co_freevars))
     return rewriter.rewrite(), names, desugar.display_names
 
 
-def _compile(function: FunctionType, is_pushed: bool) -> tuple[CodeType, str]:
-    tree, names, display_names = _rewrite(function, is_pushed)
+def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
+    tree, names, display_names = _rewrite(function, pushed_to)
     free = nodes.parameters([*function.__code__.co_freevars, names.operators])
     module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
     _fill_positions(module)

@@ -10,7 +10,8 @@ from typing import Any
 
 import gast
 
-from to_static.rewrite import nodes
+from to_static.rewrite import generators, nodes
+from to_static.rewrite.generators import CONSUMER
 from to_static.rewrite.nodes import Names, Node, always_leaves, assign, call, literal, load, placed, tuple_of
 from to_static.rewrite.patterns import match_to_ifs
 
@@ -85,8 +86,10 @@ class Desugar(gast.NodeTransformer):
         defaults = tuple_of(map(self.visit, arguments.defaults))
         named = [(p.id, value) for p, value in zip(arguments.kwonlyargs, arguments.kw_defaults) if value]
         keywords = tuple_of(tuple_of([literal(self.mangled(name)), self.visit(value)]) for name, value in named)
-        self.hoisted.append(function := self.function(node, display_name))
-        return placed(self.names.operator("closure", load(function.name), defaults, keywords), node)
+        twins = [generators.pushed(copy.deepcopy(node), CONSUMER, self.names)] if generators.suits_a_loop(node) else []
+        self.hoisted += (functions := [self.function(each, display_name) for each in [node, *twins]])
+        made = [load(function.name) for function in functions]
+        return placed(self.names.operator("closure", made[0], defaults, keywords, *made[1:]), node)
 
     def visit_Lambda(self, node: Node) -> Node:
         return self.closure(node, "<lambda>")

@@ -136,10 +136,8 @@ class Expressions(gast.NodeTransformer):
         return self.operator("new_set", tuple_of(map(self.visit, node.elts)))
 
     def visit_Dict(self, node: Node) -> Node:
-        node.keys = [key and self.visit(key) for key in node.keys]
-        values = zip(node.keys, map(self.visit, node.values))
-        node.values = [value if key else self.operator("mapping", value) for key, value in values]
-        return self.operator("new", node)
+        parts = (tuple_of(map(self.visit, filter(None, pair))) for pair in zip(node.keys, node.values))
+        return self.operator("new_dict", *parts)
 
     def visit_JoinedStr(self, node: Node) -> Node:
         return self.operator("join_text", *map(self.visit, node.values))

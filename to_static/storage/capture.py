@@ -208,7 +208,7 @@ class _Recorder(Inlined):
         if (items := items_of(item)) is not None and isinstance(form := items.element, NumericForm) and items.columns:
             are_numbers = isinstance(form, ScalarForm) and form.weak
             kind = "tensors" if isinstance(form, TensorForm) else "numbers" if are_numbers else "arrays"
-            return {kind: self._output(ops.list_stack(items.columns[0], lists.length(item)))}
+            return {kind: self._output(ops.list_stack(items.from_zero().columns[0], lists.length(item)))}
         if isinstance(item, Tensor):
             return {"tensor": self._output(ir_value(item))}
         if isinstance(item, StagedArray) or is_number(item):

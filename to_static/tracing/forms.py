@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -65,7 +65,7 @@ class NumericForm(Form[T]):
 
     def join(self, other: Self, same: object) -> Self:
         """Each field of a subclass is a trait, unless it says otherwise."""
-        traits: dict[str, Any] = dict(zip(list(vars(self))[3:], map(agreed, self.details, other.details)))
+        traits: dict[str, Any] = dict(zip(list(vars(self))[4:], map(agreed, self.details, other.details)))
         return type(self)(same, (), tuple(map(agreed, self.sizes, other.sizes)), **traits)
 
     def own_leaves(self) -> list[ArrayType]:
@@ -189,10 +189,24 @@ def describe(value: object, inside: tuple[int, ...] = ()) -> Form:
         common = join_all([describe(option, inside) for option in value.options.values()])
         return common if isinstance(common, OpaqueForm) else replace(common, same=value)
     if (form := family_of(value).describe(value)) is not None:
-        return form
+        return _made_at(form, current_trace().heap.sites_of(value)) if form.is_mutable else form
     if id(value) in inside or (parts := parts_of(value)) is None:
         return OpaqueForm(value)
-    return replace(parts[0], same=value, children=tuple(describe(part, (*inside, id(value))) for part in parts[1]))
+    children = tuple(describe(part, (*inside, id(value))) for part in parts[1])
+    return replace(parts[0], same=value, children=children, sites=current_trace().heap.sites_of(value))
+
+
+def _made_at(form: Form, sites: frozenset[Hashable]) -> Form:
+    """In place, since further sites make no form wrong."""
+    if not sites <= form.sites:
+        object.__setattr__(form, "sites", form.sites | sites)
+    return form
+
+
+def cause_of_death(form: Form) -> Dead | None:
+    if isinstance(form, DeadForm):
+        return form.cause
+    return next(filter(None, map(cause_of_death, form.children)), None) if form.same is VARIES else None
 
 
 def identical(a: object, b: object) -> bool:
@@ -225,7 +239,7 @@ def join(a: Form, b: Form) -> Form:
         if isinstance(form, DeadForm):
             return form if same is not VARIES else dead(form.cause)
     if a.is_like(b):
-        return a.join(b, same)
+        return _made_at(a.join(b, same), a.sites | b.sites)
     options: list[Form] = []
     for form in (*options_of(a), *options_of(b)):
         if (position := option_index(options, form)) < 0:

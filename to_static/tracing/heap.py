@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from to_static.ir import Block, ConversionError, ops
@@ -17,6 +17,7 @@ STALE = Dead(
     "this value may be the same object as one that was changed in place, depending on run-time values",
     "Store or assign a `.copy()`, or write `x = x + y` in place of `x += y`.",
 )
+_UNKNOWN_SITE = frozenset[Hashable]([None])
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +37,12 @@ class Record:
     library_site: Hashable = None
     # For a record that `Heap.viewed` made, the one that it stands for.
     viewed: Record | None = None
+    # Where it was made; after a join, wherever it may have been.
+    sites: frozenset[Hashable] = frozenset()
+    # For an object that is a row of a pool, which row.
+    row: object = None
+    # Whether it was made as itself, and not by a join, to stand for others.
+    is_original: bool = False
 
     @property
     def links_elements(self) -> bool:
@@ -43,12 +50,16 @@ class Record:
 
     def reaches(self, alias: Record) -> bool:
         """Whether a write to this may change the alias. A container's elements do not change with it."""
-        return not self.links_elements or alias.links_elements
+        if not self.links_elements or not alias.links_elements:
+            return not self.links_elements
+        own, younger = self.sites or _UNKNOWN_SITE, max(self, alias, key=lambda record: record.birth)
+        may_be_it = not younger.is_original and not own.isdisjoint(alias.sites or _UNKNOWN_SITE)
+        return may_be_it or not own.isdisjoint(family_of(alias.item).sites_inside(alias.item))
 
 
 class Heap:
-    def __init__(self, journal: Journal) -> None:
-        self.journal = journal
+    def __init__(self, journal: Journal, share: Callable[[frozenset[Hashable]], None]) -> None:
+        self.journal, self.share = journal, share
         self._records: dict[int, Record] = {}
         self.spliced: dict[Block, Block] = {}
         self.undone: list[tuple[int, int]] = []
@@ -66,6 +77,14 @@ class Heap:
         """The record that notes the writes to this value."""
         return self.find(family_of(item).memory(item))
 
+    def sites_of(self, item: object) -> frozenset[Hashable]:
+        sites = record.sites if (record := self.find_memory(item)) else frozenset()
+        return sites or (_UNKNOWN_SITE if family_of(item).links_elements else sites)
+
+    def stale(self, written: Record) -> Dead:
+        """What is left of the copies of an object that has changed. In a pool it would have none."""
+        return replace(STALE, remedy=lambda: self.share(written.sites))
+
     def born(self, item: object, birth: int | None = None) -> Record:
         """The object's record, made now if it has none."""
         if id(item) not in self._records:
@@ -75,7 +94,9 @@ class Heap:
 
     def new(self, item: Item) -> Item:
         """The object, noted as one that the trace has made."""
-        self.born(item)
+        if id(item) not in self._records:
+            (record := self.born(item)).is_original = True
+            family_of(item).on_creation(item, record)
         return item
 
     def record(self, item: object) -> Record:
@@ -116,7 +137,7 @@ class Heap:
         """Without `changes_data` only a flag changes, which neither a container nor a viewed object shares."""
         for alias in self.note_write(record):
             if alias.viewed is None and (changes_data or not alias.links_elements):
-                self.invalidate(alias, field=field)
+                self.invalidate(alias, self.stale(record), field)
             elif alias.viewed is not None and changes_data:
                 for each in [alias.viewed, *self.note_write(alias.viewed)]:
                     if each is not record and each.viewed is None:
@@ -124,7 +145,10 @@ class Heap:
 
     def invalidate(self, record: Record, dead: Dead = STALE, field: str | None = None) -> None:
         """`field` is one that the object may not have yet."""
+        if record.row is not None:
+            raise dead.error()
         if record.source is not None:
+            dead.remedy()
             raise ConversionError(
                 "this changes an object that may be the caller's own, depending on run-time values",
                 "Make a `.copy()` of the argument first, or write `x = x + y` in place of `x += y`.",

@@ -1,7 +1,7 @@
 """Values that stand where Python has no value, or one of several."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from to_static.ir import ConversionError, Value, ops
@@ -34,8 +34,11 @@ class Dead:
 
     cause: str
     advice: str
+    # Begins the trace again, if it could track the value by holding some objects otherwise.
+    remedy: Thunk = field(default=lambda: None, compare=False)
 
     def error(self, name: str = "") -> ConversionError:
+        self.remedy()
         return ConversionError(self.cause.replace("this value", f"`{name}`") if name else self.cause, self.advice)
 
 

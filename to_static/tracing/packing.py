@@ -56,7 +56,12 @@ class Unpacker:
         self.made: list[Record] = []
 
     def unpack(self, form: Form) -> object:
-        return form.unpack(self) if form.same is VARIES else form.same
+        if form.same is not VARIES:
+            return form.same
+        value = form.unpack(self)
+        if form.sites and (record := current_trace().heap.find_memory(value)) is not None and not record.sites:
+            record.sites = form.sites
+        return value
 
 
 def with_aliases(records: Iterable[Record]) -> list[Record]:

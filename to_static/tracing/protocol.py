@@ -6,19 +6,19 @@ which decides what a join passes at run time. The tracer knows values only throu
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 from to_static.ir import ArrayType, Value, ops
 from to_static.tracing.journal import Slot, attribute_slot, fields_of
-from to_static.tracing.markers import VARIES
+from to_static.tracing.markers import VARIES, Function
 from to_static.tracing.runs import ElementMaker, Maker
 
 if TYPE_CHECKING:
     from to_static.tracing.exports import Exporter
     from to_static.tracing.forms import Composite
-    from to_static.tracing.heap import Heap
+    from to_static.tracing.heap import Heap, Record
     from to_static.tracing.packing import Packer, Unpacker
 
 T = TypeVar("T")
@@ -42,13 +42,15 @@ class Form(Generic[T]):
     same: object = VARIES
     children: tuple[Form, ...] = ()
     sizes: tuple[Size, ...] = ()
+    # Where the mutable objects of this form were made.
+    sites: frozenset[Hashable] = frozenset()
     # Whether `unpack` makes an object that can change, and that may be an alias of others.
     is_mutable: ClassVar[bool] = False
 
     @property
     def details(self) -> tuple[object, ...]:
         """The fields that a subclass adds."""
-        return tuple(vars(self).values())[3:]
+        return tuple(vars(self).values())[4:]
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -81,6 +83,10 @@ class Form(Generic[T]):
 
     def can_be_passed(self) -> bool:
         return self.same is not VARIES or all(child.can_be_passed() for child in self.children)
+
+    def sites_in_the_way(self) -> frozenset[Hashable]:
+        """Of the objects that keep this from being passed, and would not if they were in pools."""
+        return frozenset().union(*(child.sites_in_the_way() for child in self.children if self.same is VARIES))
 
     def pack(self, value: T, packer: Packer) -> None:
         raise NotImplementedError
@@ -129,6 +135,17 @@ class Family(Generic[T]):
     may_reach_host = True
     # Whether a loop over such values is about the objects themselves, which a staged loop would merge.
     keeps_identity = False
+
+    def on_creation(self, value: T, record: Record) -> None:
+        """Called when traced code has made one. A family that can hold it otherwise notes its site here."""
+
+    def method(self, value: T, name: str) -> Function | None:
+        """The function to trace for a built-in method that could not run on this value as it is."""
+        return None
+
+    def sites_inside(self, value: T) -> Iterable[Hashable]:
+        """Of the objects of which one that `links_elements` may hold copies."""
+        return ()
 
     def describe(self, value: T) -> Form | None:
         """For a value that is more than its `parts`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from to_static.ir.types import BOOL, COMPLEX128, DTYPE_NAMES, FLOAT64, INT64
 from to_static.tracing.exports import Exporter
 from to_static.tracing.forms import NumericForm
 from to_static.tracing.heap import Heap
-from to_static.tracing.markers import Staged, type_of
+from to_static.tracing.markers import VARIES, Staged, type_of
 from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Family, Form, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker
@@ -114,6 +114,13 @@ class ScalarForm(NumericForm[object]):
 
     def is_older(self, start: int, heap: Heap) -> bool:
         return not isinstance(self.same, StagedScalar) or (in_scope(self.same.value) and in_scope(self.same.weak))
+
+    def export_table(self, exporter: Exporter, columns: Sequence[Value], length: ops.Index) -> Maker:
+        if self.same is not VARIES or self.weak is None or exporter.placement.device is not None:
+            return super().export_table(exporter, columns, length)
+        count, data, dtype, weak = exporter.value(length), exporter.value(columns[0]), self.dtype, self.weak
+        convert = np.ndarray.tolist if weak else list
+        return lambda run: convert(np.asarray(data(run)[: int(count(run))], dtype))
 
     def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
         data, flag, placement = next(columns), next(columns) if self.weak is None else None, exporter.placement

@@ -14,7 +14,7 @@ from to_static.ir import Block, Builder, ConversionError, Location, Operation, P
 from to_static.ir.builder import current_builder
 from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal, Region
-from to_static.tracing.markers import Keywords
+from to_static.tracing.markers import Keywords, TraceAgain
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.placement import Placement
 from to_static.tracing.protocol import T
@@ -43,8 +43,22 @@ class Policy:
     on_host: set[Hashable] = field(default_factory=set)
     # The attributes that are looked up step by step, because the trace changes where they are found.
     moving_attributes: set[str] = field(default_factory=set)
+    # The caller's dicts, by their paths, of which more is used than the entries of known keys.
+    read_whole: set[str] = field(default_factory=set)
     # The loops whose first trip is traced by itself.
     peeled: set[CodeType] = field(default_factory=set)
+    # The functions whose calls of themselves are calls of the program.
+    recursive: set[CodeType] = field(default_factory=set)
+    # The sites whose objects the run holds, in pools and hash tables, so that it can choose among them.
+    shared: set[Hashable] = field(default_factory=set)
+    # Whether to do without those two, and to run each generator step by step.
+    is_plain: bool = False
+
+    def share(self, sites: frozenset[Hashable]) -> None:
+        """Begin again with these shared, unless they are already or cannot be."""
+        if not self.is_plain and not sites <= self.shared:
+            self.shared |= sites
+            raise TraceAgain
 
 
 @dataclass
@@ -79,7 +93,7 @@ class Trace(Builder):
         super().__init__(Program(name), keep_distinct=True)
         self.policy = policy
         self.journal = Journal()
-        self.heap = Heap(self.journal)
+        self.heap = Heap(self.journal, policy.share)
         self.placement = Placement()
         self.parts: dict[type, Any] = {}
         # How many trips of staged loops the run has begun. It tells apart the objects that one line makes.
@@ -88,6 +102,8 @@ class Trace(Builder):
         # How many of the loops around this point could have been unrolled.
         self.optional_loop_depth = 0
         self.staged_optional_loop = False
+        # Whether `policy.is_plain` would have made a difference.
+        self.is_ambitious = bool(policy.recursive or policy.shared)
         # The blocks whose end is never reached.
         self.dead_ends: set[Block] = set()
         self.catches_at_run_time = False
@@ -171,6 +187,19 @@ class Trace(Builder):
             if (rewrite.is_rewritten(code) or code in self.unrewritten) and not is_our_file(code.co_filename):
                 yield frame
             frame = frame.f_back
+
+    def site(self, kind: Hashable) -> Hashable:
+        """Names the expression that is being traced, alike in every trace. One in the prelude goes by its caller's too."""
+        frame: FrameType | None = sys._getframe(1)
+        places = []
+        while frame is not None:
+            if rewrite.is_rewritten(code := frame.f_code):
+                if not (is_ours := is_our_file(code.co_filename)) or not places:
+                    places.append((id(code), frame.f_lasti))
+                if not is_ours:
+                    break
+            frame = frame.f_back
+        return kind, *places
 
     def call_chain(self) -> list[tuple[Location, Keywords]]:
         """The user's open calls, outermost first, each with its globals."""

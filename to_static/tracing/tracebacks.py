@@ -1,5 +1,6 @@
 """Tracebacks that show the user's frames, and none of ours."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from types import FrameType, TracebackType
 
@@ -17,6 +18,12 @@ class Route:
 
     def __init__(self, locations: Sequence[Location]) -> None:
         self.locations = locations
+
+
+@functools.lru_cache(maxsize=1024)
+def route_of(*locations: Location) -> Route:
+    """One object for equal routes, so that a body which is traced again raises the same as before."""
+    return Route(locations)
 
 
 Origin = tuple[Route, tuple[BaseException | None, ...], BaseException | None]

@@ -4,6 +4,7 @@ from to_static.tracing import Role, declare
 from to_static.values import iteration, objects
 from to_static.values.arrays import families as array_families
 from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, array_or_scalar, new_array, read_only
+from to_static.values.containers import dict_views
 from to_static.values.containers import families as container_families
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.items import Items, items_of

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import collections.abc
 import functools
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from to_static.boundary import classes, current_trace
+from to_static.boundary import classes, current_trace, traced
 from to_static.ir import ConversionError, Value, ops
 from to_static.tracing import Exporter, Family, Indexed, Maker, Slot, family, family_of, markers
 from to_static.tracing.markers import Choice, Dead, Deferred, Function, HostObject, NeedsConcrete, Staged, Thunk
 from to_static.tracing.scalars import StagedScalar, integer_too_large, scalar
+from to_static.values.containers import lists
 from to_static.values.containers.contents import LOST, require_tracked
 from to_static.values.containers.given import GivenContainers
 
@@ -80,6 +82,7 @@ class Generator:
     def __init__(self, iterable: object, push: Function, pull: Callable[[object], Iterator[object]]) -> None:
         self.iterable, self.push, self.pull = iterable, push, pull
         self.progress: object = None
+        self.used = _USED
         self.birth = current_trace().journal.now()
 
     def is_fresh(self) -> bool:
@@ -88,8 +91,13 @@ class Generator:
     def _set_progress(self, progress: object) -> None:
         current_trace().journal.write(Slot(self, "progress"), self.birth, progress)
 
+    def delegate(self, receive: Function) -> object:
+        """From inside another generator that is being pushed. Gives whether the receiver has asked for no more."""
+        self._set_progress(self.used)
+        return self.push(self.iterable, receive)
+
     def push_into(self, receive: Callable[[object], Any]) -> None:
-        self._set_progress(_USED)
+        self._set_progress(self.used)
         trace = current_trace()
 
         def counting(step: int, action: Function, *arguments: object) -> object:
@@ -108,8 +116,41 @@ class Generator:
         if self.progress is None:
             self._set_progress(current_trace().heap.new(self.pull(self.iterable)))
         if isinstance(self.progress, Dead | Choice):
-            raise _USED.error()
+            raise self.used.error()
         return advance(self.progress)
+
+
+class Walk(Generator):
+    """Over a container: `positions` hands each position to a receiver, and `item` reads what is there."""
+
+    def __init__(self, positions: Function, item: Function) -> None:
+        super().__init__(None, self._push, lambda _: Cursor(self._indexed()))
+        self.positions, self.item = positions, item
+
+    def _push(self, _: object, receive: Function) -> None:
+        traced(self.positions, lambda position: receive(traced(self.item, position)))
+
+    def _indexed(self) -> Indexed:
+        found = lists.new_list(list[object]())
+        traced(self.positions, functools.partial(lists.append, found))
+        return Indexed(lambda: lists.length(found), lambda k: traced(self.item, lists.at(found, k)))
+
+    def take_rest(self) -> Indexed | None:
+        if not self.is_fresh():
+            return None
+        self._set_progress(_USED)
+        return self._indexed()
+
+
+class Pushable(dict[int, Generator]):
+    """For each generator that a generator function has made, by its id, the one that a loop can take whole."""
+
+
+def lazily(value: object) -> Any:
+    """A Generator in place of what a loop had best take whole. Anything else is left as it is."""
+    if isinstance(value, types.GeneratorType):
+        return current_trace().part(Pushable).get(id(value), value)
+    return iterate(value) if family_of(value).method(value, "__iter__") else value
 
 
 @family(range, StagedRange)
@@ -126,7 +167,7 @@ class Ranges(Family[range | StagedRange]):
 
 
 def as_indexed(value: object) -> Indexed | None:
-    return value.take_rest() if isinstance(value, Cursor) else family_of(value).indexed(value)
+    return value.take_rest() if isinstance(value, Cursor | Walk) else family_of(value).indexed(value)
 
 
 def advance(iterator: Any) -> object:
@@ -191,17 +232,18 @@ def iterate(value: Any) -> Iterator[Any]:
         return value
     if (sequence := as_indexed(value)) is not None:
         return Cursor(sequence)
-    require_tracked(value)
-    value = members_in_order(value) if isinstance(value, set) else value
     if (method := classes.special_method(value, "__iter__")) is not None:
         value = method()
-        if not isinstance(value, collections.abc.Iterator):
+        if not isinstance(value, collections.abc.Iterator) and not classes.special_method(value, "__next__"):
             raise TypeError(f"iter() returned non-iterator of type '{type(value).__name__}'")
-    elif (getter := classes.special_method(value, "__getitem__")) is not None:
+    elif not isinstance(value, dict) and (getter := classes.special_method(value, "__getitem__")) is not None:
         return current_trace().heap.new(_by_position(getter))
     elif not isinstance(value, collections.abc.Iterator):
+        require_tracked(value)
+        value = members_in_order(value) if isinstance(value, set) else value
         value = current_trace().heap.new(iter(classes.pinned(value)))
-    return Advancing(value)
+    value = lazily(value)
+    return value if isinstance(value, Generator) else Advancing(value)
 
 
 class Advancing:

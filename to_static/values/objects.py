@@ -6,14 +6,15 @@ import types
 from dataclasses import dataclass
 
 from to_static.boundary import current_trace
-from to_static.tracing import Exporter, Family, Maker, Parts, family
+from to_static.tracing import Exporter, Family, Form, Maker, Parts, Record, family
 from to_static.tracing.forms import Composite
 from to_static.tracing.journal import fields_of
 from to_static.tracing.markers import UNBOUND
-from to_static.tracing.ownership import is_heap_type, is_untraced_class
+from to_static.tracing.ownership import is_heap_type, is_untraced_class, is_users_class, package_of
 from to_static.tracing.trace import Trace
 from to_static.tracing.tracebacks import ORIGIN, with_origin
 from to_static.values.containers.contents import require_tracked
+from to_static.values.objects_in_pools import InstancePool, InstancePools, instance_row
 
 # Only their constructors can set their fields.
 _SEALED = UnicodeError | BaseExceptionGroup
@@ -34,6 +35,16 @@ class ObjectForm(Composite):
 
 @family(object)
 class Objects(Family[object]):
+    def on_creation(self, value: object, record: Record) -> None:
+        cls, trace = type(value), current_trace()
+        if is_users_class(cls) and package_of(cls) != "to_static" and all(map(is_heap_type, cls.__mro__[:-1])):
+            record.sites = frozenset([site := f"{cls.__module__}.{cls.__qualname__}"])
+            if site in trace.policy.shared:
+                trace.part(InstancePools).setdefault(cls, InstancePool(cls, site)).add(value)
+
+    def describe(self, value: object) -> Form | None:
+        return row.form(value) if (row := instance_row(value)) is not None else None
+
     def parts(self, value: object) -> Parts | None:
         """Of an instance that the trace made, whose fields are all there is to it."""
         record, cls = Trace.current().heap.find(value), type(value)
@@ -41,12 +52,13 @@ class Objects(Family[object]):
             return None
         if cls.__name__ != "SimpleNamespace" and not all(map(is_heap_type, cls.__mro__[:-1])):
             return None
-        fields = fields_of(value)
+        row = instance_row(value)
+        fields = fields_of(value) if row is None else {name: row.read(name) for name in row.pool.attributes}
         return ObjectForm(cls=cls, names=tuple(fields)), list(fields.values())
 
     def export(self, value: object, exporter: Exporter) -> Maker:
         require_tracked(value)
-        return exporter.by_parts(value)
+        return exporter.by_parts(value) if (row := instance_row(value)) is None else row.export(exporter)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,6 +7,7 @@ from to_static.tracing.markers import Choice, Deferred
 from to_static.values.arrays.staged import WrappedArray
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.items import items_of
+from to_static.values.objects_in_pools import instance_row
 
 
 def condition_of(item: object) -> ops.Condition:
@@ -22,11 +23,11 @@ def condition_of(item: object) -> ops.Condition:
         return foreign.look(bool, item, like=False).value
     if isinstance(item, Deferred):
         return foreign.ask(bool, item).value
-    require_tracked(item)
     for name in ("__bool__", "__len__"):
         if (method := classes.special_method(item, name)) is not None:
             return condition_of(method())
-    return bool(classes.pinned(item))
+    require_tracked(item)
+    return instance_row(item) is not None or bool(classes.pinned(item))
 
 
 def truth(item: object) -> bool | StagedScalar:

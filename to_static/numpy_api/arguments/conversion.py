@@ -17,6 +17,7 @@ from to_static.values import Items, StagedRange, items_of, require_tracked
 from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, new_array, read_only
 from to_static.values.containers import lists
+from to_static.values.containers.contents import backing_of
 
 FLOAT_OF_COMPLEX = "float() argument must be a string or a real number, not 'complex'"
 
@@ -35,6 +36,10 @@ def supported_dtype(dtype: DType) -> np.dtype:
 def holds_staged(item: object) -> bool:
     """Whether there is a stand-in in or under `item`, even one whose value is known."""
     if isinstance(item, Staged | WrappedArray):
+        return True
+    if (backing := backing_of(item)) is not None:
+        if not backing.parts:
+            raise backing.error()
         return True
     if isinstance(item, dict):
         item = list(item.values())
@@ -190,7 +195,7 @@ def element_dtype(items: Items) -> np.dtype:
         enough = [tag for tag, option in enumerate(options) if option == dtype]
 
         def look(i: Value, found: Value) -> list[Value]:
-            tag = ops.list_get(items.columns[0], i)
+            tag = items.leaves_at(i)[0]
             return [ops.where(ops.reduce("maximum", ops.eq(tag, Constant(enough, INT64))), True, found)]
 
         ops.check(ops.repeat(items.length, [Constant(False)], look)[0] | ops.same(items.length, 0), _mixed, "")

@@ -22,6 +22,7 @@ from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObjec
 from to_static.tracing.ownership import is_untraced_class, is_users_class
 from to_static.values import StagedArray, StagedRange, require_tracked
 from to_static.values.objects import ObjectForm
+from to_static.values.objects_in_pools import instance_row
 
 
 def is_outside(owner: object) -> bool:
@@ -103,6 +104,10 @@ def get_plain(owner: Any, name: str) -> object:
             return _bound(base, name, member, owner, type(owner))
     if id(owner) in traced_tensors().given and (base is None or name == "name"):
         return traced_tensors().field(owner, name)
+    if (row := instance_row(owner)) is not None:
+        return _own_or_inherited(row.read(name), classes.pinned(owner) if name == "__dict__" else owner, name)
+    if not is_users_class(type(owner)) and (ours := family_of(owner).method(owner, name)) is not None:
+        return functools.partial(ours, owner) if callable(member) else traced(ours, owner)
     fallback = classes.special_method(owner, "__getattr__")
     if is_outside(owner) and not isinstance(owner, type):
         if name == "__dict__":
@@ -116,7 +121,8 @@ def get_plain(owner: Any, name: str) -> object:
             return fallback(name)
         return outside.attribute(owner, name).read()
     if not is_users_class(type(owner)) and not isinstance(owner, foreign.NAMESPACES):
-        require_tracked(owner)
+        if name not in ("default_factory", "__class__") and base is not None:
+            require_tracked(owner)
         result = getattr(owner, name)
         if isinstance(owner, BaseException):
             return readable(result, name, lambda: (AttributeError, name))
@@ -227,7 +233,13 @@ def set_plain(owner: object, name: str, value: object) -> None:
         raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
     if is_outside(owner):
         return _set_outside(owner, name, member, value)
+    if (row := instance_row(owner)) is not None:
+        if value is UNBOUND:
+            row.pool.may_lack({name})
+        return row.write(name, value)
     record = trace.heap.record(owner)
+    if name == "__dict__" or (record.source is not None and isinstance(owner, list | dict | set)):
+        raise ConversionError(f"setting `{name}` on this container cannot be compiled", "Keep it in an item instead.")
     trace.heap.before_write(record, field=name)
     is_built_in = isinstance(owner, BaseException) and isinstance(member, types.GetSetDescriptorType)
     trace.journal.write(Slot(owner, name) if is_built_in else attribute_slot(owner, name), record.birth, value)

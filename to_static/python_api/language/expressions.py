@@ -17,14 +17,16 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions import indexing
 from to_static.numpy_api.methods import defers_to, is_operand
-from to_static.python_api.language import attributes, containers, prelude, text
+from to_static.python_api.language import attributes, containers, dict_methods, keyed, prelude, text
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import branch, is_users_class, package_of, settle
 from to_static.tracing.markers import Choice, Deferred, Function, HostObject, Staged, Thunk, type_of, without
-from to_static.tracing.scalars import StagedScalar, StandIn, is_number, scalar, weakness
+from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import Flat, StagedArray, require_tracked
+from to_static.values.containers.contents import backing_of
 from to_static.values.iteration import StagedRange, as_indexed
+from to_static.values.pools import row_of
 from to_static.values.truth import condition_of, truth
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -40,7 +42,7 @@ def _by_users_methods(name: str, left: object, right: object) -> object:
             if name not in ("eq", "ne") or sys.version_info < (3, 13):
                 return binary(name, *fields)
             # Since 3.13, the instance equals itself, and fields are compared one by one.
-            equal = _is(left, right) or traced(prelude.all_equal, *fields)
+            equal = or_(_is(left, right), lambda: traced(prelude.all_equal, *fields))
             return equal if name == "eq" else not_(equal)
     attempts = [(left, f"__{name}__", right), (right, f"__{_MIRRORED.get(name, 'r' + name)}__", left)]
     if isinstance(left, StandIn) and weakness(left) is False and is_operand(right) and not defers_to(right):
@@ -82,7 +84,7 @@ def binary(name: str, left: object, right: object) -> object:
         names = f"'{type_of(left).__name__}' and '{type_of(right).__name__}'"
         raise TypeError(f"unsupported operand type(s) for {name}: {names}")
     if name in ("eq", "ne") and any(is_users_class(c) and c.__eq__ is object.__eq__ for c in map(type, (left, right))):
-        return _is(left, right) == (name == "eq")
+        return _is(left, right) if name == "eq" else not_(_is(left, right))
     for side in (left, right):
         require_tracked(side)
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
@@ -116,14 +118,33 @@ def _on_sequences(name: str, left: object, right: object) -> object:
     both = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
     both |= Shape in (type(left), type(right)) and all(isinstance(side, list | tuple) for side in (left, right))
     if name in _MIRRORED and both and containers.needs_tracing([left, right]):
+        if (result := _compared_at_once(name, left, right)) is not None:
+            return result
         if_unequal = name == "ne" if name in ("eq", "ne") else None
         return traced(prelude.compare_sequences, left, right, functools.partial(_compared, name), if_unequal)
+    counting = dict_methods.COUNTER_METHODS.get(f"__{name}__")
+    if counting and isinstance(left, collections.Counter) and containers.needs_tracing([left, right]):
+        return traced(counting, left, right)
     if name in ("eq", "ne") and type(left) is type(right) is dict and containers.needs_tracing([left, right]):
         equal = traced(prelude.compare_dicts, left, right)
         return equal if name == "eq" else not_(equal)
     if name in ("eq", "ne") and holds_staged([left, right]) and not any(isinstance(x, Staged) for x in (left, right)):
         return name == "ne" if not isinstance(left, type(right)) else NotImplemented
     return NotImplemented
+
+
+def _compared_at_once(name: str, left: Any, right: Any) -> object:
+    """Two tuples that are as long, and hold real numbers, need no branch."""
+    if not isinstance(left, tuple) or len(left) != len(right) or not left or name in ("eq", "ne"):
+        return None
+    if not all(is_number(x) and number_value(x).dtype.kind != "c" for x in (*left, *right) if type(x) is not int):
+        return None
+    result = ops.as_value(name in ("le", "ge"))
+    for a, b in list(zip(left, right))[::-1]:
+        if a is not b:
+            is_equal, decides = (ops.as_value(condition_of(binary(each, a, b))) for each in ("eq", name))
+            result = ops.where(is_equal, result, decides)
+    return scalar(result, True)
 
 
 def _compared(name: str, left: object, right: object) -> object:
@@ -149,12 +170,9 @@ def inplace(name: str, left: object, right: object) -> object:
         containers.extend(left, right)
     elif isinstance(left, list) and name == "mul":
         containers.set_item(left, slice(None), containers.repeated(left, right))
-    elif isinstance(left, dict | set):
-        for side in (left, right):
-            require_tracked(side)
-        current_trace().heap.change_contents(left)
-        return getattr(operator, f"i{name}")(left, right)
-    else:
+    elif not isinstance(left, dict | set) or not hasattr(type(left), f"__i{name}__"):
+        return binary(name, left, right)
+    elif keyed.call_method(left, f"__i{name}__", [right], {}) is NotImplemented:
         return binary(name, left, right)
     return left
 
@@ -180,6 +198,7 @@ def _pin_identity(left: object, right: object) -> None:
     records = [trace.heap.find_memory(side) for side in (left, right)]
     if left is not right and records[0] is not None and records[1] is not None:
         if records[1] in records[0].aliases:
+            trace.policy.share(records[0].sites & records[1].sites)
             raise ConversionError("whether these are one object is known only at run time", "Keep a flag instead.")
         if records[0].source and records[1].source and records[0] is not records[1]:
             trace.outside.guards.require(f"{records[0].source} is not {records[1].source}", "two objects are distinct")
@@ -194,6 +213,11 @@ def _is(left: object, right: object) -> object:
     if left is not right and all(isinstance(side, StagedScalar | int | float) for side in (left, right)):
         if holds_staged([left, right]) and type_of(left) is type_of(right):
             raise ConversionError("`is` between run-time numbers cannot be compiled", "Compare them with `==`.")
+    if left is not right and (row := row_of(left)) is not None:
+        return scalar(ops.as_value(row.is_same(row_of(right))), True)
+    backings = backing_of(left), backing_of(right)
+    if left is not right and backings[0] and backings[1] and backings[0].parts and backings[1].parts:
+        return _is(backings[0].parts[0], backings[1].parts[0])
     _pin_identity(left, right)
     return left is right
 
@@ -213,11 +237,14 @@ def _in(item: object, container: Any) -> object:
         return scalar(ops.same(offset % container.step, 0) & inside, True)
     if isinstance(container, Deferred):
         concrete(container, "this text")
+    if isinstance(container, dict | set | frozenset):
+        return keyed.contains(container, item)
     require_tracked(container)
-    is_keyed = isinstance(container, dict | set | collections.abc.KeysView)
+    is_keyed = isinstance(container, collections.abc.KeysView)
     is_compared = isinstance(container, list | tuple) and containers.needs_tracing([item, container])
-    if holds_staged(item) or is_compared or hasattr(container, "__next__"):
-        return containers.contains(container, item)
+    is_users = is_users_class(type(container)) and not isinstance(container, list | tuple | str)
+    if holds_staged(item) or is_compared or is_users or hasattr(container, "__next__"):
+        return traced(prelude.contains, container, item)
     return concrete(item) in (container if is_keyed else concrete(container))
 
 
@@ -256,7 +283,14 @@ def if_expression(test: object, then: Thunk, orelse: Thunk) -> object:
 
 
 def _for_each_option(function: Function, owner: object, key: object, *value: object) -> object:
-    return settle(lambda owner: settle(lambda key: function(owner, key, *value), key, depth=2), owner)
+    def with_key(owner: object) -> object:
+        # A table takes each option of a key in one step.
+        is_table = backing_of(owner) is not None and isinstance(owner, dict) and not is_users_class(type(owner))
+        return (
+            function(owner, key, *value) if is_table else settle(lambda key: function(owner, key, *value), key, depth=2)
+        )
+
+    return settle(with_key, owner)
 
 
 def _get_item(owner: Any, key: object) -> object:
@@ -270,7 +304,9 @@ def _get_item(owner: Any, key: object) -> object:
         return indexing.get_item(owner, key)
     if (method := classes.special_method(owner, "__getitem__")) is not None:
         return method(key)
-    if isinstance(owner, list | tuple | dict) and not attributes.is_outside(owner):
+    if isinstance(owner, dict) and not attributes.is_outside(owner):
+        return keyed.call_method(owner, "__getitem__", [key], {})
+    if isinstance(owner, list | tuple) and not attributes.is_outside(owner):
         return containers.get_item(owner, key)
     if isinstance(owner, Tensor) or owner is np.s_:
         return owner[key]
@@ -298,7 +334,9 @@ def _set_item(owner: object, key: object, value: object) -> None:
         settle(owner.__setitem__, key, value)
     elif (method := classes.special_method(owner, "__setitem__")) is not None:
         method(key, value)
-    elif isinstance(owner, list | dict) and not is_users_class(type(owner)):
+    elif isinstance(owner, dict):
+        keyed.call_method(owner, "__setitem__", [key, value], {})
+    elif isinstance(owner, list):
         containers.set_item(owner, key, value)
     elif hasattr(type_of(owner), "__setitem__"):
         cause = f"writing to a `{type(owner).__name__}` cannot be compiled"
@@ -312,7 +350,9 @@ def _delete_item(owner: object, key: object) -> None:
         foreign.call(operator.delitem, (owner, key), {}, None)
     elif (method := classes.special_method(owner, "__delitem__")) is not None:
         method(key)
-    elif isinstance(owner, list | dict) and not is_users_class(type(owner)):
+    elif isinstance(owner, dict):
+        keyed.call_method(owner, "__delitem__", [key], {})
+    elif isinstance(owner, list):
         containers.delete_item(owner, key)
     else:
         cause = f"deleting from a `{type_of(owner).__name__}` cannot be compiled"

@@ -59,7 +59,7 @@ def _taken_regardless(frame: Jumps, items: Iterable[object]) -> Iterator[object]
     """The next item is made whether or not the run has left the loop, so making it must then have no effect."""
     iterator, end = iter(items), object()
     while True:
-        is_watched = frame.jump is not RUNNING and isinstance(items, iteration.Advancing)
+        is_watched = frame.jump is not RUNNING and isinstance(items, iteration.Advancing | iteration.Generator)
         before = current_trace().effects() if is_watched else None
         item = next(iterator, end)
         if before is not None and current_trace().effects() != before:

@@ -1,12 +1,13 @@
 """Builtins written in plain Python. They are rewritten and traced like users' code, so their loops can be staged."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from to_static.python_api.language.comparisons import are_one, require_ordered
+from to_static.python_api.language.comparisons import are_one
 from to_static.tracing import Role, declare
 from to_static.tracing.markers import Function, Thunk, without
 from to_static.tracing.protocol import T
@@ -68,29 +69,12 @@ def extend(target: list[T], iterable: Iterable[T]) -> None:
         target.append(item)
 
 
-def repeated(items: list[T], count: int) -> list[T]:
-    result = []
-    for _ in range(count):
-        for item in items:
-            result.append(item)
-    return result
-
-
-def sorted_(iterable: Iterable[T], *, key: Callable[[T], Any] | None = None, reverse: bool = False) -> list[T]:
-    """An insertion sort, for keys that only the run knows."""
-    items: list[T] = []
-    scores: list[Any] = []
+def hand_over(iterable: Iterable[object], receive: Function) -> bool:
+    """Whether the receiver has asked for no more."""
     for item in iterable:
-        score = item if key is None else key(item)
-        require_ordered(score)
-        items.append(item)
-        scores.append(score)
-        position = len(items) - 1
-        while position > 0 and (scores[position - 1] < score if reverse else score < scores[position - 1]):
-            items[position], scores[position] = items[position - 1], scores[position - 1]
-            position -= 1
-        items[position], scores[position] = item, score
-    return items
+        if receive(item):
+            return True
+    return False
 
 
 def contains(container: Iterable[object], wanted: object) -> bool:
@@ -100,10 +84,11 @@ def contains(container: Iterable[object], wanted: object) -> bool:
     return False
 
 
-def index(container: Iterable[object], wanted: object) -> int:
-    for position, item in enumerate(container):
+def index(container: Sequence[object], wanted: object, start: int = 0, stop: int | None = None) -> int:
+    first = max(start + len(container), 0) if start < 0 else start
+    for position, item in enumerate(container if stop is None and are_one(start, 0) else container[start:stop]):
         if are_one(item, wanted) or item == wanted:
-            return position
+            return position + first
     raise ValueError("the value is not in the sequence")
 
 
@@ -142,11 +127,36 @@ def all_equal(left: Sequence[object], right: Sequence[object]) -> object:
     return result
 
 
-def look_up(mapping: Mapping[object, object], wanted: object, missing: Function) -> object:
-    for key in mapping:
+def look_up(pairs: Iterable[tuple[object, object]], wanted: object, missing: Function) -> object:
+    for key, value in pairs:
         if key == wanted:
-            return mapping[key]
+            return value
     return missing()
+
+
+def from_keys(mapping: dict[object, object], keys: Iterable[object], value: object = None) -> object:
+    for key in keys:
+        mapping[key] = value
+    return mapping
+
+
+def deepened(container: Any) -> object:
+    """A shallow copy of a dict, a set or a deque, with copies in place of what it holds."""
+    if not isinstance(container, set):
+        for key in list(container) if isinstance(container, dict) else range(len(container)):
+            container[key] = deepcopy(container[key])
+    return container
+
+
+def zipped(others: Sequence[Sequence[object]], generator: Iterable[object], receive: Function) -> None:
+    position = 0
+    for item in generator:
+        for other in others:
+            if position >= len(other):
+                return
+        if receive((item, *[other[position] for other in others])):
+            return
+        position += 1
 
 
 def drain(iterator: Iterator[object], receive: Function) -> None:

@@ -21,6 +21,7 @@ from to_static.tracing import StagedScalar, is_users_class, parts_of
 from to_static.tracing.control.branches import find_choice, settle
 from to_static.tracing.markers import Choice, Deferred, Function, Keywords, NeedsConcrete
 from to_static.values import StagedArray
+from to_static.values.pools import holds_rows
 
 _CONVERSIONS: dict[int, Callable[[object], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
@@ -43,7 +44,7 @@ def _may_change(item: object) -> bool:
     trace = current_trace()
     is_instance = is_users_class(type(item)) and not isinstance(item, enum.Enum)
     is_callers = is_instance and trace.heap.source_of(item)
-    return foreign.holds_foreign(item) or bool(is_callers and not trace.policy.stands_alone)
+    return foreign.holds_foreign(item) or holds_rows(item) or bool(is_callers and not trace.policy.stands_alone)
 
 
 def _is_empty(spec: object) -> bool:

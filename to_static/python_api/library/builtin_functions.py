@@ -2,7 +2,6 @@
 
 import abc
 import builtins
-import collections
 import contextlib
 import copy
 import dataclasses
@@ -10,6 +9,7 @@ import functools
 import itertools
 import math
 import operator
+import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -27,12 +27,12 @@ from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
 from to_static.tensor import Tensor
-from to_static.tracing import branch, is_users_class, settle
+from to_static.tracing import branch, family_of, is_users_class, settle
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, Staged, Thunk, type_of
 from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import StagedArray, items_of, iteration, require_tracked
-from to_static.values.iteration import Cursor, Generator, StagedRange, as_indexed, iterate
+from to_static.values.iteration import Cursor, Generator, StagedRange, Walk, as_indexed, iterate, lazily
 from to_static.values.truth import condition_of, truth
 
 Decorated = TypeVar("Decorated", bound=Function)
@@ -100,9 +100,10 @@ def length(item: Any) -> Any:
         raise TypeError("len() of unsized object")
     if isinstance(item, StagedArray | Tensor | StagedRange | list):
         return scalar(as_indexed(item).length(), True)  # type: ignore[union-attr]
+    if (method := classes.special_method(item, "__len__")) is not None:
+        return method()
     require_tracked(item)
-    method = classes.special_method(item, "__len__")
-    return method() if method else len(concrete(item) if isinstance(item, Staged) else classes.pinned(item))
+    return len(concrete(item) if isinstance(item, Staged) else classes.pinned(item))
 
 
 @replaces(range)
@@ -114,12 +115,12 @@ def _range(*arguments: object) -> object:
 
 
 def _is_indexable(item: object) -> bool:
-    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor) or isinstance(item, list | tuple)
+    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor | Walk | list | tuple)
 
 
 @replaces(enumerate)
 def _enumerate(iterable: object, start: object = 0) -> object:
-    iterable = asked_of_host(iterable) if foreign.is_foreign(iterable) else iterable
+    iterable = asked_of_host(iterable) if foreign.is_foreign(iterable) else lazily(iterable)
     if isinstance(iterable, Generator):
         return traced(prelude.enumerated, iterable, start)
     if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
@@ -133,10 +134,27 @@ def _count(start: object = 0, step: object = 1) -> object:
     return Cursor(Indexed(lambda: UNBOUNDED, lambda k: start + scalar(k, True) * step))
 
 
+def _leads_a_zip(first: object, *others: object) -> bool:
+    """Whether a loop can take a generator whole, and index the others."""
+    is_fresh = type(first) is Generator and first.is_fresh()
+    return is_fresh and all(_is_indexable(item) and not isinstance(item, Cursor | Walk) for item in others)
+
+
+def _zip_pusher(others: tuple[object, ...]) -> Function:
+    return functools.partial(traced, prelude.zipped, others)
+
+
+def _stepwise_zip(*iterables: object) -> Any:
+    return zip(*map(iterate, iterables))
+
+
 @replaces(zip)
 def _zip(*iterables: object, strict: bool = False) -> object:
     if any(map(foreign.is_foreign, iterables)):
         return foreign.call(zip, iterables, {"strict": strict})
+    iterables = tuple(map(lazily, iterables))
+    if iterables and not strict and _leads_a_zip(*iterables):
+        return Generator(iterables[0], _zip_pusher(iterables[1:]), lambda first: _stepwise_zip(first, *iterables[1:]))
     if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
         return _born(zip(*map(iterate, iterables), strict=strict))
     parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
@@ -158,8 +176,10 @@ def _zip(*iterables: object, strict: bool = False) -> object:
 
 @replaces(reversed)
 def _reversed(sequence: Any) -> object:
-    if isinstance(sequence, Cursor) or not _is_indexable(sequence) or (inner := as_indexed(sequence)) is None:
+    if isinstance(sequence, Cursor | Walk) or not _is_indexable(sequence) or (inner := as_indexed(sequence)) is None:
         method = classes.special_method(sequence, "__reversed__")
+        if method is None:
+            require_tracked(sequence)
         return method() if method else _born(reversed(classes.pinned(sequence)))
     count = inner.length()
     return Cursor(Indexed(lambda: count, lambda k: inner.item(count - 1 - k), False, inner.prefers_unrolling))
@@ -168,6 +188,7 @@ def _reversed(sequence: Any) -> object:
 @replaces(next)
 def _next(iterator: object, default: object = prelude.NOTHING) -> object:
     iterator = iterator.iterator if isinstance(iterator, iteration.Advancing) else iterator
+    iterator = lazily(iterator) if isinstance(iterator, types.GeneratorType) else iterator
     if (method := classes.special_method(iterator, "__next__")) is not None:
         return method() if default is prelude.NOTHING else or_else(method, StopIteration, lambda: default)
     if foreign.is_foreign(iterator):
@@ -304,13 +325,15 @@ def _tuple(iterable: object = ()) -> object:
 def _vars(*owner: object) -> object:
     if not owner or attributes.is_outside(owner[0]):
         raise ConversionError("`vars()` cannot be compiled here", "Read the attributes by name.")
-    return vars(owner[0])
+    return vars(classes.pinned(owner[0]))
 
 
 @replaces(copy.copy)
 def _copy(item: object, deep: dict[int, tuple[object, object]] | None = None) -> object:
     if isinstance(item, StagedArray | Tensor):
         return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
+    if (method := family_of(item).method(item, "__copy__")) is not None and not is_users_class(type(item)):
+        return traced(method, item) if deep is None else traced(prelude.deepened, traced(method, item))
     if items_of(item) is not None:
         return containers.to_list(item if deep is None else traced(prelude.map_, copy.deepcopy, item))
     if classes.special_method(item, "__copy__") or classes.special_method(item, "__deepcopy__"):
@@ -388,16 +411,8 @@ for _original, _definition in {
     bool: lambda item=False: truth(item),
     type: _type,
     list: containers.to_list,
-    dict: containers.to_dict,
     sorted: containers.to_sorted,
-    set: lambda iterable=(): _born(set(iterate(iterable))),
     frozenset: lambda iterable=(): frozenset(iterate(iterable)),
-    collections.OrderedDict: lambda *source, **named: _born(
-        collections.OrderedDict(containers.to_dict(*source, **named))
-    ),
-    collections.defaultdict: lambda factory=None, /, *source, **named: _born(
-        collections.defaultdict(factory, containers.to_dict(*source, **named))
-    ),
     iter: iterate,
     callable: lambda item: not isinstance(item, Staged) and callable(item),
     delattr: lambda owner, name: attributes.put(owner, name, UNBOUND),

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable
+from typing import Any
 
 from to_static.boundary import current_trace, foreign
 from to_static.ir import building
-from to_static.tracing import Record, ends_trace
+from to_static.python_api.language import backings
+from to_static.python_api.language.recursion import Memoized
+from to_static.python_api.library import memos
+from to_static.tracing import Arguments, Record, ends_trace
 from to_static.tracing.markers import Function, Keywords, Staged, Thunk, Unreachable, type_of
 from to_static.values import StagedArray
 
@@ -17,6 +21,7 @@ class _Cached:
         # What the caches hold, and the objects that memoized functions made for unknown arguments, with when.
         self.calls: dict[Hashable, object] = {}
         self.results: list[tuple[object, Record, int]] = []
+        self.tables: dict[object, dict[object, object]] = {}
 
 
 def call_cached(
@@ -31,7 +36,7 @@ def call_cached(
         return foreign.call(wrapper, arguments, keywords)
     sources = list(map(_source, given))
     if None in sources:
-        result = _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
+        result = _without_effects(wrapper, lambda: _call_unknown(wrapper, arguments, keywords, call))
         # Python would give the same object for the same arguments, so a write to it would last.
         for part in foreign.nested(result):
             if (record := trace.heap.find_memory(part)) and not record.source:
@@ -41,6 +46,7 @@ def call_cached(
     known = trace.part(_Cached).calls
     if key not in known:
         with trace.attempt() as attempt:
+            trace.part(Memoized).add(getattr(wrapper.__wrapped__, "__code__", None))
             _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
             attempt.undo()
         labels = [""] * len(arguments) + [f"{name}=" for name in keywords]
@@ -50,6 +56,17 @@ def call_cached(
         path = f"{wrapper.__name__}({', '.join(repr(item)[:20] for item in given)})"
         known[key] = trace.outside.bring(real, f"{trace.outside.guards.constant(wrapper)}({passed})", path)
     return known[key]
+
+
+def _call_unknown(wrapper: Any, arguments: Arguments, keywords: Keywords, call: Function) -> object:
+    """A recursion would repeat its work without a cache, so each run keeps one of its own."""
+    trace, function, tables = current_trace(), wrapper.__wrapped__, current_trace().part(_Cached).tables
+    if getattr(function, "__code__", None) not in trace.policy.recursive:
+        return call(function, *arguments, **keywords)
+    if wrapper not in tables:
+        tables[wrapper] = trace.at_entry(backings.lasting_table)
+    key = call(memos.key_of, arguments, keywords, wrapper.cache_parameters()["typed"])
+    return call(memos.recalled, tables[wrapper], key, lambda: call(function, *arguments, **keywords))
 
 
 def require_results_unchanged() -> None:

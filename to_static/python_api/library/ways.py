@@ -21,12 +21,14 @@ from to_static.numpy_api.arguments.conversion import concrete, holds_staged
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
-from to_static.python_api.language import attributes, containers, text
+from to_static.python_api.language import attributes, containers, keyed, prelude, text
 from to_static.python_api.library import draws
-from to_static.tracing import ends_trace, is_number, settle
+from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
 from to_static.values import iteration
+from to_static.values.containers.contents import backing_of
+from to_static.values.containers.dict_views import View
 
 # These pass stand-ins through untouched.
 _DECORATORS = functools.wraps, functools.update_wrapper, contextlib.contextmanager
@@ -35,7 +37,9 @@ _CLOCK_NAMES = "time", "perf_counter", "monotonic", "process_time"
 _CLOCKS = [getattr(time, name + suffix) for name in _CLOCK_NAMES for suffix in ("", "_ns")]
 _TEXT_TO_TEXT = frozenset("format join strip lstrip rstrip upper lower title ljust rjust center zfill replace".split())
 # These use up an iterator at once.
-_CONSUMERS = "collections.", "statistics.", "heapq.ns", "heapq.nl"
+_CONSUMERS = "collections.", "statistics."
+_READ_DEQUES_AS_LISTS = "numpy", "scipy", "math", "statistics"
+_MAPPINGS = dict, collections.OrderedDict, collections.defaultdict
 _ASK_FOR_THE_EXCEPTION = "logging.", "traceback.", "sys.exc"
 
 
@@ -44,12 +48,27 @@ def _is_among(function: object, functions: Iterable[object]) -> bool:
     return any(function is other for other in functions)
 
 
+def _is_method_of_container(function: object) -> bool:
+    is_counters = getattr(function, "__qualname__", "").startswith("Counter.") and package_of(function) == "collections"
+    return is_counters or getattr(function, "__objclass__", None) in (list, set, *_MAPPINGS)
+
+
+def _is_own_deque(item: object) -> bool:
+    return isinstance(item, collections.deque) and backing_of(item) is not None
+
+
 def call_library(function: Function, arguments: tuple[object, ...], keywords: Keywords, trace_into: Function) -> object:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-    if owner is None and arguments and getattr(function, "__objclass__", None) in (list, dict, set):
+    if owner is None and arguments and _is_method_of_container(function):
         owner, arguments = arguments[0], arguments[1:]
-    if isinstance(owner, list | tuple | dict | set | frozenset):
+    if isinstance(owner, list | tuple):
         return containers.call_method(owner, name, arguments, keywords)
+    if isinstance(owner, dict | set | frozenset):
+        return keyed.call_method(owner, name, arguments, keywords)
+    if name == "fromkeys" and _is_among(owner, _MAPPINGS):
+        return traced(prelude.from_keys, traced(owner), *arguments, **keywords)
+    if qualified_name(function).partition(".")[0] in _READ_DEQUES_AS_LISTS:
+        arguments = tuple(containers.to_list(x) if _is_own_deque(x) else x for x in arguments)
     if isinstance(owner, str) or getattr(function, "__objclass__", None) is str:
         return _string_method(name, *([] if owner is None else [owner]), *arguments, **keywords)
     if isinstance(owner, BaseException) and name in ("add_note", "with_traceback"):
@@ -83,7 +102,7 @@ def _by_declaration(
     if _raises_floating_point_warnings(function, arguments, keywords):
         raise ConversionError("compiled code reports no floating-point errors", "Test with `np.isfinite` instead.")
     if qualified_name(function).startswith(_CONSUMERS):
-        lazy = iteration.Generator | iteration.Cursor
+        lazy = iteration.Generator | iteration.Cursor | types.GeneratorType | View
         arguments = tuple(containers.to_list(x) if isinstance(x, lazy) else x for x in arguments)
     if effects is Effects.REFUSED:
         cause = f"`{name}` cannot be compiled"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from to_static.ir import INT64, Block, Body, Constant, ConversionError, ListType, Value, ops
 from to_static.tracing import forms
 from to_static.tracing.control.branches import Path, at_end_of, branch, trace_path
-from to_static.tracing.control.joins import State, describe_slot, describe_slots
+from to_static.tracing.control.joins import PATIENCE, State, describe_slot, describe_slots
 from to_static.tracing.control.jumps import RUNNING
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import CellSlot, Slot
@@ -24,8 +24,6 @@ from to_static.tracing.trace import OpenLoop
 if TYPE_CHECKING:
     from to_static.tracing.control.loops import Loop
 
-# After this many traces of one body, whatever still changes form is given up.
-PATIENCE = 10
 MAX_LOOP_NESTING = 16
 # A power of two.
 _OBJECTS_PER_SWEEP = 16
@@ -83,7 +81,7 @@ class _StagedLoop(OpenLoop):
             self.facts |= alias_facts(initial.sources, self.start)
             body = ops.loop_body(self.count, self.state.types())
             path = trace_path(lambda body=body: self.trip(body), body.block)  # type: ignore[misc]
-            if path.survives and self.widen(path, attempt >= PATIENCE):
+            if path.survives and self.widen(path, attempt):
                 self.facts = set()
             elif self.close(path, links, began):
                 return self.finish(initial.values, path)
@@ -103,24 +101,9 @@ class _StagedLoop(OpenLoop):
         self.loop.variables.forget_dead()
         self.trace.end_trip(body.block, self.count)
 
-    def widen(self, path: Path, give_up: bool) -> bool:
-        changed = False
-        for slot, form in at_end_of(path, lambda: describe_slots(path.changes)).items():
-            birth = path.changes[slot][1]
-            if slot not in self.state.forms:
-                before = describe_slot(slot)
-                if forms.equivalent(before, forms.join(before, form)) and _is_constant(before):
-                    continue
-                self.state.widen(slot, birth, before)
-                changed = True
-            before = self.state.forms[slot]
-            self.state.widen(slot, birth, form)
-            self.state.forms[slot] = forms.outliving(self.state.forms[slot], self.start)
-            if not forms.equivalent(before, self.state.forms[slot]):
-                changed = True
-                if give_up and _size(self.state.forms[slot]) > _size(before):
-                    self.state.forms[slot] = forms.dead(forms.UNSETTLED)
-        return changed
+    def widen(self, path: Path, attempt: int) -> bool:
+        found = at_end_of(path, lambda: describe_slots(path.changes))
+        return self.state.absorb(found, {slot: birth for slot, (_, birth) in path.changes.items()}, self.start, attempt)
 
     def close(self, path: Path, links: int, began: int) -> bool:
         """Give the body its yields. Returns False if it wrote to something that has now gained an alias."""
@@ -218,16 +201,6 @@ def _is_portable(option: Form) -> bool:
     if option.same is VARIES or type(option.same) in (int, float, bool):
         return is_plain
     return option.same is UNBOUND or option.same is None
-
-
-def _is_constant(form: Form) -> bool:
-    if form.same is not VARIES:
-        return True
-    return isinstance(form, forms.Composite) and all(child.same is not VARIES for child in form.children)
-
-
-def _size(form: Form) -> int:
-    return 1 + sum(map(_size, form.children))
 
 
 def _write_would_reach(written: Record, other: Record, since: int) -> bool:

@@ -13,7 +13,8 @@ from to_static.boundary.guards import typed_members
 from to_static.ir import ArrayType
 from to_static.tracing import PYTHON_DTYPES, Exporter, Maker, Run, family_of, identical
 from to_static.values.containers import lists
-from to_static.values.containers.contents import ContentsSlot
+from to_static.values.containers.contents import ContentsSlot, library_class
+from to_static.values.containers.read_by_key import may_be_read_by_key, read_by_key
 
 Container = list[object] | dict[object, object] | set[object]
 # A longer list of Python numbers becomes one run-time input.
@@ -27,8 +28,12 @@ class Shadow:
     container: Container
     original: Any
     read_from: str
+    # A dict or set has a table only so that it can be changed.
+    is_table: bool = False
 
     def is_changed(self) -> bool:
+        if self.is_table:
+            return True
         if isinstance(self.container, set):
             return self.container != self.original
         now, original = (
@@ -50,15 +55,18 @@ class GivenContainers(Given):
         return bool(self.trace.outside.has_flushed and self._is_written(shadow)) or shadow.is_changed()
 
     def _is_written(self, shadow: Shadow) -> bool:
-        return bool(self.trace.heap.record(shadow.container).written)
+        return shadow.is_table or bool(self.trace.heap.record(shadow.container).written)
 
     def has_changes(self) -> bool:
         return any(self._is_written(shadow) and self._is_due(shadow) for shadow in self.shadows)
 
+    def _copier(self, shadow: Shadow) -> str:
+        return next(base.__name__ for base in (list, dict, set) if isinstance(shadow.container, base))
+
     def write_backs(self, exporter: Exporter) -> Iterator[Maker]:
         for shadow in filter(self._is_due, self.shadows):
             source = str(self.trace.heap.record(shadow.container).source)
-            self.trace.outside.guards.redefine(shadow.read_from, f"{source}.copy()")
+            self.trace.outside.guards.redefine(shadow.read_from, f"{self._copier(shadow)}({source})")
             exporter.outside(shadow.read_from)
             contents = family_of(shadow.container).export(shadow.container, exporter)
             yield functools.partial(_write_items, exporter.outside(source), shadow.read_from, contents)
@@ -72,15 +80,22 @@ def bring_elements(real: Sequence[object], source: str, path: str) -> list[objec
 
 def bring_container(real: Container, source: str, path: str) -> Container:
     outside, given = current_trace().outside, current_trace().part(GivenContainers)
-    shadow: Any = type(real)()
+    base = library_class(type(real))
+    shadow: Any = base.__new__(type(real))
     outside.remember(real, shadow, source)
     if isinstance(real, collections.defaultdict):
-        (shadow.default_factory,) = outside.bring_fields(real, source, path, "default_factory")
+        object.__setattr__(shadow, "default_factory", *outside.bring_fields(real, source, path, "default_factory"))
+    if type(real) is not base:
+        names = [name for name in outside.field_names(real) if name != "default_factory"]
+        for name, item in zip(names, outside.bring_fields(real, source, path, *names)):
+            object.__setattr__(shadow, name, item)
     outside.exposure.containers.append(source)
+    if may_be_read_by_key(real, path):
+        return read_by_key(shadow, real, source, path)  # type: ignore[arg-type,return-value]
     source = outside.guards.fetch(source)
     if isinstance(real, set):
         outside.guards.require_alike(typed_members, outside.source_of(real), real, f"{path} has the same members")
-        shadow.update(real)
+        set.update(shadow, real)
         if list(shadow) != list(real):
             given.orders[id(shadow)] = list(real)
     elif isinstance(real, dict):
@@ -92,10 +107,19 @@ def bring_container(real: Container, source: str, path: str) -> Container:
         else:
             outside.guards.require_alike(typed_members, source, real, meaning)
         for key, item in real.items():
-            shadow[key] = outside.bring(item, f"{source}[{outside.guards.constant(key)}]", f"{path}[{key!r}]")
+            read = f"dict.__getitem__({source}, {{}})" if type(real) is not base else f"{source}[{{}}]"
+            base.__setitem__(
+                shadow, key, outside.bring(item, read.format(outside.guards.constant(key)), f"{path}[{key!r}]")
+            )
     else:
-        shadow += _number_list(outside, real, source, path) or bring_elements(real, source, path)
+        if type(real) is not base:
+            real, source = list(real), outside.guards.fetch(f"list({source})")
+        list.extend(shadow, _number_list(outside, real, source, path) or bring_elements(real, source, path))
     given.shadows.append(Shadow(shadow, ContentsSlot(shadow).get(), source))
+    outside.trace.heap.record(shadow).sites = frozenset([("given", path)] if base is not list else [])
+    if ("given", path) in outside.trace.policy.shared:
+        outside.trace.at_entry(lambda: outside.trace.operators.make_table(shadow))
+        given.shadows[-1].is_table = True
     return shadow
 
 
@@ -118,26 +142,36 @@ def _number_list(outside: Outside, real: list[object], source: str, path: str) -
 def _write_items(container: Maker, snapshot: str, contents: Maker, run: Run) -> None:
     """Only what differs from the snapshot is written, since other threads may have changed the rest."""
     target, old, new = container(run), run.objects[snapshot], contents(run)
-    run.objects[snapshot] = new
+    run.objects[snapshot] = new = dict(new.items()) if isinstance(new, dict) else list(new)
     if isinstance(target, set):
-        target -= set(old) - new
-        target |= new - set(old)
+        set.difference_update(target, set(old) - set(new))
+        set.update(target, set(new) - set(old))
     elif isinstance(target, dict):
         _write_entries(target, old, new)
     else:
         for position, (before, after) in enumerate(zip(old, new)):
             if before is not after and not identical(before, after):
-                target[position : position + 1] = [after]
-        del target[len(new) : len(old)]
-        target += new[len(old) :]
+                list.__setitem__(target, slice(position, position + 1), [after])
+        list.__delitem__(target, slice(len(new), len(old)))
+        list.extend(target, new[len(old) :])
 
 
 def _write_entries(target: dict[object, object], old: dict[object, object], new: dict[object, object]) -> None:
+    """By the library's own methods, since those of a subclass were traced."""
+    base = library_class(type(target))
+
+    def take(key: object, default: object) -> object:
+        if not dict.__contains__(target, key):
+            return default
+        item = dict.__getitem__(target, key)
+        base.__delitem__(target, key)
+        return item
+
     for key in old.keys() - new.keys():
-        target.pop(key, None)
+        take(key, None)
     for key, item in new.items():
         if key not in old or not identical(old[key], item):
-            target[key] = item
+            base.__setitem__(target, key, item)
     if [key for key in target if key in new] != list(new):
-        for key in new:
-            target[key] = target.pop(key, new[key])
+        for key, item in new.items():
+            base.__setitem__(target, key, take(key, item))
