@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -119,7 +120,7 @@ class ScalarForm(NumericForm[object]):
         if self.same is not VARIES or self.weak is None or exporter.placement.device is not None:
             return super().export_table(exporter, columns, length)
         count, data, dtype, weak = exporter.value(length), exporter.value(columns[0]), self.dtype, self.weak
-        convert = np.ndarray.tolist if weak else list
+        convert = operator.methodcaller("tolist") if weak else list
         return lambda run: convert(np.asarray(data(run)[: int(count(run))], dtype))
 
     def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:

@@ -10,7 +10,7 @@ from to_static.tracing.journal import attribute_slot, fields_of
 from to_static.tracing.markers import UNBOUND, Choice
 from to_static.values.containers import lists, storage
 from to_static.values.containers.items import empty
-from to_static.values.pools import Pool, Row
+from to_static.values.containers.pools import Pool, Row
 
 # The key, among what a run has made, of the instances that wait for their attributes.
 _WAITING = -1

@@ -25,8 +25,8 @@ from to_static.tracing.markers import Choice, Deferred, Function, HostObject, St
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import Flat, StagedArray, require_tracked
 from to_static.values.containers.contents import backing_of
+from to_static.values.containers.pools import row_of
 from to_static.values.iteration import StagedRange, as_indexed
-from to_static.values.pools import row_of
 from to_static.values.truth import condition_of, truth
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}

@@ -13,7 +13,7 @@ from to_static.numpy_api.arguments.conversion import concrete, index_of
 from to_static.tracing import StagedScalar, is_number, is_users_class, scalar, settle
 from to_static.tracing.markers import Choice, type_of
 from to_static.values import StagedArray, condition_of
-from to_static.values.pools import row_of
+from to_static.values.containers.pools import row_of
 
 _UINT64 = np.dtype(np.uint64)
 _BITS, _MODULUS = 61, np.uint64(2**61 - 1)

@@ -21,7 +21,7 @@ from to_static.tracing import StagedScalar, is_users_class, parts_of
 from to_static.tracing.control.branches import find_choice, settle
 from to_static.tracing.markers import Choice, Deferred, Function, Keywords, NeedsConcrete
 from to_static.values import StagedArray
-from to_static.values.pools import holds_rows
+from to_static.values.containers.pools import holds_rows
 
 _CONVERSIONS: dict[int, Callable[[object], Any]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 

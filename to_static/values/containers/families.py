@@ -31,7 +31,7 @@ from to_static.values.containers.contents import LOST, ContentsSlot, backing_of,
 from to_static.values.containers.forms import BackedForm, DictForm, SliceForm, SubclassForm, TupleForm
 from to_static.values.containers.given import Container, bring_container, bring_elements
 from to_static.values.containers.items import Items, ItemsForm, ListForm, items_of, only_item
-from to_static.values.pools import Row, row_of
+from to_static.values.containers.pools import Row, row_of
 
 # A list this short is unrolled, which keeps each element's own shape and identity.
 UNROLLED_LIST_LENGTH = 32

@@ -24,8 +24,8 @@ from to_static.values.containers.items import (
     pack_element,
     stored_items,
 )
+from to_static.values.containers.pools import RowForm
 from to_static.values.containers.storage import ListPools, ListRow, commit, reserved, with_room_for
-from to_static.values.pools import RowForm
 
 # So much unused room before a list's first element is never worth a move.
 _SLACK = 16

@@ -10,7 +10,7 @@ from to_static.tracing.packing import with_aliases
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.forms import TupleForm
 from to_static.values.containers.items import INTEGER, Items, Shared, empty, items_of, only_item, stored_items
-from to_static.values.pools import Pool, Row
+from to_static.values.containers.pools import Pool, Row
 
 _EXTENT = TupleForm(children=(INTEGER,) * 3, cls=tuple)
 
