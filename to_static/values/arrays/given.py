@@ -3,10 +3,10 @@
 import numpy as np
 
 from to_static.boundary import Given, Outside, current_trace
-from to_static.boundary.guards import overlap
 from to_static.ir import ConversionError, Operation, RefType, Value, device_of
 from to_static.ir.primitives import effects
 from to_static.values.arrays.layouts import Layout
+from to_static.values.arrays.overlaps import FEW_PAIRS, are_apart, clash, overlaps_itself
 from to_static.values.arrays.staged import StagedArray, new_array
 
 
@@ -32,17 +32,6 @@ class GivenLayout(Layout):
         strides = self.real.strides
         self.guards.require(f"{self.source}.strides == {strides}", f"{self.path} has strides {strides}")
         return strides
-
-
-def overlaps_itself(array: np.ndarray) -> bool:
-    axes = sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape) if size > 1)
-    reach = array.itemsize
-    for stride, size in axes:
-        if stride < reach:
-            offsets = np.sort(sum(np.ix_(*(np.arange(n) * step for step, n in axes))), axis=None)
-            return bool(array.size and (np.diff(offsets) < array.itemsize).any())
-        reach += stride * (size - 1)
-    return False
 
 
 class GivenArrays(Given):
@@ -91,11 +80,17 @@ class GivenArrays(Given):
         return self.stored[source]
 
     def guard_writes(self) -> None:
-        outside = current_trace().outside
-        for source, real, path in self.arrays:
-            for other, other_real, other_path in self.arrays if source in self.stored else ():
-                if other != source:
-                    if overlap(real, other_real):
-                        cause = f"`{path}` is written, and overlaps `{other_path}` in memory"
-                        raise ConversionError(cause, "Pass a `.copy()` of one of them.")
-                    outside.guards.require(f"not overlap({source}, {other})", f"{path} does not overlap {other_path}")
+        if not self.stored or len(self.arrays) < 2:
+            return
+        guards, count = current_trace().outside.guards, len(self.stored)
+        sources, reals, paths = zip(*sorted(self.arrays, key=lambda entry: entry[0] not in self.stored))
+        if (pair := clash(reals[:count], reals[count:])) is not None:
+            cause = f"`{paths[pair[0]]}` is written, and overlaps `{paths[pair[1]]}` in memory"
+            raise ConversionError(cause, "Pass a `.copy()` of one of them.")
+        if count * len(sources) - count * (count + 1) // 2 > FEW_PAIRS:
+            written, read = ("".join(f"{name}, " for name in group) for group in (sources[:count], sources[count:]))
+            guards.require(f"{guards.constant(are_apart)}(({written}), ({read}))", "no written array overlaps another")
+            return
+        for k in range(count):
+            for other, path in zip(sources[k + 1 :], paths[k + 1 :]):
+                guards.require(f"not overlap({sources[k]}, {other})", f"{paths[k]} does not overlap {path}")
