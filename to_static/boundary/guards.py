@@ -69,6 +69,10 @@ class Guards:
     def redefine(self, name: str, expression: str) -> None:
         self.lines[int(name[1:])] = f"{name} = {expression}", None
 
+    def assign(self, name: str, expression: str) -> None:
+        """Give a variable that was fetched earlier a value from this line on."""
+        self.lines.append((f"{name} = {expression}", None))
+
     def require(self, condition: str, meaning: str) -> None:
         if condition not in self._conditions:
             self._conditions.add(condition)

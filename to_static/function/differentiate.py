@@ -18,6 +18,7 @@ from to_static.tracing import StagedScalar, ends_trace, family_of, ir_value_of, 
 from to_static.tracing.markers import Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.tracing.ownership import Inlined
 from to_static.values import StagedArray, items_of, new_array
+from to_static.values.arrays.given import tracked_in_place
 
 
 def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
@@ -89,12 +90,14 @@ class _Leaves:
             what = type_of(leaf).__name__ if value is None else f"dtype {value.dtype}"
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
         start = ops.identity(value)
-        tracked = wrap(start, False) if isinstance(leaf, Tensor) else family_of(leaf).like(leaf, start)
+        tracked: object = tracked_in_place(leaf, start) if isinstance(leaf, StagedArray) else None
+        if tracked is None:
+            tracked = wrap(start, False) if isinstance(leaf, Tensor) else family_of(leaf).like(leaf, start)
         self.entries.append((leaf, tracked, start))
         return tracked
 
     def _written(self) -> list[tuple[StagedArray, StagedArray]]:
-        arrays = (entry for entry in self.entries if isinstance(entry[0], StagedArray))
+        arrays = (entry for entry in self.entries if isinstance(entry[0], StagedArray) and entry[0] is not entry[1])
         return [(leaf, tracked) for leaf, tracked, start in arrays if tracked.buffer.contents is not start]
 
     @contextlib.contextmanager

@@ -33,6 +33,8 @@ class Policy:
     # The dynamic axes that an InputSpec asks for.
     declared: set[str] = field(default_factory=set)
     unroll: bool = False
+    # Whether a library's iterators are its own, whose loops are unrolled.
+    steps_iterators: bool = False
     reads_appended_lists: bool = False
     # Whether the program will run without this process's objects, so that it can raise only by a `check`.
     stands_alone: bool = False
@@ -45,6 +47,8 @@ class Policy:
     moving_attributes: set[str] = field(default_factory=set)
     # The loops whose first trip is traced by itself.
     peeled: set[CodeType] = field(default_factory=set)
+    # The groups of the caller's values that overlap in memory in this call, and are brought in together.
+    overlapping: Sequence[Sequence[Any]] = ()
 
 
 @dataclass

@@ -125,7 +125,7 @@ def out_keyword_writes_and_returns_its_target(x, buffer):
     return buffer + result
 
 
-@scenario(refused="`target` is written, and overlaps `source`")
+@scenario()
 def arguments_that_overlap_in_memory(jit):
     @jit
     def accumulate(source, target):

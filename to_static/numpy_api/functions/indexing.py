@@ -189,7 +189,7 @@ def set_repeating(array: StagedArray, indices: list[Value], item: object) -> Non
 def set_item(array: StagedArray, key: object, item: object) -> None:
     view, selection = selected(array, key)
     is_itself = isinstance(item, StagedArray) and item.buffer is view.buffer and item.steps == view.steps
-    if is_itself and not selection.arrays and not any(step.kind == "fixed" for step in view.steps):
+    if is_itself and not selection.arrays and not any(step.is_read_only for step in view.steps):
         return  # The second half of `a[i] += b`.
     # With a basic index, NumPy puts any scalar into a signed array by way of a Python int.
     value = stored_value(item, array.dtype, as_python=array.dtype.kind == "i" and not selection.arrays)

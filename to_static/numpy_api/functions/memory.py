@@ -33,7 +33,7 @@ def _refusal(what: str) -> ConversionError:
 
 
 def is_writeable(a: StagedArray) -> bool:
-    if any(step.kind == "fixed" for step in a.steps):
+    if any(step.is_read_only for step in a.steps):
         return False
     if isinstance(a.buffer.layout, GivenLayout):
         return a.buffer.layout.flag("writeable")
@@ -196,7 +196,7 @@ def set_attribute(a: StagedArray, name: str, value: Any) -> None:
 
 def _set_shape(a: StagedArray, shape: Shape) -> None:
     journal, record = current_trace().journal, a.buffer.record
-    is_shared = not a.steps and (record.source is not None or record.aliases)
+    is_shared = a.steps[-1].source if a.steps else record.source is not None or record.aliases
     if is_shared or any(region.staged and a.birth < region.start for region in journal.regions):
         cause = "setting `shape` cannot be compiled for an array from outside this function, branch or loop"
         raise ConversionError(cause, "Write `a = a.reshape(...)`.")

@@ -82,12 +82,16 @@ def example(array: StagedArray) -> np.ndarray:
     buffer, is_packed = array.buffer, _is_packed(array.buffer)
     if not is_packed and buffer.layout is None:
         raise UnknownLayout
-    shape = known(buffer.shape)
-    if is_packed or buffer.layout is None or not math.prod(shape):
+    steps = list(array.steps)
+    first = steps.pop(0) if steps and steps[0].kind == "strided" else None
+    shape = known(buffer.shape if first is None else first.shape)
+    if (is_packed and first is None) or buffer.layout is None or not math.prod(shape):
         real = np.zeros(shape, buffer.dtype)
-    else:
+    elif first is None:
         real = _zeros(shape, buffer.dtype, buffer.layout.strides())
-    for step in array.steps:
+    else:
+        real = _zeros(shape, buffer.dtype, [step * buffer.layout.strides()[0] for step in known(first.detail[1])])
+    for step in steps:
         numbers = [_at_start(entry) for entry in step.detail] if step.kind == "index" else known(step.numbers)
         try:
             real = views.apply_to_array(real, step, numbers)

@@ -40,6 +40,8 @@ def _can_remake(exporter: Exporter, array: StagedArray) -> bool:
 
 
 def _remade(exporter: Exporter, array: StagedArray, wholes: dict[Buffer, Maker]) -> Maker:
+    if array.steps and (source := array.steps[-1].source) is not None:
+        return exporter.outside(source)
     if (buffer := array.buffer) not in wholes:
         wholes[buffer] = _whole(exporter, buffer, wholes)
     return _view(exporter, wholes[buffer], array.steps)

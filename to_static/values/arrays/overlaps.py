@@ -55,7 +55,7 @@ def clusters(arrays: Sequence[np.ndarray]) -> Iterator[list[int]]:
 def clash(written: Sequence[np.ndarray], read: Sequence[np.ndarray]) -> tuple[int, int] | None:
     """The positions, in `(*written, *read)`, of a written array and of another that shares memory with it."""
     arrays = (*written, *read)
-    for cluster in clusters(arrays):
+    for cluster in clusters(arrays) if len(arrays) > FEW_PAIRS else [list(range(len(arrays)))]:
         own = sorted(k for k in cluster if k < len(written))
         is_crowded = len(own) > FEW_PAIRS and all(isinstance(arrays[k], np.ndarray) for k in cluster)
         for suspect in _marked_twice(arrays, sorted(cluster), len(written)) if is_crowded else own:
@@ -85,5 +85,5 @@ def _marked_twice(arrays: Sequence[np.ndarray], cluster: list[int], written: int
 def are_apart(written: Sequence[np.ndarray], read: Sequence[np.ndarray]) -> bool:
     """Whether no written array shares memory with any other."""
     arrays = (*written, *read)
-    owners = {id(array) for array in arrays if array.flags.owndata}
+    owners = {id(array) for array in arrays if isinstance(array, np.ndarray) and array.flags.owndata}
     return len(owners) == len(arrays) or clash(written, read) is None

@@ -2,21 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from to_static.ir import Value, ops
+from to_static.ir import ConversionError, Value, ops
 from to_static.ir.primitives.indexing import numpy_entry
+from to_static.values.arrays.strided import Grid, packed_strides
 
 Shape = Sequence[ops.Index]
+
+
+class Barrier(NamedTuple):
+    """Why an array of the caller's cannot be written: it is read-only, or else it overlaps itself."""
+
+    path: str
+    is_read_only: bool
+
+    def error(self) -> Exception:
+        if self.is_read_only:
+            return ValueError("assignment destination is read-only")
+        cause = f"`{self.path}` is written, and some of its elements share memory with each other"
+        return ConversionError(cause, "Pass a `.copy()` of it, or write to the array that it is a view of.")
 
 
 @dataclass(frozen=True)
 class Step:
     """`kind` is "index" with a full key, "transpose" with axes, "reshape", "part" with "real" or "imag", or "fixed".
 
-    A "fixed" view, such as a broadcast, has a function of IR values, and cannot be written.
+    A "fixed" view, such as a broadcast, has a function of IR values, and cannot be written. A "strided" one has a
+    `Grid`, and is the first step from a vector that several of the caller's arrays share.
     """
 
     kind: str
@@ -25,10 +40,19 @@ class Step:
     # For a "fixed" view, `remake(array, *indices)` takes it of a real array.
     remake: Callable[..., np.ndarray] = np.asarray
     indices: Sequence[Any] = ()
+    barrier: Barrier | None = None
+    # If it gives an array of the caller's, the guard variable that holds that.
+    source: str | None = None
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.kind == "fixed" or (self.barrier is not None and self.barrier.is_read_only)
 
     @property
     def numbers(self) -> Sequence[Any]:
         """What `apply_to_array` needs to know."""
+        if self.kind == "strided":
+            return self.shape, *self.detail
         return {"index": self.detail, "transpose": self.detail, "reshape": self.shape}.get(self.kind, self.indices)
 
 
@@ -60,6 +84,8 @@ def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ..
     before = steps[-2].shape if len(steps) > 1 else base
     if last is None or last.kind == "fixed":
         return (*steps, step)
+    if last.kind == "strided" and (grid := _moved(last, step)) is not None:
+        return (Step("strided", step.shape, grid, barrier=last.barrier),)
     if last.kind == "part" and step.kind != "fixed":
         return (*extended(base, steps[:-1], step), part(step.shape, last.detail))
     if last.kind == step.kind == "transpose":
@@ -76,6 +102,15 @@ def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ..
         merged = extended(base, steps[:-1], first)
         return merged if axes == sorted(axes) else (*merged, transpose(first.shape, axes))
     return (*steps, step)
+
+
+def _moved(strided: Step, step: Step) -> Grid | None:
+    grid = Grid(*strided.detail)
+    if step.kind == "transpose":
+        return Grid(grid.offset, [grid.strides[axis] for axis in step.detail])
+    if step.kind == "reshape" and grid.is_packed(strided.shape):
+        return Grid(grid.offset, packed_strides(step.shape))
+    return grid.indexed(step.detail) if step.kind == "index" else None
 
 
 def _compose(outer: tuple[ops.Index, ops.Index, ops.Index] | None, inner: ops.Entry) -> ops.Entry:
@@ -95,6 +130,8 @@ def read(value: Value, steps: Sequence[Step]) -> Value:
             value = ops.transpose(value, step.detail)
         elif step.kind == "part":
             value = ops.elementwise(step.detail, value)
+        elif step.kind == "strided":
+            value = Grid(*step.detail).read(value, step.shape)
         else:
             value = ops.reshape(value, step.shape) if step.kind == "reshape" else step.detail(value)
     return value
@@ -107,12 +144,16 @@ def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Seq
     step = steps[0]
     if step.kind == "fixed":
         raise ValueError("assignment destination is read-only")
+    if step.barrier is not None:
+        raise step.barrier.error()
     if len(steps) > 1:
         inner = read(whole, [step])
         value = ops.update(inner, *written_part(inner, steps[1:], value))
     value = ops.broadcast(value, step.shape)
     if step.kind == "index":
         return step.detail, value
+    if step.kind == "strided":
+        return Grid(*step.detail).written(whole, step.shape, value)
     if step.kind == "transpose":
         return [], ops.transpose(value, [step.detail.index(axis) for axis in range(whole.ndim)])
     if step.kind == "part":
@@ -122,7 +163,11 @@ def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Seq
 
 
 def keeps_order(steps: Sequence[Step]) -> bool:
-    return all(step.kind in ("index", "reshape", "part") for step in steps)
+    return all(step.kind in ("index", "reshape", "part") or _is_packed(step) for step in steps)
+
+
+def _is_packed(step: Step) -> bool:
+    return step.kind == "strided" and Grid(*step.detail).is_packed(step.shape)
 
 
 def is_contiguous(steps: Sequence[Step]) -> bool:
@@ -135,7 +180,7 @@ def is_contiguous(steps: Sequence[Step]) -> bool:
                 return False
             if ranges and ranges[0] is not None and ranges[0][2] != 1:
                 return False
-        elif step.kind != "reshape":
+        elif step.kind != "reshape" and not _is_packed(step):
             return False
     return True
 
@@ -148,4 +193,8 @@ def apply_to_array(array: np.ndarray, step: Step, numbers: Sequence[Any]) -> np.
         return array.transpose(numbers)
     if step.kind == "reshape":
         return array.reshape(numbers)
+    if step.kind == "strided":
+        shape, offset, strides = numbers
+        steps = [stride * array.strides[0] for stride in strides]
+        return np.lib.stride_tricks.as_strided(array[offset:], shape, steps, writeable=not step.is_read_only)
     return getattr(array, step.detail) if step.kind == "part" else step.remake(array, *numbers)
