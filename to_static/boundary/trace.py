@@ -44,6 +44,8 @@ class CallTrace(Trace):
         self.last_named = 0
         # How many generator expressions are handing their items to a loop.
         self.pushes = 0
+        # Whether one of ours has stood for a library's iterator.
+        self.staged_iterator = False
         # What custom backward passes, which are traced with their forward ones, have read, and when.
         self.read_early: list[tuple[Variable, object, int]] = []
 

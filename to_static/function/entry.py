@@ -168,6 +168,9 @@ def _retreat(trace: CallTrace, error: Exception) -> bool:
     if isinstance(error, LeftToHost) and error.key not in policy.on_host:
         policy.on_host.add(error.key)
         return True
+    if trace.staged_iterator and not policy.steps_iterators:
+        policy.steps_iterators = True
+        return True
     if trace.staged_optional_loop and not policy.unroll:
         policy.unroll = True
         return True

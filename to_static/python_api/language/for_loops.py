@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from to_static.boundary import classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
 from to_static.python_api.language import prelude
+from to_static.python_api.language.nests import Nest
 from to_static.tracing import scalar, settle
 from to_static.tracing.control import loops
 from to_static.tracing.control.jumps import CONTINUE, RUNNING, Jumps, Variables
@@ -19,6 +20,8 @@ def run_for(frame: Jumps, variables: Variables, iterable: object, body: Function
         settle(lambda option: variables.run(run_for, frame, variables, option, body), iterable)
     elif isinstance(iterable, iteration.Generator) and iterable.is_fresh():
         _run_pushed(frame, variables, iterable, body)
+    elif isinstance(iterable, Nest) and iterable.can_nest():
+        iterable.run(frame, variables, body)
     elif (sequence := iteration.as_indexed(iterable)) is None:
         if isinstance(items := _items_of(iterable), iteration.Generator) and items.is_fresh():
             _run_pushed(frame, variables, items, body)
