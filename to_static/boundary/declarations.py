@@ -56,7 +56,7 @@ _TABLE = {
         numpy.printoptions numpy.nditer numpy.nested_iters numpy.may_share_memory numpy.shares_memory sys._getframe
         sys.settrace sys.setprofile sys.setrecursionlimit sys.getrefcount sys.getsizeof inspect.currentframe
         inspect.stack traceback.print_stack traceback.format_stack traceback.extract_stack posix.fork importlib.reload
-        _weakref weakref pdb cupy cupyx _operator.iconcat _operator.call""",
+        _weakref weakref pdb cupy cupyx""",
     ),
 }
 # Functions that write their first argument.

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import lending
+from to_static.boundary.class_variables import is_made_here
 from to_static.boundary.host import OPAQUE, call_on_host
 from to_static.boundary.lending import Lendable
 from to_static.boundary.trace import active_trace, current_trace
@@ -125,6 +126,8 @@ def _expose(item: object, name: str) -> None:
     if isinstance(item, list | dict | set | NAMESPACES) and (source := trace.heap.source_of(item)):
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
     is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
+    # What a class that was made here closes over would be a copy.
+    is_instance |= is_made_here(item) and not issubclass(item, tuple | enum.Enum | BaseException)  # type: ignore[arg-type]
     if is_instance or isinstance(item, NAMESPACES) or not family_of(item).may_reach_host:
         cause = f"`{name}` runs in Python, and what it does to a `{type(item).__name__}` could not be followed"
         raise ConversionError(cause, "Give it numbers, arrays and text, or call it outside the static function.")

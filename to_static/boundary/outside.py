@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes
+from to_static.boundary.class_variables import ClassVariable, is_made_here
 from to_static.boundary.cupy_names import array_module, numpy_twin
 from to_static.boundary.exposure import Exposure
 from to_static.boundary.foreign import leave_to_host
@@ -242,6 +243,8 @@ class Outside:
     def finish(self) -> None:
         constant = self.guards.constant
         for cls, names in self.absent.items():
+            if is_made_here(cls):
+                continue
             members, absent = constant(vars(cls).keys()), constant(tuple(names - self.trace.policy.moving_attributes))
             self.guards.require(f"{members}.isdisjoint({absent})", f"{cls.__name__} has gained no member")
             if len(cls.__mro__) > 2:
@@ -292,6 +295,8 @@ class Outside:
     def attribute(self, owner: object, name: str) -> Variable:
         if isinstance(owner, types.ModuleType) and name in vars(owner):
             return self.global_variable(vars(owner), name)
+        if is_made_here(owner):
+            return ClassVariable(self, "attribute", "", name, name, owner)
         source, path = self.source_of(owner), self._path(owner, name)
         if name in getattr(type(owner), "__run_time_attributes__", ()):
             self.trace.policy.changing.add(path)
@@ -299,6 +304,8 @@ class Outside:
 
     def member(self, owner: object, name: str) -> Variable:
         """An entry of the `__dict__` of a class or an instance, before any binding."""
+        if is_made_here(owner):
+            return ClassVariable(self, "member", "", name, name, owner)
         source, path = self.source_of(owner), self._path(owner, name)
         return self._variable("member", owner, source, name, path, lambda: vars(owner).get(name, MISSING))
 

@@ -173,7 +173,9 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
     if (hook := classes.special_method(cls, "__call__")) is not None:
         return hook(*arguments, **keywords)
     if is_users_function(cls.__new__):
-        instance = call(cls.__new__, cls, *arguments, **keywords)
+        instance = call(attributes.get(cls, "__new__"), cls, *arguments, **keywords)
+        if isinstance(instance, Choice) or not isinstance(instance, cls) or cls.__init__ is object.__init__:
+            return settle(functools.partial(_initialized, cls, arguments, keywords), instance)
     elif issubclass(cls, tuple):
         return cls(*arguments, **keywords)
     elif issubclass(cls, BaseException):
@@ -192,6 +194,13 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
     elif isinstance(instance, cls):
         call(attributes.get(instance, "__init__"), *arguments, **keywords)
     return instance
+
+
+def _initialized(cls: type, arguments: tuple[object, ...], keywords: Keywords, made: object) -> object:
+    """`__new__` may give any object, and has taken the arguments that `object.__init__` would refuse."""
+    if cls in type(made).__mro__ and type(made).__init__ is not object.__init__:
+        call(attributes.get(made, "__init__"), *arguments, **keywords)
+    return made
 
 
 def _initialize_dataclass(instance: Any, arguments: tuple[object, ...], keywords: Keywords) -> None:

@@ -14,6 +14,7 @@ from to_static.boundary.variables import AppendedList, readable
 from to_static.ir import ConversionError, Value, ops
 from to_static.python_api.calls import call
 from to_static.python_api.language import attributes, containers
+from to_static.python_api.language.class_statements import make_class, type_item, type_union
 from to_static.python_api.language.exceptions import caught, raise_
 from to_static.python_api.language.expressions import and_, binary, compare, compare_chain, delete_item, if_expression
 from to_static.python_api.language.expressions import inplace, item, not_, or_, set_item, unary

@@ -5,6 +5,7 @@ returns for each call; `tracing` supplies them. A run of statements becomes a ne
 A variable is handed over as `lambda: x`, which is never called: its closure holds the cell.
 """
 
-from to_static.rewrite.convert import RECEIVER, can_be_pushed, convert, is_block, is_rewritten, rewritten_source
+from to_static.rewrite.convert import RECEIVER, can_be_pushed, convert, is_block, is_rewritten, origin_of
+from to_static.rewrite.convert import rewritten_source
 from to_static.rewrite.source import SourceUnavailable, file_of, nested_code
 from to_static.rewrite.source import remember_source, remember_texts, source_text

@@ -4,15 +4,16 @@ import ast
 import inspect
 import warnings
 import weakref
+from collections.abc import Mapping
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import gast
 
 from to_static.rewrite import nodes
 from to_static.rewrite.desugar import Desugar
 from to_static.rewrite.scopes import Scope
-from to_static.rewrite.source import SourceUnavailable, file_of, find_definition
+from to_static.rewrite.source import SourceUnavailable, file_of, find_definition, nested_code
 from to_static.rewrite.statements import FunctionRewriter
 
 RECEIVER = "to_static_receiver"
@@ -32,6 +33,17 @@ def is_rewritten(code: CodeType) -> bool:
 def is_block(code: CodeType) -> bool:
     """Whether this is part of a rewritten function, not a function that the user wrote."""
     return bool(code.co_consts) and code.co_consts[-1] is _BLOCK
+
+
+class Origin(NamedTuple):
+    """What a rewritten function was made from. Its code is None if another on that line has the same name."""
+
+    code: CodeType | None
+    is_annotated: bool
+
+
+def origin_of(code: CodeType) -> Origin:
+    return Origin(*code.co_consts[-2])
 
 
 def can_be_pushed(function: FunctionType) -> bool:
@@ -86,20 +98,21 @@ def rewritten_source(function: FunctionType) -> str:
         return ast.unparse(tree)
 
 
-def _rewrite(function: FunctionType, is_pushed: bool = False) -> tuple[nodes.Node, nodes.Names, dict[str, str]]:
+def _rewrite(function: FunctionType, is_pushed: bool = False) -> tuple[nodes.Node, Desugar]:
     definition, class_name = find_definition(function)
     tree = gast.ast_to_gast(definition)
     if is_pushed:
         _Pushed().generic_visit(tree).args.kwonlyargs += nodes.parameters([RECEIVER]).args
     names = nodes.Names(tree)
-    desugar = Desugar(names, class_name)
+    desugar = Desugar(names, class_name, function.__code__)
     tree = desugar.function(tree, function.__code__.co_name)
     rewriter = FunctionRewriter(tree, Scope(tree), names, frozenset(function.__code__.co_freevars))
-    return rewriter.rewrite(), names, desugar.display_names
+    return rewriter.rewrite(), desugar
 
 
 def _compile(function: FunctionType, is_pushed: bool) -> tuple[CodeType, str]:
-    tree, names, display_names = _rewrite(function, is_pushed)
+    tree, desugar = _rewrite(function, is_pushed)
+    names = desugar.names
     free = nodes.parameters([*function.__code__.co_freevars, names.operators])
     module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
     _fill_positions(module)
@@ -107,7 +120,15 @@ def _compile(function: FunctionType, is_pushed: bool) -> tuple[CodeType, str]:
         code = compile(module, file_of(function), "exec", dont_inherit=True)
     for _ in range(2):
         code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return _marked(code, display_names, ""), names.operators
+    originals: dict[tuple[str, int], CodeType | None] = {}
+    for original in nested_code(function.__code__):
+        place = original.co_name, original.co_firstlineno
+        originals[place] = None if place in originals else original
+    origins = {
+        name: (originals.get((desugar.display_names[name], line)), is_annotated)
+        for name, (line, is_annotated) in desugar.origins.items()
+    }
+    return _marked(code, desugar.display_names, origins, ""), names.operators
 
 
 def _fill_positions(module: ast.AST) -> None:
@@ -125,8 +146,8 @@ def _fill_positions(module: ast.AST) -> None:
         pending.extend((child, position) for child in ast.iter_child_nodes(node))
 
 
-def _marked(code: CodeType, display_names: dict[str, str], outer_name: str) -> CodeType:
+def _marked(code: CodeType, display_names: dict[str, str], origins: Mapping[str, object], outer_name: str) -> CodeType:
     name = display_names.get(code.co_name, outer_name)
-    constants = [_marked(c, display_names, name) if isinstance(c, CodeType) else c for c in code.co_consts]
+    constants = [_marked(c, display_names, origins, name) if isinstance(c, CodeType) else c for c in code.co_consts]
     mark = _FUNCTION if code.co_name in display_names else _BLOCK
-    return code.replace(co_name=name, co_qualname=name, co_consts=(*constants, mark))
+    return code.replace(co_name=name, co_qualname=name, co_consts=(*constants, origins.get(code.co_name), mark))

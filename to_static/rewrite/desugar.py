@@ -1,16 +1,19 @@
 """Reduces a function to a small core of Python.
 
 Afterwards every nested function, lambda and comprehension is a plain `def` with a fresh name and no
-decorators, defaults or annotations; private names are mangled; `match`, `assert` and `import` are gone;
+decorators, defaults or annotations; private names are mangled; `class`, `match`, `assert` and `import` are gone;
 each `with` has one item; and no statement follows one that always leaves.
 """
 
+import __future__
+
 import copy
+from types import CodeType
 from typing import Any
 
 import gast
 
-from to_static.rewrite import nodes
+from to_static.rewrite import classes, nodes
 from to_static.rewrite.nodes import Names, Node, always_leaves, assign, call, literal, load, placed, tuple_of
 from to_static.rewrite.patterns import match_to_ifs
 
@@ -19,31 +22,45 @@ MOVES_INTO_ELSE = 12
 
 
 class Desugar(gast.NodeTransformer):
-    def __init__(self, names: Names, class_name: str | None) -> None:
+    def __init__(self, names: Names, class_name: str | None, code: CodeType) -> None:
         self.names = names
+        self.postpones_annotations = bool(code.co_flags & __future__.annotations.compiler_flag)
+        # What the `__qualname__` of a definition here begins with, and whether here is the body of a class.
+        self.prefix, self.is_in_class = code.co_qualname.removesuffix(code.co_name), False
         self.class_name = (class_name or "").lstrip("_")
         self.hoisted: list[Node] = []
         self.declared_global: set[str] = set()
         # The name that tracebacks show for each generated `def`.
         self.display_names: dict[str, str] = {}
+        # For each that stands for a `def` or a lambda: its first line, and whether it had annotations.
+        self.origins: dict[str, tuple[int, bool]] = {}
 
     def mangled(self, name: str) -> str:
         private = self.class_name and name.startswith("__") and not name.endswith("__")
         return f"_{self.class_name}{name}" if private else name
 
-    def function(self, node: Node, display_name: str) -> Node:
+    def qualified(self, name: str) -> str:
+        return name if name in self.declared_global else self.prefix + name
+
+    def function(self, node: Node, display_name: str, is_class: bool = False) -> Node:
         is_lambda = isinstance(node, gast.Lambda)
         body = [placed(gast.Return(node.body), node.body)] if is_lambda else node.body
         arguments = node.args
+        annotations = [getattr(node, "returns", None), *(p.annotation for p in nodes.parameter_nodes(arguments))]
+        first_line = min(item.lineno for item in [node, *getattr(node, "decorator_list", [])])
         arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
         for parameter in nodes.parameter_nodes(arguments):
             parameter.id, parameter.annotation = self.mangled(parameter.id), None
-        name, outer = self.names.fresh("function"), self.declared_global
-        self.display_names[name] = display_name
+        name, outer = self.names.fresh("function"), (self.declared_global, self.prefix, self.is_in_class)
+        self.display_names[name], self.origins[name] = display_name, (first_line, any(annotations))
+        if self.is_in_class and any(getattr(item, "id", None) == "super" for item in gast.walk(node)):
+            body = [placed(gast.Nonlocal(["__class__"]), node), *body]
+        self.prefix = self.qualified(display_name) + ("." if is_class else ".<locals>.")
+        self.is_in_class = is_class
         own = (item for statement in body for item in nodes.in_scope(statement))
         self.declared_global = {name for item in own if isinstance(item, gast.Global) for name in item.names}
         body = self.block([*body, placed(gast.Return(None), body[-1])])
-        self.declared_global = outer
+        self.declared_global, self.prefix, self.is_in_class = outer
         return placed(nodes.define(name, arguments, _move_rest_into_else(body, MOVES_INTO_ELSE)), node)
 
     def block(self, statements: list[Node]) -> list[Node]:
@@ -149,7 +166,12 @@ class Desugar(gast.NodeTransformer):
         test = gast.If(gast.UnaryOp(gast.Not(), node.test), [placed(failure, node)], [])
         return self.block([placed(test if __debug__ else gast.Pass(), node)])
 
-    def visit_AnnAssign(self, node: Node) -> Node:
+    def visit_AnnAssign(self, node: Node) -> Node | list[Node]:
+        if self.is_in_class and node.simple:
+            name = self.mangled(node.target.id)
+            note = classes.annotating(name, node.annotation, self.names, self.postpones_annotations)
+            first = [] if node.value is None else [assign(node.target, node.value)]
+            return self.block([placed(statement, node) for statement in (*first, note)])
         if node.value is not None:
             return self.visit(assign(node.target, node.value))
         return gast.AnnAssign(self.visit(node.target), literal(None), None, 1) if node.simple else gast.Pass()
@@ -179,7 +201,26 @@ class Desugar(gast.NodeTransformer):
         return gast.Expr(self.names.operator("unsupported", literal(construct)))
 
     def visit_ClassDef(self, node: Node) -> Node:
-        return self.refuse("a class statement")
+        if getattr(node, "type_params", None):
+            return self.refuse("a class with type parameters")
+        names, outer = self.names, self.class_name
+        decorators = [self.visit(decorator) for decorator in node.decorator_list]
+        bases = self.visit(tuple_of(classes.as_type(base, names) for base in node.bases))
+        keys = [keyword.arg and literal(keyword.arg) for keyword in node.keywords]
+        keywords = self.visit(gast.Dict(keys, [keyword.value for keyword in node.keywords]))
+        *_, namespace = header = [names.fresh(hint) for hint in ("bases", "keywords", "namespace")]
+        making = assign("__class__", names.operator("make_class", literal(node.name), *map(load, header)))
+        body = [*classes.preamble(node, self.qualified(node.name), names), *node.body, making]
+        body = [placed(statement, node) for statement in (*body, gast.Return(load("__class__")))]
+        self.class_name = node.name.lstrip("_")
+        function = self.function(placed(nodes.define("", nodes.parameters(header), body), node), node.name, True)
+        self.class_name = outer
+        classes.InNamespace(function.body, namespace, names).generic_visit(function)
+        self.hoisted.append(function)
+        value = placed(call(load(function.name), bases, keywords, gast.Dict([], [])), node)
+        for decorator in reversed(decorators):
+            value = placed(call(decorator, value), decorator)
+        return assign(self.mangled(node.name), value)
 
     def visit_AsyncFunctionDef(self, node: Node) -> Node:
         return self.refuse("`async def`")

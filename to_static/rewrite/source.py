@@ -6,6 +6,7 @@ import __future__
 import ast
 import dis
 import functools
+import inspect
 import itertools
 import linecache
 import sys
@@ -154,6 +155,8 @@ def _meaning(code: CodeType) -> Any:
             return position[value]
         if isinstance(value, CodeType):
             return _meaning(value)
+        if not code.co_flags & inspect.CO_OPTIMIZED and value == code.co_qualname:
+            value = code.co_name  # The body of a class says where it stands.
         return value if isinstance(value, frozenset) else repr(value)
 
     count = code.co_argcount + code.co_kwonlyargcount

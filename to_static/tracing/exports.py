@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from to_static import rewrite
 from to_static.ir import ConversionError, Value
+from to_static.tracing.made_classes import MadeClasses
 from to_static.tracing.markers import VARIES, Dead, Marker, Staged
 from to_static.tracing.ownership import Role, role_of
 from to_static.tracing.placement import Placement
@@ -58,7 +59,7 @@ class Exporter:
                 cause = "an object that contains itself cannot leave a static function"
                 raise ConversionError(cause, "Make that link after the call.")
             self._active.add(id(item))
-            self._makers[id(item)] = item, self._export(item)
+            self._makers[id(item)] = item, self.trace.part(MadeClasses).export(item, self, self._export)
             self._active.remove(id(item))
         return self._makers[id(item)][1]
 
@@ -92,7 +93,8 @@ class Exporter:
 
     def element(self, form: Form, columns: Iterator[int]) -> ElementMaker:
         if form.same is VARIES:
-            return form.export_element(self, columns)
+            make = form.export_element(self, columns)
+            return self.trace.part(MadeClasses).export_element(getattr(form, "cls", None), make, self)
         same = self.export(form.same)
         return lambda run, leaves: same(run)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes, current_trace, foreign, readable, traced
+from to_static.boundary.class_variables import is_being_defined
 from to_static.ir import ConversionError
 from to_static.numpy_api.arguments.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
@@ -22,6 +23,8 @@ from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObjec
 from to_static.tracing.ownership import is_untraced_class, is_users_class
 from to_static.values import StagedArray, StagedRange, require_tracked
 from to_static.values.objects import ObjectForm
+
+_WITHOUT_ATTRIBUTES = int, float, complex, str, bytes, tuple, list, dict, set, type(None), np.generic, np.ndarray
 
 
 def is_outside(owner: object) -> bool:
@@ -220,6 +223,9 @@ def set_plain(owner: object, name: str, value: object) -> None:
         get(owner, name)
     plain_kinds = foreign.NAMESPACES | types.FunctionType | types.ModuleType | type | BaseException
     is_plain = is_users_class(type(owner)) or isinstance(owner, plain_kinds)
+    kind = markers.type_of(owner)
+    if issubclass(kind, _WITHOUT_ATTRIBUTES) and not kind.__dictoffset__ and not hasattr(kind, name):
+        raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
     if not is_plain:
         cause = f"setting `{name}` on this kind of object cannot be compiled"
         raise ConversionError(cause, "Make a new object instead.")
@@ -235,7 +241,7 @@ def set_plain(owner: object, name: str, value: object) -> None:
 
 def _set_outside(owner: object, name: str, member: object, value: object) -> None:
     trace, is_class = current_trace(), isinstance(owner, type)
-    if is_class and name.startswith("__"):
+    if is_class and name.startswith("__") and not is_being_defined(owner):
         raise ConversionError(f"setting `{name}` on a class cannot be compiled", "Set it outside the static function.")
     is_in_dict = _is_in_dict(owner, member) and not isinstance(owner, types.ModuleType)
     if is_in_dict and name in trace.policy.moving_attributes:

@@ -1,16 +1,17 @@
 """One call of a rewritten function: its statements, its pending jump and its globals."""
 
+import enum
 import importlib
 from collections.abc import Sequence
 
 from to_static.boundary import CallTrace, current_trace
-from to_static.python_api.language import exceptions, managers
+from to_static.python_api.language import class_statements, exceptions, managers
 from to_static.python_api.language.for_loops import run_for
 from to_static.tracing import branch
 from to_static.tracing.control import loops
 from to_static.tracing.control.jumps import BREAK, CONTINUE, RETURN, RUNNING, Cells, Jumps, Variables, cell_slots
 from to_static.tracing.markers import ABSENT, UNBOUND, Dead, Function, Keywords, Thunk, Unreachable
-from to_static.values import condition_of
+from to_static.values import condition_of, require_tracked
 
 
 class Frame(Jumps):
@@ -25,6 +26,13 @@ class Frame(Jumps):
 
     def load_global(self, name: str) -> object:
         return self.trace.outside.load_global(self.namespace, name)
+
+    def load_member(self, members: Keywords, name: str) -> object:
+        """A name that the body of a class binds somewhere."""
+        require_tracked(members)
+        if type(members.get(name)) is enum.auto:
+            class_statements.refuse("computes with a member made by `auto()`")
+        return members[name] if name in members else self.load_global(name)
 
     def store_global(self, name: str, value: object) -> object:
         self.trace.outside.global_variable(self.namespace, name).write(value)

@@ -3,17 +3,25 @@
 import functools
 import operator
 
-from to_static.boundary import traced
+from to_static.boundary import foreign, traced
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.declared import call_pure
 from to_static.python_api.language import attributes, expressions
 from to_static.python_api.library.builtin_functions import replaces
+from to_static.tracing import Function, StandIn
+from to_static.tracing.markers import type_of
 from to_static.values.truth import truth
 
 
 def _get_each(names: tuple[str, ...], owner: object) -> object:
     found = tuple(functools.reduce(attributes.get, name.split("."), owner) for name in names)
     return found[0] if len(names) == 1 else found
+
+
+def _concatenated(add: Function, left: object, right: object) -> object:
+    if isinstance(left, StandIn) or not hasattr(type_of(left), "__getitem__") and not foreign.is_foreign(left):
+        return call_pure(operator.concat, (left, right), {})
+    return add("add", left, right)
 
 
 for _name, _ufunc in arithmetic.UFUNCS.items():
@@ -29,6 +37,9 @@ replaces(operator.is_)(functools.partial(expressions.compare, "is"))
 replaces(operator.is_not)(functools.partial(expressions.compare, "is_not"))
 for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():
     replaces(getattr(operator, f"i{_name}"))(functools.partial(expressions.inplace, _name))
+replaces(operator.concat)(functools.partial(_concatenated, expressions.binary))
+replaces(operator.iconcat)(functools.partial(_concatenated, expressions.inplace))
+replaces(operator.call, settled=False)(traced)
 replaces(operator.methodcaller)(
     lambda name, /, *given, **named: lambda x: traced(attributes.get(x, name), *given, **named)
 )

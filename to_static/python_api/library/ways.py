@@ -22,7 +22,7 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, text
-from to_static.python_api.library import draws, iterators
+from to_static.python_api.library import definitions, draws, iterators, reflection
 from to_static.tracing import ends_trace, is_number, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
@@ -65,6 +65,9 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         return outside.bring(logger, outside.guards.constant(logger), "the logger")
     if (iterator := iterators.staged(function, arguments, keywords)) is not None:
         return iterator
+    for module in (definitions, reflection):
+        if (result := module.call(function, arguments, keywords)) is not NotImplemented:
+            return result
     is_opaque = foreign.holds_foreign((arguments, keywords))
     if inspect.isbuiltin(function) and function in python_math.FUNCTIONS and holds_staged(arguments) and not is_opaque:
         return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
