@@ -1,4 +1,4 @@
-"""The models whose training steps are timed. Each takes `nn`, which is ours, Paddle's or PyTorch's."""
+"""The models that are timed. Each in MODELS takes `nn`, which is ours, Paddle's or PyTorch's."""
 
 import numpy as np
 
@@ -84,6 +84,34 @@ def transformer(nn):
             return self.head(self.encoder(self.embedding(ids)).mean(1))
 
     return Model(), np.random.default_rng(0).integers(0, 1000, (16, 64))
+
+
+def densenet(nn, concat, layer_counts, growth=32):
+    """DenseNet-BC for ImageNet, in Paddle's spelling. `layer_counts` has the number of layers in each dense block."""
+
+    def norm_relu_conv(inputs, outputs, side):
+        conv = nn.Conv2D(inputs, outputs, side, padding=side // 2, bias_attr=False)
+        return nn.Sequential(nn.BatchNorm2D(inputs), nn.ReLU(), conv)
+
+    class DenseLayer(nn.Layer):
+        def __init__(self, channels):
+            super().__init__()
+            self.squeeze, self.grow = norm_relu_conv(channels, 4 * growth, 1), norm_relu_conv(4 * growth, growth, 3)
+
+        def forward(self, x):
+            return concat([x, self.grow(self.squeeze(x))], axis=1)
+
+    channels = 2 * growth
+    stem = nn.Conv2D(3, channels, 7, stride=2, padding=3, bias_attr=False)
+    layers = [stem, nn.BatchNorm2D(channels), nn.ReLU(), nn.MaxPool2D(3, stride=2, padding=1)]
+    for block, count in enumerate(layer_counts):
+        if block:
+            layers += [norm_relu_conv(channels, channels // 2, 1), nn.AvgPool2D(2)]
+            channels //= 2
+        layers += [DenseLayer(channels + k * growth) for k in range(count)]
+        channels += count * growth
+    head = nn.BatchNorm2D(channels), nn.ReLU(), nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(channels, 1000)
+    return nn.Sequential(*layers, *head)
 
 
 MODELS = {model.__name__: model for model in (mlp, cnn, cnn_28, lstm, lstm_cell, transformer)}
