@@ -1,5 +1,7 @@
 """Decides which array values are computed inside their consumer's loop, and which are written to memory."""
 
+from collections.abc import Callable
+
 from to_static.ir import Block, Kind, Operation, Value
 from to_static.ir.primitives import indexing, shapes
 
@@ -26,9 +28,9 @@ def _repeats(user: Operation, value: Value) -> bool:
     return False
 
 
-def fused_values(block: Block) -> set[Value]:
+def fused_values(block: Block, inputs: Callable[[Operation], list[Value]] = Operation.inputs) -> set[Value]:
     """Views always fuse. A computed value does if one loop needs it, and needs each element once."""
-    users = block.users()
+    users = block.users(inputs)
     # For each fused value: the one operation whose loop computes it (None if there is none), and its depth there.
     homes: dict[Value, tuple[Operation | None, int]] = {}
     for op in reversed(block.ops):

@@ -284,11 +284,13 @@ class Block:
         position = len(self.ops) if position is None else position
         self.ops[position:position] = operations
 
-    def users(self) -> dict[Value, list[Operation | None]]:
+    def users(
+        self, inputs: Callable[[Operation], list[Value]] = Operation.inputs
+    ) -> dict[Value, list[Operation | None]]:
         """The operations here that read each value. None stands for the yields."""
         users: dict[Value, list[Operation | None]] = {}
         for op in self.ops:
-            for value in dict.fromkeys(op.inputs()):
+            for value in dict.fromkeys(inputs(op)):
                 users.setdefault(value, []).append(op)
         for value in self.yields:
             users.setdefault(value, []).append(None)

@@ -1,4 +1,4 @@
-"""The native backend: one LLVM function for the whole program, control flow included."""
+"""The native backend: one LLVM module for the whole program, control flow included."""
 
 from to_static.executor.cpu.executable import compile_native, describe
 

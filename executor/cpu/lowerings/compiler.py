@@ -10,13 +10,15 @@ from to_static.executor.cpu.llvm.code import Code, Int, is_native, scalar_type
 from to_static.executor.cpu.llvm.memory import LIST, List, Memory, is_small
 from to_static.executor.cpu.llvm.products import THIN_ROWS
 from to_static.executor.cpu.lowerings.clock import Clock
-from to_static.executor.cpu.lowerings.host import HostCalls
+from to_static.executor.cpu.lowerings.host import HostSites
 from to_static.executor.fusion import fused_values
-from to_static.ir import ArrayType, Block, Kind, ListType, Operation, Primitive, Value
-from to_static.ir.primitives import convolution
+from to_static.ir import ArrayType, Block, Kind, ListType, Operation, Primitive, RefType, Value
+from to_static.ir.primitives import convolution, effects
 
 # Each takes the compiler and an operation, and binds the results. Elementwise ones are in `llvm/instructions`.
 LOWERINGS: dict[Primitive, Lowering] = {}
+# Runs its one region, which is a long block, and gives what that yields.
+in_sections = Primitive("in_sections", multiple=True, has_gradient=False, is_saved=False)
 
 
 def is_lowered(op: Operation) -> bool:
@@ -27,17 +29,32 @@ def is_lowered(op: Operation) -> bool:
     return op.primitive in LOWERINGS and not (computes and not is_native(op.operands[0].dtype))
 
 
-class Channel:
-    """Stack slots through which a value of one type leaves a region."""
+def host_sites(block: Block) -> list[Operation]:
+    return [op for op in block.walk() if op.primitive is effects.check or not is_lowered(op)]
 
-    def __init__(self, memory: Memory, type: ArrayType) -> None:
+
+class Channel:
+    """Stack slots through which a value of one type leaves a region, or else `size(type)` bytes at `place`."""
+
+    def __init__(self, memory: Memory, type: ArrayType, place: str | None = None) -> None:
         self.memory, self.code, self.type = memory, memory.code, type
         self.is_list, self.shape = isinstance(type, ListType), type.least_shape
-        self.in_place = bool(type.shape) and not self.is_list and is_small(type)
+        self.in_place = self._fits_in_place(type)
         self.slot_type = LIST if self.is_list else "ptr" if type.shape else scalar_type(type.dtype)
-        self.slot = memory.allocate(type.dtype, self.shape).pointer if self.in_place else self.code.slot(self.slot_type)
         unknown = [] if self.is_list else [axis for axis, size in enumerate(type.shape) if size is None]
+        if place is not None:
+            self.slot, self.sizes = place, {axis: self.code.offset(place, "i64", 1 + axis) for axis in unknown}
+            return
+        self.slot = memory.allocate(type.dtype, self.shape).pointer if self.in_place else self.code.slot(self.slot_type)
         self.sizes = {axis: self.code.slot("i64") for axis in unknown}
+
+    @staticmethod
+    def _fits_in_place(type: ArrayType) -> bool:
+        return bool(type.shape) and not isinstance(type, ListType | RefType) and is_small(type)
+
+    @classmethod
+    def size(cls, type: ArrayType) -> int:
+        return (type.size or 0) * type.dtype.itemsize if cls._fits_in_place(type) else 8 * max(3, 1 + len(type.shape))
 
     def prepare(self, value: Value, is_last_use: bool) -> Array | None:
         """Get hold of the value. Nothing is sent until every channel has done so, since they may swap."""
@@ -72,9 +89,9 @@ class Channel:
 
 
 class Compiler(Memory):
-    def __init__(self, code: Code, scope: Block, host: HostCalls, clock: Clock | None) -> None:
+    def __init__(self, code: Code, scope: Block, clock: Clock | None, first_call: Int = 0) -> None:
         super().__init__(code, scope)
-        self.host, self.clock = host, clock
+        self.host, self.clock = HostSites(code, host_sites(scope), first_call), clock
         self._last_tick = "" if clock is None else clock.start(code)
         # Whether this code is itself one of several tasks that run at once.
         self.is_worker = False
@@ -88,7 +105,9 @@ class Compiler(Memory):
     def write_out_factors(self, body: Block) -> None:
         """Give the right factors of a body's products contiguous rows once, and not each time that it runs."""
         for op in body.ops:
-            if op.primitive.kind is Kind.PRODUCT and (factor := op.operands[1]).block is self.scope:
+            if op.primitive is in_sections:
+                self.write_out_factors(*op.regions)
+            elif op.primitive.kind is Kind.PRODUCT and (factor := op.operands[1]).block is self.scope:
                 array, is_wide = self[factor], (op.operands[0].type.shape[-2] or THIN_ROWS + 1) > THIN_ROWS
                 is_shared = op.primitive is convolution.conv or (factor.ndim == 2 and is_wide)
                 if is_shared and not (isinstance(array, Strided) and array.strides[-1] == 1):
@@ -105,7 +124,7 @@ class Compiler(Memory):
 
     def block(self, block: Block, inherited: Iterable[Value], finish: Callable[[], None]) -> None:
         """`inherited` is the outer values that die here. `finish` deals with the yields."""
-        self.fused |= fused_values(block)
+        self.fused |= fused_values(block, self.inputs)
         owned = dict.fromkeys([*inherited, *block.arguments, *(result for op in block.ops for result in op.results)])
         last_use = {value: op for op in block.ops for value in self.inputs(op)}
         kept = set(block.yields)
@@ -115,7 +134,8 @@ class Compiler(Memory):
             self.dying = set(dying)
             self.temporaries = []
             lower = _elementwise if op.primitive.elementwise else LOWERINGS.get(op.primitive)
-            lower(self, op) if lower and is_lowered(op) else self.host.call(self, op)
+            is_on_host = op in self.host.numbers and op.primitive is not effects.check
+            lower(self, op) if lower and not is_on_host else self.host.call(self, op)
             self.release([*dying, *self.temporaries, *(r for r in op.results if r not in last_use and r not in kept)])
             if self.clock and (not following or following.regions or self.clock.key(following) != self.clock.key(op)):
                 self.tick(op)

@@ -12,8 +12,7 @@ def _branch(compiler: Compiler, op: Operation) -> None:
     code, scope, branch = compiler.code, compiler.scope, If(op)
     condition = compiler.scalar(branch.condition)
     dying = [value for value in dict.fromkeys(compiler.inputs(op)) if value in compiler.dying]
-    overwritten = _overwritten(op)
-    for value in filter(overwritten.__contains__, dying):
+    for value in filter(overwritten(op).__contains__, dying):
         compiler.evict_readers(value, spared=dying)
     channels = [Channel(compiler, result.type) for result in op.results]
     # Each branch starts from the same state, and takes over the buffers that die in it.
@@ -40,12 +39,12 @@ def _branch(compiler: Compiler, op: Operation) -> None:
         compiler.bind(result, channel.receive())
 
 
-def _overwritten(op: Operation) -> set[Value]:
+def overwritten(op: Operation) -> set[Value]:
     """The values that the regions may want to reuse in place, or hand on."""
     found = {value for region in op.regions for value in region.yields}
     for inner in (inner for region in op.regions for inner in region.ops):
         if inner.regions:
-            found |= {*inner.operands, *_overwritten(inner)}
+            found |= {*inner.operands, *overwritten(inner)}
         elif inner.primitive.in_place or inner.primitive is shapes.reshape:
             found.add(inner.operands[0])
     return found

@@ -6,15 +6,16 @@ Arrays cross in a row of 8-byte slots, each as its pointer followed by its shape
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from to_static.executor.cpu.llvm.arrays import Buffer, Strided, dense
-from to_static.executor.cpu.llvm.code import CONTEXT, Code
+from to_static.executor.cpu.llvm.code import CONTEXT, Code, Int
 from to_static.executor.cpu.llvm.memory import Memory
 from to_static.ir import ArrayType, Location, Operation, Value, at_location
+from to_static.ir.primitives import effects
 
 
 def slot_count(values: Sequence[Value]) -> int:
@@ -27,37 +28,36 @@ def write_slots(code: Code, slots: str, arrays: Sequence[Strided]) -> None:
         code.store(type, part, code.offset(slots, "i64", position))
 
 
-class HostCalls:
-    def __init__(self) -> None:
-        self.calls: list[
-            tuple[Callable[..., Sequence[ArrayLike]], list[ArrayType], list[ArrayType], Location | None]
-        ] = []
-        self.names: list[str] = []
-        self.allocate: Callable[[int, int], int | None] = lambda context, size: None
+class HostSites:
+    """The operations of one function that call the host. Their numbers count on from `first`."""
 
-    def _register(self, op: Operation, operands: Sequence[Value], *leading: bool) -> int:
-        kernel = functools.partial(op.primitive.kernel, *leading, **op.attributes)
-        function = kernel if op.primitive.multiple else lambda *arrays: [kernel(*arrays)]
-        self.calls.append((function, [x.type for x in operands], [x.type for x in op.results], op.location))
-        return len(self.calls) - 1
+    def __init__(self, code: Code, operations: Iterable[Operation], first: Int) -> None:
+        self.code, self.first = code, first
+        self.numbers = {op: number for number, op in enumerate(operations)}
 
-    def _invoke(self, memory: Memory, number: int, slots: str) -> str:
-        return memory.code.call("i1", "ts_host", CONTEXT, ("i64", number), ("ptr", slots))
+    def first_in(self, operations: Iterable[Operation]) -> Int:
+        """The `first` of a function that is made of these operations."""
+        for op in operations:
+            for inner in (op, *(each for region in op.regions for each in region.walk())):
+                if inner in self.numbers:
+                    return self.code.add(self.first, self.numbers[inner])
+        return 0
+
+    def _invoke(self, op: Operation, slots: str) -> str:
+        return self.code.call("i1", "ts_host", CONTEXT, ("i64", self.first_in([op])), ("ptr", slots))
 
     def fail(self, memory: Memory, op: Operation) -> None:
         """Raise a check's error."""
         code, arguments = memory.code, op.operands[1:]
         slots = code.slot(f"[{len(arguments)} x i64]")
         write_slots(code, slots, [memory.copy_of(memory[value]) for value in arguments])
-        self._invoke(memory, self._register(op, arguments, False), slots)
+        self._invoke(op, slots)
 
     def call(self, memory: Memory, op: Operation) -> None:
         code = memory.code
-        place = f" at {op.location.file}:{op.location.line}" if op.location else ""
-        self.names.append(op.label() + place)
         slots = code.slot(f"[{slot_count(op.operands) + slot_count(op.results)} x i64]")
         write_slots(code, slots, [memory.written_out(value) for value in op.operands])
-        code.leave_if(self._invoke(memory, self._register(op, op.operands), slots), "failed")
+        code.leave_if(self._invoke(op, slots), "failed")
         code.spend(1 << 16)
         position = slot_count(op.operands)
         for result in op.results:
@@ -68,6 +68,28 @@ class HostCalls:
             if not shape:
                 memory.free(buffer)
             position += 1 + result.ndim
+
+
+class HostCalls:
+    """What the run calls, with the position of one of these operations."""
+
+    def __init__(self, operations: Iterable[Operation]) -> None:
+        self.calls: list[
+            tuple[Callable[..., Sequence[ArrayLike]], list[ArrayType], list[ArrayType], Location | None]
+        ] = []
+        self.names: list[str] = []
+        self.allocate: Callable[[int, int], int | None] = lambda context, size: None
+        for op in operations:
+            if op.primitive is effects.check:
+                self._register(op, op.operands[1:], False)
+            else:
+                self._register(op, op.operands)
+                self.names.append(op.label() + (f" at {op.location.file}:{op.location.line}" if op.location else ""))
+
+    def _register(self, op: Operation, operands: Sequence[Value], *leading: bool) -> None:
+        kernel = functools.partial(op.primitive.kernel, *leading, **op.attributes)
+        function = kernel if op.primitive.multiple else lambda *arrays: [kernel(*arrays)]
+        self.calls.append((function, [x.type for x in operands], [x.type for x in op.results], op.location))
 
     def __call__(self, context: int, number: int, address: int) -> None:
         function, operands, results, location = self.calls[number]
