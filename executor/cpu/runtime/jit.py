@@ -4,9 +4,12 @@ import collections
 import functools
 import os
 import threading
+from collections.abc import Callable
+from typing import TypeVar
 
 import llvmlite
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from to_static.executor import disk_cache
 from to_static.ir.text import dump
@@ -16,6 +19,7 @@ counts: collections.Counter[str] = collections.Counter()
 lock = threading.RLock()
 # Code and constants are mapped separately, and can land too far apart for the small model.
 _CODE_MODEL = "jitdefault"
+Output = TypeVar("Output")
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
@@ -50,23 +54,36 @@ def target() -> Target:
     return _target(tuple(filter(None, os.environ.get("TO_STATIC_MASK_FEATURES", "").split(","))))
 
 
-def _optimised(text: str, machine: llvm.TargetMachine, level: int) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = target().triple, str(machine.target_data)
-    module.verify()
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.slp_vectorization = tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
     try:
+        passes.run(module, builder)
+    finally:
+        # llvmlite's own `close` finds the empty `_dispose` of another base class first, and frees nothing.
+        NewPassManager._dispose(passes)
+        passes.detach()
+
+
+def _emitted(text: str, level: int, emit: Callable[[llvm.TargetMachine, llvm.ModuleRef], Output]) -> Output:
+    machine = target().machine()
+    # A context keeps every constant and loop hint that it has seen, so each module has its own.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target().triple, str(machine.target_data)
         module.verify()
-    except RuntimeError:
-        # The optimiser broke the module, and LLVM aborts the process when it is asked to emit such a one.
-        if not level:
-            raise
-        counts["unoptimised"] += 1
-        return _optimised(text, machine, 0)
-    return module
+        _optimise(module, machine, level)
+        try:
+            module.verify()
+        except RuntimeError:
+            # The optimiser broke the module, and LLVM aborts the process when it is asked to emit such a one.
+            if not level:
+                raise
+        else:
+            return emit(machine, module)
+    counts["unoptimised"] += 1
+    return _emitted(text, 0, emit)
 
 
 class Library:
@@ -75,17 +92,16 @@ class Library:
     def __init__(self, text: str, level: int = 2, title: str | None = None) -> None:
         with lock:
             here = target()
-            machine = here.machine()
             if title is not None:
                 dump.show("llvm", title, text)
                 if dump.is_wanted("asm"):
-                    dump.show("asm", title, machine.emit_assembly(_optimised(text, machine, level)))
+                    dump.show("asm", title, _emitted(text, level, llvm.TargetMachine.emit_assembly))
             key = "\n".join([llvmlite.__version__, here.triple, here.cpu, here.features, _CODE_MODEL, str(level), text])
             code = disk_cache.load(key)
             counts["compiled" if code is None else "loaded"] += 1
             if code is None:
-                disk_cache.store(key, code := machine.emit_object(_optimised(text, machine, level)))
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+                disk_cache.store(key, code := _emitted(text, level, llvm.TargetMachine.emit_object))
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), here.machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
