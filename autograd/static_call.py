@@ -1,7 +1,7 @@
 """A compiled program as one node of the eager tape."""
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,20 +25,23 @@ class DifferentiableProgram:
         inputs: Sequence[int],
         outputs: Sequence[int],
         compile: Compile,
+        compiling: Callable[[], AbstractContextManager[object]],
         watches_budget: bool = False,
         flags: dict[int, int] | None = None,
     ) -> None:
-        """`flags` gives, for some of `inputs` by their position there, the output that says if the run used it."""
+        """Programs are built inside `compiling()`, which admits one thread at a time.
+
+        `flags` gives, for some of `inputs` by their position there, the output that says if the run used it.
+        """
         self._flags = flags or {}
         self.split = Split(program, inputs, outputs, watches_budget)
         self.output_count = len(program.outputs)
-        self._compile = compile
-        self._lock = threading.RLock()
+        self._compile, self._compiling = compile, compiling
         self._cache: dict[Hashable, Any] = {}
 
     def _cached(self, key: Hashable, build: Callable[[], Built]) -> Built:
         if key not in self._cache:
-            with self._lock:
+            with self._compiling():
                 if key not in self._cache:
                     self._cache[key] = build()
         return self._cache[key]
@@ -77,7 +80,7 @@ class DifferentiableProgram:
         def build() -> DifferentiableProgram:
             inputs = [*self.split.positions[0], *range(len(feeds), len(feeds) + len(grads))]
             backward = self.split.differentiable_backward(pattern)
-            return DifferentiableProgram(backward, inputs, range(len(variables)), self._compile)
+            return DifferentiableProgram(backward, inputs, range(len(variables)), self._compile, self._compiling)
 
         _, results = self._cached(("second", pattern), build)([*feeds, *(g.data for g in grads)], [*variables, *grads])
         return list(results.values())

@@ -12,6 +12,7 @@ from to_static.autograd.reverse.residuals import OverBudget
 from to_static.autograd.static_call import DifferentiableProgram
 from to_static.boundary import lending, running, signals
 from to_static.executor.cpu.runtime import thread_count
+from to_static.function import progress
 from to_static.function.entry import Traced, compiling
 from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
@@ -32,13 +33,15 @@ class ConcreteProgram:
 
     def _build(self, program: Program) -> None:
         traced, self._marked = self._traced, program
+        progress.note_program(traced.location, "rewriting", program)
         with reporting(traced.location):
             self.main_program: Program = expand_gradients(program, watches_budget=True)
         self._differentiable = None
         if traced.differentiable_inputs and traced.differentiable_outputs:
             positions = [position for position, _ in traced.differentiable_inputs]
+            outputs, flags = traced.differentiable_outputs, traced.use_flags
             self._differentiable = DifferentiableProgram(
-                self.main_program, positions, traced.differentiable_outputs, self._compile, True, traced.use_flags
+                self.main_program, positions, outputs, self._compile, compiling, True, flags
             )
         self._is_single_value = traced.is_single_value and not traced.sources and self._differentiable is None
         self._is_single_value &= not (traced.defers_interrupts or traced.watches_memory)
@@ -67,6 +70,7 @@ class ConcreteProgram:
         return sum((x.type.size or 0) * x.dtype.itemsize for x in saved if not isinstance(x.type, ListType))
 
     def _compile(self, program: Program) -> Callable[..., Sequence[object]]:
+        progress.note_program(self._traced.location, "compiling", program)
         if self._own_compile is not None:
             return self._own_compile(program)
         if self._traced.device is not None:

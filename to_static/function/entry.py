@@ -18,7 +18,7 @@ from to_static.boundary.guards import Guards
 from to_static.boundary.interrupts import Interrupts
 from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu.runtime import jit
-from to_static.function import stack
+from to_static.function import progress, stack
 from to_static.ir import ConversionError, Device, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.text import dump
@@ -78,7 +78,7 @@ class Call:
 def compiling() -> Iterator[None]:
     """One thread at a time, since this raises the recursion limit and pauses the cycle collector."""
     # The backend's own lock, which it also holds across a fork.
-    with jit.lock:
+    with jit.lock, progress.shown():
         limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(stack.safe_limit(max(limit, RECURSION_LIMIT)))
         # Compiling makes many objects and frees few, so collecting would only scan them again and again.
@@ -134,6 +134,7 @@ def _new_trace(call: Call, policy: Policy) -> CallTrace:
     trace = CallTrace(call.location.function, policy, operators, package_of(call.function))
     trace.outside, trace.failures, trace.interrupts = Outside(trace), Failures(trace), Interrupts(trace)
     trace.location = call.location
+    progress.note_trace(call.location, trace)
     return trace
 
 
@@ -168,7 +169,7 @@ def _retreat(trace: CallTrace, error: Exception) -> bool:
     if isinstance(error, LeftToHost) and error.key not in policy.on_host:
         policy.on_host.add(error.key)
         return True
-    if trace.staged_optional_loop and not policy.unroll:
+    if trace.staged_optional_loop and not policy.unroll and not trace.is_too_large():
         policy.unroll = True
         return True
     policy.fixed |= open_paths & policy.changing

@@ -192,8 +192,11 @@ class Trace(Builder):
             op.location = op.location._replace(callers=tuple(self.route()[:-1]))
         return op
 
+    def is_too_large(self) -> bool:
+        return self.op_count > MAX_OPERATIONS
+
     def locate(self) -> Location | None:
-        if self.op_count > MAX_OPERATIONS:
+        if self.is_too_large():
             raise ConversionError(
                 f"unrolling has produced more than {MAX_OPERATIONS:,} operations",
                 "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop.",

@@ -2,3 +2,5 @@
 
 from to_static.executor.cpu.sections import lowering
 from to_static.executor.cpu.sections.cuts import mark_long_blocks
+
+__all__ = ["lowering", "mark_long_blocks"]

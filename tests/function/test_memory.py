@@ -1,0 +1,52 @@
+"""A static function that is dropped gives its memory back."""
+
+import ctypes
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import to_static as ts
+from to_static.executor.cpu.runtime import jit
+
+
+class HeapUse(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = [("before", ctypes.c_size_t * 7), ("allocated", ctypes.c_size_t), ("after", ctypes.c_size_t * 2)]
+
+
+def scaling_by(factor):
+    return ts.to_static(lambda x: np.sin(x * factor).sum(), backend="native")
+
+
+def test_its_machine_code_is_freed(monkeypatch):
+    scaling_by(1.5)(np.ones(3))
+    libraries, load = [], jit.Library.__init__
+
+    def watched(self, *arguments, **keywords):
+        libraries.append(weakref.ref(self))
+        load(self, *arguments, **keywords)
+
+    monkeypatch.setattr(jit.Library, "__init__", watched)
+    scaling_by(2.5)(np.ones(3))
+    ts.value_and_grad(scaling_by(3.5))(np.ones(3))
+    gc.collect()
+    assert libraries and not any(library() for library in libraries)
+
+
+def test_llvm_keeps_next_to_nothing(monkeypatch, tmp_path):
+    if (measure := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
+        pytest.skip("needs glibc")
+    measure.restype = HeapUse
+    monkeypatch.setenv("TO_STATIC_CACHE_DIR", str(tmp_path))
+
+    def allocated_after(factors):
+        for factor in factors:
+            scaling_by(factor + 0.5)(np.ones(3))
+        gc.collect()
+        return measure().allocated
+
+    settled = allocated_after(range(5))
+    assert allocated_after(range(5, 25)) - settled < 20 * 16_000
