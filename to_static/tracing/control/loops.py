@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 
 from to_static.ir import ConversionError, Value, ops
+from to_static.tracing.control import tables
 from to_static.tracing.control.branches import branch
 from to_static.tracing.control.jumps import CONTINUE, RUNNING, Jumps, Variables
 from to_static.tracing.control.staged_loops import stage_loop
@@ -100,7 +101,7 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
             trips, condition = 0, loop.continues(0)
     if required and sequence is None:
         return stage_loop(loop, trips, condition)
-    if not _try_staging(loop, trips, condition):
+    if not _try_staging(loop, trips, condition, sequence):
         if sequence is not None:
             unroll(loop, itertools.islice(_positions(sequence), trips, None))
         else:
@@ -148,9 +149,10 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, op
     return None
 
 
-def _try_staging(loop: Loop, trips: int, condition: ops.Condition) -> bool:
+def _try_staging(loop: Loop, trips: int, condition: ops.Condition, sequence: Indexed | None) -> bool:
     """Stage a loop that could be unrolled. Returns False, with nothing changed, if its body needs that."""
     trace, op_count = loop.frame.trace, loop.frame.trace.op_count
+    count = None if sequence is None else sequence.length()
     trace.optional_loop_depth += 1
     with trace.attempt() as attempt:
         try:
@@ -161,6 +163,24 @@ def _try_staging(loop: Loop, trips: int, condition: ops.Condition) -> bool:
             return False
         finally:
             trace.optional_loop_depth -= 1
+        staged = trace.block.ops[attempt.mark[0] :]
+        if room := isinstance(count, int) and tables.room_to_unroll(staged, count, op_count):
+            attempt.undo()
+            trace.op_count = op_count
+    if room and sequence is not None:
+        positions = tables.within(room, trace, itertools.islice(_positions(sequence), trips, None))
+        return _try_unrolling(loop, positions) or _try_staging(loop, trips, condition, None)
     trace.staged_optional_loop = True
     loop.notes.staged_counts.add(loop.count)
     return True
+
+
+def _try_unrolling(loop: Loop, positions: Iterable[int]) -> bool:
+    trace, op_count = loop.frame.trace, loop.frame.trace.op_count
+    with trace.attempt() as attempt:
+        try:
+            unroll(loop, positions)
+        except ConversionError:
+            attempt.undo()
+            trace.op_count = op_count
+    return not attempt.is_undone
