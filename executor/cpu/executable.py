@@ -3,7 +3,7 @@
 from to_static.executor.cpu.llvm.code import Code, Module
 from to_static.executor.cpu.lowerings import ends, parallel
 from to_static.executor.cpu.lowerings.clock import Clock
-from to_static.executor.cpu.lowerings.compiler import Compiler
+from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
 from to_static.executor.cpu.lowerings.host import HostCalls
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
@@ -27,7 +27,8 @@ def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compil
     ends.close_ends(program)
     mark_long_blocks(program.block)
     target = jit.target()
-    code = Code(Module(target.vector_bytes, target.registers))
+    is_long = any(op.primitive is in_sections for op in program.block.walk())
+    code = Code(Module(target.vector_bytes, target.registers, is_long))
     compiler = Compiler(code, program.block, clock)
     compiler.block(program.block, [], lambda: None)
     code.finish(f"i32 @program({ends.PARAMETERS})")

@@ -41,7 +41,12 @@ def _until_nan(code: Code, size: Int, total: Variable) -> Iterator[Position]:
 def absorb(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, other: Strided, batch_rank: int = 0) -> None:
     """Sum each NaN in `c` again. The shapes are as `products` has them, and `other` holds the other factor."""
     smaller = min(c, other, key=lambda x: math.prod(map(assumed, x.shape)))
-    with code.when(_is_not_finite(code, smaller), rare=True), code.loops(c.shape) as numbers:
+    with code.shared(c.shape, other.shape), code.when(_is_not_finite(code, smaller), rare=True):
+        _sum_again(code, c, a, b, absorbing, batch_rank)
+
+
+def _sum_again(code: Code, c: Strided, a: Strided, b: Strided, absorbing: int, batch_rank: int) -> None:
+    with code.loops(c.shape) as numbers:
         index = tuple(map(Position, numbers))
         with code.when(c.at(Lanes(code), index).is_nan().text):
             total = Variable(constant(code, 0, FLOAT64))

@@ -3,12 +3,13 @@
 import contextlib
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from to_static.executor.cpu.llvm.routines import EXITS, Routines
 from to_static.ir import BOOL, FLOAT32, FLOAT64
 
 # A size, an offset or an index: a Python int, or the name of an i64.
@@ -18,6 +19,8 @@ Argument = tuple[str, Int]
 CONTEXT = "ptr", "%context"
 # Work is counted in instructions as they are written. This much is done between two looks at Ctrl-C.
 WORK_BETWEEN_POLLS = 1 << 20
+# A nest over fewer elements than this is not worth a call; nor, in a loop, is one over fewer than the second.
+LEAST_SHARED_ELEMENTS, LEAST_SHARED_IN_A_LOOP = 65, 2048
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -60,8 +63,10 @@ def lane_numbers(numbers: Sequence[int], type: str = "i32") -> str:
 
 
 class Module:
-    def __init__(self, vector_bytes: int, registers: int) -> None:
+    def __init__(self, vector_bytes: int, registers: int, is_long: bool = False) -> None:
         self.vector_bytes, self.registers = vector_bytes, registers
+        # A short module takes little time to compile, and is fastest with every loop in line.
+        self.routines = Routines() if is_long else None
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
         self._constants: dict[bytes, str] = {}
@@ -76,11 +81,20 @@ class Module:
             self.definitions.append(f"{name} = private unnamed_addr constant [{len(data)} x i8] {text}, align 64")
         return self._constants[data]
 
+    def function(self, signature: str, lines: Iterable[str]) -> str:
+        """Whatever was still allocated at a failure is freed with the call's context."""
+        exits = ["ret i32 0", "failed:", "ret i32 1", "out_of_memory:", "ret i32 2"]
+        attributes = f'nounwind "min-legal-vector-width"="{8 * self.vector_bytes}"'
+        return "\n".join([f"define {signature} {attributes} {{", *lines, *exits, "}"])
+
     def text(self) -> str:
+        shared = list[str]()
+        for routine in (self.routines or {}).values():
+            shared += [self.function(routine.signature(), routine.lines()), *routine.table_definitions()]
         hints = ['!0 = !{!"llvm.loop.isvectorized", i32 1}', '!1 = !{!"llvm.loop.unroll.disable"}']
         hints += ['!2 = !{!"branch_weights", i32 1, i32 100000}']
         hints += [f"!{k} = distinct !{{!{k}, !0, !1}}" for k in range(3, 3 + self.loop_count)]
-        return "\n".join([*self.declarations.values(), *self.definitions, *hints])
+        return "\n".join([*self.declarations.values(), *self.definitions, *shared, *hints])
 
 
 @dataclass
@@ -101,16 +115,30 @@ class Code:
         self._count = 0
         # The work left until the next poll. What is known now is added up instead, and spent by an enclosing loop.
         self._budget = self.slot("i64")
-        self._repeated_work = self._spendings = 0
+        self._repeated_work = self._spendings = self._open_loops = 0
         self._may_poll = True
         self.store("i64", WORK_BETWEEN_POLLS, self._budget)
 
     def finish(self, signature: str) -> None:
-        """Whatever was still allocated at a failure is freed with the call's context."""
-        exits = ["ret i32 0", "failed:", "ret i32 1", "out_of_memory:", "ret i32 2"]
-        attributes = f'nounwind "min-legal-vector-width"="{8 * self.module.vector_bytes}"'
-        text = "\n".join([f"define {signature} {attributes} {{", *self.slots, *self.lines, *exits, "}"])
-        self.module.definitions.append(text)
+        self.module.definitions.append(self.module.function(signature, [*self.slots, *self.lines]))
+
+    @contextlib.contextmanager
+    def shared(self, *shapes: Sequence[Int]) -> Iterator[None]:
+        """A loop nest over arrays of these shapes, which may become a call. Its results must all be in memory."""
+        first_line, first_slot, loops = len(self.lines), len(self.slots), self.module.loop_count
+        yield
+        if (routines := self.module.routines) is None or self.module.loop_count == loops:
+            return
+        # An unknown size may be large, but in a loop it is as likely to be tiny.
+        unknown, least = (1, LEAST_SHARED_IN_A_LOOP) if self._open_loops else (LEAST_SHARED_ELEMENTS,) * 2
+        if all(math.prod(n if isinstance(n, int) else unknown for n in shape) < least for shape in shapes):
+            return
+        lines = self.slots[first_slot:] + self.lines[first_line:]
+        if (call := routines.call_for(lines)) is not None:
+            del self.lines[first_line:], self.slots[first_slot:]
+            status = self.let(call)
+            if any(exit in line for line in lines for exit in EXITS):
+                self.leave_unless_done(status)
 
     def name(self, prefix: str = "%v") -> str:
         self._count += 1
@@ -288,7 +316,9 @@ class Code:
         self.jump(body)
         self.label(body)
         self.do(f"{index} = phi i64 [{first}, %{head}], [{following}, %{latch}]")
+        self._open_loops += 1
         yield (trip := Trip(index))
+        self._open_loops -= 1
         work, self._repeated_work = len(self.lines) - top + self._repeated_work - repeated, repeated
         is_innermost = spendings == self._spendings
         is_short = most is not None and most * work <= WORK_BETWEEN_POLLS

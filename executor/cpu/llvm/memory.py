@@ -143,7 +143,8 @@ class Memory:
 
     def fill(self, target: Strided, source: Array, mode: str = "set") -> None:
         self.kernel_count += bool(target.shape)
-        kernels.fill(self.code, target, source, mode)
+        with self.code.shared(target.shape):
+            kernels.fill(self.code, target, source, mode)
 
     def copy_of(self, array: Array, on_heap: bool = False) -> Strided:
         self.fill(target := self.allocate(array.dtype, array.shape, on_heap), array)

@@ -130,7 +130,9 @@ class Product:
 
     def _packed(self, strip: Strided, first: Int, width: Int, room: Sequence[Any]) -> Strided:
         code, shape = self.code, [*room, self.blocking.columns]
-        buffer = Buffer(code.stack_array(math.prod(shape) * strip.dtype.itemsize, 64))
+        # A round size lets products with different numbers of terms share their code.
+        size = 1 << (math.prod(shape) * strip.dtype.itemsize - 1).bit_length()
+        buffer = Buffer(code.stack_array(size, 64))
         strides = dense(code, strip.dtype, shape, buffer).strides
         panel = _view(strip, buffer.pointer, [*strip.shape[:-1], width], strides)
         kernels.fill(code, panel, views.sliced(code, strip, [*[None] * len(room), (first, width, 1)]))

@@ -35,16 +35,20 @@ class HostSites:
         self.code, self.first = code, first
         self.numbers = {op: number for number, op in enumerate(operations)}
 
-    def first_in(self, operations: Iterable[Operation]) -> Int:
-        """The `first` of a function that is made of these operations."""
+    def first_among(self, operations: Iterable[Operation]) -> int:
+        """How many of this function's come before the first in these operations, if they have one."""
         for op in operations:
             for inner in (op, *(each for region in op.regions for each in region.walk())):
                 if inner in self.numbers:
-                    return self.code.add(self.first, self.numbers[inner])
+                    return self.numbers[inner]
         return 0
 
+    def first_in(self, op: Operation) -> Int:
+        """The number of this operation's call, or of the first in its regions."""
+        return self.code.add(self.first, self.first_among([op]))
+
     def _invoke(self, op: Operation, slots: str) -> str:
-        return self.code.call("i1", "ts_host", CONTEXT, ("i64", self.first_in([op])), ("ptr", slots))
+        return self.code.call("i1", "ts_host", CONTEXT, ("i64", self.first_in(op)), ("ptr", slots))
 
     def fail(self, memory: Memory, op: Operation) -> None:
         """Raise a check's error."""

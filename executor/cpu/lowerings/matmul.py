@@ -136,14 +136,16 @@ def _in_tasks(
     parts = [views.sliced(inner, x, [*index[:-2], *[None] * (len(x.shape) - batch_rank)]) for x in passed]
     left, top = inner.mul(index[-2], width), inner.mul(index[-1], height)
     span = top, inner.smaller(inner.add(top, height), task.send("i64", rows))
+    shapes = [x.shape for x in parts]
     if isinstance(columns, int) and columns > width and columns % width:
         is_last = inner.compare("eq", index[-2], columns // width)
         for condition, size in ((is_last, columns % width), (inner.negated(is_last), width)):
-            with inner.when(condition):
+            with inner.when(condition), inner.shared(*shapes):
                 compute(inner, *parts, span, left, size)
     else:
         rest = columns if isinstance(columns, int) else inner.sub(parts[0].shape[-1], left)
-        compute(inner, *parts, span, left, inner.smaller(width, rest))
+        with inner.shared(*shapes):
+            compute(inner, *parts, span, left, inner.smaller(width, rest))
     # Reading an element of a factor from memory takes as long as several multiplications.
     cost = math.prod(map(assumed, [*c.shape[:batch_rank], columns, *b.shape[batch_rank:-1]])) * max(assumed(rows), 16)
     task.run(code.mul(*counts), in_parallel=not compiler.is_worker and cost >= LEAST_SHARED)
@@ -211,7 +213,7 @@ def _multiply(compiler: Compiler, c: Strided, a: Strided, b: Strided, is_small: 
         if not by_dots:
             return _blocked(compiler, c, a, b, batch_rank)
         return _in_tasks(compiler, (c, a, b), batch_rank, 1, -(-assumed(c.shape[-1]) // (8 * _TASKS)) * 8, _one_row)
-    with code.loops(a.shape[:-2]) as batch:
+    with code.shared(c.shape, a.shape, b.shape), code.loops(a.shape[:-2]) as batch:
         parts = [views.sliced(code, x, [*batch, None, None]) for x in (c, a, b)]
         if use_blas:
             _by_blas(code, *parts)

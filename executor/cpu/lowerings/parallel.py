@@ -28,7 +28,7 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
     compiler.write_out_factors(body)
     compiler.tick(op)
     task = Task(code)
-    worker = Compiler(task.code, body, compiler.clock, task.send("i64", compiler.host.first_in([op])))
+    worker = Compiler(task.code, body, compiler.clock, task.send("i64", compiler.host.first_in(op)))
     worker.is_worker = True
     for value in compiler.captures(body):
         if isinstance(array := compiler[value], Splat):

@@ -11,7 +11,8 @@ from to_static.ir.primitives import reductions
 def _reduce(compiler: Compiler, op: Operation) -> None:
     source, axes, result = compiler[op.operands[0]], op.attributes["axes"], op.results[0]
     target = compiler.result(result, [size for axis, size in enumerate(source.shape) if axis not in axes])
-    kernels.reduce(compiler.code, target, source, axes, op.attributes["mode"])
+    with compiler.code.shared(source.shape):
+        kernels.reduce(compiler.code, target, source, axes, op.attributes["mode"])
     compiler.kernel_count += 1
     compiler.bind(result, target)
 

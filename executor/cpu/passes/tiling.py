@@ -20,6 +20,8 @@ TILE_ELEMENTS = 1 << 14
 # A product packs its right factor again for each tile, so tiles with one are taller.
 MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
 _UNKNOWN_SIZE = 512
+# Less work than this, which needs nothing of a group, would only make its one function longer.
+_LEAST_UNCONNECTED_WORK = 1 << 12
 
 
 def _elements(value: Value) -> int:
@@ -104,7 +106,8 @@ class _Group:
         unit = math.gcd(self.unit, *(_rows(value)[1] for value in values))
         if len(symbols) > 1 or not unit or (symbols == {None} and unit < 2):
             return False
-        if not is_connected and (unit < self.unit or (not self.ops and _work(op) < TILE_ELEMENTS)):
+        least_work = _LEAST_UNCONNECTED_WORK if self.ops else TILE_ELEMENTS
+        if not is_connected and (unit < self.unit or _work(op) < least_work):
             return False
         self.symbol, self.unit, self.ops[op] = symbols.pop(), unit, cut
         self.rows.update([] if _is_partial(op) else op.results)

@@ -6,7 +6,7 @@ layer or a helper that repeats is cut in the same way each time.
 
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from to_static.executor.cpu.llvm.products import THIN_ROWS
 from to_static.executor.cpu.lowerings import ends
@@ -30,6 +30,11 @@ def _own_weight(op: Operation) -> int:
     if op.primitive.kind in (Kind.PRODUCT, Kind.REDUCTION):
         return 12
     return 4 if op.regions or any(value.type.shape for value in op.results or op.operands) else 1
+
+
+def _step_weight(op: Operation) -> int:
+    """LLVM's schedulers take a time that is quadratic in a row of loads and stores, as a program's two ends are."""
+    return 8 if op.primitive in (ends.argument, ends.deliver) else 0
 
 
 def _weight(op: Operation) -> int:
@@ -126,18 +131,15 @@ def _runs(steps: Sequence[Operation], weights: Sequence[int]) -> Iterator[Sequen
 
 
 def cut(compiler: Compiler, block: Block) -> Iterator[list[Operation]]:
-    """The operations of each section, in the block's order. One that gives a recipe may be in several."""
-    recipes, positions = _recipes(compiler, block), {op: position for position, op in enumerate(block.ops)}
+    """The operations of each section. One that gives a recipe comes just before its first use in each."""
+    recipes = _recipes(compiler, block)
 
-    def with_recipes(operations: Sequence[Operation]) -> list[Operation]:
-        found, seen = list(operations), set[Value]()
-        for op in found:
-            for value in compiler.inputs(op):
-                if value in recipes and value not in seen:
-                    seen.add(value)
-                    found.append(recipes[value])
+    def with_recipes(operations: Iterable[Operation], found: dict[Operation, None]) -> dict[Operation, None]:
+        for op in operations:
+            if op not in found:
+                with_recipes([recipes[value] for value in compiler.inputs(op) if value in recipes], found)[op] = None
         return found
 
     steps = [op for op in block.ops if not (op.results and op.results[0] in recipes)]
-    for run in _runs(steps, [sum(map(_weight, with_recipes([op]))) for op in steps]):
-        yield sorted(with_recipes(run), key=positions.__getitem__)
+    for run in _runs(steps, [_step_weight(op) + sum(map(_weight, with_recipes([op], {}))) for op in steps]):
+        yield list(with_recipes(run, {}))

@@ -23,6 +23,8 @@ from to_static.ir import Constant, Operation, Value
 
 # A guess will do, since a long section polls by itself.
 _SECTION_WORK = 1 << 15
+# A section's function, its table, and the number of its first host call.
+_ROW = "{ptr, ptr, i64}"
 
 
 @dataclass
@@ -33,7 +35,9 @@ class _Section:
     terms: list[frames.Layout | bool] = field(default_factory=list)
     # The offsets of the inputs and the outputs, and then the constants, in 8 bytes each.
     words: list[bytes] = field(default_factory=list)
-    call: str = ""
+    # The names of its function and of its table.
+    function: str = ""
+    table: str = ""
 
     def key(self) -> Hashable:
         outputs = tuple(self.pattern.numbers[value] for value in self.outputs)
@@ -99,6 +103,22 @@ def _send_captures(
     return given, layouts
 
 
+def _call_in_turn(compiler: Compiler, sections: Sequence[_Section], frame: str) -> None:
+    """From a list, so that the caller's own code does not grow with their number."""
+    code, rows = compiler.code, list[str]()
+    for section in sections:
+        number = compiler.host.first_among(section.pattern.operations)
+        rows.append(f"{_ROW} {{ptr {section.function}, ptr {section.table}, i64 {number}}}")
+    name = f"@calls{len(code.module.definitions)}"
+    code.module.definitions.append(f"{name} = private constant [{len(rows)} x {_ROW}] [{', '.join(rows)}]")
+    with code.loop(len(rows)) as position:
+        row = code.load(_ROW, code.offset(name, _ROW, position))
+        function, table, first_call = (code.let(f"extractvalue {_ROW} {row}, {k}") for k in range(3))
+        given = f"ptr {frame}, ptr {table}, i64 {code.add(compiler.host.first, first_call)}"
+        code.leave_unless_done(code.let(f"call i32 {function}({' '.join(CONTEXT)}, ptr %arrays, ptr %slots, {given})"))
+        code.spend(_SECTION_WORK)
+
+
 @lowers(in_sections)
 def _in_sections(compiler: Compiler, op: Operation) -> None:
     code, (body,), frame = compiler.code, op.regions, frames.Frame()
@@ -132,16 +152,10 @@ def _in_sections(compiler: Compiler, op: Operation) -> None:
         name, kernel_count = _define(compiler, group[0], varying)
         compiler.kernel_count += kernel_count * len(group)
         for section in group:
-            table = code.module.constant(b"".join(section.words[k] for k in varying))
-            section.call = (
-                f"call i32 {name}({' '.join(CONTEXT)}, ptr %arrays, ptr %slots, ptr {memory.pointer}, ptr {table}"
-            )
+            section.function, section.table = name, code.module.constant(b"".join(section.words[k] for k in varying))
 
     compiler.tick(op)
-    for section in sections:
-        first_call = compiler.host.first_in(section.pattern.operations)
-        code.leave_unless_done(code.let(f"{section.call}, i64 {first_call})"))
-        code.spend(_SECTION_WORK)
+    _call_in_turn(compiler, sections, memory.pointer)
     compiler.tick(None)
     for result, value in zip(op.results, body.yields):
         place = code.offset(memory.pointer, "i8", offsets[value])
