@@ -26,6 +26,8 @@ class Exposure:
         self.changed_packages: set[str] = set()
         # The guard variables of the containers that the trace has read.
         self.containers: list[str] = []
+        # Those of lists of such containers.
+        self.columns: list[str] = []
         self._probes: list[Callable[[Objects], list[object]]] = []
 
     def finish(self) -> None:
@@ -51,15 +53,16 @@ class Exposure:
             if is_data and (variable.real is not MISSING or variable.kind != "global"):
                 self.outside.trace.host_sources.add(variable.owner)
                 self._probes.append(functools.partial(_held_by, variable.kind, variable.owner, variable.name))
-        for source in self.containers:
-            self.outside.trace.host_sources.add(source)
-            self._probes.append(functools.partial(_held_by, "container", source, ""))
+        for kind, sources in (("container", self.containers), ("column", self.columns)):
+            self.outside.trace.host_sources.update(sources)
+            self._probes += (functools.partial(_held_by, kind, source, "") for source in sources)
 
 
 def _held_by(kind: str, source: str, name: str, objects: Objects) -> list[object]:
     owner = objects[source]
-    if kind == "container":
-        return [*owner, *owner.values()] if isinstance(owner, dict) else list(owner)
+    if kind in ("container", "column"):
+        containers = owner if kind == "column" else [owner]
+        return [item for each in containers for item in ([*each, *each.values()] if isinstance(each, dict) else each)]
     if kind == "cell":
         return [cell_contents(owner)]
     return [owner.get(name) if kind == "global" else inspect.getattr_static(owner, name, None)]

@@ -14,7 +14,7 @@ from to_static.boundary.variables import AppendedList, readable
 from to_static.ir import ConversionError, Value, ops
 from to_static.python_api.calls import call
 from to_static.python_api.language import attributes, keyed
-from to_static.python_api.language.backings import make_table, require_table
+from to_static.python_api.language.backings import fill_table, for_each, make_table, require_table
 from to_static.python_api.language.class_statements import make_class, type_item, type_union
 from to_static.python_api.language.exceptions import caught, raise_
 from to_static.python_api.language.expressions import and_, binary, compare, compare_chain, delete_item, if_expression
@@ -22,6 +22,7 @@ from to_static.python_api.language.expressions import inplace, item, not_, or_, 
 from to_static.python_api.language.frames import Frame
 from to_static.python_api.language.generators import Twins, delegate
 from to_static.python_api.language.managers import Manager
+from to_static.python_api.language.record_dicts import hold
 from to_static.python_api.language.text import format_value, join_text
 from to_static.python_api.library import builtin_functions
 from to_static.tensor.tensor import Tensor, held_by
@@ -139,6 +140,8 @@ def new_set(members: tuple[object, ...]) -> object:
 
 def new_dict(*parts: tuple[object, ...]) -> object:
     """Each part is a key and its value, or a mapping alone."""
+    if all(len(part) == 2 and type(part[0]) is str for part in parts):
+        return new(dict(parts))  # type: ignore[arg-type]
     result = new({})
     for part in parts:
         if len(part) == 1 and not isinstance(part[0], Choice) and not call(hasattr, part[0], "keys"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from to_static.ir import Block, ConversionError, ops
 from to_static.tracing.journal import Journal
@@ -40,7 +40,7 @@ class Record:
     # Where it was made; after a join, wherever it may have been.
     sites: frozenset[Hashable] = frozenset()
     # For an object that is a row of a pool, which row.
-    row: object = None
+    row: Any = None
     # Whether it was made as itself, and not by a join, to stand for others.
     is_original: bool = False
 
@@ -109,7 +109,7 @@ class Heap:
                 record.aliases[other] = other.aliases[record] = None
                 self.links.append((record, other))
 
-    def _exists(self, record: Record) -> bool:
+    def exists(self, record: Record) -> bool:
         """False for an object of a path that has ended, or of an attempt that was undone."""
         if record.source is not None:
             return True
@@ -119,7 +119,7 @@ class Heap:
 
     def note_write(self, record: Record) -> list[Record]:
         """Return the aliases that a write to this object may reach."""
-        aliases = [alias for alias in record.aliases if self._exists(alias) and record.reaches(alias)]
+        aliases = [alias for alias in record.aliases if self.exists(alias) and record.reaches(alias)]
         if self.before_lent_write and any(each.is_lent for each in [record, *record.aliases]):
             self.before_lent_write()
         for each in [record, *aliases]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
@@ -47,6 +48,8 @@ class Policy:
     moving_attributes: set[str] = field(default_factory=set)
     # The caller's dicts, by their paths, of which more is used than the entries of known keys.
     read_whole: set[str] = field(default_factory=set)
+    # The caller's nests of lists and dicts, by their paths, that are followed item by item though they are large.
+    specialized: set[str] = field(default_factory=set)
     # The loops whose first trip is traced by itself.
     peeled: set[CodeType] = field(default_factory=set)
     # The groups of the caller's values that overlap in memory in this call, and are brought in together.
@@ -73,6 +76,11 @@ class OpenLoop:
     start: int
     # The mutable objects that stand for what it carries.
     made: list[Record] = field(default_factory=list)
+    # Which visit to which loop this is, and the visits to those inside it in this trace of its body.
+    visit: Hashable = ()
+    visits: Counter[Hashable] = field(default_factory=Counter)
+    # For the outermost, the hints of all that are inside it, by visit.
+    hints: dict[Hashable, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -193,7 +201,7 @@ class Trace(Builder):
             frame = frame.f_back
 
     def site(self, kind: Hashable) -> Hashable:
-        """Names the expression that is being traced, alike in every trace. One in the prelude goes by its caller's too."""
+        """Names the expression being traced, alike in every trace. One in the prelude goes by its caller's too."""
         frame: FrameType | None = sys._getframe(1)
         places = []
         while frame is not None:

@@ -18,6 +18,7 @@ from to_static.values.arrays import layouts
 from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, new_array, read_only
 from to_static.values.containers import lists
 from to_static.values.containers.contents import backing_of
+from to_static.values.containers.pools import Pool, RowForm
 
 FLOAT_OF_COMPLEX = "float() argument must be a string or a real number, not 'complex'"
 
@@ -182,9 +183,11 @@ def _leaf_dtypes(item: object) -> list[np.dtype]:
     return [value_of(item).dtype]
 
 
-def dtypes_in(form: Form) -> list[np.dtype]:
+def dtypes_in(form: Form, inside: tuple[Pool, ...] = ()) -> list[np.dtype]:
+    if isinstance(form, RowForm):
+        return [] if form.pool in inside else dtypes_in(form.pool.contents(), (*inside, form.pool))
     own = [form.dtype] if isinstance(form, NumericForm) else []
-    return own + [dtype for child in form.children for dtype in dtypes_in(child)]
+    return own + [dtype for child in form.children for dtype in dtypes_in(child, inside)]
 
 
 def element_dtype(items: Items) -> np.dtype:

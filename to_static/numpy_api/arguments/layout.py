@@ -13,6 +13,7 @@ from to_static.tracing import Arguments, Function, Keywords
 from to_static.values import StagedArray, items_of, new_array
 from to_static.values.arrays import layouts
 from to_static.values.arrays.families import ArrayForm
+from to_static.values.arrays.pooled import PooledArrayForm
 
 # Working out a layout calls NumPy on arrays of the real size, so for more it is done only if it must be.
 _MOST_ELEMENTS_TO_TRY = 2**20
@@ -44,7 +45,9 @@ def all_ordered(item: object) -> bool:
     if isinstance(item, StagedArray):
         return item.is_ordered
     if (items := items_of(item)) is not None:
-        return not isinstance(form := items.element, ArrayForm) or len(form.sizes) < 2 or form.is_ordered is True
+        if isinstance(form := items.element, PooledArrayForm):
+            return form.is_ordered
+        return not isinstance(form, ArrayForm) or len(form.sizes) < 2 or form.is_ordered is True
     return not isinstance(item, list | tuple) or all(map(all_ordered, item))
 
 

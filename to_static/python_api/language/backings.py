@@ -10,7 +10,7 @@ from to_static.boundary import current_trace, traced
 from to_static.ir import ops
 from to_static.numpy_api.arguments.conversion import index_of
 from to_static.python_api.language import deque_methods, dict_methods, prelude, set_methods, table_steps
-from to_static.tracing import is_number
+from to_static.tracing import Function, is_number
 from to_static.tracing.markers import NeedsConcrete
 from to_static.values.containers import lists, tables
 from to_static.values.containers.contents import Backing, require_tracked
@@ -54,7 +54,15 @@ def make_table(container: Any) -> None:
         if trace.heap.source_of(container) or not is_laid_out:
             table_steps.lose_order(container)
     if contents:
-        traced(prelude.hand_over, lists.new_list(contents), lambda item: _enter(container, item))
+        fill_table(container, lists.new_list(contents))
+
+
+def for_each(items: object, action: Function) -> None:
+    traced(prelude.hand_over, items, action)
+
+
+def fill_table(container: Any, contents: object) -> None:
+    for_each(contents, lambda item: _enter(container, item))
 
 
 def _enter(container: Any, item: Any) -> None:

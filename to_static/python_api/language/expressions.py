@@ -87,6 +87,10 @@ def binary(name: str, left: object, right: object) -> object:
         return _is(left, right) if name == "eq" else not_(_is(left, right))
     for side in (left, right):
         require_tracked(side)
+    kinds = type(left), type(right)
+    if name in _MIRRORED and {tuple, list} & set(kinds) and set(kinds) & {*_PLAIN, type(None), str, object}:
+        if name not in ("eq", "ne"):
+            return arithmetic.python_operator(name)(*(x[:0] if type(x) in (tuple, list) else x for x in (left, right)))
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
     with np.errstate(all="ignore"):
         result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from operator import gt, lt
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def extreme(iterable: Iterable[T], key: Callable[[T], Any] | None, default: obje
     best = best_score = NOTHING
     for item in iterable:
         score = item if key is None else key(item)
-        if best_score is NOTHING or (score > best_score if largest else score < best_score):
+        if best_score is NOTHING or (gt if largest else lt)(score, without(best_score, NOTHING)):
             best, best_score = item, score
     if best is not NOTHING:
         return without(best, NOTHING)

@@ -155,7 +155,8 @@ def _zip(*iterables: object, strict: bool = False) -> object:
     iterables = tuple(map(lazily, iterables))
     if iterables and not strict and _leads_a_zip(*iterables):
         return Generator(iterables[0], _zip_pusher(iterables[1:]), lambda first: _stepwise_zip(first, *iterables[1:]))
-    if not iterables or not all(map(_is_indexable, iterables)) or len(set(map(id, iterables))) < len(iterables):
+    cursors = [id(iterable) for iterable in iterables if isinstance(iterable, Cursor | Walk)]
+    if not iterables or not all(map(_is_indexable, iterables)) or len(set(cursors)) < len(cursors):
         return _born(zip(*map(iterate, iterables), strict=strict))
     parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
 

@@ -62,7 +62,7 @@ REPLACEMENTS[functools.cache] = lambda function: traced(memos.memoized, function
 replaces(hash)(_hash)
 replaces(collections.deque)(_deque)
 replaces(set)(lambda *members: _made(set(), *members))
-replaces(dict)(lambda *source, **named: _made({}, *source, **named))
+replaces(dict)(lambda *source, **named: _made({}, *source, **named) if source else _made(named))
 replaces(collections.Counter)(lambda *source, **named: _made(collections.Counter(), *source, **named))
 replaces(collections.OrderedDict)(lambda *source, **named: _made(collections.OrderedDict(), *source, **named))
 replaces(collections.defaultdict)(lambda *given, **named: _made(collections.defaultdict(), *given, **named))

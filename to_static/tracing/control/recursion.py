@@ -27,6 +27,7 @@ class Recursion(OpenLoop):
     def __init__(self, site: CodeType, body: Callable[[object], object]) -> None:
         self.trace, self.body = current_trace(), body
         super().__init__(site, self.trace.journal.now())
+        self.visit = self.trace.open_loops[-1].visit if self.trace.open_loops else (), site
         self.effects = State()
         self.given = self.result = forms.ABSENT_FORM
         self.is_recursive = False
@@ -91,6 +92,7 @@ class Recursion(OpenLoop):
 
     def _trace_body(self) -> Path:
         trace, self.block = self.trace, Block()
+        self.visits.clear()
         self.calls: list[tuple[dict[Slot, int], dict[Slot, Form], Form]] = []
         self.level, self.is_outdated = len(trace.journal.regions), False
         arguments = [self.block.add_argument(type) for type in [*self.effects.types(), *self.given.leaves()]]

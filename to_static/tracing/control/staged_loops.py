@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from to_static.ir import INT64, Block, Body, Constant, ConversionError, ListType, Value, ops
 from to_static.tracing import forms
 from to_static.tracing.control.branches import Path, at_end_of, branch, trace_path
+from to_static.tracing.control.hints import Hints
 from to_static.tracing.control.joins import PATIENCE, State, describe_slot, describe_slots
 from to_static.tracing.control.jumps import RUNNING
 from to_static.tracing.heap import Record
-from to_static.tracing.journal import CellSlot, Slot
-from to_static.tracing.markers import UNBOUND, VARIES, Choice, Unreachable, choice, holds
+from to_static.tracing.journal import Slot
+from to_static.tracing.markers import VARIES, Choice, Unreachable, choice, holds
 from to_static.tracing.opaque import handle_leaves
 from to_static.tracing.packing import Fact, alias_facts, link_aliases
-from to_static.tracing.protocol import Form, family_of
 from to_static.tracing.scalars import ScalarForm, number_value, scalar
 from to_static.tracing.trace import OpenLoop
 
@@ -70,10 +68,12 @@ class _StagedLoop(OpenLoop):
         self.next_condition: ops.Condition = False
         loop.variables.forget_dead()
         super().__init__(loop.site, self.trace.journal.now())
+        self.known = Hints(loop, self.start)
+        self.visit = self.known.visit
 
     def build(self) -> None:
         self.state.widen(Slot(self.trace, "trips_begun"), 0, ScalarForm(dtype=INT64, weak=True))
-        self.apply_hints()
+        self.known.apply(self.state)
         for attempt in range(100 * PATIENCE):
             op_count, links, began = self.trace.op_count, len(self.trace.heap.links), self.trace.journal.now()
             mark = self.trace.mark()
@@ -90,6 +90,7 @@ class _StagedLoop(OpenLoop):
         raise ConversionError("the values that this loop carries never settle on one kind each")
 
     def trip(self, body: Body) -> None:
+        self.visits.clear()
         self.state.name_values(body.carried)
         self.made = self.state.unpack(body.carried)
         link_aliases(self.made, self.facts)
@@ -128,7 +129,7 @@ class _StagedLoop(OpenLoop):
         runs = self.condition is True and (self.count is None or ops.settled(self.count > 0) is True)
         if runs and not path.survives:
             raise Unreachable
-        self.record_hints()
+        self.known.record(self.state)
         link_aliases(self.state.unpack(added.final), self.facts)
         if runs:
             self.narrow_to_last_trip(path)
@@ -160,47 +161,6 @@ class _StagedLoop(OpenLoop):
         frame = self.loop.frame
         if self.count is None and self.next_condition is True and holds(frame.jump, RUNNING) is True:
             raise Unreachable
-
-    def _hint_slots(self) -> dict[Hashable, tuple[Slot, int]]:
-        """Slots that can be found again when this statement is next traced, by a key of their own."""
-        birth = self.loop.frame.birth
-        slots: dict[Hashable, tuple[Slot, int]] = {slot.name: (slot, birth) for slot in self.loop.variables.slots}
-        body = self.loop.body
-        for name, cell in zip(body.__code__.co_freevars, body.__closure__ or ()):
-            if (memory := family_of(value := CellSlot(cell).get()).memory(value)) is not value:
-                (slot,) = family_of(memory).slots(memory)
-                slots[name, "contents"] = slot, self.trace.heap.record(memory).birth
-        return slots
-
-    def record_hints(self) -> None:
-        """Without these, each level of nested loops would multiply the traces of the innermost."""
-        for key, (slot, _) in self._hint_slots().items():
-            form = self.state.forms.get(slot)
-            if form is not None and form.same is VARIES and all(map(_is_portable, forms.options_of(form))):
-                self.loop.notes.hints[key] = _signature(describe_slot(slot)), form
-
-    def apply_hints(self) -> None:
-        for key, (slot, birth) in self._hint_slots().items():
-            if key in self.loop.notes.hints:
-                before, (signature, hint) = describe_slot(slot), self.loop.notes.hints[key]
-                if _signature(before) == signature:
-                    if hint.key == before.key:
-                        sizes = (None if size is None else own for size, own in zip(hint.sizes, before.sizes))
-                        hint = replace(hint, sizes=tuple(sizes))
-                    self.state.widen(slot, birth, before)
-                    self.state.widen(slot, birth, hint)
-
-
-def _signature(form: Form) -> object:
-    return [(option.key, [n for n in option.sizes if isinstance(n, int)]) for option in forms.options_of(form)]
-
-
-def _is_portable(option: Form) -> bool:
-    """Whether the form refers to no object of this visit."""
-    is_plain = isinstance(option, forms.NumericForm) and option.without_references(0).details == option.details
-    if option.same is VARIES or type(option.same) in (int, float, bool):
-        return is_plain
-    return option.same is UNBOUND or option.same is None
 
 
 def _write_would_reach(written: Record, other: Record, since: int) -> bool:

@@ -11,7 +11,7 @@ from to_static.ir import ArrayType, ConversionError, Value, is_device_array, ops
 from to_static.ir.primitives.shapes import size_of
 from to_static.ir.types import DTYPE_NAMES, INT64
 from to_static.tracing import DeadForm, Exporter, NumericForm, Packer, Slot, Unpacker, current_trace, scalar
-from to_static.tracing.heap import Heap
+from to_static.tracing.heap import Heap, Record
 from to_static.tracing.markers import Dead
 from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker
@@ -19,6 +19,7 @@ from to_static.values.arrays import views
 from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.joined_views import View
 from to_static.values.arrays.leaving import settle_arrays
+from to_static.values.arrays.pooled import ArrayPools, pooled_form
 from to_static.values.arrays.staged import Buffer, Flat, StagedArray, new_array
 
 
@@ -70,6 +71,8 @@ class ArrayForm(NumericForm[StagedArray]):
 @family(StagedArray)
 class Arrays(Family[StagedArray]):
     def describe(self, value: StagedArray) -> Form:
+        if (form := pooled_form(value)) is not None:
+            return form
         if isinstance(contents := value.buffer.contents, Dead):
             return DeadForm(value, cause=contents)
         return ArrayForm(
@@ -105,6 +108,12 @@ class Arrays(Family[StagedArray]):
 
 @family(Buffer)
 class Buffers(Family[Buffer]):
+    def on_creation(self, value: Buffer, record: Record) -> None:
+        trace = current_trace()
+        record.sites = frozenset([site := trace.site(Buffer)])
+        if site in trace.policy.shared:
+            trace.part(ArrayPools)[value.value.type].add(value)
+
     def slots(self, value: Buffer, field: str | None = None) -> list[Slot]:
         return [Slot(value, "_value")]
 

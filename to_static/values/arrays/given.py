@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from to_static.autograd import tape
 from to_static.boundary import Given, current_trace
 from to_static.boundary.guards import Guards
 from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, device_of, ops
@@ -15,7 +16,7 @@ from to_static.values.arrays import views
 from to_static.values.arrays.layouts import Layout
 from to_static.values.arrays.overlaps import FEW_PAIRS, are_apart, clash, clusters, overlaps_itself
 from to_static.values.arrays.shared import SharedMemory, place_of, span_of
-from to_static.values.arrays.staged import Buffer, StagedArray, new_array
+from to_static.values.arrays.staged import Buffer, StagedArray
 
 
 class GivenLayout(Layout):
@@ -60,7 +61,7 @@ class GivenArrays(Given):
         if self._memories and (memory := self._memories.get(place_of(real))) is not None:
             return self._bring_member(memory, real, source, path)
         value = outside.shaped_input(real, source, path)
-        array = outside.trace.at_entry(lambda: new_array(value, ordered=real.flags.c_contiguous))
+        array = outside.trace.at_entry(lambda: StagedArray(Buffer(tape.unless_disabled(value), real.flags.c_contiguous)))
         if real.ndim > 1 and real.flags.c_contiguous:
             outside.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
         array.birth, array.buffer.origin = 0, array.buffer.record.birth

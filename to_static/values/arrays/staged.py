@@ -10,12 +10,14 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.boundary.lending import Lendable
 from to_static.ir import ConversionError, Value, ops
-from to_static.tracing import Record, Slot, branch, current_trace, in_scope, number_value, scalar
+from to_static.tracing import Record, Slot, branch, current_trace, family_of, in_scope, number_value, scalar
+from to_static.tracing.heap import STALE
 from to_static.tracing.markers import Arguments, Dead, Function
 from to_static.values.arrays import layouts, views
 
 # A write reaches at most this many possible aliases exactly; with more, they become unreadable.
 MAX_MIRRORS = 16
+_LARGEST_POOLED_FREELY = 256
 
 
 def read_only(data: np.ndarray) -> np.ndarray:
@@ -59,12 +61,15 @@ class Buffer:
             raise self._value.error()
         if self.record.is_lent:
             self.record.last_read = current_trace().journal.now()
-        return self._value
+        return self._value if self.record.row is None else self._pooled()
+
+    def _pooled(self) -> Value:
+        return ops.reshape(self.record.row.read(), self.shape)
 
     @property
     def contents(self) -> Value | Dead:
         """Unlike `value`, this is no read."""
-        return self._value
+        return self._value if self.record.row is None else self._pooled()
 
     @property
     def origin(self) -> ops.Index:
@@ -80,6 +85,8 @@ class Buffer:
     def write(self, steps: Sequence[views.Step], value: Value) -> None:
         heap = current_trace().heap
         aliases = heap.note_write(self.record)
+        if self.record.row is not None:
+            return self.record.row.write(ops.update(self.value, *views.written_part(self.value, steps, value)))
         twins = {alias: alias.item for alias in aliases if self._is_comparable(alias.item)}
         if len(twins) > MAX_MIRRORS:
             twins = {alias: twin for alias, twin in twins.items() if alias.source is not None}
@@ -90,7 +97,13 @@ class Buffer:
             elif alias.source is not None and isinstance(alias.item, Buffer):
                 ops.check(~ops.as_value(ops.same(self.origin, alias.item.origin)), _shares_memory, "")
             else:
-                heap.invalidate(alias)
+                heap.invalidate(alias, heap.stale(self.record) if self._suits_a_pool(alias) else STALE)
+
+    def _suits_a_pool(self, holder: Record) -> bool:
+        """There, each write copies the array, so a loop over large ones is first tried unrolled."""
+        trace, size = current_trace(), ops.product(self.shape)
+        is_small = isinstance(size, int) and size <= _LARGEST_POOLED_FREELY
+        return holder.links_elements and (is_small or trace.policy.unroll or not trace.staged_optional_loop)
 
     def _is_comparable(self, other: object) -> TypeGuard[Buffer]:
         """Whether equal origins mean that the two are one array."""
@@ -174,7 +187,7 @@ class StagedArray(Lendable):
         self, value: Value, remake: Callable[..., np.ndarray] | None = None, *indices: object
     ) -> StagedArray:
         """A result that NumPy may make as a view of this array, or as a copy, by `remake(array, *indices)`."""
-        result, record = new_array(value, ordered=False), self.buffer.record
+        result, record = StagedArray(Buffer(tape.unless_disabled(value), ordered=False)), self.buffer.record
         if remake is not None:
             source = StagedArray(self.buffer, self.steps)
             result.buffer.made_from = source, remake, indices
@@ -202,7 +215,9 @@ class Flat:
 
 
 def new_array(value: Value, ordered: bool = True) -> StagedArray:
-    return StagedArray(Buffer(tape.unless_disabled(value), ordered))
+    buffer = Buffer(tape.unless_disabled(value), ordered)
+    family_of(buffer).on_creation(buffer, buffer.record)
+    return StagedArray(buffer)
 
 
 def array_or_scalar(value: Value, ordered: bool = True) -> Any:

@@ -147,7 +147,7 @@ class Containers(Backed[C]):
         trace = current_trace()
         record.sites = frozenset([site := trace.site(library_class(type(value)))])
         if site in trace.policy.shared and backing_of(value) is None:
-            trace.operators.make_table(value)
+            trace.operators.hold(value)
 
     def slots(self, value: C, field: str | None = None) -> list[Slot]:
         return [ContentsSlot(value), *([attribute_slot(value, field)] if field and is_users_class(type(value)) else [])]

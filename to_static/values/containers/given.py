@@ -13,7 +13,8 @@ from to_static.boundary.guards import typed_members
 from to_static.ir import ArrayType
 from to_static.tracing import PYTHON_DTYPES, Exporter, Maker, Run, family_of, identical
 from to_static.values.containers import lists
-from to_static.values.containers.contents import ContentsSlot, library_class
+from to_static.values.containers.contents import ContentsSlot, backing_of, library_class
+from to_static.values.containers.given_nests import GivenNests, Watched
 from to_static.values.containers.read_by_key import may_be_read_by_key, read_by_key
 
 Container = list[object] | dict[object, object] | set[object]
@@ -28,12 +29,16 @@ class Shadow:
     container: Container
     original: Any
     read_from: str
-    # A dict or set has a table only so that it can be changed.
-    is_table: bool = False
+    # The parts of a dict's or a set's table.
+    table: Watched | None = None
+
+    def watch_table(self) -> None:
+        if (backing := backing_of(self.container)) is not None:
+            self.table = Watched(backing.parts)
 
     def is_changed(self) -> bool:
-        if self.is_table:
-            return True
+        if self.table is not None:
+            return self.table.is_changed()
         if isinstance(self.container, set):
             return self.container != self.original
         now, original = (
@@ -55,7 +60,7 @@ class GivenContainers(Given):
         return bool(self.trace.outside.has_flushed and self._is_written(shadow)) or shadow.is_changed()
 
     def _is_written(self, shadow: Shadow) -> bool:
-        return shadow.is_table or bool(self.trace.heap.record(shadow.container).written)
+        return shadow.is_changed() if shadow.table else bool(self.trace.heap.record(shadow.container).written)
 
     def has_changes(self) -> bool:
         return any(self._is_written(shadow) and self._is_due(shadow) for shadow in self.shadows)
@@ -93,6 +98,11 @@ def bring_container(real: Container, source: str, path: str) -> Container:
     if may_be_read_by_key(real, path):
         return read_by_key(shadow, real, source, path)  # type: ignore[arg-type,return-value]
     source = outside.guards.fetch(source)
+    outside.trace.heap.record(shadow).sites = frozenset([("given", path)] if base is not list else [])
+    if outside.trace.part(GivenNests).bring(shadow, real, source, path):
+        given.shadows.append(Shadow(shadow, ContentsSlot(shadow).get(), source))
+        given.shadows[-1].watch_table()
+        return shadow
     if isinstance(real, set):
         outside.guards.require_alike(typed_members, outside.source_of(real), real, f"{path} has the same members")
         set.update(shadow, real)
@@ -116,10 +126,9 @@ def bring_container(real: Container, source: str, path: str) -> Container:
             real, source = list(real), outside.guards.fetch(f"list({source})")
         list.extend(shadow, _number_list(outside, real, source, path) or bring_elements(real, source, path))
     given.shadows.append(Shadow(shadow, ContentsSlot(shadow).get(), source))
-    outside.trace.heap.record(shadow).sites = frozenset([("given", path)] if base is not list else [])
     if ("given", path) in outside.trace.policy.shared:
         outside.trace.at_entry(lambda: outside.trace.operators.make_table(shadow))
-        given.shadows[-1].is_table = True
+        given.shadows[-1].watch_table()
     return shadow
 
 

@@ -36,6 +36,11 @@ class Pool:
 
     def __init__(self) -> None:
         self._exports: dict[Exporter, RowMaker] = {}
+        self.before_export: Callable[[], None] = lambda: None
+
+    def contents(self) -> Form:
+        """The form of a row's elements, if NumPy reads it as a sequence."""
+        return forms.ABSENT_FORM
 
     def reference(self, index: ops.Index) -> object:
         """A new stand-in for a row."""
@@ -54,6 +59,7 @@ class Pool:
             return made[index]
 
         if exporter not in self._exports:
+            self.before_export()
             # Rows may refer to rows of their own pool.
             self._exports[exporter] = make
             enter = [self.export(exporter)]

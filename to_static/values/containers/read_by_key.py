@@ -7,6 +7,7 @@ from to_static.boundary.guards import MISSING
 from to_static.tracing.markers import UNBOUND, TraceAgain
 from to_static.values.containers.contents import Backing
 from to_static.values.containers.forms import with_backing
+from to_static.values.containers.layouts import layout_of
 
 LONGEST_GUARDED_WHOLE = 16
 
@@ -31,6 +32,9 @@ def read_by_key(shadow: dict[object, object], real: dict[object, object], source
         if not _is_constant(key):
             read_whole()
         if key not in entries:
+            # So many lookups walk the dict, as a search does a graph.
+            if len(entries) == LONGEST_GUARDED_WHOLE and not trace.policy.unroll and layout_of(real):
+                read_whole()
             expression = f"{source}.get({trace.outside.guards.constant(key)}, MISSING)"
             entries[key] = trace.outside.bring(real.get(key, MISSING), expression, f"{path}[{key!r}]")
         return entries[key]

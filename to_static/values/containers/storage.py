@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
-from to_static.ir import ConversionError, Value, ops
+from to_static.ir import Value, ops
 from to_static.tracing import Exporter, Form, Record, Run, branch, current_trace, forms
+from to_static.tracing.markers import VARIES
 from to_static.tracing.packing import with_aliases
+from to_static.tracing.runs import once
+from to_static.tracing.scalars import ScalarForm
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.forms import TupleForm
 from to_static.values.containers.items import INTEGER, Items, Shared, empty, items_of, only_item, stored_items
 from to_static.values.containers.pools import Pool, Row
 
-_EXTENT = TupleForm(children=(INTEGER,) * 3, cls=tuple)
+EXTENT = TupleForm(children=(INTEGER,) * 3, cls=tuple)
 
 
 def lasting(make: Callable[[], Items]) -> list[object]:
@@ -80,18 +83,16 @@ class ListPool(Pool):
         super().__init__()
         self.cells = lasting(lambda: empty(forms.ABSENT_FORM))
         # For each list, where it starts, its length, and where its room ends.
-        self.extents = lasting(lambda: empty(_EXTENT))
-        # What the caller knows these lists as, if they are the caller's.
-        self.given_as = ""
+        self.extents = lasting(lambda: empty(EXTENT))
 
     @property
     def element(self) -> Form:
         return own(self.cells).element
 
+    def contents(self) -> Form:
+        return self.element
+
     def write(self, items: Items, sources: set[Record]) -> None:
-        if self.given_as:
-            cause = f"this changes a list in `{self.given_as}` that is chosen at run time"
-            raise ConversionError(cause, "Copy the lists inside the function, and return the copies.")
         replace_items(self.cells, Items(items.element, items.columns, own(self.cells).length), sources)
 
     def reference(self, index: ops.Index) -> list[object]:
@@ -106,12 +107,21 @@ class ListPool(Pool):
         """Make a list the stand-in for a new, empty row."""
         count = own(self.extents).length
         extents = own(self.extents).with_leaves(count, [ops.as_value(0)] * 3)
-        replace_items(self.extents, Items(_EXTENT, extents.columns, count + 1), set())
+        replace_items(self.extents, Items(EXTENT, extents.columns, count + 1), set())
         self.refer(count, stand_in)
 
     def export(self, exporter: Exporter) -> Callable[[Run, int, dict[int, object]], None]:
         starts, lengths = map(exporter.value, own(self.extents).columns[:2])
-        element, columns = self.element, list(map(exporter.value, own(self.cells).columns))
+        cells, element = own(self.cells), self.element
+        if isinstance(element, ScalarForm) and element.same is VARIES:
+            numbers = once(id(cells), element.export_table(exporter, cells.columns, cells.length))
+
+            def cut(run: Run, index: int, made: dict[int, object]) -> None:
+                start = int(starts(run)[index])
+                made[index] = numbers(run)[start : start + int(lengths(run)[index])]
+
+            return cut
+        columns = list(map(exporter.value, cells.columns))
         make = exporter.element(element, iter(range(len(columns)))) if element is not forms.ABSENT_FORM else None
 
         def enter(run: Run, index: int, made: dict[int, object]) -> None:

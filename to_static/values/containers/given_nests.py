@@ -1,0 +1,187 @@
+"""A large, regular nest of the caller's, such as a graph or a grid. It is fed as vectors, whatever its lengths."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+from to_static.boundary import Given, current_trace
+from to_static.ir import INT64, ArrayType, Value, ops
+from to_static.tracing import PYTHON_DTYPES, Exporter, Form, Maker, Run, forms
+from to_static.tracing.markers import TraceAgain
+from to_static.tracing.scalars import ScalarForm
+from to_static.values.containers import layouts, lists, storage
+from to_static.values.containers.forms import TupleForm
+from to_static.values.containers.items import Items, listed, only_item
+from to_static.values.containers.layouts import Containers, Layout, Numbers, Pieces, Tuples
+from to_static.values.containers.pools import RowForm
+
+# A nest of more numbers than this is fed as vectors.
+MOST_SPECIALIZED = 64
+# A list of these needs no layout.
+_VECTORS = Numbers((int,)), Numbers((float,))
+
+
+def _follow_itself(path: str) -> None:
+    current_trace().policy.specialized.add(path)
+    raise TraceAgain
+
+
+class Watched:
+    """Lists of run-time length, and what they held when this was made."""
+
+    def __init__(self, containers: Iterable[Any]) -> None:
+        self.held = [(holder, only_item(holder)) for holder in map(storage.holder_of, containers)]
+
+    def is_changed(self) -> bool:
+        return any(only_item(holder) is not items for holder, items in self.held)
+
+
+class _GivenLists(storage.ListPool):
+    """Its rows stand for the caller's own lists, which the guard variable `source` holds."""
+
+    def __init__(self, source: str, elements: Items, lengths: Value) -> None:
+        super().__init__()
+        self.source, ends = source, ops.scan("add", lengths, 0)
+        storage.replace_items(self.cells, elements, set())
+        extents = Items(storage.EXTENT, list(map(listed, (ends - lengths, lengths, ends))), ops.dim(lengths, 0))
+        storage.replace_items(self.extents, extents, set())
+        self.watched = Watched([self.cells, self.extents])
+
+    def export(self, exporter: Exporter) -> Callable[[Run, int, dict[int, object]], None]:
+        if exporter.copies:
+            return super().export(exporter)
+        real = exporter.outside(self.source)
+        return lambda run, index, made: made.update({index: real(run)[index]})
+
+    def write_back(self, exporter: Exporter) -> Maker:
+        real, enter = exporter.outside(self.source), super().export(exporter)
+
+        def write(run: Run) -> None:
+            made: dict[int, Any] = {}
+            for index, row in enumerate(real(run)):
+                enter(run, index, made)
+                row[:] = made.pop(index)
+
+        return write
+
+
+class _Nest:
+    def __init__(self, path: str, source: str, pieces: Pieces) -> None:
+        self.path, self.source, self.pieces, self.trace = path, source, pieces, current_trace()
+        self.vectors, self.containers = iter(range(len(pieces.vectors))), iter(range(len(pieces.containers)))
+        self.pools: list[_GivenLists] = []
+        # The parts of the tables of the dicts inside, which are neither written back nor given back.
+        self.tables: list[Watched] = []
+
+    def vector(self) -> Value:
+        position = next(self.vectors)
+        type, feed = ArrayType(self.pieces.vectors[position].dtype, (None,)), f"{self.source}.vectors[{position}]"
+        return self.trace.outside.add_input(type, feed, self.path, [])
+
+    def items(self, layout: Layout) -> Items:
+        if isinstance(layout, Numbers):
+            options = tuple(ScalarForm(dtype=layouts.dtype_of(x), weak=x in PYTHON_DTYPES) for x in layout.kinds)
+            form: Form = options[0] if len(options) == 1 else forms.join_all(options)
+            if len(options) > 1 and form.leaves() != [ArrayType(INT64), *(ArrayType(x.dtype) for x in options)]:
+                _follow_itself(self.path)
+            vectors = [self.vector() for _ in form.leaves()]
+            return Items(form, list(map(listed, vectors)), ops.dim(vectors[0], 0))
+        if isinstance(layout, Tuples):
+            parts = list(map(self.items, layout.parts))
+            form = TupleForm(children=tuple(part.element for part in parts), cls=layout.cls)
+            return Items(form, [column for part in parts for column in part.columns], parts[0].length)
+        source = self.trace.outside.guards.fetch(f"{self.source}.containers[{next(self.containers)}]")
+        self.trace.outside.exposure.columns.append(source)
+        lengths = self.vector()
+        pool, count = _GivenLists(source, self.items(layout.element), lengths), ops.dim(lengths, 0)
+        rows = Items(RowForm(pool=pool), [listed(ops.iota(count))], count)
+        if layout.cls is dict:
+            return self._dicts(rows, ("given", self.path, source))
+        self.pools.append(pool)
+        return rows
+
+    def _dicts(self, rows: Items, site: Hashable) -> Items:
+        operators, made = self.trace.operators, lists.stored(site)
+
+        def add(pairs: object) -> None:
+            self.trace.heap.born(table := dict[object, object]()).sites = frozenset([(site, dict)])
+            operators.make_table(table)
+            operators.fill_table(table, pairs)
+            lists.append(made, table)
+
+        operators.for_each(lists.new_list([rows]), add)
+        items = storage.own(made)
+        self.tables.append(Watched(x for part in items.element.children for x in _lists_of(part)))
+        _forbid_export(items.element, functools.partial(_follow_itself, self.path))
+        return items
+
+    def fill(self, shadow: Any, layout: Containers) -> None:
+        next(self.containers), next(self.vectors)
+        elements = self.items(layout.element)
+        if isinstance(shadow, list):
+            list.append(shadow, elements)
+        else:
+            self.trace.operators.make_table(shadow)
+            self.trace.operators.fill_table(shadow, lists.new_list([elements]))
+
+
+def _lists_of(part: Form) -> list[Any]:
+    assert isinstance(part, RowForm) and isinstance(part.pool, storage.ListPool)
+    return [part.pool.cells, part.pool.extents]
+
+
+def _forbid_export(table: Form, refuse: Callable[[], None]) -> None:
+    for part in table.children:
+        assert isinstance(part, RowForm)
+        part.pool.before_export = refuse
+
+
+class GivenNests(Given):
+    def __init__(self) -> None:
+        self.trace = current_trace()
+        self.nests: list[_Nest] = []
+
+    def bring(self, shadow: Any, real: object, source: str, path: str) -> bool:
+        """Fill the shadow, if the real one suits."""
+        policy, guards = self.trace.policy, self.trace.outside.guards
+        if policy.unroll or policy.is_plain or path in policy.specialized or type(real) not in (list, dict):
+            return False
+        layout = layouts.layout_of(real)
+        if layout is None or layout.element in _VECTORS or (pieces := layouts.split(layout, real)) is None:
+            return False
+        if sum(map(len, pieces.vectors)) <= MOST_SPECIALIZED:
+            return False
+        source = guards.fetch(f"{guards.constant(layouts.split)}({guards.constant(layout)}, {source})")
+        guards.require(f"{source} is not None", f"{path} holds the same kinds of things, and no list or dict twice")
+        self.nests.append(nest := _Nest(path, source, pieces))
+        self.trace.staged_optional_loop = self.trace.is_ambitious = True
+        self.trace.at_entry(lambda: nest.fill(shadow, layout))
+        return True
+
+    def _changed(self) -> list[_GivenLists]:
+        for nest in self.nests:
+            if any(tables.is_changed() for tables in nest.tables):
+                _follow_itself(nest.path)
+        return [pool for nest in self.nests for pool in nest.pools if pool.watched.is_changed()]
+
+    def has_changes(self) -> bool:
+        return bool(self._changed())
+
+    def write_backs(self, exporter: Exporter) -> Iterator[Maker]:
+        return (pool.write_back(exporter) for pool in self._changed())
+
+    def guard_writes(self) -> None:
+        """A list inside one nest must not also be inside another, or have a shadow of its own."""
+        outside = self.trace.outside
+        nests = [nest for nest in self.nests if len(nest.pieces.containers) > 1]
+        shadowed = [(x, real) for x, _, real in outside.brought.values() if type(real) in (list, dict)]
+        if not nests or len(shadowed) == 1:
+            return
+        inner = [column for nest in nests for column in nest.pieces.containers[1:]]
+        if not layouts.are_distinct([real for _, real in shadowed], *inner):
+            _follow_itself(nests[0].path)
+        columns = [f"[{', '.join(x for x, _ in shadowed)}]", *(f"*{nest.source}.containers[1:]" for nest in nests)]
+        condition = f"{outside.guards.constant(layouts.are_distinct)}({', '.join(columns)})"
+        outside.guards.require(condition, f"no list or dict inside {nests[0].path} is reached in another way")
