@@ -16,7 +16,7 @@ from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, for
 from to_static.ir import ConversionError
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
-from to_static.python_api.language import attributes, generators, recursion
+from to_static.python_api.language import attributes, generators, machines, recursion
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, ways
 from to_static.tracing import ownership, settle
@@ -129,6 +129,8 @@ def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords:
         prepared = _prepared(
             function, next((name for name in (rewrite.RECEIVER, rewrite.CONSUMER) if name in keywords), "")
         )
+        if machines.is_wanted(function) and inspect.isgeneratorfunction(prepared):
+            return machines.machine_of(function, prepared, arguments, keywords)
         result = trace.part(recursion.Calls).make(function, prepared, arguments, keywords)
     except ConversionError as error:
         # The outermost function of another package counts, unless the user's own code failed further in.

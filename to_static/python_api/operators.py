@@ -20,7 +20,8 @@ from to_static.python_api.language.exceptions import caught, raise_
 from to_static.python_api.language.expressions import and_, binary, compare, compare_chain, delete_item, if_expression
 from to_static.python_api.language.expressions import inplace, item, not_, or_, set_item, unary
 from to_static.python_api.language.frames import Frame
-from to_static.python_api.language.generators import Twins, delegate
+from to_static.python_api.language.generators import Twins, delegate, generator
+from to_static.python_api.language.machines import advanced, as_item, bound, is_item, no_item, stepper
 from to_static.python_api.language.managers import Manager
 from to_static.python_api.language.record_dicts import hold
 from to_static.python_api.language.text import format_value, join_text
@@ -36,7 +37,6 @@ from to_static.values.iteration import iterate
 from to_static.values.truth import condition_of, truth
 
 slice = builtins.slice
-generator = iteration.Generator
 manager = Manager
 attribute = attributes.get
 

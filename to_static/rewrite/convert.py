@@ -1,6 +1,7 @@
 """Compiles the rewritten tree into a function that shares the original's globals and cells."""
 
 import ast
+import copy
 import inspect
 import warnings
 import weakref
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import gast
 
-from to_static.rewrite import generators, nodes
+from to_static.rewrite import generators, machines, nodes
 from to_static.rewrite.desugar import Desugar
 from to_static.rewrite.scopes import Scope
 from to_static.rewrite.source import SourceUnavailable, file_of, find_definition, nested_code
@@ -18,6 +19,7 @@ from to_static.rewrite.statements import FunctionRewriter
 
 # Spare constants that mark generated code.
 _FUNCTION, _BLOCK = "<to_static function>", "<to_static block>"
+_STEPPING = "<stepping>"
 
 # Equal code from two files must not share an entry, so the file is part of the key.
 _compiled: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, str], tuple[CodeType, str]]] = (
@@ -40,6 +42,8 @@ class Origin(NamedTuple):
 
     code: CodeType | None
     is_annotated: bool
+    # For a generator that was defined in another function: its definition, and the name of the class around it.
+    generator: tuple[nodes.Node, str] | None
 
 
 def origin_of(code: CodeType) -> Origin:
@@ -64,6 +68,30 @@ def suits_a_loop(function: FunctionType) -> bool:
         except SourceUnavailable:
             return False
     return by_file[file]
+
+
+def _definition(function: FunctionType) -> tuple[nodes.Node, str | None]:
+    """A copy, and the name of the class around it."""
+    if not is_rewritten(function.__code__):
+        definition, class_name = find_definition(function)
+        return gast.ast_to_gast(definition), class_name
+    if (generator := origin_of(function.__code__).generator) is None:
+        raise SourceUnavailable("it is no generator")
+    return copy.deepcopy(generator)
+
+
+def suits_a_machine(function: FunctionType) -> bool:
+    try:
+        return machines.suits_a_machine(_definition(function)[0])
+    except SourceUnavailable:
+        return False
+
+
+def stepping(function: FunctionType, operators: Any) -> tuple[FunctionType, list[str]]:
+    """The function that takes one step of a generator function, and the keys of the dict that it is given."""
+    step, tree = convert(function, operators, _STEPPING), _definition(function)[0]
+    step.__defaults__ = step.__kwdefaults__ = None
+    return step, machines.stepping(tree, nodes.Names(tree))
 
 
 def convert(function: FunctionType, operators: Any, pushed_to: str = "") -> FunctionType:
@@ -97,10 +125,11 @@ def rewritten_source(function: FunctionType) -> str:
 
 
 def _rewrite(function: FunctionType, pushed_to: str = "") -> tuple[nodes.Node, Desugar]:
-    definition, class_name = find_definition(function)
-    tree = gast.ast_to_gast(definition)
+    tree, class_name = _definition(function)
     names = nodes.Names(tree)
-    if pushed_to:
+    if pushed_to == _STEPPING:
+        machines.stepping(tree, names)
+    elif pushed_to:
         generators.pushed(tree, pushed_to, names)
     desugar = Desugar(names, class_name, function.__code__)
     tree = desugar.function(tree, function.__code__.co_name)
@@ -111,7 +140,7 @@ def _rewrite(function: FunctionType, pushed_to: str = "") -> tuple[nodes.Node, D
 def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
     tree, desugar = _rewrite(function, pushed_to)
     names = desugar.names
-    free = nodes.parameters([*function.__code__.co_freevars, names.operators])
+    free = nodes.parameters(list(dict.fromkeys([*function.__code__.co_freevars, names.operators])))
     module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
     _fill_positions(module)
     with warnings.catch_warnings(action="ignore"):
@@ -123,7 +152,7 @@ def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
         place = original.co_name, original.co_firstlineno
         originals[place] = None if place in originals else original
     origins = {
-        name: (originals.get((desugar.display_names[name], line)), is_annotated)
+        name: (originals.get((desugar.display_names[name], line)), is_annotated, desugar.generators.get(name))
         for name, (line, is_annotated) in desugar.origins.items()
     }
     return _marked(code, desugar.display_names, origins, ""), names.operators

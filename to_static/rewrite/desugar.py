@@ -35,6 +35,8 @@ class Desugar(gast.NodeTransformer):
         self.display_names: dict[str, str] = {}
         # For each that stands for a `def` or a lambda: its first line, and whether it had annotations.
         self.origins: dict[str, tuple[int, bool]] = {}
+        # For each that stands for a generator: its definition as it was, and the class around it.
+        self.generators: dict[str, tuple[Node, str]] = {}
 
     def mangled(self, name: str) -> str:
         private = self.class_name and name.startswith("__") and not name.endswith("__")
@@ -46,6 +48,7 @@ class Desugar(gast.NodeTransformer):
     def function(self, node: Node, display_name: str, is_class: bool = False) -> Node:
         is_lambda = isinstance(node, gast.Lambda)
         body = [placed(gast.Return(node.body), node.body)] if is_lambda else node.body
+        generator = copy.deepcopy(node) if self.origins and generators.suits_a_loop(node) else None
         arguments = node.args
         annotations = [getattr(node, "returns", None), *(p.annotation for p in nodes.parameter_nodes(arguments))]
         first_line = min(item.lineno for item in [node, *getattr(node, "decorator_list", [])])
@@ -54,6 +57,8 @@ class Desugar(gast.NodeTransformer):
             parameter.id, parameter.annotation = self.mangled(parameter.id), None
         name, outer = self.names.fresh("function"), (self.declared_global, self.prefix, self.is_in_class)
         self.display_names[name], self.origins[name] = display_name, (first_line, any(annotations))
+        if generator is not None:
+            self.generators[name] = generator, self.class_name
         if self.is_in_class and any(getattr(item, "id", None) == "super" for item in gast.walk(node)):
             body = [placed(gast.Nonlocal(["__class__"]), node), *body]
         self.prefix = self.qualified(display_name) + ("." if is_class else ".<locals>.")

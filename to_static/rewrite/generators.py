@@ -46,17 +46,17 @@ def _own_nodes(statements: list[Node]) -> list[Node]:
     return [node for statement in statements for node in nodes.in_scope(statement)]
 
 
-def _yields_in(statements: list[Node]) -> list[Node]:
+def yields_in(statements: list[Node]) -> list[Node]:
     return [node for node in _own_nodes(statements) if isinstance(node, gast.Yield | gast.YieldFrom)]
 
 
 def suits_a_loop(function: Node) -> bool:
-    """Whether it yields, only by whole statements, and outside any `try` or `with`, which would see the loop's errors."""
-    if not isinstance(function, gast.FunctionDef) or not (found := _yields_in(function.body)):
+    """Whether it yields, only by whole statements, and not in a `try` or `with`, which would see the loop's errors."""
+    if not isinstance(function, gast.FunctionDef) or not (found := yields_in(function.body)):
         return False
     own = _own_nodes(function.body)
     whole = {id(node.value) for node in own if isinstance(node, gast.Expr)}
-    is_guarded = _yields_in([node for node in own if isinstance(node, gast.Try | gast.TryStar | gast.With)])
+    is_guarded = yields_in([node for node in own if isinstance(node, gast.Try | gast.TryStar | gast.With)])
     return not is_guarded and all(id(node) in whole for node in found)
 
 

@@ -95,8 +95,8 @@ class Staged:
         raise NeedsConcrete(
             "this condition",
             self.witness(),
-            "Branches on run-time values compile only in functions that have source, and not around a `yield`."
-            " Build a list in place of a generator.",
+            "Branches on run-time values compile only in functions that have source. In a generator, keep each `yield`"
+            " a statement of its own, outside any `try` or `with`.",
         )
 
     def __index__(self) -> int:

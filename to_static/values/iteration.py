@@ -41,10 +41,15 @@ class StagedRange(Staged):
 class Cursor:
     """An iterator over something indexed: what `iter`, `enumerate`, `zip` and `reversed` give."""
 
-    def __init__(self, sequence: Indexed) -> None:
-        self.sequence = sequence
+    def __init__(self, sequence: Indexed, recipe: tuple[Any, ...] | None = None) -> None:
+        # The name of the built-in that made it, and that one's arguments.
+        self.sequence, self.recipe = sequence, recipe
         self.position: int | StagedScalar | Dead = 0
         self.birth = current_trace().journal.now()
+
+    def has_recipe(self) -> bool:
+        """Whether a like iterator can be made anew."""
+        return self.recipe is not None and type(self.position) is int and not self.position
 
     def move(self, position: object) -> None:
         current_trace().journal.write(Slot(self, "position"), self.birth, position)
@@ -83,6 +88,8 @@ class Generator:
         self.iterable, self.push, self.pull = iterable, push, pull
         self.progress: object = None
         self.used = _USED
+        # Begins the trace again, if the run could step through this generator.
+        self.ask_for_steps: Thunk = lambda: None
         self.birth = current_trace().journal.now()
 
     def is_fresh(self) -> bool:
@@ -117,7 +124,16 @@ class Generator:
             self._set_progress(current_trace().heap.new(self.pull(self.iterable)))
         if isinstance(self.progress, Dead | Choice):
             raise self.used.error()
-        return advance(self.progress)
+        return _or_by_steps(self, lambda: advance(self.progress))
+
+
+def _or_by_steps(generator: Generator | None, step: Thunk) -> object:
+    try:
+        return step()
+    except ConversionError:
+        if generator is not None:
+            generator.ask_for_steps()
+        raise
 
 
 class Walk(Generator):
@@ -176,6 +192,10 @@ def advance(iterator: Any) -> object:
         return next(iterator)
     if (method := classes.special_method(iterator, "__next__")) is not None:
         return _with_known_end(method, StopIteration)
+    return _or_by_steps(current_trace().part(Pushable).get(id(iterator)), lambda: _advance_for_good(iterator))
+
+
+def _advance_for_good(iterator: Any) -> object:
     trace = current_trace()
     record = trace.heap.record(iterator)
     if record.source is not None:
@@ -231,7 +251,7 @@ def iterate(value: Any) -> Iterator[Any]:
     if isinstance(value, Cursor | Generator):
         return value
     if (sequence := as_indexed(value)) is not None:
-        return Cursor(sequence)
+        return Cursor(sequence, ("iter", value))
     if (method := classes.special_method(value, "__iter__")) is not None:
         value = method()
         if not isinstance(value, collections.abc.Iterator) and not classes.special_method(value, "__next__"):

@@ -111,3 +111,111 @@ def noisy(x):
 @case(*VALUES)
 def generator_stops_with_its_loop(x):
     return list(itertools.islice(noisy(x), 2)), any(value > 1 for value in noisy(x))
+
+
+def above(x, least):
+    for value in x:
+        if value > least:
+            yield value
+
+
+@case(*VALUES, grad=True)
+def first_item_is_taken_and_then_the_rest(x):
+    items = above(x, 0.0)
+    return next(items, 0.5) * 2, next(items, 1.5), sum(items, 0.0), next(items, None)
+
+
+@case(*VALUES, (np.full(3, -1.0),))
+def next_raises_at_the_end(x):
+    items = (value * 2 for value in x if value > 0)
+    return next(items) + next(items)
+
+
+@case(*VALUES, grad=True)
+def two_generators_are_zipped(x):
+    return sum((k * a * b for k, (a, b) in enumerate(zip(above(x, -0.5), above(-x, -0.2)), 1)), 0.0)
+
+
+@case(*VALUES)
+def sorted_streams_are_merged(x):
+    left, right, merged = above(np.sort(x), -1), above(np.sort(-x), 0), []
+    a, b = next(left, None), next(right, None)
+    while a is not None and b is not None:
+        if a < b:
+            merged.append(a)
+            a = next(left, None)
+        else:
+            merged.append(b)
+            b = next(right, None)
+    return merged
+
+
+@case(*VALUES)
+def itertools_cut_a_generator(x):
+    return (
+        list(itertools.takewhile(lambda value: value < 1, above(x, -0.5))),
+        list(itertools.dropwhile(lambda value: value < 1, above(x, -0.5))),
+        list(itertools.islice(above(x, -1), 1, 6, 2)),
+        list(itertools.islice(above(x, -1), 0)),
+    )
+
+
+@case(*VALUES)
+def endless_generator_sees_what_its_reader_changes(x):
+    limit = 0.0
+
+    def rising():
+        position = 0
+        while True:
+            position += 1
+            for k, (a, b) in enumerate(zip(x, reversed(x))):
+                if a + position < limit:
+                    continue
+                if b > 1.5:
+                    break
+                yield a + position * sum(b for b in range(k))
+            else:
+                yield -1.0
+            yield float(position)
+
+    items, seen = rising(), []
+    for _ in range(20):
+        seen.append(next(items))
+        limit, x[0] = limit + 0.3, x[0] + 0.25
+    return seen
+
+
+def orders(items):
+    if len(items) <= 1:
+        yield items
+        return
+    for k in range(len(items)):
+        for rest in orders(items[:k] + items[k + 1 :]):
+            yield [items[k], *rest]
+
+
+@case((rand(5, 5),), grad=True)
+def generator_builds_on_its_own_items(distances):
+    tours = orders(list(range(len(distances))))
+    return min(sum(distances[a, b] for a, b in zip(tour, tour[1:])) for tour in tours)
+
+
+@case(*VALUES)
+def stepped_generator_ends_with_its_error(x):
+    def checked():
+        for value in x:
+            if value > 1:
+                raise ValueError("too large")
+            if value < -1:
+                next(iter(()))
+            yield value
+
+    items, count = checked(), 0
+    try:
+        while next(items, None) is not None:
+            count += 1
+    except ValueError:
+        return count, next(items, 7.0)
+    except RuntimeError:
+        return -count, 0.0
+    return count, 1.0

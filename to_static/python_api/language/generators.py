@@ -3,14 +3,21 @@
 import inspect
 from collections.abc import Iterator
 from dataclasses import replace
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from to_static import rewrite
 from to_static.boundary import current_trace, traced
-from to_static.python_api.language import prelude
+from to_static.python_api.language import machines, prelude
 from to_static.tracing import Arguments, Function, Keywords, settle
 from to_static.values.iteration import Generator, Pushable, lazily
+
+# A generator that loops over itself has another consumer at each level. Past so many, it is stepped through.
+_LEVELS_PUSHED = 2
+
+
+class _Consumers(dict[CodeType, list[Function]]):
+    """For each generator function, those of its open calls."""
 
 
 class Twins(dict[FunctionType, FunctionType]):
@@ -25,11 +32,31 @@ def note_generator(function: FunctionType, made: Iterator[object], arguments: Ar
         return
 
     def push(_: object, consumer: Function) -> object:
-        trace.is_ambitious = True
-        return traced(twin, *arguments, **keywords, **{rewrite.CONSUMER: consumer})
+        trace.is_ambitious, consumers = True, trace.part(_Consumers).setdefault(function.__code__, [])
+        if len(set(consumers)) > _LEVELS_PUSHED:
+            machines.ask_for(function)
+        consumers.append(consumer)
+        try:
+            return traced(twin, *arguments, **keywords, **{rewrite.CONSUMER: consumer})
+        finally:
+            consumers.pop()
+
+    def step_by_step() -> None:
+        machines.ask_for(function)
+        trace.policy.share(frozenset([stepwise]))
 
     whole = trace.part(Pushable)[id(made)] = Generator(made, push, lambda _: made)
-    whole.used = replace(whole.used, remedy=lambda: trace.policy.share(frozenset([stepwise])))
+    whole.used, whole.ask_for_steps = replace(whole.used, remedy=step_by_step), lambda: machines.ask_for(function)
+
+
+def generator(iterable: object, push: Function, pull: FunctionType) -> object:
+    """A generator expression."""
+    if machines.is_wanted(pull):
+        return machines.machine_of(pull, pull, [iterable], {})
+    made = Generator(iterable, push, pull)
+    made.ask_for_steps = lambda: machines.ask_for(pull)
+    made.used = replace(made.used, remedy=made.ask_for_steps)
+    return made
 
 
 def delegate(iterable: object, consumer: Function) -> Any:

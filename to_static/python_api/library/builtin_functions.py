@@ -23,7 +23,7 @@ from to_static.numpy_api.arguments.conversion import concrete, holds_staged, ind
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions.registry import signature_of
-from to_static.python_api.language import attributes, containers, prelude, text
+from to_static.python_api.language import attributes, containers, machines, prelude, text
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
 from to_static.tensor import Tensor
@@ -118,15 +118,21 @@ def _is_indexable(item: object) -> bool:
     return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor | Walk | list | tuple)
 
 
+def _recipe(name: str, *arguments: object) -> tuple[object, ...] | None:
+    is_fresh = all(x.has_recipe() for x in arguments if isinstance(x, Cursor))
+    return (name, *arguments) if is_fresh and not any(isinstance(x, Walk) for x in arguments) else None
+
+
 @replaces(enumerate)
 def _enumerate(iterable: object, start: object = 0) -> object:
     iterable = asked_of_host(iterable) if foreign.is_foreign(iterable) else lazily(iterable)
     if isinstance(iterable, Generator):
         return traced(prelude.enumerated, iterable, start)
+    recipe = _recipe("enumerate", iterable, start)
     if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
         return _born(zip(_born(itertools.count(concrete(start))), iterate(iterable)))
     first = index_of(start)
-    return Cursor(dataclasses.replace(inner, item=lambda k: (scalar(k + first, True), inner.item(k))))
+    return Cursor(dataclasses.replace(inner, item=lambda k: (scalar(k + first, True), inner.item(k))), recipe)
 
 
 @replaces(itertools.count)
@@ -153,11 +159,16 @@ def _zip(*iterables: object, strict: bool = False) -> object:
     if any(map(foreign.is_foreign, iterables)):
         return foreign.call(zip, iterables, {"strict": strict})
     iterables = tuple(map(lazily, iterables))
+    if not strict and any(map(machines.is_machine, iterables)):
+        return machines.zipped(iterables)
     if iterables and not strict and _leads_a_zip(*iterables):
-        return Generator(iterables[0], _zip_pusher(iterables[1:]), lambda first: _stepwise_zip(first, *iterables[1:]))
+        led = Generator(iterables[0], _zip_pusher(iterables[1:]), lambda first: _stepwise_zip(first, *iterables[1:]))
+        led.ask_for_steps = iterables[0].ask_for_steps  # type: ignore[attr-defined]
+        return led
     cursors = [id(iterable) for iterable in iterables if isinstance(iterable, Cursor | Walk)]
     if not iterables or not all(map(_is_indexable, iterables)) or len(set(cursors)) < len(cursors):
         return _born(zip(*map(iterate, iterables), strict=strict))
+    recipe = None if strict else _recipe("zip", *iterables)
     parts: list[Any] = [as_indexed(iterable) for iterable in iterables]
 
     def shortest() -> ops.Index:
@@ -172,7 +183,8 @@ def _zip(*iterables: object, strict: bool = False) -> object:
         ops.check(not strict or position < shortest(), ValueError, "zip() arguments differ in length")
         return tuple(part.item(position) for part in parts)
 
-    return Cursor(Indexed(length, item, any(p.may_grow for p in parts), any(p.prefers_unrolling for p in parts)))
+    may_grow, prefers_unrolling = any(p.may_grow for p in parts), any(p.prefers_unrolling for p in parts)
+    return Cursor(Indexed(length, item, may_grow, prefers_unrolling), recipe)
 
 
 @replaces(reversed)
@@ -183,13 +195,15 @@ def _reversed(sequence: Any) -> object:
             require_tracked(sequence)
         return method() if method else _born(reversed(classes.pinned(sequence)))
     count = inner.length()
-    return Cursor(Indexed(lambda: count, lambda k: inner.item(count - 1 - k), False, inner.prefers_unrolling))
+    recipe = None if isinstance(sequence, StagedRange) else ("reversed", sequence)
+    return Cursor(Indexed(lambda: count, lambda k: inner.item(count - 1 - k), False, inner.prefers_unrolling), recipe)
 
 
 @replaces(next)
 def _next(iterator: object, default: object = prelude.NOTHING) -> object:
     iterator = iterator.iterator if isinstance(iterator, iteration.Advancing) else iterator
     iterator = lazily(iterator) if isinstance(iterator, types.GeneratorType) else iterator
+    iterator = iterator.iterable if isinstance(iterator, Generator) and machines.is_machine(iterator) else iterator
     if (method := classes.special_method(iterator, "__next__")) is not None:
         return method() if default is prelude.NOTHING else or_else(method, StopIteration, lambda: default)
     if foreign.is_foreign(iterator):

@@ -18,13 +18,13 @@ from to_static.ir.primitives.control import UNBOUNDED
 from to_static.numpy_api.arguments.conversion import Unsupported, as_array, index_of
 from to_static.numpy_api.functions import indexing
 from to_static.numpy_api.functions.registry import require, signature_of
-from to_static.python_api.language import containers
+from to_static.python_api.language import containers, steps
 from to_static.python_api.language.nests import Level, Nest, Positions
 from to_static.python_api.library import streams
 from to_static.tracing import Arguments, Function, Indexed, Keywords, is_number, scalar, settle
 from to_static.tracing.markers import type_of
 from to_static.values import StagedArray, StagedRange
-from to_static.values.iteration import Cursor, Generator, as_indexed
+from to_static.values.iteration import Cursor, Generator, as_indexed, lazily
 
 # With more items than this, even a short list of numbers is indexed at run time.
 _MOST_TO_UNROLL = 32
@@ -151,14 +151,16 @@ def _repeat(object: object, times: object = UNBOUNDED) -> Cursor:
     return Cursor(Indexed(lambda: count, lambda _: object))
 
 
-def _islice(iterable: object, *bounds: object) -> Cursor:
+def _islice(iterable: object, *bounds: object) -> object:
     require(0 < len(bounds) < 4 and all(x is None or issubclass(type_of(x), int | np.integer) for x in bounds))
-    require(isinstance(iterable, range | StagedRange | StagedArray | list | tuple | Cursor))
+    iterable = _started(iterable)
     span = slice(*bounds)
     given = zip((span.start, span.stop, span.step), (0, UNBOUNDED, 1))
     start, stop, step = (default if bound is None else index_of(bound) for bound, default in given)
     ops.check((start >= 0) & (stop >= 0), ValueError, "Indices for islice() must be None or an integer: 0 <= x.")
     ops.check(step > 0, ValueError, "Step for islice() must be a positive integer or None.")
+    if isinstance(iterable, Generator):
+        return traced(steps.sliced, iterable, *(scalar(ops.as_value(bound), True) for bound in (start, stop, step)))
     if (whole := as_indexed(iterable)) is None:
         raise Unsupported
 
@@ -170,7 +172,7 @@ def _islice(iterable: object, *bounds: object) -> Cursor:
 
 def _started(iterable: object) -> object:
     """What may not be iterable is left to the library, which asks for an iterator at once."""
-    is_array = isinstance(iterable, StagedArray) and iterable.sizes
+    iterable, is_array = lazily(iterable), isinstance(iterable, StagedArray) and iterable.sizes
     require(is_array or isinstance(iterable, range | StagedRange | list | tuple | Cursor | Generator))
     return iterable
 
@@ -193,6 +195,8 @@ _MAKERS: dict[str, Function] = {
     "itertools.chain.from_iterable": lambda parts, /: traced(streams.chained, _started(parts)),
     "itertools.pairwise": lambda iterable, /: traced(streams.pairwise, _started(iterable)),
     "itertools.accumulate": _accumulate,
+    "itertools.takewhile": lambda test, iterable, /: traced(steps.taken_while, test, _started(iterable)),
+    "itertools.dropwhile": lambda test, iterable, /: traced(steps.dropped_while, test, _started(iterable)),
 }
 
 
