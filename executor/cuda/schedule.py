@@ -10,7 +10,7 @@ from to_static.executor.cuda.kernels import Kernel
 from to_static.executor.cuda.launches import Launch, as_operation
 from to_static.executor.cuda.placement import device_values
 from to_static.executor.fusion import fused_values
-from to_static.ir import INT64, ArrayType, Block, Constant, Kind, Operation, Program, Value
+from to_static.ir import INT64, ArrayType, Block, Constant, Kind, ListType, Operation, Program, Value
 from to_static.ir.primitives import effects, elementwise, indexing, linalg, lists, reductions, shapes
 from to_static.ir.text import dump
 
@@ -192,7 +192,7 @@ def _add_dimensions(block: Block, context: Context) -> None:
     def sizes_of(values: Sequence[Value]) -> list[Operation]:
         found = []
         for value in values:
-            for axis, size in enumerate(value.sizes if type(value.type) is ArrayType else ()):
+            for axis, size in enumerate(value.sizes if not isinstance(value.type, ListType) else ()):
                 if size == (value, axis):
                     found.append(op := Operation(shapes.dim, [value], {"axis": axis}, block))
                     context.dimensions[value, axis] = op.add_result(ArrayType(INT64))

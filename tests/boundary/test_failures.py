@@ -168,7 +168,7 @@ def forever(x):
 def run():
     try:
         ts.to_static(forever)(np.ones(1))
-    except ts.ConversionError:
+    except RecursionError:
         print(ts.to_static(lambda x: x + 1)(np.ones(1)))
 
 for size in (1 << 18, 1 << 20):
@@ -178,7 +178,7 @@ for size in (1 << 18, 1 << 20):
 """
 
 
-def test_endless_recursion_on_a_small_stack_is_refused():
+def test_endless_recursion_on_a_small_stack_raises():
     assert subprocess.run([sys.executable, "-c", ENDLESS], capture_output=True, text=True).stdout == "[2.]\n[2.]\n"
 
 

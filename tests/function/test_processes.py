@@ -113,7 +113,7 @@ def test_a_worker_needs_no_source_file(tmp_path):
 
 LARGE = """
 import joblib, numpy as np, to_static as ts
-total, as_key = ts.to_static(lambda x: x.sum()), ts.to_static(lambda x: {x.sum(): 1})
+total, as_key = ts.to_static(lambda x: x.sum()), ts.to_static(lambda x: id(x))
 run = lambda f: joblib.Parallel(2)([joblib.delayed(f)(np.ones(300_000))])
 assert run(total) == [300_000]
 run(as_key)

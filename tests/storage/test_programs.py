@@ -66,13 +66,14 @@ def test_gradients_inside_a_saved_function(tmp_path):
 # A third of the cases, chosen by name so that a new case does not change the others' lot.
 SAMPLE = [case for case in registry.load()[0] if not case.refused and zlib.crc32(str(case).encode()) % 3 == 0]
 REFUSED = {
-    "algorithms.dynamic_time_warping_with_traceback": "a saved program cannot give",
-    "algorithms.non_max_suppression": "a saved program cannot give",
     "arrays.view_chosen_by_a_branch_or_a_loop_is_still_a_view": "shares memory with the caller's",
-    "branches.branches_give_different_dtypes": "a saved program cannot give",
-    "corners.generator_expression_is_enumerated_and_zipped": "a saved program cannot give",
     "corners.text_built_from_run_time_pieces": "a saved program cannot give",
-    "everyday.history_of_dicts_is_returned": "a saved program cannot give",
+    "everyday.history_of_dicts_is_returned": "`print` runs in Python",
+    "classes.instances_are_printed": "`print` runs in Python",
+    "recursion.handlers_at_each_level": "a saved program cannot give",
+    "recursion.no_base_case": "always raises RecursionError",
+    "reflection.a_signature_leaves": "a saved program cannot give",
+    "tables.dataclasses_as_keys": "a saved program cannot give",
     "everyday.generator_seeded_inside_gives_the_same_stream_each_call": "`default_rng` runs in Python",
     "exceptions.generator_manager_defined_inside_is_used_while_nothing_raises": "`print` runs in Python",
     "exceptions.manager_is_given_a_traceback": "`print` runs in Python",
@@ -80,8 +81,6 @@ REFUSED = {
     "host_calls.library_writes_reach_the_array": "`solve_triangular` runs in Python",
     "host_calls.callback_gives_a_result_of_a_known_form": "`_in_python` runs in Python",
     "host_calls.text_made_by_the_run_is_taken_apart": "a saved program cannot give",
-    "loops.int_zero_stays_a_scalar_after_zero_trips": "a saved program cannot give",
-    "loops.integer_state_with_a_branch_in_the_body": "a saved program cannot give",
 }
 
 

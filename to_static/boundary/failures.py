@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from to_static.boundary import foreign
 from to_static.boundary.host import call_on_host
 from to_static.boundary.running import HostFunction
 from to_static.boundary.trace import CallTrace
@@ -226,7 +227,7 @@ class Failures:
         template = parts[0].arguments if len(parts) == 1 and getattr(parts[0], "function", None) is _formatted else ()
         if template and isinstance(template[0], str) and all(map(is_number, template[1:])):
             text, numbers = template[0], list(map(number_value, template[1:]))
-        elif isinstance(error, Staged) or any(isinstance(part, Staged) for part in parts):
+        elif isinstance(error, Staged) or any(isinstance(part, Staged) for part in foreign.nested(parts)):
             text, numbers = "its message, which is made at run time, was not saved", []
         else:
             text, numbers = str(getattr(error, "cause", error)).replace("{", "{{").replace("}", "}}"), []

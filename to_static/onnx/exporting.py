@@ -38,7 +38,7 @@ def export(
 
     signature = Signature(layer, input_spec)
     with in_mode(signature.layer, training=False):
-        found = dict(signature.captures(frees_numbers=False))
+        found = dict(signature.captures(for_own_format=False))
     is_numpy = signature.likely_kind is None and "array" in found and found["array"].uses_numpy
     captured = found["array"] if is_numpy else next(iter(found.values()))
     if signature.likely_kind is None and not is_numpy and len(set(map(_arithmetic, found.values()))) > 1:

@@ -14,6 +14,7 @@ from to_static.ir.passes import Replay
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import containers
 from to_static.storage.state import Json, decoded
+from to_static.storage.streams import Reader
 from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import as_tensor
 from to_static.tracing import is_number, scalar
@@ -132,7 +133,13 @@ class SavedFunction:
         for position, output in variant.updates.items():
             _overwrite(sources[position], ops.reshape(outputs[output], ops.shape(values[position])))
         tracked = [value for item, value in zip(sources, values) if isinstance(item, Tensor) and not item.stop_gradient]
-        return decoded(variant.result, lambda kind, position: _result(kind, outputs[position], tracked), trace.heap.new)
+
+        def leaf(kind: str, content: Any) -> object:
+            if kind != "streams":
+                return _result(kind, outputs[content], tracked)
+            return Reader({name: outputs[position] for name, position in content[1].items()}).read(content[0])
+
+        return decoded(variant.result, leaf, trace.heap.new)
 
 
 def _fitted(item: object, type: ArrayType, name: str) -> Value:

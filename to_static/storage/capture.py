@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ from to_static.nn import Layer
 from to_static.nn.layers.loaded import TranslatedLayer, function_of
 from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api import calls
+from to_static.storage import streams
 from to_static.storage.calling import Argument
-from to_static.storage.state import Json, decoded, encoded
+from to_static.storage.state import PLAIN, Json, decoded, encoded
 from to_static.tensor import Tensor, ir_value, traced_tensors, wrap
 from to_static.tensor.families import TensorForm
 from to_static.tensor.given import GivenTensors
@@ -94,7 +95,7 @@ class Signature:
             return {"argument": len(self.arguments) - 1}
         return encoded(item, leaf, name)
 
-    def captures(self, frees_numbers: bool) -> Iterator[tuple[str, Captured]]:
+    def captures(self, for_own_format: bool) -> Iterator[tuple[str, Captured]]:
         """The program for Tensors and the one for arrays, which can differ. One that cannot be traced is left out."""
         known = {argument.kind for argument in self.arguments} - {"number"}
         possible = ["tensor", "array"] if None in known else ["array" if known == {"array"} else "tensor"]
@@ -102,28 +103,28 @@ class Signature:
         errors = []
         for kind in sorted(kinds, key=lambda kind: kind != self.likely_kind):
             try:
-                yield kind, self._differentiable(kind, frees_numbers)
+                yield kind, self._differentiable(kind, for_own_format)
             except ConversionError as error:
                 errors.append(error)
         if len(errors) == len(kinds):
             raise next((error for error in errors if not error.cause.startswith(_ALWAYS_RAISES)), errors[0])
 
-    def _differentiable(self, kind: str, frees_numbers: bool) -> Captured:
+    def _differentiable(self, kind: str, for_own_format: bool) -> Captured:
         """Stops and custom gradients are recorded only for inputs that take gradients, which not all code allows."""
         with contextlib.suppress(ConversionError):
             if kind == "tensor":
-                return self._capture(kind, frees_numbers, stop_gradient=False)
-        return self._capture(kind, frees_numbers, stop_gradient=True)
+                return self._capture(kind, for_own_format, stop_gradient=False)
+        return self._capture(kind, for_own_format, stop_gradient=True)
 
-    def _capture(self, kind: str, frees_numbers: bool, stop_gradient: bool) -> Captured:
+    def _capture(self, kind: str, for_own_format: bool, stop_gradient: bool) -> Captured:
         device, policy = device_for((self.layer,)), Policy(stands_alone=True)
         names = [f"argument{position}" for position in range(len(self.arguments))]
         kinds = ("tensor" if self.takes_only_tensors else argument.kind or kind for argument in self.arguments)
         examples = tuple(_example(*pair, device, stop_gradient) for pair in zip(self.arguments, kinds))
         for name, argument in zip(names, self.arguments):
             policy.declared |= {f"{name}.shape[{axis}]" for axis, n in enumerate(argument.type.shape) if n is None}
-            policy.changing |= {name} if frees_numbers and argument.kind == "number" else set()
-        recorder = _Recorder(self)
+            policy.changing |= {name} if for_own_format and argument.kind == "number" else set()
+        recorder = _Recorder(self, for_own_format)
         with entry.compiling(), tape.GradMode(True):
             call = entry.Call(recorder, examples, {}, names, self.location)
             traced = entry.trace_call(call, policy, lambda traced: traced)
@@ -160,8 +161,8 @@ def _cannot_keep(what: str) -> ConversionError:
 
 
 class _Recorder(Inlined):
-    def __init__(self, signature: Signature) -> None:
-        self.signature = signature
+    def __init__(self, signature: Signature, has_streams: bool) -> None:
+        self.signature, self.has_streams = signature, has_streams
 
     def __call__(self) -> None:
         raise NotImplementedError("this is only ever traced")
@@ -173,7 +174,7 @@ class _Recorder(Inlined):
         function = self.outside.bring(signature.target, self.outside.guards.constant(signature.target), "self")
         arguments = decoded(signature.structure, lambda _, position: leaves[position], trace.heap.new)
         returned = calls.call(function, *arguments)
-        self.result = encoded(returned, self._result, "the result", lambda x: items_of(x) is None)
+        self.result = encoded(returned, self._result, "the result", _has_known_parts)
         trace.require_in_scope(self.outputs)
         for variable in self.outside.written:
             if variable.value is not MISSING and not identical(variable.value, variable.original):
@@ -205,7 +206,8 @@ class _Recorder(Inlined):
         return len(self.outputs) - 1
 
     def _result(self, item: Any, path: str) -> Json:
-        if (items := items_of(item)) is not None and isinstance(form := items.element, NumericForm) and items.columns:
+        items = items_of(item)
+        if items is not None and isinstance(form := items.element, NumericForm) and items.columns:
             are_numbers = isinstance(form, ScalarForm) and form.weak
             kind = "tensors" if isinstance(form, TensorForm) else "numbers" if are_numbers else "arrays"
             return {kind: self._output(ops.list_stack(items.from_zero().columns[0], lists.length(item)))}
@@ -214,5 +216,14 @@ class _Recorder(Inlined):
         if isinstance(item, StagedArray) or is_number(item):
             kind = "array" if isinstance(item, StagedArray) else "number" if weakness(item) is True else "scalar"
             return {kind: self._output(value_of(item))}
-        cause = f"{path} is of a kind that a saved program cannot give, or of a kind that depends on run-time values"
-        raise ConversionError(cause, "Return arrays, numbers and text, in tuples, lists and dicts.")
+        if not self.has_streams:
+            cause = f"{path} is of a kind that an exported program cannot give, or depends in kind on run-time values"
+            raise ConversionError(cause, "Return arrays, numbers and text, in tuples, lists and dicts.")
+        (writer := streams.Writer(path)).write(schema := [], 0, item)
+        return {"streams": [schema, {name: self._output(vector) for name, vector in writer.vectors().items()}]}
+
+
+def _has_known_parts(container: object) -> bool:
+    if isinstance(container, Mapping):
+        return all(type(key) in PLAIN for key in container)
+    return items_of(container) is None

@@ -1,5 +1,6 @@
 """`jit.load`. Nothing in a file is trusted: it is checked whole before anything is compiled."""
 
+import functools
 import itertools
 import json
 import os
@@ -22,9 +23,10 @@ from to_static.storage.calling import RESULT_KINDS, Argument, SavedFunction, Var
 from to_static.storage.files import FilePath, read_arrays, understanding
 from to_static.storage.portable import FUNCTIONS
 from to_static.storage.state import decoded
+from to_static.storage.streams import is_well_formed
 from to_static.tensor import ParamAttr
 
-VERSION, SUFFIX = 1, ".program.safetensors"
+VERSION, SUFFIX = 2, ".program.safetensors"
 LARGEST_MANIFEST = 32 << 20
 PENALTIES = {"L1Decay": L1Decay, "L2Decay": L2Decay}
 Item = TypeVar("Item")
@@ -71,6 +73,15 @@ def _argument(entry: Any) -> Argument:
     return Argument(entry["name"], kind, ArrayType(DTYPES[entry["dtype"]], shape), number)
 
 
+def _require_result(outputs: list[ArrayType], kind: str, content: Any) -> None:
+    if kind == "streams":
+        schema, positions = content
+        types = {name: _at(outputs, position) for name, position in positions.items()}
+        _require(is_well_formed(schema, types), "a result has no schema")
+    else:
+        _require(len(_at(outputs, content).shape) in RESULT_KINDS[kind], "a result has the wrong rank")
+
+
 def _variant(
     entry: Any, arguments: list[Argument], arrays: dict[str, np.ndarray], roles: dict[str, str]
 ) -> Variant | str:
@@ -85,8 +96,7 @@ def _variant(
     wanted = [x.type for x in program.inputs]
     _require(len(given) == len(wanted) and all(map(is_subtype, given, wanted)), "an input has the wrong type")
     _require(all(type(value.type) is ArrayType for value in program.outputs), "an output is not an array")
-    ranks, problem = [x.ndim for x in program.outputs], "a result has the wrong rank"
-    decoded(entry["result"], lambda kind, position: _require(_at(ranks, position) in RESULT_KINDS[kind], problem))
+    decoded(entry["result"], functools.partial(_require_result, [x.type for x in program.outputs]))
     for position, output in entry["updates"]:
         old, new = _at(program.inputs, position), _at(program.outputs, output)
         is_writable = type(inputs[position]) is int or inputs[position] in roles

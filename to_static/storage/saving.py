@@ -14,9 +14,9 @@ from to_static.nn import Layer
 from to_static.optimizer.regularizer import L2Decay, coefficient_of
 from to_static.storage.capture import Captured, Signature
 from to_static.storage.files import FilePath, with_suffix, write_arrays
-from to_static.storage.loading import PENALTIES, SUFFIX, VERSION, read_manifest
+from to_static.storage.loading import PENALTIES, SUFFIX, read_manifest
 from to_static.storage.portable import lift_constants, portable
-from to_static.storage.state import Json
+from to_static.storage.state import Json, decoded
 from to_static.tensor import Parameter, Tensor
 
 
@@ -97,7 +97,7 @@ def save(layer: Callable[..., object], path: FilePath, input_spec: Sequence[obje
     for training in [False, True] if signature.layer is not None else [False]:
         try:
             with in_mode(signature.layer, training):
-                captures = signature.captures(frees_numbers=True)
+                captures = signature.captures(for_own_format=True)
                 found = [{"kind": kind, **writer.variant(captured)} for kind, captured in captures]
         except ConversionError as error:
             if not training:
@@ -121,4 +121,8 @@ def save(layer: Callable[..., object], path: FilePath, input_spec: Sequence[obje
     text = json.dumps(manifest)
     # What could not be loaded must not replace a file that could.
     read_manifest(text, writer.arrays)
-    write_arrays(name, writer.arrays, {"to_static": f"program {VERSION}", "manifest": text})
+    kinds: set[str] = set()
+    decoded([variant.get("result") for variant in variants], lambda kind, _: kinds.add(kind))
+    # The oldest version that can hold it, so that older releases open it.
+    version = 2 if "streams" in kinds else 1
+    write_arrays(name, writer.arrays, {"to_static": f"program {version}", "manifest": text})

@@ -11,7 +11,7 @@ from to_static.storage.files import FilePath, read_arrays, understanding, write_
 from to_static.tensor import Tensor, to_tensor
 
 VERSION = 1
-_PLAIN = type(None), bool, int, float, str
+PLAIN = type(None), bool, int, float, str
 Json: TypeAlias = "None | bool | int | float | str | Sequence[Json] | Mapping[str, Json]"
 
 
@@ -19,10 +19,10 @@ def encoded(
     item: object, leaf: Callable[[object, str], Json], path: str = "", opens: Callable[[object], bool] = lambda _: True
 ) -> Json:
     """A structure as JSON. `leaf(item, path)` encodes whatever is not a container or a plain value."""
-    if isinstance(item, None | bool | int | float | str) and type(item) in _PLAIN:
+    if isinstance(item, None | bool | int | float | str) and type(item) in PLAIN:
         return item
-    if isinstance(item, Mapping):
-        if not all(type(key) in _PLAIN for key in item):
+    if isinstance(item, Mapping) and opens(item):
+        if not all(type(key) in PLAIN for key in item):
             raise TypeError(f"the keys of {path or 'a dict'} must be strings or numbers")
         pairs = [[key, encoded(x, leaf, f"{path}/{key}" if path else str(key), opens)] for key, x in item.items()]
         return {"dict": pairs}

@@ -198,7 +198,7 @@ def exception_through_calls(x):
         return -log
 
 
-@case((np.array([4.7]), np.zeros(1)))
+@case((np.array([4.2]), np.zeros(1)), (np.array([4.7]), np.zeros(1)))
 def uncaught_exception(x, log):
     return descend(x[0], log)
 

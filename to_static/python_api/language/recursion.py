@@ -98,6 +98,12 @@ class Calls:
                 return prepared(*arguments, **keywords)
             new.staged = _Staged(self, prepared)
             return new.staged.call(arguments, keywords)
+        except RecursionError:
+            # On a small stack, there is no room to wait and see.
+            if alike and not self.trace.policy.is_plain and code not in self.trace.policy.recursive:
+                self.trace.policy.recursive.add(code)
+                raise TraceAgain from None
+            raise
         finally:
             self.open.pop()
 

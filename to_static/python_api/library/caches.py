@@ -93,7 +93,8 @@ def _without_effects(wrapper: object, trace_it: Thunk) -> object:
     try:
         result = trace_it()
     except (Exception, Unreachable) as error:
-        if ends_trace(error):
+        # A recursion's calls lead nowhere until its result's form is known.
+        if ends_trace(error) and not (isinstance(error, Unreachable) and trace.policy.recursive):
             raise foreign.leave_to_host(wrapper) from None
         raise
     if (trace.effects(), trace.outside.uses_of_written) != before:
