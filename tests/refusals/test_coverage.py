@@ -19,6 +19,8 @@ WITHOUT_A_PAIR = {
     "a static function has one device": "needs a GPU",
     "to_static itself failed": "needs a fault, which test_failures.py injects before it follows the advice",
     "control flow nests too deeply to be compiled": "tracing meets its own limits before the passes meet theirs",
+    "what this dict, set or list holds": "the trace begins again with a table, or reports why it could not",
+    "the members of this set": "the trace begins again with a table, or reports why it could not",
     "where its handler cannot be reached": "no program is known to reach it",
 }
 

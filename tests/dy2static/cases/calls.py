@@ -242,7 +242,7 @@ def halvings(x):
     return x + halvings(x / 2)
 
 
-@case(*THREE, refused="the depth of this recursion")
+@case(*THREE)
 def recursion_of_data_dependent_depth(x):
     return halvings(x)
 
@@ -272,7 +272,7 @@ def decaying(x):
         yield x
 
 
-@case(*THREE, refused="this condition must be known")
+@case(*THREE)
 def generator_of_data_dependent_length(x):
     total = x
     for value in decaying(x):

@@ -91,7 +91,7 @@ def two_names_for_one_list(x, n):
     return np.stack(first), second[0], np.stack(snapshot)
 
 
-@case(*THREE, refused="may be the same object")
+@case(*THREE)
 def branch_chooses_which_list_a_name_refers_to(x):
     low, high = [x], [-x]
     target = high if x.sum() > 1 else low
@@ -109,7 +109,7 @@ def dict_with_fixed_keys_updated_in_a_loop(x):
     return state
 
 
-@case(*THREE, refused="what this dict, set or list holds")
+@case(*THREE)
 def dict_key_added_in_one_branch(x):
     report = {"mean": x.mean()}
     if x.max() > 1:

@@ -117,7 +117,7 @@ def class_attribute_is_set_and_then_read_through_an_instance(jit):
     return [bump(Counter(), UP) for _ in range(3)]
 
 
-@scenario(refused="a subclass of list, dict or set")
+@scenario()
 def dict_subclass_changes_between_calls(jit):
     class Options(dict):
         pass
