@@ -78,11 +78,16 @@ def _assert_same_numbers(got, want, where, tolerance):
     if isinstance(want, np.ndarray | np.generic):
         assert actual.dtype == expected.dtype, f"{where}: dtype {actual.dtype}, want {expected.dtype}"
     assert actual.shape == expected.shape, f"{where}: shape {actual.shape}, want {expected.shape}"
+    if expected.dtype.names:
+        assert type(got) is type(want), f"{where}: got a {type(got)}, want a {type(want)}"
+        for name in expected.dtype.names:
+            _assert_same_numbers(actual[name], expected[name], f"{where}[{name!r}]", tolerance)
+        return
     if expected.dtype.kind in "fc":
         tolerance = max(tolerance, TOLERANCE_BY_BITS[np.finfo(expected.dtype).bits])
         same = np.allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
     else:
-        same = np.array_equal(actual, expected)
+        same = np.array_equal(actual, expected, equal_nan=expected.dtype.kind in "Mm")
     assert same, f"{where}: got {got!r}, want {want!r}"
 
 

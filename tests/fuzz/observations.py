@@ -24,7 +24,7 @@ def snapshot(value):
     """A copy made of dicts, numbers and strings, which does not depend on which load of a program made the value."""
     kind = type(value)
     if isinstance(value, NUMBERS):
-        return value.copy() if isinstance(value, np.ndarray) else value
+        return value.copy() if isinstance(value, np.ndarray | np.void) else value
     if isinstance(value, BaseException):
         if kind.__module__ == "fuzzed":
             return {"type": kind.__name__, "args": snapshot(value.args), **_attributes(value)}
@@ -65,6 +65,8 @@ def _is_same(got, want, least_tolerance):
         return False
     if got.tobytes() == want.tobytes():
         return True
+    if want.dtype.names:
+        return all(_is_same(got[name], want[name], least_tolerance) for name in want.dtype.names)
     if want.dtype.kind not in "fc":
         return False
     tolerance = max(least_tolerance, TOLERANCE_BY_BITS[np.finfo(want.dtype).bits])

@@ -23,6 +23,7 @@ from to_static.tracing.ownership import is_untraced_class, is_users_class, is_us
 
 # Library classes whose instances are only their attributes.
 NAMESPACES = types.SimpleNamespace | argparse.Namespace
+_WRITABLE = np.ndarray | np.void
 _OF_TEXT = "__len__", "__iter__"
 _FOLLOWED = type | types.ModuleType | types.FunctionType | list | dict | set | np.ndarray | BaseException | NAMESPACES
 
@@ -125,6 +126,9 @@ def _expose(item: object, name: str) -> None:
         raise leave_to_host(item)
     if isinstance(item, list | dict | set | NAMESPACES) and (source := trace.heap.source_of(item)):
         raise leave_to_host(next(key for key, entry in trace.outside.brought.items() if entry[0] == source))
+    if isinstance(item, Staged) and not isinstance(item, Lendable) and issubclass(item.real_type(), _WRITABLE):
+        cause = f"`{name}` runs in Python, and what it does to records or times could not be followed"
+        raise ConversionError(cause, "Give it single fields, the `.view('int64')` of times, or a `.tolist()`.")
     is_instance = is_users_class(type(item)) and not isinstance(item, tuple | enum.Enum | BaseException | type)
     # What a class that was made here closes over would be a copy.
     is_instance |= is_made_here(item) and not issubclass(item, tuple | enum.Enum | BaseException)  # type: ignore[arg-type]

@@ -107,6 +107,8 @@ class Outside:
         guards.require_same(f"type({source})", kind, f"{path} is of type {kind.__name__}")
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
             return self._number(real, source, path)
+        if isinstance(real, np.generic) and (staged := family_for(kind).guard(real, source, path)) is not None:
+            return staged
         # A structure such as `sys.float_info` has hidden fields, and cannot be built from its items.
         is_structure = isinstance(real, tuple) and hasattr(kind, "n_fields")
         if isinstance(real, _EQUAL_BY_VALUE) or _is_library_function(real) or is_structure:
@@ -176,9 +178,11 @@ class Outside:
         guards.require(condition, f"{path} is {real!r}")
         return real
 
-    def shaped_input(self, real: np.ndarray, source: str, path: str) -> Value:
-        guards, axes = self.guards, [f"{path}.shape[{axis}]" for axis in range(real.ndim)]
+    def shaped_input(self, real: np.ndarray, source: str, path: str, own_axes: int = 0) -> Value:
+        """The last `own_axes` are those of a field of `path`, whose dtype fixes them."""
+        guards, axes = self.guards, [f"{path}.shape[{axis}]" for axis in range(real.ndim - own_axes)]
         shape = tuple(None if self.changes(name, size) else size for name, size in zip(axes, real.shape))
+        shape += real.shape[len(axes) :]
         type = ArrayType(real.dtype, shape)
         sizes = [f"{source}.shape[{axis}] == {size}" for axis, size in enumerate(shape) if size is not None]
         tests = [f"{source}.ndim == {real.ndim}", *sizes] if None in shape else [f"{source}.shape == {shape}"]

@@ -94,10 +94,10 @@ def compiling() -> Iterator[None]:
 def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
     """Gives what `finish` makes of the trace. What the trace learns about the function is left in `policy`."""
     dump.is_wanted("ir")  # A wrong setting is the user's to hear of.
-    base = dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
+    base = _copy_of(policy)
     attempt = _first_attempt(base)
     first_error: Exception | None = None
-    is_ambitious = False
+    is_ambitious = has_encoded = False
     while True:
         trace = _new_trace(call, attempt)
         traced = None
@@ -111,6 +111,7 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             continue
         except Exception as error:
             located, is_ambitious = _located(error, call), is_ambitious or trace.is_ambitious
+            has_encoded |= trace.has_encoded
             if not isinstance(located, ConversionError):
                 raise
             if traced is None and _retreat(trace, error):
@@ -123,6 +124,8 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
                 base.is_plain, base.recursive, base.shared = True, set(), set()
             elif trace.catches_at_run_time and not base.uncatchable:
                 base.uncatchable = located.cause
+            elif has_encoded and base.encodes:
+                base = dataclasses.replace(_copy_of(policy), encodes=False)
             else:
                 raise first_error from first_error.__cause__
             attempt = _first_attempt(base)
@@ -131,6 +134,10 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             policy.fixed, policy.reads_appended_lists = attempt.fixed, attempt.reads_appended_lists
             policy.moving_attributes = attempt.moving_attributes
             return result
+
+
+def _copy_of(policy: Policy) -> Policy:
+    return dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
 
 
 def _first_attempt(base: Policy) -> Policy:

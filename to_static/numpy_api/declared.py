@@ -15,12 +15,14 @@ from to_static.boundary.classes import UNCHANGING
 from to_static.boundary.declarations import qualified_name, written_arguments
 from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
 from to_static.ir import Constant, ConversionError
+from to_static.numpy_api import encoded_results
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lifted
 from to_static.numpy_api.arguments.layout import laid_out
 from to_static.tracing import StagedScalar, family_of, ir_value_of, markers, parts_of
 from to_static.tracing.markers import Arguments, Deferred, Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.values import StagedArray, WrappedArray, read_only
+from to_static.values.arrays.encoded import Encoded
 from to_static.values.containers import lists
 from to_static.values.containers.items import element_at, items_of
 
@@ -44,8 +46,10 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
     name, trace = foreign.name_of(function), current_trace()
     everything, owner = (arguments, keywords), getattr(function, "__self__", None)
     foreign.require_no_users_code(name, everything)
-    targets = foreign.nested(written_arguments(function, arguments, keywords))
+    targets = list(foreign.nested(written_arguments(function, arguments, keywords)))
     written = [x for x in targets if isinstance(x, StagedArray)]
+    if any(isinstance(x, Encoded) and x.is_mutable for x in targets):
+        raise ConversionError(f"`{name}` cannot write to records or times", "Assign to the array by index instead.")
     is_foreign = foreign.holds_foreign((everything, owner, function))
     failure = None
     if not (draws or written or is_foreign or call_site(name) in trace.policy.on_host):
@@ -67,8 +71,13 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
         if foreign.holds_foreign((owner, function)) or hasattr(owner, "__dict__"):
             return foreign.call(function, arguments, keywords)
         writes = bool(written)
+        if any(isinstance(leaf, Encoded) and leaf.is_mutable for leaf in _leaves(everything)):
+            function = encoded_results.without_views(function, name)
         return call_lending(function, *everything, OPAQUE, arrays, name=name, may_keep=not writes, writes=writes)
     samples, sample = found
+    encoded_results.require_no_view(name, sample, _leaves(samples))
+    if encoded_results.are_encoded(sample) and not written:
+        return encoded_results.call(function, arguments, keywords, sample, name=name, pure=is_pure)
     if isinstance(sample, str) and is_pure:
         if not trace.policy.stands_alone:
             call_on_host(function, arguments, keywords, name=name, pure=True)  # For its exception, if it has one.
@@ -129,6 +138,7 @@ def _folded(function: Function, known: Call, leaves: list[Any]) -> object:
             advice = "Use a function that the docs list, or call it outside the static function."
             raise ConversionError(f"`{name}` cannot be compiled", advice) from None
         raise
+    encoded_results.require_no_view(name, result, _leaves(known))
     if result is None:
         foreign.before_change(getattr(function, "__self__", None))
     if type(result) is dict and any(isinstance(part, np.ndarray) for part in result.values()):
@@ -159,6 +169,7 @@ def _sampled(function: Function, everything: Call, written: list[StagedArray]) -
         except Exception:
             continue
         is_held = isinstance(sample, str) or has_form(tuple(sample) if type(sample) is list else sample)
+        is_held = is_held or (encoded_results.are_encoded(sample) and not written)
         return (samples, sample) if is_held and (sample is not None or written) else None
     return None
 
@@ -197,6 +208,8 @@ def _sample(item: object, fill: int) -> object:
     if isinstance(item, StagedScalar):
         number = item.dtype.type(fill if item.dtype.kind != "f" else 0.5 + fill / 8)
         return number if item.weak is False else number.item()
+    if isinstance(item, Encoded) and item.known() is None:
+        return encoded_results.sample_like(item, fill)
     if (items := items_of(item)) is not None:
         return [sample_of(element_at(items, 0)[0], fill)] * 3
     if not isinstance(item, StagedArray) or isinstance(item.value, Constant):

@@ -1,5 +1,6 @@
 """Calls a NumPy function through our implementation, if that takes every argument, and as a declared one if not."""
 
+import contextlib
 import functools
 from collections.abc import Hashable
 from typing import Any
@@ -10,6 +11,8 @@ from to_static.boundary import foreign
 from to_static.numpy_api.arguments.conversion import Unsupported, holds_staged, lifted, value_of
 from to_static.numpy_api.arguments.promotion import AmbiguousKind
 from to_static.numpy_api.declared import call_pure, mapped
+from to_static.numpy_api.encoded import routing
+from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions import special, ufuncs
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, signature_of
 from to_static.tracing import Arguments, Function, Keywords, StagedScalar, is_number
@@ -34,6 +37,10 @@ def call_numpy(function: Function, /, *arguments: object, **keywords: object) ->
             return call_numpy(function, *items[:count], **dict(zip(names, items[count:])))
 
         return settle(again, *arguments, *keywords.values(), depth=1)
+    if routing.is_about_encoded(function, arguments, keywords):
+        if (result := try_encoded(function, arguments, keywords)) is not NotImplemented:
+            return result
+        return call_pure(function, arguments, keywords, names_the_present((arguments, keywords)))
     implementation = None if foreign.holds_foreign((arguments, keywords)) else _implementation(function)
     is_known = implementation is ufuncs.apply and all(is_number(x) and not holds_staged(x) for x in arguments)
     if implementation is not None and not (is_known and not keywords):
@@ -50,6 +57,17 @@ def call_numpy(function: Function, /, *arguments: object, **keywords: object) ->
             except AmbiguousKind as unknown:
                 return with_each_kind(unknown.scalar, functools.partial(call_numpy, function), arguments, keywords)
     return call_pure(function, arguments, keywords)
+
+
+def try_encoded(function: Function, arguments: Arguments, keywords: Keywords) -> Any:
+    """Our implementation's result for records, dates or durations, or NotImplemented."""
+    implementation, everything = routing.implementation_of(function), (arguments, keywords)
+    if implementation is None or foreign.holds_foreign(everything) or names_the_present(everything):
+        return NotImplemented
+    with contextlib.suppress(Unsupported):
+        if _accepts(implementation.func, (function, *arguments), keywords):
+            return implementation(*arguments, **keywords)
+    return NotImplemented
 
 
 def with_each_kind(chosen: StagedScalar, function: Function, arguments: Arguments, keywords: Keywords) -> object:

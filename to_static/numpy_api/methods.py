@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.boundary import classes, current_trace
 from to_static.ir import Constant, ops
-from to_static.numpy_api import arithmetic
+from to_static.numpy_api import arithmetic, encoded_methods
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Order, Shape
 from to_static.numpy_api.dispatch import call_numpy, call_pure
@@ -159,6 +159,13 @@ def _astype(self: StandIn, /, *arguments: object, **keywords: object) -> object:
     return result[()] if isinstance(self, StagedScalar) else result
 
 
+def _view(self: StandIn, /, *arguments: object, **keywords: object) -> object:
+    if isinstance(self, StagedArray):
+        if (times := encoded_methods.view_of_numbers(self, *arguments, **keywords)) is not NotImplemented:
+            return times
+    return memory.view(self, *arguments, **keywords)  # type: ignore[arg-type]
+
+
 def _clip(
     self: StandIn, /, min: Operand | None = None, max: Operand | None = None, out: object = None, **options: object
 ) -> object:
@@ -234,7 +241,7 @@ METHODS: dict[str, object] = {
     "all": _logical(np.logical_and),
     "astype": _astype,
     "clip": _clip,
-    "view": memory.view,
+    "view": _view,
     "device": property(lambda self: "cpu" if current_trace().placement.device is None else self.__getattr__("device")),
     "transpose": lambda self, *axes: call_numpy(np.transpose, self, _packed(axes) if axes else None),
     "flatten": manipulation.flatten,

@@ -219,7 +219,8 @@ def identical(a: object, b: object) -> bool:
     if type(a) is float:
         return struct.pack("d", a) == struct.pack("d", b)
     if isinstance(a, np.generic | complex):
-        return np.asarray(a).tobytes() == np.asarray(b).tobytes()
+        x, y = np.asarray(a), np.asarray(b)
+        return x.dtype == y.dtype and x.tobytes() == y.tobytes()
     return isinstance(a, _BY_VALUE) and a == b
 
 

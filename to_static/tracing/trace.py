@@ -57,6 +57,8 @@ class Policy:
     shared: set[Hashable] = field(default_factory=set)
     # Whether to do without those two, and to run each generator step by step.
     is_plain: bool = False
+    # Whether records, dates and durations are staged. Otherwise they are objects of their library, like any other.
+    encodes: bool = True
 
     def share(self, sites: frozenset[Hashable]) -> None:
         """Begin again with these shared, unless they are already or cannot be."""
@@ -108,6 +110,8 @@ class Trace(Builder):
         self.staged_optional_loop = False
         # Whether `policy.is_plain` would have made a difference.
         self.is_ambitious = bool(policy.recursive or policy.shared)
+        # Whether `policy.encodes` has made a difference.
+        self.has_encoded = False
         # The blocks whose end is never reached.
         self.dead_ends: set[Block] = set()
         self.catches_at_run_time = False

@@ -15,6 +15,8 @@ from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, Staged,
 from to_static.tracing.scalars import StagedScalar, StandIn, scalar, weakness
 from to_static.values import Items, StagedRange, items_of, require_tracked
 from to_static.values.arrays import layouts
+from to_static.values.arrays.encoded import Encoded, constants_of, from_values, is_enabled
+from to_static.values.arrays.encodings import is_encodable_value
 from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, new_array, read_only
 from to_static.values.containers import lists
 from to_static.values.containers.contents import backing_of
@@ -52,6 +54,8 @@ def concrete(item: object, what: str = "this argument") -> Any:
     """The real object. Arrays come read-only."""
     if isinstance(item, StagedArray) and isinstance(item.value, Constant):
         return read_only(item.value.data)
+    if isinstance(item, Encoded) and (real := item.known()) is not None:
+        return real
     if isinstance(item, HostObject):
         item.refuse(what)
     if isinstance(item, Staged | WrappedArray):
@@ -70,6 +74,8 @@ def lifted(item: object) -> Any:
         if not item.flags.c_contiguous:
             array.buffer.layout = layouts.Layout(lambda: item.strides)
         return array
+    if isinstance(item, np.ndarray) and is_encodable_value(item) and is_enabled():
+        return from_values(type(item), item.dtype, constants_of(item), item.flags.c_contiguous)
     if isinstance(item, tuple) and any(isinstance(part, np.ndarray | list | tuple) for part in item):
         return tuple.__new__(type(item), map(lifted, item))
     if type(item) is dict and any(isinstance(part, np.ndarray) for part in item.values()):

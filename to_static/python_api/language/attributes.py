@@ -13,6 +13,7 @@ import numpy as np
 from to_static.boundary import classes, current_trace, foreign, readable, traced
 from to_static.boundary.class_variables import is_being_defined
 from to_static.ir import ConversionError
+from to_static.numpy_api import encoded_methods
 from to_static.numpy_api.arguments.conversion import concrete, lifted
 from to_static.numpy_api.methods import check_attribute
 from to_static.tensor import Tensor
@@ -22,6 +23,7 @@ from to_static.tracing.journal import Slot, attribute_slot
 from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObject, Staged, Thunk, holds, without
 from to_static.tracing.ownership import is_untraced_class, is_users_class
 from to_static.values import StagedArray, StagedRange, require_tracked
+from to_static.values.arrays.encoded import Encoded
 from to_static.values.objects import ObjectForm
 from to_static.values.objects_in_pools import instance_row
 
@@ -66,6 +68,8 @@ def get(owner: Any, name: str) -> object:
     if isinstance(owner, StandIn):
         check_attribute(owner, name)
         return getattr(owner, name)
+    if isinstance(owner, Encoded):
+        return encoded_methods.get_attribute(owner, name)
     if isinstance(owner, Choice):
         # Binding a method to each option would make a choice of methods, so the call is what gets settled.
         kinds = [type(option) for option in owner.options.values() if option is not None]
@@ -208,6 +212,8 @@ def set_plain(owner: object, name: str, value: object) -> None:
     trace = current_trace()
     if isinstance(owner, StagedArray):
         return owner.set_attribute(name, value)
+    if isinstance(owner, Encoded):
+        return encoded_methods.set_attribute(owner, name, value)
     foreign.before_change(owner)
     _note_owner(owner)
     _, member = classes.class_attribute(type(owner), name)

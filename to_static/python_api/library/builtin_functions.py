@@ -22,6 +22,8 @@ from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.encoded import arranging
+from to_static.numpy_api.encoded_methods import is_field_attribute
 from to_static.numpy_api.functions.registry import signature_of
 from to_static.python_api.language import attributes, containers, prelude, text
 from to_static.python_api.language.exceptions import or_else
@@ -32,6 +34,7 @@ from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, S
 from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import StagedArray, items_of, iteration, require_tracked
+from to_static.values.arrays.encoded import Encoded
 from to_static.values.iteration import Cursor, Generator, StagedRange, Walk, as_indexed, iterate, lazily
 from to_static.values.truth import condition_of, truth
 
@@ -115,7 +118,7 @@ def _range(*arguments: object) -> object:
 
 
 def _is_indexable(item: object) -> bool:
-    return isinstance(item, range | StagedRange | StagedArray | Tensor | Cursor | Walk | list | tuple)
+    return isinstance(item, range | StagedRange | StagedArray | Encoded | Tensor | Cursor | Walk | list | tuple)
 
 
 @replaces(enumerate)
@@ -312,7 +315,7 @@ def _attribute_or(owner: object, name: str, default: Thunk) -> object:
 @replaces(hasattr)
 def _hasattr(owner: object, name: str) -> object:
     if isinstance(owner, Staged) and not isinstance(owner, HostObject):
-        return settle(lambda kind: hasattr(kind, name), _type(owner))
+        return is_field_attribute(owner, name) or settle(lambda kind: hasattr(kind, name), _type(owner))
     return or_else(lambda: (attributes.get(owner, name), True)[1], AttributeError, lambda: False)
 
 
@@ -332,6 +335,8 @@ def _vars(*owner: object) -> object:
 def _copy(item: object, deep: dict[int, tuple[object, object]] | None = None) -> object:
     if isinstance(item, StagedArray | Tensor):
         return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
+    if isinstance(item, Encoded):
+        return arranging.copy(item, order="K")
     if (method := family_of(item).method(item, "__copy__")) is not None and not is_users_class(type(item)):
         return traced(method, item) if deep is None else traced(prelude.deepened, traced(method, item))
     if items_of(item) is not None:

@@ -13,6 +13,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from to_static.boundary import OPAQUE, call_on_host, current_trace, foreign, traced
 from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
 from to_static.ir import ConversionError
@@ -20,6 +22,7 @@ from to_static.numpy_api import python_math
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
+from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, keyed, prelude, text
 from to_static.python_api.library import definitions, draws, iterators, reflection
@@ -27,6 +30,7 @@ from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
 from to_static.values import iteration
+from to_static.values.arrays.encoded import is_enabled
 from to_static.values.containers.contents import backing_of
 from to_static.values.containers.dict_views import View
 
@@ -94,7 +98,15 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         return _structural(function, arguments, keywords)
     if holds_staged(arguments) and isinstance(function, collections.abc.Hashable) and function in IMPLEMENTATIONS:
         return _result(call_numpy(function, *arguments, **keywords))
+    if function is np.datetime64 and _is_fixed_date(arguments):
+        return call_numpy(function, *arguments, **keywords)
     return _by_declaration(function, arguments, keywords, trace_into)
+
+
+def _is_fixed_date(arguments: tuple[object, ...]) -> bool:
+    is_opaque = any(isinstance(item, Deferred) for item in arguments) or foreign.holds_foreign(arguments)
+    current_trace().has_encoded = True
+    return is_enabled() and not is_opaque and not names_the_present(arguments)
 
 
 def _by_declaration(

@@ -15,7 +15,7 @@ from to_static.tracing.heap import Heap
 from to_static.tracing.markers import Dead
 from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
 from to_static.tracing.runs import ElementMaker, Maker
-from to_static.values.arrays import views
+from to_static.values.arrays import encoded, encodings, views
 from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.joined_views import View
 from to_static.values.arrays.leaving import settle_arrays
@@ -117,7 +117,9 @@ class Flats(Family[Flat]):
 
 @family(np.ndarray)
 class RealArrays(Family[np.ndarray]):
-    def guard(self, real: np.ndarray, source: str, path: str) -> StagedArray:
+    def guard(self, real: np.ndarray, source: str, path: str) -> object:
+        if encoded.is_enabled() and encodings.is_encodable_value(real):
+            return encoded.brought(real, source, path)
         # joblib hands large arrays to its workers as memory maps.
         if type(real) not in (np.ndarray, np.memmap) and not is_device_array(real):
             cause = f"`{path}` is a `{type(real).__name__}`, and a subclass of ndarray cannot be followed"

@@ -54,12 +54,12 @@ class GivenArrays(Given):
         memories = [SharedMemory(outside, reals, span) for reals, span in groups if span is not None]
         self._memories: dict[Hashable, SharedMemory] = {place: each for each in memories for place in each.strides}
 
-    def bring(self, real: np.ndarray, source: str, path: str) -> StagedArray:
+    def bring(self, real: np.ndarray, source: str, path: str, own_axes: int = 0) -> StagedArray:
         outside = current_trace().outside
         outside.trace.placement.note_array(outside.guarded_device(real, source, path), f"`{path}`")
         if self._memories and (memory := self._memories.get(place_of(real))) is not None:
-            return self._bring_member(memory, real, source, path)
-        value = outside.shaped_input(real, source, path)
+            return self._bring_member(memory, real, source, path, own_axes)
+        value = outside.shaped_input(real, source, path, own_axes)
         array = outside.trace.at_entry(lambda: new_array(value, ordered=real.flags.c_contiguous))
         if real.ndim > 1 and real.flags.c_contiguous:
             outside.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
@@ -70,7 +70,9 @@ class GivenArrays(Given):
         self.arrays.append((source, real, path))
         return outside.remember(real, array, source)
 
-    def _bring_member(self, memory: SharedMemory, real: np.ndarray, source: str, path: str) -> StagedArray:
+    def _bring_member(
+        self, memory: SharedMemory, real: np.ndarray, source: str, path: str, own_axes: int
+    ) -> StagedArray:
         outside = current_trace().outside
         if memory not in self._shared:
             vector = outside.add_input(ArrayType(real.dtype, (None,)), memory.source, path, [])
@@ -79,7 +81,7 @@ class GivenArrays(Given):
             buffer.layout = GivenLayout(memory.late_guards, memory.vector, memory.source, f"the memory of {path}")
             buffer.ref = lambda: self._reference(memory.source, vector)
             self.arrays.append((memory.source, memory.vector, path))
-        array = StagedArray(self._shared[memory], (memory.step_to(real, source, path),))
+        array = StagedArray(self._shared[memory], (memory.step_to(real, source, path, own_axes),))
         outside.remember(real, array, source)
         array.birth, array.buffer.record.source = 0, memory.source
         return array

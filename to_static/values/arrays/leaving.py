@@ -8,17 +8,17 @@ import numpy as np
 from to_static.ir import Constant, Value, ops
 from to_static.tracing import Exporter
 from to_static.tracing.runs import Maker, Run, once
-from to_static.values.arrays import layouts, views
-from to_static.values.arrays.staged import Buffer, StagedArray
+from to_static.values.arrays import encodings, layouts, views
+from to_static.values.arrays.staged import Buffer, RecordMemory, StagedArray
 
 
 def settle_arrays(exporter: Exporter, arrays: list[StagedArray]) -> Iterator[Maker]:
     """Views that leave together, or of the caller's array, must stay views."""
-    sharers = collections.Counter(_root(array.buffer) for array in arrays)
+    sharers = collections.Counter(_memory(exporter, _root(array.buffer)) for array in arrays)
     wholes: dict[Buffer, Maker] = {}
     for array in arrays:
         root = _root(array.buffer)
-        is_shared = root.record.source is not None or sharers[root] > 1
+        is_shared = root.record.source is not None or sharers[_memory(exporter, root)] > 1
         if is_shared and not exporter.copies and _can_remake(exporter, array):
             yield _remade(exporter, array, wholes)
         elif array.buffer.is_fortran and not array.steps and not exporter.copies:
@@ -31,6 +31,11 @@ def _root(buffer: Buffer) -> Buffer:
     while buffer.made_from is not None and isinstance(buffer.made_from[0].buffer.contents, Value):
         buffer = buffer.made_from[0].buffer
     return buffer
+
+
+def _memory(exporter: Exporter, buffer: Buffer) -> Buffer | RecordMemory:
+    """CuPy has no records."""
+    return buffer if buffer.memory is None or exporter.placement.uses_cupy else buffer.memory
 
 
 def _can_remake(exporter: Exporter, array: StagedArray) -> bool:
@@ -50,6 +55,9 @@ def _remade(exporter: Exporter, array: StagedArray, wholes: dict[Buffer, Maker])
 def _whole(exporter: Exporter, buffer: Buffer, wholes: dict[Buffer, Maker]) -> Maker:
     if buffer.record.source is not None:
         return exporter.outside(buffer.record.source)
+    if isinstance(memory := _memory(exporter, buffer), RecordMemory):
+        wholes.update(_fields(exporter, memory))
+        return wholes[buffer]
     value, is_on_host = buffer.value, exporter.placement.device is None
     if buffer.made_from is not None and _root(buffer) is not buffer and is_on_host:
         array, remake, indices = buffer.made_from
@@ -60,6 +68,12 @@ def _whole(exporter: Exporter, buffer: Buffer, wholes: dict[Buffer, Maker]) -> M
         axes = sorted(range(real.ndim), key=lambda axis: -abs(real.strides[axis]))
         return once(id(buffer), _in_memory_order(exporter, value, axes))
     return once(id(buffer), exporter.data(value))
+
+
+def _fields(exporter: Exporter, memory: RecordMemory) -> dict[Buffer, Maker]:
+    parts, dtype = [exporter.data(buffer.value) for buffer in memory.buffers], memory.dtype
+    fields = once(id(memory), lambda run: encodings.split(encodings.assembled(dtype, [part(run) for part in parts])))
+    return {buffer: lambda run, k=k: fields(run)[k] for k, buffer in enumerate(memory.buffers)}  # type: ignore[misc]
 
 
 def _in_memory_order(exporter: Exporter, value: Value, axes: Sequence[int]) -> Maker:

@@ -62,11 +62,11 @@ class SharedMemory:
         self.late_guards = Guards()
         self.members: list[tuple[str, np.ndarray, str]] = []
 
-    def step_to(self, real: np.ndarray, source: str, path: str) -> views.Step:
+    def step_to(self, real: np.ndarray, source: str, path: str, own_axes: int) -> views.Step:
         """Adds a member."""
         outside, position = self.outside, len(self.members)
         self.members.append((source, real, path))
-        given = outside.shaped_input(real, source, path)
+        given = outside.shaped_input(real, source, path, own_axes)
         shape = outside.trace.at_entry(lambda: ops.shape(given))
         offset = self._input(f"{self._span}.offsets[{position}]", path, [])
         if real.flags.c_contiguous and self.vector.flags.c_contiguous:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
@@ -24,12 +25,20 @@ def read_only(data: np.ndarray) -> np.ndarray:
     return view
 
 
+@dataclass(eq=False)
+class RecordMemory:
+    """The buffers that NumPy would interleave in one array of records."""
+
+    dtype: np.dtype
+    buffers: list[Buffer]
+
+
 class Buffer:
     """The memory behind one or more arrays."""
 
     __slots__ = (
         *("_value", "shape", "dtype", "_origin", "_trip", "is_whole", "ref", "record"),
-        *("ordered", "layout", "is_fortran", "made_from"),
+        *("ordered", "layout", "is_fortran", "made_from", "memory"),
     )
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
@@ -45,6 +54,8 @@ class Buffer:
         self.is_fortran = False
         # If it may be a view: the array, a function that makes it from the real one, and that function's indices.
         self.made_from: tuple[StagedArray, Function, Arguments] | None = None
+        # If it is a field of records that the trace made.
+        self.memory: RecordMemory | None = None
         self.record: Record = trace.heap.born(self)
         self._origin: ops.Index | None = None
         self._trip = trace.trips_begun

@@ -1,0 +1,59 @@
+"""Records, dates and durations, against NumPy on seeded data."""
+
+import ast
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+import to_static as ts
+from tests.fuzz import compare
+from tests.fuzz.observations import assert_same, snapshot
+from tests.numpy_api import encoded_rows
+from tests.dy2static import oracle
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
+HEADER = "import copy, datetime\nimport numpy as np\nfrom tests.numpy_api.encoded_rows import BODY, POINT\n"
+
+
+def function_of(row):
+    names = [name for name in encoded_rows.arguments(0, 4) if re.search(rf"(?<![\w.\"]){name}\b", row)]
+    *body, last = map(ast.unparse, statements := ast.parse(row).body)
+    body.append(f"return {last}" if isinstance(statements[-1], ast.Expr) else last)
+    lines = "".join(f"    {line}\n" for line in body)
+    return compare.load(f"{HEADER}def f({', '.join(names)}):\n{lines}")["f"], names
+
+
+def observe(function, names, seed, n, capsys):
+    given = [encoded_rows.arguments(seed, n)[name] for name in names]
+    try:
+        result = function(*given)
+    except ts.ConversionError:
+        raise
+    except Exception as error:
+        result = error
+    arrays = [np.asarray(x) for x in (*oracle.leaves(result), *given) if isinstance(x, np.ndarray | np.void)]
+    sharing = [np.shares_memory(a, b) for a in arrays for b in arrays]
+    return snapshot({"result": result, "arguments": given, "sharing": sharing, "printed": capsys.readouterr().out})
+
+
+def check(row, backend, capsys):
+    function, names = function_of(row)
+    compiled = ts.to_static(function, backend=backend)
+    # From the third call on, the size is known only at run time. Past 16, NumPy's sort stops being stable.
+    for seed, n in enumerate([5, 5, 7, 40]):
+        want = observe(function, names, seed, n, capsys)
+        assert_same(observe(compiled, names, seed, n, capsys), want, f"seed {seed}")
+    return compiled, [encoded_rows.arguments(0, 5)[name] for name in names]
+
+
+@pytest.mark.parametrize("row", encoded_rows.COMPILED)
+def test_compiled(row, capsys):
+    compiled, given = check(row, "interpreter", capsys)
+    assert "host" not in str(compiled.get_concrete_program(*given)[0].main_program)
+
+
+@pytest.mark.parametrize("row", encoded_rows.ON_HOST)
+def test_on_host(row, capsys):
+    check(row, "interpreter", capsys)

@@ -1,0 +1,1 @@
+"""NumPy's functions for records, dates and durations, written with those for numbers."""
