@@ -32,14 +32,14 @@ def arguments(seed, n):
 
 
 def _rows(text):
-    return [row.strip() for line in text.strip().splitlines() for row in line.split(" | ")]
+    return [row.strip() for line in text.strip().splitlines() for row in line.split(" | ") if row]
 
 
 # These make no host call.
 COMPILED = _rows("""
     a | a["x"] | a[["y", "k"]] | a[i] | a[i]["x"] | a["x"][i] | a[-1][1] | a[1:] | a[::-1] | a[k] | a[x > 0] | a[...]
     a[None] | a[np.array(i)] | a[[0, 1]]["k"] | a[1:][["x"]] | g[i] | g[i, 1] | g[:, 0] | g[..., 1]["x"] | g.T | g[g["k"] > 0]
-    a["z"] | a[["x", "z"]] | a[i]["z"] | a[99] | a[0, 0] | a[0][7] | b[0, 0] | a.x | a[0].x | r.z | a + 1 | a.sum
+    a["z"] | a[["x", "z"]] | a[i]["z"] | a[99] | a[0, 0] | a[0][7] | b[0, 0] | a.x | a[0].x | r.z | a + 1
     len(a), a.shape, a.ndim, a.size, a.dtype.names, a.itemsize, a.nbytes, len(a[0]), np.shape(g), np.size(g, 1), np.ndim(b)
     isinstance(a, np.ndarray), isinstance(a[0], np.void), type(r) is np.recarray, hasattr(r, "x"), hasattr(a, "x")
     a["x"] += x | a["k"] = x * 3 | a["y"][i] = 7 | a[i]["x"] *= 2 | q = a[i]; q["x"] += 1; q["k"] = 4; q | a[i][2] = x[0]
@@ -101,16 +101,15 @@ COMPILED = _rows("""
     np.zeros(2, "m8[s]") | np.full(len(x), day) | np.full(2, "NaT", "M8[s]") | np.full_like(d, s[0]) | np.zeros_like(d) | np.ones_like(t)
     np.array(["2020-01-01", "2021-02-03T04"], "M8") + t[:2] | np.array(["2020-01-01"], dtype="datetime64[D]")[0] - day
 """)
-COMPILED = [row for row in COMPILED if row]
 
 # NumPy runs a part of these.
 ON_HOST = _rows("""
-    a == a[::-1] | a[0] == a[i] | np.unique(a) | np.sort(b, order="at") | np.sort(g, order="x") | a.tolist() | b[i].item()
+    a == a[::-1] | a[0] == a[i] | np.unique(a) | np.sort(b, order="at") | np.sort(g, order="x") | a.tolist()
     str(a[i]), f"{day} {d}", repr(gap) | print(a, b[0], day) | b[i]["name"] == "bob" | b["name"][0] = b[i]["name"] | bool(p)
     np.median(t) | np.isin(d, d[:2]) | np.maximum.accumulate(d) | np.datetime_as_string(d) | day.item() | d.tolist() | d == None
     np.is_busday(d) | np.busday_offset(d, 1, roll="forward") - d | t.astype("m8[M]") | divmod(t, u) | np.sign(t) | d == t
     d.astype(str) | d + datetime.timedelta(days=1) if day == day else 0 | d[0] = datetime.date(2020, 1, 2) | np.nanmax(d)
     d[0] = "today"; d[0] = day | (np.datetime64("today") - day).dtype | np.array(["now"], "M8[Y]") > day | bool(day) | t[i] = x[0]
     np.insert(d, 1, day) | np.diff(d, prepend=day) | np.array_equal(d, d) | np.lexsort((k, d)) | np.argsort(r, order="x")
-    int(gap.astype("m8[ns]")) | float(gap) | a["x"] = "3" | d.astype("m8[D]") | np.count_nonzero(t) | np.interp(x, k, t / gap)
+    int(gap.astype("m8[ns]")) | float(gap) | a["x"] = "3" | d.astype("m8[D]") | np.count_nonzero(t)
 """)

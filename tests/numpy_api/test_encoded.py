@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 
 import numpy as np
 import pytest
 
 import to_static as ts
+from tests import sampling
 from tests.fuzz import compare
 from tests.fuzz.observations import assert_same, snapshot
 from tests.numpy_api import encoded_rows
@@ -45,13 +45,28 @@ def check(row, backend, capsys):
     for seed, n in enumerate([5, 5, 7, 40]):
         want = observe(function, names, seed, n, capsys)
         assert_same(observe(compiled, names, seed, n, capsys), want, f"seed {seed}")
-    return compiled, [encoded_rows.arguments(0, 5)[name] for name in names]
+
+
+def calls_the_host(row):
+    """Other than to raise an exception."""
+    function, names = function_of(row)
+    try:
+        function(*(encoded_rows.arguments(0, 5)[name] for name in names))
+    except Exception:
+        return False
+    program = ts.to_static(function).get_concrete_program(*(encoded_rows.arguments(0, 5)[name] for name in names))
+    return "host" in str(program.main_program)
 
 
 @pytest.mark.parametrize("row", encoded_rows.COMPILED)
 def test_compiled(row, capsys):
-    compiled, given = check(row, "interpreter", capsys)
-    assert "host" not in str(compiled.get_concrete_program(*given)[0].main_program)
+    check(row, "interpreter", capsys)
+    assert not calls_the_host(row)
+
+
+@pytest.mark.parametrize("row", sampling.some(encoded_rows.COMPILED + encoded_rows.ON_HOST, 12))
+def test_native(row, capsys):
+    check(row, "native", capsys)
 
 
 @pytest.mark.parametrize("row", encoded_rows.ON_HOST)

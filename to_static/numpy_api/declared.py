@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import pickle
 import random
 import warnings
@@ -68,10 +69,12 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
             # With less left to run time, the call may yet be folded.
             raise markers.LeftToHost(f"each argument of `{name}`", failure.value, call_site(name))
         arrays = written or [leaf for leaf in _leaves(everything) if isinstance(leaf, StagedArray)]
-        if foreign.holds_foreign((owner, function)) or hasattr(owner, "__dict__"):
+        takes_encoded = any(isinstance(leaf, Encoded) and leaf.is_mutable for leaf in _leaves(everything))
+        has_state = hasattr(owner, "__dict__") and not (takes_encoded and inspect.ismodule(owner))
+        if foreign.holds_foreign((owner, function)) or has_state:
             return foreign.call(function, arguments, keywords)
         writes = bool(written)
-        if any(isinstance(leaf, Encoded) and leaf.is_mutable for leaf in _leaves(everything)):
+        if takes_encoded:
             function = encoded_results.without_views(function, name)
         return call_lending(function, *everything, OPAQUE, arrays, name=name, may_keep=not writes, writes=writes)
     samples, sample = found

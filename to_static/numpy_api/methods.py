@@ -13,11 +13,13 @@ from to_static.numpy_api import arithmetic, encoded_methods
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Order, Shape
 from to_static.numpy_api.dispatch import call_numpy, call_pure
+from to_static.numpy_api.encoded import access
 from to_static.numpy_api.functions import indexing, manipulation, memory
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, require, with_out_by_name
 from to_static.tracing import Function, NeedsConcrete, scalars
 from to_static.tracing.scalars import StagedScalar, StandIn, integer_too_large, is_number, scalar, weakness
 from to_static.values import Flat, StagedArray, iteration, read_only
+from to_static.values.arrays.encoded import Encoded
 from to_static.values.containers import lists
 from to_static.values.containers.families import UNROLLED_LIST_LENGTH
 
@@ -156,7 +158,9 @@ def _copy(self: StandIn, /, order: Order = "C") -> object:
 
 def _astype(self: StandIn, /, *arguments: object, **keywords: object) -> object:
     result = call_numpy(np.ndarray.astype, as_array(self), *arguments, **keywords)
-    return result[()] if isinstance(self, StagedScalar) else result
+    if not isinstance(self, StagedScalar):
+        return result
+    return access.get_item(result, ()) if isinstance(result, Encoded) else result[()]
 
 
 def _view(self: StandIn, /, *arguments: object, **keywords: object) -> object:

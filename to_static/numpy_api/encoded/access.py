@@ -109,7 +109,10 @@ def _is_same_view(target: StagedArray, item: object) -> bool:
 
 def set_item(array: Encoded, key: object, item: object) -> None:
     if (names := _field_names(array, key)) is not None:
-        return _set_field(array, names, item) if isinstance(names, str) else _fill(_fields(array, names), item)
+        if isinstance(names, str):
+            return _set_field(array, names, item)
+        example(array)[names] = example(array)[names]
+        return set_item(_fields(array, names), ..., item)
     if not array.is_array:
         example(array)[concrete(key, "this index")] = example(array)
         _odd_key()
@@ -126,7 +129,3 @@ def set_item(array: Encoded, key: object, item: object) -> None:
         own = (*entries, *[slice(None)] * len(each.shape)) if has_ellipsis else entries
         indexing.set_item(leaf, own, new_array(value))
     return None
-
-
-def _fill(records: Encoded, item: object) -> None:
-    set_item(Encoded(np.ndarray, records.dtype, records.leaves), ... if records.is_array else (), item)
