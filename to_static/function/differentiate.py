@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.boundary import Handler, current_trace
@@ -18,6 +20,8 @@ from to_static.tracing import StagedScalar, ends_trace, family_of, ir_value_of, 
 from to_static.tracing.markers import Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.tracing.ownership import Inlined
 from to_static.values import StagedArray, items_of, new_array
+from to_static.values.arrays.encoded import Encoded, encoded
+from to_static.values.arrays.encodings import TIMES
 from to_static.values.arrays.given import tracked_in_place
 
 
@@ -67,15 +71,21 @@ class _Differentiated(Inlined):
         if tape.mode.follows_arrays and not tape.mode.enabled:
             result = settle(functools.partial(_mapped, _stopped), result)
         by_leaf = {id(tracked): grad for (_, tracked, _), grad in zip(leaves.entries, grads)}
-        shaped = tuple(_mapped(lambda leaf: by_leaf[id(leaf)], shape) for shape in shapes)
+        shaped = tuple(_mapped(lambda leaf: by_leaf[id(leaf)], shape, np.zeros_like) for shape in shapes)
         return result, shaped[0] if isinstance(self.argnums, int) else shaped
 
 
-def _mapped(function: Callable[[object], Any], item: object) -> object:
+def _mapped(function: Callable[[object], Any], item: object, other: Callable[..., object] = lambda x: x) -> object:
+    """`other` is for those fields of records that hold no floats."""
+    if isinstance(item, Encoded) and item.dtype.names:
+        leaves = [function(leaf) if is_inexact(leaf.dtype) else other(leaf) for leaf in item.leaves]
+        return encoded(item.cls, item.dtype, leaves)
+    if isinstance(item, Encoded | TIMES):
+        return function(item)
     if (items := items_of(item)) is not None:
         raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
     if (parts := attributes.parts_or_fields(item)) is not None:
-        return current_trace().heap.new(parts[0].build([_mapped(function, child) for child in parts[1]]))
+        return current_trace().heap.new(parts[0].build([_mapped(function, child, other) for child in parts[1]]))
     return item if item is None or isinstance(item, str) else function(item)
 
 
@@ -87,7 +97,8 @@ class _Leaves:
     def track(self, leaf: object) -> object:
         value = ir_value_of(leaf) if _is_numeric(leaf) else None
         if value is None or not is_inexact(value.dtype):
-            what = type_of(leaf).__name__ if value is None else f"dtype {value.dtype}"
+            has_dtype = value is not None or isinstance(leaf, Encoded)
+            what = f"dtype {getattr(leaf if value is None else value, 'dtype', None)}" if has_dtype else type_of(leaf).__name__
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
         start = ops.identity(value)
         tracked: object = tracked_in_place(leaf, start) if isinstance(leaf, StagedArray) else None

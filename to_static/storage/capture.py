@@ -30,6 +30,8 @@ from to_static.tracing import NumericForm, Policy, identical, ir_value_of
 from to_static.tracing.ownership import Inlined
 from to_static.tracing.scalars import ScalarForm, is_number, weakness
 from to_static.values import StagedArray, items_of
+from to_static.values.arrays.encoded import Encoded
+from to_static.values.arrays.encodings import TIMES, is_encodable
 from to_static.values.arrays.given import GivenArrays
 from to_static.values.containers import lists
 from to_static.values.containers.given import GivenContainers, Shadow
@@ -85,6 +87,9 @@ class Signature:
                 kind, label = "tensor" if isinstance(item, Tensor) else "array", None
             else:
                 raise TypeError(f"`{path}` is a {type(item).__name__}; a saved program takes arrays, numbers and text")
+            if is_encodable(item.dtype):
+                advice = "pass its fields, or the `.view('int64')` of times"
+                raise TypeError(f"`{path}` has dtype {item.dtype}, which a saved program cannot take; {advice}")
             shape = tuple(None if size == -1 else size for size in item.shape)
             self.arguments.append(Argument(label or path.replace("/", "_"), kind, ArrayType(item.dtype, shape)))
             return {"argument": len(self.arguments) - 1}
@@ -214,5 +219,8 @@ class _Recorder(Inlined):
         if isinstance(item, StagedArray) or is_number(item):
             kind = "array" if isinstance(item, StagedArray) else "number" if weakness(item) is True else "scalar"
             return {kind: self._output(value_of(item))}
+        if isinstance(item, Encoded | TIMES):
+            cause = f"{path} holds records or times, which a saved program cannot give"
+            raise ConversionError(cause, "Return the fields, or the `.view('int64')` of times.")
         cause = f"{path} is of a kind that a saved program cannot give, or of a kind that depends on run-time values"
         raise ConversionError(cause, "Return arrays, numbers and text, in tuples, lists and dicts.")

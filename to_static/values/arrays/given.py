@@ -13,7 +13,7 @@ from to_static.tracing import Slot
 from to_static.tracing.markers import TraceAgain
 from to_static.values.arrays import views
 from to_static.values.arrays.layouts import Layout
-from to_static.values.arrays.overlaps import FEW_PAIRS, are_apart, clash, clusters, overlaps_itself
+from to_static.values.arrays.overlaps import FEW_PAIRS, are_apart, clash, clusters, overlaps_itself, touching
 from to_static.values.arrays.shared import SharedMemory, place_of, span_of
 from to_static.values.arrays.staged import Buffer, StagedArray, new_array
 
@@ -148,11 +148,13 @@ class GivenArrays(Given):
 
 def _overlapping(arrays: Sequence[tuple[np.ndarray, bool]]) -> list[list[np.ndarray]]:
     """Each array comes with whether it is written."""
-    groups = []
-    for cluster in clusters([real for real, _ in arrays]):
-        written, read = ([arrays[k][0] for k in cluster if arrays[k][1] is kind] for kind in (True, False))
-        if clash(written, read) is not None and span_of(*written, *read) is not None:
-            groups.append([*written, *read])
+    groups, reals = [], [real for real, _ in arrays]
+    for cluster in clusters(reals):
+        # The fields of packed records interleave in no common unit, so each goes only with what it touches.
+        for part in [cluster] if span_of(*(reals[k] for k in cluster)) else touching(reals, cluster):
+            written, read = ([reals[k] for k in part if arrays[k][1] is kind] for kind in (True, False))
+            if clash(written, read) is not None and span_of(*written, *read) is not None:
+                groups.append([*written, *read])
     return groups
 
 

@@ -52,6 +52,15 @@ def clusters(arrays: Sequence[np.ndarray]) -> Iterator[list[int]]:
         yield members
 
 
+def touching(arrays: Sequence[np.ndarray], positions: Sequence[int]) -> list[list[int]]:
+    """These positions, in groups that chain by shared elements."""
+    groups: list[list[int]] = []
+    for k in positions:
+        near = [group for group in groups if any(overlap(arrays[k], arrays[other]) for other in group)]
+        groups = [*(group for group in groups if group not in near), [k, *(other for each in near for other in each)]]
+    return groups
+
+
 def clash(written: Sequence[np.ndarray], read: Sequence[np.ndarray]) -> tuple[int, int] | None:
     """The positions, in `(*written, *read)`, of a written array and of another that shares memory with it."""
     arrays = (*written, *read)
