@@ -16,7 +16,11 @@ def arguments(seed, n):
 
     def points(*shape):
         made = np.zeros(shape, POINT)
-        made["k"], made["x"], made["y"] = rng.integers(0, 3, shape), rng.integers(-2, 2, shape), rng.integers(2, size=shape)
+        made["k"], made["x"], made["y"] = (
+            rng.integers(0, 3, shape),
+            rng.integers(-2, 2, shape),
+            rng.integers(2, size=shape),
+        )
         return made
 
     b = np.zeros(n, BODY)

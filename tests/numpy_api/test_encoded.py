@@ -8,10 +8,10 @@ import pytest
 
 import to_static as ts
 from tests import sampling
+from tests.dy2static import oracle
 from tests.fuzz import compare
 from tests.fuzz.observations import assert_same, snapshot
 from tests.numpy_api import encoded_rows
-from tests.dy2static import oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 HEADER = "import copy, datetime\nimport numpy as np\nfrom tests.numpy_api.encoded_rows import BODY, POINT\n"

@@ -19,7 +19,9 @@ def interest(amounts, days):
 
 
 def test_a_saved_program_uses_them(tmp_path, backend):
-    ts.jit.save(interest, tmp_path / "f", [ts.static.InputSpec([None], "float64"), ts.static.InputSpec([None], "int64")])
+    ts.jit.save(
+        interest, tmp_path / "f", [ts.static.InputSpec([None], "float64"), ts.static.InputSpec([None], "int64")]
+    )
     loaded, rng = ts.jit.load(tmp_path / "f"), np.random.default_rng(0)
     for n in (3, 20):
         given = rng.normal(size=n), rng.integers(0, 500, n)

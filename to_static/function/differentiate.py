@@ -98,7 +98,11 @@ class _Leaves:
         value = ir_value_of(leaf) if _is_numeric(leaf) else None
         if value is None or not is_inexact(value.dtype):
             has_dtype = value is not None or isinstance(leaf, Encoded)
-            what = f"dtype {getattr(leaf if value is None else value, 'dtype', None)}" if has_dtype else type_of(leaf).__name__
+            what = (
+                f"dtype {getattr(leaf if value is None else value, 'dtype', None)}"
+                if has_dtype
+                else type_of(leaf).__name__
+            )
             raise TypeError(f"a gradient needs floating-point inputs, not {what}")
         start = ops.identity(value)
         tracked: object = tracked_in_place(leaf, start) if isinstance(leaf, StagedArray) else None

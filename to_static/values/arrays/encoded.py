@@ -14,7 +14,7 @@ from to_static.boundary import current_trace
 from to_static.ir import INT64, ArrayType, Constant, Value, ops
 from to_static.tracing import Exporter, Family, Indexed, Maker, Parts, Staged, family, family_of, ir_value_of, scalar
 from to_static.tracing.forms import Composite
-from to_static.tracing.markers import Deferred, Function
+from to_static.tracing.markers import Dead, Deferred, Function
 from to_static.tracing.runs import once
 from to_static.tracing.scalars import Scalars
 from to_static.values.arrays import encodings, layouts, views
@@ -195,7 +195,8 @@ class EncodedForm(Composite):
     is_mutable = False
 
     def build(self, parts: list[object]) -> object:
-        return encoded(self.kind, self.dtype, parts)
+        lost = next((part for part in parts if isinstance(part, Dead)), None)
+        return encoded(self.kind, self.dtype, parts) if lost is None else lost
 
     def build_real(self, parts: list[Any]) -> object:
         return encodings.joined(self.kind, self.dtype, parts)
