@@ -92,7 +92,7 @@ def f(x, a):
 
 _TIMES = rules(
     simple="""
-        d[$index] = $date | t[$index] = $span | d += $whole_span | t $update $whole_span | day = $date | gap = $span
+        d[$index] = $date | t[$index] = $span | d += $whole_span | t[...] $update $whole_span | day = $date | gap = $span
         d[$mask] = $date | d = $dates.astype(d.dtype) | t[:] = $spans | total = total / 2 + np.nan_to_num($number)
         kept.append($date) | d.sort() | print($date, $span) | day += $whole_span | total += x[$index] * ($test)
     """,

@@ -144,7 +144,7 @@ def _transposed(self: Encoded, /, *axes: object) -> object:
 _OURS: dict[str, Function] = {
     **{name: _as_function(getattr(np, name)) for name in _FORWARDED},
     "astype": _as_function(np.ndarray.astype),
-    "reshape": lambda self, first, /, *rest: arranging.reshape(None, self, _packed((first, *rest))),
+    "reshape": lambda self, first, /, *rest: arranging.reshaped(self, _packed((first, *rest))),
     "copy": lambda self, /, order="C": arranging.copy(self, order=order),
     "flatten": arranging.flatten,
     "view": creation.view,

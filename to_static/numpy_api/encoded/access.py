@@ -125,6 +125,8 @@ def set_item(array: Encoded, key: object, item: object) -> None:
         for name, part in zip(array.dtype.names or (), item):
             _set_field(record, name, part)
         return None
+    if is_time(array.dtype) and isinstance(item, Encoded) and item.sizes and item.dtype == array.dtype:
+        return indexing.set_item(array.leaves[0], key, item.leaves[0])  # It may overlap.
     for leaf, each, value in zip(array.leaves, about, _stored(array, key, item, is_element)):
         own = (*entries, *[slice(None)] * len(each.shape)) if has_ellipsis else entries
         indexing.set_item(leaf, own, new_array(value))

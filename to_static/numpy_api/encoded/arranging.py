@@ -20,7 +20,7 @@ from to_static.numpy_api.encoded.operands import (
     is_ordered,
     outcome,
 )
-from to_static.numpy_api.functions import creation, manipulation
+from to_static.numpy_api.functions import manipulation
 from to_static.numpy_api.functions.registry import require
 from to_static.tracing import Function, scalar
 from to_static.values import StagedArray, items_of, new_array
@@ -104,8 +104,10 @@ def flatten(a: Encoded) -> Encoded:
     return from_values(a.cls if a.is_array else np.ndarray, a.dtype, values)
 
 
-@implements(np.reshape)
-def reshape(_: object, a: object, /, shape: Shape) -> Encoded:
+implements(np.reshape)(lambda _, a, /, shape: reshaped(a, shape))
+
+
+def reshaped(a: object, shape: Shape) -> Encoded:
     array = _only_array(a)
     sizes, leaves = ops.resolve_shape(array.sizes, shape_of(shape)), []
     for leaf, about in zip(array.leaves, leaves_of(array.dtype)):
@@ -125,7 +127,7 @@ def ravel(_: object, a: object) -> Encoded:
     if is_time(array.dtype):
         return encoded(array.cls, array.dtype, [manipulation.ravel(array.leaves[0])])
     require(array.is_packed)
-    return reshape(None, array, -1)
+    return reshaped(array, -1)
 
 
 def _in_dtype(items: Sequence[object], dtype: np.dtype) -> list[Encoded]:
@@ -164,5 +166,4 @@ def where(_: Function, condition: Any, x: object, y: object, /) -> Encoded:
 @implements(np.shape, np.ndim, np.size)
 def measure(function: Function, a: object, /, *axis: Any, **keywords: Any) -> object:
     require(isinstance(a, Encoded))
-    outline = new_array(ops.full(as_encoded(a).sizes, False))
-    return {np.shape: creation.shape, np.size: creation.size}.get(function, function)(outline, *axis, **keywords)
+    return function(new_array(ops.full(as_encoded(a).sizes, False)), *axis, **keywords)

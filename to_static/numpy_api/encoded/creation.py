@@ -1,6 +1,6 @@
 """Makes arrays of records, dates and durations, and converts them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,8 +61,8 @@ def _as_array(item: Any) -> Any:
 
 
 @implements(np.zeros, np.ones, np.empty, np.recarray)
-def filled(function: Function, shape: Shape, dtype: DType) -> Encoded:
-    _require_held(model := function((), concrete(dtype)))  # type: ignore[func-returns-value]
+def filled(function: Callable[..., np.ndarray], shape: Shape, dtype: DType) -> Encoded:
+    _require_held(model := function((), concrete(dtype)))
     return _spread(model, _fill_of(function, model.dtype), new_shape(shape))
 
 

@@ -16,7 +16,7 @@ from to_static.numpy_api.encoded import access, time_ufuncs
 from to_static.numpy_api.encoded.operands import as_encoded, as_times, converted, implements, is_ordered, outcome
 from to_static.numpy_api.encoded.units import NAT, is_nat
 from to_static.numpy_api.functions.registry import require
-from to_static.tracing import Function, scalar
+from to_static.tracing import Function, Keywords, scalar
 from to_static.values import StagedArray, array_or_scalar, new_array
 from to_static.values.arrays.encoded import Encoded, from_values
 from to_static.values.arrays.encodings import is_text, is_time, leaves_of
@@ -68,7 +68,7 @@ def _differs_from_previous(column: Value) -> Value:
 
 def _order_of_records(records: Encoded, order: Fields, is_stable: bool) -> Value:
     if (columns := _columns(records, order)) is None:
-        keywords = {"order": order, "stable": is_stable}
+        keywords: Keywords = {"order": order, "stable": is_stable}
         found = call_on_host(np.argsort, (records,), keywords, np.zeros(1, INT64), name="argsort", pure=True)
         return ops.reshape(found.value, records.sizes)
     positions = ops.iota(records.sizes[0])
@@ -141,7 +141,7 @@ def ptp(_: Function, a: object, axis: Axes = None, *, keepdims: bool = False) ->
 
 
 @implements(np.sum, np.mean)
-def total(function: Function, a: object, axis: Axes = None, *, keepdims: bool = False) -> Any:
+def total(function: Function, a: object, axis: int | tuple[int, ...] | None = None, *, keepdims: bool = False) -> Any:
     array = as_times(a, "m")
     ticks = new_array(array.values[0])
     has_nat = value_of(np.any(new_array(is_nat(ticks.value)), axis, keepdims=keepdims))  # type: ignore[call-overload]

@@ -22,6 +22,7 @@ from to_static.tracing import branch
 from to_static.tracing.scalars import ScalarForm, StagedScalar, is_number, number_value, scalar, weakness
 from to_static.values import StagedArray, WrappedArray, array_or_scalar, items_of, new_array
 from to_static.values.arrays import layouts, views
+from to_static.values.arrays.copy_order import as_copied
 from to_static.values.containers import lists
 
 _NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
@@ -328,7 +329,7 @@ def fill_diagonal(a: StagedArray, val: Operand, wrap: bool = False) -> None:
 @implements("copyto")
 def copyto(dst: StagedArray, src: Operand, casting: Casting = "same_kind", where: Operand = True) -> None:
     require(isinstance(dst, StagedArray))
-    value = value_of(unwrapped(src))
+    value = as_copied(dst, src) if isinstance(src, StagedArray) and where is True else value_of(unwrapped(src))
     if is_number(src) and weakness(src) is not False and (promoted := common(src, dst)[0]).dtype == dst.dtype:
         value = promoted
     extra = ops.shape(value)[: max(value.ndim - len(dst.sizes), 0)]

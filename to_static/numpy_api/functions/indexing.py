@@ -15,6 +15,7 @@ from to_static.numpy_api.arguments.layout import all_ordered, laid_out
 from to_static.tracing import is_number, scalar
 from to_static.values import StagedArray, array_or_scalar, new_array
 from to_static.values.arrays import views
+from to_static.values.arrays.copy_order import as_copied
 
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 
@@ -193,6 +194,8 @@ def set_item(array: StagedArray, key: object, item: object) -> None:
         return  # The second half of `a[i] += b`.
     # With a basic index, NumPy puts any scalar into a signed array by way of a Python int.
     value = stored_value(item, array.dtype, as_python=array.dtype.kind == "i" and not selection.arrays)
+    if isinstance(item, StagedArray) and item.dtype == array.dtype and not selection.arrays:
+        value = as_copied(view, item)
     if selection.arrays:
         view.assign(selection.scatter(view.value, value))
     elif value.ndim and not view.sizes and selection.is_element:

@@ -16,7 +16,7 @@ from to_static.ir.types import DTYPE_NAMES, INT64
 from to_static.values.arrays.overlaps import address
 
 TIMES = np.datetime64 | np.timedelta64
-_CODES = {"U": np.dtype(np.uint32), "S": np.dtype(np.uint8)}
+_CODES: dict[str, np.dtype] = {"U": np.dtype(np.uint32), "S": np.dtype(np.uint8)}
 
 
 class Leaf(NamedTuple):
