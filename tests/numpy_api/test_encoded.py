@@ -14,7 +14,13 @@ from tests.fuzz.observations import assert_same, snapshot
 from tests.numpy_api import encoded_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
-HEADER = "import copy, datetime\nimport numpy as np\nfrom tests.numpy_api.encoded_rows import BODY, POINT\n"
+HEADER = "import copy, datetime, itertools\nimport numpy as np\nfrom tests.numpy_api.encoded_rows import BODY, POINT\n"
+
+
+@pytest.fixture(autouse=True)
+def slips_are_reported(monkeypatch):
+    """Raw, one might pass for the exception that NumPy raises."""
+    monkeypatch.delenv("TO_STATIC_RAW_ERRORS")
 
 
 def function_of(row):

@@ -29,7 +29,7 @@ _FORWARDED = (
     "argmax argmin argsort clip cumsum max mean min ravel repeat searchsorted squeeze sum swapaxes take".split()
 )
 # These change nothing, so NumPy can run them on a copy.
-_ONLY_READ = "all any argpartition compress item nonzero tobytes tolist".split()
+_ONLY_READ = "all any argpartition compress item nonzero prod std tobytes tolist var".split()
 _COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 
 
@@ -42,7 +42,9 @@ def _operate(name: str, *operands: Any) -> object:
         with contextlib.suppress(Unsupported):
             equal = ordering.texts_equal(*operands)
             return equal if name == "eq" else ~equal
-    if (result := try_encoded(arithmetic.UFUNCS[name], operands, {})) is not NotImplemented:
+    # A scalar does not take a list for an array, but asks it to repeat itself.
+    repeats = name == "mul" and any(isinstance(item, list | tuple) for item in operands)
+    if not repeats and (result := try_encoded(arithmetic.UFUNCS[name], operands, {})) is not NotImplemented:
         return result
     return call_pure(arithmetic.python_operator(name), operands, {}, names_the_present(operands))
 
@@ -213,3 +215,5 @@ for _table in (encoded.ARRAY_METHODS, encoded.RECORD_METHODS, encoded.TIME_METHO
 for _table in (encoded.ARRAY_METHODS, encoded.RECORD_METHODS):
     _table.update(__setitem__=access.set_item, __len__=_length)
 encoded.ARRAY_METHODS["__contains__"] = _contains
+# For the iterators of a library, which run unseen.
+Encoded.__iter__ = iteration.iterate  # type: ignore[attr-defined]

@@ -74,8 +74,8 @@ def lifted(item: object) -> Any:
         if not item.flags.c_contiguous:
             array.buffer.layout = layouts.Layout(lambda: item.strides)
         return array
-    if isinstance(item, np.ndarray) and is_encodable_value(item) and is_enabled():
-        return from_values(type(item), item.dtype, constants_of(item), item.flags.c_contiguous)
+    if isinstance(item, np.ndarray | np.void) and is_encodable_value(item) and is_enabled():
+        return from_values(type(item), item.dtype, constants_of(np.asarray(item)), item.flags.c_contiguous)
     if isinstance(item, tuple) and any(isinstance(part, np.ndarray | list | tuple) for part in item):
         return tuple.__new__(type(item), map(lifted, item))
     if type(item) is dict and any(isinstance(part, np.ndarray) for part in item.values()):

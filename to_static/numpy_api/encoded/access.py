@@ -1,6 +1,7 @@
 """`array[key]` for records, dates and durations, read and written: the same key on each leaf, or a choice of leaves."""
 
 import contextlib
+import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -12,11 +13,16 @@ from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.encoded.operands import converted, example, names_the_present, rank_in
 from to_static.numpy_api.functions import indexing
 from to_static.tracing import is_number, scalar
-from to_static.tracing.markers import Deferred
+from to_static.tracing.markers import Deferred, type_of
 from to_static.values import StagedArray, items_of, new_array
-from to_static.values.arrays import encodings
+from to_static.values.arrays import encodings, views
 from to_static.values.arrays.encoded import Encoded, element, encoded, field, from_values
 from to_static.values.arrays.encodings import is_time
+
+
+def _looked_up(item: Encoded, key: object) -> Any:
+    """In an example. By a call, since an error of a subscript of ours would count as our own slip."""
+    return operator.getitem(example(item), key)
 
 
 def _field_names(records: Encoded, key: Any) -> str | list[str] | None:
@@ -24,20 +30,20 @@ def _field_names(records: Encoded, key: Any) -> str | list[str] | None:
     if not records.dtype.names:
         return None
     key = concrete(key, "the name of a field") if isinstance(key, Deferred) else key
-    if not records.is_array and is_number(key):
-        example(records)[position := concrete(key, "the position of a field")]
+    if not records.is_array and is_number(key) and type_of(key) not in (bool, np.bool_):
+        _looked_up(records, position := concrete(key, "the position of a field"))
         return records.dtype.names[position]
     is_list = type(key) is list and items_of(key) is None and bool(key) and all(isinstance(x, str) for x in key)
     if not (isinstance(key, str) or is_list):
         return None
-    example(records)[key]
+    _looked_up(records, key)
     return key
 
 
 def _fields(records: Encoded, names: list[str]) -> Encoded:
     about = encodings.leaves_of(records.dtype)
     leaves = [leaf for name in names for leaf, each in zip(records.leaves, about) if each.path[0] == name]
-    model = example(records)[names]
+    model = _looked_up(records, names)
     return Encoded(type(model), model.dtype, leaves)
 
 
@@ -57,13 +63,15 @@ def get_item(array: Encoded, key: object) -> Any:
     if (names := _field_names(array, key)) is not None:
         return field(array, names) if isinstance(names, str) else _fields(array, names)
     if not array.is_array:
-        example(array)[concrete(key, "this index")]
+        _looked_up(array, concrete(key, "this index"))
         return get_item(from_values(np.ndarray, array.dtype, array.values), key) if is_time(array.dtype) else _odd_key()
     (entries, has_ellipsis), about = _entries(array, key), encodings.leaves_of(array.dtype)
     keys = [(*entries, *([slice(None)] * len(each.shape) if has_ellipsis else [...])) for each in about]
     leaves = list(map(indexing.get_item, array.leaves, keys))
     if has_ellipsis or len(leaves[0].sizes) > len(about[0].shape):
-        return encoded(array.cls, array.dtype, leaves)
+        result = encoded(array.cls, array.dtype, leaves)
+        result.is_packed |= array.is_packed and bool(leaves[0].steps) and views.is_contiguous(leaves[0].steps)
+        return result
     if any(isinstance(entry, StagedArray) for entry in entries):
         # Integer arrays of rank 0 count as integers here, so the record is a view after all.
         return get_item(array, tuple(scalar(x.value) if isinstance(x, StagedArray) else x for x in entries))
@@ -71,7 +79,7 @@ def get_item(array: Encoded, key: object) -> Any:
 
 
 def _assigned(shape: tuple[int, ...], dtype: np.dtype, item: object) -> tuple[np.ndarray, ...]:
-    (array := np.zeros(shape, dtype))[... if shape else ()] = item
+    operator.setitem(array := np.zeros(shape, dtype), ... if shape else (), item)
     return tuple(encodings.split(array))
 
 
@@ -111,10 +119,10 @@ def set_item(array: Encoded, key: object, item: object) -> None:
     if (names := _field_names(array, key)) is not None:
         if isinstance(names, str):
             return _set_field(array, names, item)
-        example(array)[names] = example(array)[names]
+        operator.setitem(example(array), names, _looked_up(array, names))
         return set_item(_fields(array, names), ..., item)
     if not array.is_array:
-        example(array)[concrete(key, "this index")] = example(array)
+        operator.setitem(example(array), concrete(key, "this index"), example(array))
         _odd_key()
     (entries, has_ellipsis), about = _entries(array, key), encodings.leaves_of(array.dtype)
     selection = indexing.parse(array.sizes, key)

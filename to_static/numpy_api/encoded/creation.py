@@ -7,7 +7,7 @@ import numpy as np
 
 from to_static.ir import INT64, Value, ops
 from to_static.ir.types import DTYPE_NAMES
-from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, value_of
+from to_static.numpy_api.arguments.conversion import Unsupported, as_array, concrete, holds_staged, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Copy, DType, Shape
 from to_static.numpy_api.arguments.shapes import new_shape
 from to_static.numpy_api.encoded.operands import converted, implements, is_ordered, like, outcome
@@ -95,6 +95,12 @@ def full_like(
     return _spread(model, _given_fill(fill_value, model.dtype), _sizes_like(a, shape), is_ordered(a))
 
 
+def _anew(a: Encoded) -> Encoded:
+    result = Encoded(a.cls, a.dtype, a.leaves)
+    result.is_packed = a.is_packed
+    return result
+
+
 def _shared(a: Encoded, model: np.ndarray) -> Encoded:
     """The same memory, as the model's class."""
     if (type(model), model.dtype.type) == (a.cls, a.dtype.type):
@@ -117,7 +123,8 @@ def array(function: Function, item: object, /, dtype: DType = None, *, copy: Cop
         # NumPy may not copy a single record, even when it is asked to.
         require(item.is_array)
         if not copies:
-            return _shared(item, model)
+            # NumPy takes a view for a dtype that is equal but another object.
+            return _shared(item if dtype is None or dtype is item.dtype else _anew(item), model)
     source = item if isinstance(item, list | tuple) else _as_array(item)
     require(not (isinstance(item, Encoded) and source is not item and model.dtype.kind != item.dtype.kind))
     if (items := items_of(item)) is None:
@@ -147,7 +154,7 @@ def view(a: Encoded | StagedArray, *arguments: object, **keywords: object) -> An
     model = outcome(lambda real: real.view(*arguments, **keywords), a)
     require(type(model) in (np.ndarray, np.recarray) or (isinstance(model, np.generic) and not a.dtype.names))
     if isinstance(a, Encoded) and a.dtype.names and a.dtype == model.dtype:
-        return _shared(Encoded(object, a.dtype, a.leaves), model)
+        return _shared(_anew(a), model)
     require(type(model) is not np.recarray and all(is_time(x) or x == INT64 for x in (a.dtype, model.dtype)))
     require(model.dtype.isnative)
     leaf = a.leaves[0] if isinstance(a, Encoded) else a
@@ -159,7 +166,10 @@ def view(a: Encoded | StagedArray, *arguments: object, **keywords: object) -> An
 def single_time(function: Function, item: object, /, *unit: object) -> Any:
     require(holds_staged(item) and not isinstance(item, StagedArray) and not getattr(item, "is_array", False))
     require(isinstance(item, Encoded | StandIn))
-    model = outcome(function, item, *concrete(unit, "this unit"))
+    try:
+        model = outcome(function, item, *concrete(unit, "this unit"))
+    except TypeError:  # NaT converts to any unit.
+        raise Unsupported from None
     return like(model, converted(item, model.dtype))
 
 

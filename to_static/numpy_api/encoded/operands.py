@@ -8,11 +8,11 @@ import numpy as np
 from to_static.boundary import current_trace, foreign
 from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments import examples
-from to_static.numpy_api.arguments.conversion import Unsupported, concrete, holds_staged, value_of
+from to_static.numpy_api.arguments.conversion import Unsupported, as_array, concrete, holds_staged, value_of
 from to_static.numpy_api.encoded.units import NAT, in_unit, is_generic
 from to_static.numpy_api.functions.indexing import stored_value
 from to_static.numpy_api.functions.registry import require
-from to_static.tracing import Form, Function, StagedScalar, StandIn, is_number
+from to_static.tracing import Form, Function, StagedScalar, StandIn, is_number, weakness
 from to_static.tracing.markers import Deferred
 from to_static.values import StagedArray, items_of
 from to_static.values.arrays.encoded import Encoded, EncodedForm, as_instance, constants_of, field, from_values
@@ -131,6 +131,8 @@ def converted(item: Any, dtype: np.dtype) -> list[Value]:
         return _recoded(item, dtype)
     require(isinstance(item, StandIn) and not is_text(dtype))
     if dtype.names:
+        require(isinstance(weak := weakness(item), bool))
+        item = item if weak else as_array(item)
         return _by_field([item] * len(dtype.names), dtype, ops.shape(value_of(item)), spreads=True)
     if is_time(dtype):
         return [_as_ticks(item, dtype)]

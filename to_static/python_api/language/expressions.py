@@ -24,6 +24,8 @@ from to_static.tracing import branch, is_users_class, package_of, settle
 from to_static.tracing.markers import Choice, Deferred, Function, HostObject, Staged, Thunk, type_of, without
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import Flat, StagedArray, require_tracked
+from to_static.values.arrays.encoded import Encoded
+from to_static.values.arrays.encodings import TIMES
 from to_static.values.containers.contents import backing_of
 from to_static.values.containers.pools import row_of
 from to_static.values.iteration import StagedRange, as_indexed
@@ -103,6 +105,7 @@ def _plain_number(item: object, other: object) -> object:
 
 def _on_sequences(name: str, left: object, right: object) -> object:
     is_text = type_of(left) is str and (name == "mod" or (name in ("add", "mul") and holds_staged([left, right])))
+    is_text |= name == "add" and isinstance(left, Deferred) and left.kind is np.str_ and isinstance(right, str)
     if is_text or (name == "add" and isinstance(right, Deferred)):
         return text.now_or_later(str, arithmetic.python_operator(name), left, right)
     if name in _MIRRORED and any(isinstance(side, Deferred) for side in (left, right)):
@@ -328,7 +331,7 @@ def _set_item(owner: object, key: object, value: object) -> None:
         foreign.call(operator.setitem, (owner, key, value), {}, None)
     elif isinstance(owner, StagedArray) and foreign.holds_foreign(key):
         call_lending(operator.setitem, (owner, key, value), {}, None, [owner], name="setitem")
-    elif isinstance(owner, StagedArray) and foreign.holds_foreign(value):
+    elif isinstance(owner, StagedArray) and (foreign.holds_foreign(value) or isinstance(value, Encoded | TIMES)):
         owner[key] = foreign.as_array_like(value, owner[key])  # type: ignore[index]
     elif isinstance(owner, StagedArray | Tensor):
         settle(owner.__setitem__, key, value)

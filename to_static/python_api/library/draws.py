@@ -8,13 +8,16 @@ import numpy as np
 
 from to_static.boundary import OPAQUE, call_lending, call_on_host, current_trace, foreign, has_form, traced
 from to_static.ir import ConversionError, Value, ops
+from to_static.numpy_api import encoded_results
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.numpy_api.arguments.shapes import axis_of
 from to_static.numpy_api.declared import sample_of, twin_of
+from to_static.numpy_api.encoded import access
 from to_static.python_api.language import containers, prelude
 from to_static.tracing import package_of
 from to_static.tracing.markers import Function, HostObject, Keywords, type_of
 from to_static.values import Items, StagedArray
+from to_static.values.arrays.encoded import Encoded
 from to_static.values.containers import lists
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
@@ -35,7 +38,7 @@ def call(function: Function, arguments: tuple[object, ...], keywords: Keywords) 
     if name == "seed":
         return call_on_host(function, arguments, keywords, name=name)
     is_pythons, first = issubclass(type_of(owner), random.Random), arguments[0] if arguments else None
-    if name == "choice" and is_pythons and isinstance(first, StagedArray | list | tuple):
+    if name == "choice" and is_pythons and isinstance(first, StagedArray | Encoded | list | tuple):
         return traced(prelude.chosen, first, lambda count: call_on_host(_position, (function, count), {}, 0, name=name))
     if name == "shuffle" and isinstance(first, list) and len(arguments) == 1 and not keywords:
         order = _order(function, traced(len, first))
@@ -47,10 +50,16 @@ def call(function: Function, arguments: tuple[object, ...], keywords: Keywords) 
             axis = axis_of([*arguments[1:], *keywords.values(), 0][0], len(first.sizes))
             order = _order(function, first.shape[axis])  # type: ignore[attr-defined]
             return first.assign(ops.reshape(ops.take(first.value, order.value, axis), first.sizes))
+    is_numpys_shuffle = name == "shuffle" and not is_pythons and len(arguments) == 1 and not keywords
+    if is_numpys_shuffle and isinstance(first, Encoded) and first.sizes:
+        return access.set_item(first, ..., access.get_item(first, _order(function, traced(len, first))))
     if isinstance(out := keywords.get("out"), StagedArray):
         call_lending(function, arguments, keywords, None, [out], name=name)
         return out
     sample = None if name == "shuffle" else _sample(owner, name, arguments, keywords)
+    # A single record may be a view.
+    if encoded_results.are_encoded(sample) and not isinstance(sample, np.void):
+        return encoded_results.call(function, arguments, keywords, sample, name=name, pure=False)
     if sample is None or not has_form(sample):
         return foreign.call(function, arguments, keywords)
     sizes = [x for x in foreign.nested((arguments, keywords)) if _may_set_a_size(x)]

@@ -52,7 +52,9 @@ def as_copied(target: StagedArray, source: StagedArray) -> Value:
     if target.buffer is not source.buffer or not len(target.sizes) == len(source.sizes) == 1:
         return value
     # Asking for the real strides may cost a guard, so it comes second.
-    grids = _grids(target, source, packed_strides(target.buffer.shape)) and _grids(target, source, _real_strides(target))
+    grids = _grids(target, source, packed_strides(target.buffer.shape)) and _grids(
+        target, source, _real_strides(target)
+    )
     if not grids:
         return value
     (start, (step,)), (origin, (stride,)), count = *grids, source.sizes[0]
