@@ -70,7 +70,8 @@ FIELDS = [("k", "i2"), ("x", "f8"), ("y", "f8"), ("v", "f8", 2), ("in", [("at", 
 
 def _rows(rng, n):
     made = np.zeros(n, np.dtype(FIELDS, align={coin}))
-    made["k"], made["x"], made["y"], made["v"] = rng.integers(0, 4, n), *rng.normal(size=(2, n)), rng.normal(size=(n, 2))
+    made["x"], made["y"] = rng.normal(size=(2, n))
+    made["k"], made["v"] = rng.integers(0, 4, n), rng.normal(size=(n, 2))
     made["in"]["at"], made["in"]["ok"], made["tag"] = DAY + made["k"], made["x"] > 0, rng.choice(["ab", "c"], n)
     return made
 
@@ -92,7 +93,8 @@ def f(x, a):
 
 _TIMES = rules(
     simple="""
-        d[$index] = $date | t[$index] = $span | d += $whole_span | t[...] $update $whole_span | day = $date | gap = $span
+        d[$index] = $date | t[$index] = $span | d += $whole_span | t[...] $update $whole_span
+        day = $date | gap = $span
         d[$mask] = $date | d = $dates.astype(d.dtype) | t[:] = $spans | total = total / 2 + np.nan_to_num($number)
         kept.append($date) | d.sort() | print($date, $span) | day += $whole_span | total += x[$index] * ($test)
     """,
@@ -114,7 +116,9 @@ _TIMES = rules(
     spans="t | ($dates - day) | (-$spans) | ($spans // 2) | ($spans * 0.75) | np.cumsum($spans) | ($spans + $span)",
     spans_leaf="t",
     whole_span='np.timedelta64($index, "W") | np.timedelta64(3, "D") | $index',
-    number='x[$index] * np.tanh(np.nan_to_num($span / np.timedelta64(9, "D"))) | np.searchsorted(np.sort(d), $date) / 9',
+    number="""
+        x[$index] * np.tanh(np.nan_to_num($span / np.timedelta64(9, "D"))) | np.searchsorted(np.sort(d), $date) / 9
+    """,
     mask="x $sign 0 | $dates $sign $date | np.isnat($dates) | $spans != $span",
     test="$date $sign $date | $span $sign $span | np.isnat($date) | $date == day | x[$index] $sign 0.13",
     unit="Y | M | W | D | h | 15m | s",
@@ -170,7 +174,8 @@ def f(x, a, b, m):
 _CLASSES = rules(
     simple="""
         $object.add($number) | $object.value $update $number | total = total / 2 + $number | Base.made += 1
-        scale = $number | one = $class($number) | one, two = two, one | kept.append($object.value) | $class.bias = $number
+        scale = $number | one = $class($number) | one, two = two, one | kept.append($object.value)
+        $class.bias = $number
         one = $object + $object | total += Pair($number, $number).$part | print($object, Base.made)
         class Local($class):
             bias = $number
@@ -252,7 +257,7 @@ SUBJECTS = {
 
 
 class _Statements(Grammar):
-    """A template of several lines takes the indentation of its place. After `; ` comes another statement, not indented."""
+    """A template of several lines takes the indentation of its place. `; ` begins a new line at that indentation."""
 
     def lines(self, template):
         for line in template.replace("; ", "\n").split("\n"):

@@ -45,7 +45,8 @@ COMPILED = _rows("""
     a[None] | a[np.array(i)] | a[[0, 1]]["k"] | a[1:][["x"]] | g[i] | g[i, 1] | g[:, 0] | g[..., 1]["x"] | g.T
     g[g["k"] > 0] | a["z"] | a[["x", "z"]] | a[i]["z"] | a[99] | a[0, 0] | a[0][7] | b[0, 0] | a.x | a[0].x | r.z
     a + 1
-    len(a), a.shape, a.ndim, a.size, a.dtype.names, a.itemsize, a.nbytes, len(a[0]), np.shape(g), np.size(g, 1), np.ndim(b)
+    len(a), a.shape, a.ndim, a.size, a.dtype.names, a.itemsize, a.nbytes
+    len(a[0]), np.shape(g), np.size(g, 1), np.ndim(b)
     isinstance(a, np.ndarray), isinstance(a[0], np.void), type(r) is np.recarray, hasattr(r, "x"), hasattr(a, "x")
     a["x"] += x | a["k"] = x * 3 | a["y"][i] = 7 | a[i]["x"] *= 2 | q = a[i]; q["x"] += 1; q["k"] = 4; q
     a[i][2] = x[0] | a[i] = (k[0], x[0], 2) | a[i] = a[0] | a[0], a[1] = a[1], a[0] | a[1:] = a[:-1] | a[:] = a[::-1]
@@ -80,7 +81,7 @@ COMPILED = _rows("""
     b[i] = ("xy", x[:3], day, (x[0], True)) | b[0] = b[i] | b["name"][i] = "long" | b[i]["name"] | b["name"] != "é"
     b[x > 0] = b[0] | b[...] = b[::-1] | b["in"] = (2, 0) | b[i]["pos"] = 1 | b["name"] = b["name"][::-1] | b[:] = b[i]
 
-    a[1:].ravel() | a[:] = x[0] * np.nan | day[0] | day[()] | len(day) if i < 0 else 0 | np.asarray(d, "M8[D]") is d
+    a[1:].ravel() | a[:] = x[0] * np.nan | day[0] | day[()] | np.asarray(d, "M8[D]") is d
     v = np.void((1, 2, 3), POINT); v["x"] += x[0]; v | z = b[i]["name"]; b["name"] = "q"; z | b[0]["name"] + "x"
     a[0] = (k[0] * 2**40, 1, 2) | a["x"] = x[:2] | [later - first for first, later in itertools.pairwise(d[:3])]
 

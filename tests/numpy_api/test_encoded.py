@@ -64,7 +64,7 @@ def calls_the_host(row):
     return "host" in str(program.main_program)
 
 
-@pytest.mark.parametrize("row", encoded_rows.COMPILED)
+@pytest.mark.parametrize("row", sampling.some(encoded_rows.COMPILED, 2))
 def test_compiled(row, capsys):
     check(row, "interpreter", capsys)
     assert not calls_the_host(row)

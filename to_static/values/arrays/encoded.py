@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import current_trace
+from to_static.boundary import active_trace, current_trace
 from to_static.ir import INT64, ArrayType, Constant, Value, ops
 from to_static.tracing import Exporter, Family, Indexed, Maker, Parts, Staged, family, family_of, ir_value_of, scalar
 from to_static.tracing.forms import Composite
@@ -81,7 +81,7 @@ class Encoded(Staged):
 
 
 def is_enabled() -> bool:
-    return current_trace().policy.encodes
+    return (trace := active_trace()) is not None and trace.policy.encodes
 
 
 def as_instance(cls: type, real: np.ndarray) -> Any:
