@@ -114,7 +114,7 @@ def _as_function(function: Function) -> Function:
     return call
 
 
-def _packed(arguments: tuple[object, ...]) -> object:
+def _packed(arguments: tuple[object, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 

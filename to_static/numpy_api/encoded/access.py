@@ -79,7 +79,7 @@ def get_item(array: Encoded, key: object) -> Any:
 
 
 def _assigned(shape: tuple[int, ...], dtype: np.dtype, item: object) -> tuple[np.ndarray, ...]:
-    operator.setitem(array := np.zeros(shape, dtype), ... if shape else (), item)
+    operator.setitem(array := np.zeros(shape, dtype), ... if shape else (), item)  # type: ignore[call-overload]
     return tuple(encodings.split(array))
 
 

@@ -13,7 +13,7 @@ from to_static.values.arrays.strided import Grid, packed_strides
 
 def _grid(array: StagedArray, strides: Sequence[ops.Index]) -> Grid | None:
     """Where a view lies, given the strides of its buffer."""
-    grid, shape = Grid(0, strides), array.buffer.shape
+    grid, shape = Grid(0, strides), list(array.buffer.shape)
     for step in array.steps:
         if step.kind == "strided":
             grid = Grid(*step.detail)
@@ -25,7 +25,7 @@ def _grid(array: StagedArray, strides: Sequence[ops.Index]) -> Grid | None:
             grid = Grid(grid.offset, packed_strides(step.shape))
         else:
             return None
-        shape = step.shape
+        shape = list(step.shape)
     return grid
 
 
