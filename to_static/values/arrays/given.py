@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from to_static.autograd import tape
 from to_static.boundary import Given, current_trace
 from to_static.boundary.guards import Guards
 from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, device_of, ops
@@ -14,9 +13,9 @@ from to_static.tracing import Slot
 from to_static.tracing.markers import TraceAgain
 from to_static.values.arrays import views
 from to_static.values.arrays.layouts import Layout
-from to_static.values.arrays.overlaps import FEW_PAIRS, are_apart, clash, clusters, overlaps_itself
+from to_static.values.arrays.overlaps import FEW_PAIRS, are_apart, clash, clusters, overlaps_itself, touching
 from to_static.values.arrays.shared import SharedMemory, place_of, span_of
-from to_static.values.arrays.staged import Buffer, StagedArray
+from to_static.values.arrays.staged import Buffer, StagedArray, own_array
 
 
 class GivenLayout(Layout):
@@ -55,13 +54,13 @@ class GivenArrays(Given):
         memories = [SharedMemory(outside, reals, span) for reals, span in groups if span is not None]
         self._memories: dict[Hashable, SharedMemory] = {place: each for each in memories for place in each.strides}
 
-    def bring(self, real: np.ndarray, source: str, path: str) -> StagedArray:
+    def bring(self, real: np.ndarray, source: str, path: str, own_axes: int = 0) -> StagedArray:
         outside = current_trace().outside
         outside.trace.placement.note_array(outside.guarded_device(real, source, path), f"`{path}`")
         if self._memories and (memory := self._memories.get(place_of(real))) is not None:
-            return self._bring_member(memory, real, source, path)
-        value = outside.shaped_input(real, source, path)
-        array = outside.trace.at_entry(lambda: StagedArray(Buffer(tape.unless_disabled(value), real.flags.c_contiguous)))
+            return self._bring_member(memory, real, source, path, own_axes)
+        value = outside.shaped_input(real, source, path, own_axes)
+        array = outside.trace.at_entry(lambda: own_array(value, ordered=real.flags.c_contiguous))
         if real.ndim > 1 and real.flags.c_contiguous:
             outside.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
         array.birth, array.buffer.origin = 0, array.buffer.record.birth
@@ -71,7 +70,9 @@ class GivenArrays(Given):
         self.arrays.append((source, real, path))
         return outside.remember(real, array, source)
 
-    def _bring_member(self, memory: SharedMemory, real: np.ndarray, source: str, path: str) -> StagedArray:
+    def _bring_member(
+        self, memory: SharedMemory, real: np.ndarray, source: str, path: str, own_axes: int
+    ) -> StagedArray:
         outside = current_trace().outside
         if memory not in self._shared:
             vector = outside.add_input(ArrayType(real.dtype, (None,)), memory.source, path, [])
@@ -80,7 +81,7 @@ class GivenArrays(Given):
             buffer.layout = GivenLayout(memory.late_guards, memory.vector, memory.source, f"the memory of {path}")
             buffer.ref = lambda: self._reference(memory.source, vector)
             self.arrays.append((memory.source, memory.vector, path))
-        array = StagedArray(self._shared[memory], (memory.step_to(real, source, path),))
+        array = StagedArray(self._shared[memory], (memory.step_to(real, source, path, own_axes),))
         outside.remember(real, array, source)
         array.birth, array.buffer.record.source = 0, memory.source
         return array
@@ -147,11 +148,13 @@ class GivenArrays(Given):
 
 def _overlapping(arrays: Sequence[tuple[np.ndarray, bool]]) -> list[list[np.ndarray]]:
     """Each array comes with whether it is written."""
-    groups = []
-    for cluster in clusters([real for real, _ in arrays]):
-        written, read = ([arrays[k][0] for k in cluster if arrays[k][1] is kind] for kind in (True, False))
-        if clash(written, read) is not None and span_of(*written, *read) is not None:
-            groups.append([*written, *read])
+    groups, reals = [], [real for real, _ in arrays]
+    for cluster in clusters(reals):
+        # The fields of packed records interleave in no common unit, so each goes only with what it touches.
+        for part in [cluster] if span_of(*(reals[k] for k in cluster)) else touching(reals, cluster):
+            written, read = ([reals[k] for k in part if arrays[k][1] is kind] for kind in (True, False))
+            if clash(written, read) is not None and span_of(*written, *read) is not None:
+                groups.append([*written, *read])
     return groups
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
@@ -26,12 +27,20 @@ def read_only(data: np.ndarray) -> np.ndarray:
     return view
 
 
+@dataclass(eq=False)
+class RecordMemory:
+    """The buffers that NumPy would interleave in one array of records."""
+
+    dtype: np.dtype
+    buffers: list[Buffer]
+
+
 class Buffer:
     """The memory behind one or more arrays."""
 
     __slots__ = (
         *("_value", "shape", "dtype", "_origin", "_trip", "is_whole", "ref", "record"),
-        *("ordered", "layout", "is_fortran", "made_from"),
+        *("ordered", "layout", "is_fortran", "made_from", "memory"),
     )
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
@@ -47,6 +56,8 @@ class Buffer:
         self.is_fortran = False
         # If it may be a view: the array, a function that makes it from the real one, and that function's indices.
         self.made_from: tuple[StagedArray, Function, Arguments] | None = None
+        # If it is a field of records that the trace made.
+        self.memory: RecordMemory | None = None
         self.record: Record = trace.heap.born(self)
         self._origin: ops.Index | None = None
         self._trip = trace.trips_begun
@@ -187,7 +198,7 @@ class StagedArray(Lendable):
         self, value: Value, remake: Callable[..., np.ndarray] | None = None, *indices: object
     ) -> StagedArray:
         """A result that NumPy may make as a view of this array, or as a copy, by `remake(array, *indices)`."""
-        result, record = StagedArray(Buffer(tape.unless_disabled(value), ordered=False)), self.buffer.record
+        result, record = own_array(value, ordered=False), self.buffer.record
         if remake is not None:
             source = StagedArray(self.buffer, self.steps)
             result.buffer.made_from = source, remake, indices
@@ -214,10 +225,15 @@ class Flat:
         return self.array.with_step(views.reshape([ops.product(self.array.sizes)]))
 
 
+def own_array(value: Value, ordered: bool) -> StagedArray:
+    """One that is never in a pool, since it may share memory with another."""
+    return StagedArray(Buffer(tape.unless_disabled(value), ordered))
+
+
 def new_array(value: Value, ordered: bool = True) -> StagedArray:
-    buffer = Buffer(tape.unless_disabled(value), ordered)
+    buffer = (array := own_array(value, ordered)).buffer
     family_of(buffer).on_creation(buffer, buffer.record)
-    return StagedArray(buffer)
+    return array
 
 
 def array_or_scalar(value: Value, ordered: bool = True) -> Any:
