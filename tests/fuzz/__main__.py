@@ -44,6 +44,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", "--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--step", type=int, default=1, help="between seeds; 10 keeps to one family of programs")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--native-every", type=int, help="1 in N runs natively too; linear algebra always does")
     parser.add_argument("--timeout", type=float, default=120, help="seconds after which a program has hung")
@@ -51,7 +52,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.native_every is None:
         options.native_every = 1 if options.count == 1 else 16
-    seeds = range(options.seed, options.seed + options.count)
+    seeds = range(options.seed, options.seed + options.count * options.step, options.step)
     if options.show:
         print(*(programs.generate(seed).reproduction() for seed in seeds), sep="\n", flush=True)
     with tempfile.TemporaryDirectory() as cache:

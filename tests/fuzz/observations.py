@@ -32,7 +32,7 @@ def snapshot(value):
     if isinstance(value, dict):
         return {"type": kind.__name__, **{repr(key): snapshot(item) for key, item in value.items()}}
     if isinstance(value, list | tuple | set | collections.deque):
-        items = sorted(value) if kind is set else value
+        items = sorted(value, key=repr) if kind is set else value
         return {"type": kind.__name__, **dict(enumerate(map(snapshot, items)))}
     if kind is types.FunctionType:
         return snapshot([cell.cell_contents for cell in value.__closure__ or () if cell.cell_contents is not value])
