@@ -36,6 +36,8 @@ def snapshot(value):
         return {"type": kind.__name__, **dict(enumerate(map(snapshot, items)))}
     if kind is types.FunctionType:
         return snapshot([cell.cell_contents for cell in value.__closure__ or () if cell.cell_contents is not value])
+    if hasattr(value, "cache_info"):
+        return kind.__name__
     if kind is np.random.Generator:
         return repr(value.bit_generator.state)
     if kind is io.StringIO:

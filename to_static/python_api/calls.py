@@ -129,7 +129,7 @@ def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords:
         prepared = _prepared(
             function, next((name for name in (rewrite.RECEIVER, rewrite.CONSUMER) if name in keywords), "")
         )
-        if machines.is_wanted(function) and inspect.isgeneratorfunction(prepared):
+        if inspect.isgeneratorfunction(prepared) and machines.is_wanted(function):
             return machines.machine_of(function, prepared, arguments, keywords)
         result = trace.part(recursion.Calls).make(function, prepared, arguments, keywords)
     except ConversionError as error:

@@ -30,11 +30,12 @@ def note_generator(function: FunctionType, made: Iterator[object], arguments: Ar
     twin = trace.part(Twins).get(function) if is_own else function if rewrite.suits_a_loop(function) else None
     if twin is None or trace.policy.is_plain or stepwise in trace.policy.shared or not inspect.isgenerator(made):
         return
+    ask_for_steps = machines.request_for(function)
 
     def push(_: object, consumer: Function) -> object:
         trace.is_ambitious, consumers = True, trace.part(_Consumers).setdefault(function.__code__, [])
         if len(set(consumers)) > _LEVELS_PUSHED:
-            machines.ask_for(function)
+            ask_for_steps()
         consumers.append(consumer)
         try:
             return traced(twin, *arguments, **keywords, **{rewrite.CONSUMER: consumer})
@@ -42,11 +43,11 @@ def note_generator(function: FunctionType, made: Iterator[object], arguments: Ar
             consumers.pop()
 
     def step_by_step() -> None:
-        machines.ask_for(function)
+        ask_for_steps()
         trace.policy.share(frozenset([stepwise]))
 
     whole = trace.part(Pushable)[id(made)] = Generator(made, push, lambda _: made)
-    whole.used, whole.ask_for_steps = replace(whole.used, remedy=step_by_step), lambda: machines.ask_for(function)
+    whole.used, whole.ask_for_steps = replace(whole.used, remedy=step_by_step), ask_for_steps
 
 
 def generator(iterable: object, push: Function, pull: FunctionType) -> object:
@@ -54,7 +55,7 @@ def generator(iterable: object, push: Function, pull: FunctionType) -> object:
     if machines.is_wanted(pull):
         return machines.machine_of(pull, pull, [iterable], {})
     made = Generator(iterable, push, pull)
-    made.ask_for_steps = lambda: machines.ask_for(pull)
+    made.ask_for_steps = machines.request_for(pull)
     made.used = replace(made.used, remedy=made.ask_for_steps)
     return made
 

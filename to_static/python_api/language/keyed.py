@@ -4,11 +4,12 @@ import collections
 from typing import Any
 
 from to_static.boundary import current_trace, traced
+from to_static.ir import ops
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged
 from to_static.python_api.language import backings, containers, dict_methods, prelude, set_methods
 from to_static.python_api.language.comparisons import on_missing
-from to_static.python_api.language.hashing import require_hashable
-from to_static.tracing import Thunk, branch, family_of, is_users_class, parts_of
+from to_static.python_api.language.hashing import are_equal, require_hashable
+from to_static.tracing import Function, Thunk, branch, family_of, is_users_class, parts_of, scalar
 from to_static.tracing.markers import Arguments, Keywords
 from to_static.values import items_of, iteration, require_tracked
 from to_static.values.containers import lists
@@ -34,10 +35,15 @@ def is_unknown(key: object) -> bool:
     return bool(record.row or record.aliases or (parts and any(map(is_unknown, parts[1]))))
 
 
+def _equal_to(key: object) -> Function:
+    """Not by `==` alone, by which a NumPy scalar would meet a tuple as an array."""
+    return lambda other: scalar(ops.as_value(are_equal(other, key)), True)
+
+
 def _look_up(container: Any, key: object, missing: Thunk) -> object:
     require_hashable(key)
     if len(container) <= _MOST_COMPARED or (positions := backings.positions_of(container)) is None:
-        return traced(prelude.look_up, iteration.iterate(container.items()), key, missing)
+        return traced(prelude.look_up, iteration.iterate(container.items()), _equal_to(key), missing)
     position, values = traced(dict_methods.get, positions, key, -1), lists.new_list(list(container.values()))
     return branch(position.value >= 0, lambda: lists.at(values, position.value), missing)
 
@@ -49,7 +55,7 @@ def contains(container: Any, key: object) -> object:
         base = type(container) if isinstance(container, frozenset) else library_class(type(container))
         return base.__contains__(container, concrete(key))
     if len(container) <= _MOST_COMPARED or (positions := backings.positions_of(container)) is None:
-        return traced(prelude.contains, tuple(container), key)
+        return traced(prelude.look_up, tuple((member, True) for member in container), _equal_to(key), lambda: False)
     return traced(dict_methods.contains, positions, key)
 
 

@@ -14,7 +14,7 @@ from to_static.ir.primitives.control import UNBOUNDED
 from to_static.python_api.language import steps
 from to_static.tracing import Arguments, Exporter, Family, Function, Keywords, Parts, family, scalar, settle
 from to_static.tracing.forms import Composite
-from to_static.tracing.markers import UNBOUND, Dead, holds, without
+from to_static.tracing.markers import UNBOUND, Dead, Thunk, holds, without
 from to_static.values import StagedArray, StagedRange, iteration
 from to_static.values.iteration import Cursor, Generator, Pushable
 
@@ -28,6 +28,9 @@ class Machine:
     def _refuse(self, *_: object) -> NoReturn:
         cause = "a generator that yields under run-time conditions can only be looped over or given to `next`"
         raise ConversionError(cause, "Make a `list` of it.")
+
+    def __iter__(self) -> iteration.Advancing:
+        return iteration.Advancing(self)
 
     send = throw = close = _refuse
 
@@ -65,13 +68,14 @@ class _Steppers(dict[types.FunctionType, tuple[Function, list[str]]]):
 
 
 def is_wanted(function: types.FunctionType) -> bool:
-    return (Machine, function.__code__) in current_trace().policy.shared
+    """For the generator that the expression being traced is about to make."""
+    return current_trace().site((Machine, function.__code__)) in current_trace().policy.shared
 
 
-def ask_for(function: types.FunctionType) -> None:
-    """Begin the trace again with machines for this generator function's generators, if it can have them."""
-    if rewrite.suits_a_machine(function):
-        current_trace().policy.share(frozenset([(Machine, function.__code__)]))
+def request_for(function: types.FunctionType) -> Thunk:
+    """What begins the trace again with a machine in place of that generator, if it can have one."""
+    site, policy = current_trace().site((Machine, function.__code__)), current_trace().policy
+    return lambda: policy.share(frozenset([site] * rewrite.suits_a_machine(function)))
 
 
 def machine_of(function: types.FunctionType, prepared: Function, arguments: Arguments, keywords: Keywords) -> Machine:
@@ -139,8 +143,9 @@ def advanced(iterator: object) -> object:
     return settle(_advanced, iterator)
 
 
-def zipped(iterables: Arguments) -> object:
-    return traced(steps.items_of, advanced, steps.Zipped(tuple(map(stepper, iterables))))
+def zipped(leader: object, *others: object) -> object:
+    """A loop takes the first whole, and steps through the others."""
+    return traced(steps.zipped, leader, advanced, steps.Zipped(tuple(map(stepper, others))))
 
 
 def no_item() -> object:

@@ -128,9 +128,9 @@ def all_equal(left: Sequence[object], right: Sequence[object]) -> object:
     return result
 
 
-def look_up(pairs: Iterable[tuple[object, object]], wanted: object, missing: Function) -> object:
+def look_up(pairs: Iterable[tuple[object, object]], is_wanted: Function, missing: Function) -> object:
     for key, value in pairs:
-        if key == wanted:
+        if is_wanted(key):
             return value
     return missing()
 
@@ -214,11 +214,6 @@ def map_(function: Function, *iterables: Iterable[object]) -> object:
 
 def filter_(function: Function | None, iterable: Iterable[object]) -> object:
     return (item for item in iterable if (item if function is None else function(item)))
-
-
-def enumerated(generator: Iterable[object], start: int) -> object:
-    position = start - 1
-    return ((position := position + 1, item) for item in generator)
 
 
 def from_iterable(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> object:

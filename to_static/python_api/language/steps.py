@@ -73,12 +73,18 @@ class Zipped(NamedTuple):
         return (without(item, END), *without(items, END)), Zipped((first, *rest.parts))  # type: ignore[attr-defined]
 
 
-def items_of(advance: Function, iterator: object) -> Iterator[object]:
-    while True:
-        item, iterator = advance(iterator)
-        if item is END:
+def zipped(leader: Iterable[object], advance: Function, others: Zipped) -> Iterator[object]:
+    for item in leader:
+        items, others = advance(others)
+        if items is END:
             return
-        yield without(item, END)
+        yield item, *without(items, END)
+
+
+def enumerated(iterable: Iterable[object], position: int) -> Iterator[object]:
+    for item in iterable:
+        yield position, item
+        position += 1
 
 
 def sliced(iterable: Iterable[object], start: int, stop: int, step: int) -> Iterator[object]:

@@ -25,7 +25,7 @@ from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.encoded import arranging
 from to_static.numpy_api.encoded_methods import is_field_attribute
 from to_static.numpy_api.functions.registry import signature_of
-from to_static.python_api.language import attributes, containers, machines, prelude, text
+from to_static.python_api.language import attributes, containers, machines, prelude, steps, text
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
 from to_static.tensor import Tensor
@@ -130,7 +130,7 @@ def _recipe(name: str, *arguments: object) -> tuple[object, ...] | None:
 def _enumerate(iterable: object, start: object = 0) -> object:
     iterable = asked_of_host(iterable) if foreign.is_foreign(iterable) else lazily(iterable)
     if isinstance(iterable, Generator):
-        return traced(prelude.enumerated, iterable, start)
+        return traced(steps.enumerated, iterable, scalar(index_of(start), True))
     recipe = _recipe("enumerate", iterable, start)
     if not _is_indexable(iterable) or (inner := as_indexed(iterable)) is None:
         return _born(zip(_born(itertools.count(concrete(start))), iterate(iterable)))
@@ -162,8 +162,9 @@ def _zip(*iterables: object, strict: bool = False) -> object:
     if any(map(foreign.is_foreign, iterables)):
         return foreign.call(zip, iterables, {"strict": strict})
     iterables = tuple(map(lazily, iterables))
-    if not strict and any(map(machines.is_machine, iterables)):
-        return machines.zipped(iterables)
+    if not strict and any(type(x) is Generator for x in iterables[1:]) and not current_trace().policy.is_plain:
+        current_trace().is_ambitious = True
+        return machines.zipped(*iterables)
     if iterables and not strict and _leads_a_zip(*iterables):
         led = Generator(iterables[0], _zip_pusher(iterables[1:]), lambda first: _stepwise_zip(first, *iterables[1:]))
         led.ask_for_steps = iterables[0].ask_for_steps  # type: ignore[attr-defined]

@@ -30,7 +30,7 @@ from to_static.values.containers import lists
 from to_static.values.containers.contents import LOST, ContentsSlot, backing_of, library_class, require_tracked
 from to_static.values.containers.forms import BackedForm, DictForm, SliceForm, SubclassForm, TupleForm
 from to_static.values.containers.given import Container, bring_container, bring_elements
-from to_static.values.containers.items import Items, ItemsForm, ListForm, items_of, only_item
+from to_static.values.containers.items import Items, ItemsForm, ListForm, items_of, only_item, up_to_date
 from to_static.values.containers.pools import Row, row_of
 
 # A list this short is unrolled, which keeps each element's own shape and identity.
@@ -208,7 +208,7 @@ class Lists(Containers[list[object]]):
             return only.form(value)
         if (items := items_of(value)) is not None:
             length = items.length if isinstance(items.length, int) else None
-            return ItemsForm(value, (items.element,), (length,), has_start=items.start != 0)
+            return ItemsForm(value, (up_to_date(items.element),), (length,), has_start=items.start != 0)
         return DeadForm(value, cause=only) if isinstance(only, Dead) else None
 
     def plain_parts(self, value: list[object]) -> Parts:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.tracing import Exporter, Maker, Packer
+from to_static.tracing import Exporter, Form, Maker, Packer
 from to_static.tracing.forms import Composite
 from to_static.values.containers.contents import LOST, Backing, ContentsSlot, backing_of, library_class
 
@@ -60,6 +60,11 @@ class BackedForm(Composite):
     @property
     def details(self) -> tuple[object, ...]:
         return self.cls, self.default_factory, self.methods
+
+    def is_like(self, other: Form) -> bool:
+        """The run cannot choose between pools part by part."""
+        pools = ([getattr(part, "pool", None) for part in form.children] for form in (self, other))
+        return super().is_like(other) and next(pools) == next(pools)
 
     def _empty(self) -> Any:
         return self.cls() if self.default_factory is None else self.cls(self.default_factory)

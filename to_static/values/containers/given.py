@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -97,8 +98,9 @@ def bring_container(real: Container, source: str, path: str) -> Container:
     outside.exposure.containers.append(source)
     if may_be_read_by_key(real, path):
         return read_by_key(shadow, real, source, path)  # type: ignore[arg-type,return-value]
-    source = outside.guards.fetch(source)
-    outside.trace.heap.record(shadow).sites = frozenset([("given", path)] if base is not list else [])
+    # The items of one container have one site.
+    source, site = outside.guards.fetch(source), ("given", re.sub(r"\[.*?\]", "[]", path))
+    outside.trace.heap.record(shadow).sites = frozenset([site] if base is not list else [])
     if outside.trace.part(GivenNests).bring(shadow, real, source, path):
         given.shadows.append(Shadow(shadow, ContentsSlot(shadow).get(), source))
         given.shadows[-1].watch_table()
@@ -126,7 +128,7 @@ def bring_container(real: Container, source: str, path: str) -> Container:
             real, source = list(real), outside.guards.fetch(f"list({source})")
         list.extend(shadow, _number_list(outside, real, source, path) or bring_elements(real, source, path))
     given.shadows.append(Shadow(shadow, ContentsSlot(shadow).get(), source))
-    if ("given", path) in outside.trace.policy.shared:
+    if site in outside.trace.policy.shared:
         outside.trace.at_entry(lambda: outside.trace.operators.make_table(shadow))
         given.shadows[-1].watch_table()
     return shadow

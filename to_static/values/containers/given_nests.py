@@ -67,13 +67,47 @@ class _GivenLists(storage.ListPool):
         return write
 
 
+class _GivenDicts:
+    """A table for each of the caller's dicts that the guard variable `source` holds, made from a list of its items."""
+
+    def __init__(self, source: str, rows: Items, site: Hashable, give_up: Callable[[], None]) -> None:
+        self.source, self.give_up, self.tables = source, give_up, lists.stored(site)
+        trace = current_trace()
+
+        def add(pairs: object) -> None:
+            trace.heap.born(table := dict[object, object]()).sites = frozenset([(site, dict)])
+            trace.operators.make_table(table)
+            trace.operators.fill_table(table, pairs)
+            lists.append(self.tables, table)
+
+        trace.operators.for_each(lists.new_list([rows]), add)
+        self.pools: list[Any] = [part.pool for part in storage.own(self.tables).element.children]  # type: ignore[attr-defined]
+        self.watched = Watched(each for pool in self.pools for each in (pool.cells, pool.extents))
+        self._on_export(give_up)
+
+    def _on_export(self, action: Callable[[], None]) -> None:
+        """A table leaves as a new dict, which will not do for one of the caller's."""
+        for pool in self.pools:
+            pool.before_export = action
+
+    def write_back(self, exporter: Exporter) -> Maker:
+        self._on_export(lambda: None)
+        real, tables = exporter.outside(self.source), exporter.export(self.tables)
+        self._on_export(self.give_up)
+
+        def write(run: Run) -> None:
+            for target, table in zip(real(run), tables(run)):
+                target.clear()
+                target.update(table)
+
+        return write
+
+
 class _Nest:
     def __init__(self, path: str, source: str, pieces: Pieces) -> None:
         self.path, self.source, self.pieces, self.trace = path, source, pieces, current_trace()
         self.vectors, self.containers = iter(range(len(pieces.vectors))), iter(range(len(pieces.containers)))
-        self.pools: list[_GivenLists] = []
-        # The parts of the tables of the dicts inside, which are neither written back nor given back.
-        self.tables: list[Watched] = []
+        self.inner: list[_GivenLists | _GivenDicts] = []
 
     def vector(self) -> Value:
         position = next(self.vectors)
@@ -97,25 +131,12 @@ class _Nest:
         lengths = self.vector()
         pool, count = _GivenLists(source, self.items(layout.element), lengths), ops.dim(lengths, 0)
         rows = Items(RowForm(pool=pool), [listed(ops.iota(count))], count)
-        if layout.cls is dict:
-            return self._dicts(rows, ("given", self.path, source))
-        self.pools.append(pool)
-        return rows
-
-    def _dicts(self, rows: Items, site: Hashable) -> Items:
-        operators, made = self.trace.operators, lists.stored(site)
-
-        def add(pairs: object) -> None:
-            self.trace.heap.born(table := dict[object, object]()).sites = frozenset([(site, dict)])
-            operators.make_table(table)
-            operators.fill_table(table, pairs)
-            lists.append(made, table)
-
-        operators.for_each(lists.new_list([rows]), add)
-        items = storage.own(made)
-        self.tables.append(Watched(x for part in items.element.children for x in _lists_of(part)))
-        _forbid_export(items.element, functools.partial(_follow_itself, self.path))
-        return items
+        if layout.cls is list:
+            self.inner.append(pool)
+            return rows
+        give_up = functools.partial(_follow_itself, self.path)
+        self.inner.append(dicts := _GivenDicts(source, rows, ("given", self.path, len(self.inner)), give_up))
+        return storage.own(dicts.tables)
 
     def fill(self, shadow: Any, layout: Containers) -> None:
         next(self.containers), next(self.vectors)
@@ -125,17 +146,6 @@ class _Nest:
         else:
             self.trace.operators.make_table(shadow)
             self.trace.operators.fill_table(shadow, lists.new_list([elements]))
-
-
-def _lists_of(part: Form) -> list[Any]:
-    assert isinstance(part, RowForm) and isinstance(part.pool, storage.ListPool)
-    return [part.pool.cells, part.pool.extents]
-
-
-def _forbid_export(table: Form, refuse: Callable[[], None]) -> None:
-    for part in table.children:
-        assert isinstance(part, RowForm)
-        part.pool.before_export = refuse
 
 
 class GivenNests(Given):
@@ -160,17 +170,14 @@ class GivenNests(Given):
         self.trace.at_entry(lambda: nest.fill(shadow, layout))
         return True
 
-    def _changed(self) -> list[_GivenLists]:
-        for nest in self.nests:
-            if any(tables.is_changed() for tables in nest.tables):
-                _follow_itself(nest.path)
-        return [pool for nest in self.nests for pool in nest.pools if pool.watched.is_changed()]
+    def _changed(self) -> list[_GivenLists | _GivenDicts]:
+        return [each for nest in self.nests for each in nest.inner if each.watched.is_changed()]
 
     def has_changes(self) -> bool:
         return bool(self._changed())
 
     def write_backs(self, exporter: Exporter) -> Iterator[Maker]:
-        return (pool.write_back(exporter) for pool in self._changed())
+        return (each.write_back(exporter) for each in self._changed())
 
     def guard_writes(self) -> None:
         """A list inside one nest must not also be inside another, or have a shadow of its own."""

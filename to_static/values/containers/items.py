@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from to_static.ir import INT64, ArrayType, Constant, ListType, Value, ops
-from to_static.tracing import Packer, Record, Unpacker, current_trace, forms
+from to_static.tracing import Exporter, Packer, Record, Unpacker, current_trace, forms
 from to_static.tracing.forms import Composite
 from to_static.tracing.markers import VARIES, NeedsConcrete, Staged
 from to_static.tracing.opaque import HostForm
 from to_static.tracing.protocol import Form, agreed
+from to_static.tracing.runs import ElementMaker
 from to_static.tracing.scalars import ScalarForm
 
 INTEGER = ScalarForm(dtype=INT64, weak=True)
@@ -68,6 +70,28 @@ class Shared(Staged):
 
     def items(self) -> Items:
         raise NotImplementedError
+
+
+class _Refreshing(set[int]):
+    """The objects that `up_to_date` is describing. One may hold the list that holds it."""
+
+
+def up_to_date(element: Form) -> Form:
+    """An object that is the same in every element is not copied, and may have changed since it was described."""
+    if element.same is VARIES:
+        children = tuple(map(up_to_date, element.children))
+        return element if all(map(operator.is_, children, element.children)) else replace(element, children=children)
+    if not _can_change(element) or id(element.same) in (active := current_trace().part(_Refreshing)):
+        return element
+    active.add(id(element.same))
+    try:
+        return forms.as_element(forms.describe(element.same))
+    finally:
+        active.remove(id(element.same))
+
+
+def _can_change(form: Form) -> bool:
+    return form.is_mutable or any(map(_can_change, form.children))
 
 
 def empty(element: Form, length: ops.Index = 0) -> Items:
@@ -132,6 +156,12 @@ class ItemsForm(Form[list[object]]):
         result = [Items(element, columns, known if isinstance(known, int) else length, start)]
         unpacker.made.append(current_trace().heap.born(result))
         return result
+
+    def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
+        """In another list, it is only a length: its own elements have no leaves."""
+        length, *_ = (next(columns) for _ in self.leaves())
+        element = exporter.element(self.children[0], columns)
+        return lambda run, leaves: [element(run, ()) for _ in range(int(leaves[length]))]
 
 
 def _bounded(count: Value) -> Value:

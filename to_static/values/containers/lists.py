@@ -23,6 +23,7 @@ from to_static.values.containers.items import (
     only_item,
     pack_element,
     stored_items,
+    up_to_date,
 )
 from to_static.values.containers.pools import RowForm
 from to_static.values.containers.storage import ListPools, ListRow, commit, reserved, with_room_for
@@ -266,7 +267,7 @@ def assign_all(container: list[object], contents: list[object]) -> None:
         heap.change_contents(container)
         list.__setitem__(container, slice(None), contents if new is None else [new.from_zero()])
     elif new is not None or contents:
-        elements = [new.element] if new is not None else list(map(forms.describe, contents))
+        elements = [up_to_date(new.element)] if new is not None else list(map(forms.describe, contents))
         items = with_room_for(container, elements, sources)
         own = contents if new is None else [items_of(contents).from_zero()]  # type: ignore[union-attr]
         stored = stored_items(own, items.element, sources)  # type: ignore[arg-type]

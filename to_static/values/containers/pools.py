@@ -58,8 +58,8 @@ class Pool:
                 enter[0](run, index, made)
             return made[index]
 
+        self.before_export()
         if exporter not in self._exports:
-            self.before_export()
             # Rows may refer to rows of their own pool.
             self._exports[exporter] = make
             enter = [self.export(exporter)]

@@ -12,7 +12,16 @@ from to_static.tracing.runs import once
 from to_static.tracing.scalars import ScalarForm
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.forms import TupleForm
-from to_static.values.containers.items import INTEGER, Items, Shared, empty, items_of, only_item, stored_items
+from to_static.values.containers.items import (
+    INTEGER,
+    Items,
+    Shared,
+    empty,
+    items_of,
+    only_item,
+    stored_items,
+    up_to_date,
+)
 from to_static.values.containers.pools import Pool, Row
 
 EXTENT = TupleForm(children=(INTEGER,) * 3, cls=tuple)
@@ -55,7 +64,7 @@ def with_room_for(container: list[object], elements: Sequence[Form], sources: se
 def _widened(container: list[object], elements: Sequence[Form], sources: set[Record]) -> Items:
     require_tracked(container)
     old = items_of(container)
-    held = [old.element] if old is not None else [forms.describe(item) for item in container]
+    held = [up_to_date(old.element)] if old is not None else [forms.describe(item) for item in container]
     element = forms.as_element(forms.join_all([*held, *elements]))
     if isinstance(element, forms.DeadForm):
         raise element.cause.error()
@@ -113,7 +122,8 @@ class ListPool(Pool):
     def export(self, exporter: Exporter) -> Callable[[Run, int, dict[int, object]], None]:
         starts, lengths = map(exporter.value, own(self.extents).columns[:2])
         cells, element = own(self.cells), self.element
-        if isinstance(element, ScalarForm) and element.same is VARIES:
+        is_vector = isinstance(element, ScalarForm) and element.same is VARIES and element.weak is not None
+        if is_vector and exporter.placement.device is None:
             numbers = once(id(cells), element.export_table(exporter, cells.columns, cells.length))
 
             def cut(run: Run, index: int, made: dict[int, object]) -> None:

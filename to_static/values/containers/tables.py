@@ -1,7 +1,7 @@
 """Hash tables, for the dicts and sets whose keys only the run knows.
 
-Entries lie in the order of their insertion, which is a dict's. `slots` numbers them, and is probed, refilled and resized
-as the table of CPython's set is, which gives a set its order.
+Entries lie in the order of their insertion, which is a dict's. `slots` numbers them, and is probed, refilled and
+resized as the table of CPython's set is, which gives a set its order.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -83,6 +83,9 @@ class Table(NamedTuple):
     @staticmethod
     def made_at(site: Hashable) -> "Table":
         elements = INTEGER, INTEGER, INTEGER, forms.ABSENT_FORM, forms.ABSENT_FORM
+        sites, shared = {(site, name) for name in Table._fields}, current_trace().policy.shared
+        if not sites.isdisjoint(shared):
+            shared |= sites
         table = Table(*(lists.stored((site, name), element) for name, element in zip(Table._fields, elements)))
         lists.assign_all(table.header, [_numbers(IS_UNORDERED + 1, lambda _: 0)])
         lists.assign_all(table.slots, [_numbers(LEAST_SIZE, lambda _: EMPTY)])
