@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
+import numpy as np
+
 from to_static.ir import Value, ops
 from to_static.tracing import Exporter, Form, Record, Run, branch, current_trace, forms
-from to_static.tracing.markers import VARIES
+from to_static.tracing.markers import VARIES, Function
 from to_static.tracing.packing import with_aliases
-from to_static.tracing.runs import once
 from to_static.tracing.scalars import ScalarForm
 from to_static.values.containers.contents import require_tracked
 from to_static.values.containers.forms import TupleForm
@@ -124,11 +125,12 @@ class ListPool(Pool):
         cells, element = own(self.cells), self.element
         is_vector = isinstance(element, ScalarForm) and element.same is VARIES and element.weak is not None
         if is_vector and exporter.placement.device is None:
-            numbers = once(id(cells), element.export_table(exporter, cells.columns, cells.length))
+            vector = exporter.value(ops.list_stack(cells.columns[0], cells.length))
+            convert: Function = np.ndarray.tolist if getattr(element, "weak", False) else list
 
             def cut(run: Run, index: int, made: dict[int, object]) -> None:
                 start = int(starts(run)[index])
-                made[index] = numbers(run)[start : start + int(lengths(run)[index])]
+                made[index] = convert(vector(run)[start : start + int(lengths(run)[index])])
 
             return cut
         columns = list(map(exporter.value, cells.columns))
