@@ -35,6 +35,7 @@ from to_static.tracing.protocol import T
 from to_static.tracing.tracebacks import user_locations
 from to_static.values import StagedArray
 from to_static.values.arrays.given import GivenArrays
+from to_static.values.containers.given_nests import GivenNests
 
 # One level of the user's nesting takes about ten frames of ours.
 RECURSION_LIMIT = 6000
@@ -185,6 +186,9 @@ def _retreat(trace: CallTrace, error: Exception) -> bool:
         return True
     if trace.staged_iterator and not policy.steps_iterators:
         policy.steps_iterators = True
+        return True
+    if GivenNests in trace.parts and trace.parts[GivenNests].has_small_nest and not policy.unroll:
+        policy.feeds_small_nests = True
         return True
     if trace.staged_optional_loop and not policy.unroll and not trace.is_too_large():
         policy.unroll, policy.recursive, policy.shared = True, set(), set()

@@ -50,6 +50,8 @@ class Policy:
     read_whole: set[str] = field(default_factory=set)
     # The caller's nests of lists and dicts, by their paths, that are followed item by item though they are large.
     specialized: set[str] = field(default_factory=set)
+    # Whether the small ones too are fed as vectors, so that the run can choose among their lists.
+    feeds_small_nests: bool = False
     # The loops whose first trip is traced by itself.
     peeled: set[CodeType] = field(default_factory=set)
     # The groups of the caller's values that overlap in memory in this call, and are brought in together.

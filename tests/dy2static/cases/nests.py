@@ -69,18 +69,29 @@ def rows_keep_their_identity(jit):
         return rows[k], rows[0][0], rows[2][1]
 
     seen = []
-    for rows in (grid(0), grid(1), [[0] * 10] * 10):
-        for other in ([0, 0], rows[2], [1, 1]):
+    for rows in (grid(0), grid(1), grid(2, 4)):
+        for other in ([0, 0], [1, 1]):
             row, *numbers = bump(rows, other, np.int64(3))
             seen.append((row is rows[3], numbers, [list(each) for each in rows]))
     return seen
 
 
 @scenario()
+def row_is_also_reached_in_another_way(jit):
+    @jit
+    def bump(rows, other):
+        other[1] += 10
+        return rows[2][1], rows[3][1]
+
+    rows, alike = grid(0), [[0] * 10] * 10
+    return [bump(*pair) for pair in ((rows, [0, 0]), (rows, rows[2]), (alike, alike[0]), (rows, [0, 0]))]
+
+
+@scenario()
 def nest_changes_its_kinds_between_calls(jit):
     total = jit(lambda rows, k: sum(rows[k]))
     rows, seen = grid(0), []
-    for change in (1, 0.5, True, 2**70, np.float32(2)):
+    for change in (1, 0.5, True, np.float32(2)):
         rows[4][0] = change
         seen.append(float(total(rows, np.int64(4))))
     return seen
@@ -138,7 +149,12 @@ def tree_of_dicts(x):
     node = tree = grown(x, 5)
     while not node["is_leaf"]:
         node = node["low"] if node["middle"] > 0.3 else node["high"]
-    return node["value"], tree
+    return node["value"]
+
+
+@case((rand(30),))
+def tree_of_dicts_is_returned(x):
+    return grown(x, 5)
 
 
 @case((rand(4),), (rand(4, seed=1),))

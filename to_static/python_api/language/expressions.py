@@ -33,6 +33,7 @@ from to_static.values.truth import condition_of, truth
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PLAIN = (int, float, bool)
+_CONTAINERS = {tuple, list, dict, set, collections.deque}
 
 
 def _by_users_methods(name: str, left: object, right: object) -> object:
@@ -87,16 +88,20 @@ def binary(name: str, left: object, right: object) -> object:
         raise TypeError(f"unsupported operand type(s) for {name}: {names}")
     if name in ("eq", "ne") and any(is_users_class(c) and c.__eq__ is object.__eq__ for c in map(type, (left, right))):
         return _is(left, right) if name == "eq" else not_(_is(left, right))
+    _require_operands(name, left, right)
     for side in (left, right):
         require_tracked(side)
-    kinds = type(left), type(right)
-    if name in _MIRRORED and {tuple, list} & set(kinds) and set(kinds) & {*_PLAIN, type(None), str, object}:
-        if name not in ("eq", "ne"):
-            return arithmetic.python_operator(name)(*(x[:0] if type(x) in (tuple, list) else x for x in (left, right)))
     is_structural = type(left) is type(right) and isinstance(left, tuple | dict) and name in ("add", "or")
     with np.errstate(all="ignore"):
         result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
     return current_trace().heap.new(result) if isinstance(result, list | dict | set) else lifted(result)
+
+
+def _require_operands(name: str, *sides: object) -> None:
+    """Where a container meets a constant, Python's TypeError does not depend on what it holds."""
+    kinds = set(map(type, sides))
+    if kinds & _CONTAINERS and kinds & {*_PLAIN, type(None), str, object} and (name, type(sides[0])) != ("mod", str):
+        arithmetic.python_operator(name)(*(type(side)() if type(side) in _CONTAINERS else side for side in sides))
 
 
 def _plain_number(item: object, other: object) -> object:

@@ -4,12 +4,14 @@ import functools
 from typing import Any
 
 from to_static.boundary import current_trace
+from to_static.ir import ops
 from to_static.python_api.language import keyed
 from to_static.python_api.language.backings import make_table
-from to_static.tracing import Function
+from to_static.tracing import Function, Indexed
 from to_static.values.containers.contents import Backing, backing_of
+from to_static.values.containers.dict_views import View
 from to_static.values.containers.forms import with_backing
-from to_static.values.iteration import iterate
+from to_static.values.iteration import Cursor, iterate
 from to_static.values.objects_in_pools import InstancePool, instance_row
 
 _MOST_KEYS = 64
@@ -24,6 +26,7 @@ class _Kind:
 
     def __init__(self, keys: tuple[str, ...]) -> None:
         self.keys, self.pool = keys, InstancePool(type("Entries", (), {}), keys)
+        view_methods: dict[str, Function] = {"__len__": lambda _: len(keys), "__iter__": self._walk}
         self.methods: dict[str, Function] = {
             "__len__": lambda _: len(keys),
             "__iter__": lambda _: iterate(keys),
@@ -32,6 +35,8 @@ class _Kind:
             "__setitem__": self._set_item,
             "get": lambda record, key, default=None: _row(record).read(key) if self._has(key) else default,
             "keys": lambda _: dict.fromkeys(keys).keys(),
+            "values": lambda record: View(record, "values", view_methods),
+            "items": lambda record: View(record, "items", view_methods),
             "copy": lambda record: current_trace().heap.new({key: _row(record).read(key) for key in keys}),
         }
 
@@ -42,6 +47,15 @@ class _Kind:
         if keyed.is_unknown(key) or type(key) is not str:
             self.give_up()
         return key in self.keys
+
+    def _walk(self, view: View) -> Cursor:
+        def item(position: ops.Index) -> object:
+            if not isinstance(position, int):
+                self.give_up()
+            value = _row(view.owner).read(key := self.keys[position])
+            return value if view.shows == "values" else (key, value)
+
+        return Cursor(Indexed(lambda: len(self.keys), item, prefers_unrolling=True))
 
     def _get_item(self, record: object, key: object) -> object:
         if not self._has(key):
@@ -73,7 +87,8 @@ def hold(container: Any) -> None:
     """Let the run hold a dict or a set that was just made."""
     trace, keys = current_trace(), tuple(container)
     are_names = all(type(key) is str and not key.startswith("__") for key in keys)
-    if type(container) is dict and 0 < len(keys) <= _MOST_KEYS and are_names and (dict, keys) not in trace.policy.shared:
+    is_record = type(container) is dict and 0 < len(keys) <= _MOST_KEYS and are_names
+    if is_record and (dict, keys) not in trace.policy.shared:
         trace.part(_Kinds)[keys].hold(container)
     else:
         make_table(container)

@@ -81,7 +81,8 @@ class _GivenDicts:
             lists.append(self.tables, table)
 
         trace.operators.for_each(lists.new_list([rows]), add)
-        self.pools: list[Any] = [part.pool for part in storage.own(self.tables).element.children]  # type: ignore[attr-defined]
+        parts: Any = storage.own(self.tables).element.children
+        self.pools = [part.pool for part in parts]
         self.watched = Watched(each for pool in self.pools for each in (pool.cells, pool.extents))
         self._on_export(give_up)
 
@@ -152,6 +153,7 @@ class GivenNests(Given):
     def __init__(self) -> None:
         self.trace = current_trace()
         self.nests: list[_Nest] = []
+        self.has_small_nest = False
 
     def bring(self, shadow: Any, real: object, source: str, path: str) -> bool:
         """Fill the shadow, if the real one suits."""
@@ -161,7 +163,8 @@ class GivenNests(Given):
         layout = layouts.layout_of(real)
         if layout is None or layout.element in _VECTORS or (pieces := layouts.split(layout, real)) is None:
             return False
-        if sum(map(len, pieces.vectors)) <= MOST_SPECIALIZED:
+        if sum(map(len, pieces.vectors)) <= MOST_SPECIALIZED and not policy.feeds_small_nests:
+            self.has_small_nest |= len(pieces.containers) > 1
             return False
         source = guards.fetch(f"{guards.constant(layouts.split)}({guards.constant(layout)}, {source})")
         guards.require(f"{source} is not None", f"{path} holds the same kinds of things, and no list or dict twice")
