@@ -9,11 +9,11 @@ def _get(grad: Value, out: Value, items: Value, position: Value, type: ArrayType
     return Sparse(lambda total: add_at(total, position, grad))
 
 
-def _cleared(grad: Value, out: Value, items: Value, position: Value, item: Value) -> Value:
+def _cleared(grad: Value, out: Value, items: Value, position: Value, item: Value, **_: object) -> Value:
     return ops.list_set(grad, position, ops.full(items.type.least_shape, 0, items.dtype))
 
 
-def _item(grad: Value, out: Value, items: Value, position: Value, item: Value) -> Value:
+def _item(grad: Value, out: Value, items: Value, position: Value, item: Value, **_: object) -> Value:
     found = ops.list_get(grad, position)
     if found.type.size is not None:
         return found

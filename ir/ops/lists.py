@@ -22,8 +22,8 @@ def list_get(items: Value, position: Index) -> Value:
     return bind(lists.list_get, items, as_value(position), type=ArrayType(items.dtype, items.type.shape))
 
 
-def list_set(items: Value, position: Index, item: Value) -> Value:
-    return bind(lists.list_set, items, as_value(position), item)
+def list_set(items: Value, position: Index, item: Value, is_within: bool = False) -> Value:
+    return bind(lists.list_set, items, as_value(position), item, **({"is_within": True} if is_within else {}))
 
 
 def list_truncate(items: Value, length: Index) -> Value:

@@ -21,8 +21,9 @@ def _get(items: Items, position: int, type: ArrayType) -> np.ndarray:
     return np.zeros(type.least_shape, type.dtype) if item is None else item
 
 
-def _set(items: Items, position: int, item: np.ndarray) -> Items:
-    items.extend([None] * (int(position) + 1 - len(items)))
+def _set(items: Items, position: int, item: np.ndarray, is_within: bool = False) -> Items:
+    if not is_within:
+        items.extend([None] * (int(position) + 1 - len(items)))
     items[position] = item
     return items
 
@@ -56,12 +57,12 @@ list_length = _on_list(
 list_get = _at_position(
     "list_get", lambda *_, type: type, _get, lambda items, at, type: _is_list(items, at) and type == _element(items)
 )
-# Setting a position past the end lengthens the list.
+# Setting a position past the end lengthens the list. With `is_within`, which any pass may drop, it is not past the end.
 list_set = _at_position(
     "list_set",
-    lambda items, *_: items.type,
-    lambda items, *rest: _set(list(items), *rest),
-    lambda items, at, item: _is_list(items, at) and is_subtype(item.type, _element(items)),
+    lambda items, *_, **__: items.type,
+    lambda items, *rest, **options: _set(list(items), *rest, **options),
+    lambda items, at, item, is_within=False: _is_list(items, at) and is_subtype(item.type, _element(items)),
     in_place=_set,
 )
 list_truncate = _at_position(

@@ -7,7 +7,7 @@ import numpy as np
 
 from to_static.ir import ArrayType, Builder, Constant, ConversionError, Operation, Program, Value
 from to_static.ir.passes import Replay, simplify
-from to_static.ir.primitives import control, effects
+from to_static.ir.primitives import control, effects, lists
 from to_static.ir.text.dump import dumped
 from to_static.tensor.creation import DRAWS
 
@@ -42,6 +42,8 @@ class _Portable(Replay):
         if op.primitive is effects.check:
             error, message = standard_error(attributes["error"], attributes["message"])
             return self.builder.add(op.primitive, operands, {"error": error, "message": message})
+        if op.primitive is lists.list_set:
+            return self.builder.add(op.primitive, operands, {})
         if op.primitive is control.custom_gradient:
             backward = portable(attributes["backward"], self.refusal)
             return self.builder.add(op.primitive, operands, {**attributes, "backward": backward})

@@ -45,11 +45,23 @@ def _get(compiler: Compiler, op: Operation) -> None:
     compiler.bind(op.results[0], element)
 
 
+def _overwrite(compiler: Compiler, op: Operation, items: List, position: Int) -> None:
+    """The list's fields stay as they are, so no loop carries them. A false promise writes to a spare place."""
+    code, type, (data, length, capacity) = compiler.code, items.type, _fields(compiler, items)
+    size = element_bytes(type)
+    stored, spare = code.offset(data, "i8", code.mul(position, size)), code.slot(f"[{size} x i8]")
+    pointer = code.select(code.compare("ult", position, length), "ptr", stored, spare)
+    compiler.fill(dense(code, type.dtype, type.least_shape, Buffer(pointer)), compiler[op.operands[2]])
+    compiler.bind(op.results[0], compiler.new_list(type, data, length, capacity))
+
+
 @lowers(lists.list_set)
 def _set(compiler: Compiler, op: Operation) -> None:
     code, items = compiler.code, compiler.take_list(op.operands[0])
     (data, length, capacity), type, size = _fields(compiler, items), items.type, element_bytes(items.type)
     position = compiler.integer(op.operands[1])
+    if op.attributes.get("is_within") and not is_boxed(type):
+        return _overwrite(compiler, op, items, position)
     data_slot, capacity_slot = code.variable("ptr", data), code.variable("i64", capacity)
     is_beyond = code.let(f"or i1 {code.compare('uge', position, capacity)}, {code.compare('ugt', position, length)}")
     with code.when(is_beyond, rare=True):
@@ -59,7 +71,6 @@ def _set(compiler: Compiler, op: Operation) -> None:
         extended = compiler.list_call("ptr", "ts_list_extend", items.text, type, *arguments)
         code.store("ptr", compiler.require(extended), data_slot)
         code.store("i64", room, capacity_slot)
-        code.spend(code.mul(position, size))
     data = code.load("ptr", data_slot)
     pointer, is_old = code.offset(data, "i8", code.mul(position, size)), code.compare("ult", position, length)
     if is_boxed(type):

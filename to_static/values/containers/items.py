@@ -41,8 +41,10 @@ class Items(Staged):
     def leaves_at(self, position: ops.Index) -> list[Value]:
         return [ops.list_get(column, self.start + position) for column in self.columns]
 
-    def with_leaves(self, position: ops.Index, leaves: Sequence[Value]) -> Items:
-        columns = [ops.list_set(column, self.start + position, leaf) for column, leaf in zip(self.columns, leaves)]
+    def with_leaves(self, position: ops.Index, leaves: Sequence[Value], is_old: bool = False) -> Items:
+        """With `is_old`, an element has been stored there before."""
+        place = self.start + position
+        columns = [ops.list_set(column, place, leaf, is_old) for column, leaf in zip(self.columns, leaves)]
         return Items(self.element, columns, self.length, self.start)
 
     def filled(self, count: ops.Index, write: Callable[[Value, Items], Items]) -> Items:

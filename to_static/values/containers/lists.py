@@ -133,7 +133,8 @@ def set_at(container: list[object], position: ops.Index, value: object, new_leng
     sources: set[Record] = set()
     items = with_room_for(container, [forms.describe(value)], sources)
     leaves = pack_element(items.element, value, sources)
-    items = (items if new_length is None else reserved(container, items, new_length)).with_leaves(position, leaves)
+    items = items if new_length is None else reserved(container, items, new_length)
+    items = items.with_leaves(position, leaves, is_old=new_length is None)
     items.length = items.length if new_length is None else ops.settled(new_length)
     commit(container, items, sources, is_resized=new_length is not None)
 
@@ -152,7 +153,7 @@ def _shifted(items: Items, first: ops.Index, count: ops.Index, by: ops.Index, is
 
     def move(k: Value, items: Items) -> Items:
         position = first + (count - 1 - k if is_upward else k)
-        return items.with_leaves(position + by, items.leaves_at(position))
+        return items.with_leaves(position + by, items.leaves_at(position), is_old=not is_upward)
 
     return items.filled(count, move)
 
@@ -206,7 +207,7 @@ def prepend(container: list[object], value: object) -> None:
     branch(ops.same(items.start, 0), make_room, lambda: None)
     items = storage.own(container)
     storage.replace_items(container, Items(items.element, items.columns, items.length + 1, items.start - 1), set())
-    set_at(container, 0, value)
+    set_at(container, 0, value, items.length + 1)
 
 
 def insert(container: list[object], index: ops.Index, value: object) -> None:
@@ -217,7 +218,7 @@ def insert(container: list[object], index: ops.Index, value: object) -> None:
     position = ops.choose(index < 0, ops.larger(index + items.length, 0), ops.smaller(index, items.length))
     items = _shifted(reserved(container, items, items.length + 1), position, items.length - position, 1, True)
     commit(container, Items(items.element, items.columns, items.length + 1, items.start), sources)
-    set_at(container, position, value)
+    set_at(container, position, value, items.length + 1)
 
 
 def _elements_of(container: Sequence[object]) -> set[Record]:

@@ -156,7 +156,7 @@ class ListRow(Row, Shared):
         return extent
 
     def set_extent(self, *extent: ops.Index) -> None:
-        extents = own(self.pool.extents).with_leaves(self.index, list(map(ops.as_value, extent)))
+        extents = own(self.pool.extents).with_leaves(self.index, list(map(ops.as_value, extent)), is_old=True)
         replace_items(self.pool.extents, extents, set())
 
     def items(self) -> Items:

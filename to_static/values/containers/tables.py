@@ -165,7 +165,7 @@ class Table(NamedTuple):
         def move(k: Value, new: Items) -> Items:
             def enter() -> list[Value]:
                 slot = _probe(new, self.hash_at(held - 1), lambda _: ops.as_value(False))[0]
-                return new.with_leaves(slot, [held]).columns
+                return new.with_leaves(slot, [held], is_old=True).columns
 
             held = _number(old, k)
             return Items(INTEGER, ops.cond(held > EMPTY, enter, lambda: new.columns), size)
