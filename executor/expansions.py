@@ -92,7 +92,7 @@ EXPANSIONS: dict[Primitive, Callable[..., Value | None]] = {
 
 
 def expanded(op: Operation, operands: list[Value]) -> Value | None:
-    if op.primitive.elementwise and any(value.dtype.kind == "c" for value in operands + op.results):
+    if op.primitive.elementwise and "c" in [value.type.dtype.kind for value in operands + op.results]:
         return _complex(op, operands)
     applies = op.primitive in EXPANSIONS and operands[0].dtype.kind != "c"
     return EXPANSIONS[op.primitive](*operands, **op.attributes) if applies else None

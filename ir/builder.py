@@ -93,7 +93,7 @@ def _device_for(primitive: Primitive, arrays: list[np.ndarray]) -> Device:
 
 def _identity_of(value: Value) -> Hashable:
     if isinstance(value, Constant) and value.data.size <= LARGEST_FOLDED_SIZE:
-        return value.type, value.data.tobytes()
+        return value.type.dtype, value.type.shape, value.data.tobytes()
     return value
 
 
@@ -166,15 +166,16 @@ class Builder:
 
     def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes) -> list[Value]:
         described = primitive.describe(operands, attributes)
-        if primitive.is_pure and (folded := _fold_constants(primitive, operands, attributes, described)):
+        types = list(map(type_of, described))
+        if primitive.is_pure and (folded := _fold_constants(primitive, operands, attributes, types)):
             return folded
-        distinct = self.keep_distinct and any(is_inexact(type_of(item).dtype) for item in described)
+        distinct = self.keep_distinct and any([is_inexact(type.dtype) for type in types])
         if primitive.fold is not None and not distinct:
             if (simpler := primitive.fold(*operands, **attributes)) is not None:
                 return simpler if isinstance(simpler, list) else [simpler]
         bounds = None
-        if primitive.bounds is not None and (type := type_of(described[0])).dtype.kind in "iu":
-            bounds, limits = primitive.bounds(*operands, **attributes), np.iinfo(type.dtype)
+        if primitive.bounds is not None and types[0].dtype.kind in "iu":
+            bounds, limits = primitive.bounds(*operands, **attributes), np.iinfo(types[0].dtype)
             if bounds is not None and not limits.min <= bounds[0] <= bounds[1] <= limits.max:
                 bounds = None
         key = None
@@ -184,10 +185,10 @@ class Builder:
                 if key in known:
                     return known[key]
         op = self.append(primitive, operands, attributes)
-        for item in described:
-            result = op.add_result(type_of(item))
+        for item, type in zip(described, types):
+            result = op.add_result(type)
             result.bounds = bounds
-            if not isinstance(item, ArrayType):
+            if None in type.shape and not isinstance(item, ArrayType):
                 result.sizes = tuple(own if size is None else size for size, own in zip(item[1], result.sizes))
         if key is not None:
             self._known[-1][key] = list(op.results)
@@ -198,15 +199,18 @@ def type_of(described: core.Described) -> ArrayType:
     if isinstance(described, ArrayType):
         return described
     dtype, sizes = described
-    return ArrayType(dtype, tuple(size if type(size) is int else None for size in sizes))
+    return ArrayType(dtype, tuple([size if type(size) is int else None for size in sizes]) if sizes else ())
 
 
 def _fold_constants(
-    primitive: Primitive, operands: Sequence[Value], attributes: Attributes, described: list[core.Described]
+    primitive: Primitive, operands: Sequence[Value], attributes: Attributes, types: list[ArrayType]
 ) -> list[Value] | None:
-    if not primitive.is_folded or not all(isinstance(operand, Constant) for operand in operands):
+    if not primitive.is_folded:
         return None
-    for result in map(type_of, described):
+    for operand in operands:
+        if not isinstance(operand, Constant):
+            return None
+    for result in types:
         if type(result) is not ArrayType or math.prod(n or 1 for n in result.shape) > LARGEST_FOLDED_SIZE:
             return None
     try:

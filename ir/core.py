@@ -35,7 +35,9 @@ class Value:
         self.producer: Operation | None = None
         self.name = name
         # Dimensions with equal entries here are equal at run time.
-        self.sizes: tuple[Size, ...] = tuple((self, k) if n is None else n for k, n in enumerate(type.shape))
+        self.sizes: tuple[Size, ...] = type.shape  # type: ignore[assignment]
+        if None in type.shape:
+            self.sizes = tuple((self, k) if n is None else n for k, n in enumerate(type.shape))
         # The least and greatest element of an integer value, where known.
         self.bounds: tuple[int, int] | None = None
 

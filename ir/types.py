@@ -29,7 +29,7 @@ def is_float(dtype: np.dtype) -> bool:
 
 
 def is_half(dtype: np.dtype) -> bool:
-    return is_float(dtype) and dtype.itemsize == 2
+    return dtype.itemsize == 2 and is_float(dtype)
 
 
 def is_inexact(dtype: np.dtype) -> bool:

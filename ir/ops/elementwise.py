@@ -17,9 +17,11 @@ Operand = Value | complex | np.generic | np.ndarray
 
 
 def _with_one_dtype(*operands: Operand) -> list[Value]:
-    dtypes = {operand.dtype for operand in operands if isinstance(operand, Value)}
-    if len(dtypes) > 1:
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    if len(dtypes := {value.type.dtype for value in values}) > 1:
         raise TypeError(f"operands differ in dtype: {', '.join(sorted(map(str, dtypes)))}")
+    if len(values) == len(operands):
+        return values
     dtype = dtypes.pop() if dtypes else None
     with np.errstate(all="ignore"):
         return [operand if isinstance(operand, Value) else Constant(operand, dtype) for operand in operands]
@@ -27,7 +29,7 @@ def _with_one_dtype(*operands: Operand) -> list[Value]:
 
 def _aligned(*operands: Value) -> list[Value]:
     """Check shapes, and make a broadcast explicit where only the run can tell if a dimension is 1."""
-    if len({operand.sizes for operand in operands if operand.ndim}) < 2:
+    if len({operand.sizes for operand in operands if operand.sizes}) < 2:
         return list(operands)
     all_sizes = [shape(operand) for operand in operands]
     common = broadcast_shapes(*all_sizes)

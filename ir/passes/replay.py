@@ -37,8 +37,8 @@ class Replay:
         return [self[value] for value in block.yields]
 
     def step(self, op: Operation) -> None:
-        self.builder.location = op.location
-        for old, new in zip(op.results, self.operation(op, [self[value] for value in op.operands]), strict=True):
+        self.builder.location, operands = op.location, list(map(self.mapping.get, op.operands, op.operands))
+        for old, new in zip(op.results, self.operation(op, operands), strict=True):
             self.mapping[old] = new
             if new.name is None and new.block is not None:
                 new.name = old.name

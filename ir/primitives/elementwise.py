@@ -20,7 +20,9 @@ _ALL = "biufc"
 
 
 def common_sizes(operands: tuple[Value, ...]) -> tuple[Size, ...]:
-    rank = max(operand.ndim for operand in operands)
+    if len(shapes := {operand.sizes for operand in operands} - {()}) < 2:
+        return shapes.pop() if shapes else ()
+    rank = max(map(len, shapes))
     sizes: list[Size] = [1] * rank
     for operand in operands:
         for axis, size in enumerate(operand.sizes, rank - operand.ndim):
@@ -125,7 +127,7 @@ def _floordiv_bounds(a: Value, b: Value) -> Bounds | None:
 
 
 def _is(value: Value, number: float) -> bool:
-    return isinstance(value, Constant) and not value.ndim and value.data == number
+    return isinstance(value, Constant) and not value.sizes and value.data[()] == number
 
 
 def _is_integer_scalar(*values: Value) -> bool:
