@@ -1,5 +1,6 @@
 """The guard function's source. It reads what the trace read, and decides whether the program still applies."""
 
+import itertools
 import struct
 from collections.abc import Callable, Iterable
 from types import CellType
@@ -93,10 +94,11 @@ class Guards:
 
     def compile(self, tail: list[str], explain: bool = False) -> Callable[[Arguments, Keywords], Any]:
         """A function of `(args, kwargs)` that runs `tail`, or returns MISS or the failed guard's meaning."""
-        body = [
-            f"if not ({text}): return {repr(meaning) if explain else 'MISS'}" if meaning else text
-            for text, meaning in self.lines
-        ]
+        body: list[str] = []
+        outcomes = ((text, meaning and (repr(meaning) if explain else "MISS")) for text, meaning in self.lines)
+        for outcome, group in itertools.groupby(outcomes, lambda line: line[1]):
+            texts = [text for text, _ in group]
+            body += [f"if not (({') and ('.join(texts)})): return {outcome}"] if outcome else texts
         failed = repr("everything that it read still exists") if explain else "MISS"
         source = ["def enter(args, kwargs):", "  try:", *(f"    {line}" for line in body or ["pass"])]
         source.append(f"  except (AttributeError, LookupError, TypeError): return {failed}")

@@ -230,7 +230,8 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     program, traced.device = trace.finish(), trace.placement.device
     dump.show("ir", f"{program.name} as traced", program)
     traced.sources = exporter.sources | trace.host_sources
-    traced.differentiable_inputs = [(program.inputs.index(value), source) for value, source in tensors.differentiable]
+    positions = {value: position for position, value in enumerate(program.inputs)}
+    traced.differentiable_inputs = [(positions[value], source) for value, source in tensors.differentiable]
     traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects
     traced.defers_interrupts, traced.watches_memory = trace.interrupts.are_deferred, trace.failures.watches_memory
     traced.writes_arrays = bool(trace.part(GivenArrays).stored)

@@ -41,7 +41,7 @@ def call_numpy(function: Function, /, *arguments: object, **keywords: object) ->
         given = (owner, *arguments) if isinstance(owner, np.ufunc) else arguments
         rest = dict(keywords)
         out = None if "out" in signature_of(implementation).parameters else rest.pop("out", None)
-        if _accepts(implementation, given, rest):
+        if _accepts(implementation, len(given), *rest):
             try:
                 result = lifted(implementation(*given, **rest))
                 return result if out is None else ufuncs.store_result(function.__name__, value_of(result), out)
@@ -62,9 +62,10 @@ def with_each_kind(chosen: StagedScalar, function: Function, arguments: Argument
     return each_kind(chosen, again)
 
 
-def _accepts(implementation: Function, arguments: Arguments, keywords: Keywords) -> bool:
+@functools.lru_cache(maxsize=1024)
+def _accepts(implementation: Function, count: int, *names: str) -> bool:
     try:
-        signature_of(implementation).bind(*arguments, **keywords)
+        signature_of(implementation).bind(*range(count), **dict.fromkeys(names))
     except TypeError:
         return False
     return True

@@ -74,7 +74,7 @@ def _unwrapped(item: object) -> object:
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    current_trace().unrewritten.add(code)
+    current_trace().user_code.add_unrewritten(code)
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):

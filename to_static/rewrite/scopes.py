@@ -64,12 +64,13 @@ class Scope:
             self.declared_nonlocal.update(statement.names)
         parts = nodes.expressions_of(statement)
         inside = [node for part in parts for node in gast.walk(part)]
-        self._read |= names_in(parts, gast.Load)
+        names = [node for node in inside if isinstance(node, gast.Name)]
+        self._read.update(node.id for node in names if isinstance(node.ctx, gast.Load))
         self.walrus_targets.update(node.target.id for node in inside if isinstance(node, gast.NamedExpr))
         facts = self.facts[statement] = Facts(
-            names_in(parts, gast.Store, gast.Del),
+            {node.id for node in names if isinstance(node.ctx, gast.Store | gast.Del)},
             {_JUMPS[type(statement)]} if type(statement) in _JUMPS else set(),
-            any(isinstance(node, gast.Yield | gast.YieldFrom) for node in inside),
+            any(isinstance(node, (gast.Yield, gast.YieldFrom)) for node in inside),
         )
         for block in (blocks := [block for block in nodes.blocks_of(statement) if block]):
             inner = self.of_block(block)

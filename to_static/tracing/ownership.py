@@ -30,6 +30,7 @@ def declare(module: str, role: Role) -> None:
     """A module or package calls this with its own `__name__`."""
     _roles[module] = role
     role_of.cache_clear()
+    _has_users_classes.cache_clear()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -89,15 +90,23 @@ def is_heap_type(cls: type) -> bool:
 
 
 def is_users_class(cls: type) -> bool:
-    if not is_heap_type(cls):
+    if not cls.__flags__ & _HEAP_TYPE:
         return False
-    is_traced = is_users_module(package_of(cls)) or role_of(cls.__module__) is Role.TRACED
-    return is_traced and not _is_written_in_c(cls)
+    module = getattr(cls, "__module__", None)
+    return (not isinstance(module, str) or _has_users_classes(module)) and not _is_written_in_c(cls)
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_users_classes(module: str) -> bool:
+    return is_users_module(module) or role_of(module) is Role.TRACED
 
 
 def _is_written_in_c(cls: type) -> bool:
-    members = map(vars(cls).get, ("__call__", "__init__", "__getattribute__", "__repr__"))
-    return any(isinstance(member, WrapperDescriptorType) and member.__objclass__ is cls for member in members)
+    members = cls.__dict__
+    for name in "__call__", "__init__", "__getattribute__", "__repr__":
+        if type(member := members.get(name)) is WrapperDescriptorType and member.__objclass__ is cls:
+            return True
+    return False
 
 
 def is_untraced_class(cls: type) -> bool:

@@ -18,6 +18,7 @@ from to_static.tracing.markers import Keywords, TraceAgain
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.placement import Placement
 from to_static.tracing.protocol import T
+from to_static.tracing.user_code import UserCode
 
 MAX_OPERATIONS = 200_000
 
@@ -114,7 +115,7 @@ class Trace(Builder):
         # Whether a run needs its table of objects, and how many opaque ones it has made.
         self.needs_objects = False
         self.objects_made: object = 0
-        self.unrewritten: set[CodeType] = set()
+        self.user_code = UserCode()
         # Operations on the inputs alone. They are put first when the trace ends, and are never rewound.
         self.prologue = Block()
         self.prologue.open = True
@@ -185,12 +186,10 @@ class Trace(Builder):
         return self.program
 
     def user_frames(self) -> Iterator[FrameType]:
-        frame: FrameType | None = sys._getframe(1)
+        frame = self.user_code.nearest(sys._getframe(1))
         while frame is not None:
-            code = frame.f_code
-            if (rewrite.is_rewritten(code) or code in self.unrewritten) and not is_our_file(code.co_filename):
-                yield frame
-            frame = frame.f_back
+            yield frame
+            frame = self.user_code.nearest(frame.f_back)
 
     def site(self, kind: Hashable) -> Hashable:
         """Names the expression that is being traced, alike in every trace. One in the prelude goes by its caller's too."""
@@ -210,7 +209,7 @@ class Trace(Builder):
         chain, is_inside_block = [], False
         for frame in self.user_frames():
             if not is_inside_block:
-                chain.append((_location_of(frame), frame.f_globals))
+                chain.append((self.user_code.location_of(frame), frame.f_globals))
             is_inside_block = rewrite.is_block(frame.f_code)
         return chain[::-1] or ([(self.location, {})] if self.location else [])
 
@@ -234,11 +233,8 @@ class Trace(Builder):
                 f"unrolling has produced more than {MAX_OPERATIONS:,} operations",
                 "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop.",
             )
-        return next(map(_location_of, self.user_frames()), self.location)
-
-
-def _location_of(frame: FrameType) -> Location:
-    return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        frame = self.user_code.nearest(sys._getframe(1))
+        return self.location if frame is None else self.user_code.location_of(frame)
 
 
 current_trace = Trace.current
