@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from to_static.autograd.rules.table import Step
 from to_static.ir import Builder, Composite, Constant, Operation, Primitive, Program, Value, bind, ops
 from to_static.ir.passes import Replay
+from to_static.ir.primitives import control, indexing, reductions, shapes
 from to_static.ir.primitives import elementwise as each
-from to_static.ir.primitives import indexing, reductions, shapes
+from to_static.ir.structured import alternatives
 from to_static.ir.text.dump import dumped
 
 Origin = Callable[[Value], Step | None]
@@ -129,9 +130,28 @@ class _Smoother(Replay):
         return [result]
 
 
+def _inlined(x: Value) -> Value:
+    while (op := x.producer) is not None and op.primitive is control.composite:
+        (x,) = alternatives(op, x)
+    return x
+
+
+def _step_of(x: Value) -> Step | None:
+    if (op := x.producer) is None or op.regions or op.primitive.multiple:
+        return None
+    return Step(op.primitive, list(map(_inlined, op.operands)), op.attributes)
+
+
+def _may_change(op: Operation) -> bool:
+    """Whether `smoothed` has anything to look at here. This builds nothing."""
+    if op.primitive not in (each.pow, each.mul, each.where) or (step := _step_of(op.results[0])) is None:
+        return False
+    return (_under_norm if op.primitive is each.where else _power)(step, _step_of) is not None
+
+
 @dumped
 def with_smooth_squares(program: Program, is_higher_order: bool) -> Program:
-    if not any(op.primitive in (each.abs, each.hypot, each.sqrt) for op in program.block.walk()):
+    if not any(map(_may_change, program.block.walk())):
         return program
     builder = Builder(Program(program.name), keep_distinct=True, skips_checks=True)
     return _Smoother(builder, is_higher_order).program(program)

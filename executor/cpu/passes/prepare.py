@@ -76,14 +76,33 @@ def flattened(arguments: Sequence[np.ndarray | Ragged]) -> list[np.ndarray]:
     return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
 
 
+def _simpler(op: Operation, operands: list[Value]) -> Value | None:
+    # NumPy computes on half precision, so one call of it is better than several.
+    for value in operands:
+        if is_half(value.type.dtype):
+            return None
+    return factorized(op, operands) if (simpler := expanded(op, operands)) is None else simpler
+
+
+def _has_lists(values: Sequence[Value]) -> bool:
+    return any(isinstance(value.type, ListType) for value in values)
+
+
+def _has_work(program: Program) -> bool:
+    """Trying each operation, with a builder that is thrown away, takes much less time than a replay."""
+    (scratch := Builder(Program())).checks_scope = False
+    with building(scratch):
+        return _has_lists(program.inputs + program.outputs) or any(
+            _has_lists(op.operands) if op.primitive.kind is Kind.CALL else _simpler(op, op.operands) is not None
+            for op in program.block.walk()
+        )
+
+
 class _Prepare(Replay):
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        # NumPy computes on half precision, so one call of it is better than several.
-        if not any(is_half(value.dtype) for value in operands):
-            for expand in (expanded, factorized):
-                if (simpler := expand(op, operands)) is not None:
-                    return [simpler]
-        if op.primitive.kind is Kind.CALL and any(isinstance(x.type, ListType) for x in operands):
+        if (simpler := _simpler(op, operands)) is not None:
+            return [simpler]
+        if op.primitive.kind is Kind.CALL and _has_lists(operands):
             function, types = op.attributes["function"], [value.type for value in operands]
 
             def with_lists(*arrays: np.ndarray) -> object:
@@ -98,6 +117,8 @@ class _Prepare(Replay):
 @dumped
 def prepare(source: Program) -> Program:
     """The result takes and gives only arrays."""
+    if not _has_work(source):
+        return simplify(source)
     program = Program(source.name)
     replay = _Prepare(Builder(program))
     with building(replay.builder):

@@ -22,6 +22,8 @@ MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
 _UNKNOWN_SIZE = 512
 # Less work than this, which needs nothing of a group, would only make its one function longer.
 _LEAST_UNCONNECTED_WORK = 1 << 12
+# How far a group looks for more members. Without an end, the search is quadratic in a long program.
+_MOST_PASSED_OVER = 1024
 
 
 def _elements(value: Value) -> int:
@@ -113,6 +115,10 @@ class _Group:
         self.rows.update([] if _is_partial(op) else op.results)
         return True
 
+    def could_yield_to(self, op: Operation) -> bool:
+        """Whether an operation that does not fit this group may start the next."""
+        return bool(self.ops) and _Group().add(op)
+
 
 class _Tiler(Replay):
     def block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -141,13 +147,12 @@ class _Tiler(Replay):
         group, waiting, later = _Group(), set[Value](), []
         for position, op in enumerate(stretch):
             is_allowed = allows_dynamic or all(value.type.size is not None for value in op.operands + op.results)
-            # One that does not fit this group may start the next.
-            could_lead = is_allowed and bool(group.ops) and _Group().add(op)
-            if waiting.isdisjoint(op.operands) and is_allowed and group.add(op):
+            is_ready = waiting.isdisjoint(op.operands)
+            if is_ready and is_allowed and group.add(op):
                 waiting.update(op.results if _is_partial(op) else [])
-            elif waiting.isdisjoint(op.operands) and group.rows.isdisjoint(op.operands) and not could_lead:
+            elif is_ready and group.rows.isdisjoint(op.operands) and not (is_allowed and group.could_yield_to(op)):
                 self.step(op)
-            elif op.primitive.is_ordered:
+            elif op.primitive.is_ordered or len(later) > _MOST_PASSED_OVER:
                 # A check guards what follows it, so if it must wait, so must the rest.
                 later += stretch[position:]
                 break
