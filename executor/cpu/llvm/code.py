@@ -21,6 +21,8 @@ CONTEXT = "ptr", "%context"
 WORK_BETWEEN_POLLS = 1 << 20
 # A nest over fewer elements than this is not worth a call; nor, in a loop, is one over fewer than the second.
 LEAST_SHARED_ELEMENTS, LEAST_SHARED_IN_A_LOOP = 65, 2048
+# Beside a call of a loop nest, this many instructions take too little time to be worth optimising.
+_MOST_LINES_PER_CALL = 40
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -120,7 +122,15 @@ class Code:
         self.store("i64", WORK_BETWEEN_POLLS, self._budget)
 
     def finish(self, signature: str) -> None:
+        # Most of a long program's functions are such, and LLVM takes a third of the time over one that it leaves alone.
+        signature += " optnone" if "noinline" in signature and self._only_calls() else ""
         self.module.definitions.append(self.module.function(signature, [*self.slots, *self.lines]))
+
+    def _only_calls(self) -> bool:
+        """Whether it leaves its work to routines and tasks, and has no loop or vector of its own."""
+        if self.module.routines is None or any(map((text := "\n".join(self.lines)).__contains__, (" phi ", " <"))):
+            return False
+        return len(self.lines) <= _MOST_LINES_PER_CALL * (text.count("i32 @routine") + text.count("@task"))
 
     @contextlib.contextmanager
     def shared(self, *shapes: Sequence[Int]) -> Iterator[None]:
@@ -137,7 +147,7 @@ class Code:
         if (call := routines.call_for(lines)) is not None:
             del self.lines[first_line:], self.slots[first_slot:]
             status = self.let(call)
-            if any(exit in line for line in lines for exit in EXITS):
+            if any(map("\n".join(lines).__contains__, EXITS)):
                 self.leave_unless_done(status)
 
     def name(self, prefix: str = "%v") -> str:

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 EXITS = "%failed", "%out_of_memory"
-_DEFINED = re.compile(r"^(?:%(\w+) =|(\w+):)", re.MULTILINE)
-_NAME = re.compile(r"%\w+|@constant\d+|^\w+(?=:)", re.MULTILINE)
+_NAME = re.compile(r"(%@?\w+)")
+_DEFINED = re.compile(r"^(%\w+)(?: =|:)", re.MULTILINE)
+_LABEL = re.compile(r"^%(\w+:)", re.MULTILINE)
 # An instruction spells the type of each operand, except that two of one type share it.
 _TYPED = re.compile(r"\b(ptr|i\d+|float|double)(?: align 1)? ([-%@\w]+)(?:, (%\w+))?")
 # Not a division or a mask, which is much cheaper with a constant.
@@ -22,14 +23,16 @@ _HOLE = "\0"
 @dataclass
 class Routine:
     name: str
-    parameters: str
+    # Their types, by name.
+    parameters: dict[str, str]
     # With a hole for each number.
     body: str
     # The name of the table for each set of numbers that it is called with.
     tables: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def signature(self) -> str:
-        return f"internal i32 {self.name}({self.parameters}) noinline"
+        given = "".join(f", {type} {name}" for name, type in self.parameters.items())
+        return f"internal i32 {self.name}(ptr %numbers{given}) noinline"
 
     def columns(self) -> list[tuple[str, ...]]:
         """The numbers of each hole, in the order of `tables`."""
@@ -53,39 +56,48 @@ class Routine:
             yield f"{name} = private unnamed_addr constant [{len(varying)} x i64] [{entries}]"
 
 
+class _Holes(dict[str, tuple[str, list[str]]]):
+    """Each line with holes for its sizes and strides, and those numbers. Most lines come again and again."""
+
+    def __missing__(self, line: str) -> tuple[str, list[str]]:
+        self[line] = (_NUMBER.sub(_HOLE, line), _NUMBER.findall(line)) if _INDEXING.match(line) else (line, [])
+        return self[line]
+
+
 class Routines(dict[str, Routine]):
     """By their text."""
 
+    def __init__(self) -> None:
+        self._holes = _Holes()
+
     def call_for(self, lines: Sequence[str]) -> str | None:
         """A call that does what these lines do. None if they read a value that cannot be passed."""
-        text = "\n".join(lines)
-        own = {value or label for value, label in _DEFINED.findall(text)}
-        types = {name: type for type, *names in _TYPED.findall(text) for name in names}
-        renamed, given = {name: name for name in EXITS}, list[str]()
-
-        def rename(match: re.Match[str]) -> str:
-            is_label = (name := match[0])[0] not in "%@"
-            if (name := "%" * is_label + name) not in renamed:
-                renamed[name] = f"%n{len(renamed)}"
-                given.extend([name] * (name[1:] not in own))
-            return renamed[name][is_label:]
-
-        text = _NAME.sub(rename, text)
-        if not all(name in types for name in given):
-            return None
-        body, numbers = _without_numbers(text)
-        parameters = ", ".join(["ptr %numbers", *(f"{types[name]} {renamed[name]}" for name in given)])
-        routine = self.setdefault(
-            parameters + _LOOP_HINT.sub("", body), Routine(f"@routine{len(self)}", parameters, body)
-        )
+        text, originals = _renumbered(lines)
+        holed = list(map(self._holes.__getitem__, text.split("\n")))
+        body = "\n".join([line for line, _ in holed])
+        if (key := _LOOP_HINT.sub("", body)) not in self:
+            if (parameters := _parameters(text)) is None:
+                return None
+            self[key] = Routine(f"@routine{len(self)}", parameters, _LABEL.sub(r"\1", body))
+        routine, numbers = self[key], tuple([number for _, found in holed for number in found])
         table = routine.tables.setdefault(numbers, f"{routine.name}.numbers{len(routine.tables)}")
-        return f"call i32 {routine.name}({', '.join([f'ptr {table}', *(f'{types[name]} {name}' for name in given)])})"
+        given = "".join(f", {type} {originals[name]}" for name, type in routine.parameters.items())
+        return f"call i32 {routine.name}(ptr {table}{given})"
 
 
-def _without_numbers(text: str) -> tuple[str, tuple[str, ...]]:
-    lines, numbers = text.split("\n"), list[str]()
-    for k, line in enumerate(lines):
-        if _INDEXING.match(line):
-            numbers += _NUMBER.findall(line)
-            lines[k] = _NUMBER.sub(_HOLE, line)
-    return "\n".join(lines), tuple(numbers)
+def _renumbered(lines: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """The text with its values, labels and constants named in order, and what each of them was called."""
+    # A search is several times faster when all that it finds starts with one character.
+    text = "\n".join(["%" + line if line[-1] == ":" else line for line in lines]).replace("@constant", "%@constant")
+    pieces = _NAME.split(text)
+    renamed = {name: name if name in EXITS else f"%n{k}" for k, name in enumerate(dict.fromkeys(pieces[1::2]))}
+    pieces[1::2] = map(renamed.__getitem__, pieces[1::2])
+    return "".join(pieces), {new: old.replace("%@", "@") for old, new in renamed.items()}
+
+
+def _parameters(text: str) -> dict[str, str] | None:
+    """The type of each name that the text reads and does not define, if all are known."""
+    own = {*_DEFINED.findall(text), *EXITS}
+    types = {name: type for type, *names in _TYPED.findall(text) for name in names}
+    given = [name for name in dict.fromkeys(_NAME.findall(text)) if name not in own]
+    return {name: types[name] for name in given} if all(name in types for name in given) else None
