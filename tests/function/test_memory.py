@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import runpy
 import weakref
 
 import numpy as np
@@ -34,6 +35,16 @@ def test_its_machine_code_is_freed(monkeypatch):
     ts.value_and_grad(scaling_by(3.5))(np.ones(3))
     gc.collect()
     assert libraries and not any(library() for library in libraries)
+
+
+def test_its_rewritten_code_is_freed(tmp_path):
+    (path := tmp_path / "generated.py").write_text("def double(x):\n    return (lambda: x * 2)()\n")
+    double = runpy.run_path(str(path))["double"]
+    ts.to_static(double)(np.ones(3))
+    code = weakref.ref(double.__code__)
+    del double
+    gc.collect()
+    assert code() is None
 
 
 def test_llvm_keeps_next_to_nothing(monkeypatch, tmp_path):

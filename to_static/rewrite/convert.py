@@ -36,7 +36,10 @@ def is_block(code: CodeType) -> bool:
 
 
 class Origin(NamedTuple):
-    """What a rewritten function was made from. Its code is None if another on that line has the same name."""
+    """What a rewritten function was made from.
+
+    Its code is None if it is the outermost one, or if another on that line has the same name.
+    """
 
     code: CodeType | None
     is_annotated: bool
@@ -121,7 +124,8 @@ def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
     originals: dict[tuple[str, int], CodeType | None] = {}
     for original in nested_code(function.__code__):
         place = original.co_name, original.co_firstlineno
-        originals[place] = None if place in originals else original
+        # The function's own code is the key in `_compiled`, whose entry would otherwise keep itself alive.
+        originals[place] = None if place in originals or original is function.__code__ else original
     origins = {
         name: (originals.get((desugar.display_names[name], line)), is_annotated)
         for name, (line, is_annotated) in desugar.origins.items()
