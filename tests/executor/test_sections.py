@@ -1,5 +1,7 @@
 """Long programs: their sections and loop nests are compiled once each, and give Python's results."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -32,7 +34,7 @@ def cut_everywhere(monkeypatch):
 
 def unrolled(step, count):
     def repeated(x):
-        for k in dict.fromkeys(range(count)):
+        for k in itertools.takewhile(lambda k: k < count, itertools.count()):
             x = step(x, k)
         return x
 

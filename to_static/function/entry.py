@@ -30,7 +30,7 @@ from to_static.tensor.wrapping import Defaults
 from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
 from to_static.tracing.faults import reported
-from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TraceAgain
+from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TooLarge, TraceAgain
 from to_static.tracing.protocol import T
 from to_static.tracing.tracebacks import user_locations
 from to_static.values import StagedArray
@@ -113,13 +113,14 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             located, is_ambitious = _located(error, call), is_ambitious or trace.is_ambitious
             if not isinstance(located, ConversionError):
                 raise
-            if traced is None and _retreat(trace, error):
+            is_too_large = isinstance(error, TooLarge)
+            if traced is None and not is_too_large and _retreat(trace, error):
                 first_error = first_error or (None if isinstance(error, LeftToHost) else located)
                 continue
             first_error = first_error or located
             if (package := vars(error).get("in_package")) and not package <= base.on_host:
                 base.on_host |= package
-            elif is_ambitious and not base.is_plain:
+            elif is_ambitious and not base.is_plain and not is_too_large:
                 base.is_plain, base.recursive, base.shared = True, set(), set()
             elif trace.catches_at_run_time and not base.uncatchable:
                 base.uncatchable = located.cause
@@ -179,7 +180,7 @@ def _retreat(trace: CallTrace, error: Exception) -> bool:
     if trace.staged_iterator and not policy.steps_iterators:
         policy.steps_iterators = True
         return True
-    if trace.staged_optional_loop and not policy.unroll and not trace.is_too_large():
+    if trace.staged_optional_loop and not policy.unroll:
         policy.unroll, policy.recursive, policy.shared = True, set(), set()
         return True
     policy.fixed |= open_paths & policy.changing

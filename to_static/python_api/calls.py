@@ -5,6 +5,8 @@ import dataclasses
 import enum
 import functools
 import inspect
+import sys
+import traceback
 import types
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 from to_static import rewrite
 from to_static.autograd import tape
 from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, foreign
-from to_static.ir import ConversionError
+from to_static.ir import ConversionError, Location
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes, generators, recursion
@@ -160,6 +162,15 @@ def _prepared(function: types.FunctionType, pushed_to: str) -> Function:
         converted = rewrite.convert(function, trace.operators, pushed_to)
     except rewrite.SourceUnavailable as reason:
         converted = unrewritten.prepare(function, str(reason))
+    except RecursionError as error:
+        if 2 * len(list(traceback.walk_tb(error.__traceback__))) < sys.getrecursionlimit():
+            raise  # Its callers took most of the stack.
+        code = function.__code__
+        raise ConversionError(
+            f"the statements or expressions of `{code.co_name}` nest too deeply to be compiled",
+            "Replace a long `elif` chain with a table, and split a long expression.",
+            Location(code.co_filename, code.co_firstlineno, code.co_name),
+        ) from None
     if not is_our_file(function.__code__.co_filename):
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):

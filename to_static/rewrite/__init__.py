@@ -6,7 +6,7 @@ A variable is handed over as `lambda: x`, which is never called: its closure hol
 """
 
 from to_static.rewrite.convert import can_be_pushed, convert, is_block, is_rewritten, origin_of, rewritten_source
-from to_static.rewrite.convert import suits_a_loop
+from to_static.rewrite.convert import may_jump_out, suits_a_loop
 from to_static.rewrite.generators import CONSUMER, RECEIVER
 from to_static.rewrite.source import SourceUnavailable, file_of, nested_code
 from to_static.rewrite.source import remember_source, remember_texts, source_text

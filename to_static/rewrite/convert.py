@@ -35,6 +35,11 @@ def is_block(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is _BLOCK
 
 
+def may_jump_out(block: CodeType) -> bool:
+    """Whether there is a `break` or a `return` anywhere inside it."""
+    return any("break_" in code.co_names or "return_" in code.co_names for code in nested_code(block))
+
+
 class Origin(NamedTuple):
     """What a rewritten function was made from.
 

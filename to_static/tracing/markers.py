@@ -51,6 +51,14 @@ class NeedsConcrete(ConversionError):
         self.value = value
 
 
+class TooLarge(ConversionError):
+    """Tracing again with less left to run time would only take as long again, and give more operations."""
+
+    def __init__(self, limit: int) -> None:
+        advice = "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop."
+        super().__init__(f"unrolled, the loops and calls here come to more than {limit:,} operations", advice)
+
+
 class LeftToHost(NeedsConcrete):
     """If nothing can be made concrete, tracing again with `key` among what is left to the host will do."""
 

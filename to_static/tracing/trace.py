@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, NoReturn, Self
@@ -14,7 +14,7 @@ from to_static.ir import Block, Builder, ConversionError, Location, Operation, P
 from to_static.ir.builder import current_builder
 from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal, Region
-from to_static.tracing.markers import Keywords, TraceAgain
+from to_static.tracing.markers import Keywords, TooLarge, TraceAgain
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.placement import Placement
 from to_static.tracing.protocol import T
@@ -192,7 +192,7 @@ class Trace(Builder):
             frame = self.user_code.nearest(frame.f_back)
 
     def site(self, kind: Hashable) -> Hashable:
-        """Names the expression that is being traced, alike in every trace. One in the prelude goes by its caller's too."""
+        """Names the expression being traced, alike in every trace. One in the prelude goes by its caller's too."""
         frame: FrameType | None = sys._getframe(1)
         places = []
         while frame is not None:
@@ -224,15 +224,21 @@ class Trace(Builder):
             op.location = op.location._replace(callers=tuple(self.route()[:-1]))
         return op
 
-    def is_too_large(self) -> bool:
-        return self.op_count > MAX_OPERATIONS
+    def within_limit(self, positions: Iterable[int], count: int) -> Iterator[int]:
+        """For a loop that unrolls all of `count` trips. One that is bound for far past the limit is refused early."""
+        first = latest = self.op_count
+        for done, position in enumerate(positions):
+            made = self.op_count - first
+            # The latest trip counts too, since the first ones may be unlike the rest.
+            pace = min(made // max(done, 1), self.op_count - latest)
+            if done > 1 and made > MAX_OPERATIONS // 16 and pace * (count - done) > 2 * MAX_OPERATIONS:
+                raise TooLarge(MAX_OPERATIONS)
+            latest = self.op_count
+            yield position
 
     def locate(self) -> Location | None:
-        if self.is_too_large():
-            raise ConversionError(
-                f"unrolling has produced more than {MAX_OPERATIONS:,} operations",
-                "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop.",
-            )
+        if self.op_count > MAX_OPERATIONS:
+            raise TooLarge(MAX_OPERATIONS)
         frame = self.user_code.nearest(sys._getframe(1))
         return self.location if frame is None else self.user_code.location_of(frame)
 

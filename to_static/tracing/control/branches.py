@@ -10,7 +10,7 @@ from to_static.tracing import forms
 from to_static.tracing.control.joins import State, describe_slots
 from to_static.tracing.faults import ends_trace
 from to_static.tracing.journal import Changes, Slot
-from to_static.tracing.markers import ABSENT, Choice, Dead, Function, Thunk, Unreachable
+from to_static.tracing.markers import ABSENT, Choice, Dead, Function, Thunk, TooLarge, Unreachable
 from to_static.tracing.packing import alias_facts, link_aliases
 from to_static.tracing.protocol import T, family_of, parts_of
 from to_static.tracing.scalars import StagedScalar, scalar
@@ -121,7 +121,7 @@ def each_option(value: Choice, action: Function) -> Any:
                 return action(options[0][1])
             except ConversionError as error:
                 # Code that has tested for None still sees it as an option, on a path that is never taken.
-                if options[0][1] is not None:
+                if options[0][1] is not None or isinstance(error, TooLarge):
                     raise
                 current_trace().raise_at_run_time(error)
         half = len(options) // 2

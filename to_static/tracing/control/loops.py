@@ -9,12 +9,13 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from types import CodeType
 
+from to_static import rewrite
 from to_static.ir import ConversionError, Value, ops
 from to_static.tracing.control import tables
 from to_static.tracing.control.branches import branch
 from to_static.tracing.control.jumps import CONTINUE, RUNNING, Jumps, Variables
 from to_static.tracing.control.staged_loops import stage_loop
-from to_static.tracing.markers import Function, NeedsConcrete, holds
+from to_static.tracing.markers import Function, NeedsConcrete, TooLarge, holds
 from to_static.tracing.protocol import Form, Indexed
 from to_static.tracing.scalars import number_value, scalar
 
@@ -91,7 +92,7 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
     if isinstance(count, Value):
         return stage_loop(loop, 0, loop.continues(0))
     if sequence is not None and (trace.policy.unroll or notes.must_unroll or sequence.prefers_unrolling):
-        return unroll(loop, _positions(sequence))
+        return _unroll_rest(loop, sequence, 0)
     with trace.attempt() as attempt:
         if (outcome := _run_in_python(loop, count, notes)) is None:
             return
@@ -103,9 +104,16 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
         return stage_loop(loop, trips, condition)
     if not _try_staging(loop, trips, condition, sequence):
         if sequence is not None:
-            unroll(loop, itertools.islice(_positions(sequence), trips, None))
+            _unroll_rest(loop, sequence, trips)
         else:
             _resume_while(loop, trips, condition)
+
+
+def _unroll_rest(loop: Loop, sequence: Indexed, first: int) -> None:
+    positions: Iterable[int] = itertools.islice(_positions(sequence), first, None)
+    if isinstance(loop.count, int) and loop.count > UNROLLED_TRIPS and not rewrite.may_jump_out(loop.site):
+        positions = loop.frame.trace.within_limit(positions, loop.count - first)
+    unroll(loop, positions)
 
 
 def _resume_while(loop: Loop, trips: int, condition: ops.Condition) -> None:
@@ -157,6 +165,8 @@ def _try_staging(loop: Loop, trips: int, condition: ops.Condition, sequence: Ind
     with trace.attempt() as attempt:
         try:
             stage_loop(loop, trips, condition)
+        except TooLarge:
+            raise
         except ConversionError:
             attempt.undo()
             trace.op_count, loop.notes.must_unroll = op_count, True
