@@ -1,6 +1,6 @@
 """How the first call grows with the program: `./run -m benchmarks.compile_time [KIND ...]`. Needs no peer.
 
-Each figure is the CPU time of a process of its own, from an empty disk cache.
+Each time is the least CPU time of three processes, each from an empty disk cache. The kind `dropped` measures memory.
 """
 
 import gc
@@ -18,7 +18,7 @@ import to_static as ts
 from benchmarks import models
 from benchmarks.measure import peak_megabytes
 
-LONGEST_SECONDS = 120
+LONGEST_SECONDS, PROCESSES = 120, 3
 VECTOR = np.linspace(0.1, 1, 8)
 
 
@@ -154,15 +154,23 @@ def first_call(kind, size):
     return time.process_time() - start, peak_megabytes()
 
 
-def kilobytes_kept(count=300):
+USES = {
+    "a call": lambda function: ts.to_static(function)(VECTOR),
+    "`value_and_grad`": lambda function: ts.value_and_grad(function)(VECTOR),
+    "`backward()`": lambda function: ts.to_static(function)(ts.to_tensor(VECTOR, stop_gradient=False)).backward(),
+}
+
+
+def kilobytes_kept(use, count=300):
     """By each static function that is compiled, called and dropped. Peak memory grows only by what is kept."""
 
     def use_and_drop(numbers):
         for k in numbers:
-            ts.to_static(from_lines([f"x = x * {k + 0.5}"]))(VECTOR)
+            USES[use](from_lines([f"x = x * x * {k + 0.5}"]))
             gc.collect()
         return peak_megabytes()
 
+    gc.freeze()
     settled = use_and_drop(range(50))
     return 1024 * (use_and_drop(range(50, 50 + count)) - settled) / count
 
@@ -181,9 +189,14 @@ def in_new_process(function, *arguments):
     return None if done.returncode else json.loads(done.stdout)
 
 
+def fastest_first_call(kind, size):
+    results = [in_new_process(first_call, kind, size) for _ in range(PROCESSES)]
+    return min(results) if all(results) else None
+
+
 def row(kind):
     sizes = KINDS[kind][1:]
-    results = [in_new_process(first_call, kind, size) for size in sizes]
+    results = [fastest_first_call(kind, size) for size in sizes]
     times = "; ".join(f"{result[0]:.2f}" if result else "-" for result in results)
     growth = f"{results[1][0] / results[0][0]:.1f}" if len(results) > 1 and all(results) else ""
     peak = f"{results[-1][1]:.0f}" if results[-1] else ""
@@ -191,13 +204,16 @@ def row(kind):
 
 
 def main(kinds):
-    if unknown := set(kinds) - set(KINDS):
-        sys.exit(f"there is no kind named {', '.join(sorted(unknown))}; choose from {', '.join(KINDS)}")
-    print("| kind | sizes | first call, s | growth | peak MB |\n|---|---|---|---|---|")
-    for kind in kinds or KINDS:
+    known = [*KINDS, "dropped"]
+    if unknown := set(kinds) - set(known):
+        sys.exit(f"there is no kind named {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
+    if timed := [kind for kind in kinds or KINDS if kind in KINDS]:
+        print("| kind | sizes | first call, s | growth | peak MB |\n|---|---|---|---|---|")
+    for kind in timed:
         print(row(kind), flush=True)
-    if not kinds:
-        print(f"\nA static function that is dropped keeps {in_new_process(kilobytes_kept):.1f} KB")
+    for use in USES if "dropped" in (kinds or known) else ():
+        if (kept := in_new_process(kilobytes_kept, use)) is not None:
+            print(f"A static function that is dropped after {use} keeps {kept:.1f} KB", flush=True)
 
 
 if __name__ == "__main__":
