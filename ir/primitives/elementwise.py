@@ -12,7 +12,7 @@ import numpy as np
 from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Described, Kind, Primitive, Size, Value
 from to_static.ir.primitives.signatures import are_arrays, are_indices, are_whole
-from to_static.ir.types import BFLOAT16, BOOL, DTYPE_NAMES, is_float
+from to_static.ir.types import BFLOAT16, BOOL, DTYPE_NAMES, ArrayType, is_float
 
 Bounds = tuple[int, int]
 Kernel = Callable[..., np.ndarray | np.generic]
@@ -42,8 +42,10 @@ def _define(
     """`takes` is the kinds of its operands' dtype, from which `gives` finds the result's. `more` is other fields."""
 
     def infer(*operands: Value, **attributes: object) -> Described:
-        dtype = operands[-1].dtype
-        return gives(dtype, **attributes) if gives else dtype, common_sizes(operands)
+        last, sizes = operands[-1].type, common_sizes(operands)
+        if gives is None and last.shape == sizes and type(last) is ArrayType:
+            return last
+        return gives(last.dtype, **attributes) if gives else last.dtype, sizes
 
     more.setdefault("accepts", lambda *operands: len(operands) == arity and _are_of(takes, *operands))
     return Primitive(name, infer, kernel, kind=Kind.ELEMENTWISE, is_total=True, **more)

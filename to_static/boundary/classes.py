@@ -29,9 +29,9 @@ UNCHANGING = (
 def class_attribute(cls: type, name: str, after: type | None = None) -> tuple[type | None, Any]:
     """Where along the MRO a name is defined, and as what."""
     for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
-        if name in vars(base):
-            return base, vars(base)[name]
-        if is_users_class(base) and package_of(base) != "to_static" and (trace := active_trace()):
+        if name in (members := vars(base)):
+            return base, members[name]
+        if package_of(base) != "to_static" and is_users_class(base) and (trace := active_trace()):
             trace.outside.absent.setdefault(base, set()).add(name)
     return None, None
 
@@ -41,7 +41,7 @@ def special_method(instance: object, name: str) -> Callable[..., Any] | None:
     base, function = class_attribute(type(instance), name) if is_heap_type(type(instance)) else (None, None)
     if base is not None and is_users_class(base) and getattr(function, "__objclass__", None) in (dict, list):
         return functools.partial(traced, function, instance)  # As after `__setattr__ = dict.__setitem__`.
-    if not is_users_function(function) and not hasattr(type(function), "dygraph_function"):
+    if function is None or not (is_users_function(function) or hasattr(type(function), "dygraph_function")):
         ours = family_of(instance).method(instance, name)
         return ours and functools.partial(traced, ours, instance)
     return functools.partial(traced, current_trace().outside.member(base, name).read(), instance)

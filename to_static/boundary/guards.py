@@ -1,6 +1,7 @@
 """The guard function's source. It reads what the trace read, and decides whether the program still applies."""
 
 import itertools
+import re
 import struct
 from collections.abc import Callable, Iterable
 from types import CellType
@@ -12,6 +13,7 @@ from to_static.tracing import Arguments, Function, Keywords
 
 MISS = object()
 MISSING = object()
+_LOOSER_THAN_NOT = re.compile(r"\b(?:and|or|if|lambda)\b|:=")
 
 
 def cell_contents(cell: CellType) -> object:
@@ -36,6 +38,11 @@ def overlap(a: np.ndarray, b: np.ndarray) -> bool:
         # CuPy's exact test would launch kernels and wait, so only the bounds are compared.
         return type(a) is type(b) and bool(np.may_share_memory(a, b))
     return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+
+
+def _as_operand(condition: str) -> str:
+    """For `not`. Python takes nearly twice as long to compile guards that all have brackets."""
+    return f"({condition})" if _LOOSER_THAN_NOT.search(condition) else condition
 
 
 _HELPERS = {
@@ -98,7 +105,7 @@ class Guards:
         outcomes = ((text, meaning and (repr(meaning) if explain else "MISS")) for text, meaning in self.lines)
         for outcome, group in itertools.groupby(outcomes, lambda line: line[1]):
             texts = [text for text, _ in group]
-            body += [f"if not (({') and ('.join(texts)})): return {outcome}"] if outcome else texts
+            body += [f"if not {' or not '.join(map(_as_operand, texts))}: return {outcome}"] if outcome else texts
         failed = repr("everything that it read still exists") if explain else "MISS"
         source = ["def enter(args, kwargs):", "  try:", *(f"    {line}" for line in body or ["pass"])]
         source.append(f"  except (AttributeError, LookupError, TypeError): return {failed}")

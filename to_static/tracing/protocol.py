@@ -204,11 +204,14 @@ def family(*classes: type) -> Callable[[type[F]], type[F]]:
 
 
 def family_for(cls: type) -> Family:
-    return _families.get(cls) or next(_families[base] for base in cls.__mro__ if base in _families)
+    for base in cls.__mro__:
+        if base in _families:
+            break
+    return _families[base]
 
 
 def family_of(value: object) -> Family:
-    return family_for(type(value))
+    return _families.get(type(value)) or family_for(type(value))
 
 
 def ir_value_of(value: object) -> Value:
