@@ -40,8 +40,8 @@ class Lanes:
     def combined(self, index: Sequence[Position], strides: Sequence[Int], start: Int = 0) -> Position:
         code, (base, step, lanes) = self.code, Position(start)
         for position, stride in zip(index, strides):
-            base = code.add(base, code.mul(position.base, stride))
-            step = code.add(step, code.mul(position.step, stride))
+            base = code.add(base, code.mul(position.base, stride)) if position.base else base
+            step = code.add(step, code.mul(position.step, stride)) if position.step else step
             if position.lanes is not None and stride != 0:
                 scaled = self.integers(position.lanes) * self.integers(code.splat(stride, "i64", self.width))
                 lanes = (scaled if lanes is None else scaled + self.integers(lanes)).text

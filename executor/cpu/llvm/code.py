@@ -3,7 +3,7 @@
 import contextlib
 import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,6 +75,7 @@ class Module:
         self.loop_count = 0
         # The names of the task functions, by their text.
         self.tasks: dict[str, str] = {}
+        self.task_bodies: dict[Hashable, Code] = {}
 
     def constant(self, data: bytes) -> str:
         if data not in self._constants:
@@ -208,7 +209,7 @@ class Code:
         return self.add(a, -b) if isinstance(b, int) else self.let(f"sub nsw i64 {a}, {b}")
 
     def mul(self, *factors: Int) -> Int:
-        product: Int = math.prod(factor for factor in factors if isinstance(factor, int))
+        product: Int = math.prod([factor for factor in factors if isinstance(factor, int)])
         for factor in factors:
             if isinstance(factor, str) and product != 0:
                 product = factor if product == 1 else self.let(f"mul i64 {product}, {factor}")

@@ -1,6 +1,7 @@
 """Functions that the thread pool calls, once for each of a number of tasks."""
 
 import re
+from collections.abc import Hashable
 
 from to_static.executor.cpu.llvm.arrays import Splat, Strided
 from to_static.executor.cpu.llvm.code import CONTEXT, Code, Int, scalar_type
@@ -33,6 +34,11 @@ class Task:
     def passed_splat(self, array: Splat) -> Splat:
         shape = [self.send("i64", size) for size in array.shape]
         return Splat(self.send(scalar_type(array.dtype), array.text), array.dtype, shape)
+
+    def is_written(self, recipe: Hashable) -> bool:
+        """Whether an earlier task began alike and went on by the same recipe. Its body is then this one's too."""
+        own, self.code = self.code, self.code.module.task_bodies.setdefault((recipe, *self.code.lines), self.code)
+        return self.code is not own
 
     def run(self, count: Int, in_parallel: bool) -> None:
         """Layers of one shape have the same body, which is then compiled once."""

@@ -114,6 +114,28 @@ def _suits_blas(x: Strided) -> bool:
     return False
 
 
+def _compute_piece(
+    code: Code,
+    parts: Sequence[Strided],
+    rows: tuple[Int, Int],
+    panel: Int,
+    left: Int,
+    width: int,
+    compute: Callable[..., None],
+) -> None:
+    """`panel` is the number of the piece along the columns, and `left` its first column."""
+    shapes, columns = [x.shape for x in parts], parts[0].shape[-1]
+    if isinstance(columns, int) and columns > width and columns % width:
+        is_last = code.compare("eq", panel, columns // width)
+        for condition, size in ((is_last, columns % width), (code.negated(is_last), width)):
+            with code.when(condition), code.shared(*shapes):
+                compute(code, *parts, rows, left, size)
+    else:
+        rest = columns if isinstance(columns, int) else code.sub(columns, left)
+        with code.shared(*shapes):
+            compute(code, *parts, rows, left, code.smaller(width, rest))
+
+
 def _in_tasks(
     compiler: Compiler,
     arrays: Sequence[Strided],
@@ -136,16 +158,9 @@ def _in_tasks(
     parts = [views.sliced(inner, x, [*index[:-2], *[None] * (len(x.shape) - batch_rank)]) for x in passed]
     left, top = inner.mul(index[-2], width), inner.mul(index[-1], height)
     span = top, inner.smaller(inner.add(top, height), task.send("i64", rows))
-    shapes = [x.shape for x in parts]
-    if isinstance(columns, int) and columns > width and columns % width:
-        is_last = inner.compare("eq", index[-2], columns // width)
-        for condition, size in ((is_last, columns % width), (inner.negated(is_last), width)):
-            with inner.when(condition), inner.shared(*shapes):
-                compute(inner, *parts, span, left, size)
-    else:
-        rest = columns if isinstance(columns, int) else inner.sub(parts[0].shape[-1], left)
-        with inner.shared(*shapes):
-            compute(inner, *parts, span, left, inner.smaller(width, rest))
+    layouts = [(x.dtype, x.pointer, tuple(x.shape), tuple(x.strides), x.is_dense) for x in parts]
+    if not task.is_written((compute, span, index[-2], left, width, *layouts)):
+        _compute_piece(inner, parts, span, index[-2], left, width, compute)
     # Reading an element of a factor from memory takes as long as several multiplications.
     cost = math.prod(map(assumed, [*c.shape[:batch_rank], columns, *b.shape[batch_rank:-1]])) * max(assumed(rows), 16)
     task.run(code.mul(*counts), in_parallel=not compiler.is_worker and cost >= LEAST_SHARED)
