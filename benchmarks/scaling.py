@@ -1,6 +1,5 @@
 """How costs grow: `./run -m benchmarks.scaling`. Needs no peer."""
 
-import linecache
 import os
 import signal
 import statistics
@@ -97,17 +96,6 @@ def first_call(function, *arguments):
 
 
 def compile_time():
-    times = []
-    for lines in (200, 2000):
-        step = "    y = np.tanh(x) * {0} + x\n    if y.sum() > {0}:\n        x = y / 2\n    x = x - y.mean()\n"
-        text, file = (
-            "def f(x):\n" + "".join(step.format(k / 97) for k in range(lines // 4)) + "    return x\n",
-            f"long_{lines}.py",
-        )
-        linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-        exec(compile(text, file, "exec"), namespace := {"np": np})
-        times.append(first_call(namespace["f"], np.ones(8)))
-    print(f"First call of a 200-line function: {times[0]:.2f} s; of a 2,000-line one: {times[1]:.2f} s")
     times = [first_call(long_solve, np.ones(2), trips) for trips in (100, 100_000)]
     print(f"First call of a loop of 100 trips: {times[0]:.2f} s; of 100,000: {times[1]:.2f} s")
 
