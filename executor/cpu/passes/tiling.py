@@ -144,7 +144,7 @@ class _Tiler(Replay):
             for op in stretch:
                 self.step(op)
             return []
-        group, waiting, later = _Group(), set[Value](), []
+        group, waiting, later = _Group(), set[Value](), list[Operation]()
         for position, op in enumerate(stretch):
             is_allowed = allows_dynamic or all(value.type.size is not None for value in op.operands + op.results)
             is_ready = waiting.isdisjoint(op.operands)
