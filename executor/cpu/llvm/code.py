@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import struct
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ WORK_BETWEEN_POLLS = 1 << 20
 LEAST_SHARED_ELEMENTS, LEAST_SHARED_IN_A_LOOP = 65, 2048
 # Beside a call of a loop nest, this many instructions take too little time to be worth optimising.
 _MOST_LINES_PER_CALL = 40
+_LOOP_OVER_TASKS = re.compile(r"\nbody\d+:\n.* = phi .*\n.* = call i32 @task")
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -128,8 +130,10 @@ class Code:
         self.module.definitions.append(self.module.function(signature, [*self.slots, *self.lines]))
 
     def _only_calls(self) -> bool:
-        """Whether it leaves its work to routines and tasks, and has no loop or vector of its own."""
-        if self.module.routines is None or any(map((text := "\n".join(self.lines)).__contains__, (" phi ", " <"))):
+        """Whether it leaves its work to routines and tasks, with no vector, and no loop but one that only calls a task."""
+        if self.module.routines is None or " <" in (text := "\n".join(self.lines)):
+            return False
+        if text.count("\nbody") > len(_LOOP_OVER_TASKS.findall(text)):
             return False
         return len(self.lines) <= _MOST_LINES_PER_CALL * (text.count("i32 @routine") + text.count("@task"))
 
