@@ -130,7 +130,7 @@ class Code:
         self.module.definitions.append(self.module.function(signature, [*self.slots, *self.lines]))
 
     def _only_calls(self) -> bool:
-        """Whether it leaves its work to routines and tasks, with no vector, and no loop but one that only calls a task."""
+        """Whether it leaves its work to routines and tasks: it has no vectors, and loops only to call a task."""
         if self.module.routines is None or " <" in (text := "\n".join(self.lines)):
             return False
         if text.count("\nbody") > len(_LOOP_OVER_TASKS.findall(text)):
