@@ -194,7 +194,7 @@ class Trace(Builder):
     def site(self, kind: Hashable) -> Hashable:
         """Names the expression being traced, alike in every trace. One in the prelude goes by its caller's too."""
         frame: FrameType | None = sys._getframe(1)
-        places = []
+        places: list[tuple[int, int]] = []
         while frame is not None:
             if rewrite.is_rewritten(code := frame.f_code):
                 if not (is_ours := is_our_file(code.co_filename)) or not places:
