@@ -12,7 +12,7 @@ import numpy as np
 from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Described, Kind, Primitive, Size, Value
 from to_static.ir.primitives.signatures import are_arrays, are_indices, are_whole
-from to_static.ir.types import BFLOAT16, BOOL, DTYPE_NAMES, is_float
+from to_static.ir.types import BFLOAT16, BOOL, DTYPE_NAMES, ArrayType, is_float
 
 Bounds = tuple[int, int]
 Kernel = Callable[..., np.ndarray | np.generic]
@@ -20,7 +20,9 @@ _ALL = "biufc"
 
 
 def common_sizes(operands: tuple[Value, ...]) -> tuple[Size, ...]:
-    rank = max(operand.ndim for operand in operands)
+    if len(shapes := {operand.sizes for operand in operands} - {()}) < 2:
+        return shapes.pop() if shapes else ()
+    rank = max(map(len, shapes))
     sizes: list[Size] = [1] * rank
     for operand in operands:
         for axis, size in enumerate(operand.sizes, rank - operand.ndim):
@@ -40,8 +42,10 @@ def _define(
     """`takes` is the kinds of its operands' dtype, from which `gives` finds the result's. `more` is other fields."""
 
     def infer(*operands: Value, **attributes: object) -> Described:
-        dtype = operands[-1].dtype
-        return gives(dtype, **attributes) if gives else dtype, common_sizes(operands)
+        last, sizes = operands[-1].type, common_sizes(operands)
+        if gives is None and last.shape == sizes and type(last) is ArrayType:
+            return last
+        return gives(last.dtype, **attributes) if gives else last.dtype, sizes
 
     more.setdefault("accepts", lambda *operands: len(operands) == arity and _are_of(takes, *operands))
     return Primitive(name, infer, kernel, kind=Kind.ELEMENTWISE, is_total=True, **more)
@@ -125,7 +129,7 @@ def _floordiv_bounds(a: Value, b: Value) -> Bounds | None:
 
 
 def _is(value: Value, number: float) -> bool:
-    return isinstance(value, Constant) and not value.ndim and value.data == number
+    return isinstance(value, Constant) and not value.sizes and value.data[()] == number
 
 
 def _is_integer_scalar(*values: Value) -> bool:

@@ -30,7 +30,7 @@ from to_static.tensor.wrapping import Defaults
 from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
 from to_static.tracing.faults import reported
-from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TraceAgain
+from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TooLarge, TraceAgain
 from to_static.tracing.protocol import T
 from to_static.tracing.tracebacks import user_locations
 from to_static.values import StagedArray
@@ -115,13 +115,14 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             has_encoded |= trace.has_encoded
             if not isinstance(located, ConversionError):
                 raise
-            if traced is None and _retreat(trace, error):
+            is_too_large = isinstance(error, TooLarge)
+            if traced is None and not is_too_large and _retreat(trace, error):
                 first_error = first_error or (None if isinstance(error, LeftToHost) else located)
                 continue
             first_error = first_error or located
             if (package := vars(error).get("in_package")) and not package <= base.on_host:
                 base.on_host |= package
-            elif is_ambitious and not base.is_plain:
+            elif is_ambitious and not base.is_plain and not is_too_large:
                 base.is_plain, base.recursive, base.shared = True, set(), set()
             elif trace.catches_at_run_time and not base.uncatchable:
                 base.uncatchable = located.cause
@@ -190,7 +191,7 @@ def _retreat(trace: CallTrace, error: Exception) -> bool:
     if GivenNests in trace.parts and trace.parts[GivenNests].has_small_nest and not policy.unroll:
         policy.feeds_small_nests = True
         return True
-    if trace.staged_optional_loop and not policy.unroll and not trace.is_too_large():
+    if trace.staged_optional_loop and not policy.unroll:
         policy.unroll, policy.recursive, policy.shared = True, set(), set()
         return True
     policy.fixed |= open_paths & policy.changing
@@ -241,7 +242,8 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     program, traced.device = trace.finish(), trace.placement.device
     dump.show("ir", f"{program.name} as traced", program)
     traced.sources = exporter.sources | trace.host_sources
-    traced.differentiable_inputs = [(program.inputs.index(value), source) for value, source in tensors.differentiable]
+    positions = {value: position for position, value in enumerate(program.inputs)}
+    traced.differentiable_inputs = [(positions[value], source) for value, source in tensors.differentiable]
     traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects
     traced.defers_interrupts, traced.watches_memory = trace.interrupts.are_deferred, trace.failures.watches_memory
     traced.writes_arrays = bool(trace.part(GivenArrays).stored)

@@ -37,8 +37,16 @@ def is_block(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is _BLOCK
 
 
+def may_jump_out(block: CodeType) -> bool:
+    """Whether there is a `break` or a `return` anywhere inside it."""
+    return any("break_" in code.co_names or "return_" in code.co_names for code in nested_code(block))
+
+
 class Origin(NamedTuple):
-    """What a rewritten function was made from. Its code is None if another on that line has the same name."""
+    """What a rewritten function was made from.
+
+    Its code is None if it is the outermost one, or if another on that line has the same name.
+    """
 
     code: CodeType | None
     is_annotated: bool
@@ -150,7 +158,8 @@ def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
     originals: dict[tuple[str, int], CodeType | None] = {}
     for original in nested_code(function.__code__):
         place = original.co_name, original.co_firstlineno
-        originals[place] = None if place in originals else original
+        # The function's own code is the key in `_compiled`, whose entry would otherwise keep itself alive.
+        originals[place] = None if place in originals or original is function.__code__ else original
     origins = {
         name: (originals.get((desugar.display_names[name], line)), is_annotated, desugar.generators.get(name))
         for name, (line, is_annotated) in desugar.origins.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, NoReturn, Self
@@ -15,10 +15,11 @@ from to_static.ir import Block, Builder, ConversionError, Location, Operation, P
 from to_static.ir.builder import current_builder
 from to_static.tracing.heap import Heap, Record
 from to_static.tracing.journal import Journal, Region
-from to_static.tracing.markers import Keywords, TraceAgain
+from to_static.tracing.markers import Keywords, TooLarge, TraceAgain
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.placement import Placement
 from to_static.tracing.protocol import T
+from to_static.tracing.user_code import UserCode
 
 MAX_OPERATIONS = 200_000
 
@@ -128,7 +129,7 @@ class Trace(Builder):
         # Whether a run needs its table of objects, and how many opaque ones it has made.
         self.needs_objects = False
         self.objects_made: object = 0
-        self.unrewritten: set[CodeType] = set()
+        self.user_code = UserCode()
         # Operations on the inputs alone. They are put first when the trace ends, and are never rewound.
         self.prologue = Block()
         self.prologue.open = True
@@ -199,17 +200,15 @@ class Trace(Builder):
         return self.program
 
     def user_frames(self) -> Iterator[FrameType]:
-        frame: FrameType | None = sys._getframe(1)
+        frame = self.user_code.nearest(sys._getframe(1))
         while frame is not None:
-            code = frame.f_code
-            if (rewrite.is_rewritten(code) or code in self.unrewritten) and not is_our_file(code.co_filename):
-                yield frame
-            frame = frame.f_back
+            yield frame
+            frame = self.user_code.nearest(frame.f_back)
 
     def site(self, kind: Hashable) -> Hashable:
         """Names the expression being traced, alike in every trace. One in the prelude goes by its caller's too."""
         frame: FrameType | None = sys._getframe(1)
-        places = []
+        places: list[tuple[int, int]] = []
         while frame is not None:
             if rewrite.is_rewritten(code := frame.f_code):
                 if not (is_ours := is_our_file(code.co_filename)) or not places:
@@ -224,7 +223,7 @@ class Trace(Builder):
         chain, is_inside_block = [], False
         for frame in self.user_frames():
             if not is_inside_block:
-                chain.append((_location_of(frame), frame.f_globals))
+                chain.append((self.user_code.location_of(frame), frame.f_globals))
             is_inside_block = rewrite.is_block(frame.f_code)
         return chain[::-1] or ([(self.location, {})] if self.location else [])
 
@@ -239,20 +238,23 @@ class Trace(Builder):
             op.location = op.location._replace(callers=tuple(self.route()[:-1]))
         return op
 
-    def is_too_large(self) -> bool:
-        return self.op_count > MAX_OPERATIONS
+    def within_limit(self, positions: Iterable[int], count: int) -> Iterator[int]:
+        """For a loop that unrolls all of `count` trips. One that is bound for far past the limit is refused early."""
+        first = latest = self.op_count
+        for done, position in enumerate(positions):
+            made = self.op_count - first
+            # The latest trip counts too, since the first ones may be unlike the rest.
+            pace = min(made // max(done, 1), self.op_count - latest)
+            if done > 1 and made > MAX_OPERATIONS // 16 and pace * (count - done) > 2 * MAX_OPERATIONS:
+                raise TooLarge(MAX_OPERATIONS)
+            latest = self.op_count
+            yield position
 
     def locate(self) -> Location | None:
-        if self.is_too_large():
-            raise ConversionError(
-                f"unrolling has produced more than {MAX_OPERATIONS:,} operations",
-                "Loop over a range or an array, and keep what the body needs in arrays, so that it can stay a loop.",
-            )
-        return next(map(_location_of, self.user_frames()), self.location)
-
-
-def _location_of(frame: FrameType) -> Location:
-    return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        if self.op_count > MAX_OPERATIONS:
+            raise TooLarge(MAX_OPERATIONS)
+        frame = self.user_code.nearest(sys._getframe(1))
+        return self.location if frame is None else self.user_code.location_of(frame)
 
 
 current_trace = Trace.current

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,9 @@ CONTEXT = "ptr", "%context"
 WORK_BETWEEN_POLLS = 1 << 20
 # A nest over fewer elements than this is not worth a call; nor, in a loop, is one over fewer than the second.
 LEAST_SHARED_ELEMENTS, LEAST_SHARED_IN_A_LOOP = 65, 2048
+# Beside a call of a loop nest, this many instructions take too little time to be worth optimising.
+_MOST_LINES_PER_CALL = 40
+_LOOP_OVER_TASKS = re.compile(r"\nbody\d+:\n.* = phi .*\n.* = call i32 @task")
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -73,6 +77,7 @@ class Module:
         self.loop_count = 0
         # The names of the task functions, by their text.
         self.tasks: dict[str, str] = {}
+        self.task_bodies: dict[Hashable, Code] = {}
 
     def constant(self, data: bytes) -> str:
         if data not in self._constants:
@@ -120,7 +125,17 @@ class Code:
         self.store("i64", WORK_BETWEEN_POLLS, self._budget)
 
     def finish(self, signature: str) -> None:
+        # Most of a long program's functions are such, and LLVM takes a third of the time over one that it leaves alone.
+        signature += " optnone" if "noinline" in signature and self._only_calls() else ""
         self.module.definitions.append(self.module.function(signature, [*self.slots, *self.lines]))
+
+    def _only_calls(self) -> bool:
+        """Whether it leaves its work to routines and tasks: it has no vectors, and loops only to call a task."""
+        if self.module.routines is None or " <" in (text := "\n".join(self.lines)):
+            return False
+        if text.count("\nbody") > len(_LOOP_OVER_TASKS.findall(text)):
+            return False
+        return len(self.lines) <= _MOST_LINES_PER_CALL * (text.count("i32 @routine") + text.count("@task"))
 
     @contextlib.contextmanager
     def shared(self, *shapes: Sequence[Int]) -> Iterator[None]:
@@ -137,7 +152,7 @@ class Code:
         if (call := routines.call_for(lines)) is not None:
             del self.lines[first_line:], self.slots[first_slot:]
             status = self.let(call)
-            if any(exit in line for line in lines for exit in EXITS):
+            if any(map("\n".join(lines).__contains__, EXITS)):
                 self.leave_unless_done(status)
 
     def name(self, prefix: str = "%v") -> str:
@@ -198,7 +213,7 @@ class Code:
         return self.add(a, -b) if isinstance(b, int) else self.let(f"sub nsw i64 {a}, {b}")
 
     def mul(self, *factors: Int) -> Int:
-        product: Int = math.prod(factor for factor in factors if isinstance(factor, int))
+        product: Int = math.prod([factor for factor in factors if isinstance(factor, int)])
         for factor in factors:
             if isinstance(factor, str) and product != 0:
                 product = factor if product == 1 else self.let(f"mul i64 {product}, {factor}")
