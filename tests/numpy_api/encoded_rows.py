@@ -81,6 +81,7 @@ COMPILED = _rows("""
     b[i] = ("xy", x[:3], day, (x[0], True)) | b[0] = b[i] | b["name"][i] = "long" | b[i]["name"] | b["name"] != "é"
     b[x > 0] = b[0] | b[...] = b[::-1] | b["in"] = (2, 0) | b[i]["pos"] = 1 | b["name"] = b["name"][::-1] | b[:] = b[i]
 
+    a[a["k"]] = (2, 7, 8) | b[b["in"]["ok"]] = ("q", 0, day, (1, False)) | a[[a["k"][:2]]] = 1
     a[1:].ravel() | a[:] = x[0] * np.nan | day[0] | day[()] | np.asarray(d, "M8[D]") is d
     v = np.void((1, 2, 3), POINT); v["x"] += x[0]; v | z = b[i]["name"]; b["name"] = "q"; z | b[0]["name"] + "x"
     a[0] = (k[0] * 2**40, 1, 2) | a["x"] = x[:2] | [later - first for first, later in itertools.pairwise(d[:3])]

@@ -23,6 +23,7 @@ from tests.storage.programs import MODELS, assert_close, built, example, floats
 from to_static import nn
 from to_static.static import InputSpec
 from to_static.storage.files import read_arrays, write_arrays
+from to_static.values.arrays.encodings import is_encodable_value
 
 ROOT = Path(__file__).parents[2]
 SUFFIX = ".program.safetensors"
@@ -65,6 +66,8 @@ def test_gradients_inside_a_saved_function(tmp_path):
 
 # A third of the cases, chosen by name so that a new case does not change the others' lot.
 SAMPLE = [case for case in registry.load()[0] if not case.refused and zlib.crc32(str(case).encode()) % 3 == 0]
+# A saved program takes no records or times.
+SAMPLE = [case for case in SAMPLE if not any(map(is_encodable_value, case.calls[0]))]
 REFUSED = {
     "algorithms.dynamic_time_warping_with_traceback": "a saved program cannot give",
     "algorithms.non_max_suppression": "a saved program cannot give",

@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.boundary import call_on_host, foreign
 from to_static.ir import ConversionError, Value, ops
-from to_static.numpy_api.arguments.conversion import Unsupported, concrete
+from to_static.numpy_api.arguments.conversion import Unsupported, concrete, holds_staged, value_of
 from to_static.numpy_api.encoded.operands import converted, example, names_the_present, rank_in
 from to_static.numpy_api.functions import indexing
 from to_static.tracing import is_number, scalar
@@ -115,6 +115,15 @@ def _is_same_view(target: StagedArray, item: object) -> bool:
     return isinstance(item, StagedArray) and item.buffer is target.buffer and item.steps == target.steps
 
 
+def _as_now(key: Any) -> Any:
+    """A key may hold a view of one of the fields that are about to be written."""
+    if isinstance(key, slice):
+        return slice(*_as_now((key.start, key.stop, key.step)))
+    if isinstance(key, tuple):
+        return tuple(map(_as_now, key))
+    return new_array(value_of(key)) if isinstance(key, StagedArray | list) and holds_staged(key) else key
+
+
 def set_item(array: Encoded, key: object, item: object) -> None:
     if (names := _field_names(array, key)) is not None:
         if isinstance(names, str):
@@ -135,6 +144,7 @@ def set_item(array: Encoded, key: object, item: object) -> None:
         return None
     if is_time(array.dtype) and isinstance(item, Encoded) and item.sizes and item.dtype == array.dtype:
         return indexing.set_item(array.leaves[0], key, item.leaves[0])  # It may overlap.
+    entries = _as_now(entries)
     for leaf, each, value in zip(array.leaves, about, _stored(array, key, item, is_element)):
         own = (*entries, *[slice(None)] * len(each.shape)) if has_ellipsis else entries
         indexing.set_item(leaf, own, new_array(value))
