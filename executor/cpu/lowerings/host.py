@@ -62,7 +62,8 @@ class HostSites:
         slots = code.slot(f"[{slot_count(op.operands) + slot_count(op.results)} x i64]")
         write_slots(code, slots, [memory.written_out(value) for value in op.operands])
         code.leave_if(self._invoke(op, slots), "failed")
-        code.spend(1 << 16)
+        # This counts in every trip of a loop, whether or not the call is made.
+        code.spend(0 if effects.only_raises(op) else 1 << 16)
         position = slot_count(op.operands)
         for result in op.results:
             pointer = code.load("ptr", code.offset(slots, "i64", position))

@@ -18,6 +18,7 @@ from to_static.python_api.language.table_steps import (
     first_entry,
     is_live,
     key_at,
+    move_entry_to_end,
     remove_slot,
     require_unchanged,
     set_value,
@@ -94,11 +95,11 @@ def move_to_end(self: Dict, key: object, last: bool = True) -> None:
         raise KeyError(key)
     if entry == (count_of_entries(self) - 1 if last else first_entry(self)):
         return
-    held, value = key_at(self, entry), value_at(self, entry)
-    remove_slot(self, slot)
     if last:
-        add_entry(self, find(self, held), held, value)
+        move_entry_to_end(self, slot)
     else:
+        held, value = key_at(self, entry), value_at(self, entry)
+        remove_slot(self, slot)
         others = list(self.items())
         clear(self)
         add_entry(self, find(self, held), held, value)

@@ -9,7 +9,18 @@ from to_static.python_api.language import hashing
 from to_static.tracing import branch, scalar
 from to_static.values.containers import lists, tables
 from to_static.values.containers.contents import backing_of, require_tracked
-from to_static.values.containers.tables import CHANGES, FILL, FINGER, FIRST, IS_UNORDERED, REMOVED, USED, Place, Table
+from to_static.values.containers.tables import (
+    CHANGES,
+    FILL,
+    FINGER,
+    FIRST,
+    IS_UNORDERED,
+    REMOVED,
+    USED,
+    DictTable,
+    Place,
+    Table,
+)
 
 # A key's slot, its entry, which is negative if it has none, and its hash.
 Found = tuple[int, int, int]
@@ -36,7 +47,7 @@ def twin_of(members: Any) -> object:
 def _table(container: object) -> Table:
     if not has_table(container):
         require_tracked(container)
-    return Table(*backing_of(container).parts)  # type: ignore[union-attr]
+    return (DictTable if isinstance(container, dict) else Table)(*backing_of(container).parts)  # type: ignore[union-attr]
 
 
 def _int(number: ops.Index) -> Any:
@@ -60,6 +71,10 @@ def add_entry(container: object, found: Found, key: object, *value: object) -> N
 
 def remove_slot(container: object, slot: int) -> None:
     _table(container).remove(_value(slot))
+
+
+def move_entry_to_end(container: object, slot: int) -> None:
+    _table(container).move_to_end(_value(slot))
 
 
 def slot_of(container: object, entry: int) -> int:

@@ -55,8 +55,11 @@ def _until(initial: Sequence[ops.Index], step: Callable[..., tuple[Value, Sequen
     return ops.add_loop(None, True, list(map(ops.as_value, initial)), body).final
 
 
-def _probe(slots: Items, hash: Value, is_wanted: Callable[[Value], Value]) -> list[Value]:
-    """The first slot on this hash's way that is empty or wanted, what it holds, and the last dummy before it."""
+def _probe(slots: Items, hash: Value, is_wanted: Callable[[Value], Value], run: int) -> list[Value]:
+    """The first slot on this hash's way that is empty or wanted, what it holds, and the last dummy before it.
+
+    The way takes `run` neighbours before each jump.
+    """
     mask = slots.length - 1
 
     def step(
@@ -64,7 +67,7 @@ def _probe(slots: Items, hash: Value, is_wanted: Callable[[Value], Value]) -> li
     ) -> tuple[Value, list[Value]]:
         held = _number(slots, slot := base + offset)
         is_done = ops.cond(held > EMPTY, lambda: [is_wanted(held - 1)], lambda: [ops.eq(held, EMPTY)])[0]
-        is_linear = (offset < _LINEAR_PROBES) & (base + _LINEAR_PROBES <= mask)
+        is_linear = (offset < run) & (base + run <= mask) if run else ops.as_value(False)
         shifted = ops.cast(ops.elementwise("shr", ops.cast(perturb, np.uint64), np.uint64(_PERTURB_SHIFT)), INT64)
         near, far = (base, offset + 1, perturb), ((base * 5 + 1 + shifted) & mask, ops.as_value(0), shifted)
         onward = [ops.where(is_linear, a, b) for a, b in zip(near, far)]
@@ -79,6 +82,10 @@ class Table(NamedTuple):
     hashes: list[object]
     keys: list[object]
     values: list[object]
+
+    @property
+    def run(self) -> int:
+        return _LINEAR_PROBES
 
     @staticmethod
     def made_at(site: Hashable) -> "Table":
@@ -115,7 +122,7 @@ class Table(NamedTuple):
 
             return ops.cond(ops.eq(self.hash_at(entry), hash), compare, lambda: [ops.as_value(False)])[0]
 
-        slot, held, dummy = _probe(_stored(self.slots), hash, is_wanted)
+        slot, held, dummy = _probe(_stored(self.slots), hash, is_wanted, self.run)
         return Place(ops.where(ops.eq(held, EMPTY) & (dummy >= 0), dummy, slot), held - 1)
 
     def add(self, place: Place, hash: Value, key: object, *value: object) -> None:
@@ -135,10 +142,19 @@ class Table(NamedTuple):
         self.put(CHANGES, self.get(CHANGES) + 1)
 
     def remove(self, slot: ops.Index) -> None:
-        entry, count = self.slot_at(slot) - 1, lists.length(self.hashes)
-        lists.set_at(self.hashes, entry, REMOVED)
-        lists.set_at(self.slots, slot, DUMMY)
-        self._count(self.get(USED) - 1)
+        self._drop_entry(slot, DUMMY, self.get(USED) - 1)
+
+    def move_to_end(self, slot: ops.Index) -> None:
+        entry = self.slot_at(slot) - 1
+        for column in self[2:]:
+            lists.append(column, lists.at(column, entry))
+        self._drop_entry(slot, lists.length(self.hashes), self.get(USED))
+
+    def _drop_entry(self, slot: ops.Index, instead: ops.Index, used: Value) -> None:
+        count = lists.length(self.hashes)
+        lists.set_at(self.hashes, self.slot_at(slot) - 1, REMOVED)
+        lists.set_at(self.slots, slot, scalar(ops.as_value(instead), True))
+        self._count(used)
         # Taking from either end must not get slower as it goes on.
         (end,) = _until([count], lambda k: (done := (k <= 0) | self._is_live(k - 1), [ops.where(done, k, k - 1)]))
         for column in self[2:]:
@@ -151,7 +167,7 @@ class Table(NamedTuple):
         return ops.ne(self.hash_at(ops.larger(entry, 0)), REMOVED)
 
     def slot_of(self, entry: ops.Index) -> Value:
-        return _probe(_stored(self.slots), self.hash_at(entry), lambda other: ops.eq(other, entry))[0]
+        return _probe(_stored(self.slots), self.hash_at(entry), lambda other: ops.eq(other, entry), self.run)[0]
 
     def grow(self) -> None:
         used = self.get(USED)
@@ -164,7 +180,7 @@ class Table(NamedTuple):
 
         def move(k: Value, new: Items) -> Items:
             def enter() -> list[Value]:
-                slot = _probe(new, self.hash_at(held - 1), lambda _: ops.as_value(False))[0]
+                slot = _probe(new, self.hash_at(held - 1), lambda _: ops.as_value(False), self.run)[0]
                 return new.with_leaves(slot, [held], is_old=True).columns
 
             held = _number(old, k)
@@ -207,6 +223,13 @@ class Table(NamedTuple):
             lists.assign_all(own, theirs)
         self.put(CHANGES, changes + 1)
         self.put(FINGER, finger)
+
+
+class DictTable(Table):
+    """The order of its slots never shows, so it jumps at once, as CPython's dict does. Close keys then form no runs."""
+
+    __slots__ = ()
+    run = 0
 
 
 def filled(real: dict[object, object] | set[object], *parts: list[object]) -> object:
