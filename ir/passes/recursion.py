@@ -2,7 +2,7 @@
 
 The function's block is cut at each *stop*: its entry, the point after a call, and the joins and loop heads of whatever
 holds a call. A trip runs, in order, the stretches from each stop that `counter` names to the next. What is live at a
-stop lies in registers, which stops share by type. What a caller still needs after a call waits on the stack of its type.
+stop lies in registers, which stops share by type. What a caller needs after a call waits on the stack of its type.
 """
 
 import collections

@@ -44,9 +44,18 @@ def _plain(compute: Callable[..., Value]) -> Callable[..., Number]:
     return lambda *items: scalar(compute(*map(_real, items)), True)
 
 
+def _periodic(compute: Callable[[Value], Value]) -> Callable[..., Number]:
+    def function(x: Number) -> Number:
+        ops.check(ops.ne(ops.abs(value := _real(x)), np.inf), ValueError, "math domain error")
+        return scalar(compute(value), True)
+
+    return function
+
+
 for _names, _wrap in {
     "tanh atan asinh atan2 erf erfc copysign cbrt": _plain,
-    "sqrt sin cos tan asin acos acosh fmod": lambda f: _checked(f, None),
+    "sin cos tan": _periodic,
+    "sqrt asin acos acosh fmod": lambda f: _checked(f, None),
     "log2 log10 log1p atanh": lambda f: _checked(f, ValueError),
     "exp exp2 expm1 sinh cosh": lambda f: _checked(f, OverflowError),
 }.items():

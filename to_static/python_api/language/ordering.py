@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from to_static.python_api.language.comparisons import require_ordered
+from to_static.python_api.language.positions import in_range, item_at, put_at
 from to_static.tracing import Role, declare
 from to_static.tracing.protocol import T
 
@@ -16,53 +17,56 @@ def ranking(scores: Sequence[Any], reverse: bool) -> list[int]:
     """The positions of the scores in stable order, by merging ever longer runs."""
     count, order, waiting = len(scores), [], []
     for position in range(count):
-        require_ordered(scores[position])
+        require_ordered(item_at(scores, position))
         order.append(position)
         waiting.append(position)
 
     def precedes(later: int, earlier: int) -> bool:
-        return scores[earlier] < scores[later] if reverse else scores[later] < scores[earlier]
+        first, second = item_at(scores, earlier), item_at(scores, later)
+        return first < second if reverse else second < first
 
     width = 1
-    while width < count:
+    while in_range(width) < count:
         for start in range(0, count - width, 2 * width):
-            right, end = start + width, min(start + 2 * width, count)
-            if precedes(order[right], order[right - 1]):
+            right, end = in_range(start) + width, min(start + 2 * width, count)
+            if precedes(item_at(order, right), item_at(order, right - 1)):
                 for position in range(start, right):
-                    waiting[position] = order[position]
+                    put_at(waiting, position, item_at(order, position))
                 left = start
                 while left < start + width:
-                    free = left + right - start - width
-                    if right < end and precedes(order[right], waiting[left]):
-                        order[free] = order[right]
-                        right += 1
-                    else:
-                        order[free] = waiting[left]
-                        left += 1
+                    free = in_range(left) + in_range(right) - start - width
+                    earlier, later = item_at(waiting, left), item_at(order, min(right, end - 1))
+                    # By arithmetic, since a branch on the data would be mispredicted half of the time.
+                    takes_later = int(right < end and bool(precedes(later, earlier)))
+                    put_at(order, free, earlier + (in_range(later) - in_range(earlier)) * takes_later)
+                    left, right = left + 1 - takes_later, right + takes_later
         width *= 2
     return order
 
 
 def sorted_(items: Sequence[T], scores: Sequence[Any], reverse: bool) -> list[T]:
-    return [items[position] for position in ranking(scores, reverse)]
+    return [item_at(items, position) for position in ranking(scores, reverse)]
 
 
 def _rise(heap: list[Any], item: Any, position: int, top: int) -> None:
     """Store the item where it belongs on the way from a free position up to `top`."""
-    while position > top and item < heap[(position - 1) >> 1]:
-        heap[position] = heap[(position - 1) >> 1]
+    while in_range(position) > top:
+        parent = item_at(heap, (position - 1) >> 1)
+        if not item < parent:
+            break
+        put_at(heap, position, parent)
         position = (position - 1) >> 1
-    heap[position] = item
+    put_at(heap, position, item)
 
 
 def _sink(heap: list[Any], item: Any, top: int) -> None:
     """The free position at `top` moves down to a leaf by the smaller children, from where the item rises."""
     position, count = top, len(heap)
-    while 2 * position + 1 < count:
-        child = 2 * position + 1
+    while 2 * in_range(position) + 1 < count:
+        child = 2 * in_range(position) + 1
         if child + 1 < count:
-            child += not heap[child] < heap[child + 1]
-        heap[position] = heap[child]
+            child += not item_at(heap, child) < item_at(heap, child + 1)
+        put_at(heap, position, item_at(heap, child))
         position = child
     _rise(heap, item, position, top)
 
