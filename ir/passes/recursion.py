@@ -74,6 +74,18 @@ class _State:
         self.stacks[element], self.heights[element] = stack, height + length
         self.push(length, _INDEX)
 
+    def push_all(self, frame: Sequence[tuple[Value, ArrayType]]) -> None:
+        """On each stack the topmost is written first, which makes room for the others."""
+        if any(isinstance(type, ListType) for _, type in frame):
+            for value, type in frame:
+                self.push(value, type)
+            return
+        for element in dict.fromkeys(_element(type) for _, type in frame):
+            values, height = [value for value, type in frame if _element(type) == element], self.heights[element]
+            for k in reversed(range(len(values))):
+                self.stacks[element] = ops.list_set(self.stacks[element], height + k, values[k], k + 1 < len(values))
+            self.heights[element] = height + len(values)
+
     def pop(self, type: ArrayType) -> Value:
         length = self.pop(_INDEX) if isinstance(type, ListType) else 1
         stack = self.stacks[element := _element(type)]
@@ -204,9 +216,8 @@ class _Machine:
 
     def _call(self, op: Operation, operands: list[Value], renamed: Renaming, state: _State) -> list[Value]:
         state = state.holding(state.flat())
-        for value in self.waiting[op]:
-            state.push(renamed.get(value, value), value.type)
-        state.push(ops.as_value(self.numbers[op]), _INDEX)
+        frame = [(renamed.get(value, value), value.type) for value in self.waiting[op]]
+        state.push_all([*frame, (ops.as_value(self.numbers[op]), _INDEX)])
         return self._jump(self.function, dict(zip(self.function.arguments, operands)), state)
 
     def _leave(self, block: Block, renamed: Renaming, state: _State) -> list[Value]:

@@ -92,8 +92,8 @@ _RECURSION = rules(
 )
 _GENERATORS = rules(
     simple="""
-        total += $read | total += next(stream, 0.5) | stream = $items_leaf | kept.append(list($items)) | x[$index] += 0.25
-        limit = $number | kept.append([a * b for a, b in zip($items, $items_leaf)])
+        total += $read | total += next(stream, 0.5) | stream = $items_leaf | kept.append(list($items))
+        x[$index] += 0.25 | limit = $number | kept.append([a * b for a, b in zip($items, $items_leaf)])
     """,
     items="""
         above(x, $number) | above(x, 0.1) | watching() | pairs_of($items) | (v * 2 for v in $items if v < 1)

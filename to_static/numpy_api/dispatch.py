@@ -65,7 +65,7 @@ def try_encoded(function: Function, arguments: Arguments, keywords: Keywords) ->
     if implementation is None or foreign.holds_foreign(everything) or names_the_present(everything):
         return NotImplemented
     with contextlib.suppress(Unsupported):
-        if _accepts(implementation.func, (function, *arguments), keywords):
+        if _accepts(implementation.func, 1 + len(arguments), *keywords):
             return implementation(*arguments, **keywords)
     return NotImplemented
 

@@ -52,6 +52,7 @@ def _periodic(compute: Callable[[Value], Value]) -> Callable[..., Number]:
     return function
 
 
+_wrap: Any
 for _names, _wrap in {
     "tanh atan asinh atan2 erf erfc copysign cbrt": _plain,
     "sin cos tan": _periodic,

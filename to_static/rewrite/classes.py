@@ -61,7 +61,7 @@ class InNamespace(gast.NodeTransformer):
         return placed(gast.Subscript(load(self.namespace), literal(node.id), node.ctx), node)
 
     def visit_AugAssign(self, node: Node) -> list[Node]:
-        name = getattr(node.target, "id", None)
+        name = getattr(node.target, "id", "")
         first = [placed(assign(name, load(name)), node)] if name in self.bound else []
         return [self.generic_visit(statement) for statement in (*first, node)]
 

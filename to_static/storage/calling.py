@@ -134,12 +134,12 @@ class SavedFunction:
             _overwrite(sources[position], ops.reshape(outputs[output], ops.shape(values[position])))
         tracked = [value for item, value in zip(sources, values) if isinstance(item, Tensor) and not item.stop_gradient]
 
-        def leaf(kind: str, content: Any) -> object:
+        def part(kind: str, content: Any) -> object:
             if kind != "streams":
                 return _result(kind, outputs[content], tracked)
             return Reader({name: outputs[position] for name, position in content[1].items()}).read(content[0])
 
-        return decoded(variant.result, leaf, trace.heap.new)
+        return decoded(variant.result, part, trace.heap.new)
 
 
 def _fitted(item: object, type: ArrayType, name: str) -> Value:

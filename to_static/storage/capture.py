@@ -227,7 +227,8 @@ class _Recorder(Inlined):
         if not self.has_streams:
             cause = f"{path} is of a kind that an exported program cannot give, or depends in kind on run-time values"
             raise ConversionError(cause, "Return arrays, numbers and text, in tuples, lists and dicts.")
-        (writer := streams.Writer(path)).write(schema := [], 0, item)
+        writer, schema = streams.Writer(path), streams.Schema()
+        writer.write(schema, 0, item)
         return {"streams": [schema, {name: self._output(vector) for name, vector in writer.vectors().items()}]}
 
 

@@ -77,7 +77,8 @@ class InstancePool(Pool):
         current_trace().policy.share(frozenset((self.site, name) for name in names))
 
     def reference(self, index: ops.Index) -> object:
-        current_trace().heap.born(instance := object.__new__(self.cls)).row = InstanceRow(self, index)
+        instance: object = object.__new__(self.cls)
+        current_trace().heap.born(instance).row = InstanceRow(self, index)
         return instance
 
     def add(self, instance: object) -> None:

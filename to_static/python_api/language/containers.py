@@ -42,7 +42,8 @@ def get_item(container: Any, key: object) -> Any:
             if not isinstance(container, list):
                 raise NeedsConcrete("the length of a tuple", next(part for part in parts if isinstance(part, Value)))
             return lists.sliced(container, *parts)
-        return current_trace().heap.new((container if isinstance(container, tuple) else list(container))[slice(*parts)])
+        whole: Any = container if isinstance(container, tuple) else list(container)
+        return current_trace().heap.new(whole[slice(*parts)])
     index = _list_index(container, key)
     if not is_dynamic and not isinstance(index, Value):
         return _base(container).__getitem__(container, index)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import operator
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def _of_instance(key: object) -> Value:
     return ops.as_value(hash(concrete(key, "a dict key or set member")))
 
 
-def hash_of(key: object) -> Value:
+def hash_of(key: Any) -> Value:
     if isinstance(key, Choice):
         return ops.as_value(index_of(settle(lambda option: scalar(hash_of(option), True), key)))
     require_hashable(key)

@@ -48,7 +48,7 @@ def all_(iterable: Iterable[object]) -> bool:
 def extreme(iterable: Iterable[T], key: Callable[[T], Any] | None, default: object, largest: bool) -> object:
     best = best_score = NOTHING
     for item in iterable:
-        score = item if key is None else key(item)
+        score: Any = item if key is None else key(item)
         if best_score is NOTHING or (gt if largest else lt)(score, without(best_score, NOTHING)):
             best, best_score = item, score
     if best is not NOTHING:

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 from to_static.boundary import current_trace
-from to_static.ir import ops
 from to_static.python_api.language import keyed
 from to_static.python_api.language.backings import make_table
 from to_static.tracing import Function, Indexed
@@ -49,7 +48,7 @@ class _Kind:
         return key in self.keys
 
     def _walk(self, view: View) -> Cursor:
-        def item(position: ops.Index) -> object:
+        def item(position: Any) -> object:
             if not isinstance(position, int):
                 self.give_up()
             value = _row(view.owner).read(key := self.keys[position])
@@ -73,7 +72,7 @@ class _Kind:
         with_backing(record, self._backing(parts=(entries,)))
 
     @functools.cached_property
-    def _backing(self) -> Function:
+    def _backing(self) -> functools.partial[Backing]:
         # The instance's own dict is one object however it is reached, and may be filled later.
         return functools.partial(Backing, "", "", self.give_up, methods=self.methods, fill=lambda _, real: vars(real))
 

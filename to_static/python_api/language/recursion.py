@@ -181,7 +181,7 @@ class _Staged:
             self.trace.raise_at_run_time(outcome[1])
         return outcome[0]
 
-    def _activation(self, given: tuple[object, ...]) -> object:
+    def _activation(self, given: Any) -> object:
         """Gives the result alone in a tuple, or None and an exception."""
         trace, calls, (depth, *values) = self.trace, self.calls, given
         bound = inspect.BoundArguments(self.signature, dict(zip(self.signature.parameters, values)))  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """Iterators as generator functions. They are traced like users' code, and so can be taken whole or step by step."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from to_static.tracing import Function, Role, declare
@@ -10,6 +10,8 @@ declare(__name__, Role.TRACED)
 
 # What a step gives when there is no further item.
 END: Any = object()
+# Gives the next item of an iterator, and the iterator to go on with.
+Advance = Callable[[object], tuple[Any, Any]]
 
 
 def resumed(step: Function, state: object) -> object:
@@ -42,7 +44,7 @@ class At(NamedTuple):
     position: int
     stride: int
 
-    def advanced(self, _: Function) -> tuple[object, object]:
+    def advanced(self, _: Advance) -> tuple[Any, Any]:
         if 0 <= self.position < len(self.sequence):
             return self.sequence[self.position], At(self.sequence, self.position + self.stride, self.stride)
         return END, self
@@ -53,7 +55,7 @@ class Counting(NamedTuple):
     stride: int
     remaining: int
 
-    def advanced(self, _: Function) -> tuple[object, object]:
+    def advanced(self, _: Advance) -> tuple[Any, Any]:
         following = Counting(self.number + self.stride, self.stride, self.remaining - 1)
         return self.number if self.remaining > 0 else END, following
 
@@ -61,7 +63,7 @@ class Counting(NamedTuple):
 class Zipped(NamedTuple):
     parts: tuple[object, ...]
 
-    def advanced(self, advance: Function) -> tuple[object, object]:
+    def advanced(self, advance: Advance) -> tuple[Any, Any]:
         if not self.parts:
             return (), self
         item, first = advance(self.parts[0])
@@ -70,10 +72,10 @@ class Zipped(NamedTuple):
         items, rest = Zipped(self.parts[1:]).advanced(advance)
         if items is END:
             return END, self
-        return (without(item, END), *without(items, END)), Zipped((first, *rest.parts))  # type: ignore[attr-defined]
+        return (without(item, END), *without(items, END)), Zipped((first, *rest.parts))
 
 
-def zipped(leader: Iterable[object], advance: Function, others: Zipped) -> Iterator[object]:
+def zipped(leader: Iterable[object], advance: Advance, others: Zipped) -> Iterator[object]:
     for item in leader:
         items, others = advance(others)
         if items is END:

@@ -8,7 +8,7 @@ from to_static.numpy_api.arguments.conversion import index_of
 from to_static.python_api.language import hashing
 from to_static.tracing import branch, scalar
 from to_static.values.containers import lists, tables
-from to_static.values.containers.contents import backing_of, require_tracked
+from to_static.values.containers.contents import ORDERED_SETS, backing_of, require_tracked
 from to_static.values.containers.tables import (
     CHANGES,
     FILL,
@@ -17,7 +17,6 @@ from to_static.values.containers.tables import (
     IS_UNORDERED,
     REMOVED,
     USED,
-    DictTable,
     Place,
     Table,
 )
@@ -47,7 +46,7 @@ def twin_of(members: Any) -> object:
 def _table(container: object) -> Table:
     if not has_table(container):
         require_tracked(container)
-    return (DictTable if isinstance(container, dict) else Table)(*backing_of(container).parts)  # type: ignore[union-attr]
+    return tables.table_of(container, backing_of(container).parts)  # type: ignore[union-attr]
 
 
 def _int(number: ops.Index) -> Any:
@@ -181,4 +180,5 @@ def _unordered(_: str) -> ConversionError:
 
 
 def require_order(members: object) -> None:
+    current_trace().policy.share(ORDERED_SETS)
     ops.check(ops.eq(_table(members).get(IS_UNORDERED), 0), _unordered, "")

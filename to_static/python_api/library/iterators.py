@@ -83,7 +83,7 @@ def _product(*iterables: object, repeat: object = 1) -> Nest:
     require(type(repeat) is int and repeat >= 0)
     pools = [_pool(iterable) for iterable in iterables] * index_of(repeat)  # type: ignore[operator]
     counts = [pool.length() for pool, _ in pools]
-    unrolled = [_is_unrolled(*entry, ops.product(counts)) for entry in pools]
+    unrolled = [_is_unrolled(pool, holds_numbers, ops.product(counts)) for pool, holds_numbers in pools]
     return _grid(counts, lambda at: tuple(pool.item(k) for (pool, _), k in zip(pools, at)), unrolled)
 
 

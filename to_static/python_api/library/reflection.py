@@ -55,7 +55,7 @@ def _twin(subject: Any) -> object:
     if isinstance(subject, types.MethodType):
         return types.MethodType(_twin(subject.__func__), subject.__self__)  # type: ignore[arg-type]
     if type(subject) is functools.partial:
-        return functools.partial(_twin(subject.func), *subject.args, **subject.keywords)  # type: ignore[arg-type]
+        return functools.partial(_twin(subject.func), *subject.args, **subject.keywords)  # type: ignore[arg-type,misc,operator]
     if isinstance(subject, Inlined):
         return _twin(attributes.get(subject, "__wrapped__"))
     if is_users_function(subject):

@@ -2,7 +2,7 @@
 
 import collections
 import operator
-from collections.abc import Collection, Mapping, MappingView
+from collections.abc import Collection, Hashable, Mapping, MappingView
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from to_static.tracing.markers import Choice, Dead, Function
 
 # A key of a dict, or a member of a set, whose real contents are not what it stands for.
 LOST = object()
+# Shared by a trace in which the order of some set shows.
+ORDERED_SETS = frozenset[Hashable](["the order of sets"])
 
 _UNLIKE = Dead(
     "what this dict, set or list holds depends on run-time values in a way that cannot be compiled",

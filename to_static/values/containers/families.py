@@ -126,6 +126,7 @@ class Backed(Family[C]):
             return exporter.by_parts(value)
         if not backing.parts:
             raise backing.error()
+        form.before_export()
         parts = list(map(exporter.export, backing.parts))
         return lambda run: form.build_real([part(run) for part in parts])
 

@@ -1,13 +1,15 @@
 """The forms of the containers whose size is known, and of those that are built on others."""
 
 import collections
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from to_static.ir import Value, ops
-from to_static.tracing import Exporter, Form, Maker, Packer
+from to_static.tracing import Exporter, Form, Maker, Packer, current_trace
 from to_static.tracing.forms import Composite
-from to_static.values.containers.contents import LOST, Backing, ContentsSlot, backing_of, library_class
+from to_static.tracing.runs import ElementMaker
+from to_static.values.containers.contents import LOST, ORDERED_SETS, Backing, ContentsSlot, backing_of, library_class
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,6 +73,14 @@ class BackedForm(Composite):
 
     def build(self, parts: list[object]) -> object:
         return with_backing(self._empty(), replace(self.sample, parts=tuple(parts)))
+
+    def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
+        self.before_export()
+        return super().export_element(exporter, columns)
+
+    def before_export(self) -> None:
+        if issubclass(self.cls, set):
+            current_trace().policy.share(ORDERED_SETS)
 
     def build_real(self, parts: list[object]) -> object:
         return self.sample.fill(self._empty(), *parts)

@@ -152,6 +152,7 @@ def _number_list(outside: Outside, real: list[object], source: str, path: str) -
 
 def _write_items(container: Maker, snapshot: str, contents: Maker, run: Run) -> None:
     """Only what differs from the snapshot is written, since other threads may have changed the rest."""
+    new: Any
     target, old, new = container(run), run.objects[snapshot], contents(run)
     run.objects[snapshot] = new = dict(new.items()) if isinstance(new, dict) else list(new)
     if isinstance(target, set):

@@ -78,7 +78,8 @@ class Containers:
         if self.cls is list:
             return self.element.split(list(chain.from_iterable(column)), pieces)
         assert isinstance(self.element, Tuples)
-        for part, view in zip(self.element.parts, (dict.keys, dict.values)):
+        views: tuple[Any, ...] = dict.keys, dict.values
+        for part, view in zip(self.element.parts, views):
             part.split(list(chain.from_iterable(map(view, column))), pieces)
 
 

@@ -1,6 +1,7 @@
 """Lists and tuples at run-time positions, and lists of run-time length."""
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from to_static.ir import Constant, Value, ops
 from to_static.tracing import Record, branch, current_trace, each_option, forms
@@ -57,7 +58,8 @@ def at(sequence: Sequence[object], position: ops.Index) -> object:
             trace.heap.link(record, holders)
         return element
     if not isinstance(position, Value):
-        return (list if isinstance(sequence, list) else tuple).__getitem__(sequence, position)  # type: ignore[operator]
+        base: Any = list if isinstance(sequence, list) else tuple
+        return base.__getitem__(sequence, position)
     return _chosen(list(sequence), position)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from to_static.boundary import current_trace
 from to_static.boundary.guards import MISSING
-from to_static.tracing.markers import UNBOUND, TraceAgain
+from to_static.tracing.markers import UNBOUND, Function, TraceAgain
 from to_static.values.containers.contents import Backing
 from to_static.values.containers.forms import with_backing
 from to_static.values.containers.layouts import layout_of
@@ -44,9 +44,12 @@ def read_by_key(shadow: dict[object, object], real: dict[object, object], source
             raise KeyError(key)
         return entry(key)
 
-    methods = {
+    def get(_: object, key: object, default: object = None) -> object:
+        return default if entry(key) is UNBOUND else entry(key)
+
+    methods: dict[str, Function] = {
         "__getitem__": get_item,
         "__contains__": lambda _, key: entry(key) is not UNBOUND,
-        "get": lambda _, key, default=None: default if entry(key) is UNBOUND else entry(key),
+        "get": get,
     }
     return with_backing(shadow, Backing("", "", read_whole, parts=(), methods=methods, fill=read_whole))

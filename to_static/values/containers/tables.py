@@ -12,6 +12,7 @@ import numpy as np
 from to_static.ir import INT64, ArrayType, Value, ops
 from to_static.tracing import branch, current_trace, forms, scalar
 from to_static.values.containers import lists
+from to_static.values.containers.contents import ORDERED_SETS
 from to_static.values.containers.items import INTEGER, Items, element_at, empty, items_of
 
 # The counts of the live entries, of the slots that are not empty, and of the changes to the keys; the first entry that
@@ -225,11 +226,16 @@ class Table(NamedTuple):
         self.put(FINGER, finger)
 
 
-class DictTable(Table):
+class _UnorderedTable(Table):
     """The order of its slots never shows, so it jumps at once, as CPython's dict does. Close keys then form no runs."""
 
     __slots__ = ()
     run = 0
+
+
+def table_of(container: object, parts: Sequence[list[object]]) -> Table:
+    is_ordered = isinstance(container, set) and ORDERED_SETS <= current_trace().policy.shared
+    return (Table if is_ordered else _UnorderedTable)(*parts)
 
 
 def filled(real: dict[object, object] | set[object], *parts: list[object]) -> object:
