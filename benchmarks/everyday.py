@@ -209,7 +209,7 @@ def by_numba(function, arguments):
         names[each.__name__] = numba.njit(types.FunctionType(each.__code__, names))
     try:
         names[function.__name__](*arguments)
-    except (numba.NumbaError, TypeError, ValueError):
+    except (numba.NumbaError, NotImplementedError, TypeError, ValueError):
         return None
     return names[function.__name__]
 

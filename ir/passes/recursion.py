@@ -7,7 +7,7 @@ stop lies in registers, which stops share by type. What a caller needs after a c
 
 import collections
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from to_static.ir import ops
@@ -28,12 +28,17 @@ _INDEX = ArrayType(INT64)
 _FINISHED = 0
 
 
-def called(function: Block, arguments: Sequence[Value], results: Sequence[ArrayType]) -> list[Value]:
-    """The results of a call from outside, at the insertion point. The function's operations are moved there."""
+def called(
+    function: Block, arguments: Sequence[Value], results: Sequence[ArrayType], stack_of: Callable[[ArrayType], Value]
+) -> tuple[list[Value], dict[ArrayType, Value]]:
+    """The results of a call from outside, at the insertion point. The function's operations are moved there.
+
+    `stack_of` gives a list, with any contents, for each type of element. The lists are given back for another call.
+    """
     needed = [op for op in function.walk() if op.primitive.is_needed or op.attributes.get("may_spin")]
     blocks = {function, *(region for op in function.walk() for region in op.regions)}
     prune(function, *find_live(needed, function.yields, blocks))
-    return _Machine(function, results, blocks).run(arguments)
+    return _Machine(function, results, blocks).run(arguments, stack_of)
 
 
 def _registers(types: Iterable[ArrayType]) -> list[Register]:
@@ -144,7 +149,7 @@ class _Machine:
                         self._find_stops(region, live)
             live.update(self._own(op.inputs()))
 
-    def run(self, arguments: Sequence[Value]) -> list[Value]:
+    def run(self, arguments: Sequence[Value], stack_of: Callable[[ArrayType], Value]) -> tuple[list[Value], dict[ArrayType, Value]]:
         layouts = [self.results, *([value.type for value in values] for values in self.passed.values())]
         registers = dict.fromkeys(register for types in layouts for register in _registers(types))
         given = dict(zip(_registers(value.type for value in self.function.arguments), arguments))
@@ -155,7 +160,7 @@ class _Machine:
                 register: given[register] if register in given else ops.placeholder(register[0])
                 for register in registers
             },
-            {type: ops.list_new(type) for type in stacked},
+            {type: stack_of(type) for type in stacked},
             {type: ops.as_value(0) for type in stacked},
         )
         first.push(ops.as_value(_FINISHED), _INDEX)
@@ -167,7 +172,7 @@ class _Machine:
                 values = self._stretch(stop, first.holding(values))
             body.close(ops.ne(values[0], _FINISHED), values)
         last = first.holding(ops.add_loop(None, True, first.flat(), body).final)
-        return [last.registers[register] for register in _registers(self.results)]
+        return [last.registers[register] for register in _registers(self.results)], last.stacks
 
     def _stretch(self, stop: Stop, before: _State) -> list[Value]:
         def run() -> list[Value]:

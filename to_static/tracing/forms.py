@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from to_static.ir import INT64, ArrayType, Constant, Value, ops
+from to_static.ir import INT64, ArrayType, Constant, ListType, Value, ops
 from to_static.tracing.exports import Exporter
 from to_static.tracing.heap import Heap
 from to_static.tracing.markers import ABSENT, VARIES, Choice, Dead, Staged, choice
@@ -90,9 +90,28 @@ class ValueForm(NumericForm[Value]):
         return in_scope(self.same)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IRListForm(Form[Value]):
+    type: ArrayType
+
+    def own_leaves(self) -> list[ArrayType]:
+        return [self.type]
+
+    def pack(self, value: Value, packer: Packer) -> None:
+        packer.values.append(value)
+
+    def unpack(self, unpacker: Unpacker) -> Value:
+        return next(unpacker.values)
+
+    def is_older(self, start: int, heap: Heap) -> bool:
+        return in_scope(self.same)
+
+
 @family(Value)
 class Values(Family[Value]):
     def describe(self, value: Value) -> Form:
+        if isinstance(value.type, ListType):
+            return IRListForm(value, type=value.type)
         return ValueForm(value, sizes=value.sizes, dtype=value.dtype)
 
     def ir_value(self, value: Value) -> Value:

@@ -1,9 +1,9 @@
 """Traces a function that calls itself, until the forms of its arguments, its effects and its result stop changing."""
 
 from collections.abc import Callable, Sequence
-from types import CodeType
+from types import CodeType, SimpleNamespace
 
-from to_static.ir import INT64, Block, ConversionError, Value, ops
+from to_static.ir import INT64, ArrayType, Block, ConversionError, Value, ops
 from to_static.ir.passes.recursion import called
 from to_static.ir.primitives import control
 from to_static.tracing import forms
@@ -16,6 +16,12 @@ from to_static.tracing.packing import Fact, Packer, Unpacker, alias_facts, link_
 from to_static.tracing.protocol import Form
 from to_static.tracing.scalars import ScalarForm, number_value, scalar
 from to_static.tracing.trace import OpenLoop, current_trace
+
+
+class _Stacks(dict[tuple[CodeType, ArrayType], Slot]):
+    def __missing__(self, key: tuple[CodeType, ArrayType]) -> Slot:
+        empty = current_trace().at_entry(lambda: ops.list_new(key[1]))
+        return self.setdefault(key, Slot(SimpleNamespace(_stack=empty), "_stack"))
 
 
 class Recursion(OpenLoop):
@@ -55,12 +61,21 @@ class Recursion(OpenLoop):
                 self._forget_aliases()
             elif self._close(path, began) and not self.is_outdated:
                 types = [*self.effects.types(), *self.result.leaves()]
-                results, self.loop = called(path.block, initial.values, types), trace.block.ops[-1]
-                return self._received(results, initial)
+                return self._received(self._called(path.block, initial.values, types), initial)
             trace.rewind(mark)
             trace.heap.undone.append((began, trace.journal.now()))
             trace.op_count = op_count
         raise ConversionError("the values that this recursion passes never settle on one kind each")
+
+    def _called(self, function: Block, arguments: Sequence[Value], types: Sequence[ArrayType]) -> list[Value]:
+        """In a loop, one call leaves its stacks to the next, which then allocates nothing."""
+        trace, kept = self.trace, self.trace.part(_Stacks)
+        stack_of = (lambda type: kept[self.site, type].get()) if trace.open_loops else ops.list_new
+        results, stacks = called(function, arguments, types, stack_of)  # type: ignore[arg-type]
+        self.loop = trace.block.ops[-1]
+        for type, stack in stacks.items() if trace.open_loops else ():
+            trace.journal.write(kept[self.site, type], 0, stack)
+        return results
 
     def call(self, given: object) -> object:
         trace, self.is_recursive = self.trace, True
