@@ -1,4 +1,6 @@
-"""Recursion, tables, queues and objects, beside Python and Numba: `./run -m benchmarks.everyday`.
+"""Recursion, tables, queues and objects, beside Python and Numba.
+
+    TO_STATIC_EXTRAS=bench ./run -m benchmarks.everyday [NAME ...]
 
 Every system runs the same source. Each time is the best of three medians, taken in turn in one process.
 """

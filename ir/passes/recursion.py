@@ -149,7 +149,9 @@ class _Machine:
                         self._find_stops(region, live)
             live.update(self._own(op.inputs()))
 
-    def run(self, arguments: Sequence[Value], stack_of: Callable[[ArrayType], Value]) -> tuple[list[Value], dict[ArrayType, Value]]:
+    def run(
+        self, arguments: Sequence[Value], stack_of: Callable[[ArrayType], Value]
+    ) -> tuple[list[Value], dict[ArrayType, Value]]:
         layouts = [self.results, *([value.type for value in values] for values in self.passed.values())]
         registers = dict.fromkeys(register for types in layouts for register in _registers(types))
         given = dict(zip(_registers(value.type for value in self.function.arguments), arguments))

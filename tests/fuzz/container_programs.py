@@ -3,7 +3,7 @@
 import random
 
 from tests.fuzz.grammar import indent, module, rules, used
-from tests.fuzz.value_programs import _COMMON, _CONTROL, _Statements
+from tests.fuzz.statements import COMMON, CONTROL, Statements
 
 _SHARED = rules(
     number="$number + $number | np.sin($number) | $number * $number | $read | $read | $read",
@@ -225,7 +225,7 @@ def generate(seed, has_gradient):
     """The subject, the text, and whether it is differentiated."""
     choices = random.Random(f"containers {seed}")
     subject = choices.choice(list(SUBJECTS))
-    grammar, lines = _Statements(seed, _CONTROL | _COMMON | _SHARED | SUBJECTS[subject], budget=4), []
+    grammar, lines = Statements(seed, CONTROL | COMMON | _SHARED | SUBJECTS[subject], budget=4), []
     for _ in range(choices.randint(2, 4)):
         grammar.spent = 0
         lines += grammar.lines("$statement")
