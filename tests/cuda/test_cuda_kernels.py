@@ -51,7 +51,7 @@ def test_cuda_random_draws(row, gpu_tensors):
 def test_cuda_conformance(case, gpu_programs):
     cases.test_results_writes_prints_and_errors(case)
     if case.grad:
-        cases.test_gradient(case)
+        cases.test_gradient(case, "native")
 
 
 @pytest.mark.parametrize("case", some([case for case in cases.SCENARIOS if not case.refused], 20), ids=str)

@@ -12,6 +12,7 @@ import pytest
 
 import to_static as ts
 from tests.dy2static import oracle, registry
+from tests.sampling import in_turns
 
 CASES, SCENARIOS = registry.load()
 
@@ -57,8 +58,13 @@ def test_results_writes_prints_and_errors(case):
         assert 1 <= compiled.cache_info().misses <= len(signatures) + raised
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.grad], ids=str)
-def test_gradient(case):
+@pytest.mark.parametrize(
+    "case, backend",
+    in_turns([case for case in CASES if case.grad], ["native"], ["interpreter"]),
+    indirect=["backend"],
+    ids=str,
+)
+def test_gradient(case, backend):
     compiled = ts.to_static(case.function)
     value_and_gradient = ts.value_and_grad(lambda *values: oracle.weighted_sum(compiled(*values)))
     for arguments in case.calls:

@@ -23,7 +23,6 @@ from tests.storage.programs import MODELS, assert_close, built, example, floats
 from to_static import nn
 from to_static.static import InputSpec
 from to_static.storage.files import read_arrays, write_arrays
-from to_static.values.arrays.encodings import is_encodable_value
 
 ROOT = Path(__file__).parents[2]
 SUFFIX = ".program.safetensors"
@@ -66,14 +65,15 @@ def test_gradients_inside_a_saved_function(tmp_path):
 
 # A third of the cases, chosen by name so that a new case does not change the others' lot.
 SAMPLE = [case for case in registry.load()[0] if not case.refused and zlib.crc32(str(case).encode()) % 3 == 0]
-# A saved program takes no records or times.
-SAMPLE = [case for case in SAMPLE if not any(map(is_encodable_value, case.calls[0]))]
 REFUSED = {
     "arrays.view_chosen_by_a_branch_or_a_loop_is_still_a_view": "shares memory with the caller's",
     "corners.text_built_from_run_time_pieces": "a saved program cannot give",
     "everyday.history_of_dicts_is_returned": "`print` runs in Python",
     "classes.instances_are_printed": "`print` runs in Python",
     "recursion.handlers_at_each_level": "a saved program cannot give",
+    "records.writes_before_an_error_stay": "holds records or times in a form",
+    "times.counts_by_day": "`print` runs in Python",
+    "times.unit_depends_on_the_path": "a saved program cannot give",
     "recursion.no_base_case": "always raises RecursionError",
     "reflection.a_signature_leaves": "a saved program cannot give",
     "tables.dataclasses_as_keys": "a saved program cannot give",
@@ -157,7 +157,7 @@ def test_arguments_that_the_program_could_tell_apart_are_refused(tmp_path):
     for arguments, message in [((x, x, {"p": y, "q": y}), "same array"), ((x, y, {"q": y, "p": y}), "order")]:
         with pytest.raises(ValueError, match=message):
             loaded(*arguments)
-    with pytest.raises(ts.ConversionError, match=r"test_programs.py:\d+: `a` is written"):
+    with pytest.raises(ValueError, match="same array"):
         loaded(x, x[::-1], {"p": y, "q": y})
 
 

@@ -1,9 +1,10 @@
-"""Records and times are arrays of numbers to a saved program, so it can use them, but not take or give them."""
+"""Records and times are arrays of numbers to a saved program."""
 
 import numpy as np
 import pytest
 
 import to_static as ts
+from tests.dy2static import oracle
 
 RATES = np.array([("2020-01-01", 0.5), ("2020-03-01", 2.0), ("2021-01-01", 3.0)], [("since", "M8[D]"), ("rate", "f8")])
 
@@ -29,12 +30,27 @@ def test_a_saved_program_uses_them(tmp_path, backend):
             np.testing.assert_allclose(got, want)
 
 
-@pytest.mark.parametrize("given", [RATES, RATES["since"], RATES["since"][0]])
-def test_they_are_no_arguments(tmp_path, given):
+def test_records_and_times_are_taken_and_given(tmp_path):
+    def charge(loans, today):
+        for loan in loans:
+            if today > loan["due"]:
+                loan["owed"] *= 1 + (today - loan["due"]) / np.timedelta64(1, "W")
+        return loans[::-1].copy().view(np.recarray), today - loans["due"], loans["due"].max()
+
+    dtype, today = (
+        np.dtype([("due", "M8[D]"), ("owed", "f4", 2), ("who", "U3")], align=True),
+        np.datetime64("2024-03-01"),
+    )
+    ts.jit.save(charge, tmp_path / "f", [ts.static.InputSpec([None], dtype), today])
+    loaded = ts.jit.load(tmp_path / "f")
+    loans = np.array([("2024-06-01", 1, "ann"), ("2024-01-01", 2, "bo"), ("NaT", 3, "")], dtype)
+    for given in (loans[:2], loans):
+        got, want = (oracle.observe(function, (given, today + 3)) for function in (loaded, charge))
+        assert repr(got) == repr(want) and want.error is None
+    with pytest.raises(ValueError, match="`today` must be a datetime64 of dtype"):
+        loaded(loans, today.astype("M8[s]"))
+
+
+def test_a_single_record_is_no_argument(tmp_path):
     with pytest.raises(TypeError, match="pass its fields"):
-        ts.jit.save(lambda a: a.ndim, tmp_path / "f", [given])
-
-
-def test_they_are_no_results(tmp_path):
-    with pytest.raises(ts.ConversionError, match="holds records or times"):
-        ts.jit.save(lambda k: k.astype("M8[D]"), tmp_path / "f", [np.arange(3)])
+        ts.jit.save(lambda a: a["rate"], tmp_path / "f", [RATES[0]])

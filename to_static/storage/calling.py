@@ -13,13 +13,15 @@ from to_static.ir import ArrayType, Constant, Program, Value, ops
 from to_static.ir.passes import Replay
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import containers
+from to_static.storage import records
 from to_static.storage.state import Json, decoded
 from to_static.storage.streams import Reader
 from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import as_tensor
-from to_static.tracing import is_number, scalar
+from to_static.tracing import is_number, parts_of, scalar
 from to_static.tracing.markers import Keywords, type_of
 from to_static.values import StagedArray, new_array
+from to_static.values.arrays.encodings import leaves_of
 from to_static.values.containers import lists
 
 # Each kind of result, with the ranks that its output may have. The plural ones are lists, saved stacked.
@@ -65,8 +67,12 @@ class SavedFunction:
     def specs(self) -> list[object]:
         """The `input_spec` that describes the same arguments."""
 
-        def spec(_: str, position: int) -> InputSpec | float | None:
-            x = self.arguments[position]
+        def spec(leaf: str, content: Any) -> InputSpec | float | None:
+            if leaf == records.KIND:
+                _, dtype, parts = records.read(content)
+                shape = decoded(parts[0], spec).shape
+                return ArraySpec(shape[: len(shape) - len(leaves_of(dtype)[0].shape)], dtype)
+            x = self.arguments[content]
             kind = ArraySpec if x.kind == "array" else InputSpec
             return x.number if x.kind == "number" else kind(x.type.shape, x.type.dtype, x.name)
 
@@ -91,6 +97,12 @@ class SavedFunction:
             kind, parts = next(iter(saved.items())) if isinstance(saved, dict) else whole
             if kind == "argument":
                 leaves[parts] = item
+            elif kind == records.KIND:
+                cls, dtype, own = records.read(parts)
+                if type_of(item) is not cls or getattr(item, "dtype", None) != dtype or not (found := parts_of(item)):
+                    raise ValueError(f"`{name}` must be a {cls.__name__} of dtype {dtype}")
+                for part, leaf in zip(own, found[1]):
+                    match(part, leaf, name)
             elif kind == "dict" and isinstance(item, dict) and set(item) == {key for key, _ in parts}:
                 if list(item) != (keys := [key for key, _ in parts]):
                     raise ValueError(f"`{name}` must have its keys in the order that was saved: {keys}")
@@ -135,6 +147,9 @@ class SavedFunction:
         tracked = [value for item, value in zip(sources, values) if isinstance(item, Tensor) and not item.stop_gradient]
 
         def part(kind: str, content: Any) -> object:
+            if kind == records.KIND:
+                cls, dtype, own = records.read(content)
+                return records.stand_in(cls, dtype, decoded(own, part))
             if kind != "streams":
                 return _result(kind, outputs[content], tracked)
             return Reader({name: outputs[position] for name, position in content[1].items()}).read(content[0])

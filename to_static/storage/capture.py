@@ -21,18 +21,19 @@ from to_static.nn import Layer
 from to_static.nn.layers.loaded import TranslatedLayer, function_of
 from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api import calls
-from to_static.storage import streams
+from to_static.storage import records, streams
 from to_static.storage.calling import Argument
 from to_static.storage.state import PLAIN, Json, decoded, encoded
 from to_static.tensor import Tensor, ir_value, traced_tensors, wrap
 from to_static.tensor.families import TensorForm
 from to_static.tensor.given import GivenTensors
-from to_static.tracing import NumericForm, Policy, identical, ir_value_of
+from to_static.tracing import NumericForm, Policy, identical, ir_value_of, parts_of
+from to_static.tracing.markers import type_of
 from to_static.tracing.ownership import Inlined
 from to_static.tracing.scalars import ScalarForm, is_number, weakness
 from to_static.values import StagedArray, items_of
 from to_static.values.arrays.encoded import Encoded
-from to_static.values.arrays.encodings import TIMES, is_encodable
+from to_static.values.arrays.encodings import TIMES, is_encodable, leaves_of
 from to_static.values.arrays.given import GivenArrays
 from to_static.values.containers import lists
 from to_static.values.containers.given import GivenContainers, Shadow
@@ -82,6 +83,11 @@ class Signature:
 
     def _described(self, item: Any, name: str) -> Json:
         def leaf(item: Any, path: str) -> Json:
+            if isinstance(item, InputSpec | np.ndarray | TIMES) and is_encodable(item.dtype):
+                is_time = isinstance(item, TIMES) or not (item.shape or item.dtype.names)
+                cls = item.dtype.type if is_time else np.recarray if item.dtype.type is np.record else np.ndarray
+                specs = (ArraySpec([*item.shape, *each.shape], each.stored) for each in leaves_of(item.dtype))
+                return records.written(cls, item.dtype, [leaf(spec, f"{path}/{k}") for k, spec in enumerate(specs)])
             if isinstance(item, InputSpec):
                 kind, label = "array" if isinstance(item, ArraySpec) else None, item.name
             elif isinstance(item, Tensor | np.ndarray | np.generic) or is_device_array(item):
@@ -89,8 +95,7 @@ class Signature:
             else:
                 raise TypeError(f"`{path}` is a {type(item).__name__}; a saved program takes arrays, numbers and text")
             if is_encodable(item.dtype):
-                advice = "pass its fields, or the `.view('int64')` of times"
-                raise TypeError(f"`{path}` has dtype {item.dtype}, which a saved program cannot take; {advice}")
+                raise TypeError(f"`{path}` is a single record, which a saved program cannot take; pass its fields")
             shape = tuple(None if size == -1 else size for size in item.shape)
             self.arguments.append(Argument(label or path.replace("/", "_"), kind, ArrayType(item.dtype, shape)))
             return {"argument": len(self.arguments) - 1}
@@ -177,7 +182,14 @@ class _Recorder(Inlined):
         self.tensors, self.traced = trace.part(GivenTensors), traced_tensors()
         self.outside, self.outputs, self.updates = trace.outside, list[Value](), dict[int, int]()
         function = self.outside.bring(signature.target, self.outside.guards.constant(signature.target), "self")
-        arguments = decoded(signature.structure, lambda _, position: leaves[position], trace.heap.new)
+
+        def given(kind: str, content: Any) -> object:
+            if kind != records.KIND:
+                return leaves[content]
+            cls, dtype, parts = records.read(content)
+            return records.stand_in(cls, dtype, decoded(parts, given))
+
+        arguments = decoded(signature.structure, given, trace.heap.new)
         returned = calls.call(function, *arguments)
         self.result = encoded(returned, self._result, "the result", _has_known_parts)
         trace.require_in_scope(self.outputs)
@@ -222,7 +234,9 @@ class _Recorder(Inlined):
             kind = "array" if isinstance(item, StagedArray) else "number" if weakness(item) is True else "scalar"
             return {kind: self._output(value_of(item))}
         if isinstance(item, Encoded | TIMES):
-            cause = f"{path} holds records or times, which a saved program cannot give"
+            if self.has_streams and records.can_be_saved(cls := type_of(item)) and (parts := parts_of(item)):
+                return records.written(cls, item.dtype, [self._result(part, path) for part in parts[1]])
+            cause = f"{path} holds records or times in a form that this program cannot give"
             raise ConversionError(cause, "Return the fields, or the `.view('int64')` of times.")
         if not self.has_streams:
             cause = f"{path} is of a kind that an exported program cannot give, or depends in kind on run-time values"

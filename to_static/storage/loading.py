@@ -19,6 +19,7 @@ from to_static.ir.primitives import effects
 from to_static.ir.types import DTYPES, INT64, is_subtype
 from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.optimizer.regularizer import L1Decay, L2Decay
+from to_static.storage import records
 from to_static.storage.calling import RESULT_KINDS, Argument, SavedFunction, Variant
 from to_static.storage.files import FilePath, read_arrays, understanding
 from to_static.storage.portable import FUNCTIONS
@@ -74,7 +75,12 @@ def _argument(entry: Any) -> Argument:
 
 
 def _require_result(outputs: list[ArrayType], kind: str, content: Any) -> None:
-    if kind == "streams":
+    if kind == records.KIND:
+        _, dtype, parts = records.read(content)
+        found = decoded(parts, lambda _, position: _at(outputs, position))
+        _require(records.are_leaves(found, dtype), "a result does not fit its dtype")
+        decoded(parts, functools.partial(_require_result, outputs))
+    elif kind == "streams":
         schema, positions = content
         types = {name: _at(outputs, position) for name, position in positions.items()}
         _require(is_well_formed(schema, types), "a result has no schema")
@@ -130,7 +136,15 @@ def read_manifest(text: str, arrays: dict[str, np.ndarray]) -> Manifest:
     are_paired = type(names) is type(structure) is list and len(names) == len(structure)
     _require(are_paired and all(isinstance(name, str) for name in names), "the arguments have no names")
     arguments, used = [_argument(entry) for entry in manifest["arguments"]], list[int]()
-    decoded(structure, lambda kind, position: used.append(position if kind == "argument" else -1))
+
+    def use(kind: str, content: Any) -> object:
+        if kind == records.KIND:
+            _, dtype, parts = records.read(content)
+            return _require(records.are_leaves(decoded(parts, use), dtype), "an argument does not fit its dtype")
+        used.append(content if kind == "argument" else -1)
+        return _at(arguments, used[-1]).type
+
+    decoded(structure, use)
     _require(used == list(range(len(arguments))), "the arguments are not all in place")
     with compiling(), np.errstate(all="ignore"):
         entries = manifest["variants"]

@@ -12,6 +12,7 @@ from to_static.ir import ConversionError, Program
 from to_static.ir.types import DTYPE_NAMES
 from to_static.nn import Layer
 from to_static.optimizer.regularizer import L2Decay, coefficient_of
+from to_static.storage import records
 from to_static.storage.capture import Captured, Signature
 from to_static.storage.files import FilePath, with_suffix, write_arrays
 from to_static.storage.loading import PENALTIES, SUFFIX, read_manifest
@@ -122,7 +123,7 @@ def save(layer: Callable[..., object], path: FilePath, input_spec: Sequence[obje
     # What could not be loaded must not replace a file that could.
     read_manifest(text, writer.arrays)
     kinds: set[str] = set()
-    decoded([variant.get("result") for variant in variants], lambda kind, _: kinds.add(kind))
+    decoded([*signature.structure, *(variant.get("result") for variant in variants)], lambda kind, _: kinds.add(kind))
     # The oldest version that can hold it, so that older releases open it.
-    version = 2 if "streams" in kinds else 1
+    version = 2 if kinds & {"streams", records.KIND} else 1
     write_arrays(name, writer.arrays, {"to_static": f"program {version}", "manifest": text})
