@@ -47,7 +47,7 @@ def test_records_and_times_are_taken_and_given(tmp_path):
     for given in (loans[:2], loans):
         got, want = (oracle.observe(function, (given, today + 3)) for function in (loaded, charge))
         assert repr(got) == repr(want) and want.error is None
-    with pytest.raises(ValueError, match="`today` must be a datetime64 of dtype"):
+    with pytest.raises(ValueError, match="`today` has dtype"):
         loaded(loans, today.astype("M8[s]"))
 
 
