@@ -34,7 +34,7 @@ def cut_everywhere(monkeypatch):
 
 def unrolled(step, count):
     def repeated(x):
-        for k in itertools.takewhile(lambda k: k < count, itertools.count()):
+        for k in itertools.compress(range(count), range(1, count + 1)):
             x = step(x, k)
         return x
 

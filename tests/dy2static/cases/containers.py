@@ -192,7 +192,7 @@ def nested_inputs_and_outputs(x, model):
     return {"output": x, "activations": activations, "options": model["options"]}
 
 
-@case(*THREE, refused="may be the same object")
+@case(*THREE)
 def array_is_written_after_it_was_appended(x):
     x, history = x * 1.0, [x]
     while x.sum() < 10:

@@ -20,7 +20,7 @@ def is_a(container: object, cls: type) -> bool:
 
 
 def backing_parts(container: object) -> Any:
-    return backing_of(container).parts  # type: ignore[union-attr]
+    return backing_of(container).usable_parts()  # type: ignore[union-attr]
 
 
 def plain_method(container: object, name: str) -> Function:

@@ -17,7 +17,7 @@ _MOST_KEYS = 64
 
 
 def _row(record: object) -> Any:
-    return instance_row(backing_of(record).parts[0])  # type: ignore[union-attr]
+    return instance_row(backing_of(record).usable_parts()[0])  # type: ignore[union-attr]
 
 
 class _Kind:

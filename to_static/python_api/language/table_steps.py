@@ -46,7 +46,7 @@ def twin_of(members: Any) -> object:
 def _table(container: object) -> Table:
     if not has_table(container):
         require_tracked(container)
-    return tables.table_of(container, backing_of(container).parts)  # type: ignore[union-attr]
+    return tables.table_of(container, backing_of(container).usable_parts())  # type: ignore[union-attr]
 
 
 def _int(number: ops.Index) -> Any:

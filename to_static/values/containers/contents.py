@@ -36,6 +36,12 @@ class Backing(Dead):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
+    def usable_parts(self) -> tuple[Any, ...]:
+        for part in self.parts:
+            if isinstance(part, Dead):
+                raise part.error()
+        return self.parts
+
 
 def backing_of(container: object) -> Backing | None:
     if isinstance(container, dict):
