@@ -314,3 +314,11 @@ def test_names_in_a_file_are_only_ever_data(tmp_path):
 def test_fuzzed_files_give_only_clear_errors(tmp_path):
     outcomes = files.fuzz(tmp_path, range(400), runs=False)
     assert outcomes["rejected"] > 200 and outcomes["loaded"] > 5
+
+
+def test_a_large_nest_is_an_argument(tmp_path):
+    def first_column(picks, rows):
+        return sum(rows[k][0] for k in picks)
+
+    rows = np.arange(100).reshape(10, 10).tolist()
+    assert reloaded(first_column, tmp_path, [np.ones(3, int), rows])(np.array([1, 4, 9]), rows) == 140

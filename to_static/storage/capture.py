@@ -189,7 +189,7 @@ class _Recorder(Inlined):
             cls, dtype, parts = records.read(content)
             return records.stand_in(cls, dtype, decoded(parts, given))
 
-        arguments = decoded(signature.structure, given, trace.heap.new)
+        arguments = [decoded(part, given, trace.heap.new) for part in signature.structure]
         returned = calls.call(function, *arguments)
         self.result = encoded(returned, self._result, "the result", _has_known_parts)
         trace.require_in_scope(self.outputs)

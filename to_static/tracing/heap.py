@@ -37,6 +37,8 @@ class Record:
     library_site: Hashable = None
     # For a record that `Heap.viewed` made, the one that it stands for.
     viewed: Record | None = None
+    # For an instance's `__dict__`, the instance.
+    part_of: Record | None = None
     # Where it was made; after a join, wherever it may have been.
     sites: frozenset[Hashable] = frozenset()
     # For an object that is a row of a pool, which row.
@@ -159,5 +161,7 @@ class Heap:
     def change_contents(self, container: object) -> None:
         """Call before changing what a container holds."""
         self.before_write(record := self.record(container))
+        if record.part_of is not None:
+            self.before_write(record.part_of)
         for slot in family_of(container).slots(container):
             self.journal.touch(slot, record.birth)

@@ -219,3 +219,17 @@ def stepped_generator_ends_with_its_error(x):
     except RuntimeError:
         return -count, 0.0
     return count, 1.0
+
+
+def primes():
+    found = []
+    for number in itertools.count(2):
+        if all(number % prime for prime in found):
+            found.append(number)
+            yield number
+
+
+@case((np.int64(5),), (np.int64(0),))
+def endless_generator_goes_on_after_a_slice(count):
+    items = primes()
+    return list(itertools.islice(items, int(count))), next(items)

@@ -1,6 +1,7 @@
 """The caller's large nests of lists, tuples and dicts, and arrays and dicts that lie in lists of run-time length."""
 
 import collections
+import copy
 import heapq
 import math
 
@@ -174,3 +175,68 @@ def lists_of_constants_have_only_a_length(x):
 @case((np.array([1, 0]),))
 def number_is_looked_up_among_tuples(keys):
     return keys[0] in {(1, 1): 2.0}, {(1, 1): 2.0, 0: 3.0}.get(keys[1])
+
+
+class Agent:
+    def __init__(self, worth):
+        self.worth = worth
+
+
+PICKS = (np.array([5, 3, 3, 1, 0, 4]),), (np.array([2, 0, 4, 4, 1, 1]),)
+
+
+@case(*PICKS)
+def deep_copy_keeps_what_is_shared(x):
+    agents, rows = [Agent(int(v)) for v in x if v], [np.zeros(1) for v in x if v]
+    state = copy.deepcopy({"all": agents, "leader": agents[x[0] % 2], "rows": rows[:1] + rows})
+    state["leader"].worth = 99
+    state["rows"][0] += 1
+    return [agent.worth for agent in state["all"] + agents], state["rows"][1], rows[0]
+
+
+@case(*PICKS)
+def copy_of_a_record_is_another_dict(x):
+    people = [{"age": int(v)} for v in x if v]
+    people[0]["age"] += 1
+    twin = copy.copy(people[0])
+    twin["age"] = -1
+    return people, twin
+
+
+@case(*PICKS)
+def heap_entries_end_in_an_object_without_order(x):
+    heap = []
+    for k, v in enumerate(x):
+        heapq.heappush(heap, (int(v), k % 2 if x[0] == 2 else k, Agent(k)))
+    heapq.heappush(heap, (0, 1, Agent(9)))
+    return heapq.heappop(heap)[2].worth
+
+
+@case(*PICKS)
+def list_grows_while_it_is_walked(x):
+    queue = [0]
+    for node in queue:
+        if x[node] not in queue:
+            queue.append(int(x[node]))
+    return queue
+
+
+@case(*PICKS)
+def keys_and_counters_combine(x):
+    counts = collections.Counter({int(v): int(v) - 2 for v in x})
+    return +counts, -counts, counts.keys() & {1, 2}, list(counts.keys() - [3]), sorted({1, 9} ^ counts.keys())
+
+
+@case(*PICKS, refused="may be the same object")
+def deque_of_rows_is_written(x):
+    rows = x.reshape(3, 2)
+    queue = collections.deque(row for row in rows if row[0] > 0)
+    rows += 1
+    return queue.pop()
+
+
+@case(*PICKS, refused="this `Agent` must be known")
+def write_through_the_dict_of_an_object_in_a_list(x):
+    agents = [Agent(int(v)) for v in x if v]
+    vars(agents[1])["worth"] = 88
+    return [agent.worth for agent in agents]

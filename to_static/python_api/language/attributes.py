@@ -103,6 +103,14 @@ def _call_method(owner: object, name: str, /, *arguments: object, **keywords: ob
     return settle(lambda option: traced(get(option, name), *arguments, **keywords), owner)
 
 
+def own_dict(owner: object) -> object:
+    """The `__dict__` of an instance that the trace made. A change to it is one to the instance."""
+    heap, entries = current_trace().heap, vars(classes.pinned(owner))
+    if (record := heap.find(owner)) is not None and type(entries) is dict:
+        heap.born(entries, record.birth).part_of = record
+    return entries
+
+
 def get_plain(owner: Any, name: str) -> object:
     outside = current_trace().outside
     base, member = classes.class_attribute(type(owner), name)
@@ -112,7 +120,7 @@ def get_plain(owner: Any, name: str) -> object:
     if id(owner) in traced_tensors().given and (base is None or name == "name"):
         return traced_tensors().field(owner, name)
     if (row := instance_row(owner)) is not None:
-        return _own_or_inherited(row.read(name), classes.pinned(owner) if name == "__dict__" else owner, name)
+        return own_dict(owner) if name == "__dict__" else _own_or_inherited(row.read(name), owner, name)
     if not is_users_class(type(owner)) and (ours := family_of(owner).method(owner, name)) is not None:
         return functools.partial(ours, owner) if callable(member) else traced(ours, owner)
     fallback = classes.special_method(owner, "__getattr__")
@@ -127,6 +135,8 @@ def get_plain(owner: Any, name: str) -> object:
             outside.guards.require(test, f"{name} is still not an attribute")
             return fallback(name)
         return outside.attribute(owner, name).read()
+    if name == "__dict__" and is_users_class(type(owner)) and hasattr(owner, name):
+        return own_dict(owner)
     if not is_users_class(type(owner)) and not isinstance(owner, foreign.NAMESPACES):
         if name not in ("default_factory", "__class__") and base is not None:
             require_tracked(owner)

@@ -2,6 +2,7 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +19,7 @@ from to_static.python_api.language.table_steps import (
     first_entry,
     is_live,
     key_at,
+    lose_order,
     move_entry_to_end,
     remove_slot,
     require_unchanged,
@@ -184,11 +186,33 @@ def _view_contains(view: View, wanted: Any) -> bool:
     return any(are_one(item, wanted) or item == wanted for item in view)
 
 
+def _as_set(side: Any) -> set[object]:
+    return set(side.owner if is_a(side, View) and side.shows == "keys" else side)
+
+
+def _as_sets(change: str, left: object, right: object) -> object:
+    """CPython's `&` and `^` of views take other steps than those of sets, so their order is not known."""
+    if any(is_a(side, View) and side.shows == "values" for side in (left, right)):  # type: ignore[attr-defined]
+        return NotImplemented
+    getattr(result := as_table(_as_set(left)), change)(item for item in right)  # type: ignore[attr-defined]
+    if change in ("intersection_update", "symmetric_difference_update"):
+        lose_order(result)
+    return result
+
+
+def _set_operators(name: str, change: str) -> dict[str, Function]:
+    return {f"__{name}__": partial(_as_sets, change), f"__r{name}__": lambda view, other: _as_sets(change, other, view)}
+
+
 VIEW_METHODS: dict[str, Function] = {
     "__len__": lambda view: size_of(view.owner),
     "__iter__": lambda view: _each(view.owner, view.shows, False),
     "__reversed__": lambda view: _each(view.owner, view.shows, True),
     "__contains__": _view_contains,
+    **_set_operators("or", "update"),
+    **_set_operators("sub", "difference_update"),
+    **_set_operators("and", "intersection_update"),
+    **_set_operators("xor", "symmetric_difference_update"),
 }
 METHODS: dict[str, Function] = {
     "__len__": size_of,
@@ -278,6 +302,8 @@ COUNTER_METHODS: dict[str, Function] = {
     "__sub__": lambda self, other: _combined(self, other, _difference),
     "__or__": lambda self, other: _combined(self, other, max),
     "__and__": lambda self, other: _combined(self, other, _smaller),
+    "__pos__": lambda self: _combined(self, Counter(), _sum),
+    "__neg__": lambda self: _combined(Counter(), self, _difference),
     "__iadd__": lambda self, other: _changed(self, count, other),
     "__isub__": lambda self, other: _changed(self, subtract, other),
     "__ior__": lambda self, other: _changed(self, _keep_larger, other),

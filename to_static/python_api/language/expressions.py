@@ -21,7 +21,7 @@ from to_static.python_api.language import attributes, containers, dict_methods, 
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import branch, is_users_class, package_of, settle
-from to_static.tracing.markers import Choice, Deferred, Function, HostObject, Staged, Thunk, type_of, without
+from to_static.tracing.markers import Choice, Dead, Deferred, Function, HostObject, Staged, Thunk, type_of, without
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import Flat, StagedArray, require_tracked
 from to_static.values.arrays.encoded import Encoded
@@ -32,6 +32,7 @@ from to_static.values.iteration import StagedRange, as_indexed
 from to_static.values.truth import condition_of, truth
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_SYMBOLS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _PLAIN = (int, float, bool)
 _CONTAINERS = {tuple, list, dict, set, collections.deque}
 
@@ -98,8 +99,12 @@ def binary(name: str, left: object, right: object) -> object:
 
 
 def _require_operands(name: str, *sides: object) -> None:
-    """Where a container meets a constant, Python's TypeError does not depend on what it holds."""
+    """Python's TypeError for objects without an order, or a container and a constant, whatever they hold."""
     kinds = set(map(type, sides))
+    has_no_order = (cls is dict or all(map(is_users_class, cls.__mro__[:-1])) for cls in kinds)
+    if name in _SYMBOLS and all(has_no_order):
+        names = " and ".join(f"'{type(side).__name__}'" for side in sides)
+        raise TypeError(f"'{_SYMBOLS[name]}' not supported between instances of {names}")
     if kinds & _CONTAINERS and kinds & {*_PLAIN, type(None), str, object} and (name, type(sides[0])) != ("mod", str):
         arithmetic.python_operator(name)(*(type(side)() if type(side) in _CONTAINERS else side for side in sides))
 
@@ -372,7 +377,13 @@ def _delete_item(owner: object, key: object) -> None:
 
 
 def item(owner: object, key: object) -> object:
-    return _for_each_option(_get_item, owner, key)
+    return _alive(_for_each_option(_get_item, _alive(owner), key))
+
+
+def _alive(value: object) -> object:
+    if isinstance(value, Dead):
+        raise value.error()
+    return value
 
 
 def set_item(value: object, owner: object, key: object) -> None:

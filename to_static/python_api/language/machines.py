@@ -97,6 +97,8 @@ def _from_recipe(iterable: object) -> object:
     if not isinstance(iterable, Cursor) or iterable.recipe is None:
         return stepper(iterable)
     name, *given = iterable.recipe
+    if name == "count":
+        return steps.Counting(given[0], given[1], UNBOUNDED)
     if name == "zip":
         return steps.Zipped(tuple(map(_from_recipe, given)))
     if name == "enumerate":

@@ -1,7 +1,6 @@
 """Builtins written in plain Python. They are rewritten and traced like users' code, so their loops can be staged."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from operator import gt, lt
 from typing import Any
 
@@ -141,7 +140,7 @@ def from_keys(mapping: dict[object, object], keys: Iterable[object], value: obje
     return mapping
 
 
-def deepened(container: Any) -> object:
+def deepened(container: Any, deepcopy: Function) -> object:
     """A shallow copy of a dict, a set or a deque, with copies in place of what it holds."""
     if not isinstance(container, set):
         for key in list(container) if isinstance(container, dict) else range(len(container)):

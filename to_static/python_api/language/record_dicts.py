@@ -36,7 +36,7 @@ class _Kind:
             "keys": lambda _: dict.fromkeys(keys).keys(),
             "values": lambda record: View(record, "values", view_methods),
             "items": lambda record: View(record, "items", view_methods),
-            "copy": lambda record: current_trace().heap.new({key: _row(record).read(key) for key in keys}),
+            **dict.fromkeys(("copy", "__copy__"), self._copy),
         }
 
     def give_up(self) -> None:
@@ -55,6 +55,9 @@ class _Kind:
             return value if view.shows == "values" else (key, value)
 
         return Cursor(Indexed(lambda: len(self.keys), item, prefers_unrolling=True))
+
+    def _copy(self, record: object) -> object:
+        return current_trace().heap.new({key: _row(record).read(key) for key in self.keys})
 
     def _get_item(self, record: object, key: object) -> object:
         if not self._has(key):

@@ -175,7 +175,7 @@ def lose_order(members: object, source: object = None) -> None:
 
 
 def _unordered(_: str) -> ConversionError:
-    cause = "the order of this set depends on how the caller's set was built, which is not known"
+    cause = "the order of this set depends on how the caller's set, or one from a dict's view, was built"
     return ConversionError(cause, "Loop over `sorted` of it, or build the set inside the function.")
 
 

@@ -22,14 +22,14 @@ from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.numpy_api.encoded import arranging
 from to_static.numpy_api.encoded_methods import is_field_attribute
 from to_static.numpy_api.functions.registry import signature_of
 from to_static.python_api.language import attributes, containers, machines, prelude, steps, text
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
+from to_static.python_api.library import copies
 from to_static.tensor import Tensor
-from to_static.tracing import branch, family_of, is_users_class, settle
+from to_static.tracing import branch, is_users_class, settle
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, Staged, Thunk, type_of
 from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
@@ -140,7 +140,7 @@ def _enumerate(iterable: object, start: object = 0) -> object:
 
 @replaces(itertools.count)
 def _count(start: object = 0, step: object = 1) -> object:
-    return Cursor(Indexed(lambda: UNBOUNDED, lambda k: start + scalar(k, True) * step))
+    return Cursor(Indexed(lambda: UNBOUNDED, lambda k: start + scalar(k, True) * step), ("count", start, step))
 
 
 def _leads_a_zip(first: object, *others: object) -> bool:
@@ -200,7 +200,17 @@ def _reversed(sequence: Any) -> object:
         return method() if method else _born(reversed(classes.pinned(sequence)))
     count = inner.length()
     recipe = None if isinstance(sequence, StagedRange) else ("reversed", sequence)
-    return Cursor(Indexed(lambda: count, lambda k: inner.item(count - 1 - k), False, inner.prefers_unrolling), recipe)
+
+    def item(position: ops.Index) -> object:
+        if ops.same(inner.length(), count) is not True:
+            ops.check(count - 1 - position < inner.length(), _shortened, "")
+        return inner.item(count - 1 - position)
+
+    return Cursor(Indexed(lambda: count, item, False, inner.prefers_unrolling), recipe)
+
+
+def _shortened(_: str) -> ConversionError:
+    return ConversionError("a list has lost items that `reversed` had yet to give", "Reverse it after the change.")
 
 
 @replaces(next)
@@ -344,32 +354,11 @@ def _tuple(iterable: object = ()) -> object:
 def _vars(*owner: object) -> object:
     if not owner or attributes.is_outside(owner[0]):
         raise ConversionError("`vars()` cannot be compiled here", "Read the attributes by name.")
-    return vars(classes.pinned(owner[0]))
+    return attributes.own_dict(owner[0])
 
 
-@replaces(copy.copy)
-def _copy(item: object, deep: dict[int, tuple[object, object]] | None = None) -> object:
-    if isinstance(item, StagedArray | Tensor):
-        return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
-    if isinstance(item, Encoded):
-        return arranging.copy(item, order="K")
-    if (method := family_of(item).method(item, "__copy__")) is not None and not is_users_class(type(item)):
-        return traced(method, item) if deep is None else traced(prelude.deepened, traced(method, item))
-    if items_of(item) is not None:
-        return containers.to_list(item if deep is None else traced(prelude.map_, copy.deepcopy, item))
-    if classes.special_method(item, "__copy__") or classes.special_method(item, "__deepcopy__"):
-        raise ConversionError("a class's own copy method cannot be compiled", "Construct the copy explicitly.")
-    if isinstance(item, Staged) or (parts := attributes.parts_or_fields(item)) is None:
-        return item if isinstance(item, Staged) else _born(copy.copy(classes.pinned(item)))
-    return _born(parts[0].build([child if deep is None else _deepcopy(child, deep) for child in parts[1]]))
-
-
-@replaces(copy.deepcopy)
-def _deepcopy(item: object, memo: dict[int, tuple[object, object]] | None = None) -> object:
-    memo = {} if memo is None else memo
-    if id(item) not in memo:
-        memo[id(item)] = settle(lambda option: _copy(option, memo), item), item
-    return memo[id(item)][0]
+replaces(copy.copy)(lambda item: copies.shallow(item))
+replaces(copy.deepcopy)(copies.deep_copy)
 
 
 @replaces(dataclasses.replace)
@@ -392,7 +381,7 @@ def _as_plain(item: object, make: Function, has_names: bool) -> object:
         return containers.to_list(traced(prelude.map_, convert, item))
     if isinstance(item, list | tuple | dict) and (split := parts_of(item)) is not None:
         return _born(split[0].build(list(map(convert, split[1]))))
-    return _deepcopy(item)
+    return copies.deep_copy(item)
 
 
 def _from_dataclass(name: str, instance: object, make: Function) -> object:

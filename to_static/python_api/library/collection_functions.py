@@ -13,7 +13,7 @@ from to_static.python_api.language import backings, containers, hashing, keyed, 
 from to_static.python_api.library import memos
 from to_static.python_api.library.builtin_functions import REPLACEMENTS, replaces
 from to_static.tracing import Function, scalar
-from to_static.values import iteration
+from to_static.values import items_of, iteration
 
 
 def _made(empty: Any, /, *source: object, **named: object) -> object:
@@ -27,7 +27,11 @@ def _deque(iterable: object = (), maxlen: object = None) -> object:
     if not current_trace().policy.is_plain:
         return backings.make_deque(iterable, maxlen)
     is_lazy = isinstance(iterable, iteration.Generator | iteration.Cursor)
-    return foreign.call(collections.deque, (containers.to_list(iterable) if is_lazy else iterable, maxlen), {})
+    iterable = containers.to_list(iterable) if is_lazy else iterable
+    if (items := items_of(iterable)) is not None and items.element.mutables():
+        # The host would keep copies, and nothing would notice a write to either.
+        items.refuse("the length of this deque")
+    return foreign.call(collections.deque, (iterable, maxlen), {})
 
 
 def _hash(item: object) -> object:

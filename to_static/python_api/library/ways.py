@@ -4,6 +4,7 @@ import collections.abc
 import contextlib
 import functools
 import inspect
+import itertools
 import logging
 import math
 import sys
@@ -219,6 +220,8 @@ def _structural(function: Function, arguments: tuple[object, ...], keywords: Key
         is_iterable = isinstance(item, collections.abc.Iterable | iteration.StagedRange) and not is_number(item)
         return iteration.iterate(item) if is_iterable and function.__name__ != "repeat" else item
 
+    if function is itertools.islice:
+        arguments = (*arguments[:1], *concrete(arguments[1:], "this bound"))
     if not _is_among(function, _STRUCTURAL):
         arguments, keywords = tuple(map(passed, arguments)), {name: passed(item) for name, item in keywords.items()}
     return current_trace().heap.new(function(*arguments, **keywords))

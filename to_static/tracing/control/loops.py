@@ -5,7 +5,7 @@ A loop starts in Python. When it turns data-dependent, or keeps emitting operati
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -110,10 +110,26 @@ def run(loop: Loop, sequence: Indexed | None = None) -> None:
 
 
 def _unroll_rest(loop: Loop, sequence: Indexed, first: int) -> None:
+    if sequence.may_grow:
+        return _unroll_while_known(loop, sequence, first)
     positions: Iterable[int] = itertools.islice(_positions(sequence), first, None)
     if isinstance(loop.count, int) and loop.count > UNROLLED_TRIPS and not rewrite.may_jump_out(loop.site):
         positions = loop.frame.trace.within_limit(positions, loop.count - first)
     unroll(loop, positions)
+
+
+def _unroll_while_known(loop: Loop, sequence: Indexed, position: int) -> None:
+    """The body may make the length of its own list one that only the run knows. The rest is then staged."""
+
+    def positions() -> Iterator[int]:
+        nonlocal position
+        while isinstance(length := sequence.length(), int) and position < length:
+            yield position
+            position += 1
+
+    unroll(loop, positions())
+    if isinstance(sequence.length(), Value):
+        stage_loop(loop, position, loop.continues(position))
 
 
 def _resume_while(loop: Loop, trips: int, condition: ops.Condition) -> None:
