@@ -20,7 +20,7 @@ from to_static.tensor import Tensor, ir_value, wrap
 from to_static.tensor.wrapping import as_tensor
 from to_static.tracing import is_number, parts_of, scalar
 from to_static.tracing.markers import Keywords, type_of
-from to_static.values import StagedArray, new_array
+from to_static.values import StagedArray, items_of, new_array, require_tracked
 from to_static.values.arrays.encodings import leaves_of
 from to_static.values.containers import lists
 
@@ -93,6 +93,9 @@ class SavedFunction:
             raise TypeError(f"the loaded program takes these arguments: {', '.join(self.names)}")
 
         def match(saved: Any, item: object, name: str) -> None:
+            require_tracked(item)
+            if (items := items_of(item)) is not None:
+                items.refuse(f"the length of `{name}`")
             whole = "tuple" if isinstance(saved, list) else "", saved
             kind, parts = next(iter(saved.items())) if isinstance(saved, dict) else whole
             if kind == "argument":
