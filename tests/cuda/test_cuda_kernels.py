@@ -49,7 +49,7 @@ def test_cuda_random_draws(row, gpu_tensors):
 
 @pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 20), ids=str)
 def test_cuda_conformance(case, gpu_programs):
-    cases.test_results_writes_prints_and_errors(case)
+    cases.test_results_writes_prints_and_errors(case, "native")
     if case.grad:
         cases.test_gradient(case, "native")
 

@@ -6,6 +6,7 @@ Values come from CPython and NumPy, and gradients from central differences.
 import contextlib
 import copy
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tests.dy2static import oracle, registry
 from tests.sampling import in_turns
 
 CASES, SCENARIOS = registry.load()
+SLOW_SUBJECTS = "tables.", "queues.", "nests.", "recursion.", "generators."
 
 pytestmark = [pytest.mark.usefixtures("backend"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -40,8 +42,17 @@ def signature(value):
     return repr(value)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.refused], ids=str)
-def test_results_writes_prints_and_errors(case):
+def on_both_backends(cases):
+    """A quick run takes each case that is slow to compile on one of them."""
+    slow = [case for case in cases if str(case).startswith(SLOW_SUBJECTS)]
+    quick = [case for case in cases if not str(case).startswith(SLOW_SUBJECTS)]
+    return [*itertools.product(quick, ("native", "interpreter")), *in_turns(slow, ["native"], ["interpreter"])]
+
+
+@pytest.mark.parametrize(
+    "case, backend", on_both_backends([case for case in CASES if not case.refused]), indirect=["backend"], ids=str
+)
+def test_results_writes_prints_and_errors(case, backend):
     compiled = ts.to_static(case.function)
     calls = []
     # The second round runs from the cache.

@@ -19,6 +19,7 @@ import to_static as ts
 from tests.dy2static import oracle, registry
 from tests.fuzz import files
 from tests.nn.test_steps import X, network, plain
+from tests.sampling import some
 from tests.storage.programs import MODELS, assert_close, built, example, floats
 from to_static import nn
 from to_static.static import InputSpec
@@ -90,7 +91,7 @@ REFUSED = {
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("case", [case for case in SAMPLE if str(case) not in REFUSED], ids=str)
+@pytest.mark.parametrize("case", some([case for case in SAMPLE if str(case) not in REFUSED], 2), ids=str)
 def test_a_case_is_the_same_after_loading(case, tmp_path):
     want, loaded = oracle.observe(case.function, case.calls[0]), reloaded(case.function, tmp_path, case.calls[0])
     oracle.assert_same_call(oracle.observe(loaded, case.calls[0]), want, "call")

@@ -140,7 +140,8 @@ def read_manifest(text: str, arrays: dict[str, np.ndarray]) -> Manifest:
     def use(kind: str, content: Any) -> object:
         if kind == records.KIND:
             _, dtype, parts = records.read(content)
-            return _require(records.are_leaves(decoded(parts, use), dtype), "an argument does not fit its dtype")
+            _require(records.are_leaves(decoded(parts, use), dtype), "an argument does not fit its dtype")
+            return None
         used.append(content if kind == "argument" else -1)
         return _at(arguments, used[-1]).type
 

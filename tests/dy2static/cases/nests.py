@@ -88,6 +88,15 @@ def row_is_also_reached_in_another_way(jit):
     return [bump(*pair) for pair in ((rows, [0, 0]), (rows, rows[2]), (alike, alike[0]), (rows, [0, 0]))]
 
 
+@scenario(refused="may be the caller's own")
+def chosen_row_is_written_and_is_there_twice(jit):
+    @jit
+    def bump(rows, k):
+        rows[k][0] += 1
+
+    bump([[0] * 10, [1] * 10] * 5, np.int64(3))
+
+
 @scenario()
 def nest_changes_its_kinds_between_calls(jit):
     total = jit(lambda rows, k: sum(rows[k]))
