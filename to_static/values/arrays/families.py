@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +21,8 @@ from to_static.values.arrays.joined_views import View
 from to_static.values.arrays.leaving import settle_arrays
 from to_static.values.arrays.pooled import ArrayPools, pooled_form
 from to_static.values.arrays.staged import Buffer, Flat, StagedArray, new_array
+
+_ANY_ARRAY = frozenset[Hashable]([Buffer])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,7 +111,10 @@ class Arrays(Family[StagedArray]):
 @family(Buffer)
 class Buffers(Family[Buffer]):
     def on_creation(self, value: Buffer, record: Record) -> None:
-        trace = current_trace()
+        """Finding a site takes time, so all arrays have one and the same until a trace asks to share it."""
+        trace, record.sites = current_trace(), _ANY_ARRAY
+        if Buffer not in trace.policy.shared:
+            return
         record.sites = frozenset([site := trace.site(Buffer)])
         if site in trace.policy.shared:
             trace.part(ArrayPools)[value.value.type].add(value)
