@@ -13,6 +13,7 @@ import to_static as ts
 from benchmarks import workloads
 from tests.cuda import double
 from tests.nn.test_steps import X, plain
+from tests.sampling import some
 from to_static import nn
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -27,7 +28,7 @@ def counted(counts, function, *arguments):
     return result, +counts
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dynamic", some([True, False], 2))
 def test_cuda_norm_gelu_softmax_takes_at_most_three_launches(dynamic, emulated):
     x, specs = np.random.default_rng(0).standard_normal((80, 1024), "float32"), [ts.static.InputSpec([None, 1024])]
     compiled = ts.to_static(lambda x: workloads.norm_gelu_softmax(x, x), specs if dynamic else None)

@@ -21,7 +21,7 @@ from to_static.ir.devices import moved
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 7), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 11), ids=str)
 def test_cuda_op_checker(row, gpu_tensors):
     checker.test_compiled(row, "native", False, "float32")
 
@@ -47,7 +47,7 @@ def test_cuda_random_draws(row, gpu_tensors):
     checker.test_random(row, "native")
 
 
-@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 20), ids=str)
+@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 30), ids=str)
 def test_cuda_conformance(case, gpu_programs):
     cases.test_results_writes_prints_and_errors(case, "native")
     if case.grad:

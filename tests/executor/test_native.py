@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import to_static as ts
+from tests.sampling import in_turns
 from to_static.executor import disk_cache
 from to_static.executor.cpu.runtime import jit
 
@@ -65,8 +66,7 @@ def dense_block(w, x):
     return (mixed.T @ x).sum() + (mixed.std(0) * x[0, 0]).sum() + np.cumsum(mixed[1:] - mixed[:-1], 1).max()
 
 
-@pytest.mark.parametrize("rows", [1024, 1009])
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("rows, dynamic", in_turns([1024, 1009], [False], [True]))
 def test_parallel_tiles_match_numpy_and_repeat_exactly(rows, dynamic, features):
     rng = np.random.default_rng(0)
     w, x = rng.standard_normal((70, 150)), rng.standard_normal((rows, 70))

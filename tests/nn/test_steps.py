@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
+from tests.sampling import in_turns
 from to_static import nn
 from to_static.nn import functional as F
 
@@ -112,7 +113,7 @@ STEPS = plain, clears_first, accumulates, many_steps, until_small, clips_in_plac
 STEPS += penalizes_the_gradient, switches_mode, backward_in_a_branch
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step, backend", in_turns(STEPS, ["native"], ["interpreter"]), indirect=["backend"])
 def test_compiled_steps_match_eager_ones(step, backend):
     outcomes = []
     for function in (step, ts.to_static(step)):

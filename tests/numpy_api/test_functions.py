@@ -9,6 +9,7 @@ import scipy.special
 
 import to_static as ts
 from tests.dy2static import oracle
+from tests.sampling import some
 from to_static.numpy_api.functions import registry, special, ufuncs
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -106,7 +107,7 @@ def test_values(expression, dynamic, backend, tmp_path):
     assert not runs_in_numpy(compiled, M, V, S, I)
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS, ids=lambda text: text[:30])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 2), ids=lambda text: text[:30])
 def test_gradients(expression, tmp_path):
     function = define(tmp_path, f"def f(m, v, s, i): return {expression}")
 

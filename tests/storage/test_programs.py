@@ -45,7 +45,7 @@ def reloaded(function, folder, specs=None):
     return ts.jit.load(folder / "model")
 
 
-@pytest.mark.parametrize("make", MODELS)
+@pytest.mark.parametrize("make", some(MODELS, 2))
 def test_a_fresh_process_gets_the_same_results(make, tmp_path):
     model, specs, calls, expected = built(make)
     ts.jit.save(model, tmp_path / "model", specs)

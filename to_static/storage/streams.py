@@ -14,6 +14,7 @@ from to_static.ir import INT64, ArrayType, ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES, DTYPES
 from to_static.numpy_api.arguments.conversion import index_of, value_of
 from to_static.python_api import operators
+from to_static.python_api.language.set_methods import in_any_order
 from to_static.tracing import Slot, StagedScalar, each_option, forms, is_number, number_value, scalar, settle
 from to_static.tracing.control.branches import each_kind
 from to_static.tracing.markers import Choice
@@ -93,7 +94,9 @@ class Writer:
         elif (name := _container_name(item)) is not None:
             (own,) = self._choose(schema, "container", name, parts=1)
             self._put(index_of(traced(len, item)))
-            elements = traced(operators.attribute(item, "items")) if isinstance(item, dict) else item
+            elements = (
+                traced(operators.attribute(item, "items")) if isinstance(item, dict) else traced(in_any_order, item)
+            )
             operators.for_each(elements, lambda element: self.write(own, depth + 1, element))
         else:
             raise _cannot_give(self.path)
