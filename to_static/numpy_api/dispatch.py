@@ -48,7 +48,7 @@ def call_numpy(function: Function, /, *arguments: object, **keywords: object) ->
         given = (owner, *arguments) if isinstance(owner, np.ufunc) else arguments
         rest = dict(keywords)
         out = None if "out" in signature_of(implementation).parameters else rest.pop("out", None)
-        if _accepts(implementation, len(given), *rest):
+        if accepts(implementation, len(given), *rest):
             try:
                 result = lifted(implementation(*given, **rest))
                 return result if out is None else ufuncs.store_result(function.__name__, value_of(result), out)
@@ -65,7 +65,7 @@ def try_encoded(function: Function, arguments: Arguments, keywords: Keywords) ->
     if implementation is None or foreign.holds_foreign(everything) or names_the_present(everything):
         return NotImplemented
     with contextlib.suppress(Unsupported):
-        if _accepts(implementation.func, 1 + len(arguments), *keywords):
+        if accepts(implementation.func, 1 + len(arguments), *keywords):
             return implementation(*arguments, **keywords)
     return NotImplemented
 
@@ -81,7 +81,7 @@ def with_each_kind(chosen: StagedScalar, function: Function, arguments: Argument
 
 
 @functools.lru_cache(maxsize=1024)
-def _accepts(implementation: Function, count: int, *names: str) -> bool:
+def accepts(implementation: Function, count: int, *names: str) -> bool:
     try:
         signature_of(implementation).bind(*range(count), **dict.fromkeys(names))
     except TypeError:

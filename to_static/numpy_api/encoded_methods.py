@@ -13,11 +13,11 @@ from to_static.ir import ConversionError, ops
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.conversion import Unsupported, as_array, concrete, holds_staged
 from to_static.numpy_api.declared import call_pure
-from to_static.numpy_api.dispatch import call_numpy, try_encoded
+from to_static.numpy_api.dispatch import accepts, call_numpy, try_encoded
 from to_static.numpy_api.encoded import access, arranging, creation, ordering
 from to_static.numpy_api.encoded.operands import example, names_the_present
 from to_static.numpy_api.encoded.routing import names_encoded_dtype
-from to_static.numpy_api.functions.registry import require, signature_of
+from to_static.numpy_api.functions.registry import require
 from to_static.tracing import Function, is_users_class, scalar
 from to_static.tracing.markers import UNBOUND
 from to_static.values import StagedArray, condition_of, iteration
@@ -91,19 +91,11 @@ def _on_host(name: str) -> Function:
 def _or_on_host(name: str, ours: Callable[..., object]) -> Function:
     def call(self: Encoded, /, *arguments: object, **keywords: object) -> object:
         with contextlib.suppress(Unsupported):
-            require(_takes(ours, self, *arguments, **keywords))
+            require(accepts(ours, 1 + len(arguments), *keywords))
             return ours(self, *arguments, **keywords)
         return _on_host(name)(self, *arguments, **keywords)
 
     return call
-
-
-def _takes(function: Function, /, *arguments: object, **keywords: object) -> bool:
-    try:
-        signature_of(function).bind(*arguments, **keywords)
-    except TypeError:
-        return False
-    return True
 
 
 def _as_function(function: Function) -> Function:

@@ -49,8 +49,7 @@ def local(cell: Thunk) -> object:
     (slot,) = cell_slots(cell)
     if (value := slot.get()) is ABSENT:
         raise Unreachable
-    message = f"cannot access local variable '{slot.name}' where it is not associated with a value"
-    return readable(value, slot.name, lambda: (UnboundLocalError, message))
+    return bound(value, slot.name)
 
 
 def load_cell(cell: Thunk) -> object:
