@@ -1,4 +1,14 @@
 """Vector-Jacobian products, written with `ops`, so that they build programs or evaluate eagerly."""
 
-from to_static.autograd.rules import convolution, elementwise, indexing, linalg, lists, reductions, shapes
+from to_static.autograd.rules import (
+    convolution,
+    draws,
+    elementwise,
+    indexing,
+    linalg,
+    lists,
+    reductions,
+    shapes,
+    sparse,
+)
 from to_static.autograd.rules.table import RULES, accumulate, contribution

@@ -3,6 +3,7 @@
 from to_static.ir.ops.arrangements import *  # noqa: F403
 from to_static.ir.ops.control import *  # noqa: F403
 from to_static.ir.ops.convolution import *  # noqa: F403
+from to_static.ir.ops.draws import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403
 from to_static.ir.ops.exponentials import *  # noqa: F403
 from to_static.ir.ops.indexing import *  # noqa: F403
@@ -18,5 +19,6 @@ from to_static.ir.ops.shapes import *  # noqa: F403
 from to_static.ir.ops.signals import *  # noqa: F403
 from to_static.ir.ops.sizes import *  # noqa: F403
 from to_static.ir.ops.sorting import *  # noqa: F403
+from to_static.ir.ops.sparse import *  # noqa: F403
 from to_static.ir.ops.special import *  # noqa: F403
 from to_static.ir.ops.statistics import *  # noqa: F403

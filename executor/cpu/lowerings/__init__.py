@@ -1,3 +1,14 @@
 """Native code for each primitive. `compiler` walks a program, and the other modules fill its table."""
 
-from to_static.executor.cpu.lowerings import control, effects, indexing, lists, matmul, parallel, reductions, shapes
+from to_static.executor.cpu.lowerings import (
+    control,
+    draws,
+    effects,
+    indexing,
+    lists,
+    matmul,
+    parallel,
+    reductions,
+    shapes,
+    sparse,
+)

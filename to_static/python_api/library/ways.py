@@ -26,7 +26,7 @@ from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, keyed, prelude, text
-from to_static.python_api.library import definitions, draws, iterators, reflection
+from to_static.python_api.library import definitions, draws, iterators, reflection, scipy_objects
 from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
@@ -89,7 +89,7 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         return outside.bring(logger, outside.guards.constant(logger), "the logger")
     if (iterator := iterators.staged(function, arguments, keywords)) is not None:
         return iterator
-    for module in (definitions, reflection):
+    for module in (definitions, reflection, scipy_objects):
         if (result := module.call(function, arguments, keywords)) is not NotImplemented:
             return result
     is_opaque = foreign.holds_foreign((arguments, keywords))
