@@ -15,7 +15,14 @@ import numpy as np
 from to_static.boundary.trace import active_trace, current_trace, traced
 from to_static.ir import ConversionError
 from to_static.tracing import NeedsConcrete, family_of
-from to_static.tracing.ownership import is_heap_type, is_users_class, is_users_function, package_of
+from to_static.tracing.ownership import (
+    is_followed_class,
+    is_heap_type,
+    is_numerical_source,
+    is_users_class,
+    is_users_function,
+    package_of,
+)
 from to_static.tracing.protocol import T
 
 # Their instances never change, so knowing which one it is says all.
@@ -41,7 +48,8 @@ def special_method(instance: object, name: str) -> Callable[..., Any] | None:
     base, function = class_attribute(type(instance), name) if is_heap_type(type(instance)) else (None, None)
     if base is not None and is_users_class(base) and getattr(function, "__objclass__", None) in (dict, list):
         return functools.partial(traced, function, instance)  # As after `__setattr__ = dict.__setitem__`.
-    if function is None or not (is_users_function(function) or hasattr(type(function), "dygraph_function")):
+    is_followed = is_numerical_source(function) and is_users_class(type(instance)) and is_followed_class(base or object)
+    if not (is_followed or is_users_function(function) or hasattr(type(function), "dygraph_function")):
         ours = family_of(instance).method(instance, name)
         return ours and functools.partial(traced, ours, instance)
     return functools.partial(traced, current_trace().outside.member(base, name).read(), instance)

@@ -3,6 +3,7 @@
 import enum
 import inspect
 import logging
+import sys
 
 import numpy as np
 
@@ -77,6 +78,16 @@ def qualified_name(function: object) -> str:
     # A method that a class inherits from a library is the library's.
     cls = next((base for base in cls.__mro__ if name in vars(base)), cls)
     return f"{cls.__module__}.{cls.__name__}.{name}"
+
+
+def is_public(function: object) -> bool:
+    """Whether a library offers this by name. What it keeps to itself may write to any argument."""
+    name, parts = getattr(function, "__name__", ""), str(getattr(function, "__module__", "")).split(".")
+    modules = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    offered = (
+        vars(sys.modules[module]).get(name) for module in modules if "._" not in module and module in sys.modules
+    )
+    return not name.startswith("_") and any(item is function for item in offered)
 
 
 def _bound(function: Function, arguments: Arguments, keywords: Keywords) -> tuple[Keywords, set[str]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static import rewrite
 from to_static.boundary import lending
 from to_static.boundary.class_variables import is_made_here
 from to_static.boundary.host import OPAQUE, call_on_host
@@ -19,7 +20,13 @@ from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
 from to_static.tracing import family_of, markers, settle
 from to_static.tracing.markers import Arguments, Choice, Dead, Deferred, Function, HostObject, Keywords, Staged
-from to_static.tracing.ownership import is_untraced_class, is_users_class, is_users_function, package_of
+from to_static.tracing.ownership import (
+    is_followed_class,
+    is_untraced_class,
+    is_users_class,
+    is_users_function,
+    package_of,
+)
 
 # Library classes whose instances are only their attributes.
 NAMESPACES = types.SimpleNamespace | argparse.Namespace
@@ -79,7 +86,20 @@ def holds_foreign(item: object) -> bool:
 def _is_users_code(item: object) -> bool:
     fields = {} if isinstance(item, Staged) else getattr(item, "__dict__", {})
     wrapped = item, fields.get("__wrapped__"), fields.get("pyfunc")
-    return any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)
+    is_local = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
+    return is_local or any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)
+
+
+def holds_users_code(items: object) -> bool:
+    """Also an object of a library that may hold some, as a LinearOperator does."""
+    return any(_is_users_code(item) or (callable(item) and is_users_class(type(item))) for item in nested(items))
+
+
+def require_not_followed(items: object) -> None:
+    """Python must make the objects of a library that a host call is given."""
+    for item in nested(items):
+        if is_followed_class(type(item)) and not isinstance(item, dict):
+            raise leave_to_host(type(item))
 
 
 def require_no_users_code(name: str, items: object) -> None:
@@ -94,7 +114,7 @@ def call(
     """A call that may change, or keep, whatever it is given. With `is_meant`, it may run the user's own code."""
     trace, name = current_trace(), name_of(function)
     if trace.trials:
-        raise leave_to_host(trace.trials[0])
+        raise trace.trials.failure(trace.policy, f"it calls `{name}`, which only Python can run")
     given = list(nested((*arguments, *keywords.values())))
     is_cached = isinstance(getattr(function, "__self__", function), functools._lru_cache_wrapper)
     is_meant = is_meant or is_cached or is_left_to_host(function)
@@ -122,6 +142,7 @@ def is_left_to_host(function: object) -> bool:
 def _expose(item: object, name: str) -> None:
     trace = current_trace()
     before_change(item)
+    require_not_followed(item)
     if isinstance(item, functools._lru_cache_wrapper) and item not in trace.policy.on_host:
         raise leave_to_host(item)
     if isinstance(item, list | dict | set | NAMESPACES) and (source := trace.heap.source_of(item)):

@@ -1,7 +1,7 @@
 """Calls that the compiled program makes back into Python."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -168,6 +168,11 @@ def call_on_host(
 
 def call_site(name: str) -> tuple[Location | None, str]:
     return current_trace().locate(), name
+
+
+def source_site(name: str) -> Hashable:
+    """Among what is left to the host, says that the source of this call is not traced."""
+    return "source", *call_site(name)
 
 
 def _raise(error: BaseException) -> None:

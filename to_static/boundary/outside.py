@@ -13,7 +13,6 @@ from to_static.boundary import classes
 from to_static.boundary.class_variables import ClassVariable, is_made_here
 from to_static.boundary.cupy_names import array_module, numpy_twin
 from to_static.boundary.exposure import Exposure
-from to_static.boundary.foreign import leave_to_host
 from to_static.boundary.guards import MISSING, Guards, cell_contents, typed_members
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.variables import AppendedList, Variable, reads_appended_list
@@ -24,7 +23,7 @@ from to_static.ir.types import DTYPE_NAMES
 from to_static.tracing import PYTHON_DTYPES, StagedScalar, identical
 from to_static.tracing.journal import fields_of
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, NeedsConcrete, Staged, Thunk
-from to_static.tracing.ownership import is_users_class, is_users_function, is_users_module
+from to_static.tracing.ownership import is_followed_class, is_users_class, is_users_function, is_users_module
 from to_static.tracing.protocol import T, family_for, family_of
 
 _EQUAL_BY_VALUE = (str, bytes, int, float, complex, range, frozenset, np.dtype, np.generic, types.BuiltinFunctionType)
@@ -105,6 +104,7 @@ class Outside:
             return real
         kind = type(real)
         guards.require_same(f"type({source})", kind, f"{path} is of type {kind.__name__}")
+        self.trace.has_entered_library |= is_followed_class(kind)
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):
             return self._number(real, source, path)
         if isinstance(real, np.generic) and (staged := family_for(kind).guard(real, source, path)) is not None:
@@ -279,11 +279,17 @@ class Outside:
     def load_global(self, namespace: Keywords, name: str) -> object:
         if str(namespace.get("__name__")).startswith("to_static."):
             return namespace[name] if name in namespace else getattr(builtins, name)
+        if _is_part_of_library(namespace, found := namespace.get(name, vars(builtins).get(name, MISSING))):
+            return found
         variable = self.global_variable(namespace, name)
-        is_librarys = self.trace.trials and not is_users_module(str(namespace.get("__name__")))
+        if isinstance(found, np.generic) and not is_users_module(str(namespace.get("__name__"))):
+            self.guards.require_same(f"{variable.owner}[{name!r}]", found, f"{name} is {found}")
+            return found
+        trials = self.trace.trials
+        is_librarys = trials and not trials[-1].is_numerical and not is_users_module(str(namespace.get("__name__")))
         is_constant = variable.real is MISSING or callable(variable.real) or isinstance(variable.real, _CONSTANTS)
         if is_librarys and not is_constant:
-            raise leave_to_host(self.trace.trials[0])
+            raise trials.failure(self.trace.policy, f"it reads `{name}` of its module")
         if variable.load() is not UNBOUND or not hasattr(builtins, name):
             return variable.read()
         found, everyones = getattr(builtins, name), self.guards.constant(vars(builtins))
@@ -334,6 +340,14 @@ class Outside:
         own, other = ("".join(f"id({source}), " for source in group) for group in (sources, others))
         if sources and len(sources + others) > 1:
             self.guards.require(f"len(ids := {{{own}}}) == {len(sources)} and ids.isdisjoint(({other}))", meaning)
+
+
+def _is_part_of_library(namespace: Keywords, item: object) -> bool:
+    """Whether this is one of the functions, classes and modules by which NumPy and SciPy name their own parts."""
+    if str(namespace.get("__name__")).partition(".")[0] not in ("numpy", "scipy"):
+        return False
+    is_named = isinstance(item, type | types.ModuleType | types.BuiltinFunctionType | np.ufunc)
+    return is_named or _is_library_function(item)
 
 
 def _field_names(instance: object) -> tuple[str, ...]:

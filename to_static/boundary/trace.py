@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from to_static.boundary.running import HostFunction
+from to_static.boundary.trials import Trials
 from to_static.ir import Block, ConversionError, Primitive, Value, bind, ops
 from to_static.ir.primitives import control, effects
 from to_static.tracing import Keywords
@@ -31,8 +32,9 @@ class CallTrace(Trace):
         super().__init__(name, policy)
         # What rewritten code calls, and the top-level package of the static function.
         self.operators, self.package = operators, package
-        # The library functions that are being traced on trial, outermost first.
-        self.trials: list[CodeType] = []
+        self.trials = Trials()
+        # Whether `policy.enters_libraries` has made a difference.
+        self.has_entered_library = False
         # The guard variables that host calls need, and how many such calls with effects have been staged.
         self.host_sources: set[str] = set()
         self.host_calls = 0

@@ -98,7 +98,7 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
     base = _copy_of(policy)
     attempt = _first_attempt(base)
     first_error: Exception | None = None
-    is_ambitious = has_encoded = False
+    is_ambitious = has_encoded = has_entered_library = False
     while True:
         trace = _new_trace(call, attempt)
         traced = None
@@ -113,6 +113,7 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
         except Exception as error:
             located, is_ambitious = _located(error, call), is_ambitious or trace.is_ambitious
             has_encoded |= trace.has_encoded
+            has_entered_library |= trace.has_entered_library
             if not isinstance(located, ConversionError):
                 raise
             is_too_large = isinstance(error, TooLarge)
@@ -128,6 +129,8 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
                 base.uncatchable = located.cause
             elif has_encoded and base.encodes:
                 base = dataclasses.replace(_copy_of(policy), encodes=False)
+            elif has_entered_library and base.enters_libraries:
+                base = dataclasses.replace(_copy_of(policy), enters_libraries=False)
             else:
                 raise first_error from first_error.__cause__
             attempt = _first_attempt(base)

@@ -5,6 +5,7 @@ import copy
 import inspect
 import pickle
 import random
+import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from to_static.boundary import call_lending, current_trace, foreign
 from to_static.boundary.classes import UNCHANGING
-from to_static.boundary.declarations import qualified_name, written_arguments
+from to_static.boundary.declarations import is_public, qualified_name, written_arguments
 from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api import encoded_results
@@ -22,6 +23,7 @@ from to_static.numpy_api.arguments.conversion import concrete, holds_staged, lif
 from to_static.numpy_api.arguments.layout import laid_out
 from to_static.tracing import StagedScalar, family_of, ir_value_of, markers, parts_of
 from to_static.tracing.markers import Arguments, Deferred, Function, HostObject, Keywords, NeedsConcrete, type_of
+from to_static.tracing.ownership import is_followed_class
 from to_static.values import StagedArray, WrappedArray, read_only
 from to_static.values.arrays.encoded import Encoded
 from to_static.values.containers import lists
@@ -46,6 +48,12 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
     """Call a declared function: now if all is known and nothing is written, and from the compiled program if not."""
     name, trace = foreign.name_of(function), current_trace()
     everything, owner = (arguments, keywords), getattr(function, "__self__", None)
+    is_known = not holds_staged(everything) or _is_concrete(everything)
+    if not draws and (not is_known or foreign.holds_users_code(everything) or _holds_followed(everything)):
+        if (result := trace.operators.call_source(function, arguments, keywords)) is not NotImplemented:
+            return result
+    _require_declared(function)
+    foreign.require_not_followed(everything)
     foreign.require_no_users_code(name, everything)
     targets = list(foreign.nested(written_arguments(function, arguments, keywords)))
     written = [x for x in targets if isinstance(x, StagedArray)]
@@ -64,6 +72,9 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
             draws = True
     is_pure = not (draws or is_foreign)
     found = None if call_site(name) in trace.policy.on_host else _sampled(function, everything, written)
+    is_text = found is not None and isinstance(found[1], str)
+    if trace.trials and trace.trials[-1].is_numerical and not (is_text or (found and trace.trials[-1].allows_calls)):
+        raise trace.trials.failure(trace.policy, f"it calls `{name}`, which only Python can run")
     if found is None:
         if failure is not None:
             # With less left to run time, the call may yet be folded.
@@ -98,6 +109,29 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
         if isinstance(part, StagedArray) and len(part.sizes) > 1 and part.buffer.record.birth > since:
             part.buffer.ordered = False
     return laid_out(result, since, function, arguments, keywords, is_sure=False) if is_pure else result
+
+
+def _is_concrete(item: object) -> bool:
+    try:
+        concrete(item)
+    except ConversionError:
+        return False
+    return True
+
+
+def _holds_followed(item: object) -> bool:
+    return any(is_followed_class(type(part)) for part in foreign.nested(item))
+
+
+def _require_declared(function: object) -> None:
+    """Nothing is known of the compiled helpers that a library keeps to itself."""
+    trace, name = current_trace(), qualified_name(function)
+    is_helper = name.startswith(("scipy.", "numpy.", "builtins.fortran")) and not is_public(function)
+    is_helper &= not isinstance(function, np.ufunc | type) and inspect.ismodule(
+        getattr(function, "__self__", None) or np
+    )
+    if is_helper and trace.trials and trace.trials[-1].is_numerical and not hasattr(function, "__objclass__"):
+        raise trace.trials.failure(trace.policy, f"it calls `{foreign.name_of(function)}`, which is compiled code")
 
 
 def _remaker(function: Callable[..., Any], everything: Call) -> Callable[..., np.ndarray] | None:
@@ -142,6 +176,7 @@ def _folded(function: Function, known: Call, leaves: list[Any]) -> object:
             raise ConversionError(f"`{name}` cannot be compiled", advice) from None
         raise
     encoded_results.require_no_view(name, result, _leaves(known))
+    foreign.require_not_followed(result)
     if result is None:
         foreign.before_change(getattr(function, "__self__", None))
     if type(result) is dict and any(isinstance(part, np.ndarray) for part in result.values()):

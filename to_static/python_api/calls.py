@@ -15,12 +15,13 @@ import numpy as np
 from to_static import rewrite
 from to_static.autograd import tape
 from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, foreign
+from to_static.boundary.trials import Trials
 from to_static.ir import ConversionError, Location
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes, generators, machines, recursion
 from to_static.python_api.language.managers import GeneratorManager
-from to_static.python_api.library import builtin_functions, caches, ways
+from to_static.python_api.library import builtin_functions, caches, sources, ways
 from to_static.tracing import ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
@@ -37,7 +38,7 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         if rewrite.is_rewritten(function.__code__) or is_users_function(function):
             if foreign.is_left_to_host(function):
                 return foreign.call_each(function, arguments, keywords)
-            return _trace_into(function, *arguments, **keywords)
+            return trace_into(function, *arguments, **keywords)
         if is_our_file(function.__code__.co_filename):
             return _call_ours(function, arguments, keywords)
         if function.__code__ is _CONTEXT_HELPER:
@@ -47,6 +48,8 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         inner = function.__func__
         is_traced = isinstance(inner, Inlined) or is_users_function(inner)
         is_traced |= getattr(inner, "__code__", None) is _CONTEXT_HELPER or isinstance(inner, _CACHED)
+        owner = function.__self__
+        is_traced |= ownership.is_numerical_source(inner) and sources.is_followed(owner)
         if is_traced or (isinstance(inner, types.FunctionType) and is_our_file(inner.__code__.co_filename)):
             return call(inner, function.__self__, *arguments, **keywords)
         if isinstance(function.__self__, tuple) or function.__name__ == "_make":
@@ -66,6 +69,8 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
     elif (method := classes.special_method(function, "__call__")) is not None:
         return method(*arguments, **keywords)
     elif isinstance(function, _CACHED):
+        if ownership.is_numerical_source(function.__wrapped__) and not holds_staged((arguments, keywords)):
+            return caches.remembered(function, arguments, keywords)
         return settle(lambda *items: caches.call_cached(function, items, keywords, call), *arguments)
     elif isinstance(function, types.MethodWrapperType):
         unbound = getattr(function.__objclass__, function.__name__)
@@ -83,8 +88,10 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         if ownership.is_untraced_class(function) or function in managers:
             return function(*arguments, **keywords)
         if is_users_class(function) and not issubclass(function, enum.Enum):
-            return _instantiate(function, arguments, keywords)
-    return ways.call_library(function, arguments, keywords, _trace_into)
+            make = functools.partial(_instantiate, function, arguments, keywords)
+            is_librarys = ownership.is_followed_class(function)
+            return sources.with_class(function, make, (arguments, keywords)) if is_librarys else make()
+    return ways.call_library(function, arguments, keywords, trace_into)
 
 
 def _wrapped_by(function: Any) -> types.FunctionType:
@@ -100,7 +107,7 @@ def _generator_manager(
         return contextlib._GeneratorContextManager(functools.partial(call, generator), arguments, keywords)
 
     def push(body: Function) -> object:
-        return _trace_into(generator, *arguments, **keywords, **{rewrite.RECEIVER: body})
+        return trace_into(generator, *arguments, **keywords, **{rewrite.RECEIVER: body})
 
     return GeneratorManager(suspended, push if rewrite.can_be_pushed(generator) else None)
 
@@ -120,13 +127,16 @@ def _call_ours(function: types.FunctionType, arguments: tuple[object, ...], keyw
     return settle(functools.partial(function, **keywords), *arguments, depth=1)
 
 
-def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords: object) -> object:
+def trace_into(function: types.FunctionType, /, *arguments: object, **keywords: object) -> object:
     trace, code = current_trace(), function.__code__
     if code.co_flags & _ASYNC:
         raise ConversionError("`async` functions cannot be compiled", "Compile the synchronous part on its own.")
-    if not rewrite.is_rewritten(code) and not is_our_file(code.co_filename):
+    if not (rewrite.is_rewritten(code) or is_our_file(code.co_filename) or ownership.is_numerical_source(function)):
         trace.outside.guard_code(function)
     trace.outside.may_defer_list = False
+    trials = trace.trials
+    if trials and is_users_function(function) and not is_our_file(code.co_filename):
+        trace.trials = Trials()
     try:
         prepared = _prepared(
             function, next((name for name in (rewrite.RECEIVER, rewrite.CONSUMER) if name in keywords), "")
@@ -136,13 +146,15 @@ def _trace_into(function: types.FunctionType, /, *arguments: object, **keywords:
         result = trace.part(recursion.Calls).make(function, prepared, arguments, keywords)
     except ConversionError as error:
         # The outermost function of another package counts, unless the user's own code failed further in.
-        if not is_our_file(code.co_filename):
+        if not is_our_file(code.co_filename) and not ownership.is_numerical_source(function):
             if ownership.is_installed(function, trace.package):
                 left_to_host = {code, *_classes_of(function, arguments)}
                 vars(error)["in_package"] = vars(error).get("in_package", True) and left_to_host
             else:
                 vars(error).setdefault("in_package", False)
         raise
+    finally:
+        trace.trials = trials
     if isinstance(result, types.GeneratorType):
         trace.heap.born(result)
         if code.co_flags & inspect.CO_GENERATOR:
@@ -175,9 +187,14 @@ def _prepared(function: types.FunctionType, pushed_to: str) -> Function:
         ) from None
     if not is_our_file(function.__code__.co_filename):
         for name in ("__defaults__", "__kwdefaults__"):
-            if getattr(function, name):
+            defaults = getattr(function, name)
+            if defaults and not (ownership.is_numerical_source(function) and _are_constant(defaults)):
                 setattr(converted, name, trace.outside.attribute(function, name).read())
     return unrewritten.guarded(converted) if converted.__code__ is function.__code__ else converted
+
+
+def _are_constant(defaults: object) -> bool:
+    return not any(isinstance(item, list | dict | set | np.ndarray) for item in list(foreign.nested(defaults))[1:])
 
 
 def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) -> object:
@@ -185,7 +202,7 @@ def _instantiate(cls: Any, arguments: tuple[object, ...], keywords: Keywords) ->
         return foreign.call_each(cls, arguments, keywords)
     if (hook := classes.special_method(cls, "__call__")) is not None:
         return hook(*arguments, **keywords)
-    if is_users_function(cls.__new__):
+    if is_users_function(cls.__new__) or ownership.is_numerical_source(cls.__new__):
         instance = call(attributes.get(cls, "__new__"), cls, *arguments, **keywords)
         if isinstance(instance, Choice) or not isinstance(instance, cls) or cls.__init__ is object.__init__:
             return settle(functools.partial(_initialized, cls, arguments, keywords), instance)

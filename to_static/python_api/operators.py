@@ -12,7 +12,7 @@ from typing import Any
 from to_static.boundary import call_on_host, classes, current_trace, foreign
 from to_static.boundary.variables import AppendedList, readable
 from to_static.ir import ConversionError, Value, ops
-from to_static.python_api.calls import call
+from to_static.python_api.calls import call, trace_into
 from to_static.python_api.language import attributes, keyed
 from to_static.python_api.language.backings import fill_table, for_each, make_table, require_table
 from to_static.python_api.language.class_statements import make_class, type_item, type_union
@@ -26,6 +26,7 @@ from to_static.python_api.language.managers import Manager
 from to_static.python_api.language.record_dicts import hold
 from to_static.python_api.language.text import format_value, join_text
 from to_static.python_api.library import builtin_functions
+from to_static.python_api.library.sources import call_public as call_source
 from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing import StagedScalar, branch, settle
 from to_static.tracing.control.jumps import Cells, cell_slots

@@ -7,11 +7,26 @@ import pathlib
 import sys
 import sysconfig
 from types import FunctionType, WrapperDescriptorType
-from typing import Any
+from typing import Any, TypeGuard
+
+from to_static.ir.builder import current_builder
 
 LIBRARIES = frozenset({"numpy", "scipy", "ml_dtypes", "to_static", "cupy", "cupyx"})
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_paths()["stdlib"], "")
 _HEAP_TYPE = 1 << 9
+# The modules whose classes are followed as the user's are, and those among them that have ways of their own.
+_FOLLOWED = "scipy.", "numpy.polynomial.", "numpy.poly1d"
+_NOT_FOLLOWED = (
+    "scipy.sparse._",
+    "scipy.stats._distn",
+    "scipy.stats._continuous",
+    "scipy.stats._discrete",
+    "scipy.stats._multivariate",
+    "scipy.stats._qmc",
+    "scipy.stats._sampling",
+    "scipy._lib._uarray",
+    "scipy.io.",
+)
 
 
 class Role(enum.Enum):
@@ -67,6 +82,11 @@ def is_users_function(function: object) -> bool:
     return not (is_standard or package in LIBRARIES or is_our_file(file) or package.startswith("namedtuple_"))
 
 
+def is_numerical_source(function: object) -> TypeGuard[FunctionType]:
+    """Whether this is Python code of NumPy or SciPy."""
+    return isinstance(function, FunctionType) and module_of(function).partition(".")[0] in ("numpy", "scipy")
+
+
 def is_users_module(name: str) -> bool:
     package = name.partition(".")[0]
     return package not in LIBRARIES and not (package in sys.stdlib_module_names and _is_standard_module(package))
@@ -93,7 +113,27 @@ def is_users_class(cls: type) -> bool:
     if not cls.__flags__ & _HEAP_TYPE:
         return False
     module = getattr(cls, "__module__", None)
-    return (not isinstance(module, str) or _has_users_classes(module)) and not _is_written_in_c(cls)
+    if isinstance(module, str) and not _has_users_classes(module):
+        return is_followed_class(cls)
+    return not _is_written_in_c(cls)
+
+
+def is_followed_class(cls: type) -> bool:
+    """Whether this is a class of NumPy or SciPy that the trace treats as the user's own."""
+    if not cls.__flags__ & _HEAP_TYPE or package_of(cls) not in ("numpy", "scipy") or not _can_be_followed(cls):
+        return False
+    policy = getattr(current_builder(), "policy", None)
+    return policy is None or (policy.enters_libraries and policy.on_host.isdisjoint(cls.__mro__))
+
+
+@functools.cache
+def _can_be_followed(cls: type) -> bool:
+    name = f"{cls.__module__}.{cls.__name__}"
+    bases = [base for base in cls.__mro__[:-1] if base is not dict]
+    is_python = all(is_heap_type(base) and not _is_written_in_c(base) for base in bases)
+    has_source = str(getattr(sys.modules.get(cls.__module__), "__file__", "")).endswith(".py")
+    is_listed = name.startswith(_FOLLOWED) and not name.startswith(_NOT_FOLLOWED)
+    return is_listed and is_python and has_source and not issubclass(cls, enum.Enum)
 
 
 @functools.lru_cache(maxsize=4096)

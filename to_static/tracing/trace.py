@@ -45,6 +45,10 @@ class Policy:
     # What is left to the host, though it could be followed: functions by their code, objects by their id, and
     # calls, whose result is then an opaque object, by their location.
     on_host: set[Hashable] = field(default_factory=set)
+    # Why, for some of those.
+    reasons: dict[Hashable, str] = field(default_factory=dict)
+    # Whether the source of NumPy and SciPy is traced at all.
+    enters_libraries: bool = True
     # The attributes that are looked up step by step, because the trace changes where they are found.
     moving_attributes: set[str] = field(default_factory=set)
     # The caller's dicts, by their paths, of which more is used than the entries of known keys.

@@ -153,7 +153,7 @@ def value_of(item: object, dtype: DType = None) -> Value:
     elif isinstance(item, Flat):
         value = item.elements().value
     elif isinstance(item, list | tuple) and holds_arrays(item):
-        dtype = dtype or np.result_type(*_leaf_dtypes(item))
+        dtype = dtype or _common_dtype(item)
         value = ops.stack([value_of(part, dtype) for part in item])
     else:
         _require_plain(item)
@@ -178,15 +178,24 @@ def holds_arrays(item: object) -> bool:
     return isinstance(item, Staged | WrappedArray | Flat) or classes.special_method(item, "__array__") is not None
 
 
-def _leaf_dtypes(item: object) -> list[np.dtype]:
+def _leaf_dtypes(item: object) -> list[tuple[set[np.dtype], object]]:
+    """Those that each element may have, with the element."""
     if isinstance(item, Choice):
-        kinds = {dtype for option in item.options.values() for dtype in _leaf_dtypes(option)}
-        if len(kinds) > 1:
-            raise NeedsConcrete("the dtype of this element", item.tag)
-        return list(kinds)
+        return [({dtype for x in item.options.values() for kinds, _ in _leaf_dtypes(x) for dtype in kinds}, item)]
     if isinstance(item, list | tuple) and items_of(item) is None:
-        return [dtype for part in item for dtype in _leaf_dtypes(part)]
-    return [value_of(item).dtype]
+        return [leaf for part in item for leaf in _leaf_dtypes(part)]
+    return [({value_of(item).dtype}, item)]
+
+
+def _common_dtype(item: object) -> np.dtype:
+    """An element that is an int on one path and a float on another is no trouble beside one that is always a float."""
+    leaves = _leaf_dtypes(item)
+    dtype = np.result_type(*(dtype for kinds, _ in leaves for dtype in kinds))
+    sure = [dtype for kinds, _ in leaves if len(kinds) == 1 for dtype in kinds]
+    for kinds, element in leaves:
+        if isinstance(element, Choice) and len(kinds) > 1 and not (sure and np.result_type(*sure) == dtype):
+            raise NeedsConcrete("the dtype of this element", element.tag)
+    return dtype
 
 
 def dtypes_in(form: Form, inside: tuple[Pool, ...] = ()) -> list[np.dtype]:

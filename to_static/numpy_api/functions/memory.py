@@ -37,7 +37,9 @@ def is_writeable(a: StagedArray) -> bool:
         return False
     if isinstance(a.buffer.layout, GivenLayout):
         return a.buffer.layout.flag("writeable")
-    if a.buffer.record.aliases:
+    given = (getattr(alias.item, "layout", None) for alias in a.buffer.record.aliases)
+    may_be_locked = any(isinstance(layout, GivenLayout) and not layout.flag("writeable") for layout in given)
+    if may_be_locked or (a.buffer.record.aliases and not a.buffer.is_whole):
         raise _refusal("`flags.writeable`")
     return True
 

@@ -10,6 +10,7 @@ import itertools
 import math
 import operator
 import types
+import typing
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -438,6 +439,7 @@ REPLACEMENTS.update(
         setattr: attributes.put,
         object.__setattr__: attributes.set_plain,
         slice: slice,
+        typing.cast: lambda typ, val: val,
         super: super,
         functools.partial: functools.partial,
         print: lambda *arguments, **keywords: call_on_host(print, arguments, keywords, name="print"),

@@ -49,13 +49,28 @@ def call_cached(
             trace.part(Memoized).add(getattr(wrapper.__wrapped__, "__code__", None))
             _without_effects(wrapper, lambda: call(wrapper.__wrapped__, *arguments, **keywords))
             attempt.undo()
-        labels = [""] * len(arguments) + [f"{name}=" for name in keywords]
-        passed = ", ".join(f"{label}{source}" for label, source in zip(labels, sources))
-        with building(None):
-            real = wrapper(*arguments, **keywords)
-        path = f"{wrapper.__name__}({', '.join(repr(item)[:20] for item in given)})"
-        known[key] = trace.outside.bring(real, f"{trace.outside.guards.constant(wrapper)}({passed})", path)
+        known[key] = _from_cache(wrapper, arguments, keywords, sources)
     return known[key]
+
+
+def remembered(wrapper: Any, arguments: Arguments, keywords: Keywords) -> object:
+    """For a cache of NumPy or SciPy. Their functions of known arguments have no effects."""
+    given = [*arguments, *keywords.values()]
+    if None in (sources := list(map(_source, given))):
+        return call_cached(wrapper, tuple(arguments), keywords, current_trace().operators.call)
+    if type(answer := wrapper(*arguments, **keywords)) is bool:
+        return answer
+    return _from_cache(wrapper, arguments, keywords, sources)
+
+
+def _from_cache(wrapper: Any, arguments: Arguments, keywords: Keywords, sources: list[str | None]) -> object:
+    trace, given = current_trace(), [*arguments, *keywords.values()]
+    labels = [""] * len(arguments) + [f"{name}=" for name in keywords]
+    passed = ", ".join(f"{label}{source}" for label, source in zip(labels, sources))
+    with building(None):
+        real = wrapper(*arguments, **keywords)
+    path = f"{wrapper.__name__}({', '.join(repr(item)[:20] for item in given)})"
+    return trace.outside.bring(real, f"{trace.outside.guards.constant(wrapper)}({passed})", path)
 
 
 def _call_unknown(wrapper: Any, arguments: Arguments, keywords: Keywords, call: Function) -> object:

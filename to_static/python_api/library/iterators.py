@@ -182,6 +182,11 @@ def _accumulate(iterable: object, func: object = None, *, initial: object = None
     return traced(streams.accumulated, items, func)
 
 
+def _groupby(iterable: object, key: object = None) -> object:
+    require(key is None and isinstance(iterable, StagedArray) and len(iterable.sizes) == 1)
+    return traced(streams.grouped, iterable)
+
+
 _MAKERS: dict[str, Function] = {
     "numpy.ndindex": _ndindex,
     "numpy.ndenumerate": _ndenumerate,
@@ -195,6 +200,7 @@ _MAKERS: dict[str, Function] = {
     "itertools.chain.from_iterable": lambda parts, /: traced(streams.chained, _started(parts)),
     "itertools.pairwise": lambda iterable, /: traced(streams.pairwise, _started(iterable)),
     "itertools.accumulate": _accumulate,
+    "itertools.groupby": _groupby,
     "itertools.takewhile": lambda test, iterable, /: traced(steps.taken_while, test, _started(iterable)),
     "itertools.dropwhile": lambda test, iterable, /: traced(steps.dropped_while, test, _started(iterable)),
 }

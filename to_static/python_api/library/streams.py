@@ -40,3 +40,17 @@ def accumulated(iterable: Iterable[Any], function: Function | None) -> object:
         return result
 
     return (add(item) for item in iterable)
+
+
+def grouped(items: Any) -> object:
+    """A group is emptied when the next is asked for, since the library's share one iterator."""
+    start = 0
+    while start < len(items):
+        key = items[start]
+        group = [key]
+        start += 1
+        while start < len(items) and key == items[start]:
+            group.append(items[start])
+            start += 1
+        yield key, iter(group)
+        group.clear()

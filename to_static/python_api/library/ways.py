@@ -18,6 +18,7 @@ import numpy as np
 
 from to_static.boundary import OPAQUE, call_on_host, current_trace, foreign, traced
 from to_static.boundary.declarations import Effects, effects_of, is_log, qualified_name
+from to_static.boundary.trials import Trial
 from to_static.ir import ConversionError
 from to_static.numpy_api import python_math
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged
@@ -26,7 +27,7 @@ from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, keyed, prelude, text
-from to_static.python_api.library import definitions, draws, iterators, reflection, scipy_objects
+from to_static.python_api.library import definitions, draws, fortran, iterators, reflection, scipy_objects, sources
 from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
 from to_static.tracing.ownership import LIBRARIES, is_our_file
@@ -80,6 +81,8 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         if name == "add_note":
             _add_note(owner, *arguments)
         return None if name == "add_note" else owner
+    if type(function).__name__ == "fortran" and name in fortran.ROUTINES and len(arguments) == 2 and not keywords:
+        return traced(fortran.ROUTINES[name], *arguments)
     if draws.is_draw(function):
         return draws.call(function, arguments, keywords)
     if _is_among(function, _CLOCKS):
@@ -101,6 +104,8 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         return _result(call_numpy(function, *arguments, **keywords))
     if function is np.datetime64 and _is_fixed_date(arguments):
         return call_numpy(function, *arguments, **keywords)
+    if (result := sources.call_inner(function, arguments, keywords)) is not NotImplemented:
+        return result
     return _by_declaration(function, arguments, keywords, trace_into)
 
 
@@ -178,13 +183,13 @@ def _may_be_traced(function: object, given: object) -> TypeGuard[types.FunctionT
 
 def _on_trial(function: types.FunctionType, trace_it: Thunk) -> object:
     """The trial fails if the function needs the host or its module's state. It is then called on the host whole."""
-    trials = current_trace().trials
-    trials.append(function.__code__)
+    trials = (trace := current_trace()).trials
+    trials.append(Trial(frozenset([function.__code__])))
     try:
         return trace_it()
     except Exception as error:
         if ends_trace(error):
-            raise foreign.leave_to_host(trials[0]) from None
+            raise trials.failure(trace.policy, "its source does not compile") from None
         raise
     finally:
         trials.pop()

@@ -170,7 +170,8 @@ class Containers(Backed[C]):
         ContentsSlot(plain).set(ContentsSlot(value).get())
         if isinstance(value, collections.defaultdict):
             plain.default_factory = value.default_factory
-        return SubclassForm(cls=type(value), names=tuple(fields)), [plain, *fields.values()]
+        keys = tuple(plain) if isinstance(plain, dict) else ()
+        return SubclassForm(cls=type(value), names=tuple(fields), keys=keys), [plain, *fields.values()]
 
     def plain_parts(self, value: C) -> Parts | None:
         return None

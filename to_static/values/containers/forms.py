@@ -104,6 +104,8 @@ class SubclassForm(Composite):
 
     cls: Any
     names: tuple[str, ...]
+    # Of a dict. Two that differ in these are a choice of two instances.
+    keys: tuple[object, ...] = ()
 
     def build(self, parts: list[object]) -> object:
         result, contents = library_class(self.cls).__new__(self.cls), parts[0]
