@@ -1,0 +1,132 @@
+"""What native code needs of NumPy's and Python's generators: where their state lies, their C functions, and locks.
+
+No layout is assumed. Each is found in the memory of a generator whose state is known, and is None if it is not there.
+"""
+
+import ctypes
+import functools
+import random
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from to_static.executor.cpu.runtime import jit
+from to_static.executor.interpreter import Executable
+from to_static.ir.primitives.draws import GENERATOR, LEGACY, PYTHON, generator_at
+
+# The words of NumPy's `bitgen_t`: the state, and four functions of it.
+BITGEN_WORDS = "state", "next_uint64", "next_uint32", "next_double", "next_raw"
+TWISTER_WORDS = 624
+# Later versions have corrected the binomial sampler that they export, and keep the old one for RandomState.
+SHARES_BINOMIALS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+
+
+def _find(item: object, pattern: bytes) -> int | None:
+    position = ctypes.string_at(id(item), type(item).__basicsize__).find(pattern)
+    return None if position < 0 else position
+
+
+def _bitgen_in(generator: object, bits: np.random.BitGenerator) -> int | None:
+    return _find(generator, ctypes.string_at(bits.ctypes.bit_generator.value, 8 * len(BITGEN_WORDS)))
+
+
+def _legacy_state() -> int | None:
+    """A pointer to the `bitgen_t`, an int that says if a normal draw is waiting, and that draw."""
+    generator = np.random.RandomState(bits := np.random.MT19937(0))
+    generator.set_state({**generator.get_state(legacy=False), "has_gauss": 1, "gauss": np.pi})  # type: ignore[arg-type]
+    if (bitgen := _bitgen_in(generator, bits)) is None:
+        return None
+    return _find(generator, struct.pack("Pid", id(generator) + bitgen, 1, np.pi))
+
+
+def _twister_state() -> int | None:
+    """The position of the next word, and then the words."""
+    *words, position = (generator := random.Random(0)).getstate()[1]
+    return _find(generator, struct.pack(f"i{TWISTER_WORDS}I", position, *words))
+
+
+@functools.cache
+def _numpy_library() -> ctypes.CDLL:
+    return ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+
+
+@functools.cache
+def state_offset(source: str) -> int | None:
+    """How far from a generator's `id` its state is."""
+    if source == PYTHON:
+        return _twister_state()
+    if not hasattr(_numpy_library(), "random_standard_normal"):
+        return None
+    bits = np.random.PCG64(0)
+    return _bitgen_in(np.random.Generator(bits), bits) if source == GENERATOR else _legacy_state()
+
+
+@functools.cache
+def linked(name: str) -> str:
+    """Makes a symbol of NumPy's distributions, or of Python's C API, known to native code."""
+    library = ctypes.pythonapi if name.startswith(("Py", "_Py")) else _numpy_library()
+    with jit.lock:
+        llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+    return name
+
+
+# Python's generators rely on the GIL, which native code lets go of.
+_python_locks = weakref.WeakKeyDictionary[random.Random, AbstractContextManager[bool]]()
+
+
+def _lock_of(identity: object, source: str) -> Any:
+    generator = generator_at(identity)
+    if source == PYTHON:
+        return _python_locks.setdefault(generator, threading.RLock())
+    return (generator._bit_generator if source == LEGACY else generator.bit_generator).lock
+
+
+class Locks(threading.local):
+    """A program holds the locks of the caller's generators, except while it has called back into Python."""
+
+    held: Sequence[Any] = ()
+
+    def __init__(self, sources: dict[int, str]) -> None:
+        # By the position of the input.
+        self.sources = sources
+
+    def _take(self) -> None:
+        for lock in self.held:
+            lock.acquire()
+
+    def _let_go(self) -> None:
+        for lock in self.held:
+            try:
+                lock.release()
+            except RuntimeError:
+                pass  # Ctrl-C came before it was taken.
+
+    def holding(self, program: Executable) -> Executable:
+        def run(*arguments: object) -> tuple[object, ...]:
+            locks = [_lock_of(arguments[position], source) for position, source in self.sources.items()]
+            # In one order, so that no two threads wait for each other.
+            outer, self.held = self.held, sorted(set(locks), key=id) if len(locks) > 1 else locks
+            try:
+                self._take()
+                return program(*arguments)
+            finally:
+                self._let_go()
+                self.held = outer
+
+        return run if self.sources else program
+
+    def releasing(self, host: Callable[..., None]) -> Callable[..., None]:
+        def call(*arguments: object) -> None:
+            self._let_go()
+            try:
+                return host(*arguments)
+            finally:
+                self._take()
+
+        return call if self.sources else host
