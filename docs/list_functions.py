@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 import to_static as ts
+from to_static.autograd.rules.special import DERIVATIVES
 from to_static.numpy_api import python_math
 from to_static.numpy_api.functions import registry, special, ufuncs
 from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
@@ -15,21 +16,30 @@ INTRODUCTION = """\
 `docs/list_functions.py` generates this page. Each function here compiles, and is differentiable in its
 floating-point inputs. The matching `ndarray` and `Tensor` methods compile too.
 
-Any other pure function of NumPy or SciPy, or one of these with an argument that is not implemented, is called
-from the compiled program and has no gradient. `fn.explain(...)` lists those calls.
+Every other ufunc of NumPy and of `scipy.special` compiles too, and refuses a gradient. So does the order or the shape
+parameter of most special functions.
+
+Any other function of NumPy or SciPy, or one of these with an argument that is not implemented, is traced from its
+Python source or called from the compiled program. `fn.explain(...)` lists those calls, which have no gradient.
 """
 
 
 def page() -> str:
     numpy_names = sorted(registry.NAMES.values())
+    differentiable = [name.rpartition(".")[2] for name in DERIVATIVES if name.startswith("scipy.special.")]
+    scipy_names = {"special": {*special.UFUNCS, *special.FUNCTIONS, *(n for n in differentiable if n[0] != "_")}}
+    for name, modules in registry.SCIPY.items():
+        for module in modules:
+            scipy_names.setdefault(module, set()).add(name)
     sections = {
         "`numpy`": [name for name in numpy_names if not name.startswith(("linalg.", "fft."))],
         "`numpy` ufuncs, with `out=`, `where=` and `.outer`": ufuncs.UFUNCS,
         "Ufuncs with `.reduce`, `.accumulate` and `.at`": ["add", "multiply", "maximum", "minimum"],
         "`numpy.linalg`": [name.removeprefix("linalg.") for name in numpy_names if name.startswith("linalg.")],
         "`numpy.fft`": [name.removeprefix("fft.") for name in numpy_names if name.startswith("fft.")],
-        "`scipy.special`": [*special.UFUNCS, *special.FUNCTIONS],
-        "`math`": [function.__name__ for function in python_math.FUNCTIONS],
+        **{f"`scipy.{module}`": names for module, names in sorted(scipy_names.items())},
+        "`math`": [function.__name__ for function in python_math.FUNCTIONS if function.__module__ == "math"],
+        "`cmath`": [function.__name__ for function in python_math.FUNCTIONS if function.__module__ == "cmath"],
         "`to_static`, on Tensors": [name for name in FUNCTIONS if name in ts.__all__],
         "`to_static.linalg`": ts.linalg.__all__,
         "`to_static.nn.functional`": ts.nn.functional.__all__,

@@ -32,7 +32,7 @@ def _binary_search(table: Value, x: Value, side: str) -> Value:
     return ops.reshape(ops.repeat(steps, [ops.full(ops.shape(x), 0, INT64)], step)[0], ops.shape(x))
 
 
-def _parts(z: Value) -> tuple[Value, Value]:
+def parts_of(z: Value) -> tuple[Value, Value]:
     if parts := z.made_by(each.complex):
         real, imaginary = (ops.broadcast(part, ops.shape(z)) for part in parts)
         return real, imaginary
@@ -70,12 +70,17 @@ def _complex(op: Operation, operands: list[Value]) -> Value | None:
     x, result = operands[0], op.results[0]
     if op.primitive is each.cast and result.dtype.kind == "c" and x.dtype.kind != "V":
         dtype = np.finfo(result.dtype).dtype
-        parts = _parts(x) if x.dtype.kind == "c" else (x, Constant(0, dtype))
+        parts = parts_of(x) if x.dtype.kind == "c" else (x, Constant(0, dtype))
         return ops.elementwise("complex", *(ops.cast(part, dtype) for part in parts))
     if op.primitive not in ON_PARTS or x.dtype.kind != "c":
         return None
-    computed = ON_PARTS[op.primitive](*(part for z in operands for part in _parts(z)))
+    computed = ON_PARTS[op.primitive](*(part for z in operands for part in parts_of(z)))
     return computed if isinstance(computed, Value) else ops.elementwise("complex", *computed)
+
+
+def by_positions(x: Value, stable: bool) -> Value:
+    """`sort`, for a backend that has only `argsort`."""
+    return ops.take_along(x, ops.argsort(x, -1), -1)
 
 
 def term_products(a: Value, b: Value, absorbing: int | None = None) -> Value:

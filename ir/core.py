@@ -243,7 +243,8 @@ class Operation:
 
     def label(self) -> str:
         """For messages, where a call goes by its function's name."""
-        return getattr(self.attributes.get("function"), "__name__", self.name())
+        function = self.attributes.get("function")
+        return function if isinstance(function, str) else getattr(function, "__name__", self.name())
 
     def blocks(self) -> list[Block]:
         return list(self.regions)

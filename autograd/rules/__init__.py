@@ -4,11 +4,13 @@ from to_static.autograd.rules import (
     convolution,
     draws,
     elementwise,
+    fourier,
     indexing,
     linalg,
     lists,
     reductions,
     shapes,
     sparse,
+    ufuncs,
 )
 from to_static.autograd.rules.table import RULES, accumulate, contribution

@@ -58,5 +58,12 @@ def _scan(grad: Value, out: Value, x: Value, mode: str) -> Value:
     return ops.scatter(ops.zeros_like(x), ops.indices_along(x, winner, -1), grad, "add")
 
 
+def _sort(grad: Value, out: Value, x: Value, stable: bool = False) -> Value:
+    return ops.scatter(ops.zeros_like(x), ops.indices_along(x, ops.argsort(x, -1), -1), grad, "add")
+
+
+vjp(reductions.sort, _sort)
+# Sorting the result pairs each of its elements with one of the operand.
+vjp(reductions.partition, lambda grad, out, x, kth: _sort(ops.take_along(grad, ops.argsort(out, -1), -1), out, x))
 vjp(reductions.reduce, _reduce)
 vjp(reductions.scan, _scan)

@@ -10,7 +10,7 @@ import numpy as np
 from to_static.executor.cuda.runtime import cupy, status
 from to_static.ir import Operation, Primitive
 from to_static.ir.primitives import elementwise as each
-from to_static.ir.primitives import indexing, linalg, reductions
+from to_static.ir.primitives import fourier, indexing, linalg, reductions
 
 if TYPE_CHECKING:
     from cupy import ndarray
@@ -55,7 +55,9 @@ _ROUTINES: dict[Primitive, Routine] = {
     linalg.slogdet: lambda a: cupy().linalg.slogdet(a),
     linalg.eigh: _raising(linalg.eigh, "Eigenvalues did not converge"),
     linalg.svd: _raising(linalg.svd, "SVD did not converge", full_matrices=False),
-    linalg.fft: lambda x, inverse: cupy().fft.ifft(x, norm="forward") if inverse else cupy().fft.fft(x),
+    fourier.fft: lambda x, inverse: cupy().fft.ifft(x, norm="forward") if inverse else cupy().fft.fft(x),
+    fourier.rfft: lambda x: cupy().fft.rfft(x),
+    fourier.irfft: lambda x, size: cupy().fft.irfft(x, int(size.item()), norm="forward"),
     indexing.nonzero: _nonzero,
     # CuPy's sort is always stable, and puts NaN last.
     reductions.argsort: lambda x, stable: cupy().argsort(x, -1),

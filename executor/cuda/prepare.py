@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from to_static.executor.expansions import expanded, term_products
+from to_static.executor.expansions import by_positions, expanded, term_products
 from to_static.ir import Constant, Operation, Primitive, Program, Value, bind, ops
 from to_static.ir.passes import simplify
 from to_static.ir.passes.replay import rewritten
@@ -134,6 +134,10 @@ def _cast(x: Value, dtype: np.dtype) -> Value | None:
     return ops.elementwise("complex", ops.cast(x, np.finfo(dtype).dtype), 0) if dtype.kind == "c" else None
 
 
+def _sort(x: Value, stable: bool) -> Value:
+    return ops.cast(by_positions(ops.cast(x, FLOAT32) if is_half(x.dtype) else x, stable), x.dtype)
+
+
 def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
     """A kernel takes a limited number of arrays."""
     if len(parts) <= MOST_JOINED:
@@ -145,6 +149,7 @@ def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
 
 _REWRITES: dict[Primitive, Callable[..., Value | None]] = {
     reductions.argsort: lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if is_half(x.dtype) else None,
+    reductions.sort: _sort,
     elementwise.cast: _cast,
     shapes.concat: _concat,
     convolution.conv: _conv,

@@ -6,6 +6,7 @@ from to_static.ir.ops.convolution import *  # noqa: F403
 from to_static.ir.ops.draws import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403
 from to_static.ir.ops.exponentials import *  # noqa: F403
+from to_static.ir.ops.fourier import *  # noqa: F403
 from to_static.ir.ops.indexing import *  # noqa: F403
 from to_static.ir.ops.linalg import *  # noqa: F403
 from to_static.ir.ops.lists import *  # noqa: F403
@@ -22,3 +23,4 @@ from to_static.ir.ops.sorting import *  # noqa: F403
 from to_static.ir.ops.sparse import *  # noqa: F403
 from to_static.ir.ops.special import *  # noqa: F403
 from to_static.ir.ops.statistics import *  # noqa: F403
+from to_static.ir.ops.ufuncs import *  # noqa: F403

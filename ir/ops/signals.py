@@ -1,29 +1,24 @@
-"""Differences, interpolation, correlation and the Fourier transform, along one axis."""
+"""Differences, interpolation and correlation."""
 
 import functools
 
-from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Value
 from to_static.ir.ops.control import cond, repeat
 from to_static.ir.ops.elementwise import (
-    cast,
     eq,
     is_finite,
     isnan,
     maximum,
     minimum,
     ne,
-    real,
-    sqrt,
     stop_gradient,
     where,
 )
 from to_static.ir.ops.indexing import narrow, pad, read, take
-from to_static.ir.ops.reductions import count_along, reduce
+from to_static.ir.ops.reductions import reduce
 from to_static.ir.ops.shapes import full, iota, reshape
 from to_static.ir.ops.sizes import Index, dim, larger
 from to_static.ir.ops.sorting import searchsorted
-from to_static.ir.primitives import linalg
 from to_static.ir.types import BOOL
 
 
@@ -70,11 +65,3 @@ def correlate(x: Value, w: Value, start: Index, count: Index) -> Value:
     # The padding must not meet an infinite weight.
     is_tame = w.dtype.kind in "iu" or reduce("minimum", is_finite(w))
     return reshape(cond(is_tame, lambda: slide(False), lambda: slide(True))[0], [count])
-
-
-def fft(x: Value, inverse: bool, norm: str | None) -> Value:
-    """Along the last axis. `norm` names the direction that divides by the size, or is "ortho" to share that."""
-    result, count = bind(linalg.fft, x, inverse=inverse), count_along(real(x), [-1])
-    if norm != "ortho" and inverse == (norm == "forward"):
-        return result
-    return result / cast(sqrt(count) if norm == "ortho" else count, x.dtype)

@@ -17,8 +17,16 @@ def argsort(x: Value, axis: int, stable: bool = True, descending: bool = False) 
     return move_axis(bind(reductions.argsort, move_axis(x, axis, -1), stable=stable), -1, axis)
 
 
-def sort(x: Value, axis: int, descending: bool = False) -> Value:
-    return take_along(x, argsort(x, axis, descending=descending), axis)
+def sort(x: Value, axis: int, descending: bool = False, stable: bool = False) -> Value:
+    if descending:
+        return take_along(x, argsort(x, axis, descending=True), axis)
+    return move_axis(bind(reductions.sort, move_axis(x, axis, -1), stable=stable), -1, axis)
+
+
+def partition(x: Value, kth: Value, axis: int, gives_order: bool = False) -> Value:
+    """`kth` is a vector of places, which are known to be in range."""
+    primitive = reductions.argpartition if gives_order else reductions.partition
+    return move_axis(bind(primitive, move_axis(x, axis, -1), kth), -1, axis)
 
 
 def searchsorted(table: Value, x: Value, side: str) -> Value:

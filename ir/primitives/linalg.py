@@ -1,4 +1,4 @@
-"""Linear algebra over the last two axes, and Fourier transforms. Operands share their batch shape."""
+"""Linear algebra over the last two axes. Operands share their batch shape."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -107,12 +107,4 @@ _determinant = functools.partial(Primitive, accepts=lambda a: _are_matrices(a), 
 det = _determinant("det", lambda a: (a.dtype, a.sizes[:-2]), np.linalg.det)
 slogdet = _determinant(
     "slogdet", lambda a: [(a.dtype, a.sizes[:-2]), (_real(a), a.sizes[:-2])], np.linalg.slogdet, multiple=True
-)
-# Complex to complex along the last axis, and unscaled in both directions.
-fft = Primitive(
-    "fft",
-    same_type,
-    lambda x, inverse: np.fft.ifft(x, norm="forward") if inverse else np.fft.fft(x),
-    lambda x, inverse: are_arrays(x, rank=1) and x.dtype.kind == "c" and isinstance(inverse, bool),
-    runs_by_kernel=True,
 )

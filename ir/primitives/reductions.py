@@ -90,7 +90,27 @@ argsort = _positions(
     lambda x, stable: (INT64, x.sizes),
     lambda x, stable: np.argsort(widened(x), -1, kind="stable" if stable else None).astype(np.int64),
     lambda x, stable: are_arrays(x, rank=1) and isinstance(stable, bool),
-    runs_by_kernel=True,
+)
+sort = Primitive(
+    "sort",
+    same_type,
+    lambda x, stable: np.sort(widened(x), -1, kind="stable" if stable else None).astype(x.dtype, copy=False),
+    argsort.accepts,
+)
+
+
+def _has_pivots(x: Value, kth: Value) -> bool:
+    return are_arrays(x, rank=1) and are_arrays(kth) and (kth.dtype, kth.ndim) == (INT64, 1)
+
+
+# NumPy itself checks that the pivots are in range.
+partition = Primitive("partition", same_type, np.partition, _has_pivots)
+argpartition = _positions(
+    "argpartition",
+    lambda x, kth: (INT64, x.sizes),
+    lambda x, kth: np.argpartition(x, kth).astype(np.int64),
+    _has_pivots,
+    bounds=lambda x, kth: position_bounds(x),
 )
 searchsorted = _positions(
     "searchsorted",

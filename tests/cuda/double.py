@@ -286,7 +286,7 @@ cupy = _module(
         solve=_routine(np.linalg.solve, 2),
         **{name: _routine(getattr(np.linalg, name)) for name in ("cholesky", "det", "slogdet", "eigh", "svd")},
     ),
-    fft=_module("cupy.fft", fft=_routine(np.fft.fft), ifft=_routine(np.fft.ifft)),
+    fft=_module("cupy.fft", **{name: _routine(getattr(np.fft, name)) for name in "fft ifft rfft irfft".split()}),
     cuda=_module(
         "cupy.cuda",
         Device=Device,

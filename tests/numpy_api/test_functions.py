@@ -44,6 +44,7 @@ np.any(m > 1, 0), np.all(m), np.count_nonzero(i), np.mean(i), np.var(m, 1, ddof=
 (y := np.where(m > 1, np.nan, m)).shape, np.nansum(y), np.nanprod(y), np.nancumsum(y), np.nancumprod(y), np.nan_to_num(y)
 (y := np.where(m > 1, np.nan, m)).shape, np.nanmax(y, 1), np.nanmin(y), np.nanargmax(y), np.nanargmin(y), np.nanmean(y), np.nanvar(y), np.nanstd(y)
 np.sort(m, 0), np.argsort(v), np.lexsort((v, i)), np.searchsorted(np.sort(v), m), np.digitize(m, [2, 0, -1])
+np.partition(m, 2), np.argpartition(v, [i[0], -1]), np.partition(m, (0, 1), 0), np.sort(v + 1j, stable=True).real
 np.nonzero(m > 0), np.flatnonzero(i), np.argwhere(m > 0), np.where(m > 0), np.where(m > 0, v, 0), np.unravel_index(i, m.shape)
 np.select([m > 1, m < 0], [m, v], 3), np.choose(i, [v, -v, v * v]), np.clip(m, -0.5, v * v), m.clip(max=0)
 np.unique(i, True, True, True), np.isin(i, [0, 2]), np.union1d(i, [7]), np.intersect1d(i, [0, 2]), np.setdiff1d(i, [1])
@@ -67,6 +68,7 @@ np.linalg.cholesky(s + 3 * np.eye(3)), np.linalg.eigh(s)[1] ** 2, np.linalg.eigv
 [np.linalg.norm(m, p) for p in (None, 1, np.inf, 2, "nuc")], np.linalg.vector_norm(m, ord=3), np.linalg.matrix_norm(m)
 np.fft.fft(m, 6).real, np.fft.ifft(v, norm="ortho").imag, np.fft.fftn(m).real, np.fft.ifftn(m).imag, np.fft.fft2(m).imag, np.fft.ifft2(m).real
 np.fft.rfft(m).imag, np.fft.irfft(m + 1j * v, 5), np.fft.rfft2(m).real, np.fft.irfft2(m * (1 + 2j))
+np.fft.rfftn(m, (2, 5), (0, 1)).imag, np.fft.irfftn(m * (1 + 2j), norm="ortho"), np.fft.hfft(m + 1j * v), np.fft.ihfft(m, 3).imag
 np.fft.fftfreq(len(v), v[0]), np.fft.rfftfreq(len(v), v[0]), np.fft.fftshift(m), np.fft.ifftshift(m, 0)
 scipy.special.logsumexp(m, 1), scipy.special.softmax(m), scipy.special.log_softmax(m, 0)
 m[i[:2], None, i[2:]], m[None, :, i], m[None][i * 0, :, i], m[..., ::-2], m[m[:, 0] > 0, 1:], m[True], m[[]]

@@ -5,7 +5,6 @@ import copy
 import inspect
 import pickle
 import random
-import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

@@ -14,7 +14,7 @@ from to_static.numpy_api.declared import call_pure, mapped
 from to_static.numpy_api.encoded import routing
 from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions import special, ufuncs
-from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, signature_of
+from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, scipy_implementation, signature_of
 from to_static.tracing import Arguments, Function, Keywords, StagedScalar, is_number
 from to_static.tracing.control.branches import each_kind, find_choice, settle
 
@@ -26,7 +26,7 @@ def _implementation(function: Function) -> Function | None:
         return ufuncs.METHODS.get(function.__name__)
     if str(getattr(function, "__module__", "")).startswith("scipy.special"):
         return special.FUNCTIONS.get(function.__name__)
-    return IMPLEMENTATIONS.get(function) if isinstance(function, Hashable) else None
+    return IMPLEMENTATIONS.get(function) or scipy_implementation(function) if isinstance(function, Hashable) else None
 
 
 def call_numpy(function: Function, /, *arguments: object, **keywords: object) -> Any:

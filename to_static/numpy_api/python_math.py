@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import FLOAT64, Constant, Value, ops
+from to_static.numpy_api import python_cmath
 from to_static.numpy_api.arguments.conversion import index_of
 from to_static.numpy_api.arguments.kinds import Number
 from to_static.numpy_api.arithmetic import real_value, to_int
@@ -15,7 +16,7 @@ from to_static.numpy_api.functions import ufuncs
 from to_static.tracing.markers import Function, type_of
 from to_static.tracing.scalars import StandIn, integer_too_large, scalar
 
-FUNCTIONS: dict[Any, Function] = {}
+FUNCTIONS: dict[Any, Function] = dict(python_cmath.FUNCTIONS)
 _NOT_REAL = "must be real number, not complex"
 
 

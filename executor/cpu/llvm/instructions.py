@@ -12,7 +12,7 @@ import numpy as np
 from to_static.executor.cpu.llvm import vector_math
 from to_static.executor.cpu.llvm.code import is_native, scalar_type
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm, lane_by_lane
-from to_static.ir import BOOL, PRIMITIVES, Operation, Primitive
+from to_static.ir import BOOL, FLOAT64, PRIMITIVES, Operation, Primitive
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.primitives.elementwise import COMBINERS
 
@@ -154,6 +154,13 @@ def _complex(real: Number, imaginary: Number) -> Number:
     return low | high.emit(f"shl {high}, {high.code.splat(8 * real.dtype.itemsize, high.element, high.width)}")
 
 
+def _log_gamma(x: Number) -> Number:
+    """As SciPy's, which keeps the sign of an infinity, and overflows where `1 / x` does."""
+    wide = x if x.dtype == FLOAT64 else _cast(x, FLOAT64)
+    is_tiny = (1 / wide).intrinsic("fabs").compare("eq", np.inf)
+    return x.compare("eq", -np.inf).where(x, is_tiny.where(np.inf, from_libm("lgamma", x)))
+
+
 def _in_libm(primitive: Primitive) -> Callable[..., Number]:
     """LLVM knows some of them itself."""
     if primitive in (each.sqrt, each.floor, each.ceil, each.trunc, each.copysign):
@@ -179,6 +186,9 @@ INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
     each.fmod: _fmod,
     each.pow: lambda a, b: from_libm("pow", a, b) if a.is_float else lane_by_lane(_integer_power, a, b),
     each.gcd: functools.partial(lane_by_lane, _gcd),
+    each.gammaln: _log_gamma,
+    each.gamma: functools.partial(from_libm, "tgamma"),
+    each.hypot: vector_math.hypot,
     each.abs: _abs,
     each.sign: _sign,
     each.signbit: lambda x: x.bits() < 0,
@@ -200,13 +210,20 @@ INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
 
 
 def is_lowered(op: Operation) -> bool:
-    only_moves_bits = op.primitive in (each.where, each.real, each.imag, each.complex)
+    only_moves_bits = op.primitive in (each.where, each.real, each.imag, each.complex) or op.primitive.is_transparent
     are_native = all(is_native(x.dtype) for x in op.operands + op.results)
     return only_moves_bits or (op.primitive in INSTRUCTIONS and are_native)
 
 
+def can_combine(mode: str, dtype: np.dtype) -> bool:
+    return is_native(dtype) or (dtype.kind == "c" and mode in ("add", "mul"))
+
+
 def combined(mode: str, a: Number, b: Number) -> Number:
-    return INSTRUCTIONS[COMBINERS[mode]](a, b)
+    if a.dtype.kind != "c":
+        return INSTRUCTIONS[COMBINERS[mode]](a, b)
+    p, q, r, s = (_part(z, shift) for z in (a, b) for shift in range(2))
+    return _complex(p + r, q + s) if mode == "add" else _complex(p * r - q * s, p * s + q * r)
 
 
 def apply(op: Operation, operands: list[Number]) -> Number:

@@ -154,6 +154,21 @@ def erf(x: Number) -> Number:
     return (size < 1).where(near, far).intrinsic("copysign", x)
 
 
+def hypot(a: Number, b: Number) -> Number:
+    """The root of the sum of squares, then one Newton step on its exact error. Extreme sizes are left to libm."""
+    first, second = a * a, b * b
+    root = (total := first + second).intrinsic("sqrt")
+    added = total - first
+    lost = a.intrinsic("fma", a, -first) + b.intrinsic("fma", b, -second)
+    error = root.intrinsic("fma", -root, total) + (lost + ((first - (total - added)) + (second - added)))
+    is_zero = a.compare("eq", 0) & b.compare("eq", 0)
+    chosen = Variable(is_zero.where(0, root + error / (root + root)))
+    is_tame = is_zero | ((total > _by_precision(a, 1e-25, 1e-280)) & (total < _by_precision(a, 1e35, 1e300)))
+    with a.code.when((~is_tame).any(), rare=True):
+        chosen.set(is_tame.where(chosen.get(), from_libm("hypot", a, b)))
+    return chosen.get()
+
+
 FUNCTIONS: dict[Primitive, Callable[[Number], Number]] = {
     **{each.exp: exp, each.expm1: expm1, each.tanh: tanh, each.log: log, each.log1p: log1p, each.erf: erf},
     each.sin: functools.partial(_circular, "sin"),

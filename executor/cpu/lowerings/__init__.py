@@ -10,5 +10,7 @@ from to_static.executor.cpu.lowerings import (
     parallel,
     reductions,
     shapes,
+    sorting,
     sparse,
+    ufuncs,
 )

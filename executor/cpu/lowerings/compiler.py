@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from to_static.executor.cpu.llvm import instructions
 from to_static.executor.cpu.llvm.arrays import Array, Buffer, Mapped, Splat, Strided, dense
-from to_static.executor.cpu.llvm.code import Code, Int, is_native, scalar_type
+from to_static.executor.cpu.llvm.code import Code, Int, scalar_type
 from to_static.executor.cpu.llvm.memory import LIST, List, Memory, is_small
 from to_static.executor.cpu.llvm.products import THIN_ROWS
 from to_static.executor.cpu.lowerings.clock import Clock
@@ -17,6 +17,8 @@ from to_static.ir.primitives import convolution, effects
 
 # Each takes the compiler and an operation, and binds the results. Elementwise ones are in `llvm/instructions`.
 LOWERINGS: dict[Primitive, Lowering] = {}
+# For a lowering that needs a routine of NumPy's, whether there is one for an operation.
+_CONDITIONS: dict[Primitive, Callable[[Operation], object]] = {}
 # Runs its one region, which is a long block, and gives what that yields.
 in_sections = Primitive("in_sections", multiple=True, has_gradient=False, is_saved=False)
 
@@ -25,8 +27,11 @@ def is_lowered(op: Operation) -> bool:
     """Any other operation calls back into its NumPy kernel."""
     if op.primitive.elementwise:
         return instructions.is_lowered(op)
-    computes = op.primitive.kind in (Kind.REDUCTION, Kind.PRODUCT) or op.attributes.get("mode", "set") != "set"
-    return op.primitive in LOWERINGS and not (computes and not is_native(op.operands[0].dtype))
+    if op.primitive in _CONDITIONS:
+        return bool(_CONDITIONS[op.primitive](op))
+    mode = op.attributes.get("mode", "set")
+    computes = op.primitive.kind in (Kind.REDUCTION, Kind.PRODUCT) or mode != "set"
+    return op.primitive in LOWERINGS and not (computes and not instructions.can_combine(mode, op.operands[0].dtype))
 
 
 def host_sites(block: Block) -> list[Operation]:
@@ -156,9 +161,12 @@ class Compiler(Memory):
 Lowering = Callable[[Compiler, Operation], None]
 
 
-def lowers(*primitives: Primitive) -> Callable[[Lowering], Lowering]:
+def lowers(
+    *primitives: Primitive, only_if: Callable[[Operation], object] | None = None
+) -> Callable[[Lowering], Lowering]:
     def register(function: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(primitives, function))
+        _CONDITIONS.update(dict.fromkeys(primitives, only_if) if only_if else {})
         return function
 
     return register

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from to_static.executor.cpu.passes.complex_numbers import in_real_terms
 from to_static.executor.cpu.passes.factorizations import factorized
+from to_static.executor.cpu.passes.inner_loops import by_inner_loop
 from to_static.executor.expansions import expanded
 from to_static.ir import INT64, ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, is_half, ops
 from to_static.ir.passes import Replay, simplify
@@ -81,7 +83,10 @@ def _simpler(op: Operation, operands: list[Value]) -> Value | None:
     for value in operands:
         if is_half(value.type.dtype):
             return None
-    return factorized(op, operands) if (simpler := expanded(op, operands)) is None else simpler
+    for rewrite in (in_real_terms, expanded, by_inner_loop, factorized):
+        if (simpler := rewrite(op, operands)) is not None:
+            return simpler
+    return None
 
 
 def _has_lists(values: Sequence[Value]) -> bool:

@@ -10,7 +10,7 @@ from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.executor.cpu.lowerings.parallel import tiles
 from to_static.ir import INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, remove_dead_code
-from to_static.ir.primitives import convolution, effects, elementwise, indexing, linalg, reductions, shapes
+from to_static.ir.primitives import convolution, effects, elementwise, indexing, linalg, reductions, shapes, ufuncs
 from to_static.ir.primitives.shapes import size_of
 from to_static.ir.text.dump import dumped
 
@@ -65,6 +65,8 @@ def _row_operands(op: Operation) -> list[int] | None:
     if op.primitive.elementwise or primitive is shapes.broadcast:
         cut = [k for k, x in enumerate(op.operands) if x.ndim == result.ndim and x.sizes[0] != 1]
         return cut if primitive is not shapes.broadcast or not cut or first.sizes[0] == result.sizes[0] else None
+    if primitive is ufuncs.ufunc:
+        return list(range(len(op.operands)))
     if primitive is linalg.matmul:
         # With few rows and a large factor, it is better shared out by columns.
         has_few_rows = (first.type.shape[0] or _UNKNOWN_SIZE) <= MATMUL_TILE_ROWS

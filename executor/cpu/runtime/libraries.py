@@ -32,7 +32,21 @@ def _python_function(name: str, result: type | None, *arguments: type) -> Callab
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-def _library(file: str) -> jit.Library:
+def keep_for_good(item: object) -> None:
+    _python_function("Py_IncRef", None, ctypes.py_object)(item)
+
+
+def capsule_contents(capsule: object, name: bytes | None = None) -> Any:
+    """As a table of pointers. Raises ValueError if the capsule has another name."""
+    table = ctypes.POINTER(ctypes.c_void_p)
+    return _python_function("PyCapsule_GetPointer", table, ctypes.py_object, ctypes.c_char_p)(capsule, name)
+
+
+def numpy_api(name: str) -> Any:
+    return capsule_contents(getattr(_multiarray_umath, name))
+
+
+def load_library(file: str) -> jit.Library:
     pause = "void @llvm.x86.sse2.pause()" if jit.target().is_x86 else "void @llvm.donothing()"
     text = string.Template(Path(__file__).with_name(file).read_text()).substitute(
         CONTEXT_BYTES=8 * 256,
@@ -48,16 +62,15 @@ def _library(file: str) -> jit.Library:
     for name in re.findall(r"^define \S+ @(ts_\w+)", text, re.MULTILINE):
         llvm.add_symbol(name, library.address(name))
     # Worker threads and NumPy arrays may outlive the interpreter's own clean-up.
-    _python_function("Py_IncRef", None, ctypes.py_object)(library)
+    keep_for_good(library)
     return library
 
 
 @functools.cache
 def core() -> jit.Library:
-    table = _python_function("PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
     for name, position in _NUMPY_API.items():
-        llvm.add_symbol(f"ts_PyArray_{name}", table(_multiarray_umath._ARRAY_API, None)[position])
-    return _library("runtime.ll")
+        llvm.add_symbol(f"ts_PyArray_{name}", numpy_api("_ARRAY_API")[position])
+    return load_library("runtime.ll")
 
 
 def thread_count() -> int:
@@ -72,7 +85,7 @@ def thread_count() -> int:
 @functools.cache
 def load_pool() -> None:
     # The BLAS build has scratch memory for a limited number of callers at once.
-    workers, library = min(thread_count(), 48) - 1, _library("pool.ll")
+    workers, library = min(thread_count(), 48) - 1, load_library("pool.ll")
     ctypes.c_int64.from_address(library.address("ts_worker_count")).value = workers
     reset = ctypes.PYFUNCTYPE(None)(library.address("ts_pool_reset"))
     reset()
@@ -104,7 +117,7 @@ def allocator() -> Callable[[int, int], int | None]:
 def _method() -> int:
     name = ctypes.create_string_buffer(b"compiled_program")
     definition = (ctypes.c_void_p * 4)(ctypes.addressof(name), core().address("ts_enter"), _FASTCALL, None)
-    _python_function("Py_IncRef", None, ctypes.py_object)((name, definition))
+    keep_for_good((name, definition))
     return ctypes.addressof(definition)
 
 

@@ -25,6 +25,7 @@ declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_NoMemory()
+declare ptr @PyErr_Occurred()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare ptr @PyTuple_New(i64)
 declare ptr @PyTuple_GetItem(ptr, i64)
@@ -445,7 +446,12 @@ run_long:
   br label %ran
 ran:
   %status = phi i32 [%short_status, %run_short], [%long_status, %run_long]
-  switch i32 %status, label %failed [i32 0, label %collect_start  i32 2, label %out_of_memory]
+  switch i32 %status, label %failed [i32 0, label %look_for_error  i32 2, label %out_of_memory]
+look_for_error:
+  ; The inner loop of a ufunc may set an exception and return as usual.
+  %error = call ptr @PyErr_Occurred()
+  %has_error = icmp ne ptr %error, null
+  br i1 %has_error, label %failed, label %collect_start
 out_of_memory:
   call ptr @PyErr_NoMemory()
   br label %failed

@@ -1,15 +1,18 @@
 """The library functions that compile, by the function that each one stands in for."""
 
+import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from to_static.boundary import classes, current_trace
+from to_static.ir import ConversionError
 from to_static.numpy_api.arguments import examples
-from to_static.numpy_api.arguments.conversion import Unsupported
+from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.arguments.layout import laid_out
 from to_static.tracing import Arguments, Function, Keywords
 
@@ -17,6 +20,8 @@ Implementation = TypeVar("Implementation", bound=Function)
 
 IMPLEMENTATIONS: dict[Any, Function] = {}
 NAMES: dict[Any, str] = {}
+# By a function's name, then by its module below `scipy`. SciPy is never imported to fill this.
+SCIPY: dict[str, dict[str, Function]] = {}
 # These say rightly when a result is in C order. For the rest that is believed only of arguments in C order.
 _KNOW_THEIR_LAYOUT = frozenset(
     """
@@ -45,6 +50,39 @@ def implements(*names: str, is_listed: bool = True) -> Callable[[Implementation]
     return register
 
 
+def implements_scipy(*names: str) -> Callable[[Implementation], Implementation]:
+    """Register for `scipy.<name>`."""
+
+    def register(implementation: Implementation) -> Implementation:
+        for name in names:
+            module, _, own = name.rpartition(".")
+            SCIPY.setdefault(own, {})[module] = unless_known(implementation)
+        return implementation
+
+    return register
+
+
+def scipy_implementation(function: Function) -> Function | None:
+    name = getattr(function, "__name__", None)
+    for module, implementation in SCIPY.get(name, {}).items() if isinstance(name, str) else ():
+        if getattr(sys.modules.get(f"scipy.{module}"), str(name), None) is function:
+            return _as_scipy_does(function, implementation, f"scipy.{module}.{name}")
+    return None
+
+
+def unless_known(implementation: Implementation) -> Implementation:
+    """Leave a call whose arguments are all known to the library, since its result is then known too."""
+
+    @functools.wraps(implementation)
+    def call(*arguments: object, **keywords: object) -> object:
+        with contextlib.suppress(ConversionError):
+            concrete((arguments, keywords))
+            raise Unsupported
+        return implementation(*arguments, **keywords)
+
+    return cast(Implementation, call)
+
+
 def as_numpy_does(original: Function, implementation: Function, name: str) -> Callable[..., Any]:
     """The implementation, with NumPy to decide on overrides, on what is an error, and on the result's layout."""
     is_sure, is_dispatched = name in _KNOW_THEIR_LAYOUT, hasattr(original, "_implementation")
@@ -71,6 +109,7 @@ def as_numpy_does(original: Function, implementation: Function, name: str) -> Ca
     return call
 
 
+_as_scipy_does = functools.cache(as_numpy_does)
 signature_of = functools.cache(inspect.signature)
 
 

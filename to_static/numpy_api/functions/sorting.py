@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import BOOL, FLOAT64, INT64, Constant, ops
+from to_static.ir import BOOL, FLOAT64, INT64, Constant, is_half, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, index_of, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, Integer, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import is_ordered
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of, shape_of, with_axis
 from to_static.numpy_api.functions.joining import by_mode
-from to_static.numpy_api.functions.registry import implements, require
+from to_static.numpy_api.functions.registry import implements, require, unless_known
 from to_static.numpy_api.functions.ufuncs import compute
 from to_static.tracing import StagedScalar, StandIn, is_number, scalar, weakness
 from to_static.values import StagedArray, array_or_scalar, iteration, new_array
@@ -34,8 +34,8 @@ _PYTHON_INTS_WRAP = _python_ints_wrap()
 def sort(
     a: Operand, axis: Axis = -1, kind: str | None = None, order: Order = None, *, stable: bool | None = None
 ) -> StagedArray:
-    _is_stable(kind, order, stable)
-    return new_array(ops.sort(*with_axis(a, axis)), is_ordered(a))
+    is_stable = _is_stable(kind, order, stable)
+    return new_array(ops.sort(*with_axis(a, axis), stable=is_stable), is_ordered(a))
 
 
 def _is_stable(kind: str | None, order: Order, stable: bool | None) -> bool:
@@ -49,6 +49,20 @@ def argsort(
 ) -> StagedArray:
     require(kind is None or (isinstance(kind, str) and kind[:1] not in "hH"))
     return new_array(ops.argsort(*with_axis(np.atleast_1d(as_array(a)), axis), stable=_is_stable(kind, order, stable)))
+
+
+def _partitioned(a: Operand, kth: Operand, axis: Axis, gives_order: bool) -> StagedArray:
+    (x, along), pivots = with_axis(a, axis), value_of(kth)
+    require(pivots.ndim < 2 and pivots.dtype.kind == "i" and not is_half(x.dtype))
+    pivots, size = ops.flatten(ops.cast(pivots, INT64)), ops.dim(x, along)
+    low, high = ops.reduce("minimum", pivots), ops.reduce("maximum", pivots)
+    fits = ((low >= -size) & (high < size)) | ops.same(ops.size(x), 0)
+    ops.check(fits, ValueError, "kth(={}) out of bounds ({})", ops.where(high < size, low + size, high), size)
+    return new_array(ops.partition(x, pivots, along, gives_order), gives_order or is_ordered(a))
+
+
+implements("partition")(unless_known(lambda a, kth, axis=-1: _partitioned(a, kth, axis, gives_order=False)))
+implements("argpartition")(unless_known(lambda a, kth, axis=-1: _partitioned(a, kth, axis, gives_order=True)))
 
 
 @implements("lexsort")

@@ -24,6 +24,7 @@ def _unary(name: str) -> Callable[[Value], Value]:
     return lambda x: ops.elementwise(name, _real(x))
 
 
+# These fuse with their neighbours, and every backend has them. Any other ufunc is called by its name.
 UFUNCS: dict[str, Callable[..., Value]] = {
     **{name: _unary(name) for name in "erf erfc erfinv gamma gammaln ndtri expm1 log1p cbrt exp2".split()},
     "psi": lambda x: ops.elementwise("polygamma", _real(x), order=0),
@@ -31,11 +32,10 @@ UFUNCS: dict[str, Callable[..., Value]] = {
     "logit": lambda p: ops.log(p / (1 - p)),
     "log_expit": ops.log_sigmoid,
     "ndtr": lambda x: ops.normal_cdf(_real(x)),
-    "xlogy": ops.x_log_y,
-    "xlog1py": lambda x, y: ops.x_log_y(x, y, ops.log1p),
+    "xlogy": lambda x, y: ops.x_log_y(_real(x), y),
+    "xlog1py": lambda x, y: ops.x_log_y(_real(x), y, ops.log1p),
     "entr": ops.entropy,
     "rel_entr": ops.relative_entropy,
-    "betaln": ops.log_beta,
     "exprel": ops.exprel,
 }
 

@@ -1,5 +1,6 @@
 """Universal functions: promotion, `out=` and `where=`, and the methods of a ufunc."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable
@@ -10,6 +11,8 @@ import numpy as np
 
 from to_static.boundary import classes, current_trace
 from to_static.ir import BOOL, INT64, Constant, Value, is_inexact, ops
+from to_static.ir.primitives.ufuncs import loop_of, name_of_ufunc
+from to_static.ir.types import DTYPE_NAMES
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported, as_array, cast_number, supported_dtype, value_of
 from to_static.numpy_api.arguments.kinds import Casting, DType, Operand
@@ -135,20 +138,33 @@ def compute(
 ) -> Any:
     """The result as one IR value, or a tuple of them. `function` stands in for the ufunc's own."""
     table = UFUNCS if getattr(np, ufunc.__name__, None) is ufunc else special.UFUNCS
-    if (function := function or table.get(ufunc.__name__)) is None:
-        raise Unsupported
+    function, name = function or table.get(ufunc.__name__), name_of_ufunc(ufunc)
+    require(function or name)
     operands = [item if is_number(item) else value_of(item) for item in inputs]
     loops = loop_dtypes(ufunc, operands, dtype, casting)
     if len(loops) > 1:
         raise AmbiguousKind(next(x for x in operands if isinstance(x, StagedScalar) and isinstance(x.weak, Value)))
-    dtypes = [supported_dtype(each) for each in loops.pop()[: ufunc.nin]]
-    if ufunc in COMPARISONS and dtypes[0].kind in "iu":
+    loop = loops.pop()
+    require(function or all(each in DTYPE_NAMES for each in loop))
+    dtypes = [supported_dtype(each) for each in loop[: ufunc.nin]]
+    if function and ufunc in COMPARISONS and dtypes[0].kind in "iu":
         if dtypes[0] != dtypes[1] or any(_may_not_fit(x, dtypes[0]) for x in operands):
             return _compare_integers(function, operands)
     values = [ops.cast(x, to) if isinstance(x, Value) else cast_number(x, to) for x, to in zip(operands, dtypes)]
     if ufunc is np.power and where is not True and dtypes[0].kind == "i":
         values[1] = ops.where(mask_of(where), values[1], 0)  # An exponent that is left out may be negative.
-    return function(*values)
+    if function is not None:
+        with contextlib.suppress(Unsupported):
+            return function(*values)
+    return _by_name(name, values, loop)
+
+
+def _by_name(name: str | None, values: list[Value], loop: tuple[np.dtype, ...]) -> Value | tuple[Value, ...]:
+    """Through the ufunc's own inner loop. Known operands are left to the library, whose result is then known too."""
+    if name is None or all(isinstance(x, Constant) for x in values) or loop_of(name, loop[: len(values)]) != loop:
+        raise Unsupported
+    results = ops.call_ufunc(name, *values)
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _compare_integers(compare: Callable[[Value, Value], Value], operands: list[Any]) -> Value:

@@ -1,0 +1,60 @@
+"""Expressions that must run with no call into Python, and agree with NumPy and SciPy and with finite differences."""
+
+import importlib.util
+
+import numpy as np
+
+import to_static as ts
+from tests.dy2static import oracle
+
+_IMPORTS = "import cmath, numpy as np, scipy.fft, scipy.linalg as sl, scipy.ndimage, scipy.signal, scipy.special as sp"
+
+
+def define(folder, parameters, expression):
+    (path := folder / f"generated_{len(list(folder.iterdir()))}.py").write_text(
+        f"{_IMPORTS}\ndef f({parameters}): return {expression}\n"
+    )
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module.f
+
+
+def assert_native(compiled, *arguments):
+    """Raising an exception is the one call that may be left."""
+    listed = str(compiled.explain(*arguments)).partition("\nHost calls: ")[2].partition("\nRetraces")[0].splitlines()
+    assert listed
+    assert not [line for line in listed[1:] if not line.lstrip().startswith("raise")]
+
+
+def check_values(function, *arguments, dynamic=False, backend="native", tolerance=0.0):
+    specs = [ts.static.InputSpec([None] * x.ndim, x.dtype) for x in arguments]
+    compiled = ts.to_static(function, specs if dynamic else None, backend=backend)
+    got, want = oracle.observe(compiled, arguments), oracle.observe(function, arguments)
+    oracle.assert_same_call(got, want, "call", tolerance)
+    if backend == "native" and want.error is None:
+        assert_native(compiled, *arguments)
+    return want
+
+
+def loss_of(function, arguments):
+    """A real function of one vector that holds every float argument, and that vector."""
+    ends = np.cumsum([x.size for x in arguments]).tolist()
+    pieces = tuple((end - x.size, end, x.shape) for end, x in zip(ends, arguments))
+
+    def loss(packed):
+        total = 0.0
+        for leaf in oracle.leaves(function(*[packed[start:end].reshape(shape) for start, end, shape in pieces])):
+            if (flat := np.ravel(leaf)).dtype.kind in "fc":
+                mixed = flat.real + 0.7 * flat.imag
+                total = total * 0.9 + (np.cos(np.arange(len(flat))) * np.arcsinh(mixed + 0.3)).sum()
+        return total
+
+    return loss, np.concatenate([x.ravel() for x in arguments])
+
+
+def check_gradient(function, *arguments, backend="native"):
+    loss, packed = loss_of(function, arguments)
+    compiled, want = ts.to_static(ts.value_and_grad(loss), backend=backend), oracle.central_differences(loss, (packed,))
+    np.testing.assert_allclose(compiled(packed)[1], want, atol=2e-6 * (1 + np.abs(want).max()), equal_nan=False)
+    if backend == "native":
+        assert_native(compiled, packed)
