@@ -255,7 +255,7 @@ def store_result(
     if not isinstance(out, StagedArray):
         raise TypeError("return arrays must be of ArrayType")
     if broadcasts is None:
-        require(name not in ("ifft2", "irfft2"))  # NumPy ignores `out` in those two.
+        require(name not in ("ifft2", "irfft2", "hfft"))  # NumPy ignores `out` in those.
         if not (broadcasts := name in _LIKE_UFUNCS):
             only_rounds = out.dtype.kind == result.dtype.kind == "f" and name not in ("dot", "take", "compress")
             require((out.dtype == result.dtype or only_rounds) and len(out.sizes) == result.ndim)
