@@ -58,7 +58,7 @@ class WithoutEffects(Replay):
     """For running a forward pass a second time."""
 
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if op.primitive is effects.host and op.results:
+        if op.primitive.writes and op.results:
             cause = "this gradient would have to make this call a second time, and could get another result"
             raise ConversionError(cause, "Draw random numbers outside the function, and pass them in.", op.location)
         return [] if op.primitive in (effects.host, effects.store) else super().operation(op, operands)

@@ -1,7 +1,7 @@
 """Compiles a program to native code."""
 
 from to_static.executor.cpu.llvm.code import Code, Module
-from to_static.executor.cpu.lowerings import ends, parallel
+from to_static.executor.cpu.lowerings import draws, ends, parallel
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
 from to_static.executor.cpu.lowerings.host import HostCalls
@@ -50,7 +50,7 @@ def compile_native(program: Program) -> Executable:
 def compile_once(source: Program, clock: Clock | None = None) -> Executable:
     program = _rewritten(source)
     types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
-    releases_gil = not _is_short(program)
+    releases_gil, locks = not _is_short(program), draws.locks_for(program)
     text, compiler = _generate(program, clock)
     host = HostCalls(compiler.host.numbers)
     with jit.lock:
@@ -62,7 +62,9 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
         library = jit.Library(text, title=program.name)
         if clock is not None:
             clock.library = library
-        function = libraries.python_callable(library, types[0], types[1], host, releases_gil)
+        function = locks.holding(
+            libraries.python_callable(library, types[0], types[1], locks.releasing(host), releases_gil)
+        )
     if not any(isinstance(value.type, ListType) for value in source.inputs + source.outputs):
         return function
     outputs = [value.type for value in source.outputs]
