@@ -83,7 +83,7 @@ REFUSED = {
     "everyday.generator_seeded_inside_gives_the_same_stream_each_call": "`default_rng` runs in Python",
     "exceptions.generator_manager_defined_inside_is_used_while_nothing_raises": "`print` runs in Python",
     "exceptions.manager_is_given_a_traceback": "`print` runs in Python",
-    "host_calls.generators_made_inside_are_objects": "a saved program cannot give",
+    "host_calls.generators_made_inside_are_objects": "`default_rng` runs in Python",
     "host_calls.library_writes_reach_the_array": "`solve_triangular` runs in Python",
     "host_calls.callback_gives_a_result_of_a_known_form": "`_in_python` runs in Python",
     "host_calls.text_made_by_the_run_is_taken_apart": "a saved program cannot give",

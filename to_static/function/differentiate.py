@@ -9,20 +9,22 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import mark_gradient
-from to_static.boundary import Handler, current_trace
+from to_static.boundary import Handler, current_trace, foreign
 from to_static.function.static_function import DEFAULT_BACKEND, StaticFunction
-from to_static.ir import Constant, Value, ops
+from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import FLOAT64, is_float, is_inexact
+from to_static.numpy_api.sparse_formats import is_sparse, staged
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor import Tensor, wrap
 from to_static.tracing import StagedScalar, ends_trace, family_of, ir_value_of, is_number, scalar, settle, weakness
 from to_static.tracing.markers import Function, HostObject, Keywords, NeedsConcrete, type_of
 from to_static.tracing.ownership import Inlined
-from to_static.values import StagedArray, items_of, new_array
+from to_static.values import StagedArray, items_of, new_array, sparse
 from to_static.values.arrays.encoded import Encoded, encoded
 from to_static.values.arrays.encodings import TIMES
 from to_static.values.arrays.given import tracked_in_place
+from to_static.values.sparse import FIELDS, format_of
 
 
 def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
@@ -82,11 +84,26 @@ def _mapped(function: Callable[[object], Any], item: object, other: Callable[...
         return encoded(item.cls, item.dtype, leaves)
     if isinstance(item, Encoded | TIMES):
         return function(item)
+    if is_sparse(item):
+        return _mapped_entries(function, item, keeps_zeros=other is not np.zeros_like)
     if (items := items_of(item)) is not None:
         raise NeedsConcrete("the length of a list that is differentiated", items.witness(), "Pass an array instead.")
     if (parts := attributes.parts_or_fields(item)) is not None:
         return current_trace().heap.new(parts[0].build([_mapped(function, child, other) for child in parts[1]]))
     return item if item is None or isinstance(item, str) else function(item)
+
+
+def _mapped_entries(function: Callable[[object], Any], item: object, keeps_zeros: bool) -> object:
+    """The gradient of a sparse matrix has the same pattern."""
+    trace = current_trace()
+    if format_of(type_of(item)) not in FIELDS or foreign.is_foreign(item) or not sparse.is_enabled():
+        reason = trace.policy.reasons.get(sparse.ALL_SPARSE, "its format, or something that is done with it")
+        cause = f"this sparse matrix has no gradient, since only SciPy can handle {reason}"
+        raise ConversionError(cause, "Give it as CSR, CSC or COO, and use only the operations that the docs list.")
+    matrix = staged(item)
+    result = matrix.holding(function(matrix.stored), matrix.zeros if keeps_zeros else None)
+    result.is_borrowed = keeps_zeros
+    return result
 
 
 class _Leaves:

@@ -13,7 +13,8 @@ import numpy as np
 from to_static.executor.cpu.runtime.generators import SHARES_BINOMIALS
 from to_static.ir import FLOAT32, FLOAT64, INT64, Constant, ConversionError, Value, ops
 from to_static.ir.primitives.draws import GENERATOR, LEGACY
-from to_static.numpy_api.arguments.conversion import Unsupported, concrete, value_of
+from to_static.numpy_api.arguments.conversion import Unsupported
+from to_static.numpy_api.arguments.requirements import known, numbers, require
 from to_static.numpy_api.arguments.shapes import new_shape
 from to_static.tracing import Function, scalar
 from to_static.values import StagedArray, new_array
@@ -32,28 +33,6 @@ def method(names: str, *sources: str) -> Callable[[Function], Function]:
         return function
 
     return register
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise Unsupported
-
-
-def known(item: object) -> object:
-    try:
-        return concrete(item)
-    except ConversionError:
-        raise Unsupported from None
-
-
-def numbers(item: object, dtype: np.dtype | None = None) -> Value:
-    """An argument as an array, in a dtype that holds all of its own."""
-    try:
-        value = value_of(item)
-    except (ConversionError, TypeError, ValueError):
-        raise Unsupported from None
-    require(dtype is None or np.can_cast(value.dtype, dtype))
-    return value if dtype is None else ops.cast(value, dtype)
 
 
 def sizes_of(size: object) -> Sizes:
@@ -255,7 +234,7 @@ method("randn", LEGACY)(lambda stream, *sizes: METHODS[LEGACY, "standard_normal"
 def _standard(
     name: str, stream: ops.Stream, size: object, dtype: object, out: object, *parameters: Value, **options: object
 ) -> object:
-    result = np.dtype(known(dtype))  # type: ignore[call-overload]
+    result = np.dtype(known(dtype))
     require(result in (FLOAT32, FLOAT64))
     if out is not None:
         is_plain = isinstance(out, StagedArray) and out.is_ordered and layouts.is_contiguous(out)
@@ -311,7 +290,7 @@ def _bound(item: object, less: int, dtype: np.dtype) -> tuple[Value, Value, Valu
 
 def _between(stream: ops.Stream, low: object, high: object, size: object, dtype: object, is_closed: bool) -> object:
     low, high = (0, low) if high is None else (low, high)
-    result = np.dtype(known(dtype))  # type: ignore[call-overload]
+    result = np.dtype(known(dtype))
     require(result.kind in "biu" and result.isnative)
     first, is_small, starts_above = _bound(low, 0, result)
     last, ends_below, is_large = _bound(high, not is_closed, result)

@@ -8,19 +8,9 @@ from to_static.boundary import call_on_host
 from to_static.executor.cpu.runtime.generators import SHARES_BINOMIALS
 from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.ir.primitives.draws import GENERATOR, LEGACY
+from to_static.numpy_api.arguments.requirements import known, numbers, require
 from to_static.numpy_api.arguments.shapes import axis_of
-from to_static.numpy_api.distributions import (
-    METHODS,
-    as_result,
-    common_sizes,
-    constrain,
-    known,
-    method,
-    numbers,
-    reject,
-    require,
-    sizes_of,
-)
+from to_static.numpy_api.distributions import METHODS, as_result, common_sizes, constrain, method, reject, sizes_of
 from to_static.tracing import branch, is_number
 from to_static.values import StagedArray, array_or_scalar, new_array
 

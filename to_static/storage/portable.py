@@ -7,7 +7,7 @@ import numpy as np
 
 from to_static.ir import ArrayType, Builder, Constant, ConversionError, Operation, Program, Value
 from to_static.ir.passes import Replay, simplify
-from to_static.ir.primitives import control, draws, effects, lists
+from to_static.ir.primitives import control, draws, effects, lists, sparse
 from to_static.ir.text.dump import dumped
 from to_static.tensor.creation import DRAWS
 
@@ -42,6 +42,9 @@ class _Portable(Replay):
         if op.primitive is draws.draw:
             cause = f"this draws from a generator of this process, so it cannot be {self.refusal}"
             raise ConversionError(cause, "Draw outside the function, and pass the numbers in.", op.location)
+        if op.primitive is sparse.sparse_solve:
+            cause = f"`spsolve` runs in Python, so it cannot be {self.refusal}"
+            raise ConversionError(cause, "Remove the call, or make it outside the function.", op.location)
         if op.primitive is effects.check:
             error, message = standard_error(attributes["error"], attributes["message"])
             return self.builder.add(op.primitive, operands, {"error": error, "message": message})

@@ -190,6 +190,7 @@ class Family(Generic[T]):
 
 
 _families: dict[type, Family] = {object: Family()}
+_named_families: dict[str, tuple[str, Family]] = {}
 F = TypeVar("F", bound=Family)
 
 
@@ -203,7 +204,19 @@ def family(*classes: type) -> Callable[[type[F]], type[F]]:
     return register
 
 
+def family_by_name(package: str, *names: str) -> Callable[[type[F]], type[F]]:
+    """For exactly these classes of a package that we must not import."""
+
+    def register(cls: type[F]) -> type[F]:
+        _named_families.update(dict.fromkeys(names, (f"{package}.", cls())))
+        return cls
+
+    return register
+
+
 def family_for(cls: type) -> Family:
+    if (named := _named_families.get(cls.__name__)) is not None and str(cls.__module__).startswith(named[0]):
+        return named[1]
     for base in cls.__mro__:
         if base in _families:
             break

@@ -1,7 +1,7 @@
 """The families of NumPy's and Python's values. Importing this registers them."""
 
 from to_static.tracing import Role, declare
-from to_static.values import generators, iteration, objects
+from to_static.values import generators, iteration, objects, sparse
 from to_static.values.arrays import families as array_families
 from to_static.values.arrays.staged import Flat, StagedArray, WrappedArray, array_or_scalar, new_array, read_only
 from to_static.values.containers import dict_views

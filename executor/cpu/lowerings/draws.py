@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from to_static.executor.cpu.llvm import views
-from to_static.executor.cpu.llvm.arrays import Array, Lanes, Position, Splat, Strided
+from to_static.executor.cpu.llvm.arrays import Splat, Strided
 from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm
@@ -19,6 +19,7 @@ from to_static.executor.cpu.llvm.samplers import (
     until_accepted,
 )
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers, refined
+from to_static.executor.cpu.lowerings.elements import element, put, whole
 from to_static.executor.cpu.runtime import generators
 from to_static.ir import INT64, Operation, Program
 from to_static.ir.primitives import draws
@@ -37,21 +38,9 @@ def locks_for(program: Program) -> generators.Locks:
     return generators.Locks({k: drawn[value] for k, value in enumerate(program.inputs) if value in drawn})
 
 
-def _element(compiler: Compiler, array: Array, *index: Int) -> Number:
-    return array.at(Lanes(compiler.code), tuple(map(Position, index[: len(array.shape)])))
-
-
-def _put(compiler: Compiler, array: Strided, value: Number, *index: Int) -> None:
-    array.put(Lanes(compiler.code), tuple(map(Position, index)), value)
-
-
-def _whole(compiler: Compiler, number: Int) -> Number:
-    return Number(compiler.code, str(number), INT64)
-
-
 def _count_up(compiler: Compiler, row: Strided) -> None:
     with compiler.code.loop(row.shape[0]) as position:
-        _put(compiler, row, _whole(compiler, position), position)
+        put(compiler, row, whole(compiler, position), position)
 
 
 def _shuffle(compiler: Compiler, row: Strided, swaps: Int, up_to: Callable[[Number], Number]) -> None:
@@ -59,10 +48,10 @@ def _shuffle(compiler: Compiler, row: Strided, swaps: Int, up_to: Callable[[Numb
     code = compiler.code
     with code.loop(swaps) as turn:
         last = code.sub(code.sub(row.shape[0], 1), turn)
-        other = up_to(_whole(compiler, last)).text
-        a, b = _element(compiler, row, last), _element(compiler, row, other)
-        _put(compiler, row, b, last)
-        _put(compiler, row, a, other)
+        other = up_to(whole(compiler, last)).text
+        a, b = element(compiler, row, last), element(compiler, row, other)
+        put(compiler, row, b, last)
+        put(compiler, row, a, other)
         code.spend(_WORK)
 
 
@@ -75,7 +64,7 @@ def _order(compiler: Compiler, op: Operation, sampler: Sampler, target: Strided)
 
 def _subset(compiler: Compiler, op: Operation, sampler: GeneratorSampler, target: Strided) -> None:
     code, shuffles = compiler.code, dict(op.attributes["options"])["shuffle"]
-    total, count = _whole(compiler, compiler.integer(op.operands[1])), _whole(compiler, target.shape[0])
+    total, count = whole(compiler, compiler.integer(op.operands[1])), whole(compiler, target.shape[0])
 
     def up_to(most: Number) -> Number:
         return sampler.integers(most.like(0), most)
@@ -94,7 +83,7 @@ def _subset(compiler: Compiler, op: Operation, sampler: GeneratorSampler, target
 
 def _by_floyd(compiler: Compiler, target: Strided, total: Number, up_to: Callable[[Number], Number]) -> None:
     """Each turn draws from one number more. One that is taken already gives way to that new number."""
-    code, count = compiler.code, _whole(compiler, target.shape[0])
+    code, count = compiler.code, whole(compiler, target.shape[0])
     mask = covering_mask(count.named((2 * count).text, UINT64))
     taken = compiler.allocate(INT64, [(mask + 1).text])
     compiler.fill(taken, Splat(-1, INT64, taken.shape))
@@ -104,16 +93,16 @@ def _by_floyd(compiler: Compiler, target: Strided, total: Number, up_to: Callabl
 
         def probe() -> tuple[Number, Number]:
             cursor.set((place := cursor.get() & mask) + 1)
-            found = _element(compiler, taken, place.text)
+            found = element(compiler, taken, place.text)
             return place, (found < 0) | found.compare("eq", number)
 
         return until_accepted(code, probe)
 
     with code.loop(target.shape[0]) as turn:
-        drawn = up_to(newest := total - count + _whole(compiler, turn))
-        chosen = (_element(compiler, taken, place_of(drawn).text) < 0).where(drawn, newest)
-        _put(compiler, taken, chosen, place_of(chosen).text)
-        _put(compiler, target, chosen, turn)
+        drawn = up_to(newest := total - count + whole(compiler, turn))
+        chosen = (element(compiler, taken, place_of(drawn).text) < 0).where(drawn, newest)
+        put(compiler, taken, chosen, place_of(chosen).text)
+        put(compiler, target, chosen, turn)
     compiler.free(taken.buffers[0])
 
 
@@ -122,16 +111,16 @@ def _multinomial(compiler: Compiler, op: Operation, sampler: GeneratorSampler, t
     compiler.fill(target, Splat(0, INT64, target.shape))
     with code.loops(target.shape[:-1]) as outer:
         rows = (views.sliced(code, x, [*outer[: len(x.shape) - 1], None]) for x in (target, chances))
-        pointers, trials = [("ptr", x.pointer) for x in rows], _element(compiler, compiler[op.operands[1]], *outer)
+        pointers, trials = [("ptr", x.pointer) for x in rows], element(compiler, compiler[op.operands[1]], *outer)
         sampler.call("multinomial", None, trials, *pointers, ("i64", target.shape[-1]), setup)
         code.spend(code.mul(target.shape[-1], _WORK))
 
 
 def _hypergeometric_rows(compiler: Compiler, op: Operation, sampler: GeneratorSampler, target: Strided) -> None:
     code, colours = compiler.code, compiler.written_out(op.operands[1])
-    total = Variable(_whole(compiler, 0))
+    total = Variable(whole(compiler, 0))
     with code.loop(colours.shape[0]) as position:
-        total.set(total.get() + _element(compiler, colours, position))
+        total.set(total.get() + element(compiler, colours, position))
     compiler.fill(target, Splat(0, INT64, target.shape))
     method = dict(op.attributes["options"])["method"]
     given = ("i64", colours.shape[0]), ("ptr", colours.pointer), ("i64", compiler.integer(op.operands[2]))
@@ -157,8 +146,8 @@ def _elements(compiler: Compiler, op: Operation, sampler: Sampler, target: Strid
         if isinstance(sampler, PythonSampler) and method == "gauss":
             drawn = sampler.gauss(_pointer_to_generator(compiler, op))
         else:
-            drawn = sampler.sample(method, dtype, *(_element(compiler, x, *index) for x in parameters))
-        _put(compiler, target, drawn, *index)
+            drawn = sampler.sample(method, dtype, *(element(compiler, x, *index) for x in parameters))
+        put(compiler, target, drawn, *index)
         code.spend(_WORK)
 
 

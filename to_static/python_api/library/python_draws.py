@@ -8,7 +8,7 @@ from to_static.boundary import current_trace, foreign
 from to_static.boundary.trials import Trial
 from to_static.ir import INT64, ops
 from to_static.numpy_api.arguments.conversion import Unsupported, index_of
-from to_static.numpy_api.distributions import require
+from to_static.numpy_api.arguments.requirements import require
 from to_static.tracing import ends_trace, is_number, number_value, scalar
 
 _TRACED = frozenset(
