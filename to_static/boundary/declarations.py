@@ -90,7 +90,7 @@ def is_public(function: object) -> bool:
     return not name.startswith("_") and any(item is function for item in offered)
 
 
-def _bound(function: Function, arguments: Arguments, keywords: Keywords) -> tuple[Keywords, set[str]]:
+def bound_arguments(function: Function, arguments: Arguments, keywords: Keywords) -> tuple[Keywords, set[str]]:
     """What was passed, by name, and the names of all parameters. Some functions written in C do not say."""
     try:
         signature = inspect.signature(function)
@@ -112,7 +112,7 @@ def effects_of(function: Function, arguments: Arguments, keywords: Keywords) -> 
     effects = next(filter(None, rows), Effects.UNKNOWN)
     if effects is not Effects.PURE or parts[0] not in ("scipy", "statistics"):
         return effects
-    given, parameters = _bound(function, arguments, keywords)
+    given, parameters = bound_arguments(function, arguments, keywords)
     if name != "rvs" and _SEEDS.isdisjoint({*given, *parameters}):
         return effects
     is_seeded = any(type(given.get(seed)) is int for seed in _SEEDS)
@@ -128,7 +128,7 @@ def is_log(function: object) -> bool:
 
 def written_arguments(function: Function, arguments: Arguments, keywords: Keywords) -> list[object]:
     """The arguments that a declared function may change in place."""
-    given, name = _bound(function, arguments, keywords)[0], getattr(function, "__name__", "")
+    given, name = bound_arguments(function, arguments, keywords)[0], getattr(function, "__name__", "")
     may_overwrite = any(key.startswith(("overwrite", "inplace")) and item is not False for key, item in given.items())
     if may_overwrite or (name == "nan_to_num" and given.get("copy", True) is not True):
         return [*arguments, *keywords.values()]

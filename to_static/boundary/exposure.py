@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from to_static.boundary.foreign import is_foreign
@@ -15,6 +14,18 @@ from to_static.tracing.markers import TraceAgain
 
 if TYPE_CHECKING:
     from to_static.boundary.outside import Outside
+
+# How to read each kind of variable, from its owner and its name, without running any code of the user's.
+_PROBES = {
+    "global": "{0}.get({1})",
+    "cell": "contents({0})",
+    "member": "own[{1}] if {1} in (own := getattr({0}, '__dict__', ())) else static({0}, {1}, None)",
+}
+
+
+class Probes:
+    # Gives what the variables and containers that the trace has read now hold, once the trace is complete.
+    read: Callable[[Objects], list[object]] | None = None
 
 
 class Exposure:
@@ -28,16 +39,12 @@ class Exposure:
         self.containers: list[str] = []
         # Those of lists of such containers.
         self.columns: list[str] = []
-        self._probes: list[Callable[[Objects], list[object]]] = []
+        self.probes = Probes()
 
     def finish(self) -> None:
         self._leave_changed_objects_to_host()
         if self.is_verified:
-            self._add_probes()
-
-    def state(self, objects: Objects) -> list[object]:
-        """What the variables and containers that the trace has read now hold."""
-        return [item for probe in self._probes for item in probe(objects)]
+            self._write_probes()
 
     def _leave_changed_objects_to_host(self) -> None:
         """What was read from such an object may not hold after a host call."""
@@ -47,22 +54,21 @@ class Exposure:
             self.outside.trace.policy.on_host |= changed
             raise TraceAgain
 
-    def _add_probes(self) -> None:
+    def _write_probes(self) -> None:
+        namespace: dict[str, object] = {"contents": cell_contents, "static": inspect.getattr_static, "held": _held_by}
+        parts, sources = [], self.outside.trace.host_sources
         for variable in self.outside.variables.values():
             is_data = not callable(variable.real) and not isinstance(variable.real, types.ModuleType)
             if is_data and (variable.real is not MISSING or variable.kind != "global"):
-                self.outside.trace.host_sources.add(variable.owner)
-                self._probes.append(functools.partial(_held_by, variable.kind, variable.owner, variable.name))
-        for kind, sources in (("container", self.containers), ("column", self.columns)):
-            self.outside.trace.host_sources.update(sources)
-            self._probes += (functools.partial(_held_by, kind, source, "") for source in sources)
+                sources.add(variable.owner)
+                namespace[name := f"name{len(namespace)}"] = variable.name
+                parts.append(_PROBES.get(variable.kind, _PROBES["member"]).format(f"objects[{variable.owner!r}]", name))
+        sources.update(self.containers, self.columns)
+        parts += [f"*held([objects[{source!r}]])" for source in self.containers]
+        parts += [f"*held(objects[{source!r}])" for source in self.columns]
+        if parts:
+            self.probes.read = eval(compile(f"lambda objects: [{', '.join(parts)}]", "<to_static>", "eval"), namespace)
 
 
-def _held_by(kind: str, source: str, name: str, objects: Objects) -> list[object]:
-    owner = objects[source]
-    if kind in ("container", "column"):
-        containers = owner if kind == "column" else [owner]
-        return [item for each in containers for item in ([*each, *each.values()] if isinstance(each, dict) else each)]
-    if kind == "cell":
-        return [cell_contents(owner)]
-    return [owner.get(name) if kind == "global" else inspect.getattr_static(owner, name, None)]
+def _held_by(containers: Iterable[Collection[object]]) -> list[object]:
+    return [item for each in containers for item in ([*each, *each.values()] if isinstance(each, dict) else each)]

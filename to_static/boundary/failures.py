@@ -14,7 +14,7 @@ import numpy as np
 
 from to_static.boundary import foreign
 from to_static.boundary.host import call_on_host
-from to_static.boundary.running import HostFunction
+from to_static.boundary.running import on_run
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state, write_backs
 from to_static.ir import Block, Constant, ConversionError, Kind, Location, Primitive, Value, bind, ops
@@ -220,7 +220,7 @@ class Failures:
             failure.__dict__[IS_PLACED] = run.objects[HAS_RAISED] = True
             raise failure.with_traceback(failure.__traceback__ or traceback_of(locations))
 
-        bind(effects.host, *exporter.values, function=HostFunction(name, run, only_raises=error is not None), types=())
+        bind(effects.host, *exporter.values, function=on_run(name, run, only_raises=error is not None), types=())
 
     def _check_that_fails(self, error: BaseException | Staged) -> None:
         parts: tuple[Any, ...] = () if isinstance(error, Staged) else error.args

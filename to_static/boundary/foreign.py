@@ -14,8 +14,9 @@ import numpy as np
 from to_static import rewrite
 from to_static.boundary import lending
 from to_static.boundary.class_variables import is_made_here
-from to_static.boundary.host import OPAQUE, call_on_host
+from to_static.boundary.host import call_on_host
 from to_static.boundary.lending import Lendable
+from to_static.boundary.results import OPAQUE
 from to_static.boundary.trace import active_trace, current_trace
 from to_static.ir import ConversionError, ops
 from to_static.tracing import family_of, markers, settle
@@ -92,7 +93,10 @@ def _is_users_code(item: object) -> bool:
 
 def holds_users_code(items: object) -> bool:
     """Also an object of a library that may hold some, as a LinearOperator does."""
-    return any(_is_users_code(item) or (callable(item) and is_users_class(type(item))) for item in nested(items))
+    owners = (item.__self__ if isinstance(item, types.MethodType) else item for item in nested(items) if callable(item))
+    return any(map(_is_users_code, nested(items))) or any(
+        is_users_class(type(owner)) and not isinstance(owner, type) for owner in owners
+    )
 
 
 def require_not_followed(items: object) -> None:
@@ -123,7 +127,8 @@ def call(
         _expose(item, name)
     arrays = [item for item in given if isinstance(item, Lendable)]
     trace.outside.exposure.is_verified = True
-    result = lending.call_lending(function, arguments, keywords, sample, arrays, name=name, may_keep=True)
+    why = trace.policy.reasons.get(getattr(function, "__code__", None), "it is given to `ts.callback`" * is_meant)
+    result = lending.call_lending(function, arguments, keywords, sample, arrays, name=name, may_keep=True, why=why)
     changed = Dead(
         f"this value was given to `{name}`, which may have changed it or kept it",
         "Give that call a copy if it only reads. If it makes a change, write that change out in Python.",

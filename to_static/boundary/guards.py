@@ -1,9 +1,10 @@
 """The guard function's source. It reads what the trace read, and decides whether the program still applies."""
 
 import itertools
+import operator
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from types import CellType
 from typing import Any
 
@@ -51,6 +52,7 @@ _HELPERS = {
     "array": np.array,
     "bits": struct.Struct("d").pack,
     "contents": cell_contents,
+    "is_": operator.is_,
     "overlap": overlap,
 }
 
@@ -94,7 +96,11 @@ class Guards:
 
     def require_alike(self, view: Function, source: str, real: object, meaning: str) -> None:
         """`view` must find in the guard variable what it finds in `real` now."""
-        self.require_equal(f"{self.constant(view)}({source})", view(real), meaning)
+        test = f"{self.constant(view)}({source}) == {self.constant(view(real))}"
+        if view is typed_members and isinstance(real, Collection):
+            members = self.constant(tuple(real))
+            test = f"(len({source}) == {len(real)} and all(map(is_, {source}, {members}))) or {test}"
+        self.require(test, meaning)
 
     def meanings(self) -> list[str]:
         return list(dict.fromkeys(meaning for _, meaning in self.lines if meaning is not None))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, NoReturn
 
-from to_static.boundary.host import OPAQUE, call_on_host
-from to_static.boundary.running import HostFunction
+from to_static.boundary.host import call_on_host
+from to_static.boundary.results import OPAQUE
+from to_static.boundary.running import on_run
 from to_static.boundary.signals import flag_address, take
 from to_static.boundary.trace import CallTrace
 from to_static.boundary.write_backs import has_unwritten_state
@@ -97,7 +98,7 @@ class Interrupts:
         for body in self._careless if self.are_deferred else ():
             with self.trace.inside(body):
                 with self.trace.inside(Block()) as leaving:
-                    bind(effects.host, function=HostFunction("raise", _raise_pending, only_raises=True), types=())
+                    bind(effects.host, function=on_run("raise", _raise_pending, only_raises=True), types=())
                 ops.add_if(bind(effects.interrupted, self._address), leaving, Block())
 
 

@@ -97,6 +97,9 @@ class Outside:
                 guards.require(f"{guards.constant(current)}() == {current()}", "CuPy's current device is the same")
                 self.trace.placement.note_array(current(), f"the result of `{path}`")
             return twin
+        if str(type(real).__module__).startswith("numba.core.types.scalars") and hasattr(np, str(real)):
+            guards.require_same(source, real, f"{path} is Numba's {real}")
+            return getattr(np, str(real))
         if cupy is not None and real is cupy.get_array_module:
             return array_module
         if isinstance(real, _SAME_BY_IDENTITY):
@@ -282,8 +285,8 @@ class Outside:
         if _is_part_of_library(namespace, found := namespace.get(name, vars(builtins).get(name, MISSING))):
             return found
         variable = self.global_variable(namespace, name)
-        if isinstance(found, np.generic) and not is_users_module(str(namespace.get("__name__"))):
-            self.guards.require_same(f"{variable.owner}[{name!r}]", found, f"{name} is {found}")
+        if _is_librarys(namespace) and _never_changes(found) and variable not in self.written:
+            self.guards.require_same(f"{variable.owner}[{name!r}]", found, f"{name} is the same")
             return found
         trials = self.trace.trials
         is_librarys = trials and not trials[-1].is_numerical and not is_users_module(str(namespace.get("__name__")))
@@ -342,12 +345,20 @@ class Outside:
             self.guards.require(f"len(ids := {{{own}}}) == {len(sources)} and ids.isdisjoint(({other}))", meaning)
 
 
+def _is_librarys(namespace: Keywords) -> bool:
+    return str(namespace.get("__name__")).partition(".")[0] in ("numpy", "scipy")
+
+
+def _never_changes(item: object) -> bool:
+    if type(item) in (tuple, frozenset):
+        return all(map(_never_changes, item))  # type: ignore[call-overload]
+    return type(item) in (str, *PYTHON_DTYPES) or isinstance(item, np.number | np.dtype | type)
+
+
 def _is_part_of_library(namespace: Keywords, item: object) -> bool:
     """Whether this is one of the functions, classes and modules by which NumPy and SciPy name their own parts."""
-    if str(namespace.get("__name__")).partition(".")[0] not in ("numpy", "scipy"):
-        return False
     is_named = isinstance(item, type | types.ModuleType | types.BuiltinFunctionType | np.ufunc)
-    return is_named or _is_library_function(item)
+    return _is_librarys(namespace) and (is_named or _is_library_function(item))
 
 
 def _field_names(instance: object) -> tuple[str, ...]:

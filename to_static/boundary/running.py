@@ -3,24 +3,37 @@
 import threading
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from to_static.tracing import Objects, Run
 
 
 class _Calls(threading.local):
-    # The outside objects of the call that this thread is running.
-    objects: Objects = {}
-    # Whether a host call is running, which a signal can end as it would in Python.
-    is_inside = False
-    # Gives the exception of a signal that arrived since the last host call, if any.
-    interruption: Callable[[], BaseException | None] | None = None
+    def __init__(self) -> None:
+        # The outside objects of the call that this thread is running.
+        self.objects: Objects = {}
+        # Whether a host call is running, which a signal can end as it would in Python.
+        self.is_inside = False
+        # Gives the exception of a signal that arrived since the last host call, if any.
+        self.interruption: Callable[[], BaseException | None] | None = None
 
 
 calls = _Calls()
 
 
 class HostFunction:
-    def __init__(self, name: str, run: Callable[[Run], Sequence[object]], only_raises: bool = False) -> None:
-        self.__name__, self.run, self.only_raises = name, run, only_raises
+    """What a `host` operation calls. `on_copies` takes values that are its own, and may give arrays that are not."""
+
+    def __init__(self, name: str, on_copies: Callable[..., Sequence[object]], only_raises: bool = False) -> None:
+        self.__name__, self.on_copies, self.only_raises = name, on_copies, only_raises
+        # For `explain`: where and why it is called, and whether that is only our bookkeeping or a library's warning.
+        self.description, self.is_rare = "", False
 
     def __call__(self, *values: object) -> Sequence[object]:
-        return self.run(Run(values, calls.objects))
+        return [np.array(output) for output in self.on_copies(*values)]
+
+
+def on_run(name: str, action: Callable[[Run], Sequence[object]], only_raises: bool = False) -> HostFunction:
+    function = HostFunction(name, lambda *values: action(Run(values, calls.objects)), only_raises)
+    function.is_rare = True
+    return function

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from to_static.boundary.running import HostFunction
+from to_static.boundary.running import on_run
 from to_static.boundary.trials import Trials
 from to_static.ir import Block, ConversionError, Primitive, Value, bind, ops
 from to_static.ir.primitives import control, effects
@@ -35,6 +35,8 @@ class CallTrace(Trace):
         self.trials = Trials()
         # Whether `policy.enters_libraries` has made a difference.
         self.has_entered_library = False
+        # How many solvers are open that are themselves part of a gradient.
+        self.solvers_begun = 0
         # The guard variables that host calls need, and how many such calls with effects have been staged.
         self.host_sources: set[str] = set()
         self.host_calls = 0
@@ -60,7 +62,7 @@ class CallTrace(Trace):
         self.interrupts.end_trip(body, count)
 
     def forget_objects(self, made_after: Value, kept: Sequence[Value]) -> None:
-        bind(effects.pure_host, made_after, *kept, function=HostFunction("forget", _forget), types=())
+        bind(effects.pure_host, made_after, *kept, function=on_run("forget", _forget), types=())
 
     def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Keywords) -> list[Value]:
         if primitive is control.grad:
@@ -81,8 +83,8 @@ class CallTrace(Trace):
 def _forget(run: Run) -> list[object]:
     floor, *rest = run.values
     live = {int(handle) for item in rest for handle in np.ravel([x for x in np.atleast_1d(item) if x is not None])}
-    held = run.objects.get(HELD, {})
-    for handle in [handle for handle in held if handle > floor and handle not in live]:
+    held, last_kept = run.objects.get(HELD, {}), int(floor)
+    for handle in [handle for handle in held if handle > last_kept and handle not in live]:
         del held[handle]
     return []
 

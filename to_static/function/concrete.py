@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from to_static import executor
 from to_static.autograd import tape
 from to_static.autograd.reverse.checkpoints import in_chunks
@@ -102,6 +104,7 @@ class ConcreteProgram:
             variables = "".join(f"{VALUE_SOURCE.format(source)}, " for _, source in traced.differentiable_inputs)
             deferring = functools.partial(signals.deferring, self._run, not traced.writes_arrays)
             run = deferring if traced.defers_interrupts else self._run
+            run = np.errstate(all="ignore")(run) if traced.calls_python else run
             tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
@@ -136,3 +139,9 @@ class ConcreteProgram:
             lines.append(f"Saved for the backward pass: {amount}")
             lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
         return lines
+
+
+def compile_apart(program: Program, backend: str) -> Callable[..., Sequence[object]]:
+    """For a function that a library calls."""
+    with compiling():
+        return executor.compile_program(simplify(expand_gradients(program)), backend)

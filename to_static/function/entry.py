@@ -31,6 +31,7 @@ from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
 from to_static.tracing.faults import reported
 from to_static.tracing.markers import Function, Keywords, LeftToHost, NeedsConcrete, TooLarge, TraceAgain
+from to_static.tracing.ownership import is_numerical_file
 from to_static.tracing.protocol import T
 from to_static.tracing.tracebacks import user_locations
 from to_static.values import StagedArray
@@ -63,6 +64,7 @@ class Traced:
     defers_interrupts: bool = False
     watches_memory: bool = False
     writes_arrays: bool = False
+    calls_python: bool = False
 
 
 @dataclass
@@ -116,11 +118,15 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             has_entered_library |= trace.has_entered_library
             if not isinstance(located, ConversionError):
                 raise
+            # The function is tried again without a library's source, and what stops that is the user's to hear of.
+            is_final = traced is not None or not vars(located).pop("in_library", False)
             is_too_large = isinstance(error, TooLarge)
             if traced is None and not is_too_large and _retreat(trace, error):
-                first_error = first_error or (None if isinstance(error, LeftToHost) else located)
+                first_error = first_error or (
+                    None if isinstance(error, LeftToHost) or "in_library" in vars(located) else located
+                )
                 continue
-            first_error = first_error or located
+            first_error = first_error or (located if is_final else None)
             if (package := vars(error).get("in_package")) and not package <= base.on_host:
                 base.on_host |= package
             elif is_ambitious and not base.is_plain and not is_too_large:
@@ -132,7 +138,7 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             elif has_entered_library and base.enters_libraries:
                 base = dataclasses.replace(_copy_of(policy), enters_libraries=False)
             else:
-                raise first_error from first_error.__cause__
+                raise (first_error := first_error or located) from first_error.__cause__
             attempt = _first_attempt(base)
         else:
             policy.history.update(trace.outside.seen)
@@ -167,6 +173,10 @@ def _located(error: Exception, call: Call) -> Exception:
     if isinstance(error, ConversionError):
         cause, error = error.__cause__, ConversionError(error.cause, error.advice, location)
         error.__cause__ = cause
+        if is_numerical_file(location.file):
+            outer = [*locations, *location.callers][::-1]
+            error.location = next((x for x in outer if not is_numerical_file(x.file)), call.location)
+            vars(error)["in_library"] = True
     elif (error := reported(error, location)).__class__ is not ConversionError:
         return error
     error._user_locations = locations or [location]  # type: ignore[attr-defined]
@@ -249,5 +259,5 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     traced.differentiable_inputs = [(positions[value], source) for value, source in tensors.differentiable]
     traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects
     traced.defers_interrupts, traced.watches_memory = trace.interrupts.are_deferred, trace.failures.watches_memory
-    traced.writes_arrays = bool(trace.part(GivenArrays).stored)
+    traced.writes_arrays, traced.calls_python = bool(trace.part(GivenArrays).stored), trace.needs_objects
     return traced

@@ -17,7 +17,7 @@ from to_static.boundary import active_trace
 from to_static.boundary.guards import MISS
 from to_static.boundary.host import UnforeseenResult
 from to_static.function import entry, pickling
-from to_static.function.concrete import ConcreteProgram
+from to_static.function.concrete import ConcreteProgram, compile_apart
 from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
 from to_static.function.profiling import Profile
 from to_static.ir import ConversionError, Device, Devices, Location, Picture, current_builder
@@ -217,6 +217,7 @@ class StaticFunction(Inlined):
             cache._policy.declared = declared_axes(self._input_spec, names, {**dict(zip(names, arguments)), **keywords})
         call = entry.Call(self.dygraph_function, arguments, keywords, names, self._location())
         finish = functools.partial(ConcreteProgram, backend=backend_name(self._backend))
+        cache._policy.compile = functools.partial(compile_apart, backend=backend_name(self._backend))
         program = entry.trace_call(call, cache._policy, finish)
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1

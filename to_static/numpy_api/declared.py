@@ -14,7 +14,8 @@ import numpy as np
 from to_static.boundary import call_lending, current_trace, foreign
 from to_static.boundary.classes import UNCHANGING
 from to_static.boundary.declarations import is_public, qualified_name, written_arguments
-from to_static.boundary.host import OPAQUE, call_on_host, call_site, has_form
+from to_static.boundary.host import call_on_host, call_site
+from to_static.boundary.results import OPAQUE, has_form
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api import encoded_results
 from to_static.numpy_api.arguments import examples
@@ -52,6 +53,10 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
         if (result := trace.operators.call_source(function, arguments, keywords)) is not NotImplemented:
             return result
     _require_declared(function)
+    if foreign.holds_users_code(everything) and qualified_name(function).startswith(("scipy.", "numpy.")):
+        if trace.trials and not trace.trials[-1].allows_calls:
+            raise trace.trials.failure(trace.policy, f"it calls `{name}`, which only Python can run")
+        return trace.operators.call_routine(function, arguments, keywords, draws)
     foreign.require_not_followed(everything)
     foreign.require_no_users_code(name, everything)
     targets = list(foreign.nested(written_arguments(function, arguments, keywords)))
@@ -66,7 +71,7 @@ def call_pure(function: Function, arguments: Arguments, keywords: Keywords, draw
         except NeedsConcrete as error:
             failure = error
         else:
-            with contextlib.suppress(_MustRunLater), _streams_kept(function):
+            with contextlib.suppress(_MustRunLater), streams_kept(function):
                 return _folded(function, known, _leaves(everything))
             draws = True
     is_pure = not (draws or is_foreign)
@@ -148,7 +153,7 @@ class _MustRunLater(Exception):
 
 
 @contextlib.contextmanager
-def _streams_kept(function: Function) -> Iterator[None]:
+def streams_kept(function: Function, must_not_draw: bool = True) -> Iterator[None]:
     """Leave the global random streams as they were. Raises _MustRunLater if the function moved them."""
     if not qualified_name(function).startswith(("scipy.", "statistics.")):
         yield
@@ -161,7 +166,7 @@ def _streams_kept(function: Function) -> Iterator[None]:
         if has_drawn:
             np.random.set_state(before[0])
             random.setstate(before[1])
-    if has_drawn:
+    if has_drawn and must_not_draw:
         raise _MustRunLater
 
 
@@ -199,7 +204,7 @@ def _sampled(function: Function, everything: Call, written: list[StagedArray]) -
         try:
             samples = sample_of(everything, fill, written)
             twin = copy.deepcopy(function) if foreign.is_foreign(owner) or hasattr(owner, "__dict__") else function
-            with warnings.catch_warnings(action="ignore"), contextlib.suppress(_MustRunLater), _streams_kept(function):
+            with warnings.catch_warnings(action="ignore"), contextlib.suppress(_MustRunLater), streams_kept(function):
                 sample = _quietly(twin, *samples)
         except ConversionError:
             raise

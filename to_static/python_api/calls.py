@@ -21,7 +21,7 @@ from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes, generators, machines, recursion
 from to_static.python_api.language.managers import GeneratorManager
-from to_static.python_api.library import builtin_functions, caches, sources, ways
+from to_static.python_api.library import builtin_functions, caches, sources, ways, wrappers
 from to_static.tracing import ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
@@ -66,6 +66,8 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         return settle(lambda option: call(option, *arguments, **keywords), function)
     elif isinstance(function, Staged) or not callable(function):
         raise TypeError(f"'{type_of(function).__name__}' object is not callable")
+    elif (result := wrappers.call(function, arguments, keywords)) is not NotImplemented:
+        return result
     elif (method := classes.special_method(function, "__call__")) is not None:
         return method(*arguments, **keywords)
     elif isinstance(function, _CACHED):

@@ -26,6 +26,7 @@ from to_static.python_api.language.managers import Manager
 from to_static.python_api.language.record_dicts import hold
 from to_static.python_api.language.text import format_value, join_text
 from to_static.python_api.library import builtin_functions
+from to_static.python_api.library.routines import call as call_routine
 from to_static.python_api.library.sources import call_public as call_source
 from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing import StagedScalar, branch, settle

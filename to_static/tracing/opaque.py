@@ -10,7 +10,7 @@ from to_static.tracing.heap import Heap
 from to_static.tracing.markers import VARIES, Deferred, Function, HostObject
 from to_static.tracing.packing import Packer, Unpacker
 from to_static.tracing.protocol import Family, Form, Parts, family
-from to_static.tracing.runs import ElementMaker, Maker
+from to_static.tracing.runs import ElementMaker, Maker, held_in
 from to_static.tracing.trace import in_scope
 
 
@@ -32,7 +32,7 @@ class HostForm(Form[HostObject]):
 
     def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
         column = next(columns)
-        return lambda run, leaves: run.held(leaves[column])
+        return lambda run, leaves: held_in(run.objects, leaves[column])
 
 
 def handle_leaves(form: Form) -> list[bool]:
@@ -50,7 +50,7 @@ class HostObjects(Family[HostObject]):
 
     def export(self, value: HostObject, exporter: Exporter) -> Maker:
         handle, exporter.trace.needs_objects = exporter.value(value.handle), True
-        return lambda run: run.held(handle(run))
+        return lambda run: held_in(run.objects, handle(run))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -87,6 +87,11 @@ def is_numerical_source(function: object) -> TypeGuard[FunctionType]:
     return isinstance(function, FunctionType) and module_of(function).partition(".")[0] in ("numpy", "scipy")
 
 
+def is_numerical_file(file: str) -> bool:
+    folders = (folder for name in ("numpy", "scipy") for folder in getattr(sys.modules.get(name), "__path__", ()))
+    return any(pathlib.PurePath(file).is_relative_to(folder) for folder in folders)
+
+
 def is_users_module(name: str) -> bool:
     package = name.partition(".")[0]
     return package not in LIBRARIES and not (package in sys.stdlib_module_names and _is_standard_module(package))

@@ -33,11 +33,16 @@ class Placement:
             raise _mixed(self._host_array, None, str(self._reason), self.device)
 
     def array(self, data: Any) -> object:
-        return moved(np.array(data) if isinstance(data, np.generic) else data, self.device if self.uses_cupy else None)
+        data = np.array(data) if isinstance(data, np.generic) else data
+        return (
+            data
+            if type(data) is np.ndarray and not self.uses_cupy
+            else moved(data, self.device if self.uses_cupy else None)
+        )
 
     def number(self, data: Any, weak: object) -> object:
         """As in CuPy, one that was computed on the device stays there."""
-        data = data if self.uses_cupy else moved(data, None)
+        data = data if self.uses_cupy or isinstance(data, np.generic) else moved(data, None)
         return data.item() if weak else data[()]
 
 

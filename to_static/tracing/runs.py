@@ -25,16 +25,18 @@ class Run:
         # Makes the object for a value's position, where the tape must know of it.
         self.recorded = recorded
 
-    def hold(self, item: object) -> float:
-        """Keep an opaque object, and give its handle. They count up from 1."""
-        handle = self.objects[LAST_HANDLE] = self.objects.get(LAST_HANDLE, 0) + 1
-        self.objects.setdefault(HELD, {})[handle] = item
-        return float(handle)
 
-    def held(self, handle: float) -> object:
-        """A negative handle numbers the guard variable that holds an object of the caller's."""
-        number = int(handle)
-        return self.objects[HELD][number] if number > 0 else self.objects[f"v{-number}"]
+def hold(objects: Objects, item: object) -> float:
+    """Keep an opaque object, and give its handle. They count up from 1."""
+    handle = objects[LAST_HANDLE] = objects.get(LAST_HANDLE, 0) + 1
+    objects.setdefault(HELD, {})[handle] = item
+    return float(handle)
+
+
+def held_in(objects: Objects, handle: float) -> object:
+    """A negative handle numbers the guard variable that holds an object of the caller's."""
+    number = int(handle)
+    return objects[HELD][number] if number > 0 else objects[f"v{-number}"]
 
 
 Maker = Callable[[Run], Any]

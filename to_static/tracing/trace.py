@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from typing import Any, NoReturn, Self
 
 from to_static import rewrite
+from to_static.executor.interpreter import Interpreter
 from to_static.ir import Block, Builder, ConversionError, Location, Operation, Primitive, Program, Value, ops
 from to_static.ir.builder import current_builder
 from to_static.tracing.heap import Heap, Record
@@ -47,6 +48,8 @@ class Policy:
     on_host: set[Hashable] = field(default_factory=set)
     # Why, for some of those.
     reasons: dict[Hashable, str] = field(default_factory=dict)
+    # Compiles a function that a library is given, for the same backend.
+    compile: Callable[[Program], Any] = Interpreter
     # Whether the source of NumPy and SciPy is traced at all.
     enters_libraries: bool = True
     # The attributes that are looked up step by step, because the trace changes where they are found.

@@ -3,18 +3,16 @@
 Arrays cross in a row of 8-byte slots, each as its pointer followed by its shape.
 """
 
-import ctypes
 import functools
-import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from to_static.executor.cpu.llvm.arrays import Buffer, Strided, dense
 from to_static.executor.cpu.llvm.code import CONTEXT, Code, Int
 from to_static.executor.cpu.llvm.memory import Memory
-from to_static.ir import ArrayType, Location, Operation, Value, at_location
+from to_static.executor.cpu.runtime import crossing
+from to_static.ir import Location, Operation, Value, at_location
 from to_static.ir.primitives import effects
 
 
@@ -75,57 +73,61 @@ class HostSites:
             position += 1 + result.ndim
 
 
-class HostCalls:
-    """What the run calls, with the position of one of these operations."""
-
-    def __init__(self, operations: Iterable[Operation]) -> None:
-        self.calls: list[
-            tuple[Callable[..., Sequence[ArrayLike]], list[ArrayType], list[ArrayType], Location | None]
-        ] = []
-        self.names: list[str] = []
-        self.allocate: Callable[[int, int], int | None] = lambda context, size: None
-        for op in operations:
-            if op.primitive is effects.check:
-                self._register(op, op.operands[1:], False)
-            else:
-                self._register(op, op.operands)
-                self.names.append(op.label() + (f" at {op.location.file}:{op.location.line}" if op.location else ""))
-
-    def _register(self, op: Operation, operands: Sequence[Value], *leading: bool) -> None:
-        kernel = functools.partial(op.primitive.kernel, *leading, **op.attributes)
-        function = kernel if op.primitive.multiple else lambda *arrays: [kernel(*arrays)]
-        self.calls.append((function, [x.type for x in operands], [x.type for x in op.results], op.location))
-
-    def __call__(self, context: int, number: int, address: int) -> None:
-        function, operands, results, location = self.calls[number]
-        slots, position, arrays = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64)), 0, []
-        for type in operands:
-            shape = slots[position + 1 : position + 1 + len(type.shape)]
-            arrays.append(_copied_from(slots[position], shape, type.dtype))
-            position += 1 + len(shape)
+def _placed(function: Callable[..., Sequence[object]], location: Location | None) -> Callable[..., Sequence[object]]:
+    def call(*values: object) -> Sequence[object]:
         try:
-            with np.errstate(all="ignore"):
-                outputs = function(*arrays)
+            return function(*values)
         except BaseException as error:
             at_location(error, location)
             raise
-        for output, type in zip(outputs, results, strict=True):
-            array = np.asarray(output, type.dtype, order="C")
-            if array.ndim != len(type.shape) or any(n not in (None, m) for n, m in zip(type.shape, array.shape)):
-                raise RuntimeError(f"a kernel gave shape {array.shape} where {type} was expected")
-            if (pointer := self.allocate(context, array.nbytes)) is None:
-                raise MemoryError
-            ctypes.memmove(pointer, array.ctypes.data, array.nbytes)
-            for part in (pointer, *array.shape):
-                slots[position] = part
-                position += 1
+
+    return call
 
 
-def _copied_from(address: int, shape: list[int], dtype: np.dtype) -> np.ndarray:
-    """A copy, because a traceback can keep it alive after the native memory is gone."""
-    size = math.prod(shape) * dtype.itemsize
-    return np.frombuffer(bytearray(_bytes_at(address, size, 0x100)) if size else b"", dtype).reshape(shape)
+def _by_kernel(op: Operation, *leading: bool) -> Callable[..., Sequence[object]]:
+    kernel = np.errstate(all="ignore")(functools.partial(op.primitive.kernel, *leading, **op.attributes))
+    is_multiple, types = op.primitive.multiple, [result.type for result in op.results]
+
+    def call(*values: object) -> Sequence[object]:
+        outputs = kernel(*map(np.asarray, values))
+        outputs = outputs if is_multiple else [outputs]
+        for shape, type in zip(map(np.shape, outputs), types, strict=True):
+            if len(shape) != len(type.shape) or any(n not in (None, m) for n, m in zip(type.shape, shape)):
+                raise RuntimeError(f"a kernel gave shape {shape} where {type} was expected")
+        return outputs
+
+    return call
 
 
-_View = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
-_bytes_at = _View(("PyMemoryView_FromMemory", ctypes.pythonapi))
+def _site(op: Operation) -> crossing.Site:
+    if op.primitive is effects.check:
+        function, operands = _by_kernel(op, False), op.operands[1:]
+    else:
+        # A function that has this way in checks its own results, and needs no second copy of anything.
+        function, operands = getattr(op.attributes.get("function"), "on_copies", None) or _by_kernel(op), op.operands
+    return crossing.Site(_placed(function, op.location), [x.type for x in operands], [x.type for x in op.results])
+
+
+def _described(op: Operation) -> str:
+    function = op.attributes.get("function")
+    where = f" at {op.location.file}:{op.location.line}" if op.location else ""
+    return getattr(function, "description", None) or f"{op.label()}{where}: it has no native code"
+
+
+class HostCalls(functools.partial[object]):
+    """What the run calls, with the position of one of these operations."""
+
+    names: list[str]
+
+    def __new__(cls, operations: Iterable[Operation]) -> "HostCalls":
+        self = super().__new__(cls, crossing.host_callable(list(map(_site, operations))))
+        calls = (op for op in operations if op.primitive is not effects.check and not effects.only_raises(op))
+        self.names = list(
+            filter(
+                None,
+                dict.fromkeys(
+                    _described(op) for op in calls if not getattr(op.attributes.get("function"), "is_rare", False)
+                ),
+            )
+        )
+        return self

@@ -94,7 +94,7 @@ def _on_trial(keys: set[Hashable], trace_it: Thunk, given: object, is_object: bo
             raise trials.failure(trace.policy, _reason(error)) from None
         # First, the trace may yet do with less left to run time.
         trace.policy.reasons.update(dict.fromkeys(keys, _reason(error)))
-        if not vars(error).get("in_package"):
+        if not (inner := vars(error).get("in_package")) or inner <= trace.policy.on_host:
             vars(error)["in_package"] = keys
         raise
     except (Exception, Unreachable) as error:

@@ -27,9 +27,18 @@ from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
 from to_static.python_api.language import attributes, containers, keyed, prelude, text
-from to_static.python_api.library import definitions, draws, fortran, iterators, reflection, scipy_objects, sources
+from to_static.python_api.library import (
+    definitions,
+    draws,
+    fortran,
+    iterators,
+    reflection,
+    scipy_objects,
+    solvers,
+    sources,
+)
 from to_static.tracing import ends_trace, is_number, package_of, settle
-from to_static.tracing.markers import Deferred, Function, Keywords, Thunk
+from to_static.tracing.markers import Deferred, Function, Keywords, Thunk, type_of
 from to_static.tracing.ownership import LIBRARIES, is_our_file
 from to_static.values import iteration
 from to_static.values.arrays.encoded import is_enabled
@@ -84,6 +93,8 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
     if type(function).__name__ == "fortran" and name in fortran.ROUTINES and len(arguments) == 2 and not keywords:
         return traced(fortran.ROUTINES[name], *arguments)
     if draws.is_draw(function):
+        if not issubclass(type_of(owner), np.random.Generator):
+            wrappers.before_global_draw()
         return draws.call(function, arguments, keywords)
     if _is_among(function, _CLOCKS):
         return call_on_host(function, arguments, keywords, function(), name=name)
@@ -106,7 +117,9 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         return call_numpy(function, *arguments, **keywords)
     if (result := sources.call_inner(function, arguments, keywords)) is not NotImplemented:
         return result
-    return _by_declaration(function, arguments, keywords, trace_into)
+    usual = functools.partial(_by_declaration, function, arguments, keywords, trace_into)
+    result = solvers.call(function, arguments, keywords, usual)
+    return usual() if result is NotImplemented else result
 
 
 def _is_fixed_date(arguments: tuple[object, ...]) -> bool:

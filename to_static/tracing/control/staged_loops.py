@@ -13,7 +13,7 @@ from to_static.tracing.control.joins import PATIENCE, State, describe_slot, desc
 from to_static.tracing.control.jumps import RUNNING
 from to_static.tracing.heap import Record
 from to_static.tracing.journal import Slot
-from to_static.tracing.markers import VARIES, Choice, Unreachable, choice, holds
+from to_static.tracing.markers import VARIES, Choice, NeedsConcrete, TooLarge, TraceAgain, Unreachable, choice, holds
 from to_static.tracing.opaque import handle_leaves
 from to_static.tracing.packing import Fact, alias_facts, link_aliases
 from to_static.tracing.scalars import ScalarForm, number_value, scalar
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from to_static.tracing.control.loops import Loop
 
 MAX_LOOP_NESTING = 16
+_MOST_UNSET = 3
 # A power of two.
 _OBJECTS_PER_SWEEP = 16
 
@@ -80,14 +81,27 @@ class _StagedLoop(OpenLoop):
             initial = self.state.pack()
             self.facts |= alias_facts(initial.sources, self.start)
             body = ops.loop_body(self.count, self.state.types())
-            path = trace_path(lambda body=body: self.trip(body), body.block)  # type: ignore[misc]
+            try:
+                path = trace_path(lambda body=body: self.trip(body), body.block)  # type: ignore[misc]
+            except ConversionError as error:
+                if not attempt and not isinstance(error, NeedsConcrete | TooLarge):
+                    self.peel_if(any(slot.get() is None for slot in self.loop.variables.slots))
+                raise
             if path.survives and self.widen(path, attempt):
                 self.facts = set()
+                changed = (slot for slot, form in self.state.forms.items() if form.same is VARIES)
+                self.peel_if(sum(slot.get() is None for slot in changed) > _MOST_UNSET)
             elif self.close(path, links, began):
                 return self.finish(initial.values, path)
             self.trace.rewind(mark)
             self.trace.op_count = op_count
         raise ConversionError("the values that this loop carries never settle on one kind each")
+
+    def peel_if(self, begins_empty: bool) -> None:
+        """Code for later trips may not take the None that a variable starts as, and many of them multiply its branches."""
+        if begins_empty and self.site not in (peeled := self.trace.policy.peeled):
+            peeled.add(self.site)
+            raise TraceAgain
 
     def trip(self, body: Body) -> None:
         self.visits.clear()

@@ -1,0 +1,169 @@
+"""Gives the answer of a solver its gradient from the equation that it solves, whatever steps were taken."""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from to_static.autograd.reverse.custom import WithoutEffects, with_backward
+from to_static.autograd.reverse.expand import mark_gradient
+from to_static.boundary import current_trace, traced
+from to_static.boundary.running import HostFunction
+from to_static.ir import Block, Constant, ConversionError, ListType, RefType, Value, bind, ops
+from to_static.ir.primitives import effects
+from to_static.ir.types import is_inexact
+from to_static.python_api.library.callbacks import apart
+from to_static.values import new_array
+
+# Up to so many unknowns, the equation's Jacobian is built and factorized.
+_MOST_DENSE = 128
+# An answer is taken for a solution if one step of Newton's method would move it by less than this much of 1 + |x|.
+_LARGEST_CORRECTION = 1e-2
+_ADVICE = "Tighten its tolerance or allow it more steps, or call it under `ts.no_grad()`."
+Linear = Callable[[Value], Value]
+# Solves the transposed equations, given the right side and their product with any vector.
+Solver = Callable[[Value, Linear], Value]
+
+
+class Piece:
+    """A function of one value, traced once, and what else it reads."""
+
+    def __init__(self, function: Callable[[Value], Value], like: Value) -> None:
+        self.block = block = Block()
+
+        def run() -> None:
+            block.yields = [function(ops.reshape(block.add_argument(like.type), ops.shape(like)))]
+
+        is_whole = apart(run, block).survives
+        acts = (op for op in block.walk() if op.primitive.writes and op.primitive not in (effects.host, effects.store))
+        read = [x for x in block.captures() if is_inexact(x.dtype) and not isinstance(x.type, RefType)]
+        if not is_whole or any(acts) or any(isinstance(value.type, ListType) for value in read):
+            raise ConversionError("this function cannot be evaluated again for its gradient")
+        self.inputs = read
+
+    def pull(self, x: Value, grad: Value | None, wanted: Sequence[Value] = ()) -> tuple[Value, list[Value]]:
+        """Its value at `x`, and the gradients of `x` and of the `wanted` inputs. A `grad` of None is all ones."""
+        replay = WithoutEffects(ops.active_builder())
+        replay.mapping = {value: ops.identity(value) for value in wanted}
+        (y,) = replay.block(self.block, [start := ops.identity(x)])
+        seed = (
+            ops.broadcast(Constant(1, y.dtype), ops.shape(y))
+            if grad is None
+            else ops.reshape(ops.cast(grad, y.dtype), ops.shape(y))
+        )
+        return y, mark_gradient([y], [seed], [start, *(replay[value] for value in wanted)], follows_arrays=True)
+
+
+def attached(value: Value, inputs: Sequence[Value], backward: Callable[[Value], Sequence[Value]]) -> Value:
+    block = Block()
+
+    def run() -> None:
+        block.yields = list(backward(ops.reshape(block.add_argument(value.type), ops.shape(value))))
+
+    apart(run, block)
+    return with_backward(inputs, [value], block)[0]
+
+
+def refuse_unless(holds: Value, cause: str, advice: str) -> None:
+    """For a backward pass, which keeps only the checks that always fail."""
+    with (builder := ops.active_builder()).inside(Block()) as failing:
+        builder.append(
+            effects.check, [Constant(False)], {"error": functools.partial(_refusal, advice), "message": cause}
+        )
+    ops.add_if(holds, Block(), failing)
+
+
+def _refusal(advice: str, cause: str) -> ConversionError:
+    return ConversionError(cause, advice)
+
+
+def without_gradient(value: Value, name: str) -> Value:
+    """A gradient that needs this is refused."""
+    function = HostFunction(name, _same)
+    function.is_rare = True
+    return ops.reshape(bind(effects.pure_host, value, function=function, types=(value.type,))[0], ops.shape(value))
+
+
+def _same(value: object) -> list[object]:
+    return [value]
+
+
+def _total(x: Value) -> Value:
+    return ops.reduce_sum(ops.abs(x))
+
+
+def as_solution(x: Value, residual: Callable[[Value], Value], solve: Solver, name: str) -> Value:
+    """`x`, with the gradient of the point at which `residual` is zero."""
+    piece = Piece(residual, x)
+
+    def backward(grad: Value) -> list[Value]:
+        is_unused = ops.eq(_total(grad), 0)
+        adjoint = ops.where(is_unused, 0, solve(grad, lambda vector: piece.pull(x, vector)[1][0]))
+        rest, parts = piece.pull(x, adjoint, piece.inputs)
+        moved = ops.abs(ops.reduce_sum(ops.flatten(adjoint) * ops.flatten(rest)))
+        room = _LARGEST_CORRECTION * ops.reduce_sum(ops.abs(grad) * (1 + ops.abs(x)))
+        is_fit = (moved <= room) | is_unused | ops.isnan(room)
+        refuse_unless(is_fit, f"`{name}` did not end at a smooth solution, so its answer has no gradient", _ADVICE)
+        return [-part for part in parts[1:]]
+
+    return attached(x, piece.inputs, backward)
+
+
+def as_value_at(value: Value, function: Callable[[Value], Value], x: Value) -> Value:
+    """`value`, which is `function(x)`, with the gradient of that."""
+    piece = Piece(function, x)
+    others = [each for each in piece.inputs if each is not x]
+    return attached(value, [x, *others], lambda grad: piece.pull(x, grad, others)[1])
+
+
+def slope_of(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """Of a function with one real value."""
+
+    def slope(x: Value) -> Value:
+        y = ops.reduce_sum(function(start := ops.identity(x)))
+        return mark_gradient([y], [Constant(1, y.dtype)], [start], follows_arrays=True)[0]
+
+    return slope
+
+
+def solve_each(grad: Value, product: Linear) -> Value:
+    """For equations that have one unknown each."""
+    return ops.where(ops.eq(grad, 0) & ops.eq(slope := product(grad * 0 + 1), 0), 0, grad / slope)
+
+
+def solve_all(grad: Value, product: Linear) -> Value:
+    if (count := grad.type.size) is None or count > _MOST_DENSE:
+        return solve_by("gmres", {}, None, grad, product)
+    if count == 1:
+        return solve_each(grad, product)
+
+    def add_column(k: Value, columns: Value) -> list[Value]:
+        unit = ops.cast(ops.eq(ops.iota(count), k), grad.dtype)
+        return [ops.update(columns, [k], ops.flatten(product(ops.reshape(unit, ops.shape(grad)))))]
+
+    (columns,) = ops.repeat(count, [ops.broadcast(Constant(0, grad.dtype), [count, count])], add_column)
+    return ops.reshape(ops.solve(ops.swap_last(columns), ops.flatten(grad)), ops.shape(grad))
+
+
+def solve_by(
+    method: str, options: dict[str, Any], preconditioner: Linear | None, grad: Value, product: Linear
+) -> Value:
+    """By one of SciPy's own iterations."""
+    library, right = importlib.import_module("scipy.sparse.linalg"), new_array(ops.flatten(grad))
+
+    def operator(apply: Linear) -> object:
+        def times(vector: Any) -> object:
+            return new_array(ops.flatten(apply(ops.reshape(vector.value, ops.shape(grad)))))
+
+        return traced(library.LinearOperator, right.shape * 2, matvec=times, dtype=grad.dtype)
+
+    options = {"rtol": 1e-10 if grad.dtype.itemsize // (1 + (grad.dtype.kind == "c")) > 4 else 1e-5, **options}
+    helper = None if preconditioner is None else operator(preconditioner)
+    trace = current_trace()
+    trace.solvers_begun += 1
+    try:
+        adjoint, status = traced(getattr(library, method), operator(product), right, M=helper, **options)
+    finally:
+        trace.solvers_begun -= 1
+    refuse_unless(ops.eq(getattr(status, "value", status), 0), f"`{method}` did not converge for the gradient", _ADVICE)
+    return ops.reshape(adjoint.value, ops.shape(grad))
