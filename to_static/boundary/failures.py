@@ -143,7 +143,7 @@ class Failures:
             fails = is_doubtful if primitive.multiple else is_doubtful & is_finite[0] & is_finite[-1]
             ops.check(~fails, np.linalg.LinAlgError, f"`{primitive.name}` failed on this matrix")
             return results
-        ask_numpy = functools.partial(call_on_host, primitive.kernel, operands, {}, name=primitive.name, pure=True)
+        ask_numpy = functools.partial(call_on_host, primitive.kernel, operands, {}, name="except", pure=True)
         branch(is_doubtful, ask_numpy, lambda: None)
         return results
 

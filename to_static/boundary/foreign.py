@@ -113,7 +113,12 @@ def require_no_users_code(name: str, items: object) -> None:
 
 
 def call(
-    function: object, arguments: Arguments, keywords: Keywords, sample: object = OPAQUE, is_meant: bool = False
+    function: object,
+    arguments: Arguments,
+    keywords: Keywords,
+    sample: object = OPAQUE,
+    is_meant: bool = False,
+    why: str = "",
 ) -> Any:
     """A call that may change, or keep, whatever it is given. With `is_meant`, it may run the user's own code."""
     trace, name = current_trace(), name_of(function)
@@ -127,7 +132,7 @@ def call(
         _expose(item, name)
     arrays = [item for item in given if isinstance(item, Lendable)]
     trace.outside.exposure.is_verified = True
-    why = trace.policy.reasons.get(getattr(function, "__code__", None), "it is given to `ts.callback`" * is_meant)
+    why = why or trace.policy.reasons.get(getattr(function, "__code__", None), "")
     result = lending.call_lending(function, arguments, keywords, sample, arrays, name=name, may_keep=True, why=why)
     changed = Dead(
         f"this value was given to `{name}`, which may have changed it or kept it",

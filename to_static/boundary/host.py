@@ -37,7 +37,7 @@ def described(name: str, run: Callable[..., Sequence[object]], why: str = "") ->
     line = next((location for location, is_users in chain[::-1] if is_users), trace.location)
     why = why or trace.policy.reasons.get(source_site(name)) or _REASONS.get(name, "only Python can run it")
     function.description = f"{name} at {line.file}:{line.line}: {why}" if line else f"{name}: {why}"
-    function.is_rare = name == "interrupt" or (name == "warn" and not chain[-1][1])
+    function.is_rare = name in ("interrupt", "except", "warn")
     return function
 
 
@@ -82,6 +82,7 @@ def call_on_host(
     exporter.finish()
     trace.host_sources |= exporter.sources
     trace.host_calls += not pure
+    trace.python_calls += 1
     trace.needs_objects = True
     site = call_site(name)
 

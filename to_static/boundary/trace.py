@@ -11,6 +11,7 @@ import numpy as np
 from to_static.boundary.running import on_run
 from to_static.boundary.trials import Trials
 from to_static.ir import Block, ConversionError, Primitive, Value, bind, ops
+from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.primitives import control, effects
 from to_static.tracing import Keywords
 from to_static.tracing.runs import HELD, Run
@@ -40,6 +41,8 @@ class CallTrace(Trace):
         # The guard variables that host calls need, and how many such calls with effects have been staged.
         self.host_sources: set[str] = set()
         self.host_calls = 0
+        # Likewise, of all that run a library's or the user's code.
+        self.python_calls = 0
         # Whether a host call has kept an array that it was given.
         self.has_lent: object = False
         # When a generator expression was last given a name, through which it could be used again.
@@ -54,6 +57,11 @@ class CallTrace(Trace):
     def effects(self) -> tuple[int, ...]:
         """Changes with each host call that acts, and each write to something of the caller's."""
         return self.host_calls, *self.outside.writes_so_far()
+
+    def depends_on_sizes(self, value: Value) -> bool:
+        """Whether it is computed from a size or a number of the caller's that another trace could take as known."""
+        paths = (path for source in reachable([value], data_sources) for path in self.outside.paths.get(source, ()))
+        return not set(paths) <= self.policy.fixed | self.policy.declared
 
     def raise_at_run_time(self, error: object) -> NoReturn:
         self.failures.raise_at_run_time(error)

@@ -25,4 +25,4 @@ def callback(fn: Function, result_like: object, /, *args: object) -> Any:
         raise ConversionError(cause, "Define it outside the static function, and pass it what it needs.")
     if not has_form(sample := sample_of(result_like, 0)):
         raise TypeError("result_like must be a number, an array, a tuple of those, or None")
-    return foreign.call(fn, args, {}, sample, is_meant=True)
+    return foreign.call(fn, args, {}, sample, is_meant=True, why="it is given to `ts.callback`")

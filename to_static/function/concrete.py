@@ -104,7 +104,7 @@ class ConcreteProgram:
             variables = "".join(f"{VALUE_SOURCE.format(source)}, " for _, source in traced.differentiable_inputs)
             deferring = functools.partial(signals.deferring, self._run, not traced.writes_arrays)
             run = deferring if traced.defers_interrupts else self._run
-            run = np.errstate(all="ignore")(run) if traced.calls_python else run
+            run = functools.partial(_quietly, run) if traced.calls_python else run
             tail = f"return {guards.constant(run)}(({feeds}), {{{objects}}}, ({variables}))"
         self.enter = guards.compile([tail])
 
@@ -139,6 +139,11 @@ class ConcreteProgram:
             lines.append(f"Saved for the backward pass: {amount}")
             lines += [f"  {value.name or 'a value'}: {value.type}" for value in saved]
         return lines
+
+
+def _quietly(run: Function, feeds: object, objects: Objects, variables: object) -> object:
+    with np.errstate(all="ignore"):
+        return run(feeds, objects, variables)
 
 
 def compile_apart(program: Program, backend: str) -> Callable[..., Sequence[object]]:

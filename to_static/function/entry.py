@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -122,13 +123,13 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
             is_final = traced is not None or not vars(located).pop("in_library", False)
             is_too_large = isinstance(error, TooLarge)
             if traced is None and not is_too_large and _retreat(trace, error):
-                first_error = first_error or (
-                    None if isinstance(error, LeftToHost) or "in_library" in vars(located) else located
-                )
+                first_error = first_error or (located if is_final and not isinstance(error, LeftToHost) else None)
                 continue
             first_error = first_error or (located if is_final else None)
             if (package := vars(error).get("in_package")) and not package <= base.on_host:
                 base.on_host |= package
+                reason = f"its source does not compile{_place_of(error)}: {located.cause}"
+                base.reasons.update({key: reason for key in package if key not in base.reasons})
             elif is_ambitious and not base.is_plain and not is_too_large:
                 base.is_plain, base.recursive, base.shared = True, set(), set()
             elif trace.catches_at_run_time and not base.uncatchable:
@@ -161,6 +162,10 @@ def _new_trace(call: Call, policy: Policy) -> CallTrace:
     trace.location = call.location
     progress.note_trace(call.location, trace)
     return trace
+
+
+def _place_of(error: Exception) -> str:
+    return "".join(f" at {os.path.basename(at.file)}:{at.line}" for at in user_locations(error.__traceback__)[-1:])
 
 
 def _located(error: Exception, call: Call) -> Exception:

@@ -130,10 +130,9 @@ def _holds_followed(item: object) -> bool:
 def _require_declared(function: object) -> None:
     """Nothing is known of the compiled helpers that a library keeps to itself."""
     trace, name = current_trace(), qualified_name(function)
+    owner = getattr(function, "__self__", None)
     is_helper = name.startswith(("scipy.", "numpy.", "builtins.fortran")) and not is_public(function)
-    is_helper &= not isinstance(function, np.ufunc | type) and inspect.ismodule(
-        getattr(function, "__self__", None) or np
-    )
+    is_helper &= not isinstance(function, np.ufunc | type) and (owner is None or inspect.ismodule(owner))
     if is_helper and trace.trials and trace.trials[-1].is_numerical and not hasattr(function, "__objclass__"):
         raise trace.trials.failure(trace.policy, f"it calls `{foreign.name_of(function)}`, which is compiled code")
 

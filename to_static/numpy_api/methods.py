@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes, current_trace
-from to_static.ir import Constant, ops
+from to_static.ir import Constant, ConversionError, ops
 from to_static.numpy_api import arithmetic, encoded_methods
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Order, Shape
@@ -17,6 +17,7 @@ from to_static.numpy_api.encoded import access
 from to_static.numpy_api.functions import indexing, manipulation, memory
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS, require, with_out_by_name
 from to_static.tracing import Function, NeedsConcrete, scalars
+from to_static.tracing.markers import type_of
 from to_static.tracing.scalars import StagedScalar, StandIn, integer_too_large, is_number, scalar, weakness
 from to_static.values import Flat, StagedArray, iteration, read_only
 from to_static.values.arrays.encoded import Encoded
@@ -192,7 +193,24 @@ def _unbound(name: str) -> Function:
     return call
 
 
-def check_attribute(owner: StandIn, name: str) -> None:
+def attribute_of(owner: StandIn, name: str) -> object:
+    _check_attribute(owner, name)
+    if name in _PROTOCOLS and weakness(owner) is False:
+        return _PROTOCOLS[name]
+    if name.startswith("__") and not hasattr(type(owner), name) and hasattr(kind := type_of(owner), name):
+        raise ConversionError(f"`{kind.__name__}.{name}` is not supported", "Use it outside the static function.")
+    return getattr(owner, name)
+
+
+def _wrapped(array: Any, context: object = None, return_scalar: bool = False, /) -> object:
+    return array[()] if return_scalar and not rank_of(array) else array
+
+
+# Traced code may ask for these. They are no attributes of stand-ins, since NumPy itself would act on them.
+_PROTOCOLS: dict[str, object] = {"__array_wrap__": _wrapped, "__array_namespace__": lambda api_version=None: np}
+
+
+def _check_attribute(owner: StandIn, name: str) -> None:
     """Raise AttributeError where the real object would."""
     if name.startswith("__"):
         return
@@ -267,6 +285,7 @@ ARRAY_METHODS: dict[str, object] = {
     "sort": _sort,
     "partition": _partition,
     "flags": property(memory.Flags),
+    "setflags": memory.set_flags,
     "strides": property(memory.strides),
     "set_attribute": memory.set_attribute,
 }

@@ -34,11 +34,7 @@ class Placement:
 
     def array(self, data: Any) -> object:
         data = np.array(data) if isinstance(data, np.generic) else data
-        return (
-            data
-            if type(data) is np.ndarray and not self.uses_cupy
-            else moved(data, self.device if self.uses_cupy else None)
-        )
+        return data if self.device is None else moved(data, self.device if self.uses_cupy else None)
 
     def number(self, data: Any, weak: object) -> object:
         """As in CuPy, one that was computed on the device stays there."""

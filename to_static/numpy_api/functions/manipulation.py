@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import ops
+from to_static.boundary import current_trace
+from to_static.ir import Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of
 from to_static.numpy_api.arguments.kinds import Array, Axes, Copy, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import c_or_fortran, cheap_example, order_of
@@ -16,7 +17,7 @@ from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape, sh
 from to_static.numpy_api.functions.creation import copy_mode
 from to_static.numpy_api.functions.indexing import get_item
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.tracing import StagedScalar, is_number, scalar, weakness
+from to_static.tracing import StagedScalar, branch, is_number, scalar, weakness
 from to_static.values import StagedArray, new_array
 from to_static.values.arrays import layouts, views
 
@@ -144,6 +145,11 @@ def squeeze(a: Operand, axis: Axes = None) -> Any:
     if _is_numpy_scalar(a) and axis is None:
         return a
     a = as_array(a)
+    if axis is None and len(unknown := [k for k, size in enumerate(a.sizes) if isinstance(size, Value)]) == 1:
+        # A size that a later trace may fix is fixed. One that depends on the data gives a choice of two ranks.
+        if not current_trace().depends_on_sizes(size := a.sizes[unknown[0]]):
+            ones = [k for k, size in enumerate(a.sizes) if isinstance(size, int) and size == 1]
+            return branch(ops.same(size, 1), lambda: squeeze(a, (*ones, *unknown)), lambda: squeeze(a, tuple(ones)))
     if axis is None:
         axis = tuple(k for k, size in enumerate(a.sizes) if static(size, "which dimensions are 1") == 1)
     if not a.sizes and concrete(axis) in (0, -1):

@@ -44,6 +44,19 @@ def is_writeable(a: StagedArray) -> bool:
     return True
 
 
+def is_aligned(a: StagedArray) -> bool:
+    records = a.buffer.record, *a.buffer.record.aliases
+    layouts = (getattr(record.item, "layout", None) for record in records if record.source is not None)
+    return all(isinstance(layout, GivenLayout) and layout.flag("aligned") for layout in layouts)
+
+
+def set_flags(a: StagedArray, write: object = None, align: object = None, uic: object = None) -> None:
+    """NumPy and SciPy lock the tables that they keep, and never write to them afterwards."""
+    trials = current_trace().trials
+    if not (trials and trials[-1].is_numerical) or a.buffer.record.source is not None or a.buffer.record.aliases:
+        raise _refusal("`setflags`")
+
+
 class Flags:
     """`array.flags`."""
 
@@ -57,6 +70,8 @@ class Flags:
             raise AttributeError(f"'numpy._core.multiarray.flagsobj' object has no attribute '{name}'")
         if name == "writeable":
             return is_writeable(self._array)
+        if name == "aligned":
+            return is_aligned(self._array)
         if name not in _LAYOUT_FLAGS:
             raise _refusal(f"`flags.{name}`")
         if name in ("c_contiguous", "contiguous", "forc", "fnc") and layouts.is_contiguous(self._array):
@@ -99,9 +114,7 @@ def require_(
     letters = {name.upper()[0] for name in requirements or ()}
     letters |= {"C" for name in requirements or () if name.upper() == "CONTIGUOUS"}
     if letters & {"A", "O"} and isinstance(a, StagedArray):
-        records = a.buffer.record, *a.buffer.record.aliases
-        callers: list[Any] = [record.item for record in records if record.source is not None]
-        if "O" in letters or not all(buffer.layout.flag("aligned") for buffer in callers):
+        if "O" in letters or not is_aligned(a):
             raise _refusal("`np.require` with this requirement")
     order = "F" if "F" in letters else "C" if "C" in letters else "A" if letters else "K"
     result = array(as_array(a), dtype, copy=None, order=order)

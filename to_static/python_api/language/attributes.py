@@ -15,7 +15,7 @@ from to_static.boundary.class_variables import is_being_defined
 from to_static.ir import ConversionError
 from to_static.numpy_api import encoded_methods
 from to_static.numpy_api.arguments.conversion import concrete, lifted
-from to_static.numpy_api.methods import check_attribute
+from to_static.numpy_api.methods import attribute_of
 from to_static.tensor import Tensor
 from to_static.tensor.traced import FlagSlot, flagging, traced_tensors
 from to_static.tracing import ORIGIN, Parts, StandIn, branch, family_of, markers, parts_of, scalar, settle
@@ -66,8 +66,7 @@ def get(owner: Any, name: str) -> object:
         return FlagSlot(current_trace().heap.record(owner)).get()
     _note_owner(owner)
     if isinstance(owner, StandIn):
-        check_attribute(owner, name)
-        return getattr(owner, name)
+        return attribute_of(owner, name)
     if isinstance(owner, Encoded):
         return encoded_methods.get_attribute(owner, name)
     if isinstance(owner, Choice):

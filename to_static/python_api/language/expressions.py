@@ -12,7 +12,7 @@ import numpy as np
 from to_static.boundary import call_lending, call_on_host, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
 from to_static.numpy_api import arithmetic
-from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted
+from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted, rank_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions import indexing
@@ -331,7 +331,7 @@ def _get_item(owner: Any, key: object) -> object:
         sequence: Any = as_indexed(owner)
         return sequence.item(ops.checked_index(index_of(key), sequence.length(), "range object index out of range"))
     if (owner is np.r_ or owner is np.c_) and holds_staged(key):
-        parts = [part if np.ndim(part) else [part] for part in (key if isinstance(key, tuple) else (key,))]
+        parts = [part if rank_of(part) else [part] for part in (key if isinstance(key, tuple) else (key,))]
         return call_numpy(np.concatenate if owner is np.r_ else np.column_stack, parts)
     if type(owner).__module__.startswith("numpy.lib"):
         return lifted(operator.getitem(owner, concrete(key)))

@@ -130,7 +130,13 @@ def _with_unknown_sources(container: Any, name: str, arguments: Arguments, keywo
 def _by_python(container: Any, name: str, arguments: Arguments, keywords: Keywords) -> object:
     heap = current_trace().heap
     if not isinstance(container, dict):
-        arguments = concrete(arguments, "a set member")
+        arguments = concrete(
+            [
+                list(x) if isinstance(x, dict) and name not in _TAKE_A_KEY and _are_known([x], False) else x
+                for x in arguments
+            ],
+            "a set member",
+        )
     elif arguments and (name in _TAKE_A_KEY or name == "get"):
         arguments = [concrete(arguments[0], "a dict key"), *arguments[1:]]
     for source in () if name in _TAKE_A_KEY else arguments:

@@ -13,6 +13,7 @@ from to_static.autograd import tape
 from to_static.boundary import Handler, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
 from to_static.python_api.language.exceptions import NO_EXCEPTION, attempt, handling, protected
+from to_static.python_api.language.warning_filters import Silence
 from to_static.tracing import RUNNING, Slot, Variables, branch, ends_trace, settle
 from to_static.tracing.control.landings import Landing
 from to_static.tracing.markers import Choice, Deferred, Function, Thunk
@@ -33,7 +34,7 @@ class Manager:
     """A context manager's two methods, as a trace calls them."""
 
     def __init__(self, manager: Any) -> None:
-        self.is_inert = isinstance(manager, np.errstate | contextlib.nullcontext | tape.GradMode)
+        self.is_inert = isinstance(manager, np.errstate | contextlib.nullcontext | tape.GradMode | Silence)
         self.is_generator = isinstance(manager, GeneratorManager)
         enter, exit = (classes.special_method(manager, name) for name in ("__enter__", "__exit__"))
         modes = (getattr(manager, f"_{name}", None) for name in ("all", "divide", "over", "under", "invalid"))

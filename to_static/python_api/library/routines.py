@@ -184,22 +184,19 @@ class _Routine:
             return self.function(*arguments, **keywords)
 
     def sample(self) -> object:
-        """What the routine returns."""
-        failure, results = None, []
+        """What the routine returns. Where no sample suits it, the first run shows how it calls the functions."""
+        results = []
         for given in self._examples():
             for scale in (_shrinking, _constant, _nothing):
                 try:
                     results.append(self._run_on(given, scale))
                 except ConversionError:
                     raise
-                except (_Enough, Exception) as error:
-                    failure = error
+                except (_Enough, Exception):
+                    continue
             if results:
                 return functools.reduce(_widest, results[::-1])
-        if self.seen:
-            return OPAQUE
-        cause = f"`{self.name}` is given a function, and could not be tried on made-up arguments: {failure!r}"
-        raise ConversionError(cause, _ADVICE)
+        return OPAQUE
 
     def _examples(self) -> list[tuple[Arguments, Keywords]]:
         """Staged numbers grow from one to the next, as the ends of an interval must. Bounds may still be unfit."""

@@ -1,16 +1,19 @@
 """Traces the Python source of NumPy and SciPy, from the user's installation, where we have nothing of our own."""
 
 import os
+import traceback
 import types
 from collections.abc import Hashable
 from typing import Any
 
 from to_static.autograd import tape
-from to_static.boundary import classes, current_trace, foreign
+from to_static.boundary import classes, current_trace, foreign, traced
 from to_static.boundary.declarations import is_public
 from to_static.boundary.host import source_site
 from to_static.boundary.trials import Trial
 from to_static.ir import ConversionError
+from to_static.python_api.language import exceptions
+from to_static.python_api.library import cores
 from to_static.tracing import Arguments, Keywords, Thunk, ends_trace
 from to_static.tracing.markers import TooLarge, Unreachable
 from to_static.tracing.ownership import is_followed_class, is_numerical_source, is_users_class, module_of
@@ -38,9 +41,17 @@ def is_followed(owner: object) -> bool:
     return is_users_class(cls := _class_of(owner)) and any(map(is_followed_class, cls.__mro__))
 
 
+def _core_name(function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    return name if type(function).__name__ == "fortran" else f"{getattr(function, '__module__', '')}.{name}"
+
+
 def call_inner(function: object, arguments: Arguments, keywords: Keywords) -> object:
     """For a method of a class that is followed, or a private helper of what is on trial. Otherwise NotImplemented."""
     trace = current_trace()
+    if trace.trials and trace.trials[-1].is_numerical and (twin := cores.TWINS.get(_core_name(function))) is not None:
+        if (result := traced(twin, *arguments, **keywords)) is not NotImplemented:
+            return result
     if (source := source_of(function)) is None:
         return NotImplemented
 
@@ -99,17 +110,22 @@ def _on_trial(keys: set[Hashable], trace_it: Thunk, given: object, is_object: bo
         raise
     except (Exception, Unreachable) as error:
         # Only the library can say for sure that it always raises.
-        if isinstance(error, Exception) and ends_trace(error) or not (is_object or len(trials) > 1 or is_needed):
+        is_meant = isinstance(error, Unreachable) or _is_by_statement(error)
+        is_believed = is_object or (is_meant and (is_needed or len(trials) > 1))
+        if not is_believed or (isinstance(error, Exception) and ends_trace(error)):
             raise trials.failure(trace.policy, _reason(error)) from None
         raise
     finally:
         trials.pop()
 
 
+def _is_by_statement(error: BaseException) -> bool:
+    """Whether traced code said `raise`, as against tripping over a stand-in."""
+    return any(frame.f_code is exceptions.raise_.__code__ for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def _reason(error: BaseException) -> str:
     if os.environ.get("TO_STATIC_WHY"):
-        import traceback
-
         traceback.print_exception(error, limit=-int(os.environ["TO_STATIC_WHY"]))
     where = next((f" at {os.path.basename(at.file)}:{at.line}" for at in user_locations(error.__traceback__)[::-1]), "")
     cause = error.cause if isinstance(error, ConversionError) else f"tracing raised {type(error).__name__}"

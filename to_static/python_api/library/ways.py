@@ -26,16 +26,16 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
-from to_static.python_api.language import attributes, containers, keyed, prelude, text
+from to_static.python_api.language import attributes, containers, keyed, prelude, text, warning_filters
 from to_static.python_api.library import (
     definitions,
     draws,
-    fortran,
     iterators,
     reflection,
     scipy_objects,
     solvers,
     sources,
+    wrappers,
 )
 from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk, type_of
@@ -90,8 +90,6 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         if name == "add_note":
             _add_note(owner, *arguments)
         return None if name == "add_note" else owner
-    if type(function).__name__ == "fortran" and name in fortran.ROUTINES and len(arguments) == 2 and not keywords:
-        return traced(fortran.ROUTINES[name], *arguments)
     if draws.is_draw(function):
         if not issubclass(type_of(owner), np.random.Generator):
             wrappers.before_global_draw()
@@ -103,7 +101,7 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         return outside.bring(logger, outside.guards.constant(logger), "the logger")
     if (iterator := iterators.staged(function, arguments, keywords)) is not None:
         return iterator
-    for module in (definitions, reflection, scipy_objects):
+    for module in (definitions, reflection, scipy_objects, warning_filters):
         if (result := module.call(function, arguments, keywords)) is not NotImplemented:
             return result
     is_opaque = foreign.holds_foreign((arguments, keywords))

@@ -98,7 +98,7 @@ class _StagedLoop(OpenLoop):
         raise ConversionError("the values that this loop carries never settle on one kind each")
 
     def peel_if(self, begins_empty: bool) -> None:
-        """Code for later trips may not take the None that a variable starts as, and many of them multiply its branches."""
+        """Later trips' code may not take the None that a variable starts as, and many such multiply its branches."""
         if begins_empty and self.site not in (peeled := self.trace.policy.peeled):
             peeled.add(self.site)
             raise TraceAgain
