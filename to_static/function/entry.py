@@ -22,6 +22,7 @@ from to_static.executor.cpu.runtime import jit
 from to_static.function import progress, stack
 from to_static.ir import ConversionError, Device, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable
+from to_static.ir.primitives import draws
 from to_static.ir.text import dump
 from to_static.python_api import operators
 from to_static.python_api.library import caches
@@ -265,4 +266,6 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects
     traced.defers_interrupts, traced.watches_memory = trace.interrupts.are_deferred, trace.failures.watches_memory
     traced.writes_arrays, traced.calls_python = bool(trace.part(GivenArrays).stored), trace.needs_objects
+    # A run that has drawn cannot start over either.
+    traced.writes_arrays |= any(op.primitive is draws.draw for op in program.block.walk())
     return traced
