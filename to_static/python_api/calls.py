@@ -15,20 +15,22 @@ import numpy as np
 from to_static import rewrite
 from to_static.autograd import tape
 from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, foreign
-from to_static.boundary.trials import Trials
+from to_static.boundary.trials import Trial, Trials
 from to_static.ir import ConversionError, Location
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import unrewritten
 from to_static.python_api.language import attributes, generators, machines, recursion
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, sources, ways, wrappers
-from to_static.tracing import ownership, settle
+from to_static.tracing import StandIn, markers, ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
 from to_static.values.containers.families import require_followed
 from to_static.values.objects_in_pools import instance_row
 
 _CONTEXT_HELPER = contextlib.contextmanager(lambda: None).__code__  # type: ignore[arg-type,misc,return-value]
+# Another package's function that has taken so many of the journal's steps, several seconds' worth, is left to Python.
+_MOST_STEPS_IN_A_PACKAGE = 16_000
 _CACHED = functools._lru_cache_wrapper
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -136,7 +138,9 @@ def trace_into(function: types.FunctionType, /, *arguments: object, **keywords: 
     if not (rewrite.is_rewritten(code) or is_our_file(code.co_filename) or ownership.is_numerical_source(function)):
         trace.outside.guard_code(function)
     trace.outside.may_defer_list = False
-    trials = trace.trials
+    trials, deadline = trace.trials, trace.deadline
+    if deadline is None and _is_of_a_package(function) and _python_could_take(arguments, keywords):
+        trace.deadline = trace.journal.clock + _MOST_STEPS_IN_A_PACKAGE
     if trials and is_users_function(function) and not is_our_file(code.co_filename):
         trace.trials = Trials()
     try:
@@ -146,6 +150,12 @@ def trace_into(function: types.FunctionType, /, *arguments: object, **keywords: 
         if inspect.isgeneratorfunction(prepared) and machines.is_wanted(function):
             return machines.machine_of(function, prepared, arguments, keywords)
         result = trace.part(recursion.Calls).make(function, prepared, arguments, keywords)
+    except markers.TooLong:
+        if deadline is not None:
+            raise
+        raise Trials([*trials[:1]] or [Trial(frozenset([code]))]).failure(
+            trace.policy, "its source takes too long to trace"
+        ) from None
     except ConversionError as error:
         # The outermost function of another package counts, unless the user's own code failed further in.
         if not is_our_file(code.co_filename) and not ownership.is_numerical_source(function):
@@ -156,12 +166,27 @@ def trace_into(function: types.FunctionType, /, *arguments: object, **keywords: 
                 vars(error).setdefault("in_package", False)
         raise
     finally:
-        trace.trials = trials
+        trace.trials, trace.deadline = trials, deadline
     if isinstance(result, types.GeneratorType):
         trace.heap.born(result)
         if code.co_flags & inspect.CO_GENERATOR:
             generators.note_generator(function, result, arguments, keywords)
     return result
+
+
+def _is_of_a_package(function: types.FunctionType) -> bool:
+    """Whether it is another package's, and the host could be given it."""
+    code, trace = function.__code__, current_trace()
+    is_hostable = not trace.trials[0].allows_calls if trace.trials else not ownership.is_numerical_source(function)
+    is_foreign = not rewrite.is_rewritten(code) and not is_our_file(code.co_filename)
+    return is_hostable and is_foreign and ownership.is_installed(function, trace.package)
+
+
+def _python_could_take(arguments: tuple[object, ...], keywords: Keywords) -> bool:
+    """Whether nothing but time would be lost if a call with these were left to the host."""
+    plain = StandIn | int | float | complex | np.generic | str | tuple | None
+    is_plain = all(isinstance(item, plain) for item in foreign.nested((*arguments, *keywords.values())))
+    return is_plain and not tape.mode.follows_arrays and not current_trace().policy.stands_alone
 
 
 def _classes_of(method: types.FunctionType, arguments: tuple[object, ...]) -> list[type]:

@@ -40,7 +40,7 @@ def is_fault(error: BaseException) -> bool:
     if not is_our_file(code.co_filename):
         return False
     # The last instruction that ran may be given as one of the cache entries that follow it.
-    step = [each.opname for each in dis.get_instructions(code) if each.offset <= entry.tb_lasti][-1]
+    step = next(filter("CACHE".__ne__, (dis.opname[byte] for byte in code.co_code[entry.tb_lasti :: -2])))
     return isinstance(error, AssertionError) or bool(_SLIPS.fullmatch(step))
 
 

@@ -105,8 +105,12 @@ def _is_standard_module(name: str) -> bool:
 
 def is_installed(function: FunctionType, own_package: str) -> bool:
     """Whether this is part of an installed package other than the user's own."""
-    folders = pathlib.PurePath(function.__code__.co_filename).parts
-    return bool({"site-packages", "dist-packages"} & set(folders)) and package_of(function) != own_package
+    return _is_among_packages(function.__code__.co_filename) and package_of(function) != own_package
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_among_packages(file: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(pathlib.PurePath(file).parts)
 
 
 def is_heap_type(cls: type) -> bool:

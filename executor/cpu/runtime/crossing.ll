@@ -263,6 +263,11 @@ put_back:
   store ptr %context, ptr @idle_contexts
   switch i32 %status, label %failed [i32 0, label %succeeded  i32 2, label %no_memory]
 succeeded:
+  ; The inner loop of a ufunc may set an exception and return as usual.
+  %late_error = call ptr @PyErr_Occurred()
+  %is_sound = icmp eq ptr %late_error, null
+  br i1 %is_sound, label %give, label %failed
+give:
   %result = call ptr @PyFloat_FromDouble(double %answer)
   ret ptr %result
 no_memory:

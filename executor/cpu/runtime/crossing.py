@@ -24,14 +24,14 @@ class Site(NamedTuple):
 @functools.cache
 def _library() -> jit.Library:
     libraries.core()
-    return libraries._library("crossing.ll")
+    return libraries.load_library("crossing.ll")
 
 
 @functools.cache
 def _definition(name: str) -> int:
     text = ctypes.create_string_buffer(name.encode())
     definition = (ctypes.c_void_p * 4)(ctypes.addressof(text), _library().address(name), libraries._FASTCALL, None)
-    libraries._python_function("Py_IncRef", None, ctypes.py_object)((text, definition))
+    libraries.keep_for_good((text, definition))
     return ctypes.addressof(definition)
 
 
