@@ -57,8 +57,6 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
         host.allocate = libraries.allocator()
         if "ts_parallel" in compiler.code.module.declarations:
             libraries.load_pool()
-        if any("cblas" in name for name in compiler.code.module.declarations):
-            libraries.load_blas()
         library = jit.Library(text, title=program.name)
         if clock is not None:
             clock.library = library

@@ -8,7 +8,7 @@ from to_static.executor.expansions import by_positions, expanded, term_products
 from to_static.ir import Constant, Operation, Primitive, Program, Value, bind, ops
 from to_static.ir.passes import simplify
 from to_static.ir.passes.replay import rewritten
-from to_static.ir.primitives import convolution, elementwise, indexing, linalg, reductions, shapes
+from to_static.ir.primitives import convolution, elementwise, indexing, linalg, reductions, shapes, solvers
 from to_static.ir.primitives.convolution import Pair
 from to_static.ir.primitives.reductions import neutral_element
 from to_static.ir.text.dump import dumped
@@ -138,6 +138,11 @@ def _sort(x: Value, stable: bool) -> Value:
     return ops.cast(by_positions(ops.cast(x, FLOAT32) if is_half(x.dtype) else x, stable), x.dtype)
 
 
+def _triangular_solve(a: Value, b: Value, lower: bool, unit: bool) -> Value:
+    triangle = ops.tril(a, -int(unit)) if lower else ops.triu(a, int(unit))
+    return bind(linalg.solve, triangle + ops.eye(*ops.shape(a)[-2:], a.dtype) if unit else triangle, b, quiet=True)
+
+
 def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
     """A kernel takes a limited number of arrays."""
     if len(parts) <= MOST_JOINED:
@@ -150,6 +155,7 @@ def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
 _REWRITES: dict[Primitive, Callable[..., Value | None]] = {
     reductions.argsort: lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if is_half(x.dtype) else None,
     reductions.sort: _sort,
+    solvers.triangular_solve: _triangular_solve,
     elementwise.cast: _cast,
     shapes.concat: _concat,
     convolution.conv: _conv,

@@ -10,6 +10,7 @@ from to_static.ir.ops.fourier import *  # noqa: F403
 from to_static.ir.ops.indexing import *  # noqa: F403
 from to_static.ir.ops.linalg import *  # noqa: F403
 from to_static.ir.ops.lists import *  # noqa: F403
+from to_static.ir.ops.matrix_exponential import *  # noqa: F403
 from to_static.ir.ops.networks import *  # noqa: F403
 from to_static.ir.ops.norms import *  # noqa: F403
 from to_static.ir.ops.operators import *  # noqa: F403
@@ -19,6 +20,7 @@ from to_static.ir.ops.reductions import *  # noqa: F403
 from to_static.ir.ops.shapes import *  # noqa: F403
 from to_static.ir.ops.signals import *  # noqa: F403
 from to_static.ir.ops.sizes import *  # noqa: F403
+from to_static.ir.ops.solvers import *  # noqa: F403
 from to_static.ir.ops.sorting import *  # noqa: F403
 from to_static.ir.ops.sparse import *  # noqa: F403
 from to_static.ir.ops.special import *  # noqa: F403

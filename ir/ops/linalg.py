@@ -4,11 +4,15 @@ import numpy as np
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
-from to_static.ir.ops.arrangements import eye
-from to_static.ir.ops.elementwise import conj
+from to_static.ir.ops.arrangements import eye, lower_triangle, tril, triu
+from to_static.ir.ops.control import cond
+from to_static.ir.ops.elementwise import cast, conj, isnan, maximum, real, squared_magnitude, stop_gradient, where
+from to_static.ir.ops.fourier import resized
 from to_static.ir.ops.products import matmul, swap_last, with_one_batch
+from to_static.ir.ops.reductions import reduce, reduce_sum
 from to_static.ir.ops.shapes import broadcast, expand_dims, reshape, squeeze
-from to_static.ir.ops.sizes import check, dim, same, shape
+from to_static.ir.ops.sizes import check, dim, same, shape, smaller
+from to_static.ir.ops.solvers import adjoint
 from to_static.ir.primitives import linalg
 
 
@@ -57,9 +61,51 @@ def cholesky(a: Value, upper: bool = False) -> Value:
     return conj(swap_last(lower)) if upper else lower
 
 
-def eigh(a: Value) -> list[Value]:
-    return bind(linalg.eigh, require_square(a))
+def hermitian_from_lower(a: Value) -> Value:
+    if a.dtype.kind != "c":
+        return where(lower_triangle(shape(a)), a, swap_last(a))
+    return tril(a, -1) + adjoint(tril(a, -1)) + cast(triu(tril(real(a), 0), 0), a.dtype)
 
 
-def svd(a: Value) -> list[Value]:
-    return bind(linalg.svd, a)
+def eigh(a: Value, upper: bool = False) -> list[Value]:
+    return bind(linalg.eigh_upper, adjoint(require_square(a))) if upper else bind(linalg.eigh, require_square(a))
+
+
+def eig(a: Value) -> list[Value]:
+    """The results are complex."""
+    return bind(linalg.eig, require_square(a))
+
+
+def svd(a: Value, is_full: bool = False) -> list[Value]:
+    return bind(linalg.full_svd if is_full and a.sizes[-1] != a.sizes[-2] else linalg.svd, a)
+
+
+def qr(a: Value, is_full: bool = False) -> list[Value]:
+    *batch, rows, columns = shape(a)
+    side = smaller(rows, columns)
+    is_full = is_full and same(side, rows) is not True
+    q, r = bind(linalg.full_qr if is_full else linalg.qr, a)
+    r = reshape(r, [*batch, side, columns])
+    return [q, swap_last(resized(swap_last(r), rows))] if is_full else [reshape(q, [*batch, rows, side]), r]
+
+
+def lstsq(a: Value, b: Value, cutoff: Value) -> list[Value]:
+    """The solution, the rank and the singular values. The shapes must be known to fit."""
+    return bind(linalg.lstsq, a, b, stop_gradient(cutoff))
+
+
+def squared_residuals(a: Value, x: Value, b: Value) -> Value:
+    return reduce_sum(squared_magnitude(b - matmul(a, x)), [-2])
+
+
+def pseudo_inverse(a: Value, cutoff: Value) -> Value:
+    """Singular values up to `cutoff` times the largest count as zero."""
+    check(~reduce("maximum", isnan(a)), np.linalg.LinAlgError, "SVD did not converge")
+
+    def of_wide(x: Value) -> Value:
+        # LAPACK would take a cutoff of 0, or of 1 and more, to mean its own.
+        identity = broadcast(eye(dim(x, -2), dim(x, -2), x.dtype), [*shape(x)[:-1], dim(x, -2)])
+        return where(cutoff < 1, lstsq(x, identity, maximum(cutoff, 1e-300))[0], 0)
+
+    (found,) = cond(dim(a, -2) > dim(a, -1), lambda: [adjoint(of_wide(adjoint(a)))], lambda: [of_wide(a)])
+    return reshape(found, shape(swap_last(a)))

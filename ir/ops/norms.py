@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import abs, cast, clip, eq, sqrt, squared_magnitude, where
+from to_static.ir.ops.control import cond
+from to_static.ir.ops.elementwise import abs, cast, clip, eq, sqrt, squared_magnitude, stop_gradient, where
 from to_static.ir.ops.linalg import svd
 from to_static.ir.ops.reductions import extreme, reduce, reduce_sum
 from to_static.ir.ops.shapes import moved_order, transpose
@@ -14,6 +15,18 @@ from to_static.ir.ops.shapes import moved_order, transpose
 def length_from(squares: Value) -> Value:
     """The square root. At zero a length has no slope; 0 is the usual choice, and keeps NaN out of a converged loop."""
     return where(eq(squares, 0), 0, sqrt(squares))
+
+
+def safe_length(x: Value) -> Value:
+    """The 2-norm, even where the squares overflow or underflow."""
+    squares, limits = reduce_sum(squared_magnitude(x)), np.finfo(x.dtype)
+
+    def rescaled() -> list[Value]:
+        largest = stop_gradient(reduce("maximum", abs(x)))
+        unit = where((largest > 0) & (largest < np.inf), largest, 1)
+        return [length_from(reduce_sum(squared_magnitude(x / cast(unit, x.dtype)))) * unit]
+
+    return cond((squares > limits.tiny / limits.eps) & (squares < np.inf), lambda: [length_from(squares)], rescaled)[0]
 
 
 def _extreme(order: float, magnitudes: Value, axes: Sequence[int], allows_empty: bool = True) -> Value:

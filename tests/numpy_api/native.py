@@ -23,7 +23,7 @@ def assert_native(compiled, *arguments):
     """Raising an exception is the one call that may be left."""
     listed = str(compiled.explain(*arguments)).partition("\nHost calls: ")[2].partition("\nRetraces")[0].splitlines()
     assert listed
-    assert not [line for line in listed[1:] if not line.lstrip().startswith("raise")]
+    assert not (calls := [line for line in listed[1:] if not line.lstrip().startswith("raise")]), calls
 
 
 def check_values(function, *arguments, dynamic=False, backend="native", tolerance=0.0):

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 
 import to_static as ts
@@ -64,6 +65,8 @@ np.cross(s[:, [0, 1, 2]], s[0, [0, 1, 2]]), np.linalg.cross(v[[0, 1, 2]], v[[1, 
 np.matmul(m[None], m.T), np.vecdot(m, v), np.matvec(m, v), np.vecmat(s[0], m)
 np.linalg.solve(s, m), np.linalg.inv(s), np.linalg.det(s), np.linalg.slogdet(s), np.linalg.matrix_power(s, -3)
 np.linalg.cholesky(s + 3 * np.eye(3)), np.linalg.eigh(s)[1] ** 2, np.linalg.eigvalsh(s), np.linalg.det(m[[0, 0, 1], :3])
+np.linalg.qr(m), np.linalg.lstsq(m.T, v), np.linalg.pinv(m), np.linalg.matrix_rank(m), np.linalg.cond(s), np.linalg.trace(s)
+np.abs(np.linalg.eigvals(s)), np.abs(np.linalg.eig(s)[1]), np.linalg.tensorsolve(s, s[0]), np.linalg.tensorinv(s, 1), np.linalg.vecdot(m, v)
 [part**2 for part in np.linalg.svd(m, full_matrices=False)], np.linalg.svdvals(m.T)
 [np.linalg.norm(m, p) for p in (None, 1, np.inf, 2, "nuc")], np.linalg.vector_norm(m, ord=3), np.linalg.matrix_norm(m)
 np.fft.fft(m, 6).real, np.fft.ifft(v, norm="ortho").imag, np.fft.fftn(m).real, np.fft.ifftn(m).imag, np.fft.fft2(m).imag, np.fft.ifft2(m).real
@@ -171,10 +174,10 @@ def test_ufunc_gradients(ufunc):
 
 def test_other_pure_functions_run_in_numpy_and_refuse_a_gradient(backend):
     def solve(m, v):
-        return np.linalg.lstsq(m.T, v)[0].sum() + np.partition(v, 1)[0] + np.linalg.pinv(m).max()
+        return scipy.linalg.schur(m @ m.T)[0].sum() + v[0]
 
     oracle.assert_same(ts.to_static(solve)(M, V), solve(M, V), "result")
-    with pytest.raises(ts.ConversionError, match=r"test_functions.py:\d+: the gradient of `pinv`"):
+    with pytest.raises(ts.ConversionError, match=r"test_functions.py:\d+: the gradient of `schur`"):
         ts.value_and_grad(solve)(M, V)
 
 

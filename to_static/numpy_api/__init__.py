@@ -4,4 +4,15 @@
 """
 
 from to_static.numpy_api import methods
-from to_static.numpy_api.functions import creation, fft, joining, linalg, manipulation, numerics, reductions, sorting
+from to_static.numpy_api.functions import (
+    creation,
+    factorizations,
+    fft,
+    joining,
+    linalg,
+    manipulation,
+    numerics,
+    reductions,
+    scipy_linalg,
+    sorting,
+)

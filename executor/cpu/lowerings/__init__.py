@@ -5,6 +5,7 @@ from to_static.executor.cpu.lowerings import (
     draws,
     effects,
     indexing,
+    lapack,
     lists,
     matmul,
     parallel,

@@ -13,6 +13,7 @@ from to_static.executor.cpu.llvm.products import THIN_ROWS, Blocking, Product, a
 from to_static.executor.cpu.llvm.summation import PRODUCT_BLOCK, Blocks
 from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
+from to_static.executor.cpu.runtime import libraries
 from to_static.ir import Operation
 from to_static.ir.primitives import convolution, linalg
 from to_static.ir.primitives.convolution import window_strides
@@ -98,7 +99,7 @@ def _gemm(code: Code, kept: str, c: Strided, a: Strided, b: Strided) -> None:
     type, layouts = scalar_type(a.dtype), [("i32", _AS_IS if x.strides[1] == 1 else _TRANSPOSED) for x in (a, b)]
     code.call(
         "void",
-        f"scipy_cblas_{'s' if type == 'float' else 'd'}gemm",
+        libraries.blas_routine(f"cblas_{'s' if type == 'float' else 'd'}gemm"),
         *[("i32", _ROW_MAJOR), *layouts, *map(narrow, (a.shape[0], b.shape[1], a.shape[1]))],
         *[(type, literal(1, a.dtype)), ("ptr", a.pointer), leading(a), ("ptr", b.pointer), leading(b)],
         *[(type, kept), ("ptr", c.pointer), leading(c)],

@@ -1,74 +1,117 @@
-"""Small `solve` and `cholesky`, written in terms of operations that native code has.
+"""Factorizations, as calls of the compiled loops behind `numpy.linalg`. Like it, they compute in double precision."""
 
-Like NumPy, they compute in double precision whatever they are given.
-"""
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from to_static.ir import FLOAT64, Constant, Operation, Value, bind, ops
+from to_static.executor.cpu.lowerings.lapack import heevr
+from to_static.executor.cpu.lowerings.ufuncs import call_gufunc
+from to_static.executor.cpu.passes.small_matrices import in_line
+from to_static.ir import FLOAT64, Operation, Primitive, Value, bind, ops
 from to_static.ir.primitives import linalg
-
-# Above this, LAPACK's blocking repays the call back into NumPy.
-LARGEST_EXPANDED_MATRIX = 32
+from to_static.ir.types import COMPLEX128
 
 
-def _is_small_matrix(a: Value) -> bool:
-    return a.ndim == 2 and 0 < (a.type.size or 0) <= LARGEST_EXPANDED_MATRIX**2
+class _NoLoop(Exception):
+    """This NumPy lacks one."""
 
 
-def _unless_doubtful(is_safe: Value, result: Value, op: Operation, operands: list[Value]) -> Value:
-    """Near a singular matrix, NumPy decides between a result and an error."""
-    result = ops.cast(result, operands[0].dtype)
-    return ops.cond(is_safe, lambda: [result], lambda: [bind(op.primitive, *operands, **op.attributes)])[0]
+def _call(name: str, inputs: Sequence[Value], *results: tuple[np.dtype, Sequence[ops.Index]]) -> list[Value]:
+    """The results' shapes leave out the batch. The last value is whether the loop failed."""
+    batch = ops.shape(inputs[0])[:-2]
+    if (found := call_gufunc(f"linalg.{name}", inputs, *((dtype, [*batch, *core]) for dtype, core in results))) is None:
+        raise _NoLoop
+    return found
 
 
-def _solve(op: Operation, a: Value, b: Value) -> Value | None:
-    """Gaussian elimination with partial pivoting, on whole rows of `[a, b]`."""
-    if not _is_small_matrix(a) or b.type.size is None:
-        return None
-    size, given = ops.dim(a, 0), [a, b]
-    a, b = (ops.cast(x, FLOAT64) for x in given)
-    least = ops.reduce("maximum", ops.abs(a)) * float(np.finfo(a.dtype).eps ** 0.5)
-
-    def subtract(rows: Value, target: Value, pivot_row: Value, column: Value) -> list[Value]:
-        return [ops.update(rows, [target], pivot_row * -ops.read(rows, [target, column]), "add")]
-
-    def eliminate(k: Value, rows: Value, is_safe: Value) -> list[Value]:
-        def compare(j: Value, best: Value) -> list[Value]:
-            return [ops.where(ops.abs(ops.read(rows, [k + j, k])) > ops.abs(ops.read(rows, [best, k])), k + j, best)]
-
-        (best,) = ops.repeat(size - k, [k], compare)
-        pivot_row = ops.read(rows, [best]) / (pivot := ops.read(rows, [best, k]))
-        swapped = ops.update(ops.update(rows, [best], ops.read(rows, [k])), [k], pivot_row)
-        (reduced,) = ops.repeat(size - 1 - k, [swapped], lambda j, rows: subtract(rows, k + 1 + j, pivot_row, k))
-        return [reduced, is_safe & (ops.abs(pivot) > least)]
-
-    def substitute(step: Value, rows: Value) -> list[Value]:
-        solved = ops.read(rows, [k := size - 1 - step])
-        return ops.repeat(k, [rows], lambda j, rows: subtract(rows, j, solved, k))
-
-    rows, is_safe = ops.repeat(size, [ops.concat([a, b], 1), Constant(True)], eliminate)
-    solution = ops.narrow(ops.repeat(size, [rows], substitute)[0], 1, size, ops.dim(b, 1))
-    return _unless_doubtful(is_safe, solution, op, given)
+def _sizes(a: Value) -> tuple[ops.Index, ops.Index, ops.Index]:
+    rows, columns = ops.shape(a)[-2:]
+    return rows, columns, rows if rows is columns else ops.smaller(rows, columns)
 
 
-def _cholesky(op: Operation, a: Value) -> Value | None:
-    if not _is_small_matrix(a):
-        return None
-    size, given, a = ops.dim(a, 0), [a], ops.cast(a, FLOAT64)
-
-    def column(k: Value, lower: Value, is_safe: Value) -> list[Value]:
-        rest = ops.read(a, [None, k]) - ops.reduce_sum(lower * ops.read(lower, [k]), [1])
-        pivot, least = ops.read(rest, [k]), ops.abs(ops.read(a, [k, k])) * float(np.finfo(a.dtype).eps ** 0.5)
-        entries = ops.where(ops.iota(size) < k, 0, rest / ops.sqrt(pivot))
-        return [ops.update(lower, [None, k], entries), is_safe & (pivot > least)]
-
-    lower, is_safe = ops.repeat(size, [ops.zeros_like(a), Constant(True)], column)
-    return _unless_doubtful(is_safe, lower, op, given)
+def _eigen(name: str, values: np.dtype, vectors: np.dtype | None, a: Value) -> list[Value]:
+    return _call(name, [a], (values, ops.shape(a)[-1:]), (a.dtype if vectors is None else vectors, ops.shape(a)[-2:]))
 
 
-def factorized(op: Operation, operands: list[Value]) -> Value | None:
-    """None where this does not apply."""
-    if op.primitive not in (linalg.solve, linalg.cholesky) or operands[0].dtype.kind != "f":
-        return None
-    return _solve(op, *operands) if op.primitive is linalg.solve else _cholesky(op, *operands)
+def _svd(a: Value, is_full: bool) -> list[Value]:
+    m, n, k = _sizes(a)
+    left, right = ([m, m], [n, n]) if is_full else ([m, k], [k, n])
+    return _call("svd_f" if is_full else "svd_s", [a], (a.dtype, left), (FLOAT64, [k]), (a.dtype, right))
+
+
+def _qr(a: Value, is_full: bool) -> list[Value]:
+    m, _, k = _sizes(a)
+    reflectors, scales, _ = _call("qr_r_raw", [a], (a.dtype, [k]))
+    reduced = [ops.narrow(reflectors, -1, 0, k), scales]
+    q, has_failed = _call("qr_complete" if is_full else "qr_reduced", reduced, (a.dtype, [m, m if is_full else k]))
+    return [q, ops.triu(ops.narrow(reflectors, -2, 0, k), 0), has_failed]
+
+
+def _lstsq(a: Value, b: Value, cutoff: Value) -> list[Value]:
+    (m, n, k), batch, sides = _sizes(a), ops.shape(a)[:-2], ops.dim(b, -1)
+    # LAPACK needs a right-hand side, and writes nothing for a matrix without rows.
+    width = ops.larger(sides, 1)
+    b = ops.reshape(ops.resized(b, width), [*batch, m, width])
+    models = (a.dtype, [n, width]), (FLOAT64, [width]), (np.dtype(np.intc), []), (FLOAT64, [k])
+    x, _, rank, s, has_failed = _call("lstsq", [a, b, ops.broadcast(cutoff, batch)], *models)
+    return [ops.where(ops.as_value(m > 0), ops.narrow(x, -1, 0, sides), 0), rank, s, has_failed]
+
+
+def _eigh_mrrr(a: Value) -> list[Value]:
+    values, vectors, info = bind(heevr, a)
+    has_failed = ops.ne(info, 0)
+    return [ops.where(has_failed, np.nan, values), vectors, has_failed]
+
+
+class _Routine(NamedTuple):
+    compute: Callable[..., list[Value]]
+    # What NumPy says when it fails.
+    message: str | None = None
+    # A quicker loop that gives only the result at this position.
+    values_only: tuple[str, int] | None = None
+
+
+_NOT_CONVERGED, _NO_SVD = "Eigenvalues did not converge", "SVD did not converge"
+_ROUTINES: dict[Primitive, _Routine] = {
+    linalg.solve: _Routine(lambda a, b: _call("solve", [a, b], (a.dtype, ops.shape(b)[-2:])), "Singular matrix"),
+    linalg.cholesky: _Routine(
+        lambda a: _call("cholesky_lo", [a], (a.dtype, ops.shape(a)[-2:])), "Matrix is not positive definite"
+    ),
+    linalg.det: _Routine(lambda a: _call("det", [a], (a.dtype, []))),
+    linalg.slogdet: _Routine(lambda a: _call("slogdet", [a], (a.dtype, []), (FLOAT64, []))),
+    linalg.eigh: _Routine(lambda a: _eigen("eigh_lo", FLOAT64, None, a), _NOT_CONVERGED, ("eigvalsh_lo", 0)),
+    linalg.eigh_upper: _Routine(lambda a: _eigen("eigh_up", FLOAT64, None, ops.adjoint(a)), _NOT_CONVERGED),
+    linalg.eigh_mrrr: _Routine(_eigh_mrrr, _NOT_CONVERGED, ("eigvalsh_lo", 0)),
+    linalg.eig: _Routine(lambda a: _eigen("eig", COMPLEX128, COMPLEX128, a), _NOT_CONVERGED, ("eigvals", 0)),
+    linalg.svd: _Routine(lambda a: _svd(a, is_full=False), _NO_SVD, ("svd", 1)),
+    linalg.full_svd: _Routine(lambda a: _svd(a, is_full=True), _NO_SVD, ("svd", 1)),
+    linalg.qr: _Routine(lambda a: _qr(a, is_full=False)),
+    linalg.full_qr: _Routine(lambda a: _qr(a, is_full=True)),
+    linalg.lstsq: _Routine(_lstsq, f"{_NO_SVD} in Linear Least Squares"),
+}
+
+
+def _by_lapack(op: Operation, operands: list[Value], used: Container[Value]) -> list[Value]:
+    routine, wide = _ROUTINES[op.primitive], [ops.cast(x, np.result_type(x.dtype, FLOAT64)) for x in operands]
+    name, position = routine.values_only or ("", 0)
+    try:
+        if name and not any(x in used for k, x in enumerate(op.results) if k != position):
+            dtype = np.result_type(op.results[position].dtype, FLOAT64)
+            values, has_failed = _call(name, wide, (dtype, _sizes(wide[0])[2:]))
+            results = [values if k == position else ops.placeholder(x.type) for k, x in enumerate(op.results)]
+        else:
+            *results, has_failed = routine.compute(*wide)
+    except _NoLoop:
+        found = bind(op.primitive, *operands, **op.attributes)
+        return found if op.primitive.multiple else [found]
+    if routine.message is not None and not op.attributes.get("quiet"):
+        ops.check(~has_failed, np.linalg.LinAlgError, routine.message)
+    return [ops.cast(x, old.dtype) for x, old in zip(results, op.results, strict=True)]
+
+
+def factorized(op: Operation, operands: list[Value], used: Container[Value]) -> list[Value] | None:
+    """None where this does not apply. A result that is not `used` need not be computed."""
+    if (attempt := in_line(op.primitive, operands, op.attributes)) is not None:
+        return ops.cond(attempt[1], lambda: attempt[0], lambda: _by_lapack(op, operands, used))
+    return _by_lapack(op, operands, used) if op.primitive in _ROUTINES else None

@@ -1,6 +1,6 @@
 """Rewrites what native code does not handle directly into what it does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,15 +78,15 @@ def flattened(arguments: Sequence[np.ndarray | Ragged]) -> list[np.ndarray]:
     return [part for item in arguments for part in ((item.data, item.table) if isinstance(item, Ragged) else (item,))]
 
 
-def _simpler(op: Operation, operands: list[Value]) -> Value | None:
+def _simpler(op: Operation, operands: list[Value], used: Container[Value] = ()) -> list[Value] | None:
     # NumPy computes on half precision, so one call of it is better than several.
     for value in operands:
         if is_half(value.type.dtype):
             return None
-    for rewrite in (in_real_terms, expanded, by_inner_loop, factorized):
+    for rewrite in (in_real_terms, expanded, by_inner_loop):
         if (simpler := rewrite(op, operands)) is not None:
-            return simpler
-    return None
+            return [simpler]
+    return factorized(op, operands, used)
 
 
 def _has_lists(values: Sequence[Value]) -> bool:
@@ -104,9 +104,15 @@ def _has_work(program: Program) -> bool:
 
 
 class _Prepare(Replay):
+    def __init__(self, builder: Builder, source: Program) -> None:
+        super().__init__(builder)
+        self.used = set(source.outputs)
+        for op in source.block.walk():
+            self.used.update(op.operands, *(region.yields for region in op.regions))
+
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if (simpler := _simpler(op, operands)) is not None:
-            return [simpler]
+        if (simpler := _simpler(op, operands, self.used)) is not None:
+            return simpler
         if op.primitive.kind is Kind.CALL and _has_lists(operands):
             function, types = op.attributes["function"], [value.type for value in operands]
 
@@ -125,7 +131,7 @@ def prepare(source: Program) -> Program:
     if not _has_work(source):
         return simplify(source)
     program = Program(source.name)
-    replay = _Prepare(Builder(program))
+    replay = _Prepare(Builder(program), source)
     with building(replay.builder):
         inputs = [_unpacked(value.type, program.block.add_argument) for value in source.inputs]
         outputs = replay.block(source.block, inputs)

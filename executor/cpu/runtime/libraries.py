@@ -93,7 +93,7 @@ def load_pool() -> None:
 
 
 @functools.cache
-def load_blas() -> None:
+def _blas() -> ctypes.CDLL:
     """With one thread, because a second spinning pool would fight ours. NumPy's own BLAS is another copy."""
     package = importlib.util.find_spec("scipy_openblas32")
     assert package is not None and package.origin is not None
@@ -104,8 +104,15 @@ def load_blas() -> None:
     finally:
         os.environ.pop("OPENBLAS_NUM_THREADS") if before is None else os.environ.update(OPENBLAS_NUM_THREADS=before)
     blas.scipy_openblas_set_num_threads(1)
-    for name in ("scipy_cblas_sgemm", "scipy_cblas_dgemm"):
-        llvm.add_symbol(name, ctypes.cast(getattr(blas, name), ctypes.c_void_p).value)
+    return blas
+
+
+@functools.cache
+def blas_routine(name: str) -> str:
+    """The symbol of a routine of CBLAS or LAPACKE."""
+    with jit.lock:
+        llvm.add_symbol(symbol := f"scipy_{name}", ctypes.cast(getattr(_blas(), symbol), ctypes.c_void_p).value)
+    return symbol
 
 
 @functools.cache

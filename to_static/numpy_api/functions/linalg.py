@@ -1,7 +1,6 @@
-"""Products and `numpy.linalg`."""
+"""Products, solves, determinants and norms."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ from to_static.numpy_api.functions import ufuncs
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.values import StagedArray, array_or_scalar, new_array
 
-_FACTORIZATIONS: list[Callable[..., Any]] = [np.linalg.eigh, np.linalg.slogdet, np.linalg.svd]
-_EIGH, _SLOGDET, _SVD = (type(factorize(np.eye(1))) for factorize in _FACTORIZATIONS)
+_SLOGDET = type(np.linalg.slogdet(np.eye(1)))
 
 
 def _operands(*items: object) -> list[Value]:
@@ -72,6 +70,14 @@ def trace(a: Operand, offset: Integer = 0, axis1: int = 0, axis2: int = 1) -> Ar
     return np.diagonal(as_array(a), offset, axis1, axis2).sum(-1)
 
 
+implements("linalg.trace")(lambda x, *, offset=0: trace(x, offset, -2, -1))
+
+
+@implements("linalg.vecdot")
+def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
+    return ufuncs.apply(np.vecdot, *(np.moveaxis(as_array(x), axis, -1) for x in (x1, x2)))
+
+
 @implements("kron")
 def kron(a: Operand, b: Operand) -> Array:
     return array_or_scalar(ops.kron(*_operands(a, b)))
@@ -84,7 +90,7 @@ def cross(a: Operand, b: Operand) -> StagedArray:
     return new_array(ops.cross(x, y))
 
 
-def _matrices(*items: object) -> list[Value]:
+def matrices(*items: object) -> list[Value]:
     values = common(*(inexact(value_of(item)) for item in items))
     require(values[0].dtype.itemsize > 2)
     return values
@@ -92,48 +98,28 @@ def _matrices(*items: object) -> list[Value]:
 
 @implements("linalg.solve")
 def solve(a: Operand, b: Operand) -> StagedArray:
-    return new_array(ops.solve(*_matrices(a, b)))
+    return new_array(ops.solve(*matrices(a, b)))
 
 
 @implements("linalg.inv")
 def inv(a: Operand) -> StagedArray:
-    return new_array(ops.inverse(*_matrices(a)))
+    return new_array(ops.inverse(*matrices(a)))
 
 
 @implements("linalg.cholesky")
 def cholesky(a: Operand, *, upper: bool = False) -> StagedArray:
-    x = ops.require_square(*_matrices(a))
+    x = ops.require_square(*matrices(a))
     return new_array(ops.cholesky(ops.conj(ops.swap_last(x)) if upper else x, upper), ordered=not upper)
 
 
 @implements("linalg.det")
 def det(a: Operand) -> Array:
-    return array_or_scalar(ops.det(*_matrices(a)))
+    return array_or_scalar(ops.det(*matrices(a)))
 
 
 @implements("linalg.slogdet")
 def slogdet(a: Operand) -> tuple[Array, Array]:
-    return _SLOGDET(*map(array_or_scalar, ops.slogdet(*_matrices(a))))
-
-
-@implements("linalg.eigh")
-def eigh(a: Operand, UPLO: str = "L") -> tuple[Array, Array]:
-    require(UPLO == "L")
-    return _EIGH(*map(new_array, ops.eigh(*_matrices(a))))
-
-
-implements("linalg.eigvalsh")(lambda a, UPLO="L": eigh(a, UPLO)[0])
-
-
-@implements("linalg.svd")
-def svd(a: Operand, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    (x,) = _matrices(a)
-    require(x.ndim > 1 and (not full_matrices or not compute_uv or x.sizes[-1] == x.sizes[-2]))
-    result = _SVD(*map(new_array, ops.svd(x)))
-    return result if compute_uv else result[1]
-
-
-implements("linalg.svdvals")(lambda x: svd(x, compute_uv=False))
+    return _SLOGDET(*map(array_or_scalar, ops.slogdet(*matrices(a))))
 
 
 @implements("linalg.matrix_power")
@@ -154,7 +140,7 @@ def norm(x: Operand, ord: float | str | None = None, axis: Axes = None, keepdims
     else:
         is_by_svd = order in (2, -2, "nuc")
         require(len(axes) == 2 and (is_by_svd or order in (1, -1, np.inf, -np.inf)))
-        result = ops.matrix_norm(_matrices(value)[0] if is_by_svd else value, order, axes)
+        result = ops.matrix_norm(matrices(value)[0] if is_by_svd else value, order, axes)
     return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)
 
 

@@ -1,0 +1,209 @@
+"""Rules for factorizations. One of a Hermitian matrix reads only the lower triangle, so only that gets a gradient.
+
+The formulas take and give the conjugates of our cotangents. Where a result depends on a phase or a basis that LAPACK
+is free to choose, the gradient is NaN.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from to_static.autograd.rules.table import unless_unused, vjp
+from to_static.autograd.rules.ties import Gaps
+from to_static.ir import Constant, Value, bind, ops
+from to_static.ir.ops import adjoint, swap_last
+from to_static.ir.primitives import linalg
+
+Grads = Sequence[Value | None]
+
+
+def _conjugated(rule: Callable[..., Value]) -> Callable[..., Value]:
+    def call(grads: Value | Grads, out: Value | Sequence[Value], *operands: Value, quiet: bool = False) -> Value:
+        given = ops.conj(grads) if isinstance(grads, Value) else [x if x is None else ops.conj(x) for x in grads]
+        return ops.conj(rule(given, out, *operands))
+
+    return call
+
+
+def _or_zeros(grad: Value | None, like: Value) -> Value:
+    return ops.zeros_like(like) if grad is None else grad
+
+
+def _row(x: Value) -> Value:
+    return ops.expand_dims(x, [-2])
+
+
+def _column(x: Value) -> Value:
+    return ops.expand_dims(x, [-1])
+
+
+def _on_diagonal(size: ops.Index) -> Value:
+    return ops.eye(size, size, np.dtype(bool))
+
+
+def _diagonal(values: Value, dtype: np.dtype) -> Value:
+    return ops.where(_on_diagonal(ops.dim(values, -1)), _row(ops.cast(values, dtype)), 0)
+
+
+def _diagonal_of(x: Value) -> Value:
+    return ops.reduce_sum(ops.where(_on_diagonal(ops.dim(x, -1)), x, 0), [-2])
+
+
+def _lower_half(x: Value) -> Value:
+    """The lower triangle, with half the diagonal."""
+    return ops.where(_on_diagonal(ops.dim(x, -1)), x * 0.5, ops.tril(x, 0))
+
+
+def _skew(x: Value) -> Value:
+    return (x - adjoint(x)) * 0.5
+
+
+def _largest(x: Value) -> Value:
+    return ops.reduce("maximum", ops.abs(x), [-2, -1], keepdims=True)
+
+
+def _if_used(grads: Grads, part: Value, gaps: Gaps | None = None) -> Value:
+    """Matrix by matrix."""
+    if gaps is not None and gaps.is_surely_used:
+        return part
+    is_unused: Value = Constant(True)
+    for grad in (grad for grad in grads if grad is not None):
+        all_zero = ops.reduce("minimum", ops.eq(grad, 0), range(part.ndim - 2, grad.ndim))
+        is_unused &= ops.expand_dims(all_zero, [-2, -1])
+    return unless_unused(is_unused, part)
+
+
+def _unless_arbitrary(turn: Value, grad: Value, part: Value) -> Value:
+    """`turn` is how the result changes with a free choice, and is mere rounding if it does not."""
+    is_arbitrary = _largest(turn) > ops.maximum(_largest(grad), 0) * float(np.finfo(part.dtype).eps) ** 0.6
+    return ops.where(is_arbitrary, np.nan, part)
+
+
+def _unless_phased(products: Value, grad: Value, part: Value) -> Value:
+    return _unless_arbitrary(_row(ops.imag(_diagonal_of(products))), grad, part) if part.dtype.kind == "c" else part
+
+
+def _by_parts(divide: Callable[[Value], Value], x: Value) -> Value:
+    return ops.elementwise("complex", divide(ops.real(x)), divide(ops.imag(x))) if x.dtype.kind == "c" else divide(x)
+
+
+def _cholesky(grad: Value, out: Value, a: Value) -> Value:
+    upper = adjoint(out)
+    half = ops.triangular_solve(upper, _lower_half(upper @ grad), lower=False)
+    full = ops.triangular_solve(upper, adjoint(half), lower=False)
+    return _if_used([grad], _lower_half(full + adjoint(full)))
+
+
+def _eigh(grads: Grads, out: Sequence[Value], a: Value) -> Value:
+    values, vectors = out
+    inner, gaps = _diagonal(_or_zeros(grads[0], values), a.dtype), None
+    if grads[1] is not None:
+        gaps, turn = Gaps(values, grads[0], [grads[1]]), adjoint(vectors) @ grads[1]
+        inner = _unless_phased(turn, grads[1], inner + _by_parts(gaps.over_differences, _skew(turn)))
+    full = vectors @ inner @ adjoint(vectors)
+    return _if_used(grads, _lower_half(full + adjoint(full)), gaps)
+
+
+def _svd(grads: Grads, out: Sequence[Value], a: Value) -> Value:
+    u, s, vh = out
+    v, inner = adjoint(vh), _diagonal(_or_zeros(grads[1], s), a.dtype)
+    if grads[0] is None and grads[2] is None:
+        return _if_used(grads, u @ inner @ vh)
+    u_grad, v_grad = _or_zeros(grads[0], u), adjoint(_or_zeros(grads[2], vh))
+    gaps, left, right = Gaps(s, grads[1], [u_grad, v_grad]), adjoint(u) @ u_grad, vh @ v_grad
+    inner += _by_parts(gaps.over_differences, _skew(left + right)) + _by_parts(gaps.over_sums, _skew(left - right))
+    if a.dtype.kind == "c":
+        phases = ops.where(_on_diagonal(ops.dim(s, -1)), gaps.over_values(ops.imag(left - right) * 0.5), 0)
+        inner = _unless_phased(left + right, ops.concat([u_grad, v_grad], -2), inner + ops.cast(phases, a.dtype) * 1j)
+
+    def beyond(vectors: Value, grad: Value, turn: Value) -> Value:
+        """What lies outside the span of the vectors, which is nothing if there is a full set."""
+        is_thin = ops.as_value(ops.dim(vectors, -2) > ops.dim(vectors, -1))
+        return ops.where(is_thin, _by_parts(gaps.over_values, grad - vectors @ turn), 0)
+
+    return _if_used(grads, (u @ inner + beyond(u, u_grad, left)) @ vh + u @ adjoint(beyond(v, v_grad, right)), gaps)
+
+
+def _leading(basis: Value, grad: Value | None, count: ops.Index) -> tuple[Value, Value | None]:
+    """The first columns of a whole basis, and their cotangent. The others only keep clear of these."""
+    first, rest = ((start, ops.settled(n), 1) for start, n in ((0, count), (count, ops.dim(basis, -1) - count)))
+    own, others = (ops.narrow(basis, -1, *part) for part in (first, rest))
+    if grad is None or rest[1] == 0:
+        return own, grad
+    own_grad, others_grad = (ops.narrow(grad, -1, *part) for part in (first, rest))
+    moved = own_grad - others @ (adjoint(others_grad) @ own)
+    return own, _unless_arbitrary(_skew(adjoint(others) @ others_grad), others_grad, moved)
+
+
+def _full_svd(grads: Grads, out: Sequence[Value], a: Value) -> Value:
+    count = ops.dim(out[1], -1)
+    u, u_grad = _leading(out[0], grads[0], count)
+    v, v_grad = _leading(adjoint(out[2]), None if grads[2] is None else adjoint(grads[2]), count)
+    return _svd([u_grad, grads[1], None if v_grad is None else adjoint(v_grad)], [u, out[1], adjoint(v)], a)
+
+
+def _qr(grads: Grads, out: Sequence[Value], a: Value) -> Value:
+    """The leading columns decide Q. Any others only give the rest of R."""
+    r, count, columns = out[1], ops.dim(out[1], -2), ops.dim(a, -1)
+    (q, q_grad), r_grad = _leading(out[0], grads[0], count), ops.triu(_or_zeros(grads[1], r), 0)
+    square, square_grad = (ops.narrow(x, -1, 0, count) for x in (r, r_grad))
+    rest, rest_grad = (ops.narrow(x, -1, count, columns - count) for x in (a, r_grad))
+    q_grad = _or_zeros(q_grad, q) + rest @ adjoint(rest_grad)
+    half = _lower_half(square @ adjoint(square_grad) - adjoint(q_grad) @ q)
+    part = adjoint(ops.triangular_solve(square, adjoint(q_grad + q @ (half + adjoint(half))), lower=False))
+    return _if_used(grads, ops.concat([part, q @ rest_grad], -1))
+
+
+def _eig(grads: Grads, out: Sequence[Value], a: Value, quiet: bool = False) -> Value:
+    """In terms of our own cotangents. Each vector has length 1, and its largest entry is real."""
+    (values, vectors), size = out, ops.dim(a, -1)
+    inner, eps = _diagonal(_or_zeros(grads[0], values), values.dtype), float(np.finfo(a.dtype).eps)
+    if (grad := grads[1]) is not None:
+        overlap = ops.reduce_sum(grad * vectors, [-2], keepdims=True)
+        heights = ops.where(ops.eq(ops.imag(vectors), 0), ops.abs(vectors), 0)
+        is_peak = ops.eq(ops.positions([size, size], 0), _row(ops.arg_extreme("maximum", heights, -2)))
+        along, around = (ops.cast(part(overlap), values.dtype) for part in (ops.real, ops.imag))
+        free = grad - along * ops.conj(vectors) - ops.where(is_peak, ops.scale(around * 1j, 1 / vectors), 0)
+        gaps = _row(values) - _column(values)
+        is_tied = ops.abs(gaps) <= _largest(_row(values)) * eps**0.75
+        turn = ops.scale(swap_last(vectors) @ free, ops.where(is_tied, np.nan, 1 / gaps))
+        is_wanted = ops.reduce("maximum", ops.ne(grad, 0), [-2], keepdims=True)
+        inner = ops.where(_on_diagonal(size), inner, ops.where(is_tied & is_wanted, np.nan, turn))
+    inverse = ops.inverse(swap_last(vectors), quiet=True)
+    # The vectors of a defective matrix are parallel to within rounding, and the formula then loses whole terms.
+    part = ops.where(_largest(inverse) > 0.1 * eps**-0.5, np.nan, inverse @ inner @ swap_last(vectors))
+    return _if_used(grads, part if a.dtype.kind == "c" else ops.real(part))
+
+
+def _lstsq(position: int, grads: Grads, out: Sequence[Value], a: Value, b: Value, cutoff: Value) -> Value:
+    """The solution is `V f(s) U* b`, where `f` is the reciprocal of a singular value that is kept, and otherwise 0."""
+    (u, s, vh), grad = bind(linalg.svd, a, quiet=True), _or_zeros(grads[0], out[0])
+    is_kept = ops.iota(ops.dim(s, -1)) < _column(out[1])
+    f = ops.where(is_kept, 1 / s, 0)
+    like_a = functools.partial(ops.cast, dtype=a.dtype)
+    turned_grad, turned = vh @ grad, adjoint(u) @ b
+    if position:
+        return _if_used(grads[:1], u @ (like_a(_column(f)) * turned_grad))
+    are_alike, both = ops.eq(_row(is_kept), _column(is_kept)), _row(f) * _column(f)
+    by_difference = ops.where(are_alike, -both, (_row(f) - _column(f)) / (_row(s) - _column(s)))
+    by_sum = ops.where(are_alike, both, (_row(f) + _column(f)) / (_row(s) + _column(s)))
+    product, squares = turned @ adjoint(turned_grad), like_a(_column(f * f))
+    inner = (product - _skew(product)) * like_a(by_difference) + _skew(product) * like_a(by_sum)
+    inner += _diagonal(_or_zeros(grads[2], out[2]), a.dtype)
+    rows, columns = ops.shape(a)[-2:]
+    residual = ops.where(ops.as_value(rows > columns), b - u @ turned, 0)
+    unseen = ops.where(ops.as_value(columns > rows), grad - adjoint(vh) @ turned_grad, 0)
+    part = (u @ inner + residual @ adjoint(squares * turned_grad)) @ vh + u @ (squares * turned) @ adjoint(unseen)
+    return _if_used([grads[0], grads[2]], part)
+
+
+vjp(linalg.cholesky, _conjugated(_cholesky))
+for _primitive in (linalg.eigh, linalg.eigh_upper, linalg.eigh_mrrr):
+    vjp(_primitive, _conjugated(_eigh))
+vjp(linalg.svd, _conjugated(_svd))
+vjp(linalg.full_svd, _conjugated(_full_svd))
+vjp(linalg.qr, _conjugated(_qr))
+vjp(linalg.full_qr, _conjugated(_qr))
+vjp(linalg.eig, _eig)
+vjp(linalg.lstsq, *(_conjugated(functools.partial(_lstsq, position)) for position in range(2)))

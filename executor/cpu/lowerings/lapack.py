@@ -1,0 +1,166 @@
+"""Calls of the routines of BLAS and LAPACK that NumPy does not have. LAPACK's matrices are in Fortran order."""
+
+import numpy as np
+
+from to_static.executor.cpu.llvm import views
+from to_static.executor.cpu.llvm.arrays import Array, Mapped, Splat, Strided
+from to_static.executor.cpu.llvm.code import Argument, Code, Int, literal, scalar_type
+from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
+from to_static.executor.cpu.runtime import libraries
+from to_static.ir import INT64, Operation, Primitive, Value
+from to_static.ir.primitives import solvers
+
+_INT32 = np.dtype(np.int32)
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+# The constants of CBLAS.
+_ROW_MAJOR, _COLUMN_MAJOR, _AS_IS, _TRANSPOSED, _UPPER, _NOT_UNIT, _LEFT = 101, 102, 111, 112, 121, 131, 141
+
+# The values and vectors of one Hermitian matrix, and whether that failed.
+heevr = Primitive(
+    "heevr",
+    lambda a: [(np.finfo(a.dtype).dtype, a.sizes[:1]), (a.dtype, a.sizes), (INT64, ())],
+    multiple=True,
+    is_folded=False,
+    has_gradient=False,
+    is_saved=False,
+)
+
+
+def _call(code: Code, name: str, dtype: np.dtype, *given: Int | Strided | Argument) -> str:
+    """`name` has a place for the dtype's letter. A number is passed as a C int. Returns LAPACK's `info`."""
+    arguments = list[Argument]()
+    for item in given:
+        if isinstance(item, Strided | tuple):
+            arguments.append(("ptr", item.pointer) if isinstance(item, Strided) else item)
+        else:
+            arguments.append(("i32", item if isinstance(item, int) else code.let(f"trunc i64 {item} to i32")))
+    symbol = libraries.blas_routine(name.format(_PREFIXES[dtype.char]))
+    if name.startswith("cblas"):
+        return code.call("void", symbol, *arguments)
+    return code.let(f"sext i32 {code.call('i32', symbol, *arguments)} to i64")
+
+
+def _letter(text: str) -> Argument:
+    return "i32", ord(text)
+
+
+def _in_fortran_order(compiler: Compiler, matrix: Array) -> Strided:
+    """A copy."""
+    code = compiler.code
+    return views.transposed(code, compiler.copy_of(views.transposed(code, matrix, (1, 0))), (1, 0))
+
+
+def _discard(compiler: Compiler, *arrays: Strided) -> None:
+    for array in arrays:
+        compiler.free(array.buffers[0])
+
+
+def _bind_all(compiler: Compiler, results: list[Value], *arrays: Array) -> None:
+    for result, array in zip(results, arrays, strict=True):
+        compiler.bind(result, array)
+
+
+@lowers(solvers.triangular_solve)
+def _triangular_solve(compiler: Compiler, op: Operation) -> None:
+    code, (left, right), dtype = compiler.code, op.operands, op.results[0].dtype
+    a, lower, order = compiler[left], op.attributes["lower"], [*range(left.ndim - 2), left.ndim - 1, left.ndim - 2]
+    # The transpose of a factor is solved with where it lies.
+    turned = views.transposed(code, a, order)
+    is_turned = isinstance(turned, Strided) and turned.strides[-2:] == [turned.shape[-1], 1] and turned.shape[-1] != 1
+    a = turned if is_turned else compiler.written_out(left)
+    compiler.bind(op.results[0], x := compiler.copy_of(compiler[right]))
+    size, sides = x.shape[-2:]
+    shape = _UPPER + (lower != is_turned), _TRANSPOSED if is_turned else _AS_IS, _NOT_UNIT + op.attributes["unit"]
+    one = (
+        ("ptr", code.module.constant(np.ones((), dtype).tobytes()))
+        if dtype.kind == "c"
+        else (scalar_type(dtype), literal(1, dtype))
+    )
+    with code.when(code.compare("sgt", code.mul(size, sides), 0)), code.loops(x.shape[:-2]) as batch:
+        assert isinstance(a, Strided)
+        factor, part = (views.sliced(code, array, [*batch, None, None]) for array in (a, x))
+        if sides == 1:
+            _call(code, "cblas_{}trsv", dtype, _ROW_MAJOR, *shape, size, factor, size, part, 1)
+        else:
+            _call(code, "cblas_{}trsm", dtype, _ROW_MAJOR, _LEFT, *shape, size, sides, one, factor, size, part, sides)
+        code.spend(code.mul(size, size, sides))
+
+
+@lowers(solvers.lu)
+def _lu(compiler: Compiler, op: Operation) -> None:
+    code, packed = compiler.code, _in_fortran_order(compiler, compiler[op.operands[0]])
+    rows, columns = packed.shape
+    pivots = compiler.allocate(_INT32, [code.smaller(rows, columns)])
+    _call(
+        code,
+        "LAPACKE_{}getrf_work",
+        packed.dtype,
+        _COLUMN_MAJOR,
+        rows,
+        columns,
+        packed,
+        code.at_least_one(rows),
+        pivots,
+    )
+    code.spend(code.mul(rows, columns, *pivots.shape))
+
+    def from_zero(given: list[Number]) -> Number:
+        return given[0].convert("sext", INT64) - 1
+
+    _bind_all(compiler, op.results, packed, compiler.copy_of(Mapped(INT64, pivots.shape, [pivots], from_zero)))
+    _discard(compiler, pivots)
+
+
+@lowers(solvers.banded_solve)
+def _banded_solve(compiler: Compiler, op: Operation) -> None:
+    code, band, x = compiler.code, compiler[op.operands[0]], _in_fortran_order(compiler, compiler[op.operands[1]])
+    below, above, definite = (op.attributes[name] for name in ("below", "above", "definite"))
+    (size, sides), dtype = x.shape, x.dtype
+    right = x, code.at_least_one(size)
+    if below == above == 1 and not (definite and dtype.kind == "c"):
+        rows = compiler.copy_of(band)
+        upper, middle, lower = (views.sliced(code, rows, [k, (int(k == 0), size, 1)]) for k in range(3))
+        name, diagonals = ("ptsv", (middle, lower)) if definite else ("gtsv", (lower, middle, upper))
+        info = _call(code, f"LAPACKE_{{}}{name}_work", dtype, _COLUMN_MAJOR, size, sides, *diagonals, *right)
+    elif definite:
+        rows = _in_fortran_order(compiler, views.sliced(code, band, [(above, below + 1, 1), None]))
+        info = _call(
+            code, "LAPACKE_{}pbsv_work", dtype, _COLUMN_MAJOR, _letter("L"), size, below, sides, rows, below + 1, *right
+        )
+    else:
+        # The first rows are room for what pivoting fills in.
+        rows, pivots = (
+            compiler.allocate(dtype, [size, height := 2 * below + above + 1]),
+            compiler.allocate(_INT32, [size]),
+        )
+        compiler.fill(
+            views.sliced(code, rows, [None, (below, height - below, 1)]), views.transposed(code, band, (1, 0))
+        )
+        info = _call(
+            code, "LAPACKE_{}gbsv_work", dtype, _COLUMN_MAJOR, size, below, above, sides, rows, height, pivots, *right
+        )
+        _discard(compiler, pivots)
+    code.spend(code.mul(size, sides, 16 * (below + 1) * (above + 1)))
+    _discard(compiler, rows)
+    _bind_all(compiler, op.results, x, Splat(info, INT64))
+
+
+@lowers(heevr)
+def _heevr(compiler: Compiler, op: Operation) -> None:
+    code, a = compiler.code, _in_fortran_order(compiler, compiler[op.operands[0]])
+    size, real = a.shape[0], op.results[0].dtype
+    values, vectors = compiler.allocate(real, [size]), compiler.allocate(a.dtype, [size, size])
+    supports, zero = (
+        compiler.allocate(_INT32, [leading := code.at_least_one(size), 2]),
+        (scalar_type(real), literal(0, real)),
+    )
+    # All the vectors, from the lower triangle, with the default tolerance.
+    wanted = *map(_letter, "VAL"), size, a, leading, zero, zero, 0, 0, zero
+    name = "LAPACKE_{}heevr" if a.dtype.kind == "c" else "LAPACKE_{}syevr"
+    info = _call(
+        code, name, a.dtype, _COLUMN_MAJOR, *wanted, ("ptr", code.slot("i32")), values, vectors, leading, supports
+    )
+    code.spend(code.mul(size, size, size))
+    _discard(compiler, a, supports)
+    _bind_all(compiler, op.results, values, views.transposed(code, vectors, (1, 0)), Splat(info, INT64))
