@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from to_static.ir import Constant, Operation, Primitive, Value, ops
+from to_static.ir.primitives import convolution, linalg, reductions
 from to_static.ir.primitives import elementwise as each
-from to_static.ir.primitives import linalg, reductions
 from to_static.ir.types import INT64, is_float
 
 
@@ -78,14 +78,36 @@ def _complex(op: Operation, operands: list[Value]) -> Value | None:
     return computed if isinstance(computed, Value) else ops.elementwise("complex", *computed)
 
 
-def by_positions(x: Value, stable: bool) -> Value:
-    """`sort`, for a backend that has only `argsort`."""
+def _by_positions(x: Value, stable: bool) -> Value:
     return ops.take_along(x, ops.argsort(x, -1), -1)
 
 
 def term_products(a: Value, b: Value, absorbing: int | None = None) -> Value:
     """The terms that a matrix product adds up."""
     return a * b if absorbing is None else ops.scale(b, a) if absorbing else ops.scale(a, b)
+
+
+def _by_taps(x: Value, w: Value, *sizes: Value, absorbing: int | None = None) -> Value:
+    counts = list(map(ops.settled, sizes))
+
+    def add_tap(k: Value, total: Value) -> list[Value]:
+        index = [k // ops.product(ops.shape(w)[axis + 1 :]) % ops.dim(w, axis) for axis in range(w.ndim)]
+        window = ops.read(x, [(start, count, 1) for start, count in zip(index, counts)])
+        return [ops.reshape(total, counts) + term_products(window, ops.read(w, index), absorbing)]
+
+    return ops.reshape(ops.repeat(ops.size(w), [ops.full(counts, 0, x.dtype)], add_tap)[0], counts)
+
+
+# For the backends that have no code for these. What they give may need expanding in turn.
+_IN_SIMPLER_TERMS: dict[Primitive, Callable[..., Value]] = {
+    reductions.sort: _by_positions,
+    convolution.correlate: _by_taps,
+}
+
+
+def in_simpler_terms(op: Operation, operands: list[Value]) -> Value | None:
+    rewrite = _IN_SIMPLER_TERMS.get(op.primitive)
+    return None if rewrite is None else rewrite(*operands, **op.attributes)
 
 
 EXPANSIONS: dict[Primitive, Callable[..., Value | None]] = {

@@ -7,6 +7,7 @@ from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
 from to_static.executor.cpu.lowerings.host import HostCalls
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
+from to_static.executor.cpu.passes.in_place import in_place
 from to_static.executor.cpu.passes.prepare import flattened, prepare, regrouped
 from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cpu.runtime import jit, libraries
@@ -19,7 +20,7 @@ SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
 def _rewritten(source: Program) -> Program:
-    return tiled(deferred(prepare(source)))
+    return in_place(tiled(deferred(prepare(source))))
 
 
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:

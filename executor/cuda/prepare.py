@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from to_static.executor.expansions import by_positions, expanded, term_products
+from to_static.executor.expansions import expanded, in_simpler_terms, term_products
 from to_static.ir import Constant, Operation, Primitive, Program, Value, bind, ops
 from to_static.ir.passes import simplify
 from to_static.ir.passes.replay import rewritten
@@ -134,10 +134,6 @@ def _cast(x: Value, dtype: np.dtype) -> Value | None:
     return ops.elementwise("complex", ops.cast(x, np.finfo(dtype).dtype), 0) if dtype.kind == "c" else None
 
 
-def _sort(x: Value, stable: bool) -> Value:
-    return ops.cast(by_positions(ops.cast(x, FLOAT32) if is_half(x.dtype) else x, stable), x.dtype)
-
-
 def _triangular_solve(a: Value, b: Value, lower: bool, unit: bool) -> Value:
     triangle = ops.tril(a, -int(unit)) if lower else ops.triu(a, int(unit))
     return bind(linalg.solve, triangle + ops.eye(*ops.shape(a)[-2:], a.dtype) if unit else triangle, b, quiet=True)
@@ -154,7 +150,6 @@ def _concat(total: Value, *parts: Value, axis: int) -> Value | None:
 
 _REWRITES: dict[Primitive, Callable[..., Value | None]] = {
     reductions.argsort: lambda x, stable: ops.argsort(ops.cast(x, FLOAT32), -1, stable) if is_half(x.dtype) else None,
-    reductions.sort: _sort,
     solvers.triangular_solve: _triangular_solve,
     elementwise.cast: _cast,
     shapes.concat: _concat,
@@ -181,4 +176,6 @@ def _rewrite(op: Operation, operands: list[Value]) -> Value | None:
 
 @dumped
 def prepare(program: Program) -> Program:
+    if any(op.primitive in (reductions.sort, convolution.correlate) for op in program.block.walk()):
+        program = rewritten(program, in_simpler_terms)
     return simplify(rewritten(rewritten(program, expanded), _rewrite))

@@ -3,6 +3,7 @@
 from to_static.ir.ops.arrangements import *  # noqa: F403
 from to_static.ir.ops.control import *  # noqa: F403
 from to_static.ir.ops.convolution import *  # noqa: F403
+from to_static.ir.ops.correlation import *  # noqa: F403
 from to_static.ir.ops.draws import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403
 from to_static.ir.ops.exponentials import *  # noqa: F403

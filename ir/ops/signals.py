@@ -1,12 +1,8 @@
-"""Differences, interpolation and correlation."""
+"""Differences and interpolation."""
 
-import functools
-
-from to_static.ir.core import Constant, Value
-from to_static.ir.ops.control import cond, repeat
+from to_static.ir.core import Value
 from to_static.ir.ops.elementwise import (
     eq,
-    is_finite,
     isnan,
     maximum,
     minimum,
@@ -14,10 +10,8 @@ from to_static.ir.ops.elementwise import (
     stop_gradient,
     where,
 )
-from to_static.ir.ops.indexing import narrow, pad, read, take
-from to_static.ir.ops.reductions import reduce
-from to_static.ir.ops.shapes import full, iota, reshape
-from to_static.ir.ops.sizes import Index, dim, larger
+from to_static.ir.ops.indexing import narrow, read, take
+from to_static.ir.ops.sizes import dim, larger
 from to_static.ir.ops.sorting import searchsorted
 from to_static.ir.types import BOOL
 
@@ -45,23 +39,3 @@ def interpolate(at: Value, knots: Value, heights: Value, left: Value | None, rig
         height = read(heights, [end]) if fill is None else fill
         result = where(outside(at, read(knots, [end])), height, result)
     return where(isnan(at) & (count > 1), at, result)
-
-
-def correlate(x: Value, w: Value, start: Index, count: Index) -> Value:
-    """`count` elements from `start` on, of the sliding products of two vectors that overlap at all."""
-    n, m = dim(x, 0), dim(w, 0)
-    padded = pad(x, 0, m - 1, m - 1, "constant", [Constant(0, x.dtype)] * 2)
-
-    def add_tap(skips_padding: bool, k: Value, total: Value) -> list[Value]:
-        weight = read(w, [k])
-        if skips_padding:
-            position = iota(count) + (start + k - (m - 1))
-            weight = where((position >= 0) & (position < n), weight, 0)
-        return [total + narrow(padded, 0, start + k, count) * weight]
-
-    def slide(skips_padding: bool) -> list[Value]:
-        return repeat(m, [full([count], 0, x.dtype)], functools.partial(add_tap, skips_padding))
-
-    # The padding must not meet an infinite weight.
-    is_tame = w.dtype.kind in "iu" or reduce("minimum", is_finite(w))
-    return reshape(cond(is_tame, lambda: slide(False), lambda: slide(True))[0], [count])

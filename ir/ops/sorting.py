@@ -1,12 +1,15 @@
 """Sorting and searching. NaN comes last."""
 
+from collections.abc import Sequence
+
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
+from to_static.ir.ops.control import repeat
 from to_static.ir.ops.elementwise import cast, eq, isnan, ne
-from to_static.ir.ops.indexing import flip, narrow, nonzero, roll, scatter, take, take_along
-from to_static.ir.ops.reductions import scan
+from to_static.ir.ops.indexing import flip, narrow, nonzero, read, roll, scatter, take, take_along
+from to_static.ir.ops.reductions import reduce, scan
 from to_static.ir.ops.shapes import concat, flatten, iota, move_axis, reshape
-from to_static.ir.ops.sizes import as_value, dim, shape
+from to_static.ir.ops.sizes import as_value, dim, product, shape
 from to_static.ir.primitives import reductions
 from to_static.ir.types import INT64
 
@@ -33,18 +36,41 @@ def searchsorted(table: Value, x: Value, side: str) -> Value:
     return bind(reductions.searchsorted, table, x, side=side)
 
 
-def unique(x: Value, with_index: bool, with_inverse: bool, with_counts: bool) -> list[Value]:
-    """The distinct elements in order. Then, if asked: where each is first, which one each element is, and how many."""
-    flat = flatten(x)
-    order, count = argsort(flat, 0), dim(flat, 0)
-    ordered = take(flat, order, 0)
-    previous = roll(ordered, 1, 0)
-    is_first = eq(iota(count), 0) | (ne(ordered, previous) & ~isnan(previous))
-    (starts,) = nonzero(is_first)
-    results = [take(ordered, starts, 0)] + [take(order, starts, 0)] * with_index
-    if with_inverse:
+def _groups(ordered: Value, order: Value, differs: Value, wanted: Sequence[bool]) -> list[Value]:
+    """`differs` says of each sorted element whether it is unlike the one before."""
+    count = dim(ordered, 0)
+    (starts,) = nonzero(is_first := eq(iota(count), 0) | differs)
+    results = [take(ordered, starts, 0)] + [take(order, starts, 0)] * wanted[0]
+    if wanted[1]:
         groups = scan("add", cast(is_first, INT64), 0) - 1
-        results.append(reshape(scatter(groups, [order], groups), shape(x)))
-    if with_counts:
+        results.append(scatter(groups, [order], groups))
+    if wanted[2]:
         results.append(narrow(concat([starts, reshape(as_value(count), [1])], 0), 0, 1, dim(starts, 0)) - starts)
     return results
+
+
+def unique(x: Value, with_index: bool, with_inverse: bool, with_counts: bool, equal_nan: bool = True) -> list[Value]:
+    """The distinct elements in order. Then, if asked: where each is first, which one each element is, and how many."""
+    flat, needs_order = flatten(x), with_index or with_inverse
+    order = argsort(flat, 0) if needs_order else iota(dim(flat, 0))
+    ordered = take(flat, order, 0) if needs_order else sort(flat, 0)
+    differs = ne(ordered, previous := roll(ordered, 1, 0))
+    results = _groups(
+        ordered, order, differs & ~isnan(previous) if equal_nan else differs, [with_index, with_inverse, with_counts]
+    )
+    if with_inverse:
+        results[1 + with_index] = reshape(results[1 + with_index], shape(x))
+    return results
+
+
+def unique_slices(x: Value, *wanted: bool) -> list[Value]:
+    """As `unique`, of the slices along the first axis, in the order of a dictionary."""
+    count, width = dim(x, 0), product(shape(x)[1:])
+    rows = reshape(x, [count, width])
+
+    def by_column(k: Value, order: Value) -> list[Value]:
+        return [take(order, argsort(take(read(rows, [None, width - 1 - k]), order, 0), 0), 0)]
+
+    order = reshape(repeat(width, [iota(count)], by_column)[0], [count])
+    ordered = take(x, order, 0)
+    return _groups(ordered, order, reduce("maximum", ne(ordered, roll(ordered, 1, 0)), range(1, x.ndim)), wanted)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, isnan, maximum, minimum, squared_magnitude, where
-from to_static.ir.ops.indexing import read, take
+from to_static.ir.ops.elementwise import cast, clip, isnan, maximum, minimum, squared_magnitude, where
+from to_static.ir.ops.indexing import gather, positions, read, take
 from to_static.ir.ops.reductions import Axes, count_along, reduce_sum
 from to_static.ir.ops.shapes import concat, full, move_axis, reshape, transpose
 from to_static.ir.ops.sizes import as_value, dim, product, shape, smaller
@@ -34,24 +34,63 @@ def moments(
     return centre, mean(squared_magnitude(x - centre), axes, keepdims, mask, ddof)
 
 
-def median(x: Value, axis: int) -> Value:
-    count, ordered = dim(x, axis), move_axis(sort(x, axis), axis, 0)
-    # A NaN at the end serves both an empty array and one that holds NaN.
-    padded = concat([full([1, *shape(ordered)[1:]], np.nan, x.dtype), ordered], 0)
+def merged_first(x: Value, axes: Sequence[int]) -> Value:
+    """These axes as one, before the others."""
+    rest = [k for k in range(x.ndim) if k not in axes]
+    return reshape(transpose(x, [*axes, *rest]), [product([dim(x, k) for k in axes]), *(dim(x, k) for k in rest)])
+
+
+def _numbers_in(x: Value) -> Value:
+    return reduce_sum(cast(~isnan(x), INT64), [0])
+
+
+def _at(ordered: Value, places: Value) -> Value:
+    """For each slice along the first axis, its own place. Further axes of `places` come first."""
+    rest = shape(ordered)[1:]
+    return gather(ordered, [places, *(positions(rest, k) for k in range(len(rest)))])
+
+
+def _after_a_nan(ordered: Value) -> Value:
+    """It is what an empty slice gives."""
+    return concat([full([1, *shape(ordered)[1:]], np.nan, ordered.dtype), ordered], 0)
+
+
+def median(x: Value, axis: int, skips_nan: bool = False) -> Value:
+    count, padded = dim(x, axis), _after_a_nan(move_axis(sort(x, axis), axis, 0))
+    if skips_nan:
+        counts = _numbers_in(padded)
+        return (_at(padded, (counts + 1) // 2) + _at(padded, minimum(counts // 2 + 1, counts))) / 2
     middle = (read(padded, [(count + 1) // 2]) + read(padded, [smaller(count // 2 + 1, count)])) / 2
     return where(isnan(read(padded, [count])), np.nan, middle)
 
 
-def quantile(x: Value, fraction: Value, axes: Sequence[int], dtype: np.dtype, interpolates: bool = True) -> Value:
-    """The axes of `fraction`, which is from 0 to 1, come first. Those that are reduced must not be empty."""
-    count, rest = product([dim(x, k) for k in axes]), [k for k in range(x.ndim) if k not in axes]
-    ordered = sort(reshape(transpose(x, [*axes, *rest]), [count, *(dim(x, k) for k in rest)]), 0)
-    position = fraction * cast(as_value(count - 1), fraction.dtype)
+def quantile(
+    x: Value,
+    fraction: Value,
+    axes: Sequence[int],
+    dtype: np.dtype,
+    interpolates: bool = True,
+    plotting_positions: tuple[float, float] = (1, 1),
+    skips_nan: bool = False,
+) -> Value:
+    """The axes of `fraction`, which is from 0 to 1, come first. Unless NaN is skipped, there must be elements."""
+    ordered, (alpha, beta) = sort(merged_first(x, axes), 0), plotting_positions
+    count = _numbers_in(ordered) if skips_nan else as_value(dim(ordered, 0))
+    spread = reshape(fraction, [*shape(fraction), *[1] * (ordered.ndim - 1)])
+    last = cast(maximum(count - 1, 0), fraction.dtype)
+    position = spread * last
+    if (alpha, beta) != (1, 1):
+        position = clip(spread * (last + 1) + (alpha + spread * (1 - alpha - beta)) - 1, 0, last)
     below = cast(position, INT64)
-    result = low = cast(take(ordered, below, 0), dtype)
+
+    def element(place: Value) -> Value:
+        if skips_nan:
+            return _at(_after_a_nan(ordered), minimum(place + 1, count))
+        return cast(take(ordered, reshape(minimum(place, count - 1), shape(fraction)), 0), dtype)
+
+    result = low = element(below)
     if interpolates:
-        high = cast(take(ordered, minimum(below + 1, count - 1), 0), dtype)
-        weight = reshape(cast(position - cast(below, fraction.dtype), dtype), [*shape(fraction), *[1] * len(rest)])
+        high, weight = element(below + 1), cast(position - cast(below, fraction.dtype), dtype)
         # From the nearer end, as NumPy does, which shows next to an infinity.
         result = where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
-    return where(isnan(read(ordered, [count - 1])), np.nan, result) if x.dtype.kind == "f" else result
+    return where(isnan(read(ordered, [count - 1])), np.nan, result) if x.dtype.kind == "f" and not skips_nan else result

@@ -1,4 +1,4 @@
-"""Convolution, channels last and without padding. Its gradients are convolutions too."""
+"""Sliding products without padding, with channels last or with none. The gradients of each are of its own kind."""
 
 from collections.abc import Sequence
 
@@ -49,3 +49,27 @@ def _windows_fit(x: Value, kernel: Value, *sizes: Value, strides: Pair, dilation
 
 # `x` is [batch, height, width, in] and `kernel` is [taps, taps, in, out]. Then come the result's rows and columns.
 conv = Primitive("conv", _conv_type, _conv, _fits, _windows_fit, Kind.PRODUCT)
+
+
+def _correlate(x: np.ndarray, w: np.ndarray, *sizes: np.ndarray, absorbing: int | None = None) -> np.ndarray:
+    def product(x: np.ndarray, w: np.ndarray) -> np.ndarray:
+        axes = list(range(2 * w.ndim))
+        return np.einsum(np.lib.stride_tricks.sliding_window_view(x, w.shape), axes, w, axes[w.ndim :])
+
+    return multiplied(product, x, w, absorbing)
+
+
+def _are_signals(x: Value, w: Value, *sizes: Value, absorbing: int = 0) -> bool:
+    has_operands = are_arrays(x, w, rank=1) and x.ndim == w.ndim == len(sizes) and are_indices(*sizes)
+    return has_operands and x.dtype.kind != "b" and are_whole((absorbing,), 0, 1)
+
+
+def _slides_fit(x: Value, w: Value, *sizes: Value, **_: int) -> Conditions:
+    for size, taps, count in zip(shape_of(x), shape_of(w), sizes):
+        yield from ((taps > 0) & (count > 0), *equal([count], [size - taps + 1]))
+
+
+# Along every axis at once. After the two arrays come the result's sizes.
+correlate = Primitive(
+    "correlate", lambda x, w, *sizes, **_: (x.dtype, tuple(map(size_of, sizes))), _correlate, _are_signals, _slides_fit
+)

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-import scipy.linalg
+import scipy.ndimage
 import scipy.special
 
 import to_static as ts
@@ -49,8 +49,11 @@ np.partition(m, 2), np.argpartition(v, [i[0], -1]), np.partition(m, (0, 1), 0), 
 np.nonzero(m > 0), np.flatnonzero(i), np.argwhere(m > 0), np.where(m > 0), np.where(m > 0, v, 0), np.unravel_index(i, m.shape)
 np.select([m > 1, m < 0], [m, v], 3), np.choose(i, [v, -v, v * v]), np.clip(m, -0.5, v * v), m.clip(max=0)
 np.unique(i, True, True, True), np.isin(i, [0, 2]), np.union1d(i, [7]), np.intersect1d(i, [0, 2]), np.setdiff1d(i, [1])
+np.unique_all(i), np.unique_inverse(m), np.unique_counts(i), np.unique(m > 0, axis=1)
 np.bincount(i), np.bincount(i, v, 6), np.histogram(m, 3), np.histogram(v, [-9, 0, 9], density=True), np.histogram(v, 4, (-1, 1))
 np.quantile(m, [0.2, 1], 1), np.percentile(v, 30), np.median(m), np.median(m, 0)
+np.nanmedian(y := np.where(m > 0.8, np.nan, m), 1), np.nanquantile(y, [0.2, 1], 1), np.nanpercentile(y, 30), np.polyfit(v, m.T, 2)
+np.histogram2d(v, m[0], 3), np.histogramdd(m[[0, 1]].T, (2, [-1, 0, 1]), weights=v)
 np.isclose(m, v, atol=0.5), np.allclose(m, m), np.array_equal(m, s), np.array_equal(v, v)
 np.round(m, 1), np.around(v * 50, -1), np.fix(m), np.isposinf(m), np.isneginf(m), np.sinc(m)
 np.real(v * 1j + 1), np.imag(v * 1j), np.angle(v + 1j), np.abs(v + 2j), np.exp(v * 1j).real
@@ -174,10 +177,10 @@ def test_ufunc_gradients(ufunc):
 
 def test_other_pure_functions_run_in_numpy_and_refuse_a_gradient(backend):
     def solve(m, v):
-        return scipy.linalg.schur(m @ m.T)[0].sum() + v[0]
+        return scipy.ndimage.median_filter(m, 2).sum() + v[0]
 
     oracle.assert_same(ts.to_static(solve)(M, V), solve(M, V), "result")
-    with pytest.raises(ts.ConversionError, match=r"test_functions.py:\d+: the gradient of `schur`"):
+    with pytest.raises(ts.ConversionError, match=r"test_functions.py:\d+: the gradient of `median_filter`"):
         ts.value_and_grad(solve)(M, V)
 
 

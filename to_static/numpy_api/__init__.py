@@ -5,14 +5,19 @@
 
 from to_static.numpy_api import methods
 from to_static.numpy_api.functions import (
+    convolutions,
     creation,
     factorizations,
     fft,
+    histograms,
     joining,
     linalg,
     manipulation,
     numerics,
+    polynomials,
+    quantiles,
     reductions,
     scipy_linalg,
+    sets,
     sorting,
 )

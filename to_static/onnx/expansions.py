@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from to_static.executor.expansions import by_positions, expanded
+from to_static.executor.expansions import expanded, in_simpler_terms
 from to_static.ir import Constant, Operation, Primitive, Program, Value, ops
 from to_static.ir.passes import simplify
 from to_static.ir.passes.replay import rewritten
@@ -187,9 +187,7 @@ _FOR_ALL: dict[Primitive, Callable[..., Value | None]] = {
 
 
 def _search(op: Operation, operands: list[Value]) -> Value | None:
-    if op.primitive is reductions.sort:
-        return by_positions(*operands, **op.attributes)
-    return expanded(op, operands) if op.primitive is reductions.searchsorted else None
+    return expanded(op, operands) if op.primitive is reductions.searchsorted else in_simpler_terms(op, operands)
 
 
 def _expand(op: Operation, operands: list[Value]) -> Value | None:

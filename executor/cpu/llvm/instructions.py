@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from to_static.executor.cpu.llvm import vector_math
-from to_static.executor.cpu.llvm.code import is_native, scalar_type
+from to_static.executor.cpu.llvm.code import is_native, scalar_type, vector
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm, lane_by_lane
 from to_static.ir import BOOL, FLOAT64, PRIMITIVES, Operation, Primitive
 from to_static.ir.primitives import elementwise as each
@@ -18,6 +18,13 @@ from to_static.ir.primitives.elementwise import COMBINERS
 
 
 def _cast(x: Number, dtype: np.dtype) -> Number:
+    if dtype.kind == "c":
+        real = _cast(x, part := np.finfo(dtype).dtype)
+        return _complex(real, _cast(_part(x, 1), part) if x.dtype.kind == "c" else real.like(0))
+    if x.dtype.kind == "c":
+        return _cast(_part(x, 0), dtype) | _cast(_part(x, 1), dtype) if dtype == BOOL else _cast(_part(x, 0), dtype)
+    if x.dtype == dtype:
+        return x
     if dtype == BOOL:
         return x.compare("ne", 0)
     is_signed = x.dtype.kind == "i"
@@ -143,15 +150,20 @@ def _overflows(name: str, a: Number, b: Number) -> Number:
 
 
 def _part(z: Number, shift: int) -> Number:
-    """A complex number is one wide integer, with the real part in its low half."""
-    bits, dtype = 4 * z.dtype.itemsize, np.finfo(z.dtype).dtype
-    moved = z.emit(f"lshr {z}, {z.code.splat(shift * bits, z.element, z.width)}")
-    return moved.convert("trunc", f"i{dtype.itemsize}").convert("bitcast", dtype)
+    """A complex number is one wide integer, so that it moves as any other element does."""
+    dtype = np.finfo(z.dtype).dtype
+    parts = z.code.let(f"bitcast {z} to {vector(scalar_type(dtype), 2 * z.width)}")
+    return Number(z.code, parts, dtype, 2 * z.width).lanes(range(shift, 2 * z.width, 2))
 
 
 def _complex(real: Number, imaginary: Number) -> Number:
-    low, high = (part.bits().convert("zext", f"c{2 * real.dtype.itemsize}") for part in (real, imaginary))
-    return low | high.emit(f"shl {high}, {high.code.splat(8 * real.dtype.itemsize, high.element, high.width)}")
+    code, width, dtype = real.code, real.width, np.result_type(real.dtype, np.complex64)
+    if width == 1:
+        first = code.let(f"insertelement {vector(real.element, 2)} poison, {real}, i64 0")
+        parts = code.let(f"insertelement {vector(real.element, 2)} {first}, {imaginary}, i64 1")
+    else:
+        parts = real.lanes([lane + side for lane in range(width) for side in (0, width)], imaginary).text
+    return real.emit(f"bitcast {vector(real.element, 2 * width)} {parts} to {vector(scalar_type(dtype), width)}", dtype)
 
 
 def _log_gamma(x: Number) -> Number:
@@ -204,6 +216,7 @@ INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
     each.real: lambda z: _part(z, 0),
     each.imag: lambda z: _part(z, 1),
     each.complex: _complex,
+    each.conj: lambda z: _complex(_part(z, 0), -_part(z, 1)) if z.dtype.kind == "c" else z,
     each.identity: lambda x, **_: x,
     each.stop_gradient: lambda x: x,
 }
@@ -211,7 +224,8 @@ INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
 
 def is_lowered(op: Operation) -> bool:
     only_moves_bits = op.primitive in (each.where, each.real, each.imag, each.complex) or op.primitive.is_transparent
-    are_native = all(is_native(x.dtype) for x in op.operands + op.results)
+    takes_complex = op.primitive in (each.cast, each.conj)
+    are_native = all(is_native(x.dtype) or (takes_complex and x.dtype.kind == "c") for x in op.operands + op.results)
     return only_moves_bits or (op.primitive in INSTRUCTIONS and are_native)
 
 

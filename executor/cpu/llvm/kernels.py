@@ -13,7 +13,8 @@ Body = Callable[[Lanes, Position], None]
 
 
 def native_width(code: Code, itemsize: int) -> int:
-    return 1 if itemsize > 8 else min(code.module.vector_bytes // itemsize, 16)
+    # A complex double is computed on as two doubles.
+    return min(code.module.vector_bytes // min(itemsize, 8), 16)
 
 
 def along(code: Code, size: Int, width: int, body: Body) -> None:
@@ -94,7 +95,7 @@ def _axis_to_transpose(code: Code, target: Strided, source: Array, axis: int) ->
         return None
     is_long = [not isinstance(size, int) or size >= width for size in target.shape]
     found = (k for k, stride in enumerate(source.strides) if stride == 1 and is_long[k] and is_long[axis])
-    return next(found, None) if source.dtype.itemsize >= 4 else None
+    return next(found, None) if source.dtype.itemsize in (4, 8) else None
 
 
 def _fill_transposed(code: Code, target: Strided, source: Array, axis: int, other: int) -> None:

@@ -2,6 +2,7 @@
 
 from to_static.executor.cpu.lowerings import (
     control,
+    correlation,
     draws,
     effects,
     indexing,

@@ -1,24 +1,29 @@
 """Complex operations in terms of real ones, where `expansions` leaves them to each backend."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from to_static.executor.expansions import parts_of
-from to_static.ir import BOOL, Operation, Primitive, Value, bind, ops
+from to_static.ir import Operation, Primitive, Value, bind, ops
+from to_static.ir.primitives import convolution, linalg, reductions
 from to_static.ir.primitives import elementwise as each
-from to_static.ir.primitives import linalg, reductions
 
 
-def _cast(z: Value, dtype: np.dtype) -> Value | None:
-    if dtype.kind == "c":
-        return None
-    real, imaginary = parts_of(z)
-    return ops.ne(real, 0) | ops.ne(imaginary, 0) if dtype == BOOL else ops.cast(real, dtype)
+def _exp(z: Value) -> Value:
+    """With the special values of C's `cexp`. The modulus comes in two halves where it alone would overflow."""
+    a, b = parts_of(z)
+    is_large = a > float(np.log(np.finfo(a.dtype).max)) - 1
+    modulus = ops.exp(ops.where(is_large, a * 0.5, a))
+    real, imaginary = (modulus * turn(b) * ops.where(is_large, modulus, 1) for turn in (ops.cos, ops.sin))
+    has_no_angle = ops.is_infinite(a) & ~ops.is_finite(b)
+    imaginary = ops.where(ops.eq(b, 0), b, ops.where(has_no_angle & (a < 0), 0, imaginary))
+    return ops.elementwise("complex", ops.where(has_no_angle, modulus, real), imaginary)
 
 
-def _matmul(a: Value, b: Value, **how: int) -> Value:
-    ac, ad, bc, bd = (bind(linalg.matmul, x, y, **how) for x in parts_of(a) for y in parts_of(b))
+def _bilinear(product: Primitive, a: Value, b: Value, *sizes: Value, **how: int) -> Value:
+    ac, ad, bc, bd = (bind(product, x, y, *sizes, **how) for x in parts_of(a) for y in parts_of(b))
     return ops.elementwise("complex", ac - bd, ad + bc)
 
 
@@ -28,8 +33,9 @@ def _sum(z: Value, mode: str, axes: tuple[int, ...]) -> Value | None:
 
 
 _REWRITES: dict[Primitive, Callable[..., Value | None]] = {
-    each.cast: _cast,
-    linalg.matmul: _matmul,
+    each.exp: _exp,
+    linalg.matmul: functools.partial(_bilinear, linalg.matmul),
+    convolution.correlate: functools.partial(_bilinear, convolution.correlate),
     reductions.reduce: _sum,
 }
 

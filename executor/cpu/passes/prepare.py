@@ -8,6 +8,7 @@ import numpy as np
 from to_static.executor.cpu.passes.complex_numbers import in_real_terms
 from to_static.executor.cpu.passes.factorizations import factorized
 from to_static.executor.cpu.passes.inner_loops import by_inner_loop
+from to_static.executor.cpu.passes.lengths import by_squares
 from to_static.executor.expansions import expanded
 from to_static.ir import INT64, ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, is_half, ops
 from to_static.ir.passes import Replay, simplify
@@ -83,7 +84,7 @@ def _simpler(op: Operation, operands: list[Value], used: Container[Value] = ()) 
     for value in operands:
         if is_half(value.type.dtype):
             return None
-    for rewrite in (in_real_terms, expanded, by_inner_loop):
+    for rewrite in (in_real_terms, expanded, by_inner_loop, by_squares):
         if (simpler := rewrite(op, operands)) is not None:
             return [simpler]
     return factorized(op, operands, used)

@@ -1,4 +1,4 @@
-"""Differences, interpolation, polynomials, statistics and rounding."""
+"""Differences, interpolation, statistics and rounding."""
 
 from typing import Any
 
@@ -8,13 +8,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axes, Copy, Number, Operand, Shape
-from to_static.numpy_api.arguments.promotion import common, inexact
+from to_static.numpy_api.arguments.promotion import inexact
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of, new_shape
 from to_static.numpy_api.functions.creation import array, copy_mode
 from to_static.numpy_api.functions.manipulation import moveaxis
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.tracing import is_number, scalar, weakness
-from to_static.values import StagedArray, array_or_scalar, iteration, new_array, read_only
+from to_static.values import StagedArray, array_or_scalar, new_array, read_only
 from to_static.values.arrays import views
 
 
@@ -132,44 +132,34 @@ def trapezoid(y: Any, x: Operand | None = None, dx: Operand = 1.0, axis: int = -
 
 
 @implements("interp")
-def interp(x: Operand, xp: Operand, fp: Operand, left: Operand | None = None, right: Operand | None = None) -> Array:
-    require(value_of(fp).dtype.kind != "c" and rank_of(xp) == rank_of(fp) == 1)
+def interp(
+    x: Operand,
+    xp: Operand,
+    fp: Operand,
+    left: Operand | None = None,
+    right: Operand | None = None,
+    period: Number | None = None,
+) -> Array:
+    require(rank_of(xp) == rank_of(fp) == 1)
+    if value_of(fp).dtype.kind == "c":
+        given = [None if item is None else value_of(item, np.complex128) for item in (fp, left, right)]
+        sides = ([None if z is None else part(z) for z in given] for part in (ops.real, ops.imag))
+        parts = (value_of(interp(x, xp, each[0], each[1], each[2], period)) for each in sides)  # type: ignore[arg-type]
+        return array_or_scalar(ops.elementwise("complex", *parts))
     at, knots, heights = [value_of(item, FLOAT64) for item in (x, xp, fp)]
     count = ops.dim(knots, 0)
     ops.check(count > 0, ValueError, "array of sample points is empty")
     ops.check(ops.same(count, ops.dim(heights, 0)), ValueError, "fp and xp are not of the same length.")
+    if period is not None:
+        length = ops.abs(value_of(period, FLOAT64))
+        ops.check(ops.ne(length, 0), ValueError, "period must be a non-zero value")
+        # In order, with the last knot again before the first, and the first after the last.
+        order = ops.pad(ops.argsort(knots % length, 0, stable=False), 0, 1, 1, "wrap", [])
+        turns = ops.cast((ops.iota(count + 2) - 1) // count, FLOAT64)
+        at, heights, left, right = at % length, ops.take(heights, order, 0), None, None
+        knots = ops.take(knots % length, order, 0) + ops.reshape(turns, ops.shape(order)) * length
     ends = [None if end is None else value_of(end, FLOAT64) for end in (left, right)]
     return array_or_scalar(ops.interpolate(at, knots, heights, *ends))
-
-
-@implements("convolve")
-def convolve(a: Operand, v: Operand, mode: str = "full") -> StagedArray:
-    return _slide(a, np.atleast_1d(as_array(v))[::-1], mode, rounds_up=False)
-
-
-@implements("correlate")
-def correlate(a: Operand, v: Operand, mode: str = "valid") -> StagedArray:
-    return _slide(a, ops.conj(value_of(v)), mode, rounds_up=True)
-
-
-def _slide(a: Operand, kernel: Operand, mode: str, rounds_up: bool) -> StagedArray:
-    x, w = common(np.atleast_1d(as_array(a)), value_of(kernel))
-    np.correlate([0], [0], concrete(mode))  # NumPy checks it.
-    require(x.ndim == w.ndim == 1 and x.dtype.kind != "b" and mode in ("full", "same", "valid"))
-    n, m = ops.dim(x, 0), ops.dim(w, 0)
-    ops.check((n > 0) & (m > 0), ValueError, "v cannot be empty")
-    short, long = ops.smaller(n, m), ops.larger(n, m)
-    middle = ops.choose((m > n) & rounds_up, short // 2, (short - 1) // 2)
-    start, count = {"full": (0, n + m - 1), "same": (middle, long), "valid": (short - 1, long - short + 1)}[mode]
-    return new_array(ops.correlate(x, w, start, count))
-
-
-@implements("polyval")
-def polyval(p: Operand, x: Operand) -> Array:
-    x, result = as_array(x), np.zeros_like(as_array(x))
-    for coefficient in iteration.iterate(as_array(p)):
-        result = result * x + coefficient
-    return result
 
 
 @implements("cov")

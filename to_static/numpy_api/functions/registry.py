@@ -31,7 +31,7 @@ _KNOW_THEIR_LAYOUT = frozenset(
     """.split()
 )
 # These take any array, or raise TypeError for some sizes.
-_NOT_CHECKED = ("shape", "ndim", "average", "ptp", "quantile", "percentile")
+_NOT_CHECKED = ("shape", "ndim", "average", "ptp", "quantile", "percentile", "polyfit")
 
 
 def implements(*names: str, is_listed: bool = True) -> Callable[[Implementation], Implementation]:

@@ -1,16 +1,16 @@
-"""Sorting, searching, selecting and counting."""
+"""Sorting, searching, selecting and comparing."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import BOOL, FLOAT64, INT64, Constant, is_half, ops
-from to_static.numpy_api.arguments.conversion import as_array, concrete, index_of, rank_of, value_of
-from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, Integer, Number, Operand, Order, Shape
+from to_static.ir import BOOL, INT64, is_half, ops
+from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
+from to_static.numpy_api.arguments.kinds import UNSET, Array, Axis, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import is_ordered
 from to_static.numpy_api.arguments.promotion import common, inexact
-from to_static.numpy_api.arguments.shapes import axes_of, shape_of, with_axis
+from to_static.numpy_api.arguments.shapes import shape_of, with_axis
 from to_static.numpy_api.functions.joining import by_mode
 from to_static.numpy_api.functions.registry import implements, require, unless_known
 from to_static.numpy_api.functions.ufuncs import compute
@@ -77,9 +77,15 @@ def lexsort(keys: Operand) -> StagedArray:
 
 
 @implements("searchsorted")
-def searchsorted(a: Operand, v: Operand, side: str = "left") -> Array:
+def searchsorted(a: Operand, v: Operand, side: str = "left", sorter: Operand | None = None) -> Array:
     table, x = common(value_of(a), value_of(v))
     require(table.ndim == 1 and side in ("left", "right"))
+    if sorter is not None:
+        require(rank_of(sorter) == 1 and value_of(sorter).dtype.kind == "i")
+        order = ops.require_shape(value_of(sorter, INT64), ops.shape(table), "sorter.size must equal a.size")
+        is_inside = ops.reduce("minimum", (order >= 0) & (order < ops.dim(table, 0)))
+        ops.check(is_inside, ValueError, "Sorter index out of range.")
+        table = ops.take(table, order, 0)
     return array_or_scalar(ops.searchsorted(table, x, side))
 
 
@@ -165,108 +171,6 @@ def _within(bound: Operand | None, dtype: np.dtype, pick: str) -> Operand | None
     if not isinstance(bound, StagedScalar) or bound.dtype != INT64 or limit >= 2**63:
         return bound
     return scalar(ops.where(bound.weak, ops.elementwise(pick, bound.value, limit), bound.value), bound.weak)
-
-
-@implements("unique")
-def unique(ar: Operand, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
-    results = ops.unique(value_of(ar), return_index, return_inverse, return_counts)
-    return tuple(map(new_array, results)) if len(results) > 1 else new_array(results[0])
-
-
-@implements("isin")
-def isin(element: Operand, test_elements: Operand, *, invert: bool = False) -> Array:
-    found = np.any(as_array(element)[..., None] == np.ravel(as_array(test_elements)), axis=-1)
-    return as_array(~found if invert else found)
-
-
-implements("union1d")(lambda ar1, ar2: unique(np.concatenate([as_array(ar1), as_array(ar2)], axis=None)))
-implements("intersect1d")(lambda ar1, ar2: (x := unique(common(value_of(ar1), value_of(ar2))[0]))[isin(x, ar2)])
-implements("setdiff1d")(lambda ar1, ar2: (x := unique(ar1))[isin(x, ar2, invert=True)])
-
-
-@implements("bincount")
-def bincount(x: Operand, weights: Operand | None = None, minlength: Integer = 0) -> Array:
-    index = value_of(x)
-    require(index.ndim == 1 and index.dtype.kind in "biu")
-    index = ops.cast(index, INT64)
-    ops.check(ops.reduce("minimum", index) >= 0, ValueError, "'list' argument must have no negative elements")
-    ops.check(index_of(minlength) >= 0, ValueError, "'minlength' must not be negative")
-    require(ops.dim(index, 0) != 0)
-    if weights is not None and rank_of(weights) != 1:
-        raise ValueError("the weights must have one dimension")
-    size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
-    amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
-    if amounts.ndim:
-        message = "The weights and list don't have the same length."
-        ops.check(ops.same(ops.size(amounts), ops.size(index)), ValueError, message)
-    return new_array(ops.scatter(ops.full([size], 0, amounts.dtype), [index], amounts, "add"))
-
-
-@implements("histogram")
-def histogram(
-    a: Operand,
-    bins: Any = 10,
-    range: Sequence[Number] | None = None,
-    density: bool | None = None,
-    weights: Operand | None = None,
-) -> tuple[Array, Array]:
-    require(not isinstance(bins, str))
-    x = as_array(a).ravel()
-    require(all(value_of(item).dtype.kind in "iuf" for item in (x, bins, 0 if range is None else range)))
-    if weights is not None:
-        ops.require_shape(value_of(weights), as_array(a).sizes, "weights should have the same shape as a.")
-    if rank_of(bins):
-        edges = as_array(bins)
-        require(len(edges.sizes) == 1 and edges.sizes[0] not in (0, 1))
-        increases = value_of(~np.any(edges[:-1] > edges[1:]))
-        ops.check(increases, ValueError, "`bins` must increase monotonically, when an array")
-    else:
-        ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")
-        low, high = _data_range(x) if range is None else iteration.iterate(range)
-        is_proper = value_of(np.isfinite(low) & np.isfinite(high) & (low <= high))
-        ops.check(is_proper, ValueError, "the range is not finite and increasing")
-        widen = where(low == high, 0.5, 0.0)[()].astype(inexact(value_of(low)).dtype)
-        edges = as_array(np.linspace(as_array(low - widen), high + widen, bins + 1))
-        edges = edges.astype(inexact(common(low, high, x, wraps=True)[0]).dtype)
-        ops.check(value_of(np.all(edges[:-1] < edges[1:])), ValueError, "Too many bins for data range.")
-    count = edges.sizes[0] - 1
-    inside = value_of((x >= edges[0]) & (x <= edges[-1]))
-    slot = ops.minimum(ops.maximum(value_of(searchsorted(edges, x, "right")) - 1, 0), count - 1)
-    amounts = ops.where(inside, Constant(1) if weights is None else ops.flatten(value_of(weights)), 0)
-    counts = new_array(ops.scatter(ops.full([count], 0, amounts.dtype), [slot], amounts, "add"))
-    return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges
-
-
-def _data_range(x: StagedArray) -> list[Any]:
-    value, is_empty = inexact(x.value), ops.same(x.sizes[0], 0)
-    low, high = ops.reduce("minimum", value), ops.reduce("maximum", value)
-    return [array_or_scalar(ops.where(is_empty, 0, low)), array_or_scalar(ops.where(is_empty, 1, high))]
-
-
-@implements("quantile")
-def quantile(a: Operand, q: Operand, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    x, is_whole = value_of(a), value_of(q).dtype.kind in "biu"
-    require(x.dtype.kind != "c" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
-    axes, fraction = axes_of(axis, x.ndim), value_of(q, FLOAT64)
-    in_range = ops.reduce("minimum", (fraction >= 0) & (fraction <= 1))
-    ops.check(in_range, ValueError, "Quantiles must be in the range [0, 1]")
-    count = ops.product([ops.dim(x, k) for k in axes])
-    ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
-    require(x.dtype.kind != "b")
-    result = ops.quantile(x, fraction, axes, x.dtype if is_whole else common(x, q)[0].dtype, not is_whole)
-    return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
-
-
-@implements("percentile")
-def percentile(a: Operand, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return quantile(a, (q if is_number(q) else as_array(q)) / 100, axis, keepdims=keepdims)
-
-
-@implements("median")
-def median(a: Operand, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    require(axis is None or not np.ndim(concrete(axis)))
-    result = ops.median(*with_axis(inexact(value_of(a)), axis))
-    return array_or_scalar(ops.expand_dims(result, axes_of(axis, rank_of(a))) if keepdims else result)
 
 
 @implements("unravel_index")
