@@ -13,6 +13,7 @@ from to_static.autograd.rules import (
     shapes,
     solvers,
     sparse,
+    statistics,
     ufuncs,
 )
 from to_static.autograd.rules.table import RULES, accumulate, contribution
