@@ -104,7 +104,7 @@ def test_what_is_not_native_still_runs():
     def rest(x):
         frozen = stats.norm(x[0], 2)
         singular = stats.multivariate_normal.pdf(x, x, np.outer(x, x), allow_singular=True)
-        return frozen.pdf(1), frozen.mean(), frozen.rvs(random_state=1), stats.levy.pdf(x[0]), singular, frozen
+        return frozen.pdf(1), frozen.mean(), stats.t(x[1]).rvs(random_state=1), stats.levy.pdf(x[0]), singular, frozen
 
     (*got, frozen), (*want, _) = ts.to_static(rest, backend="interpreter")(X), rest(X)
     np.testing.assert_allclose([*got, frozen.std()], [*want, 2])

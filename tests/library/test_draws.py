@@ -158,6 +158,16 @@ def test_generators_made_inside_call_python_only_to_be_made():
     assert not {"normal", "random", "integers", "randn", "gauss"} & {*calls_into_python(compiled, *arguments)}
 
 
+def test_a_state_is_saved_and_restored_around_draws():
+    def twice(g):
+        g.random()
+        state, first = g.bit_generator.state, g.normal()
+        g.bit_generator.state = state
+        return first, g.normal()
+
+    assert ts.to_static(twice)(np.random.default_rng(0)) == twice(np.random.default_rng(0))
+
+
 BAD = [
     lambda g, x, n: g.normal(0, -x),
     lambda g, x, n: g.exponential(-0.0 * x[0]),

@@ -42,6 +42,7 @@ EXACT = [
     lambda a, x: (type(a)((x, (ROWS, COLUMNS)), shape=(4, 5)), type(a)((x, (ROWS, COLUMNS))), _rescaled(a, x)),
     lambda a, x: (type(a)(np.outer(x, x[1:])), sp.csc_array(a), sp.coo_matrix(a), abs(a.tocsr()), a.tocsr().power(2)),
     lambda a, x: (sp.csr_array((x, COLUMNS, [0, 1, 1, 4])), sp.csc_matrix((x, ROWS, [0, 1, 3]), shape=(5, 2))),
+    lambda a, x: (sp.diags([x[1:], x], [1, 0]).tocsr(), sp.diags_array(x, offsets=-1, format="csc")),
     lambda a, x: (sp.kron(a, a.T * x[0], "csr"), sp.csr_array(DENSE) @ x, sp.eye(4, k=1).dot(x), sp.eye(4) * x[0] @ x),
 ]
 EQUIVALENT = [
@@ -107,6 +108,11 @@ def test_gradients_reach_entries_that_are_zero_too(case):
     np.testing.assert_allclose(of_x, slopes(lambda x: loss(a, x), X), 1e-5, 1e-5)
 
 
+def test_a_dropped_zero_has_no_finite_slope_through_data():
+    slope = ts.value_and_grad(lambda x: np.sum(sp.diags(x).tocsr().data * 3))(X)[1]
+    np.testing.assert_array_equal(np.where(np.isfinite(slope), slope, np.nan), np.where(X, 3, np.nan))
+
+
 def _sets_entries(a, x):
     a[0, 0] = x[0]
     a.setdiag(x, 0)
@@ -125,6 +131,7 @@ LEFT_TO_SCIPY = [
     lambda a, x: (a[1:, :2] @ x[:2], a.todense(), a.sum(axis=0), a.max(), a.tolil()),
     lambda a, x: (linalg.splu(a.tocsc()).solve(x), linalg.norm(a), sp.hstack([a, a * x[0]]), str(a)),
     lambda a, x: ((a @ a).indices, sp.kron(a, a * x[0]), sp.diags(x).nnz, np.sum(a), (a > 1) @ x),
+    lambda a, x: linalg.expm_multiply(a, x),
 ]
 
 

@@ -20,6 +20,7 @@ MAKERS = {
     "Pchip": lambda y: interpolate.PchipInterpolator(KNOTS, y),
     "Akima": lambda y: interpolate.Akima1DInterpolator(KNOTS, y),
     "make_interp_spline": lambda y: interpolate.make_interp_spline(KNOTS, y),
+    "clamped": lambda y: interpolate.make_interp_spline(KNOTS, np.outer(y, y[:2]), bc_type="clamped"),
     "descending": lambda y: interpolate.PPoly(np.outer(y[:3], y[1:]), KNOTS[::-1], "periodic"),
     "Hermite": lambda y: interpolate.CubicHermiteSpline(KNOTS, y, y[::-1]),
     "quadratic": lambda y: interpolate.BSpline(PADDED[1:-1], np.outer(y[1:], y[:2]), 2, False),

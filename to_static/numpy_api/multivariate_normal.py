@@ -1,6 +1,9 @@
 """The density of `scipy.stats.multivariate_normal`, for a covariance that is positive definite."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -36,15 +39,34 @@ def parameters(mean: object = None, cov: object = 1) -> tuple[Value, Value]:
     return centre, spread
 
 
-def log_density(x: object, mean: object = None, cov: object = 1) -> Value:
-    (centre, spread), points = parameters(mean, cov), numbers(x, FLOAT64)
-    count = ops.dim(centre, 0)
+def _log_density(x: object, centre: Value, whiten: Callable[[Value], Value], log_det: Value) -> Value:
+    """`whiten` takes and gives a column for each point."""
+    points, count = numbers(x, FLOAT64), ops.dim(centre, 0)
     deviations = (ops.expand_dims(points, [1]) if points.ndim == 1 and count == 1 else points) - centre
     *batch, width = ops.shape(deviations)
     require(width == count)
-    root = ops.cholesky(spread)
-    whitened = ops.solve(root, ops.swap_last(ops.reshape(deviations, [ops.product(batch), count])))
-    half_log_det = ops.reduce_sum(ops.log(ops.gather(root, [ops.iota(count)] * 2)))
-    density = -0.5 * (ops.reduce_sum(whitened * whitened, [0]) + count * math.log(2 * math.pi)) - half_log_det
+    whitened = whiten(ops.swap_last(ops.reshape(deviations, [ops.product(batch), count])))
+    constant = static(count, "the number of variables") * math.log(2 * math.pi)
+    density = -0.5 * (constant + log_det + ops.reduce_sum(whitened * whitened, [0]))
     # SciPy drops every axis of size 1.
     return ops.reshape(density, [size for size in batch if static(size, "the number of points") != 1])
+
+
+def log_density(x: object, mean: object = None, cov: object = 1) -> Value:
+    centre, spread = parameters(mean, cov)
+    root = ops.cholesky(spread)
+    log_det = 2 * ops.reduce_sum(ops.log(ops.gather(root, [ops.iota(ops.dim(root, 0))] * 2)))
+    return _log_density(x, centre, functools.partial(ops.solve, root), log_det)
+
+
+def taken_apart(frozen: Any) -> tuple[object, ...] | None:
+    """What `whitened_log_density` needs of a real frozen distribution, unless that is singular."""
+    covariance = frozen.cov_object
+    if covariance.rank != frozen.dim:
+        return None
+    return np.asarray(frozen.mean), covariance.whiten(np.eye(frozen.dim)), np.float64(covariance.log_pdet)
+
+
+def whitened_log_density(x: object, *parts: object) -> Value:
+    centre, whitening, log_det = (numbers(part, FLOAT64) for part in parts)
+    return _log_density(x, centre, functools.partial(ops.matmul, ops.swap_last(whitening)), log_det)

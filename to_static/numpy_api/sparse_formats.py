@@ -122,7 +122,9 @@ class Target(NamedTuple):
 
     def converted(self, matrix: StagedSparse) -> StagedSparse:
         entries, structure = matrix.entries(), max(matrix.structure, Structure.EQUIVALENT)
-        if (format := format_of(self.kind)) not in ("csr", "csc"):
+        if (format := format_of(self.kind)) in ("csr", "csc") and matrix.layout == "dia":
+            return self.sum_of(matrix.all_entries(), Structure.CANONICAL)
+        if format not in ("csr", "csc"):
             is_in_order = format == matrix.layout or matrix.layout == "csr"
             structure = structure if is_in_order else min(structure, Structure.SAME)
         elif matrix.layout not in ("csr", "csc"):

@@ -63,7 +63,21 @@ def _array(name: str, a: StagedSparse) -> StagedArray:
     return (a.stored, *a.positions)[fields.index(name)]
 
 
-for _name in {name for fields in FIELDS.values() for name in fields}:
+@method("data", PROPERTIES)
+def _data(a: StagedSparse) -> StagedArray:
+    require(a.structure >= Structure.SAME)
+    return _exposed(a)
+
+
+def _exposed(a: StagedSparse) -> StagedArray:
+    """What is done to the stored entries cannot reach the dropped zeros, so their slopes become infinite, not wrong."""
+    if a.zeros is not None:
+        nothing = ops.reduce_sum(ops.sqrt(a.zeros.values))
+        a.stored.assign(a.stored.value - ops.cast(nothing, a.stored.dtype))
+    return a.stored
+
+
+for _name in {name for fields in FIELDS.values() for name in fields[1:]}:
     method(_name, PROPERTIES)(functools.partial(_array, _name))
 method("coords", PROPERTIES)(lambda a: (_array("row", a), _array("col", a)))
 method("shape", PROPERTIES)(lambda a: tuple(scalar(ops.as_value(size), True) for size in a.sizes))
@@ -82,9 +96,9 @@ def _format(a: StagedSparse) -> object:
 @method("__setattr__")
 def _set_attribute(a: StagedSparse, name: str, value: object) -> None:
     require(name == "data")
-    if value is _array("data", a):
+    if value is _data(a):
         return
-    require(isinstance(value, StagedArray) and len(value.sizes) == 1 and not a.is_borrowed and a.zeros is None)
+    require(isinstance(value, StagedArray) and len(value.sizes) == 1 and not a.is_borrowed)
     require_equal(value.sizes[0], a.stored.sizes[0], "indices and data should have the same size")  # type: ignore[attr-defined]
     trace = current_trace()
     trace.heap.before_write(record := trace.heap.record(a))
@@ -106,7 +120,7 @@ def _each(a: StagedSparse, name: str, *operands: object) -> StagedSparse:
     return _mapped(a, lambda x: ops.elementwise(name, ops.cast(x, dtype), *others))
 
 
-method("copy __copy__")(lambda a: _mapped(a, lambda x: x))
+method("copy")(lambda a: _mapped(a, lambda x: x))
 method("__neg__")(lambda a: _each(a, "neg"))
 method("conj conjugate")(lambda a: _mapped(a, ops.conj))
 
@@ -291,8 +305,8 @@ def _divide(a: StagedSparse, other: object) -> StagedSparse:
 
 
 def _in_place(function: Callable[[Any, Any], object], a: StagedSparse, other: object) -> StagedSparse:
-    require(_is_scalar(other) and a.zeros is None)
-    function(a.stored, other)
+    require(_is_scalar(other))
+    function(_exposed(a), other)
     return a
 
 

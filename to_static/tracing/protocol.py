@@ -143,6 +143,10 @@ class Family(Generic[T]):
         """The function to trace for a built-in method that could not run on this value as it is."""
         return None
 
+    def has_own_attribute(self, value: T, name: str) -> bool:
+        """For a stand-in: whether the real object has an attribute that its class lacks."""
+        return False
+
     def sites_inside(self, value: T) -> Iterable[Hashable]:
         """Of the objects of which one that `links_elements` may hold copies."""
         return ()

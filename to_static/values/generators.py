@@ -1,6 +1,7 @@
 """The families of random generators. The caller's stay themselves, and a program draws from their real state."""
 
 import functools
+import operator
 import random
 from dataclasses import dataclass
 
@@ -50,6 +51,14 @@ class MadeGenerators(HostObjects):
     def parts(self, value: HostObject) -> Parts:
         assert isinstance(value, MadeGenerator)
         return MadeGeneratorForm(cls=value.kind), [HostObject(value.handle), scalar(value.identity, True)]
+
+
+@family(np.random.Generator)
+class NumPyGenerators(Objects):
+    def method(self, value: object, name: str) -> Function | None:
+        """Draws change the bit generator, so the run must read it."""
+        is_state = name == "bit_generator" and type(value) is np.random.Generator and foreign.is_foreign(value)
+        return functools.partial(foreign.look, operator.attrgetter(name)) if is_state else None
 
 
 @family(random.Random)

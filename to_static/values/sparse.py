@@ -29,7 +29,7 @@ FORMATS = "csr", "csc", "coo", "dia", "bsr", "lil", "dok"
 FIELDS = {"csr": ("data", "indices", "indptr"), "csc": ("data", "indices", "indptr"), "coo": ("data", "row", "col")}
 METHODS: dict[str, Function] = {}
 PROPERTIES: dict[str, Function] = {}
-_NOT_FOLLOWED = "getitem setitem iter bool pow round eq ne lt le gt ge delattr".split()
+_NOT_FOLLOWED = "getitem setitem iter bool pow round eq ne lt le gt ge delattr copy".split()
 
 
 class Structure(enum.IntEnum):
@@ -62,6 +62,11 @@ def format_of(cls: type) -> str | None:
     return format if is_scipys and format in FORMATS else None
 
 
+@functools.cache
+def _empty(cls: type) -> object:
+    return cls((1, 1))
+
+
 class StagedSparse(Staged):
     """`zeros` are entries that SciPy has dropped for being zero. They still have gradients."""
 
@@ -83,12 +88,12 @@ class StagedSparse(Staged):
         return self.stored.value
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not hasattr(_empty(self.kind), name):
+            raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
         if name in PROPERTIES:
             return PROPERTIES[name](self)
-        if name in METHODS and hasattr(self.kind, name):
+        if name in METHODS:
             return functools.partial(METHODS[name], self)
-        if name.startswith("__"):
-            raise AttributeError(name)
         leave_to_scipy(f"`{name}`")
 
     def holding(self, stored: StagedArray, zeros: ops.Entries | None) -> StagedSparse:
@@ -142,6 +147,9 @@ class StagedMatrices(Family[StagedSparse]):
         if name.startswith("__") and name[2:-2] in _NOT_FOLLOWED:
             return lambda *_: leave_to_scipy(f"`{name}`")
         return METHODS.get(name) if name.startswith("__") else None
+
+    def has_own_attribute(self, value: StagedSparse, name: str) -> bool:
+        return name in vars(_empty(value.kind))
 
     def parts(self, value: StagedSparse) -> Parts:
         sizes = (scalar(ops.as_value(size), True) for size in value.sizes)

@@ -1,9 +1,11 @@
-"""The distributions of `scipy.stats`. Their formulas are traced from SciPy, and computed outside the support too."""
+"""Calls of the distributions of `scipy.stats`, frozen or not."""
 
 import copy
 import functools
 import sys
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,28 @@ from to_static.boundary.host import source_site
 from to_static.boundary.trials import Trial
 from to_static.ir import FLOAT64, Value, ops
 from to_static.numpy_api import multivariate_normal
-from to_static.numpy_api.arguments.conversion import Unsupported, value_of
+from to_static.numpy_api.arguments.conversion import Unsupported
 from to_static.numpy_api.arguments.requirements import numbers, require
 from to_static.numpy_api.dispatch import accepts
-from to_static.tracing import Arguments, Function, Keywords, Thunk, ends_trace, package_of, settle
-from to_static.tracing.markers import Deferred
-from to_static.values import WrappedArray, array_or_scalar
+from to_static.python_api.library.formulas import TAILS, Formulas, of_continuous, of_discrete, quantile
+from to_static.tracing import (
+    Arguments,
+    Exporter,
+    Family,
+    Function,
+    Keywords,
+    Maker,
+    Parts,
+    Staged,
+    Thunk,
+    ends_trace,
+    family,
+    package_of,
+    settle,
+)
+from to_static.tracing.forms import Composite
+from to_static.tracing.runs import once
+from to_static.values import StagedArray, WrappedArray, array_or_scalar, new_array
 
 # Those whose formulas neither raise nor warn outside their support, or for bad parameters.
 DISTRIBUTIONS = """norm expon gamma beta t chi2 lognorm uniform laplace cauchy logistic weibull_min weibull_max chi f
@@ -26,8 +44,8 @@ DISTRIBUTIONS = """norm expon gamma beta t chi2 lognorm uniform laplace cauchy l
     geom""".split()
 # Marks the trial in which SciPy's source is evaluating a formula for us.
 _FORMULA = "a distribution's formula"
-_TAILS = "cdf", "logcdf", "sf", "logsf"
-_CONTINUOUS, _DISCRETE = ("pdf", "logpdf", "ppf", "isf", *_TAILS), ("pmf", "logpmf", *_TAILS)
+_SUMMARIES = "mean", "median", "var", "std", "entropy", "support"
+_CONTINUOUS, _DISCRETE = ("pdf", "logpdf", "ppf", "isf", *TAILS), ("pmf", "logpmf", *TAILS)
 
 
 @functools.cache
@@ -38,8 +56,77 @@ def _twin(cls: type) -> Any:
     return copy.copy(instance) if name in [*DISTRIBUTIONS, "multivariate_normal"] and type(instance) is cls else None
 
 
-def _frozen(distribution: Function, arguments: Arguments, keywords: Sequence[tuple[str, object]]) -> object:
-    return distribution(*arguments, **dict(keywords))
+def _twin_of(item: object) -> Any:
+    return _twin(type(item))  # type: ignore[arg-type]
+
+
+class Frozen(Staged):
+    """A distribution with its parameters. The run makes the real object only if it leaves."""
+
+    def __init__(self, distribution: Any, arguments: Arguments, keywords: Keywords, site: Hashable) -> None:
+        self.distribution, self.arguments, self.keywords, self.site = distribution, tuple(arguments), keywords, site
+
+    def real_type(self) -> type:
+        return type(_frozen_example(type(self.distribution)))
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name not in (*_CONTINUOUS, *_DISCRETE, *_SUMMARIES * _has_one_variable(self.distribution)):
+            raise foreign.leave_to_host(self.site)
+        return functools.partial(_call_frozen, self, name)
+
+
+def _call_frozen(frozen: Frozen, name: str, /, *arguments: object, **keywords: object) -> object:
+    if len(arguments) + len(keywords) != (name not in _SUMMARIES) or keywords:
+        raise foreign.leave_to_host(frozen.site)
+    return traced(getattr(frozen.distribution, name), *arguments, *frozen.arguments, **frozen.keywords)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FrozenForm(Composite):
+    """Its parts are the distribution and its arguments, of which the last ones have these names."""
+
+    is_mutable = False
+    cls: type
+    names: tuple[str, ...]
+    site: Hashable
+
+    def _split(self, parts: list[object]) -> tuple[Arguments, Keywords]:
+        count = len(parts) - len(self.names)
+        return parts[1:count], dict(zip(self.names, parts[count:]))
+
+    def build(self, parts: list[object]) -> Frozen:
+        return Frozen(parts[0], *self._split(parts), self.site)
+
+    def build_real(self, parts: list[Any]) -> object:
+        arguments, keywords = self._split(parts)
+        return parts[0](*arguments, **keywords)
+
+
+@family(Frozen)
+class FrozenDistributions(Family[Frozen]):
+    def has_own_attribute(self, value: Frozen, name: str) -> bool:
+        return name in vars(_frozen_example(type(value.distribution)))
+
+    def parts(self, value: Frozen) -> Parts:
+        form = FrozenForm(cls=type(value.distribution), names=tuple(value.keywords), site=value.site)
+        return form, [value.distribution, *value.arguments, *value.keywords.values()]
+
+    def export(self, value: Frozen, exporter: Exporter) -> Maker:
+        # Making one takes SciPy far longer than most calls that it could be given to.
+        if exporter.copies:
+            raise foreign.leave_to_host(value.site)
+        return once(id(value), exporter.by_parts(value))
+
+
+def _has_one_variable(distribution: object) -> bool:
+    return hasattr(distribution, "numargs")
+
+
+@functools.cache
+def _frozen_example(cls: type) -> object:
+    return (twin := _twin(cls))(*[0.5] * getattr(twin, "numargs", 0))
 
 
 def call(function: Function, arguments: Arguments, keywords: Keywords) -> object:
@@ -51,59 +138,54 @@ def call(function: Function, arguments: Arguments, keywords: Keywords) -> object
     if trace.trials and _FORMULA in trace.trials[-1].keys:
         if name == "apply_where":
             return _chosen(*arguments, **keywords)
-        if name.startswith("_") and _twin(type(owner)) is not None:
-            return trace.operators.trace_into(function.__func__, _twin(type(owner)), *arguments, **keywords)  # type: ignore[attr-defined]
+        if name.startswith("_") and isinstance(function, types.MethodType) and (twin := _twin_of(owner)):
+            return trace.operators.trace_into(function.__func__, twin, *arguments, **keywords)
     if foreign.holds_foreign((arguments, keywords)) or source_site(name) in trace.policy.on_host:
         return NotImplemented
-    if _twin(type(function)) is not None:  # type: ignore[arg-type]
+    if _twin_of(function):
         return _freeze(function, arguments, keywords)
-    if owner is None and arguments and isinstance(arguments[0], Deferred) and arguments[0].function is _frozen:
-        owner, *arguments = arguments
-    if name not in (*_CONTINUOUS, *_DISCRETE) or (parts := _thawed(owner, arguments, keywords)) is None:
+    if name not in (*_CONTINUOUS, *_DISCRETE) or (method := _method(owner, name)) is None:
         return NotImplemented
-    distribution, given, named = parts
-    return settle(
-        lambda *items: _on_trial(name, lambda: _evaluate(_twin(type(distribution)), name, items, named)), *given
-    )
+    return settle(lambda *items: _on_trial(name, lambda: method(*items, **keywords)), *arguments)
 
 
 def _freeze(distribution: Any, arguments: Arguments, keywords: Keywords) -> object:
-    """The run makes the real object only if something else than a density asks for it."""
     try:
-        if hasattr(distribution, "_parse_args"):
+        if _has_one_variable(distribution):
             distribution._parse_args(*arguments, **keywords)
-            kind = type(distribution(*[0.5] * distribution.numargs))
         else:
             require(accepts(multivariate_normal.parameters, len(arguments), *keywords))
-            multivariate_normal.parameters(*arguments, **keywords)
-            kind = type(distribution())
+            mean = [*arguments, keywords.get("mean")][0]
+            arguments, keywords = list(map(new_array, multivariate_normal.parameters(*arguments, **keywords))), {}
+            # SciPy takes the covariance apart at once, but may keep the array of means.
+            if isinstance(mean, StagedArray) and mean.dtype == FLOAT64:
+                arguments[0] = mean
     except (TypeError, Unsupported):
         return NotImplemented
     current_trace().has_entered_library = True
-    return Deferred(kind, _frozen, (distribution, tuple(arguments), tuple(keywords.items())))
+    return Frozen(distribution, arguments, keywords, source_site(foreign.name_of(distribution)))
 
 
-def _thawed(owner: Any, arguments: Arguments, keywords: Keywords) -> tuple[object, Arguments, Keywords] | None:
-    """The distribution, and all the arguments of its method."""
-    if _twin(type(owner)) is not None:  # type: ignore[arg-type]
-        return owner, arguments, keywords
-    trace = current_trace()
-    if len(arguments) != 1 or keywords:
+def _method(owner: Any, name: str) -> Function | None:
+    """Ours for a distribution, or for one that the caller has frozen."""
+    outside = current_trace().outside
+    if twin := _twin_of(owner):
+        return functools.partial(_evaluate, twin, name)
+    if (source := outside.trace.heap.source_of(owner)) is None or not type(owner).__name__.endswith("_frozen"):
         return None
-    if isinstance(owner, Deferred):
-        distribution, parameters, named = owner.arguments
-        return distribution, (*arguments, *parameters), dict(named)  # type: ignore[misc,call-overload]
-    if (source := trace.heap.source_of(owner)) is None or package_of(type(owner)) != "scipy":
+    path = outside.names.get(source, "the distribution")
+    if _twin_of(getattr(owner, "dist", None)):
+        distribution, parameters, named = outside.bring_fields(owner, source, path, "dist", "args", "kwds")
+        return lambda x: _evaluate(_twin_of(distribution), name, x, *parameters, **dict(named))
+    if not _twin_of(getattr(owner, "_dist", None)) or name not in ("pdf", "logpdf"):
         return None
-    bring = functools.partial(trace.outside.bring_fields, owner, source, trace.outside.names.get(source, "it"))
-    if type(owner).__name__ == "multivariate_normal_frozen" and type(owner.cov_object).__name__ == "CovViaPSD":
-        is_regular = not owner.allow_singular
-        trace.outside.guards.require(f"(not {source}.allow_singular) is {is_regular}", "it is as singular as it was")
-        return (owner._dist, (*arguments, *bring("mean", "cov")), {}) if is_regular else None
-    if not type(owner).__name__.endswith("_frozen") or _twin(type(getattr(owner, "dist", None))) is None:  # type: ignore[arg-type]
-        return None
-    distribution, parameters, named = bring("dist", "args", "kwds")
-    return distribution, (*arguments, *parameters), dict(named)
+    taken_apart = multivariate_normal.taken_apart
+    parts = outside.bring(taken_apart(owner), f"{outside.guards.constant(taken_apart)}({source})", path)
+    return parts and (lambda x: _from_logarithm(name, multivariate_normal.whitened_log_density(x, *parts)))
+
+
+def _from_logarithm(name: str, density: Value) -> object:
+    return array_or_scalar(ops.exp(density) if name == "pdf" else density)
 
 
 def _on_trial(name: str, evaluate: Thunk) -> object:
@@ -128,91 +210,15 @@ def _chosen(
     return traced(np.where, condition, traced(then, *given), other)
 
 
-def _evaluate(distribution: Any, name: str, arguments: Arguments, keywords: Keywords) -> object:
+def _evaluate(distribution: Any, name: str, /, *arguments: object, **keywords: object) -> object:
     require(arguments and not any(isinstance(item, WrappedArray) for item in (*arguments, *keywords.values())))
-    if not hasattr(distribution, "_parse_args"):
+    if not _has_one_variable(distribution):
         require(name in ("pdf", "logpdf"))
-        density = multivariate_normal.log_density(*arguments, **keywords)
-        return array_or_scalar(ops.exp(density) if name == "pdf" else density)
+        return _from_logarithm(name, multivariate_normal.log_density(*arguments, **keywords))
     require(name in (_DISCRETE if hasattr(distribution, "pmf") else _CONTINUOUS))
     shapes, loc, scale = distribution._parse_args(*arguments[1:], **keywords)
-    formulas = _Formulas(distribution, [numbers(shape) for shape in shapes])
+    formulas = Formulas(distribution, [numbers(shape) for shape in shapes])
     x, centre, spread = (numbers(item) for item in (arguments[0], loc, scale))
     require(all(np.can_cast(value.dtype, FLOAT64) for value in (x, centre, spread, *formulas.shapes)))
-    evaluate = _quantile if name in ("ppf", "isf") else _of_discrete if hasattr(distribution, "pmf") else _of_continuous
+    evaluate = quantile if name in ("ppf", "isf") else of_discrete if hasattr(distribution, "pmf") else of_continuous
     return array_or_scalar(evaluate(formulas, name, x, centre, spread))
-
-
-class _Formulas:
-    """The private methods of a distribution, for these shape parameters."""
-
-    def __init__(self, distribution: Any, shapes: Sequence[Value]) -> None:
-        self.distribution, self.shapes = distribution, shapes
-
-    def _call(self, name: str, *points: Value) -> Any:
-        given = [array_or_scalar(value) for value in (*points, *self.shapes)]
-        method = getattr(type(self.distribution), name)
-        return current_trace().operators.trace_into(method, self.distribution, *given)
-
-    def at(self, name: str, x: Value) -> Value:
-        return value_of(self._call(f"_{name}", x), FLOAT64)
-
-    def holds(self, name: str, *points: Value) -> Value:
-        return value_of(self._call(name, *points), bool)
-
-    def support(self) -> list[Value]:
-        return [value_of(end, FLOAT64) for end in self._call("_get_support")]
-
-
-def _real(x: Value) -> Value:
-    return ops.cast(x, FLOAT64)
-
-
-def _promoted(operation: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-    dtype = np.result_type(a.dtype, b.dtype)
-    return operation(ops.cast(a, dtype), ops.cast(b, dtype))
-
-
-def _beyond(name: str, is_above: Value) -> Value:
-    """What a tail's probability is outside the support."""
-    never, surely = (-np.inf, 0.0) if name.startswith("log") else (0.0, 1.0)
-    return ops.where(is_above, *((surely, never) if name.endswith("cdf") else (never, surely)))
-
-
-def _of_continuous(formulas: _Formulas, name: str, x: Value, centre: Value, spread: Value) -> Value:
-    shifted = _promoted(ops.sub, x, centre)
-    z = _real(_promoted(ops.div, shifted if shifted.dtype.kind == "f" else _real(shifted), spread))
-    inside, is_valid = formulas.at(name, z), formulas.holds("_argcheck") & (_real(spread) > 0) & ~ops.isnan(z)
-    if name in _TAILS:
-        low, high = formulas.support()
-        result = ops.where((low < z) & (z < high), inside, _beyond(name, z >= high))
-    elif name == "pdf":
-        result = ops.where(formulas.holds("_support_mask", z), inside / _real(spread), 0.0)
-    else:
-        logarithm = _real(ops.log(spread if spread.dtype.kind == "f" else _real(spread)))
-        result = ops.where(formulas.holds("_support_mask", z), inside - logarithm, -np.inf)
-    return ops.where(is_valid, result, np.nan)
-
-
-def _of_discrete(formulas: _Formulas, name: str, x: Value, centre: Value, _: Value) -> Value:
-    k, (low, high) = _real(_promoted(ops.sub, x, centre)), formulas.support()
-    inside, is_valid = formulas.at(name, k), formulas.holds("_argcheck")
-    inside = inside if name.startswith("log") else ops.clip(inside, 0.0, 1.0)
-    if name in _TAILS:
-        result = ops.where((low <= k) & (k < high), inside, _beyond(name, k >= high))
-        # Here SciPy lets the end of the support outweigh a bad parameter.
-        is_valid = is_valid | (k >= high) if name == "logcdf" else is_valid
-    else:
-        is_possible = (low <= k) & (k <= high) & ops.eq(ops.floor(k), k)
-        result = ops.where(is_possible, inside, -np.inf if name == "logpmf" else 0.0)
-    return ops.where(is_valid & ~ops.isnan(k), result, np.nan)
-
-
-def _quantile(formulas: _Formulas, name: str, q: Value, centre: Value, spread: Value) -> Value:
-    require(q.dtype == FLOAT64 or q.dtype.kind != "f")
-    q, (first, last) = _real(q), formulas.support()[:: 1 if name == "ppf" else -1]
-    # Some formulas raise at the ends.
-    inside = formulas.at(name, ops.where((q > 0) & (q < 1), q, 0.5))
-    standard = ops.where(ops.eq(q, 0), first, ops.where(ops.eq(q, 1), last, inside))
-    is_valid = formulas.holds("_argcheck") & (_real(spread) > 0) & (q >= 0) & (q <= 1)
-    return ops.where(is_valid, standard * _real(spread) + _real(centre), np.nan)

@@ -61,7 +61,7 @@ def call(stream: ops.Stream, name: str, /, *arguments: object, **keywords: objec
 
 def _on_trial(function: types.FunctionType, /, *arguments: object, **keywords: object) -> object:
     trace = current_trace()
-    key, trials = (function.__code__, trace.locate()), trace.trials
+    key, trials = trace.site(function.__code__), trace.trials
     require(key not in trace.policy.on_host)
     trials.append(Trial(frozenset([key])))
     try:

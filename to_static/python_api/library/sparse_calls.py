@@ -1,16 +1,23 @@
 """Calls of `scipy.sparse`, and of any library that is given a sparse matrix."""
 
+import numpy as np
+
 from to_static.boundary import current_trace, foreign
+from to_static.boundary.declarations import qualified_name
 from to_static.boundary.host import source_site
 from to_static.numpy_api import sparse_functions
 from to_static.numpy_api.arguments.conversion import Unsupported
 from to_static.numpy_api.dispatch import accepts
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
+from to_static.numpy_api.sparse_formats import example
 from to_static.numpy_api.sparse_methods import are_constant
 from to_static.python_api.library import sources
 from to_static.tracing import Arguments, Function, Keywords, StandIn, package_of, settle
 from to_static.tracing.markers import type_of
 from to_static.values import sparse
+
+# The others in `scipy.sparse` look inside a matrix, which a trace of their source could take a long time to find out.
+_ONLY_MULTIPLY = frozenset("aslinearoperator bicg bicgstab cg cgs gmres lsmr lsqr minres qmr tfqmr".split())
 
 
 def call(function: Function, arguments: Arguments, keywords: Keywords) -> object:
@@ -21,6 +28,9 @@ def call(function: Function, arguments: Arguments, keywords: Keywords) -> object
         if result is not NotImplemented:
             return result
     if any(isinstance(item, sparse.StagedSparse) for item in foreign.nested((arguments, keywords))):
+        if len(arguments) == 1 and isinstance(matrix := arguments[0], sparse.StagedSparse) and not keywords:
+            if function in (np.iscomplexobj, np.isrealobj, np.ndim, np.shape):
+                return matrix.shape if function is np.shape else function(example(matrix))
         _require_source(function)
     return NotImplemented
 
@@ -51,7 +61,11 @@ def _is_stand_in(item: object) -> bool:
 
 def _require_source(function: Function) -> None:
     """Only code that is traced can be given a stand-in."""
-    name = foreign.name_of(function)
-    has_failed = source_site(name) in current_trace().policy.on_host
-    if sources.source_of(function) is None or has_failed or function in IMPLEMENTATIONS:
+    name, trace = foreign.name_of(function), current_trace()
+    if not isinstance(function, np.ufunc) and qualified_name(function).partition(".")[0] not in ("numpy", "scipy"):
+        return
+    is_sparse_code = qualified_name(function).startswith("scipy.sparse.")
+    is_worth_a_trial = not is_sparse_code or name in _ONLY_MULTIPLY or bool(trace.trials)
+    can_be_tried = sources.source_of(function) is not None and source_site(name) not in trace.policy.on_host
+    if not (is_worth_a_trial and can_be_tried) or function in IMPLEMENTATIONS:
         sparse.leave_to_scipy(f"`{name}`")

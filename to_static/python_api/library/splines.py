@@ -3,15 +3,17 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from to_static.boundary import current_trace, foreign
-from to_static.ir import FLOAT64, Value, ops
+from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.ir.ops import splines
 from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.arguments.requirements import numbers, require
 from to_static.numpy_api.arguments.shapes import static
 from to_static.numpy_api.dispatch import accepts
 from to_static.python_api.language import attributes
-from to_static.tracing import Arguments, Function, Keywords, is_number
+from to_static.tracing import Arguments, Function, Keywords, is_number, scalar
 from to_static.values import StagedArray, new_array
 
 # What FITPACK does outside the knots.
@@ -76,10 +78,43 @@ def _fitted_spline(spline: object, x: object, nu: object = 0, ext: object = None
     return _splev(x, attributes.get(spline, "_eval_args"), nu, attributes.get(spline, "ext"))
 
 
+def _collocate(x: object, t: object, k: object, band: StagedArray, offset: object) -> None:
+    """The basis at each point is a row of a matrix. `band` is LAPACK's form of it for `gbsv`, transposed."""
+    points, degree = _vector(x), _whole(k)
+    first, basis = splines.b_spline_basis(_vector(t), points, degree, 0)
+    columns = ops.expand_dims(first, [1]) + ops.iota(degree + 1)
+    diagonals = 2 * degree + _whole(offset) + ops.expand_dims(ops.iota(ops.dim(points, 0)), [1]) - columns
+    is_inside = ops.reduce("minimum", (diagonals >= 0) & (diagonals < band.sizes[1]) & (columns < band.sizes[0]))
+    ops.check(is_inside, np.linalg.LinAlgError, "Colocation matrix is singular.")
+    band.assign(ops.scatter(band.value, [columns, diagonals], ops.cast(ops.stack(basis, 1), band.dtype)))
+
+
+def _find_interval(t: object, k: object, x: object, previous: object, extrapolate: object) -> object:
+    """Its caller has made sure that the point is within the knots."""
+    first, _ = splines.b_spline_basis(_vector(t), ops.flatten(numbers(x, FLOAT64)), _whole(k), 0)
+    return scalar(ops.read(first, [0]) + _whole(k), True)
+
+
+def _basis_at(t: object, k: object, x: object, interval: object, nu: object = 0) -> StagedArray:
+    _, basis = splines.b_spline_basis(_vector(t), ops.flatten(numbers(x, FLOAT64)), _whole(k), _whole(nu))
+    return new_array(ops.concat(basis, 0))
+
+
+def _solve_banded(below: object, above: object, band: object, sides: object, **_: bool) -> tuple[object, ...]:
+    """LAPACK's `dgbsv`. Its callers here use neither the factors nor what it overwrites."""
+    matrix, low = numbers(band, FLOAT64), _whole(below)
+    matrix = ops.narrow(matrix, 0, low, ops.dim(matrix, 0) - low)
+    solved, info = ops.banded_solve(matrix, numbers(sides, FLOAT64), low, _whole(above))
+    return None, None, new_array(solved, ordered=False), scalar(ops.cast(info, INT64), True)
+
+
 # By the module that has each, and its path there.
 _CORES: dict[tuple[str, str], Function] = {
     ("_ppoly", "evaluate"): _piecewise,
     ("_dierckx", "evaluate_spline"): _b_spline,
+    ("_dierckx", "_coloc"): _collocate,
+    ("_dierckx", "find_interval"): _find_interval,
+    ("_dierckx", "evaluate_all_bspl"): _basis_at,
     ("_fitpack_impl", "splev"): _splev,
     ("_fitpack2", "UnivariateSpline.__call__"): _fitted_spline,
 }
@@ -92,10 +127,17 @@ def _found(module: str, path: str) -> Any:
     return item
 
 
+def _is_called_by(name: str) -> bool:
+    chain = current_trace().call_chain()
+    return chain[-1][0].function == name and str(chain[-1][1].get("__name__")).startswith("scipy.interpolate.")
+
+
 def call(function: Function, arguments: Arguments, keywords: Keywords) -> object:
     """NotImplemented for any other call."""
     name, trace = foreign.name_of(function), current_trace()
     ours = next((ours for key, ours in _CORES.items() if key[1].endswith(name) and _found(*key) is function), None)
+    if name == "function dgbsv" and _is_called_by("make_interp_spline"):
+        ours = _solve_banded
     if ours is None or not trace.policy.enters_libraries or not accepts(ours, len(arguments), *keywords):
         return NotImplemented
     trace.has_entered_library = True
