@@ -19,6 +19,8 @@ DERIVATIVES: dict[str, tuple[Derivative | None, ...]] = {
     "numpy.frexp": (lambda out, x: [ops.elementwise("exp2", -out[1]), ops.zeros_like(x)],),
     "numpy.spacing": (lambda out, x: ops.zeros_like(x),),
 }
+# These are scaled by a modulus, which leaves them with no complex derivative.
+ONLY_REAL = {f"scipy.special.{name}" for name in ("jve", "yve", "ive")}
 _ROOT_PI, _ROOT_TWO_PI, _DEGREE = math.sqrt(math.pi), math.sqrt(2 * math.pi), math.pi / 180
 
 
@@ -38,15 +40,6 @@ def _whole(n: Value) -> Value:
 def _over(top: Value, x: Value, series: Value) -> Value:
     """`top / x`, or its series where the quotient or its own derivative would lose digits."""
     return where(ops.abs(x) < 1e-4, series, top / x)
-
-
-def _only_real(derivative: Callable[..., Value]) -> Derivative:
-    """Scaling by a modulus leaves a function with no complex derivative, which NaN then says."""
-
-    def rule(out: Value, *operands: Value) -> Value:
-        return out * math.nan if operands[-1].dtype.kind == "c" else derivative(out, *operands)
-
-    return rule
 
 
 def _psi(x: Value) -> Value:
@@ -184,18 +177,20 @@ for _name, _sign in (("gdtr", 1), ("gdtrc", -1)):
 
 
 def _by_neighbours(name: str, below: float, above: float) -> Callable[[Value, Value, Value], Value]:
-    """Bessel functions of the two orders next to this one."""
+    """From the Bessel functions of the two orders next to this one."""
     return lambda out, v, x: special(name, v - 1, x) * below + special(name, v + 1, x) * above
 
 
-for _name in ("jv", "yv", "yn", "hankel1", "hankel2"):
-    _define(_name, None, _by_neighbours(_name.replace("yn", "yv"), 0.5, -0.5))
+for _name in ("jv", "yv", "hankel1", "hankel2"):
+    _define(_name, None, _by_neighbours(_name, 0.5, -0.5))
 _define("iv", None, _by_neighbours("iv", 0.5, 0.5))
 _define("kv", None, _by_neighbours("kv", -0.5, -0.5))
-_define("kn", None, _by_neighbours("kv", -0.5, -0.5))
-_define("jve", None, _only_real(_by_neighbours("jve", 0.5, -0.5)))
-_define("yve", None, _only_real(_by_neighbours("yve", 0.5, -0.5)))
-_define("ive", None, _only_real(lambda out, v, x: _by_neighbours("ive", 0.5, 0.5)(out, v, x) - ops.sign(x) * out))
+# These drop the fraction of their order.
+_define("yn", None, lambda out, n, x: _by_neighbours("yv", 0.5, -0.5)(out, ops.elementwise("trunc", n), x))
+_define("kn", None, lambda out, n, x: _by_neighbours("kv", -0.5, -0.5)(out, ops.elementwise("trunc", n), x))
+_define("jve", None, _by_neighbours("jve", 0.5, -0.5))
+_define("yve", None, _by_neighbours("yve", 0.5, -0.5))
+_define("ive", None, lambda out, v, x: _by_neighbours("ive", 0.5, 0.5)(out, v, x) - ops.sign(x) * out)
 _define("kve", None, lambda out, v, x: _by_neighbours("kve", -0.5, -0.5)(out, v, x) + out)
 _define("j0", lambda out, x: -special("j1", x))
 _define("y0", lambda out, x: -special("y1", x))

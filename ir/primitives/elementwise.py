@@ -304,7 +304,7 @@ asin, acos, atan, asinh, acosh, atanh = _from_c("asin acos atan asinh acosh atan
 floor, ceil, trunc, cbrt = _from_c("floor ceil trunc cbrt", "f")
 hypot, copysign, nextafter, atan2 = _from_c("hypot copysign nextafter atan2", "f")
 erf = _unary("erf", _from_math(math.erf), "f", is_costly=True, in_libm=True)
-erfc = _unary("erfc", _from_math(math.erfc), "f", in_libm=True)
+erfc = _unary("erfc", _from_math(math.erfc), "f", is_costly=True, in_libm=True)
 gammaln, gamma, erfinv, ndtri = (_from_scipy(name, is_costly=True) for name in "gammaln gamma erfinv ndtri".split())
 polygamma = _from_scipy("polygamma", accepts=lambda x, order: _are_of("fc", x) and are_whole((order,), 0, 1000))
 

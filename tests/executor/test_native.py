@@ -3,6 +3,7 @@
 import concurrent.futures
 import ctypes
 import gc
+import math
 import os
 import signal
 import subprocess
@@ -57,6 +58,46 @@ def test_vector_math_is_within_4_ulp(function, dtype, features):
     np.testing.assert_array_equal(got[is_special], rounded[is_special])
     assert np.array_equal(np.signbit(got[x == 0]), np.signbit(rounded[x == 0]))
     assert (np.abs(got - exact)[~is_special] / np.spacing(np.abs(rounded[~is_special]))).max() <= 4
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_tail_of_erfc_keeps_its_digits(dtype):
+    """SciPy's own loses some, so C's is the reference."""
+    x = np.concatenate([np.linspace(-7, 28, 20_001), [np.inf, -np.inf, 1e30]]).astype(dtype)
+    exact = np.array(list(map(math.erfc, x.tolist())))
+    errors = np.abs(native(lambda x: scipy.special.erfc(x))(x) - exact) / np.spacing(exact.astype(dtype))
+    assert errors.max() <= 4
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_hypot_is_within_an_ulp_at_every_size(dtype):
+    x = whole_range(dtype)
+    y = np.where(np.arange(len(x)) % 2, x[::-1], x * 0.7)
+    np.testing.assert_array_max_ulp(native(lambda x, y: np.hypot(x, y))(x, y), np.hypot(x, y), 1)
+
+
+def test_a_length_on_its_limit_compares_as_in_python():
+    def compare(z):
+        return abs(z) <= 5, abs(z) < 5, 5 < abs(z), abs(z) == 5
+
+    compiled = native(compare)
+    for z in np.array([3 + 4j, 3 + 4.000000000000001j, 1.4 + 4.8j, 1, 1e200j, np.nan, complex(np.inf, np.nan)]):
+        assert compiled(z) == compare(z)
+
+
+def test_elements_of_an_argument_are_read_where_they_lie():
+    def smooth(y, z):
+        before = z.copy()
+        for i in range(1, len(y)):
+            if y[i] > y[i - 1]:
+                y[i] = (y[i] + y[i - 1]) / 2
+            z[i] = before[i - 1] + y[i]
+        return y[-1]
+
+    got, want = (np.random.default_rng(0).random((2, 100)) for _ in range(2))
+    assert native(smooth)(*got) == smooth(*want)
+    np.testing.assert_array_equal(got, want)
 
 
 def dense_block(w, x):

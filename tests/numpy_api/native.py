@@ -36,14 +36,17 @@ def check_values(function, *arguments, dynamic=False, backend="native", toleranc
     return want
 
 
-def loss_of(function, arguments):
+def loss_of(function, arguments, dynamic=False):
     """A real function of one vector that holds every float argument, and that vector."""
     ends = np.cumsum([x.size for x in arguments]).tolist()
     pieces = tuple((end - x.size, end, x.shape) for end, x in zip(ends, arguments))
 
     def loss(packed):
-        total = 0.0
-        for leaf in oracle.leaves(function(*[packed[start:end].reshape(shape) for start, end, shape in pieces])):
+        given, total = [packed[start:end].reshape(shape) for start, end, shape in pieces], 0.0
+        if dynamic:
+            zero = int(packed[0] > 1e9)
+            given = [x[(slice(zero, None),) * x.ndim] for x in given]
+        for leaf in oracle.leaves(function(*given)):
             if (flat := np.ravel(leaf)).dtype.kind in "fc":
                 mixed = flat.real + 0.7 * flat.imag
                 total = total * 0.9 + (np.cos(np.arange(len(flat))) * np.arcsinh(mixed + 0.3)).sum()
@@ -52,9 +55,21 @@ def loss_of(function, arguments):
     return loss, np.concatenate([x.ravel() for x in arguments])
 
 
-def check_gradient(function, *arguments, backend="native"):
-    loss, packed = loss_of(function, arguments)
-    compiled, want = ts.to_static(ts.value_and_grad(loss), backend=backend), oracle.central_differences(loss, (packed,))
-    np.testing.assert_allclose(compiled(packed)[1], want, atol=2e-6 * (1 + np.abs(want).max()), equal_nan=False)
+def _assert_close(got, want):
+    np.testing.assert_allclose(got, want, atol=2e-6 * (1 + np.abs(want).max()), equal_nan=False)
+
+
+def check_gradient(function, *arguments, backend="native", dynamic=False):
+    loss, packed = loss_of(function, arguments, dynamic)
+    compiled = ts.to_static(ts.value_and_grad(loss), backend=backend)
+    _assert_close(compiled(packed)[1], oracle.central_differences(loss, (packed,)))
     if backend == "native":
         assert_native(compiled, packed)
+
+
+def check_second_derivative(function, *arguments):
+    """Along one direction, against differences of the gradient."""
+    loss, packed = loss_of(function, arguments)
+    direction, first = np.cos(np.arange(packed.size)), ts.to_static(ts.value_and_grad(loss), backend="interpreter")
+    second = ts.to_static(ts.value_and_grad(lambda x: ts.value_and_grad(loss)(x)[1] @ direction), backend="interpreter")
+    _assert_close(second(packed)[1], (first(packed + 1e-6 * direction)[1] - first(packed - 1e-6 * direction)[1]) / 2e-6)

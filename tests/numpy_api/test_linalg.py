@@ -7,7 +7,7 @@ import pytest
 import scipy.linalg
 
 import to_static as ts
-from tests.numpy_api.native import check_gradient, check_values, define, loss_of
+from tests.numpy_api.native import check_gradient, check_second_derivative, check_values, define, loss_of
 from tests.sampling import some
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::scipy.linalg.LinAlgWarning")
@@ -65,6 +65,17 @@ def test_gradients(expression, is_complex, tmp_path):
 @pytest.mark.parametrize("expression", some(EXPRESSIONS, 14), ids=lambda text: text[:24])
 def test_native_gradients(expression, tmp_path):
     check_gradient(function_of(tmp_path, expression), M, V, S)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("expression", EXPRESSIONS, ids=lambda text: text[:24])
+def test_gradients_with_dynamic_sizes(expression, tmp_path):
+    check_gradient(function_of(tmp_path, expression), M, V, S, dynamic=True)
+
+
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 20), ids=lambda text: text[:24])
+def test_second_derivatives(expression, tmp_path):
+    check_second_derivative(function_of(tmp_path, expression), M, V, S)
 
 
 @pytest.mark.parametrize("size", some([20, 1, 2, 5, 70], 5))

@@ -5,6 +5,7 @@
 import numpy as np
 import pytest
 
+import to_static as ts
 from tests.numpy_api.native import check_gradient, check_values, define
 from tests.sampling import some
 
@@ -74,3 +75,16 @@ def test_infinities_spread_as_they_do_in_the_library(tmp_path):
         check_values(define(tmp_path, "a, b", expression), V, np.array([1, np.inf, 0, 2, -np.inf, np.nan])).error
         is None
     )
+
+
+def test_searches_of_every_short_length(tmp_path):
+    function = define(tmp_path, "table, x", "np.searchsorted(table, x), np.searchsorted(table, x, 'right')")
+    compiled, pool = ts.to_static(function, [ts.static.InputSpec([None], "float64")] * 2), [*range(6), np.inf, np.nan]
+    for size in range(20):
+        table, x = np.sort(_rng.choice(pool, size)), _rng.choice(pool, 19 - size)
+        np.testing.assert_array_equal(compiled(table, x), function(table, x))
+
+
+@pytest.mark.parametrize("expression", some(ANY_SIZES, 9), ids=lambda text: text[:30])
+def test_gradients_with_dynamic_sizes(expression, tmp_path):
+    check_gradient(define(tmp_path, "m, v, k", expression), M, V, K, dynamic=True)

@@ -65,7 +65,11 @@ def _isclose(a: Number, b: Number, *, rel_tol: Number = 1e-9, abs_tol: Number = 
 
 
 FUNCTIONS: dict[object, Function] = {
-    **{cmath.log: _log, cmath.phase: _phase, cmath.polar: _polar, cmath.rect: _rect, cmath.isclose: _isclose},
+    cmath.log: _log,
+    cmath.phase: _phase,
+    cmath.polar: _polar,
+    cmath.rect: _rect,
+    cmath.isclose: _isclose,
     cmath.isnan: lambda z: scalar(ops.isnan(_complex(z)), True),
     cmath.isinf: lambda z: scalar(ops.is_infinite(_complex(z)), True),
     cmath.isfinite: lambda z: scalar(ops.is_finite(_complex(z)), True),

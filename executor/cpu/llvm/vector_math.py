@@ -1,8 +1,11 @@
 """Elementary functions without branches, within 4 ulp, for float32 and float64 vectors."""
 
+import decimal
 import functools
+import itertools
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -143,15 +146,62 @@ def _erfc_fit(degree: int) -> list[float]:
 _FIT_SCALE, _FIT_SHIFT = 9.6, 2.2
 
 
+def _erf_series(count: int) -> list[float]:
+    """erf(x) / x, in powers of the square."""
+    return [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(count)]
+
+
 def erf(x: Number) -> Number:
     size = _clamped(x.intrinsic("fabs"), 0, 6)
-    square, lead = size * size, 2 / math.sqrt(math.pi)
-    series = [lead * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(int(_by_precision(x, 11, 19)))]
-    near = size.times_plus(square.polynomial([lead - 1, *series[1:]]), size)
+    square, (lead, *series) = size * size, _erf_series(int(_by_precision(x, 11, 19)))
+    near = size.times_plus(square.polynomial([lead - 1, *series]), size)
     tail = (_FIT_SCALE / (size + 2) - _FIT_SHIFT).polynomial(_erfc_fit(int(_by_precision(x, 7, 16))))
     exponent, fraction = _reduced(-square)
     far = 1 - tail * (fraction + 1) * _power_of_two(exponent, x)
     return (size < 1).where(near, far).intrinsic("copysign", x)
+
+
+# t = (x - _ERFC_CENTRE) / (x + _ERFC_CENTRE) maps x from 0 to infinity onto [-1, 1].
+_ERFC_CENTRE = 4
+
+
+def _scaled_erfc(x: Decimal) -> Decimal:
+    """erfc(x) * exp(x * x): by its series for a small x, and by its continued fraction otherwise."""
+    root_pi = (Decimal(2 * _HALF_PI.numerator) / _HALF_PI.denominator).sqrt()
+    if x < 3:
+        terms = itertools.accumulate(range(1, 90), lambda term, k: term * 2 * x * x / (2 * k + 1), initial=x)
+        return (x * x).exp() - 2 * sum(terms) / root_pi
+    return 1 / (root_pi * functools.reduce(lambda tail, k: x + k / (2 * tail), range(120, 0, -1), x))
+
+
+@functools.cache
+def _whole_erfc_fit(count: int) -> list[float]:
+    """erfc(x) * exp(x * x) * (1 + 2x) as a polynomial in t, through Chebyshev's nodes. Doubles would lose digits."""
+    with decimal.localcontext(decimal.Context(prec=50)):
+        nodes = [Decimal(math.cos(math.pi * (k + 0.5) / count)) for k in range(count)]
+        differences = [_scaled_erfc(x := _ERFC_CENTRE * (1 + t) / (1 - t)) * (1 + 2 * x) for t in nodes]
+        for order in range(1, count):
+            for k in reversed(range(order, count)):
+                differences[k] = (differences[k] - differences[k - 1]) / (nodes[k] - nodes[k - order])
+        powers = list[Decimal]()
+        for node, difference in zip(nodes[::-1], differences[::-1]):
+            powers = [low - node * own for low, own in zip([difference, *powers], [*powers, Decimal(0)])]
+        return list(map(float, powers))
+
+
+def erfc(x: Number) -> Number:
+    size = _clamped(x.intrinsic("fabs"), 0, _by_precision(x, 10.2, 27.3))
+    rough = (size - _ERFC_CENTRE) * (inverse := 1 / (size + _ERFC_CENTRE))
+    # One step of Newton's method makes up for the rounding of the sum and the difference.
+    t = (-rough).intrinsic("fma", size, (rough + 1).intrinsic("fma", -_ERFC_CENTRE, size)).times_plus(inverse, rough)
+    scaled = t.polynomial(_whole_erfc_fit(int(_by_precision(x, 12, 26)))) / size.times_plus(2, 1)
+    # The rounding of the square would be magnified by the exponential.
+    square = size * size
+    scaled = scaled.times_plus(-size.intrinsic("fma", size, -square), scaled)
+    exponent, fraction = _reduced(-square)
+    tail = _scaled(scaled.times_plus(fraction, scaled), exponent)
+    near = (-x).times_plus(square.polynomial(_erf_series(int(_by_precision(x, 6, 12)))), 1)
+    return (size < 0.47).where(near, (x < 0).where(2 - tail, tail))
 
 
 def hypot(a: Number, b: Number) -> Number:
@@ -171,6 +221,7 @@ def hypot(a: Number, b: Number) -> Number:
 
 FUNCTIONS: dict[Primitive, Callable[[Number], Number]] = {
     **{each.exp: exp, each.expm1: expm1, each.tanh: tanh, each.log: log, each.log1p: log1p, each.erf: erf},
+    each.erfc: erfc,
     each.sin: functools.partial(_circular, "sin"),
     each.cos: functools.partial(_circular, "cos"),
 }

@@ -1,6 +1,7 @@
 """Rewrites the operations that have no code of ours into calls of the inner loops that their kernels would reach."""
 
 import math
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -40,6 +41,8 @@ def _rfft(x: Value) -> Value | None:
 
 
 _REWRITES: dict[Primitive, Callable[..., Value | None]] = {
+    # C's is several times slower, but serves a program that has not imported SciPy.
+    each.gamma: lambda x: _from_scipy("gamma", x) if "scipy.special" in sys.modules else None,
     each.erfinv: lambda x: _from_scipy("erfinv", x),
     each.ndtri: lambda x: _from_scipy("ndtri", x),
     each.polygamma: _polygamma,

@@ -12,6 +12,7 @@ from to_static.executor.cpu.passes.lengths import by_squares
 from to_static.executor.expansions import expanded
 from to_static.ir import INT64, ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, is_half, ops
 from to_static.ir.passes import Replay, simplify
+from to_static.ir.primitives import reductions
 from to_static.ir.text.dump import dumped
 
 
@@ -84,6 +85,8 @@ def _simpler(op: Operation, operands: list[Value], used: Container[Value] = ()) 
     for value in operands:
         if is_half(value.type.dtype):
             return None
+    if op.primitive is reductions.searchsorted:
+        return None  # Its expansion is for the other backends.
     for rewrite in (in_real_terms, expanded, by_inner_loop, by_squares):
         if (simpler := rewrite(op, operands)) is not None:
             return [simpler]

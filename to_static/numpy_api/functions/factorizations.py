@@ -28,7 +28,7 @@ def _matrix(a: Operand) -> Value:
 @implements("linalg.eigh")
 def eigh(a: Operand, UPLO: str = "L") -> tuple[Array, Array]:
     require(concrete(UPLO) in ("L", "U"))
-    return _EIGH(*map(new_array, ops.eigh(*matrices(a), upper=UPLO == "U")))
+    return _EIGH(*map(new_array, ops.eigh(matrices(a)[0], upper=UPLO == "U")))
 
 
 @implements("linalg.eigvalsh")

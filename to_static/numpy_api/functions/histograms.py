@@ -108,7 +108,7 @@ def histogramdd(
 ) -> tuple[Array, list[StagedArray]]:
     # The rows of an array are points, but the items of a list are coordinates.
     is_table = isinstance(sample, StagedArray | np.ndarray) and rank_of(sample) == 2
-    table = as_array(sample).T if is_table else np.atleast_2d(as_array(sample))
+    table: StagedArray = as_array(sample).T if is_table else as_array(np.atleast_2d(as_array(sample)))
     require(len(table.sizes) == 2 and table.dtype.kind in "iuf" and isinstance(rank := table.sizes[0], int) and rank)
     all_bins = [bins] * rank if is_number(bins) else list(iteration.iterate(bins))
     all_ends = [None] * rank if range is None else list(iteration.iterate(range))

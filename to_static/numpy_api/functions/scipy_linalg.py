@@ -136,7 +136,7 @@ def solve_triangular(
 
 @implements_scipy("linalg.cholesky")
 def cholesky(a: Operand, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> StagedArray:
-    x = _square(*_operands(a, check_finite=check_finite, overwrites=overwrite_a), allows_batch=True)
+    x = _square(_operands(a, check_finite=check_finite, overwrites=overwrite_a)[0], allows_batch=True)
     return _array(ops.cholesky(x) if concrete(lower) else ops.cholesky(ops.adjoint(x), upper=True))
 
 
@@ -260,7 +260,7 @@ def eigh(
     """The signs of the vectors depend on the algorithm, so this takes only the calls for which ours is SciPy's."""
     lower, only_values, subset = concrete((lower, eigvals_only, subset_by_index))
     require(only_values or (lower and subset is None))
-    given = [_square(x) for x in _operands(*[a, b][: 1 + (b is not None)], check_finite=check_finite)]
+    given = [_square(x) for x in _operands(*([a] if b is None else [a, b]), check_finite=check_finite)]
     x, *weights = given if lower else map(ops.adjoint, given)
     if weights:
         factor = ops.cholesky(ops.require_shape(weights[0], ops.shape(x), "wrong b dimensions"))
@@ -292,12 +292,12 @@ def eigvalsh(
 
 @implements_scipy("linalg.eigvals")
 def eigvals(a: Operand, *, check_finite: bool = True) -> StagedArray:
-    return new_array(ops.eig(_square(*_operands(a, check_finite=check_finite)))[0])
+    return new_array(ops.eig(_square(_operands(a, check_finite=check_finite)[0]))[0])
 
 
 @implements_scipy("linalg.eig")
 def eig(a: Operand, *, check_finite: bool = True) -> tuple[Array, object]:
-    values, vectors = ops.eig(x := _square(*_operands(a, check_finite=check_finite)))
+    values, vectors = ops.eig(x := _square(_operands(a, check_finite=check_finite)[0]))
     return new_array(values), factorizations.real_if_possible(x, values, vectors)
 
 
