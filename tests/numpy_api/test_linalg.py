@@ -17,7 +17,7 @@ EXPRESSIONS = """
 np.linalg.qr(m), np.linalg.qr(m.T), np.linalg.qr(m.T, "r"), np.linalg.qr(np.stack([s, s @ s]))
 (q := np.linalg.qr(m.T, "complete"))[1], abs(q[0]), abs(np.linalg.qr(m.T[:, :2], "complete")[0][:, 2:]) ** 2 @ np.ones(2)
 np.linalg.lstsq(m.T, v), np.linalg.lstsq(m, s), np.linalg.lstsq(m.T, m.T**2, 0.6)
-np.linalg.pinv(m), np.linalg.pinv(m.T, 0.6), np.linalg.pinv(np.stack([s, p])), np.linalg.pinv(s, hermitian=True), np.linalg.pinv(np.outer(v, s[0]), 1e-9)
+np.linalg.pinv(m), np.linalg.pinv(m.T, 0.6), np.linalg.pinv(np.stack([s, p])), np.linalg.pinv(s, hermitian=True)
 np.linalg.eig(s), np.linalg.eigvals(s - s.T + np.diag(s[0]))
 np.linalg.eig(s - s.T + np.diag(s[0])), np.linalg.eig(np.stack([p, s]))[0], np.roots(v)
 [abs(x) for x in np.linalg.svd(m)], [abs(x) for x in np.linalg.svd(m.T)], np.linalg.svd(m, compute_uv=False)
@@ -53,7 +53,9 @@ def test_values(expression, way, backend, tmp_path):
     function = function_of(
         tmp_path, expression.replace("170", "25") if way == "single" else expression, way == "complex"
     )
-    assert check_values(function, *arguments, dynamic=way == "dynamic", backend=backend).error is None
+    # SciPy gives some results of single precision as doubles.
+    tolerance = 1e-5 * (way == "single")
+    assert check_values(function, *arguments, dynamic=way == "dynamic", backend=backend, tolerance=tolerance).error is None
 
 
 @pytest.mark.parametrize("is_complex", [False, True])
@@ -124,7 +126,8 @@ def test_a_handler_sees_a_failure(backend):
         np.testing.assert_allclose(compiled(a), attempt(a))
 
 
-def test_the_pseudo_inverse_has_a_gradient_at_equal_singular_values():
+def test_the_pseudo_inverse_has_a_gradient_at_equal_and_at_zero_singular_values():
+    check_gradient(lambda a, b: np.linalg.pinv(np.outer(a, b), 1e-9), V, S[0], backend="interpreter")
     check_gradient(lambda a: np.linalg.pinv(a), np.eye(3, 4), backend="interpreter")
 
 

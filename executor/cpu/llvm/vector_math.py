@@ -192,13 +192,14 @@ def _whole_erfc_fit(count: int) -> list[float]:
 def erfc(x: Number) -> Number:
     size = _clamped(x.intrinsic("fabs"), 0, _by_precision(x, 10.2, 27.3))
     rough = (size - _ERFC_CENTRE) * (inverse := 1 / (size + _ERFC_CENTRE))
-    # One step of Newton's method makes up for the rounding of the sum and the difference.
+    # Each quotient takes one step of Newton's method, which makes up for the rounding of its operands.
     t = (-rough).intrinsic("fma", size, (rough + 1).intrinsic("fma", -_ERFC_CENTRE, size)).times_plus(inverse, rough)
-    scaled = t.polynomial(_whole_erfc_fit(int(_by_precision(x, 12, 26)))) / size.times_plus(2, 1)
+    top = t.polynomial(_whole_erfc_fit(int(_by_precision(x, 12, 26))))
+    scaled = top * (inverse := 1 / size.times_plus(2, 1))
+    scaled = (-scaled).intrinsic("fma", size * 2, top - scaled).times_plus(inverse, scaled)
+    exponent, fraction = _reduced(-(square := size * size))
     # The rounding of the square would be magnified by the exponential.
-    square = size * size
-    scaled = scaled.times_plus(-size.intrinsic("fma", size, -square), scaled)
-    exponent, fraction = _reduced(-square)
+    fraction = (fraction + 1).times_plus(-size.intrinsic("fma", size, -square), fraction)
     tail = _scaled(scaled.times_plus(fraction, scaled), exponent)
     near = (-x).times_plus(square.polynomial(_erf_series(int(_by_precision(x, 6, 12)))), 1)
     return (size < 0.47).where(near, (x < 0).where(2 - tail, tail))
