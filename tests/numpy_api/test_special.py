@@ -43,6 +43,8 @@ def operands_for(name, x, y, whole):
     given = [
         whole + k if rule is None else (y, x, x * y)[k % 3] for k, rule in zip(range(ufunc_named(name).nin), rules)
     ]
+    if "binom_" in name:
+        given[0] = 1  # `scipy.stats` gives these only whole counts.
     special_cases = {"numpy.ldexp": [x, 3], "scipy.special._lambertw": [x, 0, 1e-12], "scipy.special.ndtri_exp": [-x]}
     return special_cases.get(name, given)
 
