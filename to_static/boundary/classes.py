@@ -6,6 +6,8 @@ import fractions
 import functools
 import pathlib
 import re
+import types
+import typing
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -29,6 +31,7 @@ from to_static.tracing.protocol import T
 UNCHANGING = (
     *(type(None), type(...), type(NotImplemented), type, ModuleType, FunctionType, enum.Enum),
     *(re.Pattern, fractions.Fraction, pathlib.PurePath, datetime.date, datetime.timedelta),
+    *(type(typing.Literal[0]), types.UnionType),
     *(np.ufunc, np.finfo, np.iinfo, type(np.s_), type(np.r_), type(np.c_), type(np.mgrid), type(np.ogrid)),
 )
 

@@ -102,7 +102,8 @@ class Outside:
             return getattr(np, str(real))
         if cupy is not None and real is cupy.get_array_module:
             return array_module
-        if isinstance(real, _SAME_BY_IDENTITY):
+        is_of_a_module = type(real) is types.BuiltinFunctionType and isinstance(real.__self__, types.ModuleType)
+        if isinstance(real, _SAME_BY_IDENTITY) or is_of_a_module or _is_library_function(real):
             guards.require_same(source, real, f"{path} is {getattr(real, '__name__', real)}")
             return real
         kind = type(real)
@@ -114,7 +115,7 @@ class Outside:
             return staged
         # A structure such as `sys.float_info` has hidden fields, and cannot be built from its items.
         is_structure = isinstance(real, tuple) and hasattr(kind, "n_fields")
-        if isinstance(real, _EQUAL_BY_VALUE) or _is_library_function(real) or is_structure:
+        if isinstance(real, _EQUAL_BY_VALUE) or is_structure:
             meaning = f"{path} is {getattr(real, '__name__', None) or repr(real)[:40]}"
             if kind in _DETAILS:
                 guards.require_alike(_DETAILS[kind], source, real, meaning)

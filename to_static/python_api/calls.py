@@ -91,11 +91,18 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         managers = contextlib.nullcontext, contextlib.suppress, np.errstate
         if ownership.is_untraced_class(function) or function in managers:
             return function(*arguments, **keywords)
+        if _is_plain_named_tuple(function):
+            return function(*arguments, **keywords)
         if is_users_class(function) and not issubclass(function, enum.Enum):
             make = functools.partial(_instantiate, function, arguments, keywords)
             is_librarys = ownership.is_followed_class(function)
             return sources.with_class(function, make, (arguments, keywords)) if is_librarys else make()
     return ways.call_library(function, arguments, keywords, trace_into)
+
+
+def _is_plain_named_tuple(cls: Any) -> bool:
+    is_generated = inspect.isfunction(cls.__new__) and ownership.module_of(cls.__new__).startswith("namedtuple_")
+    return is_generated and cls.__init__ is tuple.__init__ and not is_users_class(cls)
 
 
 def _wrapped_by(function: Any) -> types.FunctionType:

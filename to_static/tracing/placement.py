@@ -7,6 +7,9 @@ import numpy as np
 from to_static.ir import ConversionError
 from to_static.ir.devices import Device, moved, name_of
 
+# Several times quicker than `item`.
+_AS_PYTHON: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool}
+
 
 class Placement:
     def __init__(self) -> None:
@@ -38,6 +41,8 @@ class Placement:
 
     def number(self, data: Any, weak: object) -> object:
         """As in CuPy, one that was computed on the device stays there."""
+        if weak and (convert := _AS_PYTHON.get(type(data))) is not None:
+            return convert(data)
         data = data if self.uses_cupy or isinstance(data, np.generic) else moved(data, None)
         return data.item() if weak else data[()]
 

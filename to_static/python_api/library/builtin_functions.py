@@ -335,7 +335,7 @@ def _getattr(owner: object, name: str, default: object = prelude.NOTHING) -> obj
 
 def _attribute_or(owner: object, name: str, default: Thunk) -> object:
     if isinstance(owner, StandIn):
-        return settle(lambda kind: getattr(owner, name) if hasattr(kind, name) else default(), _type(owner))
+        return settle(lambda kind: attributes.get(owner, name) if hasattr(kind, name) else default(), _type(owner))
     return or_else(lambda: attributes.get(owner, name), AttributeError, default)
 
 

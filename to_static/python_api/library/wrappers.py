@@ -83,16 +83,17 @@ def _as_python(item: object) -> object:
 
 def _jitted(function: Any, keywords: Keywords, *arguments: object) -> object:
     declared = [] if function._can_compile else function.nopython_signatures
+    inner = current_trace().outside.attribute(function, "py_func").read()
     if len(declared) == 1 and len(declared[0].args) == len(arguments):
         given = map(_converted, arguments, declared[0].args)
-        result = settle(_converted, traced(attributes.get(function, "py_func"), *given), declared[0].return_type)
+        result = settle(_converted, traced(inner, *given), declared[0].return_type)
     else:
-        result = traced(attributes.get(function, "py_func"), *arguments, **keywords)
+        result = traced(inner, *arguments, **keywords)
     return settle(_as_python, result) if len(current_trace().part(_Jitted)) == 1 else result
 
 
 def _ufunc(function: Any, _: Keywords, *arguments: object) -> object:
-    inner = attributes.get(function, "__wrapped__")
+    inner = current_trace().outside.attribute(function, "__wrapped__").read()
     if function._frozen:
         kinds = [type(item) if type(item) in (int, float, complex) else value_of(item).dtype for item in arguments]
         *dtypes, dtype = function.ufunc.resolve_dtypes((*kinds, None))
