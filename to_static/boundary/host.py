@@ -37,7 +37,7 @@ def described(name: str, run: Callable[..., Sequence[object]], why: str = "") ->
     line = next((location for location, is_users in chain[::-1] if is_users), trace.location)
     why = why or trace.policy.reasons.get(source_site(name)) or _REASONS.get(name, "only Python can run it")
     function.description = f"{name} at {line.file}:{line.line}: {why}" if line else f"{name}: {why}"
-    function.is_rare = name in ("interrupt", "except", "warn")
+    function.is_rare = name in ("interrupt", "except", "warn") or bool(trace.failures.active)
     return function
 
 

@@ -15,6 +15,10 @@ from to_static.tracing.scalars import PYTHON_DTYPES, number_value, scalar
 
 # In a sample, stands for any object.
 OPAQUE = Marker("opaque")
+# The fields of SciPy's reports whose types do not depend on how the search went.
+_STEADY_FIELDS = frozenset(
+    "x fun cost jac grad optimality success status nit nfev njev t y root iterations function_calls converged".split()
+)
 
 
 def is_report(sample: object) -> bool:
@@ -36,7 +40,8 @@ def loosely(sample: Any) -> object:
     if has_form(sample):
         return sample
     if is_report(sample):
-        (report := dict.__new__(type(sample))).update({key: loosely(part) for key, part in sample.items()})
+        parts = {key: loosely(part) if key in _STEADY_FIELDS else OPAQUE for key, part in sample.items()}
+        (report := dict.__new__(type(sample))).update(parts)
         return report
     return tuple(map(loosely, sample)) if type(sample) is tuple else OPAQUE
 

@@ -15,7 +15,7 @@ from to_static.boundary import call_lending, current_trace, foreign
 from to_static.boundary.classes import UNCHANGING
 from to_static.boundary.declarations import is_public, qualified_name, written_arguments
 from to_static.boundary.host import call_on_host, call_site
-from to_static.boundary.results import OPAQUE, has_form
+from to_static.boundary.results import OPAQUE, has_form, is_report
 from to_static.ir import Constant, ConversionError
 from to_static.numpy_api import encoded_results
 from to_static.numpy_api.arguments import examples
@@ -180,6 +180,8 @@ def _folded(function: Function, known: Call, leaves: list[Any]) -> object:
         raise
     encoded_results.require_no_view(name, result, _leaves(known))
     foreign.require_not_followed(result)
+    if is_report(result):
+        return _lifted_report(result)
     if result is None:
         foreign.before_change(getattr(function, "__self__", None))
     if type(result) is dict and any(isinstance(part, np.ndarray) for part in result.values()):
@@ -189,6 +191,13 @@ def _folded(function: Function, known: Call, leaves: list[Any]) -> object:
         if is_mutable and not isinstance(part, UNCHANGING) and trace.heap.find(part) is None:
             trace.heap.born(part).library_site = call_site(name)
     return _aliasing(lifted(result), result, leaves, _leaves(known))
+
+
+def _lifted_report(item: Any) -> object:
+    if not is_report(item):
+        return lifted(item)
+    (report := dict.__new__(type(item))).update({key: _lifted_report(part) for key, part in item.items()})
+    return current_trace().heap.born(report).item
 
 
 def _sampled(function: Function, everything: Call, written: list[StagedArray]) -> tuple[Any, Any] | None:
@@ -209,7 +218,10 @@ def _sampled(function: Function, everything: Call, written: list[StagedArray]) -
             raise
         except Exception:
             continue
-        is_held = isinstance(sample, str) or has_form(tuple(sample) if type(sample) is list else sample)
+        sample = loosely(sample) if is_report(sample) else sample
+        is_held = (
+            isinstance(sample, str) or is_report(sample) or has_form(tuple(sample) if type(sample) is list else sample)
+        )
         is_held = is_held or (encoded_results.are_encoded(sample) and not written)
         return (samples, sample) if is_held and (sample is not None or written) else None
     return None

@@ -128,6 +128,37 @@ def _pair_distances(metric: str, x: Any, w: Any = None, out: Any = None, p: Any 
     return _distances(metric, x, None, w, out, p)
 
 
+def _fill_square(table: Any, pairs: Any) -> None:
+    start = 0
+    for row in range(len(table)):
+        table[row, row + 1 :] = table[row + 1 :, row] = pairs[start : start + len(table) - row - 1]
+        start += len(table) - row - 1
+
+
+def _fill_pairs(table: Any, pairs: Any) -> None:
+    start = 0
+    for row in range(len(table)):
+        pairs[start : start + len(table) - row - 1] = table[row, row + 1 :]
+        start += len(table) - row - 1
+
+
+def _toeplitz(c: Any, r: Any = None) -> Any:
+    """SciPy's own walks backwards out of a view."""
+    column = np.asarray(c)
+    row = column.conj() if r is None else np.asarray(r)
+    if column.ndim != 1 or row.ndim != 1:
+        return NotImplemented
+    return np.concatenate((column[::-1], row[1:]))[
+        len(column) - 1 - np.arange(len(column))[:, None] + np.arange(len(row))
+    ]
+
+
+def _circulant(c: Any) -> Any:
+    column = np.asarray(c)
+    steps = np.arange(column.size)
+    return column[steps[:, None] - steps] if column.ndim == 1 else NotImplemented
+
+
 class _Converter:
     """For plain arrays and numbers, which need no wrapping."""
 
@@ -163,5 +194,10 @@ TWINS: dict[str, Function] = {
     "scipy.ndimage._nd_image.correlate1d": _correlate_lines,
     **{f"scipy.spatial._distance_pybind.cdist_{name}": functools.partial(_distances, name) for name in _METRICS},
     **{f"scipy.spatial._distance_pybind.pdist_{name}": functools.partial(_pair_distances, name) for name in _METRICS},
+    "scipy.spatial.distance._copy_array_if_base_present": lambda a: a,
+    "scipy.spatial._distance_wrap.to_squareform_from_vector_wrap": _fill_square,
+    "scipy.spatial._distance_wrap.to_vector_from_squareform_wrap": _fill_pairs,
+    "scipy.linalg._special_matrices.toeplitz": _toeplitz,
+    "scipy.linalg._special_matrices.circulant": _circulant,
     "numpy._core._multiarray_umath._array_converter": _Converter,
 }

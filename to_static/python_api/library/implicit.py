@@ -10,11 +10,10 @@ from to_static.autograd.reverse.expand import mark_gradient
 from to_static.boundary import current_trace, traced
 from to_static.boundary.running import HostFunction
 from to_static.ir import Block, Constant, ConversionError, ListType, RefType, Value, bind, ops
-from to_static.ir.analysis.dataflow import upstream
+from to_static.ir.passes.dead_code import find_live
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
 from to_static.python_api.library.callbacks import apart
-from to_static.tracing import in_scope
 from to_static.values import new_array
 
 # Up to so many unknowns, the equation's Jacobian is built and factorized.
@@ -38,8 +37,12 @@ class Piece:
 
         is_whole = apart(run, block).survives
         acts = (op for op in block.walk() if op.primitive.writes and op.primitive not in (effects.host, effects.store))
-        sources = upstream(block.yields, in_scope, follows_arrays=True)
-        read = [x for x in block.captures() if x in sources and is_inexact(x.dtype) and not isinstance(x.type, RefType)]
+        sources = find_live([], block.yields, within={block, *(each for op in block.walk() for each in op.regions)})[0]
+        used = {
+            *block.yields,
+            *(x for op in sources for x in (*op.operands, *(y for each in op.regions for y in each.yields))),
+        }
+        read = [x for x in block.captures() if x in used and is_inexact(x.dtype) and not isinstance(x.type, RefType)]
         if not is_whole or any(acts) or any(isinstance(value.type, ListType) for value in read):
             raise ConversionError("this function cannot be evaluated again for its gradient")
         self.inputs = read

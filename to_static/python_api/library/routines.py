@@ -135,7 +135,7 @@ class _Routine:
         def staged(item: Any) -> object:
             if type(item) is _Held:
                 return self.held[item.number]
-            if not (has_form(item) or is_report(item)) or OPAQUE in map(_if_marker, leaves_of(loosely(item))):
+            if not (has_form(item) or is_report(item)) or not all(map(has_form, leaves_of(item))):
                 cause = (
                     f"`{self.name}` calls a function of yours with a `{type(item).__name__}`, which cannot be compiled"
                 )
@@ -212,14 +212,14 @@ class _Routine:
 
 
 def _widest(sample: Any, other: Any) -> object:
-    """A total that starts as the int 0 may stay so for one sample."""
+    """A part whose type depends on the steps taken is opaque."""
+    if is_report(sample) and type(other) is type(sample) and list(sample) == list(other):
+        sample.update({key: _widest(part, other[key]) for key, part in sample.items()})
+        return sample
     if type(sample) is type(other) is tuple and len(sample) == len(other):
         return tuple(map(_widest, sample, other))
-    return other if type(sample) is int and isinstance(other, float) else sample
-
-
-def _if_marker(leaf: object) -> object:
-    return leaf if leaf is OPAQUE else None
+    is_alike = type(sample) is type(other) and getattr(sample, "dtype", None) == getattr(other, "dtype", None)
+    return sample if is_alike or isinstance(sample, tuple | dict) else OPAQUE
 
 
 def _first_option(item: object, fill: int) -> Any:
@@ -318,7 +318,7 @@ def bound(captured, state, objects):
     def twin(*arguments, **keywords):
         if not ({fits}):
             return other(captured, state, objects)(*arguments, **keywords)
-        {values} *{rest} = run(*captured, {leaves} *state)
+        {values}*{rest}, = run(*captured, {leaves} *state)
         {steps}
         return {answer}
     return twin

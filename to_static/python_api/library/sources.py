@@ -12,6 +12,7 @@ from to_static.boundary.declarations import is_public
 from to_static.boundary.host import source_site
 from to_static.boundary.trials import Trial
 from to_static.ir import ConversionError
+from to_static.numpy_api.dispatch import accepts
 from to_static.python_api.language import exceptions
 from to_static.python_api.library import cores
 from to_static.tracing import Arguments, Keywords, Thunk, ends_trace
@@ -41,16 +42,19 @@ def is_followed(owner: object) -> bool:
     return is_users_class(cls := _class_of(owner)) and any(map(is_followed_class, cls.__mro__))
 
 
-def _core_name(function: Any) -> str:
+def _by_twin(function: Any, arguments: Arguments, keywords: Keywords) -> object:
     name = getattr(function, "__name__", "")
-    return name if type(function).__name__ == "fortran" else f"{getattr(function, '__module__', '')}.{name}"
+    name = name if type(function).__name__ == "fortran" else f"{getattr(function, '__module__', '')}.{name}"
+    if (twin := cores.TWINS.get(name)) is None or not accepts(twin, len(arguments), *keywords):
+        return NotImplemented
+    return traced(twin, *arguments, **keywords)
 
 
 def call_inner(function: object, arguments: Arguments, keywords: Keywords) -> object:
     """For a method of a class that is followed, or a private helper of what is on trial. Otherwise NotImplemented."""
     trace = current_trace()
-    if trace.trials and trace.trials[-1].is_numerical and (twin := cores.TWINS.get(_core_name(function))) is not None:
-        if (result := traced(twin, *arguments, **keywords)) is not NotImplemented:
+    if trace.trials and trace.trials[-1].is_numerical:
+        if (result := _by_twin(function, arguments, keywords)) is not NotImplemented:
             return result
     if (source := source_of(function)) is None:
         return NotImplemented
@@ -74,7 +78,12 @@ def call_public(function: object, arguments: Arguments, keywords: Keywords) -> o
         return NotImplemented
     if any(map(_has_rules_of_its_own, foreign.nested(everything))) or _is_being_traced(source, key):
         return NotImplemented
-    return _on_trial({key}, lambda: trace.operators.trace_into(source, *arguments, **keywords), everything)
+
+    def trace_it() -> object:
+        result = _by_twin(function, arguments, keywords)
+        return trace.operators.trace_into(source, *arguments, **keywords) if result is NotImplemented else result
+
+    return _on_trial({key}, trace_it, everything)
 
 
 def _is_being_traced(source: types.FunctionType, key: Hashable) -> bool:
