@@ -55,7 +55,9 @@ def test_values(expression, way, backend, tmp_path):
     )
     # SciPy gives some results of single precision as doubles.
     tolerance = 1e-5 * (way == "single")
-    assert check_values(function, *arguments, dynamic=way == "dynamic", backend=backend, tolerance=tolerance).error is None
+    assert (
+        check_values(function, *arguments, dynamic=way == "dynamic", backend=backend, tolerance=tolerance).error is None
+    )
 
 
 @pytest.mark.parametrize("is_complex", [False, True])

@@ -50,7 +50,7 @@ def answers(item: object, *methods: str) -> bool:
     if not is_foreign(item):
         return isinstance(item, Deferred) and any(hasattr(item.kind, m) for m in methods if m in _OF_TEXT)
     cls = type(item)
-    return cls is HostObject or any(getattr(cls, m, None) is not getattr(object, m, None) for m in methods)
+    return issubclass(cls, HostObject) or any(getattr(cls, m, None) is not getattr(object, m, None) for m in methods)
 
 
 def leave_to_host(key: object) -> markers.TraceAgain:

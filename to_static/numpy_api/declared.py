@@ -218,10 +218,7 @@ def _sampled(function: Function, everything: Call, written: list[StagedArray]) -
             raise
         except Exception:
             continue
-        sample = loosely(sample) if is_report(sample) else sample
-        is_held = (
-            isinstance(sample, str) or is_report(sample) or has_form(tuple(sample) if type(sample) is list else sample)
-        )
+        is_held = isinstance(sample, str) or has_form(tuple(sample) if type(sample) is list else sample)
         is_held = is_held or (encoded_results.are_encoded(sample) and not written)
         return (samples, sample) if is_held and (sample is not None or written) else None
     return None

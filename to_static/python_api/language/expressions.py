@@ -222,7 +222,7 @@ def _pin_identity(left: object, right: object) -> None:
 
 
 def _is(left: object, right: object) -> object:
-    if left is not right and HostObject in (type(left), type(right)):
+    if left is not right and (isinstance(left, HostObject) or isinstance(right, HostObject)):
         return foreign.ask(operator.is_, left, right)
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, StagedScalar) and flag.dtype == bool and type(other) is bool:

@@ -30,7 +30,7 @@ from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
 from to_static.python_api.library import copies
 from to_static.tensor import Tensor
-from to_static.tracing import branch, is_users_class, settle
+from to_static.tracing import branch, family_of, is_users_class, settle
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, Staged, Thunk, type_of
 from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
@@ -342,7 +342,8 @@ def _attribute_or(owner: object, name: str, default: Thunk) -> object:
 @replaces(hasattr)
 def _hasattr(owner: object, name: str) -> object:
     if isinstance(owner, Staged) and not isinstance(owner, HostObject):
-        return is_field_attribute(owner, name) or settle(lambda kind: hasattr(kind, name), _type(owner))
+        is_own = is_field_attribute(owner, name) or family_of(owner).has_own_attribute(owner, name)
+        return is_own or settle(lambda kind: hasattr(kind, name), _type(owner))
     return or_else(lambda: (attributes.get(owner, name), True)[1], AttributeError, lambda: False)
 
 

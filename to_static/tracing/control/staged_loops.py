@@ -89,7 +89,7 @@ class _StagedLoop(OpenLoop):
                 raise
             if path.survives and self.widen(path, attempt):
                 self.facts = set()
-                changed = (slot for slot, form in self.state.forms.items() if form.same is VARIES)
+                changed = (slot for slot in self.loop.variables.slots if slot in self.state.forms)
                 self.peel_if(sum(slot.get() is None for slot in changed) > _MOST_UNSET)
             elif self.close(path, links, began):
                 return self.finish(initial.values, path)
