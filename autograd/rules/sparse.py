@@ -1,33 +1,32 @@
 """Rules for sparse products and solves. A matrix's gradient is for the entries that it holds."""
 
-from to_static.autograd.rules.table import RULES, unless_unused, vjp
-from to_static.ir import INT64, Value, ops
+from collections.abc import Sequence
+
+from to_static.autograd.rules.table import RULES, unless_unused
+from to_static.ir import Value, ops
 from to_static.ir.primitives import sparse
 
 
-def _outer_product_at(left: Value, right: Value, rows: Value, columns: Value) -> Value:
+def _outer_product_at(left: Value, right: Value, matrix: ops.SparseMatrix) -> Value:
+    _, rows, columns = matrix.entries()
     return ops.reduce_sum(ops.scale(ops.gather(left, [rows]), ops.gather(right, [columns])), range(1, left.ndim))
 
 
-def _entries(
-    grad: Value, out: Value, values: Value, indices: Value, starts: Value, x: Value, count: Value, transposed: bool
-) -> Value:
-    positions = ops.lines_of_entries(starts, ops.dim(indices, 0)), ops.cast(indices, INT64)
-    return _outer_product_at(grad, x, *(positions[::-1] if transposed else positions))
+def _product(position: int, grad: Value, out: Value, *operands: Value, layout: str) -> Value:
+    matrix, x = ops.SparseMatrix(layout, *operands[:3]), operands[3]
+    return matrix.transposed().times_dense(grad, ops.dim(x, 0)) if position else _outer_product_at(grad, x, matrix)
 
 
-def _factor(
-    grad: Value, out: Value, values: Value, indices: Value, starts: Value, x: Value, count: Value, transposed: bool
-) -> Value:
-    return ops.compressed_product(values, indices, starts, grad, ops.dim(x, 0), not transposed)
+def _solve(position: int, grad: Value, out: Value, *operands: Value, layout: str) -> Value:
+    matrix = ops.SparseMatrix(layout, *operands[:3])
+    solved = unless_unused(ops.reduce("minimum", ops.eq(grad, 0), [0]), matrix.transposed().solve(grad))
+    return solved if position else -_outer_product_at(solved, out, matrix)
 
 
-def _solved(position: int, grad: Value, out: Value, values: Value, *rest: Value, format: str) -> Value:
-    rows, columns, _ = rest
-    solved = ops.Entries(values, columns, rows).solve(grad)
-    solved = unless_unused(ops.reduce("minimum", ops.eq(grad, 0), [0]), solved)
-    return solved if position else -_outer_product_at(solved, out, rows, columns)
+def _grouped(position: int, grads: Sequence[Value | None], out: Sequence[Value], *operands: Value) -> Value | None:
+    (keys, count, *_), grad = operands, grads[position - 1]
+    _, order = ops.grouped(keys, count, ops.iota(ops.dim(keys, 0)))
+    return None if grad is None else ops.scatter(ops.zeros_like(grad), [order], grad, "add")
 
 
-vjp(sparse.compressed_product, _entries, None, None, _factor)
-RULES[sparse.sparse_solve] = _solved
+RULES.update({sparse.sparse_product: _product, sparse.sparse_solve: _solve, sparse.grouped: _grouped})

@@ -1,4 +1,4 @@
-"""Sparse matrices, as their entries in any order. Entries at one position add up."""
+"""Sparse matrices. Entries at one position add up."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Value
-from to_static.ir.ops.elementwise import cast, eq, is_finite, ne, where
-from to_static.ir.ops.indexing import gather, narrow, nonzero, read, roll, scatter
+from to_static.ir.ops.elementwise import cast, eq, ne
+from to_static.ir.ops.indexing import gather, nonzero, read, roll, scatter
 from to_static.ir.ops.reductions import scan
 from to_static.ir.ops.shapes import concat, expand_dims, flatten, full, iota, reshape
 from to_static.ir.ops.sizes import Index, as_value, dim, larger, settled, shape
 from to_static.ir.primitives import sparse
-from to_static.ir.types import INT64
+from to_static.ir.types import FLOAT32, FLOAT64, INT64
 
 
 def starts_of_lines(lines: Value, count: Index) -> Value:
@@ -22,13 +22,50 @@ def starts_of_lines(lines: Value, count: Index) -> Value:
 
 
 def lines_of_entries(starts: Value, total: Index) -> Value:
-    """The line of each of so many entries."""
-    ends = cast(narrow(starts, 0, 1, dim(starts, 0) - 1), INT64)
-    return narrow(scan("add", scatter(full([total + 1], 0, INT64), [ends], Constant(1), "add"), 0), 0, 0, total)
+    return bind(sparse.lines_of_entries, starts, as_value(total))
 
 
-def compressed_product(values: Value, indices: Value, starts: Value, x: Value, count: Index, transposed: bool) -> Value:
-    return bind(sparse.compressed_product, values, indices, starts, x, as_value(count), transposed=transposed)
+def grouped(keys: Value, count: Index, *vectors: Value) -> list[Value]:
+    """Where each key starts, and the vectors in the order of their keys."""
+    starts, *ordered = bind(sparse.grouped, keys, as_value(count), *vectors)
+    return [reshape(starts, [settled(count + 1)]), *ordered]
+
+
+class SparseMatrix(NamedTuple):
+    """In one of the layouts of the primitives."""
+
+    layout: str
+    values: Value
+    first: Value
+    second: Value
+
+    def transposed(self) -> SparseMatrix:
+        if self.layout == "coo":
+            return SparseMatrix("coo", self.values, self.second, self.first)
+        return self._replace(layout="csr" if self.layout == "csc" else "csc")
+
+    def entries(self) -> Entries:
+        second = cast(self.second, INT64) if self.layout == "coo" else lines_of_entries(self.second, dim(self.first, 0))
+        entries = Entries(self.values, cast(self.first, INT64), second)
+        return entries.transposed() if self.layout == "csr" else entries
+
+    def times_dense(self, x: Value, height: Index) -> Value:
+        if x.dtype in (FLOAT32, FLOAT64):
+            return bind(sparse.sparse_product, *self[1:], x, as_value(height), layout=self.layout)
+        values, rows, columns = self.entries()
+        terms = expand_dims(values, range(1, x.ndim)) * gather(x, [columns])
+        return scatter(full([height, *shape(x)[1:]], 0, x.dtype), [rows], terms, "add")
+
+    def solve(self, b: Value) -> Value:
+        return bind(sparse.sparse_solve, *self[1:], b, layout=self.layout)
+
+    def merged(
+        self, width: Index, *others: SparseMatrix, is_product: bool = False, keeps_zeros: bool = False
+    ) -> SparseMatrix:
+        """Of matrices of one compressed layout, whose lines are this long. It has no gradient."""
+        vectors = (vector for matrix in (self, *others) for vector in matrix[1:])
+        merged = bind(sparse.merged_rows, as_value(width), *vectors, is_product=is_product, keeps_zeros=keeps_zeros)
+        return SparseMatrix(self.layout, *merged)
 
 
 class Entries(NamedTuple):
@@ -65,7 +102,7 @@ class Entries(NamedTuple):
 
     def by_rows(self, height: Index) -> Entries:
         """Those of one row keep their order."""
-        return self.at(bind(sparse.order_by_counting, self.rows, as_value(height)))
+        return Entries(*grouped(self.rows, height, *self)[1:])
 
     def added_up(self, height: Index, width: Index) -> Entries:
         """One for each position, row by row and from left to right."""
@@ -77,22 +114,14 @@ class Entries(NamedTuple):
     def dense(self, height: Index, width: Index) -> Value:
         return scatter(full([height, width], 0, self.values.dtype), [self.rows, self.columns], self.values, "add")
 
-    def times_dense(self, x: Value, height: Index, is_zero: bool = False) -> Value:
-        """With `is_zero` the values are all zero, and are there only for their gradient."""
-        picked = gather(x, [self.columns])
-        terms = expand_dims(self.values, range(1, x.ndim)) * (
-            where(is_finite(picked), picked, 0) if is_zero else picked
-        )
-        return scatter(full([height, *shape(x)[1:]], 0, x.dtype), [self.rows], terms, "add")
-
     def times(self, other: Entries, inner: Index) -> Entries:
         """Every term of the matrix product."""
-        right, starts = other.by_rows(inner), starts_of_lines(other.rows, inner)
+        starts, *vectors = grouped(other.rows, inner, *other)
         first, last = gather(starts, [self.columns]), gather(starts, [self.columns + 1])
         offsets = scan("add", concat([full([1], 0, INT64), last - first], 0), 0)
         total = settled(read(offsets, [dim(first, 0)]))
         owners = lines_of_entries(offsets, total)
-        a, b = self.at(owners), right.at(iota(total) - gather(offsets, [owners]) + gather(first, [owners]))
+        a, b = self.at(owners), Entries(*vectors).at(iota(total) - gather(offsets, [owners]) + gather(first, [owners]))
         return Entries(a.values * b.values, a.rows, b.columns)
 
     def kronecker(self, other: Entries, height: Index, width: Index) -> Entries:
@@ -100,6 +129,3 @@ class Entries(NamedTuple):
         values, rows, columns = (expand_dims(vector, [1]) for vector in self)
         grids = values * other.values, rows * height + other.rows, columns * width + other.columns
         return Entries(*map(flatten, grids)).aligned()
-
-    def solve(self, b: Value, format: str = "csc") -> Value:
-        return bind(sparse.sparse_solve, *self, b, format=format)

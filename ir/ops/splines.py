@@ -1,28 +1,30 @@
-"""Splines of one variable. The points are a vector, and the coefficients have a column for each curve."""
+"""Splines of one variable. The points are a vector, and the coefficients may end in an axis of curves."""
 
 import math
 
+from to_static.ir.builder import bind
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, clip, eq, isnan, stop_gradient, where
+from to_static.ir.ops.elementwise import cast, clip, eq, isnan, where
 from to_static.ir.ops.indexing import gather, read
 from to_static.ir.ops.shapes import expand_dims, full
-from to_static.ir.ops.sizes import Index, as_value, dim
-from to_static.ir.ops.sorting import searchsorted
+from to_static.ir.ops.sizes import Index, as_value, dim, shape
+from to_static.ir.primitives.splines import knots_before
 
 
 def _interval(knots: Value, points: Value, first: Index, last: Index) -> Value:
     """The number of the last knot at or before each point."""
-    found = searchsorted(stop_gradient(knots), stop_gradient(points), "right") - 1
+    found = bind(knots_before, knots, points) - 1
     return clip(found, as_value(first), as_value(last))
 
 
-def _as_column(x: Value, like: Value) -> Value:
-    return expand_dims(cast(x, like.dtype), [1])
+def _beside(x: Value, values: Value) -> Value:
+    """One for each point, so that it broadcasts over the curves."""
+    return expand_dims(x, range(1, values.ndim))
 
 
 def _within(values: Value, points: Value, low: Value, high: Value, extrapolates: bool) -> Value:
     is_defined = ~isnan(points) if extrapolates else (low <= points) & (points <= high)
-    return where(expand_dims(is_defined, [1]), values, math.nan)
+    return where(_beside(is_defined, values), values, math.nan)
 
 
 def piecewise_polynomial(
@@ -33,8 +35,8 @@ def piecewise_polynomial(
     start, end = read(breaks, [0]), read(breaks, [last])
     sense = where(start <= end, 1.0, -1.0)
     piece = _interval(breaks * sense, points * sense, 0, last - 1)
-    offset = _as_column(points - gather(breaks, [piece]), coefficients)
-    total, power = full([dim(points, 0), dim(coefficients, 2)], 0, coefficients.dtype), None
+    total, power = full([dim(points, 0), *shape(coefficients)[2:]], 0, coefficients.dtype), None
+    offset = _beside(cast(points - gather(breaks, [piece]), total.dtype), total)
     for exponent in range(order, degree + 1):
         term = gather(read(coefficients, [degree - exponent]), [piece])
         total = total + (term if power is None else term * power) * math.perm(exponent, order)
@@ -59,6 +61,6 @@ def b_spline_basis(knots: Value, points: Value, degree: int, order: int) -> tupl
 
 def b_spline(knots: Value, coefficients: Value, points: Value, degree: int, order: int, extrapolates: bool) -> Value:
     first, basis = b_spline_basis(knots, points, degree, order)
-    terms = [gather(coefficients, [first + k]) * _as_column(value, coefficients) for k, value in enumerate(basis)]
+    terms = [gather(coefficients, [first + k]) * _beside(value, coefficients) for k, value in enumerate(basis)]
     ends = (read(knots, [k]) for k in (degree, dim(knots, 0) - degree - 1))
     return _within(sum(terms[1:], terms[0]), points, *ends, extrapolates=extrapolates)

@@ -1,6 +1,6 @@
 """Random draws from a NumPy or Python generator, which is given by its `id` and moves on as it would in Python."""
 
-import ctypes
+import _ctypes
 import math
 from typing import Any
 
@@ -17,7 +17,7 @@ Options = tuple[tuple[str, object], ...]
 
 
 def generator_at(identity: object) -> Any:
-    return ctypes.cast(int(identity), ctypes.py_object).value  # type: ignore[call-overload]
+    return _ctypes.PyObj_FromPtr(int(identity))  # type: ignore[call-overload]
 
 
 def _integers(generator: Any, source: str, shape: list[int], low: np.ndarray, high: np.ndarray) -> object:

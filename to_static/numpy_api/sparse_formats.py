@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.boundary import current_trace, foreign
-from to_static.ir import Constant, Value, ops
+from to_static.ir import FLOAT32, FLOAT64, INT64, Constant, Value, ops
 from to_static.ir.types import DTYPE_NAMES
 from to_static.numpy_api.arguments.conversion import Unsupported
 from to_static.numpy_api.arguments.requirements import numbers, require
@@ -91,12 +91,11 @@ class Target(NamedTuple):
     def cast(self, entries: ops.Entries) -> ops.Entries:
         return entries.holding(ops.cast(entries.values, self.dtype))
 
-    def in_order(self, entries: ops.Entries, adds_up: bool) -> ops.Entries:
-        """By the lines of this format."""
-        is_by_columns = format_of(self.kind) == "csc"
-        lines, sizes = (entries.transposed(), self.sizes[::-1]) if is_by_columns else (entries, self.sizes)
-        lines = lines.added_up(*sizes) if adds_up else lines.by_rows(sizes[0])
-        return lines.transposed() if is_by_columns else lines
+    def in_order(self, entries: ops.Entries) -> ops.Entries:
+        """Added up, and by the lines of this format."""
+        if format_of(self.kind) == "csc":
+            return entries.transposed().added_up(*self._lines).transposed()
+        return entries.added_up(*self.sizes)
 
     def holding(self, entries: ops.Entries, structure: Structure, zeros: ops.Entries | None = None) -> StagedSparse:
         """For a compressed format they are in order."""
@@ -112,27 +111,81 @@ class Target(NamedTuple):
         zeros = entries.where(~is_kept) if has_gradients() and not is_fixed else None
         return self.holding(entries.where(is_kept), structure, zeros)
 
-    def sum_of(self, terms: ops.Entries, structure: Structure) -> StagedSparse:
-        return self.without_zeros(self.in_order(self.cast(terms), adds_up=True), structure)
+    def nonzero_sums(self, terms: ops.Entries, structure: Structure) -> StagedSparse:
+        return self.without_zeros(self.in_order(terms), structure)
 
     def from_dense(self, matrix: Value) -> StagedSparse:
         is_by_columns = format_of(self.kind) == "csc"
         entries = ops.Entries.of_dense(ops.swap_last(matrix) if is_by_columns else matrix)
         return self.without_zeros(entries.transposed() if is_by_columns else entries, Structure.CANONICAL)
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether a primitive without a gradient can add up its lines."""
+        is_compressed = format_of(self.kind) in ("csr", "csc")
+        return is_compressed and not has_gradients() and self.dtype in (FLOAT32, FLOAT64, INT64)
+
+    @property
+    def _lines(self) -> Sizes:
+        """How many a compressed format has, and their length."""
+        return self.sizes[::-1] if format_of(self.kind) == "csc" else self.sizes
+
+    def compressed(self, matrix: ops.SparseMatrix, sizes: Sizes) -> ops.SparseMatrix:
+        """In this format and these dtypes. Within a line, the entries keep their order."""
+        layout, (values, places, starts) = str(format_of(self.kind)), matrix[1:]
+        if matrix.layout != layout:
+            values, lines, places = matrix.entries() if layout == "csr" else matrix.entries().transposed()
+            starts, values, places = ops.grouped(
+                lines, sizes[layout == "csc"], values, ops.cast(places, self.index_dtype)
+            )
+        positions = (ops.cast(vector, self.index_dtype) for vector in (places, starts))
+        return ops.SparseMatrix(layout, ops.cast(values, self.dtype), *positions)
+
+    def _of(self, matrix: ops.SparseMatrix, structure: Structure, zeros: ops.Entries | None = None) -> StagedSparse:
+        return made(self.kind, self.sizes, list(map(new_array, matrix[1:])), structure, zeros and self.cast(zeros))
+
+    def added_up(
+        self, matrix: ops.SparseMatrix, structure: Structure, zeros: ops.Entries | None = None
+    ) -> StagedSparse:
+        """In a compressed format, with one entry for each position, even if that is zero."""
+        if not self.is_quick:
+            return self.holding(self.in_order(self.cast(matrix.entries())), structure, zeros)
+        return self._of(self.compressed(matrix, self.sizes).merged(self._lines[1], keeps_zeros=True), structure)
+
+    def sum_of(self, terms: Sequence[StagedSparse], structure: Structure) -> StagedSparse:
+        """Of one matrix or two."""
+        if not self.is_quick:
+            return self.nonzero_sums(ops.Entries.joined([x.all_entries(self.dtype) for x in terms]), structure)
+        first, *rest = (self.compressed(term.as_held(), self.sizes) for term in terms)
+        return self._of(first.merged(self._lines[1], *rest), structure)
+
+    def product_of(self, a: StagedSparse, b: StagedSparse, structure: Structure) -> StagedSparse:
+        if not self.is_quick:
+            return self.nonzero_sums(a.all_entries(self.dtype).times(b.all_entries(self.dtype), a.sizes[1]), structure)
+        first, second = (
+            self.compressed(x.as_held(), x.sizes) for x in ((a, b) if format_of(self.kind) == "csr" else (b, a))
+        )
+        return self._of(first.merged(self._lines[1], second, is_product=True), structure)
+
     def converted(self, matrix: StagedSparse) -> StagedSparse:
-        entries, structure = matrix.entries(), max(matrix.structure, Structure.EQUIVALENT)
-        if (format := format_of(self.kind)) in ("csr", "csc") and matrix.layout == "dia":
-            return self.sum_of(matrix.all_entries(), Structure.CANONICAL)
-        if format not in ("csr", "csc"):
-            is_in_order = format == matrix.layout or matrix.layout == "csr"
-            structure = structure if is_in_order else min(structure, Structure.SAME)
-        elif matrix.layout not in ("csr", "csc"):
-            entries = self.in_order(entries, adds_up=True)
-            structure = Structure.CANONICAL if structure >= Structure.SAME else structure
-        elif format != matrix.layout:
-            entries = self.in_order(entries, adds_up=False)
-        return self.holding(entries, structure, matrix.zeros)
+        structure, format = max(matrix.structure, Structure.EQUIVALENT), format_of(self.kind)
+        if matrix.layout == "dia":
+            is_coo = format == "coo"
+            return (
+                self.without_zeros(matrix.all_entries(), structure)
+                if is_coo
+                else self.sum_of([matrix], Structure.CANONICAL)
+            )
+        if format == "coo":
+            is_in_order = matrix.layout in ("coo", "csr")
+            return self.holding(
+                matrix.entries(), structure if is_in_order else min(structure, Structure.SAME), matrix.zeros
+            )
+        if matrix.layout in ("csr", "csc"):
+            return self._of(self.compressed(matrix.as_held(), self.sizes), structure, matrix.zeros)
+        return self.added_up(
+            matrix.as_held(), Structure.CANONICAL if structure >= Structure.SAME else structure, matrix.zeros
+        )
 
 
 def structure_of_sum(*matrices: StagedSparse) -> Structure:

@@ -1,11 +1,13 @@
 """The functions and constructors of `scipy.sparse`. Each is given SciPy's own first, to try on examples."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from to_static.boundary import call_on_host
 from to_static.ir import INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array
 from to_static.numpy_api.arguments.requirements import known, numbers, require
@@ -60,8 +62,8 @@ def _from_triplets(cls: type, data: object, coords: Any, shape: object, dtype: o
     if format_of(cls) == "coo":
         arrays = [_kept(data, target.dtype, copy), *(_kept(x, target.index_dtype, copy) for x in coords)]
         return made(cls, target.sizes, arrays, Structure.SAME)
-    entries = target.cast(ops.Entries(values, *(ops.cast(x, INT64) for x in positions)).aligned())
-    return target.holding(target.in_order(entries, adds_up=True), Structure.CANONICAL)
+    aligned = (ops.reshape(vector, ops.shape(values)) for vector in positions)
+    return target.added_up(ops.SparseMatrix("coo", values, *aligned), Structure.CANONICAL)
 
 
 def _from_compressed(cls: type, given: Sequence[object], shape: object, dtype: object, copy: object) -> StagedSparse:
@@ -125,7 +127,7 @@ def _banded(model: Any, sizes: Sizes, diagonals: Sequence[Value], offsets: Seque
         ops.check(fits, ValueError, "Diagonal length does not agree with array size.")
         values = ops.broadcast(ops.narrow(ops.cast(values, target.dtype), 0, 0, ops.smaller(given, length)), [length])
         parts.append(ops.Entries(values, steps + max(-offset, 0), steps + max(offset, 0)))
-    return as_format(target.without_zeros(ops.Entries.joined(parts), Structure.SAME), format)
+    return as_format(target.holding(ops.Entries.joined(parts), Structure.EQUIVALENT), format)
 
 
 def _diags(
@@ -185,8 +187,11 @@ def _spsolve(real: Function, A: object, b: object) -> object:
     # A single column counts as a vector.
     require(right.ndim == 1 or isinstance(right.sizes[1], int))
     right = ops.flatten(right) if right.sizes[1:] == (1,) else right
-    format = matrix.layout if matrix.layout in FIELDS else "coo"
-    return new_array(matrix.all_entries(dtype).solve(ops.cast(right, dtype), format), ordered=False)
+    if matrix.layout not in ("csr", "csc"):
+        category = sys.modules["scipy.sparse"].SparseEfficiencyWarning
+        call_on_host(warnings.warn, ("spsolve requires A be CSC or CSR matrix format", category), {}, name="warn")
+    held = matrix.as_held(dtype) if matrix.zeros is None else ops.SparseMatrix("coo", *matrix.all_entries(dtype))
+    return new_array(held.solve(ops.cast(right, dtype)), ordered=False)
 
 
 _BY_MODULE: dict[str, dict[str, Function]] = {

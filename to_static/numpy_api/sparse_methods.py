@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import current_trace, foreign
-from to_static.ir import FLOAT32, FLOAT64, ConversionError, Value, ops
+from to_static.ir import ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.arguments.requirements import known, numbers, require
 from to_static.numpy_api.arithmetic import operate_in_place
@@ -188,8 +188,10 @@ def _diagonal(a: StagedSparse, k: object = 0) -> StagedArray:
     require(type(k) is int and a.stored.dtype.kind != "b")
     assert isinstance(k, int)
     entries, length = a.all_entries(), ops.larger(ops.smaller(a.sizes[0] + min(k, 0), a.sizes[1] - max(k, 0)), 0)
-    values, rows, columns = entries.where(ops.eq(entries.columns - entries.rows, k))
-    return new_array(ops.scatter(ops.full([length], 0, values.dtype), [rows if k >= 0 else columns], values, "add"))
+    held = a.as_held() if a.zeros is None else ops.SparseMatrix("coo", *entries)
+    on_it = held._replace(values=ops.where(ops.eq(entries.columns - entries.rows, k), entries.values, 0))
+    by_rows = on_it.times_dense(ops.full([a.sizes[1]], 1, on_it.values.dtype), a.sizes[0])
+    return new_array(ops.narrow(by_rows, 0, ops.smaller(max(-k, 0), a.sizes[0]), length))
 
 
 method("trace")(lambda a, offset=0: np.sum(_diagonal(a, offset)))
@@ -209,14 +211,12 @@ def _times_dense(a: StagedSparse, x: Value) -> Value:
     require(x.ndim in (1, 2))
     dtype, (height, width) = tried(operator.matmul, example(a), np.ones(2, x.dtype)).dtype, a.sizes
     require_equal(width, ops.dim(x, 0), "matmul: dimension mismatch")
-    x, (values, *positions) = ops.reshape(ops.cast(x, dtype), [width, *ops.shape(x)[1:]]), a.vectors()
-    if a.layout in ("csr", "csc") and dtype in (FLOAT32, FLOAT64):
-        result = ops.compressed_product(ops.cast(values, dtype), *positions, x, height, a.layout == "csc")
-    else:
-        result = a.entries().holding(ops.cast(values, dtype)).times_dense(x, height)
+    x = ops.reshape(ops.cast(x, dtype), [width, *ops.shape(x)[1:]])
+    result = a.as_held(dtype).times_dense(x, height)
     if a.zeros is None:
         return result
-    return result + a.zeros.holding(ops.cast(a.zeros.values, dtype)).times_dense(x, height, is_zero=True)
+    zeros = ops.SparseMatrix("coo", ops.cast(a.zeros.values, dtype), *a.zeros[1:])
+    return result + zeros.times_dense(ops.where(ops.is_finite(x), x, 0), height)
 
 
 def _product(left: object, right: object) -> object:
@@ -224,8 +224,7 @@ def _product(left: object, right: object) -> object:
         a, b = staged(left), staged(right)
         target = Target.like(tried(operator.matmul, example(a), example(b)), [a.sizes[0], b.sizes[1]])
         require_equal(a.sizes[1], b.sizes[0], "matmul: dimension mismatch")
-        terms = a.all_entries(target.dtype).times(b.all_entries(target.dtype), a.sizes[1])
-        return target.sum_of(terms, min(a.structure, b.structure, Structure.EQUIVALENT))
+        return target.product_of(a, b, min(a.structure, b.structure, Structure.EQUIVALENT))
     if not is_sparse(left):
         x = numbers(left)
         require(x.ndim in (1, 2))
@@ -258,9 +257,7 @@ def _multiply(a: StagedSparse, other: object) -> StagedSparse:
         # Each position gets both factors, of which one may be an absent zero.
         own, theirs = target.cast(entries), other.all_entries(target.dtype)
         blank = [x.holding(ops.zeros_like(x.values)) for x in (own, theirs)]
-        first, second = (
-            target.in_order(ops.Entries.joined(pair), adds_up=True) for pair in ([own, blank[1]], [blank[0], theirs])
-        )
+        first, second = (target.in_order(ops.Entries.joined(pair)) for pair in ([own, blank[1]], [blank[0], theirs]))
         products = first.values * ops.reshape(second.values, ops.shape(first.values))
         return target.without_zeros(first.holding(products), structure_of_sum(a, other))
     x = numbers(other)
@@ -325,9 +322,9 @@ def _combined(name: str, left: object, right: object) -> object:
         _require_same_shape(next(filter(is_sparse, sides)), ops.shape(dense[is_sparse(sides[0])]))
         return new_array(ops.elementwise(name, *(ops.cast(x, model.dtype) for x in dense)), ordered=False)
     _require_same_shape(sides[0], sides[1].sizes)
-    a, b = (side.all_entries(model.dtype) for side in sides)
-    terms = ops.Entries.joined([a, b if name == "add" else b.holding(-b.values)])
-    return Target.like(model, sides[0].sizes).sum_of(terms, structure_of_sum(*sides))
+    if name == "sub":
+        sides[1] = _mapped(sides[1], lambda x: -ops.cast(x, model.dtype))
+    return Target.like(model, sides[0].sizes).sum_of(sides, structure_of_sum(*sides))
 
 
 for _name in ("add", "sub"):

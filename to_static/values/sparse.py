@@ -12,8 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
 from to_static.boundary import current_trace, foreign
-from to_static.ir import INT64, Value, ops
+from to_static.ir import Value, ops
 from to_static.ir.types import DTYPE_NAMES
 from to_static.tracing import Exporter, Family, Function, Maker, Parts, Slot, Staged, family, number_value, scalar
 from to_static.tracing.forms import Composite
@@ -101,22 +103,20 @@ class StagedSparse(Staged):
             StagedSparse(self.kind, self.sizes, [stored, *self.positions], self.structure, zeros)
         )
 
-    def vectors(self) -> list[Value]:
+    def as_held(self, dtype: np.dtype | None = None) -> ops.SparseMatrix:
         """Its three arrays, with the lengths that they are known to have."""
         values, first, second = (array.value for array in (self.stored, *self.positions))
         length = {"csr": self.sizes[0] + 1, "csc": self.sizes[1] + 1}.get(self.layout, ops.dim(values, 0))
-        return [values, ops.reshape(first, ops.shape(values)), ops.reshape(second, [ops.settled(length)])]
+        positions = ops.reshape(first, ops.shape(values)), ops.reshape(second, [ops.settled(length)])
+        values = values if dtype is None else ops.cast(values, dtype)
+        return ops.SparseMatrix(self.layout if self.layout in FIELDS else "coo", values, *positions)
 
     def entries(self) -> ops.Entries:
-        values, first, second = self.vectors()
-        if self.layout not in ("csr", "csc"):
-            return ops.Entries(values, ops.cast(first, INT64), ops.cast(second, INT64))
-        by_lines = ops.Entries(values, ops.lines_of_entries(second, ops.dim(values, 0)), ops.cast(first, INT64))
-        return by_lines if self.layout == "csr" else by_lines.transposed()
+        return self.as_held().entries()
 
-    def all_entries(self, dtype: object = None) -> ops.Entries:
+    def all_entries(self, dtype: np.dtype | None = None) -> ops.Entries:
         entries = ops.Entries.joined([self.entries(), *filter(None, [self.zeros])])
-        return entries if dtype is None else entries.holding(ops.cast(entries.values, dtype))  # type: ignore[arg-type]
+        return entries if dtype is None else entries.holding(ops.cast(entries.values, dtype))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

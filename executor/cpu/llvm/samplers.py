@@ -5,37 +5,16 @@ arithmetic in the same order, since the streams must agree to the last bit.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from to_static.executor.cpu.llvm.code import Argument, Code, scalar_type
+from to_static.executor.cpu.llvm.branching import either, until_accepted
+from to_static.executor.cpu.llvm.code import Argument, Code, Int, scalar_type
 from to_static.executor.cpu.llvm.numbers import Number, from_libm
 from to_static.executor.cpu.runtime.generators import BITGEN_WORDS, TWISTER_WORDS, linked
 from to_static.ir import BOOL, FLOAT64, INT64
 
 UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
-Attempt = Callable[[], tuple[Number, Number]]
-
-
-def either(condition: Number, then: Callable[[], Number], orelse: Callable[[], Number]) -> Number:
-    """Only the chosen side draws."""
-    code, slot = condition.code, condition.code.slot("i64")
-    for test, side in ((condition, then), (~condition, orelse)):
-        with code.when(test.text):
-            code.store((result := side()).type, result.text, slot)
-    return result.named(code.load(result.type, slot))
-
-
-def until_accepted(code: Code, attempt: Attempt) -> Number:
-    """`attempt` gives a candidate, and whether it will do."""
-    again, done = code.name("again"), code.name("done")
-    code.jump(again)
-    code.label(again)
-    candidate, is_accepted = attempt()
-    code.branch(is_accepted.text, done, again)
-    code.label(done)
-    return candidate
 
 
 def _log(x: Number) -> Number:
@@ -61,6 +40,13 @@ def _bit_length(x: Number) -> Number:
 def covering_mask(x: Number) -> Number:
     """The least of the form 2**k - 1 that is no less than a uint64."""
     return x.compare("eq", 0).where(0, x.like(2**64 - 1) >> ((64 - _bit_length(x)) & 63))
+
+
+def _range_of(low: Number, high: Number) -> tuple[Number, Number]:
+    """Its start, and how far its end is from that, without signs."""
+    unsigned = np.dtype(f"u{low.dtype.itemsize}")
+    start, end = (x.convert("zext", unsigned) if x.dtype == BOOL else x.named(x.text, unsigned) for x in (low, high))
+    return start, end - start
 
 
 class Sampler:
@@ -124,11 +110,14 @@ class GeneratorSampler(Sampler):
     def flag(self) -> Argument:
         return "i1 zeroext", str(self.is_masked).lower()
 
+    def fill_integers(self, low: Number, high: Number, count: Int, target: str) -> None:
+        name, bounds = "bool" if low.dtype.kind == "b" else f"u{low.dtype.name.lstrip('u')}", _range_of(low, high)
+        given = [(x.type + " zeroext" * (x.dtype.itemsize < 4), x.text) for x in bounds]
+        self.call(f"bounded_{name}_fill", None, *given, ("i64", count), self.flag(), ("ptr", target))
+
     def integers(self, low: Number, high: Number) -> Number:
-        is_boolean = low.dtype.kind == "b"
-        unsigned = np.dtype(f"u{low.dtype.itemsize}")
-        start, end = (x.convert("zext", unsigned) if is_boolean else x.named(x.text, unsigned) for x in (low, high))
-        span = end - start
+        start, span = _range_of(low, high)
+        is_boolean, unsigned = low.dtype.kind == "b", span.dtype
         wide = span if unsigned == UINT64 else span.convert("zext", UINT64)
         if unsigned.itemsize >= 4:
             offset = self._bounded(wide)

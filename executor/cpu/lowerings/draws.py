@@ -6,6 +6,7 @@ import numpy as np
 
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Splat, Strided
+from to_static.executor.cpu.llvm.branching import until_accepted
 from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm
@@ -16,7 +17,6 @@ from to_static.executor.cpu.llvm.samplers import (
     PythonSampler,
     Sampler,
     covering_mask,
-    until_accepted,
 )
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers, refined
 from to_static.executor.cpu.lowerings.elements import element, put, whole
@@ -142,6 +142,10 @@ def _elements(compiler: Compiler, op: Operation, sampler: Sampler, target: Strid
         count = code.mul(*target.shape)
         sampler.call(name + "_f" * (dtype == np.float32), None, ("i64", count), ("ptr", target.pointer))
         return code.spend(code.mul(count, _WORK))
+    has_one_range = method == "integers" and target.shape and not any(x.shape for x in parameters)
+    if has_one_range and isinstance(sampler, GeneratorSampler):
+        sampler.fill_integers(*(element(compiler, x) for x in parameters), code.mul(*target.shape), target.pointer)
+        return code.spend(code.mul(*target.shape, _WORK))
     with code.loops(target.shape) as index:
         if isinstance(sampler, PythonSampler) and method == "gauss":
             drawn = sampler.gauss(_pointer_to_generator(compiler, op))

@@ -83,50 +83,58 @@ _python_locks = weakref.WeakKeyDictionary[random.Random, AbstractContextManager[
 def _lock_of(identity: object, source: str) -> Any:
     generator = generator_at(identity)
     if source == PYTHON:
-        return _python_locks.setdefault(generator, threading.RLock())
+        return _python_locks.get(generator) or _python_locks.setdefault(generator, threading.RLock())
     return (generator._bit_generator if source == LEGACY else generator.bit_generator).lock
 
 
-class Locks(threading.local):
-    """A program holds the locks of the caller's generators, except while it has called back into Python."""
+def _take(locks: Sequence[Any]) -> None:
+    for lock in locks:
+        lock.acquire()
 
-    held: Sequence[Any] = ()
+
+def _let_go(locks: Sequence[Any]) -> None:
+    for lock in locks:
+        try:
+            lock.release()
+        except RuntimeError:
+            pass  # Ctrl-C came before it was taken.
+
+
+class _Held(threading.local):
+    locks: Sequence[Any] = ()
+
+
+class Locks:
+    """A program holds the locks of the caller's generators, except while it has called back into Python."""
 
     def __init__(self, sources: dict[int, str]) -> None:
         # By the position of the input.
-        self.sources = sources
-
-    def _take(self) -> None:
-        for lock in self.held:
-            lock.acquire()
-
-    def _let_go(self) -> None:
-        for lock in self.held:
-            try:
-                lock.release()
-            except RuntimeError:
-                pass  # Ctrl-C came before it was taken.
+        self.sources, self.held = list(sources.items()), _Held()
 
     def holding(self, program: Executable) -> Executable:
+        sources, held = self.sources, self.held
+
         def run(*arguments: object) -> tuple[object, ...]:
-            locks = [_lock_of(arguments[position], source) for position, source in self.sources.items()]
-            # In one order, so that no two threads wait for each other.
-            outer, self.held = self.held, sorted(set(locks), key=id) if len(locks) > 1 else locks
+            locks = [_lock_of(arguments[position], source) for position, source in sources]
+            if len(locks) > 1:
+                # In one order, so that no two threads wait for each other.
+                locks = sorted(set(locks), key=id)
+            outer, held.locks = held.locks, locks
             try:
-                self._take()
+                _take(locks)
                 return program(*arguments)
             finally:
-                self._let_go()
-                self.held = outer
+                _let_go(locks)
+                held.locks = outer
 
-        return run if self.sources else program
+        return run if sources else program
 
     def releasing(self, host: Callable[..., None]) -> Callable[..., None]:
         def call(*arguments: object) -> None:
-            self._let_go()
+            _let_go(locks := self.held.locks)
             try:
                 return host(*arguments)
             finally:
-                self._take()
+                _take(locks)
 
         return call if self.sources else host

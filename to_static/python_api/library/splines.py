@@ -1,11 +1,13 @@
 """The compiled cores of `scipy.interpolate`. The Python around them is traced from SciPy."""
 
+import functools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from to_static.boundary import current_trace, foreign
+from to_static.boundary import current_trace, foreign, traced
 from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.ir.ops import splines
 from to_static.numpy_api.arguments.conversion import Unsupported, concrete
@@ -13,7 +15,7 @@ from to_static.numpy_api.arguments.requirements import numbers, require
 from to_static.numpy_api.arguments.shapes import static
 from to_static.numpy_api.dispatch import accepts
 from to_static.python_api.language import attributes
-from to_static.tracing import Arguments, Function, Keywords, is_number, scalar
+from to_static.tracing import Arguments, Function, Keywords, is_number, package_of, scalar
 from to_static.values import StagedArray, new_array
 
 # What FITPACK does outside the knots.
@@ -30,6 +32,11 @@ def _whole(item: object) -> int:
     return int(number)
 
 
+def _for_one_curve(coefficients: Value) -> Value:
+    """Without an axis of size 1, the loop over the points can use vectors."""
+    return ops.squeeze(coefficients, [-1]) if coefficients.sizes[-1] == 1 else coefficients
+
+
 def _piecewise(c: object, x: object, points: object, nu: object, extrapolate: object, out: StagedArray) -> None:
     coefficients, breaks, flag = numbers(c), _vector(x), bool(concrete(extrapolate))
     require(coefficients.ndim == 3)
@@ -37,7 +44,9 @@ def _piecewise(c: object, x: object, points: object, nu: object, extrapolate: ob
         ops.same(ops.dim(coefficients, 1) + 1, ops.dim(breaks, 0)), ValueError, "x and c have incompatible shapes"
     )
     degree = static(ops.dim(coefficients, 0), "a spline's degree") - 1
-    values = splines.piecewise_polynomial(coefficients, breaks, _vector(points), degree, _whole(nu), flag)
+    values = splines.piecewise_polynomial(
+        _for_one_curve(coefficients), breaks, _vector(points), degree, _whole(nu), flag
+    )
     out.assign(ops.reshape(values, out.sizes))
 
 
@@ -45,13 +54,14 @@ def _in_basis(knots: Value, coefficients: Value, points: Value, degree: int, ord
     count = ops.dim(knots, 0) - degree - 1
     are_consistent = ops.as_value(count > degree) & (ops.dim(coefficients, 0) >= count)
     ops.check(are_consistent, ValueError, "Knots, coefficients and degree are inconsistent.")
-    return splines.b_spline(knots, coefficients, points, degree, order, extrapolates)
+    return splines.b_spline(knots, _for_one_curve(coefficients), points, degree, order, extrapolates)
 
 
 def _b_spline(t: object, c: object, k: object, points: object, nu: object, extrapolate: object) -> StagedArray:
     require((coefficients := numbers(c, FLOAT64)).ndim == 2)
     flag = bool(concrete(extrapolate))
-    return new_array(_in_basis(_vector(t), coefficients, _vector(points), _whole(k), _whole(nu), flag))
+    values = _in_basis(_vector(t), coefficients, _vector(points), _whole(k), _whole(nu), flag)
+    return new_array(ops.reshape(values, [ops.dim(values, 0), ops.dim(coefficients, 1)]))
 
 
 def _splev(x: object, tck: object, der: object = 0, ext: object = 0) -> StagedArray:
@@ -105,7 +115,7 @@ def _solve_banded(below: object, above: object, band: object, sides: object, **_
     matrix, low = numbers(band, FLOAT64), _whole(below)
     matrix = ops.narrow(matrix, 0, low, ops.dim(matrix, 0) - low)
     solved, info = ops.banded_solve(matrix, numbers(sides, FLOAT64), low, _whole(above))
-    return None, None, new_array(solved, ordered=False), scalar(ops.cast(info, INT64), True)
+    return None, None, new_array(solved), scalar(ops.cast(info, INT64), True)
 
 
 # By the module that has each, and its path there.
@@ -127,17 +137,38 @@ def _found(module: str, path: str) -> Any:
     return item
 
 
-def _is_called_by(name: str) -> bool:
-    chain = current_trace().call_chain()
-    return chain[-1][0].function == name and str(chain[-1][1].get("__name__")).startswith("scipy.interpolate.")
+def _find_routines(real: Function, names: object, arrays: Sequence[object]) -> tuple[Function]:
+    require(names == ("gbsv",) and all(numbers(array).dtype == FLOAT64 for array in arrays))
+    return (_solve_banded,)
+
+
+def _sparing(real: Function, *arguments: object, **keywords: object) -> object:
+    """What the solver may overwrite is never read again."""
+    require(keywords.get("overwrite_ab") is True)
+    return traced(real, *arguments, **{**keywords, "overwrite_ab": False, "overwrite_b": False})
+
+
+# For calls of `scipy.linalg`, by the function that makes them and the one that it calls.
+_ADAPTERS: dict[tuple[str, str], Function] = {
+    ("make_interp_spline", "get_lapack_funcs"): _find_routines,
+    ("__init__", "solve_banded"): _sparing,
+}
+
+
+def _adapter(function: Function, name: str) -> Function | None:
+    if package_of(function) != "scipy" or not any(name == callee for _, callee in _ADAPTERS):
+        return None
+    location, namespace = current_trace().call_chain()[-1]
+    is_inside = str(namespace.get("__name__")).startswith("scipy.interpolate.")
+    adapter = _ADAPTERS.get((location.function, name)) if is_inside else None
+    return adapter and functools.partial(adapter, function)
 
 
 def call(function: Function, arguments: Arguments, keywords: Keywords) -> object:
     """NotImplemented for any other call."""
     name, trace = foreign.name_of(function), current_trace()
     ours = next((ours for key, ours in _CORES.items() if key[1].endswith(name) and _found(*key) is function), None)
-    if name == "function dgbsv" and _is_called_by("make_interp_spline"):
-        ours = _solve_banded
+    ours = ours or _adapter(function, name)
     if ours is None or not trace.policy.enters_libraries or not accepts(ours, len(arguments), *keywords):
         return NotImplemented
     trace.has_entered_library = True
