@@ -1,4 +1,4 @@
-"""Recursion, tables, queues and objects, beside Python and Numba.
+"""Recursion, tables, queues, objects and the programs of `libraries`, beside Python and Numba.
 
     TO_STATIC_EXTRAS=bench ./run -m benchmarks.everyday [NAME ...]
 
@@ -6,6 +6,7 @@ Every system runs the same source. Each time is the best of three medians, taken
 """
 
 import collections
+import copy
 import dataclasses
 import functools
 import heapq
@@ -13,9 +14,11 @@ import math
 import sys
 import types
 
+import numba
 import numpy as np
 
 import to_static as ts
+from benchmarks import libraries
 from benchmarks.measure import seconds_per_call
 
 ROUNDS = 3
@@ -203,30 +206,36 @@ def workloads():
 
 
 def by_numba(function, arguments):
-    """None if Numba does not take it."""
-    import numba
-
-    names = dict(globals())
+    """None if Numba does not take it. It gets all cores where the source says `prange`."""
+    names = dict(function.__globals__)
     for each in (simpson, root_of, negamax, function):
-        names[each.__name__] = numba.njit(types.FunctionType(each.__code__, names))
+        twin = types.FunctionType(each.__code__, names)
+        names[each.__name__] = numba.njit(twin, parallel="prange" in each.__code__.co_names)
     try:
-        names[function.__name__](*arguments)
+        names[function.__name__](*copy.deepcopy(arguments))
     except (numba.NumbaError, NotImplementedError, TypeError, ValueError):
         return None
     return names[function.__name__]
 
 
+def observed(system, arguments):
+    """The result, and the arrays that were passed, from a fresh start."""
+    result = system(*(arguments := copy.deepcopy(arguments)))
+    return [*([] if result is None else [result]), *(item for item in arguments if isinstance(item, np.ndarray))]
+
+
 def main():
     print("| workload | ours, ms | Python over ours | Numba over ours |\n|---|---|---|---|")
-    for function, arguments in workloads().items():
+    for function, arguments in (workloads() | libraries.workloads()).items():
         if function.__name__ not in (sys.argv[1:] or [function.__name__]):
             continue
         systems = [each for each in (ts.to_static(function), function, by_numba(function, arguments)) if each]
         for system in systems:
-            np.testing.assert_allclose(system(*arguments), function(*arguments), rtol=1e-9)
+            for got, want in zip(observed(system, arguments), observed(function, arguments), strict=True):
+                np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-9)
         rounds = [[seconds_per_call(functools.partial(each, *arguments)) for each in systems] for _ in range(ROUNDS)]
-        ours, python, *numba = map(min, zip(*rounds))
-        last = f"{numba[0] / ours:.2f}" if numba else "refused"
+        ours, python, *peer = map(min, zip(*rounds))
+        last = f"{peer[0] / ours:.2f}" if peer else "refused"
         print(f"| {function.__name__} | {1e3 * ours:.3g} | {python / ours:.1f} | {last} |", flush=True)
 
 

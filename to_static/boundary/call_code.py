@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -186,4 +186,4 @@ class CallCode:
 
     def defined(self, source: str, name: str, **helpers: object) -> Callable[..., Any]:
         exec(compile(source, "<to_static host call>", "exec"), namespace := self.namespace | helpers)
-        return namespace.pop(name)
+        return cast(Callable[..., Any], namespace.pop(name))

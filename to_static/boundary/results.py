@@ -46,7 +46,7 @@ def loosely(sample: Any) -> object:
     return tuple(map(loosely, sample)) if type(sample) is tuple else OPAQUE
 
 
-def leaves_of(sample: object) -> list[object]:
+def leaves_of(sample: object) -> list[Any]:
     if isinstance(sample, tuple | dict):
         return [leaf for part in (sample.values() if isinstance(sample, dict) else sample) for leaf in leaves_of(part)]
     return [] if sample is None else [sample]

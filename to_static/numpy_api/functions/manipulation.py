@@ -147,7 +147,7 @@ def squeeze(a: Operand, axis: Axes = None) -> Any:
     a = as_array(a)
     if axis is None and len(unknown := [k for k, size in enumerate(a.sizes) if isinstance(size, Value)]) == 1:
         # A size that a later trace may fix is fixed. One that depends on the data gives a choice of two ranks.
-        if not current_trace().depends_on_sizes(size := a.sizes[unknown[0]]):
+        if not current_trace().depends_on_sizes(size := ops.as_value(a.sizes[unknown[0]])):
             ones = [k for k, size in enumerate(a.sizes) if isinstance(size, int) and size == 1]
             return branch(ops.same(size, 1), lambda: squeeze(a, (*ones, *unknown)), lambda: squeeze(a, tuple(ones)))
     if axis is None:

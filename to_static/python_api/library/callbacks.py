@@ -51,7 +51,7 @@ def crossing_type(type: ArrayType) -> ArrayType:
 def from_array(value: Value, type: ArrayType) -> Value:
     if not isinstance(type, ListType):
         return ops.reshape(value, [own if size is None else size for size, own in zip(type.shape, ops.shape(value))])
-    rows = ops.reshape(value, [ops.dim(value, 0), *type.shape])
+    rows = ops.reshape(value, [ops.dim(value, 0), *(size or 0 for size in type.shape)])
     empty = ops.list_new(ArrayType(type.dtype, type.shape))
     return ops.repeat(ops.dim(rows, 0), [empty], lambda k, items: [ops.list_set(items, k, ops.read(rows, [k]))])[0]
 

@@ -20,6 +20,7 @@ from to_static.tracing import Arguments, Function, Keywords
 Scalar = Callable[[Value], Value]
 # An input with more numbers than this has all their integrals taken together.
 _MOST_SEPARATE = 16
+_ODD_FRACTION = 1 / math.e
 _WHY = "its core is compiled code; the function that it is given is compiled"
 
 
@@ -170,10 +171,22 @@ def _integrate(
         ]
     total = np.array(total, x.dtype).reshape(x.shape)
     if may_jump:
-        _require_no_moving_jump(
-            lambda at: library.quad(lambda t: program.run(at, *rest, t)[0], a, b, **options), x, total
-        )
+        _require_no_moving_jump(lambda at: _unevenly(lambda t: program.run(at, *rest, t)[0], a, b, options), x, total)
     return total
+
+
+def _unevenly(function: Function, a: float, b: float, options: Keywords) -> Any:
+    """An integral and its error. `quad` would not see a jump move a little from a break point or a midpoint."""
+    quad = importlib.import_module("scipy.integrate").quad
+    if options.get("weight") is not None:
+        return quad(function, a, b, **options)
+    if math.isfinite(b - a):
+        middle = a + _ODD_FRACTION * (b - a)
+    else:
+        middle = next((end for end in (a, b) if math.isfinite(end)), 0) + math.copysign(
+            _ODD_FRACTION, (b if math.isfinite(a) else a)
+        )
+    return np.add(quad(function, a, middle, limit=200), quad(function, middle, b, limit=200))
 
 
 def _require_no_moving_jump(integral_at: Callable[[Any], tuple[float, float]], x: Any, gradient: Any) -> None:

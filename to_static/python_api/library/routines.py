@@ -52,7 +52,7 @@ _held = functools.cache(_Held)
 Signature = tuple[Hashable, ...]
 
 
-def _kind_of(item: Any) -> Hashable:
+def _kind_of(item: Any) -> Any:
     if type(item) is np.ndarray:
         return item.dtype, item.ndim
     if isinstance(item, dict | tuple):
@@ -294,8 +294,9 @@ class _Server:
         refusal.site = None if HAS_ACTED in calls.objects else (self.site, _Call(number, arguments, keywords, False))
         raise refusal
 
-    def run(self, arguments: Arguments, keywords: Keywords, captured: Arguments, state: list[object]) -> object:
-        functions, captured = {}, tuple(map(np.asarray, captured))
+    def run(self, arguments: Arguments, keywords: Keywords, captured: Arguments, state: Arguments) -> object:
+        functions: dict[int, Any] = {}
+        captured = tuple(map(np.asarray, captured))
         for held, twin, looks in self.twins:
             functions[held.number] = made = twin(captured, state, calls.objects)
             vars(made).update(looks)
@@ -304,7 +305,8 @@ class _Server:
 
     def run_keeping(self, arguments: Arguments, keywords: Keywords, captured: Arguments, initial: Arguments) -> object:
         """What the functions have changed comes back however the routine ends."""
-        state, outcome = list(initial), tuple[object, Exception | None]()
+        state = list(initial)
+        outcome: tuple[object, Exception | None]
         try:
             outcome = self.run(arguments, keywords, captured, state), None
         except Exception as error:
@@ -391,7 +393,7 @@ def call(function: Function, arguments: Arguments, keywords: Keywords, draws: bo
     reason = trace.policy.reasons.get(source_site(name), "its core is compiled code")
     why = f"{reason}; the functions that it is given are compiled"
     if not twins.state.forms:
-        return call_on_host(lambda *items: server.run(*items, []), given, {}, form, name=name, pure=is_pure, why=why)
+        return call_on_host(lambda *items: server.run(*items), (*given, ()), {}, form, name=name, pure=is_pure, why=why)
     initial = tuple(map(callbacks.as_array, twins.initial))
     likes = OPAQUE, *(np.zeros([0] * value.ndim, value.dtype) for value in initial)
     outcome, *state = call_on_host(

@@ -169,7 +169,7 @@ def _linear(problem: _Problem, result: object) -> object:
         piece = None if given.get("M") is None else implicit.Piece(functools.partial(times, given["M"]), grad)
         options = {"restart": given["restart"]} if "restart" in given else {}
         method = name if name in ("cg", "bicgstab", "gmres") else "gmres"
-        return implicit.solve_by(method, options, piece and (lambda v: piece.pull(v, v)[1][0]), grad, product)
+        return implicit.solve_by(method, options, None if piece is None else lambda v: piece.pull(v, v)[1][0], grad, product)
 
     def each(result: Any) -> object:
         def solved() -> object:
@@ -205,7 +205,7 @@ def _integral(problem: _Problem, result: object) -> object:
     return settle(lambda result: without_error(result) if type(result) is tuple else result, result)
 
 
-def _quickly(function: Function, problem: _Problem) -> object:
+def _quickly(function: Any, problem: _Problem) -> object:
     given = problem.given
     if problem.name not in (*_BRACKETING, "quad") or given["full_output"] or given.get("complex_func"):
         return NotImplemented

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import current_trace, foreign, traced
-from to_static.ir import ArrayType, ConversionError
+from to_static.ir import FLOAT64, ArrayType, ConversionError
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import attributes
 from to_static.python_api.library import elementwise
@@ -19,11 +19,10 @@ class _Jitted(list[object]):
     """Numba's functions that are being traced, outermost first."""
 
 
-def call(function: Any, arguments: Arguments, keywords: Keywords) -> object:
+def call(function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> object:
     """NotImplemented for any other function."""
     if function is np.vectorize and len(arguments) == 1 and keywords.keys() <= {"otypes", "doc"}:
-        dtypes = np.vectorize(abs, **concrete(keywords)).otypes
-        return functools.partial(elementwise.vectorized, arguments[0], dtypes)
+        return functools.partial(elementwise.vectorized, arguments[0], np.vectorize(abs, **concrete(keywords)).otypes)
     if type(function) is np.vectorize and attributes.is_outside(function) and (arguments or keywords):
         inner, dtypes, *rest = (attributes.get(function, name) for name in ("pyfunc", "otypes", "signature", "cache"))
         if foreign.holds_users_code(inner) and not any(rest) and not attributes.get(function, "excluded"):
@@ -117,4 +116,4 @@ def _dtype_of_answer(function: Function, arguments: Arguments) -> np.dtype:
         return scalar(trace.block.add_argument(ArrayType(dtype)))
 
     trace_path(run)
-    return np.result_type(*found or [float])
+    return np.result_type(*found or [FLOAT64])
