@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 from to_static.autograd.rules.special import DERIVATIVES, Derivative
 from to_static.ir import Value, ops
@@ -38,10 +39,9 @@ def _pair(lower: str, upper: str) -> Tails:
 
 
 def _through(name: str, by_shape: Callable[..., Value], sign: int, is_inverse: bool) -> Derivative:
-    by_point = DERIVATIVES[name][-1]
-    assert by_point is not None
+    by_point = cast(Callable[..., Value], DERIVATIVES[name][-1])
     if is_inverse:
-        return lambda out, *operands: -sign * by_shape(*operands[:-1], out) * by_point(out, *operands)  # type: ignore[operator]
+        return lambda out, *operands: -sign * by_shape(*operands[:-1], out) * by_point(out, *operands)
     return lambda out, *operands: sign * by_shape(*operands)
 
 

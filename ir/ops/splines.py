@@ -62,5 +62,5 @@ def b_spline_basis(knots: Value, points: Value, degree: int, order: int) -> tupl
 def b_spline(knots: Value, coefficients: Value, points: Value, degree: int, order: int, extrapolates: bool) -> Value:
     first, basis = b_spline_basis(knots, points, degree, order)
     terms = [gather(coefficients, [first + k]) * _beside(value, coefficients) for k, value in enumerate(basis)]
-    ends = (read(knots, [k]) for k in (degree, dim(knots, 0) - degree - 1))
-    return _within(sum(terms[1:], terms[0]), points, *ends, extrapolates=extrapolates)
+    low, high = (read(knots, [k]) for k in (degree, dim(knots, 0) - degree - 1))
+    return _within(sum(terms[1:], terms[0]), points, low, high, extrapolates)

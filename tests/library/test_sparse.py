@@ -179,3 +179,16 @@ def test_a_matrix_that_is_built_inside_can_be_saved(tmp_path):
     np.testing.assert_allclose(
         ts.value_and_grad(lambda x: loaded(x).sum())(X)[1], slopes(lambda x: product(x).sum(), X)
     )
+
+
+def test_onnx_refuses_a_sparse_product(tmp_path):
+    pytest.importorskip("onnx")
+    matrix = sp.csr_array(DENSE)
+    with pytest.raises(ts.ConversionError, match=r"test_sparse\.py:\d+.*sparse_product"):
+        ts.onnx.export(lambda x: matrix @ x, str(tmp_path / "product"), [X])
+
+
+def test_long_rows_are_sorted():
+    a = sp.random_array((20, 300), density=0.4, format="csr", rng=0)
+    got, want = ts.to_static(lambda a: a.T @ a + a.T @ a)(a), 2 * (a.T @ a)
+    assert got.has_canonical_format and got.nnz == want.nnz and abs(got - want).max() < 1e-12

@@ -1,5 +1,6 @@
 """NumPy's draws of whole vectors: choices, permutations and the distributions of several variables."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -206,8 +207,8 @@ def _multivariate_normal(
     if check_valid == "raise":
         ops.check(is_definite, ValueError, _NOT_DEFINITE)
     elif check_valid == "warn":
-        warning = warnings.warn, (_NOT_DEFINITE, RuntimeWarning), {}
-        branch(ops.settled(is_definite), lambda: None, lambda: call_on_host(*warning, name="warn"))
+        warn = functools.partial(call_on_host, warnings.warn, (_NOT_DEFINITE, RuntimeWarning), {}, name="warn")
+        branch(ops.settled(is_definite), lambda: None, warn)
     return new_array(ops.reshape(centre + ops.matmul(standard, root), [*sizes, count]))
 
 

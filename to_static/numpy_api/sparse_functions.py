@@ -118,7 +118,7 @@ def construct(cls: type, arg1: object, shape: object = None, dtype: object = Non
 
 
 def _banded(model: Any, sizes: Sizes, diagonals: Sequence[Value], offsets: Sequence[int], format: object) -> object:
-    target, parts = Target.like(model, sizes), []
+    target, parts = Target.like(model, sizes), list[ops.Entries]()
     for values, offset in zip(diagonals, offsets):
         length = ops.smaller(ops.smaller(sizes[0] + offset, sizes[1] - offset), ops.smaller(*sizes))
         ops.check(length >= 0, ValueError, f"Offset {offset} (index {len(parts)}) out of bounds")
@@ -194,7 +194,7 @@ def _spsolve(real: Function, A: object, b: object) -> object:
     return new_array(held.solve(ops.cast(right, dtype)), ordered=False)
 
 
-_BY_MODULE: dict[str, dict[str, Function]] = {
+_BY_MODULE: dict[str, dict[str, Any]] = {
     "scipy.sparse": {
         **dict.fromkeys(("diags", "diags_array"), _diags),
         **dict.fromkeys(("eye", "eye_array"), _eye),

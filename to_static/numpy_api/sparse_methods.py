@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from to_static.ir import ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.arguments.requirements import known, numbers, require
 from to_static.numpy_api.arithmetic import operate_in_place
-from to_static.numpy_api.dispatch import accepts
+from to_static.numpy_api.dispatch import accepts, call_numpy
 from to_static.numpy_api.sparse_formats import (
     Target,
     example,
@@ -26,6 +26,8 @@ from to_static.numpy_api.sparse_formats import (
 from to_static.tracing import Function, Slot, scalar, weakness
 from to_static.values import StagedArray, WrappedArray, array_or_scalar, new_array
 from to_static.values.sparse import FIELDS, METHODS, PROPERTIES, StagedSparse, Structure, leave_to_scipy
+
+Method = TypeVar("Method", bound=Function)
 
 
 def are_constant(*items: object) -> bool:
@@ -50,8 +52,8 @@ def _or_left_to_scipy(name: str, function: Function) -> Function:
     return call
 
 
-def method(names: str, table: dict[str, Function] = METHODS) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
+def method(names: str, table: dict[str, Function] = METHODS) -> Callable[[Method], Method]:
+    def register(function: Method) -> Method:
         table.update({name: _or_left_to_scipy(name, function) for name in names.split()})
         return function
 
@@ -132,9 +134,9 @@ def _absolute(a: StagedSparse) -> StagedSparse:
 
 
 @method("power")
-def _power(a: StagedSparse, n: object) -> StagedSparse:
+def _power(a: StagedSparse, n: int) -> StagedSparse:
     require(a.structure is Structure.CANONICAL and type(n) is int and n > 0)
-    return _mapped(a, lambda x: x**n)  # type: ignore[operator]
+    return _mapped(a, lambda x: x**n)
 
 
 @method("astype")
@@ -194,7 +196,7 @@ def _diagonal(a: StagedSparse, k: object = 0) -> StagedArray:
     return new_array(ops.narrow(by_rows, 0, ops.smaller(max(-k, 0), a.sizes[0]), length))
 
 
-method("trace")(lambda a, offset=0: np.sum(_diagonal(a, offset)))
+method("trace")(lambda a, offset=0: call_numpy(np.sum, _diagonal(a, offset)))
 
 
 @method("sum")

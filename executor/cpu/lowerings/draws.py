@@ -144,7 +144,8 @@ def _elements(compiler: Compiler, op: Operation, sampler: Sampler, target: Strid
         return code.spend(code.mul(count, _WORK))
     has_one_range = method == "integers" and target.shape and not any(x.shape for x in parameters)
     if has_one_range and isinstance(sampler, GeneratorSampler):
-        sampler.fill_integers(*(element(compiler, x) for x in parameters), code.mul(*target.shape), target.pointer)
+        low, high = (element(compiler, x) for x in parameters)
+        sampler.fill_integers(low, high, code.mul(*target.shape), target.pointer)
         return code.spend(code.mul(*target.shape, _WORK))
     with code.loops(target.shape) as index:
         if isinstance(sampler, PythonSampler) and method == "gauss":

@@ -67,7 +67,7 @@ class Frozen(Staged):
         self.distribution, self.arguments, self.keywords, self.site = distribution, tuple(arguments), keywords, site
 
     def real_type(self) -> type:
-        return type(_frozen_example(type(self.distribution)))
+        return type(_frozen_example(_twin_of(self.distribution)))
 
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
@@ -107,7 +107,7 @@ class FrozenForm(Composite):
 @family(Frozen)
 class FrozenDistributions(Family[Frozen]):
     def has_own_attribute(self, value: Frozen, name: str) -> bool:
-        return name in vars(_frozen_example(type(value.distribution)))
+        return name in vars(_frozen_example(_twin_of(value.distribution)))
 
     def parts(self, value: Frozen) -> Parts:
         form = FrozenForm(cls=type(value.distribution), names=tuple(value.keywords), site=value.site)
@@ -125,8 +125,8 @@ def _has_one_variable(distribution: object) -> bool:
 
 
 @functools.cache
-def _frozen_example(cls: type) -> object:
-    return (twin := _twin(cls))(*[0.5] * getattr(twin, "numargs", 0))
+def _frozen_example(twin: Any) -> object:
+    return twin(*[0.5] * getattr(twin, "numargs", 0))
 
 
 def call(function: Function, arguments: Arguments, keywords: Keywords) -> object:
@@ -201,9 +201,7 @@ def _on_trial(name: str, evaluate: Thunk) -> object:
         trials.pop()
 
 
-def _chosen(
-    condition: object, given: object, then: Function, orelse: Function | None = None, /, **options: object
-) -> object:
+def _chosen(condition: object, given: object, then: object, orelse: object = None, /, **options: object) -> object:
     """SciPy's `apply_where`. Both sides are computed, which needs no arrays of run-time length."""
     given = given if isinstance(given, tuple) else (given,)
     other = options["fill_value"] if orelse is None else traced(orelse, *given)
