@@ -39,10 +39,6 @@ def normal_cdf(x: Value) -> Value:
     return 0.5 * elementwise("erfc", x * -math.sqrt(0.5))
 
 
-def log_beta(a: Value, b: Value) -> Value:
-    return elementwise("gammaln", a) + elementwise("gammaln", b) - elementwise("gammaln", a + b)
-
-
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Lowest degree first."""
     result = x * coefficients[-1] + coefficients[-2]

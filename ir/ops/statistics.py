@@ -1,11 +1,11 @@
 """Means, variances, medians and quantiles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, clip, isnan, maximum, minimum, squared_magnitude, where
+from to_static.ir.ops.elementwise import cast, isnan, maximum, minimum, mul, squared_magnitude, where
 from to_static.ir.ops.indexing import gather, positions, read, take
 from to_static.ir.ops.reductions import Axes, count_along, reduce_sum
 from to_static.ir.ops.shapes import concat, full, move_axis, reshape, transpose
@@ -70,23 +70,23 @@ def quantile(
     axes: Sequence[int],
     dtype: np.dtype,
     interpolates: bool = True,
-    plotting_positions: tuple[float, float] = (1, 1),
+    place: Callable[[Value, Value], Value] = mul,
     skips_nan: bool = False,
 ) -> Value:
-    """The axes of `fraction`, which is from 0 to 1, come first. Unless NaN is skipped, there must be elements."""
-    ordered, (alpha, beta) = sort(merged_first(x, axes), 0), plotting_positions
+    """The axes of `fraction`, which is from 0 to 1, come first. Unless NaN is skipped, there must be elements.
+
+    `place` gives the position in the sorted elements, from the fraction and the last index.
+    """
+    ordered = sort(merged_first(x, axes), 0)
     count = _numbers_in(ordered) if skips_nan else as_value(dim(ordered, 0))
     spread = reshape(fraction, [*shape(fraction), *[1] * (ordered.ndim - 1)])
-    last = cast(maximum(count - 1, 0), fraction.dtype)
-    position = spread * last
-    if (alpha, beta) != (1, 1):
-        position = clip(spread * (last + 1) + (alpha + spread * (1 - alpha - beta)) - 1, 0, last)
+    position = place(spread, cast(maximum(count - 1, 0), fraction.dtype))
     below = cast(position, INT64)
 
-    def element(place: Value) -> Value:
+    def element(index: Value) -> Value:
         if skips_nan:
-            return _at(_after_a_nan(ordered), minimum(place + 1, count))
-        return cast(take(ordered, reshape(minimum(place, count - 1), shape(fraction)), 0), dtype)
+            return _at(_after_a_nan(ordered), minimum(index + 1, count))
+        return cast(take(ordered, reshape(minimum(index, count - 1), shape(fraction)), 0), dtype)
 
     result = low = element(below)
     if interpolates:

@@ -66,7 +66,7 @@ def test_gradients(expression, is_complex, tmp_path):
     check_gradient(function_of(tmp_path, expression, is_complex), M, V, S, backend="interpreter")
 
 
-@pytest.mark.parametrize("expression", some(EXPRESSIONS, 14), ids=lambda text: text[:24])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 20), ids=lambda text: text[:24])
 def test_native_gradients(expression, tmp_path):
     check_gradient(function_of(tmp_path, expression), M, V, S)
 
@@ -110,7 +110,8 @@ def test_bad_matrices_raise_what_the_library_does(expression, tmp_path):
         check_values(function, a)
 
 
-@pytest.mark.parametrize("shape", some([(0, 2), (2, 0), (0, 0)], 3))
+@pytest.mark.sweep
+@pytest.mark.parametrize("shape", [(0, 2), (2, 0), (0, 0)])
 def test_empty_matrices(shape, tmp_path):
     expression = "np.linalg.qr(a), np.linalg.svd(a), np.linalg.lstsq(a, a), np.linalg.pinv(a), np.linalg.eig(a @ a.T), np.linalg.det(a.T @ a)"
     assert check_values(define(tmp_path, "a", expression), np.ones(shape), dynamic=True).error is None
@@ -145,3 +146,12 @@ def test_the_pseudo_inverse_has_a_gradient_at_equal_and_at_zero_singular_values(
 def test_no_finite_gradient_where_the_formula_has_none(function, a):
     loss, packed = loss_of(function, [a])
     assert np.isnan(ts.to_static(ts.value_and_grad(loss), backend="interpreter")(packed)[1]).any()
+
+
+def test_a_setting_that_depends_on_data_is_left_to_the_library():
+    def fit(x):
+        return np.polyfit(x, x**3, np.argmax(x) % 3).sum() + np.linalg.cond(
+            np.outer(x, x) + np.eye(4), np.argmax(x) % 2 + 1
+        )
+
+    np.testing.assert_allclose(ts.to_static(fit)(V), fit(V))

@@ -28,6 +28,7 @@ np.polyfit(m[0], m[1], 3), np.polyfit(m[0], m.T, 1, w=m[1]), np.convolve(v + 1j,
 [f(*pair, mode) for f in (scipy.signal.convolve, scipy.signal.correlate) for pair, mode in (((m, k), "full"), ((m[0], v), "same"))], scipy.signal.convolve(m, k, method="fft")
 [scipy.ndimage.convolve(m, k, mode=mode, cval=v[0]) for mode in ("reflect", "mirror", "nearest", "wrap", "constant")], scipy.ndimage.correlate(m, k, origin=(-1, 1))
 scipy.ndimage.correlate1d(m, v, 0, origin=1), scipy.ndimage.convolve1d(m, v, origin=-2), scipy.ndimage.correlate(k, m), scipy.ndimage.convolve(m, k, origin=(0, -1))
+[np.quantile(m, [0, 0.3, 0.5, 1], 1, method=way) for way in ("lower", "higher", "nearest", "midpoint", "weibull")], np.nanpercentile(m, 40, method="lower"), np.round(v * (1 + 3j), 1)
 np.polyder(v), np.polyint(v), np.polymul(v, k[0]), np.vander(v), np.polyval(v, m), np.unique_counts(v), np.unique_inverse(k), np.sort_complex(v)
 """.strip().split("\n\n")
 )
@@ -37,7 +38,7 @@ _rng = np.random.default_rng(2)
 M, V, K = _rng.standard_normal((5, 6)), _rng.standard_normal(4), _rng.standard_normal((2, 3))
 
 
-@pytest.mark.parametrize("expression", some(EXPRESSIONS, 2), ids=lambda text: text[:30])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 5), ids=lambda text: text[:30])
 def test_values(expression, backend, tmp_path):
     assert check_values(define(tmp_path, "m, v, k", expression), M, V, K, backend=backend).error is None
 
@@ -49,7 +50,8 @@ def test_single_precision(expression, tmp_path):
     assert check_values(function, *arguments, backend="interpreter").error is None
 
 
-@pytest.mark.parametrize("expression", some(ANY_SIZES, 9), ids=lambda text: text[:30])
+@pytest.mark.sweep
+@pytest.mark.parametrize("expression", ANY_SIZES, ids=lambda text: text[:30])
 def test_dynamic_sizes(expression, tmp_path):
     assert check_values(define(tmp_path, "m, v, k", expression), M, V, K, dynamic=True).error is None
 
@@ -85,6 +87,7 @@ def test_searches_of_every_short_length(tmp_path):
         np.testing.assert_array_equal(compiled(table, x), function(table, x))
 
 
-@pytest.mark.parametrize("expression", some(ANY_SIZES, 9), ids=lambda text: text[:30])
+@pytest.mark.sweep
+@pytest.mark.parametrize("expression", ANY_SIZES, ids=lambda text: text[:30])
 def test_gradients_with_dynamic_sizes(expression, tmp_path):
     check_gradient(define(tmp_path, "m, v, k", expression), M, V, K, dynamic=True)

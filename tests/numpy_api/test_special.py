@@ -49,7 +49,7 @@ def operands_for(name, x, y, whole):
     return special_cases.get(name, given)
 
 
-@pytest.mark.parametrize("group", some(in_groups(list(DERIVATIVES), 10), 4), ids=lambda group: group[0])
+@pytest.mark.parametrize("group", some(in_groups(list(DERIVATIVES), 10), 20), ids=lambda group: group[0])
 def test_derivatives(group):
     functions = tuple(map(ufunc_named, group))
 
@@ -85,7 +85,7 @@ def test_values(expression, dynamic, tmp_path):
     assert check_values(with_z(tmp_path, expression), X, Y, dynamic=dynamic).error is None
 
 
-@pytest.mark.parametrize("expression", some(EXPRESSIONS, 2), ids=lambda text: text[:20])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 8), ids=lambda text: text[:20])
 def test_gradients(expression, tmp_path):
     check_gradient(with_z(tmp_path, expression), X, Y)
 

@@ -23,6 +23,9 @@ def round_(a: Operand, decimals: int = 0) -> Array:
     x, decimals = value_of(a), concrete(decimals, "the number of decimals")
     if x.dtype.kind in "iu" and decimals >= 0:
         return array_or_scalar(x)
+    if x.dtype.kind == "c":
+        parts = (value_of(round_(part(x), decimals)) for part in (ops.real, ops.imag))
+        return array_or_scalar(ops.elementwise("complex", *parts))
     require(x.dtype.kind == "f")
     scale = 10.0 ** abs(decimals)
     rounded = ops.elementwise("rint", x * scale if decimals >= 0 else x / scale)

@@ -1,8 +1,10 @@
 """Medians, quantiles and percentiles."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
-from to_static.ir import FLOAT64, ops
+from to_static.ir import FLOAT64, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axes, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact
@@ -11,22 +13,38 @@ from to_static.numpy_api.functions.registry import implements, require, unless_k
 from to_static.tracing import is_number
 from to_static.values import array_or_scalar
 
-# Hyndman and Fan's alpha and beta, for each method that interpolates.
-_PLOTTING_POSITIONS = {
-    "linear": (1.0, 1.0),
+# From the fraction and the last index, the place in the sorted data.
+_PLACES: dict[str, Callable[[Value, Value], Value]] = {
+    "linear": ops.mul,
+    "lower": lambda q, last: ops.floor(q * last),
+    "higher": lambda q, last: ops.elementwise("ceil", q * last),
+    "nearest": lambda q, last: ops.elementwise("rint", q * last),
+    "midpoint": lambda q, last: (ops.floor(q * last) + ops.elementwise("ceil", q * last)) / 2,
+}
+_PICKING = "lower", "higher", "nearest"
+
+
+def _by_plotting_positions(alpha: float, beta: float, q: Value, last: Value) -> Value:
+    """Hyndman and Fan's family."""
+    return ops.clip(q * (last + 1) + (alpha + q * (1 - alpha - beta)) - 1, 0, last)
+
+
+for _method, _parameters in {
     "hazen": (0.5, 0.5),
-    "weibull": (0.0, 0.0),
-    "interpolated_inverted_cdf": (0.0, 1.0),
+    "weibull": (0, 0),
+    "interpolated_inverted_cdf": (0, 1),
     "median_unbiased": (1 / 3, 1 / 3),
     "normal_unbiased": (3 / 8, 3 / 8),
-}
+}.items():
+    _PLACES[_method] = functools.partial(_by_plotting_positions, *_parameters)
 
 
 def _quantile(a: Operand, q: Operand, axis: Axes, method: str, keepdims: bool, skips_nan: bool) -> Array:
-    x, is_whole = value_of(a), value_of(q).dtype.kind in "biu" and method == "linear"
+    x, is_whole = value_of(a), value_of(q).dtype.kind in "biu" and concrete(method) == "linear"
+    picks = is_whole or method in _PICKING
     require(x.dtype.kind != "c" and value_of(q).dtype.kind != "c" and rank_of(q) <= 2)
-    require(concrete(method) in _PLOTTING_POSITIONS and (not skips_nan or x.dtype == FLOAT64))
-    require(method == "linear" or x.dtype == value_of(q).dtype == FLOAT64)
+    require(concrete(method) in _PLACES and (not skips_nan or x.dtype == FLOAT64))
+    require(method == "linear" or (value_of(q).dtype == FLOAT64 and (picks or x.dtype == FLOAT64)))
     axes, fraction = axes_of(axis, x.ndim), value_of(q, FLOAT64)
     in_range = ops.reduce("minimum", (fraction >= 0) & (fraction <= 1))
     ops.check(in_range, ValueError, "Quantiles must be in the range [0, 1]")
@@ -36,8 +54,8 @@ def _quantile(a: Operand, q: Operand, axis: Axes, method: str, keepdims: bool, s
         count = ops.product([ops.dim(x, k) for k in axes])
         ops.check(count > 0, IndexError, "index -1 is out of bounds for axis 0 with size 0")
     require(x.dtype.kind != "b")
-    dtype = x.dtype if is_whole else common(x, q)[0].dtype
-    result = ops.quantile(x, fraction, axes, dtype, not is_whole, _PLOTTING_POSITIONS[method], skips_nan)
+    dtype = x.dtype if picks else common(x, q)[0].dtype
+    result = ops.quantile(x, fraction, axes, dtype, not picks, _PLACES[method], skips_nan)
     return array_or_scalar(ops.expand_dims(result, [k + fraction.ndim for k in axes]) if keepdims else result)
 
 

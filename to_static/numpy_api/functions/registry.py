@@ -14,7 +14,7 @@ from to_static.ir import ConversionError
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.arguments.layout import laid_out
-from to_static.tracing import Arguments, Function, Keywords
+from to_static.tracing import Arguments, Function, Keywords, NeedsConcrete
 
 Implementation = TypeVar("Implementation", bound=Function)
 
@@ -71,14 +71,17 @@ def scipy_implementation(function: Function) -> Function | None:
 
 
 def unless_known(implementation: Implementation) -> Implementation:
-    """Leave a call whose arguments are all known to the library, since its result is then known too."""
+    """Leave a call to the library if all its arguments are known, since its result then is; or if a setting is not."""
 
     @functools.wraps(implementation)
     def call(*arguments: object, **keywords: object) -> object:
         with contextlib.suppress(ConversionError):
             concrete((arguments, keywords))
             raise Unsupported
-        return implementation(*arguments, **keywords)
+        try:
+            return implementation(*arguments, **keywords)
+        except NeedsConcrete:
+            raise Unsupported from None
 
     return cast(Implementation, call)
 

@@ -308,9 +308,10 @@ def svd(
     compute_uv: bool = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
+    lapack_driver: str = "gesdd",
 ) -> Array | tuple[Array, ...]:
     (x,) = _operands(a, check_finite=check_finite, overwrites=overwrite_a)
-    require(x.ndim == 2)
+    require(x.ndim == 2 and concrete(lapack_driver) == "gesdd")
     ops.check(~ops.reduce("maximum", ops.isnan(x)), ValueError, "A has a NaN entry")
     factors = ops.svd(x, bool(concrete(full_matrices) and concrete(compute_uv)))
     return tuple(map(_array, factors)) if concrete(compute_uv) else new_array(factors[1])

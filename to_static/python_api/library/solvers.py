@@ -17,7 +17,7 @@ from to_static.numpy_api.functions.registry import signature_of
 from to_static.python_api.language import expressions
 from to_static.python_api.library import implicit, integrals
 from to_static.python_api.library.implicit import as_solution, solve_all, solve_each
-from to_static.tracing import Arguments, Function, Keywords, StandIn, Thunk, family_of, scalar, settle
+from to_static.tracing import Arguments, Keywords, StandIn, Thunk, family_of, scalar, settle
 from to_static.values import array_or_scalar
 
 _BRACKETING = "brentq", "brenth", "ridder", "bisect"
@@ -169,7 +169,9 @@ def _linear(problem: _Problem, result: object) -> object:
         piece = None if given.get("M") is None else implicit.Piece(functools.partial(times, given["M"]), grad)
         options = {"restart": given["restart"]} if "restart" in given else {}
         method = name if name in ("cg", "bicgstab", "gmres") else "gmres"
-        return implicit.solve_by(method, options, None if piece is None else lambda v: piece.pull(v, v)[1][0], grad, product)
+        return implicit.solve_by(
+            method, options, None if piece is None else lambda v: piece.pull(v, v)[1][0], grad, product
+        )
 
     def each(result: Any) -> object:
         def solved() -> object:
