@@ -72,7 +72,7 @@ class _Program(Interpreter):
             return functools.partial(_store, **op.attributes)
         is_on_host = not any(x.ndim or x in self.context.on_device for x in op.operands + op.results)
         needs_no_data = op.primitive is shapes.dim or op.primitive.kind is Kind.LIST
-        if needs_no_data or (is_on_host and op.primitive is not effects.host):
+        if needs_no_data or (is_on_host and not op.primitive.writes):
             return super().step_of(op)
         if (routine := library.routine(op)) is not None:
             return functools.partial(_through_cupy, op, routine)

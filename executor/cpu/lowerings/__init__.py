@@ -14,5 +14,6 @@ from to_static.executor.cpu.lowerings import (
     shapes,
     sorting,
     sparse,
+    splines,
     ufuncs,
 )
