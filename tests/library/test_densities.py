@@ -31,7 +31,7 @@ def _evaluator(name):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", some(DISTRIBUTIONS, 6))
+@pytest.mark.parametrize("name", some(DISTRIBUTIONS, 13))
 def test_values_are_scipys_outside_the_support_and_for_bad_parameters(name):
     evaluate, good = _evaluator(name), _shapes(name)
     compiled = ts.to_static(evaluate)
@@ -49,7 +49,7 @@ def test_values_are_scipys_outside_the_support_and_for_bad_parameters(name):
     assert not calls_into_python(compiled, *arguments)
 
 
-@pytest.mark.parametrize("name", some(DISTRIBUTIONS[2:] + DISTRIBUTIONS[:2], 12))
+@pytest.mark.parametrize("name", some(DISTRIBUTIONS[2:] + DISTRIBUTIONS[:2], 23))
 def test_gradients_reach_every_parameter(name):
     evaluate, shapes = _evaluator(name), _shapes(name)
     is_discrete = hasattr(getattr(stats, name), "pmf")
@@ -97,7 +97,9 @@ def test_their_gradients():
     def loss(x):
         return sum(np.sum(part) for row in ROWS for part in row(x))
 
-    np.testing.assert_allclose(ts.value_and_grad(loss)(X)[1], slopes(loss, X), 1e-6)
+    np.testing.assert_allclose(
+        ts.value_and_grad(ts.to_static(loss, backend="interpreter"))(X)[1], slopes(loss, X), 1e-6
+    )
 
 
 def test_what_is_not_native_still_runs():

@@ -102,7 +102,7 @@ def assert_identical(got, want, where=""):
         np.testing.assert_array_equal(got, want, where, strict=True)
 
 
-@pytest.mark.parametrize("group", some(GROUPS, 4))
+@pytest.mark.parametrize("group", some(GROUPS, 6))
 def test_draws_are_native_and_exact(group, backend):
     make, rows = group
     compiled = ts.to_static(all_of(rows))

@@ -71,7 +71,7 @@ def assert_alike(got, want, where, has_same_arrays):
 CASES = [(cls, rows) for cls in CLASSES for rows in in_groups(EXACT + EQUIVALENT, 2)]
 
 
-@pytest.mark.parametrize("case", some(CASES, 8))
+@pytest.mark.parametrize("case", some(CASES, 17))
 def test_operations_are_native(case, backend):
     cls, rows = case
     compiled = ts.to_static(all_of(rows))
@@ -90,7 +90,7 @@ def _score(result):
     return np.sum(np.sin(np.arange(len(values)) + 1) * (values.real + values.imag)) if values.dtype != "f4" else 0.0
 
 
-@pytest.mark.parametrize("case", some(CASES[3:], 9))
+@pytest.mark.parametrize("case", some(CASES[6:] + CASES[:6], 27))
 def test_gradients_reach_entries_that_are_zero_too(case):
     cls, rows = case
     a = cls(DENSE)
@@ -147,6 +147,7 @@ def test_anything_else_still_works(row):
     [
         lambda a, x: a @ x[1:],
         lambda a, x: a + sp.eye(3),
+        lambda a, x: sp.diags([x]),
         lambda a, x: sp.coo_array((x, (ROWS - int(x[3]), COLUMNS)), shape=(4, 4)),
         lambda a, x: sp.csr_array((x, (ROWS, COLUMNS * int(x[3]))), shape=(4, 4)),
     ],
@@ -169,7 +170,9 @@ def test_an_attribute_is_read_on_each_call_and_any_size_shares_a_program():
     assert compiled.cache_info().misses <= 3
 
 
-def test_a_matrix_that_is_built_inside_can_be_saved(tmp_path):
+def test_a_matrix_that_is_built_inside_can_be_saved(tmp_path, monkeypatch):
+    monkeypatch.setenv("TO_STATIC_BACKEND", "interpreter")
+
     def product(x):
         return (sp.csr_array((x, (ROWS, COLUMNS)), shape=(4, 4)) + sp.diags(x)).tocsc() @ (x + 1)
 

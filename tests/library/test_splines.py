@@ -50,12 +50,12 @@ def _assert_native_and_alike(function, *arguments):
     assert not calls_into_python(compiled, *arguments)
 
 
-@pytest.mark.parametrize("name", some(GIVEN, 4))
+@pytest.mark.parametrize("name", some(GIVEN, 6))
 def test_a_spline_of_the_callers(name):
     _assert_native_and_alike(_evaluate, GIVEN[name](HEIGHTS), POINTS if name != "held" else POINTS[:-1])
 
 
-@pytest.mark.parametrize("name", some(MAKERS, 6))
+@pytest.mark.parametrize("name", some(MAKERS, 12))
 def test_a_spline_that_is_built_inside(name):
     def evaluate(y, x):
         return _evaluate(MAKERS[name](y), x)

@@ -135,7 +135,7 @@ def _diags(
 ) -> object:
     offsets = np.asarray(known(offsets))
     require(offsets.dtype.kind == "i" and offsets.ndim <= 1 and len(set(offsets.flat)) == offsets.size > 0)
-    if not offsets.ndim and numbers(diagonals).ndim <= 1:
+    if not offsets.ndim:
         diagonals = [diagonals]
     if not isinstance(diagonals, list | tuple):
         require((whole := numbers(diagonals)).sizes[:1] == (offsets.size,))

@@ -48,10 +48,14 @@ def call(function: Function, arguments: tuple[object, ...], keywords: Keywords) 
             return settle(functools.partial(_made, maker, kind, keywords), *arguments)
     if name == "seed":
         return call_on_host(function, arguments, keywords, name=name)
-    if name == "spawn" and type_of(owner) is np.random.Generator and len(arguments) == 1 and not keywords:
+    if (
+        name == "spawn"
+        and type_of(owner) is np.random.Generator
+        and len(counts := [*arguments, *keywords.values()]) == 1
+    ):
         children = call_on_host(function, arguments, keywords, OPAQUE, name=name)
         child = functools.partial(_child, children)
-        return containers.to_list(traced(map, child, traced(range, arguments[0])))
+        return containers.to_list(traced(map, child, traced(range, *counts)))
     trace.host_calls += 1
     return settle(lambda *items: _draw(function, owner, items, keywords), *arguments)
 
