@@ -159,6 +159,12 @@ def gmres_with_restarts(r):
     return linalg.gmres(np.diag(r + 1) + np.triu(np.outer(r, r)), r, rtol=1e-12, restart=2)
 
 
+@row(gradient=False)
+def gmres_in_single_and_complex_precision(r):
+    single, turned = (np.diag(r) + 1).astype("f4"), np.diag(r) + 1j
+    return linalg.gmres(single, r.astype("f4"))[0].round(2), linalg.gmres(turned, r + 0j, rtol=1e-12)
+
+
 @row()
 def bicgstab_on_a_long_sparse_matrix(r):
     matrix = scipy.sparse.diags_array([-r[1], 2 + r[0], -1], offsets=[-1, 0, 1], shape=(300, 300)).tocsr()

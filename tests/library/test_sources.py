@@ -87,8 +87,8 @@ def test_silenced_warnings_stay_silent_around_a_host_call():
     def noisy(x):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            warnings.warn("inside")
-        warnings.warn("outside")
+            warnings.warn("inside", stacklevel=1)
+        warnings.warn("outside", stacklevel=1)
 
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")

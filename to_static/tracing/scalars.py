@@ -69,7 +69,7 @@ def scalar(value: object, weak: ops.Condition = False) -> Any:
     """A real number where it is known, and a stand-in where not."""
     if not isinstance(value, Value):
         return value
-    weak = ops.settled(weak)
+    weak = ops.settled(weak) if value.dtype in PYTHON_TYPES else False
     if isinstance(value, Constant) and isinstance(weak, bool):
         return value.data.item() if weak else value.data[()]
     return StagedScalar(tape.unless_disabled(value), weak)

@@ -22,6 +22,8 @@ from to_static.values import array_or_scalar
 
 _BRACKETING = "brentq", "brenth", "ridder", "bisect"
 _KRYLOV = "cg", "cgs", "bicg", "bicgstab", "gmres", "qmr", "minres", "tfqmr"
+# The others take an `args` that is no tuple for one argument.
+_UNPACK_LISTS = "newton", "fixed_point", "fminbound", "least_squares"
 _NAMES = {
     **dict.fromkeys(
         (*_BRACKETING, "toms748", "newton", "fixed_point", "fsolve", "root", "root_scalar"), "scipy.optimize"
@@ -40,7 +42,8 @@ class _Problem:
         given.apply_defaults()
         self.given = given.arguments
         self.function, extra = next(iter(self.given.values())), self.given.get("args", ())
-        self.extra = extra if isinstance(extra, tuple) else (extra,)
+        self.extra = tuple(extra) if isinstance(extra, list) and self.name in _UNPACK_LISTS else extra
+        self.extra = self.extra if isinstance(self.extra, tuple) else (self.extra,)
 
     def at(self, x: Value, is_weak: bool = False, keeps_rank: bool = False) -> Value:
         argument = scalar(x, True) if is_weak else implicit.new_array(x) if keeps_rank else array_or_scalar(x)
@@ -71,7 +74,8 @@ def _changed(item: object, change: Callable[[Value], Value], name: str) -> Any:
                 if __import__("os").environ.get("TO_STATIC_WHY"):
                     __import__("traceback").print_exc()
                 attempt.undo()
-        return family_of(item).like(item, implicit.without_gradient(item.value, name))
+        # Newton's steps, which are traced, come to the same gradient.
+        return item if name == "newton" else family_of(item).like(item, implicit.without_gradient(item.value, name))
 
     return settle(each, item)
 
