@@ -11,6 +11,7 @@ import pytest
 import to_static as ts
 from tests.library.comparing import all_of, calls_into_python, in_groups, line_of, slopes
 from tests.sampling import some
+from to_static.executor.cpu.runtime import ziggurat
 
 X, N = np.array([0.2, 0.5, 0.3]), np.array([3, 40, 700])
 COVARIANCE = np.array([[2.0, 0.3, 0.1], [0.3, 1, -0.2], [0.1, -0.2, 0.5]])
@@ -127,6 +128,13 @@ def test_one_program_serves_every_bit_generator():
         ours, theirs = (np.random.Generator(bits(1)) for _ in range(2))
         assert compiled(ours, 500) == _walk(theirs, 500) and state_of(ours) == state_of(theirs)
     assert compiled.cache_info().misses == 1
+
+
+def test_normal_draws_are_exact_in_the_wedges_and_the_tail():
+    assert ziggurat.tables() is not None
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    assert_identical(ts.to_static(lambda g: g.standard_normal(300_000))(ours), theirs.standard_normal(300_000))
+    assert state_of(ours) == state_of(theirs)
 
 
 def test_global_streams_interleave_with_host_calls():

@@ -10,11 +10,42 @@ import numpy as np
 
 from to_static.executor.cpu.llvm.branching import either, until_accepted
 from to_static.executor.cpu.llvm.code import Argument, Code, Int, scalar_type
-from to_static.executor.cpu.llvm.numbers import Number, from_libm
+from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm
+from to_static.executor.cpu.runtime import ziggurat
 from to_static.executor.cpu.runtime.generators import BITGEN_WORDS, TWISTER_WORDS, linked
 from to_static.ir import BOOL, FLOAT64, INT64
 
 UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
+# Their state is a `bitgen_t` that is followed by the real one's address, a word, and whether that is still to be given.
+_RESUMED = """
+define internal i64 @resumed_word(ptr %self) nounwind {
+  %flag = getelementptr i64, ptr %self, i64 7
+  %is_waiting = load i64, ptr %flag
+  store i64 0, ptr %flag
+  %is_first = icmp ne i64 %is_waiting, 0
+  br i1 %is_first, label %kept, label %fresh
+kept:
+  %place = getelementptr i64, ptr %self, i64 6
+  %word = load i64, ptr %place
+  ret i64 %word
+fresh:
+  %link = getelementptr ptr, ptr %self, i64 5
+  %real = load ptr, ptr %link
+  %state = load ptr, ptr %real
+  %entry = getelementptr ptr, ptr %real, i64 1
+  %next = load ptr, ptr %entry
+  %drawn = call i64 %next(ptr %state)
+  ret i64 %drawn
+}
+define internal double @resumed_double(ptr %self) nounwind {
+  %link = getelementptr ptr, ptr %self, i64 5
+  %real = load ptr, ptr %link
+  %state = load ptr, ptr %real
+  %entry = getelementptr ptr, ptr %real, i64 3
+  %next = load ptr, ptr %entry
+  %drawn = call double %next(ptr %state)
+  ret double %drawn
+}"""
 
 
 def _log(x: Number) -> Number:
@@ -94,6 +125,34 @@ class GeneratorSampler(Sampler):
 
     def random(self) -> Number:
         return self._next("next_double", FLOAT64)
+
+    def standard_normal(self) -> Number:
+        """The usual case is written here, with no branch on the sign. NumPy is given any other word to start from."""
+        if (tables := ziggurat.tables()) is None:
+            return self.call("standard_normal", FLOAT64)
+        code, word = self.code, self._next("next_uint64", UINT64)
+        layer, magnitude = (
+            word & (ziggurat.LAYERS - 1),
+            (word >> (ziggurat.SIGN_BIT + 1)) & (2**ziggurat.MAGNITUDE_BITS - 1),
+        )
+        width, limit = (
+            self._read(code.offset(code.module.constant(table.tobytes()), "i64", layer.text), dtype)
+            for table, dtype in zip(tables, (FLOAT64, UINT64))
+        )
+        sign = (word >> ziggurat.SIGN_BIT) << 63
+        result = Variable(((magnitude.convert("sitofp", FLOAT64) * width).bits() ^ sign).convert("bitcast", FLOAT64))
+        with code.when(magnitude.compare("ge", limit).text, rare=True):
+            result.set(self._resumed(word).call("standard_normal", FLOAT64))
+        return result.get()
+
+    def _resumed(self, word: Number) -> "GeneratorSampler":
+        """On a `bitgen_t` that gives this word once more, and then goes on with the real one."""
+        code, stand_in = self.code, self.code.slot("[8 x i64]")
+        code.module.declarations.setdefault("resumed", _RESUMED)
+        parts = [stand_in, "@resumed_word", "null", "@resumed_double", "null", self.bitgen]
+        for position, (type, part) in enumerate([*(("ptr", x) for x in parts), ("i64", word.text), ("i64", "1")]):
+            code.store(type, part, code.offset(stand_in, "i64", position))
+        return GeneratorSampler(code, stand_in)
 
     def binomial_setup(self) -> Argument:
         """Room for NumPy's `binomial_t`, which keeps what the last parameters needed. Its first int says if it does."""

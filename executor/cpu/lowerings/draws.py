@@ -136,7 +136,7 @@ def _elements(compiler: Compiler, op: Operation, sampler: Sampler, target: Strid
     code, method, dtype = compiler.code, op.attributes["method"], target.dtype
     parameters = [compiler[value] for value in op.operands[1 : 1 + op.attributes["arity"]]]
     is_inverted = dict(op.attributes["options"]).get("method") == "inv"
-    has_fill = method in ("random", "standard_normal", "standard_exponential") and (target.shape or is_inverted)
+    has_fill = method in ("random", "standard_exponential") and (target.shape or is_inverted)
     if has_fill and type(sampler) is GeneratorSampler:
         name = ("standard_uniform" if method == "random" else method) + "_inv" * is_inverted + "_fill"
         count = code.mul(*target.shape)

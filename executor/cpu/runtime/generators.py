@@ -52,7 +52,7 @@ def _twister_state() -> int | None:
 
 
 @functools.cache
-def _numpy_library() -> ctypes.CDLL:
+def numpy_library() -> ctypes.CDLL:
     return ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
 
 
@@ -61,7 +61,7 @@ def state_offset(source: str) -> int | None:
     """How far from a generator's `id` its state is."""
     if source == PYTHON:
         return _twister_state()
-    if not hasattr(_numpy_library(), "random_standard_normal"):
+    if not hasattr(numpy_library(), "random_standard_normal"):
         return None
     bits = np.random.PCG64(0)
     return _bitgen_in(np.random.Generator(bits), bits) if source == GENERATOR else _legacy_state()
@@ -70,7 +70,7 @@ def state_offset(source: str) -> int | None:
 @functools.cache
 def linked(name: str) -> str:
     """Makes a symbol of NumPy's distributions, or of Python's C API, known to native code."""
-    library = ctypes.pythonapi if name.startswith(("Py", "_Py")) else _numpy_library()
+    library = ctypes.pythonapi if name.startswith(("Py", "_Py")) else numpy_library()
     with jit.lock:
         llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
     return name
