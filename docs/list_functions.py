@@ -16,8 +16,8 @@ INTRODUCTION = """\
 `docs/list_functions.py` generates this page. Each function here compiles, and is differentiable in its
 floating-point inputs. The matching `ndarray` and `Tensor` methods compile too.
 
-Every other ufunc of NumPy and of `scipy.special` compiles too, and refuses a gradient. So does the order or the shape
-parameter of most special functions.
+Every other ufunc of NumPy and of `scipy.special` compiles too, and refuses a gradient. So do the order of a
+Bessel function, the degree of a polynomial, and the parameters of a hypergeometric function.
 
 Any other function of NumPy or SciPy, or one of these with an argument that is not implemented, is traced from its
 Python source or called from the compiled program. `fn.explain(...)` lists those calls, which have no gradient.

@@ -88,7 +88,7 @@ def term_products(a: Value, b: Value, absorbing: int | None = None) -> Value:
 
 
 def _by_taps(x: Value, w: Value, *sizes: Value, absorbing: int | None = None) -> Value:
-    counts = list(map(ops.settled, sizes))
+    counts = [ops.settled(size) for size in sizes]
 
     def add_tap(k: Value, total: Value) -> list[Value]:
         index = [k // ops.product(ops.shape(w)[axis + 1 :]) % ops.dim(w, axis) for axis in range(w.ndim)]

@@ -104,7 +104,7 @@ def _voigt(position: int) -> Derivative:
     def derivative(out: Value, x: Value, sigma: Value, gamma: Value) -> Value:
         z = ops.elementwise("complex", x, gamma) / ops.cast(sigma * math.sqrt(2), np.complex128)
         slope = -1j * _scaled_erfc(special("wofz", z), z * -1j)
-        turned = ops.real(slope * [1, z * -math.sqrt(2), 1j][position]) / (2 * _ROOT_PI * sigma * sigma)
+        turned = ops.real([slope, slope * z * -math.sqrt(2), slope * 1j][position]) / (2 * _ROOT_PI * sigma * sigma)
         return turned - out / sigma if position == 1 else turned
 
     return derivative

@@ -55,7 +55,7 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
     text, compiler = _generate(program, clock)
     host = HostCalls(compiler.host.numbers)
     with jit.lock:
-        host.allocate = libraries.allocator()
+        libraries.core()
         if "ts_parallel" in compiler.code.module.declarations:
             libraries.load_pool()
         library = jit.Library(text, title=program.name)

@@ -136,7 +136,9 @@ def _cast(x: Value, dtype: np.dtype) -> Value | None:
 
 def _triangular_solve(a: Value, b: Value, lower: bool, unit: bool) -> Value:
     triangle = ops.tril(a, -int(unit)) if lower else ops.triu(a, int(unit))
-    return bind(linalg.solve, triangle + ops.eye(*ops.shape(a)[-2:], a.dtype) if unit else triangle, b, quiet=True)
+    return bind(
+        linalg.solve, triangle + ops.eye(ops.dim(a, -1), ops.dim(a, -1), a.dtype) if unit else triangle, b, quiet=True
+    )
 
 
 def _concat(total: Value, *parts: Value, axis: int) -> Value | None:

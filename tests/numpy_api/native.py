@@ -20,10 +20,7 @@ def define(folder, parameters, expression):
 
 
 def assert_native(compiled, *arguments):
-    """Raising an exception is the one call that may be left."""
-    listed = str(compiled.explain(*arguments)).partition("\nHost calls: ")[2].partition("\nRetraces")[0].splitlines()
-    assert listed
-    assert not (calls := [line for line in listed[1:] if not line.lstrip().startswith("raise")]), calls
+    assert "Host calls: 0" in (report := str(compiled.explain(*arguments))), report[report.find("Host calls") :]
 
 
 def check_values(function, *arguments, dynamic=False, backend="native", tolerance=0.0):

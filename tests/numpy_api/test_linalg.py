@@ -155,3 +155,10 @@ def test_a_setting_that_depends_on_data_is_left_to_the_library():
         )
 
     np.testing.assert_allclose(ts.to_static(fit)(V), fit(V))
+
+
+def test_a_deficient_matrix_warns_as_in_the_library():
+    with pytest.warns(np.exceptions.RankWarning):
+        ts.value_and_grad(lambda x: np.polyfit(x, x, 2).sum())(np.ones(4))
+    with pytest.warns(scipy.linalg.LinAlgWarning, match="Singular"):
+        ts.to_static(lambda a: scipy.linalg.lu_factor(a))(np.ones((2, 2)))

@@ -119,7 +119,7 @@ def _gufunc(compiler: Compiler, op: Operation) -> None:
         compiler.bind(results.pop(0), own := compiler.take(op.operands[0]))
     inputs = [own] if name == _OVERWRITES else [_in_memory(compiler, x) for x in op.operands[:count]]
     outputs = [compiler.result(x, refined(x, compiler[model].shape)) for x, model in zip(results, op.operands[count:])]
-    signature = _gufunc_named(name).signature
+    signature = str(getattr(_gufunc_named(name), "signature", None))
     cores = [re.findall(r"\w+", core) for core in re.findall(r"\(.*?\)", signature)]
     symbol = str(_gufunc_loop(name, op.operands))
     has_failed = _run(compiler.code, symbol, inputs + outputs, cores, is_watched=name.startswith("linalg."))

@@ -53,7 +53,7 @@ def _lstsq(a: Value, b: Value, cutoff: Value) -> list[Value]:
     # LAPACK needs a right-hand side, and writes nothing for a matrix without rows.
     width = ops.larger(sides, 1)
     b = ops.reshape(ops.resized(b, width), [*batch, m, width])
-    models = (a.dtype, [n, width]), (FLOAT64, [width]), (np.dtype(np.intc), []), (FLOAT64, [k])
+    models = (a.dtype, [n, width]), (FLOAT64, [width]), (np.dtype(np.intc), ()), (FLOAT64, [k])
     x, _, rank, s, has_failed = _call("lstsq", [a, b, ops.broadcast(cutoff, batch)], *models)
     return [ops.where(ops.as_value(m > 0), ops.narrow(x, -1, 0, sides), 0), rank, s, has_failed]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from to_static.executor.cpu.llvm import instructions
 from to_static.executor.cpu.lowerings.ufuncs import call_gufunc
-from to_static.ir import FLOAT64, Operation, Primitive, Value, ops
+from to_static.ir import FLOAT64, Operation, Primitive, Value, bind, ops
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.primitives import fourier
 from to_static.ir.primitives.ufuncs import name_of_ufunc
@@ -28,16 +28,19 @@ def _polygamma(x: Value, order: int) -> Value:
 def _transform(name: str, x: Value, dtype: np.dtype, size: ops.Index) -> Value | None:
     batch = ops.shape(x)[:-1]
     found = call_gufunc(f"fft.{name}", [x, ops.full(batch, 1, np.finfo(dtype).dtype)], (dtype, [*batch, size]))
-    return found and found[0]
+    return found[0] if found else None
 
 
-def _rfft(x: Value) -> Value | None:
+def _rfft(x: Value) -> Value:
     dtype, size = np.result_type(x.dtype, np.complex64), ops.dim(x, -1)
-    half, parity = ops.settled(size // 2 + 1), ops.same(size % 2, 0)
-    if _transform("rfft_n_even", x, dtype, half) is None:
-        return None
-    sides = (lambda name=name: [_transform(f"rfft_n_{name}", x, dtype, half)] for name in ("even", "odd"))
-    return ops.reshape(ops.cond(parity, *sides)[0], [*ops.shape(x)[:-1], half])
+    half = ops.settled(size // 2 + 1)
+
+    def by_loop(parity: str) -> list[Value]:
+        found = _transform(f"rfft_n_{parity}", x, dtype, half)
+        return [bind(fourier.rfft, x) if found is None else found]
+
+    (found,) = ops.cond(ops.same(size % 2, 0), lambda: by_loop("even"), lambda: by_loop("odd"))
+    return ops.reshape(found, [*ops.shape(x)[:-1], half])
 
 
 _REWRITES: dict[Primitive, Callable[..., Value | None]] = {

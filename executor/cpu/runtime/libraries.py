@@ -116,11 +116,6 @@ def blas_routine(name: str) -> str:
 
 
 @functools.cache
-def allocator() -> Callable[[int, int], int | None]:
-    return ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(core().address("ts_allocate"))
-
-
-@functools.cache
 def _method() -> int:
     name = ctypes.create_string_buffer(b"compiled_program")
     definition = (ctypes.c_void_p * 4)(ctypes.addressof(name), core().address("ts_enter"), _FASTCALL, None)

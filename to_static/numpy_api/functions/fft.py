@@ -13,13 +13,14 @@ from to_static.numpy_api.functions.registry import implements, implements_scipy,
 from to_static.tracing import Function
 from to_static.values import StagedArray, new_array
 
+Points = Integer | Value | None
 # Along the last axis, with a number of points and a norm that may each be None.
-Transform = Callable[[Value, Integer | None, str | None], Value]
+Transform = Callable[[Value, Points, str | None], Value]
 Sizes = Sequence[Integer] | None
 _OTHER_DIRECTION = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _points(n: Integer | None, default: ops.Index) -> ops.Index:
+def _points(n: Points, default: ops.Index) -> ops.Index:
     size = ops.settled(default if n is None else index_of(n))
     ops.check(size > 0, ValueError, "Invalid number of FFT data points ({}) specified.", size)
     return size
@@ -29,24 +30,24 @@ def _as_complex(x: Value) -> Value:
     return ops.cast(x, np.result_type(x.dtype, np.complex64))
 
 
-def _fft(x: Value, n: Integer | None, norm: str | None, inverse: bool = False) -> Value:
+def _fft(x: Value, n: Points, norm: str | None, inverse: bool = False) -> Value:
     return ops.fft(ops.resized(_as_complex(x), _points(n, ops.dim(x, -1))), inverse, norm)
 
 
-def _ifft(x: Value, n: Integer | None, norm: str | None) -> Value:
+def _ifft(x: Value, n: Points, norm: str | None) -> Value:
     return _fft(x, n, norm, inverse=True)
 
 
-def _rfft(x: Value, n: Integer | None, norm: str | None) -> Value:
+def _rfft(x: Value, n: Points, norm: str | None) -> Value:
     require(x.dtype.kind != "c")
     return ops.rfft(ops.resized(x, _points(n, ops.dim(x, -1))), norm)
 
 
-def _irfft(x: Value, n: Integer | None, norm: str | None) -> Value:
+def _irfft(x: Value, n: Points, norm: str | None) -> Value:
     return ops.irfft(_as_complex(x), _points(n, 2 * (ops.dim(x, -1) - 1)), norm)
 
 
-def _along(a: Operand, steps: Sequence[tuple[Transform, Integer | None, int]], norm: str | None) -> StagedArray:
+def _along(a: Operand, steps: Sequence[tuple[Transform, Points, int]], norm: str | None) -> StagedArray:
     x = inexact(value_of(a))
     require(x.dtype.itemsize > 2 and concrete(norm) in _OTHER_DIRECTION)
     for transform, n, axis in steps:
@@ -68,9 +69,10 @@ def _define_many(name: str, on_last: Transform, on_others: Transform) -> None:
         # NumPy warns of sizes without axes, and of None among them.
         require(s is None or (axes is not None and type(s) in (list, tuple) and not any(n is None for n in s)))
         require(along := axes_of(axes, rank_of(a)))
-        sizes = [None] * len(along) if s is None else list(map(index_of, s))
-        whole = (ops.dim(value_of(a), axis) for axis in along)
-        sizes = [n if n is None else ops.choose(ops.same(n, -1), own, n) for n, own in zip(sizes, whole, strict=True)]
+        sizes: list[Points] = [None] * len(along)
+        if s is not None:
+            given = zip(map(index_of, s), along, strict=True)
+            sizes = [ops.choose(ops.same(n, -1), ops.dim(value_of(a), axis), n) for n, axis in given]
         steps = list(zip([*[on_others] * (len(along) - 1), on_last], sizes, along))
         return _along(a, steps if on_last is _irfft else steps[::-1], norm)
 

@@ -109,10 +109,10 @@ def histogramdd(
     # The rows of an array are points, but the items of a list are coordinates.
     is_table = isinstance(sample, StagedArray | np.ndarray) and rank_of(sample) == 2
     table: StagedArray = as_array(sample).T if is_table else as_array(np.atleast_2d(as_array(sample)))
-    require(len(table.sizes) == 2 and table.dtype.kind in "iuf" and isinstance(rank := table.sizes[0], int) and rank)
-    all_bins = [bins] * rank if is_number(bins) else list(iteration.iterate(bins))
-    all_ends = [None] * rank if range is None else list(iteration.iterate(range))
+    require(len(table.sizes) == 2 and table.dtype.kind in "iuf" and table.value.type.shape[0])
     columns = list(iteration.iterate(table))
+    all_bins = [bins] * len(columns) if is_number(bins) else list(iteration.iterate(bins))
+    all_ends = [None] * len(columns) if range is None else list(iteration.iterate(range))
     edges = [_edges(*each) for each in zip(columns, all_bins, all_ends, strict=True)]
     amounts = Constant(1.0) if weights is None else value_of(weights, FLOAT64)
     if weights is not None:

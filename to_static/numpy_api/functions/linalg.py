@@ -11,6 +11,7 @@ from to_static.numpy_api.arguments.kinds import Array, Axes, Integer, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of
 from to_static.numpy_api.functions import ufuncs
+from to_static.numpy_api.functions.manipulation import moveaxis
 from to_static.numpy_api.functions.registry import implements, require
 from to_static.values import StagedArray, array_or_scalar, new_array
 
@@ -75,7 +76,7 @@ implements("linalg.trace")(lambda x, *, offset=0: trace(x, offset, -2, -1))
 
 @implements("linalg.vecdot")
 def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
-    return ufuncs.apply(np.vecdot, *(np.moveaxis(as_array(x), axis, -1) for x in (x1, x2)))
+    return ufuncs.apply(np.vecdot, *(moveaxis(x, axis, -1) for x in (x1, x2)))
 
 
 @implements("kron")

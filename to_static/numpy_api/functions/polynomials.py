@@ -6,7 +6,7 @@ from to_static.ir import FLOAT64, Value, ops
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import Array, Number, Operand
 from to_static.numpy_api.functions.factorizations import lstsq
-from to_static.numpy_api.functions.registry import implements, require, unless_known
+from to_static.numpy_api.functions.registry import implements, require, unless_known, warn_if
 from to_static.values import array_or_scalar
 
 _LONGEST_UNROLLED = 32
@@ -49,4 +49,6 @@ def polyfit(x: Operand, y: Operand, deg: int, rcond: Number | None = None, *, w:
     lengths = np.sqrt((powers * powers).sum(0))
     if rcond is None:
         rcond = array_or_scalar(ops.cast(ops.as_value(count), FLOAT64) * float(np.finfo(points.dtype).eps))
-    return (as_array(lstsq(powers / lengths, heights, rcond)[0]).T / lengths).T
+    scaled, _, rank, _ = lstsq(powers / lengths, heights, rcond)
+    warn_if(value_of(rank) < order, "Polyfit may be poorly conditioned", np.exceptions.RankWarning)
+    return (as_array(scaled).T / lengths).T

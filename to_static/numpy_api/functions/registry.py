@@ -4,17 +4,18 @@ import contextlib
 import functools
 import inspect
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from to_static.boundary import classes, current_trace
-from to_static.ir import ConversionError
+from to_static.boundary import classes, current_trace, traced
+from to_static.ir import ConversionError, ops
 from to_static.numpy_api.arguments import examples
 from to_static.numpy_api.arguments.conversion import Unsupported, concrete
 from to_static.numpy_api.arguments.layout import laid_out
-from to_static.tracing import Arguments, Function, Keywords, NeedsConcrete
+from to_static.tracing import Arguments, Function, Keywords, NeedsConcrete, branch
 
 Implementation = TypeVar("Implementation", bound=Function)
 
@@ -132,3 +133,9 @@ def with_out_by_name(function: Function, arguments: Arguments, keywords: Keyword
 def require(supported: object) -> None:
     if not supported:
         raise Unsupported
+
+
+def warn_if(condition: ops.Condition, message: str, category: type[Warning]) -> None:
+    """As the library would. A saved program cannot call Python, and stays quiet."""
+    if not current_trace().policy.stands_alone:
+        branch(condition, lambda: traced(warnings.warn, message, category), lambda: None)

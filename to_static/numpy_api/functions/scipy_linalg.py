@@ -1,6 +1,7 @@
 """`scipy.linalg`. A call that allows SciPy to overwrite an argument is left to it."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from to_static.numpy_api.arguments.conversion import as_array, concrete, value_o
 from to_static.numpy_api.arguments.kinds import Array, Axes, Number, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.functions import factorizations, linalg
-from to_static.numpy_api.functions.registry import implements_scipy, require
+from to_static.numpy_api.functions.registry import implements_scipy, require, warn_if
 from to_static.tracing import branch, scalar
 from to_static.values import StagedArray, array_or_scalar, new_array
 
@@ -169,6 +170,10 @@ def _lu(a: Operand, overwrite_a: bool, check_finite: bool) -> list[Value]:
 @implements_scipy("linalg.lu_factor")
 def lu_factor(a: Operand, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
     packed, pivots = _lu(a, overwrite_a, check_finite)
+    is_singular = ops.reduce("maximum", ops.eq(ops.diagonal(packed, 0), 0))
+    warn_if(
+        is_singular, "A diagonal entry is exactly zero. Singular matrix.", sys.modules["scipy.linalg"].LinAlgWarning
+    )
     return _array(packed), new_array(ops.cast(pivots, np.int32))
 
 

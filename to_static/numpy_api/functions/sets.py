@@ -27,7 +27,7 @@ def unique(
 ) -> Any:
     x, wanted = value_of(ar), concrete((return_index, return_inverse, return_counts))
     if axis is None or (axis_of(axis, x.ndim) == 0 and x.ndim == 1 and not concrete(equal_nan)):
-        results = ops.unique(x, *wanted, equal_nan=concrete(equal_nan))
+        results = ops.unique(x, return_index, return_inverse, return_counts, concrete(equal_nan))
     else:
         # Versions of NumPy differ on NaN in a vector that is given an axis.
         require((x.ndim > 1 or x.dtype.kind in "biu") and x.dtype.kind != "c" and x.type.size != 0)
@@ -37,13 +37,13 @@ def unique(
     return arrays if len(arrays) > 1 else arrays[0]
 
 
-def _define_unique(name: str, *wanted: bool) -> None:
+def _define_unique(name: str, with_index: bool, with_inverse: bool, with_counts: bool) -> None:
     named = type(getattr(np, name)([0]))
-    implements(name)(lambda x: named(*unique(x, *wanted, equal_nan=False)))
+    implements(name)(lambda x: named(*unique(x, with_index, with_inverse, with_counts, equal_nan=False)))
 
 
 _define_unique("unique_all", True, True, True)
-_define_unique("unique_inverse", False, True)
+_define_unique("unique_inverse", False, True, False)
 _define_unique("unique_counts", False, False, True)
 
 
