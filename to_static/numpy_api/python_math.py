@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,18 @@ _NOT_REAL = "must be real number, not complex"
 
 def _real(item: Number) -> Value:
     return Constant(float(item)) if type(item) is int else ops.cast(real_value(item, _NOT_REAL), FLOAT64)
+
+
+def _growing(compute: Callable[[Value], Value]) -> Callable[[Number], Number]:
+    """For a function that is defined everywhere, and can only overflow."""
+
+    def function(item: Number) -> Number:
+        result = compute(x := _real(item))
+        # One comparison will do, since an infinite argument makes this difference NaN or negative.
+        ops.check(~(ops.abs(result) - ops.abs(x) > sys.float_info.max), OverflowError, "math range error")
+        return scalar(result, True)
+
+    return function
 
 
 def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) -> Callable[..., Number]:
@@ -59,7 +72,7 @@ for _names, _wrap in {
     "sin cos tan": _periodic,
     "sqrt asin acos acosh fmod": lambda f: _checked(f, None),
     "log2 log10 log1p atanh": lambda f: _checked(f, ValueError),
-    "exp exp2 expm1 sinh cosh": lambda f: _checked(f, OverflowError),
+    "exp exp2 expm1 sinh cosh": _growing,
 }.items():
     for _name in _names.split():
         FUNCTIONS[getattr(math, _name)] = _wrap(functools.partial(ops.elementwise, _name))
