@@ -1,18 +1,15 @@
-"""One random number at a time, from the very state that NumPy or Python draws from.
-
-NumPy exports the samplers of `Generator`. Those of `RandomState` and of Python are the published algorithms, with their
-arithmetic in the same order, since the streams must agree to the last bit.
-"""
-
-import math
+"""One random number at a time, from the very state that a NumPy `Generator` draws from."""
 
 import numpy as np
 
 from to_static.executor.cpu.llvm.branching import either, until_accepted
 from to_static.executor.cpu.llvm.code import Argument, Code, Int, scalar_type
-from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm
+from to_static.executor.cpu.llvm.numbers import Number, Variable
 from to_static.executor.cpu.runtime import ziggurat
-from to_static.executor.cpu.runtime.generators import BITGEN_WORDS, TWISTER_WORDS, linked
+from to_static.executor.cpu.runtime.generators import (
+    BITGEN_WORDS,
+    linked,
+)
 from to_static.ir import BOOL, FLOAT64, INT64
 
 UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
@@ -48,29 +45,13 @@ define internal double @resumed_double(ptr %self) nounwind {
 }"""
 
 
-def _log(x: Number) -> Number:
-    return from_libm("log", x)
-
-
-def _exp(x: Number) -> Number:
-    return from_libm("exp", x)
-
-
-def _power(x: Number, exponent: Number) -> Number:
-    return from_libm("pow", x, exponent)
-
-
-def _root(x: Number) -> Number:
-    return x.intrinsic("sqrt")
-
-
-def _bit_length(x: Number) -> Number:
+def bit_length(x: Number) -> Number:
     return 64 - x.named(x.code.call("i64", "llvm.ctlz.i64", ("i64", x.text), ("i1", "false")))
 
 
 def covering_mask(x: Number) -> Number:
     """The least of the form 2**k - 1 that is no less than a uint64."""
-    return x.compare("eq", 0).where(0, x.like(2**64 - 1) >> ((64 - _bit_length(x)) & 63))
+    return x.compare("eq", 0).where(0, x.like(2**64 - 1) >> ((64 - bit_length(x)) & 63))
 
 
 def _range_of(low: Number, high: Number) -> tuple[Number, Number]:
@@ -208,197 +189,3 @@ class GeneratorSampler(Sampler):
             lambda: until_accepted(self.code, masked if self.is_masked else multiplied),
             lambda: self.call("bounded_uint64", UINT64, span.like(0), span, covering_mask(span), self.flag()),
         )
-
-
-class LegacySampler(GeneratorSampler):
-    is_masked = True
-
-    def __init__(self, code: Code, state: str) -> None:
-        super().__init__(code, state)
-        self.bitgen = code.load("ptr", state)
-
-    def standard_normal(self) -> Number:
-        """Marsaglia's polar method. It makes two at a time, and the generator keeps the second."""
-        code = self.code
-        flag, kept = (code.offset(self.state, "i64", k) for k in (1, 2))
-        is_waiting, waiting = self._read(flag, UINT32).compare("ne", 0), self._read(kept, FLOAT64)
-        code.store("i32", (~is_waiting).convert("zext", UINT32).text, flag)
-        code.store("double", "0.0", kept)
-        point: list[Number] = []
-
-        def in_disc() -> tuple[Number, Number]:
-            point.extend(2 * self.random() - 1 for _ in range(2))
-            square = point[0] * point[0] + point[1] * point[1]
-            return square, (square < 1) & (square > 0)
-
-        def fresh() -> Number:
-            square = until_accepted(code, in_disc)
-            stretch = _root(-2 * _log(square) / square)
-            code.store("double", (stretch * point[0]).text, kept)
-            return stretch * point[1]
-
-        return either(is_waiting, lambda: waiting, fresh)
-
-    def standard_exponential(self) -> Number:
-        return -_log(1 - self.random())
-
-    def standard_gamma(self, shape: Number) -> Number:
-        def small() -> tuple[Number, Number]:
-            uniform, exponential = self.random(), self.standard_exponential()
-            is_low = uniform.compare("le", 1 - shape)
-            excess = is_low.where(0, -_log((1 - uniform) / shape))
-            candidate = _power(is_low.where(uniform, 1 - shape + shape * excess), 1 / shape)
-            return candidate, candidate.compare("le", exponential + excess)
-
-        def large() -> tuple[Number, Number]:
-            """By Marsaglia and Tsang."""
-            centre = shape - 1 / 3
-            spread = 1 / _root(9 * centre)
-            x = until_accepted(self.code, lambda: (x := self.standard_normal(), ~(1 + spread * x).compare("le", 0)))
-            cube, uniform = (side := 1 + spread * x) * side * side, self.random()
-            is_sure = uniform < 1 - 0.0331 * (x * x) * (x * x)
-            return centre * cube, either(
-                is_sure, lambda: is_sure, lambda: _log(uniform) < 0.5 * x * x + centre * (1 - cube + _log(cube))
-            )
-
-        def other() -> Number:
-            return either(shape < 1, lambda: until_accepted(self.code, small), lambda: until_accepted(self.code, large))
-
-        is_zero, is_one = shape.compare("eq", 0), shape.compare("eq", 1)
-        return either(is_zero, lambda: shape.like(0), lambda: either(is_one, self.standard_exponential, other))
-
-    def beta(self, a: Number, b: Number) -> Number:
-        def small() -> tuple[Number, Number]:
-            """By Jöhnk."""
-            u, v = self.random(), self.random()
-            x, y = _power(u, 1 / a), _power(v, 1 / b)
-
-            def from_logarithms() -> Number:
-                first, second = _log(u) / a, _log(v) / b
-                top = (first > second).where(first, second)
-                return _exp(first - top - _log(_exp(first - top) + _exp(second - top)))
-
-            return either(x + y > 0, lambda: x / (x + y), from_logarithms), (x + y).compare("le", 1)
-
-        return either(
-            a.compare("le", 1) & b.compare("le", 1),
-            lambda: until_accepted(self.code, small),
-            lambda: (first := self.standard_gamma(a)) / (first + self.standard_gamma(b)),
-        )
-
-    def chisquare(self, freedom: Number) -> Number:
-        return 2 * self.standard_gamma(freedom / 2)
-
-    def f(self, above: Number, below: Number) -> Number:
-        return self.chisquare(above) * below / (self.chisquare(below) * above)
-
-    def standard_t(self, freedom: Number) -> Number:
-        return _root(freedom / 2) * self.standard_normal() / _root(self.standard_gamma(freedom / 2))
-
-    def standard_cauchy(self) -> Number:
-        return self.standard_normal() / self.standard_normal()
-
-    def pareto(self, a: Number) -> Number:
-        return _exp(self.standard_exponential() / a) - 1
-
-    def weibull(self, a: Number) -> Number:
-        return either(a.compare("eq", 0), lambda: a.like(0), lambda: _power(self.standard_exponential(), 1 / a))
-
-    def power(self, a: Number) -> Number:
-        return _power(1 - _exp(-self.standard_exponential()), 1 / a)
-
-    def rayleigh(self, scale: Number) -> Number:
-        return scale * _root(-2 * from_libm("log1p", -self.random()))
-
-    def geometric(self, p: Number) -> Number:
-        def inverted() -> Number:
-            trials = (from_libm("log1p", -self.random()) / _log(1 - p)).intrinsic("ceil")
-            return (trials.intrinsic("fabs") < 2.0**63).where(trials, -(2.0**63)).convert("fptosi", INT64)
-
-        return either(p < 1 / 3, inverted, lambda: self.call("geometric_search", INT64, p))
-
-    def binomial(self, n: Number, p: Number) -> Number:
-        """Unlike a Generator, it draws even when the result is certain."""
-        with self.code.when((n.compare("eq", 0) | p.compare("eq", 0)).text):
-            self.random()
-        return super().binomial(n, p)
-
-
-class PythonSampler(Sampler):
-    """The Mersenne Twister of Matsumoto and Nishimura."""
-
-    def _word(self, position: Number) -> str:
-        return self.code.offset(self.state, "i32", (position + 1).text)
-
-    def _twist(self) -> None:
-        with self.code.uninterrupted(), self.code.loop(TWISTER_WORDS) as index:
-            here = Number(self.code, str(index), INT64)
-            ahead = ((moved := here + k, moved - TWISTER_WORDS) for k in (0, 1, 397))
-            own, following, far = (self._read(self._word((b < 0).where(a, b)), UINT32) for a, b in ahead)
-            mixed = (own & 0x80000000) | (following & 0x7FFFFFFF)
-            self.code.store("i32", (far ^ (mixed >> 1) ^ (-(mixed & 1) & 0x9908B0DF)).text, self._word(here))
-
-    def _next(self) -> Number:
-        code, module = self.code, self.code.module
-        if "twist" not in module.declarations:
-            module.declarations["twist"] = ""
-            PythonSampler(apart := Code(module), "%state")._twist()
-            apart.finish("internal i32 @twist(ptr %state) noinline")
-        # Read once, so that it stays in range whatever another thread does.
-        position = Number(code, code.let(f"load volatile i32, ptr {self.state}"), UINT32)
-        with code.when((is_spent := position.compare("ge", TWISTER_WORDS)).text, rare=True):
-            code.let(f"call i32 @twist(ptr {self.state})")
-        position = is_spent.where(0, position)
-        code.store("i32", (position + 1).text, self.state)
-        word = self._read(self._word(position.convert("zext", INT64)), UINT32)
-        word ^= word >> 11
-        word ^= (word << 7) & 0x9D2C5680
-        word ^= (word << 15) & 0xEFC60000
-        return (word ^ (word >> 18)).convert("zext", UINT64)
-
-    def random(self) -> Number:
-        return (((self._next() >> 5) << 26) | (self._next() >> 6)).convert("sitofp", FLOAT64) * 2.0**-53
-
-    def getrandbits(self, count: Number) -> Number:
-        """From 1 to 63 of them."""
-        first = self._next()
-        bits = either(count > 32, lambda: first | (self._next() >> (64 - count)) << 32, lambda: first >> (32 - count))
-        return bits.named(bits.text, INT64)
-
-    def up_to(self, most: Number) -> Number:
-        count = _bit_length(most + 1)
-        return until_accepted(self.code, lambda: (bits := self.getrandbits(count), bits.compare("le", most)))
-
-    def integers(self, low: Number, high: Number) -> Number:
-        return low + self.up_to(high - low)
-
-    def gauss(self, generator: str) -> Number:
-        """By Box and Muller. The second of each pair waits in an attribute, which only Python's C API can reach."""
-        code, name = self.code, ("ptr", self.code.module.constant(b"gauss_next\0"))
-
-        def api(result: str, function: str, *arguments: Argument) -> str:
-            return code.call(result, linked(function), *arguments)
-
-        def keep(*value: Argument) -> None:
-            """None, or a float."""
-            made = api("ptr", "PyFloat_FromDouble", *value) if value else "@_Py_NoneStruct"
-            api("i32", "PyObject_SetAttrString", ("ptr", generator), name, ("ptr", made))
-            api("void", "Py_DecRef", ("ptr", made if value else "null"))
-
-        def waiting() -> Number:
-            number = Number(code, api("double", "PyFloat_AsDouble", ("ptr", kept)), FLOAT64)
-            keep()
-            return number
-
-        def fresh() -> Number:
-            angle, radius = self.random() * math.tau, _root(-2 * _log(1 - self.random()))
-            keep(("double", (from_libm("sin", angle) * radius).text))
-            return from_libm("cos", angle) * radius
-
-        lock = api("i32", "PyGILState_Ensure")
-        code.module.declarations["none"] = f"@{linked('_Py_NoneStruct')} = external global i8"
-        kept = api("ptr", "PyObject_GetAttrString", ("ptr", generator), name)
-        result = either(Number(code, code.let(f"icmp eq ptr {kept}, @_Py_NoneStruct"), BOOL), fresh, waiting)
-        api("void", "Py_DecRef", ("ptr", kept))
-        api("void", "PyGILState_Release", ("i32", lock))
-        return result

@@ -9,15 +9,10 @@ from to_static.executor.cpu.llvm.arrays import Splat, Strided
 from to_static.executor.cpu.llvm.branching import until_accepted
 from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
+from to_static.executor.cpu.llvm.legacy_samplers import LegacySampler
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm
-from to_static.executor.cpu.llvm.samplers import (
-    UINT64,
-    GeneratorSampler,
-    LegacySampler,
-    PythonSampler,
-    Sampler,
-    covering_mask,
-)
+from to_static.executor.cpu.llvm.python_samplers import PythonSampler
+from to_static.executor.cpu.llvm.samplers import UINT64, GeneratorSampler, Sampler, covering_mask
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers, refined
 from to_static.executor.cpu.lowerings.elements import element, put, whole
 from to_static.executor.cpu.runtime import generators

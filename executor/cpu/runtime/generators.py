@@ -129,8 +129,8 @@ class Locks:
 
         return run if sources else program
 
-    def releasing(self, host: Callable[..., None]) -> Callable[..., None]:
-        def call(*arguments: object) -> None:
+    def releasing(self, host: Callable[..., object]) -> Callable[..., Any]:
+        def call(*arguments: object) -> object:
             _let_go(locks := self.held.locks)
             try:
                 return host(*arguments)
