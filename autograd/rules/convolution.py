@@ -24,8 +24,12 @@ def _kernel(
 vjp(convolution.conv, _image, _kernel)
 
 
-def _signal(grad: Value, out: Value, x: Value, w: Value, *sizes: Value, **_: int) -> Value:
+def _of_signal(grad: Value, out: Value, x: Value, w: Value, *sizes: Value, **_: int) -> Value:
     return ops.convolve(grad, w, [(0, size) for size in ops.shape(x)], absorbing=0)
 
 
-vjp(convolution.correlate, _signal, lambda grad, out, x, w, *_, **__: ops.correlate(x, grad, ops.shape(w), absorbing=1))
+vjp(
+    convolution.correlate,
+    _of_signal,
+    lambda grad, out, x, w, *_, **__: ops.correlate(x, grad, ops.shape(w), absorbing=1),
+)

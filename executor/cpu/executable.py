@@ -4,7 +4,7 @@ from to_static.executor.cpu.llvm.code import Code, Module
 from to_static.executor.cpu.lowerings import draws, ends, parallel
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
-from to_static.executor.cpu.lowerings.host import HostCalls
+from to_static.executor.cpu.lowerings.host import host_callable, report
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
@@ -53,7 +53,7 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
     types = [[value.type for value in values] for values in (program.inputs, program.outputs)]
     releases_gil, locks = not _is_short(program), draws.locks_for(program)
     text, compiler = _generate(program, clock)
-    host = HostCalls(compiler.host.numbers)
+    host = host_callable(compiler.host.numbers)
     with jit.lock:
         libraries.core()
         if "ts_parallel" in compiler.code.module.declarations:
@@ -75,5 +75,4 @@ def describe(source: Program) -> list[str]:
     compiler = _generate(program)[1]
     parallel_count = sum(op.primitive is parallel.tiles for op in program.block.walk())
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
-    names = HostCalls(compiler.host.numbers).names
-    return [*lines, f"Host calls: {len(names)}", *(f"  {name}" for name in names)]
+    return [*lines, *report(compiler.host.numbers)]

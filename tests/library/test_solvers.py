@@ -50,7 +50,7 @@ def dop853_backwards(r):
     return integrate.solve_ivp(predation, (3 * r[0], 0), r[:2] + 2, "DOP853", [2.0, 1.0], args=(r,), **TIGHT).y
 
 
-@row("brentq", is_quick=True)
+@row("brentq")
 def flight_until_an_event(r):
     def fall(t, y, gravity):
         return [y[1], -gravity - r[1] * y[1]]
@@ -86,6 +86,12 @@ def stepping_a_complex_model(r):
 def a_solution_that_blows_up(r):
     result = integrate.solve_ivp(lambda t, y: r[0] * y * y, (0, 5), [1.0])
     return result.success, result.status, result.message
+
+
+@row("brentq", gradient=False, is_quick=True)
+def time_of_an_event(r):
+    """The README's example, which the tests run, takes the gradient of a solve."""
+    return integrate.solve_ivp(lambda t, y, g: [y[1], -g], (0, 50), [0, 9], "RK23", events=lands, args=(r[0],)).t_events
 
 
 @row("solve_ivp", gradient=False)

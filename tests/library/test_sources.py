@@ -1,5 +1,6 @@
 """NumPy's and SciPy's own Python is traced, and so is a function under Numba's decorators."""
 
+import importlib
 import math
 import sys
 import types
@@ -43,7 +44,12 @@ ROWS = [
     lambda x: (scipy.linalg.toeplitz(x[:3], x[3:8]), scipy.linalg.circulant(x[:4])),
     lambda x: (np.geomspace(x[0], x[1], 4), np.pad(x, 2, "linear_ramp"), np.nanpercentile(x, 30)),
     lambda x: (np.r_[np.c_[x.reshape(3, 4), [x[0], x[1], x[2]]], np.ones((1, 5))], x[x == x.max()].squeeze()),
-    lambda x: (np.fmax.accumulate(x), np.cross(x[:3], x.reshape(4, 3), axisb=1), math.remainder(9 * x[0], x[1])),
+    lambda x: (
+        np.fmax.accumulate(x),
+        np.cross(x[:3], x.reshape(3, 4), axisb=0),
+        np.vecdot(x[:3], x.reshape(3, 4), axis=0),
+    ),
+    lambda x: (ndimage.uniform_filter(x.reshape(3, 4), 2), "NSEW"[int(3 * x[0])]),
 ]
 
 
@@ -142,3 +148,39 @@ def test_numbas_own_decorators():
     state = np.random.get_state()[1].copy()
     oracle.assert_same(ts.to_static(everything)(X), everything(X), "result")
     np.testing.assert_array_equal(np.random.get_state()[1], state)
+
+
+def test_more_of_math():
+    def each(x, y, n):
+        return math.remainder(x, y), math.modf(x), math.frexp(x), math.ldexp(y, int(n % 9)), math.isqrt(n)
+
+    static = ts.to_static(each)
+    for x in (-7.5, -0.0, 1.0, 2.5, 3.0, 5.0, 1e300, math.inf, math.nan):
+        for y, n in ((2.0, 0), (-1.0, 2**62 - 1), (0.3, 3037000499**2), (math.inf, 15), (0.0, 16), (1e308, -1)):
+            given = np.float64(x), np.float64(y), np.int64(n)
+            got, want = oracle.observe(static, given), oracle.observe(each, given)
+            assert (type(got.error), repr(got.result)) == (type(want.error), repr(want.result)), given
+    assert host_calls_of(static, *given) == []
+
+
+def test_running_extremes_skip_nan():
+    x = np.array([np.nan, 2, np.nan, 1, 3])
+    static = ts.to_static(lambda x: (np.fmax.accumulate(x), np.fmin.accumulate(x)))
+    oracle.assert_same(static(x), (np.fmax.accumulate(x), np.fmin.accumulate(x)), "result")
+
+
+def test_a_package_that_loops_over_opaque_objects_is_called_whole(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "tallies.py").write_text(
+        "import array\n"
+        "def total(x):\n"
+        "    cells = array.array('d', [0.0])\n"
+        "    for item in x:\n"
+        "        cells[0] = cells[0] * 2 + item\n"
+        "    return cells[0]\n"
+    )
+    monkeypatch.syspath_prepend(folder)
+    total = importlib.import_module("tallies").total
+    static = ts.to_static(lambda x: total(x))
+    assert static(X) == total(X)
+    assert host_calls_of(static, X) == ["total"]

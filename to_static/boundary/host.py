@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary.call_code import CallCode
-from to_static.boundary.results import new_object, stand_in, types_for
+from to_static.boundary.results import OPAQUE, new_object, stand_in, types_for
 from to_static.boundary.running import HostFunction
 from to_static.boundary.trace import current_trace
 from to_static.ir import ArrayType, Block, ConversionError, Location, Value, bind, ops
@@ -14,7 +14,7 @@ from to_static.ir.errors import IS_PLACED
 from to_static.ir.primitives import effects
 from to_static.ir.types import FLOAT64
 from to_static.tracing import HAS_ACTED, HAS_RAISED, Exporter, Objects, trace_path
-from to_static.tracing.markers import Arguments, Function, Keywords
+from to_static.tracing.markers import Arguments, Function, HostObject, Keywords
 from to_static.tracing.ownership import is_our_file, is_users_module
 from to_static.tracing.runs import hold
 
@@ -85,6 +85,9 @@ def call_on_host(
     trace.python_calls += 1
     trace.needs_objects = True
     site = call_site(name)
+    is_opaque = sample is OPAQUE or any(isinstance(item, HostObject) for item in (function, *arguments))
+    if trace.visit is not None and is_opaque and may_raise and trace.policy.gives_up and not trace.failures.active:
+        trace.visit.note_opaque_call(site, len(trace.open_loops))
 
     def failed(error: BaseException, objects: Objects) -> list[object] | None:
         if not is_caught or isinstance(error, ConversionError):

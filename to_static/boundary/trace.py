@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from to_static.boundary.running import on_run
-from to_static.boundary.trials import Trials
+from to_static.boundary.trials import Trials, Visit
 from to_static.ir import Block, ConversionError, Primitive, Value, bind, ops
 from to_static.ir.analysis.dataflow import data_sources, reachable
 from to_static.ir.primitives import control, effects
 from to_static.tracing import Keywords
-from to_static.tracing.markers import TooLong
 from to_static.tracing.runs import HELD, Run
 from to_static.tracing.trace import Policy, Trace
 
@@ -37,8 +36,7 @@ class CallTrace(Trace):
         self.trials = Trials()
         # Whether `policy.enters_libraries` has made a difference.
         self.has_entered_library = False
-        # The journal's time at which the call of another package that is open is given up.
-        self.deadline: int | None = None
+        self.visit: Visit | None = None
         # How many solvers are open that are themselves part of a gradient.
         self.solvers_begun = 0
         # The guard variables that host calls need, and how many such calls with effects have been staged.
@@ -76,8 +74,8 @@ class CallTrace(Trace):
         bind(effects.pure_host, made_after, *kept, function=on_run("forget", _forget), types=())
 
     def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Keywords) -> list[Value]:
-        if self.deadline is not None and self.journal.clock > self.deadline:
-            raise TooLong
+        if self.visit is not None:
+            self.visit.note_time(self.journal.clock)
         if primitive is control.grad:
             self._require_early_reads_to_hold()
         if primitive.may_raise and (results := self.failures.intercept(primitive, operands, attributes)) is not None:

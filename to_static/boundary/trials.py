@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from to_static.tracing.markers import TraceAgain
 from to_static.tracing.trace import Policy
 
+# Of the journal's clock: several seconds of tracing.
+_MOST_STEPS = 16_000
+_MOST_OPAQUE_CALLS, _MOST_IN_LOOPS = 6, 2
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -28,3 +32,30 @@ class Trials(list[Trial]):
             policy.on_host |= trial.keys
             policy.reasons.update(dict.fromkeys(trial.keys, reason))
         return TraceAgain()
+
+
+class GivenUp(BaseException):
+    """Ends a visit, and says why. With `is_guess` it is tried again if the program cannot do without it."""
+
+    def __init__(self, reason: str, is_guess: bool) -> None:
+        super().__init__(reason)
+        self.is_guess = is_guess
+
+
+class Visit:
+    """The outermost open call of another package's function, if Python could run that whole."""
+
+    def __init__(self, start: int, loops: int) -> None:
+        self.start, self.loops = start, loops
+        # For each place that calls the host on opaque objects, whether it is in a loop.
+        self.sites: dict[Hashable, bool] = {}
+
+    def note_time(self, now: int) -> None:
+        if now - self.start > _MOST_STEPS:
+            raise GivenUp("its source takes too long to trace", False)
+
+    def note_opaque_call(self, site: Hashable, loops: int) -> None:
+        """Each costs many times what Python takes for the same step."""
+        self.sites[site] = loops > self.loops
+        if len(self.sites) > _MOST_OPAQUE_CALLS or sum(self.sites.values()) > _MOST_IN_LOOPS:
+            raise GivenUp("it works on objects that only Python has", True)

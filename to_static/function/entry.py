@@ -131,6 +131,8 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
                 base.on_host |= package
                 reason = f"its source does not compile{_place_of(error)}: {located.cause}"
                 base.reasons.update({key: reason for key in package if key not in base.reasons})
+            elif base.given_up and base.gives_up:
+                base.on_host, base.gives_up, first_error = base.on_host - base.given_up, False, None
             elif is_ambitious and not base.is_plain and not is_too_large:
                 base.is_plain, base.recursive, base.shared = True, set(), set()
             elif trace.catches_at_run_time and not base.uncatchable:
@@ -150,7 +152,8 @@ def trace_call(call: Call, policy: Policy, finish: Callable[[Traced], T]) -> T:
 
 
 def _copy_of(policy: Policy) -> Policy:
-    return dataclasses.replace(policy, on_host=set(policy.on_host), moving_attributes=set(policy.moving_attributes))
+    own = {name: set(getattr(policy, name)) for name in ("on_host", "given_up", "moving_attributes")}
+    return dataclasses.replace(policy, **own)  # type: ignore[arg-type]
 
 
 def _first_attempt(base: Policy) -> Policy:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.ir import FLOAT64, Constant, Value, ops
+from to_static.ir import FLOAT64, INT64, Constant, Value, ops
 from to_static.numpy_api import python_cmath
 from to_static.numpy_api.arguments.conversion import index_of
 from to_static.numpy_api.arguments.kinds import Number
@@ -134,5 +134,40 @@ def _isclose(a: Number, b: Number, *, rel_tol: Number = 1e-9, abs_tol: Number = 
     return scalar(ops.eq(x, y) | ((gap <= allowed) & (gap < np.inf)), True)
 
 
+def _remainder(x: Value, y: Value) -> Value:
+    """The nearer of the two remainders, and of two that are as near, the one whose quotient is even."""
+    size, step = ops.abs(x), ops.abs(y)
+    above = ops.elementwise("fmod", size, step)
+    is_odd = ops.elementwise("fmod", size, 2 * step) >= step
+    nearest = ops.where((above > step - above) | (ops.eq(above, step - above) & is_odd), above - step, above)
+    return ops.elementwise("copysign", Constant(1.0), x) * nearest
+
+
+def _modf(x: Number) -> tuple[Number, Number]:
+    fraction, whole = ufuncs.UFUNCS["modf"](_real(x))
+    return scalar(fraction, True), scalar(whole, True)
+
+
+def _frexp(x: Number) -> tuple[Number, Number]:
+    fraction, exponent = ufuncs.compute(np.frexp, [_real(x)])
+    return scalar(fraction, True), scalar(ops.where(ops.is_finite(fraction), ops.cast(exponent, INT64), 0), True)
+
+
+def _ldexp(x: Number, exponent: Number) -> Number:
+    if not issubclass(type_of(exponent), int):
+        raise TypeError("Expected an int as second argument to ldexp.")
+    power = ops.as_value(index_of(exponent))
+    return _checked(lambda value: ufuncs.compute(np.ldexp, [value, power]), OverflowError)(x)
+
+
+def _isqrt(n: Number) -> Number:
+    ops.check((whole := ops.as_value(index_of(n))) >= 0, ValueError, "isqrt() argument must be nonnegative")
+    # Rounding can only make it one too large.
+    root = ops.cast(ops.elementwise("sqrt", ops.cast(whole, FLOAT64)), INT64)
+    return scalar(ops.where(root * root > whole, root - 1, root), True)
+
+
+FUNCTIONS.update({math.remainder: _checked(_remainder, None), math.modf: _modf, math.isqrt: _isqrt})
+FUNCTIONS.update({math.frexp: _frexp, math.ldexp: _ldexp})
 FUNCTIONS.update({math.log: _log, math.pow: _pow, math.hypot: _hypot, math.gcd: _gcd, math.isclose: _isclose})
 FUNCTIONS.update({math.lgamma: _gamma("gammaln"), math.gamma: _gamma("gamma"), math.trunc: _trunc})

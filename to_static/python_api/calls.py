@@ -15,22 +15,19 @@ import numpy as np
 from to_static import rewrite
 from to_static.autograd import tape
 from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, foreign
-from to_static.boundary.trials import Trial, Trials
 from to_static.ir import ConversionError, Location
 from to_static.numpy_api.arguments.conversion import holds_staged
-from to_static.python_api import unrewritten
+from to_static.python_api import packages, unrewritten
 from to_static.python_api.language import attributes, generators, machines, recursion
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, sources, ways, wrappers
-from to_static.tracing import StandIn, markers, ownership, settle
+from to_static.tracing import ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
-from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function, package_of
+from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function
 from to_static.values.containers.families import require_followed
 from to_static.values.objects_in_pools import instance_row
 
 _CONTEXT_HELPER = contextlib.contextmanager(lambda: None).__code__  # type: ignore[arg-type,misc,return-value]
-# Another package's function that has taken so many of the journal's steps, several seconds' worth, is left to Python.
-_MOST_STEPS_IN_A_PACKAGE = 16_000
 _CACHED = functools._lru_cache_wrapper
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -91,7 +88,7 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         managers = contextlib.nullcontext, contextlib.suppress, np.errstate
         if ownership.is_untraced_class(function) or function in managers:
             return function(*arguments, **keywords)
-        if _is_plain_named_tuple(function):
+        if _is_plain_named_tuple(function) or (not keywords and _looks_up_a_member(function, *arguments)):
             return function(*arguments, **keywords)
         if is_users_class(function) and not issubclass(function, enum.Enum):
             make = functools.partial(_instantiate, function, arguments, keywords)
@@ -103,6 +100,11 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
 def _is_plain_named_tuple(cls: Any) -> bool:
     is_generated = inspect.isfunction(cls.__new__) and ownership.module_of(cls.__new__).startswith("namedtuple_")
     return is_generated and cls.__init__ is tuple.__init__ and not is_users_class(cls)
+
+
+def _looks_up_a_member(cls: Any, *given: object) -> bool:
+    is_known = issubclass(cls, enum.Enum) and len(given) == 1 and isinstance(given[0], str | int | enum.Enum)
+    return is_known and not is_users_function(cls._missing_.__func__)
 
 
 def _wrapped_by(function: Any) -> types.FunctionType:
@@ -145,61 +147,18 @@ def trace_into(function: types.FunctionType, /, *arguments: object, **keywords: 
     if not (rewrite.is_rewritten(code) or is_our_file(code.co_filename) or ownership.is_numerical_source(function)):
         trace.outside.guard_code(function)
     trace.outside.may_defer_list = False
-    trials, deadline = trace.trials, trace.deadline
-    if deadline is None and _is_of_a_package(function) and _python_could_take(arguments, keywords):
-        trace.deadline = trace.journal.clock + _MOST_STEPS_IN_A_PACKAGE
-    if trials and is_users_function(function) and not is_our_file(code.co_filename):
-        trace.trials = Trials()
-    try:
+    with packages.entering(function, arguments, keywords):
         prepared = _prepared(
             function, next((name for name in (rewrite.RECEIVER, rewrite.CONSUMER) if name in keywords), "")
         )
         if inspect.isgeneratorfunction(prepared) and machines.is_wanted(function):
             return machines.machine_of(function, prepared, arguments, keywords)
         result = trace.part(recursion.Calls).make(function, prepared, arguments, keywords)
-    except markers.TooLong:
-        if deadline is not None:
-            raise
-        raise Trials([*trials[:1]] or [Trial(frozenset([code]))]).failure(
-            trace.policy, "its source takes too long to trace"
-        ) from None
-    except ConversionError as error:
-        # The outermost function of another package counts, unless the user's own code failed further in.
-        if not is_our_file(code.co_filename) and not ownership.is_numerical_source(function):
-            if ownership.is_installed(function, trace.package):
-                left_to_host = {code, *_classes_of(function, arguments)}
-                vars(error)["in_package"] = vars(error).get("in_package", True) and left_to_host
-            else:
-                vars(error).setdefault("in_package", False)
-        raise
-    finally:
-        trace.trials, trace.deadline = trials, deadline
     if isinstance(result, types.GeneratorType):
         trace.heap.born(result)
         if code.co_flags & inspect.CO_GENERATOR:
             generators.note_generator(function, result, arguments, keywords)
     return result
-
-
-def _is_of_a_package(function: types.FunctionType) -> bool:
-    """Whether it is another package's, and the host could be given it."""
-    code, trace = function.__code__, current_trace()
-    is_hostable = not trace.trials[0].allows_calls if trace.trials else not ownership.is_numerical_source(function)
-    is_foreign = not rewrite.is_rewritten(code) and not is_our_file(code.co_filename)
-    return is_hostable and is_foreign and ownership.is_installed(function, trace.package)
-
-
-def _python_could_take(arguments: tuple[object, ...], keywords: Keywords) -> bool:
-    """Whether nothing but time would be lost if a call with these were left to the host."""
-    plain = StandIn | int | float | complex | np.generic | str | tuple | None
-    is_plain = all(isinstance(item, plain) for item in foreign.nested((*arguments, *keywords.values())))
-    return is_plain and not tape.mode.follows_arrays and not current_trace().policy.stands_alone
-
-
-def _classes_of(method: types.FunctionType, arguments: tuple[object, ...]) -> list[type]:
-    """A method can run on the host only if the host made its instance."""
-    kinds = [item if isinstance(item, type) else type(item) for item in arguments[:1]]
-    return [kind for kind in kinds if package_of(kind) == package_of(method)]
 
 
 def _prepared(function: types.FunctionType, pushed_to: str) -> Function:

@@ -75,10 +75,6 @@ class TraceAgain(BaseException):
     """The trace has found that it should have begun otherwise, and has changed its policy to say so."""
 
 
-class TooLong(BaseException):
-    """Another package's function has used up the steps that it may take to trace."""
-
-
 class Staged:
     """A stand-in for a value that only the run knows. Python must not take a decision on one."""
 

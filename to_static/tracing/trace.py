@@ -48,6 +48,9 @@ class Policy:
     on_host: set[Hashable] = field(default_factory=set)
     # Why, for some of those.
     reasons: dict[Hashable, str] = field(default_factory=dict)
+    # Those that were left only because Python was thought to be quicker, and whether any may be.
+    given_up: set[Hashable] = field(default_factory=set)
+    gives_up: bool = True
     # Compiles a function that a library is given, for the same backend.
     compile: Callable[[Program], Any] = Interpreter
     # Whether the source of NumPy and SciPy is traced at all.

@@ -108,26 +108,20 @@ def _site(op: Operation) -> crossing.Site:
     return crossing.Site(_placed(function, op.location), [x.type for x in operands], [x.type for x in op.results])
 
 
-def _described(op: Operation) -> str:
-    function = op.attributes.get("function")
-    where = f" at {op.location.file}:{op.location.line}" if op.location else ""
-    return getattr(function, "description", None) or f"{op.label()}{where}: it has no native code"
-
-
-class HostCalls(functools.partial[object]):
+def host_callable(operations: Iterable[Operation]) -> Callable[[int, int, int], object]:
     """What the run calls, with the position of one of these operations."""
+    return crossing.host_callable(list(map(_site, operations)))
 
-    names: list[str]
 
-    def __new__(cls, operations: Iterable[Operation]) -> "HostCalls":
-        self = super().__new__(cls, crossing.host_callable(list(map(_site, operations))))
-        calls = (op for op in operations if op.primitive is not effects.check and not effects.only_raises(op))
-        self.names = list(
-            filter(
-                None,
-                dict.fromkeys(
-                    _described(op) for op in calls if not getattr(op.attributes.get("function"), "is_rare", False)
-                ),
+def report(operations: Iterable[Operation]) -> list[str]:
+    usual, rare = dict[str, None](), dict[str, None]()
+    for op in operations:
+        if op.primitive is not effects.check:
+            function, where = (
+                op.attributes.get("function"),
+                op.location and f" at {op.location.file}:{op.location.line}",
             )
-        )
-        return self
+            line = getattr(function, "description", f"{op.label()}{where or ''}: it has no native code")
+            (rare if getattr(function, "is_rare", False) or effects.only_raises(op) else usual)[line] = None
+    groups = {"Host calls": usual, "Calls made only to warn or to handle an exception": list(filter(None, rare))}
+    return [line for title, calls in groups.items() for line in (f"{title}: {len(calls)}", *(f"  {x}" for x in calls))]

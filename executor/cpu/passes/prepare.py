@@ -124,6 +124,7 @@ class _Prepare(Replay):
                 return function(*regrouped(types, arrays))
 
             with_lists.__name__ = function.__name__
+            vars(with_lists).update({key: item for key, item in vars(function).items() if key != "on_copies"})
             arrays = [part for value in operands for part in _packed(value)]
             return self.builder.add(op.primitive, arrays, {**op.attributes, "function": with_lists})
         return super().operation(op, operands)

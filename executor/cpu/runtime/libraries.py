@@ -127,7 +127,7 @@ def python_callable(
     library: jit.Library,
     inputs: Sequence[ArrayType],
     outputs: Sequence[ArrayType],
-    host: Callable[[int, int, int], None],
+    host: Callable[[int, int, int], object],
     releases_gil: bool,
 ) -> Executable:
     """A built-in function that runs the library's `program`. The plan's layout is described at `ts_enter`."""

@@ -19,6 +19,7 @@ from to_static.values import StagedArray, array_or_scalar, new_array
 
 _MODES = {np.add: "add", np.multiply: "mul", np.maximum: "maximum", np.minimum: "minimum"}
 _LOGICAL = {np.logical_or: "maximum", np.logical_and: "minimum"}
+_SKIPPING_NAN = {np.fmax: (np.maximum, -np.inf), np.fmin: (np.minimum, np.inf)}
 
 
 def _accumulated(ufunc: np.ufunc, a: Operand, dtype: DType) -> tuple[Value, str]:
@@ -59,6 +60,13 @@ def reduce(
 
 
 def accumulate(ufunc: np.ufunc, a: Operand, /, axis: Axes = 0, dtype: DType = None) -> StagedArray:
+    if ufunc in _SKIPPING_NAN and (x := value_of(a, dtype)).dtype.kind in "iuf":
+        plain, least = _SKIPPING_NAN[ufunc]
+        running = accumulate(
+            plain, new_array(ops.where(ops.isnan(x), least, x) if x.dtype.kind == "f" else x), axis
+        ).value
+        is_begun = accumulate(np.logical_or, new_array(ops.eq(x, x)), axis).value
+        return new_array(ops.where(is_begun, running, x), is_ordered(a))
     x, mode = _accumulated(ufunc, a, dtype)
     if len(axes := axes_of(axis, x.ndim)) != 1:
         raise ValueError("accumulate does not allow multiple axes")

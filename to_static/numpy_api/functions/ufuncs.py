@@ -119,7 +119,8 @@ def _kinds(item: object) -> list[Any]:
 
 
 def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: DType = None, casting: str = "same_kind") -> set[Any]:
-    signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
+    is_class = dtype is None or (isinstance(dtype, type) and issubclass(dtype, np.dtype))
+    signature = (None,) * ufunc.nin + (dtype if is_class else np.dtype(dtype),) * ufunc.nout
     loops = set()
     for kinds in itertools.product(*map(_kinds, operands)):
         if all(isinstance(kind, type) for kind in kinds) and dtype is None:
@@ -204,12 +205,17 @@ def overridden(ufunc: np.ufunc, method: str, inputs: Arguments, options: dict[st
 
 
 def apply(ufunc: np.ufunc, *inputs: object, out: object = None, **options: Any) -> Any:
+    if out is ... and ufunc.nout == 1 and np.lib.NumpyVersion(np.__version__) >= "2.3.0":
+        return as_array(apply(ufunc, *inputs, **options))
     require(ufunc.nin <= len(inputs) <= ufunc.nargs and (out is None or len(inputs) == ufunc.nin))
     inputs, outs = inputs[: ufunc.nin], inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     outs = outs if any(item is not None for item in outs) else ()
     result = overridden(ufunc, "__call__", inputs, options | ({"out": outs} if outs else {}))
     if result is not NotImplemented:
         return result
+    if ufunc.__name__ == "vecdot" and "axis" in options and not outs:
+        axis = options.pop("axis")
+        inputs = tuple(np.moveaxis(as_array(item), axis, -1) for item in inputs)  # type: ignore[type-var]
     takes = {"where", *_OPTIONS} if ufunc.signature is None else _OPTIONS
     # NumPy has rules of its own for how strictly a Python number is cast.
     is_strict = options.get("casting", "unsafe") not in ("same_kind", "unsafe") and any(map(is_number, inputs))

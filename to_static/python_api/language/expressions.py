@@ -21,7 +21,19 @@ from to_static.python_api.language import attributes, containers, dict_methods, 
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import branch, is_users_class, package_of, settle
-from to_static.tracing.markers import Choice, Dead, Deferred, Function, HostObject, Staged, Thunk, type_of, without
+from to_static.tracing.forms import MAX_OPTIONS
+from to_static.tracing.markers import (
+    Choice,
+    Dead,
+    Deferred,
+    Function,
+    HostObject,
+    Staged,
+    Thunk,
+    choice,
+    type_of,
+    without,
+)
 from to_static.tracing.scalars import StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import Flat, StagedArray, require_tracked
 from to_static.values.arrays.encoded import Encoded
@@ -325,6 +337,9 @@ def _get_item(owner: Any, key: object) -> object:
         return keyed.call_method(owner, "__getitem__", [key], {})
     if isinstance(owner, list | tuple) and not attributes.is_outside(owner):
         return containers.get_item(owner, key)
+    if type(owner) is str and isinstance(key, StandIn) and len(owner) <= MAX_OPTIONS:
+        position = ops.checked_index(index_of(key), len(owner), "string index out of range")
+        return choice(ops.as_value(position), dict(enumerate(owner)))
     if isinstance(owner, Tensor) or owner is np.s_:
         return owner[key]
     if isinstance(owner, range | StagedRange) and not isinstance(key, slice):

@@ -85,6 +85,10 @@ def _correlate_lines(given: Any, weights: Any, axis: int, output: Any, mode: int
     return None
 
 
+def _average_lines(given: Any, size: int, axis: int, output: Any, mode: int, value: Any, origin: int) -> Any:
+    return _correlate_lines(given, np.full(size, 1 / size), axis, output, mode, value, origin)
+
+
 def _folded(positions: Any, size: int, extension: str) -> Any:
     if extension == "wrap":
         return positions % size
@@ -159,6 +163,14 @@ def _circulant(c: Any) -> Any:
     return column[steps[:, None] - steps] if column.ndim == 1 else NotImplemented
 
 
+class _Broadcast:
+    """NumPy's own Python asks it only for the shape."""
+
+    def __init__(self, *items: Any) -> None:
+        first = np.broadcast_arrays(*items)[0]
+        self.shape, self.size, self.ndim = first.shape, first.size, first.ndim
+
+
 class _Converter:
     """For plain arrays and numbers, which need no wrapping."""
 
@@ -191,6 +203,8 @@ TWINS: dict[str, Function] = {
     "function slartg": _single_rotation,
     "function clartg": _single_complex_rotation,
     "scipy.signal._sigtools._linear_filter": _linear_filter,
+    "scipy.ndimage._nd_image.uniform_filter1d": _average_lines,
+    "numpy.broadcast": _Broadcast,
     "scipy.ndimage._nd_image.correlate1d": _correlate_lines,
     **{f"scipy.spatial._distance_pybind.cdist_{name}": functools.partial(_distances, name) for name in _METRICS},
     **{f"scipy.spatial._distance_pybind.pdist_{name}": functools.partial(_pair_distances, name) for name in _METRICS},

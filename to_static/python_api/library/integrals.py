@@ -12,6 +12,8 @@ import numpy as np
 from to_static.boundary import call_on_host, current_trace
 from to_static.executor.cpu.runtime.crossing import of_one_number
 from to_static.ir import FLOAT64, ArrayType, Block, ConversionError, Value, ops
+from to_static.ir.primitives import effects
+from to_static.ir.primitives import elementwise as each
 from to_static.ir.types import BOOL
 from to_static.python_api.library import callbacks
 from to_static.python_api.library.implicit import Piece, attached
@@ -21,6 +23,7 @@ Scalar = Callable[[Value], Value]
 # An input with more numbers than this has all their integrals taken together.
 _MOST_SEPARATE = 16
 _ODD_FRACTION = 1 / math.e
+_ROUNDING = each.floor, each.ceil, each.trunc, each.rint, each.sign, each.mod, each.fmod, each.floordiv, each.copysign
 _WHY = "its core is compiled code; the function that it is given is compiled"
 
 
@@ -101,12 +104,11 @@ def _or_nan(function: Callable[[float], float], x: float) -> float:
 
 def _may_jump(piece: Piece) -> bool:
     """Whether it decides anything by a float, or rounds one."""
-    rounding = "floor", "ceil", "trunc", "rint", "sign", "mod", "remainder", "fmod", "floor_divide", "copysign"
-    checked = {op.operands[0] for op in piece.block.walk() if op.primitive.name == "check"}
+    checked = {op.operands[0] for op in piece.block.walk() if op.primitive is effects.check}
     for op in piece.block.walk():
         takes_float = any(operand.dtype.kind == "f" for operand in op.operands) and op.primitive.elementwise
         gives_whole = any(x.dtype.kind in "iu" or (x.dtype == BOOL and x not in checked) for x in op.results)
-        if takes_float and (gives_whole or op.primitive.name in rounding):
+        if takes_float and (gives_whole or op.primitive in _ROUNDING):
             return True
     return False
 

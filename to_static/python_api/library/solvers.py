@@ -71,8 +71,6 @@ def _changed(item: object, change: Callable[[Value], Value], name: str) -> Any:
             try:
                 return family_of(item).like(item, change(item.value))
             except ConversionError:
-                if __import__("os").environ.get("TO_STATIC_WHY"):
-                    __import__("traceback").print_exc()
                 attempt.undo()
         # Newton's steps, which are traced, come to the same gradient.
         return item if name == "newton" else family_of(item).like(item, implicit.without_gradient(item.value, name))

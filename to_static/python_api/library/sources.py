@@ -134,8 +134,6 @@ def _is_by_statement(error: BaseException) -> bool:
 
 
 def _reason(error: BaseException) -> str:
-    if os.environ.get("TO_STATIC_WHY"):
-        traceback.print_exception(error, limit=-int(os.environ["TO_STATIC_WHY"]))
     where = next((f" at {os.path.basename(at.file)}:{at.line}" for at in user_locations(error.__traceback__)[::-1]), "")
     cause = error.cause if isinstance(error, ConversionError) else f"tracing raised {type(error).__name__}"
     return f"its source does not compile{where}: {cause}"

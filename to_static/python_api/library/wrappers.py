@@ -57,7 +57,7 @@ def _by_numba(function: Any, arguments: Arguments, keywords: Keywords) -> object
         return function(*arguments, **keywords)
 
     call.__name__ = function.__name__
-    return foreign.call_each(call, arguments, keywords)
+    return settle(lambda *items: foreign.call(call, items, keywords, why="it is left to Numba"), *arguments)
 
 
 def before_global_draw() -> None:
