@@ -278,12 +278,97 @@ def test_errors_are_scipys(function):
     assert (type(got.error), str(got.error)) == (type(want.error), str(want.error))
 
 
+def slope(function, x):
+    return ts.value_and_grad(function)(x)[1]
+
+
+def dosed(start, rate, until, **options):
+    return integrate.solve_ivp(
+        lambda t, y: -rate * y + (1.0 if t < until else 0.0), (0, 2), [start], "RK23", **options
+    ).y[0, -1]
+
+
+def test_a_jump_in_an_ode_that_stays_has_a_gradient():
+    assert slope(lambda start: dosed(start, 1.0, 1.0, **TIGHT), 0.5) == pytest.approx(math.exp(-2), rel=1e-4)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda until: dosed(0.5, 1.0, until),
+        lambda start: integrate.solve_ivp(lambda t, y: [1.0 if y[0] < 2 else 3.0], (0, 2), [start]).y[0, -1],
+    ],
+)
+def test_the_gradient_of_a_moving_jump_is_refused(function):
+    with pytest.raises(ts.ConversionError, match="jumps at a point that moves") as caught:
+        slope(function, 1.0)
+    assert caught.value.location.file == __file__
+
+
+@pytest.mark.sweep
+def test_the_gradient_at_rest_needs_short_steps():
+    def driven(force, **options):
+        return integrate.solve_ivp(lambda t, y: force - 3 * y, (0, 5), [0], **options).y[0, -1]
+
+    with pytest.raises(ts.ConversionError, match="at rest"):
+        slope(driven, 0.0)
+    assert slope(lambda force: driven(force, max_step=0.3), 0.0) == pytest.approx(1 / 3, rel=1e-4)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    "field",
+    [
+        lambda t, y, k: [y[1], -k * max(y[0], 0.0) - np.clip(y[0], -0.3, 0.3)],
+        lambda t, y, k: [y[1], -y[0] - k * np.abs(y[1]) * y[1] - np.maximum(y[0], 0)],
+        lambda t, y, k: -np.array([k, 2 * k, 0.2])[np.searchsorted([1.0, 2.0], t)] * y,
+    ],
+)
+def test_kinks_do_not_spoil_the_gradient_of_an_ode(field):
+    def end(k):
+        return integrate.solve_ivp(field, (0, 9), [1.0, 0.0], args=(k,), **TIGHT).y[0, -1]
+
+    assert slope(end, 0.5) == pytest.approx((end(0.501) - end(0.499)) / 0.002, rel=1e-3)
+
+
+def split_at_its_jump(a):
+    return sum(integrate.quad(lambda x: x if x < a else 3 * x, *ends)[0] for ends in ((0, a), (a, 5)))
+
+
+LAPLACIAN = 2 * np.eye(3) - np.eye(3, k=1) - np.eye(3, k=-1)
+SLOW = pytest.mark.sweep
+
+
+@pytest.mark.parametrize(
+    ("function", "want"),
+    [
+        (split_at_its_jump, -4),
+        (lambda m: integrate.quad(lambda x: np.exp(-1e4 * (x - m) ** 2) * x, 1, 3)[0], math.sqrt(math.pi) / 100),
+        (lambda a: optimize.newton(lambda x: x * x - 2 * a, 2.0, lambda x: 2 * x, disp=False), 0.5),
+        pytest.param(lambda a: optimize.minimize(lambda x: (x[0] + x[1] - a) ** 2 + a, np.zeros(2)).fun, 1, marks=SLOW),
+        pytest.param(lambda a: linalg.lsqr(LAPLACIAN, np.array([a, 2, 2]))[0][0], 0.75, marks=SLOW),
+        pytest.param(lambda a: linalg.cg(np.diag([1.0, 4.0]), np.array([1, a]))[0][1], 0.25, marks=SLOW),
+    ],
+)
+def test_slopes_at_awkward_points(function, want):
+    assert slope(function, 2.0) == pytest.approx(want, rel=1e-5)
+
+
+def test_a_large_parameter_hides_no_jump_from_quad():
+    def area(p):
+        return integrate.quad(lambda t: p[0] * np.exp(-t / 20) + (t < p[1]), 0, 10, points=[p[1]])[0]
+
+    with pytest.raises(ts.ConversionError, match="jumps"):
+        slope(area, np.array([100.0, 3.0]))
+
+
 def test_the_second_derivative_of_a_root():
     def root(a):
         return optimize.brentq(lambda x: x**3 - a, 0, 5)
 
-    slope = ts.value_and_grad(root)
-    assert ts.value_and_grad(lambda a: slope(a)[1])(2.0)[1] == pytest.approx(-2 / 9 * 2 ** (-5 / 3))
+    first = ts.value_and_grad(root)
+    assert slope(lambda a: first(a)[1], 2.0) == pytest.approx(-2 / 9 * 2 ** (-5 / 3))
 
 
 def test_explain_gives_the_users_line_and_the_reason():

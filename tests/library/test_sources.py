@@ -127,6 +127,23 @@ def test_a_function_under_njit_is_traced(monkeypatch):
     np.testing.assert_allclose(gradient, 2 * X)
 
 
+def test_arithmetic_under_njit_is_numbas():
+    """The values are those that Numba 0.68 gives."""
+
+    def mixed(small, single, x):
+        total = 0
+        for item in small:
+            total += item
+        return total, small[0] * small[1], single + 0.1, math.log(x - 1), 1 / x
+
+    members = {"__module__": "numba.core.registry", "py_func": staticmethod(mixed), "_can_compile": True}
+    jitted = type("CPUDispatcher", (), {**members, "__call__": None})()
+    static, small = ts.to_static(lambda *given: jitted(*given)), np.full(5, 100, np.uint8)
+    oracle.assert_same(static(small, np.float32(1), np.float64(1)), (500, 10000, 1.1, -math.inf, 1.0), "result")
+    with pytest.raises(ZeroDivisionError):
+        static(small, np.float32(1), np.float64(0))
+
+
 def test_numbas_own_decorators():
     numba = pytest.importorskip("numba")
 

@@ -191,6 +191,8 @@ METHODS = [
     for name, member in vars(np.ndarray).items()
     if callable(member) and not name.startswith("_") and hasattr(StagedArray, name)
 ]
+# It is refused, except in NumPy's and SciPy's own source.
+METHODS.remove("setflags")
 
 
 @pytest.mark.parametrize("name", METHODS)

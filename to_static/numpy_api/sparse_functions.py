@@ -190,6 +190,8 @@ def _spsolve(real: Function, A: object, b: object) -> object:
     if matrix.layout not in ("csr", "csc"):
         category = sys.modules["scipy.sparse"].SparseEfficiencyWarning
         call_on_host(warnings.warn, ("spsolve requires A be CSC or CSR matrix format", category), {}, name="warn")
+    else:
+        matrix.note_merged()
     held = matrix.as_held(dtype) if matrix.zeros is None else ops.SparseMatrix("coo", *matrix.all_entries(dtype))
     return new_array(held.solve(ops.cast(right, dtype)), ordered=False)
 

@@ -62,12 +62,14 @@ def method(names: str, table: dict[str, Function] = METHODS) -> Callable[[Method
 
 def _array(name: str, a: StagedSparse) -> StagedArray:
     require(a.structure >= Structure.SAME and name in (fields := FIELDS[a.layout]))
+    a.require_as_scipy_has_it()
     return (a.stored, *a.positions)[fields.index(name)]
 
 
 @method("data", PROPERTIES)
 def _data(a: StagedSparse) -> StagedArray:
     require(a.structure >= Structure.SAME)
+    a.require_as_scipy_has_it()
     return _exposed(a)
 
 
@@ -203,6 +205,7 @@ method("trace")(lambda a, offset=0: call_numpy(np.sum, _diagonal(a, offset)))
 def _sum(a: StagedSparse, axis: object = None) -> object:
     values, *positions = a.all_entries(tried(example(a).sum, along := known(axis)).dtype)
     if along is None:
+        a.note_merged()
         return scalar(ops.reduce_sum(values))
     require(type(along) is int)
     kept = (along + 1) % 2  # type: ignore[operator]

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from to_static.boundary import current_trace, foreign
-from to_static.ir import Value, ops
+from to_static.ir import ConversionError, Value, ops
 from to_static.ir.types import DTYPE_NAMES
 from to_static.tracing import Exporter, Family, Function, Maker, Parts, Slot, Staged, family, number_value, scalar
 from to_static.tracing.forms import Composite
@@ -69,6 +69,13 @@ def _empty(cls: type) -> object:
     return cls((1, 1))
 
 
+def _rearranged(_: str) -> ConversionError:
+    cause = "SciPy's `sum` or `spsolve` sorts and merges the entries of this matrix in place, and they are read here"
+    return ConversionError(
+        cause, "Read them before that call, or call `sum_duplicates()` before passing the matrix in."
+    )
+
+
 class StagedSparse(Staged):
     """`zeros` are entries that SciPy has dropped for being zero. They still have gradients."""
 
@@ -85,6 +92,7 @@ class StagedSparse(Staged):
         self.layout = str(format_of(kind))
         # Whether it stands for another, whose attributes a change to this one's would not reach.
         self.is_borrowed = False
+        self.is_merged = False
 
     def witness(self) -> Value:
         return self.stored.value
@@ -110,6 +118,17 @@ class StagedSparse(Staged):
         positions = ops.reshape(first, ops.shape(values)), ops.reshape(second, [ops.settled(length)])
         values = values if dtype is None else ops.cast(values, dtype)
         return ops.SparseMatrix(self.layout if self.layout in FIELDS else "coo", values, *positions)
+
+    def note_merged(self) -> None:
+        """SciPy has sorted and merged its entries in place, which we do not."""
+        self.is_merged = True
+
+    def require_as_scipy_has_it(self) -> None:
+        if self.is_merged and self.structure is Structure.SAME:
+            _, rows, columns = self.entries()
+            places = columns * self.sizes[0] + rows if self.layout == "csc" else rows * self.sizes[1] + columns
+            is_next = (places > ops.roll(places, 1, 0)) | ops.eq(ops.iota(ops.dim(places, 0)), 0)
+            ops.check(ops.reduce("minimum", is_next), _rearranged, "")
 
     def entries(self) -> ops.Entries:
         return self.as_held().entries()

@@ -15,7 +15,7 @@ from to_static.numpy_api.arguments.shapes import axis_of, new_shape, shape_of, w
 from to_static.numpy_api.functions.indexing import get_item, set_item, set_repeating, stored_value
 from to_static.numpy_api.functions.manipulation import broadcast_to, expand_dims, moveaxis, ravel, reshape
 from to_static.numpy_api.functions.registry import implements, require
-from to_static.tracing import scalar
+from to_static.tracing import scalar, settle
 from to_static.values import Flat, Items, StagedArray, array_or_scalar, items_of, iteration, new_array
 from to_static.values.arrays import layouts
 from to_static.values.containers import lists
@@ -51,7 +51,11 @@ def _join(
     if (items := items_of(arrays)) is not None:
         ops.check(lists.length(arrays) > 0, ValueError, empty)
         chosen = _checked_dtype(items, dtype)
-        column = lists.column_of(arrays, lambda item: value_of(prepare(item), chosen))
+
+        def converted(item: object) -> object:
+            return new_array(value_of(prepare(item), chosen))
+
+        column = lists.column_of(arrays, lambda item: value_of(settle(converted, item)))
         axis = axis_of(axis_for(column.ndim), column.ndim)
         return new_array(ops.list_concat(column, lists.length(arrays), axis))
     if not isinstance(arrays, list | tuple | StagedArray):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from to_static.boundary import call_on_host, current_trace
 from to_static.ir import FLOAT64, INT64, Value, bind, ops
 from to_static.ir.primitives import linalg as primitives
 from to_static.numpy_api.arguments.conversion import as_array, concrete, value_of
@@ -138,7 +139,17 @@ def solve_triangular(
 @implements_scipy("linalg.cholesky")
 def cholesky(a: Operand, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> StagedArray:
     x = _square(_operands(a, check_finite=check_finite, overwrites=overwrite_a)[0], allows_batch=True)
-    return _array(ops.cholesky(x) if concrete(lower) else ops.cholesky(ops.adjoint(x), upper=True))
+    if current_trace().policy.stands_alone:
+        return _array(ops.cholesky(x) if concrete(lower) else ops.cholesky(ops.adjoint(x), upper=True))
+    factor = bind(primitives.cholesky, x if concrete(lower) else ops.adjoint(x), quiet=True)
+    # A failure leaves NaN, and SciPy then says at which minor.
+    real, given = sys.modules["scipy.linalg"].cholesky, (new_array(x), concrete(lower), False, False)
+    branch(
+        ops.reduce("maximum", ops.isnan(factor)),
+        lambda: call_on_host(real, given, {}, name="except", pure=True),
+        lambda: None,
+    )
+    return _array(factor if concrete(lower) else ops.adjoint(factor))
 
 
 @implements_scipy("linalg.cho_factor")

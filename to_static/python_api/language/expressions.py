@@ -17,7 +17,7 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.functions import indexing
 from to_static.numpy_api.methods import defers_to, is_operand
-from to_static.python_api.language import attributes, containers, dict_methods, keyed, prelude, text
+from to_static.python_api.language import attributes, containers, dict_methods, jitted, keyed, prelude, text
 from to_static.tensor.functions import methods as tensor_methods
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import branch, is_users_class, package_of, settle
@@ -75,6 +75,7 @@ def _by_users_methods(name: str, left: object, right: object) -> object:
 
 
 def binary(name: str, left: object, right: object) -> object:
+    left, right = jitted.operands(name, left, right)
     if type(left) in _PLAIN and type(right) in _PLAIN:
         return arithmetic.python_operator(name)(left, right)
     if isinstance(left, Choice) or isinstance(right, Choice):

@@ -2,17 +2,17 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from to_static.autograd.reverse.custom import WithoutEffects, with_backward
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.boundary import current_trace, traced
 from to_static.boundary.running import HostFunction
-from to_static.ir import Block, Constant, ConversionError, ListType, RefType, Value, bind, ops
+from to_static.ir import FLOAT64, Block, Constant, ConversionError, ListType, Location, RefType, Value, bind, ops
 from to_static.ir.passes.dead_code import find_live
-from to_static.ir.primitives import effects
-from to_static.ir.types import is_inexact
+from to_static.ir.primitives import effects, elementwise, reductions
+from to_static.ir.types import BOOL, is_inexact
 from to_static.python_api.library.callbacks import apart
 from to_static.values import new_array
 
@@ -21,6 +21,9 @@ _MOST_DENSE = 128
 # An answer is taken for a solution if one step of Newton's method would move it by less than this much of 1 + |x|.
 _LARGEST_CORRECTION = 1e-2
 _ADVICE = "Tighten its tolerance or allow it more steps, or call it under `ts.no_grad()`."
+_ROUNDING = [getattr(elementwise, name) for name in "floor ceil trunc rint sign mod fmod floordiv copysign".split()]
+_KINKED = frozenset("abs maximum minimum fmax fmin sort pure_host".split())
+_SEARCHES = reductions.searchsorted, reductions.arg_extreme, reductions.argsort, reductions.argpartition
 Linear = Callable[[Value], Value]
 # Solves the transposed equations, given the right side and their product with any vector.
 Solver = Callable[[Value, Linear], Value]
@@ -47,6 +50,30 @@ class Piece:
             raise ConversionError("this function cannot be evaluated again for its gradient")
         self.inputs = read
 
+    def may_jump(self) -> bool:
+        """Whether it decides anything by a float, or rounds one."""
+        checked = {op.operands[0] for op in self.block.walk() if op.primitive is effects.check}
+        for op in self.block.walk():
+            takes_float = any(operand.dtype.kind == "f" for operand in op.operands)
+            gives_whole = any(x.dtype.kind in "iu" or (x.dtype == BOOL and x not in checked) for x in op.results)
+            is_about_values = op.primitive.elementwise or op.primitive in _SEARCHES
+            if takes_float and is_about_values and (gives_whole or op.primitive in _ROUNDING):
+                return True
+        return False
+
+    def is_smooth(self) -> bool:
+        kinds = (
+            {op.primitive.name, op.attributes.get("mode")}
+            for op in self.block.walk()
+            if op.results and is_inexact(op.results[0].dtype)
+        )
+        return not self.may_jump() and all(map(_KINKED.isdisjoint, kinds))
+
+    def at(self, x: Value, changes: Mapping[Value, Value] = {}) -> Value:
+        replay = WithoutEffects(ops.active_builder())
+        replay.mapping = dict(changes)
+        return replay.block(self.block, [x])[0]
+
     def pull(self, x: Value, grad: Value | None, wanted: Sequence[Value] = ()) -> tuple[Value, list[Value]]:
         """Its value at `x`, and the gradients of `x` and of the `wanted` inputs. A `grad` of None is all ones."""
         replay = WithoutEffects(ops.active_builder())
@@ -66,21 +93,31 @@ def attached(value: Value, inputs: Sequence[Value], backward: Callable[[Value], 
     def run() -> None:
         block.yields = list(backward(ops.reshape(block.add_argument(value.type), ops.shape(value))))
 
-    apart(run, block)
+    if not apart(run, block).survives:
+        raise ConversionError("the gradient of this solver always raises")
     return with_backward(inputs, [value], block)[0]
 
 
-def refuse_unless(holds: Value, cause: str, advice: str) -> None:
+def refuse_unless(holds: Value, cause: str, advice: str, location: Location | None = None) -> None:
     """For a backward pass, which keeps only the checks that always fail."""
     with (builder := ops.active_builder()).inside(Block()) as failing:
-        builder.append(
-            effects.check, [Constant(False)], {"error": functools.partial(_refusal, advice), "message": cause}
-        )
+        error = functools.partial(ConversionError, advice=advice, location=location)
+        builder.append(effects.check, [Constant(False)], {"error": error, "message": cause})
     ops.add_if(holds, Block(), failing)
 
 
-def _refusal(advice: str, cause: str) -> ConversionError:
-    return ConversionError(cause, advice)
+def alarm(source: Value, cause: str, advice: str, location: Location | None = None) -> Value:
+    """A zero. If a backward pass gives it any other gradient, then one that needs `source` is refused."""
+    if source.block is None or not is_inexact(source.dtype):
+        return Constant(0.0)
+
+    def backward(grad: Value) -> list[Value]:
+        refuse_unless(ops.eq(grad, 0), cause, advice, location)
+        return [grad * 0]
+
+    # The gradient of no elements costs nothing, however large the source is.
+    nothing = ops.reduce_sum(ops.narrow(ops.flatten(source), 0, 0, 0))
+    return attached(Constant(0.0), [ops.cast(ops.real(nothing), FLOAT64)], backward)
 
 
 def without_gradient(value: Value, name: str) -> Value:
@@ -148,7 +185,13 @@ def solve_all(grad: Value, product: Linear) -> Value:
         return [ops.update(columns, [k], ops.flatten(product(ops.reshape(unit, ops.shape(grad)))))]
 
     (columns,) = ops.repeat(count, [ops.broadcast(Constant(0, grad.dtype), [count, count])], add_column)
-    return ops.reshape(ops.solve(ops.swap_last(columns), ops.flatten(grad)), ops.shape(grad))
+    # Where the solution is one of many, what is the same for all of them still has a gradient.
+    shift = ops.where(ops.eq(ops.slogdet(columns)[0], 0), 1e-12 * _total(columns) + 1e-30, 0)
+    matrix = ops.swap_last(columns) + ops.cast(shift, grad.dtype) * ops.eye(count, count, grad.dtype)
+    adjoint = ops.solve(matrix, ops.flatten(grad), quiet=True)
+    is_unique = ~(shift * _total(adjoint) > 1e-3 * _total(grad))
+    refuse_unless(is_unique, "the solver's answer is one of many, so it has no gradient", _ADVICE)
+    return ops.reshape(adjoint, ops.shape(grad))
 
 
 def solve_by(

@@ -11,19 +11,19 @@ import numpy as np
 
 from to_static.boundary import call_on_host, current_trace
 from to_static.executor.cpu.runtime.crossing import of_one_number
-from to_static.ir import FLOAT64, ArrayType, Block, ConversionError, Value, ops
-from to_static.ir.primitives import effects
-from to_static.ir.primitives import elementwise as each
-from to_static.ir.types import BOOL
+from to_static.ir import FLOAT64, ArrayType, Block, Constant, ConversionError, Value, ops
 from to_static.python_api.library import callbacks
-from to_static.python_api.library.implicit import Piece, attached
+from to_static.python_api.library.implicit import Piece, alarm, attached
 from to_static.tracing import Arguments, Function, Keywords
 
 Scalar = Callable[[Value], Value]
 # An input with more numbers than this has all their integrals taken together.
 _MOST_SEPARATE = 16
 _ODD_FRACTION = 1 / math.e
-_ROUNDING = each.floor, each.ceil, each.trunc, each.rint, each.sign, each.mod, each.fmod, each.floordiv, each.copysign
+_SINGULAR = (
+    "the integrand of `quad` is infinite at an end that moves with what is differentiated",
+    "Change the variable of integration, so that the ends are fixed.",
+)
 _WHY = "its core is compiled code; the function that it is given is compiled"
 
 
@@ -102,36 +102,31 @@ def _or_nan(function: Callable[[float], float], x: float) -> float:
         return math.nan
 
 
-def _may_jump(piece: Piece) -> bool:
-    """Whether it decides anything by a float, or rounds one."""
-    checked = {op.operands[0] for op in piece.block.walk() if op.primitive is effects.check}
-    for op in piece.block.walk():
-        takes_float = any(operand.dtype.kind == "f" for operand in op.operands) and op.primitive.elementwise
-        gives_whole = any(x.dtype.kind in "iu" or (x.dtype == BOOL and x not in checked) for x in op.results)
-        if takes_float and (gives_whole or op.primitive in _ROUNDING):
-            return True
-    return False
-
-
 def with_leibniz_rule(value: Value, function: Scalar, ends: Sequence[Value], options: Keywords) -> Value:
     """The gradient of an integral is the integral of the gradient, and the integrand at each end that moves."""
     piece, is_weighted = Piece(function, value), options.get("weight") is not None
-    moving = [end for end in ends if end.block is not None]
-    inputs = list(dict.fromkeys([*piece.inputs, *moving]))
+    moving = [k for k, end in enumerate(ends) if end.block is not None]
     if is_weighted and moving:
         raise ConversionError("the ends of a weighted integral have no gradient")
 
-    def backward(grad: Value) -> list[Value]:
-        parts = {x: _integrated(piece, x, value, ends, options) for x in piece.inputs}
-        for end, sign in zip(ends, (-1.0, 1.0)):
-            if end.block is not None:
-                inside = ops.cond(
-                    ops.is_finite(end), functools.partial(lambda x: [piece.pull(x, None)[0]], end), lambda: [value * 0]
-                )
-                parts[end] = parts.get(end, 0.0) + sign * inside[0]
-        return [ops.cast(grad * parts[x], x.dtype) for x in inputs]
+    def at_end(end: Value, other: Value) -> list[Value]:
+        """The limit from inside, and whether it grows without bound."""
+        length = ops.where(ops.is_finite(other), other - end, ops.sign(other) * (1 + ops.abs(end)))
+        nearest = end + ops.sign(length) * (4e-16 * ops.abs(end) + 1e-300)
+        limit, further = (piece.at(x) for x in (nearest, nearest + 1e-8 * length))
+        room = 1e-2 * (ops.abs(further) + ops.abs(value / length))
+        return [limit, ops.cast(ops.is_infinite(limit) | (ops.abs(limit) - ops.abs(further) > room), FLOAT64)]
 
-    return attached(value, inputs, backward)
+    def backward(grad: Value) -> list[Value]:
+        parts = [ops.cast(grad * _integrated(piece, x, value, ends, options), x.dtype) for x in piece.inputs]
+        for k in moving:
+            inside = functools.partial(at_end, ends[k], ends[1 - k])
+            limit, is_singular = ops.cond(ops.is_finite(ends[k]), inside, lambda: [Constant(0.0)] * 2)
+            parts += [grad * limit * (2 * k - 1), is_singular]
+        return parts
+
+    per_end = [x for k in moving for x in (ops.identity(ends[k]), alarm(ends[k], *_SINGULAR))]
+    return attached(value, [*piece.inputs, *per_end], backward)
 
 
 def _integrated(piece: Piece, wanted: Value, like: Value, ends: Sequence[Value], options: Keywords) -> Value:
@@ -142,11 +137,12 @@ def _integrated(piece: Piece, wanted: Value, like: Value, ends: Sequence[Value],
         y, (_, slope) = piece.pull(block.add_argument(like.type), None, [wanted])
         block.yields = [y, slope]
 
-    callbacks.apart(run, block)
+    if not callbacks.apart(run, block).survives:
+        raise ConversionError("the gradient of this integrand always raises")
     captured = list(dict.fromkeys([wanted, *block.captures()]))
     program = callbacks.Subprogram(block, captured, "integrand")
     program.require_gradient()
-    may_jump = _may_jump(piece)
+    may_jump = piece.may_jump() or options.get("points") is not None
 
     def integrate(*values: Any) -> object:
         return _integrate(program, may_jump, *values)
@@ -163,21 +159,39 @@ def _integrate(
 ) -> Any:
     library, x, a, b = importlib.import_module("scipy.integrate"), np.asarray(x), float(a), float(b)
     slope = functools.cache(lambda t: np.ravel(program.run(x, *rest, t)[1]))
+    guided = _with_breaks(lambda t: program.run(x, *rest, t)[0], a, b, options)
     if x.size > _MOST_SEPARATE and options.get("weight") is None:
-        total = library.quad_vec(slope, a, b, points=options.get("points"))[0]
+        total = library.quad_vec(slope, a, b, points=guided.get("points"))[0]
     else:
         complex_func = x.dtype.kind == "c"
         total = [
-            library.quad(lambda t, k=k: slope(t)[k], a, b, complex_func=complex_func, **options)[0]
+            library.quad(lambda t, k=k: slope(t)[k], a, b, complex_func=complex_func, **guided)[0]
             for k in range(x.size)
         ]
     total = np.array(total, x.dtype).reshape(x.shape)
     if may_jump:
-        _require_no_moving_jump(lambda at: _unevenly(lambda t: program.run(at, *rest, t)[0], a, b, options), x, total)
+
+        def by(method: Function, at: Any) -> Any:
+            return method(lambda t: program.run(at, *rest, t)[0], a, b, **options)
+
+        with warnings.catch_warnings(action="ignore"):
+            # Split elsewhere, it may miss a narrow peak.
+            (plain, error), (uneven, other) = by(library.quad, x), by(_unevenly, x)
+            method = _unevenly if abs(plain - uneven) <= 10 * (error + other) + 1e-3 * abs(plain) else library.quad
+            _require_no_moving_jump(functools.partial(by, method), x, total)
     return total
 
 
-def _unevenly(function: Function, a: float, b: float, options: Keywords) -> Any:
+def _with_breaks(function: Function, a: float, b: float, options: dict[str, Any]) -> Keywords:
+    """The options, with the parts that the integrand needed: its slope may be zero wherever `quad` looks first."""
+    if options.get("weight") is not None or not math.isfinite(b - a) or a == b:
+        return options
+    report = importlib.import_module("scipy.integrate").quad(function, a, b, full_output=True, **options)[2]
+    breaks = np.sort(report["alist"][: report["last"]])[1:]
+    return {**options, "points": breaks, "limit": options.get("limit", 50) + len(breaks)} if len(breaks) else options
+
+
+def _unevenly(function: Function, a: float, b: float, **options: Any) -> Any:
     """An integral and its error. `quad` would not see a jump move a little from a break point or a midpoint."""
     quad = importlib.import_module("scipy.integrate").quad
     if options.get("weight") is not None:
@@ -193,11 +207,23 @@ def _unevenly(function: Function, a: float, b: float, options: Keywords) -> Any:
 
 def _require_no_moving_jump(integral_at: Callable[[Any], tuple[float, float]], x: Any, gradient: Any) -> None:
     """A jump that the input moves adds a term which no derivative of the integrand shows, but a difference does."""
-    step = (1e-3 * (np.abs(x) + 1e-2) * np.linspace(1, 0.5, x.size).reshape(x.shape)).astype(x.dtype)
-    with warnings.catch_warnings(action="ignore"):
+    units = np.eye(x.size) if x.size <= _MOST_SEPARATE else [np.linspace(1, 0.5, x.size)]
+    if all(_agrees(integral_at, x, gradient, (np.abs(x) + 1e-2) * unit.reshape(x.shape)) for unit in units):
+        return
+    cause = "the integrand of `quad` jumps, or is infinite, at a point that moves with what is differentiated"
+    raise ConversionError(cause, "Split the integral there, so that the point is one of its ends.")
+
+
+def _agrees(integral_at: Callable[[Any], tuple[float, float]], x: Any, gradient: Any, direction: Any) -> bool:
+    """A narrow peak needs a shorter difference, for as long as that would still show a jump."""
+    gap = math.inf
+    for length in (1e-3, 1e-4, 1e-5, 1e-6):
+        step = (length * direction).astype(x.dtype)
         (above, error), (below, other) = integral_at(x + step), integral_at(x - step)
-    found, foretold = (above - below) / 2, float(np.real((gradient * step).sum()))
-    noise = 10 * (error + other) + 100 * np.finfo(x.dtype).eps * abs(above) + 1e-6 * abs(above)
-    if abs(found - foretold) > 0.02 * (abs(found) + np.abs(gradient * step).sum()) + noise:
-        cause = "the integrand of `quad` jumps at a point that moves with what is differentiated"
-        raise ConversionError(cause, "Split the integral there, so that the point is one of its ends.")
+        found, foretold = (above - below) / 2, float(np.real((gradient * step).sum()))
+        noise = 10 * (error + other) + 100 * np.finfo(x.dtype).eps * abs(above) + 1e-3 * length * abs(above)
+        if gap / 10 < noise:
+            return False
+        if not (gap := abs(found - foretold)) > 0.02 * (abs(found) + np.abs(gradient * step).sum()) + noise:
+            return True
+    return False

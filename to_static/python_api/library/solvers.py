@@ -1,5 +1,6 @@
 """SciPy's solvers: the quick ways to call some, and the equation that each one's answer satisfies."""
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -15,13 +16,14 @@ from to_static.ir.types import is_inexact
 from to_static.numpy_api.arguments.conversion import holds_staged, value_of
 from to_static.numpy_api.functions.registry import signature_of
 from to_static.python_api.language import expressions
-from to_static.python_api.library import implicit, integrals
+from to_static.python_api.library import implicit, integrals, trajectories
 from to_static.python_api.library.implicit import as_solution, solve_all, solve_each
 from to_static.tracing import Arguments, Keywords, StandIn, Thunk, family_of, scalar, settle
 from to_static.values import array_or_scalar
 
 _BRACKETING = "brentq", "brenth", "ridder", "bisect"
-_KRYLOV = "cg", "cgs", "bicg", "bicgstab", "gmres", "qmr", "minres", "tfqmr"
+_FITTING = "lsqr", "lsmr"
+_KRYLOV = "cg", "cgs", "bicg", "bicgstab", "gmres", "qmr", "minres", "tfqmr", *_FITTING
 # The others take an `args` that is no tuple for one argument.
 _UNPACK_LISTS = "newton", "fixed_point", "fminbound", "least_squares"
 _NAMES = {
@@ -30,7 +32,7 @@ _NAMES = {
     ),
     **dict.fromkeys(("minimize", "minimize_scalar", "fminbound", "brent", "golden", "least_squares"), "scipy.optimize"),
     **dict.fromkeys(_KRYLOV, "scipy.sparse.linalg"),
-    "quad": "scipy.integrate",
+    **dict.fromkeys(("quad", "solve_ivp"), "scipy.integrate"),
 }
 
 
@@ -84,7 +86,7 @@ def _first_changed(result: object, change: Callable[[Any], object]) -> object:
 
 def _root(problem: _Problem, result: object) -> object:
     name, given = problem.name, problem.given
-    if name == "newton" and given["disp"] is not True:
+    if name == "newton" and given["disp"] is not True and "maxiter" in problem.passed:
         return result  # It may have been stopped early on purpose, and Newton's own steps lead to the same gradient.
     residual = problem.at_number if name in _BRACKETING else problem.like
     residual = (lambda x: problem.like(x) - x) if name == "fixed_point" else residual
@@ -160,17 +162,21 @@ def _linear(problem: _Problem, result: object) -> object:
     if name == "minres" and "shift" in problem.passed:
         return result
 
-    def times(matrix: object, x: Value) -> Value:
-        product = traced(traced(getattr, traced(library.aslinearoperator, matrix), "matvec"), implicit.new_array(x))
+    def times(matrix: object, x: Value, how: str = "matvec") -> Value:
+        product = traced(traced(getattr, traced(library.aslinearoperator, matrix), how), implicit.new_array(x))
         return value_of(product, x.dtype)
 
     def residual(x: Value) -> Value:
-        return times(given["A"], x) - ops.flatten(value_of(given["b"], x.dtype))
+        misfit = times(given["A"], x) - ops.flatten(value_of(given["b"], x.dtype))
+        if name not in _FITTING:
+            return misfit
+        moved = x if given["x0"] is None else x - value_of(given["x0"], x.dtype)
+        return times(given["A"], misfit, "rmatvec") + value_of(given["damp"], x.dtype) ** 2 * moved
 
     def solve(grad: Value, product: implicit.Linear) -> Value:
         piece = None if given.get("M") is None else implicit.Piece(functools.partial(times, given["M"]), grad)
         options = {"restart": given["restart"]} if "restart" in given else {}
-        method = name if name in ("cg", "bicgstab", "gmres") else "gmres"
+        method = name if name in ("cg", "bicgstab", "gmres") else "cg" if name in _FITTING else "gmres"
         return implicit.solve_by(
             method, options, None if piece is None else lambda v: piece.pull(v, v)[1][0], grad, product
         )
@@ -179,9 +185,11 @@ def _linear(problem: _Problem, result: object) -> object:
         def solved() -> object:
             return _changed(result[0], lambda x: as_solution(x, residual, solve, name), name)
 
-        if "maxiter" not in problem.passed:
-            return solved(), result[1]
+        if not problem.passed & {"maxiter", "iter_lim"}:
+            return solved(), *result[1:]
         # A solver that was told to stop early means its steps.
+        if name in _FITTING:
+            return result
         return expressions.if_expression(result[1], lambda: result[0], solved), result[1]
 
     return settle(each, result)
@@ -231,11 +239,19 @@ def call(function: Any, arguments: Arguments, keywords: Keywords, otherwise: Thu
         problem = _Problem(function, signature_of(function).bind(*arguments, **keywords))
     except TypeError:
         return NotImplemented
+    is_wanted = tape.mode.follows_arrays and tape.mode.enabled and not current_trace().solvers_begun
+    if name == "solve_ivp":
+        with (
+            trajectories.watched(problem.given["t_span"], problem.given["y0"])
+            if is_wanted
+            else contextlib.nullcontext()
+        ):
+            return otherwise()
     if (result := _quickly(function, problem)) is NotImplemented:
         if name in (*_BRACKETING, "quad"):
             current_trace().policy.on_host.add(source_site(name))
         result = otherwise()
-    if not (tape.mode.follows_arrays and tape.mode.enabled) or current_trace().solvers_begun:
+    if not is_wanted:
         return result
     if name in _KRYLOV or name == "quad":
         return (_integral if name == "quad" else _linear)(problem, result)

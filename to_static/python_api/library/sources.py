@@ -1,5 +1,6 @@
 """Traces the Python source of NumPy and SciPy, from the user's installation, where we have nothing of our own."""
 
+import functools
 import os
 import traceback
 import types
@@ -14,7 +15,7 @@ from to_static.boundary.trials import Trial
 from to_static.ir import ConversionError
 from to_static.numpy_api.dispatch import accepts
 from to_static.python_api.language import exceptions
-from to_static.python_api.library import cores
+from to_static.python_api.library import cores, trajectories
 from to_static.tracing import Arguments, Keywords, Thunk, ends_trace
 from to_static.tracing.markers import TooLarge, Unreachable
 from to_static.tracing.ownership import is_followed_class, is_numerical_source, is_users_class, module_of
@@ -60,10 +61,13 @@ def call_inner(function: object, arguments: Arguments, keywords: Keywords) -> ob
         return NotImplemented
 
     def trace_it() -> object:
-        return trace.operators.trace_into(source, *arguments, **keywords)
+        run = functools.partial(trace.operators.trace_into, source, *arguments, **keywords)
+        return trajectories.call(source.__qualname__, arguments, run)
 
     if arguments and is_followed(arguments[0]) and (not is_public(function) or "." in source.__qualname__):
         return with_class(_class_of(arguments[0]), trace_it, (arguments, keywords))
+    if source.__name__ == "aslinearoperator" and not foreign.holds_foreign(arguments):
+        return call_public(function, arguments, keywords)  # Made of constants, its result would be opaque.
     is_helper = trace.trials and trace.trials[-1].is_numerical and not is_public(function)
     return trace_it() if is_helper else NotImplemented
 

@@ -26,7 +26,7 @@ from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
 from to_static.numpy_api.encoded.operands import names_the_present
 from to_static.numpy_api.functions.registry import IMPLEMENTATIONS
-from to_static.python_api.language import attributes, containers, keyed, prelude, text, warning_filters
+from to_static.python_api.language import attributes, containers, jitted, keyed, prelude, text, warning_filters
 from to_static.python_api.library import (
     definitions,
     draws,
@@ -105,8 +105,11 @@ def call_library(function: Function, arguments: tuple[object, ...], keywords: Ke
         if (result := module.call(function, arguments, keywords)) is not NotImplemented:
             return result
     is_opaque = foreign.holds_foreign((arguments, keywords))
-    if inspect.isbuiltin(function) and function in python_math.FUNCTIONS and holds_staged(arguments) and not is_opaque:
-        return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
+    if inspect.isbuiltin(function) and function in python_math.FUNCTIONS and not is_opaque:
+        if (result := jitted.of_math(function, arguments)) is not NotImplemented:
+            return result
+        if holds_staged(arguments):
+            return settle(functools.partial(python_math.FUNCTIONS[function], **keywords), *arguments)
     if _is_among(function, _STRUCTURAL) or (qualified_name(function).startswith("itertools.") and not is_opaque):
         return _structural(function, arguments, keywords)
     if holds_staged(arguments) and isinstance(function, collections.abc.Hashable) and function in IMPLEMENTATIONS:

@@ -10,13 +10,10 @@ from to_static.boundary import current_trace, foreign, traced
 from to_static.ir import FLOAT64, ArrayType, ConversionError
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import attributes
+from to_static.python_api.language.jitted import Jitted
 from to_static.python_api.library import elementwise
 from to_static.tracing import Arguments, Function, Keywords, is_number, package_of, scalar, settle, trace_path
 from to_static.tracing.markers import Choice
-
-
-class _Jitted(list[object]):
-    """Numba's functions that are being traced, outermost first."""
 
 
 def call(function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> object:
@@ -29,12 +26,12 @@ def call(function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> objec
             return traced(elementwise.vectorized, inner, dtypes, *arguments, **keywords)
     if "numba" not in (package_of(function), package_of(type(function))):
         return NotImplemented
-    if function is sys.modules["numba"].prange:
+    if function is getattr(sys.modules.get("numba"), "prange", None):
         return traced(range, *arguments)
     kind = type(function).__name__
     if kind not in ("CPUDispatcher", "DUFunc", "GUFunc"):
         return NotImplemented
-    trace, stack = current_trace(), current_trace().part(_Jitted)
+    trace, stack = current_trace(), current_trace().part(Jitted)
     trace.outside.guard_identity(function)
     if (
         function in trace.policy.on_host
@@ -62,7 +59,7 @@ def _by_numba(function: Any, arguments: Arguments, keywords: Keywords) -> object
 
 def before_global_draw() -> None:
     """Numba has random streams of its own, which only it can move."""
-    if stack := current_trace().part(_Jitted):
+    if stack := current_trace().part(Jitted):
         raise foreign.leave_to_host(stack[0])
 
 
@@ -76,7 +73,7 @@ def _as_python(item: object) -> object:
     """Numba gives Python's numbers."""
     if type(item) is tuple:
         return tuple(settle(_as_python, part) for part in item)
-    kinds: dict[str, Function] = {"b": bool, "i": int, "f": float, "c": complex}
+    kinds: dict[str, Function] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
     return traced(kinds[kind], item) if is_number(item) and (kind := value_of(item).dtype.kind) in kinds else item
 
 
@@ -88,7 +85,7 @@ def _jitted(function: Any, keywords: Keywords, *arguments: object) -> object:
         result = settle(_converted, traced(inner, *given), declared[0].return_type)
     else:
         result = traced(inner, *arguments, **keywords)
-    return settle(_as_python, result) if len(current_trace().part(_Jitted)) == 1 else result
+    return settle(_as_python, result) if len(current_trace().part(Jitted)) == 1 else result
 
 
 def _ufunc(function: Any, _: Keywords, *arguments: object) -> object:
