@@ -72,7 +72,7 @@ def _empty(cls: type) -> object:
 def _rearranged(_: str) -> ConversionError:
     cause = "SciPy's `sum` or `spsolve` sorts and merges the entries of this matrix in place, and they are read here"
     return ConversionError(
-        cause, "Read them before that call, or call `sum_duplicates()` before passing the matrix in."
+        cause, "Call `sum_duplicates()` before you pass the matrix in."
     )
 
 
