@@ -71,9 +71,7 @@ def _empty(cls: type) -> object:
 
 def _rearranged(_: str) -> ConversionError:
     cause = "SciPy's `sum` or `spsolve` sorts and merges the entries of this matrix in place, and they are read here"
-    return ConversionError(
-        cause, "Call `sum_duplicates()` before you pass the matrix in."
-    )
+    return ConversionError(cause, "Call `sum_duplicates()` before you pass the matrix in.")
 
 
 class StagedSparse(Staged):
