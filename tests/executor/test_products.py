@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import to_static as ts
 from to_static.executor.cpu.passes.deferral import deferred
+from to_static.executor.cpu.runtime import jit
 
 SIZES = st.sampled_from([0, 1, 2, 5, 7, 16, 33, 70, 200, 531])
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -37,6 +38,19 @@ def test_matrix_products(masked, sizes, flags, batch, dtype):
         np.testing.assert_array_equal(
             ts.to_static(product, specs([a, b], iter(flags[2:])), backend="native")(a, b), product(a, b)
         )
+
+
+@pytest.mark.parametrize("vector_bytes, registers", [(16, 16), (16, 32), (32, 16), (64, 32)])
+@pytest.mark.parametrize("rows", range(1, 8))
+def test_every_tail_of_every_block_shape(rows, vector_bytes, registers, monkeypatch):
+    # The shape of a block follows the CPU's registers, and LLVM splits vectors that this one does not have.
+    monkeypatch.setattr(jit.target(), "vector_bytes", vector_bytes)
+    monkeypatch.setattr(jit.target(), "registers", registers)
+    rng, inputs = np.random.default_rng(0), [ts.static.InputSpec(shape, "float64") for shape in ([rows, 3], [3, None])]
+    compiled = ts.to_static(lambda a, b: a @ b, inputs, backend="native")
+    for columns in range(100):
+        a, b = (rng.integers(1, 9, shape).astype("d") for shape in ((rows, 3), (3, columns)))
+        np.testing.assert_array_equal(compiled(a, b), a @ b)
 
 
 @settings(QUICK, max_examples=QUICK.max_examples // 2)

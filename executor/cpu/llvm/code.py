@@ -223,8 +223,7 @@ class Code:
         return a // max(b, 1) if isinstance(a, int) and isinstance(b, int) else self.let(f"udiv i64 {a}, {b}")
 
     def rounded_down(self, size: Int, width: int) -> Int:
-        """For a size that only the run knows, the width must be a power of two."""
-        return size - size % width if isinstance(size, int) else self.let(f"and i64 {size}, {-width}")
+        return self.sub(size, size % width if isinstance(size, int) else self.let(f"urem i64 {size}, {width}"))
 
     def at_least_one(self, size: Int) -> Int:
         return max(size, 1) if isinstance(size, int) else self.call("i64", "llvm.smax.i64", ("i64", size), ("i64", 1))

@@ -30,7 +30,7 @@ _ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 
 def _in_blocks(code: Code, size: Int, block: int, body: Callable[[Int, int], None]) -> None:
     """`body(start, count)` over an axis."""
-    whole = size - size % block if isinstance(size, int) else code.sub(size, code.let(f"urem i64 {size}, {block}"))
+    whole = code.rounded_down(size, block)
     if whole != 0:
         with code.loop(whole, block) as start:
             body(start, block)
