@@ -1,7 +1,7 @@
 """A compiled program as one node of the eager tape."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from to_static.ir import Constant, Program, Value
 # Arrays, scalars and lists of them, in whatever form the backend holds those.
 Data = Sequence[Any]
 Compile = Callable[[Program], Callable[..., Data]]
+Scope = Callable[[], AbstractContextManager[object]]
 Built = TypeVar("Built")
 
 
@@ -25,7 +26,7 @@ class DifferentiableProgram:
         inputs: Sequence[int],
         outputs: Sequence[int],
         compile: Compile,
-        compiling: Callable[[], AbstractContextManager[object]],
+        compiling: Scope,
         watches_budget: bool = False,
         flags: dict[int, int] | None = None,
     ) -> None:
@@ -50,8 +51,10 @@ class DifferentiableProgram:
         chosen = pattern or (True,) * len(self.split.positions[1])
         return self._cached(("program", chosen), lambda: self.split.backward_program(chosen))
 
-    def __call__(self, feeds: Data, variables: Sequence[Value]) -> tuple[Data, dict[int, Value]]:
-        """Returns every output's data, and by position the outputs that are on the tape."""
+    def __call__(
+        self, feeds: Data, variables: Sequence[Value], scope: Scope = nullcontext
+    ) -> tuple[Data, dict[int, Value]]:
+        """Returns every output's data, and by position the outputs that are on the tape. `scope` is for the backward run."""
         split = self.split
         values = self._cached("forward", lambda: self._compile(split.forward_program))(*feeds)
         residuals = [*(feeds[split.positions[0][k]] for k in split.reused), *values[self.output_count :]]
@@ -67,7 +70,8 @@ class DifferentiableProgram:
                 parts = self._backward_on_tape(pattern, kept, variables, present)
             else:
                 run = self._cached(("backward", pattern), lambda: self._compile(self.backward_program(pattern)))
-                parts = [Constant(part) for part in run(*residuals, *(grad.data for grad in present))]
+                with scope():
+                    parts = [Constant(part) for part in run(*residuals, *(grad.data for grad in present))]
             used = self._cached(("used", pattern), lambda: split.used_inputs(pattern))
             return [part if used[k] and k not in skipped else tape.UNUSED for k, part in enumerate(parts)]
 

@@ -23,7 +23,7 @@ STOREYS = [
     {"nn"},
     {"optimizer"},
     {"storage"},
-    {"onnx", "static", "base", "utils"},
+    {"onnx", "static", "base", "utils", "incubate"},
     # The modules at the top of the package only gather public names.
     {""},
 ]

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from to_static import autograd, decomposition, device, distributed, jit, linalg
+from to_static import autograd, decomposition, device, distributed, incubate, jit, linalg
 from to_static import nn, onnx, optimizer, regularizer, released, static
 from to_static.autograd.reverse.recompute import set_automatic_recompute
 from to_static.autograd.reverse.residuals import set_checkpoint_budget
 from to_static.function.callbacks import callback
 from to_static.function.differentiate import value_and_grad
 from to_static.function.static_function import to_static
+from to_static.function.transforms import custom_jvp, custom_vjp, fixed_point, grad, hessian, jacobian, jvp
+from to_static.function.transforms import stop_gradient, vjp, vmap
 from to_static.ir import ConversionError
 from to_static.ir.types import DTYPES
 from to_static.nn.initializer import create_parameter
@@ -22,7 +24,7 @@ from to_static.tensor import custom, gradients, leaves, wrapping
 from to_static.tensor.creation import seed, to_tensor
 from to_static.tensor.custom import recompute
 from to_static.tensor.exchange import from_dlpack
-from to_static.tensor.gradients import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from to_static.tensor.gradients import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from to_static.tensor.parameter import ParamAttr
 from to_static.tensor.places import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
 from to_static.tensor.tensor import Tensor
@@ -48,7 +50,8 @@ __all__ = [
     "from_dlpack", "get_default_dtype", "get_device", "grad", "in_dynamic_mode", "is_compiled_with_cuda",
     "is_grad_enabled", "is_tensor", "jit", "linalg", "load", "nn", "no_grad", "onnx", "optimizer", "recompute",
     "regularizer", "save", "seed", "set_default_dtype", "set_device", "set_grad_enabled", "static", "to_static",
-    "to_tensor", "value_and_grad",
+    "to_tensor", "value_and_grad", "custom_jvp", "custom_vjp", "fixed_point", "hessian", "incubate", "jacobian", "jvp",
+    "stop_gradient", "vjp", "vmap",
 ]  # fmt: skip
 
 _ELSEWHERE = {*nn.functional.__all__, *linalg.__all__} - {"tanh", "sigmoid", "softmax", "matmul", "norm", "cholesky"}

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from to_static.autograd import rules
+from to_static.autograd.reverse.transposition import keep_only_what_yields
 from to_static.ir import Block, Builder, Constant, ConversionError, Location, Operation, Program, Value, building, ops
 from to_static.ir.core import Attributes, Primitive
-from to_static.ir.passes.dead_code import find_live, prune
-from to_static.ir.primitives import control, effects, shapes
+from to_static.ir.primitives import control, shapes
 from to_static.ir.structured import If, Loop
 from to_static.ir.types import INT64, ArrayType
 
@@ -85,11 +85,7 @@ class Backward:
                 self._add(totals, output, grad)
             self._undo(forward, totals)
             self.block.yields = self._collect(totals, inputs)
-        # A custom backward pass may have a path on which it fails.
-        checks = (op for op in self.block.walk() if op.primitive is effects.check)
-        failures = [op for op in checks if ops.settled(op.operands[0]) is False]
-        live_ops, live_values = find_live(failures, self.block.yields, within=self.builder.own_blocks)
-        prune(self.block, live_ops, live_values)
+        live_ops = keep_only_what_yields(self.block)
         self.mirrors = [mirror for mirror in self.mirrors if mirror.backward.owner in live_ops]
 
     def _add(self, totals: Cotangents, value: Value, part: rules.table.Part) -> None:

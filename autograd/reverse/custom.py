@@ -1,11 +1,12 @@
-"""Values whose backward pass is a given program: a user's own, or one that recomputes the forward pass."""
+"""Values whose derivatives are given programs: a user's own, or one that recomputes the forward pass."""
 
-import functools
 from collections.abc import Callable, Sequence
 
+from to_static.autograd.forward.push import mark_tangents
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
 from to_static.autograd.reverse.mode import mode
-from to_static.autograd.rules.table import RULES
+from to_static.autograd.reverse.transposition import transposed
+from to_static.autograd.rules.table import FORWARD_RULES, RULES, Tangents
 from to_static.ir import Block, Builder, ConversionError, ListType, Operation, Program, Value, bind, building, ops
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import control, effects
@@ -19,6 +20,7 @@ def _rule(
     *operands: Value,
     outputs: int,
     backward: Program,
+    forward: Program | None = None,
 ) -> Value | None:
     """One replay for each input; the builder shares what they have in common."""
     if not outputs <= position < outputs + len(backward.outputs):
@@ -30,28 +32,66 @@ def _rule(
     return builder.replayed[key][position - outputs]
 
 
-RULES[control.custom_gradient] = _rule
+def _forward_rule(
+    tangents: Tangents,
+    results: Sequence[Value],
+    *operands: Value,
+    outputs: int,
+    backward: Program,
+    forward: Program | None = None,
+) -> Tangents:
+    inputs = slice(outputs, outputs + len(backward.outputs))
+    known = [*results, *operands[outputs:]]
+    if forward is None:
+        return transposed(backward.block, dict(zip(backward.inputs[outputs:], known)), results, tangents[inputs])
+    seeds = [ops.zeros_like(x) if t is None else t for t, x in zip(tangents[inputs], operands[inputs])]
+    with building(None):
+        forward = expand_gradients(forward)
+    return Replay(ops.active_builder()).block(forward.block, [*seeds, *known])
+
+
+RULES[control.custom_gradient], FORWARD_RULES[control.custom_gradient] = _rule, _forward_rule
+# Takes a replay that maps each value to an input of the rule's program, and the cotangents or tangents.
+Rule = Callable[[Replay, list[Value]], list[Value]]
+
+
+def _program(name: str, rule: Rule, seeds: Sequence[Value], given: Sequence[Value]) -> Program:
+    replay = Replay(Builder(program := Program(name), keep_distinct=True))
+    changes = [program.block.add_argument(value.type, "grad") for value in seeds]
+    replay.mapping.update(zip(given, replay.add_inputs(given)))
+    with building(replay.builder):
+        program.block.yields = rule(replay, changes)
+    return program
 
 
 def _attach(
-    outputs: Sequence[Value], inputs: Sequence[Value], extras: Sequence[Value], build: Callable[..., list[Value]]
+    outputs: Sequence[Value], inputs: Sequence[Value], extras: Sequence[Value], pull: Rule, push: Rule | None
 ) -> list[Value]:
-    """`build(replay, grads)` gives the inputs' gradients. The replay maps each value to an input of their program."""
-    replay = Replay(Builder(program := Program("custom_backward"), keep_distinct=True))
     given = [*outputs, *inputs, *extras]
-    grads = [program.block.add_argument(value.type, "grad") for value in outputs]
-    replay.mapping.update(zip(given, replay.add_inputs(given)))
-    with building(replay.builder):
-        program.block.yields = build(replay, grads)
-    backward = remove_dead_code(expand_gradients(program))
+    programs = {"backward": remove_dead_code(expand_gradients(_program("custom_backward", pull, outputs, given)))}
+    if push is not None:
+        programs["forward"] = _program("custom_forward", push, inputs, given)
     stopped = [ops.stop_gradient(value) for value in outputs]
-    return bind(control.custom_gradient, *stopped, *inputs, *extras, outputs=len(outputs), backward=backward)
+    return bind(control.custom_gradient, *stopped, *inputs, *extras, outputs=len(outputs), **programs)
 
 
-def with_backward(inputs: Sequence[Value], outputs: Sequence[Value], block: Block) -> list[Value]:
-    """`block` takes the outputs' cotangents and yields the inputs'. It may read any value in scope."""
-    extras = [x for x in block.captures() if x not in inputs and x not in outputs]
-    return _attach(outputs, inputs, extras, lambda replay, grads: replay.block(block, grads))
+def with_rules(
+    inputs: Sequence[Value], outputs: Sequence[Value], backward: Block | None, forward: Block | None = None
+) -> list[Value]:
+    """`backward` takes the outputs' cotangents and yields the inputs'. `forward` takes and yields tangents.
+
+    Each may read any value in scope. One that is left out is the transpose of the other.
+    """
+    read = (x for block in (backward, forward) if block is not None for x in block.captures())
+    extras = [x for x in dict.fromkeys(read) if x not in inputs and x not in outputs]
+
+    def pull(replay: Replay, grads: list[Value]) -> list[Value]:
+        if backward is not None:
+            return replay.block(backward, grads)
+        assert forward is not None
+        return transposed(forward, replay.mapping, [replay[x] for x in inputs], grads)
+
+    return _attach(outputs, inputs, extras, pull, forward and (lambda replay, seeds: replay.block(forward, seeds)))
 
 
 class WithoutEffects(Replay):
@@ -76,14 +116,20 @@ def recomputed(forward: Sequence[Operation], outputs: Sequence[Value]) -> list[V
     if not inputs or not outputs:
         return list(outputs)
 
-    def build(given: Replay, grads: list[Value]) -> list[Value]:
+    def again(given: Replay, starts: Sequence[Value]) -> list[Value]:
         replay = WithoutEffects(given.builder)
-        # Without the barrier, simplifying would find the first run's values and keep those alive instead.
-        barred = functools.partial(ops.elementwise, "identity", barrier=True)
-        replay.mapping = {x: barred(given[x]) if x in inputs else given[x] for x in read}
+        replay.mapping = {x: given[x] for x in read} | dict(zip(inputs, starts))
         for op in forward:
             replay.step(op)
-        ends, starts = [replay[y] for y in outputs], [replay[x] for x in inputs]
-        return mark_gradient(ends, grads, starts, follows_arrays=mode.follows_arrays)
+        return [replay[y] for y in outputs]
 
-    return _attach(outputs, inputs, [value for value in read if value not in inputs], build)
+    def pull(given: Replay, grads: list[Value]) -> list[Value]:
+        # Without the barrier, simplifying would find the first run's values and keep those alive instead.
+        starts = [ops.elementwise("identity", given[x], barrier=True) for x in inputs]
+        return mark_gradient(again(given, starts), grads, starts, follows_arrays=mode.follows_arrays)
+
+    def push(given: Replay, seeds: list[Value]) -> list[Value]:
+        duals = [bind(control.dual, given[x], seed) for x, seed in zip(inputs, seeds)]
+        return mark_tangents(again(given, duals), duals)
+
+    return _attach(outputs, inputs, [value for value in read if value not in inputs], pull, push)

@@ -1,18 +1,22 @@
-"""Replaces each `grad` marker by backward operations, in the marker's own block."""
+"""Expands the markers of all transforms in turn. A `grad` becomes backward operations in the marker's own block."""
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from to_static.autograd.reverse.activity import active_values, gradient_sources, upstream
+from to_static.autograd.forward.push import LENGTHS, expand_tangent
 from to_static.autograd.reverse.backward import Backward, insert_after_definition
+from to_static.autograd.reverse.pullbacks import expand_pullback
 from to_static.autograd.reverse.reach import expand_reach
-from to_static.autograd.reverse.residuals import Residuals, can_start_over, insert, substitute
+from to_static.autograd.reverse.residuals import Residuals, can_start_over, insert
 from to_static.autograd.reverse.squares import with_smooth_squares
 from to_static.ir import Block, ConversionError, If, Location, Loop, Operation, Program, Value, bind, ops
-from to_static.ir.analysis.dataflow import reachable
+from to_static.ir.analysis.dataflow import active_values, enclosing, gradient_sources, reachable, upstream
 from to_static.ir.ops.control import Values
 from to_static.ir.passes import copy_program, simplify
+from to_static.ir.passes.lanes import expand_collect
+from to_static.ir.passes.replay import substitute
+from to_static.ir.passes.rows import expand_rows
 from to_static.ir.primitives import control, elementwise, shapes
 from to_static.ir.structured import alternatives
 from to_static.ir.text.dump import dumped
@@ -31,50 +35,92 @@ def _parts(marker: Operation) -> tuple[list[Value], ...]:
     if marker.primitive is control.reaches:
         return marker.operands[1:], [], marker.operands[:1], []
     count, operands = marker.attributes["outputs"], marker.operands
+    if marker.primitive is not control.grad:
+        return operands[:count], [], operands[count:], []
     end = 2 * count + marker.attributes["inputs"]
     return operands[:count], operands[count : 2 * count], operands[2 * count : end], operands[end:]
 
 
-def _markers(program: Program) -> list[Operation]:
-    return [op for op in program.block.walk() if op.primitive in (control.grad, control.reaches)]
+_EXPANDED = control.grad, control.reaches, control.tangent, control.collect, control.pullback
+
+
+def _markers(block: Block) -> Iterator[Operation]:
+    """In the order in which they were complete, so that a transform comes after those inside it."""
+    for op in block.ops:
+        for region in op.regions:
+            yield from _markers(region)
+        if op.primitive in _EXPANDED or "batches" in op.attributes:
+            yield op
 
 
 @dumped
 def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
     """Return a program without markers. With `watches_budget`, running it may raise OverBudget."""
-    if not _markers(program):
+    if next(_markers(program.block), None) is None:
         return program
     program = copy_program(program)
-    for marker in _markers(program):
+    for marker in list(_markers(program.block)):
         if marker.primitive is control.grad:
             _refuse_partial_gradients(marker)
     _anchor_inputs(program)
-    program = with_smooth_squares(program, _is_higher_order(program))
-    while markers := _markers(program := simplify(program, keep_gradient_stops=True)):
-        if markers[0].primitive is control.grad:
-            _expand(markers[0], watches_budget and can_start_over(program))
-            continue
-        for marker in itertools.takewhile(lambda marker: marker.primitive is control.reaches, markers):
-            tops, earlier = _context(marker)
-            expand_reach(marker, earlier, {argument for block in tops for argument in block.arguments})
+    program = with_smooth_squares(program, _note_higher_orders(program))
+    while markers := list(_markers((program := _simplified(program)).block)):
+        first, watches = markers[0], watches_budget and can_start_over(program)
+        if first.primitive in (control.grad, control.pullback):
+            _expand(first, watches) if first.primitive is control.grad else expand_pullback(program, first, watches)
+        elif first.primitive is control.reaches:
+            for marker in itertools.takewhile(lambda marker: marker.primitive is control.reaches, markers):
+                tops, earlier = _context(marker)
+                expand_reach(marker, earlier, {argument for block in tops for argument in block.arguments})
+        else:
+            expand = {control.tangent: expand_tangent, control.collect: expand_collect}.get(
+                first.primitive, expand_rows
+            )
+            program = expand(program, first)
     return program
 
 
-def _is_higher_order(program: Program) -> bool:
-    """Whether a gradient may itself be differentiated, here or by the caller's tape."""
-    markers = [marker for marker in _markers(program) if marker.primitive is control.grad]
-    inner = upstream([output for marker in markers for output in _parts(marker)[0]], follows_arrays=True)
-    returned = upstream(program.outputs)
-    return any(
-        result in inner or (result in returned and "follows_arrays" not in marker.attributes)
-        for marker in markers
-        for result in marker.results
-    )
+def _simplified(program: Program) -> Program:
+    """Also drops each `dual` whose tangents nothing needs, and refuses any tangent that is needed and unknown."""
+    operations = list((program := simplify(program, keep_gradient_stops=True)).block.walk())
+    wanted = {x.producer for op in operations if op.primitive is control.tangent for x in _parts(op)[2]}
+    if idle := [op for op in operations if op.primitive is control.dual and op not in wanted]:
+        for op in idle:
+            op.primitive, op.operands = elementwise.identity, op.operands[:1]
+        return _simplified(program)
+    for op in operations:
+        if op.primitive is control.unknown:
+            raise op.attributes["error"]
+    return program
+
+
+def _note_higher_orders(program: Program) -> bool:
+    """Whether a derivative may itself be differentiated, here or by the caller's tape. Forward mode is told where."""
+    markers = [
+        op for op in _markers(program.block) if op.primitive in (control.grad, control.tangent, control.pullback)
+    ]
+    sources = {op: upstream(_parts(op)[0], follows_arrays=True) for op in markers}
+    returned, is_any = upstream(program.outputs), False
+    for op in markers:
+        later = [other for other in markers if not sources[other].isdisjoint(op.results)]
+        is_on_tape = op.primitive is control.grad and "follows_arrays" not in op.attributes
+        is_any |= bool(later) or (is_on_tape and not returned.isdisjoint(op.results))
+        if later and op.primitive is control.tangent:
+            op.attributes = {**op.attributes, "is_differentiated": True}
+        kinks = {x.producer.location for x in sources[op] if x.producer and x.producer.primitive in LENGTHS}
+        for other in later if op.primitive is control.grad else ():
+            if other.primitive is control.tangent:
+                known = other.attributes.get("second_order_at", ())
+                other.attributes = {**other.attributes, "second_order_at": frozenset({*known, *kinks})}
+    return is_any
 
 
 def _anchor_inputs(program: Program) -> None:
     """Give each input a definition that simplifying cannot merge with an equal value."""
-    inputs = dict.fromkeys(value for marker in _markers(program) for part in _parts(marker)[2:] for value in part)
+    markers = (
+        op for op in _markers(program.block) if op.primitive in (control.grad, control.reaches, control.pullback)
+    )
+    inputs = dict.fromkeys(value for marker in markers for part in _parts(marker)[2:] for value in part)
     by_block: dict[Block, dict[Value, Value]] = {}
     anchors = []
     for number, value in enumerate(inputs):
@@ -87,17 +133,9 @@ def _anchor_inputs(program: Program) -> None:
         insert_after_definition(op.operands[0], op)
 
 
-def _enclosing(marker: Operation) -> list[Operation]:
-    """The marker and the operations around it, outermost first."""
-    chain = [marker]
-    while (owner := chain[-1].block.owner) is not None:
-        chain.append(owner)
-    return chain[::-1]
-
-
 def _context(marker: Operation) -> tuple[set[Block], list[Operation]]:
     """The blocks around a marker, and their operations that come before it."""
-    chain = _enclosing(marker)
+    chain = enclosing(marker)
     earlier = [op for holder in chain for op in holder.block.ops[: holder.block.ops.index(holder)]]
     return {op.block for op in chain}, earlier
 
@@ -119,7 +157,7 @@ def _expand(marker: Operation, watches_budget: bool) -> None:
 
 def _refuse_partial_gradients(marker: Operation) -> None:
     outputs, _, inputs, _ = _parts(marker)
-    blocks = [op.block for op in _enclosing(marker)]
+    blocks = [op.block for op in enclosing(marker)]
     carried = {argument for block in blocks[1:] for argument in block.arguments}
     for value in inputs:
         if not carried and not merged_into(value):

@@ -1,6 +1,8 @@
 """Whether this thread's gradients are recorded, and what they pass through."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
 
 
 class _Mode(threading.local):
@@ -8,6 +10,18 @@ class _Mode(threading.local):
     in_backward = False
     # Whether a `value_and_grad` is being traced. Its gradient passes through arrays and numbers as well as Tensors.
     follows_arrays = False
+    # For each derivative that is being traced, outermost first, whether it may be taken in forward mode.
+    # A custom rule is traced only to the orders and in the modes that these can need.
+    levels: tuple[bool, ...] = ()
 
 
 mode = _Mode()
+
+
+@contextlib.contextmanager
+def at_levels(levels: tuple[bool, ...]) -> Iterator[None]:
+    outer, mode.levels = mode.levels, levels
+    try:
+        yield
+    finally:
+        mode.levels = outer

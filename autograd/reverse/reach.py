@@ -6,10 +6,10 @@ The gradient of an input that was not used is zero, but an optimizer must leave 
 import functools
 from collections.abc import Iterable, Sequence
 
-from to_static.autograd.reverse.activity import active_values, gradient_sources
-from to_static.autograd.reverse.residuals import insert, substitute
+from to_static.autograd.reverse.residuals import insert
 from to_static.ir import BOOL, ArrayType, Block, Loop, Operation, Value, bind, ops
-from to_static.ir.analysis.dataflow import reachable
+from to_static.ir.analysis.dataflow import active_values, gradient_sources, reachable
+from to_static.ir.passes.replay import substitute
 from to_static.ir.primitives import control
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.structured import alternatives

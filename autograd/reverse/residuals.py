@@ -5,13 +5,13 @@ The backward pass walks that cursor down again.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from to_static.autograd.reverse.backward import Backward, Mirror
 from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.ir import Block, Body, Builder, ListType, Location, Loop, Operation, Program, Value, building, ops
-from to_static.ir.passes import Replay
+from to_static.ir.passes.replay import Replay, substitute
 from to_static.ir.primitives import control, effects
 
 
@@ -36,7 +36,7 @@ class OverBudget(BaseException):
 
 def can_start_over(program: Program) -> bool:
     """Whether a run that is abandoned midway has changed nothing."""
-    return not any(op.primitive.writes and not effects.only_raises(op) for op in program.block.walk())
+    return not any(map(effects.acts, program.block.walk()))
 
 
 def _can_be_chunked(loop: Loop) -> bool:
@@ -54,14 +54,6 @@ def insert(block: Block, position: int, build: Callable[[], Sequence[Value]]) ->
         results = list(build())
     block.adopt(builder.block.ops, position)
     return results
-
-
-def substitute(operations: Iterable[Operation], yields: list[Value], mapping: dict[Value, Value]) -> None:
-    yields[:] = [mapping.get(value, value) for value in yields]
-    for op in operations:
-        op.operands = [mapping.get(value, value) for value in op.operands]
-        for region in op.regions:
-            substitute(region.ops, region.yields, mapping)
 
 
 def _path_to(block: Block, tops: set[Block]) -> list[Block]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from to_static.autograd.reverse.activity import active_values
 from to_static.autograd.reverse.backward import Backward
 from to_static.autograd.reverse.custom import WithoutEffects
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
-from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
-from to_static.autograd.reverse.residuals import Residuals, can_start_over, recompute
-from to_static.ir import Builder, Program, Value, building
-from to_static.ir.passes import Replay, simplify
+from to_static.autograd.reverse.pullbacks import as_program, to_save
+from to_static.autograd.reverse.residuals import Residuals, can_start_over
+from to_static.ir import Builder, Program, building
+from to_static.ir.analysis.dataflow import active_values
+from to_static.ir.passes import simplify
 from to_static.ir.text import dump
 from to_static.ir.text.dump import dumped
 
@@ -31,7 +31,7 @@ class Split:
         self._inputs, self._outputs = [joint.inputs[k] for k in inputs], [joint.outputs[k] for k in outputs]
         self._residuals = Residuals({joint.block}, watches_budget and can_start_over(joint))
         self._everything = self._differentiate((True,) * len(outputs))
-        cut = cheapest_cut(self._needs(self._everything), self._parents, self._inputs.__contains__)
+        cut = to_save(self._everything, joint.block, self._inputs.__contains__)
         # The first of these are the caller's own Tensors, by their position in `inputs`.
         self.reused = [k for k, value in enumerate(self._inputs) if value in cut]
         self.saved = [value for value in cut if value not in self._inputs]
@@ -39,13 +39,6 @@ class Split:
         self.forward_program = simplify(joint)
         self.forward_program.name = f"{program.name}_forward"
         dump.show("ir", f"{program.name} after its split", self.forward_program)
-
-    def _parents(self, value: Value) -> list[Value] | None:
-        op = value.producer
-        return [x for x in op.operands if x.block is not None] if op and is_recomputable(op) else None
-
-    def _needs(self, backward: Backward) -> list[Value]:
-        return [value for value in backward.block.captures() if value.block is self._joint.block]
 
     def _differentiate(self, pattern: Pattern) -> Backward:
         outputs = [value for value, present in zip(self._outputs, pattern) if present]
@@ -63,15 +56,8 @@ class Split:
     @dumped
     def backward_program(self, pattern: Pattern) -> Program:
         backward = self._everything if all(pattern) else self._differentiate(pattern)
-        program = Program(f"{self.source.name}_backward")
-        replay = Replay(Builder(program))
-        with building(replay.builder):
-            residuals = [*(self._inputs[k] for k in self.reused), *self.saved]
-            replay.mapping.update(zip(residuals, replay.add_inputs(residuals)))
-            grads = replay.add_inputs(backward.block.arguments)
-            recompute(self._needs(backward), replay.mapping, self._joint.block)
-            program.block.yields = replay.block(backward.block, grads)
-        return simplify(program)
+        residuals = [*(self._inputs[k] for k in self.reused), *self.saved]
+        return as_program(f"{self.source.name}_backward", backward, self._joint.block, residuals)
 
     def differentiable_backward(self, pattern: Pattern) -> Program:
         """From the original inputs and the cotangents, so that it can be differentiated with respect to both."""

@@ -1,9 +1,10 @@
-"""Vector-Jacobian products, written with `ops`, so that they build programs or evaluate eagerly."""
+"""Reverse and forward rules, written with `ops`, so that they build programs or evaluate eagerly."""
 
 from to_static.autograd.rules import (
     convolution,
     draws,
     elementwise,
+    factor_tangents,
     factorizations,
     fourier,
     indexing,
@@ -16,4 +17,4 @@ from to_static.autograd.rules import (
     statistics,
     ufuncs,
 )
-from to_static.autograd.rules.table import RULES, accumulate, contribution
+from to_static.autograd.rules.table import RULES, accumulate, contribution, has_forward_rule, pushed

@@ -1,6 +1,6 @@
 """Rules for convolution."""
 
-from to_static.autograd.rules.table import vjp
+from to_static.autograd.rules.table import bilinear, vjp
 from to_static.ir import Value, ops
 from to_static.ir.primitives import convolution
 from to_static.ir.primitives.convolution import Pair
@@ -33,3 +33,5 @@ vjp(
     _of_signal,
     lambda grad, out, x, w, *_, **__: ops.correlate(x, grad, ops.shape(w), absorbing=1),
 )
+bilinear(convolution.conv)
+bilinear(convolution.correlate)

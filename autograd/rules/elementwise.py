@@ -1,9 +1,10 @@
 """Elementwise rules. `table.contribution` undoes the broadcasting."""
 
+import functools
 import math
 from collections.abc import Callable
 
-from to_static.autograd.rules.table import unless_unused, vjp
+from to_static.autograd.rules.table import LINEAR_IN, jvp, linear, unless_unused, vjp
 from to_static.ir import ConversionError, Primitive, Value, ops
 from to_static.ir.ops import elementwise, scale, where
 from to_static.ir.primitives import elementwise as each
@@ -24,8 +25,8 @@ def _along(grad: Value, length: Value, direction: Value) -> Value:
 def _identity(grad: Value, out: Value, x: Value, **how: int) -> Value:
     if "undeclared" in how:
         raise ConversionError(
-            "this PyLayer's result depends on a differentiated value for which its `backward` gives no gradient",
-            "Pass that value to `apply` as an array or a Tensor, and return its gradient from `backward`.",
+            "this PyLayer or custom rule reads a differentiated value for which it gives no gradient",
+            "Pass that value as an argument, and have the rule or `backward` account for it.",
         )
     return ops.untracked(grad) if "untracked" in how else grad
 
@@ -138,3 +139,30 @@ vjp(each.conj, lambda grad, out, x: ops.conj(grad))
 vjp(each.real, lambda grad, out, x: ops.cast(grad, x.dtype))
 vjp(each.imag, lambda grad, out, x: ops.cast(grad, x.dtype) * -1j)
 vjp(each.complex, lambda grad, *_: ops.real(grad), lambda grad, *_: -elementwise("imag", grad))
+
+
+def _length_tangent(length: Value, *parts: tuple[Value, Value]) -> Value:
+    """Each part is a tangent, and the value that it moves."""
+    return where(ops.eq(length, 0), 0, functools.reduce(ops.add, (scale(t, x / length) for t, x in parts)))
+
+
+def _abs_tangent(t: Value, out: Value, x: Value) -> Value:
+    if x.dtype.kind != "c":
+        return scale(t, ops.sign(x))
+    return _length_tangent(out, (ops.real(t), ops.real(x)), (ops.imag(t), ops.imag(x)))
+
+
+def _sign_tangent(t: Value, out: Value, x: Value) -> Value | None:
+    return scale(ops.cast(ops.imag(scale(t, 1 / x)), x.dtype) * 1j, out) if x.dtype.kind == "c" else None
+
+
+jvp(each.abs, _abs_tangent)
+jvp(each.hypot, lambda t, out, a, b: _length_tangent(out, (t, a)), lambda t, out, a, b: _length_tangent(out, (t, b)))
+jvp(each.sign, _sign_tangent)
+for _primitive in (each.cast, each.neg, each.conj, each.real, each.imag):
+    linear(_primitive)
+linear(each.complex, slice(2))
+linear(each.where, slice(1, 3))
+LINEAR_IN.update(dict.fromkeys((each.add, each.sub), [slice(2)]))
+LINEAR_IN.update(dict.fromkeys((each.mul, each.scale), [slice(1), slice(1, 2)]))
+LINEAR_IN.update(dict.fromkeys((each.div, each.identity), [slice(1)]))

@@ -1,4 +1,4 @@
-"""Rules for factorizations. One of a Hermitian matrix reads only the lower triangle, so only that gets a gradient.
+"""Reverse rules for factorizations. A Hermitian one reads only the lower triangle, so only that gets a gradient.
 
 The formulas take and give the conjugates of our cotangents. Where a result depends on a phase or a basis that LAPACK
 is free to choose, the gradient is NaN.
@@ -9,6 +9,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from to_static.autograd.rules.matrices import (
+    column,
+    diagonal,
+    diagonal_of,
+    largest,
+    lower_half,
+    on_diagonal,
+    real_peaks,
+    reciprocal_quotients,
+    row,
+    skew,
+)
 from to_static.autograd.rules.table import unless_unused, vjp
 from to_static.autograd.rules.ties import Gaps
 from to_static.ir import Constant, Value, bind, ops
@@ -30,39 +42,6 @@ def _or_zeros(grad: Value | None, like: Value) -> Value:
     return ops.zeros_like(like) if grad is None else grad
 
 
-def _row(x: Value) -> Value:
-    return ops.expand_dims(x, [-2])
-
-
-def _column(x: Value) -> Value:
-    return ops.expand_dims(x, [-1])
-
-
-def _on_diagonal(size: ops.Index) -> Value:
-    return ops.eye(size, size, np.dtype(bool))
-
-
-def _diagonal(values: Value, dtype: np.dtype) -> Value:
-    return ops.where(_on_diagonal(ops.dim(values, -1)), _row(ops.cast(values, dtype)), 0)
-
-
-def _diagonal_of(x: Value) -> Value:
-    return ops.reduce_sum(ops.where(_on_diagonal(ops.dim(x, -1)), x, 0), [-2])
-
-
-def _lower_half(x: Value) -> Value:
-    """The lower triangle, with half the diagonal."""
-    return ops.where(_on_diagonal(ops.dim(x, -1)), x * 0.5, ops.tril(x, 0))
-
-
-def _skew(x: Value) -> Value:
-    return (x - adjoint(x)) * 0.5
-
-
-def _largest(x: Value) -> Value:
-    return ops.reduce("maximum", ops.abs(x), [-2, -1], keepdims=True)
-
-
 def _if_used(grads: Grads, part: Value, gaps: Gaps | None = None) -> Value:
     """Matrix by matrix."""
     if gaps is not None and gaps.is_surely_used:
@@ -76,12 +55,12 @@ def _if_used(grads: Grads, part: Value, gaps: Gaps | None = None) -> Value:
 
 def _unless_arbitrary(turn: Value, grad: Value, part: Value) -> Value:
     """`turn` is how the result changes with a free choice, and is mere rounding if it does not."""
-    is_arbitrary = _largest(turn) > ops.maximum(_largest(grad), 0) * float(np.finfo(part.dtype).eps) ** 0.6
+    is_arbitrary = largest(turn) > ops.maximum(largest(grad), 0) * float(np.finfo(part.dtype).eps) ** 0.6
     return ops.where(is_arbitrary, np.nan, part)
 
 
 def _unless_phased(products: Value, grad: Value, part: Value) -> Value:
-    return _unless_arbitrary(_row(ops.imag(_diagonal_of(products))), grad, part) if part.dtype.kind == "c" else part
+    return _unless_arbitrary(row(ops.imag(diagonal_of(products))), grad, part) if part.dtype.kind == "c" else part
 
 
 def _by_parts(divide: Callable[[Value], Value], x: Value) -> Value:
@@ -90,31 +69,31 @@ def _by_parts(divide: Callable[[Value], Value], x: Value) -> Value:
 
 def _cholesky(grad: Value, out: Value, a: Value) -> Value:
     upper = adjoint(out)
-    half = ops.triangular_solve(upper, _lower_half(upper @ grad), lower=False)
+    half = ops.triangular_solve(upper, lower_half(upper @ grad), lower=False)
     full = ops.triangular_solve(upper, adjoint(half), lower=False)
-    return _if_used([grad], _lower_half(full + adjoint(full)))
+    return _if_used([grad], lower_half(full + adjoint(full)))
 
 
 def _eigh(grads: Grads, out: Sequence[Value], a: Value) -> Value:
     values, vectors = out
-    inner, gaps = _diagonal(_or_zeros(grads[0], values), a.dtype), None
+    inner, gaps = diagonal(_or_zeros(grads[0], values), a.dtype), None
     if grads[1] is not None:
         gaps, turn = Gaps(values, grads[0], [grads[1]]), adjoint(vectors) @ grads[1]
-        inner = _unless_phased(turn, grads[1], inner + _by_parts(gaps.over_differences, _skew(turn)))
+        inner = _unless_phased(turn, grads[1], inner + _by_parts(gaps.over_differences, skew(turn)))
     full = vectors @ inner @ adjoint(vectors)
-    return _if_used(grads, _lower_half(full + adjoint(full)), gaps)
+    return _if_used(grads, lower_half(full + adjoint(full)), gaps)
 
 
 def _svd(grads: Grads, out: Sequence[Value], a: Value) -> Value:
     u, s, vh = out
-    v, inner = adjoint(vh), _diagonal(_or_zeros(grads[1], s), a.dtype)
+    v, inner = adjoint(vh), diagonal(_or_zeros(grads[1], s), a.dtype)
     if grads[0] is None and grads[2] is None:
         return _if_used(grads, u @ inner @ vh)
     u_grad, v_grad = _or_zeros(grads[0], u), adjoint(_or_zeros(grads[2], vh))
     gaps, left, right = Gaps(s, grads[1], [u_grad, v_grad]), adjoint(u) @ u_grad, vh @ v_grad
-    inner += _by_parts(gaps.over_differences, _skew(left + right)) + _by_parts(gaps.over_sums, _skew(left - right))
+    inner += _by_parts(gaps.over_differences, skew(left + right)) + _by_parts(gaps.over_sums, skew(left - right))
     if a.dtype.kind == "c":
-        phases = ops.where(_on_diagonal(ops.dim(s, -1)), gaps.over_values(ops.imag(left - right) * 0.5), 0)
+        phases = ops.where(on_diagonal(ops.dim(s, -1)), gaps.over_values(ops.imag(left - right) * 0.5), 0)
         inner = _unless_phased(left + right, ops.concat([u_grad, v_grad], -2), inner + ops.cast(phases, a.dtype) * 1j)
 
     def beyond(vectors: Value, grad: Value, turn: Value) -> Value:
@@ -133,7 +112,7 @@ def _leading(basis: Value, grad: Value | None, count: ops.Index) -> tuple[Value,
         return own, grad
     own_grad, others_grad = (ops.narrow(grad, -1, *part) for part in (first, rest))
     moved = own_grad - others @ (adjoint(others_grad) @ own)
-    return own, _unless_arbitrary(_skew(adjoint(others) @ others_grad), others_grad, moved)
+    return own, _unless_arbitrary(skew(adjoint(others) @ others_grad), others_grad, moved)
 
 
 def _full_svd(grads: Grads, out: Sequence[Value], a: Value) -> Value:
@@ -150,7 +129,7 @@ def _qr(grads: Grads, out: Sequence[Value], a: Value) -> Value:
     square, square_grad = (ops.narrow(x, -1, 0, count) for x in (r, r_grad))
     rest, rest_grad = (ops.narrow(x, -1, count, columns - count) for x in (a, r_grad))
     q_grad = _or_zeros(q_grad, q) + rest @ adjoint(rest_grad)
-    half = _lower_half(square @ adjoint(square_grad) - adjoint(q_grad) @ q)
+    half = lower_half(square @ adjoint(square_grad) - adjoint(q_grad) @ q)
     part = adjoint(ops.triangular_solve(square, adjoint(q_grad + q @ (half + adjoint(half))), lower=False))
     return _if_used(grads, ops.concat([part, q @ rest_grad], -1))
 
@@ -158,39 +137,36 @@ def _qr(grads: Grads, out: Sequence[Value], a: Value) -> Value:
 def _eig(grads: Grads, out: Sequence[Value], a: Value, quiet: bool = False) -> Value:
     """In terms of our own cotangents. Each vector has length 1, and its largest entry is real."""
     (values, vectors), size = out, ops.dim(a, -1)
-    inner, eps = _diagonal(_or_zeros(grads[0], values), values.dtype), float(np.finfo(a.dtype).eps)
+    inner, eps = diagonal(_or_zeros(grads[0], values), values.dtype), float(np.finfo(a.dtype).eps)
     if (grad := grads[1]) is not None:
         overlap = ops.reduce_sum(grad * vectors, [-2], keepdims=True)
-        heights = ops.where(ops.eq(ops.imag(vectors), 0), ops.abs(vectors), 0)
-        is_peak = ops.eq(ops.positions([size, size], 0), _row(ops.arg_extreme("maximum", heights, -2)))
+        is_peak = real_peaks(vectors)
         along, around = (ops.cast(part(overlap), values.dtype) for part in (ops.real, ops.imag))
         free = grad - along * ops.conj(vectors) - ops.where(is_peak, ops.scale(around * 1j, 1 / vectors), 0)
-        gaps = _row(values) - _column(values)
-        is_tied = ops.abs(gaps) <= _largest(_row(values)) * eps**0.75
+        gaps = row(values) - column(values)
+        is_tied = ops.abs(gaps) <= largest(row(values)) * eps**0.75
         turn = ops.scale(swap_last(vectors) @ free, ops.where(is_tied, np.nan, 1 / gaps))
         is_wanted = ops.reduce("maximum", ops.ne(grad, 0), [-2], keepdims=True)
-        inner = ops.where(_on_diagonal(size), inner, ops.where(is_tied & is_wanted, np.nan, turn))
+        inner = ops.where(on_diagonal(size), inner, ops.where(is_tied & is_wanted, np.nan, turn))
     inverse = ops.inverse(swap_last(vectors), quiet=True)
     # The vectors of a defective matrix are parallel to within rounding, and the formula then loses whole terms.
-    part = ops.where(_largest(inverse) > 0.1 * eps**-0.5, np.nan, inverse @ inner @ swap_last(vectors))
+    part = ops.where(largest(inverse) > 0.1 * eps**-0.5, np.nan, inverse @ inner @ swap_last(vectors))
     return _if_used(grads, part if a.dtype.kind == "c" else ops.real(part))
 
 
 def _lstsq(position: int, grads: Grads, out: Sequence[Value], a: Value, b: Value, cutoff: Value) -> Value:
     """The solution is `V f(s) U* b`, where `f` is the reciprocal of a singular value that is kept, and otherwise 0."""
     (u, s, vh), grad = bind(linalg.svd, a, quiet=True), _or_zeros(grads[0], out[0])
-    is_kept = ops.iota(ops.dim(s, -1)) < _column(out[1])
+    is_kept = ops.iota(ops.dim(s, -1)) < column(out[1])
     f = ops.where(is_kept, 1 / s, 0)
     like_a = functools.partial(ops.cast, dtype=a.dtype)
     turned_grad, turned = vh @ grad, adjoint(u) @ b
     if position:
-        return _if_used(grads[:1], u @ (like_a(_column(f)) * turned_grad))
-    are_alike, both = ops.eq(_row(is_kept), _column(is_kept)), _row(f) * _column(f)
-    by_difference = ops.where(are_alike, -both, (_row(f) - _column(f)) / (_row(s) - _column(s)))
-    by_sum = ops.where(are_alike, both, (_row(f) + _column(f)) / (_row(s) + _column(s)))
-    product, squares = turned @ adjoint(turned_grad), like_a(_column(f * f))
-    inner = (product - _skew(product)) * like_a(by_difference) + _skew(product) * like_a(by_sum)
-    inner += _diagonal(_or_zeros(grads[2], out[2]), a.dtype)
+        return _if_used(grads[:1], u @ (like_a(column(f)) * turned_grad))
+    by_difference, by_sum = reciprocal_quotients(s, f, is_kept)
+    product, squares = turned @ adjoint(turned_grad), like_a(column(f * f))
+    inner = (product - skew(product)) * like_a(by_difference) + skew(product) * like_a(by_sum)
+    inner += diagonal(_or_zeros(grads[2], out[2]), a.dtype)
     rows, columns = ops.shape(a)[-2:]
     residual = ops.where(ops.as_value(rows > columns), b - u @ turned, 0)
     unseen = ops.where(ops.as_value(columns > rows), grad - adjoint(vh) @ turned_grad, 0)

@@ -1,6 +1,6 @@
 """Rules for Fourier transforms, which are linear."""
 
-from to_static.autograd.rules.table import vjp
+from to_static.autograd.rules.table import linear, vjp
 from to_static.ir import Value, bind, ops
 from to_static.ir.primitives import fourier
 
@@ -18,3 +18,5 @@ def _rfft(grad: Value, out: Value, x: Value) -> Value:
 vjp(fourier.fft, lambda grad, out, x, inverse: bind(fourier.fft, grad, inverse=inverse))
 vjp(fourier.rfft, _rfft)
 vjp(fourier.irfft, lambda grad, out, x, size: _by_mirrors(bind(fourier.rfft, grad), size, 2))
+for _primitive in (fourier.fft, fourier.rfft, fourier.irfft):
+    linear(_primitive)

@@ -1,7 +1,7 @@
 """Rules for indexed reads and writes. They cost O(slice), and never need the array itself."""
 
-from to_static.autograd.rules.table import Sparse, unless_unused, vjp
-from to_static.ir import INT64, Constant, ConversionError, Value, ops
+from to_static.autograd.rules.table import FORWARD_RULES, LINEAR_IN, Sparse, Tangents, linear, unless_unused, vjp
+from to_static.ir import INT64, Constant, ConversionError, Value, bind, ops
 from to_static.ir.primitives import indexing
 
 
@@ -38,12 +38,16 @@ def _scattered(grad: Value, out: Value, x: Value, value: Value, *indices: Value,
     return unless_unused(ops.eq(grad, 0), ops.scatter(grad, indices, value, mode))
 
 
+def _multiplied_at() -> ConversionError:
+    return ConversionError("the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`.")
+
+
 def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: Value, mode: str) -> Value:
     if mode in ("maximum", "minimum"):
         _, new, count = _ties(out, x, value, indices)
         return ops.gather(ops.scale(grad, 1 / count), indices) * new
     if mode == "mul":
-        raise ConversionError("the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`.")
+        raise _multiplied_at()
     picked = ops.gather(grad, indices)
     if mode == "add" or indices[0].type.size == 1:
         return picked
@@ -60,7 +64,23 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
     return ops.where(ops.reshape(kept, [*ops.shape(indices[0]), *[1] * (x.ndim - len(indices))]), picked, 0)
 
 
+def _scatter_tangent(tangents: Tangents, out: Value, x: Value, value: Value, *indices: Value, mode: str) -> Value:
+    own, given = (ops.zeros_like(y) if t is None else t for t, y in zip(tangents, (x, value)))
+    if mode in ("maximum", "minimum"):
+        old, new, count = _ties(out, x, value, indices)
+        return ops.scatter(ops.scale(old, own), indices, ops.scale(new, given), "add") / count
+    if mode != "mul":
+        return bind(indexing.scatter, own, given, *indices, mode=mode)
+    if tangents[1] is not None:
+        raise _multiplied_at()
+    return unless_unused(ops.eq(own, 0), ops.scatter(own, indices, value, mode))
+
+
 vjp(indexing.read, _read)
 vjp(indexing.update, _updated, _written)
 vjp(indexing.gather, lambda grad, out, x, *indices: Sparse(lambda total: ops.scatter(total, indices, grad, "add")))
 vjp(indexing.scatter, _scattered, _scattered_value)
+linear(indexing.read)
+linear(indexing.update, slice(2))
+linear(indexing.gather)
+FORWARD_RULES[indexing.scatter], LINEAR_IN[indexing.scatter] = _scatter_tangent, [slice(2)]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from to_static.autograd.rules.table import unless_unused, vjp
+from to_static.autograd.rules.table import FORWARD_RULES, LINEAR_IN, Tangents, bilinear, jvp, summed, unless_unused, vjp
 from to_static.ir import Constant, Value, bind, ops
 from to_static.ir.ops import scaled_product, swap_last
 from to_static.ir.primitives import linalg
@@ -22,8 +22,7 @@ def _identity_like(x: Value) -> Value:
 
 
 def _solved_back(grad: Value, out: Value, a: Value, b: Value, quiet: bool = False) -> Value:
-    is_unused = ops.reduce("minimum", ops.eq(grad, 0), [-2], keepdims=True)
-    return unless_unused(is_unused, ops.solve(swap_last(a), grad, quiet=True))
+    return by_columns(grad, ops.solve(swap_last(a), grad, quiet=True))
 
 
 def _small_cofactors(a: Value, size: int) -> Value:
@@ -59,6 +58,13 @@ def _cofactors(given: Value) -> Value:
     return ops.where(is_sound, ops.reshape(found, ops.shape(a)), np.nan)
 
 
+def _log_slopes(a: Value, logarithm: Value) -> Value:
+    # One singular matrix would fail the inverse of its whole batch.
+    is_regular = _as_matrices(ops.is_finite(logarithm))
+    inverse = ops.inverse(ops.where(is_regular, a, _identity_like(a)), quiet=True)
+    return ops.where(is_regular, swap_last(inverse), np.nan)
+
+
 def _slogdet(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> Value | None:
     weight = None if grads[1] is None else ops.cast(grads[1], a.dtype)
     if grads[0] is not None and a.dtype.kind == "c":
@@ -66,10 +72,29 @@ def _slogdet(grads: Sequence[Value | None], out: Sequence[Value], a: Value) -> V
         weight = turn if weight is None else weight + turn
     if weight is None:
         return None
-    # One singular matrix would fail the inverse of its whole batch.
-    is_regular = _as_matrices(ops.is_finite(out[1]))
-    inverse = ops.inverse(ops.where(is_regular, a, _identity_like(a)), quiet=True)
-    return ops.scale(_as_matrices(weight), ops.where(is_regular, swap_last(inverse), np.nan))
+    return ops.scale(_as_matrices(weight), _log_slopes(a, out[1]))
+
+
+def _slogdet_tangent(t: Value, out: Sequence[Value], a: Value) -> Tangents:
+    change = ops.reduce_sum(ops.scale(t, _log_slopes(a, out[1])), [-2, -1])
+    turn = ops.scale(ops.cast(ops.imag(change), a.dtype) * 1j, out[0]) if a.dtype.kind == "c" else None
+    return [turn, ops.real(change)]
+
+
+def right_side(matrix: Value | None, right: Value | None, out: Value) -> Value:
+    """What the tangent of a solution solves for, given those of the matrix and of the right side."""
+    side = summed([right, None if matrix is None else -scaled_product(matrix, out, absorbing=0)])
+    assert side is not None
+    return side
+
+
+def by_columns(side: Value, solved: Value) -> Value:
+    """A column of zeros gives zeros, however singular the matrix is."""
+    return unless_unused(ops.reduce("minimum", ops.eq(side, 0), [-2], keepdims=True), solved)
+
+
+def _solve_tangent(tangents: Tangents, out: Value, a: Value, b: Value, quiet: bool = False) -> Value:
+    return by_columns(side := right_side(tangents[0], tangents[1], out), ops.solve(a, side, quiet=True))
 
 
 vjp(
@@ -84,3 +109,7 @@ vjp(
 )
 vjp(linalg.det, lambda grad, out, a: ops.scale(_as_matrices(grad), _cofactors(a)))
 vjp(linalg.slogdet, _slogdet)
+bilinear(linalg.matmul)
+FORWARD_RULES[linalg.solve], LINEAR_IN[linalg.solve] = _solve_tangent, [slice(1, 2)]
+jvp(linalg.det, lambda t, out, a: ops.reduce_sum(ops.scale(t, _cofactors(a)), [-2, -1]))
+jvp(linalg.slogdet, _slogdet_tangent)

@@ -1,8 +1,8 @@
 """Rules for the primitives that change a shape."""
 
-from to_static.autograd.rules.table import RULES, vjp
+from to_static.autograd.rules.table import RULES, jvp, linear, vjp
 from to_static.ir import Value, ops
-from to_static.ir.primitives import effects, shapes
+from to_static.ir.primitives import control, effects, shapes
 
 vjp(shapes.reshape, lambda grad, out, x, *sizes: ops.reshape(grad, ops.shape(x)))
 # The tape moves each cotangent to where its value is.
@@ -31,3 +31,8 @@ def _concat(position: int, grad: Value, out: Value, total: Value, *parts: Value,
 
 vjp(shapes.broadcast, _broadcast)
 RULES[shapes.concat] = _concat
+vjp(control.dual, lambda grad, *_: grad)
+for _primitive in (shapes.reshape, shapes.transpose, shapes.broadcast, effects.move):
+    linear(_primitive)
+linear(shapes.concat, slice(1, None))
+jvp(control.dual, lambda tangent, *_: tangent)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from to_static.autograd.rules.matrices import column, row
 from to_static.ir import Constant, Value, ops
 from to_static.ir.analysis.dataflow import upstream
 from to_static.ir.primitives import control, indexing
@@ -44,14 +45,6 @@ def _involves_all(grads: Sequence[Value], values: Value) -> bool:
     return values in reached and not any(map(selects, reached))
 
 
-def _row(x: Value) -> Value:
-    return ops.expand_dims(x, [-2])
-
-
-def _column(x: Value) -> Value:
-    return ops.expand_dims(x, [-1])
-
-
 def _largest(x: Value, axis: int) -> Value:
     return ops.reduce("maximum", ops.abs(x), [axis])
 
@@ -78,14 +71,14 @@ class Gaps:
 
     def _over_pairs(self, part: Value, gap: Value) -> Value:
         count = ops.dim(self.values, -1)
-        size, is_involved = _row(self.sizes) + _column(self.sizes), _row(self.is_involved) | _column(self.is_involved)
+        size, is_involved = row(self.sizes) + column(self.sizes), row(self.is_involved) | column(self.is_involved)
         return ops.where(ops.eye(count, count, part.dtype) > 0, 0, self._divided(part, gap, size, is_involved))
 
     def over_differences(self, part: Value) -> Value:
-        return self._over_pairs(part, _row(self.values) - _column(self.values))
+        return self._over_pairs(part, row(self.values) - column(self.values))
 
     def over_sums(self, part: Value) -> Value:
-        return self._over_pairs(part, _row(self.values) + _column(self.values))
+        return self._over_pairs(part, row(self.values) + column(self.values))
 
     def over_values(self, part: Value) -> Value:
-        return self._divided(part, _row(self.values), _row(self.sizes), _row(self.is_involved))
+        return self._divided(part, row(self.values), row(self.sizes), row(self.is_involved))

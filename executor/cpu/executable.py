@@ -9,6 +9,7 @@ from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
 from to_static.executor.cpu.passes.prepare import flattened, prepare, regrouped
+from to_static.executor.cpu.passes.shared_rows import shared_rows
 from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cpu.runtime import jit, libraries
 from to_static.executor.cpu.sections import mark_long_blocks
@@ -20,7 +21,7 @@ SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
 def _rewritten(source: Program) -> Program:
-    return in_place(tiled(deferred(prepare(source))))
+    return in_place(shared_rows(tiled(deferred(prepare(source)))))
 
 
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:

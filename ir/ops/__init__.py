@@ -18,6 +18,7 @@ from to_static.ir.ops.operators import *  # noqa: F403
 from to_static.ir.ops.powers import *  # noqa: F403
 from to_static.ir.ops.products import *  # noqa: F403
 from to_static.ir.ops.reductions import *  # noqa: F403
+from to_static.ir.ops.rows import *  # noqa: F403
 from to_static.ir.ops.shapes import *  # noqa: F403
 from to_static.ir.ops.signals import *  # noqa: F403
 from to_static.ir.ops.sizes import *  # noqa: F403

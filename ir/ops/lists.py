@@ -1,13 +1,15 @@
 """Operations on lists of arrays."""
 
+from collections.abc import Callable
+
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.control import repeat
-from to_static.ir.ops.indexing import update
-from to_static.ir.ops.shapes import full, move_axis, require_shape, reshape
-from to_static.ir.ops.sizes import Index, as_value, dim, shape
+from to_static.ir.ops.indexing import read, update
+from to_static.ir.ops.shapes import flatten, full, move_axis, require_shape, reshape, stack
+from to_static.ir.ops.sizes import Index, are_known, as_value, dim, product, shape, size
 from to_static.ir.primitives import lists
-from to_static.ir.types import ArrayType, ListType
+from to_static.ir.types import INT64, ArrayType, ListType
 
 
 def list_new(element: ArrayType) -> Value:
@@ -53,3 +55,43 @@ def list_concat(items: Value, length: Index, axis: int) -> Value:
 
     joined = repeat(length, [full([total, *rest], 0, items.dtype), as_value(0)], fill)[0]
     return move_axis(reshape(joined, [total, *rest]), 0, axis)
+
+
+def as_arrays(value: Value) -> list[Value]:
+    """A list as arrays: its elements stacked, or all in one vector and a table of the start and shape of each."""
+    if not isinstance(value.type, ListType):
+        return [value]
+    count, sizes = list_length(value), value.type.shape
+    if are_known(sizes):
+        empty = full([count, *sizes], 0, value.dtype)
+        return repeat(count, [empty], lambda i, stacked: [update(stacked, [i], list_get(value, i))])
+
+    def measure(i: Value, table: Value, start: Value) -> list[Value]:
+        item = list_get(value, i)
+        entry = stack([start, *map(as_value, shape(item))])
+        return [update(table, [i], entry), start + size(item)]
+
+    def copy(i: Value, data: Value) -> list[Value]:
+        item = list_get(value, i)
+        return [update(data, [(read(table, [i, 0]), size(item), 1)], flatten(item))]
+
+    table, total = repeat(count, [full([count, 1 + len(sizes)], 0, INT64), as_value(0)], measure)
+    return [*repeat(count, [full([total], 0, value.dtype)], copy), table]
+
+
+def from_arrays(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value:
+    if not isinstance(type, ListType):
+        return add_input(type)
+    if None not in type.shape:
+        rows = add_input(ArrayType(type.dtype, (None, *type.shape)))
+        count, empty = dim(rows, 0), list_new(type)
+        return repeat(count, [empty], lambda i, x: [list_set(x, i, read(rows, [i]))])[0]
+    data = add_input(ArrayType(type.dtype, (None,)))
+    table = add_input(ArrayType(INT64, (None, 1 + len(type.shape))))
+
+    def step(i: Value, items: Value) -> list[Value]:
+        sizes = [read(table, [i, k]) if n is None else n for k, n in enumerate(type.shape, 1)]
+        elements = read(data, [(read(table, [i, 0]), product(sizes), 1)])
+        return [list_set(items, i, reshape(elements, sizes))]
+
+    return repeat(dim(table, 0), [list_new(type)], step)[0]

@@ -200,8 +200,8 @@ class _Machine:
         return self._leave(block, renamed, state)
 
     def _rename(self, op: Operation, renamed: Renaming) -> None:
-        if op.primitive is control.grad:
-            first = 2 * op.attributes["outputs"]
+        if op.primitive in (control.grad, control.tangent):
+            first = op.attributes["outputs"] * (2 if op.primitive is control.grad else 1)
             if any(x in renamed or x not in self.made for x in op.operands[first:]):
                 cause = "this gradient is taken inside a recursion, and would have to reach across its calls"
                 raise ConversionError(cause, "Take the gradient around the outermost call.", op.location)

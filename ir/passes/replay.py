@@ -108,5 +108,13 @@ def rewritten(program: Program, rewrite: Rewrite) -> Program:
     return _Rewriter(program.name, rewrite).program(program)
 
 
+def substitute(operations: Iterable[Operation], yields: list[Value], mapping: dict[Value, Value]) -> None:
+    yields[:] = [mapping.get(value, value) for value in yields]
+    for op in operations:
+        op.operands = [mapping.get(value, value) for value in op.operands]
+        for region in op.regions:
+            substitute(region.ops, region.yields, mapping)
+
+
 def copy_program(program: Program) -> Program:
     return Replay(Builder(Program(program.name), keep_distinct=True)).program(program)

@@ -98,3 +98,8 @@ interrupted = _effect(
 def only_raises(op: Operation) -> bool:
     """Whether it is a host call that does nothing until it ends the run."""
     return getattr(op.attributes.get("function"), "only_raises", False)
+
+
+def acts(op: Operation) -> bool:
+    """Whether a run that goes on has changed something by it."""
+    return bool(op.primitive.writes) and not only_raises(op)

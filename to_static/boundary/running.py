@@ -1,7 +1,8 @@
 """What a thread's host calls know of the run that makes them."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +20,16 @@ class _Calls(threading.local):
 
 
 calls = _Calls()
+
+
+@contextlib.contextmanager
+def among(objects: Objects) -> Iterator[None]:
+    """For a backward pass that runs after its forward one has ended."""
+    outer, calls.objects = calls.objects, objects
+    try:
+        yield
+    finally:
+        calls.objects = outer
 
 
 class HostFunction:

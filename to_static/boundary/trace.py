@@ -76,7 +76,7 @@ class CallTrace(Trace):
     def add(self, primitive: Primitive, operands: Sequence[Value], attributes: Keywords) -> list[Value]:
         if self.visit is not None:
             self.visit.note_time(self.journal.clock)
-        if primitive is control.grad:
+        if primitive in (control.grad, control.tangent):
             self._require_early_reads_to_hold()
         if primitive.may_raise and (results := self.failures.intercept(primitive, operands, attributes)) is not None:
             return results
@@ -86,8 +86,10 @@ class CallTrace(Trace):
         for variable, value, time in self.read_early:
             record = self.heap.find_memory(value)
             if variable.value is not value or (record is not None and record.written > time):
-                cause = f"`{variable.path}` is read by the `backward` of a PyLayer, and has changed since its `apply`"
-                raise ConversionError(cause, "Change it before `apply`, or after the gradient is taken.")
+                cause = (
+                    f"`{variable.path}` is read by the `backward` of a PyLayer or a `custom_vjp`, and has changed since"
+                )
+                raise ConversionError(cause, "Change it before that is applied, or after the gradient is taken.")
         self.read_early.clear()
 
 

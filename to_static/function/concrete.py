@@ -114,7 +114,7 @@ class ConcreteProgram:
             if self._differentiable is None:
                 run = Run(self._executable(*feeds), objects)
             else:
-                values, recorded = self._differentiable(feeds, variables)
+                values, recorded = self._differentiable(feeds, variables, functools.partial(running.among, objects))
                 run = Run(values, objects, lambda position: wrap(recorded[position], False))
         except MemoryError as error:
             if self._traced.watches_memory and HAS_RAISED not in objects:

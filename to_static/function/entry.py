@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.reach import reach_flags
 from to_static.boundary import CallTrace, Outside
 from to_static.boundary.failures import Failures
@@ -21,7 +20,7 @@ from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu.runtime import jit
 from to_static.function import progress, stack
 from to_static.ir import ConversionError, Device, Location, Program, building
-from to_static.ir.analysis.dataflow import data_sources, reachable
+from to_static.ir.analysis.dataflow import data_sources, reachable, upstream
 from to_static.ir.primitives import draws
 from to_static.ir.text import dump
 from to_static.python_api import operators

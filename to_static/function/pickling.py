@@ -52,17 +52,26 @@ def _sources(function: Any, texts: dict[str, str], seen: set[object]) -> dict[st
     return texts
 
 
+def sources_of(function: object) -> dict[str, str]:
+    return _sources(function, {}, set())
+
+
+def name_of(decorated: object) -> str:
+    """Empty unless it can be found by its name."""
+    name = getattr(decorated, "__qualname__", "")
+    return name if _named(decorated.__module__, name) is decorated else ""
+
+
 def reduced(static: StaticFunction) -> str | tuple[object, ...]:
     """By name where another process can import it, and otherwise by its parts."""
-    function, name = static.dygraph_function, getattr(static, "__qualname__", "")
-    is_named = _named(static.__module__, name) is static
-    if is_named and static.__module__ != "__main__":
+    function, name = static.dygraph_function, name_of(static)
+    if name and static.__module__ != "__main__":
         return name
-    if is_named and isinstance(function, types.FunctionType):
+    if name and isinstance(function, types.FunctionType):
         function = static._picklable
     settings = static._input_spec, static._backend, static._full_graph
     marks = static._always_traces, static._given_names
-    state = function, settings, marks, _sources(static._python_function(), {}, set())
+    state = function, settings, marks, sources_of(static._python_function())
     return copyreg.__newobj__, (type(static),), state  # type: ignore[attr-defined]
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.reverse.activity import upstream
 from to_static.boundary import current_trace
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.ir import ArrayType, Constant, Program, Value, ops
+from to_static.ir.analysis.dataflow import upstream
 from to_static.ir.passes import Replay
 from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import containers

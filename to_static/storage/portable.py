@@ -52,7 +52,7 @@ class _Portable(Replay):
             return self.builder.add(op.primitive, operands, {})
         if op.primitive is control.custom_gradient:
             backward = portable(attributes["backward"], self.refusal)
-            return self.builder.add(op.primitive, operands, {**attributes, "backward": backward})
+            return self.builder.add(op.primitive, operands, {"outputs": attributes["outputs"], "backward": backward})
         return super().operation(op, operands)
 
 

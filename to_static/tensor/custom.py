@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from to_static.autograd import tape
@@ -73,7 +73,7 @@ class PyLayer:
         if current_builder() is None:
             values = _on_tape(xs, ys, pull_back)
         else:
-            values = custom.with_backward(xs, ys, _backward_block(xs, ys, pull_back))
+            values = custom.with_rules(xs, ys, backward_block(xs, ys, pull_back))
         constant = set(map(id, context._constant))
         new = {id(y): y.detach() if id(y) in constant else wrap(v, False) for y, v in zip(outputs, values)}
         if current_builder() is None:
@@ -128,16 +128,12 @@ class _Followed:
         made = {value for op in block.ops[start:] for value in op.results}
         own = {*made, *self.values, *(x.buffer.value for x in self.inputs if isinstance(x, StagedArray))}
         read = dict.fromkeys([*values, *(x for op in block.ops[start:] for x in op.inputs())])
-        others = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in read if x not in own]
-        backward = _backward_block(self.values, values, functools.partial(self._pull_back, outputs))
+        others = [x for x in read if x not in own]
+        backward = backward_block(self.values, values, functools.partial(self._pull_back, outputs))
         others += [x for k, x in enumerate(self.values) if k not in self.chosen]
-        # Nothing is known of the slope for these, so `value_and_grad` is refused if it needs one.
-        others = [x for x in others if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType]
-        refused = [ops.untracked(ops.elementwise("identity", x, undeclared=1)) for x in others]
-        with ops.active_builder().inside(backward):
-            backward.yields += [ops.zeros_like(x) for x in refused]
+        refused = undeclared(others, backward)
         new = {}
-        for y, value in zip(outputs, custom.with_backward([*self.values, *refused], values, backward)):
+        for y, value in zip(outputs, custom.with_rules([*self.values, *refused], values, backward)):
             if any(y is constant for constant in self.context._constant):
                 new[id(y)] = _same_kind(y, ops.stop_gradient(value), True)
             else:
@@ -155,6 +151,17 @@ class _Followed:
             raise _miscounted(self.layer, len(self.readings[0]), len(parts))
         found = {k: part for k, part in zip(self.chosen, parts) if part is not None}
         return [_fitted(_value(found[k]), x) if k in found else None for k, x in enumerate(self.values)]
+
+
+def undeclared(values: Iterable[Value], backward: Block | None) -> list[Value]:
+    """Further inputs of a custom rule. Nothing is known of their slopes, so a derivative that needs one is refused."""
+    read = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in values]
+    read = [x for x in read if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType]
+    refused = [ops.untracked(ops.elementwise("identity", x, undeclared=1)) for x in read]
+    if backward is not None:
+        with ops.active_builder().inside(backward):
+            backward.yields += [ops.zeros_like(x) for x in refused]
+    return refused
 
 
 def _miscounted(layer: type[PyLayer], wanted: int, given: int) -> ValueError:
@@ -175,7 +182,7 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> li
 
 
 def _in_backward(what: str) -> ConversionError:
-    cause = f"the `backward` of a PyLayer {what}, which a compiled backward pass cannot do"
+    cause = f"the `backward` of a PyLayer or a `custom_vjp` {what}, which a compiled backward pass cannot do"
     return ConversionError(cause, "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.")
 
 
@@ -189,7 +196,8 @@ def _refuse_exception(error: object) -> NoReturn:
     raise Unreachable
 
 
-def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBack) -> Block:
+def backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBack, may_call: bool = False) -> Block:
+    """With `may_call`, it may make host calls, which run when it does."""
     block = Block()
     for output in outputs:
         block.add_argument(output.type, "grad")
@@ -205,7 +213,7 @@ def _backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBa
             branches.trace_path(build, block)
         variables = trace.outside.reads[first_read:]
         trace.read_early += [(variable, variable.value, trace.journal.now()) for variable in variables]
-        if before != trace.effects():
+        if before[may_call:] != trace.effects()[may_call:]:
             block.ops.clear()
             with trace.inside(block):
                 _fail("prints, draws or writes outside state")

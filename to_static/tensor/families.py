@@ -8,9 +8,9 @@ from typing import NoReturn
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.reverse.activity import upstream
 from to_static.boundary import current_trace
 from to_static.ir import Constant, ConversionError, Location, Value, is_inexact, moved, ops
+from to_static.ir.analysis.dataflow import upstream
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Shape, Tensor, held_by, ir_value, sources_of, wrap

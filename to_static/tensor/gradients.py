@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from to_static.autograd import tape
-from to_static.autograd.reverse.activity import upstream
 from to_static.autograd.reverse.expand import mark_gradient, merged_into
 from to_static.boundary import active_trace, traced
 from to_static.ir import Value, current_builder, is_inexact, ops
+from to_static.ir.analysis.dataflow import upstream
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import NeedsConcrete
 from to_static.values import items_of

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.autograd.reverse.activity import active_values, upstream
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.reach import reach_flags
 from to_static.boundary import CallTrace, active_trace
 from to_static.ir import INT64, ConversionError, Value, current_builder, ops
+from to_static.ir.analysis.dataflow import active_values, upstream
 from to_static.tensor.gradients import call_user, seeds_for, tensors_in
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Tensor, ir_value, wrap

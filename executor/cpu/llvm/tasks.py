@@ -40,8 +40,11 @@ class Task:
         own, self.code = self.code, self.code.module.task_bodies.setdefault((recipe, *self.code.lines), self.code)
         return self.code is not own
 
-    def run(self, count: Int, in_parallel: bool) -> None:
-        """Layers of one shape have the same body, which is then compiled once."""
+    def run(self, count: Int, in_parallel: bool, retry: tuple[Int, Int] | None = None) -> None:
+        """Layers of one shape have the same body, which is then compiled once.
+
+        With `retry`, tasks that give up are all run again in order, with its second number sent in place of its first.
+        """
         code, module = self.caller, self.caller.module
         text = re.sub(r"!llvm.loop !\d+", "", "\n".join([*self.code.slots, *self.code.lines]))
         if text not in module.tasks:
@@ -49,12 +52,21 @@ class Task:
             parameters = "ptr noalias %context, ptr noalias %captured, i64 %task"
             self.code.finish(f"internal i32 {module.tasks[text]}({parameters}) noinline")
         code.slots.append(f"{self._captured} = alloca [{len(self._sent)} x i128]")
-        if in_parallel:
-            arguments = CONTEXT, ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)
-            code.leave_unless_done(code.call("i32", "ts_parallel", *arguments))
-            code.spend(code.mul(count, _TASK_WORK))
+        if not in_parallel:
+            return self._run_in_order(module.tasks[text], count)
+        arguments = CONTEXT, ("ptr", module.tasks[text]), ("ptr", self._captured), ("i64", count)
+        status = code.call("i32", "ts_parallel", *arguments)
+        if retry is None:
+            code.leave_unless_done(status)
         else:
-            with code.loop(count) as number:
-                call = f"call i32 {module.tasks[text]}(ptr %context, ptr {self._captured}, i64 {number})"
-                code.leave_unless_done(code.let(call))
-                code.spend(_TASK_WORK)
+            code.leave_if(code.let(f"icmp eq i32 {status}, 1"), "failed")
+            with code.when(code.let(f"icmp ne i32 {status}, 0"), rare=True):
+                code.store("i64", retry[1], code.offset(self._captured, "i128", list(self._sent).index(retry[0])))
+                self._run_in_order(module.tasks[text], count)
+        code.spend(code.mul(count, _TASK_WORK))
+
+    def _run_in_order(self, function: str, count: Int) -> None:
+        code = self.caller
+        with code.loop(count) as number:
+            code.leave_unless_done(code.let(f"call i32 {function}(ptr %context, ptr {self._captured}, i64 {number})"))
+            code.spend(_TASK_WORK)

@@ -15,6 +15,9 @@ from to_static.executor.cpu.runtime import crossing
 from to_static.ir import Location, Operation, Value, at_location
 from to_static.ir.primitives import effects
 
+# Taken from the number of a call in a tile, which then gives up as if memory had run out, and never calls Python.
+HELD_BACK = 1 << 40
+
 
 def slot_count(values: Sequence[Value]) -> int:
     return sum(1 + value.ndim for value in values)
@@ -46,7 +49,9 @@ class HostSites:
         return self.code.add(self.first, self.first_among([op]))
 
     def _invoke(self, op: Operation, slots: str) -> str:
-        return self.code.call("i1", "ts_host", CONTEXT, ("i64", self.first_in(op)), ("ptr", slots))
+        if isinstance(number := self.first_in(op), str):
+            self.code.leave_if(self.code.compare("slt", number, 0), "out_of_memory")
+        return self.code.call("i1", "ts_host", CONTEXT, ("i64", number), ("ptr", slots))
 
     def fail(self, memory: Memory, op: Operation) -> None:
         """Raise a check's error."""

@@ -1,6 +1,6 @@
 """Rewrites what native code does not handle directly into what it does."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from to_static.executor.cpu.passes.factorizations import factorized
 from to_static.executor.cpu.passes.inner_loops import by_inner_loop
 from to_static.executor.cpu.passes.lengths import by_squares
 from to_static.executor.expansions import expanded
-from to_static.ir import INT64, ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, is_half, ops
+from to_static.ir import ArrayType, Builder, Kind, ListType, Operation, Program, Value, building, is_half, ops
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import reductions
 from to_static.ir.text.dump import dumped
@@ -28,46 +28,6 @@ class Ragged(Sequence[np.ndarray]):
     def __getitem__(self, position: Any) -> Any:
         start, *shape = self.table[position].tolist()
         return self.data[start : start + int(np.prod(shape))].reshape(shape).copy()
-
-
-def _packed(value: Value) -> list[Value]:
-    """A list as arrays: its elements stacked, or the two parts of a `Ragged`."""
-    if not isinstance(value.type, ListType):
-        return [value]
-    count, shape = ops.list_length(value), value.type.shape
-    if ops.are_known(shape):
-        empty = ops.full([count, *shape], 0, value.dtype)
-        return ops.repeat(count, [empty], lambda i, stacked: [ops.update(stacked, [i], ops.list_get(value, i))])
-
-    def measure(i: Value, table: Value, start: Value) -> list[Value]:
-        item = ops.list_get(value, i)
-        entry = ops.stack([start, *map(ops.as_value, ops.shape(item))])
-        return [ops.update(table, [i], entry), start + ops.size(item)]
-
-    def copy(i: Value, data: Value) -> list[Value]:
-        item = ops.list_get(value, i)
-        return [ops.update(data, [(ops.read(table, [i, 0]), ops.size(item), 1)], ops.flatten(item))]
-
-    table, total = ops.repeat(count, [ops.full([count, 1 + len(shape)], 0, INT64), ops.as_value(0)], measure)
-    return [*ops.repeat(count, [ops.full([total], 0, value.dtype)], copy), table]
-
-
-def _unpacked(type: ArrayType, add_input: Callable[[ArrayType], Value]) -> Value:
-    if not isinstance(type, ListType):
-        return add_input(type)
-    if None not in type.shape:
-        rows = add_input(ArrayType(type.dtype, (None, *type.shape)))
-        count, empty = ops.dim(rows, 0), ops.list_new(type)
-        return ops.repeat(count, [empty], lambda i, x: [ops.list_set(x, i, ops.read(rows, [i]))])[0]
-    data = add_input(ArrayType(type.dtype, (None,)))
-    table = add_input(ArrayType(INT64, (None, 1 + len(type.shape))))
-
-    def step(i: Value, items: Value) -> list[Value]:
-        shape = [ops.read(table, [i, k]) if size is None else size for k, size in enumerate(type.shape, 1)]
-        elements = ops.read(data, [(ops.read(table, [i, 0]), ops.product(shape), 1)])
-        return [ops.list_set(items, i, ops.reshape(elements, shape))]
-
-    return ops.repeat(ops.dim(table, 0), [ops.list_new(type)], step)[0]
 
 
 def regrouped(types: Sequence[ArrayType], arrays: Sequence[np.ndarray]) -> tuple[np.ndarray | Ragged, ...]:
@@ -125,7 +85,7 @@ class _Prepare(Replay):
 
             with_lists.__name__ = function.__name__
             vars(with_lists).update({key: item for key, item in vars(function).items() if key != "on_copies"})
-            arrays = [part for value in operands for part in _packed(value)]
+            arrays = [part for value in operands for part in ops.as_arrays(value)]
             return self.builder.add(op.primitive, arrays, {**op.attributes, "function": with_lists})
         return super().operation(op, operands)
 
@@ -138,7 +98,7 @@ def prepare(source: Program) -> Program:
     program = Program(source.name)
     replay = _Prepare(Builder(program), source)
     with building(replay.builder):
-        inputs = [_unpacked(value.type, program.block.add_argument) for value in source.inputs]
+        inputs = [ops.from_arrays(value.type, program.block.add_argument) for value in source.inputs]
         outputs = replay.block(source.block, inputs)
-        program.block.yields = [part for value in outputs for part in _packed(value)]
+        program.block.yields = [part for value in outputs for part in ops.as_arrays(value)]
     return simplify(program)

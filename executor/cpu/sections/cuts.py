@@ -50,6 +50,8 @@ def mark_long_blocks(block: Block, is_repeated: bool = False) -> int:
             weights.append(_own_weight(op) + sum(mark_long_blocks(region, repeats) for region in op.regions))
         else:
             weights.append(_weight(op))
+            for loop in (inner for region in op.regions for inner in region.ops if inner.primitive.is_loop):
+                mark_long_blocks(*loop.regions, is_repeated=True)
     # Cutting cannot divide the heaviest operation.
     if sum(weights) - max(weights, default=0) > (HEAVIEST_WHOLE_BODY if is_repeated else HEAVIEST_WHOLE_BLOCK):
         (body := Block()).adopt(block.ops)

@@ -68,7 +68,7 @@ class Subprogram:
                     self.program.block.add_argument(crossing_type(value.type)), value.type
                 )
             self.program.block.yields = list(map(as_array, replay.block(block)))
-        self.has_effects = any(op.primitive.writes and not effects.only_raises(op) for op in block.walk())
+        self.has_effects = any(map(effects.acts, block.walk()))
 
     def require_gradient(self) -> None:
         """Raises now what compiling it would."""

@@ -2,17 +2,22 @@
 
 import functools
 import importlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from to_static.autograd.reverse.custom import WithoutEffects, with_backward
+import numpy as np
+
+from to_static.autograd.forward.push import mark_tangents
+from to_static.autograd.reverse.custom import WithoutEffects, with_rules
 from to_static.autograd.reverse.expand import mark_gradient
+from to_static.autograd.reverse.mode import at_levels, mode
 from to_static.boundary import current_trace, traced
 from to_static.boundary.running import HostFunction
 from to_static.ir import FLOAT64, Block, Constant, ConversionError, ListType, Location, RefType, Value, bind, ops
 from to_static.ir.passes.dead_code import find_live
-from to_static.ir.primitives import effects, elementwise, reductions
-from to_static.ir.types import BOOL, is_inexact
+from to_static.ir.primitives import control, effects, elementwise, reductions
+from to_static.ir.types import BOOL, ArrayType, is_inexact
 from to_static.python_api.library.callbacks import apart
 from to_static.values import new_array
 
@@ -25,7 +30,7 @@ _ROUNDING = [getattr(elementwise, name) for name in "floor ceil trunc rint sign 
 _KINKED = frozenset("abs maximum minimum fmax fmin sort pure_host".split())
 _SEARCHES = reductions.searchsorted, reductions.arg_extreme, reductions.argsort, reductions.argpartition
 Linear = Callable[[Value], Value]
-# Solves the transposed equations, given the right side and their product with any vector.
+# Solves linear equations, given the right side and their product with any vector.
 Solver = Callable[[Value, Linear], Value]
 
 
@@ -86,16 +91,40 @@ class Piece:
         )
         return y, mark_gradient([y], [seed], [start, *(replay[value] for value in wanted)], follows_arrays=True)
 
+    def push(self, x: Value, changes: Mapping[Value, Value], of_x: Value | None = None) -> Value:
+        """Its tangent at `x`, from those of some inputs and of `x`."""
+        replay = WithoutEffects(ops.active_builder())
+        replay.mapping = {value: bind(control.dual, value, change) for value, change in changes.items()}
+        start = x if of_x is None else bind(control.dual, x, ops.reshape(ops.cast(of_x, x.dtype), ops.shape(x)))
+        duals = [*replay.mapping.values(), *([] if of_x is None else [start])]
+        (y,) = replay.block(self.block, [start])
+        return mark_tangents([y], duals)[0] if duals else ops.zeros_like(y)
 
-def attached(value: Value, inputs: Sequence[Value], backward: Callable[[Value], Sequence[Value]]) -> Value:
+
+def _rule(levels: tuple[bool, ...], likes: Sequence[Value], rule: Callable[..., Sequence[Value]]) -> Block:
     block = Block()
 
     def run() -> None:
-        block.yields = list(backward(ops.reshape(block.add_argument(value.type), ops.shape(value))))
+        block.yields = list(rule(*(ops.reshape(block.add_argument(x.type), ops.shape(x)) for x in likes)))
 
-    if not apart(run, block).survives:
-        raise ConversionError("the gradient of this solver always raises")
-    return with_backward(inputs, [value], block)[0]
+    with at_levels(levels):
+        if not apart(run, block).survives:
+            raise ConversionError("the gradient of this solver always raises")
+    return block
+
+
+def attached(
+    value: Value,
+    inputs: Sequence[Value],
+    backward: Callable[[Value], Sequence[Value]],
+    forward: Callable[..., Value] | None = None,
+) -> Value:
+    """Each rule is itself differentiated only by the derivatives around the one that it serves."""
+    levels, push = mode.levels, None
+    if forward is not None and any(levels):
+        outer = levels[: len(levels) - 1 - levels[::-1].index(True)]
+        push = _rule(outer, inputs, lambda *tangents: [ops.cast(forward(*tangents), value.dtype)])
+    return with_rules(inputs, [value], _rule(levels[:-1], [value], backward), push)[0]
 
 
 def refuse_unless(holds: Value, cause: str, advice: str, location: Location | None = None) -> None:
@@ -107,7 +136,10 @@ def refuse_unless(holds: Value, cause: str, advice: str, location: Location | No
 
 
 def alarm(source: Value, cause: str, advice: str, location: Location | None = None) -> Value:
-    """A zero. If a backward pass gives it any other gradient, then one that needs `source` is refused."""
+    """A zero. If a backward pass gives it any other gradient, then one that needs `source` is refused.
+
+    Its tangent is NaN if `source` has one.
+    """
     if source.block is None or not is_inexact(source.dtype):
         return Constant(0.0)
 
@@ -117,7 +149,7 @@ def alarm(source: Value, cause: str, advice: str, location: Location | None = No
 
     # The gradient of no elements costs nothing, however large the source is.
     nothing = ops.reduce_sum(ops.narrow(ops.flatten(source), 0, 0, 0))
-    return attached(Constant(0.0), [ops.cast(ops.real(nothing), FLOAT64)], backward)
+    return attached(Constant(0.0), [ops.cast(ops.real(nothing), FLOAT64)], backward, lambda _: Constant(math.nan))
 
 
 def without_gradient(value: Value, name: str) -> Value:
@@ -135,35 +167,58 @@ def _total(x: Value) -> Value:
     return ops.reduce_sum(ops.abs(x))
 
 
-def as_solution(x: Value, residual: Callable[[Value], Value], solve: Solver, name: str) -> Value:
-    """`x`, with the gradient of the point at which `residual` is zero."""
+def as_solution(x: Value, residual: Callable[[Value], Value], solve: Solver, name: str, is_sure: bool = False) -> Value:
+    """`x`, with the derivatives of the point at which `residual` is zero. Unless it `is_sure`, that is checked."""
     piece = Piece(residual, x)
+    cause = f"`{name}` did not end at a smooth solution, so its answer has no gradient"
+
+    def solved(side: Value, product: Linear) -> Value:
+        """The steps of a solver say nothing of a further derivative, least of all if the side is zero."""
+        found = ops.where(ops.eq(_total(side), 0), 0, solve(side, product))
+        return as_solution(found, lambda guess: product(guess) - side, solve, name, True) if mode.levels else found
+
+    def like_x(y: Value) -> Value:
+        return ops.reshape(ops.cast(y, x.dtype), ops.shape(x))
 
     def backward(grad: Value) -> list[Value]:
-        is_unused = ops.eq(_total(grad), 0)
-        adjoint = ops.where(is_unused, 0, solve(grad, lambda vector: piece.pull(x, vector)[1][0]))
+        adjoint = solved(grad, lambda vector: piece.pull(x, vector)[1][0])
         rest, parts = piece.pull(x, adjoint, piece.inputs)
-        moved = ops.abs(ops.reduce_sum(ops.flatten(adjoint) * ops.flatten(rest)))
-        room = _LARGEST_CORRECTION * ops.reduce_sum(ops.abs(grad) * (1 + ops.abs(x)))
-        is_fit = (moved <= room) | is_unused | ops.isnan(room)
-        refuse_unless(is_fit, f"`{name}` did not end at a smooth solution, so its answer has no gradient", _ADVICE)
+        if not is_sure:
+            moved = ops.abs(ops.reduce_sum(ops.flatten(adjoint) * ops.flatten(rest)))
+            room = _LARGEST_CORRECTION * ops.reduce_sum(ops.abs(grad) * (1 + ops.abs(x)))
+            refuse_unless((moved <= room) | ops.eq(_total(grad), 0) | ops.isnan(room), cause, _ADVICE)
         return [-part for part in parts[1:]]
 
-    return attached(x, piece.inputs, backward)
+    def forward(*tangents: Value) -> Value:
+        def product(vector: Value) -> Value:
+            return like_x(piece.push(x, {}, vector))
+
+        if not is_sure:
+            rest = like_x(piece.at(x))
+            is_fit = ops.eq(rest, 0) | (ops.abs(solve(rest, product)) <= _LARGEST_CORRECTION * (1 + ops.abs(x)))
+            refuse_unless(ops.reduce("minimum", is_fit | ops.isnan(x)), cause, _ADVICE)
+        return solved(-like_x(piece.push(x, dict(zip(piece.inputs, tangents)))), product)
+
+    return attached(x, piece.inputs, backward, forward)
 
 
 def as_value_at(value: Value, function: Callable[[Value], Value], x: Value) -> Value:
-    """`value`, which is `function(x)`, with the gradient of that."""
+    """`value`, which is `function(x)`, with the derivatives of that."""
     piece = Piece(function, x)
     others = [each for each in piece.inputs if each is not x]
-    return attached(value, [x, *others], lambda grad: piece.pull(x, grad, others)[1])
+
+    def forward(of_x: Value, *tangents: Value) -> Value:
+        return ops.reshape(piece.push(x, dict(zip(others, tangents)), of_x), ops.shape(value))
+
+    return attached(value, [x, *others], lambda grad: piece.pull(x, grad, others)[1], forward)
 
 
 def slope_of(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
     """Of a function with one real value."""
 
     def slope(x: Value) -> Value:
-        y = ops.reduce_sum(function(start := ops.identity(x)))
+        with at_levels((*mode.levels, False)):
+            y = ops.reduce_sum(function(start := ops.identity(x)))
         return mark_gradient([y], [Constant(1, y.dtype)], [start], follows_arrays=True)[0]
 
     return slope
@@ -216,3 +271,18 @@ def solve_by(
         trace.solvers_begun -= 1
     refuse_unless(ops.eq(getattr(status, "value", status), 0), f"`{method}` did not converge for the gradient", _ADVICE)
     return ops.reshape(adjoint.value, ops.shape(grad))
+
+
+def solve_by_iteration(tolerance: Value, steps: Value, side: Value, product: Linear) -> Value:
+    """For the equations of a fixed point that attracts, whose product is that of `J - I`."""
+    least = 8 * float(np.finfo(side.dtype).eps)
+    with ops.active_builder().inside((body := ops.loop_body(steps, [side.type, ArrayType(BOOL)])).block):
+        guess = ops.reshape(body.carried[0], ops.shape(side))
+        change = product(guess) - side
+        size, moved = (ops.reduce("maximum", ops.abs(x)) for x in (guess + change, change))
+        is_settled = ~(moved > size * ops.cast(ops.maximum(tolerance, Constant(least)), size.dtype))
+        body.close(~is_settled & ops.is_finite(size), [guess + change, is_settled & ~ops.is_infinite(size)])
+    found, is_settled = ops.add_loop(steps, True, [-side, Constant(False)], body).final
+    cause = "the iteration of `fixed_point` does not contract at its answer, so its derivative never settles"
+    refuse_unless(is_settled, cause, "Damp the step, or solve the equation with `scipy.optimize.root`.")
+    return ops.reshape(found, ops.shape(side))

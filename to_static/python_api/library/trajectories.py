@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from to_static.boundary import current_trace, traced
 from to_static.ir import FLOAT64, Constant, ConversionError, Location, Value, ops
 from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api.language import attributes
-from to_static.python_api.library.implicit import Piece, alarm, attached
+from to_static.python_api.library.implicit import Piece, alarm, attached, refuse_unless
 from to_static.tracing import Arguments, StandIn, Thunk, family_of, scalar, settle
 from to_static.values import new_array
 
@@ -126,9 +126,27 @@ class _Step:
                 *(ops.identity(t) for t in (self.t, self.next_t)),
                 *(alarm(x, *_JUMPS, location) for x in sources),
             ]
-        return attached(
-            self.next_y, inputs, lambda grad: [grad, *self._rest(), *(self._jump(grad) if may_jump else ())]
-        )
+
+        def backward(grad: Value) -> list[Value]:
+            parts = [grad, *self._rest()]
+            if may_jump:
+                early, late, *moves = self._jump()
+                parts += [*(ops.real(ops.reduce_sum(ops.scale(lack, grad))) for lack in (early, late)), *moves]
+            return parts
+
+        def forward(tangent: Value, *others: Value) -> Value:
+            self._refuse(self._rest(), others, _RESTS)
+            if may_jump:
+                (early, late, *moves), (of_start, of_end, *alarms) = self._jump(), others[len(sources) :]
+                self._refuse(moves, alarms, _JUMPS)
+                tangent += early * ops.cast(of_start, early.dtype) + late * ops.cast(of_end, late.dtype)
+            return tangent
+
+        return attached(self.next_y, inputs, backward, forward)
+
+    def _refuse(self, flags: Sequence[Value], alarms: Sequence[Value], reason: tuple[str, str]) -> None:
+        for flag, tangent in zip(flags, alarms):
+            refuse_unless(ops.eq(flag, 0) | ops.eq(tangent, 0), *reason, self.location)
 
     def _rest(self) -> list[Value]:
         """For each source, whether it stirs what has never moved, and so has not held the steps back."""
@@ -175,8 +193,8 @@ class _Step:
             body.close(is_odd := _largest(oddness) > _LEAST_JUMP, [is_odd, low, low + width, sizes])
         return ops.add_loop(_ROUNDS, True, initial, body).final
 
-    def _jump(self, grad: Value) -> list[Value]:
-        """What the gradients of the step's two times lack, and for each source, whether it moves a jump."""
+    def _jump(self) -> list[Value]:
+        """What the derivatives by the step's two times lack, and for each source, whether it moves a jump."""
         is_found, low, high, sizes = self._search()
         between = functools.partial(self._slopes, low, high, 2)
 
@@ -186,12 +204,13 @@ class _Step:
         def mend() -> list[Value]:
             # The step's own derivative moves the jump along with the step, whose times depend on everything.
             slopes, mean = between(), (self.next_y - self.y) / ops.cast(self.next_t - self.t, self.y.dtype)
-            lacks = [ops.real(ops.reduce_sum(grad * (ops.read(slopes, [k]) - mean))) for k in (0, 1)]
+            lacks = [ops.read(slopes, [k]) - mean for k in (0, 1)]
             by_state = height(between(is_nudged=True)) < (half := height(slopes) / 2)
             moves = [by_state | (height(between(changes={x: _nudged(x)})) < half) for x in self.parameters]
             return [-lacks[0], lacks[1], *_flags([by_state, *moves])]
 
-        return ops.cond(is_found, mend, lambda: _zeros(3 + len(self.parameters)))
+        found = ops.cond(is_found, mend, lambda: [ops.zeros_like(self.y)] * 2 + _zeros(1 + len(self.parameters)))
+        return [*(ops.reshape(lack, ops.shape(self.y)) for lack in found[:2]), *found[2:]]
 
 
 def _zeros(count: int) -> list[Value]:

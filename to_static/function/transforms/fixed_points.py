@@ -1,0 +1,70 @@
+"""`fixed_point`, whose derivative comes from the equation that its answer satisfies."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from to_static.autograd.reverse.mode import at_levels
+from to_static.boundary import active_trace, current_trace, traced
+from to_static.function import trees
+from to_static.function.transformed import require_callable
+from to_static.function.transforms import settling
+from to_static.function.transforms.custom_rules import Compiled, levels_for
+from to_static.ir import FLOAT64, INT64, ConversionError, Value, ops
+from to_static.numpy_api.arguments.conversion import value_of
+from to_static.python_api.library import implicit
+from to_static.tensor import Tensor
+from to_static.tensor.gradients import is_grad_enabled
+from to_static.tracing import Function, family_of, ir_value_of, settle
+
+# A derivative starts from nothing, while the answer may have had a good start.
+_LEAST_STEPS = 10_000
+
+
+def fixed_point(fn: Function, x0: Any, *args: object, tol: float = 1e-10, max_steps: int = 1000) -> Any:
+    """Repeats `x = fn(x, *args)` until no element moves by more than `tol * (1 + abs(x))`, or raises RuntimeError."""
+    require_callable(fn, "fixed_point")
+    if active_trace() is None:
+        if is_grad_enabled() and any(
+            isinstance(x, Tensor) for x in trees.leaves_of((x0, args), skips=callable).values()
+        ):
+            return Compiled()(fixed_point, fn, x0, *args, tol=tol, max_steps=max_steps)
+        return settling.iterate(fn, x0, args, tol, max_steps)
+    # Nothing is differentiated through the steps, so no rule inside them is needed.
+    with at_levels(()):
+        answer = traced(settling.iterate, fn, x0, args, tol, max_steps)
+    return settle(functools.partial(_as_solution, fn, args, tol, max_steps), answer)
+
+
+def _joined(values: Sequence[Value], dtype: np.dtype) -> Value:
+    return values[0] if len(values) == 1 else ops.concat([ops.flatten(ops.cast(x, dtype)) for x in values], 0)
+
+
+def _as_solution(fn: Function, args: Sequence[object], tol: object, max_steps: object, answer: object) -> object:
+    answer = trees.mapped(trees.unified, answer, "result")
+    leaves = {path: leaf for path, leaf in trees.leaves_of(answer).items() if trees.is_floating(leaf)}
+    values = list(map(ir_value_of, leaves.values()))
+    if not values or not (levels := levels_for(list(leaves.values()))):
+        return answer
+    dtype, trace = np.result_type(*(x.dtype for x in values)), current_trace()
+
+    def state_of(x: Value) -> object:
+        parts = [x] if len(values) == 1 else ops.split(x, list(map(ops.size, values)), 0)
+        shaped = dict(zip(leaves, (ops.reshape(ops.cast(a, b.dtype), ops.shape(b)) for a, b in zip(parts, values))))
+        return trees.mapped(lambda leaf, at: family_of(leaf).like(leaf, shaped[at]) if at in shaped else leaf, answer)
+
+    def residual(x: Value) -> Value:
+        moved = trees.leaves_of(trees.mapped(trees.unified, traced(fn, state_of(x), *args), "result"))
+        parts = [ops.reshape(ops.cast(ir_value_of(moved[at]), y.dtype), ops.shape(y)) for at, y in zip(leaves, values)]
+        return _joined(parts, dtype) - x
+
+    steps = ops.maximum(value_of(max_steps, INT64), _LEAST_STEPS)
+    solve = functools.partial(implicit.solve_by_iteration, ops.stop_gradient(value_of(tol, FLOAT64)), steps)
+    with trace.attempt() as attempt, at_levels(levels):
+        try:
+            return state_of(implicit.as_solution(_joined(values, dtype), residual, solve, "fixed_point", is_sure=True))
+        except ConversionError:
+            attempt.undo()
+    return state_of(implicit.without_gradient(_joined(values, dtype), "fixed_point"))

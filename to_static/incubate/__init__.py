@@ -1,0 +1,5 @@
+"""Paddle's `incubate`."""
+
+from to_static.incubate import autograd
+
+__all__ = ["autograd"]
