@@ -54,7 +54,10 @@ class DifferentiableProgram:
     def __call__(
         self, feeds: Data, variables: Sequence[Value], scope: Scope = nullcontext
     ) -> tuple[Data, dict[int, Value]]:
-        """Returns every output's data, and by position the outputs that are on the tape. `scope` is for the backward run."""
+        """Returns every output's data, and by position the outputs that are on the tape.
+
+        The backward program runs inside `scope`.
+        """
         split = self.split
         values = self._cached("forward", lambda: self._compile(split.forward_program))(*feeds)
         residuals = [*(feeds[split.positions[0][k]] for k in split.reused), *values[self.output_count :]]

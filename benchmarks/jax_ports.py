@@ -21,7 +21,7 @@ def tiny_branch(x, reverse):
     return jnp.where(y.sum() > 0, (y * x).sum(), (y - x).sum())
 
 
-def adaptive_ode(y, reverse):
+def adaptive_ode_state(y, reverse):
     def step(state):
         t, h, y = state
         h = jnp.minimum(h, 4.0 - t + 1e-12)
@@ -30,10 +30,15 @@ def adaptive_ode(y, reverse):
         return t, h * jnp.clip(0.9 * (error + 1e-9) ** (-1 / 3), 0.2, 2.0), y
 
     y = loop(lambda s: s[0] < 4.0, step, (0.0, 0.05, y), BOUNDS["adaptive_ode"] if reverse else None)[2]
+    return y
+
+
+def adaptive_ode(y, reverse):
+    y = adaptive_ode_state(y, reverse)
     return (y * y).sum()
 
 
-def sinkhorn(cost, reverse):
+def sinkhorn_state(cost, reverse):
     kernel = jnp.exp(-cost / 0.01)
 
     def step(state):
@@ -42,10 +47,15 @@ def sinkhorn(cost, reverse):
 
     start = jnp.ones_like(cost[0]), jnp.ones_like(cost[0]), 1.0
     u, v, _ = loop(lambda s: s[2] > 1e-8, step, start, BOUNDS["sinkhorn"] if reverse else None)
+    return u, v, kernel
+
+
+def sinkhorn(cost, reverse):
+    u, v, kernel = sinkhorn_state(cost, reverse)
     return u @ ((kernel * cost) @ v)
 
 
-def gauss_seidel(source, reverse):
+def gauss_seidel_state(source, reverse):
     """Scans rows and then cells, which JAX runs far faster than indexed updates."""
 
     def cell(left, others):
@@ -65,10 +75,15 @@ def gauss_seidel(source, reverse):
 
     start = jnp.zeros_like(source), 1.0
     u = loop(lambda s: s[1] > 1e-3, sweep, start, BOUNDS["gauss_seidel"] if reverse else None)[0]
+    return u
+
+
+def gauss_seidel(source, reverse):
+    u = gauss_seidel_state(source, reverse)
     return (u * u).sum()
 
 
-def time_warp(a, b, reverse):
+def time_warp_state(a, b, reverse):
     def cell(left, item):
         new = jnp.minimum(left, item[0]) + item[1]
         return new, new
@@ -77,11 +92,20 @@ def time_warp(a, b, reverse):
         cells = lax.scan(cell, 1e30, (jnp.minimum(above[:-1], above[1:]), (value - b) ** 2))[1]
         return jnp.pad(cells, (1, 0), constant_values=1e30), None
 
-    return lax.scan(row, jnp.full(len(b) + 1, 1e30).at[0].set(0.0), a)[0][-1]
+    return lax.scan(row, jnp.full(len(b) + 1, 1e30).at[0].set(0.0), a)[0]
+
+
+def time_warp(a, b, reverse):
+    return time_warp_state(a, b, reverse)[-1]
+
+
+def gru_state(w, xs, reverse):
+    h = lax.scan(lambda h, x: (workloads.gru_cell(w, h, x), None), jnp.zeros_like(xs[0]), xs)[0]
+    return h
 
 
 def gru(w, xs, reverse):
-    h = lax.scan(lambda h, x: (workloads.gru_cell(w, h, x), None), jnp.zeros_like(xs[0]), xs)[0]
+    h = gru_state(w, xs, reverse)
     return (h * h).sum()
 
 

@@ -47,7 +47,7 @@ def jax(name, gradient, arguments):
 def numba(name, gradient, arguments):
     import numba
 
-    for helper in ("lorenz96", "rk23_attempt", "gru_cell"):
+    for helper in ("lorenz96", "rk23_attempt", "gru_cell", *(f"{each}_state" for each in workloads.CONTROL_FLOW[1:])):
         setattr(workloads, helper, numba.njit(getattr(workloads, helper)))
     compiled = numba.njit(getattr(workloads, name))
     return lambda: compiled(*arguments)

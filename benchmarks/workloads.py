@@ -27,7 +27,7 @@ def rk23_attempt(y, h):
     return proposal, np.sqrt((error * error).mean()) / 1e-7
 
 
-def adaptive_ode(y):
+def adaptive_ode_state(y):
     t, h = 0.0, 0.05
     while t < 4.0:
         h = min(h, 4.0 - t + 1e-12)
@@ -35,10 +35,15 @@ def adaptive_ode(y):
         if error <= 1.0:
             t, y = t + h, proposal
         h = h * min(2.0, max(0.2, 0.9 * (error + 1e-9) ** (-1 / 3)))
+    return y
+
+
+def adaptive_ode(y):
+    y = adaptive_ode_state(y)
     return (y * y).sum()
 
 
-def sinkhorn(cost):
+def sinkhorn_state(cost):
     kernel = np.exp(-cost / 0.01)
     u, v = np.ones_like(cost[0]), np.ones_like(cost[0])
     change = 1.0
@@ -47,10 +52,15 @@ def sinkhorn(cost):
         u = 1.0 / (kernel @ v)
         v = 1.0 / (u @ kernel)
         change = np.abs(u / previous - 1.0).max()
+    return u, v, kernel
+
+
+def sinkhorn(cost):
+    u, v, kernel = sinkhorn_state(cost)
     return u @ ((kernel * cost) @ v)
 
 
-def gauss_seidel(source):
+def gauss_seidel_state(source):
     n = source.shape[0]
     u = np.zeros_like(source)
     change = 1.0
@@ -61,10 +71,15 @@ def gauss_seidel(source):
                 new = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] + source[i, j])
                 change = max(change, abs(new - u[i, j]))
                 u[i, j] = new
+    return u
+
+
+def gauss_seidel(source):
+    u = gauss_seidel_state(source)
     return (u * u).sum()
 
 
-def time_warp(a, b):
+def time_warp_state(a, b):
     table = np.full((len(a) + 1, len(b) + 1), 1e30)
     table[0, 0] = 0.0
     for i in range(len(a)):
@@ -75,7 +90,11 @@ def time_warp(a, b):
             if table[i + 1, j] < best:
                 best = table[i + 1, j]
             table[i + 1, j + 1] = best + (a[i] - b[j]) ** 2
-    return table[-1, -1]
+    return table[-1]
+
+
+def time_warp(a, b):
+    return time_warp_state(a, b)[-1]
 
 
 def gru_cell(w, h, x):
@@ -86,10 +105,15 @@ def gru_cell(w, h, x):
     return fresh + gates[:, n:] * (h - fresh)
 
 
-def gru(w, xs):
+def gru_state(w, xs):
     h = np.zeros_like(xs[0])
     for x in xs:
         h = gru_cell(w, h, x)
+    return h
+
+
+def gru(w, xs):
+    h = gru_state(w, xs)
     return (h * h).sum()
 
 

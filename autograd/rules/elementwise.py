@@ -23,10 +23,15 @@ def _along(grad: Value, length: Value, direction: Value) -> Value:
 
 
 def _identity(grad: Value, out: Value, x: Value, **how: int) -> Value:
+    if how.get("undeclared") == 1:
+        raise ConversionError(
+            "this PyLayer's result depends on a differentiated value for which its `backward` gives no gradient",
+            "Pass that value to `apply` as an array or a Tensor, and return its gradient from `backward`.",
+        )
     if "undeclared" in how:
         raise ConversionError(
-            "this PyLayer or custom rule reads a differentiated value for which it gives no gradient",
-            "Pass that value as an argument, and have the rule or `backward` account for it.",
+            "this function has a custom rule, but reads a differentiated value that is none of its arguments",
+            "Pass that value as an argument, so that the rule can account for it.",
         )
     return ops.untracked(grad) if "untracked" in how else grad
 

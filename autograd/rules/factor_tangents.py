@@ -79,7 +79,7 @@ def _svd(t: Value, out: Sequence[Value], a: Value, quiet: bool = False) -> list[
     of_u = u @ (shared + opposed) + beyond(image - u @ inner, rows > columns)
     of_v = v @ (shared - opposed) + beyond(adjoint(t) @ u - v @ adjoint(inner), columns > rows)
     if a.dtype.kind == "c":
-        angles = _phases(v, of_v, 0)
+        angles = ops.where(ops.isnan(by_v := _phases(v, of_v, 0)), _phases(u, of_u, 0), by_v)
         of_u, of_v = of_u + _rotated(u, angles), of_v + _rotated(v, angles)
     return _if_moved(t, of_u, ops.real(diagonal_of(inner)), adjoint(of_v))
 

@@ -90,8 +90,8 @@ def _no_rule(step: Step | Operation) -> ConversionError:
     name = getattr(step.attributes.get("function"), "__name__", step.primitive.name)
     return ConversionError(
         f"the gradient of `{name}` cannot be computed",
-        "Build it from functions that the docs list as differentiable, or give it a rule with `ts.custom_jvp`."
-        " To treat it as a constant, call it under `ts.no_grad()`, or detach its input.",
+        "Build it from functions that the docs list as differentiable, or detach its input."
+        " On arrays, call it under `ts.no_grad()`. Or give it a rule with `ts.custom_jvp`.",
     )
 
 

@@ -24,7 +24,7 @@ def _slopes(position: int, out: Sequence[Value], operands: Sequence[Value], func
         which = f" with respect to its argument {position + 1}" if derivatives else ""
         raise ConversionError(
             f"the derivative of `{name}`{which} is not known",
-            "Give it one with `ts.custom_jvp` or a `PyLayer`, or compute that argument under `ts.no_grad()`.",
+            "Give it one with a `PyLayer`, or compute that argument under `ts.no_grad()`. Or use `ts.custom_jvp`.",
         )
     results = [_widened(x) for x in out]
     slopes = derivative(results if len(out) > 1 else results[0], *map(_widened, operands))

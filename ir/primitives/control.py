@@ -31,7 +31,7 @@ def _gradient_types(*operands: Value, outputs: int, inputs: int, follows_arrays:
 _marker = functools.partial(Primitive, kind=Kind.MARKER, is_folded=False)
 _unsaved = functools.partial(_marker, has_gradient=False, is_saved=False)
 # Gives its first `outputs` operands unchanged. The rest are the inputs whose gradients the program `backward`
-# gives, then whatever else that reads. It takes the cotangents, then every operand. A program `forward`, if there is one,
+# gives, then whatever else that reads. It takes the cotangents, then every operand. A program `forward`, if any,
 # takes the inputs' tangents, then every operand, and gives the outputs' tangents.
 custom_gradient = _marker(
     "custom_gradient",

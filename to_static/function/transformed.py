@@ -1,4 +1,4 @@
-"""What a transform gives. The function is an argument of the compiled program, so that a new closure needs no new one."""
+"""What a transform gives. The function is an argument of the compiled program, so a new closure can reuse it."""
 
 import functools
 import types

@@ -64,7 +64,9 @@ def branches(item: object) -> Branches | None:
     if active_trace() is None:
         return _real_branches(item)
     if (items := items_of(item)) is not None:
-        raise NeedsConcrete("the length of a list that a transform takes or gives", items.witness(), "Use an array.")
+        raise NeedsConcrete(
+            "the length of a list that is differentiated or mapped", items.witness(), "Pass an array instead."
+        )
     if (parts := attributes.parts_or_fields(item)) is None:
         return None
     form, children = parts

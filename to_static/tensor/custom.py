@@ -131,7 +131,7 @@ class _Followed:
         others = [x for x in read if x not in own]
         backward = backward_block(self.values, values, functools.partial(self._pull_back, outputs))
         others += [x for k, x in enumerate(self.values) if k not in self.chosen]
-        refused = undeclared(others, backward)
+        refused = undeclared(others, backward, is_layer=True)
         new = {}
         for y, value in zip(outputs, custom.with_rules([*self.values, *refused], values, backward)):
             if any(y is constant for constant in self.context._constant):
@@ -153,11 +153,11 @@ class _Followed:
         return [_fitted(_value(found[k]), x) if k in found else None for k, x in enumerate(self.values)]
 
 
-def undeclared(values: Iterable[Value], backward: Block | None) -> list[Value]:
+def undeclared(values: Iterable[Value], backward: Block | None, is_layer: bool = False) -> list[Value]:
     """Further inputs of a custom rule. Nothing is known of their slopes, so a derivative that needs one is refused."""
     read = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in values]
     read = [x for x in read if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType]
-    refused = [ops.untracked(ops.elementwise("identity", x, undeclared=1)) for x in read]
+    refused = [ops.untracked(ops.elementwise("identity", x, undeclared=1 if is_layer else 2)) for x in read]
     if backward is not None:
         with ops.active_builder().inside(backward):
             backward.yields += [ops.zeros_like(x) for x in refused]
@@ -182,7 +182,7 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> li
 
 
 def _in_backward(what: str) -> ConversionError:
-    cause = f"the `backward` of a PyLayer or a `custom_vjp` {what}, which a compiled backward pass cannot do"
+    cause = f"{what}, which a compiled backward pass cannot do"
     return ConversionError(cause, "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.")
 
 
@@ -191,14 +191,14 @@ def _fail(what: str) -> None:
     bind(effects.check, Constant(False), error=_in_backward, message=what)
 
 
-def _refuse_exception(error: object) -> NoReturn:
-    _fail(f"raised {type(error).__name__ if isinstance(error, BaseException) else 'an exception'}")
+def _refuse_exception(subject: str, error: object) -> NoReturn:
+    _fail(f"{subject} raised {type(error).__name__ if isinstance(error, BaseException) else 'an exception'}")
     raise Unreachable
 
 
 def backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBack, may_call: bool = False) -> Block:
-    """With `may_call`, it may make host calls, which run when it does."""
-    block = Block()
+    """That of a `custom_vjp` `may_call` Python, whenever the gradient is taken."""
+    block, subject = Block(), f"the `backward` of a {'`custom_vjp`' if may_call else 'PyLayer'}"
     for output in outputs:
         block.add_argument(output.type, "grad")
 
@@ -209,14 +209,16 @@ def backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBac
 
     if (trace := active_trace()) is not None:
         before, first_read = trace.effects(), len(trace.outside.reads)
-        with trace.failures.within([Handler(_refuse_exception, cleans_up=lambda: True)], []):
+        with trace.failures.within(
+            [Handler(functools.partial(_refuse_exception, subject), cleans_up=lambda: True)], []
+        ):
             branches.trace_path(build, block)
         variables = trace.outside.reads[first_read:]
         trace.read_early += [(variable, variable.value, trace.journal.now()) for variable in variables]
         if before[may_call:] != trace.effects()[may_call:]:
             block.ops.clear()
             with trace.inside(block):
-                _fail("prints, draws or writes outside state")
+                _fail(f"{subject} {'writes' if may_call else 'prints, draws or writes'} outside state")
                 block.yields = [ops.placeholder(x.type) for x in inputs]
     else:
         with ops.active_builder().inside(block):

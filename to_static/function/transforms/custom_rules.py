@@ -179,7 +179,7 @@ class custom_vjp(_Custom):
     definer = "defvjp"
 
     def defvjp(self, forward: Function, backward: Function) -> None:
-        """`forward(*args)` gives `(value, residual)`. `backward(residual, cotangent)` gives a gradient for each argument."""
+        """`forward(*args)` gives `(value, residual)`, and `backward(residual, cotangent)` a tuple of gradients."""
         for rule in (forward, backward):
             require_callable(rule, "defvjp")
         self.rules = forward, backward

@@ -25,12 +25,12 @@ from to_static.values.arrays.encoded import Encoded
 Axes = int | None | tuple[tuple[str, "Axes"], ...]
 
 
-def _frozen(axes: object, name: str) -> Axes:
+def _as_axes(axes: object, name: str) -> Axes:
     if axes is None or (hasattr(type(axes), "__index__") and not isinstance(axes, bool)):
         return axes if axes is None else int(axes)  # type: ignore[call-overload]
     if (found := trees.branches(axes)) is None:
         raise TypeError(f"{name} must be an int, None, or a container of those, not {axes!r}")
-    return tuple((step, _frozen(part, name)) for step, part in found[0].items())
+    return tuple((step, _as_axes(part, name)) for step, part in found[0].items())
 
 
 def _along(visit: Callable[[Any, str, int | None], object], axes: Axes, item: object, path: str, name: str) -> Any:
@@ -140,6 +140,6 @@ def _placed(leaf: object, stack: Value, path: str, axis: int | None) -> object:
 
 
 def vmap(fn: Function, in_axes: object = 0, out_axes: object = 0) -> Any:
-    """What a loop over an axis and `np.stack` would give. None shares an argument; keywords go along their first axis."""
-    axes = (_frozen(concrete(given, name), name) for name, given in {"in_axes": in_axes, "out_axes": out_axes}.items())
+    """What a loop over an axis and `np.stack` would give. None shares an argument. Keywords go along axis 0."""
+    axes = (_as_axes(concrete(given, name), name) for name, given in {"in_axes": in_axes, "out_axes": out_axes}.items())
     return _Vmap(*axes).of(fn, "vmap")
