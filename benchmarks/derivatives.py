@@ -19,7 +19,7 @@ from benchmarks import measure, workloads
 TASKS = {"jacobian": ("forward", "reverse"), "hessian": ("reverse",), "product": ("reverse",)}
 # A whole Hessian of the larger inputs has tens of millions of entries, so it is taken by their first elements.
 LARGEST_HESSIAN, PART = 1024, 128
-SECONDS, BYTES = 240, 16 << 30
+SECONDS, BYTES = 120, 16 << 30
 
 
 def of_part(function, x, library):
@@ -58,8 +58,8 @@ def jax(name, task, mode):
     from benchmarks import jax_ports
 
     jax.config.update("jax_enable_x64", True)
-    workloads.np = jax.numpy
     function, arguments = problem(jax_ports, name, task, jax.numpy)
+    workloads.np = jax.numpy
     jacobian, arguments = jax.jacfwd if mode == "forward" else jax.jacrev, jax.device_put(arguments)
     compiled = jax.jit(transformed(jax, lambda *given: function(*given, mode == "reverse"), task, jacobian))
     return lambda: jax.block_until_ready(compiled(*arguments))

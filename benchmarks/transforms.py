@@ -4,8 +4,10 @@
 """
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -117,7 +119,10 @@ def measured(name, *settings):
 
 def run(*case):
     command = [sys.executable, "-m", "benchmarks.transforms", *case]
-    return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1])
+    # Compiling takes memory, so each process does its own.
+    with tempfile.TemporaryDirectory() as cache:
+        done = subprocess.run(command, capture_output=True, text=True, check=True, env={**os.environ, "TO_STATIC_CACHE_DIR": cache})
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def agreeing(*results):

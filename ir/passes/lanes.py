@@ -121,12 +121,15 @@ class Batcher(Replay):
 
     def check(self, op: Operation) -> list[Value]:
         """The message is that of the first lane to fail."""
-        passes, *arguments = (self.lanes.first(self.operand(x)) for x in op.operands)
+        passes, arguments = self.passing(op.operands[0]), [self.lanes.whole(self.operand(x)) for x in op.operands[1:]]
         with self.builder.inside(Block()) as failing:
             self.before_failure()
             self.builder.location, first = op.location, ops.arg_extreme("minimum", passes, 0)
             bind(effects.check, *(ops.read(x, [first]) for x in (passes, *arguments)), **op.attributes)
         return ops.add_if(ops.reduce("minimum", passes), Block(), failing)
+
+    def passing(self, condition: Value) -> Value:
+        return self.lanes.whole(self.operand(condition))
 
     def before_failure(self) -> None:
         """Called in the block that raises a check's error."""

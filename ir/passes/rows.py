@@ -11,6 +11,7 @@ from to_static.ir.core import Operation, Program, Value
 from to_static.ir.errors import ConversionError
 from to_static.ir.passes.lane_rules import Lanes, NoRule
 from to_static.ir.passes.lanes import ASSUMED_SIZE, Batcher, elements, lanes_for, spread
+from to_static.ir.passes.masks import MaskingBatcher, can_mask, diverging
 from to_static.ir.passes.replay import Replay
 from to_static.ir.primitives import control, effects, indexing
 from to_static.ir.structured import Loop
@@ -22,6 +23,8 @@ _CACHED_ELEMENTS = 1 << 17
 _MODEST_ELEMENTS, _MODEST_GROWTH = 1 << 20, 8
 # Each check that differs between rows keeps a copy of the loop.
 _MOST_CHECKS = 8
+# Fewer rows that take different paths are better shared among threads one by one.
+_LEAST_MASKED_ROWS = 128
 
 
 class Rows(NamedTuple):
@@ -59,11 +62,14 @@ class Rows(NamedTuple):
                 replay.step(op)
 
 
-class _RowBatcher(Batcher):
+class _RowBatcher(MaskingBatcher):
     def __init__(self, outer: Replay, rows: Rows, lanes: Lanes, varying: set[Value]) -> None:
         super().__init__(outer.builder, lanes, varying)
         self.outer, self.rows, self.mapping = outer, rows, dict(outer.mapping)
         self.must_be_whole = rows.loop.op.attributes["batches"] == "if_whole"
+
+    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
+        return super().operation(op, operands) if self.must_be_whole else Batcher.operation(self, op, operands)
 
     def lane_by_lane(self, op: Operation) -> list[Value]:
         if self.must_be_whole:
@@ -82,13 +88,19 @@ class _RowBatcher(Batcher):
         return [self.lanes.first(self.operand(value)) for value in self.rows.values]
 
 
-def _keeps_meaning(rows: Rows, varying: set[Value]) -> bool:
+def _can_batch(rows: Rows, varying: set[Value]) -> bool:
     """A body that acts must do so row by row. A factorization's error names no row, but must not hide another's."""
-    body = list(rows.loop.body.block.walk())
+    block, count = rows.loop.body.block, ops.settled(rows.loop.limit)
+    if any(map(effects.acts, body := list(block.walk()))):
+        return False
+    if rows.loop.op.attributes["batches"] == "always":
+        return True
     failing = [op for op in body if op.primitive.may_raise and not varying.isdisjoint(op.operands)]
-    checks = sum(op.primitive is effects.check for op in failing)
-    is_in_order = checks <= _MOST_CHECKS and (not checks or all("quiet" in x.attributes for x in failing if x.results))
-    return not any(map(effects.acts, body)) and (is_in_order or rows.loop.op.attributes["batches"] == "always")
+    checks = sum(not op.results for op in {*failing, *filter(effects.only_raises, body)})
+    if checks > _MOST_CHECKS or (checks and not all("quiet" in op.attributes for op in failing if op.results)):
+        return False
+    is_few = isinstance(count, int) and count < _LEAST_MASKED_ROWS
+    return not (paths := diverging(block, varying)) or (not is_few and can_mask(paths, varying))
 
 
 def _rows_at_a_time(rows: Rows, varying: set[Value]) -> int | None:
@@ -98,7 +110,7 @@ def _rows_at_a_time(rows: Rows, varying: set[Value]) -> int | None:
     largest = max((elements(x) for op in made for x in op.results), default=1)
     given = [op.results[0] for op in made if op.primitive is indexing.read and body.index in op.operands]
     width = max(_CACHED_ELEMENTS // max(largest, 1), 1)
-    if any(op.primitive.is_loop for op in made):
+    if any(op.primitive.is_loop for op in made) or diverging(body.block, varying):
         width = min(max(width, 4) if rows.loop.op.attributes["batches"] == "always" else width, MOST_LANES)
     elif largest <= _MODEST_GROWTH * sum(map(elements, [*given, *rows.values])):
         return None
@@ -117,7 +129,7 @@ class _Expander(Replay):
     def loop(self, old: Loop) -> list[Value]:
         if old.op is self.marker and (rows := Rows.of(old.op)) is not None:
             varying, mark = spread(old.body.block, {old.body.index}), self.builder.mark()
-            if _keeps_meaning(rows, varying) and (width := _rows_at_a_time(rows, varying)) != 1:
+            if _can_batch(rows, varying) and (width := _rows_at_a_time(rows, varying)) != 1:
                 try:
                     stacks = self.batched(rows, varying, ops.settled(old.limit), width)
                     return [old.limit, *map(ops.reshape, stacks, map(ops.shape, old.initial))]
