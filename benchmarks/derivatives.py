@@ -91,7 +91,11 @@ def main(names):
             cells = ["fails" if not any(tried) else "disagrees", "", f"{ours['first']:.1f}"]
             if theirs := min(agreeing, key=lambda each: each["seconds"], default=None):
                 leads[task].append(theirs["seconds"] / ours["seconds"])
-                cells = [f"{1e3 * theirs['seconds']:.4g}", f"{leads[task][-1]:.2f}", f"{cells[2]} / {theirs['first']:.1f}"]
+                cells = [
+                    f"{1e3 * theirs['seconds']:.4g}",
+                    f"{leads[task][-1]:.2f}",
+                    f"{cells[2]} / {theirs['first']:.1f}",
+                ]
             print(f"| {name} | {task} | {1e3 * ours['seconds']:.4g} | {' | '.join(cells)} |", flush=True)
     for task, found in {**leads, "all": sum(leads.values(), [])}.items():
         print(f"Geometric mean, {task}: {statistics.geometric_mean(found):.2f}" if found else "")

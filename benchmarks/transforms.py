@@ -121,7 +121,9 @@ def run(*case):
     command = [sys.executable, "-m", "benchmarks.transforms", *case]
     # Compiling takes memory, so each process does its own.
     with tempfile.TemporaryDirectory() as cache:
-        done = subprocess.run(command, capture_output=True, text=True, check=True, env={**os.environ, "TO_STATIC_CACHE_DIR": cache})
+        done = subprocess.run(
+            command, capture_output=True, text=True, check=True, env={**os.environ, "TO_STATIC_CACHE_DIR": cache}
+        )
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -133,7 +135,9 @@ def agreeing(*results):
 def main():
     for function in ("trajectory", "adaptive_trajectory"):
         value = run("ode", "value", function)["ms"]
-        exact, rough = (x["ms"] for x in agreeing(run("ode", "jacobian", function), run("ode", "differences", function)))
+        exact, rough = (
+            x["ms"] for x in agreeing(run("ode", "jacobian", function), run("ode", "differences", function))
+        )
         print(f"{function}: value {value:.3g} ms; Jacobian {exact / value:.2f} values; differences {rough / value:.2f}")
     peaks = [run("ode", "jacobian", "trajectory", steps)["megabytes"] for steps in ("100", "100000")]
     print(f"Peak MB of that Jacobian, for 3,000 and 3,000,000 steps: {peaks[0]:.0f}, {peaks[1]:.0f}")
@@ -141,7 +145,9 @@ def main():
     print(f"vmap of a network: {mapped['ms']:.3g} ms, {mapped['ms'] / by_hand['ms']:.2f} times the hand-batched code")
     for name in ("kepler", "adaptive_ode"):
         ours, theirs = agreeing(run("solver", "to_static", name), run("solver", "jax", name))
-        print(f"vmap of {name}: {ours['ms']:.3g} ms on {ours['cores']:.1f} cores; {theirs['ms'] / ours['ms']:.2f} times JAX")
+        print(
+            f"vmap of {name}: {ours['ms']:.3g} ms on {ours['cores']:.1f} cores; {theirs['ms'] / ours['ms']:.2f} times JAX"
+        )
     peaks = [run("settling", rate)["megabytes"] for rate in ("0.5", "0.001")]
     print(f"Peak MB of a gradient of fixed_point, for about 30 and 16,000 steps: {peaks[0]:.0f}, {peaks[1]:.0f}")
 

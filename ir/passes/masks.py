@@ -23,7 +23,11 @@ def diverging(block: Block, varying: set[Value]) -> list[Operation]:
 
 def _is_harmless(op: Operation, varying: set[Value]) -> bool:
     """In a lane that is masked, whose values may be anything."""
-    if any(type(x.type) is not ArrayType or (x.type.size or 0) not in range(1, _LARGEST_MASKED + 1) for x in op.results if x in varying):
+    if any(
+        type(x.type) is not ArrayType or (x.type.size or 0) not in range(1, _LARGEST_MASKED + 1)
+        for x in op.results
+        if x in varying
+    ):
         return False
     if op.regions or op.primitive is effects.check or effects.only_raises(op) or varying.isdisjoint(op.operands):
         return not effects.acts(op)
@@ -91,7 +95,10 @@ class MaskingBatcher(Batcher):
         shared = [x for x in loop.carried if x.argument not in self.varying]
         active = self.among_active(loop.condition) & (limit.value > 0)
         trips = ops.full([self.lanes.count], 0, loop.trips.dtype)
-        initial = [*(self.lanes.whole(self.operand(x.initial)) for x in loop.carried), *(self[x.initial] for x in shared)]
+        initial = [
+            *(self.lanes.whole(self.operand(x.initial)) for x in loop.carried),
+            *(self[x.initial] for x in shared),
+        ]
         most = ops.reduce("maximum", limit.value) if loop.op.primitive.kind is Kind.FOR else None
         types = [*(self.lanes.type_of(x.argument.type) for x in loop.carried), *(x.argument.type for x in shared)]
         body = ops.loop_body(most, [*types, trips.type, ArrayType(BOOL, active.type.shape)])
@@ -100,8 +107,12 @@ class MaskingBatcher(Batcher):
             own = dict(zip([x.argument for x in (*loop.carried, *shared)], state))
             with self.under(mask):
                 self.block(loop.body.block, [body.index, *(own[x] for x in loop.body.carried)])
-                goes_on = self.among_active(loop.body.goes_on) & (True if most is None else body.index + 1 < limit.value)
-            kept = [self.chosen(mask, self.lanes.whole(self.operand(x.updated)), y) for x, y in zip(loop.carried, state)]
+                goes_on = self.among_active(loop.body.goes_on) & (
+                    True if most is None else body.index + 1 < limit.value
+                )
+            kept = [
+                self.chosen(mask, self.lanes.whole(self.operand(x.updated)), y) for x, y in zip(loop.carried, state)
+            ]
             updated = [*kept, *(self[x.updated] for x in shared), ops.where(mask, body.index + 1, done), goes_on]
             body.close(ops.reduce("maximum", goes_on), updated)
         new = self.finish_loop(loop, most, ops.reduce("maximum", active), [*initial, trips, active], body)

@@ -13,7 +13,7 @@ import pytest
 
 import to_static as ts
 from tests.dy2static import oracle, registry
-from tests.sampling import in_turns
+from tests.sampling import in_turns, some
 
 CASES, SCENARIOS = registry.load()
 SLOW_SUBJECTS = "tables.", "queues.", "nests.", "recursion.", "generators."
@@ -83,6 +83,23 @@ def test_gradient(case, backend):
         got = np.asarray(value_and_gradient(*copy.deepcopy(arguments))[1])
         assert got.shape == want.shape
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
+
+
+@pytest.mark.parametrize("way", ["interpreter", pytest.param("native", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("case", some([case for case in CASES if case.grad], 8), ids=str)
+def test_forward_mode_and_vmap(case, way):
+    def loss(*values):
+        return oracle.weighted_sum(case.function(*values))
+
+    x, *others = arguments = case.calls[0]
+    static = ts.to_static(loss, backend=way)
+    want = oracle.central_differences(loss, arguments)
+    got = ts.jacobian(static, mode="forward")(*copy.deepcopy(arguments))
+    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
+    rows = np.stack([x, x * 0.75, x])
+    got = oracle.observe(ts.vmap(static, (0, *[None] * len(others))), [rows, *others])
+    want = oracle.observe(lambda rows, *others: np.stack([loss(row, *others) for row in rows]), [rows, *others])
+    oracle.assert_same_call(got, want, "vmap")
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.refused], ids=str)

@@ -18,7 +18,7 @@ import numpy as np
 
 import to_static as ts
 from tests.dy2static import oracle
-from tests.fuzz import programs, slopes
+from tests.fuzz import programs, slopes, transforms
 from tests.fuzz.observations import Difference, assert_same, snapshot
 
 ENTRIES_PER_GRADIENT = 3
@@ -79,9 +79,26 @@ def _with_one_complex_infinity(seen):
     return same if isinstance(seen, np.ndarray) else same[()]
 
 
-def _in_python(text):
-    module = load(text)
-    return [_observe(text, module, each, *_call(module["f"], each)) for each in module["calls"]()]
+def _observed(text, wrap=lambda function: function):
+    function = wrap((module := load(text))["f"])
+    for arguments in module["calls"]():
+        result, error, printed = _call(function, arguments)
+        if isinstance(error, ts.ConversionError):
+            raise error
+        yield _observe(text, module, arguments, result, error, printed)
+
+
+def _check_transforms(text, backend, wanted, gradients):
+    """Forward mode against the gradients, and `vmap` against a loop. Both must have the effects that Python has."""
+    is_odd, compile = zlib.crc32(text.encode()) % 2, functools.partial(ts.to_static, backend=backend)
+    for call, seen in enumerate(_observed(text, lambda f: compile(transforms.pushing(f, is_odd)))):
+        assert_same({**seen, "result": None}, {**wanted[call], "result": None}, f"{backend}, forward call {call} ")
+        if call in gradients:
+            transforms.check_tangent(seen["result"], gradients[call], f"{backend}, call {call}")
+    count = transforms.MANY_ROWS if is_odd and len(text) < 2000 else 3
+    looped = list(_observed(text, lambda f: transforms.over_rows(f, count, transforms.by_loop)))
+    for call, seen in enumerate(_observed(text, lambda f: compile(transforms.over_rows(f, count, ts.vmap)))):
+        assert_same(seen, looped[call], f"{backend}, vmap call {call} ")
 
 
 def _moved_result(text, call, entry, step):
@@ -152,17 +169,20 @@ def _compare(program, backend, wanted, losses):
         if program.has_gradient and error is None:
             result, gradients[call] = result
         assert_same(_observe(text, module, arguments, result, error, printed), want, f"{backend}, call {call} ")
-    return sum(
+    checks = sum(
         _check_gradient(text, call, gradient, wanted[call], losses, f"{backend}, call {call}")
         for call, gradient in gradients.items()
     )
+    if program.has_gradient:
+        _check_transforms(text, backend, wanted, gradients)
+    return checks
 
 
 def verdict(program, is_native):
     outcome, losses = Verdict(), functools.cache(functools.partial(_moved_loss, program.text))
     with warnings.catch_warnings(action="ignore"):
         try:
-            wanted = _in_python(program.text)
+            wanted = list(_observed(program.text))
             for backend in ["interpreter", "native"][: 1 + is_native]:
                 outcome.is_native = backend == "native"
                 outcome.gradient_checks += _compare(program, backend, wanted, losses)

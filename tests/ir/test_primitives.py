@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from tests.test_rooms import MACHINE, ROOT, SOURCES
-from to_static.autograd.rules import RULES
+from to_static.autograd.rules import RULES, has_forward_rule
 from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
 from to_static.executor.cpu.lowerings.compiler import LOWERINGS
 from to_static.executor.expansions import EXPANSIONS, ON_PARTS
@@ -23,6 +23,8 @@ def gaps():
         is_lowered = any(primitive in table for table in (LOWERINGS, INSTRUCTIONS, EXPANSIONS, ON_PARTS))
         if not primitive.is_structured and primitive.has_gradient != (primitive in RULES):
             yield name, "rule"
+        if primitive in RULES and not has_forward_rule(primitive):
+            yield name, "forward rule"
         if not (is_lowered or is_gone_by_then or primitive.runs_by_kernel):
             yield name, "lowering"
         if primitive.is_saved and not (primitive.is_structured or is_gone_by_then) and primitive.kernel is no_kernel:

@@ -12,6 +12,7 @@ from scipy.sparse import linalg
 import to_static as ts
 from tests.dy2static import oracle
 from tests.library.reports import host_calls_of
+from tests.sampling import some
 
 RATES = np.array([1.1, 0.4, 0.9, 0.2])
 TIGHT = {"rtol": 1e-9, "atol": 1e-12}
@@ -261,6 +262,15 @@ def test_solver(function, calls, has_gradient):
         np.testing.assert_allclose(got, want, rtol=0, atol=3e-4 * np.abs(want).max())
 
 
+@pytest.mark.parametrize("function", some([row.values[0] for row in ROWS if row.values[2]][::-1], 99))
+def test_solver_in_forward_mode(function):
+    def loss(r):
+        return oracle.weighted_sum(function(r))
+
+    want = oracle.central_differences(loss, [RATES], 1e-3)
+    np.testing.assert_allclose(ts.jacobian(loss, mode="forward")(RATES), want, rtol=0, atol=3e-4 * np.abs(want).max())
+
+
 @pytest.mark.usefixtures("backend")
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
@@ -278,8 +288,9 @@ def test_errors_are_scipys(function):
     assert (type(got.error), str(got.error)) == (type(want.error), str(want.error))
 
 
-def slope(function, x):
-    return ts.value_and_grad(function)(x)[1]
+@pytest.fixture(params=["reverse", pytest.param("forward", marks=pytest.mark.sweep)])
+def slope(request):
+    return lambda function, x: ts.jacobian(function, mode=request.param)(x)
 
 
 def dosed(start, rate, until, **options):
@@ -288,7 +299,7 @@ def dosed(start, rate, until, **options):
     ).y[0, -1]
 
 
-def test_a_jump_in_an_ode_that_stays_has_a_gradient():
+def test_a_jump_in_an_ode_that_stays_has_a_gradient(slope):
     assert slope(lambda start: dosed(start, 1.0, 1.0, **TIGHT), 0.5) == pytest.approx(math.exp(-2), rel=1e-4)
 
 
@@ -300,14 +311,14 @@ def test_a_jump_in_an_ode_that_stays_has_a_gradient():
         lambda start: integrate.solve_ivp(lambda t, y: [1.0 if y[0] < 2 else 3.0], (0, 2), [start]).y[0, -1],
     ],
 )
-def test_the_gradient_of_a_moving_jump_is_refused(function):
+def test_the_gradient_of_a_moving_jump_is_refused(function, slope):
     with pytest.raises(ts.ConversionError, match="jumps at a point that moves") as caught:
         slope(function, 1.0)
     assert caught.value.location.file == __file__
 
 
 @pytest.mark.sweep
-def test_the_gradient_at_rest_needs_short_steps():
+def test_the_gradient_at_rest_needs_short_steps(slope):
     def driven(force, **options):
         return integrate.solve_ivp(lambda t, y: force - 3 * y, (0, 5), [0], **options).y[0, -1]
 
@@ -325,7 +336,7 @@ def test_the_gradient_at_rest_needs_short_steps():
         lambda t, y, k: -np.array([k, 2 * k, 0.2])[np.searchsorted([1.0, 2.0], t)] * y,
     ],
 )
-def test_kinks_do_not_spoil_the_gradient_of_an_ode(field):
+def test_kinks_do_not_spoil_the_gradient_of_an_ode(field, slope):
     def end(k):
         return integrate.solve_ivp(field, (0, 9), [1.0, 0.0], args=(k,), **TIGHT).y[0, -1]
 
@@ -351,11 +362,11 @@ SLOW = pytest.mark.sweep
         pytest.param(lambda a: linalg.cg(np.diag([1.0, 4.0]), np.array([1, a]))[0][1], 0.25, marks=SLOW),
     ],
 )
-def test_slopes_at_awkward_points(function, want):
+def test_slopes_at_awkward_points(function, want, slope):
     assert slope(function, 2.0) == pytest.approx(want, rel=1e-5)
 
 
-def test_a_large_parameter_hides_no_jump_from_quad():
+def test_a_large_parameter_hides_no_jump_from_quad(slope):
     def area(p):
         return integrate.quad(lambda t: p[0] * np.exp(-t / 20) + (t < p[1]), 0, 10, points=[p[1]])[0]
 
@@ -363,7 +374,7 @@ def test_a_large_parameter_hides_no_jump_from_quad():
         slope(area, np.array([100.0, 3.0]))
 
 
-def test_the_second_derivative_of_a_root():
+def test_the_second_derivative_of_a_root(slope):
     def root(a):
         return optimize.brentq(lambda x: x**3 - a, 0, 5)
 

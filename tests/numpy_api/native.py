@@ -6,6 +6,7 @@ import numpy as np
 
 import to_static as ts
 from tests.dy2static import oracle
+from tests.transforms import checks
 
 _IMPORTS = "import cmath, numpy as np, scipy.fft, scipy.linalg as sl, scipy.ndimage, scipy.signal, scipy.special as sp"
 
@@ -70,3 +71,7 @@ def check_second_derivative(function, *arguments):
     direction, first = np.cos(np.arange(packed.size)), ts.to_static(ts.value_and_grad(loss), backend="interpreter")
     second = ts.to_static(ts.value_and_grad(lambda x: ts.value_and_grad(loss)(x)[1] @ direction), backend="interpreter")
     _assert_close(second(packed)[1], (first(packed + 1e-6 * direction)[1] - first(packed - 1e-6 * direction)[1]) / 2e-6)
+
+
+def check_transforms(function, *arguments, backend="interpreter", dynamic=False):
+    checks.assert_transforms(*loss_of(function, arguments, dynamic), backend)

@@ -11,6 +11,7 @@ import scipy.special
 import to_static as ts
 from tests.dy2static import oracle
 from tests.sampling import some
+from tests.transforms.checks import assert_transforms
 from to_static.numpy_api.functions import registry, special, ufuncs
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -221,3 +222,14 @@ def test_empty_axes_raise_just_what_numpy_does(function, shape, backend):
     got, want = (oracle.observe(each, (np.ones(shape),)) for each in (compiled, function))
     oracle.assert_same_call(got, want, "call")
     assert type(got.error) is type(want.error)
+
+
+@pytest.mark.parametrize("way", ["interpreter", pytest.param("native", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 8), ids=lambda text: text[:30])
+def test_forward_mode_and_vmap(expression, way, tmp_path):
+    function = define(tmp_path, f"def f(m, v, s, i): return {expression}")
+
+    def loss(x):
+        return oracle.weighted_sum(function(x[:12].reshape(3, 4), x[12:16], x[16:].reshape(3, 3), I)) + 0 * x[0]
+
+    assert_transforms(loss, PACKED, way)

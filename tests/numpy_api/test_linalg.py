@@ -7,7 +7,14 @@ import pytest
 import scipy.linalg
 
 import to_static as ts
-from tests.numpy_api.native import check_gradient, check_second_derivative, check_values, define, loss_of
+from tests.numpy_api.native import (
+    check_gradient,
+    check_second_derivative,
+    check_transforms,
+    check_values,
+    define,
+    loss_of,
+)
 from tests.sampling import some
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::scipy.linalg.LinAlgWarning")
@@ -80,6 +87,24 @@ def test_gradients_with_dynamic_sizes(expression, tmp_path):
 @pytest.mark.parametrize("expression", some(EXPRESSIONS, 20), ids=lambda text: text[:24])
 def test_second_derivatives(expression, tmp_path):
     check_second_derivative(function_of(tmp_path, expression), M, V, S)
+
+
+@pytest.mark.parametrize("way", ["real", *(pytest.param(x, marks=SWEEP) for x in ("complex", "native", "dynamic"))])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 4), ids=lambda text: text[:24])
+def test_forward_mode_and_vmap(expression, way, tmp_path):
+    # In forward mode, a column that LAPACK is free to choose has no tangent.
+    expression = expression.replace("m.T[:, :2], ", "m.T, ").replace("[:, 2:]) ** 2 @ np.ones(2)", "[:, 3:])")
+    if way == "complex":
+        expression = (
+            expression.replace('"complete"', '"reduced"')
+            .replace("svd(m)", "svd(s)")
+            .replace("svd(m.T)", "svd(m.T, False)")
+        )
+    function, backend = (
+        function_of(tmp_path, expression, way == "complex"),
+        "native" if way == "native" else "interpreter",
+    )
+    check_transforms(function, M, V, S, backend=backend, dynamic=way == "dynamic")
 
 
 @pytest.mark.parametrize("size", some([20, 1, 2, 5, 70], 5))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
-from tests.numpy_api.native import check_gradient, check_values, define
+from tests.numpy_api.native import check_gradient, check_transforms, check_values, define
 from tests.sampling import some
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -91,3 +91,9 @@ def test_searches_of_every_short_length(tmp_path):
 @pytest.mark.parametrize("expression", ANY_SIZES, ids=lambda text: text[:30])
 def test_gradients_with_dynamic_sizes(expression, tmp_path):
     check_gradient(define(tmp_path, "m, v, k", expression), M, V, K, dynamic=True)
+
+
+@pytest.mark.parametrize("way", ["interpreter", pytest.param("native", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 6), ids=lambda text: text[:30])
+def test_forward_mode_and_vmap(expression, way, tmp_path):
+    check_transforms(define(tmp_path, "m, v, k", expression), M, V, K, backend=way)

@@ -10,7 +10,7 @@ import scipy.special as sp
 
 import to_static as ts
 from tests.dy2static import oracle
-from tests.numpy_api.native import assert_native, check_gradient, check_values, define
+from tests.numpy_api.native import assert_native, check_gradient, check_transforms, check_values, define
 from tests.sampling import some
 from to_static.autograd.rules.special import DERIVATIVES
 from to_static.ir.primitives.ufuncs import ufunc_named
@@ -140,3 +140,8 @@ def test_saved_programs_name_their_ufuncs(tmp_path):
 
     ts.jit.save(ts.to_static(apply_all), tmp_path / "model", [X])
     np.testing.assert_allclose(ts.jit.load(tmp_path / "model")(Y), apply_all(Y))
+
+
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 8), ids=lambda text: text[:20])
+def test_forward_mode_and_vmap(expression, tmp_path):
+    check_transforms(with_z(tmp_path, expression), X, Y)

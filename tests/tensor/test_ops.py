@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
-from tests.sampling import in_turns
+from tests.sampling import in_turns, some
 from tests.tensor.op_table import ROWS
 from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
 
@@ -106,6 +106,49 @@ def test_eager(row, dtype):
 )
 def test_compiled(row, backend_name, dynamic, dtype):
     assert_right(row, *run(ts, compiled(row, backend_name, dynamic, dtype), row, dtype), dtype)
+
+
+@pytest.mark.parametrize(
+    ("backend_name", "dynamic"),
+    [("interpreter", False), *(pytest.param("native", each, marks=pytest.mark.sweep) for each in (False, True))],
+)
+@pytest.mark.parametrize("row", some([row for row in EXACT if any(map(is_real, row.inputs))], 3), ids=str)
+def test_transforms(row, backend_name, dynamic):
+    """Forward mode against reverse mode, both against differences, and `vmap` against a loop."""
+    real = tuple(k for k, x in enumerate(row.inputs) if is_real(x))
+    directions = [weights(row.inputs[k].shape, k + 0.5) for k in real]
+    batches = [np.stack([x, x * (1 - 1e-6)]) if is_real(x) else x for x in row.inputs]
+
+    def loss(*inputs):
+        floats = [(k, y) for k, y in enumerate(listed(row.call(ts, *inputs))) if "float" in str(y.dtype)]
+        terms = [(y * ts.cos(ts.arange(y.numel(), dtype="float64") + k).reshape(y.shape)).sum() for k, y in floats]
+        return sum(terms, 0.0)
+
+    def transformed(*batches):
+        inputs = [x[0] if k in real else x for k, x in enumerate(batches)]
+        mapped = ts.vmap(functools.partial(row.call, ts), tuple(0 if k in real else None for k in range(len(inputs))))
+        if not row.differentiable:
+            return mapped(*batches), None
+
+        def of_real(*given):
+            return loss(*(given[real.index(k)] if k in real else x for k, x in enumerate(inputs)))
+
+        tangent = ts.jvp(of_real, [inputs[k] for k in real], directions)[1]
+        return mapped(*batches), (tangent, ts.jacobian(loss, real, "forward")(*inputs), ts.grad(loss, real)(*inputs))
+
+    specs = [ts.static.InputSpec([None] * x.ndim, x.dtype) for x in batches] if dynamic else None
+    stacks, derivatives = ts.to_static(transformed, specs, backend=backend_name)(*map(ts.to_tensor, batches))
+    for number in range(2):
+        wanted = row.expected(*(x[number] if k in real else x for k, x in enumerate(batches)))
+        for got, want in zip(listed(stacks), listed(wanted), strict=True):
+            np.testing.assert_allclose(got.numpy()[number], want, rtol=1e-7, atol=1e-7)
+    if derivatives is not None:
+        tangent, columns, grads = derivatives
+        assert float(tangent) == pytest.approx(sum((g.numpy() * d).sum() for g, d in zip(grads, directions)), abs=1e-9)
+        for column, grad, want in zip(columns, grads, finite_differences(row), strict=True):
+            np.testing.assert_allclose(
+                [column.numpy(), grad.numpy()], [want, want], atol=1e-6 * (1 + np.abs(want).max())
+            )
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -86,7 +86,9 @@ class CallTrace(Trace):
         for variable, value, time in self.read_early:
             record = self.heap.find_memory(value)
             if variable.value is not value or (record is not None and record.written > time):
-                cause = f"`{variable.path}` is read by the `backward` of a custom rule, and has changed since its `apply`"
+                cause = (
+                    f"`{variable.path}` is read by the `backward` of a custom rule, and has changed since its `apply`"
+                )
                 raise ConversionError(cause, "Change it before `apply`, or after the gradient is taken.")
         self.read_early.clear()
 

@@ -7,6 +7,7 @@ from to_static.executor.cpu.llvm.code import Code, Int, lane_numbers
 from to_static.executor.cpu.llvm.instructions import combined
 from to_static.executor.cpu.llvm.numbers import Number, Variable, constant
 from to_static.executor.cpu.llvm.summation import SUM_BLOCK, Blocks
+from to_static.ir import BOOL
 from to_static.ir.primitives.reductions import neutral_element
 
 Body = Callable[[Lanes, Position], None]
@@ -135,6 +136,10 @@ def _fill_transposed(code: Code, target: Strided, source: Array, axis: int, othe
 
 def across_lanes(total: Number, mode: str) -> Number:
     """Combine a vector whose width is a power of two."""
+    if total.dtype == BOOL and total.width > 1:
+        bits = total.code.let(f"bitcast {total} to i{total.width}")
+        test = "ne i{} {}, 0" if mode in ("add", "maximum") else "eq i{} {}, -1"
+        return Number(total.code, total.code.let("icmp " + test.format(total.width, bits)), BOOL, 1)
     while total.width > 1:
         half = total.width // 2
         total = combined(mode, total.lanes(range(half)), total.lanes(range(half, 2 * half)))
