@@ -1,7 +1,7 @@
 """Jacobians, Hessians and Hessian-vector products of the control-flow workloads, beside JAX's.
 
-`TO_STATIC_EXTRAS=bench ./run -m benchmarks.derivatives [NAME ...]`. JAX is timed in each mode that it can take, and keeps
-its best.
+`TO_STATIC_EXTRAS=bench ./run -m benchmarks.derivatives [NAME ...]`. JAX is timed in each mode that it can take, and
+keeps its best.
 """
 
 import json

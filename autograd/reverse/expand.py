@@ -63,7 +63,8 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
         if marker.primitive is control.grad:
             _refuse_partial_gradients(marker)
     _anchor_inputs(program)
-    program = with_smooth_squares(program, _note_higher_orders(program))
+    program = with_smooth_squares(program, _is_higher_order(program))
+    _note_kinks(program)
     while markers := list(_markers((program := _simplified(program)).block)):
         first, watches = markers[0], watches_budget and can_start_over(program)
         if first.primitive in (control.grad, control.pullback):
@@ -94,25 +95,39 @@ def _simplified(program: Program) -> Program:
     return program
 
 
-def _note_higher_orders(program: Program) -> bool:
-    """Whether a derivative may itself be differentiated, here or by the caller's tape. Forward mode is told where."""
-    markers = [
+def _derivatives(program: Program) -> dict[Operation, set[Value]]:
+    """Each marker of a derivative, with what its outputs are computed from."""
+    markers = (
         op for op in _markers(program.block) if op.primitive in (control.grad, control.tangent, control.pullback)
-    ]
-    sources = {op: upstream(_parts(op)[0], follows_arrays=True) for op in markers}
-    returned, is_any = upstream(program.outputs), False
-    for op in markers:
-        later = [other for other in markers if not sources[other].isdisjoint(op.results)]
-        is_on_tape = op.primitive is control.grad and "follows_arrays" not in op.attributes
-        is_any |= bool(later) or (is_on_tape and not returned.isdisjoint(op.results))
-        if later and op.primitive is control.tangent:
-            op.attributes = {**op.attributes, "is_differentiated": True}
-        kinks = {x.producer.location for x in sources[op] if x.producer and x.producer.primitive in LENGTHS}
-        for other in later if op.primitive is control.grad else ():
-            if other.primitive is control.tangent:
-                known = other.attributes.get("second_order_at", ())
-                other.attributes = {**other.attributes, "second_order_at": frozenset({*known, *kinks})}
-    return is_any
+    )
+    return {op: upstream(_parts(op)[0], follows_arrays=True) for op in markers}
+
+
+def _is_higher_order(program: Program) -> bool:
+    """Whether a derivative may itself be differentiated, here or by the caller's tape."""
+    sources, returned = _derivatives(program), upstream(program.outputs)
+    inner = set[Value]().union(*sources.values())
+    return any(
+        result in inner
+        or (result in returned and op.primitive is control.grad and "follows_arrays" not in op.attributes)
+        for op in sources
+        for result in op.results
+    )
+
+
+def _note_kinks(program: Program) -> None:
+    """Tell each forward derivative if it is the first of two, and at which lengths it is the second."""
+    if not any(op.primitive is control.tangent for op in program.block.walk()):
+        return
+    for (first, sources), (second, later) in itertools.combinations(_derivatives(program).items(), 2):
+        if later.isdisjoint(first.results):
+            continue
+        if first.primitive is control.tangent:
+            first.attributes = {**first.attributes, "is_differentiated": True}
+        elif second.primitive is control.tangent:
+            kinks = {x.producer.location for x in sources if x.producer and x.producer.primitive in LENGTHS}
+            known = second.attributes.get("second_order_at", ())
+            second.attributes = {**second.attributes, "second_order_at": frozenset({*known, *kinks})}
 
 
 def _anchor_inputs(program: Program) -> None:

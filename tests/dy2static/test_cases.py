@@ -85,18 +85,17 @@ def test_gradient(case, backend):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
 
 
-@pytest.mark.parametrize("way", ["interpreter", pytest.param("native", marks=pytest.mark.sweep)])
-@pytest.mark.parametrize("case", some([case for case in CASES if case.grad], 8), ids=str)
-def test_forward_mode_and_vmap(case, way):
+@pytest.mark.parametrize("case", some([case for case in CASES if case.grad], 16), ids=str)
+def test_forward_mode_and_vmap(case):
     def loss(*values):
         return oracle.weighted_sum(case.function(*values))
 
     x, *others = arguments = case.calls[0]
-    static = ts.to_static(loss, backend=way)
+    static = ts.to_static(loss)
     want = oracle.central_differences(loss, arguments)
     got = ts.jacobian(static, mode="forward")(*copy.deepcopy(arguments))
     np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
-    rows = np.stack([x, x * 0.75, x])
+    rows, static = np.stack([x, x * 0.75, x]), ts.to_static(lambda *values: np.sum(loss(*values)))
     got = oracle.observe(ts.vmap(static, (0, *[None] * len(others))), [rows, *others])
     want = oracle.observe(lambda rows, *others: np.stack([loss(row, *others) for row in rows]), [rows, *others])
     oracle.assert_same_call(got, want, "vmap")

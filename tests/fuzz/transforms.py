@@ -1,4 +1,4 @@
-"""A program that has a gradient, under the other transforms. Its first argument is an array, and its first result a number."""
+"""The other transforms, on a program whose first argument is an array and whose first result is a number."""
 
 import numpy as np
 

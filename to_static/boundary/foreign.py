@@ -22,6 +22,7 @@ from to_static.ir import ConversionError, ops
 from to_static.tracing import family_of, markers, settle
 from to_static.tracing.markers import Arguments, Choice, Dead, Deferred, Function, HostObject, Keywords, Staged
 from to_static.tracing.ownership import (
+    Inlined,
     is_followed_class,
     is_untraced_class,
     is_users_class,
@@ -88,6 +89,8 @@ def _is_users_code(item: object) -> bool:
     fields = {} if isinstance(item, Staged) else getattr(item, "__dict__", {})
     wrapped = item, fields.get("__wrapped__"), fields.get("pyfunc")
     is_local = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
+    if isinstance(item, Inlined) and _is_users_code(fields.get("__wrapped__")):
+        return True
     return is_local or any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)
 
 

@@ -141,7 +141,7 @@ def unless_disabled(result: object) -> object:
     """Under `no_grad`, the function's own result is a constant to the derivatives around it."""
     if not tape.mode.follows_arrays or tape.mode.enabled:
         return result
-    return settle(lambda option: trees.mapped(_stopped, option), result)
+    return trees.mapped(_stopped, result)
 
 
 def _stopped(item: object, _: str) -> object:

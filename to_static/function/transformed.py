@@ -11,7 +11,7 @@ from to_static.function import pickling, trees
 from to_static.function.static_function import DEFAULT_BACKEND, StaticFunction, backend_name
 from to_static.ir import Location
 from to_static.python_api.language import attributes
-from to_static.tracing import Function, Staged
+from to_static.tracing import Exporter, Family, Function, Maker, Staged, family
 from to_static.tracing.ownership import Inlined
 
 # How many pairs of a transform and a function keep their programs.
@@ -32,7 +32,11 @@ class Transform(Inlined):
 
     def of(self, function: Function, name: str) -> Any:
         require_callable(function, name)
-        return Transformed(self, function) if active_trace() is None else functools.partial(self, function)
+        return (
+            Transformed(self, function)
+            if (trace := active_trace()) is None
+            else trace.heap.new(Transformed(self, function))
+        )
 
 
 def require_callable(function: object, name: str) -> None:
@@ -91,7 +95,11 @@ def _shared(transform: Transform, function: Function) -> StaticFunction:
 class Transformed(Inlined):
     def __init__(self, transform: Transform, function: Function) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.transform, self.func, self._static = transform, function, _shared(transform, function)
+        self.transform, self.func = transform, function
+
+    @functools.cached_property
+    def _static(self) -> StaticFunction:
+        return _shared(self.transform, self.func)
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if active_trace() is not None:
@@ -117,6 +125,13 @@ class Transformed(Inlined):
 
     def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.name_of(self) or (_restored, (self.transform, self.func, pickling.sources_of(self.func)))
+
+
+@family(Transformed)
+class _Transformeds(Family[Transformed]):
+    def export(self, value: Transformed, exporter: Exporter) -> Maker:
+        transform, function = value.transform, exporter.export(value.func)
+        return lambda run: Transformed(transform, function(run))
 
 
 def _restored(transform: Transform, function: Function, texts: dict[str, str]) -> Transformed:

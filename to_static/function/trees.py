@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import inspect
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -19,8 +18,7 @@ from to_static.numpy_api.sparse_formats import is_sparse, staged
 from to_static.python_api.language import attributes
 from to_static.tensor import Tensor, wrap
 from to_static.tracing import ir_value_of, is_number, is_users_class, scalar, weakness
-from to_static.tracing.markers import Choice, HostObject, NeedsConcrete, type_of
-from to_static.tracing.ownership import Inlined
+from to_static.tracing.markers import Choice, HostObject, Marker, NeedsConcrete, choice, type_of
 from to_static.values import StagedArray, items_of, new_array, sparse
 from to_static.values.arrays.encoded import Encoded, encoded
 from to_static.values.arrays.encodings import TIMES
@@ -63,6 +61,9 @@ def _real_branches(item: Any) -> Branches | None:
 def branches(item: object) -> Branches | None:
     if active_trace() is None:
         return _real_branches(item)
+    if isinstance(item, Choice):
+        steps = [f", of kind {tag}" for tag in item.options]
+        return dict(zip(steps, item.options.values())), lambda new: choice(item.tag, dict(zip(item.options, new)))
     if (items := items_of(item)) is not None:
         raise NeedsConcrete(
             "the length of a list that is differentiated or mapped", items.witness(), "Pass an array instead."
@@ -88,7 +89,7 @@ def mapped(visit: Visit, item: object, path: str = "", is_gradient: bool = False
         return _mapped_entries(lambda stored: visit(stored, f"{path}.data"), item, keeps_zeros=not is_gradient)
     if (found := branches(item)) is not None:
         return found[1]([mapped(visit, part, path + step, is_gradient, skips) for step, part in found[0].items()])
-    return item if item is None or isinstance(item, str) else visit(item, path)
+    return item if item is None or isinstance(item, str | Marker) else visit(item, path)
 
 
 def _mapped_entries(function: Callable[[object], Any], item: object, keeps_zeros: bool) -> object:
@@ -121,8 +122,7 @@ def snapshot(item: object, path: str) -> tuple[Any, ...]:
     if active_trace() is None:
         leaves = (leaf.numpy() if isinstance(leaf, Tensor) else leaf for leaf in leaves_of(item, path).values())
         return tuple(leaf.copy() if hasattr(leaf, "copy") else np.array(leaf) for leaf in leaves)
-    leaves = (unified(leaf, at) for at, leaf in leaves_of(item, path).items())
-    return tuple(new_array(ops.stop_gradient(value_of(leaf))) for leaf in leaves)
+    return tuple(new_array(ops.stop_gradient(value_of(leaf))) for leaf in leaves_of(unified(item, path)).values())
 
 
 def is_numeric(item: object) -> bool:
@@ -134,20 +134,16 @@ def is_floating(item: object) -> bool:
 
 
 def unified(item: object, path: str) -> object:
-    """A result whose dtype depends on the path taken gets the one that holds them all."""
+    """Where the dtype of a result depends on the path taken, it gets the one that holds them all."""
     if isinstance(item, HostObject):
         item.refuse(f"`{path}`")
-    if not isinstance(item, Choice):
+    options = list(item.options.values()) if isinstance(item, Choice) else []
+    if options and all(map(is_numeric, options)) and len({getattr(x, "ndim", 0) for x in options}) == 1:
+        dtypes = [x.dtype if hasattr(x, "dtype") else np.result_type(type(x)) for x in options]
+        return like(next((x for x in options if not is_number(x)), 0), value_of(item, np.result_type(*dtypes)))
+    if isinstance(item, Encoded) or is_sparse(item) or callable(item) or (found := branches(item)) is None:
         return item
-    options = list(item.options.values())
-    if not all(map(is_numeric, options)) or len({np.ndim(x) if is_number(x) else x.ndim for x in options}) > 1:  # type: ignore[attr-defined]
-        cause = (
-            f"`{path}` is of a different kind, or has another number of dimensions, on each path through the function"
-        )
-        raise ConversionError(cause, "Return arrays of one rank, in containers of one form.")
-    dtypes = [x.dtype if hasattr(x, "dtype") else np.result_type(x) for x in options]  # type: ignore[call-overload]
-    model = next((x for x in options if not is_number(x)), np.float64(0))
-    return like(model, value_of(item, np.result_type(*dtypes)))
+    return found[1]([unified(part, path + step) for step, part in found[0].items()])
 
 
 def like(model: object, value: Value) -> object:
@@ -160,7 +156,7 @@ def like(model: object, value: Value) -> object:
 
 def results_of(result: object) -> tuple[object, dict[str, Any]]:
     """What a function gave, and its leaves, which must be numeric."""
-    result = mapped(unified, result, "result")
+    result = unified(result, "result")
     for path, leaf in (leaves := leaves_of(result, "result")).items():
         if not is_numeric(leaf):
             raise TypeError(f"the function must return arrays and numbers, but `{path}` is a {type_of(leaf).__name__}")
@@ -191,12 +187,11 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
         else:
             found[path] = part
 
-    pair(given, model, "")
+    pair(unified(given, name), model, "")
     for path, value in models.items():
         if (part := found.get(path)) is None:
             values.append(ops.zeros_like(value))
             continue
-        part = unified(part, name + path)
         change = ir_value_of(part) if is_numeric(part) else value_of(part)
         if change.dtype.kind == "c" and value.dtype.kind != "c":
             raise TypeError(f"`{name}{path}` is complex, but `{model_name}{path}` is real")
@@ -211,8 +206,6 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
 
 def argument_names(function: Any, count: int) -> list[str]:
     """For messages."""
-    while isinstance(function, functools.partial) and isinstance(function.func, Inlined) and len(function.args) == 1:
-        function = function.args[0]
     try:
         parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):

@@ -148,7 +148,7 @@ class _Call:
     def pair(self, answer: object, rule: str, second: str) -> tuple[object, object]:
         if not isinstance(answer, tuple | list) or len(answer) != 2:
             raise TypeError(f"the {rule} of `{self.name}` must return a pair: (value, {second})")
-        return trees.mapped(trees.unified, answer[0], "value"), answer[1]
+        return trees.unified(answer[0], "value"), answer[1]
 
     def others(self, outputs: Sequence[Value]) -> list[Value]:
         """What the outputs depend on beside the arguments."""
@@ -271,4 +271,4 @@ def stop_gradient(x: Any) -> Any:
         isinstance(leaf, Tensor) for leaf in trees.leaves_of(x, skips=callable).values()
     ):
         return x
-    return trees.mapped(lambda leaf, path: settle(_stopped, leaf, path), x, skips=callable)
+    return trees.mapped(_stopped, x, skips=callable)

@@ -125,8 +125,8 @@ def jacobian(fn: Function, argnums: int | Sequence[int] = 0, mode: Mode | None =
 class _Hessian(Transform):
     argnums: Argnums
 
-    def inline(self, function: object, /, *arguments: object, **keywords: object) -> object:
-        slope = functools.partial(_Gradient(self.argnums, name="hessian"), function)
+    def inline(self, function: Function, /, *arguments: object, **keywords: object) -> object:
+        slope = _Gradient(self.argnums, name="hessian").of(function, "hessian")
         return _Jacobian(self.argnums, None).inline(slope, *arguments, **keywords)
 
 

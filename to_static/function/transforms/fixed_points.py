@@ -43,7 +43,7 @@ def _joined(values: Sequence[Value], dtype: np.dtype) -> Value:
 
 
 def _as_solution(fn: Function, args: Sequence[object], tol: object, max_steps: object, answer: object) -> object:
-    answer = trees.mapped(trees.unified, answer, "result")
+    answer = trees.unified(answer, "result")
     leaves = {path: leaf for path, leaf in trees.leaves_of(answer).items() if trees.is_floating(leaf)}
     values = list(map(ir_value_of, leaves.values()))
     if not values or not (levels := levels_for(list(leaves.values()))):
@@ -56,7 +56,7 @@ def _as_solution(fn: Function, args: Sequence[object], tol: object, max_steps: o
         return trees.mapped(lambda leaf, at: family_of(leaf).like(leaf, shaped[at]) if at in shaped else leaf, answer)
 
     def residual(x: Value) -> Value:
-        moved = trees.leaves_of(trees.mapped(trees.unified, traced(fn, state_of(x), *args), "result"))
+        moved = trees.leaves_of(trees.unified(traced(fn, state_of(x), *args), "result"))
         parts = [ops.reshape(ops.cast(ir_value_of(moved[at]), y.dtype), ops.shape(y)) for at, y in zip(leaves, values)]
         return _joined(parts, dtype) - x
 

@@ -8,7 +8,7 @@ from typing import Any
 from to_static.boundary import current_trace
 from to_static.function import trees
 from to_static.function.transformed import Transform
-from to_static.ir import Block, Value, ops
+from to_static.ir import Block, ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete
 from to_static.python_api import calls
 from to_static.tensor import Tensor, wrap
@@ -16,7 +16,7 @@ from to_static.tracing import Function, Indexed, Variables, family_of, ir_value_
 from to_static.tracing.control.jumps import Jumps
 from to_static.tracing.control.loops import Loop
 from to_static.tracing.control.staged_loops import stage_loop
-from to_static.tracing.markers import type_of
+from to_static.tracing.markers import Choice, type_of
 from to_static.values import StagedArray
 from to_static.values.arrays import views
 from to_static.values.arrays.encoded import Encoded
@@ -62,6 +62,14 @@ def _rows_of(item: object, path: str, axis: int) -> Indexed:
     return rows
 
 
+def _require_one_form(item: object, path: str) -> None:
+    if isinstance(item, Choice):
+        cause = f"`{path}` is of another kind, or has another number of dimensions, on each path through the function"
+        raise ConversionError(cause, "Have every path return the same containers, and arrays of the same rank.")
+    for step, part in (trees.branches(item) or ({},))[0].items():
+        _require_one_form(part, path + step)
+
+
 def _escaped(path: str) -> str:
     return path.replace("{", "{{").replace("}", "}}")
 
@@ -99,6 +107,7 @@ class _Vmap(Transform):
             rows = each(lambda _, path, __: sources[path].item(index))
             result = calls.call(function, *rows[: len(arguments)], **dict(zip(keywords, rows[len(arguments) :])))
             result, leaves = trees.results_of(result)
+            _require_one_form(result, "result")
             trip.append((current_trace().block, result, {path: ir_value_of(leaf) for path, leaf in leaves.items()}))
 
         frame = Jumps(current_trace())

@@ -253,7 +253,9 @@ def solve_by(
     method: str, options: dict[str, Any], preconditioner: Linear | None, grad: Value, product: Linear
 ) -> Value:
     """By one of SciPy's own iterations."""
-    library, right = importlib.import_module("scipy.sparse.linalg"), new_array(ops.flatten(grad))
+    # Some take a tiny side for a breakdown.
+    size = ops.cast(ops.stop_gradient(ops.where(ops.eq(_total(grad), 0), 1, _total(grad))), grad.dtype)
+    library, right = importlib.import_module("scipy.sparse.linalg"), new_array(ops.flatten(grad) / size)
 
     def operator(apply: Linear) -> object:
         def times(vector: Any) -> object:
@@ -270,7 +272,7 @@ def solve_by(
     finally:
         trace.solvers_begun -= 1
     refuse_unless(ops.eq(getattr(status, "value", status), 0), f"`{method}` did not converge for the gradient", _ADVICE)
-    return ops.reshape(adjoint.value, ops.shape(grad))
+    return ops.reshape(adjoint.value * size, ops.shape(grad))
 
 
 def solve_by_iteration(tolerance: Value, steps: Value, side: Value, product: Linear) -> Value:
