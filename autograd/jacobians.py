@@ -14,6 +14,8 @@ from to_static.ir.primitives import control, effects, linalg
 Mode = Literal["forward", "reverse"]
 # A row costs about as much as this many columns, since its pass must first be recorded.
 _COLUMNS_PER_ROW = 2
+# So few columns or rows are cheap enough, whatever the run finds the other count to be.
+_FEW = 8
 
 
 def _units(values: Sequence[Value], index: Value) -> list[Value]:
@@ -74,67 +76,98 @@ class Region:
         """For each output, and each value: an array with the axes of the first, then those of the second."""
         if not outputs or not self.starts:
             return [[] for _ in outputs]
+        operations, is_repeatable = self.block.ops[self.first :], self._is_repeatable()
+        is_forward = self._is_forward(outputs, mode)
+        if isinstance(is_forward, Value) and is_repeatable:
+
+            def by_rows() -> list[Value]:
+                return _by_rows(*self._again(operations, outputs, lambda x, _: ops.identity(x)))
+
+            def either() -> list[Value]:
+                return ops.cond(is_forward, lambda: self._by_batches(operations, outputs), by_rows)
+
+            blocks = insert(self.block, len(self.block.ops), either)
+        elif is_forward is False:
+            blocks = _by_rows(outputs, self.starts)
+        elif is_repeatable and ops.settled(_count(self.values) <= MOST_LANES) is not True:
+            blocks = insert(self.block, len(self.block.ops), lambda: self._by_batches(operations, outputs))
+        else:
+            blocks = self._at_once(outputs)
+        rest = iter(blocks)
+        return [[ops.reshape(next(rest), [*ops.shape(y), *ops.shape(x)]) for x in self.values] for y in outputs]
+
+    def _is_repeatable(self) -> bool:
+        return not any(
+            x.primitive is control.call or (x.primitive.writes and x.results) for x in self._all_operations()
+        )
+
+    def _is_forward(self, outputs: Sequence[Value], mode: Mode | None) -> ops.Condition:
         # Only a real number is a single direction.
         if any(x.dtype.kind == "c" for x in (*outputs, *self.starts)):
-            mode = "forward" if any(y.dtype.kind == "c" for y in outputs) else "reverse"
-        if (mode or self._cheaper(outputs)) == "reverse":
-            rows = self._rows(outputs)
-            return [list(blocks) for blocks in zip(*(_split(stack, outputs) for stack in rows))]
-        return [
-            [
-                ops.transpose(block, [*range(x.ndim, block.ndim), *range(x.ndim)])
-                for block, x in zip(_split(stack, self.values), self.values)
-            ]
-            for stack in self._columns(outputs)
-        ]
-
-    def _cheaper(self, outputs: Sequence[Value]) -> Mode:
+            return any(y.dtype.kind == "c" for y in outputs)
+        if mode is not None:
+            return mode == "forward"
         for op in self._all_operations():
             is_reverse_only = op.primitive is control.custom_gradient and "forward" not in op.attributes
             is_large = is_reverse_only and sum(y.type.size or 2 for y in op.results) > 1
             if is_large or op.primitive in (linalg.full_svd, linalg.full_qr):
-                return "reverse"
+                return False
         columns, rows = _count(self.values), _count(outputs)
-        if isinstance(columns, int) and isinstance(rows, int):
-            return "forward" if columns <= _COLUMNS_PER_ROW * rows else "reverse"
-        return "reverse" if isinstance(rows, int) else "forward"
+        if (
+            isinstance(columns, int) != isinstance(rows, int)
+            and ops.settled(ops.smaller(columns, rows) <= _FEW) is True
+        ):
+            return isinstance(columns, int)
+        is_square = [x.sizes for x in self.values] == [y.sizes for y in outputs]
+        return is_square or ops.settled(columns <= _COLUMNS_PER_ROW * rows)
 
-    def _rows(self, outputs: Sequence[Value]) -> list[Value]:
-        def row(index: Value) -> list[Value]:
-            return mark_gradient(outputs, _units(outputs, index), self.starts, follows_arrays=True)
+    def _at_once(self, outputs: Sequence[Value]) -> list[Value]:
+        if _count(self.values) == 1:
+            tangents = self.tangents(outputs, lambda: _units(self.values, ops.as_value(0)))
+            return _from_columns([ops.expand_dims(t, [0]) for t in tangents], self.values)
+        lane: list[Value] = []
 
-        count = _count(outputs)
-        return [ops.expand_dims(x, [0]) for x in row(ops.as_value(0))] if count == 1 else ops.map_rows(count, row)
+        def seeds() -> list[Value]:
+            lane.extend([count := ops.as_value(_count(self.values)), bind(control.lane, count)])
+            return _units(self.values, lane[1])
 
-    def _columns(self, outputs: Sequence[Value]) -> list[Value]:
-        """Many are found a batch at a time, which repeats the function but bounds the memory."""
-        count, operations = _count(self.values), self.block.ops[self.first :]
-        acts = any(
-            op.primitive is control.call or (op.primitive.writes and op.results) for op in self._all_operations()
-        )
-        if count == 1:
-            return [
-                ops.expand_dims(t, [0]) for t in self.tangents(outputs, lambda: _units(self.values, ops.as_value(0)))
-            ]
-        if acts or (isinstance(count, int) and count <= MOST_LANES):
-            lane: list[Value] = []
+        tangents = self.tangents(outputs, seeds)
+        return _from_columns(bind(control.collect, *lane, *tangents), self.values)
 
-            def seeds() -> list[Value]:
-                lane.extend([total := ops.as_value(_count(self.values)), bind(control.lane, total)])
-                return _units(self.values, lane[1])
-
-            tangents = self.tangents(outputs, seeds)
-            return bind(control.collect, *lane, *tangents)
+    def _by_batches(self, operations: Sequence[Operation], outputs: Sequence[Value]) -> list[Value]:
+        """This repeats the function for each batch of columns, which bounds the memory and gives threads work."""
+        sizes = list(map(ops.shape, outputs))
 
         def column(index: Value) -> list[Value]:
-            replay, seeds = Repeater(ops.active_builder()), dict(zip(self.starts, _units(self.values, index)))
-            for op in operations:
-                if op.results and op.results[0] in seeds:
-                    replay.mapping[op.results[0]] = bind(control.dual, replay[op.operands[0]], seeds[op.results[0]])
-                else:
-                    replay.step(op)
-            found = mark_tangents([replay[y] for y in outputs], [replay[x] for x in self.starts])
+            seeds = _units(self.values, index)
+            found = mark_tangents(*self._again(operations, outputs, lambda x, k: bind(control.dual, x, seeds[k])))
             return list(map(ops.reshape, found, sizes))
 
-        sizes = list(map(ops.shape, outputs))
-        return insert(self.block, len(self.block.ops), lambda: ops.map_rows(count, column))
+        return _from_columns(ops.map_rows(_count(self.values), column), self.values)
+
+    def _again(
+        self, operations: Sequence[Operation], outputs: Sequence[Value], start: Callable[[Value, int], Value]
+    ) -> tuple[list[Value], list[Value]]:
+        """A copy of the operations, with other starts. Gives its outputs and its starts."""
+        replay, numbers = Repeater(ops.active_builder()), {x.producer: k for k, x in enumerate(self.starts)}
+        for op in operations:
+            if op in numbers:
+                replay.mapping[op.results[0]] = start(replay[op.operands[0]], numbers[op])
+            else:
+                replay.step(op)
+        return [replay[y] for y in outputs], [replay[x] for x in self.starts]
+
+
+def _from_columns(stacks: Sequence[Value], values: Sequence[Value]) -> list[Value]:
+    """The blocks, output by output."""
+    pairs = (pair for stack in stacks for pair in zip(_split(stack, values), values))
+    return [ops.transpose(block, [*range(x.ndim, block.ndim), *range(x.ndim)]) for block, x in pairs]
+
+
+def _by_rows(outputs: Sequence[Value], starts: Sequence[Value]) -> list[Value]:
+    def row(index: Value) -> list[Value]:
+        return mark_gradient(outputs, _units(outputs, index), starts, follows_arrays=True)
+
+    count = _count(outputs)
+    stacks = [ops.expand_dims(x, [0]) for x in row(ops.as_value(0))] if count == 1 else ops.map_rows(count, row)
+    return [block for blocks in zip(*(_split(stack, outputs) for stack in stacks)) for block in blocks]

@@ -145,9 +145,7 @@ def main():
     print(f"vmap of a network: {mapped['ms']:.3g} ms, {mapped['ms'] / by_hand['ms']:.2f} times the hand-batched code")
     for name in ("kepler", "adaptive_ode"):
         ours, theirs = agreeing(run("solver", "to_static", name), run("solver", "jax", name))
-        print(
-            f"vmap of {name}: {ours['ms']:.3g} ms on {ours['cores']:.1f} cores; {theirs['ms'] / ours['ms']:.2f} times JAX"
-        )
+        print(f"vmap of {name}: {ours['ms']:.3g} ms on {ours['cores']:.1f} cores; lead {theirs['ms'] / ours['ms']:.2f}")
     peaks = [run("settling", rate)["megabytes"] for rate in ("0.5", "0.001")]
     print(f"Peak MB of a gradient of fixed_point, for about 30 and 16,000 steps: {peaks[0]:.0f}, {peaks[1]:.0f}")
 

@@ -91,7 +91,9 @@ def with_rules(
         assert forward is not None
         return transposed(forward, replay.mapping, [replay[x] for x in inputs], grads)
 
-    return _attach(outputs, inputs, extras, pull, forward and (lambda replay, seeds: replay.block(forward, seeds)))
+    return _attach(
+        outputs, inputs, extras, pull, None if forward is None else lambda replay, seeds: replay.block(forward, seeds)
+    )
 
 
 class WithoutEffects(Replay):

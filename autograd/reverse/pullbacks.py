@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from to_static.autograd.reverse.backward import Backward
 from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.autograd.reverse.residuals import Residuals, insert, recompute
-from to_static.ir import Block, Builder, ConversionError, Operation, Program, Value, building, ops
+from to_static.ir import Block, Builder, Operation, Program, Value, building, ops
 from to_static.ir.analysis.dataflow import active_values
 from to_static.ir.passes import Replay, simplify
 
@@ -41,9 +41,6 @@ def expand_pullback(program: Program, marker: Operation, watches_budget: bool) -
     """The marker's receiver gets the backward program, and the positions among the outputs of the arrays it takes."""
     count, block = marker.attributes["outputs"], program.block
     outputs, inputs = marker.operands[:count], marker.operands[count:]
-    if marker.block is not block:
-        cause = "the function that `vjp` gives cannot leave a static function from inside a branch, a loop or a `try`"
-        raise ConversionError(cause, "Call it there, and return the gradient.", marker.location)
     block.ops.remove(marker)
     residuals = Residuals({block}, watches_budget)
     backward = Backward(active_values(outputs, inputs, lambda _: False, follows_arrays=True), residuals.sizes)

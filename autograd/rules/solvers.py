@@ -44,7 +44,7 @@ def _from_blocks(like: Value, *blocks: Value) -> Value:
 
 
 def _factors(square: Value) -> tuple[Value, Value]:
-    return ops.tril(square, -1) + ops.eye(*ops.shape(square), square.dtype), ops.triu(square, 0)
+    return ops.tril(square, -1) + ops.eye(ops.dim(square, 0), ops.dim(square, 0), square.dtype), ops.triu(square, 0)
 
 
 def _lu_tangent(t: Value, out: Sequence[Value], a: Value) -> Tangents:

@@ -51,6 +51,8 @@ class Lanes:
 
     count: ops.Index
     are_last: bool
+    # The index of each lane, if they stand for all the rows in order.
+    in_order: Value | None = None
 
     @property
     def axis(self) -> int:
@@ -194,10 +196,9 @@ def _read(lanes: Lanes, primitive: Primitive, x: Operand, *key: Operand, spec: s
     if len(key) > 1 or x.varies:
         return _gathered(lanes, x, _grid(lanes, x, key, spec))
     rows, index = ops.move_axis(x.value, spec.index("i"), 0), key[0].value
-    if not index.made_by(shapes.iota):
+    if index is not lanes.in_order:
         return _gathered(lanes, Operand(rows, False), [index])
-    is_whole = rows.sizes[0] == index.sizes[0]
-    return lanes.from_first(rows if is_whole else ops.narrow(rows, 0, 0, lanes.count))
+    return lanes.from_first(ops.narrow(rows, 0, 0, lanes.count))
 
 
 @_rule(indexing.update)

@@ -143,7 +143,8 @@ class _Expander(Replay):
     def batched(self, rows: Rows, varying: set[Value], count: ops.Index, width: int | None) -> Sequence[Value]:
         batcher = _RowBatcher(self, rows, lanes_for(rows.loop.body.block, varying, width or count), varying)
         if width is None:
-            return batcher.stacked(ops.iota(count))
+            batcher.lanes.in_order = ops.iota(count)
+            return batcher.stacked(batcher.lanes.in_order)
         # The last batch is filled up with the last row.
         batches = ops.settled((count + width - 1) // width)
         found = ops.map_rows(

@@ -14,6 +14,7 @@ from benchmarks import workloads
 from tests.cuda import double
 from tests.nn.test_steps import X, plain
 from tests.sampling import some
+from tests.transforms.checks import assert_close, differences
 from to_static import nn
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -44,6 +45,18 @@ def test_cuda_loop_bodies_replay_as_graphs_without_waiting(emulated):
     _, counts = counted(emulated, ts.value_and_grad(workloads.gru), w, xs[:30])
     assert counts["replays"] >= 60 and counts["launches"] < 2 * 60 + 20 and counts["kernels"] > 4 * 60
     assert not counts["waits"] + counts["captures"] + counts["uploads"]
+
+
+def test_cuda_transforms(cupy):
+    def grown(x):
+        while x.sum() < 4:
+            x = x + np.exp(x[::-1]) / 4
+        return x
+
+    x, want = cupy.asarray(start := np.array([0.3, -0.7, 1.1])), differences(grown, start)
+    assert_close(ts.jacobian(grown)(x).get(), want)
+    assert_close(ts.vjp(grown, x)[1](x)[0].get(), start @ want)
+    assert_close(ts.vmap(grown)(cupy.asarray(np.stack([start, -start]))).get(), [grown(start), grown(-start)])
 
 
 def test_cuda_the_host_waits_once_for_each_predicate(emulated):

@@ -19,6 +19,7 @@ from to_static.executor.cpu.passes import prepare as cpu
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import with_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
+from to_static.executor.cpu.passes.shared_rows import shared_rows
 from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cuda import prepare as cuda
 from to_static.executor.cuda.placement import with_waits
@@ -89,6 +90,7 @@ PASSES = SAME_RESULTS | {
     "forward_program": lambda program: Split(program, [0], [0], False).forward_program,
     "backward_program": lambda program: Split(program, [0], [0], False).backward_program((True,)),
     "tiled": tiled,
+    "shared_rows": shared_rows,
     "in_place": in_place,
     "fused_values": only_written_out,
     "schedule": scheduled,

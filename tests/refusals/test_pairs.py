@@ -31,7 +31,10 @@ def plain_tools():
     def built(function):
         return lambda x: function(leaf(x))
 
-    return {"gradient": gradient, "built": built} | dict.fromkeys(
+    def mapped(function):
+        return lambda rows: np.stack([function(row) for row in rows])
+
+    return {"gradient": gradient, "columns": gradient, "built": built, "mapped": mapped} | dict.fromkeys(
         ("jit", "saved", "exported"), lambda function, *_: function
     )
 
@@ -62,7 +65,12 @@ def compiling_tools(path):
             y = function(x)
         return lambda x: ts.static.Executor().run(program, {"x": x}, [y])[0]
 
-    return {"jit": ts.to_static, "gradient": gradient, "built": built, "saved": saved, "exported": exported}
+    transforms = {
+        "gradient": gradient,
+        "columns": lambda function: ts.jacobian(function, mode="forward"),
+        "mapped": ts.vmap,
+    }
+    return {"jit": ts.to_static, "built": built, "saved": saved, "exported": exported, **transforms}
 
 
 def run(source, path, tools, monkeypatch):
@@ -96,5 +104,5 @@ def test_advice_works(pair, tmp_path, monkeypatch, capsys):
     capsys.readouterr()
     got = run(pair.rewritten, tmp_path / "rewritten.py", tools, monkeypatch)
     # Central differences are good to about six digits.
-    oracle.assert_same(got, want, "result", 1e-6 if "gradient(" in pair.refused else 0.0)
+    oracle.assert_same(got, want, "result", 1e-6 if "gradient(" in pair.refused or "columns(" in pair.refused else 0.0)
     assert capsys.readouterr().out == printed

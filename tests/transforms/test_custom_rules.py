@@ -94,6 +94,22 @@ def test_rules_may_call_python(backend, capsys):
         assert_close(ts.jacobian(airy, mode=mode)(X), want)
 
 
+def test_a_callback_may_be_made_in_the_trace(backend):
+    def function(x, log, helper):
+        gain = x[0] + 1
+
+        def noted(x, shift=2.0, *, power=3):
+            log.append(float(gain))
+            return helper(x) * gain + shift**power
+
+        return ts.callback(noted, x, x) + ts.callback(lambda: gain * x, x)
+
+    static, logs = ts.to_static(function), ([], [])
+    for x in (X, 2 * X):
+        assert_close(static(x, logs[0], value_of_airy), function(x, logs[1], value_of_airy), 1e-14)
+    assert logs[0] == logs[1] == [1.3, 1.6]
+
+
 @ts.custom_vjp
 def clipped(limit, x):
     return x

@@ -77,13 +77,13 @@ def test_hessians(function, backend):
     assert_close(ts.hessian(loss)(X), differences(ts.grad(loss), X))
 
 
-@pytest.mark.parametrize("mode", MODES[:2])
+@pytest.mark.parametrize("mode", MODES)
 def test_many_directions_and_sizes_that_change(mode):
     def smoothed(x):
         y = x.copy()
         for i in range(1, len(x)):
             y[i] = np.sin(y[i - 1]) * x[i] if x[i] > 0 else y[i - 1] + x[i]
-        return y[1:]
+        return y[1:] if len(x) < 40 else y[-3:]
 
     jacobian = ts.jacobian(smoothed, mode=mode)
     for size in (37, 5, 50, 1):
@@ -251,6 +251,15 @@ def test_back_keeps_what_its_own_call_saw(backend):
         assert_close(back(np.ones(3))[0], want.sum(0))
     assert_close(ts.vmap(back)(np.eye(3))[0], want)
     assert len({back.func for back in backs}) == 1 and back.func.cache_info().misses == 1
+
+
+def test_the_cheaper_mode_is_chosen():
+    def saves(function, x):
+        program = ts.jacobian(function).get_concrete_program(x).forward_program
+        return any(isinstance(x.type, ListType) for op in program.block.walk() for x in op.results)
+
+    assert saves(lambda x: writes_in_a_while(x)[:2], np.ones(40) / 9)
+    assert not saves(lambda x: writes_in_a_while(np.tile(x, 9)), X)
 
 
 def test_forward_mode_saves_nothing():

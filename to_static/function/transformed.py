@@ -2,7 +2,7 @@
 
 import functools
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from to_static import rewrite
@@ -64,7 +64,7 @@ def _inner(function: object) -> object | None:
     return (getattr(function, "dygraph_function", None) or getattr(function, "func", None)) if is_wrapper else None
 
 
-def _key(function: object, depth: int = _DEEPEST) -> Hashable:
+def _key(function: object, depth: int = _DEEPEST) -> tuple[object, ...]:
     """Alike for functions that may share programs. The guards decide whether they do."""
     if isinstance(function, types.FunctionType):
         cells = (cell.cell_contents for cell in function.__closure__ or () if depth and cell != types.CellType())
@@ -81,7 +81,7 @@ def backend_of(function: object) -> str:
 
 
 @functools.lru_cache(_REMEMBERED)
-def _slot(key: Hashable) -> list[StaticFunction]:
+def _slot(key: Any) -> list[StaticFunction]:
     return []
 
 

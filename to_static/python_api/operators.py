@@ -31,6 +31,7 @@ from to_static.python_api.library.sources import call_public as call_source
 from to_static.tensor.tensor import Tensor, held_by
 from to_static.tracing import StagedScalar, branch, settle
 from to_static.tracing.control.jumps import Cells, cell_slots
+from to_static.tracing.journal import CellSlot
 from to_static.tracing.markers import ABSENT, UNBOUND, Choice, Thunk, Unreachable, type_of
 from to_static.tracing.protocol import T
 from to_static.values import StagedArray, iteration, require_tracked
@@ -55,7 +56,11 @@ def local(cell: Thunk) -> object:
 
 
 def load_cell(cell: Thunk) -> object:
-    trace, (slot,) = current_trace(), cell_slots(cell)
+    return cell_value(*cell_slots(cell))
+
+
+def cell_value(slot: CellSlot) -> object:
+    trace = current_trace()
     if trace.heap.find(slot.owner) is None:
         return trace.outside.cell_variable(slot.owner, slot.name).read()
     message = f"cannot access free variable '{slot.name}' where it is not associated with a value"

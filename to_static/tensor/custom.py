@@ -182,7 +182,7 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> li
 
 
 def _in_backward(what: str) -> ConversionError:
-    cause = f"{what}, which a compiled backward pass cannot do"
+    cause = f"the `backward` of a {what}, which a compiled backward pass cannot do"
     return ConversionError(cause, "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.")
 
 
@@ -198,7 +198,7 @@ def _refuse_exception(subject: str, error: object) -> NoReturn:
 
 def backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBack, may_call: bool = False) -> Block:
     """That of a `custom_vjp` `may_call` Python, whenever the gradient is taken."""
-    block, subject = Block(), f"the `backward` of a {'`custom_vjp`' if may_call else 'PyLayer'}"
+    block, subject = Block(), "`custom_vjp`" if may_call else "PyLayer"
     for output in outputs:
         block.add_argument(output.type, "grad")
 

@@ -13,7 +13,7 @@ from to_static.executor.cpu.lowerings import ends
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections, is_lowered
 from to_static.executor.cpu.lowerings.control import overwritten
 from to_static.executor.fusion import MAX_FUSED_DEPTH, fused_values
-from to_static.ir import ArrayType, Block, Kind, Operation, Value
+from to_static.ir import ArrayType, Block, Kind, Loop, Operation, Value
 from to_static.ir.primitives import indexing, shapes
 
 # A weight is roughly how much code an operation takes, where one on scalars has 1.
@@ -51,7 +51,7 @@ def mark_long_blocks(block: Block, is_repeated: bool = False) -> int:
         else:
             weights.append(_weight(op))
             for loop in (inner for region in op.regions for inner in region.ops if inner.primitive.is_loop):
-                mark_long_blocks(*loop.regions, is_repeated=True)
+                mark_long_blocks(Loop(loop).body.block, is_repeated=True)
     # Cutting cannot divide the heaviest operation.
     if sum(weights) - max(weights, default=0) > (HEAVIEST_WHOLE_BODY if is_repeated else HEAVIEST_WHOLE_BLOCK):
         (body := Block()).adopt(block.ops)

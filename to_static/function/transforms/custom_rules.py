@@ -121,13 +121,13 @@ class _Custom(Inlined):
 
 def _positional(function: Any, arguments: Arguments, keywords: Keywords) -> tuple[object, ...]:
     """A rule is given every argument by position, the defaults too."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        signature = inspect.signature(lambda *arguments: None)
-    (bound := signature.bind(*arguments, **keywords)).apply_defaults()
-    if bound.kwargs:
-        raise TypeError(f"a function with a custom rule cannot take `{next(iter(bound.kwargs))}` by keyword only")
+    if not keywords and not isinstance(inspect.unwrap(function), types.FunctionType):
+        return tuple(arguments)
+    bound = inspect.signature(function).bind(*arguments, **keywords)
+    by_name = list(bound.kwargs)
+    bound.apply_defaults()
+    if only_by_name := [name for name in by_name if name in bound.kwargs]:
+        raise TypeError(f"a function with a custom rule cannot take `{only_by_name[0]}` by keyword only")
     return tuple(map(lifted, bound.args))
 
 

@@ -11,6 +11,7 @@ from to_static.function.transformed import Transform
 from to_static.ir import Block, ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete
 from to_static.python_api import calls
+from to_static.python_api.language import attributes
 from to_static.tensor import Tensor, wrap
 from to_static.tracing import Function, Indexed, Variables, family_of, ir_value_of, settle
 from to_static.tracing.control.jumps import Jumps
@@ -18,7 +19,6 @@ from to_static.tracing.control.loops import Loop
 from to_static.tracing.control.staged_loops import stage_loop
 from to_static.tracing.markers import Choice, type_of
 from to_static.values import StagedArray
-from to_static.values.arrays import views
 from to_static.values.arrays.encoded import Encoded
 
 # An axis or None for a whole container, or else one of these for each of its parts, by what that adds to a path.
@@ -49,14 +49,11 @@ def _rows_of(item: object, path: str, axis: int) -> Indexed:
     if not isinstance(item, StagedArray | Tensor | Encoded):
         cause = f"vmap cannot go along axis {axis} of `{path}`, which is a {type_of(item).__name__}."
         raise ValueError(f"{cause} Pass an array, or give it None in in_axes")
-    rank = ir_value_of(item).ndim if not isinstance(item, Encoded) else item.ndim
+    rank: Any = attributes.get(item, "ndim")
     if not -rank <= axis < rank:
         raise ValueError(f"vmap cannot go along axis {axis} of `{path}`, which has {rank} dimensions")
-    order = ops.moved_order(rank, [axis], [0])
-    if isinstance(item, StagedArray):
-        item = item.with_step(views.transpose(item.sizes, order)) if axis else item
-    elif axis:
-        item = item.transpose(order)
+    if axis:
+        item = calls.call(attributes.get(item, "transpose"), ops.moved_order(rank, [axis], [0]))
     rows = family_of(item).indexed(item)
     assert rows is not None
     return rows
