@@ -124,7 +124,7 @@ def _may_be_reached(x: Value, reached: set[Value], carried: list[Any]) -> bool:
 
 
 def jacobian(ys: OneOrMore, xs: OneOrMore, batch_axis: int | None = None) -> Any:
-    """`[M, N]` for vectors, or `[B, M, N]` with `batch_axis=0`. Sequences give nested tuples."""
+    """`[M, N]` for vectors, or `[B, M, N]` with `batch_axis=0`. A number has no axis. Sequences give tuples."""
     if batch_axis not in (None, 0):
         raise ValueError("batch_axis must be None or 0")
     if not isinstance(ys, Tensor):
@@ -139,7 +139,10 @@ def jacobian(ys: OneOrMore, xs: OneOrMore, batch_axis: int | None = None) -> Any
         for position in range(flat.shape[-1]):
             (row,) = grad(flat[..., position], xs, create_graph=True, allow_unused=True)
             rows.append((xs.zeros_like() if row is None else row).reshape([*lead, -1]))
-        return wrap(ops.stack([row._value for row in rows], -2), False)
+        whole = ops.stack([row._value for row in rows], -2)
+        # Paddle's `[:]` keeps the axis of a batch of numbers that are computed from vectors.
+        lacking = [-2] * (ys.ndim == len(lead) and (not lead or xs.ndim == 1)) + [-1] * (xs.ndim == len(lead))
+        return wrap(ops.squeeze(whole, lacking), False)
 
 
 def hessian(ys: Tensor, xs: OneOrMore, batch_axis: int | None = None) -> Any:
