@@ -6,6 +6,7 @@ from typing import Literal
 from to_static.autograd.forward.push import mark_tangents
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.residuals import insert
+from to_static.autograd.reverse.transposition import is_linear
 from to_static.ir import Block, Operation, Value, bind, ops
 from to_static.ir.passes import Replay
 from to_static.ir.passes.rows import MOST_LANES
@@ -36,6 +37,13 @@ def _split(stack: Value, values: Sequence[Value]) -> list[Value]:
     """Along the first axis, which has an entry for each element of the values."""
     parts = ops.split(stack, list(map(ops.size, values)), 0)
     return [ops.reshape(part, [*ops.shape(x), *ops.shape(stack)[1:]]) for part, x in zip(parts, values)]
+
+
+def _suits_only_reverse(op: Operation) -> bool:
+    if op.primitive is not control.custom_gradient or "forward" in op.attributes:
+        return op.primitive in (linalg.full_svd, linalg.full_qr)
+    backward = op.attributes["backward"]
+    return not is_linear(backward.block, backward.inputs[: len(op.results)])
 
 
 class Repeater(Replay):
@@ -107,11 +115,8 @@ class Region:
             return any(y.dtype.kind == "c" for y in outputs)
         if mode is not None:
             return mode == "forward"
-        for op in self._all_operations():
-            is_reverse_only = op.primitive is control.custom_gradient and "forward" not in op.attributes
-            is_large = is_reverse_only and sum(y.type.size or 2 for y in op.results) > 1
-            if is_large or op.primitive in (linalg.full_svd, linalg.full_qr):
-                return False
+        if any(map(_suits_only_reverse, self._all_operations())):
+            return False
         columns, rows = _count(self.values), _count(outputs)
         if (
             isinstance(columns, int) != isinstance(rows, int)

@@ -142,8 +142,11 @@ def _anchor_inputs(program: Program) -> None:
         if value.block is not None:
             anchors.append(op := Operation(elementwise.identity, [value], {"anchor": number}, value.block))
             by_block.setdefault(value.block, {})[value] = op.add_result(value.type, value.name)
+    duals = {op: _parts(op)[2] for op in _markers(program.block) if op.primitive is control.tangent}
     for block, mapping in by_block.items():
         substitute(block.ops, block.yields, mapping)
+    for op, own in duals.items():
+        op.operands = [*_parts(op)[0], *own]
     for op in anchors:
         insert_after_definition(op.operands[0], op)
 

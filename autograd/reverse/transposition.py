@@ -25,6 +25,12 @@ def keep_only_what_yields(block: Block) -> set[Operation]:
     return live_ops
 
 
+def is_linear(block: Block, arguments: Sequence[Value]) -> bool:
+    """Whether its operations show that."""
+    varying = spread(block, set(arguments))
+    return all(_is_linear(op, varying) for op in block.walk())
+
+
 def _is_linear(op: Operation, varying: set[Value]) -> bool:
     moving = {k for k, operand in enumerate(deciders(op)) if operand in varying}
     if not moving or op.primitive is shapes.dim or op.primitive.kind is Kind.LIST:
@@ -42,8 +48,7 @@ def transposed(linear: Block, known: Mapping[Value, Value], likes: Sequence[Valu
         found = replay.block(linear, [ops.reshape(block.add_argument(x.type), ops.shape(x)) for x in likes])
         block.yields = [found[k] for k in wanted]
     keep_only_what_yields(block)
-    varying = spread(block, set(block.arguments))
-    if sum(x.type.size or 2 for x in likes) == 1 or not all(_is_linear(op, varying) for op in block.walk()):
+    if sum(x.type.size or 2 for x in likes) == 1 or not is_linear(block, block.arguments):
         return [_by_units(block, likes, position, weights) for position in range(len(likes))]
     starts = [ops.elementwise("identity", ops.zeros_like(x), anchor=next(_anchors)) for x in likes]
     ends = Replay(builder).block(block, starts)

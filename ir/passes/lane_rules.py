@@ -271,9 +271,22 @@ def _along_batch(
     return list(map(lanes.from_first, found)) if primitive.multiple else lanes.from_first(found)
 
 
-@_rule(fourier.irfft, reductions.partition, reductions.argpartition, linalg.lstsq)
+@_rule(fourier.irfft, reductions.partition, reductions.argpartition)
 def _with_setting(lanes: Lanes, primitive: Primitive, *operands: Operand, **how: object) -> Any:
     return _along_batch(lanes, primitive, *operands[:-1], fixed=_shared(operands[-1]), **how)
+
+
+@_rule(linalg.lstsq)
+def _lstsq(lanes: Lanes, primitive: Primitive, a: Operand, b: Operand, cutoff: Operand, **how: bool) -> list[Value]:
+    if a.varies:
+        return _with_setting(lanes, primitive, a, b, cutoff, **how)
+    found = list[Value]()
+
+    def solve(columns: Value) -> Value:
+        found.extend(bind(primitive, a.value, columns, *_shared(cutoff), **how))
+        return found[0]
+
+    return [_as_columns(lanes, b, solve), *(lanes.whole(Operand(x, False)) for x in found[1:])]
 
 
 @_rule(linalg.solve, solvers.triangular_solve)

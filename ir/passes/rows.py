@@ -18,7 +18,7 @@ from to_static.ir.structured import Loop
 
 # A body with a loop takes this many rows at a time, which keeps their state in registers or in cache.
 MOST_LANES = 16
-_CACHED_ELEMENTS = 1 << 17
+_CACHED_ELEMENTS, _FACTORIZED_ELEMENTS = 1 << 17, 1 << 22
 # All rows are taken at once if no array then grows past this many elements, or this many times the rows themselves.
 _MODEST_ELEMENTS, _MODEST_GROWTH = 1 << 20, 8
 # Each check that differs between rows keeps a copy of the loop.
@@ -110,6 +110,9 @@ def _rows_at_a_time(rows: Rows, varying: set[Value]) -> int | None:
     largest = max((elements(x) for op in made for x in op.results), default=1)
     given = [op.results[0] for op in made if op.primitive is indexing.read and body.index in op.operands]
     width = max(_CACHED_ELEMENTS // max(largest, 1), 1)
+    if rows.loop.op.attributes["batches"] == "always" and any(op.primitive.runs_by_kernel for op in made):
+        # The lanes share a factorization, which each batch must repeat.
+        width = max(width, min(_FACTORIZED_ELEMENTS // max(largest, 1), ASSUMED_SIZE))
     if any(op.primitive.is_loop for op in made) or diverging(body.block, varying):
         width = min(max(width, 4) if rows.loop.op.attributes["batches"] == "always" else width, MOST_LANES)
     elif largest <= _MODEST_GROWTH * sum(map(elements, [*given, *rows.values])):

@@ -267,3 +267,88 @@ def test_fixed_points_under_vmap_and_on_the_tape():
     a = ts.to_tensor([1.0, 4.0], stop_gradient=False)
     ts.fixed_point(lambda x, a: (x + a / x) / 2, ts.to_tensor([1.0, 2.0]), a).sum().backward()
     assert_close(a.grad.numpy(), [0.5, 0.25])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_what_a_fixed_point_hands_on_has_the_derivative_of_its_start(mode):
+    def heat(p):
+        def step(u):
+            new = u.copy()
+            new[1:-1] = (u[2:] + u[:-2]) / 2 + p[2]
+            return new
+
+        return ts.fixed_point(step, np.array([p[0], 0, 0, 0, 0, p[1]]))[2]
+
+    assert_close(ts.jacobian(heat, mode=mode)(X), [0.6, 0.4, 6])
+    with pytest.raises(ts.ConversionError, match="may therefore depend on `x0`"):
+        ts.jacobian(
+            lambda a: ts.fixed_point(lambda s: ((s[0] + s[1]) / 2, np.sqrt(s[0] * s[1])), (1.0, a))[0], mode=mode
+        )(2.0)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_element_of_a_fixed_points_derivative_settles(mode):
+    def uneven(p):
+        return ts.fixed_point(lambda x: x * [0.5, 0.99] + p * [1e10, 1], np.zeros(2), max_steps=10**5)
+
+    np.testing.assert_allclose(ts.jacobian(lambda a: uneven(np.ones(2) * a), mode=mode)(1.0), [2e10, 100], 1e-7)
+    np.testing.assert_allclose(ts.jacobian(lambda p: uneven(p) @ [1e9, 1], mode=mode)(np.ones(2)), [2e19, 100], 1e-7)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("x", [2.0, X])
+def test_a_closure_that_is_also_an_argument_is_noticed(x, mode):
+    def squared(x):
+        scaled = ts.custom_vjp(lambda y: x * y)
+        scaled.defvjp(lambda y: (x * y, None), lambda _, grad: (x * grad,))
+        return scaled(x)
+
+    with pytest.raises(ts.ConversionError, match="none of its arguments"):
+        ts.jacobian(squared, mode=mode)(x)
+
+
+def test_the_tape_loses_no_parameter_that_a_rule_reads():
+    weight, scaled = ts.to_tensor(2.0, stop_gradient=False), ts.custom_jvp(lambda x: x * weight)
+    scaled.defjvp(lambda primals, tangents: (primals[0] * weight, tangents[0] * weight))
+    with pytest.raises(ts.ConversionError, match="none of its arguments"):
+        scaled(ts.to_tensor(3.0, stop_gradient=False)).backward()
+
+
+def test_a_saved_function_keeps_its_rules(tmp_path):
+    def function(x):
+        return (by_vjp(x) + by_jvp(x) + ts.fixed_point(lambda y: y / 2 + x, 2 * ts.stop_gradient(x))).sum()
+
+    ts.jit.save(function, str(tmp_path / "ruled"), [X])
+    for mode in MODES:
+        assert_close(ts.jacobian(ts.jit.load(str(tmp_path / "ruled")), mode=mode)(X), 4 * np.cos(X) + 2)
+
+
+def test_what_is_stopped_stays_so_when_its_array_is_written(backend):
+    def function(x):
+        held = ts.stop_gradient(z := 2 * x)[::-1]
+        total = 0.0
+        while z[0] < 3:
+            z += x * x + 1
+            total += (held * x).sum()
+        return total
+
+    assert_close(ts.grad(function)(X), sum(2 * X + k * (X * X + 1) for k in (1, 2, 3))[::-1])
+
+
+def test_the_default_jacobian_agrees_with_grad_where_a_rule_is_not_linear():
+    assert ts.jacobian(lambda x: 9 * clipped(1, x))(np.float64(1)) == 1
+
+
+def halved_until_small(x):
+    while True:
+        if abs(x) < 1:
+            return x
+        x = x / 2
+
+
+def test_a_function_may_end_in_while_true():
+    ruled = ts.custom_jvp(halved_until_small)
+    ruled.defjvp(lambda primals, tangents: (y := ruled(*primals), tangents[0] * y / primals[0]))
+    assert ts.vmap(halved_until_small)(np.array([3.0, 5])).tolist() == [0.75, 0.625]
+    assert ts.grad(ruled)(3.0) == 0.25 == ts.vjp(halved_until_small, np.float64(3))[1](1.0)[0]
+    assert ts.grad(lambda a: ts.fixed_point(lambda x: halved_until_small(x + a), 0.0))(0.9) == pytest.approx(1)

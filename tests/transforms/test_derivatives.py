@@ -422,3 +422,44 @@ def test_scipy_takes_them_inside_a_static_function():
 def test_misuse_names_the_argument(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_arguments_are_told_apart_whatever_their_names():
+    def function(args, *rest):
+        return args[1] * 2 + rest[0] * 3
+
+    assert ts.grad(function, (0, 1))([1.0, 2.0], 5.0) == ([0, 2], 3)
+    assert_close(ts.vmap(function)([X, X], X * X), 2 * X + 3 * X * X)
+
+
+def test_forward_mode_over_paddles_grad():
+    def slope(x):
+        return ts.grad((x**3).sum(), x, create_graph=True)[0]
+
+    assert_close(ts.jacobian(slope)(ts.to_tensor(X)).numpy(), np.diag(6 * X))
+
+
+@pytest.mark.parametrize("transform", [ts.grad, ts.jacobian])
+def test_changes_to_a_differentiated_container_reach_it(transform):
+    def function(state):
+        state["list"].append(state["model"].bias * 2)
+        state["model"].bias, state["new"] = 5.0, state["model"].weight
+        state["tensor"][0] = 7
+        del state["old"]
+        return state["list"][-1] * state["list"][0].sum()
+
+    state = {"list": [X], "model": Model(weight := X.copy(), 2.0), "old": 1.0, "tensor": ts.zeros([2])}
+    assert transform(function)(state)["model"].bias == pytest.approx(2 * X.sum())
+    assert state["list"][0] is X and state["list"][1:] == [4] and "old" not in state
+    assert state["new"] is weight and state["model"].bias == 5 and state["tensor"].tolist() == [7, 0]
+
+
+def test_one_array_that_is_passed_twice_sees_its_writes(backend):
+    def function(a, b):
+        a[0] = 5
+        return (a * b).sum()
+
+    for argnums in (0, (0, 1)):
+        value, slopes = ts.value_and_grad(function, argnums)(x := X.copy(), x)
+        assert value == pytest.approx(25 + X[1:] @ X[1:]) and x[0] == 5
+        assert_close(np.reshape(slopes, (-1, 3))[0], [0, *X[1:]])

@@ -252,3 +252,18 @@ def test_a_long_body_is_shared_too():
 def test_misuse_names_the_argument(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_function_made_in_a_row_may_be_given_attributes():
+    def body(x):
+        def event(t):
+            return t * x
+
+        event.direction = x[0]
+        return event(2.0) * event.direction
+
+    assert_as_a_loop(body, (ROWS,))
+
+
+def test_rows_share_a_least_squares_matrix():
+    assert_as_a_loop(lambda x, w: np.concatenate(np.linalg.lstsq(w[:, :2], x)[::3]), (ROWS, W))

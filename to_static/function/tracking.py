@@ -1,5 +1,6 @@
 """A call whose result is differentiated with respect to some of its arguments."""
 
+import collections
 import contextlib
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,7 @@ from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.mode import at_levels
 from to_static.boundary import Handler, current_trace
 from to_static.function import trees
+from to_static.function.copies import Copies
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import is_float
 from to_static.python_api import calls
@@ -32,7 +34,7 @@ def _floating(leaf: object, path: str) -> Value:
         return ir_value_of(leaf)
     dtype = ir_value_of(leaf).dtype if trees.is_numeric(leaf) else getattr(leaf, "dtype", None)
     what = type_of(leaf).__name__ if dtype is None else f"dtype {dtype}"
-    raise TypeError(f"a gradient needs floating-point inputs, not {what}, which `{path}` is. Convert it first")
+    raise TypeError(f"a gradient needs floating-point inputs, not {what}, which `{path}` is")
 
 
 class Tracked:
@@ -47,10 +49,13 @@ class Tracked:
         self.names = names or trees.argument_names(function, len(arguments))
         self.leaves = {path: leaf for k in self.positions for path, leaf in self._leaves(k).items()}
         self.region = Region([_floating(leaf, path) for path, leaf in self.leaves.items()])
-        self._tracked: list[object] = []
+        self._tracked, self._copies = list[object](), Copies()
+        others = (item for k, item in enumerate(arguments) if k not in self.positions)
+        self._uses = collections.Counter(map(id, [*self.leaves.values(), *others]))
         with tape.GradMode(True), tape.following_arrays():
             for k in dict.fromkeys(self.positions):
                 self.given[k] = trees.mapped(self._track, arguments[k])
+                self._copies.note(arguments[k], self.given[k])
             # The function may go on to change its containers.
             self._forms = [trees.mapped(lambda leaf, _: leaf, self.given[k]) for k in self.positions]
 
@@ -60,6 +65,8 @@ class Tracked:
     def _track(self, leaf: object, _: str) -> object:
         start = self.region.start(ir_value_of(leaf))
         tracked: object = tracked_in_place(leaf, start) if isinstance(leaf, StagedArray) else None
+        if tracked is None and isinstance(leaf, StagedArray) and self._uses[id(leaf)] > 1 and not leaf.steps:
+            tracked = leaf.twin(start)
         if tracked is None:
             tracked = wrap(start, False) if isinstance(leaf, Tensor) else family_of(leaf).like(leaf, start)
         self._tracked.append(tracked)
@@ -73,7 +80,7 @@ class Tracked:
     def _written(self) -> Iterator[tuple[StagedArray, StagedArray]]:
         for leaf, tracked, start in zip(self.leaves.values(), self._tracked, self.region.starts):
             if isinstance(leaf, StagedArray) and isinstance(tracked, StagedArray) and leaf is not tracked:
-                if tracked.buffer.contents is not start:
+                if tracked.buffer.contents is not start and leaf.buffer.record not in tracked.buffer.record.aliases:
                     yield leaf, tracked
 
     @contextlib.contextmanager
@@ -83,9 +90,10 @@ class Tracked:
         def write_back(_: object = None) -> None:
             for leaf, tracked in list(self._written()):
                 leaf.assign(tracked.value)
+            self._copies.write_back()
 
         failures = current_trace().failures
-        handler = Handler(write_back, cleans_up=lambda: any(self._written()))
+        handler = Handler(write_back, cleans_up=lambda: any(self._written()) or self._copies.have_changed())
         try:
             with failures.within([*failures.handlers, handler], failures.active):
                 yield

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -18,12 +19,13 @@ from to_static.numpy_api.sparse_formats import is_sparse, staged
 from to_static.python_api.language import attributes
 from to_static.tensor import Tensor, wrap
 from to_static.tracing import ir_value_of, is_number, is_users_class, scalar, weakness
-from to_static.tracing.markers import Choice, HostObject, Marker, NeedsConcrete, choice, type_of
+from to_static.tracing.markers import Choice, HostObject, Marker, NeedsConcrete, choice, holds, type_of, without
 from to_static.values import StagedArray, items_of, new_array, sparse
 from to_static.values.arrays.encoded import Encoded, encoded
 from to_static.values.arrays.encodings import TIMES
 from to_static.values.sparse import FIELDS, format_of
 
+_ONE_FORM = "Have every path return the same containers, and arrays of the same rank."
 # Takes a leaf, and the path by which the user knows it.
 Visit = Callable[[Any, str], object]
 # Says what is not looked into.
@@ -34,7 +36,8 @@ Branches = tuple[dict[str, object], Callable[[list[object]], object]]
 
 def _steps(item: object, names: Iterable[str], count: int) -> list[str]:
     if isinstance(item, dict) and len(item) == count:
-        return [f"[{key!r}]" for key in item]
+        steps = [f"[{key!r}]" for key in item]
+        return steps if len(set(steps)) == count else [f"{step}, entry {k}" for k, step in enumerate(steps)]
     names = [f".{name}" for name in names]
     return [f"[{k}]" for k in range(count - len(names))] + names
 
@@ -56,6 +59,11 @@ def _real_branches(item: Any) -> Branches | None:
         return result
 
     return dict(zip(_steps(item, parts, len(parts)), parts.values())), changed
+
+
+def is_whole(item: object) -> bool:
+    """Whether it is made of arrays, but is no container."""
+    return is_sparse(item) or isinstance(item, Encoded)
 
 
 def branches(item: object) -> Branches | None:
@@ -117,6 +125,10 @@ def rebuilt(item: object, leaves: Iterable[object], is_gradient: bool = True) ->
     return mapped(lambda *_: next(rest), item, is_gradient=is_gradient)
 
 
+def as_state(item: object) -> object:
+    return item if active_trace() is None else without_none(item, "result")
+
+
 def snapshot(item: object, path: str) -> tuple[Any, ...]:
     """A copy of each leaf, as an array."""
     if active_trace() is None:
@@ -141,9 +153,39 @@ def unified(item: object, path: str) -> object:
     if options and all(map(is_numeric, options)) and len({getattr(x, "ndim", 0) for x in options}) == 1:
         dtypes = [x.dtype if hasattr(x, "dtype") else np.result_type(type(x)) for x in options]
         return like(next((x for x in options if not is_number(x)), 0), value_of(item, np.result_type(*dtypes)))
-    if isinstance(item, Encoded) or is_sparse(item) or callable(item) or (found := branches(item)) is None:
+    if is_whole(item) or callable(item) or (found := branches(item)) is None:
         return item
     return found[1]([unified(part, path + step) for step, part in found[0].items()])
+
+
+def without_none(item: object, path: str) -> Any:
+    """A function that ends in `while True` seems as if it might also return None. A run in which it does is refused."""
+    if not isinstance(item, Choice) or (is_none := holds(item, None)) is False:
+        return item
+    error = functools.partial(ConversionError, advice=_ONE_FORM)
+    ops.check(~ops.as_value(is_none), error, f"`{escaped(path)}` is None on some paths through the function")
+    return without(item, None)
+
+
+def of_one_form(item: object, path: str) -> object:
+    if isinstance(item := unified(without_none(item, path), path), Choice):
+        cause = f"`{path}` is of another kind, or has another number of dimensions, on each path through the function"
+        raise ConversionError(cause, _ONE_FORM)
+    if is_whole(item) or callable(item) or (found := branches(item)) is None:
+        return item
+    return found[1]([of_one_form(part, path + step) for step, part in found[0].items()])
+
+
+def require_dense(item: object, path: str, subject: str) -> None:
+    if is_whole(item):
+        raise TypeError(f"{subject} dense arrays of numbers, which `{path}` is not")
+    for step, part in (branches(item) or ({},))[0].items():
+        require_dense(part, path + step, subject)
+
+
+def escaped(path: str) -> str:
+    """For the message of a check."""
+    return path.replace("{", "{{").replace("}", "}}")
 
 
 def like(model: object, value: Value) -> object:
@@ -174,7 +216,7 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
     found, values = dict[str, Any](), []
 
     def pair(part: object, own: object, path: str) -> None:
-        inner, theirs = (None if is_sparse(x) or isinstance(x, Encoded) else branches(x) for x in (own, part))
+        inner, theirs = (None if is_whole(x) else branches(x) for x in (own, part))
         if not any(each.startswith(path) for each in models):
             return
         if part is not None and inner is not None:
@@ -182,7 +224,7 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
                 raise ValueError(f"`{name}{path}` must be a container of the same form as `{model_name}{path}`")
             for step, each in inner[0].items():
                 pair(theirs[0][step], each, path + step)
-        elif is_sparse(own) or isinstance(own, Encoded):
+        elif is_whole(own):
             found.update(leaves_of(part, path))
         else:
             found[path] = part
@@ -196,10 +238,7 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
         if change.dtype.kind == "c" and value.dtype.kind != "c":
             raise TypeError(f"`{name}{path}` is complex, but `{model_name}{path}` is real")
         sizes, own = ops.shape(value), ops.shape(change)
-        escaped = (text.replace("{", "{{").replace("}", "}}") for text in (name + path, model_name + path))
-        message = "`{}` has shape {own}, but `{}` has shape {model}".format(
-            *escaped, own=ops.shape_template(own), model=ops.shape_template(sizes)
-        )
+        message = f"`{escaped(name + path)}` has shape {ops.shape_template(own)}, but `{escaped(model_name + path)}` has shape {ops.shape_template(sizes)}"
         values.append(ops.require_shape(ops.cast(change, value.dtype), sizes, message, *own, *sizes))
     return values
 
@@ -211,4 +250,5 @@ def argument_names(function: Any, count: int) -> list[str]:
     except (TypeError, ValueError):
         parameters = []
     names = [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
-    return names + [f"args[{position}]" for position in range(len(names), count)]
+    rest = next((parameter.name for parameter in parameters if parameter.kind is parameter.VAR_POSITIONAL), "*args")
+    return names + [f"{rest}[{position}]" for position in range(count - len(names))]

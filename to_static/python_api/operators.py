@@ -109,6 +109,7 @@ def closure(
 ) -> types.FunctionType:
     made = types.FunctionType(function.__code__, function.__globals__, None, defaults or None, function.__closure__)
     made.__kwdefaults__ = dict(keyword_defaults) or None
+    current_trace().heap.born(made)
     if twin is not None:
         current_trace().part(Twins)[made] = closure(twin, defaults, keyword_defaults)
     return made

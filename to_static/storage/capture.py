@@ -9,6 +9,7 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import expand_gradients
+from to_static.autograd.reverse.mode import at_levels
 from to_static.boundary import active_trace, current_trace
 from to_static.boundary.guards import MISSING
 from to_static.function import entry
@@ -135,7 +136,8 @@ class Signature:
             policy.declared |= {f"{name}.shape[{axis}]" for axis, n in enumerate(argument.type.shape) if n is None}
             policy.changing |= {name} if for_own_format and argument.kind == "number" else set()
         recorder = _Recorder(self, for_own_format)
-        with entry.compiling(), tape.GradMode(True):
+        # The loaded program may be differentiated, so it keeps its custom rules.
+        with entry.compiling(), tape.GradMode(True), at_levels((False,) * for_own_format):
             call = entry.Call(recorder, examples, {}, names, self.location)
             traced = entry.trace_call(call, policy, lambda traced: traced)
             if not traced.returns:

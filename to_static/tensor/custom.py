@@ -131,9 +131,8 @@ class _Followed:
         others = [x for x in read if x not in own]
         backward = backward_block(self.values, values, functools.partial(self._pull_back, outputs))
         others += [x for k, x in enumerate(self.values) if k not in self.chosen]
-        refused = undeclared(others, backward, is_layer=True)
         new = {}
-        for y, value in zip(outputs, custom.with_rules([*self.values, *refused], values, backward)):
+        for y, value in zip(outputs, refusing(custom.with_rules(self.values, values, backward), others, is_layer=True)):
             if any(y is constant for constant in self.context._constant):
                 new[id(y)] = _same_kind(y, ops.stop_gradient(value), True)
             else:
@@ -153,15 +152,15 @@ class _Followed:
         return [_fitted(_value(found[k]), x) if k in found else None for k, x in enumerate(self.values)]
 
 
-def undeclared(values: Iterable[Value], backward: Block | None, is_layer: bool = False) -> list[Value]:
-    """Further inputs of a custom rule. Nothing is known of their slopes, so a derivative that needs one is refused."""
-    read = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in values]
-    read = [x for x in read if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType]
-    refused = [ops.untracked(ops.elementwise("identity", x, undeclared=1 if is_layer else 2)) for x in read]
-    if backward is not None:
-        with ops.active_builder().inside(backward):
-            backward.yields += [ops.zeros_like(x) for x in refused]
-    return refused
+def refusing(outputs: Sequence[Value], others: Iterable[Value], is_layer: bool = False) -> list[Value]:
+    """The outputs of a custom rule, which says nothing of their slopes by `others`. A derivative that needs one is refused."""
+    read = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in others]
+    for x in (x for x in read if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType):
+        refused = ops.reduce_sum(ops.real(ops.elementwise("identity", x, undeclared=1 if is_layer else 2)))
+        # As in Paddle, `backward()` passes such a value by. The choice is made only after all derivatives are taken.
+        refused, is_own = ops.untracked(refused) if is_layer else refused, ops.identity(Constant(True))
+        outputs = [ops.where(is_own, y, ops.cast(refused, y.dtype)) for y in outputs]
+    return list(outputs)
 
 
 def _miscounted(layer: type[PyLayer], wanted: int, given: int) -> ValueError:

@@ -22,11 +22,12 @@ from to_static.numpy_api.arguments.conversion import lifted
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor import Tensor, traced_tensors, wrap
-from to_static.tensor.custom import backward_block, undeclared
-from to_static.tracing import Function, family_of, ir_value_of, settle
+from to_static.tensor.custom import backward_block, refusing
+from to_static.tracing import Function, Staged, family_of, ir_value_of, is_number, settle
 from to_static.tracing.markers import Arguments, Keywords
 from to_static.tracing.ownership import Inlined
 from to_static.values import StagedArray
+from to_static.values.arrays import views
 
 # `backward()` outside the static function may take a gradient, and with `create_graph` a second one.
 _TAPE_LEVELS = False, False
@@ -98,7 +99,7 @@ class _Custom(Inlined):
             return calls.call(function, *arguments, **keywords)
         if not (rules := attributes.get(self, "rules")):
             raise TypeError(f"`{self._name()}` is differentiated, but has no rule. Give it one with `{self.definer}`")
-        given, block = _positional(function, arguments, keywords), current_trace().block
+        given, block = _distinct(_positional(function, arguments, keywords)), current_trace().block
         leaves = _numbers(given)
         with self._opened(levels):
             return self._apply(_Call(self._name(), given, leaves, _values(leaves), block, len(block.ops)), *rules)  # type: ignore[misc]
@@ -117,6 +118,16 @@ class _Custom(Inlined):
 
     def _apply(self, call: "_Call", *rules: Any) -> object:
         raise NotImplementedError
+
+
+def _distinct(item: Any) -> Any:
+    """So that what the function reads through its arguments can be told from the same values in its closure."""
+    if type(item) is tuple:
+        return tuple(map(_distinct, item))
+    if not trees.is_floating(item) or isinstance(ir_value_of(item), Constant):
+        return item
+    value = ops.identity(ir_value_of(item))
+    return item.twin(value) if isinstance(item, StagedArray) else family_of(item).like(item, value)
 
 
 def _positional(function: Any, arguments: Arguments, keywords: Keywords) -> tuple[object, ...]:
@@ -146,9 +157,9 @@ class _Call:
         return self.block.ops[self.first :]
 
     def pair(self, answer: object, rule: str, second: str) -> tuple[object, object]:
-        if not isinstance(answer, tuple | list) or len(answer) != 2:
+        if not isinstance(answer := trees.without_none(answer, rule), tuple | list) or len(answer) != 2:
             raise TypeError(f"the {rule} of `{self.name}` must return a pair: (value, {second})")
-        return trees.unified(answer[0], "value"), answer[1]
+        return trees.of_one_form(answer[0], "value"), answer[1]
 
     def others(self, outputs: Sequence[Value]) -> list[Value]:
         """What the outputs depend on beside the arguments."""
@@ -162,12 +173,15 @@ class _Call:
         read = dict.fromkeys([*outputs, *(x for op in self.operations() for x in op.inputs())])
         return [x for x in read if x in reached and is_older(x) and x not in own]
 
-    def result(self, value: object, attached: Sequence[Value]) -> object:
-        new, stops = dict(zip(_numbers(value), attached)), not any(map(_is_tracked, self.leaves.values()))
+    def result(self, value: object, attached: Sequence[Value], others: Sequence[Value]) -> object:
+        new, stops = (
+            dict(zip(_numbers(value), refusing(attached, others))),
+            not any(map(_is_tracked, self.leaves.values())),
+        )
 
         def replaced(leaf: object, path: str) -> object:
             if isinstance(leaf, Tensor) and path in new:
-                return wrap(ops.untracked(new[path]) if stops else new[path], stops)
+                return wrap(ops.untracked(new[path]), True) if stops and leaf.stop_gradient else wrap(new[path], False)
             return family_of(leaf).like(leaf, ops.untracked(new[path])) if path in new else leaf
 
         return trees.mapped(replaced, value, skips=callable)
@@ -194,7 +208,8 @@ class custom_vjp(_Custom):
 
         def pull_back(grads: list[Value]) -> list[Any]:
             given = dict(zip(leaves, map(trees.like, leaves.values(), grads)))
-            parts = calls.call(backward, residual, trees.mapped(lambda _, path: given.get(path), value, skips=callable))
+            cotangent = trees.mapped(lambda _, path: given.get(path), value, skips=callable)
+            parts = trees.without_none(calls.call(backward, residual, cotangent), "backward")
             try:
                 if not isinstance(parts, tuple | list) or len(parts) != len(call.arguments):
                     wanted = f"a tuple of {len(call.arguments)} gradients, one for each argument"
@@ -207,8 +222,7 @@ class custom_vjp(_Custom):
         block = backward_block(list(call.inputs.values()), list(outputs.values()), pull_back, may_call=True)
         if mistakes:
             raise mistakes[0]
-        inputs = [*call.inputs.values(), *undeclared(others, block)]
-        return call.result(value, with_rules(inputs, list(outputs.values()), block))
+        return call.result(value, with_rules(list(call.inputs.values()), list(outputs.values()), block), others)
 
 
 class custom_jvp(_Custom):
@@ -234,35 +248,30 @@ class custom_jvp(_Custom):
         answer = calls.call(rule, call.arguments, trees.mapped(tangent_of, call.arguments, skips=callable))
         value, tangent = call.pair(answer, "rule", "tangent")
         outputs = _values(_numbers(value))
-        found = trees.matched(tangent, f"{call.name}'s tangent", value, "value", outputs)
+        found = trees.matched(trees.without_none(tangent, "tangent"), f"{call.name}'s tangent", value, "value", outputs)
         (traced := Block()).ops = call.operations()
         linear, trace = spread(traced, set(zeros.values())) - set(zeros.values()), current_trace()
-        refused = undeclared(call.others(list(outputs.values())), None)
+        others = call.others(list(outputs.values()))
         if not outputs:
             return value
         with trace.inside(block := Block()):
             replay = Repeater(trace)
-            for x in [*zeros.values(), *refused]:
+            for x in zeros.values():
                 replay.mapping[x] = ops.reshape(block.add_argument(x.type), ops.shape(x))
             for op in (op for op in traced.ops if not linear.isdisjoint(op.results)):
                 replay.step(op)
-            # A derivative that needs what the rule ignores must reach its refusal.
-            unknown = [ops.reduce_sum(ops.real(replay[x])) for x in refused]
-            block.yields = [sum((ops.cast(x, t.dtype) for x in unknown), replay[t]) for t in found]
-        return call.result(value, with_rules([*call.inputs.values(), *refused], list(outputs.values()), None, block))
+            block.yields = [replay[t] for t in found]
+        return call.result(value, with_rules(list(call.inputs.values()), list(outputs.values()), None, block), others)
 
 
 def _stopped(leaf: object, _: str) -> object:
     if isinstance(leaf, Tensor):
         return leaf.detach()
-    if active_trace() is None or not trees.is_floating(leaf) or isinstance(value := ir_value_of(leaf), Constant):
+    if active_trace() is None or not trees.is_floating(leaf) or (is_number(leaf) and not isinstance(leaf, Staged)):
         return leaf
     if not isinstance(leaf, StagedArray):
-        return family_of(leaf).like(leaf, ops.stop_gradient(value))
-    # In Python this is the same array, so a write to either reaches the other.
-    twin = leaf.maybe_view(ops.stop_gradient(value))
-    twin.buffer.is_whole, twin.buffer.ordered = leaf.buffer.is_whole and not leaf.steps, leaf.is_ordered
-    return twin
+        return family_of(leaf).like(leaf, ops.stop_gradient(ir_value_of(leaf)))
+    return leaf.with_step(views.Step("held", list(leaf.sizes)))
 
 
 def stop_gradient(x: Any) -> Any:

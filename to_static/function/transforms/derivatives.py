@@ -12,10 +12,8 @@ from to_static.function.transformed import Transform, require_callable
 from to_static.ir import ops
 from to_static.ir.types import is_inexact
 from to_static.numpy_api.arguments.conversion import concrete
-from to_static.numpy_api.sparse_formats import is_sparse
 from to_static.tensor import Tensor, gradients
 from to_static.tracing import Function, settle
-from to_static.values.arrays.encoded import Encoded
 
 
 @dataclass(frozen=True)
@@ -77,13 +75,6 @@ def jvp(fn: Function, primals: Sequence[object], tangents: Sequence[object]) -> 
     return _Jvp()(fn, primals, tangents)
 
 
-def _require_dense(item: object, path: str) -> None:
-    if is_sparse(item) or isinstance(item, Encoded):
-        raise TypeError(f"a Jacobian takes and gives dense arrays of numbers, which `{path}` is not")
-    for step, part in (trees.branches(item) or ({},))[0].items():
-        _require_dense(part, path + step)
-
-
 @dataclass(frozen=True)
 class _Jacobian(Transform):
     argnums: Argnums
@@ -95,10 +86,10 @@ class _Jacobian(Transform):
     def _build(self, function: object, keywords: dict[str, object], *arguments: object) -> object:
         tracked = Tracked(function, arguments, self.argnums)
         for position in tracked.positions:
-            _require_dense(arguments[position], tracked.names[position])
+            trees.require_dense(arguments[position], tracked.names[position], "a Jacobian takes only")
         complex_inputs = [path for path, x in zip(tracked.leaves, tracked.region.starts) if x.dtype.kind == "c"]
         result, leaves = trees.results_of(tracked.call(keywords, may_be_forward=True))
-        _require_dense(result, "result")
+        trees.require_dense(result, "result", "a Jacobian is taken only of")
         outputs = list(map(trees.real_value, leaves.values()))
         for path, y in zip(leaves, outputs):
             if not is_inexact(y.dtype):

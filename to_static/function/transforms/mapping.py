@@ -8,7 +8,7 @@ from typing import Any
 from to_static.boundary import current_trace
 from to_static.function import trees
 from to_static.function.transformed import Transform
-from to_static.ir import Block, ConversionError, Value, ops
+from to_static.ir import Block, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
@@ -17,7 +17,7 @@ from to_static.tracing import Function, Indexed, Variables, family_of, ir_value_
 from to_static.tracing.control.jumps import Jumps
 from to_static.tracing.control.loops import Loop
 from to_static.tracing.control.staged_loops import stage_loop
-from to_static.tracing.markers import Choice, type_of
+from to_static.tracing.markers import type_of
 from to_static.values import StagedArray
 from to_static.values.arrays.encoded import Encoded
 
@@ -59,18 +59,6 @@ def _rows_of(item: object, path: str, axis: int) -> Indexed:
     return rows
 
 
-def _require_one_form(item: object, path: str) -> None:
-    if isinstance(item, Choice):
-        cause = f"`{path}` is of another kind, or has another number of dimensions, on each path through the function"
-        raise ConversionError(cause, "Have every path return the same containers, and arrays of the same rank.")
-    for step, part in (trees.branches(item) or ({},))[0].items():
-        _require_one_form(part, path + step)
-
-
-def _escaped(path: str) -> str:
-    return path.replace("{", "{{").replace("}", "}}")
-
-
 @dataclass(frozen=True)
 class _Vmap(Transform):
     in_axes: Axes
@@ -87,8 +75,9 @@ class _Vmap(Transform):
         axes = (
             [part for _, part in self.in_axes] if isinstance(self.in_axes, tuple) else [self.in_axes] * len(arguments)
         )
-        given = list(zip(axes, arguments, trees.argument_names(function, len(arguments))))
-        given += [(0, item, name) for name, item in keywords.items()]
+        names = trees.argument_names(function, len(arguments))[: len(arguments)]
+        given = list(zip(axes, arguments, names))
+        given += [(0, item, f"{name}=" if name in names else name) for name, item in keywords.items()]
         sources: dict[str, Indexed] = {}
 
         def each(take: Callable[[Any, str, int], object]) -> list[object]:
@@ -103,8 +92,8 @@ class _Vmap(Transform):
             trip.clear()
             rows = each(lambda _, path, __: sources[path].item(index))
             result = calls.call(function, *rows[: len(arguments)], **dict(zip(keywords, rows[len(arguments) :])))
+            trees.require_dense(result := trees.of_one_form(result, "result"), "result", "vmap stacks only")
             result, leaves = trees.results_of(result)
-            _require_one_form(result, "result")
             trip.append((current_trace().block, result, {path: ir_value_of(leaf) for path, leaf in leaves.items()}))
 
         frame = Jumps(current_trace())
@@ -125,19 +114,21 @@ class _Vmap(Transform):
             raise ValueError("vmap needs an array among the arguments whose entry of in_axes is not None")
         (first, count), *others = ((path, rows.length()) for path, rows in sources.items())
         for path, own in others:
-            message = (
-                f"vmap needs batches of one size, but `{_escaped(first)}` has {{}} rows and `{_escaped(path)}` has {{}}"
-            )
+            message = f"vmap needs batches of one size, but `{trees.escaped(first)}` has {{}} rows and `{trees.escaped(path)}` has {{}}"
             ops.check(ops.same(count, own), ValueError, message, count, own)
         return next((own for _, own in others if isinstance(own, int)), count)
 
 
 def _placed(leaf: object, stack: Value, path: str, axis: int | None) -> object:
     if axis is None:
-        ops.check(ops.dim(stack, 0) > 0, ValueError, f"out_axes is None for `{_escaped(path)}`, but there are no rows")
+        ops.check(
+            ops.dim(stack, 0) > 0, ValueError, f"out_axes is None for `{trees.escaped(path)}`, but there are no rows"
+        )
         value = ops.read(stack, [0])
         is_shared = ops.reduce("minimum", ops.eq(stack, value) | (ops.isnan(stack) & ops.isnan(value)))
-        ops.check(is_shared, ValueError, f"out_axes is None for `{_escaped(path)}`, which differs between the rows")
+        ops.check(
+            is_shared, ValueError, f"out_axes is None for `{trees.escaped(path)}`, which differs between the rows"
+        )
     elif -stack.ndim <= axis < stack.ndim:
         value = ops.move_axis(stack, 0, axis)
     else:

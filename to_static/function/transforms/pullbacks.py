@@ -144,7 +144,7 @@ class _Vjp(Transform):
     def inline(self, function: object, /, *primals: object) -> object:
         def call(*settled: object) -> object:
             tracked = Tracked(function, settled, tuple(range(len(settled))))
-            result = trees.results_of(tracked.call({}))[0]
+            result = trees.results_of(trees.of_one_form(tracked.call({}), "result"))[0]
             return unless_disabled(result), current_trace().heap.new(_Back(tracked, result, self.backend))
 
         return settle(call, *primals, depth=1)

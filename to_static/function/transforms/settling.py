@@ -31,7 +31,7 @@ def iterate(fn: Function, x: object, args: Sequence[object], tol: float, max_ste
             raise RuntimeError(f"fixed_point has not settled after {max_steps} steps")
         # The function may write to its argument.
         before = trees.snapshot(x, "x0")
-        x = fn(x, *args)
+        x = trees.as_state(fn(x, *args))
         after = trees.snapshot(x, "result")
         if len(before) != len(after):
             raise ValueError("the function of fixed_point must return a container of the same form as `x0`")

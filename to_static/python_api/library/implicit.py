@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from to_static.autograd.forward.push import mark_tangents
 from to_static.autograd.reverse.custom import WithoutEffects, with_rules
 from to_static.autograd.reverse.expand import mark_gradient
@@ -17,7 +15,7 @@ from to_static.boundary.running import HostFunction
 from to_static.ir import FLOAT64, Block, Constant, ConversionError, ListType, Location, RefType, Value, bind, ops
 from to_static.ir.passes.dead_code import find_live
 from to_static.ir.primitives import control, effects, elementwise, reductions
-from to_static.ir.types import BOOL, ArrayType, is_inexact
+from to_static.ir.types import BOOL, is_inexact
 from to_static.python_api.library.callbacks import apart
 from to_static.values import new_array
 
@@ -163,12 +161,24 @@ def _same(value: object) -> list[object]:
     return [value]
 
 
+def uneven(like: Value) -> Value:
+    """A direction that no symmetry of a problem hides."""
+    return ops.cast(
+        ops.reshape(1.5 + ops.sin(ops.cast(ops.iota(ops.size(like)), FLOAT64)), ops.shape(like)), like.dtype
+    )
+
+
 def _total(x: Value) -> Value:
     return ops.reduce_sum(ops.abs(x))
 
 
-def as_solution(x: Value, residual: Callable[[Value], Value], solve: Solver, name: str, is_sure: bool = False) -> Value:
-    """`x`, with the derivatives of the point at which `residual` is zero. Unless it `is_sure`, that is checked."""
+def as_solution(
+    x: Value, residual: Callable[[Value], Value], solve: Solver, name: str, is_sure: bool = False, probes: bool = False
+) -> Value:
+    """`x`, with the derivatives of the point at which `residual` is zero. Unless it `is_sure`, that is checked.
+
+    With `probes`, forward mode also solves for a side that lacks no direction, so that `solve` can refuse.
+    """
     piece = Piece(residual, x)
     cause = f"`{name}` did not end at a smooth solution, so its answer has no gradient"
 
@@ -193,6 +203,8 @@ def as_solution(x: Value, residual: Callable[[Value], Value], solve: Solver, nam
         def product(vector: Value) -> Value:
             return like_x(piece.push(x, {}, vector))
 
+        if probes:
+            solve(uneven(x), product)
         if not is_sure:
             rest = like_x(piece.at(x))
             is_fit = ops.eq(rest, 0) | (ops.abs(solve(rest, product)) <= _LARGEST_CORRECTION * (1 + ops.abs(x)))
@@ -273,18 +285,3 @@ def solve_by(
         trace.solvers_begun -= 1
     refuse_unless(ops.eq(getattr(status, "value", status), 0), f"`{method}` did not converge for the gradient", _ADVICE)
     return ops.reshape(adjoint.value * size, ops.shape(grad))
-
-
-def solve_by_iteration(tolerance: Value, steps: Value, side: Value, product: Linear) -> Value:
-    """For the equations of a fixed point that attracts, whose product is that of `J - I`."""
-    least = 8 * float(np.finfo(side.dtype).eps)
-    with ops.active_builder().inside((body := ops.loop_body(steps, [side.type, ArrayType(BOOL)])).block):
-        guess = ops.reshape(body.carried[0], ops.shape(side))
-        change = product(guess) - side
-        size, moved = (ops.reduce("maximum", ops.abs(x)) for x in (guess + change, change))
-        is_settled = ~(moved > size * ops.cast(ops.maximum(tolerance, Constant(least)), size.dtype))
-        body.close(~is_settled & ops.is_finite(size), [guess + change, is_settled & ~ops.is_infinite(size)])
-    found, is_settled = ops.add_loop(steps, True, [-side, Constant(False)], body).final
-    cause = "the iteration of `fixed_point` does not contract at its answer, so its derivative never settles"
-    refuse_unless(is_settled, cause, "Damp the step, or solve the equation with `scipy.optimize.root`.")
-    return ops.reshape(found, ops.shape(side))

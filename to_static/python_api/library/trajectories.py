@@ -10,7 +10,7 @@ from to_static.boundary import current_trace, traced
 from to_static.ir import FLOAT64, Constant, ConversionError, Location, Value, ops
 from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api.language import attributes
-from to_static.python_api.library.implicit import Piece, alarm, attached, refuse_unless
+from to_static.python_api.library.implicit import Piece, alarm, attached, refuse_unless, uneven
 from to_static.tracing import Arguments, StandIn, Thunk, family_of, scalar, settle
 from to_static.values import new_array
 
@@ -94,15 +94,8 @@ def _largest(x: Value) -> Value:
     return ops.reduce("maximum", ops.abs(x))
 
 
-def _uneven(like: Value) -> Value:
-    """A direction that no symmetry of a problem hides."""
-    return ops.cast(
-        ops.reshape(1.5 + ops.sin(ops.cast(ops.iota(ops.size(like)), FLOAT64)), ops.shape(like)), like.dtype
-    )
-
-
 def _nudged(x: Value) -> Value:
-    return x + ops.cast(1e-5 * (ops.abs(x) + 1e-3), x.dtype) * _uneven(x)
+    return x + ops.cast(1e-5 * (ops.abs(x) + 1e-3), x.dtype) * uneven(x)
 
 
 class _Step:
@@ -159,7 +152,7 @@ class _Step:
 
         def look() -> list[Value]:
             # Two steps of the power method are taken together, for the sake of oscillators.
-            _, last, earlier = ops.repeat(6, [vector := ops.where(rests, _uneven(self.y), 0), *_zeros(2)], iterate)
+            _, last, earlier = ops.repeat(6, [vector := ops.where(rests, uneven(self.y), 0), *_zeros(2)], iterate)
             is_long = ops.abs(self.next_t - self.t) * ops.sqrt(last * earlier) > _LONGEST_STEP
             parts = self.field.pull(self.y, vector, self.parameters)[1][1:]
             return _flags([is_long, *(is_long & (_largest(part) > 0) for part in parts)])

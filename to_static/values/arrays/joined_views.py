@@ -24,7 +24,11 @@ class View:
     @staticmethod
     def of(array: StagedArray) -> View | None:
         kinds = tuple(step.kind for step in array.steps)
-        if not kinds or not set(kinds) <= {"index", "transpose", "reshape", "strided"} or array.steps[0].barrier:
+        if (
+            not kinds
+            or not set(kinds) <= {"index", "transpose", "reshape", "strided", "held"}
+            or array.steps[0].barrier
+        ):
             return None
         return View(array.buffer, kinds, _nested([(step.shape, step.detail) for step in array.steps]))
 

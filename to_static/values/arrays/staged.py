@@ -209,6 +209,12 @@ class StagedArray(Lendable):
         current_trace().heap.link(result.buffer.record, [record, *record.aliases])
         return result
 
+    def twin(self, value: Value) -> StagedArray:
+        """The same array, under an IR value that equals its own. A write to either reaches the other."""
+        twin = self.maybe_view(value)
+        twin.buffer.is_whole, twin.buffer.ordered = self.buffer.is_whole and not self.steps, self.is_ordered
+        return twin
+
 
 class Flat:
     """`array.flat`: the elements in C order, to read, write or loop over."""

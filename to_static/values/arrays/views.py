@@ -30,6 +30,7 @@ class Barrier(NamedTuple):
 class Step:
     """`kind` is "index" with a full key, "transpose" with axes, "reshape", "part" with "real" or "imag", or "fixed".
 
+    A "held" view is the array itself, through which no derivative is read. It is always the last step.
     A "fixed" view, such as a broadcast, has a function of IR values, and cannot be written. A "strided" one has a
     `Grid`, and is the first step from a vector that several of the caller's arrays share.
     """
@@ -84,9 +85,11 @@ def extended(base: Shape, steps: tuple[Step, ...], step: Step) -> tuple[Step, ..
     before = steps[-2].shape if len(steps) > 1 else base
     if last is None or last.kind == "fixed":
         return (*steps, step)
+    if last.kind == "held":
+        return steps if step.kind == "held" else (*extended(base, steps[:-1], step), Step("held", step.shape))
     if last.kind == "strided" and (grid := _moved(last, step)) is not None:
         return (Step("strided", step.shape, grid, barrier=last.barrier),)
-    if last.kind == "part" and step.kind != "fixed":
+    if last.kind == "part" and step.kind not in ("fixed", "held"):
         return (*extended(base, steps[:-1], step), part(step.shape, last.detail))
     if last.kind == step.kind == "transpose":
         return (*steps[:-1], transpose(before, [last.detail[axis] for axis in step.detail]))
@@ -128,8 +131,8 @@ def read(value: Value, steps: Sequence[Step]) -> Value:
             value = ops.read(value, step.detail)
         elif step.kind == "transpose":
             value = ops.transpose(value, step.detail)
-        elif step.kind == "part":
-            value = ops.elementwise(step.detail, value)
+        elif step.kind in ("part", "held"):
+            value = ops.elementwise(step.detail or "stop_gradient", value)
         elif step.kind == "strided":
             value = Grid(*step.detail).read(value, step.shape)
         else:
@@ -163,7 +166,7 @@ def written_part(whole: Value, steps: Sequence[Step], value: Value) -> tuple[Seq
 
 
 def keeps_order(steps: Sequence[Step]) -> bool:
-    return all(step.kind in ("index", "reshape", "part") or _is_packed(step) for step in steps)
+    return all(step.kind in ("index", "reshape", "part", "held") or _is_packed(step) for step in steps)
 
 
 def _is_packed(step: Step) -> bool:
@@ -180,7 +183,7 @@ def is_contiguous(steps: Sequence[Step]) -> bool:
                 return False
             if ranges and ranges[0] is not None and ranges[0][2] != 1:
                 return False
-        elif step.kind != "reshape" and not _is_packed(step):
+        elif step.kind not in ("reshape", "held") and not _is_packed(step):
             return False
     return True
 
