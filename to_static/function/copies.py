@@ -1,4 +1,4 @@
-"""A differentiated function is given copies of containers and Tensors. What it changes in those reaches the originals."""
+"""What a differentiated function changes in its copies of containers and Tensors reaches the originals."""
 
 import itertools
 import operator

@@ -238,7 +238,8 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
         if change.dtype.kind == "c" and value.dtype.kind != "c":
             raise TypeError(f"`{name}{path}` is complex, but `{model_name}{path}` is real")
         sizes, own = ops.shape(value), ops.shape(change)
-        message = f"`{escaped(name + path)}` has shape {ops.shape_template(own)}, but `{escaped(model_name + path)}` has shape {ops.shape_template(sizes)}"
+        message = f"`{escaped(name + path)}` has shape {ops.shape_template(own)}, but "
+        message += f"`{escaped(model_name + path)}` has shape {ops.shape_template(sizes)}"
         values.append(ops.require_shape(ops.cast(change, value.dtype), sizes, message, *own, *sizes))
     return values
 

@@ -153,7 +153,7 @@ class _Followed:
 
 
 def refusing(outputs: Sequence[Value], others: Iterable[Value], is_layer: bool = False) -> list[Value]:
-    """The outputs of a custom rule, which says nothing of their slopes by `others`. A derivative that needs one is refused."""
+    """The outputs of a custom rule that also reads `others`. A derivative by one of those is refused."""
     read = [ops.list_get(x, 0) if isinstance(x.type, ListType) else x for x in others]
     for x in (x for x in read if x.block is not None and is_inexact(x.dtype) and type(x.type) is ArrayType):
         refused = ops.reduce_sum(ops.real(ops.elementwise("identity", x, undeclared=1 if is_layer else 2)))

@@ -114,7 +114,8 @@ class _Vmap(Transform):
             raise ValueError("vmap needs an array among the arguments whose entry of in_axes is not None")
         (first, count), *others = ((path, rows.length()) for path, rows in sources.items())
         for path, own in others:
-            message = f"vmap needs batches of one size, but `{trees.escaped(first)}` has {{}} rows and `{trees.escaped(path)}` has {{}}"
+            names = trees.escaped(first), trees.escaped(path)
+            message = f"vmap needs batches of one size, but `{names[0]}` has {{}} rows and `{names[1]}` has {{}}"
             ops.check(ops.same(count, own), ValueError, message, count, own)
         return next((own for _, own in others if isinstance(own, int)), count)
 
