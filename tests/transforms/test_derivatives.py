@@ -281,7 +281,7 @@ def test_a_checkpointed_loop(monkeypatch):
     assert_close(ts.vjp(long, X)[1](1.0)[0], differences(long, X))
 
 
-@pytest.mark.parametrize(("outer", "inner"), itertools.product(MODES[:2], repeat=2))
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.product(MODES[:2], repeat=2)))
 def test_a_second_derivative_at_a_kink_is_right_or_nan(outer, inner):
     def curvature(function, x):
         return ts.to_static(ts.jacobian(ts.jacobian(function, mode=inner), mode=outer), backend="interpreter")(x)
