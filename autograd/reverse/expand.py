@@ -67,8 +67,10 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
     _note_kinks(program)
     while markers := list(_markers((program := _simplified(program)).block)):
         first, watches = markers[0], watches_budget and can_start_over(program)
-        if first.primitive in (control.grad, control.pullback):
-            _expand(first, watches) if first.primitive is control.grad else expand_pullback(program, first, watches)
+        if first.primitive is control.grad:
+            _expand(first, watches)
+        elif first.primitive is control.pullback:
+            expand_pullback(program, first, watches)
         elif first.primitive is control.reaches:
             for marker in itertools.takewhile(lambda marker: marker.primitive is control.reaches, markers):
                 tops, earlier = _context(marker)

@@ -81,7 +81,12 @@ class _RowBatcher(MaskingBatcher):
         if self.must_be_whole:
             replay = Replay(self.builder)
             replay.mapping = dict(self.outer.mapping)
-            ops.map_rows(replay[self.rows.loop.limit], lambda k: self.rows.replay(replay, k) or [], None)  # type: ignore[func-returns-value]
+
+            def row(index: Value) -> list[Value]:
+                self.rows.replay(replay, index)
+                return []
+
+            ops.map_rows(replay[self.rows.loop.limit], row, None)
 
     def stacked(self, indices: Value) -> list[Value]:
         self.rows.replay(self, indices)

@@ -352,3 +352,18 @@ def test_a_function_may_end_in_while_true():
     assert ts.vmap(halved_until_small)(np.array([3.0, 5])).tolist() == [0.75, 0.625]
     assert ts.grad(ruled)(3.0) == 0.25 == ts.vjp(halved_until_small, np.float64(3))[1](1.0)[0]
     assert ts.grad(lambda a: ts.fixed_point(lambda x: halved_until_small(x + a), 0.0))(0.9) == pytest.approx(1)
+
+
+class Part:
+    def __init__(self):
+        self.gain, self.whole = np.array([0.3, 0.2, 0.1]), self
+
+
+def test_an_object_that_refers_to_itself_may_be_passed_but_not_differentiated():
+    part = Part()
+    root = ts.fixed_point(lambda x, part: part.gain * np.cos(x), X, part)
+    assert_close(root, part.gain * np.cos(root))
+    assert_close(ts.custom_vjp(lambda x, part: x * part.gain)(X, part), X * part.gain)
+    assert ts.stop_gradient(part) is part
+    with pytest.raises(TypeError, match="`part.whole` leads back"):
+        ts.grad(lambda part: part.whole.gain.sum())(part)

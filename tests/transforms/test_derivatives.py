@@ -463,3 +463,26 @@ def test_one_array_that_is_passed_twice_sees_its_writes(backend):
         value, slopes = ts.value_and_grad(function, argnums)(x := X.copy(), x)
         assert value == pytest.approx(25 + X[1:] @ X[1:]) and x[0] == 5
         assert_close(np.reshape(slopes, (-1, 3))[0], [0, *X[1:]])
+
+
+def squares_of_two(weights):
+    total = 0.0
+    for _ in range(50_000):
+        total = total + 2e-5 * np.sum(np.asarray(weights["w1"]) ** 2 * np.asarray(weights["w30"]))
+    return total
+
+
+@pytest.mark.parametrize("entry", [np.float64, float, lambda x: np.full(2, x), lambda x: [x, x]])
+def test_a_dict_of_many_parameters_is_differentiated_like_a_small_one(entry):
+    weights = {f"w{k}": entry(k / 10) for k in range(80)}
+    slopes = {key: np.zeros(np.shape(x)) for key, x in weights.items()}
+    slopes["w1"], slopes["w30"] = slopes["w1"] + 2 * 0.1 * 3, slopes["w30"] + 0.1**2
+    value, found = ts.value_and_grad(squares_of_two)(weights)
+    assert list(found) == list(weights)
+    assert_close(list(found.values()), list(slopes.values()))
+    assert_close(ts.jvp(squares_of_two, (weights,), (weights,))[1], 3 * value)
+
+
+def test_a_dict_of_many_batches_is_mapped():
+    batches = {f"b{k}": X * k for k in range(40)}
+    assert_close(ts.vmap(lambda row: row["b2"] * row["b39"])(batches), 78 * X * X)

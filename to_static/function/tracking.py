@@ -9,7 +9,7 @@ from to_static.autograd.jacobians import Region
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.mode import at_levels
 from to_static.boundary import Handler, current_trace
-from to_static.function import trees
+from to_static.function import results, trees
 from to_static.function.copies import Copies
 from to_static.ir import Constant, Value, ops
 from to_static.ir.types import is_float
@@ -113,17 +113,15 @@ class Tracked:
     def pulled(self, outputs: Sequence[Value], cotangents: Sequence[Value]) -> list[object]:
         """For each leaf."""
         grads = mark_gradient(outputs, cotangents, self.region.starts, follows_arrays=True)
-        return list(map(trees.like, self.leaves.values(), grads))
+        return list(map(results.like, self.leaves.values(), grads))
 
     def gradients(self, result: object, name: str) -> list[object]:
         if isinstance(result, HostObject):
             result.refuse("what is differentiated")
-        output = trees.real_value(result) if trees.is_numeric(result) else None
+        output = results.real_value(result) if trees.is_numeric(result) else None
         if output is None or not is_float(output.dtype) or output.type.size != 1:
-            found, own = (
-                type_of(result).__name__ if output is None else output.type,
-                getattr(self.function, "__name__", "fn"),
-            )
+            found = type_of(result).__name__ if output is None else output.type
+            own = getattr(self.function, "__name__", "fn")
             advice = " For an array, use `jacobian`." * (output is not None and output.type.size != 1)
             raise TypeError(
                 f"{name} needs a function that returns a real scalar, not {found}, which `{own}` gives.{advice}"
@@ -155,4 +153,4 @@ def unless_disabled(result: object) -> object:
 def _stopped(item: object, _: str) -> object:
     if isinstance(item, StagedScalar):
         return scalar(tape.unless_disabled(item.value), item.weak)
-    return trees.like(item, ir_value_of(item)) if isinstance(item, Tensor | StagedArray) else item
+    return results.like(item, ir_value_of(item)) if isinstance(item, Tensor | StagedArray) else item

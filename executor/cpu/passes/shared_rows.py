@@ -55,7 +55,7 @@ def _share(rows: Rows) -> None:
             tiles, list(map(ops.as_value, [count, *(n for sizes in shapes for n in sizes)])), {}, [tile]
         )
     substitute([each for each in body.block.ops if each not in rows.writes], [], {body.index: row})
-    for write, argument, part in zip(map(lambda x: x.updated.producer, loop.carried), body.carried, parts):
+    for write, argument, part in zip((x.updated.producer for x in loop.carried), body.carried, parts):
         assert write is not None
         write.operands[1] = row if write.operands[1] is body.index else write.operands[1]
         for value in (argument, *write.results):

@@ -203,6 +203,13 @@ def deep_copy_keeps_what_is_shared(x):
     return [agent.worth for agent in state["all"] + agents], state["rows"][1], rows[0]
 
 
+@case(({f"k{k}": np.ones(2) for k in range(40)},), ({f"k{k}": [1.0, 2.0] for k in range(20)},))
+def deep_copy_of_a_dict_with_many_keys_shares_nothing(table):
+    copy.deepcopy(table)["k1"][0] = 5.0
+    copy.deepcopy([table])[0]["k2"][0] = 6.0
+    return table["k1"][0], table["k2"][0]
+
+
 @case(*PICKS)
 def copy_of_a_record_is_another_dict(x):
     people = [{"age": int(v)} for v in x if v]

@@ -13,7 +13,7 @@ from to_static.autograd.jacobians import Repeater
 from to_static.autograd.reverse.custom import with_rules
 from to_static.autograd.reverse.mode import at_levels
 from to_static.boundary import active_trace, current_trace
-from to_static.function import pickling, trees
+from to_static.function import pickling, results, trees
 from to_static.function.transformed import Transform, require_callable
 from to_static.ir import Block, Constant, Operation, Value, ops
 from to_static.ir.analysis.dataflow import upstream
@@ -77,7 +77,7 @@ class _Custom(Inlined):
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if active_trace() is not None:
             return self.inline(*args, **kwargs)
-        if tape.mode.enabled and any(map(_is_tracked, trees.leaves_of((args, kwargs), skips=callable).values())):
+        if tape.mode.enabled and any(map(_is_tracked, trees.tensors_in((args, kwargs)))):
             return Compiled()(self, *args, **kwargs)
         return self.func(*args, **kwargs)
 
@@ -157,9 +157,9 @@ class _Call:
         return self.block.ops[self.first :]
 
     def pair(self, answer: object, rule: str, second: str) -> tuple[object, object]:
-        if not isinstance(answer := trees.without_none(answer, rule), tuple | list) or len(answer) != 2:
+        if not isinstance(answer := results.without_none(answer, rule), tuple | list) or len(answer) != 2:
             raise TypeError(f"the {rule} of `{self.name}` must return a pair: (value, {second})")
-        return trees.of_one_form(answer[0], "value"), answer[1]
+        return results.of_one_form(answer[0], "value"), answer[1]
 
     def others(self, outputs: Sequence[Value]) -> list[Value]:
         """What the outputs depend on beside the arguments."""
@@ -174,10 +174,8 @@ class _Call:
         return [x for x in read if x in reached and is_older(x) and x not in own]
 
     def result(self, value: object, attached: Sequence[Value], others: Sequence[Value]) -> object:
-        new, stops = (
-            dict(zip(_numbers(value), refusing(attached, others))),
-            not any(map(_is_tracked, self.leaves.values())),
-        )
+        new = dict(zip(_numbers(value), refusing(attached, others)))
+        stops = not any(map(_is_tracked, self.leaves.values()))
 
         def replaced(leaf: object, path: str) -> object:
             if isinstance(leaf, Tensor) and path in new:
@@ -207,14 +205,14 @@ class custom_vjp(_Custom):
             return value
 
         def pull_back(grads: list[Value]) -> list[Any]:
-            given = dict(zip(leaves, map(trees.like, leaves.values(), grads)))
+            given = dict(zip(leaves, map(results.like, leaves.values(), grads)))
             cotangent = trees.mapped(lambda _, path: given.get(path), value, skips=callable)
-            parts = trees.without_none(calls.call(backward, residual, cotangent), "backward")
+            parts = results.without_none(calls.call(backward, residual, cotangent), "backward")
             try:
                 if not isinstance(parts, tuple | list) or len(parts) != len(call.arguments):
                     wanted = f"a tuple of {len(call.arguments)} gradients, one for each argument"
                     raise TypeError(f"the backward rule of `{call.name}` must return {wanted}")
-                return trees.matched(parts, f"{call.name}'s gradients", call.arguments, "args", call.inputs)
+                return results.matched(parts, f"{call.name}'s gradients", call.arguments, "args", call.inputs)
             except (TypeError, ValueError) as error:
                 mistakes.append(error)
                 return [None] * len(call.inputs)
@@ -241,14 +239,15 @@ class custom_jvp(_Custom):
         zeros = {path: ops.identity(ops.zeros_like(x)) for path, x in call.inputs.items()}
 
         def tangent_of(leaf: object, path: str) -> object:
-            return (
-                trees.like(leaf, zeros.get(path, ops.zeros_like(ir_value_of(leaf)))) if trees.is_numeric(leaf) else None
-            )
+            if not trees.is_numeric(leaf):
+                return None
+            return results.like(leaf, zeros.get(path, ops.zeros_like(ir_value_of(leaf))))
 
         answer = calls.call(rule, call.arguments, trees.mapped(tangent_of, call.arguments, skips=callable))
         value, tangent = call.pair(answer, "rule", "tangent")
         outputs = _values(_numbers(value))
-        found = trees.matched(trees.without_none(tangent, "tangent"), f"{call.name}'s tangent", value, "value", outputs)
+        tangent = results.without_none(tangent, "tangent")
+        found = results.matched(tangent, f"{call.name}'s tangent", value, "value", outputs)
         (traced := Block()).ops = call.operations()
         linear, trace = spread(traced, set(zeros.values())) - set(zeros.values()), current_trace()
         others = call.others(list(outputs.values()))
@@ -276,8 +275,6 @@ def _stopped(leaf: object, _: str) -> object:
 
 def stop_gradient(x: Any) -> Any:
     """`x`, which may be a container, with no derivative through it."""
-    if active_trace() is None and not any(
-        isinstance(leaf, Tensor) for leaf in trees.leaves_of(x, skips=callable).values()
-    ):
+    if active_trace() is None and next(trees.tensors_in(x), None) is None:
         return x
     return trees.mapped(_stopped, x, skips=callable)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from to_static.autograd.jacobians import Mode
-from to_static.function import trees
+from to_static.function import results, trees
 from to_static.function.tracking import Argnums, Tracked, checked_argnums, unless_disabled, value_and_gradient
 from to_static.function.transformed import Transform, require_callable
 from to_static.ir import ops
@@ -57,16 +57,16 @@ class _Jvp(Transform):
                 raise TypeError(f"`{name}` must be a tuple with one entry for each argument, as in `(x,)`")
         assert isinstance(primals, tuple | list)
         names = [f"primals[{k}]" for k in range(len(primals))]
-        models = {path: trees.real_value(x) for path, x in trees.leaves_of(primals).items() if trees.is_numeric(x)}
-        seeds = trees.matched(
+        models = {path: results.real_value(x) for path, x in trees.leaves_of(primals).items() if trees.is_numeric(x)}
+        seeds = results.matched(
             tangents, "tangents", primals, "primals", {k: x for k, x in models.items() if is_inexact(x.dtype)}
         )
         tracked = Tracked(function, primals, tuple(range(len(primals))), names)
-        result, leaves = trees.results_of(tracked.call({}, may_be_forward=True))
-        values = list(map(trees.real_value, leaves.values()))
+        result, leaves = results.with_leaves(tracked.call({}, may_be_forward=True))
+        values = list(map(results.real_value, leaves.values()))
         found = iter(tracked.region.tangents([y for y in values if is_inexact(y.dtype)], lambda: seeds))
         moved = (next(found) if is_inexact(y.dtype) else ops.full(ops.shape(y), 0, float) for y in values)
-        return unless_disabled(result), trees.rebuilt(result, map(trees.like, leaves.values(), moved))
+        return unless_disabled(result), trees.rebuilt(result, map(results.like, leaves.values(), moved))
 
 
 def jvp(fn: Function, primals: Sequence[object], tangents: Sequence[object]) -> Any:
@@ -86,11 +86,11 @@ class _Jacobian(Transform):
     def _build(self, function: object, keywords: dict[str, object], *arguments: object) -> object:
         tracked = Tracked(function, arguments, self.argnums)
         for position in tracked.positions:
-            trees.require_dense(arguments[position], tracked.names[position], "a Jacobian takes only")
+            results.require_dense(arguments[position], tracked.names[position], "a Jacobian takes only")
         complex_inputs = [path for path, x in zip(tracked.leaves, tracked.region.starts) if x.dtype.kind == "c"]
-        result, leaves = trees.results_of(tracked.call(keywords, may_be_forward=True))
-        trees.require_dense(result, "result", "a Jacobian is taken only of")
-        outputs = list(map(trees.real_value, leaves.values()))
+        result, leaves = results.with_leaves(tracked.call(keywords, may_be_forward=True))
+        results.require_dense(result, "result", "a Jacobian is taken only of")
+        outputs = list(map(results.real_value, leaves.values()))
         for path, y in zip(leaves, outputs):
             if not is_inexact(y.dtype):
                 raise TypeError(f"a Jacobian needs floating-point results, but `{path}` has dtype {y.dtype}")
@@ -99,7 +99,7 @@ class _Jacobian(Transform):
                 raise TypeError(f"{cause} Give the real and imaginary parts of either as separate arrays")
         rows = zip(leaves.values(), tracked.region.jacobian(outputs, self.mode))
         blocks = [
-            [trees.like(y if isinstance(y, Tensor) else x, block) for x, block in zip(tracked.leaves.values(), row)]
+            [results.like(y if isinstance(y, Tensor) else x, block) for x, block in zip(tracked.leaves.values(), row)]
             for y, row in rows
         ]
         return trees.rebuilt(result, map(tracked.shaped, blocks))

@@ -8,14 +8,13 @@ import numpy as np
 
 from to_static.autograd.reverse.mode import at_levels
 from to_static.boundary import active_trace, current_trace, traced
-from to_static.function import trees
+from to_static.function import results, trees
 from to_static.function.transformed import require_callable
 from to_static.function.transforms import settling
 from to_static.function.transforms.custom_rules import Compiled, levels_for
 from to_static.ir import BOOL, FLOAT64, INT64, ArrayType, Constant, ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import value_of
 from to_static.python_api.library import implicit
-from to_static.tensor import Tensor
 from to_static.tensor.gradients import is_grad_enabled
 from to_static.tracing import Function, family_of, ir_value_of, settle
 
@@ -27,12 +26,10 @@ def fixed_point(fn: Function, x0: Any, *args: object, tol: float = 1e-10, max_st
     """Repeats `x = fn(x, *args)` until no element moves by more than `tol * (1 + abs(x))`, or raises RuntimeError."""
     require_callable(fn, "fixed_point")
     if active_trace() is None:
-        if is_grad_enabled() and any(
-            isinstance(x, Tensor) for x in trees.leaves_of((x0, args), skips=callable).values()
-        ):
+        if is_grad_enabled() and next(trees.tensors_in((x0, args)), None) is not None:
             return Compiled()(fixed_point, fn, x0, *args, tol=tol, max_steps=max_steps)
         return settling.iterate(fn, x0, args, tol, max_steps)
-    first = trees.leaves_of(trees.unified(x0, "x0"))
+    first = trees.leaves_of(results.unified(x0, "x0"))
     starts = {path: ir_value_of(leaf) for path, leaf in first.items() if trees.is_numeric(leaf)}
     # Nothing is differentiated through the steps, so no rule inside them is needed.
     with at_levels(()):
@@ -77,7 +74,7 @@ def _by_iteration(tol: Value, steps: Value, side: Value, product: implicit.Linea
 def _as_solution(
     fn: Function, starts: dict[str, Value], args: Sequence[object], tol: object, max_steps: object, answer: object
 ) -> object:
-    answer = trees.unified(answer, "result")
+    answer = results.unified(answer, "result")
     leaves = {path: leaf for path, leaf in trees.leaves_of(answer).items() if trees.is_floating(leaf)}
     values = list(map(ir_value_of, leaves.values()))
     if not values or not (levels := levels_for(list(leaves.values()))):
@@ -90,7 +87,7 @@ def _as_solution(
         return trees.mapped(lambda leaf, at: family_of(leaf).like(leaf, shaped[at]) if at in shaped else leaf, answer)
 
     def change(x: Value) -> Value:
-        moved = trees.leaves_of(trees.of_one_form(traced(fn, state_of(x), *args), "result"))
+        moved = trees.leaves_of(results.of_one_form(traced(fn, state_of(x), *args), "result"))
         parts = [ops.reshape(ops.cast(ir_value_of(moved[at]), y.dtype), ops.shape(y)) for at, y in zip(leaves, values)]
         return _joined(parts, dtype) - x
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from to_static.boundary import current_trace
-from to_static.function import trees
+from to_static.function import results, trees
 from to_static.function.transformed import Transform
 from to_static.ir import Block, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete
@@ -92,8 +92,8 @@ class _Vmap(Transform):
             trip.clear()
             rows = each(lambda _, path, __: sources[path].item(index))
             result = calls.call(function, *rows[: len(arguments)], **dict(zip(keywords, rows[len(arguments) :])))
-            trees.require_dense(result := trees.of_one_form(result, "result"), "result", "vmap stacks only")
-            result, leaves = trees.results_of(result)
+            results.require_dense(result := results.of_one_form(result, "result"), "result", "vmap stacks only")
+            result, leaves = results.with_leaves(result)
             trip.append((current_trace().block, result, {path: ir_value_of(leaf) for path, leaf in leaves.items()}))
 
         frame = Jumps(current_trace())
@@ -114,7 +114,7 @@ class _Vmap(Transform):
             raise ValueError("vmap needs an array among the arguments whose entry of in_axes is not None")
         (first, count), *others = ((path, rows.length()) for path, rows in sources.items())
         for path, own in others:
-            names = trees.escaped(first), trees.escaped(path)
+            names = results.escaped(first), results.escaped(path)
             message = f"vmap needs batches of one size, but `{names[0]}` has {{}} rows and `{names[1]}` has {{}}"
             ops.check(ops.same(count, own), ValueError, message, count, own)
         return next((own for _, own in others if isinstance(own, int)), count)
@@ -123,18 +123,18 @@ class _Vmap(Transform):
 def _placed(leaf: object, stack: Value, path: str, axis: int | None) -> object:
     if axis is None:
         ops.check(
-            ops.dim(stack, 0) > 0, ValueError, f"out_axes is None for `{trees.escaped(path)}`, but there are no rows"
+            ops.dim(stack, 0) > 0, ValueError, f"out_axes is None for `{results.escaped(path)}`, but there are no rows"
         )
         value = ops.read(stack, [0])
         is_shared = ops.reduce("minimum", ops.eq(stack, value) | (ops.isnan(stack) & ops.isnan(value)))
         ops.check(
-            is_shared, ValueError, f"out_axes is None for `{trees.escaped(path)}`, which differs between the rows"
+            is_shared, ValueError, f"out_axes is None for `{results.escaped(path)}`, which differs between the rows"
         )
     elif -stack.ndim <= axis < stack.ndim:
         value = ops.move_axis(stack, 0, axis)
     else:
         raise ValueError(f"out_axes is {axis} for `{path}`, which has {stack.ndim} dimensions when stacked")
-    return wrap(value, leaf.stop_gradient) if isinstance(leaf, Tensor) else trees.like(leaf, value)
+    return wrap(value, leaf.stop_gradient) if isinstance(leaf, Tensor) else results.like(leaf, value)
 
 
 def vmap(fn: Function, in_axes: object = 0, out_axes: object = 0) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from to_static.boundary import active_trace, current_trace, running
-from to_static.function import trees
+from to_static.function import results, trees
 from to_static.function.input_spec import InputSpec
 from to_static.function.static_function import StaticFunction, always_trace
 from to_static.function.tracking import Tracked, unless_disabled
@@ -38,7 +38,7 @@ def _copy(item: object) -> object:
     stops = not current_trace().part(GivenTensors).differentiable
 
     def each(leaf: object, _: str) -> object:
-        return wrap(ir_value_of(leaf), stops) if isinstance(leaf, Tensor) else trees.like(leaf, ir_value_of(leaf))
+        return wrap(ir_value_of(leaf), stops) if isinstance(leaf, Tensor) else results.like(leaf, ir_value_of(leaf))
 
     return trees.mapped(each, item)
 
@@ -54,7 +54,7 @@ class _Back(Inlined):
 
     def inline(self, cotangent: object) -> object:
         def pull(given: object) -> object:
-            seeds = trees.matched(given, "cotangent", self.form, "value", self.outputs)
+            seeds = results.matched(given, "cotangent", self.form, "value", self.outputs)
             return self.tracked.shaped(self.tracked.pulled(list(self.outputs.values()), seeds))
 
         return settle(pull, cotangent, depth=1)
@@ -99,7 +99,7 @@ class _Pull(Inlined):
     ) -> object:
         trace, leaves = current_trace(), list(trees.leaves_of(forms).values())
         trace.outside.guards.require_same(trace.outside.source_of(self), self, "`back` is of the same function")
-        inputs = [*map(ir_value_of, saved), *trees.matched(given, "cotangent", value, "value", _floating(value))]
+        inputs = [*map(ir_value_of, saved), *results.matched(given, "cotangent", value, "value", _floating(value))]
         for k, (x, own) in enumerate(zip(inputs, self.program.inputs)):
             inputs[k] = ops.reshape(x, [m if n is None else n for n, m in zip(own.type.shape, ops.shape(x))])
         grads = _Replayed(trace, ir_value_of(key)).block(self.program.block, inputs)
@@ -109,7 +109,7 @@ class _Pull(Inlined):
         for alarm in (implicit.alarm(ir_value_of(tensor), *_OFF_THE_TAPE) for tensor in tracked):
             grads = [grad + ops.cast(alarm, grad.dtype) for grad in grads]
         shaped = (ops.reshape(grad, ops.shape(ir_value_of(leaf))) for leaf, grad in zip(leaves, grads))
-        return trees.rebuilt(forms, map(trees.like, leaves, shaped))
+        return trees.rebuilt(forms, map(results.like, leaves, shaped))
 
 
 @family(_Back)
@@ -132,7 +132,7 @@ class _Backs(Family[_Back]):
 
         operands = [*value.outputs.values(), *tracked.region.starts]
         exporter.trace.append(control.pullback, operands, {"outputs": len(value.outputs), "receiver": receive})
-        primals = tracked.shaped(list(map(trees.like, tracked.leaves.values(), tracked.region.starts)))
+        primals = tracked.shaped(list(map(results.like, tracked.leaves.values(), tracked.region.starts)))
         forms = exporter.export((_copy(primals), value.form))
         return make
 
@@ -144,7 +144,7 @@ class _Vjp(Transform):
     def inline(self, function: object, /, *primals: object) -> object:
         def call(*settled: object) -> object:
             tracked = Tracked(function, settled, tuple(range(len(settled))))
-            result = trees.results_of(trees.of_one_form(tracked.call({}), "result"))[0]
+            result = results.with_leaves(results.of_one_form(tracked.call({}), "result"))[0]
             return unless_disabled(result), current_trace().heap.new(_Back(tracked, result, self.backend))
 
         return settle(call, *primals, depth=1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.function import trees
+from to_static.function import results
 from to_static.tracing import Function, Role, declare
 
 declare(__name__, Role.TRACED)
@@ -30,9 +30,9 @@ def iterate(fn: Function, x: object, args: Sequence[object], tol: float, max_ste
         if steps == max_steps:
             raise RuntimeError(f"fixed_point has not settled after {max_steps} steps")
         # The function may write to its argument.
-        before = trees.snapshot(x, "x0")
-        x = trees.as_state(fn(x, *args))
-        after = trees.snapshot(x, "result")
+        before = results.snapshot(x, "x0")
+        x = results.as_state(fn(x, *args))
+        after = results.snapshot(x, "result")
         if len(before) != len(after):
             raise ValueError("the function of fixed_point must return a container of the same form as `x0`")
         steps, is_settled = steps + 1, True

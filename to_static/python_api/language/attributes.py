@@ -24,6 +24,7 @@ from to_static.tracing.markers import UNBOUND, Choice, Dead, Deferred, HostObjec
 from to_static.tracing.ownership import is_untraced_class, is_users_class
 from to_static.values import StagedArray, StagedRange, require_tracked
 from to_static.values.arrays.encoded import Encoded
+from to_static.values.containers.read_by_key import require_read_whole
 from to_static.values.objects import ObjectForm
 from to_static.values.objects_in_pools import instance_row
 
@@ -38,6 +39,7 @@ def is_outside(owner: object) -> bool:
 
 def parts_or_fields(item: object) -> Parts | None:
     """As `parts_of`, but also for an instance of the caller's, all of whose attributes are then read."""
+    require_read_whole(item)
     if not is_outside(item) or not is_users_class(type(item)):
         return parts_of(item)
     names = current_trace().outside.field_names(item)

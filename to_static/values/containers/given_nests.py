@@ -105,7 +105,8 @@ class _GivenDicts:
 
 
 class _Nest:
-    def __init__(self, path: str, source: str, pieces: Pieces) -> None:
+    def __init__(self, shadow: object, path: str, source: str, pieces: Pieces) -> None:
+        self.shadow = shadow
         self.path, self.source, self.pieces, self.trace = path, source, pieces, current_trace()
         self.vectors, self.containers = iter(range(len(pieces.vectors))), iter(range(len(pieces.containers)))
         self.inner: list[_GivenLists | _GivenDicts] = []
@@ -168,10 +169,16 @@ class GivenNests(Given):
             return False
         source = guards.fetch(f"{guards.constant(layouts.split)}({guards.constant(layout)}, {source})")
         guards.require(f"{source} is not None", f"{path} holds the same kinds of things, and no list or dict twice")
-        self.nests.append(nest := _Nest(path, source, pieces))
+        self.nests.append(nest := _Nest(shadow, path, source, pieces))
         self.trace.staged_optional_loop = self.trace.is_ambitious = True
         self.trace.at_entry(lambda: nest.fill(shadow, layout))
         return True
+
+    def follow_items(self, shadow: object) -> None:
+        """If this is a nest, the trace begins again and sees each of its items."""
+        for nest in self.nests:
+            if nest.shadow is shadow:
+                _follow_itself(nest.path)
 
     def _changed(self) -> list[_GivenLists | _GivenDicts]:
         return [each for nest in self.nests for each in nest.inner if each.watched.is_changed()]

@@ -5,7 +5,7 @@ from typing import Any
 from to_static.boundary import current_trace
 from to_static.boundary.guards import MISSING
 from to_static.tracing.markers import UNBOUND, Function, TraceAgain
-from to_static.values.containers.contents import Backing
+from to_static.values.containers.contents import Backing, backing_of
 from to_static.values.containers.forms import with_backing
 from to_static.values.containers.layouts import layout_of
 
@@ -18,6 +18,11 @@ def _is_constant(key: object) -> bool:
 
 def may_be_read_by_key(real: object, path: str) -> bool:
     return type(real) is dict and len(real) > LONGEST_GUARDED_WHOLE and path not in current_trace().policy.read_whole
+
+
+def require_read_whole(item: object) -> None:
+    if (backing := backing_of(item)) is not None and not backing.parts:
+        backing.remedy()
 
 
 def read_by_key(shadow: dict[object, object], real: dict[object, object], source: str, path: str) -> object:
