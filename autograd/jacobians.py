@@ -6,7 +6,7 @@ from typing import Literal
 from to_static.autograd.forward.push import mark_tangents
 from to_static.autograd.reverse.expand import mark_gradient
 from to_static.autograd.reverse.residuals import insert
-from to_static.autograd.reverse.transposition import is_linear
+from to_static.autograd.reverse.transposition import is_linear, units_at
 from to_static.ir import Block, Operation, Value, bind, ops
 from to_static.ir.passes import Replay
 from to_static.ir.passes.rows import MOST_LANES
@@ -17,16 +17,6 @@ Mode = Literal["forward", "reverse"]
 _COLUMNS_PER_ROW = 2
 # So few columns or rows are cheap enough, whatever the run finds the other count to be.
 _FEW = 8
-
-
-def _units(values: Sequence[Value], index: Value) -> list[Value]:
-    """Arrays like these, in which the element of this number, counting through them all, is 1 and the others 0."""
-    units, offset = [], ops.as_value(0)
-    for x in values:
-        places = ops.reshape(ops.iota(ops.size(x)), ops.shape(x))
-        units.append(ops.cast(ops.eq(places + offset, index), x.dtype))
-        offset += ops.size(x)
-    return units
 
 
 def _count(values: Sequence[Value]) -> ops.Index:
@@ -128,13 +118,13 @@ class Region:
 
     def _at_once(self, outputs: Sequence[Value]) -> list[Value]:
         if _count(self.values) == 1:
-            tangents = self.tangents(outputs, lambda: _units(self.values, ops.as_value(0)))
+            tangents = self.tangents(outputs, lambda: units_at(self.values, ops.as_value(0)))
             return _from_columns([ops.expand_dims(t, [0]) for t in tangents], self.values)
         lane: list[Value] = []
 
         def seeds() -> list[Value]:
             lane.extend([count := ops.as_value(_count(self.values)), bind(control.lane, count)])
-            return _units(self.values, lane[1])
+            return units_at(self.values, lane[1])
 
         tangents = self.tangents(outputs, seeds)
         return _from_columns(bind(control.collect, *lane, *tangents), self.values)
@@ -144,7 +134,7 @@ class Region:
         sizes = list(map(ops.shape, outputs))
 
         def column(index: Value) -> list[Value]:
-            seeds = _units(self.values, index)
+            seeds = units_at(self.values, index)
             found = mark_tangents(*self._again(operations, outputs, lambda x, k: bind(control.dual, x, seeds[k])))
             return list(map(ops.reshape, found, sizes))
 
@@ -171,7 +161,7 @@ def _from_columns(stacks: Sequence[Value], values: Sequence[Value]) -> list[Valu
 
 def _by_rows(outputs: Sequence[Value], starts: Sequence[Value]) -> list[Value]:
     def row(index: Value) -> list[Value]:
-        return mark_gradient(outputs, _units(outputs, index), starts, follows_arrays=True)
+        return mark_gradient(outputs, units_at(outputs, index), starts, follows_arrays=True)
 
     count = _count(outputs)
     stacks = [ops.expand_dims(x, [0]) for x in row(ops.as_value(0))] if count == 1 else ops.map_rows(count, row)

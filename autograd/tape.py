@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeGuard
 
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from to_static.ir import Attributes, Constant, Primitive, Value, is_inexact, ops
 from to_static.ir.builder import Observed
 from to_static.ir.devices import device_of, placed_on, placing
 from to_static.ir.primitives import elementwise
+from to_static.ir.scopes import assigned
 
 Cotangents = list[Value | None]
 Pullback = Callable[[Cotangents, list[bool]], Sequence[Part]]
@@ -41,13 +42,8 @@ class GradMode:
         mode.enabled = self._outer.pop()
 
 
-@contextlib.contextmanager
-def following_arrays(follows: bool = True) -> Iterator[None]:
-    outer, mode.follows_arrays = mode.follows_arrays, follows
-    try:
-        yield
-    finally:
-        mode.follows_arrays = outer
+def following_arrays(follows: bool = True) -> contextlib.AbstractContextManager[None]:
+    return assigned(mode, "follows_arrays", follows)
 
 
 def unless_disabled(value: Value) -> Value:

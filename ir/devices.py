@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from to_static.ir.scopes import assigned
 
 if TYPE_CHECKING:
     import cupy
@@ -35,13 +37,8 @@ class _Placing(threading.local):
 placing = _Placing()
 
 
-@contextlib.contextmanager
-def placed_on(device: Device) -> Iterator[None]:
-    outer, placing.device = placing.device, device
-    try:
-        yield
-    finally:
-        placing.device = outer
+def placed_on(device: Device) -> contextlib.AbstractContextManager[None]:
+    return assigned(placing, "device", device)
 
 
 def require_gpu(device: int) -> ModuleType:

@@ -6,7 +6,7 @@ from to_static.autograd.forward.push import mark_tangents
 from to_static.autograd.reverse.expand import expand_gradients, mark_gradient
 from to_static.autograd.reverse.mode import mode
 from to_static.autograd.reverse.transposition import transposed
-from to_static.autograd.rules.table import FORWARD_RULES, RULES, Tangents
+from to_static.autograd.rules.table import FORWARD_RULES, RULES, Tangents, or_zeros
 from to_static.ir import Block, Builder, ConversionError, ListType, Operation, Program, Value, bind, building, ops
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import control, effects
@@ -25,7 +25,7 @@ def _rule(
     """One replay for each input; the builder shares what they have in common."""
     if not outputs <= position < outputs + len(backward.outputs):
         return None
-    seeds = [ops.zeros_like(result) if grad is None else grad for grad, result in zip(grads, results)]
+    seeds = [or_zeros(grad, result) for grad, result in zip(grads, results)]
     builder = ops.active_builder()
     if (key := (backward, builder.block, *results)) not in builder.replayed:
         builder.replayed[key] = Replay(builder).block(backward.block, [*seeds, *results, *operands[outputs:]])
@@ -44,7 +44,7 @@ def _forward_rule(
     known = [*results, *operands[outputs:]]
     if forward is None:
         return transposed(backward.block, dict(zip(backward.inputs[outputs:], known)), results, tangents[inputs])
-    seeds = [ops.zeros_like(x) if t is None else t for t, x in zip(tangents[inputs], operands[inputs])]
+    seeds = [or_zeros(t, x) for t, x in zip(tangents[inputs], operands[inputs])]
     with building(None):
         forward = expand_gradients(forward)
     return Replay(ops.active_builder()).block(forward.block, [*seeds, *known])

@@ -2,7 +2,8 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+
+from to_static.ir.scopes import assigned
 
 
 class _Mode(threading.local):
@@ -18,10 +19,5 @@ class _Mode(threading.local):
 mode = _Mode()
 
 
-@contextlib.contextmanager
-def at_levels(levels: tuple[bool, ...]) -> Iterator[None]:
-    outer, mode.levels = mode.levels, levels
-    try:
-        yield
-    finally:
-        mode.levels = outer
+def at_levels(levels: tuple[bool, ...]) -> contextlib.AbstractContextManager[None]:
+    return assigned(mode, "levels", levels)

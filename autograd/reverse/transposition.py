@@ -56,6 +56,16 @@ def transposed(linear: Block, known: Mapping[Value, Value], likes: Sequence[Valu
     return bind(control.grad, *ends, *weights, *starts, outputs=len(ends), inputs=len(starts), follows_arrays=True)
 
 
+def units_at(values: Sequence[Value], index: Value) -> list[Value]:
+    """Arrays like these, in which the element of this number, counting through them all, is 1 and the others 0."""
+    units, offset = [], ops.as_value(0)
+    for x in values:
+        places = ops.reshape(ops.iota(ops.size(x)), ops.shape(x))
+        units.append(ops.cast(ops.eq(places + offset, index), x.dtype))
+        offset += ops.size(x)
+    return units
+
+
 def _by_units(block: Block, likes: Sequence[Value], position: int, weights: Sequence[Value]) -> Value:
     """One element at a time. This is right for any map, such as one that iterates or calls Python."""
     like = likes[position]
@@ -71,7 +81,7 @@ def _by_units(block: Block, likes: Sequence[Value], position: int, weights: Sequ
         return sum((ops.cast(ops.real(ops.reduce_sum(term)), real) for term in terms), Constant(0, real))
 
     def element(index: Value) -> list[Value]:
-        unit = ops.reshape(ops.cast(ops.eq(ops.iota(ops.size(like)), index), like.dtype), ops.shape(like))
+        (unit,) = units_at([like], index)
         found = weighed(unit)
         return [ops.elementwise("complex", found, -weighed(unit * 1j)) if like.dtype.kind == "c" else found]
 

@@ -8,7 +8,8 @@ import numpy as np
 from to_static.autograd.rules.matrices import (
     column,
     diagonal_of,
-    largest,
+    is_defective,
+    is_lost,
     lower_half,
     on_diagonal,
     real_peaks,
@@ -29,9 +30,7 @@ def _if_moved(t: Value, *parts: Value) -> list[Value]:
 
 
 def _over(part: Value, gap: Value, values: Value) -> Value:
-    """Below this ratio to the largest value, a gap has lost three quarters of its digits."""
-    is_lost = ops.abs(gap) <= largest(row(values)) * float(np.finfo(values.dtype).eps) ** 0.75
-    return ops.scale(part, ops.cast(ops.where(is_lost, np.nan, 1 / gap), part.dtype))
+    return ops.scale(part, ops.cast(ops.where(is_lost(gap, values), np.nan, 1 / gap), part.dtype))
 
 
 def _turn(part: Value, values: Value) -> Value:
@@ -115,9 +114,7 @@ def _eig(t: Value, out: Sequence[Value], a: Value, quiet: bool = False) -> Tange
     """Each vector has length 1, and its largest entry is real."""
     values, vectors = out
     inverse = ops.inverse(vectors, quiet=True)
-    # The vectors of a defective matrix are parallel to within rounding, and the formula then loses whole terms.
-    is_defective = largest(inverse) > 0.1 * float(np.finfo(a.dtype).eps) ** -0.5
-    inner = ops.where(is_defective, np.nan, inverse @ ops.cast(t, values.dtype) @ vectors)
+    inner = ops.where(is_defective(inverse), np.nan, inverse @ ops.cast(t, values.dtype) @ vectors)
     moved = vectors @ _turn(inner, values)
     stretch = ops.real(ops.reduce_sum(ops.conj(vectors) * moved, [-2], keepdims=True))
     angles = ops.reduce_sum(ops.where(real_peaks(vectors), ops.imag(moved) / ops.real(vectors), 0), [-2], True)

@@ -13,6 +13,8 @@ from to_static.autograd.rules.matrices import (
     column,
     diagonal,
     diagonal_of,
+    is_defective,
+    is_lost,
     largest,
     lower_half,
     on_diagonal,
@@ -21,7 +23,7 @@ from to_static.autograd.rules.matrices import (
     row,
     skew,
 )
-from to_static.autograd.rules.table import unless_unused, vjp
+from to_static.autograd.rules.table import or_zeros, unless_unused, vjp
 from to_static.autograd.rules.ties import Gaps
 from to_static.ir import Constant, Value, bind, ops
 from to_static.ir.ops import adjoint, swap_last
@@ -36,10 +38,6 @@ def _conjugated(rule: Callable[..., Value]) -> Callable[..., Value]:
         return ops.conj(rule(given, out, *operands))
 
     return call
-
-
-def _or_zeros(grad: Value | None, like: Value) -> Value:
-    return ops.zeros_like(like) if grad is None else grad
 
 
 def _if_used(grads: Grads, part: Value, gaps: Gaps | None = None) -> Value:
@@ -76,7 +74,7 @@ def _cholesky(grad: Value, out: Value, a: Value) -> Value:
 
 def _eigh(grads: Grads, out: Sequence[Value], a: Value) -> Value:
     values, vectors = out
-    inner, gaps = diagonal(_or_zeros(grads[0], values), a.dtype), None
+    inner, gaps = diagonal(or_zeros(grads[0], values), a.dtype), None
     if grads[1] is not None:
         gaps, turn = Gaps(values, grads[0], [grads[1]]), adjoint(vectors) @ grads[1]
         inner = _unless_phased(turn, grads[1], inner + _by_parts(gaps.over_differences, skew(turn)))
@@ -86,10 +84,10 @@ def _eigh(grads: Grads, out: Sequence[Value], a: Value) -> Value:
 
 def _svd(grads: Grads, out: Sequence[Value], a: Value) -> Value:
     u, s, vh = out
-    v, inner = adjoint(vh), diagonal(_or_zeros(grads[1], s), a.dtype)
+    v, inner = adjoint(vh), diagonal(or_zeros(grads[1], s), a.dtype)
     if grads[0] is None and grads[2] is None:
         return _if_used(grads, u @ inner @ vh)
-    u_grad, v_grad = _or_zeros(grads[0], u), adjoint(_or_zeros(grads[2], vh))
+    u_grad, v_grad = or_zeros(grads[0], u), adjoint(or_zeros(grads[2], vh))
     gaps, left, right = Gaps(s, grads[1], [u_grad, v_grad]), adjoint(u) @ u_grad, vh @ v_grad
     inner += _by_parts(gaps.over_differences, skew(left + right)) + _by_parts(gaps.over_sums, skew(left - right))
     if a.dtype.kind == "c":
@@ -125,10 +123,10 @@ def _full_svd(grads: Grads, out: Sequence[Value], a: Value) -> Value:
 def _qr(grads: Grads, out: Sequence[Value], a: Value) -> Value:
     """The leading columns decide Q. Any others only give the rest of R."""
     r, count, columns = out[1], ops.dim(out[1], -2), ops.dim(a, -1)
-    (q, q_grad), r_grad = _leading(out[0], grads[0], count), ops.triu(_or_zeros(grads[1], r), 0)
+    (q, q_grad), r_grad = _leading(out[0], grads[0], count), ops.triu(or_zeros(grads[1], r), 0)
     square, square_grad = (ops.narrow(x, -1, 0, count) for x in (r, r_grad))
     rest, rest_grad = (ops.narrow(x, -1, count, columns - count) for x in (a, r_grad))
-    q_grad = _or_zeros(q_grad, q) + rest @ adjoint(rest_grad)
+    q_grad = or_zeros(q_grad, q) + rest @ adjoint(rest_grad)
     half = lower_half(square @ adjoint(square_grad) - adjoint(q_grad) @ q)
     part = adjoint(ops.triangular_solve(square, adjoint(q_grad + q @ (half + adjoint(half))), lower=False))
     return _if_used(grads, ops.concat([part, q @ rest_grad], -1))
@@ -137,26 +135,25 @@ def _qr(grads: Grads, out: Sequence[Value], a: Value) -> Value:
 def _eig(grads: Grads, out: Sequence[Value], a: Value, quiet: bool = False) -> Value:
     """In terms of our own cotangents. Each vector has length 1, and its largest entry is real."""
     (values, vectors), size = out, ops.dim(a, -1)
-    inner, eps = diagonal(_or_zeros(grads[0], values), values.dtype), float(np.finfo(a.dtype).eps)
+    inner = diagonal(or_zeros(grads[0], values), values.dtype)
     if (grad := grads[1]) is not None:
         overlap = ops.reduce_sum(grad * vectors, [-2], keepdims=True)
         is_peak = real_peaks(vectors)
         along, around = (ops.cast(part(overlap), values.dtype) for part in (ops.real, ops.imag))
         free = grad - along * ops.conj(vectors) - ops.where(is_peak, ops.scale(around * 1j, 1 / vectors), 0)
         gaps = row(values) - column(values)
-        is_tied = ops.abs(gaps) <= largest(row(values)) * eps**0.75
+        is_tied = is_lost(gaps, values)
         turn = ops.scale(swap_last(vectors) @ free, ops.where(is_tied, np.nan, 1 / gaps))
         is_wanted = ops.reduce("maximum", ops.ne(grad, 0), [-2], keepdims=True)
         inner = ops.where(on_diagonal(size), inner, ops.where(is_tied & is_wanted, np.nan, turn))
     inverse = ops.inverse(swap_last(vectors), quiet=True)
-    # The vectors of a defective matrix are parallel to within rounding, and the formula then loses whole terms.
-    part = ops.where(largest(inverse) > 0.1 * eps**-0.5, np.nan, inverse @ inner @ swap_last(vectors))
+    part = ops.where(is_defective(inverse), np.nan, inverse @ inner @ swap_last(vectors))
     return _if_used(grads, part if a.dtype.kind == "c" else ops.real(part))
 
 
 def _lstsq(position: int, grads: Grads, out: Sequence[Value], a: Value, b: Value, cutoff: Value) -> Value:
     """The solution is `V f(s) U* b`, where `f` is the reciprocal of a singular value that is kept, and otherwise 0."""
-    (u, s, vh), grad = bind(linalg.svd, a, quiet=True), _or_zeros(grads[0], out[0])
+    (u, s, vh), grad = bind(linalg.svd, a, quiet=True), or_zeros(grads[0], out[0])
     is_kept = ops.iota(ops.dim(s, -1)) < column(out[1])
     f = ops.where(is_kept, 1 / s, 0)
     like_a = functools.partial(ops.cast, dtype=a.dtype)
@@ -166,7 +163,7 @@ def _lstsq(position: int, grads: Grads, out: Sequence[Value], a: Value, b: Value
     by_difference, by_sum = reciprocal_quotients(s, f, is_kept)
     product, squares = turned @ adjoint(turned_grad), like_a(column(f * f))
     inner = (product - skew(product)) * like_a(by_difference) + skew(product) * like_a(by_sum)
-    inner += diagonal(_or_zeros(grads[2], out[2]), a.dtype)
+    inner += diagonal(or_zeros(grads[2], out[2]), a.dtype)
     rows, columns = ops.shape(a)[-2:]
     residual = ops.where(ops.as_value(rows > columns), b - u @ turned, 0)
     unseen = ops.where(ops.as_value(columns > rows), grad - adjoint(vh) @ turned_grad, 0)

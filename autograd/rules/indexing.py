@@ -1,6 +1,15 @@
 """Rules for indexed reads and writes. They cost O(slice), and never need the array itself."""
 
-from to_static.autograd.rules.table import FORWARD_RULES, LINEAR_IN, Sparse, Tangents, linear, unless_unused, vjp
+from to_static.autograd.rules.table import (
+    FORWARD_RULES,
+    LINEAR_IN,
+    Sparse,
+    Tangents,
+    linear,
+    or_zeros,
+    unless_unused,
+    vjp,
+)
 from to_static.ir import INT64, Constant, ConversionError, Value, bind, ops
 from to_static.ir.primitives import indexing
 
@@ -65,7 +74,7 @@ def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: 
 
 
 def _scatter_tangent(tangents: Tangents, out: Value, x: Value, value: Value, *indices: Value, mode: str) -> Value:
-    own, given = (ops.zeros_like(y) if t is None else t for t, y in zip(tangents, (x, value)))
+    own, given = (or_zeros(t, y) for t, y in zip(tangents, (x, value)))
     if mode in ("maximum", "minimum"):
         old, new, count = _ties(out, x, value, indices)
         return ops.scatter(ops.scale(old, own), indices, ops.scale(new, given), "add") / count

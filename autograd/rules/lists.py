@@ -1,6 +1,6 @@
 """Rules for lists. Getting and setting are each other's adjoints, which gives loops gradients of any order."""
 
-from to_static.autograd.rules.table import FORWARD_RULES, Sparse, Tangents, add_at, jvp, linear, vjp
+from to_static.autograd.rules.table import FORWARD_RULES, Sparse, Tangents, add_at, jvp, linear, or_zeros, vjp
 from to_static.ir import ArrayType, Value, ops
 from to_static.ir.primitives import lists
 
@@ -24,7 +24,7 @@ def _item_like(item: Value, changes: Value, position: Value) -> Value:
 def _set_tangent(tangents: Tangents, out: Value, items: Value, position: Value, item: Value, **_: object) -> Value:
     own, given = tangents[::2]
     given = ops.full(items.type.least_shape, 0, items.dtype) if given is None else given
-    return ops.list_set(ops.zeros_like(items) if own is None else own, position, given)
+    return ops.list_set(or_zeros(own, items), position, given)
 
 
 vjp(lists.list_get, _get)

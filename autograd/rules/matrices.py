@@ -50,3 +50,13 @@ def reciprocal_quotients(s: Value, f: Value, is_kept: Value) -> tuple[Value, Val
     are_alike, both = ops.eq(row(is_kept), column(is_kept)), row(f) * column(f)
     by_difference = ops.where(are_alike, -both, (row(f) - column(f)) / (row(s) - column(s)))
     return by_difference, ops.where(are_alike, both, (row(f) + column(f)) / (row(s) + column(s)))
+
+
+def is_lost(gap: Value, values: Value) -> Value:
+    """Below this ratio to the largest value, a gap has lost three quarters of its digits."""
+    return ops.abs(gap) <= largest(row(values)) * float(np.finfo(values.dtype).eps) ** 0.75
+
+
+def is_defective(inverse: Value) -> Value:
+    """Given that of the eigenvectors. They are then parallel to within rounding, and the formulas lose whole terms."""
+    return largest(inverse) > 0.1 * float(np.finfo(inverse.dtype).eps) ** -0.5

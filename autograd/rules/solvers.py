@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from to_static.autograd.rules.linalg import by_columns, right_side
-from to_static.autograd.rules.table import FORWARD_RULES, LINEAR_IN, Tangents, jvp, unless_unused, vjp
+from to_static.autograd.rules.table import FORWARD_RULES, LINEAR_IN, Tangents, jvp, or_zeros, unless_unused, vjp
 from to_static.ir import Value, ops
 from to_static.ir.ops import scaled_product, swap_last
 from to_static.ir.primitives import solvers
@@ -107,7 +107,7 @@ def _banded_left(
 def _banded_tangent(
     tangents: Tangents, out: Sequence[Value], band: Value, b: Value, below: int, above: int, definite: bool
 ) -> Tangents:
-    side = ops.zeros_like(b) if tangents[1] is None else tangents[1]
+    side = or_zeros(tangents[1], b)
     if tangents[0] is not None:
         rows, is_inside = ops.band_rows(band, above)
         solution = ops.reshape(out[0], [ops.dim(band, 1), ops.dim(b, 1)])

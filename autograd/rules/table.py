@@ -49,6 +49,10 @@ FORWARD_RULES: dict[Primitive, Callable[..., Value | None | Tangents]] = {}
 LINEAR_IN: dict[Primitive, Sequence[slice]] = {}
 
 
+def or_zeros(change: Value | None, like: Value) -> Value:
+    return ops.zeros_like(like) if change is None else change
+
+
 def summed(parts: Iterable[Value | None]) -> Value | None:
     present = [part for part in parts if part is not None]
     return sum(present[1:], present[0]) if present else None
@@ -70,7 +74,7 @@ def linear(primitive: Primitive, group: slice = slice(1)) -> None:
 
     def again(tangents: Tangents, out: object, *operands: Value, **attributes: object) -> Any:
         given = list(operands)
-        given[group] = [ops.zeros_like(x) if t is None else t for t, x in zip(tangents[group], operands[group])]
+        given[group] = [or_zeros(t, x) for t, x in zip(tangents[group], operands[group])]
         return bind(primitive, *given, **attributes)
 
     FORWARD_RULES[primitive], LINEAR_IN[primitive] = again, [group]
@@ -144,7 +148,7 @@ def accumulate(total: Value | None, part: Part, primal: Value) -> Value | None:
     if part is None:
         return total
     if isinstance(part, Sparse):
-        return part.add_to(ops.zeros_like(primal) if total is None else total)
+        return part.add_to(or_zeros(total, primal))
     if isinstance(primal.type, ListType):
         return part if total is None else add_lists(total, part)
     part = ops.reshape(part, ops.shape(primal))

@@ -77,6 +77,11 @@ def choose(condition: Condition, a: Scalar, b: Scalar) -> Scalar:
     return settled(_scalar_op("where", condition, a, b)) if isinstance(condition, Value) else a if condition else b
 
 
+def escaped(text: str) -> str:
+    """So that the message of a check shows it as it is."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def check(condition: Condition, error: Callable[[str], BaseException], message: str, *arguments: Index) -> None:
     """Raise `error(message.format(*arguments))` unless the condition holds: now, if that is known."""
     condition = settled(condition)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-
 from to_static.ir import ops
 from to_static.ir.core import Block, Constant, Kind, Operation, Value
 from to_static.ir.passes.lane_rules import Operand
 from to_static.ir.passes.lanes import Batcher, deciders
 from to_static.ir.primitives import effects, indexing, shapes
+from to_static.ir.scopes import assigned
 from to_static.ir.structured import If, Loop
 from to_static.ir.types import BOOL, ArrayType
 
@@ -47,12 +45,6 @@ class MaskingBatcher(Batcher):
 
     mask: Value | None = None
 
-    @contextlib.contextmanager
-    def under(self, mask: Value) -> Iterator[None]:
-        outer, self.mask = self.mask, mask
-        yield
-        self.mask = outer
-
     def among_active(self, condition: Value) -> Value:
         chosen = self.lanes.whole(self.operand(condition))
         return chosen if self.mask is None else chosen & self.mask
@@ -80,7 +72,7 @@ class MaskingBatcher(Batcher):
 
     def side(self, region: Block, mask: Value) -> list[Value]:
         def run() -> list[Value]:
-            with self.under(mask):
+            with assigned(self, "mask", mask):
                 self.block(region)
             return [self.lanes.whole(self.operand(x)) for x in region.yields]
 
@@ -105,7 +97,7 @@ class MaskingBatcher(Batcher):
         with self.builder.inside(body.block):
             *state, done, mask = body.carried
             own = dict(zip([x.argument for x in (*loop.carried, *shared)], state))
-            with self.under(mask):
+            with assigned(self, "mask", mask):
                 self.block(loop.body.block, [body.index, *(own[x] for x in loop.body.carried)])
                 goes_on = self.among_active(loop.body.goes_on) & (
                     True if most is None else body.index + 1 < limit.value

@@ -230,7 +230,7 @@ class Failures:
         elif isinstance(error, Staged) or any(isinstance(part, Staged) for part in foreign.nested(parts)):
             text, numbers = "its message, which is made at run time, was not saved", []
         else:
-            text, numbers = str(getattr(error, "cause", error)).replace("{", "{{").replace("}", "}}"), []
+            text, numbers = ops.escaped(str(getattr(error, "cause", error))), []
         # An opaque exception comes from a host call, for which the program will be refused.
         kind = RuntimeError if isinstance(error, HostObject) else type_of(error)
         op = self.trace.append(effects.check, [Constant(False), *numbers], {"error": kind, "message": text})

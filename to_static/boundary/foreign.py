@@ -88,7 +88,7 @@ def holds_foreign(item: object) -> bool:
 def _is_users_code(item: object) -> bool:
     fields = {} if isinstance(item, Staged) else getattr(item, "__dict__", {})
     wrapped = item, fields.get("__wrapped__"), fields.get("pyfunc")
-    is_local = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
+    is_local = rewrite.is_local_function(item)
     if isinstance(item, Inlined) and _is_users_code(fields.get("__wrapped__")):
         return True
     return is_local or any(is_users_function(each) or hasattr(type(each), "dygraph_function") for each in wrapped)

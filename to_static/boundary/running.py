@@ -2,10 +2,11 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from to_static.ir.scopes import assigned
 from to_static.tracing import Objects, Run
 
 
@@ -22,14 +23,9 @@ class _Calls(threading.local):
 calls = _Calls()
 
 
-@contextlib.contextmanager
-def among(objects: Objects) -> Iterator[None]:
+def among(objects: Objects) -> contextlib.AbstractContextManager[None]:
     """For a backward pass that runs after its forward one has ended."""
-    outer, calls.objects = calls.objects, objects
-    try:
-        yield
-    finally:
-        calls.objects = outer
+    return assigned(calls, "objects", objects)
 
 
 class HostFunction:

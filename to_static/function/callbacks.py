@@ -3,7 +3,7 @@
 import dis
 import functools
 import types
-from typing import Any, TypeGuard
+from typing import Any
 
 from to_static import rewrite
 from to_static.boundary import active_trace, foreign, has_form
@@ -26,13 +26,9 @@ def callback(fn: Function, result_like: object, /, *args: object) -> Any:
         return None if result_like is None else result
     if not has_form(sample := sample_of(result_like, 0)):
         raise TypeError("result_like must be a number, an array, a tuple of those, or None")
-    if _is_local(fn):
+    if rewrite.is_local_function(fn):
         fn, args = _as_written(fn, args)
     return foreign.call(fn, args, {}, sample, is_meant=True, why="it is given to `ts.callback`")
-
-
-def _is_local(item: object) -> TypeGuard[types.FunctionType]:
-    return isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
 
 
 def _as_written(function: types.FunctionType, arguments: Arguments) -> tuple[Function, tuple[object, ...]]:
@@ -44,7 +40,7 @@ def _as_written(function: types.FunctionType, arguments: Arguments) -> tuple[Fun
     held += [function.__defaults__ or (), tuple((function.__kwdefaults__ or {}).items())]
     steps = (step for inner in rewrite.nested_code(code) for step in dis.get_instructions(inner)) if code else ()
     assigns = any(step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in names for step in steps)
-    if code is None or assigns or any(map(_is_local, foreign.nested(held))):
+    if code is None or assigns or any(map(rewrite.is_local_function, foreign.nested(held))):
         cause = "a function that is made inside a static function cannot be run by Python if it assigns a `nonlocal`,"
         cause += " uses another that is made there, or shares its line with one"
         raise ConversionError(cause, "Define it outside the static function, and pass it what it needs.")

@@ -50,7 +50,7 @@ def without_none(item: object, path: str) -> Any:
     if not isinstance(item, Choice) or (is_none := holds(item, None)) is False:
         return item
     error = functools.partial(ConversionError, advice=_ONE_FORM)
-    ops.check(~ops.as_value(is_none), error, f"`{escaped(path)}` is None on some paths through the function")
+    ops.check(~ops.as_value(is_none), error, f"`{ops.escaped(path)}` is None on some paths through the function")
     return without(item, None)
 
 
@@ -68,11 +68,6 @@ def require_dense(item: object, path: str, subject: str) -> None:
         raise TypeError(f"{subject} dense arrays of numbers, which `{path}` is not")
     for step, part in (branches(item) or ({},))[0].items():
         require_dense(part, path + step, subject)
-
-
-def escaped(path: str) -> str:
-    """For the message of a check."""
-    return path.replace("{", "{{").replace("}", "}}")
 
 
 def like(model: object, value: Value) -> object:
@@ -126,7 +121,7 @@ def matched(given: object, name: str, model: object, model_name: str, models: di
         if change.dtype.kind == "c" and value.dtype.kind != "c":
             raise TypeError(f"`{name}{path}` is complex, but `{model_name}{path}` is real")
         sizes, own = ops.shape(value), ops.shape(change)
-        message = f"`{escaped(name + path)}` has shape {ops.shape_template(own)}, but "
-        message += f"`{escaped(model_name + path)}` has shape {ops.shape_template(sizes)}"
+        message = f"`{ops.escaped(name + path)}` has shape {ops.shape_template(own)}, but "
+        message += f"`{ops.escaped(model_name + path)}` has shape {ops.shape_template(sizes)}"
         values.append(ops.require_shape(ops.cast(change, value.dtype), sizes, message, *own, *sizes))
     return values

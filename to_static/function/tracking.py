@@ -47,7 +47,8 @@ class Tracked:
         self.function, self.argnums, self.given = function, argnums, list(arguments)
         self.positions = [position % len(arguments) for position in chosen]
         self.names = names or trees.argument_names(function, len(arguments))
-        self.leaves = {path: leaf for k in self.positions for path, leaf in self._leaves(k).items()}
+        found = (trees.leaves_of(arguments[k], self.names[k]) for k in self.positions)
+        self.leaves = {path: leaf for leaves in found for path, leaf in leaves.items()}
         self.region = Region([_floating(leaf, path) for path, leaf in self.leaves.items()])
         self._tracked, self._copies = list[object](), Copies()
         others = (item for k, item in enumerate(arguments) if k not in self.positions)
@@ -58,9 +59,6 @@ class Tracked:
                 self._copies.note(arguments[k], self.given[k])
             # The function may go on to change its containers.
             self._forms = [trees.mapped(lambda leaf, _: leaf, self.given[k]) for k in self.positions]
-
-    def _leaves(self, position: int) -> dict[str, object]:
-        return trees.leaves_of(self.given[position], self.names[position])
 
     def _track(self, leaf: object, _: str) -> object:
         start = self.region.start(ir_value_of(leaf))

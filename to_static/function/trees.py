@@ -108,7 +108,7 @@ def mapped(visit: Visit, item: object, path: str = "", is_gradient: bool = False
     return walk(item, path, ())
 
 
-def tensors_in(item: object) -> Iterator[Tensor]:
+def linked_tensors(item: object) -> Iterator[Tensor]:
     """Outside a trace. The objects may be linked in any way. Functions and layers are not looked into."""
     pending, seen = [item], dict[int, object]()
     while pending:

@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections.abc import Mapping
 from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import gast
 
@@ -26,6 +26,11 @@ _compiled: weakref.WeakKeyDictionary[CodeType, dict[tuple[str, str], tuple[CodeT
     weakref.WeakKeyDictionary()
 )
 _suited: weakref.WeakKeyDictionary[CodeType, dict[str, bool]] = weakref.WeakKeyDictionary()
+
+
+def is_local_function(item: object) -> TypeGuard[FunctionType]:
+    """Whether rewritten code made it."""
+    return isinstance(item, FunctionType) and is_rewritten(item.__code__)
 
 
 def is_rewritten(code: CodeType) -> bool:

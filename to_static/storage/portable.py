@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from to_static.ir import ArrayType, Builder, Constant, ConversionError, Operation, Program, Value
+from to_static.ir import ArrayType, Builder, Constant, ConversionError, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, simplify
 from to_static.ir.primitives import control, draws, effects, lists, sparse
 from to_static.ir.text.dump import dumped
@@ -18,7 +18,7 @@ def standard_error(error: Callable[[str], BaseException], message: str) -> tuple
     """The nearest exception type that every process has, and a message that keeps what that loses."""
     if not isinstance(error, type):
         made = error("")
-        error, message = type(made), str(getattr(made, "cause", made)).replace("{", "{{").replace("}", "}}")
+        error, message = type(made), ops.escaped(str(getattr(made, "cause", made)))
     known = (ConversionError, np.linalg.LinAlgError)
     base = next(kind for kind in error.__mro__ if kind in known or vars(builtins).get(kind.__name__) is kind)
     takes_a_message = issubclass(base, Exception) and not issubclass(base, UnicodeError | BaseExceptionGroup)

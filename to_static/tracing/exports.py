@@ -2,7 +2,6 @@
 
 import copy
 import enum
-import types
 from collections.abc import Callable, Iterable, Iterator
 
 from to_static import rewrite
@@ -81,7 +80,7 @@ class Exporter:
 
     def _shared(self, item: object) -> Maker:
         """A value without parts is the same one in every run."""
-        is_local_function = isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__)
+        is_local_function = rewrite.is_local_function(item)
         is_iterator = hasattr(item, "__next__") and not isinstance(item, type | enum.Enum)
         is_ours = role_of(type(item).__module__) is Role.TRACER and not isinstance(item, Marker | Route)
         if is_local_function or is_iterator or is_ours:

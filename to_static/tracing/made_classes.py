@@ -129,7 +129,7 @@ class _Parts:
             return self.classes.real_class(item, self.exporter)
         if self.exporter.trace.heap.source_of(item):
             return self.exporter.export(item)
-        if isinstance(item, types.FunctionType) and rewrite.is_rewritten(item.__code__):
+        if rewrite.is_local_function(item):
             return self._function(item)
         if isinstance(item, dataclasses.Field):
             options = {name: self.part(getattr(item, name)) for name in _FIELD_OPTIONS}

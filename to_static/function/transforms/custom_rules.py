@@ -77,7 +77,7 @@ class _Custom(Inlined):
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if active_trace() is not None:
             return self.inline(*args, **kwargs)
-        if tape.mode.enabled and any(map(_is_tracked, trees.tensors_in((args, kwargs)))):
+        if tape.mode.enabled and any(map(_is_tracked, trees.linked_tensors((args, kwargs)))):
             return Compiled()(self, *args, **kwargs)
         return self.func(*args, **kwargs)
 
@@ -275,6 +275,6 @@ def _stopped(leaf: object, _: str) -> object:
 
 def stop_gradient(x: Any) -> Any:
     """`x`, which may be a container, with no derivative through it."""
-    if active_trace() is None and next(trees.tensors_in(x), None) is None:
+    if active_trace() is None and next(trees.linked_tensors(x), None) is None:
         return x
     return trees.mapped(_stopped, x, skips=callable)

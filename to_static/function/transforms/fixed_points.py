@@ -26,7 +26,7 @@ def fixed_point(fn: Function, x0: Any, *args: object, tol: float = 1e-10, max_st
     """Repeats `x = fn(x, *args)` until no element moves by more than `tol * (1 + abs(x))`, or raises RuntimeError."""
     require_callable(fn, "fixed_point")
     if active_trace() is None:
-        if is_grad_enabled() and next(trees.tensors_in((x0, args)), None) is not None:
+        if is_grad_enabled() and next(trees.linked_tensors((x0, args)), None) is not None:
             return Compiled()(fixed_point, fn, x0, *args, tol=tol, max_steps=max_steps)
         return settling.iterate(fn, x0, args, tol, max_steps)
     first = trees.leaves_of(results.unified(x0, "x0"))

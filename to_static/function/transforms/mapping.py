@@ -114,7 +114,7 @@ class _Vmap(Transform):
             raise ValueError("vmap needs an array among the arguments whose entry of in_axes is not None")
         (first, count), *others = ((path, rows.length()) for path, rows in sources.items())
         for path, own in others:
-            names = results.escaped(first), results.escaped(path)
+            names = ops.escaped(first), ops.escaped(path)
             message = f"vmap needs batches of one size, but `{names[0]}` has {{}} rows and `{names[1]}` has {{}}"
             ops.check(ops.same(count, own), ValueError, message, count, own)
         return next((own for _, own in others if isinstance(own, int)), count)
@@ -123,13 +123,11 @@ class _Vmap(Transform):
 def _placed(leaf: object, stack: Value, path: str, axis: int | None) -> object:
     if axis is None:
         ops.check(
-            ops.dim(stack, 0) > 0, ValueError, f"out_axes is None for `{results.escaped(path)}`, but there are no rows"
+            ops.dim(stack, 0) > 0, ValueError, f"out_axes is None for `{ops.escaped(path)}`, but there are no rows"
         )
         value = ops.read(stack, [0])
         is_shared = ops.reduce("minimum", ops.eq(stack, value) | (ops.isnan(stack) & ops.isnan(value)))
-        ops.check(
-            is_shared, ValueError, f"out_axes is None for `{results.escaped(path)}`, which differs between the rows"
-        )
+        ops.check(is_shared, ValueError, f"out_axes is None for `{ops.escaped(path)}`, which differs between the rows")
     elif -stack.ndim <= axis < stack.ndim:
         value = ops.move_axis(stack, 0, axis)
     else:
