@@ -21,7 +21,7 @@ SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
 def _rewritten(source: Program) -> Program:
-    return in_place(shared_rows(tiled(deferred(prepare(source)))))
+    return shared_rows(tiled(in_place(deferred(prepare(source)))))
 
 
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:

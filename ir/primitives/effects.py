@@ -77,7 +77,7 @@ load = _effect(
 )
 store = _effect(
     "store",
-    lambda *_, spec: [],
+    lambda *_, **__: [],
     _store,
     lambda ref, value, *key, spec: isinstance(ref.type, RefType) and fits_spec(ref, key, spec, value),
     multiple=True,

@@ -10,7 +10,7 @@ import numpy as np
 
 from to_static.executor.cpu.llvm.code import Argument, Code, Int, lane_numbers, memory_type, scalar_type, suffix, vector
 from to_static.executor.cpu.llvm.numbers import Number
-from to_static.ir import BOOL, INT64, Block, Value
+from to_static.ir import BOOL, INT64, Block, Operation, Value
 
 
 class Position(NamedTuple):
@@ -83,6 +83,8 @@ class Array:
         self.buffers = list(dict.fromkeys(buffers))
         # The largest element that computing this array handles, which sets the vector width.
         self.itemsize = dtype.itemsize
+        # Roughly how many instructions an element takes.
+        self.cost = 1
 
     def at(self, lanes: Lanes, index: Index) -> Number:
         index = tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True))
@@ -104,7 +106,7 @@ class Computed(Array):
     ) -> None:
         super().__init__(dtype, shape, [buffer for source in sources for buffer in source.buffers])
         self.itemsize = max([self.itemsize, *(source.itemsize for source in sources)])
-        self.recipe = recipe
+        self.cost, self.recipe = 1 + sum(source.cost for source in sources), recipe
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
         return self.recipe(lanes, index)
@@ -115,7 +117,7 @@ class Splat(Array):
 
     def __init__(self, text: Int, dtype: np.dtype, shape: Sequence[Int] = ()) -> None:
         super().__init__(dtype, shape, [])
-        self.text = text
+        self.text, self.cost = text, 0
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
         text = lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)
@@ -134,11 +136,15 @@ class Mapped(Array):
         shape: Sequence[Int],
         operands: Sequence[Array],
         function: Callable[[list[Number]], Number],
+        own_cost: int = 1,
     ) -> None:
         super().__init__(dtype, shape, [buffer for operand in operands for buffer in operand.buffers])
         self.itemsize = max([self.itemsize, *(operand.itemsize for operand in operands)])
-        self.operands = list(operands)
-        self.function = function
+        self.operands, self.function, self.own_cost = list(operands), function, own_cost
+        self.cost = own_cost + sum(operand.cost for operand in dict.fromkeys(operands))
+
+    def of(self, operands: Sequence[Array], shape: Sequence[Int]) -> Mapped:
+        return Mapped(self.dtype, shape, operands, self.function, self.own_cost)
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
         return self.function([operand.at(lanes, index[len(index) - len(operand.shape) :]) for operand in self.operands])
@@ -149,7 +155,7 @@ class Mapped(Array):
             for operand in self.operands:
                 is_full = isinstance(operand, Splat) or sum(n != 1 for n in operand.shape) == rank
                 parts.append(operand.flattened(size, memo) if is_full else None)
-            memo[self] = Mapped(self.dtype, [size], list(filter(None, parts)), self.function) if all(parts) else None
+            memo[self] = self.of(list(filter(None, parts)), [size]) if all(parts) else None
         return memo[self]
 
 
@@ -158,6 +164,14 @@ def dense_strides(code: Code, shape: Sequence[Int]) -> list[Int]:
     for size in reversed(shape[1:]):
         strides.insert(0, code.mul(strides[0], size))
     return strides[: len(shape)]
+
+
+class Part(NamedTuple):
+    """Where a view lies: among the elements that `read` takes from `whole`. It is `exact` if it is just those."""
+
+    whole: Strided
+    read: Operation
+    exact: bool
 
 
 class Strided(Array):
@@ -178,6 +192,7 @@ class Strided(Array):
         self.is_dense = is_dense
         # Whether it is all of its buffer, so that it can be overwritten or given away.
         self.is_whole = False
+        self.part: Part | None = None
 
     def flattened(self, size: Int, memo: dict[Array, Array | None]) -> Array | None:
         return Strided(self.dtype, [size], self.buffers, self.pointer, [1], True) if self.is_dense else None

@@ -120,14 +120,26 @@ class Code:
         self._count = 0
         # The work left until the next poll. What is known now is added up instead, and spent by an enclosing loop.
         self._budget = self.slot("i64")
-        self._repeated_work = self._spendings = self._open_loops = 0
-        self._may_poll = True
+        self._repeated_work = self._spendings = self.open_loops = 0
+        self.may_poll = True
+        # Whether this code is itself one of several tasks that run at once.
+        self.is_task = False
         self.store("i64", WORK_BETWEEN_POLLS, self._budget)
 
     def finish(self, signature: str) -> None:
         # Most of a long program's functions are such, and LLVM takes a third of the time over one that it leaves alone.
         signature += " optnone" if "noinline" in signature and self._only_calls() else ""
         self.module.definitions.append(self.module.function(signature, [*self.slots, *self.lines]))
+
+    @contextlib.contextmanager
+    def diverted(self, body: "Code") -> Iterator[None]:
+        """What is written meanwhile goes to the body of a task, and may still name the values of this function."""
+        own, continued = dict(vars(self)), {"_count": self._count, "may_poll": self.may_poll, "is_task": True}
+        vars(self).update(vars(body) | continued)
+        yield
+        own["_count"] = self._count
+        vars(body).update(vars(self))
+        vars(self).update(own)
 
     def _only_calls(self) -> bool:
         """Whether it leaves its work to routines and tasks: it has no vectors, and loops only to call a task."""
@@ -145,7 +157,7 @@ class Code:
         if (routines := self.module.routines) is None or self.module.loop_count == loops:
             return
         # An unknown size may be large, but in a loop it is as likely to be tiny.
-        unknown, least = (1, LEAST_SHARED_IN_A_LOOP) if self._open_loops else (LEAST_SHARED_ELEMENTS,) * 2
+        unknown, least = (1, LEAST_SHARED_IN_A_LOOP) if self.open_loops else (LEAST_SHARED_ELEMENTS,) * 2
         if all(math.prod(n if isinstance(n, int) else unknown for n in shape) < least for shape in shapes):
             return
         lines = self.slots[first_slot:] + self.lines[first_line:]
@@ -221,6 +233,9 @@ class Code:
 
     def quotient(self, a: Int, b: Int) -> Int:
         return a // max(b, 1) if isinstance(a, int) and isinstance(b, int) else self.let(f"udiv i64 {a}, {b}")
+
+    def rounded_up_quotient(self, a: Int, b: Int) -> Int:
+        return self.quotient(self.add(a, self.sub(b, 1)), b)
 
     def rounded_down(self, size: Int, width: int) -> Int:
         return self.sub(size, size % width if isinstance(size, int) else self.let(f"urem i64 {size}, {width}"))
@@ -307,9 +322,9 @@ class Code:
     @contextlib.contextmanager
     def uninterrupted(self) -> Iterator[None]:
         """Loops in here only count their work, and the loop around them polls."""
-        outer, self._may_poll = self._may_poll, False
+        outer, self.may_poll = self.may_poll, False
         yield
-        self._may_poll = outer
+        self.may_poll = outer
 
     @contextlib.contextmanager
     def trips(
@@ -330,15 +345,15 @@ class Code:
         self.jump(body)
         self.label(body)
         self.do(f"{index} = phi i64 [{first}, %{head}], [{following}, %{latch}]")
-        self._open_loops += 1
+        self.open_loops += 1
         yield (trip := Trip(index))
-        self._open_loops -= 1
+        self.open_loops -= 1
         work, self._repeated_work = len(self.lines) - top + self._repeated_work - repeated, repeated
         is_innermost = spendings == self._spendings
         is_short = most is not None and most * work <= WORK_BETWEEN_POLLS
-        if polls_each_trip := self._may_poll and not is_innermost:
+        if polls_each_trip := self.may_poll and not is_innermost:
             self._poll_if_due(min(work, WORK_BETWEEN_POLLS))
-        in_stretches = self._may_poll and is_innermost and not is_short
+        in_stretches = self.may_poll and is_innermost and not is_short
         self.jump(latch)
         self.label(latch)
         self.do(f"{following} = add nsw i64 {index}, {step}")

@@ -245,3 +245,12 @@ def apply(op: Operation, operands: list[Number]) -> Number:
     if op.results[0].ndim and op.primitive in vector_math.FUNCTIONS:
         return vector_math.FUNCTIONS[op.primitive](*operands)
     return INSTRUCTIONS[op.primitive](*operands, **op.attributes)
+
+
+def cost_of(primitive: Primitive) -> int:
+    """In additions, roughly."""
+    if primitive in (each.div, each.sqrt):
+        return 6
+    if primitive in (each.floor, each.ceil, each.trunc, each.rint, each.copysign, each.fmax, each.fmin):
+        return 1
+    return 24 if primitive.is_costly or primitive.in_libm or primitive in (each.floordiv, each.mod, each.gcd) else 1

@@ -64,12 +64,18 @@ def _at(axes: Sequence[int], numbers: Sequence[Int]) -> dict[int, Position]:
     return dict(zip(axes, map(Position, numbers)))
 
 
-def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
-    """Write `source` over `target`, or combine the two with the primitive that `mode` names."""
+def as_vectors(code: Code, target: Strided, source: Array) -> tuple[Strided, Array]:
+    """Both flattened, if that takes no index arithmetic, or else as they are."""
     if len(target.shape) > 1 and target.is_dense:
         size = code.mul(*target.shape)
         if (flat := source.flattened(size, {})) is not None:
-            target, source = Strided(target.dtype, [size], target.buffers, target.pointer, [1], True), flat
+            return Strided(target.dtype, [size], target.buffers, target.pointer, [1], True), flat
+    return target, source
+
+
+def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
+    """Write `source` over `target`, or combine the two with the primitive that `mode` names."""
+    target, source = as_vectors(code, target, source)
 
     def write(lanes: Lanes, index: Index) -> None:
         value = source.at(lanes, index)

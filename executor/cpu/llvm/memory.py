@@ -1,15 +1,15 @@
 """Who owns each allocation, decided at compile time. A buffer is freed, or reused in place, at its last use."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from to_static.executor.cpu.llvm import kernels
+from to_static.executor.cpu.llvm import pieces
 from to_static.executor.cpu.llvm.arrays import Array, Buffer, Lanes, Splat, Strided, dense
 from to_static.executor.cpu.llvm.code import CONTEXT, Argument, Code, Int, literal
-from to_static.ir import INT64, ArrayType, Block, Constant, Value
+from to_static.ir import INT64, ArrayType, Block, Constant, RefType, Value
 
 # Arrays up to this size live on the stack, and mostly in registers.
 LARGEST_STACK_ARRAY = 256
@@ -143,8 +143,7 @@ class Memory:
 
     def fill(self, target: Strided, source: Array, mode: str = "set") -> None:
         self.kernel_count += bool(target.shape)
-        with self.code.shared(target.shape):
-            kernels.fill(self.code, target, source, mode)
+        pieces.fill(self.code, target, source, mode)
 
     def copy_of(self, array: Array, on_heap: bool = False) -> Strided:
         self.fill(target := self.allocate(array.dtype, array.shape, on_heap), array)
@@ -158,10 +157,20 @@ class Memory:
         copy = self.copy_of(array)
         if value.ndim and (value in self.dying or value.block is self.scope):
             self.bind(value, copy)
-        elif copy.buffers[0].on_heap:
-            self.bind(temporary := Value(value.type), copy)
+            return copy
+        return self.for_now(copy)
+
+    def for_now(self, array: Strided) -> Strided:
+        """New memory, which is freed once the operation being compiled is done."""
+        if array.buffers[0].on_heap:
+            self.bind(temporary := Value(ArrayType(array.dtype, (None,) * len(array.shape))), array)
             self.temporaries.append(temporary)
-        return copy
+        return array
+
+    def detach_readers(self, buffer: Buffer, spared: Container[Value] = ()) -> None:
+        """Before memory is written through a reference, each value that reads it gets a copy of its own."""
+        for other in [x for x in buffer.holders if not isinstance(x.type, RefType) and x not in spared]:
+            self.bind(other, self.copy_of(self[other]))
 
     def evict_readers(self, value: Value, spared: Iterable[Value] = ()) -> bool:
         """Give every other reader of a dying value's buffer its own copy. Returns whether the buffer is then ours."""
@@ -176,15 +185,15 @@ class Memory:
             self.bind(other, self.copy_of(self[other]))
         return True
 
-    def _give_up(self, value: Value, on_heap: bool) -> bool:
+    def _give_up(self, value: Value, on_heap: bool, spared: Iterable[Value] = ()) -> bool:
         """Let go of a dying value's own memory without freeing it, if nothing else reads it."""
-        if is_ours := self.evict_readers(value) and (self[value].buffers[0].on_heap or not on_heap):
+        if is_ours := self.evict_readers(value, spared) and (self[value].buffers[0].on_heap or not on_heap):
             del self.arrays.pop(value).buffers[0].holders[value]
         return is_ours
 
-    def take(self, value: Value, on_heap: bool = False, is_last_use: bool = True) -> Strided:
-        """The value in memory that nothing else reads: its own if it is dying, or else a copy."""
-        if isinstance(array := self[value], Strided) and is_last_use and self._give_up(value, on_heap):
+    def take(self, value: Value, on_heap: bool = False, is_last_use: bool = True, spared: Iterable[Value] = ()) -> Strided:
+        """The value in memory that only the `spared` read: its own if it is dying, or else a copy."""
+        if isinstance(array := self[value], Strided) and is_last_use and self._give_up(value, on_heap, spared):
             return array
         return self.copy_of(array, on_heap)
 

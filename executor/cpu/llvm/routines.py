@@ -12,7 +12,7 @@ _NAME = re.compile(r"(%@?\w+)")
 _DEFINED = re.compile(r"^(%\w+)(?: =|:)", re.MULTILINE)
 _LABEL = re.compile(r"^%(\w+:)", re.MULTILINE)
 # An instruction spells the type of each operand, except that two of one type share it.
-_TYPED = re.compile(r"\b(ptr|i\d+|float|double)(?: align 1)? ([-%@\w]+)(?:, (%\w+))?")
+_TYPED = re.compile(r"(?<![\w%])(ptr|i\d+|float|double|\{ptr, i64, i64\})(?: align 1)? ([-%@\w]+)(?:, (%\w+))?")
 # Not a division or a mask, which is much cheaper with a constant.
 _INDEXING = re.compile(r"%\w+ = (?:icmp \w+|add nsw|sub nsw|mul|select i1 %\w+,|getelementptr \w+, ptr %\w+,) i64 ")
 _NUMBER = re.compile(r"(?<= )-?\d+(?=,|$)")
@@ -72,20 +72,20 @@ class Routines(dict[str, Routine]):
 
     def call_for(self, lines: Sequence[str]) -> str | None:
         """A call that does what these lines do. None if they read a value that cannot be passed."""
-        text, originals = _renumbered(lines)
+        text, originals = renumbered(lines)
         holed = list(map(self._holes.__getitem__, text.split("\n")))
         body = "\n".join([line for line, _ in holed])
         if (key := _LOOP_HINT.sub("", body)) not in self:
-            if (parameters := _parameters(text)) is None:
+            if (parameters := free_names(text)) is None:
                 return None
-            self[key] = Routine(f"@routine{len(self)}", parameters, _LABEL.sub(r"\1", body))
+            self[key] = Routine(f"@routine{len(self)}", parameters, with_plain_labels(body))
         routine, numbers = self[key], tuple([number for _, found in holed for number in found])
         table = routine.tables.setdefault(numbers, f"{routine.name}.numbers{len(routine.tables)}")
         given = "".join(f", {type} {originals[name]}" for name, type in routine.parameters.items())
         return f"call i32 {routine.name}(ptr {table}{given})"
 
 
-def _renumbered(lines: Sequence[str]) -> tuple[str, dict[str, str]]:
+def renumbered(lines: Sequence[str]) -> tuple[str, dict[str, str]]:
     """The text with its values, labels and constants named in order, and what each of them was called."""
     # A search is several times faster when all that it finds starts with one character.
     text = "\n".join(["%" + line if line[-1] == ":" else line for line in lines]).replace("@constant", "%@constant")
@@ -95,7 +95,12 @@ def _renumbered(lines: Sequence[str]) -> tuple[str, dict[str, str]]:
     return "".join(pieces), {new: old.replace("%@", "@") for old, new in renamed.items()}
 
 
-def _parameters(text: str) -> dict[str, str] | None:
+def with_plain_labels(text: str) -> str:
+    """For a text that was renumbered."""
+    return _LABEL.sub(r"\1", text)
+
+
+def free_names(text: str) -> dict[str, str] | None:
     """The type of each name that the text reads and does not define, if all are known."""
     own = {*_DEFINED.findall(text), *EXITS}
     types = {name: type for type, *names in _TYPED.findall(text) for name in names}

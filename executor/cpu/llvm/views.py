@@ -22,7 +22,10 @@ def _remapped(code: Code, source: Source, shape: Sequence[Int], axes: AxisMap, i
             if axis is not None:
                 strides[axis] = code.mul(step, stride)
         pointer = code.offset(source.pointer, memory_type(source.dtype), offset)
-        return Strided(source.dtype, shape, source.buffers, pointer, strides, is_dense and source.is_dense)
+        view = Strided(source.dtype, shape, source.buffers, pointer, strides, is_dense and source.is_dense)
+        is_same = (offset, view.shape, strides) == (0, source.shape, source.strides)
+        view.part = source.part and source.part._replace(exact=source.part.exact and is_same)
+        return view
     if isinstance(source, Splat):
         return Splat(source.text, source.dtype, shape)
 
@@ -71,7 +74,7 @@ def reshaped(code: Code, source: Array, shape: Sequence[Int]) -> Array | None:
     """None if the source must be written out first."""
     if isinstance(source, Strided) and source.is_dense:
         result = Strided(source.dtype, shape, source.buffers, source.pointer, dense_strides(code, shape), True)
-        result.is_whole = source.is_whole
+        result.is_whole, result.part = source.is_whole, source.part and source.part._replace(exact=False)
         return result
     if (flat := source.flattened(code.mul(*shape), {})) is not None and not isinstance(flat, Splat):
         return _Unflattened(flat, shape, dense_strides(code, shape))

@@ -11,6 +11,7 @@ from to_static.executor.cpu.lowerings import (
     matmul,
     parallel,
     reductions,
+    references,
     shapes,
     sorting,
     sparse,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 
+from to_static.executor.cpu import references
 from to_static.executor.cpu.llvm import instructions
 from to_static.executor.cpu.llvm.arrays import Array, Buffer, Mapped, Splat, Strided, dense
 from to_static.executor.cpu.llvm.code import Code, Int, scalar_type
@@ -98,9 +100,9 @@ class Compiler(Memory):
         super().__init__(code, scope)
         self.host, self.clock = HostSites(code, host_sites(scope), first_call), clock
         self._last_tick = "" if clock is None else clock.start(code)
-        # Whether this code is itself one of several tasks that run at once.
-        self.is_worker = False
         self.fused: set[Value] = set()
+        # The memory of each reference from which a value was loaded without a copy.
+        self.loaded: dict[Buffer, Value] = {}
         self._captures: dict[Block, list[Value]] = {}
 
     def tick(self, op: Operation | None) -> None:
@@ -127,6 +129,13 @@ class Compiler(Memory):
     def inputs(self, op: Operation) -> list[Value]:
         return op.operands + [value for region in op.regions for value in self.captures(region)]
 
+    def before_writes(self, op: Operation) -> None:
+        """A write itself deals with the operands that die in it."""
+        written = references.written_by(op)
+        for buffer, ref in self.loaded.items():
+            if (ref in written or references.ANY in written) and ref in self.arrays:
+                self.detach_readers(buffer, spared=() if op.regions else self.dying)
+
     def block(self, block: Block, inherited: Iterable[Value], finish: Callable[[], None]) -> None:
         """`inherited` is the outer values that die here. `finish` deals with the yields."""
         self.fused |= fused_values(block, self.inputs)
@@ -138,6 +147,8 @@ class Compiler(Memory):
             dying = [x for x in self.inputs(op) if x in owned and last_use[x] is op and x not in kept]
             self.dying = set(dying)
             self.temporaries = []
+            if self.loaded and (op.regions or op.primitive.writes):
+                self.before_writes(op)
             lower = _elementwise if op.primitive.elementwise else LOWERINGS.get(op.primitive)
             is_on_host = op in self.host.numbers and op.primitive is not effects.check
             lower(self, op) if lower and not is_on_host else self.host.call(self, op)
@@ -197,4 +208,5 @@ def _elementwise(compiler: Compiler, op: Operation) -> None:
     for operand in operands:
         for axis, size in enumerate(operand.shape, result.ndim - len(operand.shape)):
             shape[axis] = size if shape[axis] == 1 else shape[axis]
-    define(compiler, op, Mapped(result.dtype, refined(result, shape), operands, lambda xs: instructions.apply(op, xs)))
+    function, cost = functools.partial(instructions.apply, op), instructions.cost_of(op.primitive)
+    define(compiler, op, Mapped(result.dtype, refined(result, shape), operands, function, cost))

@@ -1,10 +1,13 @@
 """Native code for indexed reads and writes."""
 
+from collections.abc import Sequence
+
 from to_static.executor.cpu.llvm import views
-from to_static.executor.cpu.llvm.arrays import Computed, Index, Lanes, Position, Strided
+from to_static.executor.cpu.llvm.arrays import Computed, Index, Lanes, Part, Position, Strided
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.lowerings.compiler import Compiler, define, lowers, refined
-from to_static.ir import INT64, Operation
+from to_static.executor.cpu.lowerings.overlaps import unaffected
+from to_static.ir import INT64, Operation, Value
 from to_static.ir.primitives import indexing
 from to_static.ir.primitives.indexing import split_spec
 
@@ -16,19 +19,27 @@ def selection(compiler: Compiler, op: Operation, array: views.Source) -> views.S
 
 @lowers(indexing.read)
 def _read(compiler: Compiler, op: Operation) -> None:
-    compiler.bind(op.results[0], selection(compiler, op, compiler[op.operands[0]]))
+    view = selection(compiler, op, whole := compiler[op.operands[0]])
+    if isinstance(view, Strided) and isinstance(whole, Strided) and whole.part is None:
+        view.part = Part(whole, op, exact=True)
+    compiler.bind(op.results[0], view)
 
 
-def _writable(compiler: Compiler, op: Operation) -> Strided:
-    target = compiler.take(op.operands[0], is_last_use=op.operands[0] not in op.operands[1:])
+def _writable(compiler: Compiler, op: Operation, spared: Sequence[Value] = ()) -> Strided:
+    target = compiler.take(op.operands[0], is_last_use=op.operands[0] not in op.operands[1:], spared=spared)
     compiler.bind(op.results[0], target)
     return target
 
 
+def write(compiler: Compiler, op: Operation, whole: Strided) -> None:
+    """An update or a store, whose value may read the memory that it goes to."""
+    value = unaffected(compiler, op, whole)
+    compiler.fill(selection(compiler, op, whole), value, op.attributes.get("mode", "set"))
+
+
 @lowers(indexing.update)
 def _update(compiler: Compiler, op: Operation) -> None:
-    part = selection(compiler, op, _writable(compiler, op))
-    compiler.fill(part, compiler[op.operands[1]], op.attributes["mode"])
+    write(compiler, op, _writable(compiler, op, [x for x in op.operands[1:2] if x in compiler.dying]))
 
 
 @lowers(indexing.gather)
@@ -49,8 +60,11 @@ def _gather(compiler: Compiler, op: Operation) -> None:
 
 @lowers(indexing.scatter)
 def _scatter(compiler: Compiler, op: Operation) -> None:
-    code, target = compiler.code, _writable(compiler, op)
-    values, *indices = [compiler[value] for value in op.operands[1:]]
+    scatter_into(compiler, op, _writable(compiler, op))
+
+
+def scatter_into(compiler: Compiler, op: Operation, target: Strided) -> None:
+    code, (values, *indices) = compiler.code, [compiler[value] for value in op.operands[1:]]
     rest = [None] * (len(target.shape) - len(indices))
     with code.loops(indices[0].shape) as numbers:
         texts = [each.at(Lanes(code), tuple(map(Position, numbers))).text for each in indices]

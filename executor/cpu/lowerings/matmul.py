@@ -148,7 +148,7 @@ def _in_tasks(
     """Call `compute(code, c, a, b, rows, first column, columns)` for each piece of each matrix of `arrays[0]`."""
     code, task, (c, _, b) = compiler.code, Task(compiler.code), arrays
     rows, columns = code.mul(*c.shape[batch_rank:-1]), c.shape[-1]
-    tiles = [code.quotient(code.add(n, m - 1), m) for n, m in ((columns, width), (rows, height))]
+    tiles = [code.rounded_up_quotient(n, m) for n, m in ((columns, width), (rows, height))]
     counts = [*c.shape[:batch_rank], *tiles]
     inner, index, passed = task.code, list[Int](), [task.passed(x) for x in arrays]
     number: Int = "%task"
@@ -164,7 +164,7 @@ def _in_tasks(
         _compute_piece(inner, parts, span, index[-2], left, width, compute)
     # Reading an element of a factor from memory takes as long as several multiplications.
     cost = math.prod(map(assumed, [*c.shape[:batch_rank], columns, *b.shape[batch_rank:-1]])) * max(assumed(rows), 16)
-    task.run(code.mul(*counts), in_parallel=not compiler.is_worker and cost >= LEAST_SHARED)
+    task.run(code.mul(*counts), in_parallel=not code.is_task and cost >= LEAST_SHARED)
 
 
 def _part(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, Int], left: Int, columns: Int) -> None:
@@ -175,7 +175,7 @@ def _blocked(compiler: Compiler, c: Strided, a: Strided, b: Strided, batch_rank:
     code, columns = compiler.code, c.shape[-1]
     rows = code.mul(*c.shape[batch_rank:-1])
     blocking = Blocking.choose(code, rows, columns, c.dtype.itemsize)
-    wanted = 1 if compiler.is_worker else -(-_TASKS // max(math.prod(map(assumed, c.shape[:batch_rank])), 1))
+    wanted = 1 if code.is_task else -(-_TASKS // max(math.prod(map(assumed, c.shape[:batch_rank])), 1))
     sides = (rows, blocking.rows), (columns, blocking.columns)
     blocks, panels = (max(-(-assumed(n) // size), 1) for n, size in sides)
     pieces = max(-(-blocks // _MOST_TASK_BLOCKS), min(wanted, blocks // _LEAST_TASK_BLOCKS), 1)

@@ -36,7 +36,6 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
     worker = Compiler(task.code, body, compiler.clock, task.send("i64", held_back))
     if any(inner.primitive is in_sections for inner in body.walk()):
         task.code.slots += [f"{name} = getelementptr i8, ptr null, i64 0" for name in ("%arrays", "%slots")]
-    worker.is_worker = True
     for value in compiler.captures(body):
         if isinstance(array := compiler[value], Splat):
             worker.arrays[value] = task.passed_splat(array)

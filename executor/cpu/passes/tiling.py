@@ -163,7 +163,7 @@ class _Tiler(Replay):
                 later.append(op)
         leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
         outside = (user for op in leaving for user in users[op.results[0]] if user not in group.ops)
-        only_updates = all(user and user.primitive is indexing.update for user in outside)
+        only_updates = all(user and user.primitive in (indexing.update, effects.store) for user in outside)
         primitives = {op.primitive for op in group.ops}
         is_light = not any(x.is_costly or x.kind is Kind.PRODUCT or x is reductions.reduce for x in primitives)
         # A light group that only feeds a write is better fused into that write.

@@ -17,11 +17,14 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from to_static.executor.cpu.runtime import jit
+from to_static.executor.cpu.runtime.cores import thread_count
 from to_static.executor.interpreter import Executable
 from to_static.ir import ArrayType, RefType
 
 # An idle context keeps at most this much memory for its next call.
 LARGEST_CACHE = 256 << 20
+# The BLAS build has scratch memory for a limited number of callers at once.
+_MOST_THREADS = 48
 # Positions in NumPy's C API table, and its array flags.
 _NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282, "ResolveWritebackIfCopy": 302}
 _C_ORDER_ALIGNED, _WRITE_BACK = 0x101, 0x2400
@@ -52,6 +55,7 @@ def load_library(file: str) -> jit.Library:
         CONTEXT_BYTES=8 * 256,
         OBJECT_BYTES=object.__basicsize__,
         LARGEST_CACHE=LARGEST_CACHE,
+        MOST_THREADS=_MOST_THREADS,
         IS_LINUX=str(sys.platform == "linux").lower(),
         PAUSE=f"call {pause}",
         PAUSE_DECLARATION=f"declare {pause}",
@@ -73,19 +77,9 @@ def core() -> jit.Library:
     return load_library("runtime.ll")
 
 
-def thread_count() -> int:
-    text = os.environ.get("TO_STATIC_NUM_THREADS")
-    if not text:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not text.isdigit() or not 0 < int(text) <= 1024:
-        raise ValueError(f"TO_STATIC_NUM_THREADS must be a whole number from 1 to 1024, not {text!r}")
-    return int(text)
-
-
 @functools.cache
 def load_pool() -> None:
-    # The BLAS build has scratch memory for a limited number of callers at once.
-    workers, library = min(thread_count(), 48) - 1, load_library("pool.ll")
+    workers, library = min(thread_count(), _MOST_THREADS) - 1, load_library("pool.ll")
     ctypes.c_int64.from_address(library.address("ts_worker_count")).value = workers
     reset = ctypes.PYFUNCTYPE(None)(library.address("ts_pool_reset"))
     reset()

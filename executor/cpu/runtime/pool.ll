@@ -2,13 +2,14 @@
 ; A task returns 0, or 1 if a poll told it to stop, or 2 if memory ran out.
 ; The caller works too, and never waits for a worker that has not joined in.
 
-%Job = type {ptr, ptr, i64}
+; The task, what it captures, the number of tiles and of threads, and how many tiles come between polls (0 for all).
+%Job = type {ptr, ptr, i64, i64, i64}
 @job = internal global %Job zeroinitializer, align 64
-@next_tile = internal global i64 0, align 64
+@counters = internal global [$MOST_THREADS x [8 x i64]] zeroinitializer, align 64
 @generation = internal global i64 0, align 64
-@is_open = internal global i64 0
-@is_busy = internal global i64 0
-@failures = internal global i64 0
+@is_open = internal global i64 0, align 64
+@is_busy = internal global i64 0, align 64
+@failures = internal global i64 0, align 64
 @working = internal global i64 0, align 64
 @sleeping = internal global i64 0, align 64
 @mutex = internal global [128 x i8] zeroinitializer, align 64
@@ -17,6 +18,7 @@
 @ts_worker_count = global i64 0
 
 declare ptr @calloc(i64, i64)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @ts_reset(ptr)
 declare i1 @ts_poll(ptr)
 declare i32 @sched_yield()
@@ -35,31 +37,46 @@ define void @ts_pool_reset() {
   call i32 @pthread_cond_init(ptr @wakeup, ptr null)
   store i64 0, ptr @is_open
   store i64 0, ptr @is_busy
+  store i64 0, ptr @failures
   store i64 0, ptr @working
   store i64 0, ptr @sleeping
   store i64 0, ptr @started
   ret void
 }
 
-define internal i64 @take_tiles(ptr %context, ptr %job, ptr %counter) noinline {
+; Each thread has a stretch of the tiles, so that it finds in its cache what it wrote in the last job.
+; When that is done it helps with the stretches of the others. Their counters lie 64 bytes apart.
+define internal i64 @take_tiles(ptr %context, ptr %job, ptr %counters, i64 %own) noinline {
 start:
   %fields = load %Job, ptr %job
   %task = extractvalue %Job %fields, 0
   %captured = extractvalue %Job %fields, 1
   %count = extractvalue %Job %fields, 2
+  %threads = extractvalue %Job %fields, 3
+  %between_polls = extractvalue %Job %fields, 4
+  br label %stretch
+stretch:
+  %visited = phi i64 [0, %start], [%more_visited, %exhausted]
+  %unwrapped = add i64 %own, %visited
+  %owner = urem i64 %unwrapped, %threads
+  %counter = getelementptr [8 x i64], ptr %counters, i64 %owner
+  %first = call i64 @first_tile(i64 %count, i64 %owner, i64 %threads)
+  %next_owner = add i64 %owner, 1
+  %end = call i64 @first_tile(i64 %count, i64 %next_owner, i64 %threads)
   br label %claim
 claim:
-  %taken = phi i64 [0, %start], [%more_taken, %count_one], [0, %poll]
-  %tile = atomicrmw add ptr %counter, i64 1 monotonic
-  %exists = icmp slt i64 %tile, %count
-  br i1 %exists, label %run, label %done
+  %taken = phi i64 [0, %stretch], [%more_taken, %count_one], [0, %poll]
+  %claimed = atomicrmw add ptr %counter, i64 1 monotonic
+  %tile = add i64 %first, %claimed
+  %exists = icmp slt i64 %tile, %end
+  br i1 %exists, label %run, label %exhausted
 run:
   %status = call i32 %task(ptr %context, ptr %captured, i64 %tile)
   %is_fine = icmp eq i32 %status, 0
   br i1 %is_fine, label %count_one, label %failed
 count_one:
   %more_taken = add i64 %taken, 1
-  %is_due = icmp eq i64 %more_taken, 16
+  %is_due = icmp eq i64 %more_taken, %between_polls
   br i1 %is_due, label %poll, label %claim
 poll:
   %must_stop = call i1 @ts_poll(ptr %context)
@@ -68,12 +85,24 @@ failed:
   %reason = phi i32 [%status, %run], [1, %poll]
   %wide_reason = zext i32 %reason to i64
   ret i64 %wide_reason
+exhausted:
+  %more_visited = add i64 %visited, 1
+  %has_more = icmp ult i64 %more_visited, %threads
+  br i1 %has_more, label %stretch, label %done
 done:
   ret i64 0
 }
 
+define internal i64 @first_tile(i64 %count, i64 %owner, i64 %threads) alwaysinline {
+  %scaled = mul i64 %count, %owner
+  %first = udiv i64 %scaled, %threads
+  ret i64 %first
+}
+
 define internal ptr @work(ptr %context) {
 start:
+  %number_place = getelementptr i64, ptr %context, i64 8
+  %number = load i64, ptr %number_place
   br label %wait
 wait:
   %seen = phi i64 [0, %start], [%current, %leave]
@@ -109,8 +138,7 @@ join:
 help:
   %flag = getelementptr ptr, ptr %context, i64 7
   store ptr @failures, ptr %flag
-  %failed = call i64 @take_tiles(ptr %context, ptr @job, ptr @next_tile)
-  atomicrmw add ptr @failures, i64 %failed seq_cst
+  %failed = call i64 @take_tiles(ptr %context, ptr @job, ptr @counters, i64 %number)
   %place = getelementptr i64, ptr %context, i64 1
   %held = load i64, ptr %place
   %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
@@ -118,6 +146,7 @@ help:
   %must_reset = or i1 %holds_much, %has_failed
   br i1 %must_reset, label %reset, label %leave
 reset:
+  atomicrmw add ptr @failures, i64 %failed seq_cst
   call void @ts_reset(ptr %context)
   br label %leave
 leave:
@@ -126,14 +155,15 @@ leave:
 }
 
 ; Returns what a task does.
-define i32 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count) {
+define i32 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count, i64 %between_polls) {
 start:
   %own_job = alloca %Job
   %own_counter = alloca i64
   %thread = alloca i64
   %with_task = insertvalue %Job poison, ptr %task, 0
   %with_captured = insertvalue %Job %with_task, ptr %captured, 1
-  %fields = insertvalue %Job %with_captured, i64 %count, 2
+  %with_count = insertvalue %Job %with_captured, i64 %count, 2
+  %with_polls = insertvalue %Job %with_count, i64 %between_polls, 4
   %is_one = icmp sle i64 %count, 1
   br i1 %is_one, label %alone, label %claim
 claim:
@@ -141,9 +171,10 @@ claim:
   %is_taken = icmp ne i64 %was_busy, 0
   br i1 %is_taken, label %alone, label %start_test
 alone:
-  store %Job %fields, ptr %own_job
+  %own_fields = insertvalue %Job %with_polls, i64 1, 3
+  store %Job %own_fields, ptr %own_job
   store i64 0, ptr %own_counter
-  %own_failure = call i64 @take_tiles(ptr %context, ptr %own_job, ptr %own_counter)
+  %own_failure = call i64 @take_tiles(ptr %context, ptr %own_job, ptr %own_counter, i64 0)
   %own_status = trunc i64 %own_failure to i32
   ret i32 %own_status
 start_test:
@@ -152,18 +183,22 @@ start_test:
   %needs_more = icmp slt i64 %running, %wanted
   br i1 %needs_more, label %start_worker, label %post
 start_worker:
-  %one_more = add i64 %running, 1
-  store i64 %one_more, ptr @started
   %worker_context = call ptr @calloc(i64 $CONTEXT_BYTES, i64 1)
   %is_full = icmp eq ptr %worker_context, null
   br i1 %is_full, label %post, label %create
 create:
+  %one_more = add i64 %running, 1
+  store i64 %one_more, ptr @started
+  %number_place = getelementptr i64, ptr %worker_context, i64 8
+  store i64 %one_more, ptr %number_place
   call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %worker_context)
   br label %start_test
 post:
+  %threads = add i64 %running, 1
+  %fields = insertvalue %Job %with_polls, i64 %threads, 3
   store %Job %fields, ptr @job
-  store i64 0, ptr @next_tile
-  store i64 0, ptr @failures
+  %counter_bytes = mul i64 %threads, 64
+  call void @llvm.memset.p0.i64(ptr @counters, i8 0, i64 %counter_bytes, i1 false)
   store atomic i64 1, ptr @is_open seq_cst, align 8
   atomicrmw add ptr @generation, i64 1 seq_cst
   %sleepers = load atomic i64, ptr @sleeping seq_cst, align 8
@@ -175,15 +210,17 @@ wake:
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %share
 share:
-  %failure = call i64 @take_tiles(ptr %context, ptr @job, ptr @next_tile)
+  %flag = getelementptr ptr, ptr %context, i64 9
+  store ptr @failures, ptr %flag
+  %failure = call i64 @take_tiles(ptr %context, ptr @job, ptr @counters, i64 0)
   store atomic i64 0, ptr @is_open seq_cst, align 8
-  br label %report
+  %is_done = icmp eq i64 %failure, 0
+  br i1 %is_done, label %finish_test, label %report
 report:
-  %status = phi i64 [%failure, %share], [1, %poll]
-  atomicrmw add ptr @failures, i64 %status seq_cst
+  atomicrmw add ptr @failures, i64 1 seq_cst
   br label %finish_test
 finish_test:
-  %spins = phi i64 [0, %report], [%more_spins, %pause], [%spins, %yield], [%spins, %poll]
+  %spins = phi i64 [0, %share], [0, %report], [%more_spins, %pause], [%spins, %yield], [%spins, %poll]
   %helpers = load atomic i64, ptr @working seq_cst, align 8
   %is_finished = icmp eq i64 %helpers, 0
   br i1 %is_finished, label %done, label %pause
@@ -194,18 +231,26 @@ pause:
   br i1 %is_patient, label %finish_test, label %yield
 yield:
   call i32 @sched_yield()
-  %is_fine = icmp eq i64 %status, 0
-  br i1 %is_fine, label %poll, label %finish_test
+  %may_poll = icmp ne i64 %between_polls, 0
+  br i1 %may_poll, label %poll, label %finish_test
 poll:
   %raised = call i1 @ts_poll(ptr %context)
   br i1 %raised, label %report, label %finish_test
 done:
+  store ptr null, ptr %flag
   %total = load i64, ptr @failures
+  %has_failed = icmp ne i64 %total, 0
+  br i1 %has_failed, label %failed, label %succeeded
+succeeded:
+  store atomic i64 0, ptr @is_busy release, align 8
+  ret i32 0
+failed:
+  store i64 0, ptr @failures
   store atomic i64 0, ptr @is_busy release, align 8
   ; Unless a handler raised on this thread, the first failure was for want of memory.
-  %has_raised = icmp eq i64 %status, 1
-  %has_failed = icmp ne i64 %total, 0
-  %other = select i1 %has_failed, i32 2, i32 0
-  %result = select i1 %has_raised, i32 1, i32 %other
+  %raised_place = getelementptr i64, ptr %context, i64 10
+  %raises = load i64, ptr %raised_place
+  %has_raised = icmp ne i64 %raises, 0
+  %result = select i1 %has_raised, i32 1, i32 2
   ret i32 %result
 }

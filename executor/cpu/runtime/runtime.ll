@@ -2,7 +2,9 @@
 ;
 ; A context belongs to one call at a time, and keeps freed blocks for the next. Its 8-byte words:
 ;   0 all blocks, 1 bytes held, 2 host callable, 3 time of the last poll, 4 zeros, 5 size of the zeros,
-;   6 next idle context, 7 in a worker, the flag that tells it to stop, 8 onward the free list of each size class.
+;   6 next idle context, 7 in a worker, the flag that tells it to stop, 8 a worker's number,
+;   9 that flag, in the thread that gave the job, 10 whether a signal handler has raised,
+;   and after those the free list of each size class.
 ; A block is 64-byte aligned, after a header whose words are, counting back from the data:
 ;   -1 next free, -2 size class, -3 bytes asked for, -4 next block, -5 the link to this block,
 ;   -6 what malloc returned, -7 capacity.
@@ -303,16 +305,22 @@ define i1 @ts_host(ptr %context, i64 %call, ptr %slots) {
   ret i1 %raised
 }
 
-; Takes the GIL at most about eight times a second. Returns true if a signal handler raised.
+; Takes the GIL at most about eight times a second. Returns true if a signal handler raised, or a tile failed.
 ; A worker of the pool leaves that to the thread that gave it the job.
 define i1 @ts_poll(ptr %context) {
   %time = alloca [2 x i64]
   %flag = call ptr @pointer(ptr %context, i64 7)
   %is_caller = icmp eq ptr %flag, null
-  br i1 %is_caller, label %caller, label %worker
-worker:
-  %failures = load atomic i64, ptr %flag monotonic, align 8
+  %own_flag = call ptr @pointer(ptr %context, i64 9)
+  %either = select i1 %is_caller, ptr %own_flag, ptr %flag
+  %is_alone = icmp eq ptr %either, null
+  br i1 %is_alone, label %caller, label %in_job
+in_job:
+  %failures = load atomic i64, ptr %either monotonic, align 8
   %must_stop = icmp ne i64 %failures, 0
+  %looks_further = icmp ugt i1 %is_caller, %must_stop
+  br i1 %looks_further, label %caller, label %answer
+answer:
   ret i1 %must_stop
 caller:
   call i32 @clock_gettime(i32 0, ptr %time)
@@ -330,6 +338,8 @@ look:
   %status = call i32 @PyErr_CheckSignals()
   call void @PyGILState_Release(i32 %state)
   %raised = icmp ne i32 %status, 0
+  %mark = zext i1 %raised to i64
+  call void @set_number(ptr %context, i64 10, i64 %mark)
   ret i1 %raised
 skip:
   ret i1 false

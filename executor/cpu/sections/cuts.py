@@ -8,13 +8,15 @@ import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from to_static.executor.cpu import references
+from to_static.executor.cpu.llvm.memory import is_small
 from to_static.executor.cpu.llvm.products import THIN_ROWS
 from to_static.executor.cpu.lowerings import ends
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections, is_lowered
 from to_static.executor.cpu.lowerings.control import overwritten
 from to_static.executor.fusion import MAX_FUSED_DEPTH, fused_values
 from to_static.ir import ArrayType, Block, Kind, Loop, Operation, Value
-from to_static.ir.primitives import indexing, shapes
+from to_static.ir.primitives import effects, indexing, shapes
 
 # A weight is roughly how much code an operation takes, where one on scalars has 1.
 HEAVIEST_SECTION = 256
@@ -86,12 +88,17 @@ def _recipes(compiler: Compiler, block: Block) -> dict[Value, Operation]:
     users: dict[Value, list[Operation]] = {}
     # The arrays in memory that each recipe reads, how deep it is, and where each array may last be overwritten.
     roots, depths, last_write = dict[Value, set[Value]](), dict[Value, int](), dict[Value, int]()
+    stores: dict[Value, list[int]] = {}
     for position, op in enumerate(block.ops):
         for value in dict.fromkeys(compiler.inputs(op)):
             users.setdefault(value, []).append(op)
         for value in _overwrites(op):
             last_write.update(dict.fromkeys(roots.get(value, [value]), position))
-        if op.primitive is ends.argument and (op.results[0].ndim or type(op.results[0].type) is not ArrayType):
+        for ref in references.written_by(op):
+            stores.setdefault(ref, []).append(position)
+        if op.primitive is effects.load and not is_small(op.results[0].type):
+            roots[op.results[0]] = {op.operands[0], references.ANY}
+        elif op.primitive is ends.argument and (op.results[0].ndim or type(op.results[0].type) is not ArrayType):
             roots[op.results[0]] = set()
         elif op.results and op.results[0] in fused and is_lowered(op):
             depth = 1 + max((depths.get(value, 0) for value in op.operands), default=0)
@@ -104,7 +111,8 @@ def _recipes(compiler: Compiler, block: Block) -> dict[Value, Operation]:
         if op.results and (value := op.results[0]) in roots and not _is_costly_to_repeat(op, users.get(value, [])):
             needed = max((runs_at[user] for user in users.get(value, [])), default=position)
             # To be read after a write, it would have to keep the whole of the old array.
-            if not any(position < last_write.get(root, 0) < needed for root in roots[value]):
+            writes = (k for root in roots[value] for k in stores.get(root) or [last_write.get(root, 0)])
+            if not any(position < k < needed for k in writes):
                 recipes[value], runs_at[op] = op, needed
     return recipes
 

@@ -83,15 +83,10 @@ class Pattern:
     def as_block(self, given: Sequence[Use], outputs: Sequence[Value]) -> Block:
         """A copy of the operations. Its arguments are the inputs, and then the `given` constants."""
         block = Block()
-        mapping = {value: _like(value, block.add_argument(value.type)) for value in self.inputs}
+        mapping = {value: block.add_argument(value.type) for value in self.inputs}
         _copy(self.operations, block, mapping, {(op, k): block.add_argument(op.operands[k].type) for op, k in given})
         block.yields = [mapping[value] for value in outputs]
         return block
-
-
-def _like(old: Value, new: Value) -> Value:
-    new.bounds = old.bounds
-    return new
 
 
 def _copy(
@@ -101,9 +96,12 @@ def _copy(
     for op in operations:
         regions = [Block() for _ in op.regions]
         for old, new in zip(op.regions, regions):
-            mapping.update({value: _like(value, new.add_argument(value.type)) for value in old.arguments})
+            mapping.update({value: new.add_argument(value.type) for value in old.arguments})
             _copy(old.ops, new, mapping, replaced)
             new.yields = [mapping.get(value, value) for value in old.yields]
         operands = [replaced.get((op, k), mapping.get(value, value)) for k, value in enumerate(op.operands)]
         block.ops.append(copy := Operation(op.primitive, operands, op.attributes, block, op.location, regions))
-        mapping.update({value: _like(value, copy.add_result(value.type)) for value in op.results})
+        mapping.update({value: copy.add_result(value.type) for value in op.results})
+        if op.primitive.is_loop:
+            # No other bounds are part of the key.
+            Loop(copy).limit.bounds = Loop(op).limit.bounds
