@@ -18,6 +18,7 @@ from to_static.ir import ConversionError
 from to_static.ir.types import DTYPES
 from to_static.nn.initializer import create_parameter
 from to_static.nn.layers.parallel import DataParallel
+from to_static.python_api.library.parallel_range import prange
 from to_static.static.graph import disable_static, enable_static, in_dynamic_mode
 from to_static.storage.state import load, save
 from to_static.tensor import custom, gradients, leaves, wrapping
@@ -51,7 +52,7 @@ __all__ = [
     "is_grad_enabled", "is_tensor", "jit", "linalg", "load", "nn", "no_grad", "onnx", "optimizer", "recompute",
     "regularizer", "save", "seed", "set_default_dtype", "set_device", "set_grad_enabled", "static", "to_static",
     "to_tensor", "value_and_grad", "custom_jvp", "custom_vjp", "fixed_point", "hessian", "incubate", "jacobian", "jvp",
-    "stop_gradient", "vjp", "vmap",
+    "prange", "stop_gradient", "vjp", "vmap",
 ]  # fmt: skip
 
 _ELSEWHERE = {*nn.functional.__all__, *linalg.__all__} - {"tanh", "sigmoid", "softmax", "matmul", "norm", "cholesky"}

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from to_static.autograd import rules
 from to_static.autograd.reverse.transposition import keep_only_what_yields
 from to_static.ir import Block, Builder, Constant, ConversionError, Location, Operation, Program, Value, building, ops
+from to_static.ir.analysis.trips import can_undo_apart
 from to_static.ir.core import Attributes, Primitive
+from to_static.ir.passes import Replay
 from to_static.ir.primitives import control, shapes
 from to_static.ir.structured import If, Loop
 from to_static.ir.types import INT64, ArrayType
@@ -75,6 +77,8 @@ class Backward:
         self.block = self.builder.block
         # Inner blocks come first.
         self.mirrors: list[Mirror] = []
+        # The backward bodies that run their forward trip again, and so have its values at hand.
+        self.repeating: set[Block] = set()
 
     def build(
         self, forward: Sequence[Operation], outputs: Sequence[Value], grads: Sequence[Value], inputs: Sequence[Value]
@@ -108,6 +112,8 @@ class Backward:
             self.builder.location = _backward_of(op)
             if op.primitive is control.if_:
                 self._undo_branch(If(op), grads, totals)
+            elif op.primitive.is_loop and can_undo_apart(Loop(op)):
+                self._undo_trips_apart(Loop(op), totals)
             elif op.primitive.is_loop:
                 self._undo_loop(Loop(op), totals)
             else:
@@ -157,4 +163,32 @@ class Backward:
         final = ops.add_loop(loop.trips, True, initial, body).final
         self._replace(totals, captured, final[len(carried) :])
         for variable, grad in zip(carried, final):
+            self._add(totals, variable.initial, grad)
+
+    def _undo_trips_apart(self, loop: Loop, totals: Cotangents) -> None:
+        """Each backward trip runs its forward trip again. Nothing is saved, so both loops can be shared among threads.
+
+        No trip reads what another wrote, so in any order each finds the arrays as it did the first time.
+        """
+        carried, captured = [x for x in loop.carried if x.argument in self.active], self._captured(loop.op)
+        state = [*(variable.argument for variable in carried), *captured]
+        initial = self._collect(totals, [*(variable.final for variable in carried), *captured])
+        body, inner = ops.loop_body(loop.limit, [x.type for x in (*state, *loop.body.carried)]), Cotangents()
+        (again := Replay(Builder(Program(), keep_distinct=True))).builder.checks_scope = False
+        with building(again.builder):
+            _, *ends = again.block(loop.body.block, [body.index, *body.carried[len(state) :]])
+        body.block.adopt(forward := again.builder.block.ops)
+        self.active.update(new for old, new in again.mapping.items() if old in self.active and new.block is not None)
+        with self.builder.inside(body.block):
+            self._replace(inner, captured, body.carried[len(carried) :])
+            for variable, grad in zip(carried, body.carried):
+                self._add(inner, again[variable.updated], grad)
+            self._undo(forward, inner)
+            body.close(Constant(True), [*self._collect(inner, [again[x] for x in state]), *ends])
+        self.repeating.add(body.block)
+        self.builder.location = _backward_of(loop.op)
+        undone = ops.add_loop(loop.limit, loop.condition, [*initial, *loop.initial], body)
+        undone.op.attributes["parallel"] = True
+        self._replace(totals, captured, undone.final[len(carried) :])
+        for variable, grad in zip(carried, undone.final):
             self._add(totals, variable.initial, grad)

@@ -16,6 +16,7 @@ from to_static.ir.ops.control import Values
 from to_static.ir.passes import copy_program, simplify
 from to_static.ir.passes.lanes import expand_collect
 from to_static.ir.passes.replay import substitute
+from to_static.ir.passes.restructuring import restructured
 from to_static.ir.passes.rows import expand_rows
 from to_static.ir.primitives import control, elementwise, shapes
 from to_static.ir.structured import alternatives
@@ -65,7 +66,8 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
     _anchor_inputs(program)
     program = with_smooth_squares(program, _is_higher_order(program))
     _note_kinks(program)
-    while markers := list(_markers((program := _simplified(program)).block)):
+    program = restructured(_simplified(program), keep_gradient_stops=True)
+    while markers := list(_markers(program.block)):
         first, watches = markers[0], watches_budget and can_start_over(program)
         if first.primitive is control.grad:
             _expand(first, watches)
@@ -80,6 +82,7 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
                 first.primitive, expand_rows
             )
             program = expand(program, first)
+        program = _simplified(program)
     return program
 
 

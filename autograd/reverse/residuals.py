@@ -111,6 +111,7 @@ class Residuals:
         self._saved: dict[Block, _Saved] = {}
 
     def supply(self, backward: Backward) -> None:
+        self.tops = self.tops | backward.repeating
         for mirror in backward.mirrors:
             index = _index_of(mirror.forward)
             needed = [value for value in mirror.backward.captures() if value.block is mirror.forward]
@@ -118,7 +119,7 @@ class Residuals:
                 cut = cheapest_cut([value for value in needed if value not in index], self._parents, lambda _: False)
                 self._saved[mirror.forward] = self._save(mirror.forward, cut)
             if needed:
-                self._restore(mirror, needed, backward.block)
+                self._restore(mirror, needed, {backward.block, *backward.repeating})
 
     def _parents(self, value: Value) -> list[Value] | None:
         op, block = value.producer, value.block
@@ -161,7 +162,7 @@ class Residuals:
         final = _thread(path, state, push)
         return _Saved(dict(zip(values, final)), True, final[-1] if len(path) > 1 else None)
 
-    def _restore(self, mirror: Mirror, needed: list[Value], top: Block) -> None:
+    def _restore(self, mirror: Mirror, needed: list[Value], tops: set[Block]) -> None:
         saved, block = self._saved[mirror.forward], mirror.backward
         mapping: dict[Value, Value] = {}
         uses = list(block.ops)
@@ -180,7 +181,7 @@ class Residuals:
         if saved.cursor is None:
             insert(block, 0, lambda: load([]))
         else:
-            _thread(_path_to(block, {top}), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor)))
+            _thread(_path_to(block, tops), [saved.cursor], lambda cursor: insert(block, 0, lambda: load(cursor)))
         substitute(uses, block.yields, mapping)
 
 

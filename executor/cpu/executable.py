@@ -5,6 +5,7 @@ from to_static.executor.cpu.lowerings import draws, ends, parallel
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
 from to_static.executor.cpu.lowerings.host import host_callable, report
+from to_static.executor.cpu.nests import scheduled_nests
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
@@ -15,13 +16,14 @@ from to_static.executor.cpu.runtime import jit, libraries
 from to_static.executor.cpu.sections import mark_long_blocks
 from to_static.executor.interpreter import Executable
 from to_static.ir import ListType, Program
+from to_static.ir.passes.restructuring import restructured
 
 # A program that touches fewer elements than this, and has no loop, keeps the GIL.
 SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
 def _rewritten(source: Program) -> Program:
-    return shared_rows(tiled(in_place(deferred(prepare(source)))))
+    return shared_rows(tiled(scheduled_nests(in_place(deferred(restructured(prepare(source)))))))
 
 
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:
@@ -76,4 +78,7 @@ def describe(source: Program) -> list[str]:
     compiler = _generate(program)[1]
     parallel_count = sum(op.primitive is parallel.tiles for op in program.block.walk())
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
+    shared = (op.location for op in program.block.walk() if "in_tiles" in op.attributes and op.location)
+    if places := dict.fromkeys(f"  {at.file}:{at.line}" + ", its gradient" * at.is_backward for at in shared):
+        lines += [f"Loops whose trips are shared among threads: {len(places)}", *places]
     return [*lines, *report(compiler.host.numbers)]

@@ -7,7 +7,7 @@ import functools
 
 from to_static.ir import INT64, ArrayType, Operation, Primitive, RefType, Value
 from to_static.ir.core import Resource
-from to_static.ir.primitives import effects, indexing
+from to_static.ir.primitives import effects
 from to_static.ir.primitives.shapes import same_type
 
 
@@ -17,20 +17,20 @@ cell = _own("cell", lambda x: RefType(x.dtype, x.type.shape))
 contents = _own("contents", same_type)
 # To `scatter` what `store` is to `update`. Either may have a `shape`, under which it sees the memory.
 store_scattered = _own("store_scattered", lambda *_, **__: [], multiple=True, writes=Resource.ARGUMENTS)
+# Takes a shadow of an array, a tile's number and a key. The tile gives up if it shares a written element with another.
+claim = _own("claim", lambda *_, spec, writes: [], multiple=True, writes=Resource.ARGUMENTS)
+# An element of a shadow has a bit for each tile that has touched it, and another for each that has written it.
+MOST_CLAIMANTS = 32
 STORES = effects.store, store_scattered
 # Stands for all references, which a host call may write.
 ANY = Value(ArrayType(INT64))
 
 
-def key_of(op: Operation) -> list[indexing.Entry[Value]]:
-    """What a read or a write may touch."""
-    is_plain = "spec" in op.attributes and "shape" not in op.attributes
-    return indexing.key_of(op) if is_plain else [None] * op.operands[0].ndim
-
-
 def written_by(op: Operation) -> set[Value]:
     if op.primitive in STORES:
         return {op.operands[0]}
+    if op.primitive is claim:
+        return set()
     if op.regions:
         return {ref for region in op.regions for inner in region.ops for ref in written_by(inner)}
     return {ANY} if Resource.ARGUMENTS in op.primitive.writes and not effects.only_raises(op) else set()

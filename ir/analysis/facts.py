@@ -58,9 +58,9 @@ class Facts:
             return None
         else:
             found = a * rest[0].constant if a.terms else rest[0] * a.constant
-        return found if value.bounds is not None or self._fits(found) else None
+        return found if value.bounds is not None or self.fits(found) else None
 
-    def _fits(self, form: Affine) -> bool:
+    def fits(self, form: Affine) -> bool:
         return self.rules_out(form - _GREATEST - 1) and self.rules_out(form * -1 + (_LEAST - 1))
 
     def _described(self, value: Value, own: Affine, trip: int) -> Affine:

@@ -8,6 +8,8 @@ from to_static.ir.ops.reductions import reduce
 from to_static.ir.ops.sizes import check, same, size
 from to_static.ir.types import FLOAT64
 
+SMALL_POWERS = 0.5, 1, 1.5, 2, 2.5, 3
+
 
 def power(base: Value, exponent: Value) -> Value:
     """With one exponent for all, NumPy takes a square root for 0.5, which differs from `pow` at -0.0 and -inf."""
@@ -40,7 +42,7 @@ def small_power(x: Value, exponent: Value) -> Value | None:
     """Multiples of one half up to 3, as products and a square root. None for any other power."""
     if not isinstance(exponent, Constant) or exponent.ndim or x.dtype.kind != "f" or x.dtype.itemsize == 2:
         return None
-    return _by_products(x, float(exponent.data)) if abs(float(exponent.data)) in (0.5, 1, 1.5, 2, 2.5, 3) else None
+    return _by_products(x, float(exponent.data)) if abs(float(exponent.data)) in SMALL_POWERS else None
 
 
 def _by_products(x: Value, exponent: float) -> Value:

@@ -6,6 +6,7 @@ from to_static.ir import ops
 from to_static.ir.builder import Builder, building
 from to_static.ir.core import Block, Operation, Program, Value
 from to_static.ir.primitives import control
+from to_static.ir.primitives.indexing import Entry
 from to_static.ir.structured import Body, Composite, If, Loop
 
 
@@ -16,6 +17,10 @@ class Replay:
 
     def __getitem__(self, value: Value) -> Value:
         return self.mapping.get(value, value)
+
+    def entry(self, old: Entry[Value]) -> Entry[Value]:
+        """Of a key."""
+        return (self[old[0]], self[old[1]], self[old[2]]) if isinstance(old, tuple) else old if old is None else self[old]
 
     def add_inputs(self, values: Iterable[Value]) -> list[Value]:
         """Give the new program an input like each of these."""

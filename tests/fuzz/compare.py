@@ -6,6 +6,7 @@ import functools
 import io
 import itertools
 import linecache
+import pickle
 import random
 import re
 import sys
@@ -17,6 +18,7 @@ import zlib
 import numpy as np
 
 import to_static as ts
+from tests import sharing
 from tests.dy2static import oracle
 from tests.fuzz import programs, slopes, transforms
 from tests.fuzz.observations import Difference, assert_same, snapshot
@@ -197,7 +199,24 @@ def verdict(program, is_native):
     return outcome
 
 
+def _bits(text):
+    """Of a native run, which the disk cache spares a second compilation."""
+    return pickle.dumps(list(_observed(text, ts.to_static)))
+
+
+def _nest_verdict(program):
+    with sharing.of_any_work(), warnings.catch_warnings(action="ignore"):
+        outcome = verdict(program, is_native=True)
+        if not (outcome.failure or outcome.refusal):
+            with sharing.without_workers():
+                alone = _bits(program.text)
+            outcome.failure = None if _bits(program.text) == alone else "one thread and several give different bits"
+    return outcome
+
+
 def judge(seed, native_every):
     program = programs.generate(seed)
     is_sampled = native_every > 0 and zlib.crc32(str(seed).encode()) % native_every == 0
+    if program.family == "nests":
+        return _nest_verdict(program)
     return verdict(program, is_sampled or program.family in ("linear algebra", "large"))

@@ -7,7 +7,7 @@ anything in between. With a gradient, `f` returns a loss and anything else, and 
 import dataclasses
 import random
 
-from tests.fuzz import array_programs, container_programs, large, python_programs, value_programs
+from tests.fuzz import array_programs, container_programs, large, nest_programs, python_programs, value_programs
 
 LINEAR_ALGEBRA_EVERY, LARGE_EVERY = 20, 1000
 VALUES_EVERY = 10
@@ -56,6 +56,8 @@ def generate(seed):
         return Program(*value_programs.generate(seed, has_gradient))
     if seed % VALUES_EVERY == VALUES_EVERY - 6:
         return Program(*container_programs.generate(seed, has_gradient))
+    if seed % VALUES_EVERY == VALUES_EVERY - 5:
+        return Program("nests", nest_programs.source(seed, has_gradient), has_gradient)
     if roll < 0.2:
         return Program("dtypes", array_programs.typed(seed), False)
     if roll < 0.26:

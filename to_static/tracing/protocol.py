@@ -122,6 +122,8 @@ class Indexed:
     item: Callable[[ops.Index], object]
     may_grow: bool = False
     prefers_unrolling: bool = False
+    # Whether it is a `prange`.
+    is_parallel: bool = False
 
 
 class Family(Generic[T]):

@@ -38,6 +38,10 @@ class StagedRange(Staged):
         return ops.as_value(self.length())
 
 
+class ParallelRanges(dict[int, object]):
+    """The ranges that `prange` has made in a trace, by id."""
+
+
 class Cursor:
     """An iterator over something indexed: what `iter`, `enumerate`, `zip` and `reversed` give."""
 
@@ -175,7 +179,8 @@ class Ranges(Family[range | StagedRange]):
         if isinstance(value, range) and max(abs(value.start), abs(value.stop)) >= 2**62:
             return None
         length = len(value) if isinstance(value, range) else value.length()
-        return Indexed(lambda: length, lambda k: scalar(value.start + k * value.step, True))
+        is_parallel = id(value) in current_trace().part(ParallelRanges)
+        return Indexed(lambda: length, lambda k: scalar(value.start + k * value.step, True), is_parallel=is_parallel)
 
     def export(self, value: range | StagedRange, exporter: Exporter) -> Maker:
         bounds = [exporter.value(bound) for bound in (value.start, value.stop, value.step)]

@@ -99,7 +99,7 @@ class Compiler(Memory):
     def __init__(self, code: Code, scope: Block, clock: Clock | None, first_call: Int = 0) -> None:
         super().__init__(code, scope)
         self.host, self.clock = HostSites(code, host_sites(scope), first_call), clock
-        self._last_tick = "" if clock is None else clock.start(code)
+        self.last_tick = "" if clock is None else clock.start(code)
         self.fused: set[Value] = set()
         # The memory of each reference from which a value was loaded without a copy.
         self.loaded: dict[Buffer, Value] = {}
@@ -107,7 +107,7 @@ class Compiler(Memory):
 
     def tick(self, op: Operation | None) -> None:
         if self.clock is not None:
-            self.clock.tick(self.code, self._last_tick, op)
+            self.clock.tick(self.code, self.last_tick, op)
 
     def write_out_factors(self, body: Block) -> None:
         """Give the right factors of a body's products contiguous rows once, and not each time that it runs."""

@@ -2,6 +2,7 @@
 
 from to_static.executor.cpu.llvm.arrays import Splat
 from to_static.executor.cpu.lowerings.compiler import Channel, Compiler, lowers
+from to_static.executor.cpu.lowerings.parallel import shared_loop
 from to_static.ir import INT64, If, Loop, Operation, Value
 from to_static.ir.primitives import control, shapes
 from to_static.ir.primitives.elementwise import bounds_of
@@ -52,6 +53,8 @@ def overwritten(op: Operation) -> set[Value]:
 
 @lowers(control.for_, control.while_)
 def _loop(compiler: Compiler, op: Operation) -> None:
+    if "in_tiles" in op.attributes:
+        return shared_loop(compiler, Loop(op))
     code, scope, body = compiler.code, compiler.scope, (loop := Loop(op)).body
     limit, condition = compiler.integer(loop.limit), compiler.scalar(loop.condition)
     channels = [Channel(compiler, result.type) for result in loop.final]

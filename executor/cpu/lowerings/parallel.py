@@ -1,13 +1,16 @@
 """Native code for a group of tiles: its body becomes a function that the thread pool calls."""
 
+import contextlib
+
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Splat, Strided
-from to_static.executor.cpu.llvm.code import Int
+from to_static.executor.cpu.llvm.code import Code, Int
 from to_static.executor.cpu.llvm.memory import LIST, List
 from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, host_sites, in_sections, lowers
 from to_static.executor.cpu.lowerings.host import HELD_BACK
-from to_static.ir import INT64, Operation, Primitive
+from to_static.ir import INT64, Loop, Operation, Primitive
+from to_static.ir.scopes import assigned
 
 tiles = Primitive("tiles", multiple=True, has_gradient=False, is_saved=False)
 
@@ -24,6 +27,30 @@ class Tiles:
         (self.number,), self.parts, self.starts = self.body.arguments, self.body.yields[::2], self.body.yields[1::2]
 
 
+def _held_back(code: Code, first_call: Int) -> str:
+    return code.let(f"sub i64 {first_call}, {HELD_BACK}")
+
+
+def shared_loop(compiler: Compiler, loop: Loop) -> None:
+    """Each trip is a task. If it is an attempt and one gives up, the loop has made no trips."""
+    code, body, count = compiler.code, loop.body, compiler.integer(loop.limit)
+    compiler.write_out_factors(body.block)
+    compiler.tick(loop.op)
+    with (task := Task(code)).written_in_line(), contextlib.ExitStack() as stack:
+        stack.enter_context(assigned(compiler.host, "first", _held_back(code, compiler.host.first)))
+        stack.enter_context(assigned(compiler, "last_tick", compiler.clock.start(code) if compiler.clock else ""))
+        stack.enter_context(assigned(compiler, "scope", body.block))
+        compiler.bind(body.index, Splat("%task", INT64))
+        compiler.block(body.block, [], lambda: None)
+    compiler.temporaries = []
+    if loop.op.attributes["in_tiles"] == "attempt":
+        count = code.select(task.attempt(count), "i64", 0, count)
+    else:
+        task.run(count, in_parallel=True)
+    compiler.tick(None)
+    compiler.bind(loop.trips, Splat(count, INT64))
+
+
 @lowers(tiles)
 def _tiles(compiler: Compiler, op: Operation) -> None:
     code, group = compiler.code, Tiles(op)
@@ -32,7 +59,8 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
     compiler.tick(op)
     task = Task(code)
     first_call, may_call = compiler.host.first_in(op), bool(host_sites(body))
-    held_back = code.let(f"sub i64 {first_call}, {HELD_BACK}") if may_call else first_call
+    # Tiles within a task run in order, and its own number already holds their calls back.
+    held_back = _held_back(code, first_call) if may_call and not code.is_task else first_call
     worker = Compiler(task.code, body, compiler.clock, task.send("i64", held_back))
     if any(inner.primitive is in_sections for inner in body.walk()):
         task.code.slots += [f"{name} = getelementptr i8, ptr null, i64 0" for name in ("%arrays", "%slots")]
@@ -62,6 +90,6 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
                 worker.fill(place(position, worker[part].shape[0]), worker[part])
 
     worker.block(body, [], finish)
-    task.run(compiler.integer(group.count), in_parallel=True, retry=(held_back, first_call) if may_call else None)
+    task.run(compiler.integer(group.count), in_parallel=not code.is_task, retry=(held_back, first_call) if may_call else None)
     compiler.tick(None)
     compiler.kernel_count += worker.kernel_count

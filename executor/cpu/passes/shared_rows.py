@@ -77,7 +77,7 @@ def _visit(block: Block) -> None:
         if rows is not None and rows.values and _can_share(rows.loop.body.block):
             if not any(rows.loop.trips in user.inputs() for user in block.ops) and rows.loop.trips not in block.yields:
                 _share(rows)
-        for region in op.regions:
+        for region in op.regions if "in_tiles" not in op.attributes else ():
             _visit(region)
 
 

@@ -78,12 +78,13 @@ def core() -> jit.Library:
 
 
 @functools.cache
-def load_pool() -> None:
+def load_pool() -> jit.Library:
     workers, library = min(thread_count(), _MOST_THREADS) - 1, load_library("pool.ll")
     ctypes.c_int64.from_address(library.address("ts_worker_count")).value = workers
     reset = ctypes.PYFUNCTYPE(None)(library.address("ts_pool_reset"))
     reset()
     os.register_at_fork(after_in_child=reset)
+    return library
 
 
 @functools.cache

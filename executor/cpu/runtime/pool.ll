@@ -8,7 +8,7 @@
 @counters = internal global [$MOST_THREADS x [8 x i64]] zeroinitializer, align 64
 @generation = internal global i64 0, align 64
 @is_open = internal global i64 0, align 64
-@is_busy = internal global i64 0, align 64
+@ts_pool_is_busy = global i64 0, align 64
 @failures = internal global i64 0, align 64
 @working = internal global i64 0, align 64
 @sleeping = internal global i64 0, align 64
@@ -36,7 +36,7 @@ define void @ts_pool_reset() {
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
   call i32 @pthread_cond_init(ptr @wakeup, ptr null)
   store i64 0, ptr @is_open
-  store i64 0, ptr @is_busy
+  store i64 0, ptr @ts_pool_is_busy
   store i64 0, ptr @failures
   store i64 0, ptr @working
   store i64 0, ptr @sleeping
@@ -167,7 +167,7 @@ start:
   %is_one = icmp sle i64 %count, 1
   br i1 %is_one, label %alone, label %claim
 claim:
-  %was_busy = atomicrmw xchg ptr @is_busy, i64 1 acquire
+  %was_busy = atomicrmw xchg ptr @ts_pool_is_busy, i64 1 acquire
   %is_taken = icmp ne i64 %was_busy, 0
   br i1 %is_taken, label %alone, label %start_test
 alone:
@@ -242,11 +242,11 @@ done:
   %has_failed = icmp ne i64 %total, 0
   br i1 %has_failed, label %failed, label %succeeded
 succeeded:
-  store atomic i64 0, ptr @is_busy release, align 8
+  store atomic i64 0, ptr @ts_pool_is_busy release, align 8
   ret i32 0
 failed:
   store i64 0, ptr @failures
-  store atomic i64 0, ptr @is_busy release, align 8
+  store atomic i64 0, ptr @ts_pool_is_busy release, align 8
   ; Unless a handler raised on this thread, the first failure was for want of memory.
   %raised_place = getelementptr i64, ptr %context, i64 10
   %raises = load i64, ptr %raised_place

@@ -29,6 +29,7 @@ from to_static.python_api.language import attributes, containers, machines, prel
 from to_static.python_api.language.exceptions import or_else
 from to_static.python_api.language.for_loops import asked_of_host
 from to_static.python_api.library import copies
+from to_static.python_api.library.parallel_range import prange
 from to_static.tensor import Tensor
 from to_static.tracing import branch, family_of, is_users_class, settle
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, Staged, Thunk, type_of
@@ -36,7 +37,7 @@ from to_static.tracing.protocol import Indexed, T, parts_of
 from to_static.tracing.scalars import PYTHON_TYPES, StagedScalar, StandIn, is_number, number_value, scalar, weakness
 from to_static.values import StagedArray, items_of, iteration, require_tracked
 from to_static.values.arrays.encoded import Encoded
-from to_static.values.iteration import Cursor, Generator, StagedRange, Walk, as_indexed, iterate, lazily
+from to_static.values.iteration import Cursor, Generator, ParallelRanges, StagedRange, Walk, as_indexed, iterate, lazily
 from to_static.values.truth import condition_of, truth
 
 Decorated = TypeVar("Decorated", bound=Function)
@@ -116,6 +117,13 @@ def _range(*arguments: object) -> object:
     if ops.are_known(bounds):
         return range(*bounds)
     return StagedRange(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3])
+
+
+@replaces(prange)
+def _prange(*arguments: object) -> object:
+    numbers = _range(*arguments)
+    current_trace().part(ParallelRanges)[id(numbers)] = numbers
+    return numbers
 
 
 def _is_indexable(item: object) -> bool:

@@ -12,6 +12,7 @@ from to_static.numpy_api.arguments.conversion import concrete, value_of
 from to_static.python_api.language import attributes
 from to_static.python_api.language.jitted import Jitted
 from to_static.python_api.library import elementwise
+from to_static.python_api.library.parallel_range import prange
 from to_static.tracing import Arguments, Function, Keywords, is_number, package_of, scalar, settle, trace_path
 from to_static.tracing.markers import Choice
 
@@ -27,7 +28,7 @@ def call(function: Any, arguments: tuple[Any, ...], keywords: Keywords) -> objec
     if "numba" not in (package_of(function), package_of(type(function))):
         return NotImplemented
     if function is getattr(sys.modules.get("numba"), "prange", None):
-        return traced(range, *arguments)
+        return traced(prange, *arguments)
     kind = type(function).__name__
     if kind not in ("CPUDispatcher", "DUFunc", "GUFunc"):
         return NotImplemented

@@ -50,6 +50,7 @@ class Loop:
     test: Callable[[ops.Index], ops.Condition] | None
     item: Function | None
     count: ops.Index | None = None
+    is_parallel: bool = False
 
     @property
     def site(self) -> CodeType:
@@ -163,7 +164,7 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, op
         before, condition = trace.op_count, loop.continues(trips)
         if condition is not True:
             return None if condition is False else (trips, condition, True)
-        is_long = (count or 0) > UNROLLED_TRIPS or trips >= UNROLLED_TRIPS
+        is_long = (count or 0) > (1 if loop.is_parallel else UNROLLED_TRIPS) or trips >= UNROLLED_TRIPS
         is_large = trace.op_count - first_count > UNROLLED_OPERATIONS and (count is None or count - trips > 1)
         tired = (emitting_trips and (is_long or is_large)) or trips >= PYTHON_TRIPS
         if trips > MAX_UNROLLED_TRIPS or (may_stage and (tired or (is_long and count in notes.staged_counts))):

@@ -140,6 +140,8 @@ class _StagedLoop(OpenLoop):
         added = ops.add_loop(self.count, self.condition, initial, Body(path.block))
         if self.loop.item is None:
             added.op.attributes["may_spin"] = True
+        if self.loop.is_parallel:
+            added.op.attributes["parallel"] = True
         runs = self.condition is True and (self.count is None or ops.settled(self.count > 0) is True)
         if runs and not path.survives:
             raise Unreachable

@@ -1,0 +1,34 @@
+"""Where a stretch of trips starts each fold, and how its result joins those of the stretches before it."""
+
+from collections.abc import Sequence
+
+from to_static.ir import Value, bind, ops
+from to_static.ir.analysis.folds import Fold, How
+from to_static.ir.primitives import elementwise as each
+
+
+def start_of(fold: Fold, initial: Value) -> Value:
+    """Minus zero changes no sum, not even its sign."""
+    if fold.combiners.isdisjoint((each.add, each.mul)):
+        return initial
+    return ops.full(ops.shape(initial), -0.0 if fold.is_sum else 1, initial.dtype)
+
+
+def may_overflow(fold: Fold) -> bool:
+    return fold.is_sum and bool(fold.readers)
+
+
+def combined(folds: Sequence[Fold], initial: Sequence[Value], so_far: Sequence[Value], parts: Sequence[Value]) -> list[Value]:
+    wins = {}
+    for fold, old, new in zip(folds, so_far, parts):
+        if fold.how is How.BEST and fold.contest is not None:
+            wins[fold.contest] = new < old if fold.contest[1] else old < new
+
+    def one(fold: Fold, start: Value, old: Value, new: Value) -> Value:
+        if fold.how is How.COMBINED:
+            return bind(*fold.combiners, old, new)
+        if fold.how is How.LAST:
+            return new
+        return ops.where(ops.ne(new, start) if fold.contest is None else wins[fold.contest], new, old)
+
+    return list(map(one, folds, initial, so_far, parts))
