@@ -9,6 +9,7 @@ import sys
 import tempfile
 
 from benchmarks import measure, workloads
+from benchmarks.charts import lead_chart
 
 PEERS = ("numpy", "numba", "jax", "torch")
 # One process can run at half the speed of the next, so at the usual sizes each system keeps its best of several.
@@ -62,20 +63,9 @@ def line(row):
 
 
 def chart(rows, path):
-    import matplotlib.pyplot as plt
-
     rows = [row for row in rows if row["scale"] == 1 and row["peers"]]
-    figure, axes = plt.subplots(figsize=(7, 0.25 * len(rows) + 1), layout="constrained")
     colours = ["tab:blue" if row["mode"] == "value" else "tab:orange" for row in rows]
-    axes.barh(
-        [f"{row['name']}, {row['mode']}" for row in rows],
-        [lead(row)[1] - 1 for row in rows],
-        left=1,
-        color=colours,
-    )
-    axes.set(xscale="log", xlabel="fastest peer's time over ours (right of 1 is a win)")
-    axes.invert_yaxis()
-    figure.savefig(path, dpi=80)
+    lead_chart({f"{row['name']}, {row['mode']}": lead(row)[1] for row in rows}, colours, path)
 
 
 def main():

@@ -11,6 +11,7 @@ from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
 from to_static.executor.cpu.passes.prepare import flattened, prepare, regrouped
 from to_static.executor.cpu.passes.shared_rows import shared_rows
+from to_static.executor.cpu.passes.sweeps import in_one_sweep
 from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cpu.runtime import jit, libraries
 from to_static.executor.cpu.sections import mark_long_blocks
@@ -23,7 +24,8 @@ SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
 def _rewritten(source: Program) -> Program:
-    return shared_rows(tiled(scheduled_nests(in_place(deferred(restructured(prepare(source)))))))
+    program = in_one_sweep(deferred(restructured(prepare(source))))
+    return shared_rows(tiled(scheduled_nests(in_place(program))))
 
 
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:

@@ -166,6 +166,10 @@ def _complex(real: Number, imaginary: Number) -> Number:
     return real.emit(f"bitcast {vector(real.element, 2 * width)} {parts} to {vector(scalar_type(dtype), width)}", dtype)
 
 
+def times_i(z: Number) -> Number:
+    return _complex(-_part(z, 1), _part(z, 0))
+
+
 def _log_gamma(x: Number) -> Number:
     """As SciPy's, which keeps the sign of an infinity, and overflows where `1 / x` does."""
     wide = x if x.dtype == FLOAT64 else _cast(x, FLOAT64)

@@ -1,6 +1,7 @@
 """Native code for each primitive. `compiler` walks a program, and the other modules fill its table."""
 
 from to_static.executor.cpu.lowerings import (
+    cholesky,
     control,
     correlation,
     draws,

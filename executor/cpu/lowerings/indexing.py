@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Computed, Index, Lanes, Part, Position, Strided
+from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.lowerings.compiler import Compiler, define, lowers, refined
 from to_static.executor.cpu.lowerings.overlaps import unaffected
 from to_static.ir import INT64, Operation, Value
 from to_static.ir.primitives import indexing
 from to_static.ir.primitives.indexing import split_spec
+
+# So many elements of a mask are passed over at once if none is set.
+_AT_A_GLANCE = 16
 
 
 def selection(compiler: Compiler, op: Operation, array: views.Source) -> views.Source:
@@ -74,12 +78,20 @@ def scatter_into(compiler: Compiler, op: Operation, target: Strided) -> None:
 
 @lowers(indexing.nonzero)
 def _nonzero(compiler: Compiler, op: Operation) -> None:
-    code, mask = compiler.code, compiler[op.operands[0]]
+    code, mask = compiler.code, compiler.written_out(op.operands[0])
     target, count = compiler.allocate(INT64, mask.shape, on_heap=True), code.variable("i64", 0)
-    with code.loop(mask.shape[0]) as position:
+
+    def note(position: Int) -> None:
         # Always written, and kept only if the count then moves on.
         code.store("i64", position, code.offset(target.pointer, "i64", found := code.load("i64", count)))
         is_set = mask.at(Lanes(code), (Position(position),)).convert("zext", INT64)
         code.store("i64", code.add(found, is_set.text), count)
+
+    with code.loop(whole := code.rounded_down(mask.shape[0], _AT_A_GLANCE), _AT_A_GLANCE) as first:
+        with code.when(mask.at(Lanes(code, _AT_A_GLANCE), (Position(first, 1),)).any()):
+            for offset in range(_AT_A_GLANCE):
+                note(code.add(first, offset))
+    with code.loop(mask.shape[0], start=whole) as position:
+        note(position)
     target.shape = [code.load("i64", count)]
     compiler.bind(op.results[0], target)

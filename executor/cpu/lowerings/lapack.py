@@ -1,11 +1,14 @@
 """Calls of the routines of BLAS and LAPACK that NumPy does not have. LAPACK's matrices are in Fortran order."""
 
+import dataclasses
+
 import numpy as np
 
 from to_static.executor.cpu.llvm import views
 from to_static.executor.cpu.llvm.arrays import Array, Mapped, Splat, Strided
 from to_static.executor.cpu.llvm.code import Argument, Code, Int, literal, scalar_type
 from to_static.executor.cpu.llvm.numbers import Number
+from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.runtime import libraries
 from to_static.ir import INT64, Operation, Primitive, Value
@@ -14,7 +17,10 @@ from to_static.ir.primitives import solvers
 _INT32 = np.dtype(np.int32)
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 # The constants of CBLAS.
-_ROW_MAJOR, _COLUMN_MAJOR, _AS_IS, _TRANSPOSED, _UPPER, _NOT_UNIT, _LEFT = 101, 102, 111, 112, 121, 131, 141
+ROW_MAJOR, COLUMN_MAJOR, AS_IS, TRANSPOSED, UPPER, LOWER = 101, 102, 111, 112, 121, 122
+NOT_UNIT, LEFT, RIGHT = 131, 141, 142
+# The threads share the right-hand sides of a large triangular solve, this many at a time.
+_SIDES_PER_TASK = 128
 
 # The values and vectors of one Hermitian matrix, and whether that failed.
 heevr = Primitive(
@@ -25,9 +31,11 @@ heevr = Primitive(
     has_gradient=False,
     is_saved=False,
 )
+# The solution of one system, and LAPACK's `info`.
+gesv = dataclasses.replace(heevr, name="gesv", infer=lambda a, b: [(b.dtype, b.sizes), (INT64, ())])
 
 
-def _call(code: Code, name: str, dtype: np.dtype, *given: Int | Strided | Argument) -> str:
+def call(code: Code, name: str, dtype: np.dtype, *given: Int | Strided | Argument) -> str:
     """`name` has a place for the dtype's letter. A number is passed as a C int. Returns LAPACK's `info`."""
     arguments = list[Argument]()
     for item in given:
@@ -41,7 +49,7 @@ def _call(code: Code, name: str, dtype: np.dtype, *given: Int | Strided | Argume
     return code.let(f"sext i32 {code.call('i32', symbol, *arguments)} to i64")
 
 
-def _letter(text: str) -> Argument:
+def letter(text: str) -> Argument:
     return "i32", ord(text)
 
 
@@ -71,7 +79,7 @@ def _triangular_solve(compiler: Compiler, op: Operation) -> None:
     a = turned if is_turned else compiler.written_out(left)
     compiler.bind(op.results[0], x := compiler.copy_of(compiler[right]))
     size, sides = x.shape[-2:]
-    shape = _UPPER + (lower != is_turned), _TRANSPOSED if is_turned else _AS_IS, _NOT_UNIT + op.attributes["unit"]
+    shape = UPPER + (lower != is_turned), TRANSPOSED if is_turned else AS_IS, NOT_UNIT + op.attributes["unit"]
     one = (
         ("ptr", code.module.constant(np.ones((), dtype).tobytes()))
         if dtype.kind == "c"
@@ -81,9 +89,13 @@ def _triangular_solve(compiler: Compiler, op: Operation) -> None:
         assert isinstance(a, Strided)
         factor, part = (views.sliced(code, array, [*batch, None, None]) for array in (a, x))
         if sides == 1:
-            _call(code, "cblas_{}trsv", dtype, _ROW_MAJOR, *shape, size, factor, size, part, 1)
+            call(code, "cblas_{}trsv", dtype, ROW_MAJOR, *shape, size, factor, size, part, 1)
         else:
-            _call(code, "cblas_{}trsm", dtype, _ROW_MAJOR, _LEFT, *shape, size, sides, one, factor, size, part, sides)
+            with (task := Task(code)).written_in_line():
+                first = code.mul("%task", _SIDES_PER_TASK)
+                count, own = code.smaller(_SIDES_PER_TASK, code.sub(sides, first)), views.sliced(code, part, [0, first])
+                call(code, "cblas_{}trsm", dtype, ROW_MAJOR, LEFT, *shape, size, count, one, factor, size, own, sides)
+            task.run(tasks := code.rounded_up_quotient(sides, _SIDES_PER_TASK), in_parallel=tasks != 1 and not code.is_task)
         code.spend(code.mul(size, size, sides))
 
 
@@ -92,11 +104,11 @@ def _lu(compiler: Compiler, op: Operation) -> None:
     code, packed = compiler.code, _in_fortran_order(compiler, compiler[op.operands[0]])
     rows, columns = packed.shape
     pivots = compiler.allocate(_INT32, [code.smaller(rows, columns)])
-    _call(
+    call(
         code,
         "LAPACKE_{}getrf_work",
         packed.dtype,
-        _COLUMN_MAJOR,
+        COLUMN_MAJOR,
         rows,
         columns,
         packed,
@@ -112,6 +124,16 @@ def _lu(compiler: Compiler, op: Operation) -> None:
     _discard(compiler, pivots)
 
 
+@lowers(gesv)
+def _gesv(compiler: Compiler, op: Operation) -> None:
+    code, (a, x) = compiler.code, [_in_fortran_order(compiler, compiler[value]) for value in op.operands]
+    (size, sides), pivots = x.shape, compiler.allocate(_INT32, x.shape[:1])
+    info = call(code, "LAPACKE_{}gesv_work", a.dtype, COLUMN_MAJOR, size, sides, a, size, pivots, x, size)
+    code.spend(code.mul(size, size, code.add(size, sides)))
+    _discard(compiler, a, pivots)
+    _bind_all(compiler, op.results, x, Splat(info, INT64))
+
+
 @lowers(solvers.banded_solve)
 def _banded_solve(compiler: Compiler, op: Operation) -> None:
     code, band, x = compiler.code, compiler[op.operands[0]], _in_fortran_order(compiler, compiler[op.operands[1]])
@@ -122,11 +144,11 @@ def _banded_solve(compiler: Compiler, op: Operation) -> None:
         rows = compiler.copy_of(band)
         upper, middle, lower = (views.sliced(code, rows, [k, (int(k == 0), size, 1)]) for k in range(3))
         name, diagonals = ("ptsv", (middle, lower)) if definite else ("gtsv", (lower, middle, upper))
-        info = _call(code, f"LAPACKE_{{}}{name}_work", dtype, _COLUMN_MAJOR, size, sides, *diagonals, *right)
+        info = call(code, f"LAPACKE_{{}}{name}_work", dtype, COLUMN_MAJOR, size, sides, *diagonals, *right)
     elif definite:
         rows = _in_fortran_order(compiler, views.sliced(code, band, [(above, below + 1, 1), None]))
-        info = _call(
-            code, "LAPACKE_{}pbsv_work", dtype, _COLUMN_MAJOR, _letter("L"), size, below, sides, rows, below + 1, *right
+        info = call(
+            code, "LAPACKE_{}pbsv_work", dtype, COLUMN_MAJOR, letter("L"), size, below, sides, rows, below + 1, *right
         )
     else:
         # The first rows are room for what pivoting fills in.
@@ -137,8 +159,8 @@ def _banded_solve(compiler: Compiler, op: Operation) -> None:
         compiler.fill(
             views.sliced(code, rows, [None, (below, height - below, 1)]), views.transposed(code, band, (1, 0))
         )
-        info = _call(
-            code, "LAPACKE_{}gbsv_work", dtype, _COLUMN_MAJOR, size, below, above, sides, rows, height, pivots, *right
+        info = call(
+            code, "LAPACKE_{}gbsv_work", dtype, COLUMN_MAJOR, size, below, above, sides, rows, height, pivots, *right
         )
         _discard(compiler, pivots)
     code.spend(code.mul(size, sides, 16 * (below + 1) * (above + 1)))
@@ -156,10 +178,10 @@ def _heevr(compiler: Compiler, op: Operation) -> None:
         (scalar_type(real), literal(0, real)),
     )
     # All the vectors, from the lower triangle, with the default tolerance.
-    wanted = *map(_letter, "VAL"), size, a, leading, zero, zero, 0, 0, zero
+    wanted = *map(letter, "VAL"), size, a, leading, zero, zero, 0, 0, zero
     name = "LAPACKE_{}heevr" if a.dtype.kind == "c" else "LAPACKE_{}syevr"
-    info = _call(
-        code, name, a.dtype, _COLUMN_MAJOR, *wanted, ("ptr", code.slot("i32")), values, vectors, leading, supports
+    info = call(
+        code, name, a.dtype, COLUMN_MAJOR, *wanted, ("ptr", code.slot("i32")), values, vectors, leading, supports
     )
     code.spend(code.mul(size, size, size))
     _discard(compiler, a, supports)

@@ -4,10 +4,13 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from to_static.executor.cpu.llvm import kernels, views
 from to_static.executor.cpu.llvm.absorption import absorb
-from to_static.executor.cpu.llvm.arrays import Lanes, Position, Splat, Strided
+from to_static.executor.cpu.llvm.arrays import Lanes, Mapped, Position, Splat, Strided, dense_strides
 from to_static.executor.cpu.llvm.code import Argument, Code, Int, literal, scalar_type
+from to_static.executor.cpu.llvm.instructions import can_combine, times_i
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.llvm.products import THIN_ROWS, Blocking, Product, assumed
 from to_static.executor.cpu.llvm.summation import PRODUCT_BLOCK, Blocks
@@ -197,10 +200,27 @@ def _one_row(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, In
     _by_dot_products(code, *_transposed(code, c, a, b))
 
 
-@lowers(linalg.matmul)
+def _as_real(code: Code, z: Strided, shape: Sequence[Int]) -> Strided:
+    """Of dense complex numbers, whose parts alternate along the last axis."""
+    return Strided(np.finfo(z.dtype).dtype, shape, z.buffers, z.pointer, dense_strides(code, shape), is_dense=True)
+
+
+def _complex_factors(compiler: Compiler, op: Operation) -> tuple[Strided, Strided]:
+    """Real ones. Each row of the right factor is followed by itself times i."""
+    code, a, b = compiler.code, compiler.written_out(op.operands[0]), compiler[op.operands[1]]
+    *batch, terms, columns = b.shape
+    doubled = compiler.for_now(compiler.allocate(b.dtype, [*batch, terms, 2, columns]))
+    for k, rows in enumerate([b, Mapped(b.dtype, b.shape, [b], lambda numbers: times_i(*numbers))]):
+        compiler.fill(views.sliced(code, doubled, [*[None] * (len(batch) + 1), k, None]), rows)
+    terms, columns = code.mul(2, terms), code.mul(2, columns)
+    return _as_real(code, a, [*a.shape[:-1], terms]), _as_real(code, doubled, [*batch, terms, columns])
+
+
+@lowers(linalg.matmul, only_if=lambda op: can_combine("add", op.results[0].dtype))
 def _matmul(compiler: Compiler, op: Operation) -> None:
-    code, (left, right) = compiler.code, op.operands
-    a, b = [compiler.written_out(value, needs_dense=False) for value in op.operands]
+    code, (left, right), is_complex = compiler.code, op.operands, op.results[0].dtype.kind == "c"
+    shape = [*compiler[left].shape[:-1], compiler[right].shape[-1]]
+    a, b = _complex_factors(compiler, op) if is_complex else [compiler.written_out(x, False) for x in op.operands]
     (rows, inner), columns, batch_rank = a.shape[-2:], b.shape[-1], len(a.shape) - 2
     is_static = all(isinstance(size, int) for size in (rows, inner, columns))
     is_vector = 1 in (rows, columns)
@@ -209,11 +229,12 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
     else:
         is_small = is_vector and (inner, rows) != (assumed(inner), 1)
     is_large = all(not isinstance(size, int) or size >= LEAST_BLAS_SIZE for size in (rows, inner, columns))
-    if use_blas := is_large and a.dtype.kind == "f":
+    if (use_blas := is_large and a.dtype.kind == "f") and not is_complex:
         a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in ((a, left), (b, right))]
     elif is_small and not is_vector and b.strides[-1] != 1:
         b = compiler.written_out(right)
-    c = compiler.result(op.results[0], [*a.shape[:-1], columns])
+    c = compiler.result(op.results[0], shape)
+    c = _as_real(code, c, [*shape[:-1], columns]) if is_complex else c
     compiler.kernel_count += 1
     _multiply(compiler, c, a, b, is_small, use_blas)
     if (absorbing := op.attributes.get("absorbing")) is not None and c.dtype.kind == "f":

@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from to_static.executor.cpu.lowerings.lapack import heevr
+from to_static.executor.cpu.lowerings.cholesky import potrf
+from to_static.executor.cpu.lowerings.lapack import gesv, heevr
 from to_static.executor.cpu.lowerings.ufuncs import call_gufunc
 from to_static.executor.cpu.passes.small_matrices import in_line
 from to_static.ir import FLOAT64, Operation, Primitive, Value, bind, ops
 from to_static.ir.primitives import linalg
 from to_static.ir.types import COMPLEX128
+
+
+# Up to the first size, the threads of NumPy's BLAS cost more than they gain. From the second, its copies do.
+_LARGEST_OWN_SOLVE, _LEAST_OWN_CHOLESKY = 200, 128
 
 
 class _NoLoop(Exception):
@@ -64,6 +69,24 @@ def _eigh_mrrr(a: Value) -> list[Value]:
     return [ops.where(has_failed, np.nan, values), vectors, has_failed]
 
 
+def _unless_failed(result: Value, info: Value) -> list[Value]:
+    """As NumPy's loops give them."""
+    has_failed, sizes = ops.ne(info, 0), ops.shape(result)
+    return [ops.reshape(ops.cond(has_failed, lambda: [ops.full(sizes, np.nan, result.dtype)], lambda: [result])[0], sizes), has_failed]
+
+
+def _solve(a: Value, b: Value) -> list[Value]:
+    if a.ndim == 2 and 0 < (a.type.shape[0] or 0) <= _LARGEST_OWN_SOLVE:
+        return _unless_failed(*bind(gesv, a, b))
+    return _call("solve", [a, b], (a.dtype, ops.shape(b)[-2:]))
+
+
+def _cholesky(a: Value) -> list[Value]:
+    if a.ndim == 2 and a.dtype == FLOAT64 and (a.type.shape[0] or 0) >= _LEAST_OWN_CHOLESKY:
+        return _unless_failed(*bind(potrf, ops.tril(a, 0)))
+    return _call("cholesky_lo", [a], (a.dtype, ops.shape(a)[-2:]))
+
+
 class _Routine(NamedTuple):
     compute: Callable[..., list[Value]]
     # What NumPy says when it fails.
@@ -74,10 +97,8 @@ class _Routine(NamedTuple):
 
 _NOT_CONVERGED, _NO_SVD = "Eigenvalues did not converge", "SVD did not converge"
 _ROUTINES: dict[Primitive, _Routine] = {
-    linalg.solve: _Routine(lambda a, b: _call("solve", [a, b], (a.dtype, ops.shape(b)[-2:])), "Singular matrix"),
-    linalg.cholesky: _Routine(
-        lambda a: _call("cholesky_lo", [a], (a.dtype, ops.shape(a)[-2:])), "Matrix is not positive definite"
-    ),
+    linalg.solve: _Routine(_solve, "Singular matrix"),
+    linalg.cholesky: _Routine(_cholesky, "Matrix is not positive definite"),
     linalg.det: _Routine(lambda a: _call("det", [a], (a.dtype, []))),
     linalg.slogdet: _Routine(lambda a: _call("slogdet", [a], (a.dtype, []), (FLOAT64, []))),
     linalg.eigh: _Routine(lambda a: _eigen("eigh_lo", FLOAT64, None, a), _NOT_CONVERGED, ("eigvalsh_lo", 0)),

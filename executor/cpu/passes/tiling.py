@@ -36,7 +36,7 @@ def _work(op: Operation) -> int:
         return _elements(op.results[0]) * _elements(kernel) // (8 * (kernel.type.shape[3] or _UNKNOWN_SIZE))
     if op.primitive is linalg.matmul:
         return _elements(op.operands[0]) * max((op.operands[1].type.shape[-1] or _UNKNOWN_SIZE) // 8, 1)
-    size = max(map(_elements, [op.operands[0], *op.results]))
+    size = max(map(_elements, op.operands[1:2] if op.primitive.kind is Kind.WRITE else [op.operands[0], *op.results]))
     return 0 if op.primitive.kind is Kind.VIEW else size * (4 if op.primitive.is_costly else 1)
 
 
@@ -102,8 +102,8 @@ class _Group:
         if cut is None or any(x in self.rows and k not in cut for k, x in enumerate(op.operands)):
             return False
         is_connected = any(value in self.rows for value in op.operands)
-        # A view of an outside array is free wherever it is.
-        if not is_connected and op.primitive.kind is Kind.VIEW:
+        # A view of an outside array is free wherever it is, and a write to one would copy all of it.
+        if op.primitive.kind in (Kind.VIEW, Kind.WRITE) and op.operands[0] not in self.rows:
             return False
         values = [*(op.operands[k] for k in cut), *([] if _is_partial(op) else op.results)]
         symbols = {_rows(value)[0] for value in values} | ({self.symbol} if self.ops else set())

@@ -1,7 +1,7 @@
 """Counts of elements in bins."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,16 +57,37 @@ def histogram(
         ops.check(index_of(bins) > 0, ValueError, "`bins` must be positive, when an integer")
         edges = _even_edges(x, bins, range, takes_datas_dtype=True)
         ops.check(value_of(np.all(edges[:-1] < edges[1:])), ValueError, "Too many bins for data range.")
-    counts = _counted([x], [edges], Constant(1) if weights is None else ops.flatten(value_of(weights)))
+    amounts = Constant(1) if weights is None else ops.flatten(value_of(weights))
+    counts = _counted([x], [edges], amounts, _searched if rank_of(bins) else _worked_out)
     return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges
 
 
-def _counted(columns: Sequence[StagedArray], edges: Sequence[StagedArray], amounts: Value) -> StagedArray:
+def _searched(x: StagedArray, edges: StagedArray) -> Value:
+    return value_of(searchsorted(edges, x, "right")) - 1
+
+
+def _worked_out(x: StagedArray, edges: StagedArray) -> Value:
+    """For even bins. Arithmetic may miss by one, which a look at the edges then mends."""
+    (data, bounds), count = common(x, edges), edges.sizes[0] - 1
+    low, high = (ops.cast(ops.read(bounds, [k]), FLOAT64) for k in (0, count))
+    last = ops.cast(ops.as_value(count - 1), FLOAT64)
+    place = (ops.cast(data, FLOAT64) - low) / (high - low) * (last + 1)
+    guess = ops.cast(ops.where(place > 0, ops.where(place < last, place, last), 0), INT64)
+    left, right = (ops.gather(ops.narrow(bounds, 0, k, count), [guess]) for k in range(2))
+    return guess - ops.cast(data < left, INT64) + ops.cast(data >= right, INT64)
+
+
+def _counted(
+    columns: Sequence[StagedArray],
+    edges: Sequence[StagedArray],
+    amounts: Value,
+    find_bins: Callable[[StagedArray, StagedArray], Value] = _searched,
+) -> StagedArray:
     """The last bin of each axis has both its edges."""
     sizes, slots = [each.sizes[0] - 1 for each in edges], []
     for x, bounds, size in zip(columns, edges, sizes):
         amounts = ops.where(value_of((x >= bounds[0]) & (x <= bounds[-1])), amounts, 0)
-        slots.append(ops.minimum(ops.maximum(value_of(searchsorted(bounds, x, "right")) - 1, 0), size - 1))
+        slots.append(ops.minimum(ops.maximum(find_bins(x, bounds), 0), size - 1))
     return new_array(ops.scatter(ops.full(sizes, 0, amounts.dtype), slots, amounts, "add"))
 
 

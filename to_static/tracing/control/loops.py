@@ -165,9 +165,9 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, op
         if condition is not True:
             return None if condition is False else (trips, condition, True)
         is_long = (count or 0) > (1 if loop.is_parallel else UNROLLED_TRIPS) or trips >= UNROLLED_TRIPS
-        is_large = trace.op_count - first_count > UNROLLED_OPERATIONS and (count is None or count - trips > 1)
+        is_large = trace.op_count - first_count > UNROLLED_OPERATIONS and (count is None or count - trips > 1 or trips == 1)
         tired = (emitting_trips and (is_long or is_large)) or trips >= PYTHON_TRIPS
-        if trips > MAX_UNROLLED_TRIPS or (may_stage and (tired or (is_long and count in notes.staged_counts))):
+        if trips > MAX_UNROLLED_TRIPS or (may_stage and (tired or ((is_long or count) and count in notes.staged_counts))):
             return trips, condition, trips > MAX_UNROLLED_TRIPS
         loop.run_trip(trips)
         emitting_trips += trace.op_count > before
