@@ -60,13 +60,18 @@ def _shifted(shifts: set[Shift], user: Operation) -> set[Shift]:
 
 
 def fused_values(block: Block, inputs: Callable[[Operation], list[Value]] = Operation.inputs) -> set[Value]:
-    """Views always fuse. A computed value does if one loop needs it, and needs each element once.
+    return set(homes_of(block, inputs))
 
+
+def homes_of(block: Block, inputs: Callable[[Operation], list[Value]] = Operation.inputs) -> dict[Value, Operation | None]:
+    """For each fused value, the one operation whose loop computes it, if there is one.
+
+    Views always fuse. A computed value does if one loop needs it, and needs each element once.
     A stencil needs each at several shifts. Where the array is large, a little arithmetic is still cheaper than memory.
     """
     users = block.users(inputs)
     costs = functools.cache(lambda: _own_costs(block, users))
-    # For each fused value: the one operation whose loop computes it (None if there is none), and its depth there.
+    # With the value's depth in that loop.
     homes: dict[Value, tuple[Operation | None, int]] = {}
     shifts: dict[Value, set[Shift]] = {}
     for op in reversed(block.ops):
@@ -90,4 +95,4 @@ def fused_values(block: Block, inputs: Callable[[Operation], list[Value]] = Oper
             home = home if is_large and (len(places) - 1) * costs()[value] <= _MOST_REPEATED else None
         if home is not None or _is_free(op):
             homes[value], shifts[value] = (home, depth), places if home else {()}
-    return set(homes)
+    return {value: home for value, (home, _) in homes.items()}

@@ -12,10 +12,10 @@ from to_static.executor.cpu.lowerings import (
     matmul,
     parallel,
     reductions,
-    references,
     shapes,
     sorting,
     sparse,
     splines,
+    stores,
     ufuncs,
 )

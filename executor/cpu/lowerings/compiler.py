@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
-from to_static.executor.cpu import references
 from to_static.executor.cpu.llvm import instructions
 from to_static.executor.cpu.llvm.arrays import Array, Buffer, Mapped, Splat, Strided, dense
 from to_static.executor.cpu.llvm.code import Code, Int, scalar_type
 from to_static.executor.cpu.llvm.memory import LIST, List, Memory, is_small
 from to_static.executor.cpu.llvm.products import THIN_ROWS
+from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.host import HostSites
 from to_static.executor.fusion import fused_values

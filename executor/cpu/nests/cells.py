@@ -1,6 +1,6 @@
 """Replays a loop with the arrays that it carries in cells, which its trips write in place."""
 
-from to_static.executor.cpu import references
+from to_static.executor.cpu.lowerings import references
 from to_static.ir import Builder, Kind, Operation, Value, bind
 from to_static.ir.passes import Replay
 from to_static.ir.primitives import effects, indexing, shapes

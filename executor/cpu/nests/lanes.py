@@ -24,6 +24,7 @@ from to_static.ir.scopes import assigned
 LEAST_TRIPS = 8
 # What an inner loop carries for this many lanes stays in registers. Without one, what is not fused stays in cache.
 _REGISTER_LANES, _MOST_LANES, _CACHED_ELEMENTS = 16, 512, 1 << 16
+_LONGEST_IN_LANES = 8
 _ARRANGING = shapes.reshape, shapes.broadcast, shapes.transpose, reductions.reduce, shapes.dim
 
 
@@ -124,9 +125,12 @@ class Widening:
         if self.has_loops:
             loops = (Loop(op) for op in self.operations if op.primitive.is_loop)
             return any(x in self.varying and x.dtype.kind == "f" for loop in loops for x in loop.body.carried)
-        is_slow = (op.primitive in (*vector_math.FUNCTIONS, each.sqrt) for op in self.operations)
-        has_arrays = any(x.ndim for op in self.operations for x in op.results if x in self.varying)
-        return any(is_slow) or has_arrays
+        # An array that is not a column fills the vectors by itself, unless it is tiny.
+        sizes = [elements(x) for op in self.operations for x in op.results if x in self.varying and x.ndim]
+        if sizes:
+            keys = (indexing.key_of(op) for op in self.operations if "spec" in op.attributes and self.lane_axis(op))
+            return max(sizes) < _LONGEST_IN_LANES or any(not isinstance(x, Value) for key in keys for x in key)
+        return any(op.primitive in (*vector_math.FUNCTIONS, each.sqrt) for op in self.operations)
 
     def applies(self) -> bool:
         folds, every = self.plan.folds, list(self.body.block.walk())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from to_static.executor.cpu import references
+from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.nests import plans, threads
 from to_static.executor.cpu.nests.cells import InCells
 from to_static.executor.cpu.nests.combining import may_overflow

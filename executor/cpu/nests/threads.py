@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from to_static.executor.cpu import references
+from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.nests.combining import combined, may_overflow, start_of
 from to_static.ir import FLOAT64, Constant, Value, bind, ops
 from to_static.ir.analysis.folds import Fold

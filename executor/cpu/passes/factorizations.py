@@ -13,7 +13,6 @@ from to_static.ir import FLOAT64, Operation, Primitive, Value, bind, ops
 from to_static.ir.primitives import linalg
 from to_static.ir.types import COMPLEX128
 
-
 # Up to the first size, the threads of NumPy's BLAS cost more than they gain. From the second, its copies do.
 _LARGEST_OWN_SOLVE, _LEAST_OWN_CHOLESKY = 200, 128
 

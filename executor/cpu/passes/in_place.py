@@ -8,8 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from to_static.executor.cpu import references
 from to_static.executor.cpu.llvm.memory import is_small
+from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.ir import ArrayType, Block, Constant, If, Loop, Operation, Program, Value
 from to_static.ir.analysis.facts import are_same

@@ -3,11 +3,13 @@
 The tiles of a group also run on several threads. Their number depends only on shapes, so results repeat exactly.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.executor.cpu.lowerings.parallel import tiles
+from to_static.executor.fusion import homes_of
 from to_static.ir import INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import convolution, effects, elementwise, indexing, linalg, reductions, shapes, ufuncs
@@ -36,7 +38,8 @@ def _work(op: Operation) -> int:
         return _elements(op.results[0]) * _elements(kernel) // (8 * (kernel.type.shape[3] or _UNKNOWN_SIZE))
     if op.primitive is linalg.matmul:
         return _elements(op.operands[0]) * max((op.operands[1].type.shape[-1] or _UNKNOWN_SIZE) // 8, 1)
-    size = max(map(_elements, op.operands[1:2] if op.primitive.kind is Kind.WRITE else [op.operands[0], *op.results]))
+    size = max(map(_elements, op.operands[1:2] if op.primitive.kind is Kind.WRITE else op.results))
+    size = size if op.primitive is indexing.gather or op.primitive.kind is Kind.WRITE else max(size, _elements(op.operands[0]))
     return 0 if op.primitive.kind is Kind.VIEW else size * (4 if op.primitive.is_costly else 1)
 
 
@@ -60,6 +63,11 @@ def _row_operands(op: Operation) -> list[int] | None:
     result, first = op.results[0], op.operands[0]
     if primitive is reductions.reduce:
         return [0] if 0 not in op.attributes["axes"] or _elements(result) <= TILE_ELEMENTS // 4 else None
+    if primitive is indexing.scatter:
+        is_small = (result.type.size or TILE_ELEMENTS) <= TILE_ELEMENTS // 4 and op.operands[2].ndim
+        return list(range(1, len(op.operands))) if is_small and op.attributes["mode"] == "add" else None
+    if primitive is indexing.gather:
+        return list(range(1, len(op.operands))) if op.operands[1].ndim else None
     if not result.ndim or primitive.kind is Kind.LIST:
         return None
     if op.primitive.elementwise or primitive is shapes.broadcast:
@@ -86,7 +94,7 @@ def _row_operands(op: Operation) -> list[int] | None:
 
 
 def _is_partial(op: Operation) -> bool:
-    return op.primitive is reductions.reduce and 0 in op.attributes["axes"]
+    return op.primitive is indexing.scatter or (op.primitive is reductions.reduce and 0 in op.attributes["axes"])
 
 
 class _Group:
@@ -103,7 +111,7 @@ class _Group:
             return False
         is_connected = any(value in self.rows for value in op.operands)
         # A view of an outside array is free wherever it is, and a write to one would copy all of it.
-        if op.primitive.kind in (Kind.VIEW, Kind.WRITE) and op.operands[0] not in self.rows:
+        if (op.primitive.kind is Kind.VIEW or op.primitive is indexing.update) and op.operands[0] not in self.rows:
             return False
         values = [*(op.operands[k] for k in cut), *([] if _is_partial(op) else op.results)]
         symbols = {_rows(value)[0] for value in values} | ({self.symbol} if self.ops else set())
@@ -122,23 +130,32 @@ class _Group:
         return bool(self.ops) and _Group().add(op)
 
 
+def _is_one_fill(group: _Group, homes: dict[Value, Operation | None]) -> bool:
+    """Whether all of it would be fused into loops that share themselves among the threads."""
+    computed = [op.results[0] for op in group.ops if op.primitive.kind is not Kind.VIEW]
+    loops = {homes.get(value) for value in computed}
+    is_static = all(value.type.size is not None for value in computed)
+    return all(op and (op.primitive in (indexing.update, effects.store) or (op.primitive.elementwise and is_static)) for op in loops)
+
+
 class _Tiler(Replay):
     def block(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
         self.mapping.update(zip(block.arguments, arguments))
         users, stretch = block.users(), list[Operation]()
+        homes = functools.cache(functools.partial(homes_of, block))
         for item in [*block.ops, None]:
             if item and not item.regions and (not item.primitive.is_ordered or item.primitive is effects.check):
                 stretch.append(item)
                 continue
             # Nothing moves across any other effect, or a region.
             while stretch:
-                stretch = self.first_group(stretch, users, allows_dynamic=block.owner is None)
+                stretch = self.first_group(stretch, users, homes, allows_dynamic=block.owner is None)
             if item is not None:
                 self.step(item)
         return [self[value] for value in block.yields]
 
     def first_group(
-        self, stretch: list[Operation], users: dict[Value, list[Operation | None]], allows_dynamic: bool
+        self, stretch: list[Operation], users: dict[Value, list[Operation | None]], homes: Callable[[], dict[Value, Operation | None]], allows_dynamic: bool
     ) -> list[Operation]:
         """Emit one group and whatever does not depend on it. Returns the rest."""
         sizes = (value.type.size or 0 for op in stretch for value in op.operands + op.results)
@@ -162,12 +179,7 @@ class _Tiler(Replay):
                 waiting.update(op.results)
                 later.append(op)
         leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
-        outside = (user for op in leaving for user in users[op.results[0]] if user not in group.ops)
-        only_updates = all(user and user.primitive in (indexing.update, effects.store) for user in outside)
-        primitives = {op.primitive for op in group.ops}
-        is_light = not any(x.is_costly or x.kind is Kind.PRODUCT or x is reductions.reduce for x in primitives)
-        # A light group that only feeds a write is better fused into that write.
-        if sum(map(_work, group.ops)) < LEAST_WORK or (only_updates and is_light):
+        if sum(map(_work, group.ops)) < LEAST_WORK or _is_one_fill(group, homes()):
             for op in group.ops:
                 self.step(op)
         else:
@@ -218,6 +230,8 @@ class _Tiler(Replay):
                 for k in cut:
                     if op.operands[k] not in group.rows:
                         operands[k] = ops.read(operands[k], [span(op.operands[k])])
+                if op.primitive is indexing.scatter:
+                    operands[0] = ops.zeros_like(operands[0])
                 if op.primitive in (shapes.reshape, shapes.broadcast):
                     operands[1] = ops.as_value(span(op.results[0])[1])
                 self.builder.location = op.location
@@ -236,7 +250,8 @@ class _Tiler(Replay):
             known = tuple(n if isinstance(n, int) else None for n in shape)
             result = node.add_result(ArrayType(op.results[0].dtype, known))
             result = ops.reshape(result, shape)
-            self.mapping[op.results[0]] = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
+            result = ops.reduce(op.attributes["mode"], result, [0]) if _is_partial(op) else result
+            self.mapping[op.results[0]] = self[op.operands[0]] + result if op.primitive is indexing.scatter else result
 
 
 @dumped

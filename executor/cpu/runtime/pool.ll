@@ -108,7 +108,7 @@ wait:
   %seen = phi i64 [0, %start], [%current, %leave]
   br label %spin
 spin:
-  %spins = phi i64 [0, %wait], [%more_spins, %pause], [0, %awake]
+  %spins = phi i64 [0, %wait], [%more_spins, %pause], [%more_spins, %yield], [0, %awake]
   %current = load atomic i64, ptr @generation seq_cst, align 8
   %is_old = icmp eq i64 %current, %seen
   br i1 %is_old, label %pause, label %join
@@ -116,7 +116,12 @@ pause:
   $PAUSE
   %more_spins = add i64 %spins, 1
   %is_patient = icmp ult i64 %spins, 20000
-  br i1 %is_patient, label %spin, label %sleep
+  br i1 %is_patient, label %spin, label %yield
+yield:
+  ; Waking takes as long as a small job. So for a few milliseconds more it stays awake, unless the core is wanted.
+  call i32 @sched_yield()
+  %is_hopeful = icmp ult i64 %spins, 30000
+  br i1 %is_hopeful, label %spin, label %sleep
 sleep:
   call i32 @pthread_mutex_lock(ptr @mutex)
   atomicrmw add ptr @sleeping, i64 1 seq_cst

@@ -8,10 +8,9 @@ import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from to_static.executor.cpu import references
 from to_static.executor.cpu.llvm.memory import is_small
 from to_static.executor.cpu.llvm.products import THIN_ROWS
-from to_static.executor.cpu.lowerings import ends
+from to_static.executor.cpu.lowerings import ends, references
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections, is_lowered
 from to_static.executor.cpu.lowerings.control import overwritten
 from to_static.executor.fusion import MAX_FUSED_DEPTH, fused_values
