@@ -56,14 +56,19 @@ def _shifted(shifts: set[Shift], user: Operation) -> set[Shift]:
         return {(user, shift) for shift in shifts}
     starts = [ops.settled(entry[0]) for entry in slices]  # type: ignore[index]
     is_plain = (all(isinstance(n, int) for n in shift) for shift in shifts)
-    return {tuple(map(operator.add, shift or [0] * len(starts), starts)) if plain else (user, shift) for shift, plain in zip(shifts, is_plain)}
+    return {
+        tuple(map(operator.add, shift or [0] * len(starts), starts)) if plain else (user, shift)
+        for shift, plain in zip(shifts, is_plain)
+    }
 
 
 def fused_values(block: Block, inputs: Callable[[Operation], list[Value]] = Operation.inputs) -> set[Value]:
     return set(homes_of(block, inputs))
 
 
-def homes_of(block: Block, inputs: Callable[[Operation], list[Value]] = Operation.inputs) -> dict[Value, Operation | None]:
+def homes_of(
+    block: Block, inputs: Callable[[Operation], list[Value]] = Operation.inputs
+) -> dict[Value, Operation | None]:
     """For each fused value, the one operation whose loop computes it, if there is one.
 
     Views always fuse. A computed value does if one loop needs it, and needs each element once.

@@ -66,7 +66,7 @@ def expand_gradients(program: Program, watches_budget: bool = False) -> Program:
     _anchor_inputs(program)
     program = with_smooth_squares(program, _is_higher_order(program))
     _note_kinks(program)
-    program = restructured(_simplified(program), keep_gradient_stops=True)
+    program = restructured(_simplified(program), for_gradients=True)
     while markers := list(_markers(program.block)):
         first, watches = markers[0], watches_budget and can_start_over(program)
         if first.primitive is control.grad:

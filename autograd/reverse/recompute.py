@@ -30,6 +30,9 @@ def _elements(value: Value) -> int:
 def is_recomputable(op: Operation) -> bool:
     if op.primitive.kind is Kind.VIEW and op.primitive is not indexing.read:
         return True
+    if Settings.automatic and op.primitive is indexing.gather:
+        # To save one of unknown size takes an allocation.
+        return op.results[0].type.size is None
     if not Settings.automatic or not (op.primitive.elementwise or op.primitive.is_cheap):
         return False
     is_native = op.results[0].dtype.kind in "biu" or op.results[0].dtype.name in ("float32", "float64")

@@ -5,14 +5,16 @@ The backward pass walks that cursor down again.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from to_static.autograd.reverse.backward import Backward, Mirror
+from to_static.autograd.reverse.lasting import LastingReads
 from to_static.autograd.reverse.recompute import cheapest_cut, is_recomputable
 from to_static.ir import Block, Body, Builder, ListType, Location, Loop, Operation, Program, Value, building, ops
 from to_static.ir.passes.replay import Replay, substitute
-from to_static.ir.primitives import control, effects
+from to_static.ir.primitives import control, effects, indexing
+from to_static.ir.scopes import assigned
 
 
 class Budget:
@@ -108,6 +110,9 @@ class Residuals:
         self.sizes: dict[tuple[Value, int], Value] = {}
         # Decided before the loop gains lists of its own.
         self._chunkable: dict[Operation, bool] = {}
+        # For a read in a loop, the loop's result if that still has the same there.
+        self._finals: dict[Operation, Value | None] = {}
+        self._loops: dict[Operation, LastingReads] = {}
         self._saved: dict[Block, _Saved] = {}
 
     def supply(self, backward: Backward) -> None:
@@ -126,11 +131,22 @@ class Residuals:
         if op is None or not is_recomputable(op):
             return None
         assert block is not None
+        if self._lasts(op):
+            return [x for x in op.operands[1:] if x.block is block and x not in _index_of(block)]
         # An array of an enclosing trip would have to be saved whole.
         homes = (x.block for x in op.operands if x.ndim and x.block is not None)
         if any(home is not block and home not in self.tops for home in homes):
             return None
         return [x for x in op.operands if x.block is block and x not in _index_of(block)]
+
+    def _lasts(self, op: Operation) -> bool:
+        if op.primitive is not indexing.read or op.operands[0].block in (None, *self.tops):
+            return False
+        if op not in self._finals and (root := _owner(_path_to(op.block, self.tops)[0])).primitive.is_loop:
+            if root not in self._loops:
+                self._loops[root] = LastingReads(Loop(root))
+            self._finals[op] = self._loops[root].source_of(op)
+        return self._finals.get(op) is not None
 
     def _save(self, block: Block, values: list[Value]) -> _Saved:
         if not values:
@@ -175,7 +191,7 @@ class Residuals:
                 if saved.in_lists:
                     holder = ops.list_get(holder, cursor[0] if cursor else mapping[Body(mirror.forward).index])
                 mapping[value] = holder
-            recompute(needed, mapping, mirror.forward)
+            recompute(needed, mapping, mirror.forward, self._finals)
             return cursor
 
         if saved.cursor is None:
@@ -192,17 +208,23 @@ def _watch(loop: Loop, position: Value, values: list[Value]) -> list[Value]:
     return []
 
 
-def recompute(needed: Sequence[Value], mapping: dict[Value, Value], forward: Block) -> None:
-    """Build the needed values of a forward block from those already in `mapping`, and add them to it."""
-    wanted, pending = set[Operation](), list(needed)
+def recompute(
+    needed: Sequence[Value], mapping: dict[Value, Value], forward: Block, finals: Mapping[Operation, Value | None] = {}
+) -> None:
+    """Build the needed values of a forward block from those already in `mapping`, and add them to it.
+
+    `finals` gives some reads another array to read.
+    """
+    wanted, pending = dict[Operation, list[Value]](), list(needed)
     while pending:
         value = pending.pop()
-        if value.block is forward and value not in mapping and value.producer not in wanted:
-            assert value.producer is not None and not value.producer.regions
-            wanted.add(value.producer)
-            pending += value.producer.operands
+        if value.block is forward and value not in mapping and (op := value.producer) not in wanted:
+            assert op is not None and not op.regions
+            wanted[op] = op.operands if (final := finals.get(op)) is None else [final, *op.operands[1:]]
+            pending += wanted[op]
     replay = Replay(ops.active_builder())
     replay.mapping = mapping
     for op in forward.ops:
         if op in wanted:
-            replay.step(op)
+            with assigned(op, "operands", wanted[op]):
+                replay.step(op)

@@ -31,6 +31,8 @@ from to_static.ir.primitives import linalg
 
 Grads = Sequence[Value | None]
 
+_LEAST_BLOCKED, _BLOCKS = 512, 5
+
 
 def _conjugated(rule: Callable[..., Value]) -> Callable[..., Value]:
     def call(grads: Value | Grads, out: Value | Sequence[Value], *operands: Value, quiet: bool = False) -> Value:
@@ -65,9 +67,22 @@ def _by_parts(divide: Callable[[Value], Value], x: Value) -> Value:
     return ops.elementwise("complex", divide(ops.real(x)), divide(ops.imag(x))) if x.dtype.kind == "c" else divide(x)
 
 
+def _below_diagonal(upper: Value, x: Value) -> Value:
+    """`upper @ x`, where only the lower triangle is wanted. By blocks of rows, a large one takes a quarter of the work."""
+    size = upper.type.shape[-1]
+    if upper.ndim != 2 or size is None or size < _LEAST_BLOCKED:
+        return upper @ x
+    result = ops.zeros_like(x)
+    for start in range(0, size, height := -(-size // _BLOCKS)):
+        rows, rest = (start, min(height, size - start), 1), (start, size - start, 1)
+        columns = 0, start + rows[1], 1
+        result = ops.update(result, [rows, columns], ops.read(upper, [rows, rest]) @ ops.read(x, [rest, columns]))
+    return result
+
+
 def _cholesky(grad: Value, out: Value, a: Value) -> Value:
     upper = adjoint(out)
-    half = ops.triangular_solve(upper, lower_half(upper @ grad), lower=False)
+    half = ops.triangular_solve(upper, lower_half(_below_diagonal(upper, grad)), lower=False)
     full = ops.triangular_solve(upper, adjoint(half), lower=False)
     return _if_used([grad], lower_half(full + adjoint(full)))
 

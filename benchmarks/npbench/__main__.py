@@ -53,7 +53,11 @@ def line(name, row):
         return " / ".join(f"{scale * row[x][key]:{style}}" if x in row else "-" for x in systems)
 
     peer = fastest_peer(row)
-    cells = [name, cell(["to_static"], "seconds", ".3g", 1e3), f"{cell([peer], 'seconds', '.3g', 1e3)} {PEERS.get(peer, '')}"]
+    cells = [
+        name,
+        cell(["to_static"], "seconds", ".3g", 1e3),
+        f"{cell([peer], 'seconds', '.3g', 1e3)} {PEERS.get(peer, '')}",
+    ]
     cells += [f"{ratio:.2f}" if (ratio := over_ours(row, x)) else "-" for x in (peer, "numpy", "gradient")]
     return f"| {' | '.join([*cells, cell(OURS[:2], 'first', '.1f'), cell(OURS[2:], 'megabytes', '.0f')])} |"
 
@@ -84,7 +88,9 @@ def main():
     for title, system, worst in (("Lead", None, min), ("Over NumPy", "numpy", min), ("Gradient", "gradient", max)):
         if found := ratios(rows, system):
             mean, name = statistics.geometric_mean(found.values()), worst(found, key=found.get)
-            print(f"\n{title}: geometric mean {mean:.2f} on {len(found)} kernels; the worst is {name}, {found[name]:.2f}")
+            print(
+                f"\n{title}: geometric mean {mean:.2f} on {len(found)} kernels; the worst is {name}, {found[name]:.2f}"
+            )
     if options.chart:
         leads = dict(sorted(ratios(rows, None).items(), key=lambda item: -item[1]))
         lead_chart(leads, ["tab:blue" if lead >= 1 else "tab:red" for lead in leads.values()], options.chart)

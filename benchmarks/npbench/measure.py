@@ -22,7 +22,9 @@ class Kernel:
         self.module = ".".join(["npbench.benchmarks", *about["relative_path"].split("/"), about["module_name"]])
         known = dict(about["parameters"][preset])
         if setup := about.get("init"):
-            made = getattr(importlib.import_module(self.module), setup["func_name"])(*map(known.get, setup["input_args"]))
+            made = getattr(importlib.import_module(self.module), setup["func_name"])(
+                *map(known.get, setup["input_args"])
+            )
             known |= dict(zip(setup["output_args"], made if isinstance(made, tuple) else [made]))
         self.arguments = [known[key] for key in about["input_args"]]
 
@@ -71,11 +73,17 @@ def compiled(kernel, system):
 
 
 def value(kernel, system):
-    found, arguments, reference = timings(function := compiled(kernel, system), kernel.fresh), kernel.fresh(), kernel.fresh()
+    found, arguments, reference = (
+        timings(function := compiled(kernel, system), kernel.fresh),
+        kernel.fresh(),
+        kernel.fresh(),
+    )
     got, wanted = kernel.outcome(function, arguments), kernel.outcome(kernel.port("numpy"), reference)
     # We must also leave every other argument as NumPy does.
     pairs = zip(got + arguments, wanted + reference) if system == "to_static" else zip(got, wanted)
-    return found if len(got) == len(wanted) and all(agree(*pair) for pair in pairs) else {"failure": "differs from NumPy"}
+    return (
+        found if len(got) == len(wanted) and all(agree(*pair) for pair in pairs) else {"failure": "differs from NumPy"}
+    )
 
 
 def with_jax(kernel):
@@ -100,7 +108,9 @@ def gradient(kernel):
     def loss(floats):
         arguments = [floats[places.index(k)] if k in places else x for k, x in enumerate(given)]
         arguments = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
-        return sum(np.square(1.0 * np.real(x)).sum() for x in (*returned(plain(*arguments)), *(arguments[k] for k in places)))
+        return sum(
+            np.square(1.0 * np.real(x)).sum() for x in (*returned(plain(*arguments)), *(arguments[k] for k in places))
+        )
 
     if not (point := [given[k] for k in places]):
         return {}
@@ -136,7 +146,9 @@ def measure(checkout, name, preset, system):
     if system.endswith(" memory"):
         return memory(kernel, system.split()[0]) if sys.platform == "linux" else {}
     try:
-        return gradient(kernel) if system == "gradient" else with_jax(kernel) if system == "jax" else value(kernel, system)
+        return (
+            gradient(kernel) if system == "gradient" else with_jax(kernel) if system == "jax" else value(kernel, system)
+        )
     except ModuleNotFoundError:
         return {}
 

@@ -6,6 +6,7 @@ from to_static.executor.cpu.lowerings.clock import Clock
 from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
 from to_static.executor.cpu.lowerings.host import host_callable, report
 from to_static.executor.cpu.nests import scheduled_nests
+from to_static.executor.cpu.passes.adjoint_writes import merged_adjoints
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
@@ -24,7 +25,7 @@ SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 
 def _rewritten(source: Program) -> Program:
-    program = in_one_sweep(deferred(restructured(prepare(source))))
+    program = merged_adjoints(in_one_sweep(deferred(restructured(prepare(source)))))
     return shared_rows(tiled(scheduled_nests(in_place(program))))
 
 

@@ -137,7 +137,7 @@ class Accesses:
             return True
         pairs = [*itertools.product(writes, self.found), *itertools.product(reads, writes)]
         blocks = blocks_within(loop.body.block)
-        return len(pairs) <= _MOST_PAIRS and all(_never_meet(*pair, loop, blocks) for pair in pairs)
+        return len(pairs) <= _MOST_PAIRS and all(never_meet(*pair, loop, blocks) for pair in pairs)
 
     def share_an_own_axis(self, loop: Loop) -> bool:
         """The usual case: along one axis, all have the same index, which only the trip's number moves."""
@@ -158,7 +158,7 @@ def _keeps_shape(reshape: Operation, start: Value) -> bool:
     return reshape.results[0].sizes == start.sizes or reshape.results[0].ndim == start.ndim == 1
 
 
-def _never_meet(earlier: Access, later: Access, loop: Loop, blocks: set[Block]) -> bool:
+def never_meet(earlier: Access, later: Access, loop: Loop, blocks: set[Block]) -> bool:
     facts = Facts(blocks)
     facts.enter(earlier.op.block, 1)
     facts.enter(later.op.block, 2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass, field
 
 from to_static.ir import ops
 from to_static.ir.analysis.accesses import Accesses
@@ -30,6 +31,17 @@ def is_ordered(op: Operation) -> bool:
     if op.primitive.is_pure or effects.only_raises(op):
         return False
     return op.primitive.kind is Kind.CALL or not _is_of_reference(op)
+
+
+@dataclass
+class Plan:
+    """For trips that are independent, apart from their folds."""
+
+    loop: Loop
+    arrays: dict[Value, Accesses] = field(default_factory=dict)
+    folds: list[Fold] = field(default_factory=list)
+    # The arrays for which only the run can tell.
+    watched: list[Value] = field(default_factory=list)
 
 
 class Trips:

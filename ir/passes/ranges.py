@@ -34,7 +34,9 @@ def _answer(op: Operation) -> Value | None:
         return Constant(False) if facts.fits(a + b) else None
     if op.primitive in (each.lt, each.le):
         margin = b - a - int(op.primitive is each.lt)
-        return Constant(True) if facts.rules_out(margin * -1 - 1) else Constant(False) if facts.rules_out(margin) else None
+        return (
+            Constant(True) if facts.rules_out(margin * -1 - 1) else Constant(False) if facts.rules_out(margin) else None
+        )
     order = op.operands if facts.rules_out(a - b - 1) else op.operands[::-1] if facts.rules_out(b - a - 1) else None
     return None if order is None else order[op.primitive is each.maximum]
 

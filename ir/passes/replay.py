@@ -20,7 +20,9 @@ class Replay:
 
     def entry(self, old: Entry[Value]) -> Entry[Value]:
         """Of a key."""
-        return (self[old[0]], self[old[1]], self[old[2]]) if isinstance(old, tuple) else old if old is None else self[old]
+        return (
+            (self[old[0]], self[old[1]], self[old[2]]) if isinstance(old, tuple) else old if old is None else self[old]
+        )
 
     def add_inputs(self, values: Iterable[Value]) -> list[Value]:
         """Give the new program an input like each of these."""

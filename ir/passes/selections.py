@@ -16,7 +16,18 @@ from to_static.ir.types import INT64, is_half
 
 # A mask may select next to nothing. This many operations on all elements take a few times as long as finding out.
 _MOST_WORK, _COSTLY = 64, 12
-_VECTORISED = each.div, each.sqrt, each.exp, each.log, each.tanh, each.abs, each.floor, each.ceil, each.trunc, each.hypot
+_VECTORISED = (
+    each.div,
+    each.sqrt,
+    each.exp,
+    each.log,
+    each.tanh,
+    each.abs,
+    each.floor,
+    each.ceil,
+    each.trunc,
+    each.hypot,
+)
 
 
 class _Selected(NamedTuple):
@@ -63,14 +74,18 @@ class _Selections(Replay):
             parts = [self.selected.get(x) for x in operands if x.ndim]
             if parts and parts[0] and all(part and part.mask is parts[0].mask for part in parts):
                 wholes = [self.selected[x].whole if x.ndim else x for x in operands]
-                self.selected[results[0]] = _Selected(*self.builder.add(op.primitive, wholes, op.attributes), parts[0].mask)
+                self.selected[results[0]] = _Selected(
+                    *self.builder.add(op.primitive, wholes, op.attributes), parts[0].mask
+                )
                 self.work[parts[0].mask] += work
         return results
 
     def on_whole_arrays(self, op: Operation, operands: list[Value]) -> Value | None:
         if op.primitive is reductions.reduce and operands[0] in self.selected:
             whole, mask = self.selected[operands[0]]
-            if self.work[mask] <= _MOST_WORK and mask in {x for key, x in self.masks.items() if key[0] is self.builder.block}:
+            if self.work[mask] <= _MOST_WORK and mask in {
+                x for key, x in self.masks.items() if key[0] is self.builder.block
+            }:
                 self.work[mask] += 4
                 neutral = Constant(reductions.neutral_element(op.attributes["mode"], whole.dtype))
                 return ops.reduce(op.attributes["mode"], ops.where(mask, whole, neutral))

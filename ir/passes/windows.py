@@ -76,11 +76,15 @@ class _Windows(Replay):
         return super().operation(op, operands)
 
     def leaves(self, values: Sequence[Value], models: Sequence[Value]) -> list[Value]:
-        return [leaf for x, model in zip(values, models) for leaf in (self.ends[x] if model in self.arrays else [self[x]])]
+        return [
+            leaf for x, model in zip(values, models) for leaf in (self.ends[x] if model in self.arrays else [self[x]])
+        ]
 
     def joined(self, models: Sequence[Value], leaves: Sequence[Value]) -> list[Value]:
         rest = iter(leaves)
-        return [self.open(x, [next(rest) for _ in range(3 * x.ndim)]) if x in self.arrays else next(rest) for x in models]
+        return [
+            self.open(x, [next(rest) for _ in range(3 * x.ndim)]) if x in self.arrays else next(rest) for x in models
+        ]
 
     def branch(self, old: If) -> list[Value]:
         blocks = [Block(), Block()]

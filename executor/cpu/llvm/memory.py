@@ -191,7 +191,9 @@ class Memory:
             del self.arrays.pop(value).buffers[0].holders[value]
         return is_ours
 
-    def take(self, value: Value, on_heap: bool = False, is_last_use: bool = True, spared: Iterable[Value] = ()) -> Strided:
+    def take(
+        self, value: Value, on_heap: bool = False, is_last_use: bool = True, spared: Iterable[Value] = ()
+    ) -> Strided:
         """The value in memory that only the `spared` read: its own if it is dying, or else a copy."""
         if isinstance(array := self[value], Strided) and is_last_use and self._give_up(value, on_heap, spared):
             return array

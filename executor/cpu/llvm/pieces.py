@@ -15,6 +15,8 @@ _ALIGNMENT = 64
 _ENOUGH_ROWS = 8
 # Shared values count again for each use, so the estimate of a long recipe is too high.
 _HIGHEST_COST = 64
+# A loop's other fills leave each piece in the cache of its own core, from which one thread would have to fetch it.
+_LOWEST_COST_IN_A_LOOP = 8
 
 
 def _axis_to_cut(shape: list[Int]) -> int:
@@ -34,7 +36,8 @@ def _is_worth_sharing(code: Code, shape: list[Int], cost: int) -> bool:
 
 
 def fill(code: Code, target: Strided, source: Array, mode: str) -> None:
-    cost = max((min(source.cost, _HIGHEST_COST) + 1) * min(source.itemsize, 8) // 8, 1)
+    cost = max(min(source.cost + 1 + (mode != "set"), _HIGHEST_COST), _LOWEST_COST_IN_A_LOOP * (code.open_loops > 0))
+    cost = max(cost * min(source.itemsize, 8) // 8, 1)
     if not _is_worth_sharing(code, target.shape, cost):
         with code.shared(target.shape):
             return kernels.fill(code, target, source, mode)

@@ -12,7 +12,12 @@ _BLOCK = 96
 
 # Overwrites the lower triangle of one real matrix with its factor. Also gives LAPACK's `info`.
 potrf = Primitive(
-    "potrf", lambda a: [(a.dtype, a.sizes), (INT64, ())], multiple=True, is_folded=False, has_gradient=False, is_saved=False
+    "potrf",
+    lambda a: [(a.dtype, a.sizes), (INT64, ())],
+    multiple=True,
+    is_folded=False,
+    has_gradient=False,
+    is_saved=False,
 )
 
 
@@ -33,10 +38,14 @@ def _potrf(compiler: Compiler, op: Operation) -> None:
             height, panel = code.smaller(_BLOCK, code.sub(size, row)), at(row, start)
             if is_solve:
                 how = lapack.RIGHT, lapack.LOWER, lapack.TRANSPOSED, lapack.NOT_UNIT
-                lapack.call(code, "cblas_{}trsm", a.dtype, lapack.ROW_MAJOR, *how, height, width, one, *at(start, start), *panel)
+                lapack.call(
+                    code, "cblas_{}trsm", a.dtype, lapack.ROW_MAJOR, *how, height, width, one, *at(start, start), *panel
+                )
             else:
                 sizes = lapack.ROW_MAJOR, lapack.AS_IS, lapack.TRANSPOSED, height, code.sub(row, first), width
-                lapack.call(code, "cblas_{}gemm", a.dtype, *sizes, minus_one, *panel, *at(first, start), one, *at(row, first))
+                lapack.call(
+                    code, "cblas_{}gemm", a.dtype, *sizes, minus_one, *panel, *at(first, start), one, *at(row, first)
+                )
                 sizes = lapack.ROW_MAJOR, lapack.LOWER, lapack.AS_IS, height, width
                 lapack.call(code, "cblas_{}syrk", a.dtype, *sizes, minus_one, *panel, one, *at(row, row))
         task.run(count, in_parallel=not code.is_task)
@@ -46,7 +55,9 @@ def _potrf(compiler: Compiler, op: Operation) -> None:
         width = code.smaller(_BLOCK, code.sub(size, start))
         # To LAPACK, the lower triangle of rows is the upper triangle of columns.
         upper = lapack.COLUMN_MAJOR, lapack.letter("U")
-        code.store("i64", found := lapack.call(code, "LAPACKE_{}potrf_work", a.dtype, *upper, width, *at(start, start)), info)
+        code.store(
+            "i64", found := lapack.call(code, "LAPACKE_{}potrf_work", a.dtype, *upper, width, *at(start, start)), info
+        )
         trip.goes_on = code.compare("eq", found, 0)
         with code.when(trip.goes_on):
             for is_solve in (True, False):

@@ -7,7 +7,7 @@ from to_static.executor.cpu.llvm.arrays import Computed, Index, Lanes, Part, Pos
 from to_static.executor.cpu.llvm.code import Int
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.lowerings.compiler import Compiler, define, lowers, refined
-from to_static.executor.cpu.lowerings.overlaps import unaffected
+from to_static.executor.cpu.lowerings.overlaps import readers_elsewhere, unaffected
 from to_static.ir import INT64, Operation, Value
 from to_static.ir.primitives import indexing
 from to_static.ir.primitives.indexing import split_spec
@@ -43,7 +43,8 @@ def write(compiler: Compiler, op: Operation, whole: Strided) -> None:
 
 @lowers(indexing.update)
 def _update(compiler: Compiler, op: Operation) -> None:
-    write(compiler, op, _writable(compiler, op, [x for x in op.operands[1:2] if x in compiler.dying]))
+    spared = [*(x for x in op.operands[1:2] if x in compiler.dying), *readers_elsewhere(compiler, op)]
+    write(compiler, op, _writable(compiler, op, spared))
 
 
 @lowers(indexing.gather)

@@ -95,7 +95,9 @@ def _triangular_solve(compiler: Compiler, op: Operation) -> None:
                 first = code.mul("%task", _SIDES_PER_TASK)
                 count, own = code.smaller(_SIDES_PER_TASK, code.sub(sides, first)), views.sliced(code, part, [0, first])
                 call(code, "cblas_{}trsm", dtype, ROW_MAJOR, LEFT, *shape, size, count, one, factor, size, own, sides)
-            task.run(tasks := code.rounded_up_quotient(sides, _SIDES_PER_TASK), in_parallel=tasks != 1 and not code.is_task)
+            task.run(
+                tasks := code.rounded_up_quotient(sides, _SIDES_PER_TASK), in_parallel=tasks != 1 and not code.is_task
+            )
         code.spend(code.mul(size, size, sides))
 
 

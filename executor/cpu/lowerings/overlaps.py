@@ -1,8 +1,11 @@
 """Lets a write compute its value straight into the memory that the value reads, where no element is read too late."""
 
+from collections.abc import Iterator
+
 from to_static.executor.cpu.llvm.arrays import Array, Mapped, Strided
+from to_static.executor.cpu.llvm.memory import is_small
 from to_static.executor.cpu.lowerings.compiler import Compiler
-from to_static.ir import Operation
+from to_static.ir import Operation, Value
 from to_static.ir.analysis.facts import are_apart, are_same
 from to_static.ir.primitives.indexing import key_of
 
@@ -22,6 +25,15 @@ def _is_safe(leaf: Array, write: Operation, whole: Strided) -> bool:
         return False
     read = key_of(leaf.part.read)
     return (leaf.part.exact and are_same(read, key)) or are_apart(read, key, write.block)
+
+
+def readers_elsewhere(compiler: Compiler, write: Operation) -> Iterator[Value]:
+    """The large views of what an update overwrites that lie beside what it writes. They need no copy."""
+    whole = compiler[write.operands[0]]
+    for value in list(whole.buffers[0].holders) if isinstance(whole, Strided) and whole.is_whole else ():
+        part = view.part if isinstance(view := compiler[value], Strided) and not is_small(value.type) else None
+        if part is not None and part.whole is whole and are_apart(key_of(part.read), key_of(write), write.block):
+            yield value
 
 
 def _rank(array: Array) -> int:

@@ -90,6 +90,8 @@ def _tiles(compiler: Compiler, op: Operation) -> None:
                 worker.fill(place(position, worker[part].shape[0]), worker[part])
 
     worker.block(body, [], finish)
-    task.run(compiler.integer(group.count), in_parallel=not code.is_task, retry=(held_back, first_call) if may_call else None)
+    task.run(
+        compiler.integer(group.count), in_parallel=not code.is_task, retry=(held_back, first_call) if may_call else None
+    )
     compiler.tick(None)
     compiler.kernel_count += worker.kernel_count

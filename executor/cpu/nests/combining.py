@@ -18,7 +18,9 @@ def may_overflow(fold: Fold) -> bool:
     return fold.is_sum and bool(fold.readers)
 
 
-def combined(folds: Sequence[Fold], initial: Sequence[Value], so_far: Sequence[Value], parts: Sequence[Value]) -> list[Value]:
+def combined(
+    folds: Sequence[Fold], initial: Sequence[Value], so_far: Sequence[Value], parts: Sequence[Value]
+) -> list[Value]:
     wins = {}
     for fold, old, new in zip(folds, so_far, parts):
         if fold.how is How.BEST and fold.contest is not None:

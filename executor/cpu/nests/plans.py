@@ -3,25 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.ir import Block, ListType, Loop, Operation, RefType, Value
-from to_static.ir.analysis.accesses import Accesses
-from to_static.ir.analysis.folds import Fold
-from to_static.ir.analysis.trips import Trips, is_ordered
+from to_static.ir.analysis.trips import Plan, Trips, is_ordered
 from to_static.ir.primitives import effects, indexing
-
-
-@dataclass
-class Plan:
-    """For trips that are independent, apart from their folds."""
-
-    loop: Loop
-    arrays: dict[Value, Accesses] = field(default_factory=dict)
-    folds: list[Fold] = field(default_factory=list)
-    # The arrays for which only the run can tell.
-    watched: list[Value] = field(default_factory=list)
 
 
 def is_asked_for(loop: Loop) -> bool:

@@ -9,16 +9,17 @@ from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.nests import plans, threads
 from to_static.executor.cpu.nests.cells import InCells
 from to_static.executor.cpu.nests.combining import may_overflow
-from to_static.executor.cpu.nests.lanes import LEAST_TRIPS, Widening, in_lanes
-from to_static.executor.cpu.nests.plans import Plan, Split
+from to_static.executor.cpu.nests.lanes import in_lanes
+from to_static.executor.cpu.nests.plans import Split
 from to_static.executor.cpu.nests.work import Estimator, Work, at_run_time
 from to_static.ir import FLOAT64, Builder, Constant, Kind, Loop, Operation, Program, Value, bind, ops
 from to_static.ir.analysis.accesses import blocks_within
-from to_static.ir.analysis.trips import Trips, is_store, runs_to_its_end
+from to_static.ir.analysis.trips import Plan, Trips, is_store, runs_to_its_end
 from to_static.ir.passes import remove_dead_code
 from to_static.ir.passes.lane_rules import NoRule
 from to_static.ir.passes.lanes import elements
 from to_static.ir.passes.ranges import counted
+from to_static.ir.passes.widening import LEAST_TRIPS, Widening
 from to_static.ir.primitives import control, effects, indexing
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.scopes import assigned
@@ -43,7 +44,8 @@ class _Nest:
         self.work = estimator.of(loop.body.block.ops)
         may_share = may_share and self._may_pay(self.work)
         self.plan = plans.independent(self.trips, loose)
-        self.widening = widening if self.plan and (widening := Widening(self.plan)).applies() else None
+        is_native = not any(map(plans.calls_python, self.trips.operations))
+        self.widening = widening if self.plan and is_native and (widening := Widening(self.plan)).applies() else None
         if self.widening is not None:
             self.work = Work({sizes: -(-factor // 4) for sizes, factor in self.work.items()})
         self.is_shared = may_share and self.plan is not None and self._may_pay(self.work)
@@ -53,7 +55,9 @@ class _Nest:
         most = bounds_of(self.loop.limit)[1]
         if set(work) <= {()} and most * work[()] < threads.LEAST_WORK:
             return False
-        made = (op for op in self.trips.operations if not op.regions and op.primitive.kind not in (Kind.VIEW, Kind.WRITE))
+        made = (
+            op for op in self.trips.operations if not op.regions and op.primitive.kind not in (Kind.VIEW, Kind.WRITE)
+        )
         largest = max((elements(x) for op in made if op.primitive is not effects.load for x in op.results), default=1)
         return self.is_asked_for or (most >= LEAST_TRIPS and largest <= _LARGEST_ARRAY)
 
@@ -87,7 +91,11 @@ def _may_fail(operations: Sequence[Operation]) -> bool:
 
 
 def _is_candidate(op: Operation) -> bool:
-    if not runs_to_its_end(op) or ops.settled(Loop(op).condition) is not True or op.attributes.keys() & {"in_chunks", "independent"}:
+    if (
+        not runs_to_its_end(op)
+        or ops.settled(Loop(op).condition) is not True
+        or op.attributes.keys() & {"in_chunks", "independent"}
+    ):
         return False
     is_long = bounds_of(Loop(op).limit)[1] >= (2 if "parallel" in op.attributes else LEAST_TRIPS)
     return is_long and sum(1 for _ in op.regions[0].walk()) <= _MOST_OPERATIONS
@@ -169,7 +177,7 @@ class _Scheduler(InCells):
         may_fail = _may_fail(nest.trips.operations) or bool(plan.watched) or any(map(may_overflow, plan.folds))
         kept = [ref for x, ref in refs.items() if may_fail and _must_be_put_back(nest, x)]
         work = at_run_time(nest.work, self) * ops.cast(count, FLOAT64)
-        pays = threads.pays(count, work, [*kept, *state * 2, *(refs[x] for x in plan.watched)])
+        pays = threads.pays(count, work, [*kept, *state * 16, *(refs[x] for x in plan.watched)])
 
         def run() -> list[Value]:
             shadows = {x: threads.new_shadow(refs[x]) for x in plan.watched}
@@ -204,7 +212,9 @@ class _Scheduler(InCells):
         types = [x.type for x in loop.body.carried]
 
         def batch(first: Value, length: Value, state: list[Value]) -> list[Value]:
-            stacks = [bind(references.cell, ops.full([length, *x.type.least_shape], 0, x.dtype)) for x in split.crossing]
+            stacks = [
+                bind(references.cell, ops.full([length, *x.type.least_shape], 0, x.dtype)) for x in split.crossing
+            ]
 
             def head(start: Value, index: Value) -> list[Value]:
                 self.mapping[loop.body.index] = first + (start + index)
@@ -247,7 +257,9 @@ class _Scheduler(InCells):
 def _must_be_put_back(nest: _Nest, array: Value) -> bool:
     """An array of the program's own is gone with an exception, and what is only written gets the same writes again."""
     accesses = nest.trips.arrays[array]
-    is_shown = any(not accesses.versions.isdisjoint(op.operands) for op in nest.trips.operations if effects.only_raises(op))
+    is_shown = any(
+        not accesses.versions.isdisjoint(op.operands) for op in nest.trips.operations if effects.only_raises(op)
+    )
     are_plain = all(x.writes and x.op.attributes.get("mode") == "set" and not is_store(x.op) for x in accesses.found)
     return is_shown or not are_plain
 

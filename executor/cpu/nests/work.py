@@ -8,7 +8,7 @@ from to_static.executor.cpu.llvm.instructions import cost_of
 from to_static.ir import FLOAT64, Block, Kind, Loop, Operation, Value, ops
 from to_static.ir.core import Size
 from to_static.ir.passes import Replay
-from to_static.ir.primitives import effects, shapes, ufuncs
+from to_static.ir.primitives import effects, indexing, shapes, ufuncs
 
 # Each product of sizes that only the run knows, with its factor.
 Work = Counter[tuple[Size, ...]]
@@ -31,7 +31,9 @@ class Estimator:
                 factor *= size
             elif (size[0] if isinstance(size, tuple) else size).block not in self.blocks:
                 unknown.append(size)
-            elif isinstance(size, Value) and size in self.indices and size.bounds and size.bounds[1] < _LARGEST_PLAUSIBLE:
+            elif (
+                isinstance(size, Value) and size in self.indices and size.bounds and size.bounds[1] < _LARGEST_PLAUSIBLE
+            ):
                 factor *= max(size.bounds[0] + size.bounds[1], 2) / 2
             else:
                 factor *= self.assumed
@@ -56,8 +58,16 @@ class Estimator:
         if primitive.kind in (Kind.VIEW, Kind.LIST) or primitive in (effects.load, shapes.dim):
             return Counter({(): 1})
         is_write = primitive.kind is Kind.WRITE or (primitive.writes and len(op.operands) > 1)
-        values = op.operands[1:2] if is_write else op.results if primitive.elementwise else op.operands + op.results
-        sizes = max((x.sizes for x in values), key=lambda sizes: self._product(sizes, 1).total() * len(sizes), default=())
+        values = (
+            op.operands[1:2]
+            if is_write
+            else op.results
+            if primitive.elementwise or primitive is indexing.gather
+            else op.operands + op.results
+        )
+        sizes = max(
+            (x.sizes for x in values), key=lambda sizes: self._product(sizes, 1).total() * len(sizes), default=()
+        )
         if not sizes:
             return Counter({(): cost_of(primitive)})
         if primitive.kind is Kind.PRODUCT:

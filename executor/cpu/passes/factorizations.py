@@ -71,7 +71,10 @@ def _eigh_mrrr(a: Value) -> list[Value]:
 def _unless_failed(result: Value, info: Value) -> list[Value]:
     """As NumPy's loops give them."""
     has_failed, sizes = ops.ne(info, 0), ops.shape(result)
-    return [ops.reshape(ops.cond(has_failed, lambda: [ops.full(sizes, np.nan, result.dtype)], lambda: [result])[0], sizes), has_failed]
+    return [
+        ops.reshape(ops.cond(has_failed, lambda: [ops.full(sizes, np.nan, result.dtype)], lambda: [result])[0], sizes),
+        has_failed,
+    ]
 
 
 def _solve(a: Value, b: Value) -> list[Value]:

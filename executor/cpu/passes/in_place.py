@@ -109,7 +109,9 @@ class _Mirror:
             return frozenset()
         self.repeats.append((op, update))
         if (read := op.operands[1].producer) is not None and read.operands[:1] == update.results:
-            self._note(read.operands, {update.results[0]: op} if op.block.ops[op.block.ops.index(op) - 1] is read else {})
+            self._note(
+                read.operands, {update.results[0]: op} if op.block.ops[op.block.ops.index(op) - 1] is read else {}
+            )
         return frozenset(update.results)
 
     def _only_change(self, store: Operation, held: Held) -> Operation | None:

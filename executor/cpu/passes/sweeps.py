@@ -53,7 +53,9 @@ def _steps_to(value: Value, earlier: set[Value], block: Block) -> list[Operation
     for x in pending:
         if x.block is block and x not in earlier and x.producer not in steps:
             op = x.producer
-            if op is None or not (op.primitive.elementwise or op.primitive in (shapes.reshape, shapes.broadcast, shapes.transpose)):
+            if op is None or not (
+                op.primitive.elementwise or op.primitive in (shapes.reshape, shapes.broadcast, shapes.transpose)
+            ):
                 return None
             steps[op] = None
             pending += op.operands
@@ -115,11 +117,15 @@ class _Sweeps(Replay):
             def own(x: Value) -> Value:
                 if x in found:
                     return found[x]
-                return ops.reshape(self[x], []) if x.type.size == 1 else ops.narrow(ops.flatten(self[x]), 0, start, count)
+                return (
+                    ops.reshape(self[x], []) if x.type.size == 1 else ops.narrow(ops.flatten(self[x]), 0, start, count)
+                )
 
             for op in steps:
                 is_view = not op.primitive.elementwise
-                found[op.results[0]] = own(op.operands[0]) if is_view else bind(op.primitive, *map(own, op.operands), **op.attributes)
+                found[op.results[0]] = (
+                    own(op.operands[0]) if is_view else bind(op.primitive, *map(own, op.operands), **op.attributes)
+                )
             sums = ops.update(sums, [(start, count, 1)], found[across.op.results[0]])
             return [sums, total + down.of(part, ops.broadcast(own(down.vector), [count]))]
 

@@ -5,7 +5,7 @@ The tiles of a group also run on several threads. Their number depends only on s
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.executor.cpu.lowerings.parallel import tiles
@@ -18,7 +18,7 @@ from to_static.ir.text.dump import dumped
 
 # Rough counts of vector work: the least that repays waking other threads, and what one tile's widest array holds.
 LEAST_WORK = 200_000
-TILE_ELEMENTS = 1 << 14
+TILE_ELEMENTS, _LARGEST_TILE = 1 << 14, 1 << 19
 # A product packs its right factor again for each tile, so tiles with one are taller.
 MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
 _UNKNOWN_SIZE = 512
@@ -39,7 +39,11 @@ def _work(op: Operation) -> int:
     if op.primitive is linalg.matmul:
         return _elements(op.operands[0]) * max((op.operands[1].type.shape[-1] or _UNKNOWN_SIZE) // 8, 1)
     size = max(map(_elements, op.operands[1:2] if op.primitive.kind is Kind.WRITE else op.results))
-    size = size if op.primitive is indexing.gather or op.primitive.kind is Kind.WRITE else max(size, _elements(op.operands[0]))
+    size = (
+        size
+        if op.primitive is indexing.gather or op.primitive.kind is Kind.WRITE
+        else max(size, _elements(op.operands[0]))
+    )
     return 0 if op.primitive.kind is Kind.VIEW else size * (4 if op.primitive.is_costly else 1)
 
 
@@ -104,6 +108,7 @@ class _Group:
         # The leading sizes are all multiples of `symbol` times `unit`.
         self.symbol: Value | tuple[Value, int] | None = None
         self.unit = 0
+        self.largest: Value | None = None
 
     def add(self, op: Operation) -> bool:
         cut = _row_operands(op)
@@ -118,12 +123,33 @@ class _Group:
         unit = math.gcd(self.unit, *(_rows(value)[1] for value in values))
         if len(symbols) > 1 or not unit or (symbols == {None} and unit < 2):
             return False
+        # A large array must not get the few, huge tiles of a small one.
+        largest = max([self.largest, *values], key=lambda x: 0 if x is None else _elements(x))
+        if largest is not None and unit < _rows(largest)[1] and _elements(largest) > unit * _LARGEST_TILE:
+            return False
         least_work = _LEAST_UNCONNECTED_WORK if self.ops else TILE_ELEMENTS
         if not is_connected and (unit < self.unit or _work(op) < least_work):
             return False
-        self.symbol, self.unit, self.ops[op] = symbols.pop(), unit, cut
+        self.symbol, self.unit, self.largest, self.ops[op] = symbols.pop(), unit, largest, cut
         self.rows.update([] if _is_partial(op) else op.results)
         return True
+
+    def drop_early(self, homes: dict[Value, Operation | None]) -> list[Operation]:
+        """Give up the cheap work that needs nothing else here, and that a later loop would do on the way."""
+        early: dict[Operation, None] = {}
+        for op in self.ops:
+            home, inputs = homes.get(op.results[0]), (x.producer for x in op.operands if x in self.rows)
+            is_for_later = home is not None and home not in self.ops and home.primitive.elementwise
+            if is_for_later and op.primitive.is_cheap and all(source in early for source in inputs):
+                early[op] = None
+        kept = [op for op in self.ops if op not in early]
+        # What stays must not need any of it.
+        if not kept or any(x.producer in early for op in kept for x in op.operands):
+            return []
+        for op in early:
+            del self.ops[op]
+            self.rows.remove(op.results[0])
+        return list(early)
 
     def could_yield_to(self, op: Operation) -> bool:
         """Whether an operation that does not fit this group may start the next."""
@@ -135,7 +161,10 @@ def _is_one_fill(group: _Group, homes: dict[Value, Operation | None]) -> bool:
     computed = [op.results[0] for op in group.ops if op.primitive.kind is not Kind.VIEW]
     loops = {homes.get(value) for value in computed}
     is_static = all(value.type.size is not None for value in computed)
-    return all(op and (op.primitive in (indexing.update, effects.store) or (op.primitive.elementwise and is_static)) for op in loops)
+    return all(
+        op and (op.primitive in (indexing.update, effects.store) or (op.primitive.elementwise and is_static))
+        for op in loops
+    )
 
 
 class _Tiler(Replay):
@@ -155,7 +184,11 @@ class _Tiler(Replay):
         return [self[value] for value in block.yields]
 
     def first_group(
-        self, stretch: list[Operation], users: dict[Value, list[Operation | None]], homes: Callable[[], dict[Value, Operation | None]], allows_dynamic: bool
+        self,
+        stretch: list[Operation],
+        users: dict[Value, list[Operation | None]],
+        homes: Callable[[], dict[Value, Operation | None]],
+        allows_dynamic: bool,
     ) -> list[Operation]:
         """Emit one group and whatever does not depend on it. Returns the rest."""
         sizes = (value.type.size or 0 for op in stretch for value in op.operands + op.results)
@@ -178,12 +211,13 @@ class _Tiler(Replay):
             else:
                 waiting.update(op.results)
                 later.append(op)
+        later[:0] = group.drop_early(homes()) if group.ops else []
         leaving = [op for op in group.ops if any(user not in group.ops for user in users.get(op.results[0], []))]
         if sum(map(_work, group.ops)) < LEAST_WORK or _is_one_fill(group, homes()):
             for op in group.ops:
                 self.step(op)
         else:
-            self.emit(group, leaving)
+            self.emit(group, leaving, homes())
         return later
 
     def tile_size(self, group: _Group, units: ops.Index) -> ops.Index:
@@ -207,7 +241,7 @@ class _Tiler(Replay):
             wanted = next((size for size in range(wanted, wanted // 2, -1) if units % size == 0), wanted)
         return wanted
 
-    def emit(self, group: _Group, leaving: list[Operation]) -> None:
+    def emit(self, group: _Group, leaving: list[Operation], fused: Container[Value]) -> None:
         symbol = group.symbol
         whole = (
             1 if symbol is None else ops.dim(self[symbol[0]], symbol[1]) if isinstance(symbol, tuple) else self[symbol]
@@ -225,11 +259,21 @@ class _Tiler(Replay):
                 factor = _rows(value)[1] // group.unit
                 return start * factor, ops.settled(length * factor), 1
 
+            @functools.cache
+            def rows_of(value: Value) -> Value:
+                """What was never written out is computed here, and not written out for the tiles."""
+                op = value.producer
+                cut = (_row_operands(op) if op and value in fused and op.primitive.elementwise else None) or []
+                if op is None or {op.operands[k].sizes[0] for k in cut} != {value.sizes[0]}:
+                    return ops.read(self[value], [span(value)])
+                parts = [rows_of(x) if k in cut else self[x] for k, x in enumerate(op.operands)]
+                return self.builder.add(op.primitive, parts, op.attributes)[0]
+
             for op, cut in group.ops.items():
                 operands = [inner[x] if x in group.rows else self[x] for x in op.operands]
                 for k in cut:
                     if op.operands[k] not in group.rows:
-                        operands[k] = ops.read(operands[k], [span(op.operands[k])])
+                        operands[k] = rows_of(op.operands[k])
                 if op.primitive is indexing.scatter:
                     operands[0] = ops.zeros_like(operands[0])
                 if op.primitive in (shapes.reshape, shapes.broadcast):

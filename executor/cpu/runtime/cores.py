@@ -29,7 +29,9 @@ def _quotas(group: Path) -> Iterator[float]:
 def allowed_cores(root: Path = Path("/")) -> int:
     """A part of a core does not count: threads that spin would use up the quota, and all be paused."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [quota for group in _groups(root) for quota in _quotas(group)] if (root / "proc/self/cgroup").exists() else []
+    quotas = (
+        [quota for group in _groups(root) for quota in _quotas(group)] if (root / "proc/self/cgroup").exists() else []
+    )
     return max(math.floor(min([cores, *quotas])), 1)
 
 

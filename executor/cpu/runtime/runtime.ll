@@ -114,22 +114,9 @@ made:
   %block = inttoptr i64 %aligned to ptr
   call void @set_number(ptr %block, i64 -2, i64 %class)
   call void @set_number(ptr %block, i64 -3, i64 %bytes)
-  call void @set_pointer(ptr %block, i64 -5, ptr %context)
   call void @set_pointer(ptr %block, i64 -6, ptr %raw)
   call void @set_number(ptr %block, i64 -7, i64 %capacity)
-  %held = call i64 @number(ptr %context, i64 1)
-  %more = add i64 %held, %capacity
-  call void @set_number(ptr %context, i64 1, i64 %more)
-  %first = load ptr, ptr %context
-  %link = call ptr @word(ptr %block, i64 -4)
-  store ptr %first, ptr %link
-  store ptr %block, ptr %context
-  %is_only = icmp eq ptr %first, null
-  br i1 %is_only, label %linked, label %relink
-relink:
-  call void @set_pointer(ptr %first, i64 -5, ptr %link)
-  br label %linked
-linked:
+  call void @attach(ptr %context, ptr %block)
   %is_large = icmp uge i64 %capacity, 4194304
   %advise = and i1 %is_large, $IS_LINUX
   br i1 %advise, label %huge_pages, label %done
@@ -142,6 +129,25 @@ done:
   ret ptr %block
 fail:
   ret ptr null
+}
+
+define internal void @attach(ptr %context, ptr %block) noinline {
+  call void @set_pointer(ptr %block, i64 -5, ptr %context)
+  %capacity = call i64 @number(ptr %block, i64 -7)
+  %held = call i64 @number(ptr %context, i64 1)
+  %more = add i64 %held, %capacity
+  call void @set_number(ptr %context, i64 1, i64 %more)
+  %first = load ptr, ptr %context
+  %link = call ptr @word(ptr %block, i64 -4)
+  store ptr %first, ptr %link
+  store ptr %block, ptr %context
+  %is_only = icmp eq ptr %first, null
+  br i1 %is_only, label %done, label %relink
+relink:
+  call void @set_pointer(ptr %first, i64 -5, ptr %link)
+  br label %done
+done:
+  ret void
 }
 
 define void @ts_free(ptr %context, ptr %block) noinline {
@@ -345,8 +351,29 @@ skip:
   ret i1 false
 }
 
+; A result that Python drops goes back to an idle context that has no block of its size, which spares the next call
+; the system's clearing of fresh pages.
 define internal void @free_capsule(ptr %capsule) {
-  %raw = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  %context = load ptr, ptr @idle_contexts
+  %is_none = icmp eq ptr %context, null
+  br i1 %is_none, label %release, label %look
+look:
+  %class = call i64 @number(ptr %block, i64 -2)
+  %cached = call ptr @pointer(ptr %context, i64 %class)
+  %is_wanted = icmp eq ptr %cached, null
+  %held = call i64 @number(ptr %context, i64 1)
+  %capacity = call i64 @number(ptr %block, i64 -7)
+  %more = add i64 %held, %capacity
+  %fits = icmp ule i64 %more, $LARGEST_CACHE
+  %keeps = and i1 %is_wanted, %fits
+  br i1 %keeps, label %keep, label %release
+keep:
+  call void @attach(ptr %context, ptr %block)
+  call void @ts_free(ptr %context, ptr %block)
+  ret void
+release:
+  %raw = call ptr @pointer(ptr %block, i64 -6)
   call void @free(ptr %raw)
   ret void
 }
@@ -374,8 +401,8 @@ array:
 made:
   br i1 %is_large, label %adopt, label %copy
 adopt:
-  %raw = call ptr @detach(ptr %context, ptr %block)
-  %capsule = call ptr @PyCapsule_New(ptr %raw, ptr null, ptr @free_capsule)
+  call ptr @detach(ptr %context, ptr %block)
+  %capsule = call ptr @PyCapsule_New(ptr %block, ptr null, ptr @free_capsule)
   call i32 @ts_PyArray_SetBaseObject(ptr %result, ptr %capsule)
   br label %done
 copy:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 
 from to_static import rewrite
-from to_static.ir import ConversionError, Value, ops
+from to_static.ir import ConversionError, Kind, Operation, Value, ops
 from to_static.tracing.control import tables
 from to_static.tracing.control.branches import branch
 from to_static.tracing.control.jumps import CONTINUE, RUNNING, Jumps, Variables
@@ -22,6 +22,7 @@ from to_static.tracing.scalars import number_value, scalar
 UNROLLED_TRIPS = 8
 # A short loop whose trips have emitted this many operations is staged too.
 UNROLLED_OPERATIONS = 400
+_LARGEST_SHORT_SLICE = 32
 PYTHON_TRIPS = 256
 MAX_UNROLLED_TRIPS = 100_000
 _TOO_LONG = "this loop cannot be compiled as a loop, and is too long to unroll"
@@ -153,10 +154,19 @@ def _positions(sequence: Indexed) -> Iterable[int]:
         yield position
 
 
+def _extra_weight(op: Operation) -> int:
+    """Complex arithmetic and writes to slices take as long to compile as this many more operations."""
+    if op.primitive.kind is Kind.WRITE and (op.operands[1].type.size or 0) > _LARGEST_SHORT_SLICE:
+        return 16
+    return 3 * sum(result.dtype.kind == "c" for result in op.results) + sum(
+        _extra_weight(x) for region in op.regions for x in region.ops
+    )
+
+
 def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, ops.Condition, bool] | None:
     """Returns None at the loop's end; or the trips done, the next condition and whether staging is a must."""
     trace, emitting_trips, first_count = loop.frame.trace, 0, loop.frame.trace.op_count
-    may_stage = not (trace.policy.unroll or notes.must_unroll)
+    may_stage, extra = not (trace.policy.unroll or notes.must_unroll), 0
     loop.variables.touch()
     for trips in itertools.count():
         if loop.count is not None and trips >= loop.count:
@@ -165,11 +175,15 @@ def _run_in_python(loop: Loop, count: int | None, notes: Notes) -> tuple[int, op
         if condition is not True:
             return None if condition is False else (trips, condition, True)
         is_long = (count or 0) > (1 if loop.is_parallel else UNROLLED_TRIPS) or trips >= UNROLLED_TRIPS
-        is_large = trace.op_count - first_count > UNROLLED_OPERATIONS and (count is None or count - trips > 1 or trips == 1)
+        is_nearly_done = count is not None and count - trips == 1 < trips
+        is_large = trace.op_count - first_count + extra > UNROLLED_OPERATIONS and not is_nearly_done
         tired = (emitting_trips and (is_long or is_large)) or trips >= PYTHON_TRIPS
-        if trips > MAX_UNROLLED_TRIPS or (may_stage and (tired or ((is_long or count) and count in notes.staged_counts))):
+        was_staged = (is_long or count is not None) and count in notes.staged_counts
+        if trips > MAX_UNROLLED_TRIPS or (may_stage and (tired or was_staged)):
             return trips, condition, trips > MAX_UNROLLED_TRIPS
+        start = len(trace.block.ops)
         loop.run_trip(trips)
+        extra += sum(map(_extra_weight, trace.block.ops[start:]))
         emitting_trips += trace.op_count > before
     return None
 
