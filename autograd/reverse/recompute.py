@@ -24,7 +24,9 @@ def set_automatic_recompute(enabled: bool) -> None:
 
 
 def _elements(value: Value) -> int:
-    return math.prod(_ASSUMED_DIMENSION if size is None else size for size in value.type.shape)
+    bounds = (size.bounds if isinstance(size, Value) else None for size in value.sizes)
+    guesses = (min(sum(known) // 2 + 1, _ASSUMED_DIMENSION) if known else _ASSUMED_DIMENSION for known in bounds)
+    return math.prod(max(guess, 1) if size is None else size for size, guess in zip(value.type.shape, guesses))
 
 
 def is_recomputable(op: Operation) -> bool:

@@ -23,8 +23,9 @@ from to_static.ir.primitives.convolution import window_strides
 
 # Counts of multiplications: up to the first a product is written in line, and from the second it is worth threads.
 LARGEST_INLINE, LEAST_SHARED = 64**3, 1 << 21
-# BLAS also packs the left factor, which pays only when every size is at least this, or a tile's rows the second.
-LEAST_BLAS_SIZE, _LEAST_BLAS_TILE = 1024, 96
+# BLAS also packs the left factor, which pays only when every size is at least this. It runs on one thread, so it takes
+# less in a tile.
+LEAST_BLAS_SIZE, LEAST_BLAS_SIZE_IN_TILE, _LEAST_BLAS_ROWS = 1024, 704, 96
 _TASKS, _LEAST_TASK_BLOCKS, _MOST_TASK_BLOCKS = 8, 16, 64
 # The most rows, columns and terms in one call of BLAS, which cannot be interrupted.
 _BLAS_PIECE = 2048, 2048, 768
@@ -228,7 +229,7 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
         is_small = assumed(rows) * assumed(inner) * assumed(columns) <= LARGEST_INLINE // (4 if is_vector else 1)
     else:
         is_small = is_vector and (inner, rows) != (assumed(inner), 1)
-    least = (_LEAST_BLAS_TILE if code.is_task else LEAST_BLAS_SIZE, LEAST_BLAS_SIZE, LEAST_BLAS_SIZE)
+    least = (_LEAST_BLAS_ROWS, *[LEAST_BLAS_SIZE_IN_TILE] * 2) if code.is_task else (LEAST_BLAS_SIZE,) * 3
     is_large = all(not isinstance(size, int) or size >= bound for size, bound in zip((rows, inner, columns), least))
     if (use_blas := is_large and a.dtype.kind == "f") and not is_complex:
         a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in ((a, left), (b, right))]

@@ -5,9 +5,11 @@ The tiles of a group also run on several threads. Their number depends only on s
 
 import functools
 import math
+import os
 from collections.abc import Callable, Container, Sequence
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
+from to_static.executor.cpu.lowerings.matmul import LEAST_BLAS_SIZE_IN_TILE
 from to_static.executor.cpu.lowerings.parallel import tiles
 from to_static.executor.fusion import homes_of
 from to_static.ir import INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
@@ -21,6 +23,7 @@ LEAST_WORK = 200_000
 TILE_ELEMENTS, _LARGEST_TILE = 1 << 14, 1 << 19
 # A product packs its right factor again for each tile, so tiles with one are taller.
 MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
+_MOST_BLAS_ROWS = 512
 _UNKNOWN_SIZE = 512
 # Less work than this, which needs nothing of a group, would only make its one function longer.
 _LEAST_UNCONNECTED_WORK = 1 << 12
@@ -95,6 +98,15 @@ def _row_operands(op: Operation) -> list[int] | None:
         return [0] if op.attributes["axes"][0] == 0 else None
     keeps_rows = (primitive is shapes.reshape and first.ndim) or (primitive is reductions.scan and result.ndim > 1)
     return [0] if keeps_rows else None
+
+
+def _product_rows(op: Operation) -> int:
+    """BLAS is quickest with a tile for each of the machine's cores, however many threads may run."""
+    rows, sizes = op.operands[0].type.shape[0], op.operands[1].type.least_shape
+    if rows is None or min(sizes) < LEAST_BLAS_SIZE_IN_TILE:
+        return MATMUL_TILE_ROWS
+    cores = os.cpu_count() or 1
+    return max(-(-rows // (-(-rows // (cores * _MOST_BLAS_ROWS)) * cores)), MATMUL_TILE_ROWS)
 
 
 def _is_partial(op: Operation) -> bool:
@@ -232,7 +244,7 @@ class _Tiler(Replay):
         wanted = ops.larger(ops.settled(TILE_ELEMENTS // width), 1)
         for op in group.ops:
             if op.primitive is linalg.matmul and op.results[0].ndim == 2 and op.results[0].type.shape[1] != 1:
-                tall: ops.Index = max(MATMUL_TILE_ROWS * group.unit // _rows(op.results[0])[1], 1)
+                tall: ops.Index = max(_product_rows(op) * group.unit // _rows(op.results[0])[1], 1)
                 tall = ops.smaller(tall, ops.settled(_elements(op.operands[1]) * 8 // width))
                 wanted = ops.larger(wanted, ops.smaller(tall, ops.settled((units + 1) // 2)))
         if isinstance(units, int) and isinstance(wanted, int):
