@@ -83,6 +83,20 @@ class _Uses:
         is_alike = write.attributes["mode"] == "set" and are_same(indexing.key_of(read), indexing.key_of(write))
         return write if is_alone and is_alike and x.sizes == change.results[0].sizes else None
 
+    def _sum_by_parts(self, part: Operation) -> Value | None:
+        """The complex number that comes of adding to both parts of the one that this takes a part of."""
+        (change, *_), (x,) = self.operations.get(part.results[0], [part]), part.results
+        if not self.is_only_for(x, change) or self._combiner(change, x) is not each.add:
+            return None
+        (whole, *_) = self.operations.get(change.results[0], [part])
+        if whole.primitive is not each.complex or not self.is_only_for(change.results[0], whole):
+            return None
+        for side, primitive in zip(whole.operands, (each.real, each.imag)):
+            terms = side.producer.operands if side.producer else []
+            if [term.made_by(primitive) for term in terms].count(part.operands) != 1:
+                return None
+        return whole.results[0] if whole.operands[part.primitive is each.imag] is change.results[0] else None
+
     def _combiner(self, op: Operation, version: Value) -> Primitive | None:
         """The operation by which `op` makes the next version."""
         if not op.results or op.operands.count(version) > 1 or op.results[0].ndim != version.ndim:
@@ -103,6 +117,9 @@ class _Uses:
                 yield op.results[0]
             elif op.primitive is each.where and op.operands[0] is not version and not op.results[0].ndim:
                 yield op.results[0]
+            elif op.primitive in (each.real, each.imag) and (total := self._sum_by_parts(op)) is not None:
+                fold.combiners.add(each.add)
+                yield total
             elif (combiner := self._combiner(op, version)) is not None:
                 fold.combiners.add(combiner)
                 yield op.results[0]

@@ -5,6 +5,7 @@ Until then a tag says that it is the integer, and the place for the float holds 
 
 from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.core import Constant, Operation, Program, Value
+from to_static.ir.passes.dead_code import remove_dead_code
 from to_static.ir.primitives import control
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.structured import If
@@ -50,7 +51,7 @@ def _sides_agree(op: Operation) -> bool:
 @dumped
 def without_first_terms(program: Program) -> Program:
     """Works in place."""
-    for op in list(filter(_sides_agree, program.block.walk())):
+    for op in (branches := list(filter(_sides_agree, program.block.walk()))):
         (later,) = If(op).orelse.ops
         op.primitive, op.operands, op.regions = later.primitive, later.operands, []
-    return program
+    return remove_dead_code(program) if branches else program

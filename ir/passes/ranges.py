@@ -3,16 +3,19 @@
 import copy
 from collections.abc import Iterator
 
+from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.analysis.facts import INDEX, Facts
 from to_static.ir.core import Block, Constant, Operation, Program, Value
 from to_static.ir.passes.replay import substitute
 from to_static.ir.primitives import control
 from to_static.ir.primitives import elementwise as each
+from to_static.ir.primitives.shapes import LARGEST_SIZE
 from to_static.ir.structured import Loop
 from to_static.ir.text.dump import dumped
 
 # Each takes about a millisecond.
 _MOST_PROOFS = 300
+_LARGEST_STEP, _MOST_SOURCES = 4, 64
 _ARITHMETIC = each.add, each.sub, each.mul, each.neg, each.maximum, each.minimum, each.where, each.floordiv, each.mod
 _QUESTIONS = each.lt, each.le, each.maximum, each.minimum, each.add_overflows
 
@@ -41,7 +44,36 @@ def _answer(op: Operation) -> Value | None:
     return None if order is None else order[op.primitive is each.maximum]
 
 
+def _counters(value: Value, known: set[Value]) -> set[Value] | None:
+    """It and its sources, if all start small and move by small steps, of which no run takes enough to overflow."""
+    found, pending = set[Value](), [value]
+    for x in pending:
+        if x in found or x in known or (x.bounds is not None and max(map(abs, x.bounds)) <= LARGEST_SIZE):
+            continue
+        found.add(x)
+        op = x.producer
+        if op is not None and op.primitive in (each.add, each.sub) and _is_small_step(op.operands[1]):
+            pending.append(op.operands[0])
+        elif op is not None and op.primitive is each.where:
+            pending += op.operands[1:]
+        elif (op is None or op.regions) and len(found) < _MOST_SOURCES and (sources := data_sources(x)):
+            pending += sources
+        else:
+            return None
+    return found
+
+
+def _is_small_step(value: Value) -> bool:
+    return value.bounds is not None and max(map(abs, value.bounds)) <= _LARGEST_STEP
+
+
 def _answers(program: Program) -> Iterator[tuple[Value, Value]]:
+    counters = set[Value]()
+    for op in program.block.walk():
+        if op.primitive in (each.add_overflows, each.sub_overflows) and _is_small_step(op.operands[1]):
+            if (found := _counters(op.operands[0], counters)) is not None:
+                counters |= found
+                yield op.results[0], Constant(False)
     indices = counted(program.block, set())
     asked = [op for op in program.block.walk() if op.primitive in _QUESTIONS and not indices.isdisjoint(op.operands)]
     for op in asked[:_MOST_PROOFS]:

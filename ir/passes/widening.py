@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from to_static.ir import ops
-from to_static.ir.analysis.facts import Facts
+from to_static.ir.analysis.facts import INDEX, Facts
 from to_static.ir.analysis.folds import How
 from to_static.ir.analysis.trips import Plan, is_store
 from to_static.ir.builder import bind
@@ -73,14 +73,24 @@ class Widening:
             return None
         return moving[0] if self.step(key[moving[0]]) else None  # type: ignore[arg-type]
 
+    def _is_packed(self, op: Operation) -> bool:
+        key = indexing.key_of(op)
+        return self.lane_axis(op) == len(key) - 1 and isinstance(key[-1], Value) and self.step(key[-1]) == 1
+
+    def is_monotonic(self, condition: Value) -> bool:
+        """Whether it compares indices that move evenly, and so holds for all trips if it does for the two ends."""
+        if (op := condition.producer) is None or op.primitive not in (each.lt, each.le):
+            return False
+        moving = (x for x in op.operands if x in self.varying)
+        return all(x.type == INDEX and x.bounds is not None and self.step(x) is not None for x in moving)
+
     def _can_access(self, op: Operation) -> bool:
         if "shape" in op.attributes or op.operands[0] in self.varying:
             return op.primitive is indexing.read and self.varying.isdisjoint(op.operands[1:])
         axis, key, is_read = self.lane_axis(op), indexing.key_of(op), op.primitive is indexing.read
-        is_packed = axis == len(key) - 1 and self.step(key[axis]) == 1  # type: ignore[arg-type]
         # Lanes that lie apart are loaded one by one, which only other work can repay.
         is_scalar = all(isinstance(x, Value) for x in key) and not self.has_loops
-        return is_packed or (is_scalar and (is_read or axis is not None))
+        return self._is_packed(op) or (is_scalar and (is_read or axis is not None))
 
     def _can_widen(self, op: Operation) -> bool:
         if op.primitive.is_loop:
@@ -111,7 +121,7 @@ class Widening:
         places = zip(map(facts.form, key), op.operands[0].type.least_shape)  # type: ignore[arg-type]
         return all(facts.rules_out(at * -1 - 1) and facts.rules_out(at - size) for at, size in places)
 
-    def _checks_come_first(self) -> bool:
+    def checks_come_first(self) -> bool:
         has_written = False
         for op in self.body.block.ops:
             inner = [op, *(x for region in op.regions for x in region.walk())]
@@ -134,11 +144,17 @@ class Widening:
         sizes = [elements(x) for op in self.operations for x in op.results if x in self.varying and x.ndim]
         if sizes:
             return max(sizes) < _LONGEST_IN_LANES or self.has_columns()
-        return any(op.primitive in _SLOW_ALONE for op in self.operations)
+        if any(op.primitive in _SLOW_ALONE for op in self.operations):
+            return True
+        # LLVM makes vectors of plain arithmetic by itself, unless there is a check in the loop.
+        accesses = (op for op in self.operations if "spec" in op.attributes)
+        return any(op.primitive is effects.check for op in self.operations) and all(map(self._is_packed, accesses))
 
     def applies(self) -> bool:
         folds, every = self.plan.folds, list(self.body.block.walk())
-        if self.plan.watched or any(x.variable.argument.ndim or x.readers for x in folds):
+        if self.plan.watched or any(
+            x.variable.argument.ndim or x.variable.argument.dtype.kind == "c" or x.readers for x in folds
+        ):
             return False
         if not all(
             x.is_sum or x.how is How.FLAG or (x.how is How.LAST and x.variable.updated.block is None) for x in folds
@@ -147,7 +163,7 @@ class Widening:
         if any(isinstance(x.type, ListType) for op in every for x in op.results):
             return False
         are_wide = all(self.varies(op) and "spec" in op.attributes for op in every if self.writes(op))
-        return are_wide and self._pays() and all(map(self._can_widen, self.operations)) and self._checks_come_first()
+        return are_wide and self._pays() and all(map(self._can_widen, self.operations))
 
 
 class _Varying(set[Value]):
@@ -162,25 +178,34 @@ class _Varying(set[Value]):
 
 
 class Widener(Batcher):
-    """Its checks only gather in `passes`."""
-
     def __init__(self, outer: Replay, widening: Widening, first: Value, count: ops.Index) -> None:
         super().__init__(outer.builder, Lanes(count, are_last=True), widening.varying)
         self.widening, self.mapping = widening, dict(outer.mapping)
         self.mapping[widening.body.index] = first + ops.iota(count)
-        self.first, self.passes = first, ops.as_value(True)
+        self.first = first
         self.mask: Value | None = None
 
-    def in_first_lane(self, index: Value) -> Value:
+    def in_lane(self, trip: Value, index: Value) -> Value:
         if index not in self.varying or index.producer is None:
-            return self.first if index is self.widening.body.index else self[index]
-        return bind(index.producer.primitive, *map(self.in_first_lane, index.producer.operands))
+            return trip if index is self.widening.body.index else self[index]
+        return bind(index.producer.primitive, *(self.in_lane(trip, x) for x in index.producer.operands))
+
+    def holds(self, condition: Value) -> Value:
+        """For each lane, or for all of them."""
+        if condition in self.varying and (parts := condition.made_by(each.and_)):
+            return self.holds(parts[0]) & self.holds(parts[1])
+        if condition in self.varying and self.widening.is_monotonic(condition):
+            return self.in_lane(self.first, condition) & self.in_lane(self.first + (self.lanes.count - 1), condition)
+        return self[condition]
 
     def key(self, op: Operation, axis: int) -> list[ops.Entry]:
         key, index = list[ops.Entry](map(self.entry, indexing.key_of(op))), indexing.key_of(op)[axis]
         assert isinstance(index, Value)
-        key[axis] = self.in_first_lane(index), self.lanes.count, self.widening.step(index) or 1
+        key[axis] = self.in_lane(self.first, index), self.lanes.count, self.widening.step(index) or 1
         return key
+
+    def require(self, passes: Value) -> None:
+        raise NoRule
 
     def current(self, value: Value) -> Value:
         return bind(effects.load, self[value]) if isinstance(value.type, RefType) else self[value]
@@ -199,8 +224,8 @@ class Widener(Batcher):
 
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
         if op.primitive is effects.check:
-            passes = operands[0] if self.mask is None else operands[0] | ~self.mask
-            self.passes = self.passes & passes
+            passes = self.holds(op.operands[0]) if self.mask is None else operands[0] | ~self.mask
+            self.require(passes)
             return []
         if self.widening.diverges(op):
             return self.both_sides(If(op))

@@ -28,12 +28,15 @@ CORE = rules(
         $unary($inner_element - $inner_element) | $matrix[$span, $inner] @ w[1:19] * 0.1 | g[i, :i] @ m[:i, j] * 0.1
     """,
     row="$vector[$span] | $matrix[$own, $span] | $matrix[$span, $own] | g[i, $span]",
+    rare="0.9 | 0.97 | 2",
+    leave="raise ValueError(i) | raise ValueError(i) | break | continue",
     assign="= | = | += | -=",
     test="$element > 0.1 | i > 7 | i % 3 | x[i] < 0 | bins[i] == 2",
     simple="""
         $written[$index] $assign $number | $written[$own] $assign $number | m[$own, $index] $assign $number
         m[$own, $span] $assign 0.5 * $row | m[$span, $own] $assign np.tanh($row) * x[i] | $written[$span] $assign 0.5 * $row
         total += $number | whole += $number | count += int(bins[i]) | best = max(best, $number) | last = $number
+        wave += $number * 1j + x[i]
         b[bins[i]] += $number | a[order[i]] = $number | b[1:19] += 0.1 * $row | b[$own] = a[$own] = $number
         if (candidate := $number) < least:
             least, place = candidate, i
@@ -42,7 +45,7 @@ CORE = rules(
         m[i, j] $assign $inner_number | m[$own, $inner] $assign $inner_number | m[$inner, $own] $assign $inner_number
         $written[$inner] $assign $inner_number | $written[i] += 0.1 * $inner_number | total += $inner_number
         whole += $inner_number | m[i, j] = m[j, i] = $inner_number | m[$span, j] $assign 0.25 * $row
-        m[order[i], j] = $inner_number | count += 1 | best = max(best, $inner_number)
+        m[order[i], j] = $inner_number | count += 1 | wave += 1j * $inner_number | best = max(best, $inner_number)
         if $inner_element > 0:
             m[i, $inner] $assign $inner_number
         for k in range(9):
@@ -66,8 +69,8 @@ STATEMENTS = """
     for j in $loop($inner_bounds):
         $inner_simple
         $inner_simple
-    if x[i] > 0.97:
-        raise ValueError(i)
+    if x[i] > $rare:
+        $leave
     a[1:-1] = 0.5 * (a[:-2] + $vector[2:])
     m[1:, :-1] -= 0.25 * ($matrix[1:, 1:] - $matrix[1:, :-1]) * m[3, 1:]
     b[$vector > 0.2] *= 0.5
@@ -97,10 +100,12 @@ def source(seed, has_gradient):
         body = "\n".join(_statement(grammar) for _ in range(choose([1, 1, 1, 2, 2, 3])))
         nests.append(grammar.expand("for i in $loop($bounds):\n") + indent(body))
         nests[-1] = "for _ in range(n // 8):\n" + indent(nests[-1]) if grammar.random.random() < 0.15 else nests[-1]
+        if grammar.random.random() < 0.15:
+            nests[-1] = f"try:\n{indent(nests[-1])}\nexcept (ValueError, IndexError):\n    count = -1"
     start = choose(["", "a, b, m = a.copy(), b.copy(), m.copy()", "a, m = a * x, m + x", "b = np.zeros(40)"])
-    start += "\ntotal, whole, count, best, last, least, place, s = 0.0, 0, 0, -9.0, x[0], 9.0, -1, x[1]"
-    loss = "total + whole + best + last + least + (a * w).sum() + np.sin(b).sum() + (m * g).sum()"
-    results = "(total, whole, count, best, last, least, place, a, b, m)"
+    start += "\nwave = 0j\ntotal, whole, count, best, last, least, place, s = 0.0, 0, 0, -9.0, x[0], 9.0, -1, x[1]"
+    loss = "wave.imag + total + whole + best + last + least + (a * w).sum() + np.sin(b).sum() + (m * g).sum()"
+    results = "(wave, total, whole, count, best, last, least, place, a, b, m)"
     ending = f"return {loss}, (count, place)" if has_gradient else f"return {results}"
     function = "def f(x, a, b, w, m, g, order, bins, n):\n" + indent("\n".join([start, *nests, ending]).strip())
     arrays = choose(["a, b"] * 7 + ["a, a", "a, a[::-1]", "m[3], b"])

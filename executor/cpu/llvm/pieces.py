@@ -49,7 +49,7 @@ def fill(code: Code, target: Strided, source: Array, mode: str) -> None:
         wanted = code.select(code.compare("slt", work, LEAST_SHARED_WORK), "i64", 1, wanted)
     unit = _ALIGNMENT if axis == len(target.shape) - 1 else 1
     length = code.mul(code.at_least_one(code.rounded_up_quotient(size, code.mul(wanted, unit))), unit)
-    with (task := Task(code)).written_in_line():
+    with (task := Task(code, work if isinstance(work, int) else None)).written_in_line():
         start = code.mul("%task", length)
         is_even = isinstance(size, int) and isinstance(length, int) and size % length == 0
         own = start, length if is_even else code.smaller(length, code.sub(size, start)), 1

@@ -10,15 +10,17 @@ from to_static.executor.cpu.llvm.routines import free_names, renumbered, with_pl
 
 # A guess will do, since a long task polls by itself.
 _TASK_WORK, _TASKS_BETWEEN_POLLS = 1 << 15, 16
+# In scalar instructions. A job this short is over before a sleeping thread has woken.
+_SHORT_JOB = 2_000_000
 # Room for any scalar, or for a list.
 _WORDS = "[4 x i64]"
 
 
 class Task:
-    """`code` is the function's body, in which `%task` is the task's number."""
+    """`code` is the function's body, in which `%task` is the task's number. `work` is that of all, if known."""
 
-    def __init__(self, caller: Code) -> None:
-        self.caller, self.code = caller, Code(caller.module)
+    def __init__(self, caller: Code, work: int | None = None) -> None:
+        self.caller, self.code, self.is_short = caller, Code(caller.module), work is not None and work < _SHORT_JOB
         self.code.is_task, self.code.may_poll = True, caller.may_poll
         self._captured = caller.name("%captured")
         self._sent: dict[Int, str] = {}
@@ -78,7 +80,8 @@ class Task:
         code = self.caller
         arguments = CONTEXT, ("ptr", function), ("ptr", self._captured), ("i64", count)
         code.spend(code.mul(count, _TASK_WORK))
-        return code.call("i32", "ts_parallel", *arguments, ("i64", _TASKS_BETWEEN_POLLS * code.may_poll))
+        manner = ("i64", _TASKS_BETWEEN_POLLS * code.may_poll), ("i1", int(self.is_short))
+        return code.call("i32", "ts_parallel", *arguments, *manner)
 
     def _gave_up(self, status: str) -> str:
         self.caller.leave_if(self.caller.let(f"icmp eq i32 {status}, 1"), "failed")

@@ -36,7 +36,7 @@ def shared_loop(compiler: Compiler, loop: Loop) -> None:
     code, body, count = compiler.code, loop.body, compiler.integer(loop.limit)
     compiler.write_out_factors(body.block)
     compiler.tick(loop.op)
-    with (task := Task(code)).written_in_line(), contextlib.ExitStack() as stack:
+    with (task := Task(code, loop.op.attributes.get("work"))).written_in_line(), contextlib.ExitStack() as stack:
         stack.enter_context(assigned(compiler.host, "first", _held_back(code, compiler.host.first)))
         stack.enter_context(assigned(compiler, "last_tick", compiler.clock.start(code) if compiler.clock else ""))
         stack.enter_context(assigned(compiler, "scope", body.block))

@@ -6,6 +6,11 @@ from to_static.ir.passes import Replay
 from to_static.ir.primitives import effects, indexing, shapes
 
 
+def give_up_unless(condition: Value) -> None:
+    """Only for a tile, which never raises."""
+    bind(effects.check, condition, error=RuntimeError, message="a check that is only for tiles ran in order")
+
+
 class InCells(Replay):
     """The loops and branches go on carrying each array as it was at first, which nothing then reads."""
 
@@ -13,6 +18,8 @@ class InCells(Replay):
         super().__init__(builder)
         # For each version of an array.
         self.cells: dict[Value, Value] = {}
+        # Whether this is in a tile, whose work is undone if a check fails.
+        self.is_tentative = False
 
     def current(self, value: Value) -> Value:
         return bind(effects.load, self.cells[value]) if value in self.cells else self[value]

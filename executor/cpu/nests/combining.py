@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from to_static.executor.expansions import parts_of
 from to_static.ir import Value, bind, ops
 from to_static.ir.analysis.folds import Fold, How
 from to_static.ir.primitives import elementwise as each
@@ -27,6 +28,8 @@ def combined(
             wins[fold.contest] = new < old if fold.contest[1] else old < new
 
     def one(fold: Fold, start: Value, old: Value, new: Value) -> Value:
+        if fold.is_sum and old.dtype.kind == "c":
+            return ops.elementwise("complex", *map(ops.add, parts_of(old), parts_of(new)))
         if fold.how is How.COMBINED:
             return bind(*fold.combiners, old, new)
         if fold.how is How.LAST:

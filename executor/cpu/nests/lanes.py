@@ -1,11 +1,12 @@
 """Runs the trips of a loop in batches, each across the lanes of vectors.
 
 All of a batch's checks come before its first write. If one fails, nothing has changed, and the loop takes over.
+In a tile they may come anywhere, since it only gives up.
 """
 
 from collections.abc import Callable, Sequence
 
-from to_static.executor.cpu.nests.cells import InCells
+from to_static.executor.cpu.nests.cells import InCells, give_up_unless
 from to_static.executor.cpu.nests.combining import start_of
 from to_static.ir import Constant, Operation, Value, bind, ops
 from to_static.ir.analysis.folds import How
@@ -15,6 +16,14 @@ from to_static.ir.primitives import elementwise as each
 
 
 class _Widener(Widener, InCells):
+    passes: Value = Constant(True)
+
+    def require(self, passes: Value) -> None:
+        if self.is_tentative:
+            give_up_unless(ops.reduce("minimum", passes))
+        else:
+            self.passes = self.passes & passes
+
     def current(self, value: Value) -> Value:
         return bind(effects.load, self.cells[value]) if value in self.cells else super().current(value)
 
@@ -34,8 +43,12 @@ class _Widener(Widener, InCells):
             )
             inner = (x for region in (op.regions if op else ()) for x in region.walk())
             if (is_guarded or any(map(self.widening.writes, inner))) and ops.settled(self.passes) is not True:
+                # A value that is loaded outside the branch would be copied before the writes in it.
+                loads = [x for x in operations[:position] if x.primitive is effects.load]
                 passes, self.passes = ops.reduce("minimum", self.passes), ops.as_value(True)
-                return ops.cond(passes, lambda: self.rest(operations[position:], finish, failed), lambda: failed)  # noqa: B023
+                return ops.cond(
+                    passes, lambda: self.rest([*loads, *operations[position:]], finish, failed), lambda: failed
+                )  # noqa: B023
             if op is not None:
                 self.step(op)
         return finish()
@@ -44,7 +57,7 @@ class _Widener(Widener, InCells):
 def _at_once(outer: InCells, widening: Widening, first: Value, count: ops.Index, state: list[Value]) -> list[Value]:
     """Whether these trips were done, and then the folds' values."""
     widener, folds = _Widener(outer, widening, first, count), widening.plan.folds
-    widener.cells = outer.cells
+    widener.cells, widener.is_tentative = outer.cells, outer.is_tentative
     for fold, value in zip(folds, state):
         widener.mapping[fold.variable.argument] = ops.broadcast(start_of(fold, value), [count])
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.nests import plans, threads
 from to_static.executor.cpu.nests.cells import InCells
 from to_static.executor.cpu.nests.combining import may_overflow
+from to_static.executor.cpu.nests.exits import without_exits
 from to_static.executor.cpu.nests.lanes import in_lanes
 from to_static.executor.cpu.nests.plans import Split
 from to_static.executor.cpu.nests.work import Estimator, Work, at_run_time
@@ -125,27 +127,65 @@ class _Scheduler(InCells):
             bind(references.claim, shadow, tile, *key, spec=op.attributes["spec"], writes=writes)
         return super().operation(op, operands)
 
+    def hopeful(self, op: Operation) -> tuple[_Nest, Program, list[Value]] | None:
+        """For a `prange` that can be left early, if its trips could otherwise be shared."""
+        if (
+            not self.may_share
+            or op.primitive is not control.for_
+            or "parallel" not in op.attributes
+            or runs_to_its_end(op)
+        ):
+            return None
+        program, inputs = without_exits(op)
+        counted(program.block, self.indices)
+        nest = self.nest(program.block.ops[-1]) if program.block.ops else None
+        return (nest, program, inputs) if nest is not None and nest.is_shared else None
+
     def loop(self, old: Loop) -> list[Value]:
         nest = self.nest(old.op) if self.may_widen and not self.claims else None
+        if nest is None and not self.cells and (hopeful := self.hopeful(old.op)) is not None:
+            return self.unless_left(old, *hopeful)
         if nest is None or any(fold.variable.argument in self.cells for fold in (nest.plan.folds if nest.plan else ())):
             with assigned(self, "may_share", self.may_share and "independent" not in old.op.attributes):
                 return super().loop(old)
-        count, initial = ops.maximum(old.limit, 0), dict(zip(old.body.carried, old.initial))
+        count = ops.maximum(old.limit, 0)
         if nest.plan is None:
             return [count, *self.in_two_parts(nest, count, list(old.initial))]
-        arrays, folds = nest.plan.arrays, nest.plan.folds
-        own = {x: bind(references.cell, initial[x]) for x in arrays if x in initial and x not in self.cells}
-        cells = self.cells | {version: cell for x, cell in own.items() for version in arrays[x].versions}
-        self.mapping.update({x: initial[x] for x in arrays if x in initial})
-        state = [initial[fold.variable.argument] for fold in folds]
+        run = (
+            self.shared
+            if nest.is_shared
+            else lambda nest, count, state: self.stretch(nest, ops.as_value(0), count, state)
+        )
+        return [count, *self.with_cells(nest.plan, old.initial, functools.partial(run, nest, count))]
+
+    def with_cells(self, plan: Plan, given: Sequence[Value], run: Callable[[list[Value]], list[Value]]) -> list[Value]:
+        """`run` takes and gives the values of the folds. This gives those of all the variables."""
+        initial, folds = dict(zip(plan.loop.body.carried, given)), [fold.variable.argument for fold in plan.folds]
+        own = {x: bind(references.cell, initial[x]) for x in plan.arrays if x in initial and x not in self.cells}
+        cells = self.cells | {version: cell for x, cell in own.items() for version in plan.arrays[x].versions}
+        self.mapping.update({x: initial[x] for x in plan.arrays if x in initial})
         with assigned(self, "cells", cells):
-            if nest.is_shared:
-                state = self.shared(nest, nest.plan, count, state)
-            else:
-                state = self.stretch(nest, ops.as_value(0), count, state)
-        final = initial | {x: bind(references.contents, cell) for x, cell in own.items()}
-        final.update(zip((fold.variable.argument for fold in folds), state))
-        return [count, *final.values()]
+            totals = dict(zip(folds, run([initial[x] for x in folds])))
+        return list((initial | totals | {x: bind(references.contents, cell) for x, cell in own.items()}).values())
+
+    def unless_left(self, old: Loop, nest: _Nest, program: Program, inputs: list[Value]) -> list[Value]:
+        """The trips are tried at once. If one of them leaves, they run in order from the start."""
+        self.mapping.update({new: self[x] for new, x in zip(program.inputs, inputs)})
+        for op in program.block.ops[:-1]:
+            self.step(op)
+        count, outcomes = ops.maximum(old.limit, 0), list[Value]()
+
+        def run(state: list[Value]) -> list[Value]:
+            _, is_done, *totals = self.attempted(nest, count, state)
+            outcomes.append(is_done)
+            return totals
+
+        assert nest.plan is not None
+        found = self.with_cells(nest.plan, [self[x] for x in nest.loop.initial], run)
+        self.mapping.update(zip(nest.loop.op.results, [count, *found]))
+        return ops.cond(
+            *outcomes, lambda: [count, *map(self.__getitem__, program.outputs)], lambda: InCells.loop(self, old)
+        )
 
     def in_order(self, loop: Loop, first: Value, count: Value, state: dict[Value, Value]) -> list[Value]:
         """`state` has the value of each argument that the trips carry on."""
@@ -162,7 +202,7 @@ class _Scheduler(InCells):
     def stretch(self, nest: _Nest, first: Value, count: Value, state: list[Value]) -> list[Value]:
         assert nest.plan is not None
         done, may_widen = ops.as_value(0), self.may_widen
-        if nest.widening is not None and self.may_widen:
+        if nest.widening is not None and self.may_widen and (self.is_tentative or nest.widening.checks_come_first()):
             mark = self.builder.mark()
             try:
                 (done, *state), may_widen = in_lanes(self, nest.widening, first, count, state), False
@@ -172,7 +212,10 @@ class _Scheduler(InCells):
         with assigned(self, "may_widen", may_widen):
             return self.in_order(nest.loop, first + done, count - done, dict(zip(arguments, state)))
 
-    def shared(self, nest: _Nest, plan: Plan, count: Value, state: list[Value]) -> list[Value]:
+    def attempted(self, nest: _Nest, count: Value, state: list[Value]) -> list[Value]:
+        """Whether it pays, whether it was done, and then the values of the folds."""
+        plan = nest.plan
+        assert plan is not None
         refs = {x: self.cells.get(x, self[x]) for x in plan.arrays}
         may_fail = _may_fail(nest.trips.operations) or bool(plan.watched) or any(map(may_overflow, plan.folds))
         kept = [ref for x, ref in refs.items() if may_fail and _must_be_put_back(nest, x)]
@@ -186,21 +229,32 @@ class _Scheduler(InCells):
             def tile(number: Value, first: Value, length: Value, starts: list[Value]) -> list[Value]:
                 watched = ((shadows[x], access) for x in shadows for access in plan.arrays[x].found)
                 claims = {access.op: (shadow, number, access.writes) for shadow, access in watched}
-                with assigned(self, "may_share", False), assigned(self, "claims", claims):
+                with self.in_tile(), assigned(self, "claims", claims):
                     return self.stretch(nest, first, length, starts)
 
             length = threads.tile_length(count, work, state, most)
             if nest.widening is not None:
                 length = (length + _WHOLE_VECTORS - 1) // _WHOLE_VECTORS * _WHOLE_VECTORS
-            return threads.attempt(count, length, may_fail, plan.folds, state, tile)
+            return threads.attempt(threads.Tiles(count, length, work, may_fail), plan.folds, state, tile)
 
-        sums = self.loose.union(*(fold.versions for fold in plan.folds))
         attempt = functools.partial(threads.undone_unless, run, kept, state) if may_fail else run
-        with assigned(self, "loose", sums):
-            is_done, *state = ops.cond(pays, attempt, lambda: [Constant(False), *state])
-            # If it surely pays, the rest is only for finding an error.
-            is_sure = ops.settled(pays) is True
-            with assigned(self, "may_share", ops.settled(pays) is False), assigned(self, "may_widen", not is_sure):
+        with self.loosened(plan):
+            return [pays, *ops.cond(pays, attempt, lambda: [Constant(False), *state])]
+
+    @contextlib.contextmanager
+    def in_tile(self) -> Iterator[None]:
+        with assigned(self, "may_share", False), assigned(self, "is_tentative", True):
+            yield
+
+    def loosened(self, plan: Plan) -> contextlib.AbstractContextManager[None]:
+        return assigned(self, "loose", self.loose.union(*(fold.versions for fold in plan.folds)))
+
+    def shared(self, nest: _Nest, count: Value, state: list[Value]) -> list[Value]:
+        assert nest.plan is not None
+        pays, is_done, *state = self.attempted(nest, count, state)
+        # If it surely pays, the rest is only for finding an error.
+        with self.loosened(nest.plan), assigned(self, "may_widen", ops.settled(pays) is not True):
+            with assigned(self, "may_share", ops.settled(pays) is False):
                 return self.stretch(nest, ops.as_value(0), ops.where(is_done, 0, count), state)
 
     def in_two_parts(self, nest: _Nest, count: Value, state: list[Value]) -> list[Value]:
@@ -225,11 +279,11 @@ class _Scheduler(InCells):
                 return []
 
             def tile(_: Value, start: Value, trips: Value) -> None:
-                with assigned(self, "may_share", False):
+                with self.in_tile():
                     ops.repeat(trips, [], functools.partial(head, start))
 
-            per_tile = threads.tile_length(length, each * ops.cast(length, FLOAT64), [], threads.MOST_TILES)
-            is_done = threads.in_tiles(length, per_tile, _may_fail(_walk(split.head)), tile)
+            per_tile = threads.tile_length(length, work := each * ops.cast(length, FLOAT64), [], threads.MOST_TILES)
+            is_done = threads.in_tiles(threads.Tiles(length, per_tile, work, _may_fail(_walk(split.head))), tile)
             kept = [bind(references.contents, stack) for stack in stacks]
             with self.builder.inside((body := ops.loop_body(length, types)).block):
                 self.mapping.update(zip(loop.body.block.arguments, [first + body.index, *body.carried]))
@@ -267,6 +321,6 @@ def _must_be_put_back(nest: _Nest, array: Value) -> bool:
 @dumped
 def scheduled_nests(program: Program) -> Program:
     scheduler = _Scheduler(program)
-    if not any(map(scheduler.nest, program.block.walk())):
+    if not any(scheduler.nest(op) or scheduler.hopeful(op) for op in program.block.walk()):
         return program
     return remove_dead_code(scheduler.program(program))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,19 @@ def _elements(values: Sequence[Value]) -> Value:
     return ops.cast(ops.as_value(sum(map(ops.size, values))), FLOAT64)
 
 
+class Tiles(NamedTuple):
+    """`count` trips, `length` to a tile."""
+
+    count: Value
+    length: Value
+    work: Value
+    may_fail: bool
+
+    @property
+    def number(self) -> Value:
+        return (self.count + self.length - 1) // self.length
+
+
 def tile_length(count: Value, work: Value, private: Sequence[Value], most: int) -> Value:
     """Each tile has a copy of the `private` values."""
     wanted = ops.minimum(work / (_LEAST_TILE_WORK + _WORK_PER_COPY * 8 * _elements(private)), most)
@@ -43,9 +57,9 @@ def pays(count: Value, work: Value, copied: Sequence[Value]) -> Value:
     return (count > 1) & (work >= LEAST_WORK + _WORK_PER_COPY * _elements(copied))
 
 
-def in_tiles(count: Value, length: Value, may_fail: bool, tile: Callable[[Value, Value, Value], None]) -> Value:
+def in_tiles(cut: Tiles, tile: Callable[[Value, Value, Value], None]) -> Value:
     """`tile(number, first, length)` for each. Gives whether all were done."""
-    tiles, location = (count + length - 1) // length, ops.active_builder().location
+    (count, length, work, may_fail), tiles, location = cut, cut.number, ops.active_builder().location
     with ops.active_builder().inside((body := ops.loop_body(tiles, [])).block):
         is_even = ops.settled(ops.eq(count % length, 0)) is True
         first = body.index * length
@@ -54,21 +68,20 @@ def in_tiles(count: Value, length: Value, may_fail: bool, tile: Callable[[Value,
     ops.active_builder().location = location
     loop = ops.add_loop(tiles, True, [], body)
     loop.op.attributes["in_tiles"] = "attempt" if may_fail else "sure"
+    loop.op.attributes |= {"work": int(work.data)} if isinstance(work, Constant) else {}
     return loop.trips > 0 if may_fail else Constant(True)
 
 
-def attempt(
-    count: Value, length: Value, may_fail: bool, folds: Sequence[Fold], initial: list[Value], stretch: Stretch
-) -> list[Value]:
+def attempt(cut: Tiles, folds: Sequence[Fold], initial: list[Value], stretch: Stretch) -> list[Value]:
     """Whether it was done, and then the folds' values. They mean nothing if it was not."""
-    tiles = (count + length - 1) // length
+    tiles = cut.number
     parts = [bind(references.cell, ops.full([tiles, *ops.shape(x)], 0, x.dtype)) for x in initial]
 
     def tile(number: Value, first: Value, length: Value) -> None:
         for part, found in zip(parts, stretch(number, first, length, list(map(start_of, folds, initial)))):
             ops.store(part, [number], found)
 
-    is_done = in_tiles(count, length, may_fail, tile)
+    is_done = in_tiles(cut, tile)
     stacks = [bind(references.contents, part) for part in parts]
 
     def join(number: Value, fits: Value, *so_far: Value) -> list[Value]:

@@ -15,12 +15,14 @@
 @mutex = internal global [128 x i8] zeroinitializer, align 64
 @wakeup = internal global [128 x i8] zeroinitializer, align 64
 @started = internal global i64 0
+@last_short_job = internal global i64 0
 @ts_worker_count = global i64 0
 
 declare ptr @calloc(i64, i64)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @ts_reset(ptr)
 declare i1 @ts_poll(ptr)
+declare i32 @clock_gettime(i32, ptr)
 declare i32 @sched_yield()
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
@@ -108,7 +110,7 @@ wait:
   %seen = phi i64 [0, %start], [%current, %leave]
   br label %spin
 spin:
-  %spins = phi i64 [0, %wait], [%more_spins, %pause], [%more_spins, %yield], [0, %awake]
+  %spins = phi i64 [0, %wait], [%more_spins, %pause], [0, %awake]
   %current = load atomic i64, ptr @generation seq_cst, align 8
   %is_old = icmp eq i64 %current, %seen
   br i1 %is_old, label %pause, label %join
@@ -116,12 +118,7 @@ pause:
   $PAUSE
   %more_spins = add i64 %spins, 1
   %is_patient = icmp ult i64 %spins, 20000
-  br i1 %is_patient, label %spin, label %yield
-yield:
-  ; Waking takes as long as a small job. So for a few milliseconds more it stays awake, unless the core is wanted.
-  call i32 @sched_yield()
-  %is_hopeful = icmp ult i64 %spins, 30000
-  br i1 %is_hopeful, label %spin, label %sleep
+  br i1 %is_patient, label %spin, label %sleep
 sleep:
   call i32 @pthread_mutex_lock(ptr @mutex)
   atomicrmw add ptr @sleeping, i64 1 seq_cst
@@ -159,8 +156,20 @@ leave:
   br label %wait
 }
 
+define internal i64 @microseconds() {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 0, ptr %time)
+  %seconds = load i64, ptr %time
+  %place = getelementptr i64, ptr %time, i64 1
+  %nanoseconds = load i64, ptr %place
+  %whole = mul i64 %seconds, 1000000
+  %part = udiv i64 %nanoseconds, 1000
+  %sum = add i64 %whole, %part
+  ret i64 %sum
+}
+
 ; Returns what a task does.
-define i32 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count, i64 %between_polls) {
+define i32 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count, i64 %between_polls, i1 %is_short) {
 start:
   %own_job = alloca %Job
   %own_counter = alloca i64
@@ -208,7 +217,17 @@ post:
   atomicrmw add ptr @generation, i64 1 seq_cst
   %sleepers = load atomic i64, ptr @sleeping seq_cst, align 8
   %all_awake = icmp eq i64 %sleepers, 0
-  br i1 %all_awake, label %share, label %wake
+  br i1 %all_awake, label %share, label %weigh
+weigh:
+  br i1 %is_short, label %look_back, label %wake
+look_back:
+  ; Waking costs more than one short job gains, but not more than a run of them does.
+  %now = call i64 @microseconds()
+  %last = load i64, ptr @last_short_job
+  store i64 %now, ptr @last_short_job
+  %gap = sub i64 %now, %last
+  %is_run = icmp ult i64 %gap, 500
+  br i1 %is_run, label %wake, label %share
 wake:
   call i32 @pthread_mutex_lock(ptr @mutex)
   call i32 @pthread_cond_broadcast(ptr @wakeup)
