@@ -68,7 +68,7 @@ def _by_parts(divide: Callable[[Value], Value], x: Value) -> Value:
 
 
 def _below_diagonal(upper: Value, x: Value) -> Value:
-    """`upper @ x`, where only the lower triangle is wanted. By blocks of rows, a large one takes a quarter of the work."""
+    """`upper @ x`, where only the lower triangle is wanted. By blocks of rows, that is a quarter of the work."""
     size = upper.type.shape[-1]
     if upper.ndim != 2 or size is None or size < _LEAST_BLOCKED:
         return upper @ x

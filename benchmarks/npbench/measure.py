@@ -1,4 +1,4 @@
-"""Measures one system on one kernel, in this process: `python -m benchmarks.npbench.measure CHECKOUT NAME PRESET SYSTEM`."""
+"""Measures one system on one kernel: `python -m benchmarks.npbench.measure CHECKOUT NAME PRESET SYSTEM`."""
 
 import copy
 import functools

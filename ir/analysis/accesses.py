@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
+from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.analysis.facts import Facts, Key
-from to_static.ir.core import Block, Constant, Kind, Operation, Value
+from to_static.ir.core import Block, Constant, Kind, Operation, Size, Value
 from to_static.ir.primitives import control, effects, indexing, shapes
 from to_static.ir.structured import Carried, If, Loop
 from to_static.ir.types import ListType
@@ -73,25 +74,25 @@ class Accesses:
             return None
         self = cls()
         try:
-            self._trip(loop, variable, variable.initial)
+            self._trip(loop, variable)
         except _Escapes:
             return None
         return self
 
-    def _trip(self, loop: Loop, variable: Carried, start: Value) -> None:
-        ends = self._follow(loop.body.block, {variable.argument}, start)
+    def _trip(self, loop: Loop, variable: Carried) -> None:
+        ends = self._follow(loop.body.block, {variable.argument})
         if variable.updated not in ends or sum(x in self.versions for x in loop.body.updated) > 1:
             raise _Escapes
 
-    def _follow(self, block: Block, current: set[Value], start: Value) -> set[Value]:
+    def _follow(self, block: Block, current: set[Value]) -> set[Value]:
         for op in block.ops:
             self.versions |= current
-            if any(x in self.versions and x not in current for x in op.operands):
+            if op.primitive is not shapes.dim and any(x in self.versions and x not in current for x in op.operands):
                 raise _Escapes
             if op.primitive is control.if_:
-                current = self._branch(If(op), current, start)
+                current = self._branch(If(op), current)
             elif op.primitive.is_loop:
-                current = self._loop(Loop(op), current, start)
+                current = self._loop(Loop(op), current)
             elif op.regions:
                 raise _Escapes
             elif current.isdisjoint(op.operands):
@@ -99,15 +100,15 @@ class Accesses:
             elif op.primitive.kind is Kind.WRITE and current.isdisjoint(op.operands[1:]):
                 self.found.append(Access(op, True))
                 current = set(op.results)
-            elif op.primitive is shapes.reshape and _keeps_shape(op, start):
+            elif op.primitive is shapes.reshape and keeps_shape(op):
                 current = current | {*op.results}
             else:
                 self._note_reader(op)
         self.versions |= current
         return current
 
-    def _branch(self, branch: If, current: set[Value], start: Value) -> set[Value]:
-        ends = {region: self._follow(region, current, start) for region in branch.branches}
+    def _branch(self, branch: If, current: set[Value]) -> set[Value]:
+        ends = {region: self._follow(region, current) for region in branch.branches}
         ends = {region: found for region, found in ends.items() if not always_raises(region)}
         after = current.intersection(*ends.values())
         for position, result in enumerate(branch.results):
@@ -117,12 +118,12 @@ class Accesses:
                 after.add(result)
         return after
 
-    def _loop(self, loop: Loop, current: set[Value], start: Value) -> set[Value]:
+    def _loop(self, loop: Loop, current: set[Value]) -> set[Value]:
         match [variable for variable in loop.carried if variable.initial in current]:
             case [variable]:
-                self._trip(loop, variable, start)
+                self._trip(loop, variable)
                 return {variable.final}
-            case [] if self._follow(loop.body.block, current, start) >= current:
+            case [] if self._follow(loop.body.block, current) >= current:
                 if self.versions.isdisjoint(loop.body.updated):
                     return current
         raise _Escapes
@@ -154,8 +155,25 @@ def blocks_within(block: Block) -> set[Block]:
     return {block, *(region for op in block.walk() for region in op.regions)}
 
 
-def _keeps_shape(reshape: Operation, start: Value) -> bool:
-    return reshape.results[0].sizes == start.sizes or reshape.results[0].ndim == start.ndim == 1
+def _origins(size: Size) -> set[Size]:
+    """The sizes that this one may be, from before the branches and loops that it came through."""
+    pending, found = [size], set[Size]()
+    for own in pending:
+        value, axis = own if isinstance(own, tuple) else (None, 0)
+        is_joined = value is not None and (value.producer is None or bool(value.producer.regions))
+        if value is not None and is_joined and (sources := data_sources(value)):
+            pending += [x.sizes[axis] for x in sources if x.sizes[axis] not in pending]
+        else:
+            found.add(own)
+    return found
+
+
+def keeps_shape(reshape: Operation) -> bool:
+    """A join restores the sizes that it knows with such a one."""
+    before, after = reshape.operands[0].sizes, reshape.results[0].sizes
+    # With one size in doubt, the equal totals settle it.
+    doubts = sum(a != b and len(_origins(a) | _origins(b)) > 1 for a, b in zip(before, after))
+    return len(before) == len(after) and doubts <= 1
 
 
 def never_meet(earlier: Access, later: Access, loop: Loop, blocks: set[Block]) -> bool:

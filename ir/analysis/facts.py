@@ -66,7 +66,7 @@ class Facts:
     def _described(self, value: Value, own: Affine, trip: int) -> Affine:
         low, high = each.bounds_of(value)
         self.rows += [own - low, own * -1 + high]
-        op, owner = value.producer, value.block and value.block.owner
+        op, owner = value.producer, value.block.owner if value.block else None
         if op is None:
             if owner is not None and owner.primitive is control.for_ and value is (loop := Loop(owner)).body.index:
                 self.rows.append(self.form(loop.limit, trip) - own - 1)

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from to_static.ir.analysis.accesses import always_raises
+from to_static.ir.analysis.accesses import always_raises, keeps_shape
 from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.analysis.facts import are_same
 from to_static.ir.core import Constant, Kind, Operation, Primitive, Value
@@ -112,8 +112,7 @@ class _Uses:
     def _successors(self, fold: Fold, version: Value) -> Iterator[Value]:
         yield from self.joins.get(version, [])
         for op in self.operations.get(version, []):
-            if op.primitive is shapes.reshape and op.operands[0] is version and op.results[0].ndim == version.ndim:
-                fold.readers += [] if version.ndim == 1 or op.results[0].sizes == fold.variable.initial.sizes else [op]
+            if op.primitive is shapes.reshape and op.operands[0] is version and keeps_shape(op):
                 yield op.results[0]
             elif op.primitive is each.where and op.operands[0] is not version and not op.results[0].ndim:
                 yield op.results[0]

@@ -52,7 +52,7 @@ def _work(op: Operation) -> int | None:
 class _Selections(Replay):
     def __init__(self, name: str) -> None:
         super().__init__(Builder(Program(name), skips_checks=True))
-        # By the block and the indices that `ops.nonzero` gives. Indices kept from outside a loop are quicker as they are.
+        # By the block and the indices that `ops.nonzero` gives. Those from outside a loop are quicker as they are.
         self.masks: dict[tuple[Block | Value, ...], Value] = {}
         self.selected: dict[Value, _Selected] = {}
         self.work = Counter[Value]()
@@ -74,9 +74,8 @@ class _Selections(Replay):
             parts = [self.selected.get(x) for x in operands if x.ndim]
             if parts and parts[0] and all(part and part.mask is parts[0].mask for part in parts):
                 wholes = [self.selected[x].whole if x.ndim else x for x in operands]
-                self.selected[results[0]] = _Selected(
-                    *self.builder.add(op.primitive, wholes, op.attributes), parts[0].mask
-                )
+                (whole,) = self.builder.add(op.primitive, wholes, op.attributes)
+                self.selected[results[0]] = _Selected(whole, parts[0].mask)
                 self.work[parts[0].mask] += work
         return results
 

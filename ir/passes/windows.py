@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from to_static.ir import ops
+from to_static.ir.analysis.accesses import keeps_shape
 from to_static.ir.analysis.dataflow import data_sources
 from to_static.ir.builder import Builder
 from to_static.ir.core import Block, Operation, Program, Value
@@ -23,13 +24,7 @@ def _wider(value: Value) -> Sequence[Value] | None:
     if op is None or op.regions:
         return data_sources(value) or None
     is_slice = op.primitive is indexing.read and "i" not in op.attributes["spec"]
-    # A join restores the sizes that it knows with a reshape.
-    is_restored = op.primitive is shapes.reshape and op.operands[0].ndim == value.ndim and _keeps_sizes(op)
-    return op.operands[:1] if is_slice or is_restored else None
-
-
-def _keeps_sizes(reshape: Operation) -> bool:
-    return sum(a != b for a, b in zip(reshape.operands[0].sizes, reshape.results[0].sizes)) <= 1
+    return op.operands[:1] if is_slice or (op.primitive is shapes.reshape and keeps_shape(op)) else None
 
 
 def _windows(variable: Carried) -> set[Value]:

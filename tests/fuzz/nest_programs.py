@@ -34,7 +34,8 @@ CORE = rules(
     test="$element > 0.1 | i > 7 | i % 3 | x[i] < 0 | bins[i] == 2",
     simple="""
         $written[$index] $assign $number | $written[$own] $assign $number | m[$own, $index] $assign $number
-        m[$own, $span] $assign 0.5 * $row | m[$span, $own] $assign np.tanh($row) * x[i] | $written[$span] $assign 0.5 * $row
+        m[$own, $span] $assign 0.5 * $row | m[$span, $own] $assign np.tanh($row) * x[i]
+        $written[$span] $assign 0.5 * $row
         total += $number | whole += $number | count += int(bins[i]) | best = max(best, $number) | last = $number
         wave += $number * 1j + x[i]
         b[bins[i]] += $number | a[order[i]] = $number | b[1:19] += 0.1 * $row | b[$own] = a[$own] = $number

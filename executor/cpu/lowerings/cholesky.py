@@ -46,8 +46,8 @@ def _potrf(compiler: Compiler, op: Operation) -> None:
                 lapack.call(
                     code, "cblas_{}gemm", a.dtype, *sizes, minus_one, *panel, *at(first, start), one, *at(row, first)
                 )
-                sizes = lapack.ROW_MAJOR, lapack.LOWER, lapack.AS_IS, height, width
-                lapack.call(code, "cblas_{}syrk", a.dtype, *sizes, minus_one, *panel, one, *at(row, row))
+                square = lapack.ROW_MAJOR, lapack.LOWER, lapack.AS_IS, height, width
+                lapack.call(code, "cblas_{}syrk", a.dtype, *square, minus_one, *panel, one, *at(row, row))
         task.run(count, in_parallel=not code.is_task)
 
     with code.trips(0, size, _BLOCK, None, is_final=True) as trip:

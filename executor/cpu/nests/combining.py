@@ -31,7 +31,7 @@ def combined(
         if fold.is_sum and old.dtype.kind == "c":
             return ops.elementwise("complex", *map(ops.add, parts_of(old), parts_of(new)))
         if fold.how is How.COMBINED:
-            return bind(*fold.combiners, old, new)
+            return bind(next(iter(fold.combiners)), old, new)
         if fold.how is How.LAST:
             return new
         return ops.where(ops.ne(new, start) if fold.contest is None else wins[fold.contest], new, old)

@@ -4,6 +4,7 @@ All of a batch's checks come before its first write. If one fails, nothing has c
 In a tile they may come anywhere, since it only gives up.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 from to_static.executor.cpu.nests.cells import InCells, give_up_unless
@@ -46,9 +47,8 @@ class _Widener(Widener, InCells):
                 # A value that is loaded outside the branch would be copied before the writes in it.
                 loads = [x for x in operations[:position] if x.primitive is effects.load]
                 passes, self.passes = ops.reduce("minimum", self.passes), ops.as_value(True)
-                return ops.cond(
-                    passes, lambda: self.rest([*loads, *operations[position:]], finish, failed), lambda: failed
-                )  # noqa: B023
+                onward = functools.partial(self.rest, [*loads, *operations[position:]], finish, failed)
+                return ops.cond(passes, onward, lambda: failed)
             if op is not None:
                 self.step(op)
         return finish()

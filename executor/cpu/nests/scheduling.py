@@ -184,7 +184,7 @@ class _Scheduler(InCells):
         found = self.with_cells(nest.plan, [self[x] for x in nest.loop.initial], run)
         self.mapping.update(zip(nest.loop.op.results, [count, *found]))
         return ops.cond(
-            *outcomes, lambda: [count, *map(self.__getitem__, program.outputs)], lambda: InCells.loop(self, old)
+            outcomes[0], lambda: [count, *map(self.__getitem__, program.outputs)], lambda: InCells.loop(self, old)
         )
 
     def in_order(self, loop: Loop, first: Value, count: Value, state: dict[Value, Value]) -> list[Value]:

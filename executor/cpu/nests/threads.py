@@ -34,16 +34,16 @@ def _elements(values: Sequence[Value]) -> Value:
 
 
 class Tiles(NamedTuple):
-    """`count` trips, `length` to a tile."""
+    """`length` of the trips go to a tile."""
 
-    count: Value
+    trips: Value
     length: Value
     work: Value
     may_fail: bool
 
     @property
     def number(self) -> Value:
-        return (self.count + self.length - 1) // self.length
+        return (self.trips + self.length - 1) // self.length
 
 
 def tile_length(count: Value, work: Value, private: Sequence[Value], most: int) -> Value:

@@ -19,7 +19,7 @@ _LARGEST_PLAUSIBLE = 1 << 24
 
 
 class Estimator:
-    """A size that is made inside `blocks` is guessed: from its bounds if it is one of `indices`, or else as `assumed`."""
+    """A size made inside `blocks` is guessed: from its bounds if it is one of `indices`, or else as `assumed`."""
 
     def __init__(self, blocks: Container[Block | None], indices: Container[Value], assumed: int) -> None:
         self.blocks, self.indices, self.assumed = blocks, indices, assumed

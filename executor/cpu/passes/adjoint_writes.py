@@ -47,12 +47,13 @@ def _corner(op: Operation) -> list[int] | None:
     """Where the block that it adds to starts, if that is known now."""
     if not _is_backward_write(op, "add") or (op.operands[1].type.size or 0) < _LEAST_ELEMENTS:
         return None
-    key = [
-        (0, 0, 1) if x is None else tuple(map(ops.settled, x)) if isinstance(x, tuple) else ()
-        for x in indexing.key_of(op)
-    ]
-    are_plain = all(entry and isinstance(entry[0], int) and entry[2] == 1 for entry in key)
-    return [entry[0] for entry in key] if are_plain and op.results[0].dtype.kind == "f" else None  # type: ignore[misc]
+    corner = list[int]()
+    for entry in indexing.key_of(op):
+        start, _, step = (0, 0, 1) if entry is None else entry if isinstance(entry, tuple) else (entry, 0, 0)
+        if not isinstance(start := ops.settled(start), int) or ops.settled(step) != 1:
+            return None
+        corner.append(start)
+    return corner if op.results[0].dtype.kind == "f" else None
 
 
 def _kept_zero_by(value: Value, block: Block, depth: int = 0) -> list[Value]:

@@ -12,6 +12,7 @@ from to_static.executor.cpu.llvm.memory import is_small
 from to_static.executor.cpu.lowerings import references
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.ir import ArrayType, Block, Constant, If, Loop, Operation, Program, Value
+from to_static.ir.analysis.accesses import keeps_shape
 from to_static.ir.analysis.facts import are_same
 from to_static.ir.passes import remove_dead_code
 from to_static.ir.primitives import control, effects, indexing, shapes
@@ -79,7 +80,7 @@ class _Mirror:
             if op.primitive is effects.load and op.operands[0] is self.ref:
                 held = frozenset(op.results)
                 known[op.results[0]] = op
-            elif op.primitive is shapes.reshape and op.operands[0] in held and op.results[0].sizes == self.ref.sizes:
+            elif op.primitive is shapes.reshape and op.operands[0] in held and keeps_shape(op):
                 held, known[op.results[0]] = held | {op.results[0]}, known[op.operands[0]]
             elif not self._is_written_by(op):
                 self._note_all(op, known)

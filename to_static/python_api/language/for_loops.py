@@ -30,7 +30,8 @@ def run_for(frame: Jumps, variables: Variables, iterable: object, body: Function
     elif sequence.may_grow:
         loops.run(Loop(frame, variables, body, lambda k: k < sequence.length(), sequence.item), sequence)
     else:
-        loops.run(Loop(frame, variables, body, None, sequence.item, sequence.length(), sequence.is_parallel), sequence)
+        loop = Loop(frame, variables, body, None, sequence.item, sequence.length(), is_parallel=sequence.is_parallel)
+        loops.run(loop, sequence)
 
 
 def _items_of(iterable: object) -> Iterable[object]:

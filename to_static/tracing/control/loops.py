@@ -51,7 +51,7 @@ class Loop:
     test: Callable[[ops.Index], ops.Condition] | None
     item: Function | None
     count: ops.Index | None = None
-    is_parallel: bool = False
+    is_parallel: bool = field(default=False, kw_only=True)
 
     @property
     def site(self) -> CodeType:
