@@ -31,3 +31,12 @@ def backend(request, monkeypatch):
     """Run the test once on each backend, which becomes the default."""
     monkeypatch.setenv("TO_STATIC_BACKEND", request.param)
     return request.param
+
+
+@pytest.fixture(
+    params=["", "avx512,avx10,amx", "avx,fma,f16c,amx,vaes,vpclmul,sha512,sm3,sm4"],
+    ids=["host", "avx2", "sse"],
+)
+def features(request, monkeypatch):
+    """Run the test once for each width of vector that the machine has."""
+    monkeypatch.setenv("TO_STATIC_MASK_FEATURES", request.param)

@@ -69,7 +69,7 @@ class Facts:
         op, owner = value.producer, value.block.owner if value.block else None
         if op is None:
             if owner is not None and owner.primitive is control.for_ and value is (loop := Loop(owner)).body.index:
-                self.rows.append(self.form(loop.limit, trip) - own - 1)
+                self.rows += [own, self.form(loop.limit, trip) - own - 1]
         elif op.primitive in (each.maximum, each.minimum):
             sign = 1 if op.primitive is each.maximum else -1
             a, b = ((own - self.form(x, trip)) * sign for x in op.operands)

@@ -26,14 +26,6 @@ def native(function, **options):
     return ts.to_static(function, backend="native", **options)
 
 
-@pytest.fixture(
-    params=["", "avx512,avx10,amx", "avx,fma,f16c,amx,vaes,vpclmul,sha512,sm3,sm4"],
-    ids=["host", "avx2", "sse"],
-)
-def features(request, monkeypatch):
-    monkeypatch.setenv("TO_STATIC_MASK_FEATURES", request.param)
-
-
 def whole_range(dtype):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     every_exponent = np.frombuffer(rng.bytes(200_000), dtype)

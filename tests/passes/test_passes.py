@@ -4,6 +4,7 @@ Each `<pass>.<case>.ir` says what it shows, then has a program, a `# becomes` li
 """
 
 import ast
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,14 @@ from to_static.autograd.reverse.expand import expand_gradients
 from to_static.autograd.reverse.residuals import OverBudget
 from to_static.autograd.reverse.split import Split
 from to_static.autograd.reverse.squares import with_smooth_squares
+from to_static.executor.cpu.nests import scheduled_nests
 from to_static.executor.cpu.passes import prepare as cpu
+from to_static.executor.cpu.passes.adjoint_writes import merged_adjoints
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import with_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
 from to_static.executor.cpu.passes.shared_rows import shared_rows
+from to_static.executor.cpu.passes.sweeps import in_one_sweep
 from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cuda import prepare as cuda
 from to_static.executor.cuda.placement import with_waits
@@ -28,9 +32,16 @@ from to_static.executor.fusion import fused_values
 from to_static.executor.interpreter import Interpreter
 from to_static.ir import INT64, ArrayType, Builder, If, Location, parse_program
 from to_static.ir.passes import remove_dead_code, simplify
+from to_static.ir.passes.columns import with_whole_columns
 from to_static.ir.passes.composites import decompose
 from to_static.ir.passes.escapes import thread_exits
+from to_static.ir.passes.first_terms import without_first_terms
 from to_static.ir.passes.preconditions import with_preconditions
+from to_static.ir.passes.ranges import within_ranges
+from to_static.ir.passes.reversals import with_shared_reversals
+from to_static.ir.passes.selections import without_selections
+from to_static.ir.passes.whole_products import with_whole_products
+from to_static.ir.passes.windows import with_windows
 from to_static.onnx.expansions import in_onnx_terms
 from to_static.storage.portable import portable
 
@@ -40,10 +51,10 @@ def decomposed(program):
     return program
 
 
-def deferred_in_backward(program):
+def in_backward(rewrite, program):
     for op in program.block.walk():
         op.location = Location("model.py", 1, "main", is_backward=True)
-    program = deferred(program)
+    program = rewrite(program)
     for op in program.block.walk():
         op.location = None
     return program
@@ -76,7 +87,15 @@ SAME_RESULTS = {
     "with_smooth_squares": lambda program: with_smooth_squares(program, False),
     "in_chunks": lambda program: in_chunks(program, OverBudget(None, 16)),
     "cpu_prepare": cpu.prepare,
-    "deferred": deferred_in_backward,
+    "deferred": functools.partial(in_backward, deferred),
+    "within_ranges": lambda program: simplify(within_ranges(program)),
+    "with_windows": with_windows,
+    "without_selections": without_selections,
+    "without_first_terms": without_first_terms,
+    "with_whole_products": with_whole_products,
+    "with_whole_columns": with_whole_columns,
+    "with_shared_reversals": with_shared_reversals,
+    "in_one_sweep": in_one_sweep,
     "with_equal_sizes": lambda program: with_equal_sizes(program, [(0, 0), (1, 0)], (0, 0)),
     "cuda_prepare": cuda.prepare,
     "with_waits": lambda program: with_waits(program, [False] * len(program.inputs)),
@@ -92,6 +111,8 @@ PASSES = SAME_RESULTS | {
     "tiled": tiled,
     "shared_rows": shared_rows,
     "in_place": in_place,
+    "scheduled_nests": scheduled_nests,
+    "merged_adjoints": functools.partial(in_backward, merged_adjoints),
     "fused_values": only_written_out,
     "schedule": scheduled,
 }
