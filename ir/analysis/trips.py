@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from to_static.ir import ops
@@ -16,6 +17,11 @@ from to_static.ir.types import ListType, RefType, is_inexact
 
 def runs_to_its_end(op: Operation) -> bool:
     return op.primitive is control.for_ and ops.settled(Loop(op).body.goes_on) is True
+
+
+def within(operations: Iterable[Operation]) -> list[Operation]:
+    """These, and all in their regions."""
+    return [inner for op in operations for inner in (op, *(x for region in op.regions for x in region.walk()))]
 
 
 def is_store(op: Operation) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from to_static.ir import ops
 from to_static.ir.analysis.facts import INDEX, Facts
 from to_static.ir.analysis.folds import How
-from to_static.ir.analysis.trips import Plan, is_store
+from to_static.ir.analysis.trips import Plan, is_store, within
 from to_static.ir.builder import bind
 from to_static.ir.core import Constant, Kind, Operation, Value
 from to_static.ir.passes.lane_rules import Lanes, NoRule, Operand
@@ -124,7 +124,7 @@ class Widening:
     def checks_come_first(self) -> bool:
         has_written = False
         for op in self.body.block.ops:
-            inner = [op, *(x for region in op.regions for x in region.walk())]
+            inner = within([op])
             if checks := [x for x in inner if x.primitive is effects.check]:
                 is_flat = all(self.diverges(x) for x in inner if x.regions)
                 if has_written or not is_flat or (op not in checks and any(map(self.writes, inner))):

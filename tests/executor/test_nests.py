@@ -358,3 +358,17 @@ def test_the_number_of_threads_follows_the_affinity_and_changes_no_bit(tmp_path)
     (script := tmp_path / "sums.py").write_text(SCRIPT)
     (alone, none), (together, workers) = run("", "pinned"), run("5")
     assert (alone, none, workers) == (together, "0", "4")
+
+
+def test_what_a_tile_wrote_on_a_stale_value_is_undone():
+    def chain(x):
+        marks = np.zeros(len(x))
+        for i in prange(1, len(x)):
+            if x[i - 1] == 0:
+                marks[i] = 1
+            x[i] = 1 + np.sin(np.arange(300.0) * i).max()
+        return marks
+
+    compiled = ts.to_static(chain)
+    for _ in range(20):
+        np.testing.assert_array_equal(np.flatnonzero(compiled(np.zeros(200))), [1])

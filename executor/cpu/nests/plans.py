@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.ir import Block, ListType, Loop, Operation, RefType, Value
-from to_static.ir.analysis.trips import Plan, Trips, is_ordered
+from to_static.ir.analysis.trips import Plan, Trips, is_ordered, within
 from to_static.ir.primitives import effects, indexing
 
 
@@ -49,10 +49,6 @@ class Split:
     crossing: list[Value]
 
 
-def _within(op: Operation) -> list[Operation]:
-    return [op, *(inner for region in op.regions for inner in region.walk())]
-
-
 def split(trips: Trips) -> Split | None:
     body: Block = trips.loop.body.block
     acts = any(is_ordered(op) and op.primitive.writes for op in trips.operations)
@@ -60,7 +56,7 @@ def split(trips: Trips) -> Split | None:
     for op in body.ops:
         inputs = op.inputs()
         reads_memory = acts and any(isinstance(x.type, RefType) for x in inputs)
-        if tied.isdisjoint(inputs) and not (any(map(is_ordered, _within(op))) or calls_python(op) or reads_memory):
+        if tied.isdisjoint(inputs) and not (any(map(is_ordered, within([op]))) or calls_python(op) or reads_memory):
             head.append(op)
         else:
             tail.append(op)

@@ -1,4 +1,4 @@
-"""Chooses, from the outermost loop of each nest inward, which is shared among threads and which becomes lanes."""
+"""Replays each nest, from its outermost loop inward, shared among threads and across lanes where that pays."""
 
 from __future__ import annotations
 
@@ -7,100 +7,23 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from to_static.executor.cpu.lowerings import references
-from to_static.executor.cpu.nests import plans, threads
+from to_static.executor.cpu.nests import threads
 from to_static.executor.cpu.nests.cells import InCells
+from to_static.executor.cpu.nests.choices import MOST_KEPT, Nest, bytes_of, is_candidate, may_fail_in
 from to_static.executor.cpu.nests.combining import may_overflow
 from to_static.executor.cpu.nests.exits import without_exits
 from to_static.executor.cpu.nests.lanes import in_lanes
-from to_static.executor.cpu.nests.plans import Split
-from to_static.executor.cpu.nests.work import Estimator, Work, at_run_time
-from to_static.ir import FLOAT64, Builder, Constant, Kind, Loop, Operation, Program, Value, bind, ops
-from to_static.ir.analysis.accesses import blocks_within
-from to_static.ir.analysis.trips import Plan, Trips, is_store, runs_to_its_end
+from to_static.executor.cpu.nests.work import at_run_time
+from to_static.ir import FLOAT64, Builder, Constant, Loop, Operation, Program, Value, bind, ops
+from to_static.ir.analysis.trips import Plan, runs_to_its_end, within
 from to_static.ir.passes import remove_dead_code
 from to_static.ir.passes.lane_rules import NoRule
-from to_static.ir.passes.lanes import elements
 from to_static.ir.passes.ranges import counted
-from to_static.ir.passes.widening import LEAST_TRIPS, Widening
-from to_static.ir.primitives import control, effects, indexing
-from to_static.ir.primitives.elementwise import bounds_of
+from to_static.ir.primitives import indexing
 from to_static.ir.scopes import assigned
 from to_static.ir.text.dump import dumped
 
-# What a loop of unknown length is taken to be. `prange` is the user's word that there is work to share.
-_ASSUMED, _ASSUMED_IF_ASKED = 16, 256
-# A longer body would take too long to compile twice. Larger arrays are shared among the threads by themselves.
-_MOST_OPERATIONS, _LARGEST_ARRAY = 1500, 1 << 20
-# The head of a split body must be this many times its tail. What it keeps for the tail is bounded in bytes.
-_LEAST_HEAD_SHARE, _MOST_KEPT = 4, 1 << 20
-_WHOLE_VECTORS = 16
-
-
-class _Nest:
-    """What is worth doing with one loop."""
-
-    def __init__(self, loop: Loop, indices: set[Value], loose: set[Value], may_share: bool) -> None:
-        self.loop, self.trips, self.is_asked_for = loop, Trips(loop), plans.is_asked_for(loop)
-        blocks = blocks_within(loop.body.block)
-        estimator = Estimator(blocks, indices, _ASSUMED_IF_ASKED if self.is_asked_for else _ASSUMED)
-        self.work = estimator.of(loop.body.block.ops)
-        may_share = may_share and self._may_pay(self.work)
-        self.plan = plans.independent(self.trips, loose)
-        is_native = not any(map(plans.calls_python, self.trips.operations))
-        self.widening = widening if self.plan and is_native and (widening := Widening(self.plan)).applies() else None
-        if self.widening is not None:
-            self.work = Work({sizes: -(-factor // 4) for sizes, factor in self.work.items()})
-        self.is_shared = may_share and self.plan is not None and self._may_pay(self.work)
-        self.split = self._split(estimator) if may_share and self.plan is None else None
-
-    def _may_pay(self, work: Work) -> bool:
-        most = bounds_of(self.loop.limit)[1]
-        if set(work) <= {()} and most * work[()] < threads.LEAST_WORK:
-            return False
-        made = (
-            op for op in self.trips.operations if not op.regions and op.primitive.kind not in (Kind.VIEW, Kind.WRITE)
-        )
-        largest = max((elements(x) for op in made if op.primitive is not effects.load for x in op.results), default=1)
-        return self.is_asked_for or (most >= LEAST_TRIPS and largest <= _LARGEST_ARRAY)
-
-    def _split(self, estimator: Estimator) -> Split | None:
-        if (split := plans.split(self.trips)) is None:
-            return None
-        head, tail = estimator.of(split.head), estimator.of(split.tail)
-        if head.total() < _LEAST_HEAD_SHARE * (tail.total() + sum(map(elements, split.crossing))):
-            return None
-        # A later head that never ends would hide the exception of an earlier tail.
-        may_spin = any(op.primitive is control.while_ for op in _walk(split.head))
-        if may_spin and not self.is_asked_for and any(op.primitive.may_raise for op in _walk(split.tail)):
-            return None
-        self.work = head
-        return split if self._may_pay(head) and 2 * _bytes(split.crossing) <= _MOST_KEPT else None
-
-    def is_changed(self) -> bool:
-        return self.is_shared or self.widening is not None or self.split is not None
-
-
-def _walk(operations: Sequence[Operation]) -> list[Operation]:
-    return [inner for op in operations for inner in (op, *(x for region in op.regions for x in region.walk()))]
-
-
-def _bytes(values: Sequence[Value]) -> int:
-    return max(sum(elements(x) * x.dtype.itemsize for x in values), 1)
-
-
-def _may_fail(operations: Sequence[Operation]) -> bool:
-    return any(op.primitive is effects.check or plans.calls_python(op) for op in operations)
-
-
-def _is_candidate(op: Operation) -> bool:
-    if (
-        not runs_to_its_end(op)
-        or ops.settled(Loop(op).condition) is not True
-        or op.attributes.keys() & {"in_chunks", "independent"}
-    ):
-        return False
-    is_long = bounds_of(Loop(op).limit)[1] >= (2 if "parallel" in op.attributes else LEAST_TRIPS)
-    return is_long and sum(1 for _ in op.regions[0].walk()) <= _MOST_OPERATIONS
+_FIRST, _WHOLE_VECTORS = ops.as_value(0), 16
 
 
 class _Scheduler(InCells):
@@ -111,12 +34,12 @@ class _Scheduler(InCells):
         self.loose: set[Value] = set()
         # For each access that must claim its elements: the shadow, the tile, and whether it writes.
         self.claims: dict[Operation, tuple[Value, Value, bool]] = {}
-        self._nests: dict[tuple[Operation, bool, bool], _Nest | None] = {}
+        self._nests: dict[tuple[Operation, bool, bool], Nest | None] = {}
 
-    def nest(self, op: Operation) -> _Nest | None:
+    def nest(self, op: Operation) -> Nest | None:
         key = op, self.may_share, bool(self.loose)
         if key not in self._nests:
-            nest = _Nest(Loop(op), self.indices, self.loose, self.may_share) if _is_candidate(op) else None
+            nest = Nest(Loop(op), self.indices, self.loose, self.may_share) if is_candidate(op) else None
             self._nests[key] = nest if nest is not None and nest.is_changed() else None
         return self._nests[key]
 
@@ -127,14 +50,9 @@ class _Scheduler(InCells):
             bind(references.claim, shadow, tile, *key, spec=op.attributes["spec"], writes=writes)
         return super().operation(op, operands)
 
-    def hopeful(self, op: Operation) -> tuple[_Nest, Program, list[Value]] | None:
+    def hopeful(self, op: Operation) -> tuple[Nest, Program, list[Value]] | None:
         """For a `prange` that can be left early, if its trips could otherwise be shared."""
-        if (
-            not self.may_share
-            or op.primitive is not control.for_
-            or "parallel" not in op.attributes
-            or runs_to_its_end(op)
-        ):
+        if not self.may_share or "parallel" not in op.attributes or not op.primitive.is_loop or runs_to_its_end(op):
             return None
         program, inputs = without_exits(op)
         counted(program.block, self.indices)
@@ -151,12 +69,8 @@ class _Scheduler(InCells):
         count = ops.maximum(old.limit, 0)
         if nest.plan is None:
             return [count, *self.in_two_parts(nest, count, list(old.initial))]
-        run = (
-            self.shared
-            if nest.is_shared
-            else lambda nest, count, state: self.stretch(nest, ops.as_value(0), count, state)
-        )
-        return [count, *self.with_cells(nest.plan, old.initial, functools.partial(run, nest, count))]
+        run = functools.partial(self.shared, nest) if nest.is_shared else functools.partial(self.stretch, nest, _FIRST)
+        return [count, *self.with_cells(nest.plan, old.initial, functools.partial(run, count))]
 
     def with_cells(self, plan: Plan, given: Sequence[Value], run: Callable[[list[Value]], list[Value]]) -> list[Value]:
         """`run` takes and gives the values of the folds. This gives those of all the variables."""
@@ -168,7 +82,7 @@ class _Scheduler(InCells):
             totals = dict(zip(folds, run([initial[x] for x in folds])))
         return list((initial | totals | {x: bind(references.contents, cell) for x, cell in own.items()}).values())
 
-    def unless_left(self, old: Loop, nest: _Nest, program: Program, inputs: list[Value]) -> list[Value]:
+    def unless_left(self, old: Loop, nest: Nest, program: Program, inputs: list[Value]) -> list[Value]:
         """The trips are tried at once. If one of them leaves, they run in order from the start."""
         self.mapping.update({new: self[x] for new, x in zip(program.inputs, inputs)})
         for op in program.block.ops[:-1]:
@@ -199,7 +113,7 @@ class _Scheduler(InCells):
         self.builder.location = loop.op.location
         return ops.add_loop(count, True, list(state.values()), body).final
 
-    def stretch(self, nest: _Nest, first: Value, count: Value, state: list[Value]) -> list[Value]:
+    def stretch(self, nest: Nest, first: Value, count: Value, state: list[Value]) -> list[Value]:
         assert nest.plan is not None
         done, may_widen = ops.as_value(0), self.may_widen
         if nest.widening is not None and self.may_widen and (self.is_tentative or nest.widening.checks_come_first()):
@@ -212,13 +126,13 @@ class _Scheduler(InCells):
         with assigned(self, "may_widen", may_widen):
             return self.in_order(nest.loop, first + done, count - done, dict(zip(arguments, state)))
 
-    def attempted(self, nest: _Nest, count: Value, state: list[Value]) -> list[Value]:
+    def attempted(self, nest: Nest, count: Value, state: list[Value]) -> list[Value]:
         """Whether it pays, whether it was done, and then the values of the folds."""
         plan = nest.plan
         assert plan is not None
         refs = {x: self.cells.get(x, self[x]) for x in plan.arrays}
-        may_fail = _may_fail(nest.trips.operations) or bool(plan.watched) or any(map(may_overflow, plan.folds))
-        kept = [ref for x, ref in refs.items() if may_fail and _must_be_put_back(nest, x)]
+        may_fail = may_fail_in(nest.trips.operations) or bool(plan.watched) or any(map(may_overflow, plan.folds))
+        kept = [ref for x, ref in refs.items() if may_fail and nest.must_put_back(x)]
         work = at_run_time(nest.work, self) * ops.cast(count, FLOAT64)
         pays = threads.pays(count, work, [*kept, *state * 16, *(refs[x] for x in plan.watched)])
 
@@ -249,20 +163,20 @@ class _Scheduler(InCells):
     def loosened(self, plan: Plan) -> contextlib.AbstractContextManager[None]:
         return assigned(self, "loose", self.loose.union(*(fold.versions for fold in plan.folds)))
 
-    def shared(self, nest: _Nest, count: Value, state: list[Value]) -> list[Value]:
+    def shared(self, nest: Nest, count: Value, state: list[Value]) -> list[Value]:
         assert nest.plan is not None
         pays, is_done, *state = self.attempted(nest, count, state)
         # If it surely pays, the rest is only for finding an error.
         with self.loosened(nest.plan), assigned(self, "may_widen", ops.settled(pays) is not True):
             with assigned(self, "may_share", ops.settled(pays) is False):
-                return self.stretch(nest, ops.as_value(0), ops.where(is_done, 0, count), state)
+                return self.stretch(nest, _FIRST, ops.where(is_done, 0, count), state)
 
-    def in_two_parts(self, nest: _Nest, count: Value, state: list[Value]) -> list[Value]:
+    def in_two_parts(self, nest: Nest, count: Value, state: list[Value]) -> list[Value]:
         """Batch by batch: the heads of its trips at once, and then their tails in order."""
         loop, split = nest.loop, nest.split
         assert split is not None
         each = at_run_time(nest.work, self)
-        size = ops.minimum(count, _MOST_KEPT // _bytes(split.crossing))
+        size = ops.minimum(count, MOST_KEPT // bytes_of(split.crossing))
         types = [x.type for x in loop.body.carried]
 
         def batch(first: Value, length: Value, state: list[Value]) -> list[Value]:
@@ -283,7 +197,7 @@ class _Scheduler(InCells):
                     ops.repeat(trips, [], functools.partial(head, start))
 
             per_tile = threads.tile_length(length, work := each * ops.cast(length, FLOAT64), [], threads.MOST_TILES)
-            is_done = threads.in_tiles(threads.Tiles(length, per_tile, work, _may_fail(_walk(split.head))), tile)
+            is_done = threads.in_tiles(threads.Tiles(length, per_tile, work, may_fail_in(within(split.head))), tile)
             kept = [bind(references.contents, stack) for stack in stacks]
             with self.builder.inside((body := ops.loop_body(length, types)).block):
                 self.mapping.update(zip(loop.body.block.arguments, [first + body.index, *body.carried]))
@@ -306,16 +220,6 @@ class _Scheduler(InCells):
                 return state
         with assigned(self, "may_share", ops.settled(pays) is False):
             return self.in_order(loop, done, count - done, dict(zip(loop.body.carried, state)))
-
-
-def _must_be_put_back(nest: _Nest, array: Value) -> bool:
-    """An array of the program's own is gone with an exception, and what is only written gets the same writes again."""
-    accesses = nest.trips.arrays[array]
-    is_shown = any(
-        not accesses.versions.isdisjoint(op.operands) for op in nest.trips.operations if effects.only_raises(op)
-    )
-    are_plain = all(x.writes and x.op.attributes.get("mode") == "set" and not is_store(x.op) for x in accesses.found)
-    return is_shown or not are_plain
 
 
 @dumped

@@ -15,6 +15,8 @@
 @mutex = internal global [128 x i8] zeroinitializer, align 64
 @wakeup = internal global [128 x i8] zeroinitializer, align 64
 @started = internal global i64 0
+; The thread that gives a job takes its tiles with this context, so that what a failed one held can be freed.
+@own_context = internal global [$CONTEXT_BYTES x i8] zeroinitializer, align 64
 @last_short_job = internal global i64 0
 @ts_worker_count = global i64 0
 
@@ -39,6 +41,7 @@ define void @ts_pool_reset() {
   call i32 @pthread_cond_init(ptr @wakeup, ptr null)
   store i64 0, ptr @is_open
   store i64 0, ptr @ts_pool_is_busy
+  call void @llvm.memset.p0.i64(ptr @own_context, i8 0, i64 $CONTEXT_BYTES, i1 false)
   store i64 0, ptr @failures
   store i64 0, ptr @working
   store i64 0, ptr @sleeping
@@ -234,9 +237,9 @@ wake:
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %share
 share:
-  %flag = getelementptr ptr, ptr %context, i64 9
+  %flag = getelementptr ptr, ptr @own_context, i64 9
   store ptr @failures, ptr %flag
-  %failure = call i64 @take_tiles(ptr %context, ptr @job, ptr @counters, i64 0)
+  %failure = call i64 @take_tiles(ptr @own_context, ptr @job, ptr @counters, i64 0)
   store atomic i64 0, ptr @is_open seq_cst, align 8
   %is_done = icmp eq i64 %failure, 0
   br i1 %is_done, label %finish_test, label %report
@@ -258,23 +261,27 @@ yield:
   %may_poll = icmp ne i64 %between_polls, 0
   br i1 %may_poll, label %poll, label %finish_test
 poll:
-  %raised = call i1 @ts_poll(ptr %context)
+  %raised = call i1 @ts_poll(ptr @own_context)
   br i1 %raised, label %report, label %finish_test
 done:
-  store ptr null, ptr %flag
   %total = load i64, ptr @failures
   %has_failed = icmp ne i64 %total, 0
-  br i1 %has_failed, label %failed, label %succeeded
-succeeded:
-  store atomic i64 0, ptr @ts_pool_is_busy release, align 8
-  ret i32 0
-failed:
+  %raised_place = getelementptr i64, ptr @own_context, i64 10
+  %raises = load i64, ptr %raised_place
+  %held_place = getelementptr i64, ptr @own_context, i64 1
+  %held = load i64, ptr %held_place
+  %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
+  %must_reset = or i1 %holds_much, %has_failed
+  br i1 %must_reset, label %reset, label %release
+reset:
   store i64 0, ptr @failures
+  call void @ts_reset(ptr @own_context)
+  br label %release
+release:
   store atomic i64 0, ptr @ts_pool_is_busy release, align 8
   ; Unless a handler raised on this thread, the first failure was for want of memory.
-  %raised_place = getelementptr i64, ptr %context, i64 10
-  %raises = load i64, ptr %raised_place
   %has_raised = icmp ne i64 %raises, 0
-  %result = select i1 %has_raised, i32 1, i32 2
+  %other = select i1 %has_failed, i32 2, i32 0
+  %result = select i1 %has_raised, i32 1, i32 %other
   ret i32 %result
 }
