@@ -52,6 +52,8 @@ def agree(got, wanted):
 
 
 def timings(call, fresh):
+    """Each call gets new copies of the arguments. Making and freeing those, and freeing the result, are not timed."""
+
     def once():
         arguments, start = fresh(), time.perf_counter()
         result = call(*arguments)
@@ -91,7 +93,11 @@ def with_jax(kernel):
 
     jax.config.update("jax_enable_x64", True)
     port, arguments = kernel.port("jax"), [jax.device_put(x) if np.ndim(x) else x for x in kernel.arguments]
-    found = timings(lambda *given: jax.block_until_ready(port(*given)), lambda: arguments)
+
+    def fresh():
+        return jax.block_until_ready([x.copy() if np.ndim(x) else x for x in arguments])
+
+    found = timings(lambda *given: jax.block_until_ready(port(*given)), fresh)
     # A port returns the arrays that the original writes, in any order.
     wanted = kernel.outcome(kernel.port("numpy"), kernel.fresh())
     agrees = not wanted or all(any(agree(x, y) for y in wanted) for x in returned(port(*arguments)))
@@ -131,10 +137,10 @@ def _megabytes(field):
 
 
 def memory(kernel, system):
-    """How far one call takes the process above what it held before. Ours has first compiled something else."""
+    """How far one call takes the process above what it held before, by which time ours is compiled."""
     function = compiled(kernel, system)
     if system == "to_static":
-        importlib.import_module("to_static").to_static(lambda x: np.exp(x @ x).sum())(np.zeros((200, 200)))
+        function.get_concrete_program(*kernel.arguments)._prepare()
     Path("/proc/self/clear_refs").write_text("5")
     before = _megabytes("VmRSS")
     function(*kernel.arguments)

@@ -1,4 +1,4 @@
-"""Takes the vector products of a loop's trips from one product of whole matrices, which is many times faster.
+"""Takes the vector products of a loop's trips from products of matrices, which is many times faster.
 
 Each trip multiplies its own row or column of one matrix by some of another, and the loop changes neither.
 """
@@ -20,6 +20,8 @@ from to_static.ir.types import FLOAT32, FLOAT64
 
 # The trips must use this share of the product. Smaller products than the second are quick either way.
 _LEAST_SHARE, _LEAST_MULTIPLICATIONS = 0.3, 1 << 18
+# So many trips share one product, which bounds its memory.
+_MOST_ROWS = 128
 
 
 class _Factor(NamedTuple):
@@ -59,6 +61,14 @@ def _mean_length(factor: _Factor, loop: Loop, count: int) -> float:
     return length.constant + slope * (count - 1) / 2 if not (length - Affine(0, {index: slope})).terms else 0
 
 
+def _offset(factor: _Factor, loop: Loop) -> int | None:
+    """Of its row or column from the number of the trip, if that is fixed."""
+    if not isinstance(factor.entry, Value):
+        return None
+    gap = (facts := Facts()).form(factor.entry) - facts.form(loop.body.index)
+    return None if gap.terms else gap.constant
+
+
 def _factors(op: Operation, loop: Loop) -> list[_Factor]:
     count = ops.settled(loop.limit)
     if op.primitive is not linalg.matmul or op.attributes or op.results[0].ndim != 2 or not isinstance(count, int):
@@ -67,11 +77,9 @@ def _factors(op: Operation, loop: Loop) -> list[_Factor]:
     if a is None or b is None or op.results[0].dtype not in (FLOAT32, FLOAT64):
         return []
     size, used = a.size * b.size, count * _mean_length(a, loop, count) * _mean_length(b, loop, count)
-    is_thin = isinstance(a.entry, Value) != isinstance(b.entry, Value)
-    # It must take no more memory than a factor does.
-    is_modest = size <= max(x.matrix.type.size or 0 for x in (a, b)) * 2
+    is_thin = [_offset(x, loop) is None for x in (a, b) if isinstance(x.entry, Value)] == [False]
     is_large = size * a.matrix.type.least_shape[a.summed] >= _LEAST_MULTIPLICATIONS
-    return [a, b] if is_thin and is_modest and is_large and used >= _LEAST_SHARE * size else []
+    return [a, b] if is_thin and is_large and used >= _LEAST_SHARE * size else []
 
 
 def _thin_products(op: Operation) -> dict[Operation, list[_Factor]]:
@@ -83,21 +91,51 @@ def _thin_products(op: Operation) -> dict[Operation, list[_Factor]]:
 class _WholeProducts(Replay):
     def __init__(self, name: str) -> None:
         super().__init__(Builder(Program(name), skips_checks=True))
-        self.products: dict[Operation, tuple[Value, list[_Factor]]] = {}
 
     def loop(self, old: Loop) -> list[Value]:
-        for op, factors in _thin_products(old.op).items():
-            a, b = (self[x.matrix] if x.summed == k else ops.swap_last(self[x.matrix]) for x, k in zip(factors, (1, 0)))
-            self.builder.location = op.location
-            self.products[op] = ops.matmul(a, b), factors
-        return super().loop(old)
+        """The loop carries the products for some of its trips, and makes the next ones when it comes to them."""
+        if not (products := _thin_products(old.op)):
+            return super().loop(old)
+        blocks = [ops.full(_block_shape(factors), 0, op.results[0].dtype) for op, factors in products.items()]
+        body = ops.loop_body(old.count, [x.type for x in (*old.body.carried, *blocks)])
+        self.mapping.update(zip(old.body.block.arguments, body.block.arguments))
+        now = dict(zip(products, body.carried[len(old.initial) :]))
+        with self.builder.inside(body.block):
+            for op in old.body.block.ops:
+                if op in products:
+                    now[op] = self.take_product(op, products[op], now[op], body.index)
+                else:
+                    self.step(op)
+            body.close(old.body.goes_on, [*map(self.__getitem__, old.body.updated), *now.values()])
+        new = self.finish_loop(old, old.count, old.condition, [*old.initial, *blocks], body)
+        return [new.trips, *new.final[: len(old.final)]]
 
-    def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if op not in self.products:
-            return super().operation(op, operands)
-        whole, factors = self.products[op]
-        part = ops.read(whole, [self.entry(x.entry) for x in factors])
-        return [ops.reshape(part, [ops.dim(operands[0], 0), ops.dim(operands[1], 1)])]
+    def take_product(self, op: Operation, factors: list[_Factor], block: Value, trip: Value) -> Value:
+        self.builder.location = op.location
+        thin, other = _thin_first(factors)
+        assert isinstance(thin.entry, Value)
+        height, own = ops.dim(block, 0), self[thin.entry]
+        first = ops.minimum(own - trip % height, thin.size - height)
+
+        def multiplied() -> list[Value]:
+            left, right = (
+                self[x.matrix] if x.summed == k else ops.swap_last(self[x.matrix]) for x, k in ((thin, 1), (other, 0))
+            )
+            return [ops.matmul(ops.narrow(left, 0, first, height), right)]
+
+        (block,) = ops.cond(ops.eq(trip % height, 0), multiplied, lambda: [block])
+        sizes = [ops.dim(self[x], axis) for axis, x in enumerate(op.operands)]
+        self.mapping[op.results[0]] = ops.reshape(ops.read(block, [own - first, self.entry(other.entry)]), sizes)
+        return block
+
+
+def _thin_first(factors: list[_Factor]) -> list[_Factor]:
+    return sorted(factors, key=lambda factor: not isinstance(factor.entry, Value))
+
+
+def _block_shape(factors: list[_Factor]) -> list[int]:
+    thin, other = _thin_first(factors)
+    return [-(-thin.size // -(-thin.size // _MOST_ROWS)), other.size]
 
 
 @dumped

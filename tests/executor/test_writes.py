@@ -196,7 +196,7 @@ def test_a_loop_of_vector_products_is_one_product():
             out[i, i:] = x[:, i] @ x[:, i:]
         return np.sin(out).sum()
 
-    assert re.search(r"f64\[64,64\] = (matmul|tiles)", as_compiled(gram, x := RNG.normal(size=(80, 64))))
+    assert re.search(r"f64\[66,131\] = (matmul|tiles)", as_compiled(gram, x := RNG.normal(size=(20, 131))))
     assert_as_python(gram, x, rtol=1e-10)
     assert_slope(gram, x, 1e-7)
 
@@ -278,3 +278,15 @@ def test_a_result_that_is_dropped_does_not_disturb_one_that_is_kept():
     kept = [compiled(x, np.float64(k)) for k in range(6)][::2]
     kept += [compiled(x, np.float64(k))[::2] for k in (7, 8)]
     assert [set(result.tolist()) for result in kept] == [{0}, {2}, {4}, {7}, {8}]
+
+
+def test_a_bare_ndarray_is_no_constant_of_the_program():
+    def scratch(x):
+        y = np.ndarray((len(x), 50), dtype=x.dtype)
+        y[:] = x[:, None]
+        z = np.ndarray(len(x))
+        z[3:] = 1
+        return y.sum() + z[3:].sum()
+
+    assert "]{" not in as_compiled(scratch, x := RNG.random(400))
+    assert_as_python(scratch, x, is_dynamic=True)

@@ -23,6 +23,8 @@ from to_static.ir.primitives import elementwise as each
 LEAST_WORK, _LEAST_TILE_WORK = 60_000, 15_000
 # Enough for trips of unequal length to even out.
 MOST_TILES = 128
+# Past so many elements in all the tiles' own copies, there are no more than so many tiles.
+_MOST_PRIVATE, _ENOUGH_TILES = 1 << 15, 16
 # Each element that a tile has a copy of must come with this much work.
 _WORK_PER_COPY = 4
 # Takes the tile's number, its first trip, its number of trips and the folds' values. Gives their new values.
@@ -49,6 +51,7 @@ class Tiles(NamedTuple):
 def tile_length(count: Value, work: Value, private: Sequence[Value], most: int) -> Value:
     """Each tile has a copy of the `private` values."""
     wanted = ops.minimum(work / (_LEAST_TILE_WORK + _WORK_PER_COPY * 8 * _elements(private)), most)
+    wanted = ops.minimum(wanted, ops.maximum(_MOST_PRIVATE / ops.maximum(_elements(private), 1), _ENOUGH_TILES))
     tiles = ops.maximum(ops.cast(wanted, count.dtype), 2)
     return ops.maximum((count + tiles - 1) // tiles, 1)
 

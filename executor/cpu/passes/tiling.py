@@ -23,8 +23,9 @@ LEAST_WORK = 200_000
 TILE_ELEMENTS, _LARGEST_TILE = 1 << 14, 1 << 19
 # A product packs its right factor again for each tile, so tiles with one are taller.
 MATMUL_TILE_ROWS, LARGEST_REPACKED = 128, 1 << 17
-_MOST_BLAS_ROWS = 512
+_MOST_BLAS_ROWS = 256
 _UNKNOWN_SIZE = 512
+_WRITES = indexing.update, effects.store
 # Less work than this, which needs nothing of a group, would only make its one function longer.
 _LEAST_UNCONNECTED_WORK = 1 << 12
 # How far a group looks for more members. Without an end, the search is quadratic in a long program.
@@ -101,7 +102,7 @@ def _row_operands(op: Operation) -> list[int] | None:
 
 
 def _product_rows(op: Operation) -> int:
-    """BLAS is quickest with a tile for each of the machine's cores, however many threads may run."""
+    """BLAS is quickest with tall tiles, as many for each of the machine's cores, however many threads may run."""
     rows, sizes = op.operands[0].type.shape[0], op.operands[1].type.least_shape
     if rows is None or min(sizes) < LEAST_BLAS_SIZE_IN_TILE:
         return MATMUL_TILE_ROWS
@@ -151,7 +152,9 @@ class _Group:
         early: dict[Operation, None] = {}
         for op in self.ops:
             home, inputs = homes.get(op.results[0]), (x.producer for x in op.operands if x in self.rows)
-            is_for_later = home is not None and home not in self.ops and home.primitive.elementwise
+            is_for_later = (
+                home is not None and home not in self.ops and (home.primitive.elementwise or home.primitive in _WRITES)
+            )
             if is_for_later and op.primitive.is_cheap and all(source in early for source in inputs):
                 early[op] = None
         kept = [op for op in self.ops if op not in early]
@@ -173,10 +176,7 @@ def _is_one_fill(group: _Group, homes: dict[Value, Operation | None]) -> bool:
     computed = [op.results[0] for op in group.ops if op.primitive.kind is not Kind.VIEW]
     loops = {homes.get(value) for value in computed}
     is_static = all(value.type.size is not None for value in computed)
-    return all(
-        op and (op.primitive in (indexing.update, effects.store) or (op.primitive.elementwise and is_static))
-        for op in loops
-    )
+    return all(op and (op.primitive in _WRITES or (op.primitive.elementwise and is_static)) for op in loops)
 
 
 class _Tiler(Replay):

@@ -85,12 +85,23 @@ classify:
   %top = lshr i64 %last, %shift
   %octave = shl i64 %shift, 2
   %class = add i64 %octave, %top
-  %cached = call ptr @pointer(ptr %context, i64 %class)
+  ; A large array takes a free block of up to twice its size, before the system is asked for another.
+  %is_large = icmp uge i64 %bytes, 65536
+  %reach = select i1 %is_large, i64 4, i64 0
+  %last_class = add i64 %class, %reach
+  br label %look
+look:
+  %tried = phi i64 [%class, %classify], [%larger, %further]
+  %cached = call ptr @pointer(ptr %context, i64 %tried)
   %is_empty = icmp eq ptr %cached, null
-  br i1 %is_empty, label %fresh, label %reuse
+  br i1 %is_empty, label %further, label %reuse
+further:
+  %larger = add i64 %tried, 1
+  %is_near = icmp ule i64 %larger, %last_class
+  br i1 %is_near, label %look, label %fresh
 reuse:
   %next = call ptr @pointer(ptr %cached, i64 -1)
-  call void @set_pointer(ptr %context, i64 %class, ptr %next)
+  call void @set_pointer(ptr %context, i64 %tried, ptr %next)
   call void @set_number(ptr %cached, i64 -3, i64 %bytes)
   ret ptr %cached
 fresh:

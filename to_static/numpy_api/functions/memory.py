@@ -224,6 +224,17 @@ def _set_shape(a: StagedArray, shape: Shape) -> None:
     journal.write(Slot(a, "_cached"), a.birth, None)
 
 
+def _ndarray(*arguments: object, **keywords: object) -> object:
+    """Without memory of its own to lay out, it is `np.empty`."""
+    if len(arguments) <= 2 and keywords.keys() <= {"shape", "dtype", "order"}:
+        return IMPLEMENTATIONS[np.empty](*arguments, **keywords)
+    require(holds_staged((arguments, keywords)))
+    raise _refusal("`np.ndarray`")
+
+
+IMPLEMENTATIONS[np.ndarray] = _ndarray
+
+
 def _define_refusal(name: str) -> None:
     def refuse(*arguments: object, **keywords: object) -> NoReturn:
         require(holds_staged((arguments, keywords)))
@@ -233,7 +244,7 @@ def _define_refusal(name: str) -> None:
 
 
 REFUSED = """
-    nditer nested_iters shares_memory may_share_memory lib.array_utils.byte_bounds frombuffer from_dlpack ndarray
+    nditer nested_iters shares_memory may_share_memory lib.array_utils.byte_bounds frombuffer from_dlpack
 """
 for _name in REFUSED.split():
     _define_refusal(_name)
