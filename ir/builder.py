@@ -14,6 +14,7 @@ from to_static.ir import core
 from to_static.ir.core import Attributes, Block, Constant, Kind, Location, Operation, Primitive, Program, Value
 from to_static.ir.devices import Device, Devices, device_of, placing
 from to_static.ir.errors import EscapedValue
+from to_static.ir.scopes import assigned
 from to_static.ir.types import ArrayType, is_inexact
 
 LARGEST_FOLDED_SIZE = 256
@@ -130,6 +131,10 @@ class Builder:
         finally:
             self._known.pop()
             self.block, block.open = outer, was_open
+
+    def afresh(self) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, nothing that was computed before is shared."""
+        return assigned(self, "_known", [{}])
 
     def mark(self) -> tuple[int, int]:
         return len(self.block.ops), len(self._known[-1])

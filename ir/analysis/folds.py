@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from to_static.ir.analysis.accesses import always_raises, keeps_shape
 from to_static.ir.analysis.dataflow import data_sources
-from to_static.ir.analysis.facts import are_same
-from to_static.ir.core import Constant, Kind, Operation, Primitive, Value
+from to_static.ir.analysis.facts import are_same, around
+from to_static.ir.core import Block, Constant, Kind, Operation, Primitive, Value
 from to_static.ir.primitives import control, effects, indexing, shapes
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.structured import Carried, Loop, alternatives
@@ -176,12 +176,36 @@ def _classified(fold: Fold) -> bool:
     return fold.settings == [(comparison.operands[1 - side], comparison.results[0])]
 
 
+def _innermost_loop(block: Block | None) -> Operation | None:
+    return next((owner for _, owner in around(block) if owner.primitive.is_loop), None) if block else None
+
+
+def _changes_only_by(fold: Fold, comparison: Operation) -> bool:
+    """Whether it takes the outcome of every comparison, and is otherwise just handed on by what is around that."""
+    holders = {owner for _, owner in around(comparison.block)}
+    for version in fold.versions - {fold.variable.argument}:
+        if (op := version.producer or (version.block.owner if version.block else None)) is None:
+            return False
+        if op not in holders and (op.block is not comparison.block or op.operands[0] is not comparison.results[0]):
+            return False
+        # A loop in between must carry it, and not go back to what it was before that loop.
+        sources = [x for x, _ in _choices(version) if x in fold.versions]
+        loops = {_innermost_loop(op.block), op if op.primitive.is_loop else _innermost_loop(op.block)}
+        if any(_innermost_loop(x.block) not in loops for x in sources):
+            return False
+        if op not in holders and fold.how is How.BEST and not {*sources} <= {*comparison.operands}:
+            return False
+    return True
+
+
 def _contest_is_private(best: Fold, folds: list[Fold], uses: _Uses) -> bool:
     """Stretches that start afresh see more winners than the whole loop does. Only followers may notice."""
     assert best.contest is not None
     (wins,) = best.contest[0].results
     followers = [x for x in folds if x.how in (How.FLAG, How.FOLLOWER) and [c for _, c in x.settings] == [wins]]
     versions = best.versions.union(*(x.versions for x in followers))
+    if not all(_changes_only_by(fold, best.contest[0]) for fold in (best, *followers)):
+        return False
     for op in uses.operations[wins]:
         is_plain = not any(inner.primitive.writes or inner.regions for region in op.regions for inner in region.ops)
         is_choice = op.primitive in (each.where, control.if_) and wins not in op.operands[1:]

@@ -372,3 +372,80 @@ def test_what_a_tile_wrote_on_a_stale_value_is_undone():
     compiled = ts.to_static(chain)
     for _ in range(20):
         np.testing.assert_array_equal(np.flatnonzero(compiled(np.zeros(200))), [1])
+
+
+def guarded_best(x):
+    best, place = 0.0, -1
+    for i in range(len(x)):
+        if x[i] > best:
+            place = i
+        if i % 2 == 0:
+            best = max(best, x[i])
+    return best, place
+
+
+def guarded_follower(x):
+    best, place = 0.0, -1
+    for i in range(len(x)):
+        is_better = x[i] > best
+        if is_better:
+            best = x[i]
+        if i % 2 == 0:
+            if is_better:
+                place = i
+    return best, place
+
+
+def discarded_best(x):
+    best, place = 0.0, -1
+    for i in range(len(x)):
+        old = best
+        if x[i] > best:
+            best, place = x[i], i
+        if i % 2:
+            best = old
+    return best, place
+
+
+def best_before_the_row(x):
+    best, place = 0.0, -1
+    for i in range(len(x) // 10):
+        old = best
+        for j in range(10):
+            if x[10 * i + j] > old:
+                best, place = x[10 * i + j], 10 * i + j
+    return best, place
+
+
+def product_past_zero(x):
+    product = 1.0
+    for i in prange(len(x)):
+        product *= 1e200 * x[i] if i > 100 else 0.0
+    return product
+
+
+@pytest.mark.parametrize(
+    "function", [guarded_best, guarded_follower, discarded_best, best_before_the_row, product_past_zero]
+)
+def test_what_only_looks_like_a_fold(function):
+    x = np.full(400, 0.5)
+    x[[0, 301, 302, 305, 350]] = 2, 4, 3, 2.5, 2.75
+    assert ts.to_static(function)(x) == function(x)
+
+
+@pytest.mark.parametrize("loop", [range, prange])
+def test_a_guard_on_earlier_trips_still_keeps_a_long_trip_from_starting(loop):
+    def within_budget(sizes):
+        spent, total = 0, 0.0
+        for i in loop(len(sizes)):
+            spent += int(sizes[i])
+            if spent > 10**6:
+                raise ValueError("over budget")
+            part = 0.0
+            for j in range(sizes[i]):
+                part += math.sin(j)
+            total += part
+        return total
+
+    with pytest.raises(ValueError, match="over budget"):
+        ts.to_static(within_budget)(np.array([50] * 10 + [10**13] * 30))

@@ -290,3 +290,23 @@ def test_a_bare_ndarray_is_no_constant_of_the_program():
 
     assert "]{" not in as_compiled(scratch, x := RNG.random(400))
     assert_as_python(scratch, x, is_dynamic=True)
+
+
+@pytest.mark.parametrize("least", [-1, 2.5])
+def test_costly_work_under_a_mask_goes_by_how_much_is_set(least):
+    def loss(x):
+        y, chosen = x.copy(), x > least
+        y[chosen] = np.exp(-y[chosen]) * np.log(x[chosen] + 2)
+        return np.sin(y).sum() + np.tanh(x[chosen]).sum()
+
+    assert "nonzero" in as_compiled(loss, x := RNG.normal(size=(90, 70)))
+    assert_as_python(loss, x)
+    assert_slope(loss, x, 1e-7)
+
+
+def test_single_precision_is_added_at_indices_in_order():
+    def totals(bins):
+        np.add.at(found := np.zeros(2, "f"), bins, np.float32(0.1))
+        return found
+
+    assert_as_python(totals, np.arange(400_000) % 2, rtol=0)

@@ -41,6 +41,9 @@ CORE = rules(
         b[bins[i]] += $number | a[order[i]] = $number | b[1:19] += 0.1 * $row | b[$own] = a[$own] = $number
         if (candidate := $number) < least:
             least, place = candidate, i
+        if (candidate := $number) < least:
+            least, place = candidate if i % 2 else least, i
+        wins = x[i] < least; least = x[i] if wins else least; place = (i if wins else place) if i % 3 else place
     """,
     inner_simple="""
         m[i, j] $assign $inner_number | m[$own, $inner] $assign $inner_number | m[$inner, $own] $assign $inner_number

@@ -12,8 +12,9 @@ from to_static.ir.analysis.accesses import blocks_within
 from to_static.ir.analysis.trips import Trips, is_store, runs_to_its_end, within
 from to_static.ir.passes.lanes import elements
 from to_static.ir.passes.widening import LEAST_TRIPS, Widening
-from to_static.ir.primitives import control, effects
+from to_static.ir.primitives import effects
 from to_static.ir.primitives.elementwise import bounds_of
+from to_static.ir.primitives.shapes import LARGEST_SIZE
 
 # What a loop of unknown length is taken to be. `prange` is the user's word that there is work to share.
 _ASSUMED, _ASSUMED_IF_ASKED = 16, 256
@@ -56,12 +57,17 @@ class Nest:
         head, tail = estimator.of(split.head), estimator.of(split.tail)
         if head.total() < _LEAST_HEAD_SHARE * (tail.total() + sum(map(elements, split.crossing))):
             return None
-        # A later head that never ends would hide the exception of an earlier tail.
-        may_spin = any(op.primitive is control.while_ for op in within(split.head))
-        if may_spin and not self.is_asked_for and any(op.primitive.may_raise for op in within(split.tail)):
+        if self._may_outrun_an_error(split):
             return None
         self.work = head
         return split if self._may_pay(head) and 2 * bytes_of(split.crossing) <= MOST_KEPT else None
+
+    def _may_outrun_an_error(self, split: Split) -> bool:
+        """Whether a head that Python never reaches could go on for ever. A `prange` vouches for other trips."""
+        order = self.loop.body.block.ops
+        endless = [order.index(op) for op in split.head if any(map(_may_be_endless, within([op])))]
+        raising = [order.index(op) for op in split.tail if any(x.primitive.may_raise for x in within([op]))]
+        return bool(endless and raising) and (not self.is_asked_for or min(raising) < max(endless))
 
     def must_put_back(self, array: Value) -> bool:
         """An array of the program's own is gone with an exception, and one only written gets the same writes again.
@@ -76,6 +82,11 @@ class Nest:
 
     def is_changed(self) -> bool:
         return self.is_shared or self.widening is not None or self.split is not None
+
+
+def _may_be_endless(op: Operation) -> bool:
+    """No array is as long as a count that only the data bounds."""
+    return op.primitive.is_loop and bounds_of(Loop(op).limit)[1] > LARGEST_SIZE
 
 
 def bytes_of(values: Sequence[Value]) -> int:

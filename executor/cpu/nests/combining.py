@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from to_static.executor.expansions import parts_of
 from to_static.ir import Value, bind, ops
 from to_static.ir.analysis.folds import Fold, How
@@ -16,7 +18,16 @@ def start_of(fold: Fold, initial: Value) -> Value:
 
 
 def may_overflow(fold: Fold) -> bool:
-    return fold.is_sum and bool(fold.readers)
+    """A checked sum, or a product of floats: a stretch may reach infinity where the whole had long been zero."""
+    return (fold.is_sum and bool(fold.readers)) or (fold.combiners == {each.mul} and not fold.is_exact)
+
+
+def fits(fold: Fold, so_far: Value, part: Value) -> Value:
+    """For one that may overflow."""
+    if fold.is_sum:
+        return ~bind(each.add_overflows, so_far, part)
+    sizes, limits = [ops.abs(x) for x in (part, so_far * part)], np.finfo(part.dtype)
+    return ops.reduce("minimum", ops.stack([(x >= limits.tiny) & (x <= limits.max) for x in sizes], 0))
 
 
 def combined(

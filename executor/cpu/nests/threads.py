@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from to_static.executor.cpu.lowerings import references
+from to_static.executor.cpu.nests import combining
 from to_static.executor.cpu.nests.combining import combined, may_overflow, start_of
 from to_static.ir import FLOAT64, Constant, Value, bind, ops
 from to_static.ir.analysis.folds import Fold
 from to_static.ir.primitives import effects
-from to_static.ir.primitives import elementwise as each
 
 # In scalar instructions: the least that repays waking other threads, and the least for one tile.
 LEAST_WORK, _LEAST_TILE_WORK = 60_000, 15_000
@@ -90,7 +90,7 @@ def attempt(cut: Tiles, folds: Sequence[Fold], initial: list[Value], stretch: St
     def join(number: Value, fits: Value, *so_far: Value) -> list[Value]:
         new = [ops.read(stack, [number]) for stack in stacks]
         for fold, a, b in zip(folds, so_far, new):
-            fits = fits & ~bind(each.add_overflows, a, b) if may_overflow(fold) else fits
+            fits = fits & combining.fits(fold, a, b) if may_overflow(fold) else fits
         old = [ops.reshape(x, ops.shape(y)) for x, y in zip(so_far, new)]
         return [fits, *combined(folds, initial, old, new)]
 

@@ -12,7 +12,7 @@ from to_static.executor.cpu.lowerings.compiler import is_lowered
 from to_static.executor.cpu.lowerings.matmul import LEAST_BLAS_SIZE_IN_TILE
 from to_static.executor.cpu.lowerings.parallel import tiles
 from to_static.executor.fusion import homes_of
-from to_static.ir import INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
+from to_static.ir import FLOAT32, INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
 from to_static.ir.passes import Replay, remove_dead_code
 from to_static.ir.primitives import convolution, effects, elementwise, indexing, linalg, reductions, shapes, ufuncs
 from to_static.ir.primitives.shapes import size_of
@@ -73,7 +73,9 @@ def _row_operands(op: Operation) -> list[int] | None:
         return [0] if 0 not in op.attributes["axes"] or _elements(result) <= TILE_ELEMENTS // 4 else None
     if primitive is indexing.scatter:
         is_small = (result.type.size or TILE_ELEMENTS) <= TILE_ELEMENTS // 4 and op.operands[2].ndim
-        return list(range(1, len(op.operands))) if is_small and op.attributes["mode"] == "add" else None
+        # NumPy's own order loses so much in single precision that another would show.
+        may_reorder = result.dtype != FLOAT32 or (op.location is not None and op.location.is_backward)
+        return list(range(1, len(op.operands))) if is_small and may_reorder and op.attributes["mode"] == "add" else None
     if primitive is indexing.gather:
         return list(range(1, len(op.operands))) if op.operands[1].ndim else None
     if not result.ndim or primitive.kind is Kind.LIST:
