@@ -155,13 +155,19 @@ def blocks_within(block: Block) -> set[Block]:
     return {block, *(region for op in block.walk() for region in op.regions)}
 
 
+def _is_joined(value: Value) -> bool:
+    """A size may still name a value that has since been removed."""
+    if (op := value.producer) is not None:
+        return bool(op.regions) and value in op.results
+    return value.block is not None and value in value.block.arguments
+
+
 def _origins(size: Size) -> set[Size]:
     """The sizes that this one may be, from before the branches and loops that it came through."""
     pending, found = [size], set[Size]()
     for own in pending:
         value, axis = own if isinstance(own, tuple) else (None, 0)
-        is_joined = value is not None and (value.producer is None or bool(value.producer.regions))
-        if value is not None and is_joined and (sources := data_sources(value)):
+        if value is not None and _is_joined(value) and (sources := data_sources(value)):
             pending += [x.sizes[axis] for x in sources if x.sizes[axis] not in pending]
         else:
             found.add(own)

@@ -65,7 +65,7 @@ def operate(name: str, *operands: object) -> object:
 
 def _is_taken_by_complex(name: str, left: object, right: object = None) -> bool:
     """`np.float64` is a `float`, so a Python complex on its left does not leave the operation to NumPy."""
-    is_complex = is_number(left) and type_of(left) is complex
+    is_complex = is_number(left) and type_of(left) in (complex, np.complex128) and weakness(left) is not False
     return is_complex and type_of(right) is np.float64 and name in ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
 
 

@@ -79,10 +79,19 @@ class Estimator:
         return self._product(sizes, 2) + Counter({(): _ARRAY_OVERHEAD})
 
 
+def _in_replay(size: Size, replay: Replay) -> ops.Index:
+    """A size may still name a value that has since been removed."""
+    value, axis = size if isinstance(size, tuple) else (size, None)
+    new = replay.mapping.get(value) if isinstance(value, Value) else None
+    if new is None or not (new.block is None or new.block.open):
+        return _LANES
+    return new if axis is None else ops.dim(new, axis)
+
+
 def at_run_time(work: Work, replay: Replay) -> Value:
     """As a float, which cannot overflow."""
     total: Value = ops.cast(ops.as_value(0), FLOAT64)
     for sizes, factor in work.items():
-        known = (ops.dim(replay[n[0]], n[1]) if isinstance(n, tuple) else replay[n] for n in sizes)  # type: ignore[index]
+        known = (_in_replay(size, replay) for size in sizes)
         total += math.prod((ops.cast(ops.as_value(n), FLOAT64) for n in known), start=float(factor))
     return total
