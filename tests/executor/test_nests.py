@@ -449,11 +449,3 @@ def test_a_guard_on_earlier_trips_still_keeps_a_long_trip_from_starting(loop):
 
     with pytest.raises(ValueError, match="over budget"):
         ts.to_static(within_budget)(np.array([50] * 10 + [10**13] * 30))
-
-
-def test_a_python_complex_on_only_some_paths_still_takes_a_numpy_float():
-    def turned(x):
-        return max(x[0], 0.2) * 1j + x[1]
-
-    for x in np.array([[0.1, 1], [0.9, 1]]):
-        assert repr(ts.to_static(turned)(x)) == repr(turned(x))

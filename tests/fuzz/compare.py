@@ -217,6 +217,6 @@ def _nest_verdict(program):
 def judge(seed, native_every):
     program = programs.generate(seed)
     is_sampled = native_every > 0 and zlib.crc32(str(seed).encode()) % native_every == 0
-    if program.family == "nests":
+    if program.family == "loop nests":
         return _nest_verdict(program)
     return verdict(program, is_sampled or program.family in ("linear algebra", "large"))

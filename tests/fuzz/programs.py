@@ -57,7 +57,7 @@ def generate(seed):
     if seed % VALUES_EVERY == VALUES_EVERY - 6:
         return Program(*container_programs.generate(seed, has_gradient))
     if seed % VALUES_EVERY == VALUES_EVERY - 5:
-        return Program("nests", nest_programs.source(seed, has_gradient), has_gradient)
+        return Program("loop nests", nest_programs.source(seed, has_gradient), has_gradient)
     if roll < 0.2:
         return Program("dtypes", array_programs.typed(seed), False)
     if roll < 0.26:

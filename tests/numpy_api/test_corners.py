@@ -84,3 +84,11 @@ def test_arrays(expression, tmp_path, monkeypatch):
 def test_an_unsigned_integer_that_no_int64_holds_is_refused():
     with pytest.raises(ts.ConversionError, match="more than 64 bits"):
         ts.to_static(lambda u: u.tolist())(np.full(100, 2**63, np.uint64))
+
+
+def test_a_python_complex_on_only_some_paths_still_takes_a_numpy_float():
+    def turned(x):
+        return max(x[0], 0.2) * 1j + x[1]
+
+    for x in np.array([[0.1, 1], [0.9, 1]]):
+        assert repr(ts.to_static(turned)(x)) == repr(turned(x))
