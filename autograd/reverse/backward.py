@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from to_static.autograd import rules
 from to_static.autograd.reverse.transposition import keep_only_what_yields
 from to_static.ir import Block, Builder, Constant, ConversionError, Location, Operation, Program, Value, building, ops
-from to_static.ir.analysis.trips import can_undo_apart
+from to_static.ir.analysis.trips import can_undo_apart, runs_to_its_end
 from to_static.ir.core import Attributes, Primitive
 from to_static.ir.passes import Replay
 from to_static.ir.primitives import control, shapes
@@ -151,16 +151,19 @@ class Backward:
         carried, captured = [x for x in loop.carried if x.argument in self.active], self._captured(loop.op)
         state = [*(variable.argument for variable in carried), *captured]
         initial = self._collect(totals, [*(variable.final for variable in carried), *captured])
-        body, inner = ops.loop_body(loop.trips, [value.type for value in state]), Cotangents()
+        # A count that follows from the limit is not saved, and tells the backward loop as much as the forward one knew.
+        is_counted = runs_to_its_end(loop.op) and ops.settled(loop.condition) is True
+        trips = ops.maximum(loop.limit, 0) if is_counted else loop.trips
+        body, inner = ops.loop_body(trips, [value.type for value in state]), Cotangents()
         with self.builder.inside(body.block):
             self._replace(inner, captured, body.carried[len(carried) :])
             for variable, grad in zip(carried, body.carried):
                 self._add(inner, variable.updated, grad)
             self._undo(loop.body.block.ops, inner)
             body.close(Constant(True), self._collect(inner, state))
-        self.mirrors.append(Mirror(loop.body.block, body.block, loop.trips))
+        self.mirrors.append(Mirror(loop.body.block, body.block, trips))
         self.builder.location = _backward_of(loop.op)
-        final = ops.add_loop(loop.trips, True, initial, body).final
+        final = ops.add_loop(trips, True, initial, body).final
         self._replace(totals, captured, final[len(carried) :])
         for variable, grad in zip(carried, final):
             self._add(totals, variable.initial, grad)

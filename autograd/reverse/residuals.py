@@ -110,8 +110,8 @@ class Residuals:
         self.sizes: dict[tuple[Value, int], Value] = {}
         # Decided before the loop gains lists of its own.
         self._chunkable: dict[Operation, bool] = {}
-        # For a read in a loop, the loop's result if that still has the same there.
-        self._finals: dict[Operation, Value | None] = {}
+        # For a read in a loop, the array before or after the loop, if that has the same there.
+        self._sources: dict[Operation, Value | None] = {}
         self._loops: dict[Operation, LastingReads] = {}
         self._saved: dict[Block, _Saved] = {}
 
@@ -142,11 +142,11 @@ class Residuals:
     def _lasts(self, op: Operation) -> bool:
         if op.primitive is not indexing.read or op.operands[0].block in (None, *self.tops):
             return False
-        if op not in self._finals and (root := _owner(_path_to(op.block, self.tops)[0])).primitive.is_loop:
+        if op not in self._sources and (root := _owner(_path_to(op.block, self.tops)[0])).primitive.is_loop:
             if root not in self._loops:
                 self._loops[root] = LastingReads(Loop(root))
-            self._finals[op] = self._loops[root].source_of(op)
-        return self._finals.get(op) is not None
+            self._sources[op] = self._loops[root].source_of(op)
+        return self._sources.get(op) is not None
 
     def _save(self, block: Block, values: list[Value]) -> _Saved:
         if not values:
@@ -191,7 +191,7 @@ class Residuals:
                 if saved.in_lists:
                     holder = ops.list_get(holder, cursor[0] if cursor else mapping[Body(mirror.forward).index])
                 mapping[value] = holder
-            recompute(needed, mapping, mirror.forward, self._finals)
+            recompute(needed, mapping, mirror.forward, self._sources)
             return cursor
 
         if saved.cursor is None:
@@ -209,18 +209,18 @@ def _watch(loop: Loop, position: Value, values: list[Value]) -> list[Value]:
 
 
 def recompute(
-    needed: Sequence[Value], mapping: dict[Value, Value], forward: Block, finals: Mapping[Operation, Value | None] = {}
+    needed: Sequence[Value], mapping: dict[Value, Value], forward: Block, sources: Mapping[Operation, Value | None] = {}
 ) -> None:
     """Build the needed values of a forward block from those already in `mapping`, and add them to it.
 
-    `finals` gives some reads another array to read.
+    `sources` gives some reads another array to read.
     """
     wanted, pending = dict[Operation, list[Value]](), list(needed)
     while pending:
         value = pending.pop()
         if value.block is forward and value not in mapping and (op := value.producer) not in wanted:
             assert op is not None and not op.regions
-            wanted[op] = op.operands if (final := finals.get(op)) is None else [final, *op.operands[1:]]
+            wanted[op] = op.operands if (source := sources.get(op)) is None else [source, *op.operands[1:]]
             pending += wanted[op]
     replay = Replay(ops.active_builder())
     replay.mapping = mapping
