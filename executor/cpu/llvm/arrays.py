@@ -37,6 +37,12 @@ class Lanes:
         """The same lanes in other code, where nothing that they computed can be reused."""
         return Lanes(self.code, self.width, self.mask)
 
+    def reversed(self) -> Lanes:
+        order = range(self.width)[::-1]
+        return Lanes(
+            self.code, self.width, self.mask and self.code.shuffle("i1", self.width, self.mask, "poison", order)
+        )
+
     def combined(self, index: Sequence[Position], strides: Sequence[Int], start: Int = 0) -> Position:
         code, (base, step, lanes) = self.code, Position(start)
         for position, stride in zip(index, strides):
@@ -218,8 +224,8 @@ class Strided(Array):
             with code.when(code.negated(is_unit)):
                 code.store(type, self._load(lanes, lanes.position_of(lanes.spelled_out(where))), slot)
             return code.load(type, slot)
-        if where.lanes is None and where.step == -1 and lanes.mask is None:
-            forward = self._load(lanes, Position(code.add(where.base, 1 - width), 1))
+        if where.lanes is None and where.step == -1:
+            forward = self._load(lanes.reversed(), Position(code.add(where.base, 1 - width), 1))
             return code.shuffle(element, width, forward, "poison", range(width)[::-1])
         if where.lanes is not None or where.step != 1:
             intrinsic, place = f"gather.{name}.v{width}p0", self._pointers(lanes, where)
@@ -237,6 +243,9 @@ class Strided(Array):
         code, element, width = lanes.code, memory_type(self.dtype), lanes.width
         where, type, name = lanes.combined(index, self.strides), vector(element, width), suffix(element, width)
         text = code.let(f"zext {value} to {type}") if self.dtype == BOOL else value.text
+        if width > 1 and where.lanes is None and where.step == -1:
+            lanes, where = lanes.reversed(), Position(code.add(where.base, 1 - width), 1)
+            text = code.shuffle(element, width, text, "poison", range(width)[::-1])
         if width > 1 and where.step != 1:
             intrinsic, place = f"scatter.{name}.v{width}p0", self._pointers(lanes, where)
         else:

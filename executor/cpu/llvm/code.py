@@ -212,6 +212,10 @@ class Code:
         self.do(text)
         return ""
 
+    def prefetch(self, pointer: str) -> None:
+        """For reading, into the nearest cache of data. Any address will do."""
+        self.call("void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", 0), ("i32", 3), ("i32", 1))
+
     def copy(self, target: str, source: str, size: Int) -> None:
         self.call("void", "llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), ("i64", size), ("i1", "false"))
         self.spend(size)

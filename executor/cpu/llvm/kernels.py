@@ -87,7 +87,7 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     axis = _vector_axis(shape)
     if mode == "set" and (other := _axis_to_transpose(code, target, source, axis)) is not None:
         return _fill_transposed(code, target, source, axis, other)
-    width = native_width(code, source.itemsize) if target.strides[axis] == 1 else 1
+    width = native_width(code, source.itemsize) if target.strides[axis] in (1, -1) else 1
     # Two registers at a time hide latency, and let a short row be one vector with no loop.
     width *= 2 if width > 1 and isinstance(shape[axis], int) else 1
     with code.loops(shape[:axis]) as outer:

@@ -175,6 +175,9 @@ class Product:
             cells = [(result, total, *place) for result, group in groups for total, place in zip(group, places)]
             steps = panel.shape[:-1] if is_whole else []
             blocks = Blocks(code, [total for _, total, _, _ in cells], steps, PRODUCT_BLOCK)
+            # The results come from far away, and can be on their way while the terms are summed.
+            for result, _, _, place in () if is_whole else cells:
+                code.prefetch(code.offset(result.pointer, element, code.mul(place.base, result.strides[0])))
             # A call in this loop would push the sums out of their registers.
             with contextlib.nullcontext() if is_whole else code.uninterrupted(), code.loops(panel.shape[:-1]) as terms:
                 term = tuple(map(Position, terms))

@@ -18,7 +18,7 @@ from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.runtime import libraries
 from to_static.ir import Operation
-from to_static.ir.primitives import convolution, linalg
+from to_static.ir.primitives import convolution, linalg, shapes
 from to_static.ir.primitives.convolution import window_strides
 
 # Counts of multiplications: up to the first a product is written in line, and from the second it is worth threads.
@@ -26,6 +26,9 @@ LARGEST_INLINE, LEAST_SHARED = 64**3, 1 << 21
 # BLAS also packs the left factor, which pays only when every size is at least this. It runs on one thread, so it takes
 # less in a tile.
 LEAST_BLAS_SIZE, LEAST_BLAS_SIZE_IN_TILE, _LEAST_BLAS_ROWS = 1024, 704, 96
+# With vectors this wide, a block has so many columns that packing the left factor never pays.
+_WIDE_VECTOR_BYTES = 64
+_LEAST_SYMMETRIC_SIZE = 192
 _TASKS, _LEAST_TASK_BLOCKS, _MOST_TASK_BLOCKS = 8, 16, 64
 # The most rows, columns and terms in one call of BLAS, which cannot be interrupted.
 _BLAS_PIECE = 2048, 2048, 768
@@ -190,6 +193,37 @@ def _blocked(compiler: Compiler, c: Strided, a: Strided, b: Strided, batch_rank:
     _in_tasks(compiler, (c, a, b), batch_rank, height, width, _part)
 
 
+def is_symmetric(op: Operation) -> bool:
+    """Whether it is a large product of a matrix with its own transpose, of which half is computed."""
+    result = op.results[0]
+    if op.attributes or result.ndim != 2 or result.dtype.kind != "f" or op.operands[0].type.size is None:
+        return False
+    if min(op.operands[0].type.least_shape) < _LEAST_SYMMETRIC_SIZE:
+        return False
+    views_of = ((x.producer, other) for x, other in (op.operands, op.operands[::-1]) if x.producer)
+    return any(
+        view.primitive is shapes.transpose and view.operands[0] is other and view.attributes["axes"][0] == 1
+        for view, other in views_of
+    )
+
+
+def _mirrored(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, Int], left: Int, columns: Int) -> None:
+    """The rows of one panel down to the diagonal. Those above its own square are copied across it."""
+    computed, copied = (code.sub(code.smaller(rows[1], end), rows[0]) for end in (code.add(left, columns), left))
+    with code.when(code.compare("sgt", computed, 0)):
+        above = (views.sliced(code, x, [(rows[0], computed, 1), None]) for x in (c, a))
+        Product(code, *above, b).part((0, computed), left, columns)
+    with code.when(code.compare("sgt", copied, 0)):
+        key = [(rows[0], copied, 1), (left, columns, 1)]
+        mirror = views.transposed(code, views.sliced(code, c, key), [1, 0])
+        kernels.fill(code, views.sliced(code, c, key[::-1]), mirror)
+
+
+def _by_symmetry(compiler: Compiler, c: Strided, a: Strided, b: Strided) -> None:
+    blocking = Blocking.choose(compiler.code, *c.shape, c.dtype.itemsize)
+    _in_tasks(compiler, (c, a, b), 0, _MOST_TASK_BLOCKS * blocking.rows, blocking.columns, _mirrored)
+
+
 def _transposed(code: Code, c: Strided, a: Strided, b: Strided) -> list[Strided]:
     """The same product, with rows and columns changing places."""
     order = [*range(len(c.shape) - 2), len(c.shape) - 1, len(c.shape) - 2]
@@ -231,6 +265,7 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
         is_small = is_vector and (inner, rows) != (assumed(inner), 1)
     least = (_LEAST_BLAS_ROWS, *[LEAST_BLAS_SIZE_IN_TILE] * 2) if code.is_task else (LEAST_BLAS_SIZE,) * 3
     is_large = all(not isinstance(size, int) or size >= bound for size, bound in zip((rows, inner, columns), least))
+    is_large &= not (is_static and code.module.vector_bytes >= _WIDE_VECTOR_BYTES) and not is_symmetric(op)
     if (use_blas := is_large and a.dtype.kind == "f") and not is_complex:
         a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in ((a, left), (b, right))]
     elif is_small and not is_vector and b.strides[-1] != 1:
@@ -238,7 +273,7 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
     c = compiler.result(op.results[0], shape)
     c = _as_real(code, c, [*shape[:-1], columns]) if is_complex else c
     compiler.kernel_count += 1
-    _multiply(compiler, c, a, b, is_small, use_blas)
+    _by_symmetry(compiler, c, a, b) if is_symmetric(op) else _multiply(compiler, c, a, b, is_small, use_blas)
     if (absorbing := op.attributes.get("absorbing")) is not None and c.dtype.kind == "f":
         absorb(code, c, a, b, absorbing, (b, a)[absorbing], batch_rank)
 

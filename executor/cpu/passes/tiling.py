@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Container, Sequence
 
 from to_static.executor.cpu.lowerings.compiler import is_lowered
-from to_static.executor.cpu.lowerings.matmul import LEAST_BLAS_SIZE_IN_TILE
+from to_static.executor.cpu.lowerings.matmul import LEAST_BLAS_SIZE_IN_TILE, is_symmetric
 from to_static.executor.cpu.lowerings.parallel import tiles
 from to_static.executor.fusion import homes_of
 from to_static.ir import FLOAT32, INT64, ArrayType, Block, Builder, Kind, Operation, Program, Value, ops
@@ -89,7 +89,7 @@ def _row_operands(op: Operation) -> list[int] | None:
         # With few rows and a large factor, it is better shared out by columns.
         has_few_rows = (first.type.shape[0] or _UNKNOWN_SIZE) <= MATMUL_TILE_ROWS
         is_wide = has_few_rows and _elements(op.operands[1]) > LARGEST_REPACKED
-        return [0, 1] if result.ndim > 2 else None if is_wide else [0]
+        return [0, 1] if result.ndim > 2 else None if is_wide or is_symmetric(op) else [0]
     if primitive is convolution.conv:
         # One that gives a kernel's gradient has few rows, and shares out its own work.
         return [0] if _elements(result) >= 4 * _elements(op.operands[1]) else None
@@ -104,7 +104,7 @@ def _row_operands(op: Operation) -> list[int] | None:
 
 
 def _product_rows(op: Operation) -> int:
-    """BLAS is quickest with tall tiles, as many for each of the machine's cores, however many threads may run."""
+    """Large products are quickest with tall tiles, as many for each core, however many threads may run."""
     rows, sizes = op.operands[0].type.shape[0], op.operands[1].type.least_shape
     if rows is None or min(sizes) < LEAST_BLAS_SIZE_IN_TILE:
         return MATMUL_TILE_ROWS

@@ -362,7 +362,7 @@ skip:
   ret i1 false
 }
 
-; A result that Python drops goes back to an idle context that has no block of its size, which spares the next call
+; A result that Python drops goes back to an idle context that has few blocks of its size, which spares the next call
 ; the system's clearing of fresh pages.
 define internal void @free_capsule(ptr %capsule) {
   %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
@@ -371,14 +371,24 @@ define internal void @free_capsule(ptr %capsule) {
   br i1 %is_none, label %release, label %look
 look:
   %class = call i64 @number(ptr %block, i64 -2)
-  %cached = call ptr @pointer(ptr %context, i64 %class)
-  %is_wanted = icmp eq ptr %cached, null
+  %first = call ptr @pointer(ptr %context, i64 %class)
+  br label %count
+count:
+  %cached = phi ptr [%first, %look], [%next, %further]
+  %found = phi i64 [0, %look], [%one_more, %further]
+  %is_end = icmp eq ptr %cached, null
+  br i1 %is_end, label %weigh, label %further
+further:
+  %next = call ptr @pointer(ptr %cached, i64 -1)
+  %one_more = add i64 %found, 1
+  %is_wanted = icmp ult i64 %one_more, 8
+  br i1 %is_wanted, label %count, label %release
+weigh:
   %held = call i64 @number(ptr %context, i64 1)
   %capacity = call i64 @number(ptr %block, i64 -7)
   %more = add i64 %held, %capacity
   %fits = icmp ule i64 %more, $LARGEST_CACHE
-  %keeps = and i1 %is_wanted, %fits
-  br i1 %keeps, label %keep, label %release
+  br i1 %fits, label %keep, label %release
 keep:
   call void @attach(ptr %context, ptr %block)
   call void @ts_free(ptr %context, ptr %block)
