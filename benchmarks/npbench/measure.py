@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 SECONDS, LEAST_CALLS = 0.5, 3
+DIFFERS = {"failure": "differs from NumPy"}
 
 
 class Kernel:
@@ -34,10 +35,11 @@ class Kernel:
     def fresh(self):
         return copy.deepcopy(self.arguments)
 
-    def outcome(self, function, arguments):
-        """What it returns, and then the arguments that NPBench lists as written."""
+    def is_matched(self, got):
+        """Ports differ in what they return, so what NumPy returns or NPBench lists as written may stand anywhere."""
+        results = returned(self.port("numpy")(*(arguments := self.fresh())))
         written = [x for key, x in zip(self.about["input_args"], arguments) if key in self.about["output_args"]]
-        return [*returned(function(*arguments)), *written]
+        return all(any(agree(x, wanted) for x in got) for wanted in (*results, *written))
 
 
 def returned(result):
@@ -75,17 +77,12 @@ def compiled(kernel, system):
 
 
 def value(kernel, system):
-    found, arguments, reference = (
-        timings(function := compiled(kernel, system), kernel.fresh),
-        kernel.fresh(),
-        kernel.fresh(),
-    )
-    got, wanted = kernel.outcome(function, arguments), kernel.outcome(kernel.port("numpy"), reference)
-    # We must also leave every other argument as NumPy does.
-    pairs = zip(got + arguments, wanted + reference) if system == "to_static" else zip(got, wanted)
-    return (
-        found if len(got) == len(wanted) and all(agree(*pair) for pair in pairs) else {"failure": "differs from NumPy"}
-    )
+    found = timings(function := compiled(kernel, system), kernel.fresh)
+    got = [*returned(function(*(arguments := kernel.fresh()))), *arguments]
+    if system != "to_static":
+        return found if kernel.is_matched(got) else DIFFERS
+    wanted = [*returned(kernel.port("numpy")(*(arguments := kernel.fresh()))), *arguments]
+    return found if len(got) == len(wanted) and all(map(agree, got, wanted)) else DIFFERS
 
 
 def with_jax(kernel):
@@ -98,10 +95,7 @@ def with_jax(kernel):
         return jax.block_until_ready([x.copy() if np.ndim(x) else x for x in arguments])
 
     found = timings(lambda *given: jax.block_until_ready(port(*given)), fresh)
-    # A port returns the arrays that the original writes, in any order.
-    wanted = kernel.outcome(kernel.port("numpy"), kernel.fresh())
-    agrees = not wanted or all(any(agree(x, y) for y in wanted) for x in returned(port(*arguments)))
-    return found if agrees else {"failure": "differs from NumPy"}
+    return found if kernel.is_matched([*returned(port(*fresh())), *arguments]) else DIFFERS
 
 
 def gradient(kernel):

@@ -53,6 +53,20 @@ def test_every_tail_of_every_block_shape(rows, vector_bytes, registers, monkeypa
         np.testing.assert_array_equal(compiled(a, b), a @ b)
 
 
+@pytest.mark.parametrize("vector_bytes, registers", [(32, 16), (64, 32)])
+@pytest.mark.parametrize("shape, dtype", [((192, 192), "d"), ((531, 203), "d"), ((197, 1100), "f")])
+def test_a_matrix_times_its_own_transpose(shape, dtype, vector_bytes, registers, monkeypatch):
+    monkeypatch.setattr(jit.target(), "vector_bytes", vector_bytes)
+    monkeypatch.setattr(jit.target(), "registers", registers)
+
+    def products(x, y):
+        return x @ x.T, x.T @ x + 1, x[::-1] @ x.T, x @ y.T
+
+    x, y = np.random.default_rng(0).integers(-4, 5, (2, *shape)).astype(dtype)
+    for got, wanted in zip(ts.to_static(products, backend="native")(x, y), products(x, y)):
+        np.testing.assert_array_equal(got, wanted)
+
+
 @settings(QUICK, max_examples=QUICK.max_examples // 2)
 @given(
     st.tuples(*[st.sampled_from([1, 3, 16, 40])] * 3),

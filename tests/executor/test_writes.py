@@ -232,6 +232,64 @@ def test_a_slice_that_is_overwritten_later_is_saved():
     assert_slope(levinson, RNG.random(40) / 5)
 
 
+def test_slices_that_no_trip_has_yet_written_are_not_saved():
+    def triangular_product(b):
+        b = b.copy()
+        for i in range(len(b)):
+            for j in range(b.shape[1]):
+                b[i, j] += np.sin(b[i + 1 :, j]).sum()
+        return np.square(b).sum()
+
+    assert "list<f64[?]>" not in as_compiled(ts.value_and_grad(triangular_product), b := RNG.random((20, 9)))
+    assert_slope(triangular_product, b)
+
+
+@pytest.mark.parametrize("shift", [-1, 0, 1])
+def test_slices_beside_what_earlier_trips_wrote(shift):
+    def sweep(b):
+        b = b.copy()
+        for i in range(1, len(b) - 2):
+            b[i] = np.sin(b[i + shift : i + 2]).sum(0) * b[i + shift]
+        return np.square(b).sum()
+
+    assert_slope(sweep, RNG.random((20, 9)))
+
+
+def test_the_gradient_of_inner_loops_whose_ranges_can_be_empty():
+    def bands(x):
+        x = x.copy()
+        for i in range(len(x)):
+            for j in range(7, i - 3):
+                x[j] = np.sin(x[j] * x[i])
+            for j in range(i, 9, -2):
+                x[j] += 0.1 * x[j - 1] ** 2
+        return x.sum()
+
+    assert_slope(bands, RNG.random(18))
+
+
+@pytest.mark.parametrize("masked", ["", "avx512"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int8", "bool", "complex128"])
+def test_reversed_rows_of_every_length(dtype, masked, monkeypatch):
+    def mirror(x, y):
+        x[:, -2:0:-1] = y[:, 1:-1]
+        y[:, ::-1] += x * x[:, ::-1]
+
+    monkeypatch.setenv("TO_STATIC_MASK_FEATURES", masked)
+    compiled = ts.to_static(mirror, [ts.static.InputSpec([2, None], dtype)] * 2)
+    for length in range(70):
+        arrays = RNG.integers(0, 4, (2, 2, length)).astype(dtype)
+        (ts.to_static(mirror) if length == 37 else compiled)(*(got := [x.copy() for x in arrays]))
+        mirror(*arrays)
+        np.testing.assert_array_equal(got, arrays)
+
+
+def test_results_that_are_kept_do_not_share_memory_with_later_ones():
+    compiled, x = ts.to_static(lambda x: [x + k for k in range(12)]), np.arange(5000.0)
+    kept = [compiled(x + 100 * call)[call] for call in range(12)]
+    np.testing.assert_array_equal(kept, [x + 101 * call for call in range(12)])
+
+
 def test_the_gradient_of_a_stencil():
     def diffuse(a):
         a, b = a.copy(), np.ones_like(a)
