@@ -36,10 +36,10 @@ class Kernel:
         return copy.deepcopy(self.arguments)
 
     def is_matched(self, got):
-        """Ports differ in what they return, so what NumPy returns or NPBench lists as written may stand anywhere."""
+        """Whether a port has, anywhere, what NumPy returns or, failing that, what NPBench lists as written."""
         results = returned(self.port("numpy")(*(arguments := self.fresh())))
         written = [x for key, x in zip(self.about["input_args"], arguments) if key in self.about["output_args"]]
-        return all(any(agree(x, wanted) for x in got) for wanted in (*results, *written))
+        return all(any(agree(x, wanted) for x in got) for wanted in results or written)
 
 
 def returned(result):
