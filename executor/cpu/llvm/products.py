@@ -23,6 +23,8 @@ _PANEL_BYTES = 1 << 16
 THIN_ROWS = 4
 _STREAMED_TERMS, _MOST_STREAMED_TERMS = 8, 8192
 _ASSUMED_SIZE = 256
+# A factor of this many bytes comes from memory, and the processor does not foresee reads of so many rows at once.
+_LEAST_PREFETCHED_BYTES, _BLOCKS_AHEAD, _LINE_BYTES = 1 << 23, 2, 64
 
 
 def assumed(size: Int) -> int:
@@ -106,6 +108,8 @@ class Product:
         # Rows that lie far apart compete for the same lines of the cache, unless they are packed first.
         is_spread = assumed(b_strides[-1]) > 2 * self.blocking.columns and assumed(self.rows) > 4 * self.blocking.rows
         packs = (is_spread or b.strides[-1] != 1) and all(isinstance(size, int) for size in sizes[cut + 1 :])
+        is_far = math.prod(map(assumed, b.shape)) * b.dtype.itemsize >= _LEAST_PREFETCHED_BYTES
+        looks_ahead = is_far and not (packs or is_thin) and assumed(self.columns) > 4 * self.blocking.columns
         # One pass is made even with no terms, to write the zeros.
         limit = code.at_least_one(sizes[cut])
         with code.loops(sizes[:cut]) as outer, code.loop(limit, chunk) as start:
@@ -124,7 +128,7 @@ class Product:
                     width = lanes.width if lanes.mask is None else code.sub(columns, at.base)
                     panel, place = self._packed(strip, at.base, width, [chunk, *shape[1:]]), Position(0, 1)
                 column = Position(code.add(at.base, first_column), 1)
-                self._blocks(lanes, (place, column), left, a_strides[cut:], panel, rows, resumes)
+                self._blocks(lanes, (place, column), left, a_strides[cut:], panel, rows, resumes, looks_ahead)
 
             kernels.along(code, columns, self.blocking.columns, stretch)
 
@@ -137,6 +141,11 @@ class Product:
         panel = _view(strip, buffer.pointer, [*strip.shape[:-1], width], strides)
         kernels.fill(code, panel, views.sliced(code, strip, [*[None] * len(room), (first, width, 1)]))
         return panel
+
+    def _prefetch_columns(self, panel: Strided, index: Sequence[Int]) -> None:
+        code, width, at = self.code, self.blocking.columns, _offset(self.code, index, panel.strides)
+        for ahead in range(_BLOCKS_AHEAD * width, (_BLOCKS_AHEAD + 1) * width, _LINE_BYTES // panel.dtype.itemsize):
+            code.prefetch(code.offset(panel.pointer, memory_type(panel.dtype), code.add(at, ahead)))
 
     def _row(self, row: Int) -> tuple[Int, Int]:
         """Where a row starts in `a` and in `c`."""
@@ -157,6 +166,7 @@ class Product:
         panel: Strided,
         rows: tuple[Int, Int],
         resumes: str | None = None,
+        looks_ahead: bool = False,
         is_whole: bool = False,
     ) -> None:
         """`columns` is where the lanes are in the panel and in `c`. With `resumes`, `c` holds the sums so far."""
@@ -182,6 +192,8 @@ class Product:
             with contextlib.nullcontext() if is_whole else code.uninterrupted(), code.loops(panel.shape[:-1]) as terms:
                 term = tuple(map(Position, terms))
                 row = [panel.at(piece.anew(), (*term, place)) for piece, place in pieces]
+                if looks_ahead:
+                    self._prefetch_columns(panel, [*terms, columns[0].base])
                 for source, group in zip(factors, totals):
                     factor = source.at(Lanes(code), term)
                     by_width = {x.width: x for x in row}
