@@ -16,7 +16,7 @@ PEERS = {"numpy": "NumPy", "numba_n": "Numba", "numba_np": "Numba", "numba_npr":
 OURS = "to_static", "gradient", "to_static memory", "numpy memory"
 COLUMNS = "kernel", "ours, ms", "fastest peer, ms", "lead", "over NumPy", "gradient, in values"
 COLUMNS += "first call, s: value / gradient", "MB: ours / NumPy"
-LONGEST_SECONDS, ROUNDS, CLOSE = 120, 2, 1.3
+LONGEST_SECONDS, ROUNDS, CLOSE = 120, 3, 1.3
 
 
 def in_own_process(checkout, name, preset, system, cache):
