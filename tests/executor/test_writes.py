@@ -290,6 +290,16 @@ def test_results_that_are_kept_do_not_share_memory_with_later_ones():
     np.testing.assert_array_equal(kept, [x + 101 * call for call in range(12)])
 
 
+def test_a_wide_stencil_over_views_of_views():
+    def limited(x, out):
+        inner = x[1:, ::-1][:-1]
+        curve = 4 * inner[1:-1, 1:-1] - inner[2:, 1:-1] - inner[:-2, 1:-1] - inner[1:-1, 2:] - inner[1:-1, :-2]
+        flux = np.where((curve[1:] - curve[:-1]) * x[:-5, :-2] > 0, 0, curve[1:] - curve[:-1])
+        out[1:-5, 2:] = x[:-6, :-2] + x[6:, 2:] - (flux[1:] - flux[:-1]) * (flux[1:] + flux[:-1])
+
+    assert_as_python(limited, *RNG.normal(size=(2, 301, 203)))
+
+
 def test_the_gradient_of_a_stencil():
     def diffuse(a):
         a, b = a.copy(), np.ones_like(a)

@@ -90,7 +90,7 @@ class Array:
         # The largest element that computing this array handles, which sets the vector width.
         self.itemsize = dtype.itemsize
         # Roughly how many instructions an element takes.
-        self.cost = 1
+        self.cost = self.loads = 1
 
     def at(self, lanes: Lanes, index: Index) -> Number:
         index = tuple(Position(0) if size == 1 else position for size, position in zip(self.shape, index, strict=True))
@@ -113,6 +113,7 @@ class Computed(Array):
         super().__init__(dtype, shape, [buffer for source in sources for buffer in source.buffers])
         self.itemsize = max([self.itemsize, *(source.itemsize for source in sources)])
         self.cost, self.recipe = 1 + sum(source.cost for source in sources), recipe
+        self.loads = sum(source.loads for source in sources)
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
         return self.recipe(lanes, index)
@@ -123,7 +124,7 @@ class Splat(Array):
 
     def __init__(self, text: Int, dtype: np.dtype, shape: Sequence[Int] = ()) -> None:
         super().__init__(dtype, shape, [])
-        self.text, self.cost = text, 0
+        self.text, self.cost, self.loads = text, 0, 0
 
     def compute(self, lanes: Lanes, index: Index) -> Number:
         text = lanes.code.splat(self.text, scalar_type(self.dtype), lanes.width)
@@ -148,6 +149,7 @@ class Mapped(Array):
         self.itemsize = max([self.itemsize, *(operand.itemsize for operand in operands)])
         self.operands, self.function, self.own_cost = list(operands), function, own_cost
         self.cost = own_cost + sum(operand.cost for operand in dict.fromkeys(operands))
+        self.loads = sum(operand.loads for operand in dict.fromkeys(operands))
 
     def of(self, operands: Sequence[Array], shape: Sequence[Int]) -> Mapped:
         return Mapped(self.dtype, shape, operands, self.function, self.own_cost)

@@ -118,6 +118,7 @@ class Code:
         self.lines: list[str] = []
         self.slots: list[str] = []
         self._count = 0
+        self._places: dict[tuple[str, str], tuple[str, int]] = {}
         # The work left until the next poll. What is known now is added up instead, and spent by an enclosing loop.
         self._budget = self.slot("i64")
         self._repeated_work = self._spendings = self.open_loops = 0
@@ -200,7 +201,17 @@ class Code:
         self.do(f"store {type} {value}, ptr {pointer}")
 
     def offset(self, pointer: str, type: str, count: Int) -> str:
-        return pointer if count == 0 else self.let(f"getelementptr {type}, ptr {pointer}, i64 {count}")
+        if count == 0:
+            return pointer
+        name = self.let(f"getelementptr {type}, ptr {pointer}, i64 {count}")
+        if isinstance(count, int):
+            origin, distance = self.place_of(pointer, type)
+            self._places[name, type] = origin, distance + count
+        return name
+
+    def place_of(self, pointer: str, type: str) -> tuple[str, int]:
+        """A pointer that this one is a fixed number of elements after, and that number."""
+        return self._places.get((pointer, type), (pointer, 0))
 
     def call(self, result: str, function: str, *arguments: Argument, attributes: str = "") -> str:
         """`arguments` are pairs of a type and a value. The function is declared if need be."""

@@ -88,8 +88,8 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     if mode == "set" and (other := _axis_to_transpose(code, target, source, axis)) is not None:
         return _fill_transposed(code, target, source, axis, other)
     width = native_width(code, source.itemsize) if target.strides[axis] in (1, -1) else 1
-    # Two registers at a time hide latency, and let a short row be one vector with no loop.
-    width *= 2 if width > 1 and isinstance(shape[axis], int) else 1
+    # Two registers at a time hide latency, and let a short row be one vector with no loop. A wide stencil has no room.
+    width *= 2 if width > 1 and isinstance(shape[axis], int) and source.loads <= 3 * code.module.registers else 1
     with code.loops(shape[:axis]) as outer:
         place = _at(range(axis), outer)
         along(code, shape[axis], width, lambda lanes, at: write(lanes, _index(rank, place, {axis: at})))

@@ -14,6 +14,7 @@ _TASK_WORK, _TASKS_BETWEEN_POLLS = 1 << 15, 16
 _SHORT_JOB = 2_000_000
 # Room for any scalar, or for a list.
 _WORDS = "[4 x i64]"
+_INDEXED = re.compile(r"getelementptr (\w+), ptr (%[\w.]+)")
 
 
 class Task:
@@ -52,7 +53,7 @@ class Task:
         """The caller's code writes the body, with its own names. Those that it reads are then sent."""
         with self.caller.diverted(self.code):
             yield
-        text, originals = renumbered([*self.code.slots, *self.code.lines])
+        text, originals = renumbered([*self.code.slots, *self._related_pointers(), *self.code.lines])
         types, self.code.slots, self.code.lines = free_names(text), [], []
         assert types is not None
         for position, (name, type) in enumerate(types.items()):
@@ -64,6 +65,15 @@ class Task:
                 self.code.do(f"{name} = load {type}, ptr %sent{position}")
                 self._sent[original] = name
         self.code.lines += with_plain_labels(text).split("\n")
+
+    def _related_pointers(self) -> Iterator[str]:
+        """Derives the views of one array from the first, so that LLVM sees where a stencil reads an element twice."""
+        firsts: dict[tuple[str, str], tuple[str, int]] = {}
+        for type, name in dict.fromkeys(_INDEXED.findall("\n".join(self.code.lines))):
+            origin, distance = self.caller.place_of(name, type)
+            first, start = firsts.setdefault((origin, type), (name, distance))
+            if name != first and origin != name:
+                yield f"{name} = getelementptr {type}, ptr {first}, i64 {distance - start}"
 
     def _define(self) -> str:
         """Layers of one shape have the same body, which is then compiled once."""
