@@ -211,8 +211,8 @@ def _mirrored(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, I
     """The rows of one panel down to the diagonal. Those above its own square are copied across it."""
     computed, copied = (code.sub(code.smaller(rows[1], end), rows[0]) for end in (code.add(left, columns), left))
     with code.when(code.compare("sgt", computed, 0)):
-        above = (views.sliced(code, x, [(rows[0], computed, 1), None]) for x in (c, a))
-        Product(code, *above, b).part((0, computed), left, columns)
+        result, factor = (views.sliced(code, x, [(rows[0], computed, 1), None]) for x in (c, a))
+        Product(code, result, factor, b).part((0, computed), left, columns)
     with code.when(code.compare("sgt", copied, 0)):
         key = [(rows[0], copied, 1), (left, columns, 1)]
         mirror = views.transposed(code, views.sliced(code, c, key), [1, 0])
@@ -220,7 +220,7 @@ def _mirrored(code: Code, c: Strided, a: Strided, b: Strided, rows: tuple[Int, I
 
 
 def _by_symmetry(compiler: Compiler, c: Strided, a: Strided, b: Strided) -> None:
-    blocking = Blocking.choose(compiler.code, *c.shape, c.dtype.itemsize)
+    blocking = Blocking.choose(compiler.code, c.shape[0], c.shape[1], c.dtype.itemsize)
     _in_tasks(compiler, (c, a, b), 0, _MOST_TASK_BLOCKS * blocking.rows, blocking.columns, _mirrored)
 
 
