@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from to_static.autograd import rules
 from to_static.autograd.reverse.transposition import keep_only_what_yields
 from to_static.ir import Block, Builder, Constant, ConversionError, Location, Operation, Program, Value, building, ops
-from to_static.ir.analysis.trips import can_undo_apart, runs_to_its_end
+from to_static.ir.analysis.trips import can_undo_apart, makes_every_trip
 from to_static.ir.core import Attributes, Primitive
 from to_static.ir.passes import Replay
 from to_static.ir.primitives import control, shapes
@@ -152,8 +152,7 @@ class Backward:
         state = [*(variable.argument for variable in carried), *captured]
         initial = self._collect(totals, [*(variable.final for variable in carried), *captured])
         # A count that follows from the limit is not saved, and tells the backward loop as much as the forward one knew.
-        is_counted = runs_to_its_end(loop.op) and ops.settled(loop.condition) is True
-        trips = ops.maximum(loop.limit, 0) if is_counted else loop.trips
+        trips = ops.maximum(loop.limit, 0) if makes_every_trip(loop.op) else loop.trips
         body, inner = ops.loop_body(trips, [value.type for value in state]), Cotangents()
         with self.builder.inside(body.block):
             self._replace(inner, captured, body.carried[len(carried) :])

@@ -19,6 +19,11 @@ def runs_to_its_end(op: Operation) -> bool:
     return op.primitive is control.for_ and ops.settled(Loop(op).body.goes_on) is True
 
 
+def makes_every_trip(op: Operation) -> bool:
+    """Whether it is sure to start, too, so that its limit alone decides the number of trips."""
+    return runs_to_its_end(op) and ops.settled(Loop(op).condition) is True
+
+
 def within(operations: Iterable[Operation]) -> list[Operation]:
     """These, and all in their regions."""
     return [inner for op in operations for inner in (op, *(x for region in op.regions for x in region.walk()))]

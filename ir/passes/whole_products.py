@@ -8,7 +8,7 @@ from typing import NamedTuple
 from to_static.ir import ops
 from to_static.ir.analysis.facts import Facts
 from to_static.ir.analysis.inequalities import Affine
-from to_static.ir.analysis.trips import runs_to_its_end
+from to_static.ir.analysis.trips import makes_every_trip
 from to_static.ir.builder import Builder
 from to_static.ir.core import Operation, Program, Value
 from to_static.ir.passes.dead_code import remove_dead_code
@@ -83,8 +83,9 @@ def _factors(op: Operation, loop: Loop) -> list[_Factor]:
 
 
 def _thin_products(op: Operation) -> dict[Operation, list[_Factor]]:
-    if not runs_to_its_end(op) or ops.settled((loop := Loop(op)).condition) is not True:
+    if not makes_every_trip(op):
         return {}
+    loop = Loop(op)
     return {inner: factors for inner in loop.body.block.ops if (factors := _factors(inner, loop))}
 
 

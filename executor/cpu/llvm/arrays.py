@@ -89,7 +89,7 @@ class Array:
         self.buffers = list(dict.fromkeys(buffers))
         # The largest element that computing this array handles, which sets the vector width.
         self.itemsize = dtype.itemsize
-        # Roughly how many instructions an element takes.
+        # Roughly how many instructions an element takes, and how many reads of memory.
         self.cost = self.loads = 1
 
     def at(self, lanes: Lanes, index: Index) -> Number:

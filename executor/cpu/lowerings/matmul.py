@@ -265,7 +265,8 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
         is_small = is_vector and (inner, rows) != (assumed(inner), 1)
     least = (_LEAST_BLAS_ROWS, *[LEAST_BLAS_SIZE_IN_TILE] * 2) if code.is_task else (LEAST_BLAS_SIZE,) * 3
     is_large = all(not isinstance(size, int) or size >= bound for size, bound in zip((rows, inner, columns), least))
-    is_large &= not (is_static and code.module.vector_bytes >= _WIDE_VECTOR_BYTES) and not is_symmetric(op)
+    is_halved = is_symmetric(op)
+    is_large &= not (is_static and code.module.vector_bytes >= _WIDE_VECTOR_BYTES) and not is_halved
     if (use_blas := is_large and a.dtype.kind == "f") and not is_complex:
         a, b = [x if _suits_blas(x) else compiler.written_out(value) for x, value in ((a, left), (b, right))]
     elif is_small and not is_vector and b.strides[-1] != 1:
@@ -273,7 +274,7 @@ def _matmul(compiler: Compiler, op: Operation) -> None:
     c = compiler.result(op.results[0], shape)
     c = _as_real(code, c, [*shape[:-1], columns]) if is_complex else c
     compiler.kernel_count += 1
-    _by_symmetry(compiler, c, a, b) if is_symmetric(op) else _multiply(compiler, c, a, b, is_small, use_blas)
+    _by_symmetry(compiler, c, a, b) if is_halved else _multiply(compiler, c, a, b, is_small, use_blas)
     if (absorbing := op.attributes.get("absorbing")) is not None and c.dtype.kind == "f":
         absorb(code, c, a, b, absorbing, (b, a)[absorbing], batch_rank)
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from to_static.executor.cpu.nests import plans, threads
 from to_static.executor.cpu.nests.plans import Split
 from to_static.executor.cpu.nests.work import Estimator, Work
-from to_static.ir import Kind, Loop, Operation, Value, ops
+from to_static.ir import Kind, Loop, Operation, Value
 from to_static.ir.analysis.accesses import blocks_within
-from to_static.ir.analysis.trips import Trips, is_store, runs_to_its_end, within
+from to_static.ir.analysis.trips import Trips, is_store, makes_every_trip, within
 from to_static.ir.passes.lanes import elements
 from to_static.ir.passes.widening import LEAST_TRIPS, Widening
 from to_static.ir.primitives import effects
@@ -99,7 +99,7 @@ def may_fail_in(operations: Sequence[Operation]) -> bool:
 
 def is_candidate(op: Operation) -> bool:
     is_taken = op.attributes.keys() & {"in_chunks", "independent"}
-    if is_taken or not runs_to_its_end(op) or ops.settled(Loop(op).condition) is not True:
+    if is_taken or not makes_every_trip(op):
         return False
     is_long = bounds_of(Loop(op).limit)[1] >= (2 if "parallel" in op.attributes else LEAST_TRIPS)
     return is_long and sum(1 for _ in op.regions[0].walk()) <= _MOST_OPERATIONS
