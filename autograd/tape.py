@@ -63,10 +63,17 @@ class Node:
         self.step: Step | None = None
 
 
+class Alias(Node):
+    """Passes gradients on to a leaf whose data has changed, as often as they come."""
+
+    def __init__(self, leaf: Value) -> None:
+        super().__init__([leaf], 1, lambda grads, _: grads)
+
+
 class Variable(Observed):
     """A value that gradients can reach: a leaf, or one output of a node."""
 
-    __slots__ = ("node", "position", "overwritten", "receiver")
+    __slots__ = ("node", "position", "overwritten", "receiver", "hook")
 
     def __init__(self, data: ArrayLike, node: Node | None = None, position: int = 0) -> None:
         super().__init__(data)
@@ -75,6 +82,8 @@ class Variable(Observed):
         self.overwritten = False
         # Called with the gradient by a backward pass that names no inputs.
         self.receiver: Callable[[Value], object] | None = None
+        # Sees its whole gradient, and gives what goes on in place of that.
+        self.hook: Callable[[Value], Value] | None = None
 
     def observe(
         self, primitive: Primitive, operands: Sequence[Value], attributes: Attributes, results: list[Constant]
@@ -164,6 +173,7 @@ def backward(
             leading.add(node)
     totals: dict[Hashable, Value] = {}
     reached: dict[Value, None] = {}
+    hooked: dict[Hashable, Callable[[Value], Value]] = {}
 
     def add(variable: Variable, part: Part) -> None:
         device = device_of(variable.data)
@@ -172,6 +182,12 @@ def backward(
         total = rules.accumulate(totals.get(_key(variable)), part, variable)
         totals[_key(variable)] = ops.on_device(ops.zeros_like(variable) if total is None else total, device)
         reached[variable] = None
+        if variable.hook is not None:
+            hooked[_key(variable)] = variable.hook
+
+    def run_hooks(keys: Iterable[Hashable]) -> None:
+        for key in [key for key in keys if key in hooked]:
+            totals[key] = hooked.pop(key)(totals[key])
 
     was_in_backward, mode.in_backward = mode.in_backward, True
     try:
@@ -180,6 +196,8 @@ def backward(
                 if is_wanted(output):
                     add(output, cotangent)
             for node in reversed(nodes):
+                if hooked:
+                    run_hooks((node, position) for position in range(node.outputs))
                 grads = [totals.get((node, position)) for position in range(node.outputs)]
                 if node in leading and any(grad is not None for grad in grads):
                     placing.device = next(device_of(grad.data) for grad in grads if isinstance(grad, Constant))
@@ -187,6 +205,8 @@ def backward(
                     for value, part in zip(node.inputs, _run(node, grads, wanted, retain_graph)):
                         if is_wanted(value) and part is not UNUSED:
                             add(value, part)
+            # An inner pass, from `since` on, has only a part of what older variables get.
+            run_hooks(hooked if since < 0 else ())
     finally:
         mode.in_backward = was_in_backward
     if inputs is not None:
@@ -215,6 +235,6 @@ def _run(node: Node, grads: Cotangents, wanted: list[bool], retain_graph: bool) 
     if node.backward is None:
         raise freed_graph()
     parts = node.backward(grads, wanted)
-    if not retain_graph:
+    if not retain_graph and type(node) is not Alias:
         node.backward = node.step = None
     return parts

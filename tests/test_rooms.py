@@ -23,7 +23,7 @@ STOREYS = [
     {"nn"},
     {"optimizer"},
     {"storage"},
-    {"onnx", "static", "base", "utils", "incubate"},
+    {"onnx", "static", "base", "utils", "incubate", "amp", "distribution", "io", "metric"},
     # The modules at the top of the package only gather public names.
     {""},
 ]

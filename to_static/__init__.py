@@ -12,6 +12,10 @@ if (_ROOT / "setup.cfg").is_file() and (_ROOT / "ir").is_dir():
 from to_static.public import *  # noqa: E402, F403
 from to_static.public import __all__ as __all__  # noqa: E402
 
+from to_static.paddle_paths import install as _install  # noqa: E402  # isort: skip
+
+_install()
+
 if _TYPE_CHECKING:
     # The Tensor functions and the dtypes come from tables.
     def __getattr__(name: str) -> _Any: ...

@@ -8,6 +8,7 @@ from to_static.ir.ops.draws import *  # noqa: F403
 from to_static.ir.ops.elementwise import *  # noqa: F403
 from to_static.ir.ops.exponentials import *  # noqa: F403
 from to_static.ir.ops.fourier import *  # noqa: F403
+from to_static.ir.ops.histograms import *  # noqa: F403
 from to_static.ir.ops.indexing import *  # noqa: F403
 from to_static.ir.ops.linalg import *  # noqa: F403
 from to_static.ir.ops.lists import *  # noqa: F403

@@ -127,3 +127,16 @@ def nan_to_num(x: Value, nan: Operand, posinf: Operand | None, neginf: Operand |
     largest = ml_dtypes.finfo(x.dtype).max
     result = where(eq(x, np.inf), largest if posinf is None else posinf, replace_nan(x, nan))
     return where(eq(x, -np.inf), -largest if neginf is None else neginf, result)
+
+
+def angle(z: Value) -> Value:
+    return elementwise("atan2", imag(z), real(z)) if z.dtype.kind == "c" else elementwise("atan2", 0, z)
+
+
+def rounded(x: Value, decimals: int) -> Value:
+    """Halves go to the even digit."""
+    if x.dtype.kind == "c":
+        return elementwise("complex", rounded(real(x), decimals), rounded(imag(x), decimals))
+    factor = 10.0 ** max(decimals, -decimals)
+    whole = elementwise("rint", x * factor if decimals >= 0 else x / factor)
+    return whole / factor if decimals >= 0 else whole * factor

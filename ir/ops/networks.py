@@ -3,8 +3,9 @@
 import math
 
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, erf, expm1, maximum, sqrt, tanh, where
+from to_static.ir.ops.elementwise import abs, cast, erf, expm1, maximum, sqrt, tanh, where
 from to_static.ir.ops.indexing import split
+from to_static.ir.ops.reductions import reduce_sum
 from to_static.ir.ops.special import sigmoid, softplus
 from to_static.ir.ops.statistics import moments
 
@@ -64,3 +65,40 @@ def adam_step(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[
     first, second = beta1 * state[0] + rest1 * grad, beta2 * state[1] + rest2 * grad * grad
     moments = [first, second, *(maximum(largest, second) for largest in state[2:])]
     return [x * shrink - rate * first / (sqrt(moments[-1]) + epsilon), *moments]
+
+
+def adamax_step(x: Value, grad: Value, state: list[Value], *rates: Value) -> list[Value]:
+    rate, beta1, beta2, epsilon = rates
+    first, largest = beta1 * state[0] + (1 - beta1) * grad, maximum(beta2 * state[1] + epsilon, abs(grad))
+    return [x - rate * first / largest, first, largest]
+
+
+def lamb_step(x: Value, grad: Value, state: list[Value], adapts: bool, *rates: Value) -> list[Value]:
+    """If it `adapts`, the step is as long as the parameter, times the rate."""
+    rate, decay, beta1, beta2, seen1, seen2, epsilon = rates
+    first, second = beta1 * state[0] + (1 - beta1) * grad, beta2 * state[1] + (1 - beta2) * grad * grad
+    step = first / seen1 / (sqrt(second / seen2) + epsilon) + decay * x
+    if adapts:
+        own, taken = (sqrt(reduce_sum(each * each)) for each in (x, step))
+        rate = rate * where((own > 0) & (taken > 0), own / taken, 1)
+    return [x - rate * step, first, second]
+
+
+def adagrad_step(x: Value, grad: Value, state: list[Value], rate: Value, epsilon: Value) -> list[Value]:
+    squares = state[0] + grad * grad
+    return [x - rate * grad / (sqrt(squares) + epsilon), squares]
+
+
+def adadelta_step(x: Value, grad: Value, state: list[Value], rate: Value, keep: Value, epsilon: Value) -> list[Value]:
+    squares = keep * state[0] + (1 - keep) * grad * grad
+    step = sqrt((state[1] + epsilon) / (squares + epsilon)) * grad
+    return [x - rate * step, squares, keep * state[1] + (1 - keep) * step * step]
+
+
+def rmsprop_step(
+    x: Value, grad: Value, state: list[Value], rate: Value, keep: Value, epsilon: Value, momentum: Value, centred: bool
+) -> list[Value]:
+    squares = keep * state[1] + (1 - keep) * grad * grad
+    mean = keep * state[2] + (1 - keep) * grad if centred else state[2]
+    step = momentum * state[0] + rate * grad / sqrt((squares - mean * mean if centred else squares) + epsilon)
+    return [x - step, step, squares, mean]

@@ -9,7 +9,7 @@ from to_static.ir.ops.control import cond
 from to_static.ir.ops.elementwise import abs, cast, clip, eq, sqrt, squared_magnitude, stop_gradient, where
 from to_static.ir.ops.linalg import svd
 from to_static.ir.ops.reductions import extreme, reduce, reduce_sum
-from to_static.ir.ops.shapes import moved_order, transpose
+from to_static.ir.ops.shapes import expand_dims, moved_order, transpose
 
 
 def length_from(squares: Value) -> Value:
@@ -56,3 +56,8 @@ def matrix_norm(x: Value, order: float | str, axes: Sequence[int], allows_empty:
         raise ValueError(f"{order!r} is not the order of a matrix norm")
     singular = svd(transpose(x, moved_order(x.ndim, axes, range(-len(axes), 0))))[1]
     return reduce_sum(singular, [-1]) if isinstance(order, str) else _extreme(order, singular, [-1], allows_empty)
+
+
+def pairwise_distances(a: Value, b: Value, order: float) -> Value:
+    """Between the rows of two batches of matrices."""
+    return vector_norm(expand_dims(a, [-2]) - expand_dims(b, [-3]), order, [-1])

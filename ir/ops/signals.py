@@ -10,8 +10,9 @@ from to_static.ir.ops.elementwise import (
     stop_gradient,
     where,
 )
-from to_static.ir.ops.indexing import narrow, read, take
-from to_static.ir.ops.sizes import dim, larger
+from to_static.ir.ops.indexing import narrow, positions, read, scatter, take
+from to_static.ir.ops.shapes import full, move_axis, transpose
+from to_static.ir.ops.sizes import Index, dim, larger, settled, shape
 from to_static.ir.ops.sorting import searchsorted
 from to_static.ir.types import BOOL
 
@@ -39,3 +40,26 @@ def interpolate(at: Value, knots: Value, heights: Value, left: Value | None, rig
         height = read(heights, [end]) if fill is None else fill
         result = where(outside(at, read(knots, [end])), height, result)
     return where(isnan(at) & (count > 1), at, result)
+
+
+def trapezoids(y: Value, widths: Value) -> Value:
+    """The area between each two neighbours along the last axis."""
+    count = larger(dim(y, -1) - 1, 0)
+    return widths * (narrow(y, -1, 1, count) + narrow(y, -1, 0, count)) / 2
+
+
+def _window_positions(count: Index, size: Index, step: Index) -> Value:
+    return positions([count, size], 0) * step + positions([count, size], 1)
+
+
+def frames(x: Value, size: Index, step: Index) -> Value:
+    """The last axis as `[windows, size]`. One window must be known to fit."""
+    return take(x, _window_positions(settled((dim(x, -1) - size) // step + 1), size, step), -1)
+
+
+def overlap_add(x: Value, step: Index) -> Value:
+    """The adjoint of `frames`."""
+    *batch, count, size = shape(x)
+    first = transpose(x, [x.ndim - 2, x.ndim - 1, *range(x.ndim - 2)])
+    zeros = full([settled((count - 1) * step + size), *batch], 0, x.dtype)
+    return move_axis(scatter(zeros, [_window_positions(count, size, step)], first, "add"), 0, -1)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.control import repeat
-from to_static.ir.ops.elementwise import cast, eq, isnan, ne
+from to_static.ir.ops.elementwise import cast, eq, isnan, ne, where
 from to_static.ir.ops.indexing import flip, narrow, nonzero, read, roll, scatter, take, take_along
-from to_static.ir.ops.reductions import reduce, scan
-from to_static.ir.ops.shapes import concat, flatten, iota, move_axis, reshape
+from to_static.ir.ops.reductions import arg_extreme, reduce, scan
+from to_static.ir.ops.shapes import concat, expand_dims, flatten, full, iota, move_axis, reshape
 from to_static.ir.ops.sizes import as_value, dim, product, shape
 from to_static.ir.primitives import reductions
 from to_static.ir.types import INT64
@@ -74,3 +74,32 @@ def unique_slices(x: Value, *wanted: bool) -> list[Value]:
     order = reshape(repeat(width, [iota(count)], by_column)[0], [count])
     ordered = take(x, order, 0)
     return _groups(ordered, order, reduce("maximum", ne(ordered, roll(ordered, 1, 0)), range(1, x.ndim)), wanted)
+
+
+def is_among(x: Value, known: Value) -> Value:
+    """By a search in the sorted vector `known`."""
+    ordered, count = sort(known, 0), dim(known, 0)
+    # The element at the end is there for an empty vector.
+    places, padded = searchsorted(ordered, x, "left"), concat([ordered, full([1], 0, known.dtype)], 0)
+    return (places < count) & eq(take(padded, places, 0), x)
+
+
+def runs(x: Value, *wanted: bool) -> list[Value]:
+    """As `unique`, but only neighbouring slices along the first axis count as the same."""
+    return _groups(x, iota(dim(x, 0)), reduce("maximum", ne(x, roll(x, 1, 0)), range(1, x.ndim)), wanted)
+
+
+def running_extreme(mode: str, x: Value) -> tuple[Value, Value]:
+    """Along the last axis: the extreme so far, and where it last stood."""
+    best = scan(mode, x, -1)
+    places = scan("maximum", where(eq(x, best) | isnan(x), iota(dim(x, -1)), 0), -1)
+    return take_along(x, places, -1), places
+
+
+def most_frequent(x: Value) -> tuple[Value, Value]:
+    """Along the last axis, which is kept: the least such element, and where it last stands."""
+    order = argsort(x, -1)
+    ordered, places = take_along(x, order, -1), iota(dim(x, -1))
+    starts = scan("maximum", where(ne(ordered, roll(ordered, 1, -1)), places, 0), -1)
+    found = take_along(order, expand_dims(arg_extreme("maximum", places - starts, -1), [-1]), -1)
+    return take_along(x, found, -1), found

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from to_static.ir.core import Value
-from to_static.ir.ops.elementwise import cast, isnan, maximum, minimum, mul, squared_magnitude, where
+from to_static.ir.ops.arrangements import diagonal
+from to_static.ir.ops.elementwise import cast, clip, conj, isnan, maximum, minimum, mul, sqrt, squared_magnitude, where
 from to_static.ir.ops.indexing import gather, positions, read, take
+from to_static.ir.ops.products import matmul, swap_last
 from to_static.ir.ops.reductions import Axes, count_along, reduce_sum
-from to_static.ir.ops.shapes import concat, full, move_axis, reshape, transpose
+from to_static.ir.ops.shapes import concat, expand_dims, full, move_axis, reshape, transpose
 from to_static.ir.ops.sizes import as_value, dim, product, shape, smaller
 from to_static.ir.ops.sorting import sort
 from to_static.ir.types import FLOAT32, INT64, is_half
@@ -94,3 +96,18 @@ def quantile(
         # From the nearer end, as NumPy does, which shows next to an infinity.
         result = where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
     return where(isnan(read(ordered, [count - 1])), np.nan, result) if x.dtype.kind == "f" and not skips_nan else result
+
+
+def covariance(rows: Value, freedom: Value, weights: Value | None = None) -> Value:
+    """Of the variables in the rows. `weights` has one number for each column."""
+    if weights is None:
+        centred = weighted = rows - mean(rows, [1], True)
+    else:
+        centred = rows - reduce_sum(rows * weights, [1], True) / reduce_sum(weights)
+        weighted = centred * weights
+    return matmul(weighted, conj(swap_last(centred))) / freedom
+
+
+def correlation_coefficients(covariances: Value) -> Value:
+    deviations = sqrt(diagonal(covariances, 0))
+    return clip(covariances / expand_dims(deviations, [1]) / deviations, -1, 1, "half")

@@ -1,6 +1,7 @@
 """One traced signature: its guards, its programs, and how a call's results are rebuilt."""
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,9 +17,10 @@ from to_static.boundary import lending, running, signals
 from to_static.executor.cpu.runtime import thread_count
 from to_static.function import progress
 from to_static.function.entry import Traced, compiling
+from to_static.function.input_spec import InputSpec, OutputSpec, leaves_of
 from to_static.ir import ConversionError, ListType, Program
 from to_static.ir.passes import simplify
-from to_static.tensor.tensor import VALUE_SOURCE, wrap
+from to_static.tensor.tensor import VALUE_SOURCE, Tensor, wrap
 from to_static.tracing import HAS_RAISED, Arguments, Function, Keywords, Objects, Run
 from to_static.tracing.faults import reporting
 
@@ -31,7 +33,17 @@ class ConcreteProgram:
         # A program that always raises is not worth compiling.
         self.backend = backend if traced.returns else "interpreter"
         self._traced = traced
+        self.inputs: list[InputSpec] = []
+        # The Tensors that the latest call gave, if there were several, so that `output_spec` can name them.
+        self._latest: list[weakref.ref[Tensor]] = []
         self._build(traced.program)
+
+    @property
+    def outputs(self) -> list[InputSpec]:
+        found = [OutputSpec(type.shape, type.dtype, f"output_{k}") for k, type in enumerate(self._traced.tensor_types)]
+        for position, spec in enumerate(found):
+            spec.position = position
+        return list(found)
 
     def _build(self, program: Program) -> None:
         traced, self._marked = self._traced, program
@@ -127,7 +139,10 @@ class ConcreteProgram:
             lending.verify_kept(objects, self._traced.location)
         for write_back in self._traced.write_backs:
             write_back(run)
-        return self._traced.result(run)
+        result = self._traced.result(run)
+        if len(self._traced.tensor_types) > 1:
+            self._latest = [weakref.ref(x) for _, x in leaves_of(result) if isinstance(x, Tensor)]
+        return result
 
     def _report(self) -> list[str]:
         program = self.forward_program

@@ -19,14 +19,16 @@ from to_static.boundary.interrupts import Interrupts
 from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu.runtime import jit
 from to_static.function import progress, stack
-from to_static.ir import ConversionError, Device, Location, Program, building
+from to_static.function.input_spec import leaves_of
+from to_static.ir import ArrayType, ConversionError, Device, Location, Program, building
 from to_static.ir.analysis.dataflow import data_sources, reachable, upstream
 from to_static.ir.primitives import draws
 from to_static.ir.text import dump
 from to_static.python_api import operators
 from to_static.python_api.library import caches
-from to_static.tensor import Parameter, traced_tensors
+from to_static.tensor import Parameter, Tensor, ir_value, precision, traced_tensors
 from to_static.tensor.given import GivenTensors
+from to_static.tensor.hooks import put_hooks_in_place
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
@@ -66,6 +68,8 @@ class Traced:
     watches_memory: bool = False
     writes_arrays: bool = False
     calls_python: bool = False
+    # Of the Tensors in the result, if that is made of lists, tuples and dicts.
+    tensor_types: Sequence[ArrayType] = ()
 
 
 @dataclass
@@ -247,6 +251,7 @@ def _run(trace: CallTrace, call: Call) -> Traced:
         trace.failures.close_generators()
         traced.result, traced.write_backs = exporter.export(value), write_backs(exporter)
         exporter.finish()
+        traced.tensor_types = [ir_value(x).type for _, x in leaves_of(value) if isinstance(x, Tensor)]
         traced.use_flags = _use_flags(tensors, exporter)
         trace.require_in_scope(exporter.values)
         trace.program.block.yields, traced.differentiable_outputs = exporter.values, exporter.differentiable
@@ -254,12 +259,16 @@ def _run(trace: CallTrace, call: Call) -> Traced:
         traced.is_single_value = is_array or (isinstance(value, StagedScalar) and value.weak is False)
 
     traced.returns = run_guarded(body)
+    put_hooks_in_place(trace.program)
     caches.require_results_unchanged()
     trace.interrupts.finish()
     outside.finish()
     if traced_tensors().are_used:
         guards.require_same(f"{guards.constant(Defaults)}.dtype", Defaults.dtype, "the default dtype is the same")
         guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
+        guards.require_same(
+            f"{guards.constant(precision.state)}.policy", precision.state.policy, "`auto_cast` is the same"
+        )
     program, traced.device = trace.finish(), trace.placement.device
     dump.show("ir", f"{program.name} as traced", program)
     traced.sources = exporter.sources | trace.host_sources

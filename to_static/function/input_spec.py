@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -95,3 +96,27 @@ def example_arguments(item: Any, device: Device) -> Any:
         if any(new is not old for new, old in zip(parts, item.values() if isinstance(item, dict) else item)):
             return dict(zip(item, parts)) if isinstance(item, dict) else type(item)(parts)
     return item
+
+
+def leaves_of(item: object, name: str = "") -> Iterator[tuple[str, object]]:
+    """In order, each with Paddle's name for it."""
+    if isinstance(item, dict | list | tuple):
+        for key, part in item.items() if isinstance(item, dict) else enumerate(item):
+            yield from leaves_of(part, str(key) if isinstance(item, dict) else f"{name}_{key}")
+    else:
+        yield name, item
+
+
+def named_inputs(arguments: Sequence[object], names: Sequence[str], specs: Sequence[object] | None) -> list[InputSpec]:
+    """The specs among the arguments. Where one of `specs` has no name, the argument's is used."""
+    found = [pair for pairs in map(leaves_of, arguments, names) for pair in pairs if isinstance(pair[1], InputSpec)]
+    given = itertools.chain(
+        (x.name for _, x in leaves_of(list(specs or ())) if isinstance(x, InputSpec)), itertools.repeat(None)
+    )
+    return [InputSpec(x.shape, x.dtype, own or name, x.stop_gradient) for (name, x), own in zip(found, given)]  # type: ignore[attr-defined]
+
+
+class OutputSpec(InputSpec):
+    """Describes the Tensor at `position` among a function's results."""
+
+    position: int

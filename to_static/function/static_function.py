@@ -18,7 +18,7 @@ from to_static.boundary.guards import MISS
 from to_static.boundary.host import UnforeseenResult
 from to_static.function import entry, pickling
 from to_static.function.concrete import ConcreteProgram, compile_apart
-from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments
+from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments, named_inputs
 from to_static.function.profiling import Profile
 from to_static.ir import ConversionError, Device, Devices, Location, Picture, current_builder
 from to_static.python_api import calls
@@ -73,6 +73,10 @@ class ProgramCache:
 
     def __len__(self) -> int:
         return len(self._programs)
+
+    def concrete_programs(self) -> list[ConcreteProgram]:
+        """The oldest first."""
+        return self._programs[::-1]
 
 
 class _DefaultBackend(str):
@@ -222,7 +226,12 @@ class StaticFunction(Inlined):
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1
         dynamic = cache._policy.declared | (cache._policy.changing - cache._policy.fixed)
-        cache._last_arguments = None if keywords else [described(*pair, dynamic) for pair in zip(arguments, names)]
+        specs = [
+            described(*pair, dynamic)
+            for pair in zip([*arguments, *keywords.values()], [*names[: len(arguments)], *keywords])
+        ]
+        cache._last_arguments = None if keywords else specs
+        program.inputs = named_inputs(specs, [*names[: len(arguments)], *keywords], self._input_spec)
         cache._retraces = [*cache._retraces[-CACHE_SIZE:], *reasons[:1]]
         if cache._misses == RETRACES_BEFORE_WARNING + 1 and reasons:
             warnings.warn(
@@ -243,9 +252,28 @@ class StaticFunction(Inlined):
             outer = policy.declared
             policy.declared = outer | declared_axes(args, names, dict(zip(names, examples)), False)
             try:
-                return self._program_for(examples, kwargs)
+                program = self._program_for(examples, kwargs)
+                if given := named_inputs(args, names, args) if not kwargs else None:
+                    program.inputs = given if len(given) == len(program.inputs) else program.inputs
+                return program
             finally:
                 policy.declared = outer
+
+    def _latest(self, *instance: object) -> ConcreteProgram:
+        if self._input_spec is not None:
+            return self.get_concrete_program(*instance, *self._input_spec)
+        if not self.program_cache._programs:
+            raise ValueError("this function has no program yet: call it, or give `to_static` an input_spec")
+        return self.program_cache._programs[0]
+
+    @property
+    def concrete_program(self) -> ConcreteProgram:
+        """The one for the `input_spec`, or else the one that was traced last."""
+        return self._latest()
+
+    main_program = property(lambda self: self.concrete_program.main_program)
+    inputs = property(lambda self: self.concrete_program.inputs)
+    outputs = property(lambda self: self.concrete_program.outputs)
 
     def explain(self, /, *args: object, **kwargs: object) -> str:
         """A report of the guards, the reasons for retraces, the kernels, the host calls and the saved residuals."""
@@ -323,6 +351,12 @@ class BoundStaticFunction(Inlined):
     def get_concrete_program(self, /, *args: object, **kwargs: object) -> ConcreteProgram:
         return self.__func__.get_concrete_program(self.__self__, *(args or self.__func__._input_spec or ()), **kwargs)
 
+    @property
+    def concrete_program(self) -> ConcreteProgram:
+        return self.__func__._latest(self.__self__)
+
+    main_program, inputs, outputs = (vars(StaticFunction)[name] for name in ("main_program", "inputs", "outputs"))
+
     def explain(self, /, *args: object, **kwargs: object) -> str:
         return self.__func__.explain(self.__self__, *args, **kwargs)
 
@@ -367,6 +401,8 @@ def to_static(
         return type(function)(to_static(function.__func__, input_spec, None, backend, full_graph))
     if not callable(function):
         raise TypeError(f"to_static takes something callable, not {type(function).__name__}")
+    if getattr(function, "__dict__", {}).get(_LEFT_ALONE) is getattr(function, "__func__", function):
+        return function
     if input_spec is not None and not isinstance(input_spec, list | tuple):
         raise TypeError("input_spec must be a list or a tuple")
     if isinstance(function, Model):
@@ -379,6 +415,18 @@ def to_static(
     return result
 
 
+_LEFT_ALONE = "_not_to_static"
+
+
+def not_to_static(func: Any = None) -> Any:
+    """`to_static` gives this function back as it is. As in Paddle, it is still part of a program that calls it."""
+    if func is None:
+        return not_to_static
+    own = getattr(func, "__func__", func)
+    setattr(own, _LEFT_ALONE, own)
+    return func
+
+
 def _with_static_forward(
     layer: Model, input_spec: Sequence[InputSpec] | None, backend: str | None, full_graph: bool
 ) -> Model:
@@ -386,7 +434,8 @@ def _with_static_forward(
     forward: Any = layer.forward
     is_method = getattr(forward, "__self__", None) is layer
     static = to_static(forward.__func__ if is_method else forward, input_spec, None, backend, full_graph)
-    vars(layer)["forward"] = BoundStaticFunction(static, layer) if is_method else static
+    if isinstance(static, StaticFunction):
+        vars(layer)["forward"] = BoundStaticFunction(static, layer) if is_method else static
     return layer
 
 
@@ -417,6 +466,12 @@ def interface_of(function: Function) -> Interface:
         last and last[is_bound:],
         lambda count: static._argument_names(count + is_bound)[is_bound:],
     )
+
+
+def position_among_results(function: Function, tensor: Tensor) -> int | None:
+    """Of a Tensor that the latest call of one of the function's programs gave."""
+    programs = function.program_cache._programs if hasattr(function, "program_cache") else []
+    return next((k for program in programs for k, result in enumerate(program._latest) if result() is tensor), None)
 
 
 def always_trace(static: StaticFunction, names: list[str]) -> None:

@@ -52,6 +52,10 @@ class ClipGradByNorm:
 
 
 class ClipGradByGlobalNorm(ClipGradByNorm):
+    def __init__(self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False) -> None:
+        """The last two change only how Paddle gets the same result."""
+        super().__init__(clip_norm)
+
     def __call__(self, pairs: Pairs) -> Pairs:
         if not (clipped := [(x, grad) for x, grad in pairs if _is_clipped(x)]):
             return pairs

@@ -147,6 +147,45 @@ class Orthogonal(Initializer):
         return self.gain * (q.T if rows < columns else q).reshape(shape)
 
 
+@dataclasses.dataclass
+class Dirac(Initializer):
+    """A convolution that passes its input through."""
+
+    groups: int = 1
+    name: str | None = None
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        if len(shape) not in (3, 4, 5) or shape[0] % self.groups:
+            raise ValueError("Dirac takes a convolution's weight, whose filters divide into the groups")
+        values, each = np.zeros(shape), shape[0] // self.groups
+        for group, k in np.ndindex(self.groups, min(each, shape[1])):
+            values[group * each + k, k, *(size // 2 for size in shape[2:])] = 1
+        return values
+
+
+class Bilinear(Initializer):
+    """A transposed convolution that enlarges its input by interpolation."""
+
+    def _values(self, shape: Shape) -> np.ndarray:
+        if len(shape) != 4 or shape[2] != shape[3]:
+            raise ValueError("Bilinear takes the weight of a square convolution of images")
+        factor = math.ceil(shape[3] / 2)
+        # Paddle's rows are not whole numbers, and run on through the filters.
+        k, centre = np.arange(math.prod(shape)), (2 * factor - 1 - factor % 2) / (2 * factor)
+        across, down = (1 - abs(at % shape[3] / factor - centre) for at in (k, k / shape[3]))
+        return (across * down).reshape(shape)
+
+
+class _Global:
+    weight: Initialize | None = None
+    bias: Initialize | None = None
+
+
+def set_global_initializer(weight_init: Initialize | None, bias_init: Initialize | None = None) -> None:
+    """For the parameters made from now on whose `attr` names no initializer."""
+    _Global.weight, _Global.bias = weight_init, bias_init
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     slope = 0.01 if param is None else param
     gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2)), "selu": 0.75}
@@ -178,9 +217,10 @@ def create_parameter(
     parameter.name = attr.name or name or unique_name("parameter")
     parameter.optimize_attr = {"learning_rate": attr.learning_rate}
     parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
-    (attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter, None)
+    chosen = attr.initializer or (_Global.bias if is_bias else _Global.weight) or default_initializer
+    (chosen or (Constant() if is_bias else XavierUniform()))(parameter, None)
     return parameter
 
 
 __all__ = [name for name, item in dict(globals()).items() if isinstance(item, type) and issubclass(item, Initializer)]
-__all__ += ["calculate_gain"]
+__all__ += ["calculate_gain", "set_global_initializer"]

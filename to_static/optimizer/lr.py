@@ -19,7 +19,10 @@ class LRScheduler:
             raise ValueError(f"the learning rate must not be negative, but is {learning_rate}")
         self.base_lr = self.last_lr = float(learning_rate)
         self.last_epoch, self.verbose = last_epoch, verbose
-        LRScheduler.step(self)
+        self._first_step()
+
+    def _first_step(self) -> None:
+        self.step()
 
     def __call__(self) -> float:
         return self.last_lr
@@ -35,16 +38,18 @@ class LRScheduler:
 
     def state_keys(self) -> None:
         """Override this to set `self.keys` to the attributes that are saved."""
+        self.keys = list(type(self).keys)
 
     def state_dict(self) -> dict[str, Any]:
         self.state_keys()
-        return {key: getattr(self, key) for key in self.keys}
+        return {key: getattr(self, key) for key in self.keys if hasattr(self, key)}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if missing := [key for key in self.state_dict() if key not in state_dict]:
             raise KeyError(f"the scheduler's state dict lacks {missing}")
         for key in self.keys:
-            setattr(self, key, state_dict[key])
+            if key in state_dict:
+                setattr(self, key, state_dict[key])
 
     set_dict = set_state_dict
 
@@ -300,6 +305,43 @@ class OneCycleLR(LRScheduler):
         return rate
 
 
+class CyclicLR(LRScheduler):
+    """Rises to `max_learning_rate` and falls back, again and again. `mode` or `scale_fn` lowers the later peaks."""
+
+    def __init__(
+        self,
+        base_learning_rate: float,
+        max_learning_rate: float,
+        step_size_up: int,
+        step_size_down: int | None = None,
+        mode: str = "triangular",
+        exp_gamma: float = 1.0,
+        scale_fn: Callable[[float], float] | None = None,
+        scale_mode: str = "cycle",
+        last_epoch: int = -1,
+        verbose: bool = False,
+    ) -> None:
+        down = step_size_up if step_size_down is None else step_size_down
+        _positive(step_size_up=step_size_up, step_size_down=down)
+        if (scale_fn is None and mode not in ("triangular", "triangular2", "exp_range")) or scale_mode not in (
+            "cycle",
+            "iterations",
+        ):
+            raise ValueError("mode must be triangular, triangular2 or exp_range, and scale_mode cycle or iterations")
+        self.up, self.down, self.amplitude = step_size_up, down, max_learning_rate - base_learning_rate
+        self.mode, self.gamma, self.scale_fn, self.scale_mode = mode, float(exp_gamma), scale_fn, scale_mode
+        super().__init__(base_learning_rate, last_epoch, verbose)
+
+    def get_lr(self) -> float:
+        done, step = divmod(self.last_epoch, self.up + self.down)
+        height = step / self.up if step <= self.up else (self.up + self.down - step) / self.down
+        if self.scale_fn is not None:
+            height *= self.scale_fn(done + 1 if self.scale_mode == "cycle" else self.last_epoch)
+        elif self.mode != "triangular":
+            height *= 0.5**done if self.mode == "triangular2" else self.gamma**self.last_epoch
+        return self.base_lr + self.amplitude * height
+
+
 class ReduceOnPlateau(LRScheduler):
     """`step` takes the metric that is watched."""
 
@@ -326,6 +368,9 @@ class ReduceOnPlateau(LRScheduler):
         self.cooldown_counter = self.num_bad_epochs = 0
         self.best: float | None = None
         super().__init__(learning_rate, -1, verbose)
+
+    def _first_step(self) -> None:
+        LRScheduler.step(self)
 
     def get_lr(self) -> float:
         return self.last_lr

@@ -11,6 +11,7 @@ import numpy as np
 from to_static.ir import is_half
 from to_static.nn.clip import Pairs
 from to_static.nn.state import checked_array
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.optimizer.lr import LRScheduler
 from to_static.optimizer.regularizer import L2Decay
 from to_static.tensor import Tensor, stored_gradient, to_tensor
@@ -29,11 +30,19 @@ Settings = dict[str, Any]
 class Slot:
     """One parameter's state. It exists from the start, so that the first step is the same program as the rest."""
 
+    # The float32 copy of a half-precision parameter, and what a subclass has added, by name.
+    master: Tensor | None = None
+    added: Mapping[str, Tensor] = {}
+
     def __init__(self, parameter: Tensor, state_count: int) -> None:
         self.parameter = parameter
         self.state = tuple([updates.zero_state(parameter) for _ in range(state_count)])
         # NumPy scalars are inputs of a compiled step, so a new value causes no retrace.
         self.beta1_pow_acc = self.beta2_pow_acc = np.float64(1)
+
+    @property
+    def weights(self) -> Tensor:
+        return self.parameter if self.master is None else self.master
 
 
 def _setting(name: str) -> property:
@@ -50,12 +59,26 @@ def _setting(name: str) -> property:
 
 
 class Optimizer:
-    """`parameters` is Tensors, or dicts that each have "params" and settings of their own."""
+    """`parameters` is Tensors, or dicts that each have "params" and settings of their own.
+
+    A subclass overrides `step`, or else `_append_optimize_op` and perhaps `_create_accumulators`, as in Paddle.
+    """
 
     __run_time_attributes__ = ("_learning_rate",)
     _scalar_names: ClassVar[tuple[str, ...]] = ()
+    _is_grouped = False
 
-    def __init__(self, learning_rate: Rate, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:
+    def __init__(
+        self,
+        learning_rate: Rate,
+        parameters: Parameters | None = None,
+        weight_decay: Decay = None,
+        grad_clip: Clip | None = None,
+        name: str | None = None,
+    ) -> None:
+        self._set_up(learning_rate, parameters, (), weight_decay=weight_decay, grad_clip=grad_clip)
+
+    def _set_up(self, learning_rate: Rate, parameters: Any, state_names: tuple[str, ...], **settings: Any) -> None:
         self._learning_rate = learning_rate if isinstance(learning_rate, LRScheduler) else _rate(learning_rate)
         is_list = isinstance(parameters, Iterable) and not isinstance(parameters, (Tensor, Mapping))
         if not is_list or not (parameters := list(parameters)):
@@ -64,12 +87,14 @@ class Optimizer:
             raise ValueError(f"the learning rate must not be negative, but is {learning_rate}")
         self._state_names = state_names
         self._groups: list[tuple[Settings, tuple[Slot, ...]]] = []
-        for group in parameters if isinstance(parameters[0], Mapping) else [{"params": parameters}]:
+        self._is_grouped = isinstance(parameters[0], Mapping)
+        for group in parameters if self._is_grouped else [{"params": parameters}]:
             own = {"learning_rate": 1.0, **settings, **group}
-            if unknown := set(group) - {"params", "learning_rate", *settings}:
+            # A subclass may have settings that this class does not know.
+            is_ours = type(self).__module__.startswith("to_static.")
+            if is_ours and (unknown := set(group) - {"params", "learning_rate", *settings}):
                 raise ValueError(f"a parameter group has no setting named {sorted(unknown)}")
-            tensors = own.pop("params")
-            tensors = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+            tensors = own["params"] = [own["params"]] if isinstance(own["params"], Tensor) else list(own["params"])
             if not all(isinstance(x, Tensor) and x.is_leaf for x in tensors):
                 raise TypeError("every parameter must be a leaf Tensor")
             if own["grad_clip"] is not None and not callable(own["grad_clip"]):
@@ -79,9 +104,23 @@ class Optimizer:
         if len(set(self._parameter_list)) < len(self._parameter_list):
             raise ValueError("a parameter is in more than one group")
 
-    def _refuse_master_weights(self, multi_precision: bool) -> None:
-        if multi_precision and any(is_half(x.dtype) for x in self._parameter_list):
-            raise ValueError("multi_precision is not supported: keep the parameters in float32")
+    def _slots(self) -> list[tuple[Slot, Settings]]:
+        return [(slot, settings) for settings, slots in self._groups for slot in slots]
+
+    def _keep_master_weights(self, multi_precision: bool) -> None:
+        for slot, _ in self._slots() if multi_precision else ():
+            if is_half(slot.parameter.dtype) and slot.master is None:
+                slot.master = updates.master_copy(slot.parameter)
+
+    @property
+    def _param_groups(self) -> list[Any]:
+        """The parameters; or each group, as its settings and its "params"."""
+        return [settings for settings, _ in self._groups] if self._is_grouped else self._parameter_list
+
+    @property
+    def regularization(self) -> Regularize | None:
+        decay = self._groups[0][0].get("weight_decay")
+        return decay if decay is None or callable(decay) else L2Decay(decay)
 
     # Paddle programs change these between steps.
     _grad_clip, _momentum, _beta1, _beta2, _epsilon = map(_setting, "grad_clip momentum beta1 beta2 epsilon".split())
@@ -118,12 +157,66 @@ class Optimizer:
                     pairs.append((slot.parameter, grad))
         if settings["grad_clip"] is not None:
             pairs = settings["grad_clip"](pairs)
-        rate = self.get_lr() * settings["learning_rate"]
+        is_subclassed = type(self)._append_optimize_op is not Optimizer._append_optimize_op
+        if is_subclassed:
+            self._create_accumulators(None, [x for x, _ in pairs])
         for slot, present, position in waiting.values():
             x, grad = pairs[position]
-            if present:
-                own_rate = rate * x.optimize_attr["learning_rate"] if isinstance(x, Parameter) else rate
-                self._update(slot, self._penalized(x, grad, settings["weight_decay"]), own_rate, settings)
+            if present and is_subclassed:
+                self._append_optimize_op(None, (x, self._penalized(x, grad, settings["weight_decay"])))
+            elif present:
+                self._move(slot, self._penalized(x, grad, settings["weight_decay"]), settings)
+        self._finish_update(None, pairs)
+
+    def _rate_of(self, x: Tensor, settings: Settings) -> float:
+        rate = self.get_lr() * settings["learning_rate"]
+        return rate * x.optimize_attr["learning_rate"] if isinstance(x, Parameter) else rate
+
+    def _move(self, slot: Slot, grad: Tensor, settings: Settings) -> None:
+        x, master = slot.parameter, slot.master
+        if master is not None:
+            # What was loaded into the parameter since the last step takes the place of its copy.
+            master.set_value((master.astype(x.dtype) == x).where(master, x.astype(master.dtype)))
+        self._update(slot, grad, self._rate_of(x, settings), settings)
+        if master is not None:
+            x.set_value(master)
+
+    # What a subclass overrides or calls, under Paddle's names. `block` is always None.
+
+    def _create_accumulators(self, block: None, parameters: list[Tensor]) -> None:
+        pass
+
+    def _append_optimize_op(self, block: None, param_and_grad: tuple[Tensor, Tensor]) -> None:
+        slot, settings = self._slot_of(param_and_grad[0])
+        self._move(slot, param_and_grad[1], settings)
+
+    def _finish_update(self, block: None, parameters_and_grads: Pairs) -> None:
+        pass
+
+    def _slot_of(self, param: Tensor) -> tuple[Slot, Settings]:
+        for slot, settings in dict(enumerate(self._slots())).values():
+            if slot.parameter is param:
+                return slot, settings
+        raise ValueError("this Tensor is not one of the optimizer's parameters")
+
+    def _add_accumulator(
+        self, name: str, param: Tensor, dtype: DType = None, fill_value: float = 0.0, shape: Sequence[int] | None = None
+    ) -> Tensor:
+        slot = self._slot_of(param)[0]
+        if name not in slot.added:
+            made = param.new_full(param.shape if shape is None else shape, fill_value, dtype=dtype)
+            slot.added = {**slot.added, name: made}
+        return slot.added[name]
+
+    def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
+        slot = self._slot_of(param)[0]
+        return slot.state[self._state_names.index(name)] if name in self._state_names else slot.added[name]
+
+    def _create_param_lr(self, param_and_grad: tuple[Tensor, Tensor]) -> Tensor:
+        return param_and_grad[0].new_full([], self._rate_of(param_and_grad[0], self._slot_of(param_and_grad[0])[1]))
+
+    def _global_learning_rate(self) -> Tensor:
+        return self._parameter_list[0].new_full([], self.get_lr())
 
     def _penalized(self, x: Tensor, grad: Tensor, weight_decay: Decay) -> Tensor:
         penalty = x.regularizer if isinstance(x, Parameter) and x.regularizer is not None else weight_decay
@@ -132,7 +225,7 @@ class Optimizer:
         return (penalty if callable(penalty) else L2Decay(penalty))(x, grad)
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings) -> None:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define `step` or `_append_optimize_op`")
 
     def minimize(self, loss: Tensor) -> None:
         """As in Paddle's eager mode, this is `step()`: call `loss.backward()` first."""
@@ -144,26 +237,35 @@ class Optimizer:
 
     clear_gradients = clear_grad
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.clear_grad(not set_to_none)
+
     def _named_slots(self) -> dict[str, tuple[Slot, Settings]]:
         uses = collections.Counter(x.name for x in self._parameter_list)
-        slots = [(slot, settings) for settings, slots in self._groups for slot in slots]
         names = [x.name if x.name and uses[x.name] == 1 else f"param_{k}" for k, x in enumerate(self._parameter_list)]
-        return dict(zip(names, slots))
+        return dict(zip(names, self._slots()))
+
+    def _tensors_of(self, slot: Slot) -> dict[str, Tensor]:
+        master = {} if slot.master is None else {"fp32_master": slot.master}
+        return {**dict(zip(self._state_names, slot.state)), **slot.added, **master}
 
     def state_dict(self) -> dict[str, Any]:
         """Paddle's keys. "parameter_names" lets another instance of the model, whose names differ, load it."""
         found: dict[str, Any] = {"parameter_names": list(self._named_slots())}
         for name, (slot, settings) in self._named_slots().items():
-            found.update({f"{name}_{kind}_0": tensor for kind, tensor in zip(self._state_names, slot.state)})
+            found.update({f"{name}_{kind}_0": tensor for kind, tensor in self._tensors_of(slot).items()})
             for kind in self._scalar_names:
                 # Paddle keeps the power that the next step will use.
-                found[f"{name}_{kind}_0"] = to_tensor(np.array([getattr(slot, kind) * settings[kind[:5]]]), place="cpu")
+                found[f"{name}_{kind}_0"] = to_tensor(
+                    np.array([getattr(slot, kind) * float(settings[kind[:5]])]), place="cpu"
+                )
         if isinstance(self._learning_rate, LRScheduler):
             found["LR_Scheduler"] = self._learning_rate.state_dict()
         return found
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """After an error nothing has changed."""
+        self._create_accumulators(None, [x for x in self._parameter_list if not x.stop_gradient])
         slots, tensors, scalars = self._named_slots(), [], []
         names = state_dict.get("parameter_names", list(slots))
         names = list(slots) if sorted(names) == sorted(slots) else names
@@ -178,9 +280,11 @@ class Optimizer:
         for name, (slot, settings) in zip(names, slots.values()):
             if slot.parameter.stop_gradient and not any(key.startswith(f"{name}_") for key in state_dict):
                 continue
-            tensors += [(x, fetch(f"{name}_{kind}_0", x.shape)) for kind, x in zip(self._state_names, slot.state)]
+            tensors += [(x, fetch(f"{name}_{kind}_0", x.shape)) for kind, x in self._tensors_of(slot).items()]
             for kind in self._scalar_names:
-                scalars.append((slot, kind, np.float64(fetch(f"{name}_{kind}_0", [1])[0]) / (settings[kind[:5]] or 1)))
+                scalars.append(
+                    (slot, kind, np.float64(fetch(f"{name}_{kind}_0", [1])[0]) / (float(settings[kind[:5]]) or 1))
+                )
         if isinstance(self._learning_rate, LRScheduler):
             if "LR_Scheduler" not in state_dict:
                 raise KeyError("'LR_Scheduler' is not in the optimizer's state dict. Nothing was loaded.")
@@ -197,3 +301,11 @@ def _rate(value: object) -> float:
     if not isinstance(value, (int, float, np.floating)):
         raise TypeError(f"a learning rate must be a number or an LRScheduler, not {type(value).__name__}")
     return float(value)
+
+
+def keep_master_weights(optimizer: Optimizer) -> None:
+    optimizer._keep_master_weights(True)
+
+
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return optimizer._parameter_list

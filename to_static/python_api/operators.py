@@ -136,6 +136,17 @@ def append_method(owner: Any, name: str | None = None) -> object:
     return attributes.get(target, "append")
 
 
+def size_method(owner: object) -> object:
+    """`owner.size`, about to be called. A Tensor's is also a number."""
+    if isinstance(owner, Choice):
+        return lambda *arguments, **keywords: settle(
+            lambda option: call(size_method(option), *arguments, **keywords), owner
+        )
+    if not isinstance(owner, Tensor):
+        return attribute(owner, "size")
+    return lambda dim=None: owner.shape if dim is None else item(owner.shape, dim)
+
+
 def new(display: object) -> object:
     return current_trace().heap.new(display)
 

@@ -97,6 +97,8 @@ class Expressions(gast.NodeTransformer):
             is_attribute = isinstance(owner, gast.Attribute)
             parts = [self.visit(owner.value), literal(owner.attr)] if is_attribute else [self.lazy(owner)]
             callee = self.operator("append_method", *parts)
+        elif isinstance(function, gast.Attribute) and function.attr == "size":
+            callee = self.operator("size_method", self.visit(function.value))
         else:
             callee = self.visit(function)
         result = self.operator("call", callee, *map(self.visit, arguments))

@@ -14,7 +14,8 @@ from to_static.boundary import active_trace, current_trace
 from to_static.boundary.guards import MISSING
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
-from to_static.function.static_function import device_for, interface_of
+from to_static.function.input_spec import leaves_of as input_leaves
+from to_static.function.static_function import device_for, interface_of, position_among_results
 from to_static.ir import ArrayType, Constant, ConversionError, Device, Program, Value, is_device_array, moved, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
@@ -55,7 +56,12 @@ class Captured:
 class Signature:
     """What is to be saved, and the arguments that it takes."""
 
-    def __init__(self, target: Callable[..., object], input_spec: Sequence[object] | None) -> None:
+    def __init__(
+        self,
+        target: Callable[..., object],
+        input_spec: Sequence[object] | None,
+        output_spec: Sequence[object] | None = None,
+    ) -> None:
         if not callable(target):
             raise TypeError(f"a function or a Layer is needed, not {type(target).__name__}")
         if active_trace() is not None:
@@ -75,6 +81,9 @@ class Signature:
             needs = "an input_spec, or else one call with positional arguments first"
             raise ValueError(f"`{self.location.function}` needs {needs}")
         self.arguments: list[Argument] = []
+        if output_spec is not None and not (isinstance(output_spec, list | tuple) and output_spec):
+            raise TypeError("output_spec must be a list that is not empty")
+        self.output_spec = output_spec
         self.structure = [self._described(item, name) for item, name in zip(given or (), self.names)]
         # A spec does not say whether it stands for a Tensor or an array, but an earlier call does.
         used = {type(item) for item in last or () if isinstance(item, InputSpec)}
@@ -105,6 +114,24 @@ class Signature:
             self.arguments.append(Argument(name, "number", ArrayType(np.asarray(item).dtype), item))
             return {"argument": len(self.arguments) - 1}
         return encoded(item, leaf, name)
+
+    def kept(self, returned: object) -> object:
+        """What `output_spec` leaves of the result."""
+        if self.output_spec is None:
+            return returned
+        tensors = [x for _, x in input_leaves(returned) if isinstance(x, Tensor | StagedArray)]
+        function, chosen = getattr(self.target, "forward", self.target), []
+        for item in self.output_spec:
+            position = getattr(item, "position", item)
+            if isinstance(item, Tensor):
+                position = 0 if len(tensors) == 1 else position_among_results(function, item)
+            if not isinstance(position, int) or not 0 <= position < len(tensors):
+                raise ValueError(
+                    f"each item of output_spec must be a position from 0 to {len(tensors) - 1}, an item of the static "
+                    "function's `outputs`, or a Tensor that its latest call gave"
+                )
+            chosen.append(tensors[position])
+        return chosen[0] if len(chosen) == 1 else chosen
 
     def captures(self, for_own_format: bool) -> Iterator[tuple[str, Captured]]:
         """The program for Tensors and the one for arrays, which can differ. One that cannot be traced is left out."""
@@ -192,7 +219,7 @@ class _Recorder(Inlined):
             return records.stand_in(cls, dtype, decoded(parts, given))
 
         arguments = [decoded(part, given, trace.heap.new) for part in signature.structure]
-        returned = calls.call(function, *arguments)
+        returned = signature.kept(calls.call(function, *arguments))
         self.result = encoded(returned, self._result, "the result", _has_known_parts)
         trace.require_in_scope(self.outputs)
         for variable in self.outside.written:

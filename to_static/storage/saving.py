@@ -87,13 +87,21 @@ class _Writer:
         }
 
 
-def save(layer: Callable[..., object], path: FilePath, input_spec: Sequence[object] | None = None) -> None:
+def save(
+    layer: Callable[..., object],
+    path: FilePath,
+    input_spec: Sequence[object] | None = None,
+    *,
+    output_spec: Sequence[object] | None = None,
+) -> None:
     """Write a function or a Layer to `path + ".program.safetensors"`.
 
     Without `input_spec`, the one given to `to_static` is used, or else the arguments of the latest trace.
+    `output_spec` keeps only some of the Tensors that are returned: by position, as items of the static function's
+    `outputs`, or as results of its latest call.
     """
     name = with_suffix(path, SUFFIX)
-    signature = Signature(layer, input_spec)
+    signature = Signature(layer, input_spec, output_spec)
     writer, variants = _Writer(signature.layer), list[dict[str, object]]()
     for training in [False, True] if signature.layer is not None else [False]:
         try:

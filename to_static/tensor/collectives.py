@@ -13,6 +13,7 @@ import numpy as np
 from to_static.executor.cpu.runtime import thread_count
 from to_static.ir import BOOL, FLOAT32, Value, bind, is_half, is_inexact, ops
 from to_static.ir.primitives import effects
+from to_static.tensor.custom import with_pull_back
 from to_static.tensor.tensor import Tensor
 from to_static.tensor.wrapping import on_tensors
 from to_static.tracing import Function
@@ -67,7 +68,7 @@ def get_world_size() -> int:
     return 1 if (world := _world()) is None else world.size
 
 
-def _collective(tensor: Tensor, name: str, detail: object, exchange: Callable[[Any, np.ndarray], Any]) -> None:
+def _exchanged(x: Value, name: str, detail: object, exchange: Callable[[Any, np.ndarray], Any]) -> Value:
     """Eager and compiled code make the same call, in the same order."""
 
     def on_host(array: np.ndarray) -> list[np.ndarray]:
@@ -77,15 +78,27 @@ def _collective(tensor: Tensor, name: str, detail: object, exchange: Callable[[A
             exchange(world, array.reshape(-1))
         return [array]
 
-    def compute(x: Value) -> Value:
-        # MPI has no half precision, and no arithmetic on booleans.
-        wide = ops.cast(x, FLOAT32 if is_half(x.dtype) else "int32" if x.dtype == BOOL else x.dtype)
-        return ops.reshape(bind(effects.host, wide, function=on_host, types=(wide.type,))[0], ops.shape(x))
+    on_host.__name__ = name
+    # MPI has no half precision, and no arithmetic on booleans.
+    wide = ops.cast(x, FLOAT32 if is_half(x.dtype) else "int32" if x.dtype == BOOL else x.dtype)
+    return ops.reshape(bind(effects.host, wide, function=on_host, types=(wide.type,))[0], ops.shape(x))
 
+
+def _collective(tensor: Tensor, name: str, detail: object, exchange: Callable[[Any, np.ndarray], Any]) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} takes a Tensor, not {type(tensor).__name__}")
-    on_host.__name__ = name
-    tensor.set_value(on_tensors(compute, differentiable=False)(tensor))
+    tensor.set_value(on_tensors(lambda x: _exchanged(x, name, detail, exchange), differentiable=False)(tensor))
+
+
+def summed_over_ranks(x: Value) -> Value:
+    """Its gradient is summed over the ranks too."""
+
+    def total(part: Value) -> Value:
+        return _exchanged(
+            ops.stop_gradient(part), "all_reduce", "SUM", lambda world, x: world.Allreduce(_mpi().IN_PLACE, x)
+        )
+
+    return with_pull_back(x, total(x), total)
 
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM) -> None:

@@ -1,12 +1,13 @@
 """Where a new Tensor's numbers come from: the user's data, or the random stream."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary import current_trace
+from to_static.boundary import current_trace, require_eager
 from to_static.ir import FLOAT64, INT64, ArrayType, Constant, Value, bind, current_builder, is_inexact, ops
 from to_static.ir.devices import copy_of, shared_from
 from to_static.ir.primitives import effects
@@ -47,6 +48,16 @@ def to_tensor(data: Any, dtype: DType = None, place: str | Place | None = None, 
     return tensor
 
 
+def as_tensor(
+    data: Any,
+    dtype: DType = None,
+    device: str | Place | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    return to_tensor(data, dtype, device, not requires_grad)
+
+
 _converted = on_tensors(operand, differentiable=False)
 
 
@@ -56,6 +67,21 @@ class Random:
 
 def seed(seed: int) -> None:
     Random.generator = np.random.default_rng(seed)
+
+
+def get_rng_state(device: str | None = None) -> list[str]:
+    """Every device draws from one stream. `save` can store its state."""
+    require_eager("`get_rng_state`")
+    return [json.dumps(Random.generator.bit_generator.state)]
+
+
+def set_rng_state(state_list: Sequence[str], device: str | None = None) -> None:
+    require_eager("`set_rng_state`")
+    if not isinstance(state_list, list | tuple) or len(state_list) != 1 or not isinstance(state_list[0], str):
+        raise ValueError("a random state must be what `get_rng_state` gave")
+    generator = np.random.default_rng()
+    generator.bit_generator.state = json.loads(state_list[0])
+    Random.generator = generator
 
 
 def _drawing(method: str) -> Callable[..., list[np.ndarray]]:
@@ -68,12 +94,13 @@ def _drawing(method: str) -> Callable[..., list[np.ndarray]]:
 
 
 # Each takes a rank, that many sizes, and the distribution's parameters.
-DRAWS = {method: _drawing(method) for method in ("uniform", "standard_normal", "random", "integers", "permutation")}
+_WHOLE = "integers", "permutation", "poisson", "binomial"
+DRAWS = {method: _drawing(method) for method in ("uniform", "standard_normal", "random", "standard_gamma", *_WHOLE)}
 
 
 def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Number) -> Value:
     """Eager and compiled code draw from one stream, in the same order."""
-    drawn = INT64 if method in ("integers", "permutation") else FLOAT64
+    drawn = INT64 if method in _WHOLE else FLOAT64
     type = ArrayType(drawn, tuple(size if isinstance(size, int) else None for size in sizes))
     operands = *map(ops.as_value, [len(sizes), *sizes]), *map(value_of, parameters)
     (result,) = bind(effects.host, *operands, function=DRAWS[method], types=(type,))

@@ -12,8 +12,9 @@ from to_static.ir import ArrayType, Block, Constant, ConversionError, ListType, 
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact
 from to_static.numpy_api.arguments.conversion import value_of
+from to_static.tensor import precision
 from to_static.tensor.creation import Random
-from to_static.tensor.gradients import call_user, tensors_in
+from to_static.tensor.gradients import Casting, call_user, tensors_in
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import StagedScalar, is_number, scalar, weakness
 from to_static.tracing.control import branches
@@ -180,6 +181,14 @@ def _on_tape(inputs: list[Value], outputs: list[Any], pull_back: PullBack) -> li
     return [tape.Variable(y.data, node, k) if is_inexact(y.dtype) else y for k, y in enumerate(outputs)]
 
 
+def with_pull_back(x: Value, y: Value, pull_back: Callable[[Value], Value]) -> Value:
+    """`y`, whose gradient `pull_back` turns into that of `x`. It may call Python."""
+    if current_builder() is not None:
+        return custom.with_rules([x], [y], backward_block([x], [y], lambda grads: [pull_back(grads[0])], True))[0]
+    is_tracked = isinstance(x, tape.Variable) and tape.mode.enabled
+    return _on_tape([x], [y], lambda grads: [pull_back(grads[0])])[0] if is_tracked else y
+
+
 def _in_backward(what: str) -> ConversionError:
     cause = f"the `backward` of a {what}, which a compiled backward pass cannot do"
     return ConversionError(cause, "Keep `backward` to computing gradients, and do the rest after it, with `.grad`.")
@@ -195,9 +204,11 @@ def _refuse_exception(subject: str, error: object) -> NoReturn:
     raise Unreachable
 
 
-def backward_block(inputs: list[Value], outputs: list[Value], pull_back: PullBack, may_call: bool = False) -> Block:
+def backward_block(
+    inputs: list[Value], outputs: list[Value], pull_back: PullBack, may_call: bool = False, subject: str = ""
+) -> Block:
     """That of a `custom_vjp` `may_call` Python, whenever the gradient is taken."""
-    block, subject = Block(), "`custom_vjp`" if may_call else "PyLayer"
+    block, subject = Block(), subject or ("`custom_vjp`" if may_call else "PyLayer")
     for output in outputs:
         block.add_argument(output.type, "grad")
 
@@ -250,7 +261,7 @@ def _like(result: object, parts: list[object]) -> object:
 
 
 def _recompute_on_tape(run: Callable[[], object]) -> object:
-    start, generator = tape.now(), copy.deepcopy(Random.generator)
+    start, generator, casting = tape.now(), copy.deepcopy(Random.generator), Casting(precision.state.policy)
     parts = _listed(result := run())
     tracked = [k for k, y in enumerate(parts) if isinstance(y, Tensor) and not y.stop_gradient]
     inputs = tape.variables_from_before([parts[k]._value for k in tracked], start)
@@ -260,7 +271,7 @@ def _recompute_on_tape(run: Callable[[], object]) -> object:
         current, create_graph = Random.generator, tape.mode.enabled
         Random.generator = copy.deepcopy(generator)
         try:
-            with tape.GradMode(True):
+            with tape.GradMode(True), casting:
                 since, again = tape.now(), _listed(run())
         finally:
             Random.generator = current

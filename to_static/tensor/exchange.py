@@ -13,7 +13,7 @@ from to_static.ir.types import is_float
 from to_static.numpy_api.arguments.conversion import supported_dtype
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.places import Place, device_named, is_device_name
-from to_static.tensor.tensor import Tensor, device_holding, ir_value, rebind, wrap
+from to_static.tensor.tensor import Tensor, device_holding, ir_value, leave_memory, rebind, wrap
 from to_static.tensor.wrapping import as_tensor, dtype_of
 from to_static.values import new_array
 
@@ -57,8 +57,10 @@ def move_in_place(tensor: Tensor, place: str | Place | None, dtype: DType) -> No
     """With its gradient and any optimizer's state."""
     require_eager("`Layer.to`")
     dtype = dtype if is_float(tensor.dtype) else None
-    rebind(tensor, tensor.detach().to(device=place, dtype=dtype)._value, tensor.stop_gradient)
-    tensor._view = None
+    old = wrap(ir_value(tensor))
+    if (new := old.to(device=place, dtype=dtype)) is not old:
+        leave_memory(tensor)
+        rebind(tensor, ir_value(new), tensor.stop_gradient)
     tensor._grad = None if tensor._grad is None else tensor._grad.to(device=place, dtype=dtype)
     for reference in getattr(tensor, "_optimizer_state", ()):
         if (state := reference()) is not None:

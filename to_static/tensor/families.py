@@ -9,13 +9,13 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.boundary import current_trace
-from to_static.ir import Constant, ConversionError, Location, Value, is_inexact, moved, ops
+from to_static.ir import INT64, ArrayType, Constant, ConversionError, Location, Value, is_inexact, moved, ops
 from to_static.ir.analysis.dataflow import upstream
+from to_static.tensor import leaving, sharing
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Shape, Tensor, held_by, ir_value, sources_of, wrap
+from to_static.tensor.tensor import Shape, Tensor, held_by, ir_value, value_slot, wrap
 from to_static.tensor.traced import traced_tensors
-from to_static.tensor.views import link
 from to_static.tracing import DeadForm, Exporter, NumericForm, Packer, Slot, Unpacker, scalar
 from to_static.tracing.markers import VARIES, Dead, NeedsConcrete
 from to_static.tracing.protocol import Family, Form, Indexed, Trait, family
@@ -26,19 +26,33 @@ from to_static.values.containers.families import Containers
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TensorForm(NumericForm[Tensor]):
     stop_gradient: Trait
+    # Whether two more leaves say whose memory it shares, and where.
+    is_located: bool = False
     is_mutable = True
 
     @property
     def takes_gradients(self) -> bool:
         return self.stop_gradient is not True
 
+    def own_leaves(self) -> list[ArrayType]:
+        (own,) = super().own_leaves()
+        return [own, ArrayType(INT64), ArrayType(INT64, own.shape)] if self.is_located else [own]
+
     def pack(self, value: Tensor, packer: Packer) -> None:
+        heap, root = current_trace().heap, sharing.root_of(value)
         packer.values.append(ir_value(value))
-        packer.add_source(value).update(current_trace().heap.viewed(source) for source, _ in sources_of(value))
+        sources = filter(lambda source: source is not None, sharing.sources_of(value)) if root is not value else ()
+        packer.add_source(value).update(map(heap.viewed, sources))
+        if self.is_located:
+            place = traced_tensors().located.get(record := heap.record(root))
+            number, positions = place if place and heap.is_perhaps_a_view(record) else (sharing.number_of(root), None)
+            packer.values += [ops.as_value(number), sharing.positions_of(value, positions)]
 
     def unpack(self, unpacker: Unpacker) -> Tensor:
         tensor = wrap(self.shaped(next(unpacker.values)), stop_gradient=self.stop_gradient is True)
-        unpacker.made.append(current_trace().heap.born(tensor))
+        unpacker.made.append(record := current_trace().heap.born(tensor))
+        if self.is_located:
+            traced_tensors().located[record] = next(unpacker.values), self.shaped(next(unpacker.values))
         return tensor
 
     def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
@@ -48,7 +62,7 @@ class TensorForm(NumericForm[Tensor]):
                 None,
                 "Return `ts.concat` of it, or one list for each kind of item.",
             )
-        data, placement = next(columns), exporter.trace.placement
+        (data, *_), placement = [next(columns) for _ in self.own_leaves()], exporter.trace.placement
         return lambda run, leaves: wrap(Constant(moved(leaves[data], placement.device)), True)
 
     def export_table(self, exporter: Exporter, columns: Sequence[Value], length: ops.Index) -> Maker:
@@ -65,9 +79,11 @@ class Tensors(Family[Tensor]):
     may_reach_host = False
 
     def describe(self, value: Tensor) -> Form:
-        if isinstance(contents := held_by(value), Dead):
-            return DeadForm(value, cause=contents)
-        return TensorForm(value, sizes=contents.sizes, dtype=contents.dtype, stop_gradient=value.stop_gradient)
+        for contents in (held_by(sharing.root_of(value)), held_by(value)):
+            if isinstance(contents, Dead):
+                return DeadForm(value, cause=contents)
+        traits = {"stop_gradient": value.stop_gradient, "is_located": current_trace().policy.locates_views}
+        return TensorForm(value, sizes=contents.sizes, dtype=contents.dtype, **traits)  # type: ignore[union-attr]
 
     def guard(self, real: Tensor, source: str, path: str) -> Tensor:
         return current_trace().part(GivenTensors).bring(real, source, path)
@@ -76,15 +92,14 @@ class Tensors(Family[Tensor]):
         # A parameter that only some paths update is still a leaf, though its value has a history.
         is_leaf = id(value) in traced_tensors().leaves and value.is_leaf
         made = _exported(exporter, ir_value(value), value.stop_gradient, is_leaf)
-        for parent, _ in sources_of(value) if not exporter.copies else ():
-            if (source := exporter.trace.heap.record(parent).source) is not None:
-                made = functools.partial(_as_view, made, exporter.outside(source))
+        if value._memory is not None and not exporter.copies:
+            made = exporter.together(leaving.Leaving(value, made), leaving.keep_together)
         if value._has_grad is np.False_:
             return made
         return functools.partial(_with_gradient, made, exporter.export(value._has_grad), exporter.export(value._grad))
 
     def slots(self, value: Tensor, field: str | None = None) -> list[Slot]:
-        return [Slot(value, "_value")]
+        return [value_slot(value)]
 
     def indexed(self, value: Tensor) -> Indexed:
         if not value.ndim:
@@ -130,10 +145,6 @@ def _with_gradient(make: Maker, has_grad: Maker, grad: Maker, run: Run) -> Tenso
     tensor = make(run)
     tensor._has_grad, tensor._grad = has_grad(run), grad(run)
     return tensor
-
-
-def _as_view(make: Maker, parent: Maker, run: Run) -> Tensor:
-    return link(make(run), parent(run), "returned")
 
 
 def _off_the_tape(data: np.ndarray, location: Location | None) -> Tensor:

@@ -9,7 +9,9 @@ from to_static.autograd.reverse.expand import mark_gradient, merged_into
 from to_static.boundary import active_trace, traced
 from to_static.ir import Value, current_builder, is_inexact, ops
 from to_static.ir.analysis.dataflow import upstream
-from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tensor import precision
+from to_static.tensor.tensor import Hooks, Tensor, gradient_target, ir_value, wrap
+from to_static.tensor.traced import traced_tensors
 from to_static.tracing import NeedsConcrete
 from to_static.values import items_of
 from to_static.values.containers import lists
@@ -31,6 +33,29 @@ class set_grad_enabled(tape.GradMode):
         return decorated
 
 
+class Casting(tape.GradMode):
+    """What `auto_cast` gives. To a trace it is, like the gradient mode, a context that leaves nothing to the run."""
+
+    def __init__(self, policy: precision.Policy | None) -> None:
+        self.policy = policy
+        self._earlier: list[precision.Policy | None] = []
+
+    def __enter__(self) -> None:
+        self._earlier.append(precision.state.policy)
+        precision.state.policy = self.policy
+
+    def __exit__(self, *_: object) -> None:
+        precision.state.policy = self._earlier.pop()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def decorated(*arguments: object, **keywords: object) -> object:
+            with Casting(self.policy):
+                return call_user(function, *arguments, **keywords)
+
+        return decorated
+
+
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     return set_grad_enabled(False) if function is None else set_grad_enabled(False)(function)
 
@@ -45,6 +70,16 @@ def is_grad_enabled() -> bool:
 
 def call_user(function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
     return function(*arguments, **keywords) if active_trace() is None else traced(function, *arguments, **keywords)
+
+
+def through_hooks(hooks: Hooks, grad: Value) -> Value:
+    for (hook,) in hooks:
+        given = wrap(grad, not isinstance(grad, tape.Variable))
+        if not isinstance(new := call_user(hook, given), Tensor | None):
+            raise TypeError(f"a hook must return a Tensor or None, not {type(new).__name__}")
+        changed = ops.cast(ir_value(given if new is None else new), grad.dtype)
+        grad = ops.require_shape(changed, ops.shape(grad), "a hook must not change the shape of the gradient")
+    return grad
 
 
 def tensors_in(given: object, what: str, allow_none: bool = False) -> list[Any]:
@@ -85,7 +120,7 @@ def grad(
     blocked = [ir_value(tensor) for tensor in tensors_in([] if no_grad_vars is None else no_grad_vars, "no_grad_vars")]
     pairs = [(y._value, seed) for y, seed in zip(outputs, seeds_for(outputs, grad_outputs)) if not y.stop_gradient]
     values, seeds = [y for y, _ in pairs], [seed for _, seed in pairs]
-    wanted = [ir_value(x) for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
+    wanted = [gradient_target(x) for x in inputs if not x.stop_gradient and is_inexact(x.dtype)]
     if current_builder() is None:
         keeps = create_graph if retain_graph is None else retain_graph
         found = tape.backward(values, seeds, wanted, retain_graph=keeps, create_graph=create_graph, blocked=blocked)
@@ -93,21 +128,26 @@ def grad(
         found = _marked(values, seeds, wanted, blocked)
     by_value, results = dict(zip(wanted, found)), list[Any]()
     for position, x in enumerate(inputs):
-        value = None if x.stop_gradient else by_value.get(x._value)
+        value = None if x.stop_gradient else by_value.get(gradient_target(x))
         if value is None and not allow_unused:
             reason = "has stop_gradient=True" if x.stop_gradient else "is not used to compute the outputs"
             raise ValueError(f"input {position} {reason}. Pass allow_unused=True to get None for it.")
+        if value is not None and active_trace() is not None:
+            value = through_hooks(traced_tensors().hooks_of(x), value)
         results.append(None if value is None else _result(ops.conj(value), create_graph))
     return results if active_trace() is None else lists.new_list(results)
 
 
 def _result(value: Value, create_graph: bool) -> Tensor:
-    tensor = wrap(value, False)
-    return tensor if create_graph else tensor.detach()
+    return (
+        wrap(value, False) if create_graph else wrap(value if current_builder() is None else ops.stop_gradient(value))
+    )
 
 
 def _marked(outputs: list[Value], seeds: list[Value], inputs: list[Value], blocked: list[Value]) -> list[Value | None]:
     reached = upstream(outputs, blocked.__contains__)
+    if active_trace() is not None:
+        traced_tensors().differentiated.append(outputs)
     # What an unfinished loop carries may yet turn out to depend on an input from before it.
     top = ops.active_builder().program.block
     carried = [x.block for x in reached if x.producer is None and x.block and x.block is not top and x.block.open]

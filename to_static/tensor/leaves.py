@@ -14,9 +14,9 @@ from to_static.autograd.reverse.reach import reach_flags
 from to_static.boundary import CallTrace, active_trace
 from to_static.ir import INT64, ConversionError, Value, current_builder, ops
 from to_static.ir.analysis.dataflow import active_values, upstream
-from to_static.tensor.gradients import call_user, seeds_for, tensors_in
+from to_static.tensor.gradients import call_user, seeds_for, tensors_in, through_hooks
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Tensor, ir_value, wrap
+from to_static.tensor.tensor import Tensor, held_by, ir_value, wrap
 from to_static.tensor.traced import traced_tensors
 from to_static.tracing import in_scope, number_value, scalar, settle
 from to_static.tracing.markers import choice
@@ -105,7 +105,7 @@ def _in_trace(outputs: list[Value], seeds: list[Value], retain_graph: bool) -> l
     """Gives the Tensors that got a gradient."""
     tensors = traced_tensors()
     # A branch or a loop that changes a leaf under `no_grad` gives it a value that it has not had before.
-    owners = tensors.leaf_values | {x._value: x for x in tensors.leaves.values() if isinstance(x._value, Value)}
+    owners = tensors.leaf_values | {own: x for x in tensors.leaves.values() if isinstance(own := held_by(x), Value)}
     reached = upstream(outputs, owners.__contains__)
     targets = {x: owner for x, owner in owners.items() if x in reached and not owner.stop_gradient}
     for value, owner in targets.items():
@@ -121,9 +121,10 @@ def _in_trace(outputs: list[Value], seeds: list[Value], retain_graph: bool) -> l
     targets.update({value: owner for value, owner in tensors.retained.items() if value in graph and in_scope(value)})
     if not targets:
         return []
+    tensors.differentiated.append(outputs)
     grads = mark_gradient(outputs, seeds, list(targets))
     for owner, grad, flag in zip(targets.values(), grads, reach_flags(outputs, list(targets))):
-        new = wrap(ops.stop_gradient(ops.conj(grad)))
+        new = wrap(ops.stop_gradient(through_hooks(tensors.hooks_of(owner), ops.conj(grad))))
         _write(owner, "_grad", settle(lambda old, new=new: new if old is None else old + new, _read(owner, "_grad")))
         had = np.True_ if flag is True else scalar(flag | number_value(_read(owner, "_has_grad")))
         _write(owner, "_has_grad", had)

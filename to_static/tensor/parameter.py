@@ -8,7 +8,9 @@ import dataclasses
 import weakref
 from collections.abc import Callable
 
-from to_static.tensor.tensor import Tensor
+from to_static.boundary import require_eager
+from to_static.ir import Constant
+from to_static.tensor.tensor import Tensor, data_of, fill
 
 _uses: collections.Counter[str] = collections.Counter()
 
@@ -41,7 +43,7 @@ Attr = ParamAttr | Initialize | str | bool | None
 
 
 class Parameter(Tensor):
-    """Made by `create_parameter`."""
+    """Made by `create_parameter`, or from a Tensor."""
 
     # Weak references to the Tensors that must follow it to another device.
     __slots__ = ("_optimizer_state",)
@@ -51,6 +53,14 @@ class Parameter(Tensor):
     optimize_attr: dict[str, float]
     regularizer: Regularize | None
     need_clip: bool
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        require_eager("making or initializing a parameter", "Do it in `__init__`.")
+        if not isinstance(data, Tensor):
+            raise TypeError(f"a Parameter is made from a Tensor, not from {type(data).__name__}")
+        fill(self, Constant(data_of(data)), not requires_grad)
+        self.name, self.optimize_attr = unique_name("parameter"), {"learning_rate": 1.0}
+        self.regularizer, self.need_clip = None, True
 
     @property
     def trainable(self) -> bool:

@@ -6,14 +6,14 @@ A Tensor's members are Paddle's, so what the rest of the package needs of its in
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from to_static.autograd import tape
 from to_static.boundary import active_trace
-from to_static.ir import Constant, Value, current_builder, is_inexact, ops
+from to_static.ir import Constant, Value, building, current_builder, is_inexact, ops
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.primitives import elementwise
 from to_static.numpy_api.arguments.kinds import DType
@@ -21,6 +21,9 @@ from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing import Slot, scalar
 from to_static.tracing.markers import Dead, NeedsConcrete
 from to_static.values import WrappedArray
+
+# Each is in a tuple of its own, which tells it from another registration of the same function.
+Hooks = tuple[tuple[Callable[..., object]], ...]
 
 
 class Shape(list[Any]):
@@ -33,17 +36,66 @@ class Shape(list[Any]):
         return not self == other
 
 
+class Size(int):
+    """The number of elements. Called, it gives the shape, or the size of one axis."""
+
+    shape: list[int]
+
+    def __call__(self, dim: int | None = None) -> list[int] | int:
+        return self.shape if dim is None else self.shape[dim]
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)
+
+
+class Memory:
+    """What a Tensor, its root, shares with its views. They keep its data alive, but not the root's graph."""
+
+    __slots__ = ("_root", "data", "is_traced")
+
+    def __init__(self, root: Tensor) -> None:
+        self._root: Callable[[], Tensor | None] = weakref.ref(root)
+        self.is_traced = active_trace() is not None
+        self.data = None if self.is_traced else root._value.data
+
+    @property
+    def root(self) -> Tensor:
+        if (root := self._root()) is None:
+            with building(None):
+                heir = root = wrap(Constant(self.data))
+            self._root = lambda: heir
+        return root
+
+    @property
+    def version(self) -> object:
+        """The same object for as long as the contents stay the same."""
+        if (root := self._root()) is None:
+            return self.data
+        return root._value if self.is_traced else root._value.data
+
+    def abandon(self) -> None:
+        """The root moves elsewhere, and the views stay together."""
+        self.root._memory, self._root = None, lambda: None
+
+
 class Tensor(WrappedArray):
-    __slots__ = ("_value", "_stop_gradient", "_grad", "_has_grad", "_view", "name", "__weakref__", "__dict__")
+    __slots__ = ("_value", "_stop_gradient", "_grad", "_has_grad", "name", "__weakref__", "__dict__")
+    __slots__ += ("_memory", "_view", "_own", "_seen")  # type: ignore[assignment]
     __array_priority__ = 100
     _value: Any
     _stop_gradient: bool
     # See `leaves`.
     _grad: Tensor | None
     _has_grad: np.bool_
-    # See `views`.
+    # See `sharing`. A view leaves `_value` unset, so that each read of it can ask whether the memory has changed.
+    _memory: Memory | None
     _view: Any
+    _own: Any
+    _seen: dict[Value, object]
     name: str | None
+    # See `hooks`. The second applies them all.
+    _hooks: Hooks = ()
+    _hook: Callable[[Value], Value] | None = None
 
     if TYPE_CHECKING:
         # `methods` attaches the operators, and every function that takes a Tensor first.
@@ -70,6 +122,7 @@ class Tensor(WrappedArray):
             return _new_leaf(value)
         if not isinstance(value, tape.Variable):
             value = tape.Variable(value.data)
+            value.hook = self._hook
             self._receive_gradients(value)
         return value
 
@@ -99,36 +152,40 @@ class Tensor(WrappedArray):
 
     @property
     def shape(self) -> list[Any]:
-        value, trace = ir_value(self), active_trace()
+        value, trace = own_value(self), active_trace()
         if trace is None:
             return Shape(-1 if size is None else size for size in value.type.shape)
         return trace.heap.new(Shape(scalar(size, True) for size in ops.shape(value)))
 
     @property
     def dtype(self) -> np.dtype:
-        return ir_value(self).dtype
+        return own_value(self).dtype
 
     @property
     def ndim(self) -> int:
-        return ir_value(self).ndim
+        return own_value(self).ndim
 
     @property
     def size(self) -> int:
-        return scalar(ops.size(ir_value(self)), True)
+        count = scalar(ops.size(own_value(self)), True)
+        if current_builder() is None:
+            count = Size(count)
+            count.shape = self.shape
+        return count
 
     @property
     def is_leaf(self) -> bool:
-        if isinstance(self._value, Constant):
-            return getattr(self._value, "node", None) is None
-        if self._stop_gradient:
+        value, trace = own_value(self), active_trace()
+        if isinstance(value, Constant):
+            return isinstance(getattr(value, "node", None), tape.Alias | None)
+        if self._stop_gradient or (trace is not None and trace.heap.find(self) in traced_tensors().origins):
             return True
-        op, trace = self._value.producer, active_trace()
-        if op is not None and op.primitive is elementwise.identity:
+        if (op := value.producer) is not None and op.primitive is elementwise.identity:
             return "leaf" in op.attributes
         if trace is not None:
             tensors = traced_tensors()
             return id(self) in tensors.leaves and (id(self) not in tensors.given or tensors.is_given_leaf(self))
-        return self._value in self._value.block.arguments and self._value.block.owner is None
+        return value.block is not None and value in value.block.arguments and value.block.owner is None
 
     def _data(self, use: str) -> np.ndarray:
         if not isinstance(value := ir_value(self), Constant):
@@ -169,7 +226,8 @@ class Tensor(WrappedArray):
 
     def __reduce__(self) -> Any:
         data = self._data("a pickled Tensor")
-        return _rebuilt, (data, self._stop_gradient, type(self), self.name, device_holding(self)), vars(self)
+        own = {name: item for name, item in vars(self).items() if name not in ("_hooks", "_hook")}
+        return _rebuilt, (data, self._stop_gradient, type(self), self.name, device_holding(self)), own
 
     def __repr__(self) -> str:
         header = f"Tensor(shape={list(self._value.type.shape)}, dtype={self.dtype}, "
@@ -180,8 +238,11 @@ class Tensor(WrappedArray):
 
 
 def wrap(value: Value, stop_gradient: bool = True, cls: type[Tensor] = Tensor) -> Tensor:
-    tensor = object.__new__(cls)
-    tensor._grad = tensor._view = tensor.name = None
+    return fill(object.__new__(cls), value, stop_gradient)
+
+
+def fill(tensor: Tensor, value: Value, stop_gradient: bool) -> Tensor:
+    tensor._grad = tensor._memory = tensor._view = tensor.name = None
     tensor._has_grad = np.False_
     tensor._stop_gradient = stop_gradient
     tensor._value = tensor._adopted(value)
@@ -192,14 +253,58 @@ def wrap(value: Value, stop_gradient: bool = True, cls: type[Tensor] = Tensor) -
 
 
 def ir_value(tensor: Tensor) -> Value:
-    if isinstance(tensor._value, Dead):
-        raise tensor._value.error()
-    return tensor._value
+    if isinstance(value := tensor._value, Dead):
+        raise value.error()
+    return value
 
 
 def held_by(tensor: Tensor) -> Value | Dead:
-    """The value, or why a trace can no longer read it."""
-    return tensor._value
+    """What the Tensor was last given, or why a trace can no longer read it. A view's elements may be out of date."""
+    return tensor._value if tensor._view is None else tensor._own
+
+
+def own_value(tensor: Tensor) -> Value:
+    if isinstance(value := held_by(tensor), Dead):
+        raise value.error()
+    return value
+
+
+def value_slot(tensor: Tensor) -> Slot:
+    return Slot(tensor, "_value" if tensor._view is None else "_own")
+
+
+def gradient_target(tensor: Tensor) -> Value:
+    """The value whose gradient is this Tensor's. A leaf keeps it when a write to shared memory changes its data."""
+    if not tensor.is_leaf or tensor._stop_gradient:
+        return ir_value(tensor)
+    value, trace = own_value(tensor), active_trace()
+    if trace is not None:
+        return traced_tensors().origins.get(trace.heap.record(tensor), value)
+    return node.inputs[0] if (node := getattr(value, "node", None)) else value
+
+
+def hold(tensor: Tensor, value: Value) -> None:
+    """Give a Tensor a value that is up to date."""
+    memory = tensor._memory
+    if tensor._view is None:
+        tensor._value = value
+        if memory is not None and not memory.is_traced:
+            memory.data = value.data  # type: ignore[attr-defined]
+    else:
+        assert memory is not None
+        # A trace may go back to an earlier value.
+        tensor._seen = tensor._seen if memory.is_traced else {}
+        tensor._own, tensor._seen[value] = value, memory.version
+
+
+def leave_memory(tensor: Tensor) -> None:
+    """Eagerly, share no more with other Tensors."""
+    if tensor._view is not None:
+        tensor._value = tensor._value
+        tensor._view = tensor._memory = None
+        del tensor._own, tensor._seen
+    elif tensor._memory is not None:
+        tensor._memory.abandon()
 
 
 def rebind(
@@ -212,13 +317,17 @@ def rebind(
         trace.heap.before_write(record, changes_data=changes_data)
         if changes_data:
             traced_tensors().with_new_data.add(record)
-        trace.journal.touch(Slot(tensor, "_value"), record.birth)
+        traced_tensors().origins.pop(record, None)
+        trace.journal.touch(value_slot(tensor), record.birth)
         if stop_gradient != tensor._stop_gradient:
             trace.journal.write(FlagSlot(record), record.birth, stop_gradient)
-    elif changes_data and isinstance(tensor._value, tape.Variable):
-        tensor._value.overwritten = True
+    elif changes_data and isinstance(old := held_by(tensor), tape.Variable):
+        old.overwritten = True
     tensor._stop_gradient = stop_gradient
-    tensor._value = tensor._adopted(value)
+    if tensor._memory is None:
+        tensor._value = tensor._adopted(value)
+    else:
+        hold(tensor, tensor._adopted(value))
     if trace is not None:
         traced_tensors().note_if_leaf(tensor)
 
@@ -234,20 +343,10 @@ def data_of(tensor: Tensor) -> np.ndarray:
     return tensor._value.data
 
 
-def sources_of(tensor: Tensor) -> list[tuple[Tensor, list[Any]]]:
-    """Each living Tensor that this one is a view of, and the way down from it."""
-    view, path, found = tensor._view, list[Any](), []
-    while view is not None:
-        path, source, view = [view, *path], view.parent(), view.above
-        if source is not None and not isinstance(source._value, Dead):
-            found.append((source, path))
-    return found
-
-
 def device_holding(tensor: Tensor) -> Device:
     if (trace := active_trace()) is not None:
         return trace.placement.device
-    return device_of(tensor._value.data) if isinstance(tensor._value, Constant) else None
+    return device_of(value.data) if isinstance(value := held_by(tensor), Constant) else None
 
 
 # How generated code reads the value of the Tensor `{}`. It runs on every call, so it calls no function.

@@ -13,7 +13,7 @@ from to_static.tracing.journal import Slot, attribute_slot
 from to_static.tracing.markers import TraceAgain
 
 if TYPE_CHECKING:
-    from to_static.tensor.tensor import Tensor
+    from to_static.tensor.tensor import Hooks, Tensor
 
 
 class TracedTensors:
@@ -32,14 +32,22 @@ class TracedTensors:
         # Those of which more than the flags changed, and each `stop_gradient` that only the run knows.
         self.with_new_data: set[Record] = set()
         self.run_time_flags: dict[Record, object] = {}
+        # For a leaf that was written through a view, the value that still gets its gradient.
+        self.origins: dict[Record, Value] = {}
+        # For a Tensor that left a join, the number of the root that it may be a view of, and its positions in that.
+        # The hooks registered in this trace, by the Tensor's id, and the outputs of each gradient taken so far.
+        self.hooks: dict[int, Hooks] = {}
+        self.differentiated: list[list[Value]] = []
+        self.numbers: dict[int, int] = {}
+        self.located: dict[Record, tuple[Value, Value]] = {}
 
     def note_leaf(self, tensor: Tensor) -> None:
         self.leaves[id(tensor)] = tensor
-        self.leaf_values.setdefault(tensor._value, tensor)
+        self.leaf_values.setdefault(_held(tensor), tensor)
 
     def note_if_leaf(self, tensor: Tensor) -> None:
         self.are_used = True
-        if (op := tensor._value.producer) is not None and "leaf" in op.attributes and not tensor.stop_gradient:
+        if (op := _held(tensor).producer) is not None and "leaf" in op.attributes and not tensor.stop_gradient:
             self.note_leaf(tensor)
         else:
             self.leaves.pop(id(tensor), None)
@@ -55,11 +63,18 @@ class TracedTensors:
             return self.trace.outside.attribute(self.given[id(tensor)], name).read()
         return readable(getattr(tensor, name), name, lambda: (AttributeError, name))
 
+    def hooks_of(self, tensor: Tensor) -> Hooks:
+        return *(self.field(tensor, "_hooks") if id(tensor) in self.given else ()), *self.hooks.get(id(tensor), ())
+
     def set_field(self, tensor: Tensor, name: str, value: object) -> None:
         if id(tensor) in self.given:
             self.trace.outside.attribute(self.given[id(tensor)], name).overwrite(value)
         else:
             self.trace.journal.write(attribute_slot(tensor, name), self.trace.heap.record(tensor).birth, value)
+
+
+def _held(tensor: Tensor) -> Value:
+    return tensor._value if tensor._view is None else tensor._own
 
 
 def traced_tensors() -> TracedTensors:

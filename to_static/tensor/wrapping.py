@@ -1,9 +1,8 @@
 """Turns a function on IR values into one on Tensors, and promotes dtypes as Paddle does."""
 
 import functools
-import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,15 +10,18 @@ from to_static.autograd import tape
 from to_static.boundary import active_trace, current_trace
 from to_static.ir import Constant, Value, current_builder, ops
 from to_static.ir.devices import Device, Devices, copy_of, device_of, is_device_array, moved, name_of, placed_on
+from to_static.ir.scopes import assigned
 from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api.arguments import conversion, shapes
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor import precision, spellings
 from to_static.tensor.kinds import Axes, Integer, Integers, Operand
 from to_static.tensor.places import Place, default_device, device_named
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
 from to_static.tracing import is_number, number_value
 from to_static.values import StagedArray, items_of
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 # The public functions, by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 COMPOSITES: set[str] = set()
@@ -82,20 +84,32 @@ def _common_device(devices: dict[Device, None], name: str) -> Device:
     return next(iter(devices)) if devices else new_device()
 
 
+def _wrapped(result: Any, convert: Callable[[Value], Any]) -> Any:
+    if isinstance(result, Value):
+        return convert(result)
+    if not isinstance(result, list | tuple):
+        return result
+    parts = [_wrapped(part, convert) for part in result]
+    return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
+
+
+# Takes the result, the first argument, the function on IR values, and the other arguments by position and by name.
+Sharing = Callable[[Any, Tensor, Any, Any, Any], None]
+
+
 def on_tensors(
-    implementation: Callable[..., Any], differentiable: bool = True, composite: str = ""
+    implementation: Callable[..., Any], differentiable: bool = True, composite: str = "", shares: Sharing | None = None
 ) -> Callable[..., Any]:
-    @functools.wraps(implementation)
-    def function(*arguments: object, name: str | None = None, **keywords: object) -> Any:
+    def function(*arguments: object, **keywords: object) -> Any:
         tracked: list[Value] = []
         devices: dict[Device, None] = {}
         given = _unwrapped(arguments, tracked, devices)
         named = {key: _unwrapped(item, tracked, devices) for key, item in keywords.items()}
-        device = _common_device(devices, function.__name__)
+        device = _common_device(devices, implementation.__name__)
 
         def compute() -> Any:
-            if composite:
-                return ops.composite(composite, lambda: [implementation(*given, **named)])[0]
+            if composite and current_builder() is not None:
+                return _in_composite(composite, lambda: implementation(*given, **named))
             return implementation(*given, **named)
 
         if device is None or current_builder() is not None:
@@ -103,36 +117,99 @@ def on_tensors(
         else:
             with placed_on(device):
                 result = compute()
-            if isinstance(result, list | tuple):
-                result = type(result)(ops.on_device(x, device) for x in result)
-            else:
-                result = ops.on_device(result, device)
-        if isinstance(result, list | tuple):
-            return type(result)(as_tensor(part, tracked, differentiable) for part in result)
-        return as_tensor(result, tracked, differentiable)
+            result = _wrapped(result, lambda x: ops.on_device(x, device))
+        result = _wrapped(result, lambda x: as_tensor(x, tracked, differentiable))
+        if shares is not None and isinstance(arguments[0], Tensor):
+            shares(result, arguments[0], implementation, given[1:], named)
+        return result
 
-    return function
+    return functools.update_wrapper(function, implementation)
 
 
-def public(
-    *names: str, differentiable: bool = True, composite: bool = False
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Register under the given names, or the function's own. The function itself stays one on IR values.
+def _in_composite(name: str, build: Callable[[], Any]) -> Any:
+    built, values = [], list[Value]()
+
+    def flat() -> list[Value]:
+        built.append(build())
+        _wrapped(built[0], values.append)
+        return values
+
+    results = iter(ops.composite(name, flat))
+    return _wrapped(built[0], lambda _: next(results))
+
+
+def _with_options(call: Callable[[], Any], options: dict[str, Any]) -> Any:
+    """Pinned memory only speeds up a copy to a GPU."""
+    if (device := options.get("device")) is not None and active_trace() is None:
+        with assigned(Devices, "default", device_named(device)):
+            result = call().to(device)
+    else:
+        result = call() if device is None else call().to(device)
+    if (out := options.get("out")) is not None:
+        pairs = zip(result, out, strict=True) if isinstance(result, list | tuple) else [(result, out)]
+        written = iter([FUNCTIONS["assign"](*pair) for pair in pairs])
+        result = _wrapped_like(result, written)
+    if options.get("requires_grad"):
+        result.stop_gradient = False
+    return result
+
+
+def _wrapped_like(result: Any, parts: Iterator[Tensor]) -> Any:
+    if isinstance(result, Tensor):
+        return next(parts)
+    return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
+
+
+def register(key: str, function: Callable[..., Any], respell: spellings.Respelling | None = None) -> None:
+    """Make a function on Tensors public. A key such as "functional.unfold" tells apart two of one name.
 
     One that takes a Tensor first is a method too.
     """
+    name, own = key.rpartition(".")[2], spellings.Parameters(function)
 
-    def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
-        for name in names or [implementation.__name__.rstrip("_")]:
-            function = on_tensors(implementation, differentiable, name * composite)
-            function.__name__ = function.__qualname__ = name
-            FUNCTIONS[name] = function
+    @functools.wraps(function)
+    def spelled(*arguments: object, **keywords: object) -> Any:
+        if respell is not None:
+            arguments = respell(arguments, keywords)
+        if len(arguments) > own.positional:
+            arguments = own.without_name(arguments)
+        options = None
+        if keywords:
+            keywords = spellings.renamed(name, keywords, own.names)
+            options = {key: keywords.pop(key) for key in spellings.OPTIONS.intersection(keywords) - own.names}
+            if not arguments and own.first in keywords:
+                arguments = (keywords.pop(own.first),)
+        if (policy := precision.state.policy) is not None:
+            arguments, keywords = precision.cast_for(policy, name, arguments, keywords)
+        if options:
+            return _with_options(lambda: function(*arguments, **keywords), options)
+        return function(*arguments, **keywords)
+
+    spelled.__name__ = spelled.__qualname__ = name
+    FUNCTIONS[key] = spelled
+    if key == name and own.first in ("x", "input", "arr"):
+        setattr(Tensor, name, spelled)
+
+
+def public(
+    *keys: str,
+    differentiable: bool = True,
+    composite: bool = False,
+    respell: spellings.Respelling | None = None,
+    shares: Sharing | None = None,
+) -> Callable[[Function], Function]:
+    """Register under the given keys, or the function's own name. The function itself stays one on IR values."""
+
+    def decorate(implementation: Function) -> Function:
+        for key in keys or [implementation.__name__.rstrip("_")]:
+            name = key.rpartition(".")[2]
+            if implementation.__name__ == "<lambda>" or "<locals>" in implementation.__qualname__:
+                implementation.__name__ = implementation.__qualname__ = name
+            register(key, on_tensors(implementation, differentiable, name * composite, shares), respell)
             COMPOSITES.update([name] * composite)
-            if next(iter(inspect.signature(implementation).parameters)) in ("x", "input", "arr"):
-                setattr(Tensor, name, function)
         return implementation
 
-    return register
+    return decorate
 
 
 # For a function that programs show under its own name, and for one whose result takes no gradient.
@@ -167,6 +244,15 @@ def promoted(*items: Operand) -> list[Value]:
         if not dtypes or _category(dtype) > max(map(_category, dtypes)):
             dtypes.append(dtype)
     return [operand(item, functools.reduce(_wider, dtypes)) for item in items]
+
+
+def promoted_by_rank(x: Operand, y: Operand) -> list[Value]:
+    """For arithmetic, in which a Tensor with no axes does not widen one of the same category that has some."""
+    for own, other in ((x, y), (y, x)):
+        if isinstance(own, Value) and isinstance(other, Value) and own.ndim > other.ndim == 0:
+            if _category(own.dtype) == _category(other.dtype):
+                return [operand(item, own.dtype) for item in (x, y)]
+    return promoted(x, y)
 
 
 def floating(x: Operand) -> Value:

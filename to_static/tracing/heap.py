@@ -129,11 +129,18 @@ class Heap:
         return aliases
 
     def viewed(self, item: object) -> Record:
-        """Stands for an object among the aliases of what may be a view of it. Writes pass to it, and not from it."""
+        """Stands for an object among the aliases of what may be a view of it."""
         record, stand_in = self.record(item), self.born(weakref.ref(item))
         stand_in.birth, stand_in.block, stand_in.source = record.birth, record.block, record.source
         stand_in.viewed = record
         return stand_in
+
+    def is_perhaps_a_view(self, record: Record) -> bool:
+        return any(alias.viewed is not None for alias in record.aliases)
+
+    def stale_view(self, remedy: Callable[[], None]) -> Dead:
+        cause = "this value may be a view of a Tensor that was changed in place, depending on run-time values"
+        return Dead(cause, "Keep a `.clone()` of the view, or make the view after the write.", remedy)
 
     def before_write(self, record: Record, changes_data: bool = True, field: str | None = None) -> None:
         """Without `changes_data` only a flag changes, which neither a container nor a viewed object shares."""

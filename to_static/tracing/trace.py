@@ -75,6 +75,14 @@ class Policy:
     is_plain: bool = False
     # Whether records, dates and durations are staged. Otherwise they are objects of their library, like any other.
     encodes: bool = True
+    # Whether a view that the caller gives comes with its root, and whether one that leaves a join says where it lies.
+    brings_roots: bool = False
+    locates_views: bool = False
+
+    def locate_views(self) -> None:
+        if not self.locates_views:
+            self.locates_views = True
+            raise TraceAgain
 
     def share(self, sites: frozenset[Hashable]) -> None:
         """Begin again with these shared, unless they are already or cannot be."""

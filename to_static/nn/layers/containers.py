@@ -147,3 +147,26 @@ class ParameterList(Layer):
     def append(self, parameter: Parameter) -> Self:
         self.add_parameter(str(len(self)), parameter)
         return self
+
+
+class ParameterDict(Layer):
+    def __init__(self, parameters: Mapping[str, Parameter] | Iterable[tuple[str, Parameter]] | None = None) -> None:
+        super().__init__()
+        self.update(() if parameters is None else parameters)
+
+    def __getitem__(self, key: str) -> Parameter:
+        return self._parameters[key]
+
+    def __setitem__(self, key: str, param: Parameter) -> None:
+        self.add_parameter(key, param)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parameters)
+
+    def update(self, parameters: Mapping[str, Parameter] | ParameterDict | Iterable[tuple[str, Parameter]]) -> None:
+        is_keyed = isinstance(parameters, (Mapping, ParameterDict))
+        for key, parameter in [(key, parameters[key]) for key in parameters] if is_keyed else parameters:  # type: ignore[index,misc]
+            self.add_parameter(key, parameter)

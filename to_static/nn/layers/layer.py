@@ -17,8 +17,9 @@ from to_static.tensor.places import Place
 from to_static.tracing import Function
 
 # A layer that `to_static` was given passes these on to its `forward`.
-_STATIC_ATTRIBUTES = tuple(
-    "cache_info code explain get_concrete_program picture profile program_cache rollback".split()
+_STATIC_ATTRIBUTES = (
+    *"cache_info code concrete_program explain get_concrete_program main_program".split(),
+    *"picture profile program_cache rollback".split(),
 )
 
 
@@ -251,6 +252,36 @@ class Layer:
         return state.restore(own if use_structured_name else {str(x.name): x for x in own.values()}, state_dict)
 
     set_dict = load_dict = set_state_dict
+    to_static_state_dict = state_dict
+
+    # PyTorch's names.
+
+    def load_state_dict(self, state_dict: Mapping[str, object], strict: bool = True) -> tuple[list[str], list[str]]:
+        if strict and (unlike := sorted(set(self.state_dict()) ^ set(state_dict))):
+            raise RuntimeError(f"these keys are missing or unexpected, so nothing was loaded: {', '.join(unlike)}")
+        return self.set_state_dict(state_dict)
+
+    def modules(self) -> Iterator[Layer]:
+        return iter(self.sublayers(include_self=True))
+
+    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Layer]]:
+        return self.named_sublayers(prefix, include_self=True)
+
+    def add_module(self, name: str, module: Layer | None) -> None:
+        self.add_sublayer(name, module)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        self.add_parameter(name, param)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.clear_gradients(not set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.stop_gradient = not requires_grad
+        return self
+
+    register_forward_hook = register_forward_post_hook
 
     def to(self, device: str | Place | None = None, dtype: DType = None, blocking: bool | None = None) -> Self:
         """Move the parameters, buffers and Tensor attributes in place, and cast the floating-point ones."""

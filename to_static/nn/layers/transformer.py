@@ -144,7 +144,7 @@ class _TransformerLayer(Layer):
         return self._residual(x, attended, norm, dropout), cache
 
     def _feed_forward(self, x: Tensor, norm: Layer, dropout: Layer) -> Tensor:
-        hidden = FUNCTIONS[self._activation](self.linear1(norm(x) if self.normalize_before else x))
+        hidden = getattr(F, self._activation)(self.linear1(norm(x) if self.normalize_before else x))
         return self._residual(x, self.linear2(self.dropout(hidden)), norm, dropout)
 
 

@@ -1,7 +1,7 @@
 """Counts of elements in bins."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from to_static.numpy_api.arguments.conversion import as_array, concrete, index_o
 from to_static.numpy_api.arguments.kinds import Array, Integer, Number, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.functions.registry import implements, require, unless_known
-from to_static.numpy_api.functions.sorting import searchsorted, where
+from to_static.numpy_api.functions.sorting import where
 from to_static.tracing import is_number
 from to_static.values import StagedArray, array_or_scalar, iteration, new_array
 from to_static.values.containers import lists
@@ -27,12 +27,11 @@ def bincount(x: Operand, weights: Operand | None = None, minlength: Integer = 0)
     require(ops.dim(index, 0) != 0)
     if weights is not None and rank_of(weights) != 1:
         raise ValueError("the weights must have one dimension")
-    size = ops.larger(ops.maximum(ops.reduce("maximum", index), -1) + 1, index_of(minlength))
     amounts = Constant(1) if weights is None else value_of(weights, FLOAT64)
     if amounts.ndim:
         message = "The weights and list don't have the same length."
         ops.check(ops.same(ops.size(amounts), ops.size(index)), ValueError, message)
-    return new_array(ops.scatter(ops.full([size], 0, amounts.dtype), [index], amounts, "add"))
+    return new_array(ops.bincount(index, amounts, index_of(minlength)))
 
 
 @implements("histogram")
@@ -58,37 +57,15 @@ def histogram(
         edges = _even_edges(x, bins, range, takes_datas_dtype=True)
         ops.check(value_of(np.all(edges[:-1] < edges[1:])), ValueError, "Too many bins for data range.")
     amounts = Constant(1) if weights is None else ops.flatten(value_of(weights))
-    counts = _counted([x], [edges], amounts, _searched if rank_of(bins) else _worked_out)
+    counts = _counted([x], [edges], amounts, not rank_of(bins))
     return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges
 
 
-def _searched(x: StagedArray, edges: StagedArray) -> Value:
-    return value_of(searchsorted(edges, x, "right")) - 1
-
-
-def _worked_out(x: StagedArray, edges: StagedArray) -> Value:
-    """For even bins. Arithmetic may miss by one, which a look at the edges then mends."""
-    (data, bounds), count = common(x, edges), edges.sizes[0] - 1
-    low, high = (ops.cast(ops.read(bounds, [k]), FLOAT64) for k in (0, count))
-    last = ops.cast(ops.as_value(count - 1), FLOAT64)
-    place = (ops.cast(data, FLOAT64) - low) / (high - low) * (last + 1)
-    guess = ops.cast(ops.where(place > 0, ops.where(place < last, place, last), 0), INT64)
-    left, right = (ops.gather(ops.narrow(bounds, 0, k, count), [guess]) for k in range(2))
-    return guess - ops.cast(data < left, INT64) + ops.cast(data >= right, INT64)
-
-
 def _counted(
-    columns: Sequence[StagedArray],
-    edges: Sequence[StagedArray],
-    amounts: Value,
-    find_bins: Callable[[StagedArray, StagedArray], Value] = _searched,
+    columns: Sequence[StagedArray], edges: Sequence[StagedArray], amounts: Value, are_even: bool = False
 ) -> StagedArray:
-    """The last bin of each axis has both its edges."""
-    sizes, slots = [each.sizes[0] - 1 for each in edges], []
-    for x, bounds, size in zip(columns, edges, sizes):
-        amounts = ops.where(value_of((x >= bounds[0]) & (x <= bounds[-1])), amounts, 0)
-        slots.append(ops.minimum(ops.maximum(find_bins(x, bounds), 0), size - 1))
-    return new_array(ops.scatter(ops.full(sizes, 0, amounts.dtype), slots, amounts, "add"))
+    axes = [(x, bounds) for x, bounds in map(common, columns, edges)]
+    return new_array(ops.histogram(axes, amounts, ops.even_bins if are_even else ops.bins_by_search))
 
 
 def _even_edges(

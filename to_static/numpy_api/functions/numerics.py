@@ -23,13 +23,8 @@ def round_(a: Operand, decimals: int = 0) -> Array:
     x, decimals = value_of(a), concrete(decimals, "the number of decimals")
     if x.dtype.kind in "iu" and decimals >= 0:
         return array_or_scalar(x)
-    if x.dtype.kind == "c":
-        parts = (value_of(round_(part(x), decimals)) for part in (ops.real, ops.imag))
-        return array_or_scalar(ops.elementwise("complex", *parts))
-    require(x.dtype.kind == "f")
-    scale = 10.0 ** abs(decimals)
-    rounded = ops.elementwise("rint", x * scale if decimals >= 0 else x / scale)
-    return array_or_scalar(rounded / scale if decimals >= 0 else rounded * scale)
+    require(x.dtype.kind in "fc")
+    return array_or_scalar(ops.rounded(x, decimals))
 
 
 implements("fix")(lambda x: np.trunc(as_array(x)))
@@ -175,9 +170,8 @@ def cov(
         ops.check(value_of(ddof % 1 == 0), ValueError, "ddof must be integer")
     x = np.concatenate([np.atleast_2d(item if rowvar or len(item.sizes) < 2 else item.T) for item in sets])
     x = x.astype(np.result_type(x.dtype, np.float64))
-    x = x - x.mean(axis=1, keepdims=True)
     freedom = np.maximum(x.shape[1] - (int(not bias) if ddof is None else np.float64(ddof)), 0.0)
-    return np.squeeze(x @ np.conj(x).T / freedom)
+    return np.squeeze(new_array(ops.covariance(x.value, value_of(freedom, x.dtype))))
 
 
 @implements("corrcoef")
@@ -186,8 +180,7 @@ def corrcoef(x: Operand, y: Operand | None = None, rowvar: bool = True) -> Array
     if not c.sizes:
         return c / c
     require(c.dtype.kind == "f")
-    deviation = np.sqrt(np.diag(c))
-    return np.clip(c / deviation[:, None] / deviation, -1, 1)
+    return new_array(ops.correlation_coefficients(c.value))
 
 
 @implements("lib.stride_tricks.sliding_window_view")

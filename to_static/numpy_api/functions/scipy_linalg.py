@@ -193,9 +193,8 @@ def lu(
     a: Operand, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True, p_indices: bool = False
 ) -> tuple[Array, ...]:
     packed, pivots = _lu(a, overwrite_a, check_finite)
-    rows, side = ops.dim(packed, 0), ops.dim(pivots, 0)
-    lower = ops.tril(ops.narrow(packed, 1, 0, side), -1) + ops.eye(rows, side, packed.dtype)
-    upper = new_array(ops.triu(ops.narrow(packed, 0, 0, side), 0))
+    rows, (lower, above) = ops.dim(packed, 0), ops.lu_parts(packed)
+    upper = new_array(above)
     places = ops.scatter(ops.iota(rows), [ops.row_order(pivots, rows)], ops.iota(rows))
     if concrete(permute_l):
         return new_array(ops.take(lower, places, 0)), upper
@@ -212,10 +211,7 @@ def lu_solve(
     x, y = _operands(packed, *_operands(b, check_finite=check_finite, overwrites=overwrite_b), check_finite=False)
     x, size = _TRANSPOSITIONS[trans](_square(x)), ops.dim(x, 0)
     pivots = ops.require_shape(value_of(pivots, INT64), [size], "there must be a pivot for each row")
-    order, sides = ops.row_order(ops.checked_indices(pivots, size, 0), size), _sides(y, size)
-    half = ops.triangular_solve(x, sides if trans else ops.take(sides, order, 0), lower=True, unit=not trans)
-    solved = ops.triangular_solve(x, half, lower=False, unit=bool(trans))
-    return _like(y, ops.scatter(ops.zeros_like(solved), [order], solved, "add") if trans else solved)
+    return _like(y, ops.lu_solve(x, ops.checked_indices(pivots, size, 0), _sides(y, size), bool(trans)))
 
 
 @implements_scipy("linalg.solve_banded")

@@ -51,10 +51,7 @@ _define_unique("unique_counts", False, False, True)
 def isin(element: Operand, test_elements: Operand, *, invert: bool = False) -> Array:
     x, known = value_of(element), ops.flatten(value_of(test_elements))
     if x.dtype == known.dtype and x.dtype.kind in "iuf" and (known.type.size or np.inf) > _MOST_COMPARED_IN_TURN:
-        ordered = ops.sort(known, 0)
-        # The element at the end is there for an empty array.
-        places, padded = ops.searchsorted(ordered, x, "left"), ops.resized(ordered, ops.size(known) + 1)
-        is_found = (places < ops.size(known)) & ops.eq(ops.take(padded, places, 0), x)
+        is_found = ops.is_among(x, known)
         return new_array(~is_found if invert else is_found)
     found = np.any(as_array(element)[..., None] == np.ravel(as_array(test_elements)), axis=-1)
     return as_array(~found if invert else found)

@@ -10,6 +10,8 @@ from to_static.autograd import tape
 from to_static.boundary import OPAQUE, call_on_host, current_trace, traced
 from to_static.boundary.failures import Handler, matches
 from to_static.python_api.language import prelude
+from to_static.tensor import precision
+from to_static.tensor.gradients import Casting
 from to_static.tracing import RUNNING, Variables, branch, ends_trace, settle
 from to_static.tracing.control.landings import Arrive, Landing
 from to_static.tracing.journal import CellSlot
@@ -84,10 +86,11 @@ def protected(
     """Run `body` with a handler open, which sees the types that it `catches`, or else all."""
     trace, landing = current_trace(), Landing()
     failures, active, has_gradients = trace.failures, trace.failures.active, tape.mode.enabled
+    casting = Casting(precision.state.policy)
 
     def on_exception(error: object) -> None:
         # The code in between has not been unwound, so what it changed for its own length is set back here.
-        with failures.within(failures.handlers, active), tape.GradMode(has_gradients):
+        with failures.within(failures.handlers, active), tape.GradMode(has_gradients), casting:
             intercept(landing, error)
 
     def run() -> None:

@@ -1,15 +1,26 @@
-"""Elementwise functions, comparisons, reductions and scans."""
+"""Elementwise functions and comparisons."""
 
 import functools
+import inspect
+import math
 from collections.abc import Callable
 
-from to_static.ir import BOOL, INT64, Value, is_inexact, ops
-from to_static.numpy_api.arguments.conversion import concrete
-from to_static.numpy_api.arguments.kinds import DType
+from to_static.ir import BOOL, FLOAT64, Value, is_inexact, ops
+from to_static.numpy_api.arguments.shapes import static
 from to_static.numpy_api.functions.ufuncs import UFUNCS
 from to_static.tensor import wrapping
-from to_static.tensor.kinds import Integer, Integers, Number, Operand
-from to_static.tensor.wrapping import axes_of, composite, dtype_of, floating, in_float32, operand, promoted, public
+from to_static.tensor.kinds import Number, Operand
+from to_static.tensor.wrapping import (
+    composite,
+    dtype_of,
+    floating,
+    in_float32,
+    index,
+    operand,
+    promoted,
+    promoted_by_rank,
+    public,
+)
 
 
 def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Operand], Value] = floating) -> None:
@@ -19,14 +30,17 @@ def _unary(name: str, function: Callable[[Value], Value], prepare: Callable[[Ope
 def _binary(
     name: str, function: Callable[[Value, Value], Value], prepare: Callable[[Operand], Value] = operand
 ) -> None:
-    public(name)(lambda x, y: function(*map(prepare, promoted(x, y))))
+    promote = promoted_by_rank if name in _BY_RANK else promoted
+    public(name)(lambda x, y: function(*map(prepare, promote(x, y))))
 
 
+_BY_RANK = {"multiply", "mul", "remainder", "mod", "floor_mod", "pow", "hypot", "copysign"}
 # Paddle's names for NumPy's ufuncs, where they differ.
 _NUMPY_NAMES = {
     **{"less_than": "less", "greater_than": "greater", "pow": "power", "mod": "remainder", "atan2": "arctan2"},
-    **{"abs": "absolute", "neg": "negative", "conj": "conjugate", "round": "rint", "bitwise_not": "invert"},
-    **{"bitwise_left_shift": "left_shift", "bitwise_right_shift": "right_shift"},
+    **{"abs": "absolute", "neg": "negative", "conj": "conjugate", "bitwise_not": "invert", "bitwise_invert": "invert"},
+    **{"mul": "multiply", "floor_mod": "remainder", "eq": "equal", "ne": "not_equal", "lt": "less", "gt": "greater"},
+    **{"le": "less_equal", "ge": "greater_equal"},
     **{f"a{name}": f"arc{name}" for name in "sin cos tan sinh cosh tanh".split()},
 }
 
@@ -38,13 +52,24 @@ def _from_numpy(define: Callable[..., None], prepare: Callable[[Operand], Value]
 
 _from_numpy(_unary, floating, "sqrt exp expm1 log log2 log10 log1p reciprocal deg2rad rad2deg")
 _from_numpy(_unary, floating, "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh")
-_from_numpy(_unary, operand, "abs neg conj round floor ceil trunc sign square isnan isinf isfinite")
-_from_numpy(_unary, operand, "logical_not bitwise_not")
-_from_numpy(_binary, floating, "divide atan2 hypot logaddexp")
-_from_numpy(_binary, operand, "add subtract multiply floor_divide remainder mod pow maximum minimum fmax fmin")
+_from_numpy(_unary, floating, "signbit")
+_from_numpy(_unary, operand, "abs neg negative positive conj floor ceil trunc sign square isnan isinf isfinite")
+_from_numpy(_unary, operand, "logical_not bitwise_not bitwise_invert")
+_from_numpy(_binary, floating, "atan2 hypot logaddexp nextafter")
+_from_numpy(_binary, operand, "multiply mul floor_divide remainder mod floor_mod pow maximum minimum fmax fmin")
 _from_numpy(_binary, operand, "equal not_equal less_than less_equal greater_than greater_equal")
+_from_numpy(_binary, operand, "eq ne less lt le greater gt ge heaviside gcd")
 _from_numpy(_binary, operand, "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor")
-_from_numpy(_binary, operand, "bitwise_left_shift bitwise_right_shift")
+_binary("lcm", lambda x, y: ops.where(ops.eq(x, 0), 0, UFUNCS["lcm"](ops.where(ops.eq(x, 0), 1, x), y)))
+_binary("copysign", lambda x, y: ops.cast(UFUNCS["copysign"](floating(x), floating(y)), x.dtype))
+_unary("angle", ops.angle)
+_unary("sinc", ops.sinc)
+_unary("frac", lambda x: x - UFUNCS["trunc"](x), operand)
+_unary("sgn", UFUNCS["sign"], operand)
+_unary("isposinf", lambda x: ops.eq(x, math.inf))
+_unary("isneginf", lambda x: ops.eq(x, -math.inf))
+_unary("isreal", lambda x: ops.eq(ops.imag(x), 0) if x.dtype.kind == "c" else ops.full(ops.shape(x), True, BOOL))
+_unary("gammaln", lambda x: ops.elementwise("gammaln", x))
 _unary("erf", ops.erf)
 _unary("erfinv", lambda x: ops.elementwise("erfinv", x))
 _unary("real", ops.real, operand)
@@ -54,19 +79,126 @@ _unary("lgamma", lambda x: ops.elementwise("gammaln", x))
 _unary("digamma", lambda x: ops.elementwise("polygamma", x, order=0))
 composite("sigmoid")(lambda x: in_float32(ops.sigmoid, x))
 public("cast", "astype")(lambda x, dtype: ops.cast(x, dtype_of(dtype)))
-public("add_n")(lambda inputs: functools.reduce(ops.add, promoted(*inputs)))
+public("add_n")(lambda inputs: functools.reduce(ops.add, promoted(*(inputs if type(inputs) is list else [inputs]))))
 public("lerp")(lambda x, y, weight: x + operand(weight, x.dtype) * (y - x))
 
 
+public("stanh")(lambda x, scale_a=0.67, scale_b=1.7159: scale_b * ops.tanh(scale_a * floating(x)))
+public("ldexp")(lambda x, y: _ldexp(*map(floating, promoted(x, y))))
+public("complex")(lambda real, imag: ops.elementwise("complex", *map(floating, promoted(real, imag))))
+public("polar")(lambda abs, angle: ops.elementwise("complex", abs * ops.cos(angle), abs * ops.sin(angle)))
+public("as_real", "view_as_real")(lambda x: ops.stack([ops.real(x), ops.imag(x)], -1))
+
+
+def _ldexp(x: Value, y: Value) -> Value:
+    return x * UFUNCS["exp2"](y)
+
+
+def _from_scipy(name: str, *operands: Value) -> Value:
+    return in_float32(
+        lambda x: ops.special_function(name, x, *(ops.cast(y, x.dtype) for y in operands[1:])), operands[0]
+    )
+
+
+for _name in ("i0", "i0e", "i1", "i1e"):
+    _unary(_name, functools.partial(_from_scipy, _name))
+for _name in ("gammainc", "gammaincc"):
+    _binary(_name, functools.partial(_from_scipy, _name), floating)
+
+
+@public("as_complex", "view_as_complex")
+def as_complex(x: Value) -> Value:
+    ops.check(ops.same(ops.dim(x, -1), 2), ValueError, "the last axis must hold a real and an imaginary part")
+    return ops.elementwise("complex", *(ops.read(ops.move_axis(x, -1, 0), [k]) for k in range(2)))
+
+
+def _times(y: Value, alpha: Number) -> Value:
+    return y if type(alpha) in (int, float) and alpha == 1 else y * operand(alpha, y.dtype)
+
+
 @public()
-def scale(x: Value, scale: Number = 1.0, bias: Number = 0.0, bias_after_scale: bool = True) -> Value:
+def add(x: Operand, y: Operand, *, alpha: Number = 1) -> Value:
+    a, b = promoted_by_rank(x, y)
+    return UFUNCS["add"](a, _times(b, alpha))
+
+
+@public("subtract", "sub")
+def subtract(x: Operand, y: Operand, *, alpha: Number = 1) -> Value:
+    a, b = promoted_by_rank(x, y)
+    return a - _times(b, alpha)
+
+
+@public("divide", "div", "true_divide")
+def divide(x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Value:
+    a, b = promoted_by_rank(x, y)
+    if rounding_mode is None:
+        return floating(a) / floating(b)
+    if rounding_mode not in ("floor", "trunc"):
+        raise ValueError(f"rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}")
+    if rounding_mode == "floor":
+        return a // b
+    return UFUNCS["trunc"](a / b) if is_inexact(a.dtype) else (a - ops.elementwise("fmod", a, b)) // b
+
+
+public("bitwise_left_shift")(lambda x, y, is_arithmetic=True: ops.elementwise("shl", *promoted(x, y)))
+
+
+@public()
+def bitwise_right_shift(x: Operand, y: Operand, is_arithmetic: bool = True) -> Value:
+    a, b = promoted(x, y)
+    wide = a.dtype if is_arithmetic else f"u{a.dtype.itemsize}"
+    return ops.cast(ops.elementwise("shr", ops.cast(a, wide), ops.cast(b, wide)), a.dtype)
+
+
+@public()
+def round_(x: Operand, decimals: int = 0) -> Value:
+    x, decimals = operand(x), static(decimals, "the number of decimals")
+    if not decimals or (decimals > 0 and not is_inexact(x.dtype)):
+        return UFUNCS["rint"](x)
+    return ops.cast(ops.rounded(x if is_inexact(x.dtype) else ops.cast(x, FLOAT64), decimals), x.dtype)
+
+
+@public()
+def frexp(x: Value) -> tuple[Value, Value]:
+    exponent = ops.cast(ops.call_ufunc("numpy.frexp", ops.stop_gradient(x := floating(x)))[1], x.dtype)
+    half = ops.floor(exponent / 2)
+    return _ldexp(_ldexp(x, -half), half - exponent), exponent
+
+
+@public()
+def logit(x: Value, eps: float | None = None) -> Value:
+    x = ops.clip(floating(x), eps, 1 - eps) if eps else floating(x)
+    return ops.log(x / (1 - x))
+
+
+@public()
+def polygamma(x: Value, n: int) -> Value:
+    if static(index(n), "the order") < 0:
+        raise ValueError(f"the order must not be negative, but is {n}")
+    return ops.elementwise("polygamma", floating(x), order=int(n))
+
+
+@public()
+def multigammaln(x: Value, p: int) -> Value:
+    terms = ops.elementwise("gammaln", ops.expand_dims(x, [-1]) - ops.cast(ops.iota(index(p)), x.dtype) / 2)
+    return ops.reduce_sum(terms, [-1]) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+@public()
+def scale(
+    x: Value, scale: Number = 1.0, bias: Number = 0.0, bias_after_scale: bool = True, act: str | None = None
+) -> Value:
     y, factor, shift = promoted(x, scale, bias)
-    return ops.cast(y * factor + shift if bias_after_scale else (y + shift) * factor, x.dtype)
+    y = ops.cast(y * factor + shift if bias_after_scale else (y + shift) * factor, x.dtype)
+    return y if act is None else inspect.unwrap(wrapping.FUNCTIONS[act])(y)
 
 
-@public()
+@public("clip", "clamp")
 def clip(x: Value, min: Number | None = None, max: Number | None = None) -> Value:
+    if any(bound is not None and is_inexact(operand(bound).dtype) for bound in (min, max)):
+        x = floating(x)
     low, high = (None if bound is None else operand(bound, x.dtype) for bound in (min, max))
+    low, high = (b if b is None or b.type.size != 1 or b.ndim <= x.ndim else ops.reshape(b, ()) for b in (low, high))
     return ops.clip(x, low, high)
 
 
@@ -90,84 +222,3 @@ public("allclose")(
 def equal_all(x: Value, y: Value) -> Value:
     x, y = promoted(x, y)
     return ops.array_equal(x, y)
-
-
-def _summed(x: Value, dtype: DType) -> Value:
-    return ops.cast(x, dtype_of(dtype, x.dtype if is_inexact(x.dtype) else INT64))
-
-
-def _multiplied(x: Value, dtype: DType) -> Value:
-    return ops.cast(x, dtype_of(dtype, INT64 if x.dtype == BOOL else x.dtype))
-
-
-@public()
-def sum_(x: Value, axis: Integers | None = None, dtype: DType = None, keepdim: bool = False) -> Value:
-    return ops.reduce_sum(_summed(x, dtype), axes_of(axis, x), keepdim)
-
-
-@public()
-def prod(x: Value, axis: Integers | None = None, keepdim: bool = False, dtype: DType = None) -> Value:
-    return ops.reduce("mul", _multiplied(x, dtype), axes_of(axis, x), keepdim)
-
-
-@composite()
-def mean(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
-    return ops.mean(floating(x), axes_of(axis, x), keepdim)
-
-
-@composite()
-def var(x: Value, axis: Integers | None = None, unbiased: bool = True, keepdim: bool = False) -> Value:
-    ddof = bool(concrete(unbiased, "`unbiased`"))
-    return in_float32(lambda x: ops.moments(x, axes_of(axis, x), keepdim, ddof=ddof)[1], x)
-
-
-composite("std")(lambda x, axis=None, unbiased=True, keepdim=False: ops.sqrt(var(x, axis, unbiased, keepdim)))
-public("nansum")(
-    lambda x, axis=None, dtype=None, keepdim=False: sum_(ops.replace_nan(operand(x), 0), axis, dtype, keepdim)
-)
-public("count_nonzero")(lambda x, axis=None, keepdim=False: sum_(ops.cast(x, BOOL), axis, None, keepdim))
-public("any")(lambda x, axis=None, keepdim=False: ops.reduce("maximum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
-public("all")(lambda x, axis=None, keepdim=False: ops.reduce("minimum", ops.cast(x, BOOL), axes_of(axis, x), keepdim))
-
-
-def _define_extreme(name: str, mode: str) -> None:
-    def extreme(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
-        return ops.extreme(mode, x, axes_of(axis, x), keepdim)
-
-    def position(x: Value, axis: Integer | None = None, keepdim: bool = False, dtype: DType = "int64") -> Value:
-        flat, along = (ops.flatten(x), 0) if axis is None or not x.ndim else (x, wrapping.axis_of(axis, x.ndim))
-        found = ops.cast(ops.arg_extreme(mode, flat, along), dtype_of(dtype))
-        return ops.expand_dims(found, axes_of(axis, x)) if keepdim else found
-
-    public(name, f"a{name}")(extreme)
-    public(f"arg{name}")(position)
-
-
-_define_extreme("max", "maximum")
-_define_extreme("min", "minimum")
-
-
-@composite()
-def logsumexp(x: Value, axis: Integers | None = None, keepdim: bool = False) -> Value:
-    return in_float32(ops.logsumexp, x, axes_of(axis, operand(x)), keepdim)
-
-
-def _running(scan: Callable[[Value, int], Value], x: Value, axis: Integer | None) -> Value:
-    if axis is None:
-        return scan(ops.flatten(x), 0)
-    return scan(x, wrapping.axis_of(axis, x.ndim)) if x.ndim else ops.reshape(scan(ops.flatten(x), 0), ())
-
-
-_sums, _products = functools.partial(ops.scan, "add"), functools.partial(ops.scan, "mul")
-public("cumsum")(lambda x, axis=None, dtype=None: _running(_sums, _summed(x, dtype), axis))
-public("cumprod")(lambda x, dim=None, dtype=None: _running(_products, _multiplied(x, dtype), dim))
-
-
-@composite()
-def logcumsumexp(x: Value, axis: Integer | None = None, dtype: DType = None) -> Value:
-    return in_float32(lambda x: _running(ops.logcumsumexp, x, axis), ops.cast(x, dtype_of(dtype, x.dtype)))
-
-
-@public()
-def diff(x: Value, n: int = 1, axis: int = -1) -> Value:
-    return ops.diff(x, n, axis)

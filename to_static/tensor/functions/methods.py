@@ -1,24 +1,43 @@
 """Gives Tensor its operators, its methods and their in-place forms."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from to_static.boundary import active_trace
-from to_static.ir import Constant, is_device_array, ops
+from to_static.ir import is_device_array, is_inexact
+from to_static.ir.devices import Devices
+from to_static.ir.types import DTYPES
 from to_static.numpy_api import arithmetic
+from to_static.numpy_api.arguments.kinds import DType
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.tensor import exchange, in_place, leaves, views
-from to_static.tensor.functions import constructors, linalg, manipulation, math, sampling, search
-from to_static.tensor.kinds import Integers
+from to_static.tensor import exchange, hooks, in_place, inquiries, leaves, sharing, views
+from to_static.tensor.functions import (
+    constructors,
+    factorizations,
+    fourier,
+    joining,
+    linalg,
+    manipulation,
+    math,
+    ordering,
+    reductions,
+    sampling,
+    search,
+    statistics,
+)
+from to_static.tensor.gradients import call_user
+from to_static.tensor.inquiries import DTYPE_ALIASES
+from to_static.tensor.lacking import Lacking
 from to_static.tensor.places import place_of
-from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
-from to_static.tensor.wrapping import FUNCTIONS, on_tensors
+from to_static.tensor.tensor import Tensor, device_holding
+from to_static.tensor.wrapping import FUNCTIONS, on_tensors, register
 from to_static.tracing import Function, is_number
 from to_static.values import StagedArray
 
 # Importing these registers their functions.
-_REGISTERED = linalg, manipulation, math, search
+_REGISTERED = factorizations, fourier, joining, linalg, manipulation, math, ordering, reductions, search, statistics
 _OPERATORS = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
     **{"mod": "remainder", "pow": "pow", "matmul": "matmul", "eq": "equal", "ne": "not_equal"},
@@ -26,29 +45,36 @@ _OPERATORS = {
     **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
     **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"},
 }
-IN_PLACE = """
-    add subtract multiply divide remainder pow scale clip exp log sqrt rsqrt reciprocal square abs neg floor ceil round
-    tanh sin cos sigmoid lerp scatter index_add index_put masked_fill tril triu cumsum
+# Each is also a function and a method that ends in an underscore.
+_IN_PLACE = """
+    abs acos acosh add addmm asin asinh atan atanh baddbmm bitwise_and bitwise_invert bitwise_left_shift bitwise_not
+    bitwise_or bitwise_right_shift bitwise_xor ceil clamp clip copysign cos cosh cumprod cumsum digamma div divide equal
+    erf erfinv exp expm1 fill_diagonal_tensor floor floor_divide floor_mod frac gammainc gammaincc gammaln gcd
+    greater_equal greater_than hypot i0 index_add index_fill index_put lcm ldexp lerp less less_equal less_than lgamma
+    log log10 log1p log2 logical_and logical_not logical_or logical_xor logit masked_fill masked_scatter mod mul
+    multigammaln multiply nan_to_num neg not_equal polygamma pow put_along_axis reciprocal remainder renorm round rsqrt
+    scale scatter scatter_add sigmoid sin sinc sinh sqrt square sub subtract tan tanh tril triu trunc
 """.split()
-_RESHAPES = "reshape", "flatten", "squeeze", "unsqueeze"
-_SELECTIONS = "diagonal", "moveaxis", "slice", "t", "transpose", "unbind"
-FUNCTIONS.update({name: views.reshaping(FUNCTIONS[name], may_copy="squeeze" not in name) for name in _RESHAPES})
-FUNCTIONS.update({name: views.selecting(FUNCTIONS[name]) for name in _SELECTIONS})
-FUNCTIONS["assign"] = in_place.assign
+IN_PLACE: dict[str, Callable[..., Tensor]] = {
+    **{f"{name}_": in_place.method(FUNCTIONS[name]) for name in _IN_PLACE},
+    **{f"{name}_": in_place.method(FUNCTIONS[name], False) for name in ("reshape", "flatten", "squeeze", "unsqueeze")},
+    **{name: in_place.filling(draw) for name, draw in sampling.FILLS.items()},
+    "fill_diagonal_": in_place.method(on_tensors(constructors.fill_diagonal)),
+    "where_": lambda condition, x, y: in_place.overwrite(x, lambda old: FUNCTIONS["where"](condition, old, y)),
+    "increment": lambda x, value=1.0: in_place.increment(x, value),
+}
+register("assign", in_place.assign)
 
 
 def operate(name: str, left: object, right: object) -> Tensor | bool:
     kinds = Tensor, np.ndarray, StagedArray, list
     if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
+        if name == "matmul" and isinstance(right, np.ndarray | StagedArray) and is_inexact(left.dtype):  # type: ignore[attr-defined]
+            right = right.astype(left.dtype) if right.dtype.kind != "c" else right  # type: ignore[attr-defined]
         return FUNCTIONS[_OPERATORS[name]](left, right)
     if name in ("eq", "ne"):
         return name == "ne"
     raise TypeError(f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'")
-
-
-def _detach(self: Tensor) -> Tensor:
-    value = ir_value(self)
-    return views.link(wrap(value if isinstance(value, Constant) else ops.stop_gradient(value)), self, "detach")
 
 
 def _as_arrays(item: Any) -> Any:
@@ -72,8 +98,33 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: object, **
     return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
 
 
-def _reshape(self: Tensor, *shape: Integers | Tensor, **named: object) -> Tensor:
-    return FUNCTIONS["reshape"](self, *([list(shape)] if len(shape) > 1 else shape), **named)
+def _missing(self: Tensor, name: str) -> object:
+    if name == "_value" and self._view is not None:
+        return sharing.current_value(self)
+    raise Lacking("Tensor", name, lambda: dir(Tensor))
+
+
+def _new(fill: float | None) -> Callable[..., Tensor]:
+    def make(x: Tensor, *given: object, dtype: DType = None, device: object = None, **named: object) -> Tensor:
+        function = FUNCTIONS["full" if fill is None else "ones" if fill else "zeros"]
+        device = x.place if device is None and Devices.in_use else device
+        return function(*given, dtype=x.dtype if dtype is None else dtype, device=device, **named)
+
+    return make
+
+
+def _as(dtype: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: x.to(dtype)
+
+
+def _detach_in_place(x: Tensor) -> Tensor:
+    x.stop_gradient = True
+    return x
+
+
+def _requiring_grad(x: Tensor, requires_grad: bool = True) -> Tensor:
+    x.stop_gradient = not requires_grad
+    return x
 
 
 def _define_operator(name: str) -> None:
@@ -83,16 +134,31 @@ def _define_operator(name: str) -> None:
 
 
 _MEMBERS: dict[str, object] = {
-    **{name: FUNCTIONS[name] for name in (*_RESHAPES, *_SELECTIONS, "assign")},
-    **{f"{name}_": in_place.method(FUNCTIONS[name]) for name in IN_PLACE},
-    **{f"{name}_": in_place.method(FUNCTIONS[name], changes_elements=False) for name in _RESHAPES},
+    **IN_PLACE,
+    **{name: FUNCTIONS[name] for name in "where add_n block_diag trapezoid cumulative_trapezoid polar".split()},
+    **{name: _as(dtype) for name, dtype in DTYPE_ALIASES.items()},
+    **{dtype.name: _as(dtype.name) for dtype in DTYPES.values()},
+    "__getattr__": _missing,
     "fill_": in_place.method(FUNCTIONS["full_like"]),
     "zero_": in_place.method(FUNCTIONS["zeros_like"]),
-    "uniform_": in_place.filling(lambda x, min=-1.0, max=1.0: sampling.uniform(list(ops.shape(x)), x.dtype, min, max)),
-    "normal_": in_place.filling(lambda x, mean=0.0, std=1.0: sampling.normal(mean, std, list(ops.shape(x)))),
     "copy_": in_place.copy_,
-    "detach": _detach,
-    "data": property(_detach, in_place.set_value),
+    "detach": views.detach,
+    "detach_": _detach_in_place,
+    "data": property(views.detach, in_place.set_value),
+    "requires_grad": property(lambda self: not self.stop_gradient, _requiring_grad),
+    "requires_grad_": _requiring_grad,
+    "register_hook": hooks.register_hook,
+    "gradient": lambda self: None if (grad := self.grad) is None else grad.numpy(),
+    "apply": lambda self, func: call_user(func, self),
+    "apply_": lambda self, func: in_place.overwrite(self, lambda old: call_user(func, old)),
+    "type_as": lambda self, other: self.to(other.dtype),
+    "element_size": lambda self: self.dtype.itemsize,
+    "itemsize": property(lambda self: self.dtype.itemsize),
+    "is_floating_point": inquiries.is_floating_point,
+    "is_integer": inquiries.is_integer,
+    "is_complex": inquiries.is_complex,
+    "is_contiguous": views.is_contiguous,
+    "is_cuda": property(lambda self: self.place.is_gpu_place()),
     "__neg__": FUNCTIONS["neg"],
     "__abs__": FUNCTIONS["abs"],
     "__invert__": FUNCTIONS["bitwise_not"],
@@ -103,7 +169,7 @@ _MEMBERS: dict[str, object] = {
     "__array_function__": _array_function,
     "place": property(lambda self: place_of(device_holding(self))),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
-    "mT": property(views.selecting(on_tensors(ops.swap_last))),
+    "mT": property(FUNCTIONS["matrix_transpose"]),
     "backward": lambda self, grad_tensor=None, retain_graph=False, *, grad_tensors=None: leaves.backward(
         self, grad_tensors if grad_tensor is None else grad_tensor, retain_graph
     ),
@@ -112,13 +178,11 @@ _MEMBERS: dict[str, object] = {
     "clear_gradient": leaves.clear_grad,
     "retain_grads": leaves.retain_grads,
     "set_value": in_place.set_value,
-    "reshape": _reshape,
     "numpy": exchange.to_numpy,
     "item": lambda self, *index: exchange.to_numpy(self).item(*index),
     "tolist": lambda self: exchange.to_numpy(self).tolist(),
-    "new_full": lambda self, shape, fill_value: on_tensors(
-        lambda x: constructors.full(shape, fill_value, x.dtype), False
-    )(self),
+    **{"new_full": _new(None), "new_zeros": _new(0), "new_empty": _new(0), "new_ones": _new(1)},
+    "ndimension": lambda self: self.ndim,
     "dim": lambda self: self.ndim,
     "to": exchange.to,
     "cpu": lambda self: exchange.on_device(self, None),
@@ -126,7 +190,7 @@ _MEMBERS: dict[str, object] = {
     "__dlpack__": lambda self, **options: exchange.shared_data(self).__dlpack__(**options),
     "__dlpack_device__": lambda self: exchange.shared_data(self).__dlpack_device__(),
     "__cuda_array_interface__": property(exchange.cuda_array_interface),
-    "contiguous": lambda self: self,
+    "contiguous": lambda self: self if views.is_contiguous(self) else self.clone(),
 }
 for _name in _OPERATORS:
     _define_operator(_name)

@@ -1,85 +1,15 @@
-"""Activations, normalizations, dropout, embeddings and attention. Each is a composite of primitives."""
+"""Normalizations, linear maps, embeddings and attention. Each is a composite of primitives."""
 
+import functools
 import math
-from collections.abc import Callable
 
 from to_static.ir import FLOAT32, INT64, Value, is_half, ops
-from to_static.numpy_api.arguments.kinds import DType
-from to_static.tensor import wrapping
-from to_static.tensor.functions.manipulation import split
-from to_static.tensor.functions.sampling import random_mask
+from to_static.tensor import collectives, wrapping
+from to_static.tensor.functions.manipulation import pad
 from to_static.tensor.kinds import Integers, Number
+from to_static.tensor.networks.activations import dropout
 from to_static.tensor.tensor import Tensor
-from to_static.tensor.wrapping import axes_of, axis_of, composite, dtype_of, in_float32, operand, promoted, sizes_of
-
-
-def _clamped(x: Value, low: float, high: float | None = None) -> Value:
-    return ops.clip(x, low, high, on_a_bound="none")
-
-
-composite("relu")(lambda x: _clamped(x, 0))
-composite("relu6")(lambda x: _clamped(x, 0, 6))
-composite("leaky_relu")(lambda x, negative_slope=0.01: ops.where(x >= 0, x, x * operand(negative_slope, x.dtype)))
-composite("elu")(lambda x, alpha=1.0: ops.elu(x, operand(alpha, x.dtype)))
-composite("gelu")(lambda x, approximate=False: in_float32(ops.gelu, x, approximate))
-composite("silu", "swish")(lambda x: in_float32(ops.silu, x))
-composite("softsign")(lambda x: x / (1 + ops.abs(x)))
-composite("hardsigmoid")(lambda x, slope=0.1666667, offset=0.5: _clamped(x * slope + offset, 0, 1))
-composite("hardswish")(lambda x: in_float32(lambda x: x * _clamped(x + 3, 0, 6) / 6, x))
-composite("log_sigmoid")(lambda x: in_float32(ops.log_sigmoid, x))
-composite("softplus")(lambda x, beta=1, threshold=20: ops.where(x * beta > threshold, x, ops.softplus(x * beta) / beta))
-composite("mish")(lambda x: in_float32(ops.mish, x))
-composite("hardtanh")(lambda x, min=-1.0, max=1.0: _clamped(x, min, max))
-composite("tanhshrink")(lambda x: x - ops.tanh(x))
-composite("celu")(lambda x, alpha=1.0: ops.where(x > 0, x, alpha * ops.expm1(x / alpha)))
-composite("selu")(lambda x, scale=1.0507009873554805, alpha=1.6732632423543772: scale * ops.elu(x, alpha))
-
-
-@composite()
-def prelu(x: Value, weight: Value, data_format: str = "NCHW") -> Value:
-    channel = 1 if data_format.startswith("NC") else x.ndim - 1
-    sizes = [] if weight.type.size == 1 else _per_channel(x, channel)
-    return ops.where(x > 0, x, _affine(x, weight, None, sizes))
-
-
-@composite()
-def glu(x: Value, axis: int = -1) -> Value:
-    value, gate = split(x, 2, axis)
-    return value * in_float32(ops.sigmoid, gate)
-
-
-@composite()
-def swiglu(x: Value, y: Value | None = None) -> Value:
-    gate, value = split(x, 2, -1) if y is None else promoted(x, y)
-    return in_float32(ops.silu, gate) * value
-
-
-def _over_axis(compute: Callable[[Value, list[int]], Value], x: Value, axis: Integers, dtype: DType) -> Value:
-    return in_float32(compute, ops.cast(x, dtype_of(dtype, x.dtype)), axes_of(axis, x))
-
-
-composite("softmax")(lambda x, axis=-1, dtype=None: _over_axis(ops.softmax, x, axis, dtype))
-composite("log_softmax")(lambda x, axis=-1, dtype=None: _over_axis(ops.log_softmax, x, axis, dtype))
-
-
-@composite()
-def dropout(
-    x: Value, p: Number = 0.5, axis: Integers | None = None, training: bool = True, mode: str = "upscale_in_train"
-) -> Value:
-    if mode not in ("upscale_in_train", "downscale_in_infer"):
-        raise ValueError(f"mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
-    keep = 1 - operand(p, dtype_of("float64"))
-    ops.check((keep >= 0) & (keep <= 1), ValueError, "p must be between 0 and 1")
-    if not training:
-        return x if mode == "upscale_in_train" else x * ops.cast(keep, x.dtype)
-    sizes = [size if k in axes_of(axis, x) else 1 for k, size in enumerate(ops.shape(x))]
-    kept = random_mask(sizes, keep)
-    return ops.where(kept, x * ops.cast(1 / keep, x.dtype) if mode == "upscale_in_train" else x, 0)
-
-
-@composite()
-def dropout2d(x: Value, p: Number = 0.5, training: bool = True, data_format: str = "NCHW") -> Value:
-    return dropout(x, p, [0, 1 if data_format.startswith("NC") else x.ndim - 1], training)
+from to_static.tensor.wrapping import axis_of, composite, in_float32, operand, promoted, sizes_of
 
 
 def _require_channels(parameter: Value, count: ops.Index) -> None:
@@ -99,6 +29,13 @@ def _affine(x: Value, weight: Value | None, bias: Value | None, sizes: list[ops.
 
 def _per_channel(x: Value, channel: int) -> list[ops.Index]:
     return [size if axis == channel else 1 for axis, size in enumerate(ops.shape(x))]
+
+
+@composite()
+def prelu(x: Value, weight: Value, data_format: str = "NCHW") -> Value:
+    channel = 1 if data_format.startswith("NC") else x.ndim - 1
+    sizes = [] if weight.type.size == 1 else _per_channel(x, channel)
+    return ops.where(x > 0, x, _affine(x, weight, None, sizes))
 
 
 def _trailing(x: Value, normalized_shape: Integers) -> tuple[list[ops.Index], list[int]]:
@@ -162,12 +99,53 @@ def group_norm(
 
 
 @composite()
-def instance_norm(x: Value, *, weight: Value | None = None, bias: Value | None = None, eps: float = 1e-5) -> Value:
+def instance_norm(
+    x: Value,
+    running_mean: Value | None = None,
+    running_var: Value | None = None,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
+    data_format: str = "NCHW",
+) -> Value:
+    """As in Paddle, the statistics are always the input's own."""
     if x.ndim < 3:
         raise ValueError(f"the input must have a batch, channels and at least one more axis, but has {x.ndim} axes")
+    if not use_input_stats or not data_format.startswith("NC"):
+        raise ValueError("instance_norm always uses the input's statistics, and takes its channels first")
     return in_float32(
         lambda x: _affine(ops.normalized(x, [*range(2, x.ndim)], eps), weight, bias, _per_channel(x, 1)), x
     )
+
+
+@composite()
+def local_response_norm(
+    x: Value, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0, data_format: str = "NCHW"
+) -> Value:
+    def compute(x: Value) -> Value:
+        channel = 1 if data_format.startswith("NC") else x.ndim - 1
+        squares = ops.pad(x * x, channel, size // 2, (size - 1) // 2, "constant", [operand(0, x.dtype)] * 2)
+        total = functools.reduce(ops.add, (ops.narrow(squares, channel, j, ops.dim(x, channel)) for j in range(size)))
+        return x / (k + alpha / size * total) ** beta
+
+    return in_float32(compute, x)
+
+
+@composite()
+def pairwise_distance(x: Value, y: Value, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False) -> Value:
+    found = in_float32(ops.vector_norm, ops.sub(*promoted(x, y)) + epsilon, p, [-1])
+    return ops.expand_dims(found, [-1]) if keepdim else found
+
+
+@composite()
+def bilinear(x1: Value, x2: Value, weight: Value, bias: Value | None = None) -> Value:
+    product = ops.einsum("bi,oij,bj->bo", promoted(x1, weight, x2))
+    return product if bias is None else ops.add(*promoted(product, bias))
+
+
+composite("zeropad2d")(lambda x, padding, data_format="NCHW": pad(x, padding, data_format=data_format))
 
 
 def _batch_norm(
@@ -188,6 +166,22 @@ def _batch_statistics(x: Value, running: Value, channel: int) -> list[Value]:
     return [ops.flatten(moment) for moment in ops.moments(wide, [axis for axis in range(x.ndim) if axis != channel])]
 
 
+def _statistics_of_all_ranks(x: Value, running: Value, channel: int) -> list[Value]:
+    """Each rank's squares are about the common mean, so that nothing cancels."""
+    _require_channels(running, ops.dim(x, channel))
+    x, axes = ops.cast(x, FLOAT32) if is_half(x.dtype) else x, [axis for axis in range(x.ndim) if axis != channel]
+    sums = collectives.summed_over_ranks(
+        ops.concat([ops.reduce_sum(x, axes), ops.reshape(ops.count_along(x, axes), [1])], 0)
+    )
+    count = ops.read(sums, [ops.dim(x, channel)])
+    mean = ops.narrow(sums, 0, 0, ops.dim(x, channel)) / count
+    centred = x - ops.reshape(mean, _per_channel(x, channel))
+    return [mean, collectives.summed_over_ranks(ops.reduce_sum(centred * centred, axes)) / count]
+
+
+_untracked = wrapping.on_tensors(ops.stop_gradient, differentiable=False)
+
+
 def batch_norm(
     x: Tensor,
     running_mean: Tensor,
@@ -200,14 +194,17 @@ def batch_norm(
     data_format: str = "NCHW",
     use_global_stats: bool | None = None,
     name: str | None = None,
+    *,
+    across_ranks: bool = False,
 ) -> Tensor:
     """Whenever it uses the batch's statistics, this also updates the running ones in place."""
     channel = 1 if data_format.startswith("NC") else x.ndim - 1
-    statistics = [running_mean.detach(), running_var.detach()]
+    statistics = list(map(_untracked, (running_mean, running_var)))
     if training if use_global_stats is None else not use_global_stats:
-        statistics = wrapping.on_tensors(_batch_statistics)(x, statistics[0], channel)
+        find = _statistics_of_all_ranks if across_ranks and collectives.get_world_size() > 1 else _batch_statistics
+        statistics = wrapping.on_tensors(find)(x, statistics[0], channel)
         for running, batch in zip((running_mean, running_var), statistics):
-            running.set_value(running.detach() * momentum + batch.detach().astype(running.dtype) * (1 - momentum))
+            running.set_value(_untracked(running) * momentum + _untracked(batch).astype(running.dtype) * (1 - momentum))
     return wrapping.on_tensors(_batch_norm, composite="batch_norm")(x, *statistics, weight, bias, epsilon, channel)
 
 
@@ -222,8 +219,17 @@ def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
 
 
 @composite()
-def embedding(x: Value, weight: Value, padding_idx: int | None = None, *, sparse: bool = False) -> Value:
+def embedding(
+    x: Value,
+    weight: Value,
+    padding_idx: int | None = None,
+    max_norm: None = None,
+    norm_type: float = 2.0,
+    sparse: bool = False,
+) -> Value:
     """Rows of `weight`, with zeros for `padding_idx`. Gradients are dense whatever `sparse` says."""
+    if max_norm is not None:
+        raise ValueError("max_norm is not supported; `renorm_` the weight under `no_grad`")
     if x.dtype.kind not in "iu" or weight.ndim != 2:
         raise TypeError(f"embedding takes integer ids and a matrix, not {x.type} and {weight.type}")
     ids, count = ops.cast(x, INT64), ops.dim(weight, 0)
@@ -242,11 +248,18 @@ def scaled_dot_product_attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     training: bool = True,
-    *,
+    backend: str | None = None,
     scale: Number | None = None,
+    enable_gqa: bool = True,
 ) -> Value:
-    """Each is `[batch, length, heads, width]`. A boolean mask is true where attention is allowed."""
+    """Each is `[batch, length, heads, width]`. A boolean mask is true where attention is allowed.
+
+    Each of several heads of the query may share one of the key. `backend` only chooses among Paddle's kernels.
+    """
     q, k, v = (ops.move_axis(x, -3, -2) for x in promoted(query, key, value))
+    heads, shared = ops.dim(q, -3), ops.dim(k, -3)
+    if enable_gqa and isinstance(heads, int) and isinstance(shared, int) and 1 < shared < heads:
+        k, v = (ops.repeat_each(x, heads // shared, x.ndim - 3) for x in (k, v))
     factor = 1 / ops.sqrt(ops.count_along(q, [-1])) if scale is None else operand(scale, q.dtype)
     scores = (q * factor) @ ops.swap_last(k)
     if attn_mask is not None:

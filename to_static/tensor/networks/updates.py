@@ -39,3 +39,10 @@ def zero_state(parameter: Tensor) -> Tensor:
     if isinstance(parameter, Parameter):
         move_along_with(parameter, state)
     return state
+
+
+def master_copy(parameter: Tensor) -> Tensor:
+    master = wrap(ir_value(parameter.astype(FLOAT32)))
+    if isinstance(parameter, Parameter):
+        move_along_with(parameter, master)
+    return master
