@@ -8,10 +8,10 @@ def some(items, every):
     return [pytest.param(item, marks=[pytest.mark.sweep] * bool(k % every)) for k, item in enumerate(items)]
 
 
-def in_turns(rows, first, second):
-    """Each row with both settings, of which a quick run takes one."""
+def in_turns(rows, first, second, every=1):
+    """Each row with both settings. A quick run takes one of them, for one row of every so many."""
     return [
-        pytest.param(row, *setting, marks=[pytest.mark.sweep] * ((k + turn) % 2))
+        pytest.param(row, *setting, marks=[pytest.mark.sweep] * bool(k % every or (k // every + turn) % 2))
         for k, row in enumerate(rows)
         for turn, setting in enumerate((first, second))
     ]

@@ -114,7 +114,7 @@ def test_no_folder_uses_anothers_private_names():
             if defines:
                 owners.setdefault(name, set()).add(path.parent)
     # These are Python's own, and only look private.
-    public = {"_replace", "_asdict", "_make", "_fields", "_attributes", "_thread"}
+    public = {"_replace", "_asdict", "_make", "_fields", "_attributes", "_thread", "_exit"}
     foreign = [
         f"{path}:{line}: {name}"
         for path, tree in SOURCES.items()

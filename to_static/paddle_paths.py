@@ -19,6 +19,7 @@ _PATHS = {
     "tensor": ("", "array attribute creation einsum linalg logic manipulation math ops random search stat tensor"),
     "nn.layer": ("nn", "activation common container conv distance layers loss norm pooling rnn transformer vision"),
     "nn.functional": ("nn.functional", "activation common conv distance extension input loss norm pooling vision"),
+    "nn": ("nn", "loss"),
     "framework": ("", "io random"),
     "base": ("", "dygraph dygraph.base framework"),
     "jit": ("jit", "api"),

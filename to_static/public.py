@@ -58,7 +58,7 @@ __all__ = [
 ]  # fmt: skip
 
 _ALSO_HERE = """
-    adaptive_avg_pool1d cholesky conv1d conv2d conv3d cross diag_embed diagonal group_norm layer_norm matmul
+    adaptive_avg_pool1d cholesky conv1d conv2d conv3d cross diag_embed diagonal eigvalsh group_norm layer_norm matmul
     matrix_transpose norm sigmoid softmax tanh unfold vecdot
 """.split()
 _ELSEWHERE = {*nn.functional.__all__, *linalg.__all__, *signal.__all__, "astype", "gaussian", "fill_constant"} - {

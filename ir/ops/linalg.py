@@ -5,14 +5,13 @@ import numpy as np
 from to_static.ir.builder import bind
 from to_static.ir.core import Value
 from to_static.ir.ops.arrangements import eye, lower_triangle, tril, triu
-from to_static.ir.ops.control import cond, repeat
+from to_static.ir.ops.control import cond
 from to_static.ir.ops.elementwise import cast, conj, isnan, maximum, real, squared_magnitude, stop_gradient, where
 from to_static.ir.ops.fourier import resized
-from to_static.ir.ops.indexing import narrow
 from to_static.ir.ops.products import matmul, swap_last, with_one_batch
 from to_static.ir.ops.reductions import reduce, reduce_sum
 from to_static.ir.ops.shapes import broadcast, expand_dims, reshape, squeeze
-from to_static.ir.ops.sizes import Index, check, dim, same, shape, smaller
+from to_static.ir.ops.sizes import check, dim, same, shape, smaller
 from to_static.ir.ops.solvers import adjoint
 from to_static.ir.primitives import linalg
 
@@ -72,9 +71,9 @@ def eigh(a: Value, upper: bool = False) -> list[Value]:
     return bind(linalg.eigh_upper, adjoint(require_square(a))) if upper else bind(linalg.eigh, require_square(a))
 
 
-def eig(a: Value) -> list[Value]:
+def eig(a: Value, widens: bool = True) -> list[Value]:
     """The results are complex."""
-    return bind(linalg.eig, require_square(a))
+    return bind(linalg.eig if widens or a.dtype != np.float32 else linalg.eig_narrow, require_square(a))
 
 
 def svd(a: Value, is_full: bool = False) -> list[Value]:
@@ -110,16 +109,3 @@ def pseudo_inverse(a: Value, cutoff: Value) -> Value:
 
     (found,) = cond(dim(a, -2) > dim(a, -1), lambda: [adjoint(of_wide(adjoint(a)))], lambda: [of_wide(a)])
     return reshape(found, shape(swap_last(a)))
-
-
-def reflections(vectors: Value, factors: Value, columns: Index) -> Value:
-    """The first columns of the product of the Householder reflections that LAPACK's QR leaves."""
-    *batch, rows, count = *shape(vectors)[:-1], dim(factors, -1)
-    units, sizes = tril(vectors, -1) + eye(rows, dim(vectors, -1), vectors.dtype), [*batch, rows, columns]
-
-    def reflect(k: Value, q: Value) -> list[Value]:
-        v, factor = (narrow(x, -1, count - 1 - k, 1) for x in (units, factors))
-        q = reshape(q, sizes)
-        return [q - v * expand_dims(factor, [-1]) * matmul(adjoint(v), q)]
-
-    return reshape(repeat(count, [broadcast(eye(rows, columns, vectors.dtype), sizes)], reflect)[0], sizes)

@@ -65,6 +65,16 @@ def can_solve(a: Value, b: Value, **_: bool) -> Conditions:
     return (*_can_multiply(a, b), *_is_square(a))
 
 
+def _eig_narrow(a: np.ndarray) -> list[np.ndarray]:
+    if not np.isfinite(a).all():
+        raise np.linalg.LinAlgError("Array must not contain infs or NaNs")
+    with np.errstate(all="ignore"):
+        found = np.linalg._umath_linalg.eig(a)  # type: ignore[attr-defined]
+    if np.isnan(found[0]).any():
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+    return [x.astype(np.result_type(a, np.complex64)) for x in found]
+
+
 def _eigh_mrrr(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     import scipy.linalg  # Only programs that use its functions need SciPy.
 
@@ -154,6 +164,8 @@ eigh_mrrr = _eigen(
     accepts=lambda a, quiet=False: are_matrices(a) and a.ndim == 2 and isinstance(quiet, bool),
 )
 eig = _eigen("eig", _eig_types, lambda a: [x.astype(np.result_type(a, np.complex64)) for x in np.linalg.eig(a)])
+# NumPy widens float32 first. Paddle does not, which can give the vectors other signs.
+eig_narrow = _eigen("eig_narrow", _eig_types, _eig_narrow)
 svd = _factorization("svd", _svd_types, lambda a: np.linalg.svd(a, full_matrices=False), multiple=True)
 full_svd = _factorization("full_svd", _full_svd_types, np.linalg.svd, multiple=True)
 # The solution, the rank and the singular values. Those below `cutoff` times the largest count as zero.

@@ -21,28 +21,28 @@ from to_static.ir.devices import moved
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 11), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 17), ids=str)
 def test_cuda_op_checker(row, gpu_tensors):
     checker.test_compiled(row, "native", False, "float32")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 23), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 37), ids=str)
 def test_cuda_op_checker_with_dynamic_shapes(row, gpu_tensors):
     checker.test_compiled(row, "native", True, "float64")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 29), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 43), ids=str)
 def test_cuda_op_checker_eagerly(row, gpu_tensors):
     checker.test_eager(row, "float64")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("row", some([row for row in checker.EXACT if row.half_precision], 23), ids=str)
+@pytest.mark.parametrize("row", some([row for row in checker.EXACT if row.half_precision], 37), ids=str)
 def test_cuda_op_checker_in_half_precision(row, dtype, gpu_tensors):
     checker.test_compiled_in_half_precision(row, dtype)
 
 
-@pytest.mark.parametrize("row", some([row for row in checker.ROWS if row.random], 4), ids=str)
+@pytest.mark.parametrize("row", some([row for row in checker.ROWS if row.random], 7), ids=str)
 def test_cuda_random_draws(row, gpu_tensors):
     checker.test_random(row, "native")
 

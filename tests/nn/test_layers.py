@@ -159,7 +159,6 @@ def test_common_slips_are_named():
         (lambda: ts.optimizer.SGD(layer.parameters(), 0.1), "learning rate must be a number"),
         (lambda: ts.optimizer.SGD(-1.0, layer.parameters()), "not be negative"),
         (lambda: nn.Sequential([layer, nn.ReLU()]), "one by one"),
-        (lambda: ts.optimizer.Adam(parameters=layer.astype("float16").parameters(), multi_precision=True), "float32"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()

@@ -12,9 +12,12 @@ from tests.tensor import test_ops as checker
 from to_static.static import InputSpec
 
 # ONNX has no operator for the primitives of these.
-NOT_EXPORTED = set(
-    "real imag erfinv lgamma digamma cumprod solve inv inverse slogdet cholesky eigh eigvalsh svd".split()
-)
+NOT_EXPORTED = """
+    real imag erfinv lgamma digamma cumprod solve inv inverse slogdet cholesky eigh eigvalsh svd as_complex as_real
+    cholesky_inverse cholesky_solve complex cond cummax cummin eig eigvals frexp gammainc gammaincc gammaln gcd i0 i0e
+    i1 i1e istft lcm lstsq lu lu_solve lu_unpack matrix_exp matrix_power matrix_rank mode multi_label_margin_loss
+    multigammaln nextafter pinv polar polygamma qr stft svdvals triangular_solve vander view_as_complex view_as_real
+""".split()
 
 
 def exported(function, specs, folder):
@@ -42,8 +45,8 @@ def test_op_table(row, tmp_path):
     inputs = [ts.to_tensor(x, "float32" if checker.is_real(x) else None) for x in row.inputs]
     specs, function = [InputSpec([None] * x.ndim, x.dtype) for x in inputs], ts.to_static(lambda *x: row.call(ts, *x))
     function.get_concrete_program(*inputs)
-    if row.name in NOT_EXPORTED:
-        with pytest.raises(ts.ConversionError, match=r"\.py:\d+: `\w+( \w+)?`.* cannot be exported"):
+    if row.name in NOT_EXPORTED or not row.is_exported:
+        with pytest.raises(ts.ConversionError, match=r"\.py:\d+: `[\w.]+( \w+)?`.* cannot be exported"):
             exported(function, specs, tmp_path)
     else:
         assert_close(exported(function, specs, tmp_path)[1](*inputs), row.call(ts, *inputs))

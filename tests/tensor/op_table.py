@@ -33,6 +33,7 @@ class Row:
     # For a random function, `expected` checks a draw.
     random: bool = False
     half_precision: bool = True
+    is_exported: bool = True
     # Why Paddle 3.3 is not compared, in values or in "gradient" alone.
     paddle_differs: str = ""
 
@@ -44,6 +45,10 @@ ROWS = []
 
 
 def lookup(package, name):
+    if "." in name:
+        return getattr(
+            {"fft": package.fft, "functional": package.nn.functional}[name.split(".")[0]], name.split(".")[1]
+        )
     return next(
         getattr(x, name) for x in (package, package.nn.functional, package.linalg, package.Tensor) if hasattr(x, name)
     )
@@ -166,7 +171,7 @@ row("diag", ROW, lambda x: np.diag(x, 1), 1)
 row("diagonal", CUBE, lambda x: x.diagonal(1, 1, 2), 1, 1, 2)
 row("meshgrid", (ROW, A[0, :3]), lambda x, y: np.meshgrid(x, y, indexing="ij"))
 row("rand", (), lambda x: 0.4 < x.mean() < 0.6 and 0 <= x.min(), [999], random=True)
-row("uniform", (), lambda x: abs(x.mean()) < 0.1 and x.max() <= 1, [999], random=True)
+row("uniform", (), lambda x: abs(x.mean() - 0.5) < 0.05 and 0 <= x.min() < x.max() < 1, [999], random=True)
 row("randn", (), lambda x: 0.9 < x.std() < 1.1, [999], random=True)
 row("standard_normal", (), lambda x: 0.9 < x.std() < 1.1, [999], random=True)
 row("normal", (), lambda x: 4.5 < x.mean() < 5.5 and 1.8 < x.std() < 2.2, 5.0, 2.0, [999], random=True)

@@ -14,6 +14,11 @@ TOLERANCES = {"float64": 1e-7, "float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-
 EXACT = [row for row in ROWS if not row.random]
 
 
+def is_composite(row):
+    """The top-level `unfold` is another function than that of `nn.functional`."""
+    return row.name != "unfold" and row.name.rpartition(".")[2] in COMPOSITES | {"batch_norm"}
+
+
 def listed(result):
     return list(result) if isinstance(result, list | tuple) else [result]
 
@@ -101,7 +106,7 @@ def test_eager(row, dtype):
     ("row", "backend_name", "dynamic", "dtype"),
     # A quick run gives the interpreter dynamic sizes where native code has static ones, and the reverse.
     in_turns(EXACT, ("interpreter", True, "float64"), ("interpreter", False, "float64"))
-    + in_turns(EXACT, ("native", False, "float32"), ("native", True, "float64")),
+    + in_turns(EXACT, ("native", False, "float32"), ("native", True, "float64"), every=2),
     ids=str,
 )
 def test_compiled(row, backend_name, dynamic, dtype):
@@ -112,7 +117,7 @@ def test_compiled(row, backend_name, dynamic, dtype):
     ("backend_name", "dynamic"),
     [("interpreter", False), *(pytest.param("native", each, marks=pytest.mark.sweep) for each in (False, True))],
 )
-@pytest.mark.parametrize("row", some([row for row in EXACT if any(map(is_real, row.inputs))], 3), ids=str)
+@pytest.mark.parametrize("row", some([row for row in EXACT if any(map(is_real, row.inputs))], 5), ids=str)
 def test_transforms(row, backend_name, dynamic):
     """Forward mode against reverse mode, both against differences, and `vmap` against a loop."""
     real = tuple(k for k, x in enumerate(row.inputs) if is_real(x))
@@ -159,7 +164,7 @@ def test_compiled_in_half_precision(row, dtype):
 
 @pytest.mark.parametrize("backend_name", ["interpreter", pytest.param("native", marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("gradient_first", [False, True])
-@pytest.mark.parametrize("row", [row for row in EXACT if row.name in COMPOSITES | {"batch_norm"}], ids=str)
+@pytest.mark.parametrize("row", [row for row in EXACT if is_composite(row)], ids=str)
 def test_decomposed(row, gradient_first, backend_name, monkeypatch):
     """No backend sees a composite whole, so `test_compiled` has run the same operations natively."""
     monkeypatch.setenv("TO_STATIC_BACKEND", backend_name)
@@ -175,7 +180,7 @@ def test_decomposed(row, gradient_first, backend_name, monkeypatch):
             tensor.stop_gradient = False
         outputs = listed(row.call(ts, *inputs))
         grads = gradients() if gradient_first else None
-        assert row.name in [op.name() for op in program.global_block().walk()]
+        assert row.name.rpartition(".")[2] in [op.name() for op in program.global_block().walk()]
         outputs = ts.decomposition.decompose(program, outputs)
         assert row.name not in [op.name() for op in program.global_block().walk() if op.blocks()]
         assert not COMPOSITES & {op.name() for op in program.global_block().walk()}

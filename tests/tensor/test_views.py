@@ -1,4 +1,6 @@
-"""A write to a view reaches the Tensor behind it. NumPy's views, and Paddle where installed, give the values."""
+"""A Tensor and its views share their memory. NumPy's views, and Paddle where installed, give the values."""
+
+import weakref
 
 import numpy as np
 import pytest
@@ -21,6 +23,8 @@ VIEWS = {
     "diagonal": (lambda x: x[1].diagonal(), lambda x: x[1].reshape(-1)[::5]),
     "unbind": (lambda x: x.unbind(1)[2], lambda x: x[:, 2]),
     "detach": (lambda x: x.detach()[0].data, lambda x: x[0]),
+    "column as a matrix": (lambda x: x[0][:, 1].reshape([-1, 1]),) * 2,
+    "narrow": (lambda x: x.narrow(2, 1, 2).permute(1, 2, 0), lambda x: x[..., 1:3].transpose(1, 2, 0)),
     "copy by list": (lambda x: x[[1]],) * 2,
     "copy by reshape": (lambda x: x[:, :, 1:].reshape([-1]),) * 2,
     "copy of transpose": (lambda x: x[0].T.reshape([-1]),) * 2,
@@ -46,6 +50,60 @@ def test_writes_reach_the_source(view, write):
         x = ts.to_tensor(DATA)
         for got, expected in zip([x, *function(x, VIEWS[view][0], WRITES[write][0])], [want[0], *want], strict=True):
             np.testing.assert_array_equal(got.numpy(), expected)
+
+
+def seen_after(x, view, other):
+    part = view(x)
+    x[1, 1:] = 50.0
+    first = part * 1
+    other(x)[...] = -7.0
+    return first, part * 1
+
+
+@pytest.mark.parametrize("other", ["T", "strided", "detach"])
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_sees_later_writes(view, other):
+    want = seen_after(DATA.copy(), VIEWS[view][1], VIEWS[other][1])
+    for function in (seen_after, ts.to_static(seen_after, backend="interpreter")):
+        np.testing.assert_array_equal(function(ts.to_tensor(DATA), VIEWS[view][0], VIEWS[other][0]), want)
+
+
+def test_views_outlive_their_root():
+    first, second = (lambda x: (x[:2], x[1:].detach()))(ts.zeros([3]))
+    first.fill_(4)
+    second[1] = 9
+    assert (first.tolist(), second.tolist()) == ([4, 4], [4, 9])
+
+
+def test_a_detached_tensor_keeps_no_graph_alive():
+    y = ts.ones([2], requires_grad=True).exp()
+    kept, gone = y.detach(), weakref.ref(y)
+    del y
+    assert gone() is None and kept.stop_gradient
+
+
+def test_a_long_chain_of_views():
+    x = rest = ts.zeros([1500])
+    while len(rest) > 1:
+        rest = rest[1:].detach()
+    rest[0] = 1
+    x.scale_(3.0)
+    assert rest.tolist() == [3] and x.sum() == 3
+
+
+def test_a_detached_parameter_follows_its_optimizer(backend):
+    weight = ts.ones([2], requires_grad=True)
+    optimizer, seen = ts.optimizer.SGD(0.5, [weight]), weight.detach()
+
+    def step():
+        before = seen.sum()
+        weight.sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return before, seen.sum()
+
+    assert [[float(x) for x in run()] for run in (step, *[ts.to_static(step)] * 2)] == [[2, 1], [1, 0], [0, -1]]
+    assert seen.tolist() == [-0.5, -0.5]
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -127,12 +185,81 @@ def test_views_as_arguments():
     x = ts.ones([3, 2])
     bump(x[0], x[2])
     assert x.tolist() == [[2, 1], [1, 1], [2, 2]]
-    stale = x[1]
-    x[1, 1] = 9
-    for pair in ((x[0], x[0]), (x[0], x[0].detach()), (stale, x[0])):
-        with pytest.raises(ts.ConversionError, match="clone"):
-            bump(*pair)
-    assert x.tolist() == [[2, 1], [1, 9], [2, 2]]
+    early, want = x[1], x.numpy()
+    x[1, 1] = want[1, 1] = 9
+    for pick in (lambda x: (x[0], x[0]), lambda x: (x, x.T[1]), lambda x: (x[1:, 0], x), lambda x: (x[2], x[0])):
+        a, b = pick(want)
+        a[0] += 1
+        b *= 2
+        assert bump(*pick(x)).item() == a.sum()
+        assert x.tolist() == want.tolist() and early.tolist() == want[1].tolist()
+
+
+def test_results_share_what_they_shared_inside(backend):
+    @ts.to_static
+    def parts(x, k):
+        h = x + 1
+        return x[k], x.T, h[0], h[:, 0]
+
+    x = ts.zeros([2, 2])
+    row, turned, across, down = parts(x, ts.to_tensor(1))
+    row[0], across[0] = 5, 7
+    assert (x.tolist(), turned.tolist(), down.tolist()) == ([[0, 0], [5, 0]], [[0, 5], [0, 0]], [7, 1])
+
+
+def chosen_row(x):
+    row = x[0] if x[0, 0] > 0 else x[1]
+    x[1] = x[1] + 10
+    return row * 1
+
+
+def carried_row(x):
+    last, total, k = x[0], x[0] * 0, 0
+    while total.sum() < 40:
+        x[k % 2] = x[k % 2] + 1
+        total, last, k = total + last, x[k % 3], k + 1
+    return total
+
+
+def listed_rows(x):
+    rows = []
+    for k in range(40):
+        rows.append(x[k % 2])
+        x[0] = x[0] + 1
+    return sum(rows)
+
+
+@pytest.mark.parametrize("function", [chosen_row, carried_row, listed_rows])
+def test_a_view_that_leaves_a_join_sees_later_writes(function, backend):
+    static = ts.to_static(function)
+    for data in (DATA[0], abs(DATA[0])):
+        np.testing.assert_array_equal(static(ts.to_tensor(data)).numpy(), function(data.copy()))
+
+
+def leaf_written_through_a_view(x):
+    before = (x * x).sum()
+    x[:1].scale_(3.0)
+    loss = before + (x * x).sum()
+    return ts.grad(loss, x)[0], x.is_leaf
+
+
+@both_modes(leaf_written_through_a_view)
+def test_a_leaf_that_is_written_through_a_view_stays_that_leaf(run):
+    slope, is_leaf = run(x := ts.to_tensor([1.0, 2.0], stop_gradient=False))
+    assert (x.tolist(), slope.tolist(), is_leaf, x.is_leaf) == ([3, 2], [8, 8], True, True)
+
+
+def read_after_its_source_changed(x):
+    h = x * 2
+    part = h[1:]
+    h.multiply_(x)
+    return part.sum()
+
+
+@both_modes(read_after_its_source_changed)
+def test_a_view_has_the_gradient_of_what_it_holds(run):
+    run(x := ts.to_tensor([1.0, 3.0], stop_gradient=False)).backward()
+    assert x.grad.tolist() == [0, 12]
 
 
 def test_a_flag_is_no_write():
@@ -166,6 +293,3 @@ def test_a_write_that_may_reach_another_tensor_is_refused():
     for function in (either, lambda x: either(x + 1), lambda x: leaves_together(x + 1)):
         with pytest.raises(ts.ConversionError, match=r"test_views.py:\d+"):
             ts.to_static(function)(ts.ones([2, 2]))
-    x = ts.ones([2, 2])
-    with pytest.raises(ts.ConversionError, match="view of an argument"):
-        ts.to_static(lambda x: x[0])(x).zero_()

@@ -1,17 +1,19 @@
 """Where half precision is used: in some functions under `auto_cast`, and in the parameters after `decorate`."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from to_static import nn
-from to_static.ir import is_half
+from to_static.ir import Devices, is_half
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.optimizer.optimizer import keep_master_weights
 from to_static.tensor import precision
 from to_static.tensor.exchange import move_in_place
 from to_static.tensor.gradients import Casting
+from to_static.tensor.places import default_device, device_named
 from to_static.tensor.wrapping import dtype_of
 
 _NORMS = nn.BatchNorm, nn.BatchNorm1D, nn.BatchNorm2D, nn.BatchNorm3D, nn.SyncBatchNorm, nn.LayerNorm
@@ -40,6 +42,8 @@ def auto_cast(
     if white & black:
         raise ValueError(f"these are in both the white list and the black one: {sorted(white & black)}")
     is_on = enable and level.upper() != "O0"
+    if is_on and not Devices.in_use:
+        warnings.warn("as in Paddle, `auto_cast` changes only what is computed on a GPU", stacklevel=2)
     return Casting(precision.policy(half, level.upper(), white, black, bool(use_promote)) if is_on else None)
 
 
@@ -57,8 +61,8 @@ def get_autocast_dtype(device_type: str | None = None) -> str:
 
 
 def is_float16_supported(device: str | None = None) -> bool:
-    """Every backend computes in both."""
-    return True
+    """Whether `auto_cast` would use it there."""
+    return (default_device() if device is None else device_named(device)) is not None
 
 
 is_bfloat16_supported = is_float16_supported
@@ -77,7 +81,7 @@ def decorate(
     *,
     excluded_layers: Any = None,
 ) -> Any:
-    """At level O2, the parameters of all but the normalizations become half precision, in place.
+    """At level O2, the parameters on a GPU become half precision in place, but for those of normalizations.
 
     The optimizers then update float32 copies, unless `master_weight` is False.
     """
@@ -89,7 +93,7 @@ def decorate(
     for layer in layers if level.upper() == "O2" else ():
         if id(layer) not in kept and not isinstance(layer, _KEPT_WIDE):
             for parameter in layer.parameters(include_sublayers=False):
-                move_in_place(parameter, None, half)
+                move_in_place(parameter, None, half if parameter.place.is_gpu_place() else None)
     for optimizer in _listed(optimizers) if master_weight is not False else ():
         keep_master_weights(optimizer)
     return models if optimizers is None else (models, optimizers)

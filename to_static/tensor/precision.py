@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from to_static.ir import FLOAT32, is_half
-from to_static.tensor.tensor import Tensor
+from to_static.ir import FLOAT32, Devices, is_half
+from to_static.tensor.tensor import Tensor, device_holding
 
 _PRODUCTS = "matmul mm bmm mv addmm baddbmm linear einsum scaled_dot_product_attention".split()
 _WHITE = frozenset([*_PRODUCTS, "conv1d", "conv2d", "conv3d"])
@@ -67,6 +67,9 @@ def _cast(item: Any, dtype: np.dtype) -> Any:
 
 def cast_for(policy: Policy, function: str, arguments: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     given = [item for item in (*arguments, *keywords.values()) if isinstance(item, Tensor)]
+    # As in Paddle. A CPU would only lose time and digits.
+    if not Devices.in_use or all(device_holding(x) is None for x in given):
+        return arguments, keywords
     narrows = policy.narrows and len(given) > 1 and function not in ("batch_norm", "assign")
     if function in policy.black:
         dtype = FLOAT32

@@ -14,6 +14,7 @@ from to_static.autograd import tape
 from to_static.boundary import active_trace
 from to_static.ir import Constant, Value, building, current_builder, is_inexact, ops
 from to_static.tensor import keys
+from to_static.tensor.lacking import Lacking
 from to_static.tensor.tensor import (
     Memory,
     Tensor,
@@ -125,7 +126,8 @@ def link(view: Tensor, parent: Tensor, step: Step, is_contiguous: bool = True) -
     if len(way) >= _LONGEST_WAY:
         whole = joined([each.step for each in way])._replace(pick=at_positions, arguments=(positions_of(parent),))
         above = above._replace(step=whole, parent=way[0].parent, above=None)
-    anchor = None if view.stop_gradient or parent.is_leaf else (above and above.anchor) or parent
+    inherited = None if above is None else above.anchor
+    anchor = None if view.stop_gradient or parent.is_leaf else parent if inherited is None else inherited
     if parent._memory is None:
         parent._memory = Memory(parent)
     value, view._memory, view._seen = view._value, parent._memory, {}
@@ -149,7 +151,14 @@ def _aliased(new: Value, old: Value) -> Value:
     return tape.Variable(new.data, tape.Alias(old.node.inputs[0] if type(old.node) is tape.Alias else old))  # type: ignore[attr-defined]
 
 
-def current_value(view: Tensor) -> Value | Dead:
+def unset_attribute(tensor: Tensor, name: str) -> object:
+    """A Tensor's `__getattr__`."""
+    if name == "_value" and tensor._view is not None:
+        return _current_value(tensor)
+    raise Lacking("Tensor", name, lambda: dir(Tensor))
+
+
+def _current_value(view: Tensor) -> Value | Dead:
     own, memory = view._own, view._memory
     assert memory is not None
     if isinstance(own, Dead) or view._seen.get(own) is (version := memory.version):

@@ -1,14 +1,12 @@
 """Tensors made from shapes, ranges and diagonals."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from to_static.ir import FLOAT64, INT64, Constant, Value, is_inexact, ops
+from to_static.ir import FLOAT64, INT64, Value, is_inexact, ops
 from to_static.numpy_api.arguments.kinds import DType
-from to_static.numpy_api.arguments.shapes import static
 from to_static.tensor import views
 from to_static.tensor.kinds import Integer, Integers, Number, Operand
 from to_static.tensor.spellings import gathered
@@ -159,9 +157,12 @@ def vander(x: Value, n: Integer | None = None, increasing: bool = False) -> Valu
 def combinations(x: Value, r: int = 2, with_replacement: bool = False) -> Value:
     if x.ndim != 1:
         raise ValueError(f"combinations takes a vector, not a Tensor of {x.ndim} dimensions")
-    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    chosen = np.array(list(choose(range(static(ops.dim(x, 0), "the number of elements")), r)), np.int64)
-    return ops.take(x, Constant(chosen.reshape(-1, r) if r else chosen.reshape(0)), 0)
+    chosen = ops.expand_dims(places := ops.iota(ops.dim(x, 0)), [1])
+    for taken in range(1, r):
+        last = ops.narrow(chosen, 1, taken - 1, 1)
+        rows, columns = ops.nonzero(last <= places if with_replacement else last < places)
+        chosen = ops.concat([ops.take(chosen, rows, 0), ops.expand_dims(columns, [1])], 1)
+    return ops.take(x, chosen if r > 0 else ops.iota(0), 0)
 
 
 @public()

@@ -14,8 +14,8 @@ from to_static.tensor.wrapping import constant, floating, index, operand, promot
 public("inv", "inverse")(lambda x: ops.inverse(floating(x)))
 public("det")(lambda x: ops.det(floating(x)))
 public("slogdet")(lambda x: ops.stack(ops.slogdet(floating(x))))
-public("eig")(lambda x: tuple(ops.eig(floating(x))))
-public("eigvals")(lambda x: ops.eig(floating(x))[0])
+public("eig")(lambda x: tuple(ops.eig(floating(x), widens=False)))
+public("eigvals")(lambda x: ops.eig(floating(x), widens=False)[0])
 public("svdvals")(lambda x: ops.svd(_matrices(x))[1])
 public("svd")(lambda x, full_matrices=False: tuple(ops.svd(_matrices(x), full_matrices)))
 
@@ -156,7 +156,7 @@ def lstsq(x: Value, y: Value, rcond: Number | None = None, driver: str | None = 
     return (
         solution,
         ops.squared_residuals(a, solution, b) if is_tall else nothing,
-        ops.cast(nothing if driver == "gels" else rank, np.int32),
+        ops.cast(nothing, INT64) if driver == "gels" else ops.cast(rank, np.int32),
         singular if driver in ("gelsd", "gelss") else nothing,
     )
 
@@ -182,24 +182,6 @@ def cond(x: Value, p: float | str | None = None) -> Value:
         return matrix_norm(x, p) * matrix_norm(ops.inverse(floating(x)), p)  # type: ignore[arg-type]
     largest, least = (ops.extreme(mode, ops.svd(_matrices(x))[1], [-1]) for mode in ("maximum", "minimum"))
     return least / largest if p == -2 else largest / least
-
-
-def _reflections(x: Value, tau: Value, columns: ops.Index) -> Value:
-    fits = (ops.dim(tau, -1) <= ops.dim(x, -1)) & (ops.dim(tau, -1) <= ops.dim(x, -2))
-    ops.check(fits, ValueError, "tau has more reflections than the matrix")
-    return ops.reflections(
-        _matrices(x), ops.broadcast_to(operand(tau, x.dtype), [*_batch(x), ops.dim(tau, -1)]), columns
-    )
-
-
-public("householder_product")(lambda x, tau: _reflections(x, tau, ops.dim(x, -1)))
-
-
-@public()
-def ormqr(x: Value, tau: Value, y: Value, left: bool = True, transpose: bool = False) -> Value:
-    q = _reflections(x, tau, ops.dim(x, -2))
-    q = ops.adjoint(q) if transpose else q
-    return ops.matmul(q, y) if left else ops.matmul(y, q)
 
 
 @public()

@@ -5,6 +5,8 @@ import inspect
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from to_static.ir import BOOL, FLOAT64, Value, is_inexact, ops
 from to_static.numpy_api.arguments.shapes import static
 from to_static.numpy_api.functions.ufuncs import UFUNCS
@@ -146,8 +148,11 @@ public("bitwise_left_shift")(lambda x, y, is_arithmetic=True: ops.elementwise("s
 @public()
 def bitwise_right_shift(x: Operand, y: Operand, is_arithmetic: bool = True) -> Value:
     a, b = promoted(x, y)
-    wide = a.dtype if is_arithmetic else f"u{a.dtype.itemsize}"
-    return ops.cast(ops.elementwise("shr", ops.cast(a, wide), ops.cast(b, wide)), a.dtype)
+    if is_arithmetic or a.dtype.kind == "u":
+        return ops.elementwise("shr", a, b)
+    bits = 8 * a.dtype.itemsize
+    kept = ops.where(ops.eq(b, 0), -1, ops.elementwise("shr", np.iinfo(a.dtype).max, ops.maximum(b - 1, 0)))
+    return ops.where(b < bits, ops.elementwise("shr", a, b) & kept, 0)
 
 
 @public()

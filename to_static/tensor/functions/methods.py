@@ -7,7 +7,7 @@ import numpy as np
 
 from to_static.boundary import active_trace
 from to_static.ir import is_device_array, is_inexact
-from to_static.ir.devices import Devices
+from to_static.ir.devices import Devices, name_of
 from to_static.ir.types import DTYPES
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.kinds import DType
@@ -29,7 +29,6 @@ from to_static.tensor.functions import (
 )
 from to_static.tensor.gradients import call_user
 from to_static.tensor.inquiries import DTYPE_ALIASES
-from to_static.tensor.lacking import Lacking
 from to_static.tensor.places import place_of
 from to_static.tensor.tensor import Tensor, device_holding
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, register
@@ -98,12 +97,6 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: object, **
     return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
 
 
-def _missing(self: Tensor, name: str) -> object:
-    if name == "_value" and self._view is not None:
-        return sharing.current_value(self)
-    raise Lacking("Tensor", name, lambda: dir(Tensor))
-
-
 def _new(fill: float | None) -> Callable[..., Tensor]:
     def make(x: Tensor, *given: object, dtype: DType = None, device: object = None, **named: object) -> Tensor:
         function = FUNCTIONS["full" if fill is None else "ones" if fill else "zeros"]
@@ -138,7 +131,7 @@ _MEMBERS: dict[str, object] = {
     **{name: FUNCTIONS[name] for name in "where add_n block_diag trapezoid cumulative_trapezoid polar".split()},
     **{name: _as(dtype) for name, dtype in DTYPE_ALIASES.items()},
     **{dtype.name: _as(dtype.name) for dtype in DTYPES.values()},
-    "__getattr__": _missing,
+    "__getattr__": sharing.unset_attribute,
     "fill_": in_place.method(FUNCTIONS["full_like"]),
     "zero_": in_place.method(FUNCTIONS["zeros_like"]),
     "copy_": in_place.copy_,
@@ -158,6 +151,7 @@ _MEMBERS: dict[str, object] = {
     "is_integer": inquiries.is_integer,
     "is_complex": inquiries.is_complex,
     "is_contiguous": views.is_contiguous,
+    "device": property(lambda self: name_of(device_holding(self))),
     "is_cuda": property(lambda self: self.place.is_gpu_place()),
     "__neg__": FUNCTIONS["neg"],
     "__abs__": FUNCTIONS["abs"],

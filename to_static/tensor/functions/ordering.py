@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from to_static.ir import INT64, Value, ops
+from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.kinds import Integer
 from to_static.tensor.wrapping import axis_of, constant, dtype_of, index, promoted, public
@@ -81,6 +81,12 @@ public("bucketize")(
 def isin(x: Value, test_x: Value, assume_unique: bool = False, invert: bool = False) -> Value:
     x, known = promoted(x, test_x)
     found = ops.is_among(x, ops.flatten(known))
+    if assume_unique:
+        # From this many on, Paddle sorts them together, and then takes a repeat in `x` for a match.
+        least = ops.cast(ops.cast(ops.as_value(ops.size(x)), FLOAT64) ** 0.145 * 10, INT64)
+        others = ops.sort(ops.take(ops.flatten(x), ops.nonzero(~ops.flatten(found))[0], 0), 0)
+        repeats = ops.reduce("maximum", ops.eq(ops.diff(others, 1, 0), 0)) & (ops.size(known) >= least)
+        ops.check(~repeats, ValueError, "assume_unique is set, but the elements of x repeat")
     return ~found if invert else found
 
 

@@ -86,9 +86,14 @@ def scatter(x: Value, index: Value, updates: Value, overwrite: bool = True) -> V
     return ops.scatter(ops.scatter(x, rows, Constant(0, x.dtype)), rows, _fitted(updates, x, rows), "add")
 
 
-public("scatter_nd")(
-    lambda index, updates, shape: scatter_nd_add(ops.full(new_sizes(shape), 0, updates.dtype), index, updates)
-)
+@public()
+def scatter_nd(index: Value, updates: Value, shape: Integers) -> Value:
+    sizes = new_sizes(shape)
+    wanted = [*ops.shape(index)[:-1], len(sizes) - updates.ndim + index.ndim - 1]
+    index = ops.require_shape(index, wanted, "the index must address {} axes", wanted[-1])
+    return scatter_nd_add(ops.full(sizes, 0, updates.dtype), index, updates)
+
+
 public("index_sample")(lambda x, index: ops.gather(x, _along(x, index, 1, True)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from to_static.nn.clip import clip_grad_norm_, clip_grad_value_
-from to_static.nn.reparametrizations import remove_weight_norm, spectral_norm, weight_norm
+from to_static.nn.layers.reparametrizations import remove_weight_norm, spectral_norm, weight_norm
 from to_static.tensor import FUNCTIONS, Tensor
 from to_static.tracing import Role, declare
 

@@ -8,9 +8,6 @@ from to_static.nn.layers.convolution import Conv1DTranspose, Conv2DTranspose, Co
 from to_static.nn.layers.layer import Layer
 from to_static.nn.layers.norm import power_steps
 from to_static.tensor import FUNCTIONS, Parameter, Tensor
-from to_static.tracing import Role, declare
-
-declare(__name__, Role.TRACED)
 
 
 def _lengths(v: Tensor, dim: int | None) -> Tensor:
