@@ -197,3 +197,38 @@ def test_an_assigned_tensor_moves_with_its_layer():
     layer = nn.Linear(4, 2)
     layer.table = ts.ones([2])
     assert layer.astype("float64").table.dtype == "float64"
+
+
+def test_momentum_rescales_the_gradient_as_paddle_documents():
+    weight = ts.ones([1], requires_grad=True)
+    weight.sum().backward()
+    ts.optimizer.Momentum(1.0, parameters=[weight], rescale_grad=0.25).step()
+    assert weight.item() == 0.75
+
+
+def test_a_spectral_norm_comes_to_one():
+    layer = nn.utils.spectral_norm(nn.Linear(3, 4), n_power_iterations=30)
+    plain = nn.SpectralNorm([3, 4], power_iters=60)(layer.weight_orig)
+    ts.to_static(layer)(ts.ones([1, 3])).sum().backward()
+    for weight in (layer.weight, plain):
+        assert np.linalg.norm(weight.numpy(), 2) == pytest.approx(1, abs=1e-3)
+    assert layer.weight_orig.grad.abs().sum() > 0
+
+
+def test_a_weight_norm_can_be_removed():
+    layer, x = nn.Linear(3, 2), ts.ones([1, 3])
+    expected = layer(x).numpy()
+    nn.utils.weight_norm(layer, dim=1).weight_g.data.scale_(2.0)
+    assert sorted(nn.utils.remove_weight_norm(layer).state_dict()) == ["bias", "weight"]
+    np.testing.assert_allclose(layer(x).numpy(), 2 * expected, rtol=1e-5)
+
+
+def test_parameters_as_one_vector():
+    layer = nn.Linear(2, 2)
+    nn.utils.vector_to_parameters(ts.arange(6.0), layer.parameters())
+    assert layer.bias.tolist() == [4, 5] and nn.utils.parameters_to_vector(layer.parameters()).tolist() == [*range(6)]
+
+
+def test_a_dirac_convolution_passes_its_input_through():
+    x = ts.rand([1, 2, 5])
+    assert nn.Conv1D(2, 2, 3, padding=1, weight_attr=nn.initializer.Dirac())(x).tolist() == x.tolist()

@@ -31,7 +31,7 @@ MODES = {
 def test_losses_are_those_recorded_from_paddle(case, mode):
     losses, _, step = train(ts, case, **MODES[mode])
     np.testing.assert_allclose(losses, EXPECTED[case], rtol=3e-5)
-    assert not mode.endswith("step") or step.cache_info().misses == 1
+    assert not mode.endswith("step") or step.cache_info().misses == 1 + (case == "signs")
 
 
 @pytest.mark.parametrize("case", SCHEDULES)

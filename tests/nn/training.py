@@ -189,7 +189,79 @@ MODELS = {
         ),
     ),
 }
+MODELS |= {
+    "volumes": (
+        (2, 2, 4, 4, 4),
+        lambda p: p.nn.Sequential(
+            *(p.nn.Conv3D(2, 4, 2, padding=1, groups=2, bias_attr=False), p.nn.BatchNorm3D(4), p.nn.Hardshrink(0.1)),
+            *(p.nn.MaxPool3D(2), p.nn.Conv3DTranspose(4, 2, 2, 2), p.nn.ReflectionPad3D(1), p.nn.AvgPool3D(2)),
+        ),
+    ),
+    "patches": (
+        IMAGES,
+        lambda p: p.nn.Sequential(
+            *(p.nn.utils.weight_norm(p.nn.Conv2D(4, 4, 3)), p.nn.ChannelShuffle(2), p.nn.UpsamplingBilinear2D([6, 5])),
+            *(p.nn.Softmax2D(), p.nn.Unfold(2, 2, 1), p.nn.Conv1DTranspose(16, 2, 2, 1, 0, 0, 2), p.nn.Silu(False)),
+        ),
+    ),
+}
+
+
+def signs(p, model):
+    """A subclass that defines the update of one parameter."""
+
+    class Signs(p.optimizer.Optimizer):
+        def _create_accumulators(self, block, parameters):
+            for x in parameters:
+                self._add_accumulator("trend", x, fill_value=0.5)
+
+        def _append_optimize_op(self, block, param_and_grad):
+            x, grad = param_and_grad
+            trend = self._get_accumulator("trend", x)
+            trend.set_value(0.5 * trend + grad)
+            x.set_value(x - self._create_param_lr(param_and_grad) * p.tanh(trend))
+
+    return Signs(0.1, model.parameters(), 0.1, p.nn.ClipGradByValue(0.2))
+
+
+def by_hand(p, model):
+    """One that defines the whole step, under a schedule of its own."""
+
+    class Halving(p.optimizer.lr.LRScheduler):
+        def get_lr(self):
+            return self.base_lr / 2**self.last_epoch
+
+    class ByHand(p.optimizer.Optimizer):
+        @p.no_grad()
+        def step(self):
+            for group in self._param_groups:
+                for x in group["params"]:
+                    x.subtract_(x.grad * self.get_lr() * group["boost"])
+
+    return ByHand(Halving(0.1), [{"params": model[k].parameters(), "boost": k + 1} for k in (0, 2)])
+
+
+def shrinking(p, model):
+    """One that adds to an existing update."""
+
+    class Shrinking(p.optimizer.Momentum):
+        def _append_optimize_op(self, block, param_and_grad):
+            param_and_grad[0].scale_(0.9)
+            return super()._append_optimize_op(block, param_and_grad)
+
+    return Shrinking(0.1, parameters=model.parameters())
+
+
 OPTIMIZERS = {
+    **{each.__name__: each for each in (signs, by_hand, shrinking)},
+    "tensor_betas": lambda p, m: p.optimizer.Adam(0.05, p.to_tensor([0.7]), p.to_tensor([0.9]), 1e-2, m.parameters()),
+    "adagrad": lambda p, m: p.optimizer.Adagrad(0.1, 1e-2, m.parameters(), 0.1, initial_accumulator_value=0.2),
+    "adadelta": lambda p, m: p.optimizer.Adadelta(0.5, 1e-2, 0.8, m.parameters()),
+    "adamax": lambda p, m: p.optimizer.Adamax(0.05, 0.7, 0.9, 1e-2, m.parameters()),
+    "rmsprop": lambda p, m: p.optimizer.RMSProp(0.02, 0.8, 1e-2, 0.5, True, m.parameters()),
+    "lamb": lambda p, m: p.optimizer.Lamb(
+        0.05, 0.1, 0.7, 0.9, 1e-2, m.parameters(), exclude_from_weight_decay_fn=lambda x: x.ndim == 1
+    ),
     "sgd_decay": lambda p, m: p.optimizer.SGD(
         p.optimizer.lr.StepDecay(0.1, 1, 0.5), m.parameters(), 0.1, p.nn.ClipGradByValue(0.2)
     ),
@@ -252,6 +324,7 @@ def train(p, case, compile_step=lambda step: step, compile_model=lambda model: m
 
 
 SCHEDULES = {
+    "cyclic": lambda lr: lr.CyclicLR(0.1, 0.5, 2, 3, "triangular2"),
     "exponential": lambda lr: lr.ExponentialDecay(0.5, 0.9),
     "natural": lambda lr: lr.NaturalExpDecay(0.5, 0.1),
     "inverse": lambda lr: lr.InverseTimeDecay(0.5, 0.1),

@@ -9,7 +9,15 @@ import to_static as ts
 from tests.sampling import some
 
 # Each gives a vector of three elements from a matrix, or from such a vector.
-OF_MATRICES = "{m}[0]", "{m}[2]", "{m}[:, 1]", "{m}.T[0]", "{m}.reshape([-1])[2:5]", "{m}[k % 3]", "{m}.reshape([-1])[::4]"
+OF_MATRICES = (
+    "{m}[0]",
+    "{m}[2]",
+    "{m}[:, 1]",
+    "{m}.T[0]",
+    "{m}.reshape([-1])[2:5]",
+    "{m}[k % 3]",
+    "{m}.reshape([-1])[::4]",
+)
 OF_VECTORS = "{v}[::-1]", "{v}.reshape([3, 1])[:, 0]", "{v} + 1"
 WRITES = "{v}[1] = {v}[0] + {w}[2] + 1", "{m}[1] = {w} - 2", "{m}[:, 2] = {m}[:, 0] * -1", "{v}[:] = {w} * -1 + 1"
 

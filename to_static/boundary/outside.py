@@ -25,6 +25,7 @@ from to_static.tracing.journal import fields_of
 from to_static.tracing.markers import UNBOUND, Function, HostObject, Keywords, NeedsConcrete, Staged, Thunk
 from to_static.tracing.ownership import is_followed_class, is_users_class, is_users_function, is_users_module
 from to_static.tracing.protocol import T, family_for, family_of
+from to_static.tracing.scalars import PlainInt
 
 _EQUAL_BY_VALUE = (str, bytes, int, float, complex, range, frozenset, np.dtype, np.generic, types.BuiltinFunctionType)
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property, functools._lru_cache_wrapper)
@@ -107,6 +108,8 @@ class Outside:
             guards.require_same(source, real, f"{path} is {getattr(real, '__name__', real)}")
             return real
         kind = type(real)
+        if isinstance(real, PlainInt):
+            return self.bring(int(real), f"{source}.real", path)
         guards.require_same(f"type({source})", kind, f"{path} is of type {kind.__name__}")
         self.trace.has_entered_library |= is_followed_class(kind)
         if kind in PYTHON_DTYPES or (isinstance(real, np.generic) and real.dtype in DTYPE_NAMES):

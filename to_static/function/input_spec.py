@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from to_static.ir import Constant, Device, is_device_array, moved
 from to_static.tensor import Tensor, wrap
 from to_static.tracing import Keywords
+from to_static.tracing.scalars import PlainInt
 
 
 class InputSpec:
@@ -54,6 +55,7 @@ def described(item: Any, path: str, dynamic: set[str]) -> object:
     if isinstance(item, Tensor | np.ndarray | np.generic) or is_device_array(item):
         shape = [None if f"{path}.shape[{axis}]" in dynamic else size for axis, size in enumerate(item.shape)]
         return (InputSpec if isinstance(item, Tensor) else ArraySpec)(shape, item.dtype)
+    item = int(item) if isinstance(item, PlainInt) else item
     return item if item is None or type(item) in (bool, int, float, str) else type(item)
 
 

@@ -98,7 +98,10 @@ class Workers:
 
     def batches(self, indices: Iterable[object] | None, ahead: int, timeout: float) -> Iterator[object]:
         """In order. With no `indices`, each worker goes through the dataset by itself."""
-        seed, wanted = int(np.random.randint(2**31)), None if indices is None else iter(indices)
+        seed, wanted = (
+            int(np.random.randint(sys.maxsize, dtype=np.int64)) % 2**31,
+            None if indices is None else iter(indices),
+        )
         begun = [pool.submit(_begin_pass, seed + k, wanted is None) for k, pool in enumerate(self._pools)]
         waiting: collections.deque[tuple[int, Future[list[object]]]] = collections.deque()
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from to_static.ir import ops
 from to_static.optimizer.optimizer import Clip, Decay, Optimizer, Parameters, Rate, Settings, Slot
 from to_static.tensor import Tensor
@@ -93,6 +95,11 @@ class Adam(Optimizer):
         settings = {**_decay_rates(beta1, beta2, epsilon), "weight_decay": weight_decay}
         state_names = ("moment1", "moment2", "moment2_max")[: 3 if amsgrad else 2]
         self._set_up(learning_rate, parameters, state_names, grad_clip=grad_clip, **settings)
+        # For a beta that is a Tensor, Paddle's first power is that of the default.
+        for slot, own in self._slots():
+            for kind, default in zip(self._scalar_names, (0.9, 0.999)):
+                if isinstance(beta := own[kind[:5]], Tensor) and beta > 0:  # type: ignore[operator]
+                    setattr(slot, kind, np.float64(default / float(beta)))
         self._keep_master_weights(multi_precision)
 
     def _update(self, slot: Slot, grad: Tensor, rate: float, settings: Settings, shrink: float = 1.0) -> None:

@@ -55,7 +55,7 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
             return function(*arguments, **keywords)
     elif isinstance(function, functools.partial):
         return call(function.func, *function.args, *arguments, **{**function.keywords, **keywords})
-    elif isinstance(function, tape.GradMode):
+    elif isinstance(function, tape.GradMode) or function is sys.modules["to_static.tensor"]:
         return function(*arguments, **keywords)  # type: ignore[operator]
     elif isinstance(function, Inlined):
         return function.inline(*arguments, **keywords)

@@ -126,7 +126,7 @@ class Signature:
             if isinstance(item, Tensor):
                 position = 0 if len(tensors) == 1 else position_among_results(function, item)
             if not isinstance(position, int) or not 0 <= position < len(tensors):
-                raise ValueError(
+                raise ConversionError(
                     f"each item of output_spec must be a position from 0 to {len(tensors) - 1}, an item of the static "
                     "function's `outputs`, or a Tensor that its latest call gave"
                 )

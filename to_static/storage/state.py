@@ -9,6 +9,7 @@ import numpy as np
 from to_static.ir.types import DTYPE_NAMES
 from to_static.storage.files import FilePath, read_arrays, understanding, write_arrays
 from to_static.tensor import Tensor, to_tensor
+from to_static.tracing.scalars import PlainInt
 
 VERSION = 1
 PLAIN = type(None), bool, int, float, str
@@ -19,6 +20,7 @@ def encoded(
     item: object, leaf: Callable[[object, str], Json], path: str = "", opens: Callable[[object], bool] = lambda _: True
 ) -> Json:
     """A structure as JSON. `leaf(item, path)` encodes whatever is not a container or a plain value."""
+    item = int(item) if isinstance(item, PlainInt) else item
     if isinstance(item, None | bool | int | float | str) and type(item) in PLAIN:
         return item
     if isinstance(item, Mapping) and opens(item):

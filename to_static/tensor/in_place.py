@@ -6,7 +6,7 @@ from to_static.autograd import tape
 from to_static.ir import ConversionError, Value, current_builder, is_device_array, ops
 from to_static.tensor import creation, keys, sharing, views
 from to_static.tensor.kinds import Operand
-from to_static.tensor.tensor import Tensor, ir_value, leave_memory, own_value, rebind, wrap
+from to_static.tensor.tensor import Size, Tensor, ir_value, leave_memory, own_value, rebind, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, operand
 
 
@@ -57,6 +57,8 @@ def filling(draw: Callable[..., Value]) -> Callable[..., Tensor]:
 
 
 def key_of(key: object) -> object:
+    if type(key) is Size:
+        return int(key)
     if isinstance(key, slice):
         return slice(*map(key_of, (key.start, key.stop, key.step)))
     return tuple(map(key_of, key)) if isinstance(key, tuple) else ir_value(key) if isinstance(key, Tensor) else key

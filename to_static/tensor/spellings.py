@@ -60,7 +60,7 @@ class Parameters:
 
 
 def _is_one_number(item: object) -> bool:
-    return is_number(item) or (isinstance(item, Tensor) and not item.ndim)
+    return is_number(item) or isinstance(item, int) or (isinstance(item, Tensor) and not item.ndim)
 
 
 def gathered(first: int) -> Respelling:

@@ -20,6 +20,7 @@ from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing import Slot, scalar
 from to_static.tracing.markers import Dead, NeedsConcrete
+from to_static.tracing.scalars import PlainInt
 from to_static.values import WrappedArray
 
 # Each is in a tuple of its own, which tells it from another registration of the same function.
@@ -36,16 +37,13 @@ class Shape(list[Any]):
         return not self == other
 
 
-class Size(int):
+class Size(PlainInt):
     """The number of elements. Called, it gives the shape, or the size of one axis."""
 
     shape: list[int]
 
     def __call__(self, dim: int | None = None) -> list[int] | int:
         return self.shape if dim is None else self.shape[dim]
-
-    def __reduce__(self) -> tuple[type, tuple[int]]:
-        return int, (int(self),)
 
 
 class Memory:

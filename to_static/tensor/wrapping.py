@@ -17,7 +17,7 @@ from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor import precision, spellings
 from to_static.tensor.kinds import Axes, Integer, Integers, Operand
 from to_static.tensor.places import Place, default_device, device_named
-from to_static.tensor.tensor import Tensor, device_holding, ir_value, wrap
+from to_static.tensor.tensor import Size, Tensor, device_holding, ir_value, wrap
 from to_static.tracing import is_number, number_value
 from to_static.values import StagedArray, items_of
 
@@ -43,6 +43,8 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
         if Devices.in_use and current_builder() and isinstance(value, Constant) and device_of(value.data) is not None:
             return Constant(moved(value.data, None))  # A hand-built program keeps its constants on the host.
         return value
+    if type(item) is Size:
+        return int(item)
     if Devices.in_use and is_device_array(item):
         devices[device_of(item)] = None
         return Constant(copy_of(item))

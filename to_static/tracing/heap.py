@@ -111,6 +111,13 @@ class Heap:
                 record.aliases[other] = other.aliases[record] = None
                 self.links.append((record, other))
 
+    def unlink_views(self, first: int) -> None:
+        """Forget what the links from that one on say may be a view."""
+        for record, other in self.links[first:]:
+            if record.viewed or other.viewed:
+                record.aliases.pop(other, None)
+                other.aliases.pop(record, None)
+
     def exists(self, record: Record) -> bool:
         """False for an object of a path that has ended, or of an attempt that was undone."""
         if record.source is not None:

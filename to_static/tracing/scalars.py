@@ -50,6 +50,13 @@ class StandIn(Staged):
         raise AttributeError(f"'{type_of(self).__name__}' object has no attribute '{name}'")
 
 
+class PlainInt(int):
+    """The base of an int of ours that has more members, and is otherwise taken for any other."""
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)
+
+
 class StagedScalar(StandIn):
     """A Python number if `weak`, and a NumPy scalar if not. `weak` may itself be known only at run time."""
 

@@ -111,12 +111,14 @@ class Attempt:
     trace: Trace
     region: Region
     mark: tuple[int, int]
+    links: int
     is_undone: bool = False
 
     def undo(self) -> None:
         """End it as if it had never been traced."""
         self.trace.heap.undone.append((self.region.start, self.trace.journal.now()))
         self.trace.journal.undo()
+        self.trace.heap.unlink_views(self.links)
         self.trace.rewind(self.mark)
         self.is_undone = True
 
@@ -203,7 +205,7 @@ class Trace(Builder):
     @contextlib.contextmanager
     def attempt(self) -> Iterator[Attempt]:
         """What is traced inside stays, however it ends, unless it is undone."""
-        attempt = Attempt(self, self.journal.begin(staged=False), self.mark())
+        attempt = Attempt(self, self.journal.begin(staged=False), self.mark(), len(self.heap.links))
         try:
             yield attempt
         finally:

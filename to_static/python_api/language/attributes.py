@@ -92,6 +92,8 @@ def get(owner: Any, name: str) -> object:
             return _inherited(owner.__mro__, name, None, owner)
         return current_trace().outside.attribute(owner, name).read()
     if isinstance(owner, types.ModuleType):
+        if owner.__name__.partition(".")[0] == "to_static" and not hasattr(owner, name):
+            return getattr(owner, name)  # It names the nearest that there is.
         return current_trace().outside.attribute(owner, name).read()
     if (hook := classes.special_method(owner, "__getattribute__")) is not None:
         return hook(name)

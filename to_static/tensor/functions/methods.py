@@ -30,7 +30,7 @@ from to_static.tensor.functions import (
 from to_static.tensor.gradients import call_user
 from to_static.tensor.inquiries import DTYPE_ALIASES
 from to_static.tensor.places import place_of
-from to_static.tensor.tensor import Tensor, device_holding
+from to_static.tensor.tensor import Size, Tensor, device_holding
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, register
 from to_static.tracing import Function, is_number
 from to_static.values import StagedArray
@@ -66,7 +66,7 @@ register("assign", in_place.assign)
 
 
 def operate(name: str, left: object, right: object) -> Tensor | bool:
-    kinds = Tensor, np.ndarray, StagedArray, list
+    kinds = Tensor, np.ndarray, StagedArray, list, Size
     if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
         if name == "matmul" and isinstance(right, np.ndarray | StagedArray) and is_inexact(left.dtype):  # type: ignore[attr-defined]
             right = right.astype(left.dtype) if right.dtype.kind != "c" else right  # type: ignore[attr-defined]
