@@ -1,15 +1,22 @@
 """Writes functions.md from the code: `./run docs/list_functions.py`."""
 
+import operator
 import textwrap
 from pathlib import Path
 
 import to_static as ts
+from to_static import public
 from to_static.autograd.rules.special import DERIVATIVES
 from to_static.numpy_api import python_math
 from to_static.numpy_api.functions import registry, special, ufuncs
+from to_static.tensor import arrays
+from to_static.tensor.functions import methods
 from to_static.tensor.wrapping import COMPOSITES, FUNCTIONS
 
 PAGE = Path(__file__).with_name("functions.md")
+MODULES = """
+    linalg fft signal nn.functional nn nn.initializer nn.utils optimizer optimizer.lr io metric amp distribution
+""".split()
 INTRODUCTION = """\
 # Supported functions
 
@@ -31,6 +38,7 @@ def page() -> str:
     for name, modules in registry.SCIPY.items():
         for module in modules:
             scipy_names.setdefault(module, set()).add(name)
+    known = {*FUNCTIONS, *methods.IN_PLACE}
     sections = {
         "`numpy`": [name for name in numpy_names if not name.startswith(("linalg.", "fft."))],
         "`numpy` ufuncs, with `out=`, `where=` and `.outer`": ufuncs.UFUNCS,
@@ -40,12 +48,11 @@ def page() -> str:
         **{f"`scipy.{module}`": names for module, names in sorted(scipy_names.items())},
         "`math`": [function.__name__ for function in python_math.FUNCTIONS if function.__module__ == "math"],
         "`cmath`": [function.__name__ for function in python_math.FUNCTIONS if function.__module__ == "cmath"],
-        "`to_static`, on Tensors": [name for name in FUNCTIONS if name in ts.__all__],
-        "`to_static.linalg`": ts.linalg.__all__,
-        "`to_static.nn.functional`": ts.nn.functional.__all__,
-        "`to_static.nn`": ts.nn.__all__,
-        "`to_static.nn.initializer`": ts.nn.initializer.__all__,
-        "`to_static.optimizer.lr`": ts.optimizer.lr.__all__,
+        "`to_static`, on Tensors": [name for name in FUNCTIONS if name in public.every_name()],
+        "`to_static`, in place": methods.IN_PLACE,
+        "`to_static.tensor`, besides those": ["fill_constant", "gaussian", *arrays.__all__],
+        "`Tensor`, besides those": [name for name in dir(ts.Tensor) if name[0] != "_" and name not in known],
+        **{f"`to_static.{path}`": operator.attrgetter(path)(ts).__all__ for path in MODULES},
         "Composites, which `decompose` expands": [*COMPOSITES, "batch_norm"],
     }
     parts = [f"## {title}\n\n{textwrap.fill(', '.join(sorted(names)), 110)}\n" for title, names in sections.items()]

@@ -11,8 +11,8 @@ from to_static.tensor import FUNCTIONS, arrays
 from to_static.tensor.lacking import lacking_in
 
 _PUBLIC = """
-    amp autograd device distributed distribution fft incubate io jit linalg metric nn nn.functional nn.initializer
-    nn.utils optimizer optimizer.lr regularizer signal static static.nn utils
+    amp autograd device distributed distribution fft incubate incubate.nn io jit linalg metric nn nn.functional
+    nn.initializer nn.utils optimizer optimizer.lr regularizer signal static static.amp static.nn utils
 """.split()
 # For each of Paddle's packages: the module that has its names here, and the modules inside it.
 _PATHS = {

@@ -71,7 +71,7 @@ _GENERATED: dict[str, object] = {
     **{name: np.dtype(dtype) for name, dtype in inquiries.DTYPE_ALIASES.items()},
     **{name: getattr(inquiries, name) for name in inquiries.FUNCTIONS},
     **{"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None, "dtype": np.dtype},
-    **{"manual_seed": seed, "asarray": as_tensor, "Size": Shape, "tolist": Tensor.tolist},
+    **{"manual_seed": seed, "asarray": as_tensor, "Size": Shape, "tolist": vars(Tensor)["tolist"]},
     **{"amp": amp, "distribution": distribution, "fft": fft, "io": io, "metric": metric, "signal": signal},
     **{name: getattr(amp, name) for name in ("autocast", "is_autocast_enabled", "get_autocast_dtype")},
     "batch": io.batch,

@@ -149,6 +149,35 @@ def test_two_ranks_reach_the_weights_of_one_process(two_ranks, tmp_path):
             np.testing.assert_allclose(first[key], expected, atol=1e-5, err_msg=key)
 
 
+SYNCHRONIZED = """
+import numpy as np
+import to_static as ts
+
+rank, data = ts.distributed.get_rank(), np.random.default_rng(0).standard_normal((2, 5, 3)).astype("float32")
+own = slice(0, 2) if rank else slice(2, 5)
+
+def step(layer, x, weights):
+    y = layer(x)
+    (y * weights).sum().backward()
+    return y
+
+def outcome(layer, run, rows):
+    x, weights = ts.to_tensor(data[0, rows], stop_gradient=False), ts.to_tensor(data[1, rows])
+    return [z.numpy() for z in (run(layer, x, weights), x.grad, layer._variance)]
+
+y, slope, variance = outcome(ts.nn.BatchNorm1D(3), step, slice(None))
+for run in (step, ts.to_static(step)):
+    layer = ts.nn.SyncBatchNorm.convert_sync_batchnorm(ts.nn.BatchNorm1D(3))
+    for got, want in zip(outcome(layer, run, own), (y[own], slope[own], variance)):
+        np.testing.assert_allclose(got, want, atol=1e-5)
+"""
+
+
+def test_synchronized_statistics_are_those_of_the_whole_batch(two_ranks, tmp_path):
+    done = run_script(SYNCHRONIZED, tmp_path, *two_ranks)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -232,3 +232,15 @@ def test_parameters_as_one_vector():
 def test_a_dirac_convolution_passes_its_input_through():
     x = ts.rand([1, 2, 5])
     assert nn.Conv1D(2, 2, 3, padding=1, weight_attr=nn.initializer.Dirac())(x).tolist() == x.tolist()
+
+
+def test_what_backbones_use_beside_the_usual_layers():
+    layer = ts.incubate.nn.FusedLinear(3, 2, nn.initializer.Assign(np.eye(2, 3)), transpose_weight=True)
+
+    @ts.to_static
+    def forward(x):
+        with ts.static.amp.fp16_guard():
+            return layer(x)
+
+    assert forward(ts.arange(3.0)).tolist() == [0, 1]
+    assert layer.create_parameter([2], nn.initializer.Assign(np.ones((2, 3)))).shape == [2, 3]

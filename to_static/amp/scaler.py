@@ -17,6 +17,8 @@ _SETTINGS = "incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_
 class GradScaler:
     """A step whose gradients are not finite is skipped. The scale falls after such steps, and rises after good ones."""
 
+    _scale: np.float32
+
     def __init__(
         self,
         enable: bool = True,

@@ -25,7 +25,7 @@ def parameters(*given: Given) -> list[Tensor]:
 
 
 def x_log_y(x: Tensor, y: Tensor) -> Tensor:
-    return x * (x == 0).where(1.0, y).log()
+    return x * x.equal(0).where(1.0, y).log()
 
 
 def sum_last(x: Tensor, count: int) -> Tensor:

@@ -91,7 +91,7 @@ class Categorical(Distribution):
 @register_kl(Categorical, Categorical)
 def _between_categoricals(p: Categorical, q: Categorical) -> Tensor:
     own, other = p.logits.log_softmax(-1), q.logits.log_softmax(-1)
-    return (own.exp() * (own == -math.inf).where(0.0, own - other)).sum(-1, keepdim=True)
+    return (own.exp() * own.equal(-math.inf).where(0.0, own - other)).sum(-1, keepdim=True)
 
 
 class Geometric(Distribution):
@@ -171,7 +171,7 @@ class Binomial(Distribution):
 @register_kl(Binomial, Binomial)
 def _between_binomials(p: Binomial, q: Binomial) -> Tensor:
     counts, chances = p._chances()
-    return (chances * (chances == 0).where(0.0, p.log_prob(counts) - q.log_prob(counts))).sum(0)
+    return (chances * chances.equal(0).where(0.0, p.log_prob(counts) - q.log_prob(counts))).sum(0)
 
 
 class Multinomial(Distribution):

@@ -1,5 +1,5 @@
 """Paddle's `incubate`."""
 
-from to_static.incubate import autograd
+from to_static.incubate import autograd, nn
 
-__all__ = ["autograd"]
+__all__ = ["autograd", "nn"]

@@ -101,7 +101,9 @@ class DataLoader:
             batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
         self.dataset, self.batch_sampler, self.collate_fn = dataset, batch_sampler, collate_fn
         self.batch_size, self.drop_last = batch_size, drop_last
-        self.places = list(places) if isinstance(places, list | tuple) else [] if places is None else [places]
+        self.places: list[Any] = (
+            list(places) if isinstance(places, list | tuple) else [] if places is None else [places]
+        )
         if len(self.places) > 1:
             raise ValueError("a DataLoader fills one device; use a process for each")
         self.num_workers, self.prefetch_factor, self.timeout = num_workers, prefetch_factor, timeout

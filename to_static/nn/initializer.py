@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from to_static.boundary import require_eager
 from to_static.numpy_api.arguments.kinds import DType
-from to_static.tensor import Tensor, ir_value, wrap
+from to_static.tensor import FUNCTIONS, Tensor, ir_value, wrap
 from to_static.tensor.creation import Random, to_tensor
 from to_static.tensor.parameter import Attr, Initialize, ParamAttr, Parameter, unique_name
 from to_static.tensor.wrapping import dtype_of
@@ -42,8 +42,12 @@ class Assign(Initializer):
     value: ArrayLike
     name: str | None = None
 
-    def _values(self, shape: Shape) -> np.ndarray:
-        return np.reshape(np.asarray(self.value), shape)
+    def __call__(self, param: Tensor, block: object = None) -> None:
+        """As in Paddle, a value that does not fill the parameter gives it its own shape."""
+        require_eager("making or initializing a parameter", "Do it in `__init__`.")
+        value = np.asarray(self.value)
+        value = value.reshape(param.shape) if value.size == param.size else value
+        FUNCTIONS["assign"](to_tensor(value, param.dtype, param.place), param)
 
 
 @dataclasses.dataclass

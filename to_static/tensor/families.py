@@ -79,11 +79,11 @@ class Tensors(Family[Tensor]):
     may_reach_host = False
 
     def describe(self, value: Tensor) -> Form:
-        for contents in (held_by(sharing.root_of(value)), held_by(value)):
-            if isinstance(contents, Dead):
-                return DeadForm(value, cause=contents)
-        traits = {"stop_gradient": value.stop_gradient, "is_located": current_trace().policy.locates_views}
-        return TensorForm(value, sizes=contents.sizes, dtype=contents.dtype, **traits)  # type: ignore[union-attr]
+        contents = root if isinstance(root := held_by(sharing.root_of(value)), Dead) else held_by(value)
+        if isinstance(contents, Dead):
+            return DeadForm(value, cause=contents)
+        stops, is_located = value.stop_gradient, current_trace().policy.locates_views
+        return TensorForm(value, sizes=contents.sizes, dtype=contents.dtype, stop_gradient=stops, is_located=is_located)
 
     def guard(self, real: Tensor, source: str, path: str) -> Tensor:
         return current_trace().part(GivenTensors).bring(real, source, path)

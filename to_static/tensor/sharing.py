@@ -53,7 +53,7 @@ class Step(NamedTuple):
     def write(self, x: Value, part: Value) -> Value:
         whole = ops.reshape(x, self.sizes)
         if self.pick is keys.item:
-            part = keys.with_item(whole, *self.arguments, ops.reshape(part, ops.shape(self.read(x))))  # type: ignore[call-arg]
+            part = keys.with_item(whole, self.arguments[0], ops.reshape(part, ops.shape(self.read(x))))
         elif self.pick is not None:
             places = self.read(_numbered(whole))
             part = ops.scatter(ops.flatten(whole), [places], ops.reshape(part, ops.shape(places)))
@@ -122,7 +122,7 @@ def link(view: Tensor, parent: Tensor, step: Step, is_contiguous: bool = True) -
     trace = active_trace()
     if current_builder() is not None and (trace is None or trace.heap.find(parent) is None):
         return view
-    above, way = parent._view, way_to(parent) if trace is None else ()
+    above, way = parent._view, way_to(parent) if trace is None else []
     if len(way) >= _LONGEST_WAY:
         whole = joined([each.step for each in way])._replace(pick=at_positions, arguments=(positions_of(parent),))
         above = above._replace(step=whole, parent=way[0].parent, above=None)

@@ -54,7 +54,7 @@ class Memory:
     def __init__(self, root: Tensor) -> None:
         self._root: Callable[[], Tensor | None] = weakref.ref(root)
         self.is_traced = active_trace() is not None
-        self.data = None if self.is_traced else root._value.data
+        self.data: Any = None if self.is_traced else root._value.data
 
     @property
     def root(self) -> Tensor:

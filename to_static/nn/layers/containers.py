@@ -166,7 +166,7 @@ class ParameterDict(Layer):
     def __iter__(self) -> Iterator[str]:
         return iter(self._parameters)
 
-    def update(self, parameters: Mapping[str, Parameter] | ParameterDict | Iterable[tuple[str, Parameter]]) -> None:
+    def update(self, parameters: Any) -> None:
         is_keyed = isinstance(parameters, (Mapping, ParameterDict))
-        for key, parameter in [(key, parameters[key]) for key in parameters] if is_keyed else parameters:  # type: ignore[index,misc]
+        for key, parameter in [(key, parameters[key]) for key in parameters] if is_keyed else parameters:
             self.add_parameter(key, parameter)

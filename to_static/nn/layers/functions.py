@@ -14,6 +14,7 @@ class _Function(Layer):
     # The settings that the layer itself decides.
     _fixed: ClassVar[dict[str, object]]
     _takes_mode: ClassVar[bool]
+    name: str | None = None
 
     def __init__(self, *arguments: object, **keywords: object) -> None:
         super().__init__()
@@ -30,6 +31,7 @@ class _Function(Layer):
             if default is inspect.Parameter.empty and name not in given:
                 raise TypeError(f"{type(self).__name__}() is missing the argument '{name}'")
             setattr(self, name, given[name] if name in given else default)
+        self.name = given.get("name")
 
     def _settings(self) -> dict[str, object]:
         # A layer that an earlier release pickled may lack the newer ones.
@@ -120,6 +122,7 @@ def _define(inputs: int, name: str, entry: str) -> type:
         "_takes_mode": takes_mode,
         # Subclasses read the settings under the names that Paddle's layers keep them by.
         **{f"_{setting.name}": _other_name(setting.name) for setting in settings},
+        "_name": _other_name("name"),
         **({"ksize": _other_name("kernel_size")} if "kernel_size" in own else {}),
     }
     return type(name, ((_Function, _Loss, _OfMany)[inputs - 1],), members)

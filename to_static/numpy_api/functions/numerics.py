@@ -171,7 +171,7 @@ def cov(
     x = np.concatenate([np.atleast_2d(item if rowvar or len(item.sizes) < 2 else item.T) for item in sets])
     x = x.astype(np.result_type(x.dtype, np.float64))
     freedom = np.maximum(x.shape[1] - (int(not bias) if ddof is None else np.float64(ddof)), 0.0)
-    return np.squeeze(new_array(ops.covariance(x.value, value_of(freedom, x.dtype))))
+    return np.squeeze(new_array(ops.covariance(value_of(x), value_of(freedom, x.dtype))))
 
 
 @implements("corrcoef")

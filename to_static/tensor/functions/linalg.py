@@ -126,7 +126,8 @@ def cdist(x: Value, y: Value, p: float = 2.0, compute_mode: str = "use_mm_for_eu
     if p < 0 or x.ndim < 2 or y.ndim < 2:
         raise ValueError("cdist takes matrices, and an order that is not negative")
     ops.check(ops.same(ops.dim(x, -1), ops.dim(y, -1)), ValueError, "the rows of x and y must be equally long")
-    return ops.pairwise_distances(*promoted(floating(x), y), p)  # type: ignore[call-arg]
+    a, b = promoted(floating(x), y)
+    return ops.pairwise_distances(a, b, p)
 
 
 @public()

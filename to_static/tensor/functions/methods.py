@@ -138,7 +138,7 @@ _MEMBERS: dict[str, object] = {
     "detach": views.detach,
     "detach_": _detach_in_place,
     "data": property(views.detach, in_place.set_value),
-    "requires_grad": property(lambda self: not self.stop_gradient, _requiring_grad),
+    "requires_grad": property(lambda self: not self.stop_gradient, lambda self, flag: _requiring_grad(self, flag)),
     "requires_grad_": _requiring_grad,
     "register_hook": hooks.register_hook,
     "gradient": lambda self: None if (grad := self.grad) is None else grad.numpy(),

@@ -52,25 +52,29 @@ def interpolate(
     if len(given) not in (1, rank):
         raise ValueError(f"size or scale_factor must be one number, or {rank} of them")
     layout = Layout(rank, (data_format or FORMATS[rank][0]).upper().replace("W", "L", int(rank == 1)))
+    axes = [k + 1 for k in layout.axes][-rank:]
+    olds = [operand(ops.as_value(ops.dim(layout.images(x), axis)), FLOAT64) for axis in axes]
+    numbers = [operand(wanted, FLOAT64) for wanted, _ in zip(given * rank, axes)]
+    counts = [ops.settled(ops.cast(n if size is not None else old * n, INT64)) for old, n in zip(olds, numbers)]
+    news = [operand(ops.as_value(count), FLOAT64) for count in counts]
+    for old, count in zip(olds, counts):
+        ops.check((count > 0) & (old > 0), ValueError, "the output would have size {}", count)
     if mode == "area":
-        olds = ops.shape(layout.images(x))[-1 - rank : -1]
-        return adaptive_average(
-            x,
-            layout,
-            [n if size is not None else int(static(old, "this size") * n) for old, n in zip(olds, given * rank)],
-        )
-    is_by_sizes = scale_factor is None or recompute_scale_factor
+        return adaptive_average(x, layout, [static(count, "the output size") for count in counts])
+    # As in Paddle, factors that change no size change nothing.
+    is_unchanged = functools.reduce(ops.and_, map(ops.eq, olds, news))
+    offset = None if mode == "nearest" else 0 if align_corners or (align_mode and mode != "bicubic") else 0.5
 
     def compute(x: Value) -> Value:
         x = layout.images(x)
-        for axis, wanted in zip([k + 1 for k in layout.axes][-rank:], given * rank):
-            old, number = operand(ops.as_value(ops.dim(x, axis)), FLOAT64), operand(wanted, FLOAT64)
-            count = ops.settled(ops.cast(number if scale_factor is None else old * number, INT64))
-            ops.check((count > 0) & (old > 0), ValueError, "the output would have size {}", count)
-            new = operand(ops.as_value(count), FLOAT64)
-            step = (old - 1) / (new - 1) if align_corners else old / new if is_by_sizes else 1 / number
-            offset = None if mode == "nearest" else 0 if align_corners or (align_mode and mode != "bicubic") else 0.5
-            x = _resampled(x, axis, count, ops.where(new > 1, step, 0), offset, mode == "bicubic")
+        for axis, old, new, count, number in zip(axes, olds, news, counts, numbers):
+            step = (
+                old / new if scale_factor is None or recompute_scale_factor else ops.where(is_unchanged, 1, 1 / number)
+            )
+            step = (old - 1) / (new - 1) if align_corners else step
+            # In an image, Paddle takes a single pixel from the start.
+            step = ops.where(new > 1, step, 0) if rank == 2 or align_corners else step
+            x = _resampled(x, axis, count, step, offset, mode == "bicubic")
         return layout.restored(x)
 
     return compute(x) if mode == "nearest" else in_float32(compute, x)
