@@ -7,6 +7,7 @@ from to_static.executor.cpu.lowerings.compiler import Compiler, in_sections
 from to_static.executor.cpu.lowerings.host import host_callable, report
 from to_static.executor.cpu.nests import scheduled_nests
 from to_static.executor.cpu.passes.adjoint_writes import merged_adjoints
+from to_static.executor.cpu.passes.batch_tiles import in_batch_tiles
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import by_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
@@ -26,7 +27,7 @@ SHORT_PROGRAM_ELEMENTS = 1 << 14
 
 def _rewritten(source: Program) -> Program:
     program = merged_adjoints(in_one_sweep(deferred(restructured(prepare(source)))))
-    return shared_rows(tiled(scheduled_nests(in_place(program))))
+    return shared_rows(tiled(in_batch_tiles(scheduled_nests(in_place(program)))))
 
 
 def _generate(program: Program, clock: Clock | None = None) -> tuple[str, Compiler]:
@@ -83,5 +84,5 @@ def describe(source: Program) -> list[str]:
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
     shared = (op.location for op in program.block.walk() if "in_tiles" in op.attributes and op.location)
     if places := dict.fromkeys(f"  {at.file}:{at.line}" + ", its gradient" * at.is_backward for at in shared):
-        lines += [f"Loops whose trips are shared among threads: {len(places)}", *places]
+        lines += [f"Loops that are shared among threads: {len(places)}", *places]
     return [*lines, *report(compiler.host.numbers)]

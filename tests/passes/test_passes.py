@@ -19,6 +19,7 @@ from to_static.autograd.reverse.squares import with_smooth_squares
 from to_static.executor.cpu.nests import scheduled_nests
 from to_static.executor.cpu.passes import prepare as cpu
 from to_static.executor.cpu.passes.adjoint_writes import merged_adjoints
+from to_static.executor.cpu.passes.batch_tiles import in_batch_tiles
 from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.equal_sizes import with_equal_sizes
 from to_static.executor.cpu.passes.in_place import in_place
@@ -109,6 +110,7 @@ PASSES = SAME_RESULTS | {
     "forward_program": lambda program: Split(program, [0], [0], False).forward_program,
     "backward_program": lambda program: Split(program, [0], [0], False).backward_program((True,)),
     "tiled": tiled,
+    "in_batch_tiles": in_batch_tiles,
     "shared_rows": shared_rows,
     "in_place": in_place,
     "scheduled_nests": scheduled_nests,

@@ -111,8 +111,9 @@ class Compiler(Memory):
 
     def write_out_factors(self, body: Block) -> None:
         """Give the right factors of a body's products contiguous rows once, and not each time that it runs."""
+        is_tile = body.owner is not None and "in_tiles" in body.owner.attributes
         for op in body.ops:
-            if op.primitive is in_sections:
+            if op.primitive is in_sections or (is_tile and op.primitive.is_loop):
                 self.write_out_factors(*op.regions)
             elif op.primitive.kind is Kind.PRODUCT and (factor := op.operands[1]).block is self.scope:
                 array, is_wide = self[factor], (op.operands[0].type.shape[-2] or THIN_ROWS + 1) > THIN_ROWS

@@ -14,6 +14,8 @@ _own = functools.partial(Primitive, is_folded=False, has_gradient=False, is_save
 # Memory that starts as the operand; and what it holds in the end, after which it is not used.
 cell = _own("cell", lambda x: RefType(x.dtype, x.type.shape))
 contents = _own("contents", same_type)
+# A cell of which every element is written before it is read.
+blank = _own("blank", lambda type: RefType(type.dtype, type.shape))
 # To `scatter` what `store` is to `update`. Either may have a `shape`, under which it sees the memory.
 store_scattered = _own("store_scattered", lambda *_, **__: [], multiple=True, writes=Resource.ARGUMENTS)
 # Takes a shadow of an array, a tile's number and a key. The tile gives up if it shares a written element with another.

@@ -34,6 +34,11 @@ def _cell(compiler: Compiler, op: Operation) -> None:
     compiler.bind(op.results[0], compiler.take(op.operands[0]))
 
 
+@lowers(references.blank)
+def _blank(compiler: Compiler, op: Operation) -> None:
+    compiler.bind(op.results[0], compiler.allocate(op.results[0].dtype, op.results[0].type.least_shape))
+
+
 @lowers(references.contents)
 def _contents(compiler: Compiler, op: Operation) -> None:
     compiler.bind(op.results[0], compiler[op.operands[0]])
