@@ -86,6 +86,30 @@ def transformer(nn):
     return Model(), np.random.default_rng(0).integers(0, 1000, (16, 64))
 
 
+def resnet18(nn):
+    is_torch, base = _names(nn)
+    names = ("Conv", "BatchNorm", "MaxPool", "AdaptiveAvgPool")
+    conv, norm, pool, mean = (getattr(nn, name + ("2d" if is_torch else "2D")) for name in names)
+
+    def conv_norm(inputs, outputs, side, stride):
+        no_bias = {"bias" if is_torch else "bias_attr": False}
+        return [conv(inputs, outputs, side, stride, side // 2, **no_bias), norm(outputs)]
+
+    class Block(base):
+        def __init__(self, inputs, outputs):
+            super().__init__()
+            first, second = conv_norm(inputs, outputs, 3, outputs // inputs), conv_norm(outputs, outputs, 3, 1)
+            self.path = nn.Sequential(*first, nn.ReLU(), *second)
+            self.skip = nn.Identity() if inputs == outputs else nn.Sequential(*conv_norm(inputs, outputs, 1, 2))
+
+        def forward(self, x):
+            return nn.functional.relu(self.path(x) + self.skip(x))
+
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem, head = [*conv_norm(3, 64, 7, 2), nn.ReLU(), pool(3, 2, 1)], [mean(1), nn.Flatten(), nn.Linear(512, 1000)]
+    return nn.Sequential(*stem, *map(Block, widths, widths[1:]), *head)
+
+
 def densenet(nn, concat, layer_counts, growth=32):
     """DenseNet-BC for ImageNet, in Paddle's spelling. `layer_counts` has the number of layers in each dense block."""
 

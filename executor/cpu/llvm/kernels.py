@@ -1,5 +1,6 @@
 """Vector loops over arrays: filling memory, and reducing."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from to_static.executor.cpu.llvm.arrays import Array, Index, Lanes, Position, Strided
@@ -11,6 +12,7 @@ from to_static.ir import BOOL
 from to_static.ir.primitives.reductions import neutral_element
 
 Body = Callable[[Lanes, Position], None]
+_LEAST_IN_STRIPS = 1 << 13
 
 
 def native_width(code: Code, itemsize: int) -> int:
@@ -90,9 +92,28 @@ def fill(code: Code, target: Strided, source: Array, mode: str = "set") -> None:
     width = native_width(code, source.itemsize) if target.strides[axis] in (1, -1) else 1
     # Two registers at a time hide latency, and let a short row be one vector with no loop. A wide stencil has no room.
     width *= 2 if width > 1 and isinstance(shape[axis], int) and source.loads <= 3 * code.module.registers else 1
+    if order := _order_for_strips(source, axis):
+
+        def strip(lanes: Lanes, at: Position) -> None:
+            with code.loops([shape[k] for k in order]) as inner:
+                write(lanes.anew(), _index(rank, _at(order, inner), {axis: at}))
+
+        return along(code, shape[axis], width, strip)
     with code.loops(shape[:axis]) as outer:
         place = _at(range(axis), outer)
         along(code, shape[axis], width, lambda lanes, at: write(lanes, _index(rank, place, {axis: at})))
+
+
+def _order_for_strips(source: Array, axis: int) -> list[int]:
+    """For a large array whose lanes lie farthest apart, as a convolution's kernel does, the other axes as they lie.
+
+    A few lanes then go through all of those, so that each line of the cache is fetched once.
+    """
+    if not isinstance(source, Strided) or not all(isinstance(n, int) for n in (*source.shape, *source.strides)):
+        return []
+    sizes, strides = list(map(int, source.shape)), [abs(int(n)) for n in source.strides]
+    first, *rest = sorted(range(len(sizes)), key=lambda k: -strides[k] * (sizes[k] > 1))
+    return rest if first == axis and 1 in strides and math.prod(sizes) >= _LEAST_IN_STRIPS else []
 
 
 def _axis_to_transpose(code: Code, target: Strided, source: Array, axis: int) -> int | None:

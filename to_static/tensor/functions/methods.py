@@ -115,6 +115,10 @@ def _detach_in_place(x: Tensor) -> Tensor:
     return x
 
 
+def _set_requires_grad(x: Tensor, flag: bool) -> None:
+    _requiring_grad(x, flag)
+
+
 def _requiring_grad(x: Tensor, requires_grad: bool = True) -> Tensor:
     x.stop_gradient = not requires_grad
     return x
@@ -138,7 +142,7 @@ _MEMBERS: dict[str, object] = {
     "detach": views.detach,
     "detach_": _detach_in_place,
     "data": property(views.detach, in_place.set_value),
-    "requires_grad": property(lambda self: not self.stop_gradient, lambda self, flag: _requiring_grad(self, flag)),
+    "requires_grad": property(lambda self: not self.stop_gradient, _set_requires_grad),
     "requires_grad_": _requiring_grad,
     "register_hook": hooks.register_hook,
     "gradient": lambda self: None if (grad := self.grad) is None else grad.numpy(),
