@@ -29,6 +29,8 @@ LEAST_BLAS_SIZE, LEAST_BLAS_SIZE_IN_TILE, _LEAST_BLAS_ROWS = 1024, 704, 96
 # With vectors this wide, a block has so many columns that packing the left factor never pays.
 _WIDE_VECTOR_BYTES = 64
 _LEAST_SYMMETRIC_SIZE = 192
+# For so few, reordering a whole kernel takes longer than the convolution. Each task packs its own part as it goes.
+_MOST_PIXELS_FOR_PACKING = 256
 _TASKS, _LEAST_TASK_BLOCKS, _MOST_TASK_BLOCKS = 8, 16, 64
 # The most rows, columns and terms in one call of BLAS, which cannot be interrupted.
 _BLAS_PIECE = 2048, 2048, 768
@@ -299,8 +301,10 @@ def _multiply(compiler: Compiler, c: Strided, a: Strided, b: Strided, is_small: 
 @lowers(convolution.conv)
 def _conv(compiler: Compiler, op: Operation) -> None:
     code, (x, kernel) = compiler.code, [compiler.written_out(value, needs_dense=False) for value in op.operands[:2]]
-    kernel = kernel if kernel.strides[-1] == 1 else compiler.written_out(op.operands[1])
     shape = [x.shape[0], *map(compiler.integer, op.operands[2:])]
+    is_static = all(isinstance(size, int) for size in (*shape, *kernel.shape))
+    if kernel.strides[-1] != 1 and not (is_static and math.prod(map(assumed, shape)) <= _MOST_PIXELS_FOR_PACKING):
+        kernel = compiler.written_out(op.operands[1])
     steps = window_strides([1] * 4, op.attributes["strides"], op.attributes["dilations"])
     factors = zip(steps, [x.strides[k] for k in (0, 1, 2, 1, 2, 3)])
     windows = Strided(x.dtype, [*shape, *kernel.shape[:3]], [], x.pointer, [code.mul(*pair) for pair in factors])
