@@ -6,6 +6,7 @@ The systems take turns for several rounds and each keeps its best, since a share
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -77,10 +78,14 @@ def main(names):
     cache = tempfile.TemporaryDirectory()
     os.environ["TO_STATIC_CACHE_DIR"] = cache.name
     print(f"| Model | {' | '.join(SYSTEMS.values())} | Our first step |\n|{'---|' * (len(SYSTEMS) + 2)}")
+    leads = {}
     for name in names:
         ours, *peers = best_of_each(name)
+        leads[name] = min(peer["seconds"] for peer in peers[:2] if peer) / ours["seconds"]
         cells = [f"{peer['seconds'] / ours['seconds']:.2f}" if peer else "fails" for peer in peers]
         print(f"| {name} | {ours['seconds'] * 1e3:.2f} ms | {' | '.join(cells)} | {ours['first']:.1f} s |", flush=True)
+    mean, least = statistics.geometric_mean(leads.values()), min(leads.values())
+    print(f"\nOver the faster of PyTorch's two modes, the geometric mean is {mean:.2f} and the least {least:.2f}.")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 def test_the_api_page_has_every_public_name():
     text = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "functions.md"))
     modules = ts, ts.jit, ts.static, ts.nn, ts.nn.initializer, ts.optimizer, ts.optimizer.lr, ts.distributed, ts.device
+    modules += ts.io, ts.metric, ts.amp, ts.distribution, ts.fft, ts.signal, ts.linalg, ts.nn.utils
     assert {name for module in modules for name in module.__all__} <= set(re.findall(r"\w+", text))
 
 
@@ -45,3 +46,12 @@ def test_code_blocks_run(page, tmp_path):
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^\./run -m pytest[^#]*", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert command.strip() in (ROOT / ".ci" / "run").read_text().splitlines()
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], page.name

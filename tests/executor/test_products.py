@@ -91,6 +91,20 @@ def test_convolutions_and_their_gradients(counts, image, window, dynamic):
         np.testing.assert_array_equal(got.numpy(), want.numpy())
 
 
+@pytest.mark.parametrize("filters, side", [(37, 5), (70, 20)])
+def test_a_large_kernel_on_a_small_image_and_on_a_large_one(filters, side):
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.integers(-2, 3, shape).astype("f") for shape in ((1, 90, side, side), (filters, 90, 3, 3)))
+
+    def both(x, kernel):
+        return ts.nn.functional.conv2d(x, kernel), kernel.transpose([2, 3, 1, 0]).clone()
+
+    result, turned = ts.to_static(both, backend="native")(ts.to_tensor(x), ts.to_tensor(kernel))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
+    np.testing.assert_array_equal(result.numpy(), np.einsum("nihwab,oiab->nohw", windows, kernel))
+    np.testing.assert_array_equal(turned.numpy(), kernel.transpose(2, 3, 1, 0))
+
+
 RECURRENCES = {
     "rows": lambda w, h: h @ w[0],
     "twice": lambda w, h: np.tanh(h @ w[0]) @ w[0].T + h @ w[1],
