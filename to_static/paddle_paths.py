@@ -5,9 +5,14 @@ import importlib
 import sys
 import types
 from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from to_static import nn, public
-from to_static.tensor import FUNCTIONS, arrays
+from to_static.boundary import active_trace, traced
+from to_static.tensor import FUNCTIONS, Tensor, arrays
 from to_static.tensor.lacking import lacking_in
 
 _PUBLIC = """
@@ -44,6 +49,21 @@ def guard(place: object = None) -> Iterator[None]:
             public.enable_static()
 
 
+def to_variable(
+    value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
+    """Paddle 2's `to_tensor`, except that a Tensor comes back as it is, and so keeps its gradient."""
+    if isinstance(value, Tensor):
+        return value
+    if zero_copy:
+        raise ValueError("a Tensor cannot share an array's memory; leave out `zero_copy`")
+    # Python's floats became float64 there, whatever the default dtype.
+    tensor = public.to_tensor(traced(np.asarray, value) if active_trace() else np.asarray(value), dtype)
+    if name is not None:
+        tensor.name = name
+    return tensor
+
+
 def _module(path: str) -> types.ModuleType:
     name = f"to_static.{path}".rstrip(".")
     if name not in sys.modules:
@@ -70,7 +90,7 @@ def install() -> None:
     inner = {key: function for key, function in FUNCTIONS.items() if "." not in key}
     older = {
         "guard": guard,
-        "to_variable": public.to_tensor,
+        "to_variable": to_variable,
         "Layer": nn.Layer,
         "in_dygraph_mode": public.in_dynamic_mode,
     }

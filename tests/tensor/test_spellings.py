@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
+from to_static.base.dygraph import to_variable
 
 DATA = np.arange(6, dtype="float32").reshape(2, 3)
 
@@ -121,3 +122,14 @@ def test_a_subclass_reads_the_settings_of_a_pooling_layer():
     pool = ts.nn.AdaptiveAvgPool2D(1)
     pool._output_size += 1
     assert pool(ts.ones([1, 1, 4, 4])).shape == [1, 1, 2, 2] and ts.nn.MaxPool2D(3).ksize == 3
+
+
+def test_to_variable_keeps_the_gradient_of_a_tensor():
+    def scaled(x):
+        return to_variable(x * 2) * to_variable(np.float32([3])), to_variable([0.5], "half")
+
+    for run in (scaled, ts.to_static(scaled, backend="interpreter")):
+        product, half = run(x := ts.to_tensor([1.0], stop_gradient=False))
+        product.backward()
+        assert x.grad.tolist() == [6] and half.dtype == ts.float64
+    assert to_variable([0.5], "half").name == "half"
