@@ -26,7 +26,7 @@ _PATHS = {
     "nn.functional": ("nn.functional", "activation common conv distance extension input loss norm pooling vision"),
     "nn": ("nn", "loss"),
     "framework": ("", "io random"),
-    "base": ("", "dygraph dygraph.base framework"),
+    "base": ("", "core core.eager dygraph dygraph.base framework"),
     "jit": ("jit", "api"),
 }
 

@@ -107,7 +107,16 @@ def test_a_missing_name_says_so_with_the_nearest(statement, error, nearest, tmp_
         exec(compile(statement, path, "exec"), {"ts": ts})
 
 
-@pytest.mark.parametrize("path", ["tensor.manipulation.reshape", "nn.layer.conv.Conv2D", "framework.ParamAttr"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "tensor.manipulation.reshape",
+        "nn.layer.conv.Conv2D",
+        "framework.ParamAttr",
+        "base.core.eager.Tensor",
+        "base.core.CPUPlace",
+    ],
+)
 def test_inner_modules_can_be_imported(path):
     module, _, name = path.rpartition(".")
     assert getattr(importlib.import_module(f"to_static.{module}"), name) is getattr(ts.nn if "nn" in path else ts, name)
