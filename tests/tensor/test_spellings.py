@@ -142,3 +142,23 @@ def test_to_variable_keeps_the_gradient_of_a_tensor():
         product.backward()
         assert x.grad.tolist() == [6] and half.dtype == ts.float64
     assert to_variable([0.5], "half").name == "half"
+
+
+class Gain:
+    def __mul__(self, other):
+        return other * 10
+
+    def __rmul__(self, other):
+        return other * 20
+
+
+def beside_other_things(n):
+    repeated = [1, 2] * n, n * [0.5], "ab" * n, len([n] * n)
+    return *repeated, "%03d" % n, (Gain() * n).item(), (n * Gain()).item(), n == [2], [2] != n  # noqa: UP031
+
+
+def test_an_operator_leaves_to_the_other_operand_what_is_not_arithmetic():
+    for run in (beside_other_things, ts.to_static(beside_other_things, backend="interpreter")):
+        assert run(ts.to_tensor(2)) == ([1, 2, 1, 2], [0.5, 0.5], "abab", 2, "002", 20, 40, False, True)
+        with pytest.raises(TypeError, match="integer"):
+            run(ts.to_tensor([2.0, 3.0]))

@@ -214,7 +214,9 @@ class Tensor(WrappedArray):
         return complex(self._data("this number").item())
 
     def __index__(self) -> int:
-        return self._data("this integer").reshape(()).__index__()
+        if (data := self._data("this integer")).size != 1:
+            raise TypeError(f"a Tensor of {data.size} elements cannot be interpreted as an integer")
+        return data.reshape(()).__index__()
 
     def __format__(self, spec: str) -> str:
         return format(self._data("this text").item(), spec) if not self.ndim else format(str(self), spec)

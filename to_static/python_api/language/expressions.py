@@ -81,8 +81,7 @@ def binary(name: str, left: object, right: object) -> object:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return settle(binary, name, left, right)
     if isinstance(left, Tensor) or isinstance(right, Tensor):
-        concrete([side for side in (left, right) if isinstance(side, HostObject)], "this operand")
-        return tensor_methods.operate(name, left, right)
+        return _with_tensor(name, left, right)
     if (result := _by_users_methods(name, left, right)) is not NotImplemented:
         return result
     if any(foreign.answers(side, f"__{name}__", f"__r{name}__") for side in (left, right)):
@@ -109,6 +108,22 @@ def binary(name: str, left: object, right: object) -> object:
     with np.errstate(all="ignore"):
         result = arithmetic.python_operator(name)(*((left, right) if is_structural else concrete((left, right))))
     return current_trace().heap.new(result) if isinstance(result, list | dict | set) else lifted(result)
+
+
+def _with_tensor(name: str, left: object, right: object) -> object:
+    concrete([side for side in (left, right) if isinstance(side, HostObject)], "this operand")
+    for attempt in (tensor_methods.operate, _by_users_methods):
+        if (result := attempt(name, left, right)) is not NotImplemented:
+            return result
+    if name == "mod" and type_of(left) in (str, bytes):
+        return text.now_or_later(type_of(left), operator.mod, left, right)
+    items, count = (right, left) if isinstance(left, Tensor) else (left, right)
+    if name == "mul" and issubclass(type_of(items), list | tuple | str):
+        return binary(name, items, scalar(index_of(count), True))
+    if name in ("eq", "ne"):
+        return name == "ne"
+    names = f"'{type_of(left).__name__}' and '{type_of(right).__name__}'"
+    raise TypeError(f"unsupported operand type(s) for {name}: {names}")
 
 
 def _require_operands(name: str, *sides: object) -> None:

@@ -65,15 +65,14 @@ IN_PLACE: dict[str, Callable[..., Tensor]] = {
 register("assign", in_place.assign)
 
 
-def operate(name: str, left: object, right: object) -> Tensor | bool:
-    kinds = Tensor, np.ndarray, StagedArray, list, Size
+def operate(name: str, left: object, right: object) -> Any:
+    """NotImplemented for what is not a Tensor's operand. As in Paddle, `*` repeats a list, and none equals a Tensor."""
+    kinds = Tensor, np.ndarray, StagedArray, Size, () if name in ("mul", "eq", "ne") else list
     if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
         if name == "matmul" and isinstance(right, np.ndarray | StagedArray) and is_inexact(left.dtype):  # type: ignore[attr-defined]
             right = right.astype(left.dtype) if right.dtype.kind != "c" else right  # type: ignore[attr-defined]
         return FUNCTIONS[_OPERATORS[name]](left, right)
-    if name in ("eq", "ne"):
-        return name == "ne"
-    raise TypeError(f"unsupported operand type(s) for {name}: '{type(left).__name__}' and '{type(right).__name__}'")
+    return NotImplemented
 
 
 def _as_arrays(item: Any) -> Any:
