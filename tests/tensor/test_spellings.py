@@ -162,3 +162,17 @@ def test_an_operator_leaves_to_the_other_operand_what_is_not_arithmetic():
         assert run(ts.to_tensor(2)) == ([1, 2, 1, 2], [0.5, 0.5], "abab", 2, "002", 20, 40, False, True)
         with pytest.raises(TypeError, match="integer"):
             run(ts.to_tensor([2.0, 3.0]))
+
+
+def test_item_checks_its_indices_as_paddle_does():
+    def element(x, *index):
+        return x.item(*index)
+
+    x = ts.to_tensor(DATA)
+    for run in (element, ts.to_static(element, backend="interpreter")):
+        assert (run(x, 4), run(x, 1, 2), run(x, ts.to_tensor(3))) == (4, 5, 3)
+        for index in [(6,), (-1,), (0, 3), (0, 0, 0), (ts.to_tensor(6),)]:
+            with pytest.raises(ValueError, match="out of bounds|number of indices"):
+                run(x, *index)
+        with pytest.raises(TypeError):
+            run(x, 1.0)

@@ -10,7 +10,7 @@ from to_static.boundary import active_trace, require_eager
 from to_static.ir import Constant, ConversionError, current_builder, ops
 from to_static.ir.devices import Device, require_gpu, shared_from
 from to_static.ir.types import is_float
-from to_static.numpy_api.arguments.conversion import supported_dtype
+from to_static.numpy_api.arguments.conversion import index_of, supported_dtype
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.places import Place, device_named, is_device_name
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, leave_memory, rebind, wrap
@@ -71,6 +71,18 @@ def to_numpy(self: Tensor) -> Any:
     if active_trace() is None:
         return np.array(self._data("a Tensor's data"))
     return new_array(tape.unless_disabled(ops.untracked(ir_value(self))))
+
+
+def item(self: Tensor, *index: object) -> Any:
+    """One position counts through all the elements. Unlike NumPy's, none counts from the end."""
+    if len(index) not in (0, 1, self.ndim):
+        raise ValueError("incorrect number of indices for Tensor")
+    if index:
+        value = ir_value(self)
+        for position, size in zip(map(index_of, index), ops.shape(value) if index[1:] else [ops.size(value)]):
+            is_inside = (ops.as_value(position) >= 0) & (ops.as_value(position) < size)
+            ops.check(is_inside, ValueError, "index {} is out of bounds for size {}", position, size)
+    return to_numpy(self).item(*index)
 
 
 def shared_data(tensor: Tensor) -> Any:

@@ -176,7 +176,7 @@ _MEMBERS: dict[str, object] = {
     "retain_grads": leaves.retain_grads,
     "set_value": in_place.set_value,
     "numpy": exchange.to_numpy,
-    "item": lambda self, *index: exchange.to_numpy(self).item(*index),
+    "item": exchange.item,
     "tolist": lambda self: exchange.to_numpy(self).tolist(),
     **{"new_full": _new(None), "new_zeros": _new(0), "new_empty": _new(0), "new_ones": _new(1)},
     "ndimension": lambda self: self.ndim,
