@@ -176,3 +176,16 @@ def test_item_checks_its_indices_as_paddle_does():
                 run(x, *index)
         with pytest.raises(TypeError):
             run(x, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        (1.5, ["1.50000000)"]),
+        ([[1.0, -2.5], [0.25, 3.0]], ["[[ 1.        , -2.50000000],", " [ 0.25000000,  3.        ]])"]),
+        ([True, False], ["[True , False])"]),
+        (np.arange(1001), ["[0   , 1   , 2   , ..., 998 , 999 , 1000])"]),
+    ],
+)
+def test_a_tensor_prints_as_in_paddle(data, lines):
+    assert [line[7:] for line in str(ts.to_tensor(data)).splitlines()[1:]] == lines

@@ -17,6 +17,7 @@ from to_static.ir import Constant, Value, building, current_builder, is_inexact,
 from to_static.ir.devices import Device, device_of, moved, name_of
 from to_static.ir.primitives import elementwise
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor.printing import elements_text
 from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing import Slot, scalar
 from to_static.tracing.markers import Dead, NeedsConcrete
@@ -234,7 +235,7 @@ class Tensor(WrappedArray):
         header += f"place=Place({name_of(device_holding(self))}), stop_gradient={self._stop_gradient}"
         if not isinstance(self._value, Constant):
             return header + ")"
-        return f"{header},\n       {np.array2string(self._data('this text'), separator=', ', prefix=' ' * 7)})"
+        return f"{header},\n       {elements_text(self._data('this text'), 7)})"
 
 
 def wrap(value: Value, stop_gradient: bool = True, cls: type[Tensor] = Tensor) -> Tensor:
