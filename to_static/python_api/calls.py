@@ -18,7 +18,7 @@ from to_static.boundary import OPAQUE, call_on_host, classes, current_trace, for
 from to_static.ir import ConversionError, Location
 from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import packages, unrewritten
-from to_static.python_api.language import attributes, generators, machines, recursion
+from to_static.python_api.language import attributes, generators, machines, prelude, recursion
 from to_static.python_api.language.managers import GeneratorManager
 from to_static.python_api.library import builtin_functions, caches, sources, ways, wrappers
 from to_static.tracing import ownership, settle
@@ -28,6 +28,7 @@ from to_static.values.containers.families import require_followed
 from to_static.values.objects_in_pools import instance_row
 
 _CONTEXT_HELPER = contextlib.contextmanager(lambda: None).__code__  # type: ignore[arg-type,misc,return-value]
+_IN_MANAGER = contextlib.ContextDecorator()(abs).__code__  # type: ignore[attr-defined]
 _CACHED = functools._lru_cache_wrapper
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -43,10 +44,13 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         if function.__code__ is _CONTEXT_HELPER:
             if is_users_function(function.__wrapped__):  # type: ignore[attr-defined]
                 return _generator_manager(_wrapped_by(function), arguments, keywords)
+        if function.__code__ is _IN_MANAGER and (manager := _decorating_manager(function)) is not None:
+            inner = current_trace().outside.attribute(function, "__wrapped__").read()
+            return call(prelude.call_within, manager, inner, arguments, keywords)
     elif isinstance(function, types.MethodType):
         inner = function.__func__
         is_traced = isinstance(inner, Inlined) or is_users_function(inner)
-        is_traced |= getattr(inner, "__code__", None) is _CONTEXT_HELPER or isinstance(inner, _CACHED)
+        is_traced |= getattr(inner, "__code__", None) in (_CONTEXT_HELPER, _IN_MANAGER) or isinstance(inner, _CACHED)
         owner = function.__self__
         is_traced |= ownership.is_numerical_source(inner) and sources.is_followed(owner)
         if is_traced or (isinstance(inner, types.FunctionType) and is_our_file(inner.__code__.co_filename)):
@@ -59,6 +63,8 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         return function(*arguments, **keywords)  # type: ignore[operator]
     elif isinstance(function, Inlined):
         return function.inline(*arguments, **keywords)
+    elif isinstance(function, GeneratorManager) or _is_users_decorator(function):
+        return call(prelude.decorated_by, function, *arguments, **keywords)
     elif isinstance(function, HostObject):
         return foreign.call_each(function, arguments, keywords)
     elif isinstance(function, Choice):
@@ -123,6 +129,23 @@ def _generator_manager(
         return trace_into(generator, *arguments, **keywords, **{rewrite.RECEIVER: body})
 
     return GeneratorManager(suspended, push if rewrite.can_be_pushed(generator) else None)
+
+
+def _is_users_decorator(item: object) -> bool:
+    """Whether this is a context manager of the user's that decorates in `contextlib`'s own way."""
+    base: Any = contextlib.ContextDecorator
+    if not isinstance(item, base) or not is_users_class(type(item)):
+        return False
+    return all(getattr(type(item), name) is getattr(base, name) for name in ("__call__", "_recreate_cm"))
+
+
+def _decorating_manager(function: Any) -> object:
+    """The manager that `contextlib`'s wrapper enters around each call, if it is the user's. Otherwise None."""
+    outside, cell = current_trace().outside, function.__closure__[_IN_MANAGER.co_freevars.index("self")]
+    manager = cell.cell_contents
+    if isinstance(manager, contextlib._GeneratorContextManager) and is_users_function(getattr(manager, "func", None)):
+        return _generator_manager(*(outside.attribute(manager, name).read() for name in ("func", "args", "kwds")))
+    return outside.attribute(cell, "cell_contents").read() if _is_users_decorator(manager) else None
 
 
 def _library_exception(cls: type[BaseException], arguments: tuple[object, ...], keywords: Keywords) -> object:

@@ -303,6 +303,40 @@ def with_block_around_and_inside_control_flow(x):
     return x * settings["scale"]
 
 
+LEVELS = {"scale": 1.0}
+
+
+class Halving(contextlib.ContextDecorator):
+    def __enter__(self):
+        LEVELS["scale"] /= 2
+
+    def __exit__(self, *_):
+        LEVELS["scale"] *= 2
+
+
+class Amplifier:
+    @scaled(LEVELS, factor=4.0)
+    def apply(self, x):
+        return x * LEVELS["scale"] if x.sum() > 0 else -x
+
+
+@Halving()
+def attenuated(x, by=0.0):
+    return x * LEVELS["scale"] - by
+
+
+@case(*THREE, grad=True)
+def context_managers_as_decorators(x):
+    @Halving()
+    @scaled(LEVELS, 8.0)
+    def inner(y):
+        return attenuated(y, by=1.0)
+
+    if x.max() > 1:
+        x = inner(x) + len(inner.__name__)
+    return Amplifier().apply(x) + attenuated(x) + LEVELS["scale"]
+
+
 def guarded_step(x, ledger):
     try:
         if x.sum() > 1:

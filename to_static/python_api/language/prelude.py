@@ -1,5 +1,6 @@
 """Builtins written in plain Python. They are rewritten and traced like users' code, so their loops can be staged."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import gt, lt
 from typing import Any
@@ -242,3 +243,16 @@ def while_loop(test: Function, body: Function, variables: Iterable[object]) -> l
         result = body(*state)
         state = tuple(result) if isinstance(result, (list, tuple)) else (result,)
     return list(state)
+
+
+def call_within(manager: Any, function: Function, arguments: Sequence[object], keywords: Mapping[str, object]) -> Any:
+    with manager:
+        return function(*arguments, **keywords)
+
+
+def decorated_by(manager: object, function: Function) -> Function:
+    @functools.wraps(function)
+    def decorated(*arguments: object, **keywords: object) -> object:
+        return call_within(manager, function, arguments, keywords)
+
+    return decorated
