@@ -87,3 +87,15 @@ def test_newton(solve):
         solve(eager, ts.to_tensor(np.array(a)))
         np.testing.assert_allclose(compiled(given, ts.to_tensor(np.array(a))).numpy(), np.sqrt(a))
         assert given.stop_gradient == eager.stop_gradient and (given.grad is None) == (eager.grad is None)
+
+
+def test_a_tensor_that_is_repeated_in_a_list_of_run_time_length_keeps_its_gradient():
+    def repeated(x, count):
+        copies = []
+        for _ in range(count):
+            copies.append(x)
+        return ts.stack(copies).sum() + ts.concat([x * 2] * count).sum() + x.sum()
+
+    x = ts.to_tensor([1.0, 2.0], stop_gradient=False)
+    ts.to_static(repeated, backend="interpreter")(x, ts.to_tensor(3)).backward()
+    assert x.grad.tolist() == [10, 10]

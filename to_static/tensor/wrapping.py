@@ -51,7 +51,9 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
     if isinstance(item, StagedArray | np.ndarray):
         return item.value if isinstance(item, StagedArray) else Constant(np.array(item))
     if (items := items_of(item)) is not None:
-        if items.element.takes_gradients:
+        if isinstance(items.element.same, Tensor):  # Every element is this one, so the list stores none.
+            _unwrapped(items.element.same, tracked, devices)
+        elif items.element.takes_gradients:
             tracked += items.columns[:1]
         devices[current_trace().placement.device] = None
         return item
