@@ -161,7 +161,8 @@ def test_an_operator_leaves_to_the_other_operand_what_is_not_arithmetic():
     for run in (beside_other_things, ts.to_static(beside_other_things, backend="interpreter")):
         assert run(ts.to_tensor(2)) == ([1, 2, 1, 2], [0.5, 0.5], "abab", 2, "002", 20, 40, False, True)
         with pytest.raises(TypeError, match="integer"):
-            run(ts.to_tensor([2.0, 3.0]))
+            run(ts.to_tensor(2.5))
+    assert (ts.to_tensor([2.0, 3.0]) * [1.0, 2.0]).tolist() == [2, 6]
 
 
 def test_item_checks_its_indices_as_paddle_does():
@@ -170,8 +171,8 @@ def test_item_checks_its_indices_as_paddle_does():
 
     x = ts.to_tensor(DATA)
     for run in (element, ts.to_static(element, backend="interpreter")):
-        assert (run(x, 4), run(x, 1, 2), run(x, ts.to_tensor(3))) == (4, 5, 3)
-        for index in [(6,), (-1,), (0, 3), (0, 0, 0), (ts.to_tensor(6),)]:
+        assert (run(x, 4), run(x, 1, 2), run(x, ts.to_tensor(3)), run(x, -1)) == (4, 5, 3, 5)
+        for index in [(6,), (-7,), (0, 3), (0, 0, 0), (ts.to_tensor(6),)]:
             with pytest.raises(ValueError, match="out of bounds|number of indices"):
                 run(x, *index)
         with pytest.raises(TypeError):

@@ -74,13 +74,13 @@ def to_numpy(self: Tensor) -> Any:
 
 
 def item(self: Tensor, *index: object) -> Any:
-    """One position counts through all the elements. Unlike NumPy's, none counts from the end."""
+    """One position counts through all the elements."""
     if len(index) not in (0, 1, self.ndim):
         raise ValueError("incorrect number of indices for Tensor")
     if index:
         value = ir_value(self)
         for position, size in zip(map(index_of, index), ops.shape(value) if index[1:] else [ops.size(value)]):
-            is_inside = (ops.as_value(position) >= 0) & (ops.as_value(position) < size)
+            is_inside = (ops.as_value(position) >= -size) & (ops.as_value(position) < size)
             ops.check(is_inside, ValueError, "index {} is out of bounds for size {}", position, size)
     return to_numpy(self).item(*index)
 

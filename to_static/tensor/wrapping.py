@@ -19,6 +19,7 @@ from to_static.tensor.kinds import Axes, Integer, Integers, Operand
 from to_static.tensor.places import Place, default_device, device_named
 from to_static.tensor.tensor import Size, Tensor, device_holding, ir_value, wrap
 from to_static.tracing import is_number, number_value
+from to_static.tracing.markers import Dead
 from to_static.values import StagedArray, items_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,6 +44,8 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
         if Devices.in_use and current_builder() and isinstance(value, Constant) and device_of(value.data) is not None:
             return Constant(moved(value.data, None))  # A hand-built program keeps its constants on the host.
         return value
+    if type(item) is Dead:
+        raise item.error()
     if type(item) is Size:
         return int(item)
     if Devices.in_use and is_device_array(item):
@@ -51,7 +54,7 @@ def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> 
     if isinstance(item, StagedArray | np.ndarray):
         return item.value if isinstance(item, StagedArray) else Constant(np.array(item))
     if (items := items_of(item)) is not None:
-        if isinstance(items.element.same, Tensor):  # Every element is this one, so the list stores none.
+        if isinstance(items.element.same, Tensor | Dead):  # Every element is this one, so the list stores none.
             _unwrapped(items.element.same, tracked, devices)
         elif items.element.takes_gradients:
             tracked += items.columns[:1]

@@ -30,7 +30,7 @@ from to_static.tensor.functions import (
 from to_static.tensor.gradients import call_user
 from to_static.tensor.inquiries import DTYPE_ALIASES
 from to_static.tensor.places import place_of
-from to_static.tensor.tensor import Size, Tensor, device_holding
+from to_static.tensor.tensor import Size, Tensor, device_holding, own_value
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, register
 from to_static.tracing import Function, is_number
 from to_static.values import StagedArray
@@ -66,8 +66,9 @@ register("assign", in_place.assign)
 
 
 def operate(name: str, left: object, right: object) -> Any:
-    """NotImplemented for what is not a Tensor's operand. As in Paddle, `*` repeats a list, and none equals a Tensor."""
-    kinds = Tensor, np.ndarray, StagedArray, Size, () if name in ("mul", "eq", "ne") else list
+    """NotImplemented for what is not a Tensor's operand. As in Paddle, a number repeats a list, and none equals it."""
+    repeats = name == "mul" and any(isinstance(x, Tensor) and own_value(x).type.size == 1 for x in (left, right))
+    kinds = Tensor, np.ndarray, StagedArray, Size, () if repeats or name in ("eq", "ne") else list
     if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
         if name == "matmul" and isinstance(right, np.ndarray | StagedArray) and is_inexact(left.dtype):  # type: ignore[attr-defined]
             right = right.astype(left.dtype) if right.dtype.kind != "c" else right  # type: ignore[attr-defined]
