@@ -29,8 +29,8 @@ def _stepper(kind: str, x: Value, weights: list[Any]) -> tuple[Value, Callable[.
     return given if input_bias is None else given + input_bias, step
 
 
-def _fitted(states: list[Value], given: Value, weights: list[Any]) -> list[Value]:
-    sizes = [ops.dim(given, -2), ops.dim(weights[1], 1)]
+def _fitted(states: list[Value], given: Value, batch_axis: int, weights: list[Any]) -> list[Value]:
+    sizes = [ops.dim(given, batch_axis), ops.dim(weights[1], 1)]
     message = "a state must have shape [{}, {}]"
     return [ops.require_shape(ops.cast(state, given.dtype), sizes, message, *sizes) for state in states]
 
@@ -38,7 +38,7 @@ def _fitted(states: list[Value], given: Value, weights: list[Any]) -> list[Value
 @on_tensors
 def cell_step(kind: str, x: Value, states: list[Value], weights: list[Any]) -> list[Value]:
     given, step = _stepper(kind, x, weights)
-    return step(given, *_fitted(states, given, weights))
+    return step(given, *_fitted(states, given, -2, weights))
 
 
 @on_tensors
@@ -51,9 +51,11 @@ def run_sequence(
     """
     if x.ndim != 3:
         raise ValueError(f"the input must have a batch, a time and a feature axis, but has {x.ndim} axes")
-    given, step = _stepper(kind, x, weights)
-    states, count = _fitted(states, given, weights), ops.dim(x, 0)
+    # With the batch first, a thread finds its own rows in its cache before the loop, in it and after it.
+    given, step = _stepper(kind, ops.move_axis(x, 0, 1), weights)
+    states, count = _fitted(states, given, 0, weights), ops.dim(x, 0)
     sizes = ops.shape(states[0])
+    whole = [sizes[0], count, sizes[1]]
     if lengths is not None:
         lengths = ops.cast(lengths, INT64)
         ops.check(ops.same(ops.size(lengths), sizes[0]), ValueError, "sequence_length needs {} numbers", sizes[0])
@@ -63,10 +65,10 @@ def run_sequence(
 
     def trip(index: Value, outputs: Value, *old: Value) -> list[Value]:
         time, old = count - 1 - index if reverse else index, tuple(ops.reshape(state, sizes) for state in old)
-        new = step(ops.read(given, [time]), *old)
+        new = step(ops.read(given, [None, time]), *old)
         output = new[0] if lengths is None else ops.where(time < lengths, new[0], 0)
         kept = new if lengths is None else [ops.where(time < lengths, *pair) for pair in zip(new, old)]
-        return [ops.update(ops.reshape(outputs, [count, *sizes]), [time], output), *kept]
+        return [ops.update(ops.reshape(outputs, whole), [None, time], output), *kept]
 
-    outputs, *last = ops.repeat(count, [ops.full([count, *sizes], 0, given.dtype), *states], trip)
-    return [ops.reshape(outputs, [count, *sizes]), *(ops.reshape(state, sizes) for state in last)]
+    outputs, *last = ops.repeat(count, [ops.full(whole, 0, given.dtype), *states], trip)
+    return [ops.move_axis(ops.reshape(outputs, whole), 1, 0), *(ops.reshape(state, sizes) for state in last)]
