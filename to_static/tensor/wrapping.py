@@ -1,6 +1,7 @@
 """Turns a function on IR values into one on Tensors, and promotes dtypes as Paddle does."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -30,6 +31,15 @@ COMPOSITES: set[str] = set()
 
 class Defaults:
     dtype: np.dtype = FLOAT32
+
+
+class _Asked(threading.local):
+    """The `device=` of the call that is being made."""
+
+    place: str | Place | None = None
+
+
+_asked = _Asked()
 
 
 def dtype_of(dtype: DType, default: np.dtype | None = None) -> np.dtype:
@@ -78,6 +88,7 @@ def as_tensor(value: Value, tracked: Sequence[Value], differentiable: bool = Tru
 
 def new_device(given: str | Place | None = None) -> Device:
     """Where a Tensor goes that is not computed from another."""
+    given = _asked.place if given is None else given
     device = default_device() if given is None else device_named(given)
     if (trace := active_trace()) is not None:
         trace.placement.require(device, "a new Tensor")
@@ -147,10 +158,7 @@ def _in_composite(name: str, build: Callable[[], Any]) -> Any:
 
 def _with_options(call: Callable[[], Any], options: dict[str, Any]) -> Any:
     """Pinned memory only speeds up a copy to a GPU."""
-    if (device := options.get("device")) is not None and active_trace() is None:
-        with assigned(Devices, "default", device_named(device)):
-            result = call().to(device)
-    else:
+    with assigned(_asked, "place", device := options.get("device")):
         result = call() if device is None else call().to(device)
     if (out := options.get("out")) is not None:
         pairs = zip(result, out, strict=True) if isinstance(result, list | tuple) else [(result, out)]
