@@ -293,3 +293,42 @@ def test_a_write_that_may_reach_another_tensor_is_refused():
     for function in (either, lambda x: either(x + 1), lambda x: leaves_together(x + 1)):
         with pytest.raises(ts.ConversionError, match=r"test_views.py:\d+"):
             ts.to_static(function)(ts.ones([2, 2]))
+
+
+def rows_of_a_table(x, count):
+    table, rows = ts.zeros([5, 2]), []
+    for k in range(1, count):
+        table[k] = table[k - 1] * 0.5 + x
+        rows.append(table[k])
+    return ts.stack(rows)
+
+
+def rows_that_change_later(x, count):
+    table, other = x.detach().tile([5, 1]), ts.ones([5, 2])
+    rows = [table[0]]
+    for k in range(1, count):
+        table[k - 1] += 10
+        table[k] = rows[-1] + 1
+        rows.append(table[k] if k % 2 else other[k])
+    other[2], table[:, 0] = 7, -1
+    return ts.concat(rows) + sum(row.sum() for row in rows) + x.sum()
+
+
+def a_returned_list(x, count):
+    table, rows = x.detach().tile([5, 1]), []
+    for k in range(count):
+        rows.append(table[k])
+        table += 1
+    rows.pop(0)
+    return rows
+
+
+@pytest.mark.parametrize("function", [rows_of_a_table, rows_that_change_later, a_returned_list])
+def test_views_in_a_list_of_run_time_length(function, backend):
+    found = []
+    for run in (function, ts.to_static(function, backend=backend)):
+        result = run(x := ts.to_tensor([1.0, 2.0], stop_gradient=False), ts.to_tensor(4))
+        found.append([[row.tolist() for row in result]])
+        if ts.is_tensor(result):
+            found[-1].append(ts.grad(result.square().sum(), x)[0].tolist())
+    assert found[1] == found[0]

@@ -29,6 +29,7 @@ from to_static.python_api.library import caches
 from to_static.tensor import Parameter, Tensor, ir_value, precision, traced_tensors
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.hooks import put_hooks_in_place
+from to_static.tensor.renewed import keep_inner_gradients_off
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
@@ -260,6 +261,7 @@ def _run(trace: CallTrace, call: Call) -> Traced:
 
     traced.returns = run_guarded(body)
     put_hooks_in_place(trace.program)
+    keep_inner_gradients_off(tensors, trace.program.block)
     caches.require_results_unchanged()
     trace.interrupts.finish()
     outside.finish()

@@ -11,7 +11,7 @@ from to_static.autograd import tape
 from to_static.boundary import current_trace
 from to_static.ir import INT64, ArrayType, Constant, ConversionError, Location, Value, is_inexact, moved, ops
 from to_static.ir.analysis.dataflow import upstream
-from to_static.tensor import leaving, sharing
+from to_static.tensor import joined_views, leaving, renewed, sharing
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Shape, Tensor, held_by, ir_value, value_slot, wrap
@@ -34,6 +34,13 @@ class TensorForm(NumericForm[Tensor]):
     def takes_gradients(self) -> bool:
         return self.stop_gradient is not True
 
+    @property
+    def may_be_stale(self) -> bool:
+        return self.is_located and self.same is VARIES
+
+    def refreshed(self, leaves: list[Value]) -> list[Value]:
+        return [joined_views.as_listed_now(*leaves), *leaves[1:]] if self.may_be_stale else leaves
+
     def own_leaves(self) -> list[ArrayType]:
         (own,) = super().own_leaves()
         return [own, ArrayType(INT64), ArrayType(INT64, own.shape)] if self.is_located else [own]
@@ -45,7 +52,9 @@ class TensorForm(NumericForm[Tensor]):
         packer.add_source(value).update(map(heap.viewed, sources))
         if self.is_located:
             place = traced_tensors().located.get(record := heap.record(root))
-            number, positions = place if place and heap.is_perhaps_a_view(record) else (sharing.number_of(root), None)
+            number, positions = (
+                place if place and heap.is_perhaps_a_view(record) else (joined_views.number_of(root), None)
+            )
             packer.values += [ops.as_value(number), sharing.positions_of(value, positions)]
 
     def unpack(self, unpacker: Unpacker) -> Tensor:
@@ -130,7 +139,10 @@ def _exported(exporter: Exporter, value: Value, stop_gradient: bool, is_leaf: bo
     def data(run: Run) -> np.ndarray:
         return moved(given(run), placement.device)
 
-    inputs = [x for x, _ in exporter.trace.part(GivenTensors).differentiable]
+    tensors = exporter.trace.part(GivenTensors)
+    if not (stop_gradient or is_leaf) and tensors.differentiable:
+        renewed.pass_gradients_on(tensors, value)
+    inputs = [x for x, _ in tensors.differentiable]
     # One that no gradient flows through, such as a parameter updated under `no_grad`, stays a leaf.
     if stop_gradient or is_leaf or not is_inexact(value.dtype) or (sources := upstream([value])).isdisjoint(inputs):
         return lambda run: wrap(Constant(data(run)), stop_gradient)

@@ -24,6 +24,9 @@ class GivenTensors(Given):
         # The real ones by their position among the inputs, and the inputs that take gradients.
         self.inputs: dict[int, Tensor] = {}
         self.differentiable: list[tuple[Value, str]] = []
+        # See `renewed`: the way to each input, and the new leaves whose gradients take it.
+        self.bridges: dict[str, Value] = {}
+        self.bridged: set[Value] = set()
 
     def bring(self, real: Tensor, source: str, path: str) -> Tensor:
         outside, stops = self.trace.outside, real.stop_gradient
@@ -73,6 +76,8 @@ class GivenTensors(Given):
             target, flag = exporter.outside(source), self.traced.run_time_flags.get(self.trace.heap.record(tensor))
             if flag is not None and not self._has_new_data(tensor):
                 yield functools.partial(_set_flag, target, exporter.export(flag))
+            elif source in self.bridges and tensor.is_leaf and not tensor.stop_gradient:
+                yield functools.partial(_same_leaf, source, exporter.value(ir_value(tensor)), self.trace.placement)
             elif tensor.is_leaf:
                 yield _new_data(source, len(exporter.values), tensor.stop_gradient, self.trace.placement)
                 exporter.value(ir_value(tensor))
@@ -117,6 +122,11 @@ def _new_data(source: str, position: int, stop_gradient: bool, placement: Placem
         rebind(tensor, value, stop_gradient, data is not data_of(tensor))
 
     return assign
+
+
+def _same_leaf(source: str, data: Maker, placement: Placement, run: Run) -> None:
+    tensor, value = run.objects[source], Constant(moved(data(run), placement.device))
+    rebind(tensor, sharing.aliased(value, ir_value(tensor)), False, changes_data=False)
 
 
 def _pass_on_writes(sources: list[str], run: Run) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from to_static.autograd import tape
 from to_static.ir import ConversionError, Value, current_builder, is_device_array, ops
-from to_static.tensor import creation, keys, sharing, views
+from to_static.tensor import creation, joined_views, keys, sharing, views
 from to_static.tensor.kinds import Operand
 from to_static.tensor.tensor import Size, Tensor, ir_value, leave_memory, own_value, rebind, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, operand
@@ -35,8 +35,8 @@ def _fitting(new: Value, tensor: Tensor) -> Value:
 
 def _become(tensor: Tensor, value: Value, stops: bool, becomes_leaf: bool, changes_elements: bool = True) -> None:
     rebind(tensor, value, stops, becomes_leaf=becomes_leaf)
-    if changes_elements and tensor._view is None:
-        sharing.note_write(tensor)
+    if changes_elements:
+        joined_views.note_write(sharing.root_of(tensor))
 
 
 def method(function: Callable[..., Tensor], changes_elements: bool = True) -> Callable[..., Tensor]:

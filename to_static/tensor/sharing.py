@@ -24,7 +24,6 @@ from to_static.tensor.tensor import (
     ir_value,
     own_value,
     rebind,
-    value_slot,
 )
 from to_static.tensor.traced import traced_tensors
 from to_static.tensor.wrapping import on_tensors
@@ -142,7 +141,7 @@ def with_gradient_of(new: Value, old: Value) -> Value:
     return new - ops.where(ops.eq(zero, 0), -zero + 0, 0)
 
 
-def _aliased(new: Value, old: Value) -> Value:
+def aliased(new: Value, old: Value) -> Value:
     """The elements of `new`, with the gradient of `old`."""
     if current_builder() is not None:
         return with_gradient_of(ops.stop_gradient(new), old)
@@ -180,7 +179,7 @@ def _refreshed(view: Tensor) -> Value:
     is_cut = any(each.step.detaches or each.step.is_unrecorded for each in way)
     with tape.GradMode(current_builder() is not None and view.stop_gradient and not is_cut):
         data = _picked(root_of(view), way, own, differentiable=False)._value
-    return data if view.stop_gradient or not is_inexact(own.dtype) else _aliased(data, own)
+    return data if view.stop_gradient or not is_inexact(own.dtype) else aliased(data, own)
 
 
 def _picked(source: Tensor, way: Sequence[View], like: Value, differentiable: bool = True) -> Tensor:
@@ -207,7 +206,6 @@ def write(tensor: Tensor, new: Tensor, is_recorded: bool) -> None:
         rebind(source, value, stops, active_trace() is not None, becomes_leaf=origin is False)
         if isinstance(origin, Value) and (trace := active_trace()) is not None:
             traced_tensors().origins[trace.heap.record(source)] = origin
-    note_write(root_of(tensor))
 
 
 def _as_written(source: Tensor, new: Tensor, records: bool) -> tuple[Value, bool, Value | bool]:
@@ -215,39 +213,8 @@ def _as_written(source: Tensor, new: Tensor, records: bool) -> tuple[Value, bool
     stops, value = source.stop_gradient, ir_value(new)
     if not stops and source.is_leaf and is_inexact(value.dtype):
         if records and in_scope(origin := gradient_target(source)):
-            return _aliased(value, origin), False, origin
-        return _aliased(value, Constant(0)) if current_builder() is None else ops.stop_gradient(value), False, False
+            return aliased(value, origin), False, origin
+        return aliased(value, Constant(0)) if current_builder() is None else ops.stop_gradient(value), False, False
     if not records and is_inexact(value.dtype) and (not stops or tape.mode.follows_arrays):
-        return _aliased(value, ir_value(source)), stops, True
+        return aliased(value, ir_value(source)), stops, True
     return value, stops and new.stop_gradient, True
-
-
-def note_write(root: Tensor) -> None:
-    """In a trace, pass a change on to each Tensor that left a join, and may be a view of this one."""
-    if (trace := active_trace()) is None:
-        return
-    heap, located = trace.heap, traced_tensors().located
-    record = heap.record(root)
-    for alias in heap.note_write(heap.viewed(root)):
-        if alias.viewed is not None or alias is record or (alias.source is not None and not alias.links_elements):
-            continue
-        if alias not in located or heap.is_perhaps_a_view(record):
-            heap.invalidate(alias, heap.stale_view(trace.policy.locate_views))
-        elif not isinstance(held_by(view := alias.item), Dead):  # type: ignore[arg-type]
-            _follow(view, root, *located[alias])  # type: ignore[arg-type]
-
-
-def _follow(view: Tensor, root: Tensor, number: Value, positions: Value) -> None:
-    trace, own, whole = active_trace(), ir_value(view), ir_value(root)
-    assert trace is not None
-    if whole.dtype == own.dtype:
-        is_of_it = ops.same(number, number_of(root))
-        (value,) = ops.cond(is_of_it, lambda: [at_positions(whole, positions)], lambda: [own])
-        value = ops.reshape(value, ops.shape(own))
-        if view.stop_gradient or view.is_leaf or root.is_leaf:
-            value = _aliased(value, own) if is_inexact(own.dtype) else value
-        trace.journal.write(value_slot(view), trace.heap.record(view).birth, value)
-
-
-def number_of(root: Tensor) -> int:
-    return traced_tensors().numbers.setdefault(id(root), len(traced_tensors().numbers))

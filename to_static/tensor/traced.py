@@ -34,12 +34,15 @@ class TracedTensors:
         self.run_time_flags: dict[Record, object] = {}
         # For a leaf that was written through a view, the value that still gets its gradient.
         self.origins: dict[Record, Value] = {}
-        # For a Tensor that left a join, the number of the root that it may be a view of, and its positions in that.
         # The hooks registered in this trace, by the Tensor's id, and the outputs of each gradient taken so far.
         self.hooks: dict[int, Hooks] = {}
         self.differentiated: list[list[Value]] = []
-        self.numbers: dict[int, int] = {}
+        # For a Tensor that left a join, the number of the root that it may be a view of, and its positions in that.
         self.located: dict[Record, tuple[Value, Value]] = {}
+        self.numbers: dict[Record, int] = {}
+        # The roots that were written while a list held views of them, and those that each read in a loop looked at.
+        self.written_under_lists: set[Record] = set()
+        self.read_in_loops: list[set[Record]] = []
 
     def note_leaf(self, tensor: Tensor) -> None:
         self.leaves[id(tensor)] = tensor

@@ -61,6 +61,14 @@ class Form(Generic[T]):
     def takes_gradients(self) -> bool:
         return False
 
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether leaves that a list has stored must be `refreshed` when they are read."""
+        return False
+
+    def refreshed(self, leaves: list[Value]) -> list[Value]:
+        return leaves
+
     def is_like(self, other: Form) -> bool:
         """Whether the two can be joined without a tag."""
         return self.key == other.key

@@ -26,11 +26,18 @@ class Items(Staged):
     Each leaf of `element` has an IR list, in which the elements lie from `start` on.
     """
 
-    __slots__ = ("element", "columns", "length", "start")
+    __slots__ = ("element", "stored", "length", "start")
 
     def __init__(self, element: Form, columns: Sequence[Value], length: ops.Index, start: ops.Index = 0) -> None:
-        self.element, self.columns = element, list(columns)
+        self.element, self.stored = element, list(columns)
         self.length, self.start = ops.settled(length), ops.settled(start)
+
+    @property
+    def columns(self) -> list[Value]:
+        """`stored`, with each element that is a view as its memory now has it."""
+        if not self.element.may_be_stale:
+            return self.stored
+        return self.filled(self.length, lambda k, to: to.with_leaves(k, self.leaves_at(k), is_old=True)).stored
 
     def witness(self) -> Value | None:
         return self.length if isinstance(self.length, Value) else None
@@ -39,21 +46,21 @@ class Items(Staged):
         return isinstance(self.element, HostForm)
 
     def leaves_at(self, position: ops.Index) -> list[Value]:
-        return [ops.list_get(column, self.start + position) for column in self.columns]
+        return self.element.refreshed([ops.list_get(column, self.start + position) for column in self.stored])
 
     def with_leaves(self, position: ops.Index, leaves: Sequence[Value], is_old: bool = False) -> Items:
         """With `is_old`, an element has been stored there before."""
         place = self.start + position
-        columns = [ops.list_set(column, place, leaf, is_old) for column, leaf in zip(self.columns, leaves)]
+        columns = [ops.list_set(column, place, leaf, is_old) for column, leaf in zip(self.stored, leaves)]
         return Items(self.element, columns, self.length, self.start)
 
     def filled(self, count: ops.Index, write: Callable[[Value, Items], Items]) -> Items:
         """`items = write(k, items)`, `count` times."""
 
         def step(k: Value, *columns: Value) -> list[Value]:
-            return write(k, Items(self.element, columns, self.length, self.start)).columns
+            return write(k, Items(self.element, columns, self.length, self.start)).stored
 
-        columns = ops.repeat(count, self.columns, step) if self.columns else []
+        columns = ops.repeat(count, self.stored, step) if self.stored else []
         return Items(self.element, columns, self.length, self.start)
 
     def gathered(self, count: ops.Index, source: Callable[[Value], ops.Index]) -> Items:
@@ -149,7 +156,7 @@ class ItemsForm(Form[list[object]]):
 
     def pack(self, value: list[object], packer: Packer) -> None:
         items = stored_items(value, self.children[0], packer.add_source(value))
-        packer.values += [*map(ops.as_value, [items.length, items.start][: 1 + self.has_start]), *items.columns]
+        packer.values += [*map(ops.as_value, [items.length, items.start][: 1 + self.has_start]), *items.stored]
 
     def unpack(self, unpacker: Unpacker) -> list[Items]:
         length, element, known = _bounded(next(unpacker.values)), self.children[0], self.sizes[0]
@@ -208,8 +215,8 @@ def stored_items(container: list[object], element: Form, sources: set[Record]) -
     if (old := items_of(container)) is None:
         return _of_rows(element, [pack_element(element, value, sources) for value in container])
     if _same_storage(old.element, element):
-        return Items(element, old.columns, old.length, old.start)
-    new = Items(element, empty(element).columns, old.length, old.start)
+        return Items(element, old.stored, old.length, old.start)
+    new = Items(element, empty(element).stored, old.length, old.start)
     if old.element is forms.ABSENT_FORM:
         return new
     return new.filled(
@@ -218,7 +225,7 @@ def stored_items(container: list[object], element: Form, sources: set[Record]) -
 
 
 def _of_rows(element: Form, rows: list[list[Value]]) -> Items:
-    return Items(element, list(map(_column, element.leaves(), zip(*rows))) or empty(element).columns, len(rows))
+    return Items(element, list(map(_column, element.leaves(), zip(*rows))) or empty(element).stored, len(rows))
 
 
 def _column(type: ArrayType, values: Sequence[Value]) -> Value:

@@ -164,8 +164,8 @@ def truncate(container: list[object], length: ops.Index) -> None:
     sources: set[Record] = set()
     items = with_room_for(container, [], sources)
     if not isinstance(only_item(container), ListRow):
-        items.columns = [ops.list_truncate(column, items.start + length) for column in items.columns]
-    commit(container, Items(items.element, items.columns, length, items.start), sources)
+        items.stored = [ops.list_truncate(column, items.start + length) for column in items.stored]
+    commit(container, Items(items.element, items.stored, length, items.start), sources)
 
 
 def pop(container: list[object], index: ops.Index = -1) -> object:
@@ -188,11 +188,11 @@ def drop_first(container: list[object]) -> None:
     def move_back() -> None:
         items = storage.own(container)
         moved = _shifted(items, 0, items.length, -items.start, False)
-        storage.replace_items(container, Items(items.element, moved.columns, items.length), set())
+        storage.replace_items(container, Items(items.element, moved.stored, items.length), set())
 
     sources: set[Record] = set()
     items = with_room_for(container, [], sources)
-    commit(container, items := Items(items.element, items.columns, items.length - 1, items.start + 1), sources)
+    commit(container, items := Items(items.element, items.stored, items.length - 1, items.start + 1), sources)
     if not isinstance(only_item(container), ListRow):
         branch(items.start > 2 * items.length + _SLACK, move_back, lambda: None)
 
@@ -202,13 +202,13 @@ def prepend(container: list[object], value: object) -> None:
         items = storage.own(container)
         room = items.length + _SLACK
         moved = _shifted(items, 0, items.length, room, True)
-        storage.replace_items(container, Items(items.element, moved.columns, items.length, room), set())
+        storage.replace_items(container, Items(items.element, moved.stored, items.length, room), set())
 
     sources: set[Record] = set()
     storage.replace_items(container, items := with_room_for(container, [forms.describe(value)], sources), sources)
     branch(ops.same(items.start, 0), make_room, lambda: None)
     items = storage.own(container)
-    storage.replace_items(container, Items(items.element, items.columns, items.length + 1, items.start - 1), set())
+    storage.replace_items(container, Items(items.element, items.stored, items.length + 1, items.start - 1), set())
     set_at(container, 0, value, items.length + 1)
 
 
@@ -219,7 +219,7 @@ def insert(container: list[object], index: ops.Index, value: object) -> None:
     items = with_room_for(container, [forms.describe(value)], sources)
     position = ops.choose(index < 0, ops.larger(index + items.length, 0), ops.smaller(index, items.length))
     items = _shifted(reserved(container, items, items.length + 1), position, items.length - position, 1, True)
-    commit(container, Items(items.element, items.columns, items.length + 1, items.start), sources)
+    commit(container, Items(items.element, items.stored, items.length + 1, items.start), sources)
     set_at(container, position, value, items.length + 1)
 
 
@@ -276,7 +276,7 @@ def assign_all(container: list[object], contents: list[object]) -> None:
         stored = stored_items(own, items.element, sources)  # type: ignore[arg-type]
         items = reserved(container, items, stored.length)
         items = items.filled(stored.length, lambda k, to: to.with_leaves(k, stored.leaves_at(k)))
-        commit(container, Items(items.element, items.columns, stored.length, items.start), sources)
+        commit(container, Items(items.element, items.stored, stored.length, items.start), sources)
     elif (items := with_room_for(container, [], sources)).element is not forms.ABSENT_FORM:
         truncate(container, 0)
     heap.link(heap.record(storage.holder_of(container)), _sorted(_elements_of(contents)))
