@@ -81,3 +81,14 @@ def test_a_model_that_clips_its_weights_trains():
     (model(x) + model(x)).backward()
     optimizer.step()
     assert model.weight.tolist() == [[0.75], [-0.25]]
+
+
+def test_an_argument_that_begins_to_take_gradients_inside():
+    def curvature(x):
+        x.stop_gradient = False
+        return ts.grad((x**3).sum(), x, create_graph=True)[0].sum()
+
+    compiled, x = ts.to_static(curvature, backend="interpreter"), ts.to_tensor([1.0, 2.0])
+    for calls in (1, 2):
+        compiled(x).backward()
+        assert (x.grad.tolist(), x.stop_gradient, x.is_leaf) == ([6 * calls, 12 * calls], False, True)

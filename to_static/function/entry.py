@@ -29,7 +29,7 @@ from to_static.python_api.library import caches
 from to_static.tensor import Parameter, Tensor, ir_value, precision, traced_tensors
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.hooks import put_hooks_in_place
-from to_static.tensor.renewed import keep_inner_gradients_off
+from to_static.tensor.renewed import keep_inner_gradients_off, source_on_the_tape
 from to_static.tensor.wrapping import Defaults
 from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
@@ -275,7 +275,9 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     dump.show("ir", f"{program.name} as traced", program)
     traced.sources = exporter.sources | trace.host_sources
     positions = {value: position for position, value in enumerate(program.inputs)}
-    traced.differentiable_inputs = [(positions[value], source) for value, source in tensors.differentiable]
+    traced.differentiable_inputs = [
+        (positions[x], source_on_the_tape(tensors, own)) for x, own in tensors.differentiable
+    ]
     traced.is_single_value &= len(program.outputs) == 1 and traced.device is None and not trace.needs_objects
     traced.defers_interrupts, traced.watches_memory = trace.interrupts.are_deferred, trace.failures.watches_memory
     traced.writes_arrays, traced.calls_python = bool(trace.part(GivenArrays).stored), trace.needs_objects

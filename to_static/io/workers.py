@@ -5,6 +5,7 @@ import concurrent.futures
 import dataclasses
 import multiprocessing
 import os
+import pickle
 import random
 import signal
 import sys
@@ -73,7 +74,15 @@ def _begin_pass(seed: int, is_iterable: bool) -> None:
 
 def _read(indices: object) -> list[object]:
     """One batch, or none once an iterable dataset has ended."""
-    return [_Here.read(indices)] if indices is not None else next(([batch] for batch in _Here.batches), [])
+    try:
+        return [_Here.read(indices)] if indices is not None else next(([batch] for batch in _Here.batches), [])
+    except Exception as error:
+        # One that cannot be rebuilt in the parent would look like the death of this process.
+        try:
+            pickle.loads(pickle.dumps(error))
+        except Exception:
+            raise RuntimeError(f"a DataLoader worker raised {type(error).__name__}: {error}") from error
+        raise
 
 
 def _stop(pools: list[ProcessPoolExecutor], busy: set[int]) -> None:

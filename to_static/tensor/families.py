@@ -140,7 +140,7 @@ def _exported(exporter: Exporter, value: Value, stop_gradient: bool, is_leaf: bo
         return moved(given(run), placement.device)
 
     tensors = exporter.trace.part(GivenTensors)
-    if not (stop_gradient or is_leaf) and tensors.differentiable:
+    if not (stop_gradient or is_leaf):
         renewed.pass_gradients_on(tensors, value)
     inputs = [x for x, _ in tensors.differentiable]
     # One that no gradient flows through, such as a parameter updated under `no_grad`, stays a leaf.

@@ -24,7 +24,8 @@ class GivenTensors(Given):
         # The real ones by their position among the inputs, and the inputs that take gradients.
         self.inputs: dict[int, Tensor] = {}
         self.differentiable: list[tuple[Value, str]] = []
-        # See `renewed`: the way to each input, and the new leaves whose gradients take it.
+        # See `renewed`: each input, the way to it, and the new leaves whose gradients take it.
+        self.arguments: dict[str, Value] = {}
         self.bridges: dict[str, Value] = {}
         self.bridged: set[Value] = set()
 
@@ -37,8 +38,9 @@ class GivenTensors(Given):
         tensor = wrap(value, stops, type(real))
         self.traced.given[id(tensor)] = self.inputs[len(outside.feeds) - 1] = real
         self.traced.given_values.add(value)
+        self.arguments[source] = self.trace.program.inputs[-1]
         if not stops and is_inexact(real.dtype):
-            self.differentiable.append((self.trace.program.inputs[-1], source))
+            self.differentiable.append((self.arguments[source], source))
             self.traced.note_leaf(tensor)
         self.shadows[source] = tensor, real, value, stops
         outside.remember(real, tensor, source)

@@ -23,6 +23,7 @@ _ALIASES = {
             dim=axis,axes dims=axis,repeat_times,perm,axes dimension=axis axis=dim size=shape sizes=shape
             ord=p eps=epsilon epsilon=eps lambd=threshold return_indices=return_mask type=dtype keepdims=keepdim
             end=stop steps=num n=num_rows m=num_columns boundaries=sorted_sequence from=min to=max
+            start_dim=start_axis end_dim=stop_axis
             indices_or_sections=num_or_indices indices=num_or_indices sections=num_or_indices
         """.split()
     )
