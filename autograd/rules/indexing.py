@@ -48,7 +48,8 @@ def _scattered(grad: Value, out: Value, x: Value, value: Value, *indices: Value,
 
 
 def _multiplied_at() -> ConversionError:
-    return ConversionError("the gradient of `np.multiply.at` cannot be computed", "Add logarithms with `np.add.at`.")
+    cause = "the gradient of `np.multiply.at`, or of a scatter with reduce='mul', cannot be computed for its values"
+    return ConversionError(cause, "Add logarithms with `np.add.at`.")
 
 
 def _scattered_value(grad: Value, out: Value, x: Value, value: Value, *indices: Value, mode: str) -> Value:

@@ -40,6 +40,7 @@ def written_to_an_array(p, x):
 
 CALLS = [
     (lambda p, x: p.sum(input=x, dim=1, keepdim=True), np.float32([[3], [12]])),
+    (lambda p, x: x[None].flatten(start_dim=0, end_dim=1), np.float32([[0, 1, 2], [3, 4, 5]])),
     (lambda p, x: x.sum(0, True), np.float32([[3, 5, 7]])),
     (lambda p, x: x.transpose(0, 1).size(0) * x.size()[0] + x.size + x[0, 0], np.float32(12)),
     (lambda p, x: p.cat(tensors=[x, x], dim=0).view(3, 4).permute(1, 0).contiguous()[0], np.float32([0, 4, 2])),

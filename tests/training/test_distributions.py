@@ -110,3 +110,16 @@ def test_a_squashed_normal_has_a_gradient(backend):
     expected = stats.norm([0.5, 1.0], 2).logpdf(np.arctanh(value)) - np.log(1 - value**2)
     assert found.item() == pytest.approx(expected.sum())
     np.testing.assert_allclose(loc.grad, (np.arctanh(value) - [0.5, 1.0]) / 4, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "make, peer, at",
+    [
+        (ts.distribution.Poisson, stats.poisson, 1.5),
+        (lambda p: ts.distribution.Binomial(50, p), lambda p: stats.binom(50, p), 0.025),
+    ],
+)
+def test_an_entropy_with_tiny_chances_has_a_gradient(make, peer, at):
+    x = ts.to_tensor([at], stop_gradient=False)
+    slope = (peer(at + 1e-6).entropy() - peer(at - 1e-6).entropy()) / 2e-6
+    assert ts.grad(make(x).entropy(), x)[0].item() == pytest.approx(slope, rel=1e-3)

@@ -130,3 +130,21 @@ def test_slips_are_named():
     loader = io.DataLoader(Squares())
     with pytest.raises(ts.ConversionError, match="DataLoader"):
         ts.to_static(lambda: sum(x.sum() for x, _ in loader))()
+
+
+class BadLine(Exception):
+    def __init__(self, path, line):
+        super().__init__(f"{path}:{line}")
+
+
+class Unreadable(io.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        raise BadLine("a.txt", 3)
+
+
+def test_an_exception_that_cannot_be_unpickled_keeps_its_message():
+    with pytest.raises(RuntimeError, match="raised BadLine: a.txt:3"):
+        list(io.DataLoader(Unreadable(), num_workers=1))

@@ -22,6 +22,11 @@ def _counts_up_to(most: Tensor, rank: int) -> Tensor:
     return FUNCTIONS["arange"](most.max().detach() + 1, dtype=most.dtype).reshape([-1, *[1] * rank])
 
 
+def _entropy_of(logs: Tensor) -> Tensor:
+    """From the logarithms themselves: that of a tiny chance has a slope that overflows."""
+    return (logs.exp() * logs.isinf().where(0.0, logs)).sum(0).neg()
+
+
 class Bernoulli(Distribution):
     def __init__(self, probs: Given, name: str | None = None) -> None:
         (given,) = parameters(probs)
@@ -159,18 +164,16 @@ class Binomial(Distribution):
             _log_choose(n, k) + x_log_y(k, self.probs) + x_log_y(n - k, _rest(self.probs)), -math.inf
         )
 
-    def _chances(self) -> tuple[Tensor, Tensor]:
-        counts = _counts_up_to(self.total_count, self.probs.ndim)
-        return counts, self.prob(counts)
+    def _counts(self) -> Tensor:
+        return _counts_up_to(self.total_count, self.probs.ndim)
 
     def entropy(self) -> Tensor:
-        chances = self._chances()[1]
-        return x_log_y(chances, chances).sum(0).neg()
+        return _entropy_of(self.log_prob(self._counts()))
 
 
 @register_kl(Binomial, Binomial)
 def _between_binomials(p: Binomial, q: Binomial) -> Tensor:
-    counts, chances = p._chances()
+    chances = p.prob(counts := p._counts())
     return (chances * chances.equal(0).where(0.0, p.log_prob(counts) - q.log_prob(counts))).sum(0)
 
 
@@ -225,8 +228,7 @@ class Poisson(Distribution):
 
     def entropy(self) -> Tensor:
         # Nothing is left thirty deviations past the mean.
-        chances = self.prob(_counts_up_to(self.rate + (self.rate + 1).sqrt() * 30, self.rate.ndim))
-        return x_log_y(chances, chances).sum(0).neg()
+        return _entropy_of(self.log_prob(_counts_up_to(self.rate + (self.rate + 1).sqrt() * 30, self.rate.ndim)))
 
 
 @register_kl(Poisson, Poisson)

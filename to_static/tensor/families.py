@@ -148,6 +148,7 @@ def _exported(exporter: Exporter, value: Value, stop_gradient: bool, is_leaf: bo
         return lambda run: wrap(Constant(data(run)), stop_gradient)
     if not sources.isdisjoint(traced_tensors().freed):
         return lambda run: wrap(tape.freed_variable(data(run)), False)
+    traced_tensors().note_gradient([value], is_inside=False)
     exporter.differentiable.append(position)
     location = exporter.trace.locate()
     return lambda run: run.recorded(position) if run.recorded else _off_the_tape(data(run), location)

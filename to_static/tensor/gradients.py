@@ -147,7 +147,7 @@ def _result(value: Value, create_graph: bool) -> Tensor:
 def _marked(outputs: list[Value], seeds: list[Value], inputs: list[Value], blocked: list[Value]) -> list[Value | None]:
     reached = upstream(outputs, blocked.__contains__)
     if active_trace() is not None:
-        traced_tensors().differentiated.append(outputs)
+        traced_tensors().note_gradient(outputs)
     # What an unfinished loop carries may yet turn out to depend on an input from before it.
     top = ops.active_builder().program.block
     carried = [x.block for x in reached if x.producer is None and x.block and x.block is not top and x.block.open]

@@ -15,6 +15,7 @@ from to_static.tensor.gradients import through_hooks
 from to_static.tensor.tensor import Hooks, Tensor, gradient_target
 from to_static.tensor.traced import traced_tensors
 from to_static.tracing import current_trace
+from to_static.tracing.journal import CellSlot
 
 
 @dataclasses.dataclass
@@ -25,7 +26,17 @@ class _Traced:
     rule: Operation
     location: Location | None
     first: int
+    # The variables that it reads from the code around it, and what they held.
+    closure: list[tuple[CellSlot, object]]
     end: int | None = None
+
+    def require_same_closure(self, outputs: list[Value]) -> None:
+        """Python would read the variables when the gradient of these outputs is taken."""
+        is_changed = self.end is None and any(slot.get() is not held for slot, held in self.closure)
+        if is_changed and self.value in upstream(outputs):
+            cause = "a variable that this hook reads is assigned again before the gradient is taken"
+            advice = "Bind it as a default argument, or assign it before the hook is registered."
+            raise ConversionError(cause, advice, self.location)
 
 
 class _Pending(list[_Traced]):
@@ -83,9 +94,10 @@ def _traced(value: Value, hook: Callable[[Tensor], object]) -> _Traced:
     backward = backward_block([value], [value], lambda grads: [through_hooks(((hook,),), grads[0])], True, "hook")
     (hooked,) = custom.with_rules([value], [value], backward)
     assert hooked.producer is not None
-    trace.part(_Pending).append(
-        found := _Traced(value, hooked.producer, trace.locate(), len(traced_tensors().differentiated))
-    )
+    closure = [(slot, slot.get()) for slot in map(CellSlot, getattr(hook, "__closure__", None) or ())]
+    found = _Traced(value, hooked.producer, trace.locate(), len(traced_tensors().differentiated), closure)
+    trace.part(_Pending).append(found)
+    traced_tensors().before_gradient.append(found.require_same_closure)
     return found
 
 

@@ -6,6 +6,7 @@ from to_static.autograd import tape
 from to_static.ir import ConversionError, Value, current_builder, is_device_array, ops
 from to_static.tensor import creation, joined_views, keys, sharing, views
 from to_static.tensor.kinds import Operand
+from to_static.tensor.parameter import Parameter
 from to_static.tensor.tensor import Size, Tensor, ir_value, leave_memory, own_value, rebind, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, operand
 
@@ -19,7 +20,7 @@ def overwrite(self: Tensor, change: Callable[[Tensor], Tensor], changes_elements
         old = old.clone()
     result = change(old)
     result = result if result.dtype == self.dtype else result.astype(self.dtype)
-    if changes_elements and self._memory is not None:
+    if changes_elements and (self._memory is not None or isinstance(self, Parameter)):
         result = on_tensors(lambda new: _fitting(new, self))(result)
     value, is_cut = ir_value(result), result.stop_gradient
     if changes_elements:
@@ -29,7 +30,7 @@ def overwrite(self: Tensor, change: Callable[[Tensor], Tensor], changes_elements
 
 
 def _fitting(new: Value, tensor: Tensor) -> Value:
-    message = "an operation in place cannot change the shape of a Tensor that shares its memory"
+    message = "an operation in place cannot change the shape of a parameter, or of a Tensor that shares its memory"
     return ops.require_shape(new, views.sizes_of(tensor), message)
 
 

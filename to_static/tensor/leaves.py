@@ -121,7 +121,7 @@ def _in_trace(outputs: list[Value], seeds: list[Value], retain_graph: bool) -> l
     targets.update({value: owner for value, owner in tensors.retained.items() if value in graph and in_scope(value)})
     if not targets:
         return []
-    tensors.differentiated.append(outputs)
+    tensors.note_gradient(outputs)
     grads = mark_gradient(outputs, seeds, list(targets))
     for owner, grad, flag in zip(targets.values(), grads, reach_flags(outputs, list(targets))):
         new = wrap(ops.stop_gradient(through_hooks(tensors.hooks_of(owner), ops.conj(grad))))

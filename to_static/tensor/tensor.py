@@ -20,7 +20,7 @@ from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor.printing import elements_text
 from to_static.tensor.traced import FlagSlot, traced_tensors
 from to_static.tracing import Slot, scalar
-from to_static.tracing.markers import Dead, NeedsConcrete
+from to_static.tracing.markers import Choice, Dead, NeedsConcrete
 from to_static.tracing.scalars import PlainInt
 from to_static.values import WrappedArray
 
@@ -270,8 +270,18 @@ def own_value(tensor: Tensor) -> Value:
     return value
 
 
+class _ValueSlot(Slot):
+    __slots__ = ()
+
+    def set(self, value: object) -> None:
+        if isinstance(value, Choice):
+            cause = "this value is a Tensor that only some paths give another dtype or number of axes in place"
+            value = Dead(cause, "Assign the result to a variable.")
+        super().set(value)
+
+
 def value_slot(tensor: Tensor) -> Slot:
-    return Slot(tensor, "_value" if tensor._view is None else "_own")
+    return _ValueSlot(tensor, "_value" if tensor._view is None else "_own")
 
 
 def gradient_target(tensor: Tensor) -> Value:

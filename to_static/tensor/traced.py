@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from to_static.boundary import current_trace, readable
@@ -37,12 +37,19 @@ class TracedTensors:
         # The hooks registered in this trace, by the Tensor's id, and the outputs of each gradient taken so far.
         self.hooks: dict[int, Hooks] = {}
         self.differentiated: list[list[Value]] = []
+        # Each checks the outputs of a gradient, which may be one that the caller takes later.
+        self.before_gradient: list[Callable[[list[Value]], None]] = []
         # For a Tensor that left a join, the number of the root that it may be a view of, and its positions in that.
         self.located: dict[Record, tuple[Value, Value]] = {}
         self.numbers: dict[Record, int] = {}
         # The roots that were written while a list held views of them, and those that each read in a loop looked at.
         self.written_under_lists: set[Record] = set()
         self.read_in_loops: list[set[Record]] = []
+
+    def note_gradient(self, outputs: list[Value], is_inside: bool = True) -> None:
+        for check in self.before_gradient:
+            check(outputs)
+        self.differentiated += [outputs] if is_inside else []
 
     def note_leaf(self, tensor: Tensor) -> None:
         self.leaves[id(tensor)] = tensor
