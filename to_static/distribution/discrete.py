@@ -164,16 +164,17 @@ class Binomial(Distribution):
             _log_choose(n, k) + x_log_y(k, self.probs) + x_log_y(n - k, _rest(self.probs)), -math.inf
         )
 
-    def _counts(self) -> Tensor:
-        return _counts_up_to(self.total_count, self.probs.ndim)
+    def _chances(self) -> tuple[Tensor, Tensor]:
+        counts = _counts_up_to(self.total_count, self.probs.ndim)
+        return counts, self.prob(counts)
 
     def entropy(self) -> Tensor:
-        return _entropy_of(self.log_prob(self._counts()))
+        return _entropy_of(self.log_prob(_counts_up_to(self.total_count, self.probs.ndim)))
 
 
 @register_kl(Binomial, Binomial)
 def _between_binomials(p: Binomial, q: Binomial) -> Tensor:
-    chances = p.prob(counts := p._counts())
+    counts, chances = p._chances()
     return (chances * chances.equal(0).where(0.0, p.log_prob(counts) - q.log_prob(counts))).sum(0)
 
 
