@@ -314,6 +314,14 @@ def rows_that_change_later(x, count):
     return ts.concat(rows) + sum(row.sum() for row in rows) + x.sum()
 
 
+def rows_that_take_new_gradients(x, count):
+    table, rows = x.tile([5, 1]), []
+    for k in range(count):
+        rows += [table[k], table[k].detach()]
+        table[0] = table[k] * x
+    return ts.stack(rows)
+
+
 def a_returned_list(x, count):
     table, rows = x.detach().tile([5, 1]), []
     for k in range(count):
@@ -323,7 +331,9 @@ def a_returned_list(x, count):
     return rows
 
 
-@pytest.mark.parametrize("function", [rows_of_a_table, rows_that_change_later, a_returned_list])
+@pytest.mark.parametrize(
+    "function", [rows_of_a_table, rows_that_change_later, rows_that_take_new_gradients, a_returned_list]
+)
 def test_views_in_a_list_of_run_time_length(function, backend):
     found = []
     for run in (function, ts.to_static(function, backend=backend)):

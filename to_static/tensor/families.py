@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.autograd import tape
 from to_static.boundary import current_trace
-from to_static.ir import INT64, ArrayType, Constant, ConversionError, Location, Value, is_inexact, moved, ops
+from to_static.ir import BOOL, INT64, ArrayType, Constant, ConversionError, Location, Value, is_inexact, moved, ops
 from to_static.ir.analysis.dataflow import upstream
 from to_static.tensor import joined_views, leaving, renewed, sharing
 from to_static.tensor.given import GivenTensors
@@ -26,7 +26,7 @@ from to_static.values.containers.families import Containers
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TensorForm(NumericForm[Tensor]):
     stop_gradient: Trait
-    # Whether two more leaves say whose memory it shares, and where.
+    # Whether three more leaves say whose memory it shares, where, and whether its gradient goes there.
     is_located: bool = False
     is_mutable = True
 
@@ -43,7 +43,7 @@ class TensorForm(NumericForm[Tensor]):
 
     def own_leaves(self) -> list[ArrayType]:
         (own,) = super().own_leaves()
-        return [own, ArrayType(INT64), ArrayType(INT64, own.shape)] if self.is_located else [own]
+        return [own, ArrayType(INT64), ArrayType(INT64, own.shape), ArrayType(BOOL)] if self.is_located else [own]
 
     def pack(self, value: Tensor, packer: Packer) -> None:
         heap, root = current_trace().heap, sharing.root_of(value)
@@ -55,13 +55,14 @@ class TensorForm(NumericForm[Tensor]):
             number, positions = (
                 place if place and heap.is_perhaps_a_view(record) else (joined_views.number_of(root), None)
             )
-            packer.values += [ops.as_value(number), sharing.positions_of(value, positions)]
+            packer.values += [ops.as_value(number), sharing.positions_of(value, positions), Constant(not value.is_leaf)]
 
     def unpack(self, unpacker: Unpacker) -> Tensor:
         tensor = wrap(self.shaped(next(unpacker.values)), stop_gradient=self.stop_gradient is True)
         unpacker.made.append(record := current_trace().heap.born(tensor))
         if self.is_located:
             traced_tensors().located[record] = next(unpacker.values), self.shaped(next(unpacker.values))
+            next(unpacker.values)
         return tensor
 
     def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:

@@ -43,7 +43,7 @@ def _is_refreshed_when_read(alias: Record, root: Record) -> bool:
     return is_seen and alias.source is None and _lasts(root) and not current_trace().heap.is_perhaps_a_view(root)
 
 
-def as_listed_now(own: Value, number: Value, positions: Value) -> Value:
+def as_listed_now(own: Value, number: Value, positions: Value, is_attached: Value) -> Value:
     """An element of a list of run-time length. A write leaves the list alone, since it would cost all its length."""
     tensors, roots = traced_tensors(), set[Record]()
     for record in filter(_lasts, tensors.numbers):
@@ -51,7 +51,9 @@ def as_listed_now(own: Value, number: Value, positions: Value) -> Value:
         if root._memory is not None and (record in tensors.written_under_lists or not isinstance(held_by(root), Dead)):
             roots.add(record)
             value = _where_it_lies(own, root, number, positions)
-            own = aliased(value, own) if value is not own and is_inexact(own.dtype) else value
+            if value is not own and is_inexact(own.dtype):
+                value = ops.where(is_attached & (not root.is_leaf), value, aliased(value, own))
+            own = value
     tensors.read_in_loops += [roots] if current_trace().open_loops else []
     return own
 
