@@ -85,7 +85,7 @@ def test_gradient(case, backend):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * (1 + np.abs(want).max(initial=0)))
 
 
-@pytest.mark.parametrize("case", some([case for case in CASES if case.grad], 16), ids=str)
+@pytest.mark.parametrize("case", some([case for case in CASES if case.grad], 32), ids=str)
 def test_forward_mode_and_vmap(case):
     def loss(*values):
         return oracle.weighted_sum(case.function(*values))

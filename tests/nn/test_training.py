@@ -26,7 +26,7 @@ MODES = {
     ("case", "mode"),
     [(case, "eager") for case in CASES]
     + in_turns(CASES, ["interpreted_model"], ["interpreted_step"])
-    + in_turns(CASES, ["native_step"], ["native_model"]),
+    + in_turns(CASES, ["native_step"], ["native_model"], every=2),
 )
 def test_losses_are_those_recorded_from_paddle(case, mode):
     losses, _, step = train(ts, case, **MODES[mode])

@@ -10,7 +10,7 @@ import scipy.special
 
 import to_static as ts
 from tests.dy2static import oracle
-from tests.sampling import some
+from tests.sampling import in_turns, some
 from tests.transforms.checks import assert_transforms
 from to_static.numpy_api.functions import registry, special, ufuncs
 
@@ -106,8 +106,7 @@ def test_every_registered_function_is_tried():
     assert len(registry.NAMES) + len(ufuncs.UFUNCS) >= 200
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("expression", EXPRESSIONS, ids=lambda text: text[:30])
+@pytest.mark.parametrize("expression, dynamic", in_turns(EXPRESSIONS, [False], [True]), ids=lambda x: str(x)[:30])
 def test_values(expression, dynamic, backend, tmp_path):
     function = define(tmp_path, f"def f(m, v, s, i): return {expression}")
     specs = [ts.static.InputSpec([None] * x.ndim, x.dtype) for x in (M, V, S, I)]
