@@ -97,7 +97,8 @@ def install() -> None:
     names = {**inner, **top, **{name: getattr(arrays, name) for name in arrays.__all__}, **older}
     for package, (source, modules) in _PATHS.items():
         own = vars(_module(source)) if source else names
+        served = {name: item for name, item in own.items() if not name.startswith("_")}
         for path in [package, *(f"{package}.{name}" for name in modules.split())]:
             if path != source:
-                _serve(_module(path), {name: item for name, item in own.items() if not name.startswith("_")})
+                _serve(_module(path), served)
     _module("tensor").__class__ = _TensorPackage

@@ -226,12 +226,10 @@ class StaticFunction(Inlined):
         cache._programs = [program, *cache._programs[: CACHE_SIZE - 1]]
         cache._misses += 1
         dynamic = cache._policy.declared | (cache._policy.changing - cache._policy.fixed)
-        specs = [
-            described(*pair, dynamic)
-            for pair in zip([*arguments, *keywords.values()], [*names[: len(arguments)], *keywords])
-        ]
+        given_names = [*names[: len(arguments)], *keywords]
+        specs = [described(*pair, dynamic) for pair in zip([*arguments, *keywords.values()], given_names)]
         cache._last_arguments = None if keywords else specs
-        program.inputs = named_inputs(specs, [*names[: len(arguments)], *keywords], self._input_spec)
+        program.inputs = named_inputs(specs, given_names, self._input_spec)
         cache._retraces = [*cache._retraces[-CACHE_SIZE:], *reasons[:1]]
         if cache._misses == RETRACES_BEFORE_WARNING + 1 and reasons:
             warnings.warn(

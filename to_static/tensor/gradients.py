@@ -19,18 +19,20 @@ from to_static.values.containers import lists
 OneOrMore = Tensor | Collection[Tensor]
 
 
+def _within(new_context: Callable[[], tape.GradMode], function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def decorated(*arguments: object, **keywords: object) -> object:
+        with new_context():
+            return call_user(function, *arguments, **keywords)
+
+    return decorated
+
+
 class set_grad_enabled(tape.GradMode):
     """A context manager, and a decorator."""
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        enabled = self.enabled
-
-        @functools.wraps(function)
-        def decorated(*arguments: object, **keywords: object) -> object:
-            with tape.GradMode(enabled):
-                return call_user(function, *arguments, **keywords)
-
-        return decorated
+        return _within(functools.partial(tape.GradMode, self.enabled), function)
 
 
 class Casting(tape.GradMode):
@@ -48,12 +50,7 @@ class Casting(tape.GradMode):
         precision.state.policy = self._earlier.pop()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def decorated(*arguments: object, **keywords: object) -> object:
-            with Casting(self.policy):
-                return call_user(function, *arguments, **keywords)
-
-        return decorated
+        return _within(functools.partial(Casting, self.policy), function)
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -107,8 +107,11 @@ def _wrapped(result: Any, convert: Callable[[Value], Any]) -> Any:
         return convert(result)
     if not isinstance(result, list | tuple):
         return result
-    parts = [_wrapped(part, convert) for part in result]
-    return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
+    return _same_kind(result, [_wrapped(part, convert) for part in result])
+
+
+def _same_kind(like: Any, parts: list[Any]) -> Any:
+    return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
 
 
 # Takes the result, the first argument, the function on IR values, and the other arguments by position and by name.
@@ -161,18 +164,13 @@ def _with_options(call: Callable[[], Any], options: dict[str, Any]) -> Any:
     with assigned(_asked, "place", device := options.get("device")):
         result = call() if device is None else call().to(device)
     if (out := options.get("out")) is not None:
-        pairs = zip(result, out, strict=True) if isinstance(result, list | tuple) else [(result, out)]
-        written = iter([FUNCTIONS["assign"](*pair) for pair in pairs])
-        result = _wrapped_like(result, written)
+        if isinstance(result, list | tuple):
+            result = _same_kind(result, [FUNCTIONS["assign"](*pair) for pair in zip(result, out, strict=True)])
+        else:
+            result = FUNCTIONS["assign"](result, out)
     if options.get("requires_grad"):
         result.stop_gradient = False
     return result
-
-
-def _wrapped_like(result: Any, parts: Iterator[Tensor]) -> Any:
-    if isinstance(result, Tensor):
-        return next(parts)
-    return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
 
 
 def register(key: str, function: Callable[..., Any], respell: spellings.Respelling | None = None) -> None:

@@ -11,8 +11,9 @@ from to_static.executor.cpu.passes.deferral import deferred
 from to_static.executor.cpu.passes.tiling import LARGEST_REPACKED
 from to_static.ir import ArrayType, Builder, Constant, Kind, ListType, Loop, Operation, Program, Value, bind, ops
 from to_static.ir.analysis.batches import Batch, batch_of, holder_of
+from to_static.ir.analysis.trips import makes_every_trip
 from to_static.ir.passes import Replay, remove_dead_code
-from to_static.ir.primitives import control, effects, indexing, linalg, lists, shapes
+from to_static.ir.primitives import effects, indexing, linalg, lists, shapes
 from to_static.ir.primitives.elementwise import bounds_of
 from to_static.ir.primitives.indexing import Entry
 from to_static.ir.structured import Carried
@@ -63,14 +64,12 @@ def _multiplications(loop: Loop) -> int:
 
 
 def _batch_to_share(op: Operation) -> Batch | None:
-    if op.primitive is not control.for_ or _is_in_task(op):
+    if not makes_every_trip(op) or _is_in_task(op):
         return None
     body = (loop := Loop(op)).body
     if not isinstance(loop.limit, Constant) or _multiplications(loop) < LEAST_SHARED:
         return None
     if not all(map(_is_plain, body.block.ops)):
-        return None
-    if ops.settled(loop.condition) is not True or ops.settled(body.goes_on) is not True:
         return None
     if not all(x.argument.type.size for x in loop.carried):
         return None

@@ -62,6 +62,17 @@ def _finished(y: Value, bias: Value | None, layout: Layout) -> Value:
     return layout.restored(y)
 
 
+def _windows(
+    layout: Layout, x: Value, kernel: Value, stride: Integers, padding: Padding, dilation: Integers
+) -> tuple[list[int], list[int], list[ops.Index], list[tuple[ops.Index, ops.Index]]]:
+    """For each axis: the stride, the dilation, how far the kernel reaches, and the padding before and after."""
+    strides, dilations = layout.each(stride, "stride"), layout.each(dilation, "dilation")
+    # As in Paddle, "SAME" turns dilation off.
+    dilations = [1] * len(layout.axes) if isinstance(padding, str) and padding.upper() == "SAME" else dilations
+    spans = [(ops.dim(kernel, axis) - 1) * dilations[axis] + 1 for axis in layout.axes]
+    return strides, dilations, spans, layout.padding(padding, ops.shape(x)[1:-1], spans, strides)
+
+
 def _convolve(
     layout: Layout,
     x: Value,
@@ -74,12 +85,8 @@ def _convolve(
 ) -> Value:
     x, weight = promoted(x, weight)
     x, kernel, groups = layout.images(x), _kernel(weight, layout), static(groups, "the number of groups")
-    strides, dilations = layout.each(stride, "stride"), layout.each(dilation, "dilation")
     _require_channels(x, ops.dim(kernel, -2) * groups, kernel, groups)
-    # As in Paddle, "SAME" turns dilation off.
-    dilations = [1] * len(layout.axes) if isinstance(padding, str) and padding.upper() == "SAME" else dilations
-    spans = [(ops.dim(kernel, axis) - 1) * dilations[axis] + 1 for axis in layout.axes]
-    widths = layout.padding(padding, ops.shape(x)[1:-1], spans, strides)
+    strides, dilations, spans, widths = _windows(layout, x, kernel, stride, padding, dilation)
     padded = [size + before + after for size, (before, after) in zip(ops.shape(x)[1:-1], widths)]
     sizes = list(map(window_count, padded, spans, strides))
     x = ops.spread(x, padded, [before for before, _ in widths], [1] * len(layout.axes))
@@ -127,10 +134,7 @@ def _transposed(
     (x, weight), groups = promoted(x, weight), static(groups, "the number of groups")
     x, kernel = layout.images(x), _kernel(weight, layout)
     _require_channels(x, ops.dim(kernel, -1), kernel, groups)
-    strides, dilations = layout.each(stride, "stride"), layout.each(dilation, "dilation")
-    dilations = [1] * len(layout.axes) if isinstance(padding, str) and padding.upper() == "SAME" else dilations
-    spans = [(ops.dim(kernel, k) - 1) * dilations[k] + 1 for k in layout.axes]
-    widths = layout.padding(padding, ops.shape(x)[1:-1], spans, strides)
+    strides, dilations, spans, widths = _windows(layout, x, kernel, stride, padding, dilation)
     sizes = [(ops.dim(x, k + 1) - 1) * strides[k] + spans[k] for k in layout.axes]
     extra: Sequence[ops.Index] = layout.each(output_padding, "output_padding", 0)
     if output_size is not None:
