@@ -26,7 +26,7 @@ def with_suffix(path: FilePath, suffix: str) -> str:
 def write_atomically(path: FilePath, write: Callable[[Path], object]) -> None:
     """`write` fills a file beside `path`, which then takes its place. Until then an earlier file stays whole."""
     target = Path(os.path.realpath(path))
-    if target.is_dir() or os.fspath(path).endswith(os.sep):
+    if target.is_dir() or os.fspath(path).endswith((os.sep, "/")):
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder, and the name of a file is needed")
     target.parent.mkdir(parents=True, exist_ok=True)
     unfinished = target.with_name(f".unfinished-{secrets.token_hex(8)}")
@@ -34,12 +34,15 @@ def write_atomically(path: FilePath, write: Callable[[Path], object]) -> None:
         unfinished.touch(exist_ok=False)
         mode = (target if target.exists() else unfinished).stat().st_mode
         write(unfinished)
-        with open(unfinished, "rb") as file:
+        # Windows flushes only a file that is open for writing, and removes only one that could be.
+        with open(unfinished, "r+b") as file:
             os.fsync(file.fileno())
         unfinished.chmod(mode)
         unfinished.replace(target)
     finally:
-        unfinished.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            unfinished.chmod(0o600)
+            unfinished.unlink()
 
 
 def _checksum(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> str:

@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from to_static.executor.cpu.llvm import vector_math
-from to_static.executor.cpu.llvm.code import is_native, scalar_type, vector
+from to_static.executor.cpu.llvm.code import is_native, scalar_type, suffix, vector
 from to_static.executor.cpu.llvm.numbers import Number, Variable, from_libm, lane_by_lane
+from to_static.executor.cpu.runtime import jit
 from to_static.ir import BOOL, FLOAT64, PRIMITIVES, Operation, Primitive
 from to_static.ir.primitives import elementwise as each
 from to_static.ir.primitives.elementwise import COMBINERS
@@ -40,14 +41,22 @@ def _cast(x: Number, dtype: np.dtype) -> Number:
 
 
 def _float_to_integer(x: Number, dtype: np.dtype) -> Number:
-    """Out of range, NumPy's result depends on the machine. This is what x86 gives."""
+    """Out of range, NumPy's result depends on the machine. This is what it gives here for one element."""
+    if jit.target().is_arm:
+        wide = np.dtype(f"{dtype.kind}{max(dtype.itemsize, 4)}")
+        types = ".".join(suffix(type, x.width) for type in (scalar_type(wide), x.element))
+        name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat.{types}"
+        return _cast(x.named(x.code.call(vector(scalar_type(wide), x.width), name, (x.type, x.text)), wide), dtype)
     wide = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
     least = -(2 ** (8 * wide.itemsize - 1))
     fits = x.intrinsic("fabs") < -float(least)
     result = fits.where(x, float(least)).convert("fptosi", wide)
     if dtype == np.uint64:
         large = x.compare("ge", 2.0**63) & (x < 2.0**64)
-        return large.where(large.where(x, 0).convert("fptoui", dtype), result.named(result.text, dtype))
+        unsigned = large.where(large.where(x, 0).convert("fptoui", dtype), result.named(result.text, dtype))
+        # This one depends on the compiler that built NumPy.
+        with np.errstate(invalid="ignore"):
+            return x.compare("ge", 2.0**64).where(np.array(np.inf, x.dtype).astype(dtype), unsigned)
     return _cast(result, dtype)
 
 
@@ -196,7 +205,7 @@ INSTRUCTIONS: dict[Primitive, Callable[..., Number]] = {
     each.add_overflows: functools.partial(_overflows, "add"),
     each.sub_overflows: functools.partial(_overflows, "sub"),
     each.mul_overflows: functools.partial(_overflows, "mul"),
-    each.rint: lambda x: x.intrinsic("roundeven"),
+    each.rint: lambda x: x.intrinsic("rint"),
     each.floordiv: lambda a, b: _divmod(a, b)[0],
     each.mod: lambda a, b: _divmod(a, b)[1],
     each.fmod: _fmod,

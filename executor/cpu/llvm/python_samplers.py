@@ -6,10 +6,7 @@ from to_static.executor.cpu.llvm.branching import either, until_accepted
 from to_static.executor.cpu.llvm.code import Argument, Code
 from to_static.executor.cpu.llvm.numbers import Number, from_libm
 from to_static.executor.cpu.llvm.samplers import UINT32, UINT64, Sampler, bit_length
-from to_static.executor.cpu.runtime.generators import (
-    TWISTER_WORDS,
-    linked,
-)
+from to_static.executor.cpu.runtime.generators import TWISTER_WORDS
 from to_static.ir import BOOL, FLOAT64, INT64
 
 
@@ -65,17 +62,14 @@ class PythonSampler(Sampler):
         """By Box and Muller. The second of each pair waits in an attribute, which only Python's C API can reach."""
         code, name = self.code, ("ptr", self.code.module.constant(b"gauss_next\0"))
 
-        def api(result: str, function: str, *arguments: Argument) -> str:
-            return code.call(result, linked(function), *arguments)
-
         def keep(*value: Argument) -> None:
             """None, or a float."""
-            made = api("ptr", "PyFloat_FromDouble", *value) if value else "@_Py_NoneStruct"
-            api("i32", "PyObject_SetAttrString", ("ptr", generator), name, ("ptr", made))
-            api("void", "Py_DecRef", ("ptr", made if value else "null"))
+            made = code.call("ptr", "PyFloat_FromDouble", *value) if value else "@_Py_NoneStruct"
+            code.call("i32", "PyObject_SetAttrString", ("ptr", generator), name, ("ptr", made))
+            code.call("void", "Py_DecRef", ("ptr", made if value else "null"))
 
         def waiting() -> Number:
-            number = Number(code, api("double", "PyFloat_AsDouble", ("ptr", kept)), FLOAT64)
+            number = Number(code, code.call("double", "PyFloat_AsDouble", ("ptr", kept)), FLOAT64)
             keep()
             return number
 
@@ -84,10 +78,10 @@ class PythonSampler(Sampler):
             keep(("double", (from_libm("sin", angle) * radius).text))
             return from_libm("cos", angle) * radius
 
-        lock = api("i32", "PyGILState_Ensure")
-        code.module.declarations["none"] = f"@{linked('_Py_NoneStruct')} = external global i8"
-        kept = api("ptr", "PyObject_GetAttrString", ("ptr", generator), name)
+        lock = code.call("i32", "PyGILState_Ensure")
+        code.module.declarations["none"] = "@_Py_NoneStruct = external global i8"
+        kept = code.call("ptr", "PyObject_GetAttrString", ("ptr", generator), name)
         result = either(Number(code, code.let(f"icmp eq ptr {kept}, @_Py_NoneStruct"), BOOL), fresh, waiting)
-        api("void", "Py_DecRef", ("ptr", kept))
-        api("void", "PyGILState_Release", ("i32", lock))
+        code.call("void", "Py_DecRef", ("ptr", kept))
+        code.call("void", "PyGILState_Release", ("i32", lock))
         return result

@@ -9,8 +9,10 @@ from to_static.ir import Operation
 
 
 def _now(code: Code) -> str:
-    # Elsewhere, only the kernel may read the count of cycles.
-    return code.call("i64", "llvm.readcyclecounter" if jit.target().is_x86 else "llvm.readsteadycounter")
+    if jit.target().is_arm:
+        # Only the kernel may read Arm's count of cycles, and LLVM has no intrinsic for the timer that others may.
+        return code.let('call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"()')
+    return code.call("i64", "llvm.readcyclecounter")
 
 
 class Clock:

@@ -50,6 +50,7 @@ def call(code: Code, name: str, dtype: np.dtype, *given: Int | Strided | Argumen
 
 
 def letter(text: str) -> Argument:
+    """Apple's arm64 has the caller widen a `char`, and packs only those on the stack. These all go in registers."""
     return "i32", ord(text)
 
 

@@ -1,6 +1,5 @@
 """Matrix products and convolutions: which kernel computes each, and how it is shared among threads."""
 
-import contextlib
 import math
 from collections.abc import Callable, Sequence
 
@@ -9,12 +8,13 @@ import numpy as np
 from to_static.executor.cpu.llvm import kernels, views
 from to_static.executor.cpu.llvm.absorption import absorb
 from to_static.executor.cpu.llvm.arrays import Lanes, Mapped, Position, Splat, Strided, dense_strides
-from to_static.executor.cpu.llvm.code import Argument, Code, Int, literal, scalar_type
+from to_static.executor.cpu.llvm.code import Code, Int, literal, scalar_type
 from to_static.executor.cpu.llvm.instructions import can_combine, times_i
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.llvm.products import THIN_ROWS, Blocking, Product, assumed
 from to_static.executor.cpu.llvm.summation import PRODUCT_BLOCK, Blocks
 from to_static.executor.cpu.llvm.tasks import Task
+from to_static.executor.cpu.lowerings import lapack
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
 from to_static.executor.cpu.runtime import libraries
 from to_static.ir import Operation
@@ -34,7 +34,6 @@ _MOST_PIXELS_FOR_PACKING = 256
 _TASKS, _LEAST_TASK_BLOCKS, _MOST_TASK_BLOCKS = 8, 16, 64
 # The most rows, columns and terms in one call of BLAS, which cannot be interrupted.
 _BLAS_PIECE = 2048, 2048, 768
-_ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 
 
 def _in_blocks(code: Code, size: Int, block: int, body: Callable[[Int, int], None]) -> None:
@@ -82,14 +81,23 @@ def _by_dot_products(code: Code, c: Strided, a: Strided, b: Strided) -> None:
     _in_blocks(code, rows, 8 if isinstance(rows, int) else 4, tile)
 
 
+def _unless_too_far(code: Code, stride: Int, usual: Int, instead: int) -> Int:
+    if isinstance(stride, int):
+        return usual if stride <= libraries.LARGEST_BLAS_SIZE else instead
+    return code.select(code.compare("sle", stride, libraries.LARGEST_BLAS_SIZE), "i64", usual, instead)
+
+
 def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
-    sizes = *c.shape, a.shape[1]
+    sizes, pieces = (*c.shape, a.shape[1]), list[Int](_BLAS_PIECE)
+    # Rows that lie further apart than BLAS can be told are given to it one at a time.
+    for axis, stride in zip((0, 1, 0, 2, 2, 1), (*c.strides, *a.strides, *b.strides)):
+        pieces[axis] = _unless_too_far(code, stride, pieces[axis], 1)
     # One pass is made even with no terms, to write the zeros.
     passes = *c.shape, code.at_least_one(a.shape[1])
-    with contextlib.ExitStack() as stack:
-        starts = [stack.enter_context(code.loop(size, piece)) for size, piece in zip(passes, _BLAS_PIECE)]
-        pieces = zip(starts, sizes, _BLAS_PIECE)
-        rows, columns, terms = ((at, code.smaller(piece, code.sub(size, at)), 1) for at, size, piece in pieces)
+    with code.loops([code.rounded_up_quotient(size, piece) for size, piece in zip(passes, pieces)]) as numbers:
+        starts = [code.mul(number, piece) for number, piece in zip(numbers, pieces)]
+        parts = zip(starts, sizes, pieces)
+        rows, columns, terms = ((at, code.smaller(piece, code.sub(size, at)), 1) for at, size, piece in parts)
         kept = code.let(f"uitofp i1 {code.compare('ne', terms[0], 0)} to {scalar_type(a.dtype)}")
         keys = (c, [rows, columns]), (a, [rows, terms]), (b, [terms, columns])
         _gemm(code, kept, *(views.sliced(code, x, key) for x, key in keys))
@@ -99,20 +107,13 @@ def _by_blas(code: Code, c: Strided, a: Strided, b: Strided) -> None:
 def _gemm(code: Code, kept: str, c: Strided, a: Strided, b: Strided) -> None:
     """`c = kept * c + a @ b`."""
 
-    def narrow(number: Int) -> Argument:
-        return "i32", number if isinstance(number, int) else code.let(f"trunc i64 {number} to i32")
+    def matrix(x: Strided) -> tuple[Strided, Int]:
+        stride = code.at_least_one(x.strides[0 if x.strides[1] == 1 else 1])
+        return x, _unless_too_far(code, stride, stride, max(_BLAS_PIECE))
 
-    def leading(x: Strided) -> Argument:
-        return narrow(code.at_least_one(x.strides[0 if x.strides[1] == 1 else 1]))
-
-    type, layouts = scalar_type(a.dtype), [("i32", _AS_IS if x.strides[1] == 1 else _TRANSPOSED) for x in (a, b)]
-    code.call(
-        "void",
-        libraries.blas_routine(f"cblas_{'s' if type == 'float' else 'd'}gemm"),
-        *[("i32", _ROW_MAJOR), *layouts, *map(narrow, (a.shape[0], b.shape[1], a.shape[1]))],
-        *[(type, literal(1, a.dtype)), ("ptr", a.pointer), leading(a), ("ptr", b.pointer), leading(b)],
-        *[(type, kept), ("ptr", c.pointer), leading(c)],
-    )
+    type, layouts = scalar_type(a.dtype), [lapack.AS_IS if x.strides[1] == 1 else lapack.TRANSPOSED for x in (a, b)]
+    how, one = (lapack.ROW_MAJOR, *layouts, a.shape[0], b.shape[1], a.shape[1]), (type, literal(1, a.dtype))
+    lapack.call(code, "cblas_{}gemm", a.dtype, *how, one, *matrix(a), *matrix(b), (type, kept), *matrix(c))
 
 
 def _suits_blas(x: Strided) -> bool:
@@ -120,7 +121,7 @@ def _suits_blas(x: Strided) -> bool:
     for unit, other in ((-1, -2), (-2, -1)):
         stride, size = x.strides[other], x.shape[unit]
         if x.strides[unit] == 1:
-            return stride == size or (isinstance(stride, int) and isinstance(size, int) and size <= stride < 2**31)
+            return stride == size or (isinstance(stride, int) and isinstance(size, int) and size <= stride)
     return False
 
 

@@ -1,5 +1,6 @@
 """Factorizations, as calls of the compiled loops behind `numpy.linalg`. Like it, they compute in double precision."""
 
+import sys
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from to_static.executor.cpu.lowerings.cholesky import potrf
 from to_static.executor.cpu.lowerings.lapack import gesv, heevr
 from to_static.executor.cpu.lowerings.ufuncs import call_gufunc
 from to_static.executor.cpu.passes.small_matrices import in_line
+from to_static.executor.cpu.runtime import libraries
 from to_static.ir import FLOAT64, Operation, Primitive, Value, bind, ops
-from to_static.ir.primitives import linalg
+from to_static.ir.primitives import linalg, solvers
 from to_static.ir.types import COMPLEX128
 
 # Up to the first size, the threads of NumPy's BLAS cost more than they gain. From the second, its copies do.
@@ -18,7 +20,7 @@ _LARGEST_OWN_SOLVE, _LEAST_OWN_CHOLESKY = 200, 128
 
 
 class _NoLoop(Exception):
-    """This NumPy lacks one."""
+    """No compiled routine here gives what the library would."""
 
 
 def _call(name: str, inputs: Sequence[Value], *results: tuple[np.dtype, Sequence[ops.Index]]) -> list[Value]:
@@ -62,7 +64,25 @@ def _lstsq(a: Value, b: Value, cutoff: Value) -> list[Value]:
     return [ops.where(ops.as_value(m > 0), ops.narrow(x, -1, 0, sides), 0), rank, s, has_failed]
 
 
+def _check_sizes(*matrices: Value) -> bool:
+    """Returns whether any may be more than our LAPACK can be told."""
+    most = libraries.LARGEST_BLAS_SIZE
+    doubtful = [(x, k) for x in matrices for k in (-2, -1) if (size := x.type.shape[k]) is None or size > most]
+    for x, axis in doubtful:
+        message = f"a matrix with more than {most} rows or columns is too large for LAPACK"
+        ops.check(ops.as_value(ops.dim(x, axis) <= most), OverflowError, message)
+    return bool(doubtful)
+
+
+def _has_other_lapack() -> bool:
+    """The signs of eigenvectors depend on the LAPACK, and SciPy's is Accelerate on a Mac and may be MKL."""
+    scipy = sys.modules.get("scipy")
+    return scipy is not None and "openblas" not in scipy.show_config("dicts")["Build Dependencies"]["lapack"]["name"]
+
+
 def _eigh_mrrr(a: Value) -> list[Value]:
+    if _has_other_lapack():
+        raise _NoLoop
     values, vectors, info = bind(heevr, a)
     has_failed = ops.ne(info, 0)
     return [ops.where(has_failed, np.nan, values), vectors, has_failed]
@@ -79,6 +99,7 @@ def _unless_failed(result: Value, info: Value) -> list[Value]:
 
 def _solve(a: Value, b: Value) -> list[Value]:
     if a.ndim == 2 and 0 < (a.type.shape[0] or 0) <= _LARGEST_OWN_SOLVE:
+        _check_sizes(b)
         return _unless_failed(*bind(gesv, a, b))
     return _call("solve", [a, b], (a.dtype, ops.shape(b)[-2:]))
 
@@ -115,6 +136,11 @@ _ROUTINES: dict[Primitive, _Routine] = {
 }
 
 
+def _as_it_is(op: Operation, operands: list[Value]) -> list[Value]:
+    found = bind(op.primitive, *operands, **op.attributes)
+    return found if op.primitive.multiple else [found]
+
+
 def _by_lapack(op: Operation, operands: list[Value], used: Container[Value]) -> list[Value]:
     routine, wide = _ROUTINES[op.primitive], [ops.cast(x, np.result_type(x.dtype, FLOAT64)) for x in operands]
     name, position = routine.values_only or ("", 0)
@@ -126,8 +152,7 @@ def _by_lapack(op: Operation, operands: list[Value], used: Container[Value]) -> 
         else:
             *results, has_failed = routine.compute(*wide)
     except _NoLoop:
-        found = bind(op.primitive, *operands, **op.attributes)
-        return found if op.primitive.multiple else [found]
+        return _as_it_is(op, operands)
     if routine.message is not None and not op.attributes.get("quiet"):
         ops.check(~has_failed, np.linalg.LinAlgError, routine.message)
     return [ops.cast(x, old.dtype) for x, old in zip(results, op.results, strict=True)]
@@ -137,4 +162,6 @@ def factorized(op: Operation, operands: list[Value], used: Container[Value]) -> 
     """None where this does not apply. A result that is not `used` need not be computed."""
     if (attempt := in_line(op.primitive, operands, op.attributes)) is not None:
         return ops.cond(attempt[1], lambda: attempt[0], lambda: _by_lapack(op, operands, used))
+    if op.primitive in (solvers.triangular_solve, solvers.lu, solvers.banded_solve) and _check_sizes(*operands):
+        return _as_it_is(op, operands)
     return _by_lapack(op, operands, used) if op.primitive in _ROUTINES else None

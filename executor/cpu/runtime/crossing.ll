@@ -1,7 +1,6 @@
 ; Calls from compiled code into Python, and quick calls of a compiled function of one number from a library.
 
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-declare ptr @calloc(i64, i64)
 declare ptr @PyLong_AsVoidPtr(ptr)
 declare i64 @PyLong_AsLongLong(ptr)
 declare double @PyFloat_AsDouble(ptr)
@@ -21,9 +20,8 @@ declare ptr @ts_PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare ptr @ts_PyArray_Scalar(ptr, ptr, ptr)
 declare ptr @ts_allocate(ptr, i64)
 declare void @ts_free(ptr, ptr)
-declare void @ts_reset(ptr)
-
-@idle_contexts = internal global ptr null
+declare ptr @ts_take_context()
+declare void @ts_put_context(ptr, i1)
 
 define internal ptr @word(ptr %base, i64 %index) alwaysinline {
   %address = getelementptr i64, ptr %base, i64 %index
@@ -222,19 +220,10 @@ prepare:
   call void @llvm.memcpy.p0.p0.i64(ptr %arrays, ptr %arguments, i64 %others, i1 false)
   %place = call ptr @word(ptr %arrays, i64 %last)
   store ptr %twin, ptr %place
-  %idle = load ptr, ptr @idle_contexts
-  %is_none = icmp eq ptr %idle, null
-  br i1 %is_none, label %new_context, label %old_context
-new_context:
-  %fresh = call ptr @calloc(i64 $CONTEXT_BYTES, i64 1)
-  %is_full = icmp eq ptr %fresh, null
+  %context = call ptr @ts_take_context()
+  %is_full = icmp eq ptr %context, null
   br i1 %is_full, label %no_memory, label %run
-old_context:
-  %other = call ptr @pointer(ptr %idle, i64 6)
-  store ptr %other, ptr @idle_contexts
-  br label %run
 run:
-  %context = phi ptr [%fresh, %new_context], [%idle, %old_context]
   %bytes = call ptr @PyTuple_GetItem(ptr %self, i64 0)
   %plan = call ptr @PyBytes_AsString(ptr %bytes)
   %host = call ptr @pointer(ptr %plan, i64 5)
@@ -242,25 +231,16 @@ run:
   store ptr %host, ptr %host_place
   %program = load ptr, ptr %plan
   %status = call i32 %program(ptr %context, ptr %arrays, ptr %slot)
-  %has_succeeded = icmp eq i32 %status, 0
-  br i1 %has_succeeded, label %collect, label %reset
+  %has_failed = icmp ne i32 %status, 0
+  br i1 %has_failed, label %put_back, label %collect
 collect:
   %block = load ptr, ptr %slot
   %y = load double, ptr %block
   call void @ts_free(ptr %context, ptr %block)
-  %held = call i64 @number(ptr %context, i64 1)
-  %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
-  br i1 %holds_much, label %reset, label %put_back
-reset:
-  %kept = phi double [0.0, %run], [%y, %collect]
-  call void @ts_reset(ptr %context)
   br label %put_back
 put_back:
-  %answer = phi double [%y, %collect], [%kept, %reset]
-  %waiting = load ptr, ptr @idle_contexts
-  %link = call ptr @word(ptr %context, i64 6)
-  store ptr %waiting, ptr %link
-  store ptr %context, ptr @idle_contexts
+  %answer = phi double [%y, %collect], [0.0, %run]
+  call void @ts_put_context(ptr %context, i1 %has_failed)
   switch i32 %status, label %failed [i32 0, label %succeeded  i32 2, label %no_memory]
 succeeded:
   ; The inner loop of a ufunc may set an exception and return as usual.

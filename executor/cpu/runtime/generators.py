@@ -13,10 +13,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
-from to_static.executor.cpu.runtime import jit
+from to_static.executor.cpu.runtime import symbols
 from to_static.executor.interpreter import Executable
 from to_static.ir.primitives.draws import GENERATOR, LEGACY, PYTHON, generator_at
 
@@ -69,11 +68,8 @@ def state_offset(source: str) -> int | None:
 
 @functools.cache
 def linked(name: str) -> str:
-    """Makes a symbol of NumPy's distributions, or of Python's C API, known to native code."""
-    library = ctypes.pythonapi if name.startswith(("Py", "_Py")) else numpy_library()
-    with jit.lock:
-        llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
-    return name
+    """Makes a function of NumPy's distributions known to native code."""
+    return symbols.define_from([numpy_library()], name)
 
 
 # Python's generators rely on the GIL, which native code lets go of.

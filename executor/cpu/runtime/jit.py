@@ -12,6 +12,8 @@ import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from to_static.executor import disk_cache
+from to_static.executor.cpu.runtime import symbols
+from to_static.ir import ConversionError
 from to_static.ir.text import dump
 
 # How many modules were compiled, how many of those without optimising, and how many came from the disk cache.
@@ -30,6 +32,12 @@ class Target:
     def __init__(self, masked: tuple[str, ...]) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
+        llvm.initialize_native_asmparser()
+        try:
+            llvm.check_jit_execution()
+        except OSError as error:
+            cause = f"the system does not let this process run code that it generates ({os.strerror(error.args[0])})"
+            raise ConversionError(cause, symbols.USE_THE_INTERPRETER) from None
         try:
             features = dict(llvm.get_host_cpu_features())
         except RuntimeError:
@@ -37,6 +45,7 @@ class Target:
         features = {name: present and not name.startswith(masked) for name, present in features.items()}
         self.triple = llvm.get_process_triple()
         self.is_x86 = self.triple.startswith("x86_64")
+        self.is_arm = self.triple.startswith(("aarch64", "arm64"))
         self.cpu = llvm.get_host_cpu_name()
         self.features = ",".join("-+"[present] + name for name, present in sorted(features.items()))
         self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx2") else 16
@@ -101,6 +110,7 @@ class Library:
             counts["compiled" if code is None else "loaded"] += 1
             if code is None:
                 disk_cache.store(key, code := _emitted(text, level, llvm.TargetMachine.emit_object))
+            symbols.resolve(code)
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), here.machine())
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()

@@ -3,28 +3,34 @@
 import ctypes
 import functools
 import importlib.util
+import mmap
 import os
 import re
 import string
 import struct
 import sys
+import sysconfig
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from to_static.executor.cpu.runtime import jit
+from to_static.executor.cpu.runtime import jit, symbols
 from to_static.executor.cpu.runtime.cores import thread_count
 from to_static.executor.interpreter import Executable
 from to_static.ir import ArrayType, RefType
 
 # An idle context keeps at most this much memory for its next call.
 LARGEST_CACHE = 256 << 20
+# The BLAS build takes its sizes as C ints.
+LARGEST_BLAS_SIZE = 2**31 - 1
 # The BLAS build has scratch memory for a limited number of callers at once.
 _MOST_THREADS = 48
+# As a main thread's on Linux. A new thread's is only 512 KB on macOS, and less with musl.
+_WORKER_STACK_BYTES = 8 << 20
 # Positions in NumPy's C API table, and its array flags.
 _NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282, "ResolveWritebackIfCopy": 302}
 _C_ORDER_ALIGNED, _WRITE_BACK = 0x101, 0x2400
@@ -49,22 +55,34 @@ def numpy_api(name: str) -> Any:
     return capsule_contents(getattr(_multiarray_umath, name))
 
 
-def load_library(file: str) -> jit.Library:
-    pause = "void @llvm.x86.sse2.pause()" if jit.target().is_x86 else "void @llvm.donothing()"
-    text = string.Template(Path(__file__).with_name(file).read_text()).substitute(
+def _pause() -> tuple[str, str]:
+    """The intrinsic that a spinning thread waits with, and its argument. Arm's own `yield` takes no time."""
+    if jit.target().is_arm:
+        return "llvm.aarch64.isb", "i32 15"
+    return "llvm.x86.sse2.pause" if jit.target().is_x86 else "llvm.donothing", ""
+
+
+def source_of(*files: str) -> str:
+    pause, argument = _pause()
+    return string.Template("\n".join(Path(__file__).with_name(file).read_text("utf-8") for file in files)).substitute(
         CONTEXT_BYTES=8 * 256,
         OBJECT_BYTES=object.__basicsize__,
         LARGEST_CACHE=LARGEST_CACHE,
         MOST_THREADS=_MOST_THREADS,
+        STACK_BYTES=_WORKER_STACK_BYTES,
+        PAGE_BYTES=mmap.PAGESIZE,
+        MONOTONIC_CLOCK=getattr(time, "CLOCK_MONOTONIC", 0),
         IS_LINUX=str(sys.platform == "linux").lower(),
-        PAUSE=f"call {pause}",
-        PAUSE_DECLARATION=f"declare {pause}",
+        IS_FREE_THREADED=str(bool(sysconfig.get_config_var("Py_GIL_DISABLED"))).lower(),
+        PAUSE=f"call void @{pause}({argument})",
+        PAUSE_DECLARATION=f"declare void @{pause}({argument[:3]})",
     )
-    for name in re.findall(r"^declare \S+ @(Py\w+)", text, re.MULTILINE):
-        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-    library = jit.Library(text, level=1)
+
+
+def load_library(*files: str) -> jit.Library:
+    library = jit.Library(text := source_of(*files), level=1)
     for name in re.findall(r"^define \S+ @(ts_\w+)", text, re.MULTILINE):
-        llvm.add_symbol(name, library.address(name))
+        symbols.define(name, library.address(name))
     # Worker threads and NumPy arrays may outlive the interpreter's own clean-up.
     keep_for_good(library)
     return library
@@ -73,26 +91,29 @@ def load_library(file: str) -> jit.Library:
 @functools.cache
 def core() -> jit.Library:
     for name, position in _NUMPY_API.items():
-        llvm.add_symbol(f"ts_PyArray_{name}", numpy_api("_ARRAY_API")[position])
-    return load_library("runtime.ll")
+        symbols.define(f"ts_PyArray_{name}", numpy_api("_ARRAY_API")[position])
+    return load_library("runtime.ll", "windows.ll" if sys.platform == "win32" else "posix.ll")
 
 
 @functools.cache
 def load_pool() -> jit.Library:
+    core()
     workers, library = min(thread_count(), _MOST_THREADS) - 1, load_library("pool.ll")
     ctypes.c_int64.from_address(library.address("ts_worker_count")).value = workers
     reset = ctypes.PYFUNCTYPE(None)(library.address("ts_pool_reset"))
     reset()
-    os.register_at_fork(after_in_child=reset)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
     return library
 
 
 @functools.cache
-def _blas() -> ctypes.CDLL:
+def load_blas() -> ctypes.CDLL:
     """With one thread, because a second spinning pool would fight ours. NumPy's own BLAS is another copy."""
     package = importlib.util.find_spec("scipy_openblas32")
     assert package is not None and package.origin is not None
-    path = next(Path(package.origin).with_name("lib").glob("libscipy_openblas*"))
+    files = Path(package.origin).with_name("lib").glob("*scipy_openblas*")
+    path = next(file for file in files if file.suffix in (".so", ".dylib", ".dll"))
     before, os.environ["OPENBLAS_NUM_THREADS"] = os.environ.get("OPENBLAS_NUM_THREADS"), "1"
     try:
         blas = ctypes.CDLL(str(path))
@@ -106,8 +127,7 @@ def _blas() -> ctypes.CDLL:
 def blas_routine(name: str) -> str:
     """The symbol of a routine of CBLAS or LAPACKE."""
     with jit.lock:
-        llvm.add_symbol(symbol := f"scipy_{name}", ctypes.cast(getattr(_blas(), symbol), ctypes.c_void_p).value)
-    return symbol
+        return symbols.define_from([load_blas()], f"scipy_{name}")
 
 
 @functools.cache

@@ -7,10 +7,9 @@ way that we know, and the operation then calls back into Python.
 import ctypes
 import functools
 
-import llvmlite.binding as llvm
 import numpy as np
 
-from to_static.executor.cpu.runtime import jit, libraries
+from to_static.executor.cpu.runtime import jit, libraries, symbols
 from to_static.ir.types import DTYPE_NAMES
 
 # The name stands for the layout of `_CallInfo`; see the docstring of `np.ufunc._get_strided_loop`.
@@ -26,12 +25,6 @@ class _CallInfo(ctypes.Structure):
     _fields_ = [*((name, ctypes.c_void_p) for name in ("loop", "context", "data")), ("needs_gil", ctypes.c_bool)]
 
 
-def _defined(symbol: str, address: int) -> str:
-    with jit.lock:
-        llvm.add_symbol(symbol, address)
-    return symbol
-
-
 @functools.cache
 def inner_loop(name: str, ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> str | None:
     """The symbol of three pointers: the loop for just these dtypes, and its first and last arguments."""
@@ -44,7 +37,7 @@ def inner_loop(name: str, ufunc: np.ufunc, dtypes: tuple[np.dtype, ...]) -> str 
     if resolved != dtypes or _CallInfo.from_address(address).needs_gil:
         return None
     libraries.keep_for_good(capsule)
-    return _defined(".".join(["ts_loop", name, *map(DTYPE_NAMES.__getitem__, dtypes)]), address)
+    return symbols.define(".".join(["ts_loop", name, *map(DTYPE_NAMES.__getitem__, dtypes)]), address)
 
 
 @functools.cache
@@ -54,7 +47,7 @@ def sorter(dtype: np.dtype, gives_order: bool, stable: bool) -> str | None:
     functions = table_of(libraries.numpy_api("_ARRAY_API")[_GET_ARRAY_FUNCTIONS])(dtype)
     if (address := functions[(_ARGSORT if gives_order else _SORT) + _STABLE * stable]) is None:
         return None
-    return _defined(f"ts_{'arg' * gives_order}sort.{DTYPE_NAMES[dtype]}{'.stable' * stable}", address)
+    return symbols.define(f"ts_{'arg' * gives_order}sort.{DTYPE_NAMES[dtype]}{'.stable' * stable}", address)
 
 
 @functools.cache
@@ -63,6 +56,6 @@ def load() -> None:
     with jit.lock:
         libraries.core()
         for name, position in _ARRAY_API.items():
-            llvm.add_symbol(f"ts_PyArray_{name}", libraries.numpy_api("_ARRAY_API")[position])
-        llvm.add_symbol("ts_PyUFunc_getfperr", libraries.numpy_api("_UFUNC_API")[_GET_FLAGS])
+            symbols.define(f"ts_PyArray_{name}", libraries.numpy_api("_ARRAY_API")[position])
+        symbols.define("ts_PyUFunc_getfperr", libraries.numpy_api("_UFUNC_API")[_GET_FLAGS])
         libraries.load_library("numpy.ll")

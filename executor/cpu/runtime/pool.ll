@@ -12,8 +12,6 @@
 @failures = internal global i64 0, align 64
 @working = internal global i64 0, align 64
 @sleeping = internal global i64 0, align 64
-@mutex = internal global [128 x i8] zeroinitializer, align 64
-@wakeup = internal global [128 x i8] zeroinitializer, align 64
 @started = internal global i64 0
 ; The thread that gives a job takes its tiles with this context, so that what a failed one held can be freed.
 @own_context = internal global [$CONTEXT_BYTES x i8] zeroinitializer, align 64
@@ -24,21 +22,19 @@ declare ptr @calloc(i64, i64)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @ts_reset(ptr)
 declare i1 @ts_poll(ptr)
-declare i32 @clock_gettime(i32, ptr)
-declare i32 @sched_yield()
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
+declare i64 @ts_microseconds()
+declare void @ts_start_thread(ptr, ptr)
+declare void @ts_yield()
+declare void @ts_reset_lock()
+declare void @ts_lock()
+declare void @ts_unlock()
+declare void @ts_sleep()
+declare void @ts_wake_all()
 $PAUSE_DECLARATION
 
 ; Also for a forked child, which has none of its parent's threads.
 define void @ts_pool_reset() {
-  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
-  call i32 @pthread_cond_init(ptr @wakeup, ptr null)
+  call void @ts_reset_lock()
   store i64 0, ptr @is_open
   store i64 0, ptr @ts_pool_is_busy
   call void @llvm.memset.p0.i64(ptr @own_context, i8 0, i64 $CONTEXT_BYTES, i1 false)
@@ -123,17 +119,17 @@ pause:
   %is_patient = icmp ult i64 %spins, 20000
   br i1 %is_patient, label %spin, label %sleep
 sleep:
-  call i32 @pthread_mutex_lock(ptr @mutex)
+  call void @ts_lock()
   atomicrmw add ptr @sleeping, i64 1 seq_cst
   %latest = load atomic i64, ptr @generation seq_cst, align 8
   %is_still_old = icmp eq i64 %latest, %seen
   br i1 %is_still_old, label %block, label %awake
 block:
-  call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
+  call void @ts_sleep()
   br label %awake
 awake:
   atomicrmw sub ptr @sleeping, i64 1 seq_cst
-  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call void @ts_unlock()
   br label %spin
 join:
   atomicrmw add ptr @working, i64 1 seq_cst
@@ -159,24 +155,11 @@ leave:
   br label %wait
 }
 
-define internal i64 @microseconds() {
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 0, ptr %time)
-  %seconds = load i64, ptr %time
-  %place = getelementptr i64, ptr %time, i64 1
-  %nanoseconds = load i64, ptr %place
-  %whole = mul i64 %seconds, 1000000
-  %part = udiv i64 %nanoseconds, 1000
-  %sum = add i64 %whole, %part
-  ret i64 %sum
-}
-
 ; Returns what a task does.
 define i32 @ts_parallel(ptr %context, ptr %task, ptr %captured, i64 %count, i64 %between_polls, i1 %is_short) {
 start:
   %own_job = alloca %Job
   %own_counter = alloca i64
-  %thread = alloca i64
   %with_task = insertvalue %Job poison, ptr %task, 0
   %with_captured = insertvalue %Job %with_task, ptr %captured, 1
   %with_count = insertvalue %Job %with_captured, i64 %count, 2
@@ -208,7 +191,8 @@ create:
   store i64 %one_more, ptr @started
   %number_place = getelementptr i64, ptr %worker_context, i64 8
   store i64 %one_more, ptr %number_place
-  call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %worker_context)
+  ; If the system refuses a thread, the others take its tiles.
+  call void @ts_start_thread(ptr @work, ptr %worker_context)
   br label %start_test
 post:
   %threads = add i64 %running, 1
@@ -225,16 +209,16 @@ weigh:
   br i1 %is_short, label %look_back, label %wake
 look_back:
   ; Waking costs more than one short job gains, but not more than a run of them does.
-  %now = call i64 @microseconds()
+  %now = call i64 @ts_microseconds()
   %last = load i64, ptr @last_short_job
   store i64 %now, ptr @last_short_job
   %gap = sub i64 %now, %last
   %is_run = icmp ult i64 %gap, 500
   br i1 %is_run, label %wake, label %share
 wake:
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  call i32 @pthread_cond_broadcast(ptr @wakeup)
-  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call void @ts_lock()
+  call void @ts_wake_all()
+  call void @ts_unlock()
   br label %share
 share:
   %flag = getelementptr ptr, ptr @own_context, i64 9
@@ -257,7 +241,7 @@ pause:
   %is_patient = icmp ult i64 %spins, 20000
   br i1 %is_patient, label %finish_test, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @ts_yield()
   %may_poll = icmp ne i64 %between_polls, 0
   br i1 %may_poll, label %poll, label %finish_test
 poll:

@@ -10,13 +10,12 @@
 ;   -6 what malloc returned, -7 capacity.
 
 @idle_contexts = internal global ptr null
+@idle_are_locked = internal global i64 0
 @host_format = private constant [4 x i8] c"LLL\00"
 
 declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
-declare i32 @madvise(ptr, i64, i32)
-declare i32 @clock_gettime(i32, ptr)
 declare i64 @llvm.ctlz.i64(i64, i1)
 declare i64 @llvm.umax.i64(i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
@@ -129,12 +128,9 @@ made:
   call void @set_number(ptr %block, i64 -7, i64 %capacity)
   call void @attach(ptr %context, ptr %block)
   %is_large = icmp uge i64 %capacity, 4194304
-  %advise = and i1 %is_large, $IS_LINUX
-  br i1 %advise, label %huge_pages, label %done
+  br i1 %is_large, label %huge_pages, label %done
 huge_pages:
-  %page = and i64 %address, -4096
-  %start = inttoptr i64 %page to ptr
-  call i32 @madvise(ptr %start, i64 %capacity, i32 14)
+  call void @prefer_huge_pages(i64 %address, i64 %capacity)
   br label %done
 done:
   ret ptr %block
@@ -325,7 +321,6 @@ define i1 @ts_host(ptr %context, i64 %call, ptr %slots) {
 ; Takes the GIL at most about eight times a second. Returns true if a signal handler raised, or a tile failed.
 ; A worker of the pool leaves that to the thread that gave it the job.
 define i1 @ts_poll(ptr %context) {
-  %time = alloca [2 x i64]
   %flag = call ptr @pointer(ptr %context, i64 7)
   %is_caller = icmp eq ptr %flag, null
   %own_flag = call ptr @pointer(ptr %context, i64 9)
@@ -340,12 +335,8 @@ in_job:
 answer:
   ret i1 %must_stop
 caller:
-  call i32 @clock_gettime(i32 0, ptr %time)
-  %seconds = call i64 @number(ptr %time, i64 0)
-  %nanoseconds = call i64 @number(ptr %time, i64 1)
-  %whole = shl i64 %seconds, 3
-  %eighths = lshr i64 %nanoseconds, 27
-  %now = add i64 %whole, %eighths
+  %time = call i64 @ts_microseconds()
+  %now = lshr i64 %time, 17
   %before = call i64 @number(ptr %context, i64 3)
   %is_recent = icmp eq i64 %now, %before
   br i1 %is_recent, label %skip, label %look
@@ -362,10 +353,69 @@ skip:
   ret i1 false
 }
 
+; Where there is a GIL, it guards the idle contexts. No call of Python's comes between these two, so a pause for a
+; fork or a collection never finds the lock taken.
+define internal void @lock_idle() alwaysinline {
+  br i1 $IS_FREE_THREADED, label %try, label %done
+try:
+  %was_locked = atomicrmw xchg ptr @idle_are_locked, i64 1 acquire
+  %is_ours = icmp eq i64 %was_locked, 0
+  br i1 %is_ours, label %done, label %wait
+wait:
+  call void @ts_yield()
+  br label %try
+done:
+  ret void
+}
+
+define internal void @unlock_idle() alwaysinline {
+  br i1 $IS_FREE_THREADED, label %unlock, label %done
+unlock:
+  store atomic i64 0, ptr @idle_are_locked release, align 8
+  br label %done
+done:
+  ret void
+}
+
+; Returns null when memory runs out.
+define ptr @ts_take_context() alwaysinline {
+  call void @lock_idle()
+  %idle = load ptr, ptr @idle_contexts
+  %is_none = icmp eq ptr %idle, null
+  br i1 %is_none, label %new, label %old
+new:
+  call void @unlock_idle()
+  %fresh = call ptr @calloc(i64 $CONTEXT_BYTES, i64 1)
+  ret ptr %fresh
+old:
+  %other = call ptr @pointer(ptr %idle, i64 6)
+  store ptr %other, ptr @idle_contexts
+  call void @unlock_idle()
+  ret ptr %idle
+}
+
+define void @ts_put_context(ptr %context, i1 %has_failed) alwaysinline {
+  %held = call i64 @number(ptr %context, i64 1)
+  %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
+  %must_reset = or i1 %holds_much, %has_failed
+  br i1 %must_reset, label %reset, label %put_back
+reset:
+  call void @ts_reset(ptr %context)
+  br label %put_back
+put_back:
+  call void @lock_idle()
+  %waiting = load ptr, ptr @idle_contexts
+  call void @set_pointer(ptr %context, i64 6, ptr %waiting)
+  store ptr %context, ptr @idle_contexts
+  call void @unlock_idle()
+  ret void
+}
+
 ; A result that Python drops goes back to an idle context that has few blocks of its size, which spares the next call
 ; the system's clearing of fresh pages.
 define internal void @free_capsule(ptr %capsule) {
   %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  call void @lock_idle()
   %context = load ptr, ptr @idle_contexts
   %is_none = icmp eq ptr %context, null
   br i1 %is_none, label %release, label %look
@@ -392,8 +442,10 @@ weigh:
 keep:
   call void @attach(ptr %context, ptr %block)
   call void @ts_free(ptr %context, ptr %block)
+  call void @unlock_idle()
   ret void
 release:
+  call void @unlock_idle()
   %raw = call ptr @pointer(ptr %block, i64 -6)
   call void @free(ptr %raw)
   ret void
@@ -472,22 +524,13 @@ convert:
   %is_bad = icmp eq ptr %array, null
   br i1 %is_bad, label %release_start, label %convert_test
 find_context:
-  %idle = load ptr, ptr @idle_contexts
-  %is_none = icmp eq ptr %idle, null
-  br i1 %is_none, label %new_context, label %old_context
-new_context:
-  %fresh = call ptr @calloc(i64 $CONTEXT_BYTES, i64 1)
-  %is_full = icmp eq ptr %fresh, null
+  %context = call ptr @ts_take_context()
+  %is_full = icmp eq ptr %context, null
   br i1 %is_full, label %no_context, label %run
 no_context:
   call ptr @PyErr_NoMemory()
   br label %release_start
-old_context:
-  %other = call ptr @pointer(ptr %idle, i64 6)
-  store ptr %other, ptr @idle_contexts
-  br label %run
 run:
-  %context = phi ptr [%fresh, %new_context], [%idle, %old_context]
   %host = call ptr @pointer(ptr %plan, i64 5)
   call void @set_pointer(ptr %context, i64 2, ptr %host)
   %program = load ptr, ptr %plan
@@ -524,7 +567,7 @@ collect_test:
   %output_entry = phi ptr [%entry, %collect_start], [%output_entry_next, %collect]
   %slot = phi ptr [%slots, %collect_start], [%slot_next, %collect]
   %more_outputs = icmp ult i64 %collected, %outputs
-  br i1 %more_outputs, label %collect, label %succeeded
+  br i1 %more_outputs, label %collect, label %put_back
 collect:
   %output_dtype = load ptr, ptr %output_entry
   %rank = call i64 @number(ptr %output_entry, i64 1)
@@ -539,21 +582,12 @@ collect:
 drop_tuple:
   call void @Py_DecRef(ptr %tuple)
   br label %failed
-succeeded:
-  %held = call i64 @number(ptr %context, i64 1)
-  %holds_much = icmp ugt i64 %held, $LARGEST_CACHE
-  br i1 %holds_much, label %reset, label %put_back
 failed:
-  br label %reset
-reset:
-  %kept = phi ptr [%tuple, %succeeded], [null, %failed]
-  call void @ts_reset(ptr %context)
   br label %put_back
 put_back:
-  %finished = phi ptr [%tuple, %succeeded], [%kept, %reset]
-  %waiting = load ptr, ptr @idle_contexts
-  call void @set_pointer(ptr %context, i64 6, ptr %waiting)
-  store ptr %context, ptr @idle_contexts
+  %finished = phi ptr [%tuple, %collect_test], [null, %failed]
+  %has_failed = icmp eq ptr %finished, null
+  call void @ts_put_context(ptr %context, i1 %has_failed)
   br label %release_start
 release_start:
   %result = phi ptr [null, %convert], [null, %no_context], [%finished, %put_back]
