@@ -1,11 +1,22 @@
 """Errors that point at the user's line."""
 
+import functools
 import linecache
+import os
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from to_static.ir.core import Location, Value
+
+
+def place_name(file: str, line: int, is_short: bool = False) -> str:
+    """A notebook's cell is named as IPython's own tracebacks name it, since its file is made up."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if cell := getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file):
+        return f"{' '.join(cell)}, line {line}"
+    return f"{os.path.basename(file) if is_short else file}:{line}"
 
 
 class ConversionError(Exception):
@@ -19,7 +30,7 @@ class ConversionError(Exception):
         lines = [self.cause]
         if self.location is not None:
             file, line = self.location[:2]
-            lines = [f"{file}:{line}: {self.cause}"]
+            lines = [f"{place_name(file, line)}: {self.cause}"]
             if source := linecache.getline(file, line).strip():
                 lines.append(f"    {source}")
         return "\n".join([*lines, self.advice] if self.advice else lines)
@@ -38,20 +49,32 @@ class EscapedValue(ConversionError):
 IS_PLACED = "_is_placed"
 
 
-def _relay(function: Callable[..., object], arguments: Sequence[object], keywords: dict[str, object]) -> object:
-    return function(*arguments, **keywords)
+def _relay(*args: Any) -> object:
+    return args[0](*args[1], **args[2])
+
+
+@functools.lru_cache(maxsize=1024)
+def _first_line(file: str, line: int, function: str) -> int:
+    """IPython counts a frame's lines from its `def`."""
+    lines, start = linecache.getlines(file)[:line], f"def {function}("
+    return next((number for number in range(len(lines), 0, -1) if lines[number - 1].lstrip().startswith(start)), line)
+
+
+def _line_table(offset: int, length: int) -> bytes:
+    """Entries without columns, so that no carets are drawn under the wrong text. A number has six bits to a byte."""
+    digits = [offset << 1 >> shift & 63 for shift in range(0, offset.bit_length() + 1, 6)]
+    return bytes([0xE8, *(64 | digit for digit in digits[:-1]), digits[-1], *[0xE8, 0] * (length - 1)])
 
 
 def relay_at(location: Location, namespace: dict[str, object]) -> types.FunctionType:
     """`relay(function, arguments, keywords)` makes the call from a frame that looks like this line's."""
-    code = _relay.__code__
+    code, first = _relay.__code__, _first_line(*location[:3])
     code = code.replace(
         co_filename=location.file,
         co_name=location.function,
         co_qualname=location.function,
-        co_firstlineno=location.line,
-        # Location entries without columns, so that no carets are drawn under the wrong text.
-        co_linetable=bytes([0xE8, 0]) * (len(code.co_code) // 2),
+        co_firstlineno=first,
+        co_linetable=_line_table(location.line - first, len(code.co_code) // 2),
     )
     return types.FunctionType(code, namespace)
 

@@ -1,5 +1,7 @@
 """Compiles a program to native code."""
 
+from collections.abc import Collection
+
 from to_static.executor.cpu.llvm.code import Code, Module
 from to_static.executor.cpu.lowerings import draws, ends, parallel
 from to_static.executor.cpu.lowerings.clock import Clock
@@ -18,7 +20,7 @@ from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cpu.runtime import jit, libraries
 from to_static.executor.cpu.sections import mark_long_blocks
 from to_static.executor.interpreter import Executable
-from to_static.ir import ListType, Program
+from to_static.ir import ListType, Operation, Program, place_name
 from to_static.ir.passes.restructuring import restructured
 
 # A program that touches fewer elements than this, and has no loop, keeps the GIL.
@@ -77,12 +79,18 @@ def compile_once(source: Program, clock: Clock | None = None) -> Executable:
     return lambda *arguments: regrouped(outputs, function(*flattened(arguments)))
 
 
+def as_compiled(source: Program) -> tuple[Program, Collection[Operation]]:
+    """The program that becomes machine code, and those of its operations that may call Python."""
+    program = _rewritten(source)
+    return program, _generate(program)[1].host.numbers
+
+
 def describe(source: Program) -> list[str]:
     program = _rewritten(source)
     compiler = _generate(program)[1]
     parallel_count = sum(op.primitive is parallel.tiles for op in program.block.walk())
     lines = [f"Fused kernels: {compiler.kernel_count}, with {parallel_count} groups of them run in parallel tiles"]
     shared = (op.location for op in program.block.walk() if "in_tiles" in op.attributes and op.location)
-    if places := dict.fromkeys(f"  {at.file}:{at.line}" + ", its gradient" * at.is_backward for at in shared):
+    if places := dict.fromkeys(f"  {place_name(*at[:2])}" + ", its gradient" * at.is_backward for at in shared):
         lines += [f"Loops that are shared among threads: {len(places)}", *places]
     return [*lines, *report(compiler.host.numbers)]

@@ -103,3 +103,8 @@ def only_raises(op: Operation) -> bool:
 def acts(op: Operation) -> bool:
     """Whether a run that goes on has changed something by it."""
     return bool(op.primitive.writes) and not only_raises(op)
+
+
+def is_rare(op: Operation) -> bool:
+    """Whether it is a host call that only warns, handles an exception or keeps our own books."""
+    return getattr(op.attributes.get("function"), "is_rare", False) or only_raises(op)

@@ -9,7 +9,7 @@ from to_static.boundary.call_code import CallCode
 from to_static.boundary.results import OPAQUE, new_object, stand_in, types_for
 from to_static.boundary.running import HostFunction
 from to_static.boundary.trace import current_trace
-from to_static.ir import ArrayType, Block, ConversionError, Location, Value, bind, ops
+from to_static.ir import ArrayType, Block, ConversionError, Location, Value, bind, ops, place_name
 from to_static.ir.errors import IS_PLACED
 from to_static.ir.primitives import effects
 from to_static.ir.types import FLOAT64
@@ -36,7 +36,7 @@ def described(name: str, run: Callable[..., Sequence[object]], why: str = "") ->
     chain = [(location, is_users_module(str(space.get("__name__")))) for location, space in trace.call_chain()]
     line = next((location for location, is_users in chain[::-1] if is_users), trace.location)
     why = why or trace.policy.reasons.get(source_site(name)) or _REASONS.get(name, "only Python can run it")
-    function.description = f"{name} at {line.file}:{line.line}: {why}" if line else f"{name}: {why}"
+    function.description = f"{name} at {place_name(*line[:2])}: {why}" if line else f"{name}: {why}"
     function.is_rare = name in ("interrupt", "except", "warn") or bool(trace.failures.active)
     return function
 

@@ -35,6 +35,8 @@ class HostFunction:
         self.__name__, self.on_copies, self.only_raises = name, on_copies, only_raises
         # For `explain`: where and why it is called, and whether that is only our bookkeeping or a library's warning.
         self.description, self.is_rare = "", False
+        # Whether a trial run may make the call, though it is not pure.
+        self.is_harmless = False
 
     def __call__(self, *values: object) -> Sequence[object]:
         return [np.array(output) for output in self.on_copies(*values)]

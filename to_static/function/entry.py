@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import gc
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from to_static.boundary.write_backs import write_backs
 from to_static.executor.cpu.runtime import jit
 from to_static.function import progress, stack
 from to_static.function.input_spec import leaves_of
-from to_static.ir import ArrayType, ConversionError, Device, Location, Program, building
+from to_static.ir import ArrayType, ConversionError, Device, Location, Program, building, place_name
 from to_static.ir.analysis.dataflow import data_sources, reachable, upstream
 from to_static.ir.primitives import draws
 from to_static.ir.text import dump
@@ -173,7 +172,7 @@ def _new_trace(call: Call, policy: Policy) -> CallTrace:
 
 
 def _place_of(error: Exception) -> str:
-    return "".join(f" at {os.path.basename(at.file)}:{at.line}" for at in user_locations(error.__traceback__)[-1:])
+    return "".join(f" at {place_name(*at[:2], is_short=True)}" for at in user_locations(error.__traceback__)[-1:])
 
 
 def _located(error: Exception, call: Call) -> Exception:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 from to_static import rewrite
-from to_static.ir import Location, Program
+from to_static.ir import Location, Program, place_name
 from to_static.tracing.ownership import is_our_file
 from to_static.tracing.trace import Trace
 
@@ -73,7 +73,7 @@ class _Display:
         if self.seconds:
             file, line = costliest = max(self.seconds, key=self.seconds.__getitem__)
             share = self.seconds[costliest] / sum(self.seconds.values())
-            text += f"; {share:.0%} at {os.path.basename(file)}:{line}  {linecache.getline(file, line).strip()}"
+            text += f"; {share:.0%} at {place_name(file, line, is_short=True)}  {linecache.getline(file, line).strip()}"
         # A line that wraps could not be written over.
         text = text[: shutil.get_terminal_size().columns - 1 if self.is_terminal and not end else 200]
         self._write(f"\r{text.ljust(self._width)}{end}")

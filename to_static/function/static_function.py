@@ -9,28 +9,34 @@ import traceback
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, Self, TypeVar, overload
 
 from to_static import executor, rewrite
 from to_static.autograd.reverse.residuals import OverBudget
 from to_static.boundary import active_trace
 from to_static.boundary.guards import MISS
 from to_static.boundary.host import UnforeseenResult
-from to_static.function import entry, pickling
+from to_static.function import entry, pickling, wrappers
 from to_static.function.concrete import ConcreteProgram, compile_apart
-from to_static.function.input_spec import InputSpec, declared_axes, described, example_arguments, named_inputs
+from to_static.function.explanations import Explanation
+from to_static.function.input_spec import declared_axes, described, example_arguments, named_inputs
 from to_static.function.profiling import Profile
 from to_static.ir import ConversionError, Device, Devices, Location, Picture, current_builder
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor.tensor import Tensor, device_holding
 from to_static.tracing import Function, Keywords, Policy, family
+from to_static.tracing.markers import Decorated
 from to_static.tracing.ownership import Inlined, is_our_file
 from to_static.tracing.tracebacks import without_our_frames
 from to_static.values.objects import Methods
 
 CACHE_SIZE = 64
 RETRACES_BEFORE_WARNING = 8
+# For type checkers: a function's parameters, those that follow its instance, and its result.
+Parameters = ParamSpec("Parameters")
+Others = ParamSpec("Others")
+Result = TypeVar("Result")
 
 
 class _Switch:
@@ -97,15 +103,22 @@ def backend_name(backend: str | None) -> str:
     return str(backend or "interpreter")
 
 
-class StaticFunction(Inlined):
+def _users_level() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    frames = enumerate(traceback.walk_stack(sys._getframe(1)), 1)
+    return next((level for level, (frame, _) in frames if not is_our_file(frame.f_code.co_filename)), 1)
+
+
+class StaticFunction(Inlined, Generic[Parameters, Result]):
     """What `to_static` returns."""
 
+    __name__: str
     __qualname__: str
 
     def __init__(
         self, function: Function, input_spec: Sequence[object] | None, backend: str | None, full_graph: bool
     ) -> None:
-        functools.update_wrapper(self, function, updated=())
+        wrappers.stand_for(self, function)
         self.dygraph_function: Any = function
         self.program_cache = ProgramCache()
         self._input_spec, self._backend, self._full_graph = input_spec, backend, full_graph
@@ -127,12 +140,12 @@ class StaticFunction(Inlined):
                 break
         return function
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         cache = self.program_cache
         try:
             if _Switch.enabled and current_builder() is None:
                 for program in cache._programs:
-                    result = program.enter(args, kwargs)
+                    result: Any = program.enter(args, kwargs)
                     if result is not MISS:
                         cache._hits += 1
                         return result
@@ -167,7 +180,7 @@ class StaticFunction(Inlined):
     def inline(self, /, *arguments: object, **keywords: object) -> object:
         return calls.call(attributes.get(self, "dygraph_function"), *arguments, **keywords)
 
-    def _call_uncached(self, arguments: tuple[object, ...], keywords: Keywords) -> object:
+    def _call_uncached(self, arguments: tuple[object, ...], keywords: Keywords) -> Any:
         if active_trace() is not None:
             return self.inline(*arguments, **keywords)
         if self._runs_eagerly or not (_Switch.enabled or self._always_traces):
@@ -179,7 +192,7 @@ class StaticFunction(Inlined):
         except ConversionError as error:
             if self._full_graph or self._always_traces:
                 raise
-            warnings.warn(f"running eagerly, because this cannot be compiled:\n{error}", stacklevel=3)
+            warnings.warn(f"running eagerly, because this cannot be compiled:\n{error}", stacklevel=_users_level())
             self._runs_eagerly = True
             return self.dygraph_function(*arguments, **keywords)
         if (result := program.enter(arguments, keywords)) is MISS:
@@ -235,7 +248,7 @@ class StaticFunction(Inlined):
             warnings.warn(
                 f"`{call.location.function}` has been traced {cache._misses} times; the last time, it no longer held "
                 f"that {reasons[0]}. Pass what changes as an array, or see `explain`.",
-                stacklevel=4,
+                stacklevel=_users_level(),
             )
         return program
 
@@ -278,15 +291,16 @@ class StaticFunction(Inlined):
         program = self.get_concrete_program(*args, **kwargs)
         retraces = [f"  it no longer held that {reason}" for reason in self.program_cache._retraces]
         with entry.compiling():
-            return "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
+            text = "\n".join([*program._report(), f"Retraces: {len(retraces)}", *retraces])
+        return Explanation.of(text, program, args, kwargs)
 
     def profile(self, /, *args: object, **kwargs: object) -> Profile:
         """Call the function once as native code, and report which lines took the time."""
         with entry.compiling():
-            traced, profile = self._program_for(args, kwargs)._traced, Profile()
+            traced = self._program_for(args, kwargs)._traced
         if traced.device is not None:
             raise ValueError("a profile by line is made only on the CPU")
-        program = ConcreteProgram(traced, "native", profile._compile)
+        program = ConcreteProgram(traced, "native", (profile := Profile(traced.location))._compile)
         while True:
             try:
                 profile.result = program.enter(args, kwargs)
@@ -330,17 +344,31 @@ class StaticFunction(Inlined):
     def __setstate__(self, state: pickling.State) -> None:
         pickling.restore(self, state)
 
+    def _title(self) -> str:
+        return wrappers.name_of(self.dygraph_function)
+
+    def __repr__(self) -> str:
+        return wrappers.shown("static function", self)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "StaticFunction[Concatenate[Any, Others], Result]", instance: object, owner: type | None = None
+    ) -> "BoundStaticFunction[Others, Result]": ...
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else BoundStaticFunction(self, instance)
 
 
-class BoundStaticFunction(Inlined):
+class BoundStaticFunction(Inlined, Generic[Parameters, Result]):
     """A static method with its instance. Instances of one class share the cache."""
 
     def __init__(self, function: StaticFunction, instance: object) -> None:
         self.__func__, self.__self__ = function, instance
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         return self.__func__(self.__self__, *args, **kwargs)
 
     def inline(self, /, *arguments: object, **keywords: object) -> object:
@@ -377,6 +405,13 @@ class BoundStaticFunction(Inlined):
     def __reduce__(self) -> str | tuple[object, ...]:
         return BoundStaticFunction, (self.__func__, self.__self__)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.dygraph_function)
+
+    def __repr__(self) -> str:
+        return wrappers.shown("bound static function", self)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__func__"), name)
 
@@ -385,9 +420,54 @@ class BoundStaticFunction(Inlined):
 family(BoundStaticFunction)(Methods)
 
 
+class _Layer(Protocol):
+    def named_sublayers(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+_SomeLayer = TypeVar("_SomeLayer", bound=_Layer)
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: _SomeLayer, /) -> _SomeLayer: ...
+
+    @overload
+    def __call__(self, function: Callable[Parameters, Result], /) -> StaticFunction[Parameters, Result]: ...
+
+
+@overload
+def to_static(
+    function: None = None,
+    input_spec: Sequence[object] | None = None,
+    build_strategy: object = None,
+    backend: str | None = ...,
+    full_graph: bool = True,
+) -> _Decorator: ...
+
+
+@overload
+def to_static(
+    function: _SomeLayer,
+    input_spec: Sequence[object] | None = None,
+    build_strategy: object = None,
+    backend: str | None = ...,
+    full_graph: bool = True,
+) -> _SomeLayer: ...
+
+
+@overload
+def to_static(
+    function: Callable[Parameters, Result],
+    input_spec: Sequence[object] | None = None,
+    build_strategy: object = None,
+    backend: str | None = ...,
+    full_graph: bool = True,
+) -> StaticFunction[Parameters, Result]: ...
+
+
 def to_static(
     function: Any = None,
-    input_spec: Sequence[InputSpec] | None = None,
+    input_spec: Sequence[object] | None = None,
     build_strategy: object = None,
     backend: str | None = DEFAULT_BACKEND,
     full_graph: bool = True,
@@ -408,12 +488,22 @@ def to_static(
     if not isinstance(function, StaticFunction):
         return StaticFunction(function, input_spec, backend, full_graph)
     chosen = function._backend if backend is DEFAULT_BACKEND else backend
-    result = StaticFunction(function.dygraph_function, input_spec or function._input_spec, chosen, full_graph)
+    result: StaticFunction = StaticFunction(
+        function.dygraph_function, input_spec or function._input_spec, chosen, full_graph
+    )
     result._always_traces, result._given_names = function._always_traces, function._given_names
     return result
 
 
 _LEFT_ALONE = "_not_to_static"
+
+
+@overload
+def not_to_static(func: None = None) -> Callable[[Decorated], Decorated]: ...
+
+
+@overload
+def not_to_static(func: Decorated) -> Decorated: ...
 
 
 def not_to_static(func: Any = None) -> Any:
@@ -426,7 +516,7 @@ def not_to_static(func: Any = None) -> Any:
 
 
 def _with_static_forward(
-    layer: Model, input_spec: Sequence[InputSpec] | None, backend: str | None, full_graph: bool
+    layer: Model, input_spec: Sequence[object] | None, backend: str | None, full_graph: bool
 ) -> Model:
     """As in Paddle, the layer itself is returned, with a `forward` of its own."""
     forward: Any = layer.forward

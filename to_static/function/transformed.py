@@ -2,13 +2,13 @@
 
 import functools
 import types
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, Generic, Self, overload
 
 from to_static import rewrite
 from to_static.boundary import active_trace, current_trace
-from to_static.function import pickling, trees
-from to_static.function.static_function import DEFAULT_BACKEND, StaticFunction, backend_name
+from to_static.function import pickling, trees, wrappers
+from to_static.function.static_function import DEFAULT_BACKEND, Others, Parameters, StaticFunction, backend_name
 from to_static.ir import Location
 from to_static.python_api.language import attributes
 from to_static.tracing import Exporter, Family, Function, Maker, Staged, family
@@ -22,6 +22,10 @@ _DEEPEST = 6
 class Transform(Inlined):
     """A subclass is a frozen dataclass of settings. `inline` takes the function, and then its arguments."""
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lstrip("_").lower()
+
     def __call__(self, function: Function, /, *arguments: object, **keywords: object) -> Any:
         if active_trace() is not None:
             return self.inline(function, *arguments, **keywords)
@@ -30,8 +34,8 @@ class Transform(Inlined):
     def argument_names(self, function: Function) -> Sequence[str]:
         return trees.argument_names(function, 0)
 
-    def of(self, function: Function, name: str) -> Any:
-        require_callable(function, name)
+    def of(self, function: Callable[Parameters, Any]) -> "Transformed[Parameters]":
+        require_callable(function, self.name)
         return (
             Transformed(self, function)
             if (trace := active_trace()) is None
@@ -48,7 +52,7 @@ class _Shared(StaticFunction):
     """It keeps no function alive."""
 
     def __init__(self, transform: Transform, function: Function, backend: str) -> None:
-        model = StaticFunction(function, None, backend, True)
+        model: StaticFunction = StaticFunction(function, None, backend, True)
         self._place, names = model._location(), transform.argument_names(function)
         super().__init__(transform, None, backend, True)
         self._always_traces, self._given_names = True, [self._place.function.strip("<>") + "()", *names]
@@ -92,16 +96,16 @@ def _shared(transform: Transform, function: Function) -> StaticFunction:
     return slot[0]
 
 
-class Transformed(Inlined):
+class Transformed(Inlined, Generic[Parameters]):
     def __init__(self, transform: Transform, function: Function) -> None:
-        functools.update_wrapper(self, function, updated=())
+        wrappers.stand_for(self, function)
         self.transform, self.func = transform, function
 
     @functools.cached_property
-    def _static(self) -> StaticFunction:
+    def _static(self) -> Any:
         return _shared(self.transform, self.func)
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
         if active_trace() is not None:
             return self.inline(*args, **kwargs)
         return self._static(self.func, *args, **kwargs)
@@ -119,6 +123,20 @@ class Transformed(Inlined):
         if name in ("cache_info", "program_cache"):
             return getattr(self._static, name)
         raise AttributeError(f"a transformed function has no attribute '{name}'")
+
+    def _title(self) -> str:
+        return f"{self.transform.name}({wrappers.name_of(self.func)})"
+
+    def __repr__(self) -> str:
+        return wrappers.shown("static function", self)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "Transformed[Concatenate[Any, Others]]", instance: object, owner: type | None = None
+    ) -> Callable[Others, Any]: ...
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -83,14 +83,14 @@ def suits_a_loop(function: FunctionType) -> bool:
     return by_file[file]
 
 
-def _definition(function: FunctionType) -> tuple[nodes.Node, str | None]:
-    """A copy, and the name of the class around it."""
+def _definition(function: FunctionType) -> tuple[nodes.Node, str | None, CodeType]:
+    """A copy, the name of the class around it, and code with the copy's line numbers."""
     if not is_rewritten(function.__code__):
-        definition, class_name = find_definition(function)
-        return gast.ast_to_gast(definition), class_name
+        definition, class_name, code = find_definition(function)
+        return gast.ast_to_gast(definition), class_name, code
     if (generator := origin_of(function.__code__).generator) is None:
         raise SourceUnavailable("it is no generator")
-    return copy.deepcopy(generator)
+    return *copy.deepcopy(generator), function.__code__
 
 
 def suits_a_machine(function: FunctionType) -> bool:
@@ -137,8 +137,8 @@ def rewritten_source(function: FunctionType) -> str:
         return ast.unparse(tree)
 
 
-def _rewrite(function: FunctionType, pushed_to: str = "") -> tuple[nodes.Node, Desugar]:
-    tree, class_name = _definition(function)
+def _rewrite(function: FunctionType, pushed_to: str = "") -> tuple[nodes.Node, Desugar, CodeType]:
+    tree, class_name, placed = _definition(function)
     names = nodes.Names(tree)
     if pushed_to == _STEPPING:
         machines.stepping(tree, names)
@@ -147,11 +147,11 @@ def _rewrite(function: FunctionType, pushed_to: str = "") -> tuple[nodes.Node, D
     desugar = Desugar(names, class_name, function.__code__)
     tree = desugar.function(tree, function.__code__.co_name)
     rewriter = FunctionRewriter(tree, Scope(tree), names, frozenset(function.__code__.co_freevars))
-    return rewriter.rewrite(), desugar
+    return rewriter.rewrite(), desugar, placed
 
 
 def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
-    tree, desugar = _rewrite(function, pushed_to)
+    tree, desugar, placed = _rewrite(function, pushed_to)
     names = desugar.names
     free = nodes.parameters(list(dict.fromkeys([*function.__code__.co_freevars, names.operators])))
     module = gast.gast_to_ast(gast.Module([nodes.placed(nodes.define("factory", free, [tree]), tree)], []))
@@ -161,8 +161,8 @@ def _compile(function: FunctionType, pushed_to: str) -> tuple[CodeType, str]:
     for _ in range(2):
         code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
     originals: dict[tuple[str, int], CodeType | None] = {}
-    for original in nested_code(function.__code__):
-        place = original.co_name, original.co_firstlineno
+    for original, twin in zip(nested_code(function.__code__), nested_code(placed)):
+        place = twin.co_name, twin.co_firstlineno
         # The function's own code is the key in `_compiled`, whose entry would otherwise keep itself alive.
         originals[place] = None if place in originals or original is function.__code__ else original
     origins = {

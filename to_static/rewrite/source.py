@@ -14,7 +14,7 @@ import tokenize
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -32,7 +32,10 @@ class SourceUnavailable(Exception):
 def remember_source(function: FunctionType) -> None:
     """Keep the file's text now, since it may be edited before the function is first called."""
     if text := _read(function.__code__.co_filename):
-        _remembered[function.__code__.co_filename] = text
+        if _remembered.setdefault(file := function.__code__.co_filename, text) != text:
+            # The module has been reloaded, and errors should quote its new lines.
+            _remembered[file] = text
+            linecache.checkcache(file)
 
 
 def source_text(function: FunctionType) -> dict[str, str]:
@@ -52,20 +55,33 @@ def file_of(function: FunctionType) -> str:
     return file
 
 
-def _definition_in(text: str, code: CodeType) -> tuple[Definition, str | None] | None:
-    for node, class_name in _definitions(text).get(code.co_firstlineno, []):
-        if getattr(node, "name", "<lambda>") == code.co_name and _compiles_to(node, class_name, code):
-            return node, class_name
+class Found(NamedTuple):
+    definition: Definition
+    # Of the class that mangles its private names.
+    class_name: str | None
+    # The same instructions as the live code, with the text's line numbers.
+    code: CodeType
+
+
+def _definition_in(text: str, code: CodeType, has_moved: bool = False) -> Found | None:
+    by_line = _definitions(text)
+    for line in by_line if has_moved else [code.co_firstlineno]:
+        for node, class_name in by_line.get(line, []):
+            if getattr(node, "name", "<lambda>") == code.co_name and (twin := _twin(node, class_name, line, code)):
+                return Found(node, class_name, twin)
     return None
 
 
-def find_definition(function: FunctionType) -> tuple[Definition, str | None]:
-    """The definition, and the name of the class that mangles its private names."""
+def find_definition(function: FunctionType) -> Found:
     code, found_text = function.__code__, False
-    for text in _candidate_texts(function):
-        found_text = True
-        if (found := _definition_in(text, code)) is not None:
-            return found
+    # `%autoreload` compiles an edited function by itself, so that its lines count from 1.
+    for has_moved in (False, True):
+        for text in _candidate_texts(function):
+            found_text = True
+            if (found := _definition_in(text, code, has_moved)) is not None:
+                if has_moved:
+                    linecache.checkcache(code.co_filename)
+                return found
     if found_text and not code.co_filename.startswith("<"):
         raise SourceUnavailable(f"{code.co_filename} has changed since `{code.co_name}` was imported")
     raise SourceUnavailable(f"the source of `{code.co_name}` is not available")
@@ -90,6 +106,10 @@ def _candidate_texts(function: FunctionType) -> Iterator[str]:
     if file == "<string>" and sys.argv[:1] == ["-c"]:
         yield from sys.orig_argv[1:]
     yield from reversed(list(_received))
+    if file.startswith("<") and (shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()):
+        # `%%time` and its like compile the rest of their cell, and keep no text of it.
+        cells = shell.history_manager.input_hist_raw[::-1]
+        yield from (shell.transform_cell(cell.partition("\n")[2]) for cell in cells if cell.startswith("%%"))
 
 
 @functools.lru_cache(maxsize=32)
@@ -110,7 +130,8 @@ def _definitions(text: str) -> dict[int, list[tuple[Definition, str | None]]]:
     return by_line
 
 
-def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bool:
+def _twin(node: Definition, class_name: str | None, line: int, code: CodeType) -> CodeType | None:
+    """What the definition compiles to, if that means the same as `code`."""
     names = [name for name in code.co_freevars if name != "__class__" or not class_name]
     module: Any = ast.parse(f"def outer({', '.join(names)}):\n class {class_name or 'Outer'}: pass")
     holder = module.body[0].body[0] if class_name else module.body[0]
@@ -123,15 +144,16 @@ def _compiles_to(node: Definition, class_name: str | None, code: CodeType) -> bo
         with warnings.catch_warnings(action="ignore"):
             compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError:
-        return False
-    place = code.co_name, code.co_firstlineno
+        return None
+    place = code.co_name, line
     candidates = [each for each in nested_code(compiled) if (each.co_name, each.co_firstlineno) == place]
     if any("@pytest_ar" in inner.co_names for inner in nested_code(code)):
         # pytest recompiles asserts, from this same file, so only the names can be compared.
-        return any(set(candidate.co_names) - {"AssertionError"} <= set(code.co_names) for candidate in candidates)
+        has_names = any(set(each.co_names) - {"AssertionError"} <= set(code.co_names) for each in candidates)
+        return code if has_names and line == code.co_firstlineno else None
     # A lambda's default may hold another lambda; the definition itself is the last to be compiled.
     outermost = [c for c in candidates if not any(c is x for other in candidates for x in list(nested_code(other))[1:])]
-    return bool(outermost) and _meaning(outermost[-1]) == _meaning(code)
+    return outermost[-1] if outermost and _meaning(outermost[-1]) == _meaning(code) else None
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -174,5 +174,6 @@ def load(path: FilePath) -> TranslatedLayer:
         layer = TranslatedLayer(manifest.function, manifest.weights, manifest.aliases, arrays)
     # Declaring the dynamic sizes spares a second trace.
     specs: list[Any] = list(itertools.takewhile(lambda spec: isinstance(spec, InputSpec), manifest.function.specs()))
-    always_trace(to_static(layer.eval(), specs).forward.__func__, ["self", *manifest.function.names])
+    forward: Any = to_static(layer.eval(), specs).forward
+    always_trace(forward.__func__, ["self", *manifest.function.names])
     return layer

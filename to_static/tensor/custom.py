@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, overload
 
 from to_static.autograd import tape
 from to_static.autograd.reverse import custom
@@ -18,7 +18,7 @@ from to_static.tensor.gradients import Casting, call_user, tensors_in
 from to_static.tensor.tensor import Tensor, ir_value, wrap
 from to_static.tracing import StagedScalar, is_number, scalar, weakness
 from to_static.tracing.control import branches
-from to_static.tracing.markers import Unreachable
+from to_static.tracing.markers import Decorated, Unreachable
 from to_static.values import StagedArray, new_array
 
 # From the outputs' gradients to the inputs'.
@@ -234,6 +234,14 @@ def backward_block(
         with ops.active_builder().inside(block):
             build()
     return block
+
+
+@overload
+def recompute(function: Decorated) -> Decorated: ...
+
+
+@overload
+def recompute(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any: ...
 
 
 def recompute(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, overload
 
 from to_static.autograd import tape
 from to_static.autograd.reverse.expand import mark_gradient, merged_into
@@ -13,13 +13,14 @@ from to_static.tensor import precision
 from to_static.tensor.tensor import Hooks, Tensor, gradient_target, ir_value, wrap
 from to_static.tensor.traced import traced_tensors
 from to_static.tracing import NeedsConcrete
+from to_static.tracing.markers import Decorated
 from to_static.values import items_of
 from to_static.values.containers import lists
 
 OneOrMore = Tensor | Collection[Tensor]
 
 
-def _within(new_context: Callable[[], tape.GradMode], function: Callable[..., Any]) -> Callable[..., Any]:
+def _within(new_context: Callable[[], tape.GradMode], function: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def decorated(*arguments: object, **keywords: object) -> object:
         with new_context():
@@ -31,7 +32,7 @@ def _within(new_context: Callable[[], tape.GradMode], function: Callable[..., An
 class set_grad_enabled(tape.GradMode):
     """A context manager, and a decorator."""
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: Decorated) -> Decorated:
         return _within(functools.partial(tape.GradMode, self.enabled), function)
 
 
@@ -49,12 +50,28 @@ class Casting(tape.GradMode):
     def __exit__(self, *_: object) -> None:
         precision.state.policy = self._earlier.pop()
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: Decorated) -> Decorated:
         return _within(functools.partial(Casting, self.policy), function)
+
+
+@overload
+def no_grad(function: None = None) -> set_grad_enabled: ...
+
+
+@overload
+def no_grad(function: Decorated) -> Decorated: ...
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     return set_grad_enabled(False) if function is None else set_grad_enabled(False)(function)
+
+
+@overload
+def enable_grad(function: None = None) -> set_grad_enabled: ...
+
+
+@overload
+def enable_grad(function: Decorated) -> Decorated: ...
 
 
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from to_static.ir import ConversionError, Value, ops
 
 # Traced code may call anything with anything.
 Function = Callable[..., object]
+Decorated = TypeVar("Decorated", bound=Function)
 Thunk = Callable[[], object]
 Arguments = Sequence[object]
 Keywords = dict[str, object]

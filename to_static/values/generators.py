@@ -11,7 +11,7 @@ from to_static.boundary import OPAQUE, call_on_host, current_trace, foreign
 from to_static.executor.cpu.runtime.generators import state_offset
 from to_static.ir import INT64, ArrayType, Value, ops
 from to_static.ir.primitives.draws import GENERATOR, LEGACY, PYTHON
-from to_static.tracing import Arguments, Function, Keywords, Parts, family, number_value, scalar
+from to_static.tracing import Arguments, Function, Keywords, Parts, family, is_number, number_value, scalar
 from to_static.tracing.forms import Composite
 from to_static.tracing.markers import HostObject, type_of
 from to_static.tracing.opaque import HostObjects
@@ -83,11 +83,18 @@ def _with_identity(maker: Function, /, *arguments: object, **keywords: object) -
 def made_by(maker: Function, arguments: Arguments, keywords: Keywords, kind: type) -> MadeGenerator:
     function, name = functools.partial(_with_identity, maker), foreign.name_of(maker)
     held, identity = call_on_host(function, arguments, keywords, (OPAQUE, 0), name=name)
+    if all(seed is None or is_number(seed) for seed in [*arguments, *keywords.values()]):
+        assert held.handle.producer is not None
+        held.handle.producer.attributes["function"].is_harmless = True
     return MadeGenerator(held.handle, kind, number_value(identity))
 
 
 class _Identities(dict[str, Value]):
     """The inputs for the caller's generators, by their guard variables."""
+
+
+def is_generator_feed(feed: str) -> bool:
+    return feed.startswith("id(")
 
 
 def stream_of(generator: object) -> ops.Stream | None:

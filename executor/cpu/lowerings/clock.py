@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 from to_static.executor.cpu.llvm.code import Code
 from to_static.executor.cpu.runtime import jit
-from to_static.ir import Operation
+from to_static.ir import Location, Operation
 
 
 def _now(code: Code) -> str:
@@ -18,8 +18,8 @@ def _now(code: Code) -> str:
 class Clock:
     """Operations with one key share a counter. Every thread adds to it."""
 
-    def __init__(self, key: Callable[[Operation], Hashable]) -> None:
-        self.key = key
+    def __init__(self, key: Callable[[Operation], Hashable], can_stop: bool = False) -> None:
+        self.key, self.can_stop = key, can_stop
         self.counters: dict[Hashable, int] = {}
         self.library: jit.Library | None = None
 
@@ -34,11 +34,19 @@ class Clock:
             counter = code.offset("@cycles", "i64", self.counters.setdefault(self.key(op), len(self.counters)))
             code.let(f"atomicrmw add ptr {counter}, i64 {code.sub(now, code.load('i64', slot))} monotonic")
         code.store("i64", now, slot)
+        if self.can_stop:
+            code.leave_if(code.compare("ne", code.let("load volatile i64, ptr @stop"), 0), "out_of_memory")
+
+    def stop(self) -> None:
+        """From another thread. The run ends at its next tick, with a MemoryError."""
+        assert self.library is not None
+        ctypes.c_int64.from_address(self.library.address("stop")).value = 1
 
     def definition(self) -> str:
-        return f"@cycles = global [{len(self.counters) + 1} x i64] zeroinitializer"
+        return f"@cycles = global [{len(self.counters) + 1} x i64] zeroinitializer\n@stop = global i64 0"
 
-    def cycles(self) -> dict[Hashable, int]:
+    def by_location(self) -> dict[Location, float]:
+        """The counts, where the keys are locations."""
         assert self.library is not None
         counts = (ctypes.c_int64 * len(self.counters)).from_address(self.library.address("cycles"))
-        return dict(zip(self.counters, counts))
+        return {key: count for key, count in zip(self.counters, counts) if isinstance(key, Location) and count}

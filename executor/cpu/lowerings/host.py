@@ -12,7 +12,7 @@ from to_static.executor.cpu.llvm.arrays import Buffer, Strided, dense
 from to_static.executor.cpu.llvm.code import CONTEXT, Code, Int
 from to_static.executor.cpu.llvm.memory import Memory
 from to_static.executor.cpu.runtime import crossing
-from to_static.ir import Location, Operation, Value, at_location
+from to_static.ir import Location, Operation, Value, at_location, place_name
 from to_static.ir.primitives import effects
 
 # Taken from the number of a call in a tile, which then gives up as if memory had run out, and never calls Python.
@@ -122,11 +122,8 @@ def report(operations: Iterable[Operation]) -> list[str]:
     usual, rare = dict[str, None](), dict[str, None]()
     for op in operations:
         if op.primitive is not effects.check:
-            function, where = (
-                op.attributes.get("function"),
-                op.location and f" at {op.location.file}:{op.location.line}",
-            )
-            line = getattr(function, "description", f"{op.label()}{where or ''}: it has no native code")
-            (rare if getattr(function, "is_rare", False) or effects.only_raises(op) else usual)[line] = None
+            where = f" at {place_name(*op.location[:2])}" if op.location else ""
+            line = getattr(op.attributes.get("function"), "description", f"{op.label()}{where}: it has no native code")
+            (rare if effects.is_rare(op) else usual)[line] = None
     groups = {"Host calls": usual, "Calls made only to warn or to handle an exception": list(filter(None, rare))}
     return [line for title, calls in groups.items() for line in (f"{title}: {len(calls)}", *(f"  {x}" for x in calls))]

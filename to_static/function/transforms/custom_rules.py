@@ -4,16 +4,17 @@ import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, Generic, Self, overload
 
 from to_static.autograd import tape
 from to_static.autograd.jacobians import Repeater
 from to_static.autograd.reverse.custom import with_rules
 from to_static.autograd.reverse.mode import at_levels
 from to_static.boundary import active_trace, current_trace
-from to_static.function import pickling, results, trees
+from to_static.function import pickling, results, trees, wrappers
+from to_static.function.static_function import Others, Parameters, Result
 from to_static.function.transformed import Transform, require_callable
 from to_static.ir import Block, Constant, Operation, Value, ops
 from to_static.ir.analysis.dataflow import upstream
@@ -66,20 +67,31 @@ def _values(leaves: dict[str, Any]) -> dict[str, Value]:
     return {path: ir_value_of(leaf) for path, leaf in leaves.items()}
 
 
-class _Custom(Inlined):
+class _Custom(Inlined, Generic[Parameters, Result]):
     definer: str
 
-    def __init__(self, fn: Function) -> None:
+    def __init__(self, fn: Callable[Parameters, Result]) -> None:
         require_callable(fn, type(self).__name__)
-        functools.update_wrapper(self, fn, updated=())
+        wrappers.stand_for(self, fn)
         self.func, self.rules = fn, tuple[Function, ...]()
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         if active_trace() is not None:
             return self.inline(*args, **kwargs)
         if tape.mode.enabled and any(map(_is_tracked, trees.linked_tensors((args, kwargs)))):
             return Compiled()(self, *args, **kwargs)
         return self.func(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return wrappers.shown(f"{type(self).__name__} function", self)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "_Custom[Concatenate[Any, Others], Result]", instance: object, owner: type | None = None
+    ) -> Callable[Others, Result]: ...
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -87,7 +99,7 @@ class _Custom(Inlined):
     def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.name_of(self) or (type(self), (self.func,), {"rules": self.rules})
 
-    def inline(self, /, *arguments: object, **keywords: object) -> object:
+    def inline(self, /, *arguments: object, **keywords: object) -> Any:
         return settle(functools.partial(self._call, keywords), *arguments, depth=1)
 
     def _call(self, keywords: Keywords, *arguments: object) -> object:
@@ -185,7 +197,7 @@ class _Call:
         return trees.mapped(replaced, value, skips=callable)
 
 
-class custom_vjp(_Custom):
+class custom_vjp(_Custom[Parameters, Result]):
     """A function whose gradient is given by `defvjp`."""
 
     definer = "defvjp"
@@ -223,7 +235,7 @@ class custom_vjp(_Custom):
         return call.result(value, with_rules(list(call.inputs.values()), list(outputs.values()), block), others)
 
 
-class custom_jvp(_Custom):
+class custom_jvp(_Custom[Parameters, Result]):
     """A function whose derivative is given by `defjvp`, for both modes."""
 
     definer = "defjvp"

@@ -1,14 +1,15 @@
 """`grad`, `jvp`, `jacobian` and `hessian`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 from to_static.autograd.jacobians import Mode
 from to_static.function import results, trees
+from to_static.function.static_function import Parameters, Result
 from to_static.function.tracking import Argnums, Tracked, checked_argnums, unless_disabled, value_and_gradient
-from to_static.function.transformed import Transform, require_callable
+from to_static.function.transformed import Transform, Transformed, require_callable
 from to_static.ir import ops
 from to_static.ir.types import is_inexact
 from to_static.numpy_api.arguments.conversion import concrete
@@ -28,7 +29,17 @@ class _Gradient(Transform):
 
 
 def _of_function(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Any:
-    return _Gradient(checked_argnums(concrete(argnums, "argnums")), bool(has_aux)).of(fn, "grad")
+    return _Gradient(checked_argnums(concrete(argnums, "argnums")), bool(has_aux)).of(fn)
+
+
+@overload
+def grad(
+    fn: Callable[Parameters, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Transformed[Parameters]: ...
+
+
+@overload
+def grad(outputs: gradients.OneOrMore, inputs: gradients.OneOrMore, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def grad(*args: Any, **kwargs: Any) -> Any:
@@ -69,7 +80,7 @@ class _Jvp(Transform):
         return unless_disabled(result), trees.rebuilt(result, map(results.like, leaves.values(), moved))
 
 
-def jvp(fn: Function, primals: Sequence[object], tangents: Sequence[object]) -> Any:
+def jvp(fn: Callable[..., Result], primals: Sequence[object], tangents: Sequence[object]) -> tuple[Result, Any]:
     """`(value, tangent)`: the result of `fn(*primals)`, and its derivative in the direction of `tangents`."""
     require_callable(fn, "jvp")
     return _Jvp()(fn, primals, tangents)
@@ -105,11 +116,13 @@ class _Jacobian(Transform):
         return trees.rebuilt(result, map(tracked.shaped, blocks))
 
 
-def jacobian(fn: Function, argnums: int | Sequence[int] = 0, mode: Mode | None = None) -> Any:
+def jacobian(
+    fn: Callable[Parameters, Any], argnums: int | Sequence[int] = 0, mode: Mode | None = None
+) -> Transformed[Parameters]:
     """A function whose result has the shape of the output, followed by that of the input."""
     if mode not in ("forward", "reverse", None):
         raise ValueError(f"mode must be 'forward', 'reverse' or None, not {mode!r}")
-    return _Jacobian(checked_argnums(concrete(argnums, "argnums")), mode).of(fn, "jacobian")
+    return _Jacobian(checked_argnums(concrete(argnums, "argnums")), mode).of(fn)
 
 
 @dataclass(frozen=True)
@@ -117,10 +130,10 @@ class _Hessian(Transform):
     argnums: Argnums
 
     def inline(self, function: Function, /, *arguments: object, **keywords: object) -> object:
-        slope = _Gradient(self.argnums, name="hessian").of(function, "hessian")
+        slope = _Gradient(self.argnums, name="hessian").of(function)
         return _Jacobian(self.argnums, None).inline(slope, *arguments, **keywords)
 
 
-def hessian(fn: Function, argnums: int | Sequence[int] = 0) -> Any:
+def hessian(fn: Callable[Parameters, Any], argnums: int | Sequence[int] = 0) -> Transformed[Parameters]:
     """The Jacobian of the gradient of a scalar function."""
-    return _Hessian(checked_argnums(concrete(argnums, "argnums"))).of(fn, "hessian")
+    return _Hessian(checked_argnums(concrete(argnums, "argnums"))).of(fn)

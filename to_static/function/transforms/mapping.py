@@ -7,13 +7,14 @@ from typing import Any
 
 from to_static.boundary import current_trace
 from to_static.function import results, trees
-from to_static.function.transformed import Transform
+from to_static.function.static_function import Parameters
+from to_static.function.transformed import Transform, Transformed
 from to_static.ir import Block, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete
 from to_static.python_api import calls
 from to_static.python_api.language import attributes
 from to_static.tensor import Tensor, wrap
-from to_static.tracing import Function, Indexed, Variables, family_of, ir_value_of, settle
+from to_static.tracing import Indexed, Variables, family_of, ir_value_of, settle
 from to_static.tracing.control.jumps import Jumps
 from to_static.tracing.control.loops import Loop
 from to_static.tracing.control.staged_loops import stage_loop
@@ -135,7 +136,7 @@ def _placed(leaf: object, stack: Value, path: str, axis: int | None) -> object:
     return wrap(value, leaf.stop_gradient) if isinstance(leaf, Tensor) else results.like(leaf, value)
 
 
-def vmap(fn: Function, in_axes: object = 0, out_axes: object = 0) -> Any:
+def vmap(fn: Callable[Parameters, Any], in_axes: object = 0, out_axes: object = 0) -> Transformed[Parameters]:
     """What a loop over an axis and `np.stack` would give. None shares an argument. Keywords go along axis 0."""
     axes = (_as_axes(concrete(given, name), name) for name, given in {"in_axes": in_axes, "out_axes": out_axes}.items())
-    return _Vmap(*axes).of(fn, "vmap")
+    return _Vmap(*axes).of(fn)

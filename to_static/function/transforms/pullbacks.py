@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -11,7 +11,7 @@ import numpy as np
 from to_static.boundary import active_trace, current_trace, running
 from to_static.function import results, trees
 from to_static.function.input_spec import InputSpec
-from to_static.function.static_function import StaticFunction, always_trace
+from to_static.function.static_function import Result, StaticFunction, always_trace
 from to_static.function.tracking import Tracked, unless_disabled
 from to_static.function.transformed import Transform, backend_of, require_callable
 from to_static.ir import Builder, ConversionError, Kind, Operation, Program, Value, ops
@@ -122,7 +122,9 @@ class _Backs(Family[_Back]):
 
         def receive(program: Program, places: slice) -> None:
             saved = program.inputs[: places.stop - places.start]
-            static = StaticFunction(_Pull(program), [[InputSpec(x.type.shape, x.dtype) for x in saved]], backend, True)
+            static: StaticFunction = StaticFunction(
+                _Pull(program), [[InputSpec(x.type.shape, x.dtype) for x in saved]], backend, True
+            )
             always_trace(static, ["saved", "key", "context", "primals", "value", "cotangent"])
             latest[:] = [(static, places)]
 
@@ -150,7 +152,7 @@ class _Vjp(Transform):
         return settle(call, *primals, depth=1)
 
 
-def vjp(fn: Function, *primals: object) -> Any:
+def vjp(fn: Callable[..., Result], *primals: object) -> tuple[Result, Callable[[Any], tuple[Any, ...]]]:
     """`(value, back)`. `back(cotangent)` gives a tuple with the gradient of each primal, and can be called again."""
     require_callable(fn, "vjp")
     return _Vjp(backend_of(fn) if active_trace() is None else None)(fn, *primals)

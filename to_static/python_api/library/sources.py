@@ -1,7 +1,6 @@
 """Traces the Python source of NumPy and SciPy, from the user's installation, where we have nothing of our own."""
 
 import functools
-import os
 import traceback
 import types
 from collections.abc import Hashable
@@ -12,7 +11,7 @@ from to_static.boundary import classes, current_trace, foreign, traced
 from to_static.boundary.declarations import is_public
 from to_static.boundary.host import source_site
 from to_static.boundary.trials import Trial
-from to_static.ir import ConversionError
+from to_static.ir import ConversionError, place_name
 from to_static.numpy_api.dispatch import accepts
 from to_static.python_api.language import exceptions
 from to_static.python_api.library import cores, trajectories
@@ -138,6 +137,6 @@ def _is_by_statement(error: BaseException) -> bool:
 
 
 def _reason(error: BaseException) -> str:
-    where = next((f" at {os.path.basename(at.file)}:{at.line}" for at in user_locations(error.__traceback__)[::-1]), "")
+    where = next((f" at {place_name(*at[:2], is_short=True)}" for at in user_locations(error.__traceback__)[::-1]), "")
     cause = error.cause if isinstance(error, ConversionError) else f"tracing raised {type(error).__name__}"
     return f"its source does not compile{where}: {cause}"
