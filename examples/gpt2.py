@@ -82,7 +82,7 @@ def pretrained(name):
     paths = [Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file)) for file in FILES]
     if absent := [str(path) for path in paths if not path.is_file()]:
         raise SystemExit(f"These files are needed, and missing: {', '.join(absent)}")
-    model = GPT2(json.loads(paths[0].read_text()))
+    model = GPT2(json.loads(paths[0].read_text("utf-8")))
     missing, _ = model.set_state_dict({key.removeprefix("transformer."): x for key, x in ts.load(paths[1]).items()})
     if missing:
         raise SystemExit(f"{name} is not a GPT-2 model.")

@@ -16,14 +16,16 @@ ROOT = Path(__file__).parent.parent
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.0", reason="the page lists functions of NumPy 2.2")
 def test_function_list_is_current():
     script = runpy.run_path(str(ROOT / "docs" / "list_functions.py"))
-    assert script["PAGE"].read_text() == script["page"](), "run docs/list_functions.py"
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run docs/list_functions.py"
 
 
-PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
+PAGES = [
+    path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text("utf-8")
+]
 
 
 def test_the_api_page_has_every_public_name():
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "functions.md"))
+    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("api.md", "functions.md"))
     modules = ts, ts.jit, ts.static, ts.nn, ts.nn.initializer, ts.optimizer, ts.optimizer.lr, ts.distributed, ts.device
     modules += ts.io, ts.metric, ts.amp, ts.distribution, ts.fft, ts.signal, ts.linalg, ts.nn.utils
     assert {name for module in modules for name in module.__all__} <= set(re.findall(r"\w+", text))
@@ -31,7 +33,7 @@ def test_the_api_page_has_every_public_name():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_code_blocks_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     (script := tmp_path / "page.py").write_text("\n".join(blocks))
     done = subprocess.run(
         [sys.executable, script],
@@ -44,14 +46,14 @@ def test_code_blocks_run(page, tmp_path):
 
 
 def test_ci_runs_the_readmes_test_command():
-    (command,) = re.findall(r"^\./run -m pytest[^#]*", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert command.strip() in (ROOT / ".ci" / "run").read_text().splitlines()
+    (command,) = re.findall(r"^\./run -m pytest[^#]*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    assert command.strip() in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
 
 
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for name, anchor in re.findall(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        for name, anchor in re.findall(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], page.name

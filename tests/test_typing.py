@@ -66,9 +66,6 @@ def test_decorators_and_transforms_keep_the_signature(tmp_path):
         target = tmp_path / "to_static" / name.removeprefix("to_static")
         shutil.copytree(ROOT / name, target, ignore=shutil.ignore_patterns("__pycache__"))
     options = ["--config-file", ROOT / "pyproject.toml", "--cache-dir", ROOT / ".mypy_cache"]
-    done = subprocess.run(
-        [sys.executable, "-m", "mypy", *options, "user.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert "source file" in done.stdout and not [
-        line for line in done.stdout.splitlines() if line.startswith("user.py")
-    ]
+    command = [sys.executable, "-m", "mypy", *options, "user.py"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "source file" in report and "user.py" not in report, report

@@ -68,6 +68,8 @@ def test_traceback_shows_the_whole_call_chain(fail, has_cleanup, backend):
 @pytest.fixture
 def ctrl_c():
     """Arms a timer of this process's own CPU time, whose signal does what Ctrl-C does."""
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("Windows has no interval timers")
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     yield lambda: signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
+from tests.systems import needs_fork
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -58,6 +59,7 @@ def in_child(action):
     return os.waitpid(child, 0)[1]
 
 
+@needs_fork
 @pytest.mark.parametrize("function", [decay, pairs, one_long_sum, long_tiles, over_a_length, product, slope])
 def test_a_handler_that_raises_ends_the_call(function):
     compiled, calls = ts.to_static(function, backend="native"), []
@@ -80,6 +82,7 @@ def test_a_handler_that_raises_ends_the_call(function):
     assert in_child(action) == 0
 
 
+@needs_fork
 def test_a_handler_that_returns_lets_the_kernel_go_on():
     compiled, calls = ts.to_static(long_tiles, backend="native"), []
     compiled(np.int64(1))

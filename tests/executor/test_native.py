@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import to_static as ts
 from tests.sampling import in_turns
+from tests.systems import glibc_function
 from to_static.executor import disk_cache
 from to_static.executor.cpu.runtime import jit
 
@@ -184,7 +185,7 @@ def test_ctrl_c_stops_an_endless_loop(backend, request):
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     compiled = ts.to_static(spin)
     compiled(-np.ones(3))
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.2, signal.raise_signal, (signal.SIGINT,)).start()
     with pytest.raises(KeyboardInterrupt):
         compiled(np.ones(3))
     assert compiled(-np.ones(3)).tolist() == [-1] * 3
@@ -209,6 +210,8 @@ def test_eight_threads_and_a_forked_child():
     compiled, inputs = native(settle), np.random.default_rng(0).standard_normal((32, 400, 200))
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         np.testing.assert_allclose(list(pool.map(compiled, inputs)), [settle(x) for x in inputs])
+    if not hasattr(os, "fork"):
+        return
     if (child := os.fork()) == 0:
         try:
             signal.alarm(60)
@@ -230,9 +233,7 @@ class MallocInfo(ctypes.Structure):
 
 
 def test_100000_calls_leak_nothing():
-    if not hasattr(libc := ctypes.CDLL(None), "mallinfo2"):
-        pytest.skip("needs glibc")
-    libc.mallinfo2.restype = MallocInfo
+    (measure := glibc_function("mallinfo2")).restype = MallocInfo
 
     @native
     def collect(x, i):
@@ -248,7 +249,7 @@ def test_100000_calls_leak_nothing():
             except IndexError:
                 assert k % 10 == 9
         gc.collect()
-        info = libc.mallinfo2()
+        info = measure()
         return np.array(
             [
                 info.in_use + info.mapped,
@@ -273,12 +274,13 @@ def test_disk_cache_is_used_repaired_private_and_bounded(tmp_path, monkeypatch):
     monkeypatch.setenv("TO_STATIC_CACHE_DIR", str(folder := tmp_path / "cache"))
     assert [compiles(), compiles()] == [1, 0]
     (entry,) = folder.iterdir()
-    assert not (entry.stat().st_mode | folder.stat().st_mode) & 0o077
     entry.write_bytes(entry.read_bytes()[:-9])
     assert [compiles(), compiles()] == [1, 0]
-    folder.chmod(0o777)
-    assert compiles() == 1
-    folder.chmod(0o700)
+    if sys.platform != "win32":
+        assert not (entry.stat().st_mode | folder.stat().st_mode) & 0o077
+        folder.chmod(0o777)
+        assert compiles() == 1
+        folder.chmod(0o700)
     monkeypatch.setattr(disk_cache, "LARGEST_TOTAL_BYTES", entry.stat().st_size)
     native(lambda x: x + 1)(np.ones(2))
     assert not entry.exists()

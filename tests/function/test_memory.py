@@ -6,9 +6,9 @@ import runpy
 import weakref
 
 import numpy as np
-import pytest
 
 import to_static as ts
+from tests.systems import glibc_function
 from to_static.executor.cpu.runtime import jit
 
 
@@ -48,9 +48,7 @@ def test_its_rewritten_code_is_freed(tmp_path):
 
 
 def test_llvm_keeps_next_to_nothing(monkeypatch, tmp_path):
-    if (measure := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
-        pytest.skip("needs glibc")
-    measure.restype = HeapUse
+    (measure := glibc_function("mallinfo2")).restype = HeapUse
     monkeypatch.setenv("TO_STATIC_CACHE_DIR", str(tmp_path))
 
     def allocated_after(factors):

@@ -32,7 +32,7 @@ def test_a_profile_charges_the_costly_line():
 def test_a_picture_nests_blocks_and_marks_backward_operations(tmp_path):
     w, x = ts.to_tensor(np.eye(2), stop_gradient=False), ts.ones([2, 2], "float64")
     ts.to_static(uneven).picture(w, x).save(tmp_path / "program.dot")
-    source = (tmp_path / "program.dot").read_text()
+    source = (tmp_path / "program.dot").read_text("utf-8")
     assert re.search(r'label="while";[^}]*label="then";[^}]*"matmul\\n', source)
     assert re.search(r'label="then \(backward\)";[^}]*"matmul \(backward\).*#fdd9b5', source)
 

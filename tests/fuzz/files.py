@@ -9,14 +9,15 @@ import itertools
 import json
 import random
 import re
-import resource
 import signal
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 import to_static as ts
 from tests.storage import programs
+from tests.systems import cap_memory
 from to_static.ir import PRIMITIVES, InvalidProgram, parse_program
 from to_static.storage.files import read_arrays, write_arrays
 from to_static.storage.portable import FUNCTIONS
@@ -78,14 +79,19 @@ def out_of_time(*_):
 
 def run(loaded, call):
     """A changed program may raise, run for ever or want too much memory, but must not bring the process down."""
-    signal.signal(signal.SIGALRM, out_of_time)
+    before, timer = (
+        signal.signal(signal.SIGTERM, out_of_time),
+        threading.Timer(3, signal.raise_signal, [signal.SIGTERM]),
+    )
     try:
-        signal.alarm(3)
+        timer.start()
         loaded(*call)
     except Exception as error:
         return f"raised {type(error).__name__}"
     finally:
-        signal.alarm(0)
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGTERM, before)
     return "ran"
 
 
@@ -124,7 +130,7 @@ if __name__ == "__main__":
     parser.add_argument("--start", type=int, default=0)
     parser.add_argument("--gigabytes", type=int, default=4, help="the cap on address space")
     options = parser.parse_args()
-    resource.setrlimit(resource.RLIMIT_AS, (options.gigabytes << 30,) * 2)
+    cap_memory(options.gigabytes << 30)
     end, folder = time.monotonic() + options.seconds, Path(tempfile.mkdtemp())
     print(f"If this stops early, the file and its seed are in {folder}", flush=True)
     print(

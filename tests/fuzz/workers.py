@@ -4,10 +4,10 @@ import contextlib
 import gc
 import multiprocessing
 import multiprocessing.connection
-import resource
 import time
 
 from tests.fuzz.compare import Verdict
+from tests.systems import cap_memory
 
 MEMORY_BYTES = 4_000_000_000
 # Compiled code is never unloaded, so a process does not live long.
@@ -15,9 +15,7 @@ SEEDS_PER_PROCESS = 1000
 
 
 def _serve(job, connection):
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if soft == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, hard))
+    cap_memory(MEMORY_BYTES)
     gc.freeze()
     gc.set_threshold(20_000)
     with contextlib.suppress(EOFError, KeyboardInterrupt):

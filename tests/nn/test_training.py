@@ -12,7 +12,7 @@ import to_static as ts
 from tests.nn.training import CASES, RECORDED, SCHEDULES, rates, train
 from tests.sampling import in_turns
 
-EXPECTED = json.loads(RECORDED.read_text())
+EXPECTED = json.loads(RECORDED.read_text("utf-8"))
 MODES = {
     "eager": {},
     "interpreted_step": {"compile_step": functools.partial(ts.to_static, backend="interpreter")},
@@ -56,7 +56,7 @@ def test_state_against_paddle(case):
 @pytest.mark.paddle
 def test_paddles_own_resnet_runs_with_the_import_changed(tmp_path):
     paddle = pytest.importorskip("paddle")
-    source = Path(paddle.vision.models.resnet.__file__).read_text()
+    source = Path(paddle.vision.models.resnet.__file__).read_text("utf-8")
     changed = source.replace("import paddle\n", "import to_static as paddle\n").replace("from paddle", "from to_static")
     (tmp_path / "resnet.py").write_text(changed)
     ours, theirs = runpy.run_path(str(tmp_path / "resnet.py"))["resnet18"](), paddle.vision.models.resnet18()

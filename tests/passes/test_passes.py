@@ -127,13 +127,13 @@ def pass_of(path):
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_text_in_and_text_out(path):
-    before, after = path.read_text().split("# becomes\n")
+    before, after = path.read_text("utf-8").split("# becomes\n")
     assert str(PASSES[pass_of(path)](parse_program(before))) == after.strip()
 
 
 @pytest.mark.parametrize("path", [path for path in CASES if pass_of(path) in SAME_RESULTS], ids=lambda path: path.stem)
 def test_both_texts_compute_the_same(path):
-    before, after = map(parse_program, path.read_text().split("# becomes\n"))
+    before, after = map(parse_program, path.read_text("utf-8").split("# becomes\n"))
     rng = np.random.default_rng(0)
     arguments = [(rng.random([n or 5 for n in x.type.shape]) + 2).astype(x.dtype) for x in before.inputs]
     for expected, found in zip(Interpreter(before)(*arguments), Interpreter(after)(*arguments), strict=True):

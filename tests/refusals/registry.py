@@ -48,5 +48,5 @@ def _pair(subject, entry):
 PAIRS = [
     _pair(path.stem, entry)
     for path in sorted(Path(__file__).with_name("pairs").glob("*.txt"))
-    for entry in re.split(r"(?m)^= ", path.read_text())[1:]
+    for entry in re.split(r"(?m)^= ", path.read_text("utf-8"))[1:]
 ]

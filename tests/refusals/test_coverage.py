@@ -49,7 +49,7 @@ def texts(node, assignments):
 
 
 def sites_in(path):
-    source = path.read_text()
+    source = path.read_text("utf-8")
     if not any(name in source for name in ADVICE_POSITIONS if name != "__init__"):
         return
     nodes = list(ast.walk(ast.parse(source)))

@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -248,7 +247,7 @@ def test_killing_a_save_leaves_the_earlier_file(tmp_path):
     while len(list(tmp_path.iterdir())) < 2:
         assert child.poll() is None
         time.sleep(0.001)
-    child.send_signal(signal.SIGKILL)
+    child.kill()
     child.wait()
     assert ts.jit.load(tmp_path / "model")(np.ones(1)) == 2
 

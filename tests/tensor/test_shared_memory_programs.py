@@ -54,7 +54,7 @@ def outcome(function, make, is_shared):
 def check(seed, folder):
     """Gives how many of the two static calls were refused."""
     (path := folder / f"program_{seed}.py").write_text(source(seed))
-    exec(compile(path.read_text(), path, "exec"), names := {})
+    exec(compile(path.read_text("utf-8"), path, "exec"), names := {})
     static, refused = ts.to_static(names["program"], backend="interpreter"), 0
     for is_shared in (False, True):
         want = outcome(names["program"], np.array, is_shared)

@@ -54,7 +54,10 @@ def reporting(location: Location) -> Iterator[None]:
     """For the steps after tracing, where only a refusal or the machine's own trouble is no fault of ours."""
     try:
         yield
-    except (ConversionError, MemoryError, OSError, ImportError, Warning):
+    except ConversionError as error:
+        error.location = error.location or location
+        raise
+    except (MemoryError, OSError, ImportError, Warning):
         raise
     except RecursionError:
         raise ConversionError("control flow nests too deeply to be compiled", "Split the function.", location) from None

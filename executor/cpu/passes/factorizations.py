@@ -12,7 +12,7 @@ from to_static.executor.cpu.lowerings.ufuncs import call_gufunc
 from to_static.executor.cpu.passes.small_matrices import in_line
 from to_static.executor.cpu.runtime import libraries
 from to_static.ir import FLOAT64, Operation, Primitive, Value, bind, ops
-from to_static.ir.primitives import linalg, solvers
+from to_static.ir.primitives import effects, linalg, solvers
 from to_static.ir.types import COMPLEX128
 
 # Up to the first size, the threads of NumPy's BLAS cost more than they gain. From the second, its copies do.
@@ -70,7 +70,8 @@ def _check_sizes(*matrices: Value) -> bool:
     doubtful = [(x, k) for x in matrices for k in (-2, -1) if (size := x.type.shape[k]) is None or size > most]
     for x, axis in doubtful:
         message = f"a matrix with more than {most} rows or columns is too large for LAPACK"
-        ops.check(ops.as_value(ops.dim(x, axis) <= most), OverflowError, message)
+        # Even where the size is known, this waits for the run, which may take another branch.
+        bind(effects.check, ops.as_value(ops.dim(x, axis) <= most), error=OverflowError, message=message)
     return bool(doubtful)
 
 

@@ -1,0 +1,25 @@
+"""What only some operating systems have."""
+
+import ctypes
+import os
+import sys
+
+import pytest
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has neither fork nor interval timers")
+
+
+def glibc_function(name):
+    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), name):
+        pytest.skip("needs glibc")
+    return getattr(libc, name)
+
+
+def cap_memory(size):
+    """Unless there is a cap already. Only Linux enforces one."""
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_DATA, (size, hard))
