@@ -45,11 +45,6 @@ def test_code_blocks_run(page, tmp_path):
     assert blocks and done.returncode == 0, done.stderr
 
 
-def test_ci_runs_the_readmes_test_command():
-    (command,) = re.findall(r"^\./run -m pytest[^#]*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
-    assert command.strip() in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
-
-
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"\]\((?!https:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):

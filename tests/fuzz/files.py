@@ -128,7 +128,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--start", type=int, default=0)
-    parser.add_argument("--gigabytes", type=int, default=4, help="the cap on address space")
+    parser.add_argument("--gigabytes", type=int, default=4, help="the cap on memory")
     options = parser.parse_args()
     cap_memory(options.gigabytes << 30)
     end, folder = time.monotonic() + options.seconds, Path(tempfile.mkdtemp())

@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import re
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -78,6 +79,9 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int) -
 
 def _emitted(text: str, level: int, emit: Callable[[llvm.TargetMachine, llvm.ModuleRef], Output]) -> Output:
     machine = target().machine()
+    if "-apple-" in target().triple:
+        # Apple's ABI wants a frame record in each function that calls another.
+        text = re.sub(r"(?m)^(define .*)\{$", r'\1 "frame-pointer"="non-leaf" {', text)
     # A context keeps every constant and loop hint that it has seen, so each module has its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target().triple, str(machine.target_data)
