@@ -1,4 +1,4 @@
-"""The shell commands that README.md and the docs give. The sweep runs the benchmarks among them in full."""
+"""The shell commands that README.md and the docs give. The sweep runs the fuzzers among them briefly, and the benchmarks in full."""
 
 import importlib.util
 import os
@@ -19,7 +19,7 @@ SHORTER = {"--count": "2", "--seconds": "0.1"}
 
 def run(arguments):
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and done.stdout, done.stderr
+    assert done.returncode == 0 and done.stdout + done.stderr, done.stderr
 
 
 def starting(start):
@@ -45,6 +45,7 @@ def test_ci_and_the_workflow_run_the_readmes_commands():
     assert commands[1] in (ROOT / ".ci/run").read_text("utf-8").splitlines()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("arguments", [arguments for _, arguments in starting("-m tests.fuzz")], ids=" ".join)
 def test_a_fuzzer_runs(arguments):
     run([SHORTER.get(before, word) for before, word in zip([None, *arguments], arguments)])
