@@ -21,6 +21,12 @@ def pytest_configure(config):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    # Each worker collects every test, and compiles much that the others do.
+    return min(os.cpu_count() or 1, 4)
+
+
 def pytest_collection_finish():
     # Each full collection of garbage would otherwise walk through thousands of tests.
     gc.freeze()

@@ -1,4 +1,4 @@
-"""The shell commands that README.md and the docs give. The sweep runs the fuzzers among them briefly, and the benchmarks in full."""
+"""The commands in README.md and the docs. The sweep runs the fuzzers briefly, and the benchmarks in full."""
 
 import importlib.util
 import os

@@ -92,3 +92,36 @@ def test_a_python_complex_on_only_some_paths_still_takes_a_numpy_float():
 
     for x in np.array([[0.1, 1], [0.9, 1]]):
         assert repr(ts.to_static(turned)(x)) == repr(turned(x))
+
+
+@pytest.mark.parametrize("operation", "+-*/")
+def test_python_complex_numbers_at_infinity(operation, tmp_path):
+    function = define(tmp_path, "def f(a, b, x): return a ? b, a ? x, x ? b".replace("?", operation))
+    compiled = with_run_time_numbers(function, [1 + 2j, 3j, 2.0], [2 + 1j, 4j, 3.0])
+    values = [complex(*parts) for parts in itertools.product([-2.0, 0.0, INF, NAN], [-INF, 4.0, NAN])]
+    for arguments in itertools.product(values, values, [-4.0, INF]):
+        for got, want in zip(compiled(*arguments), function(*arguments), strict=True):
+            np.testing.assert_allclose([got.real, got.imag], [want.real, want.imag], 1e-15, err_msg=str(arguments))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "d + d, -d - d",
+        "d * 4",
+        "d * -2",
+        "(d[1:] * 3, d[1:] + d[1:], d[1:].sum(), np.cumsum(d), d[1:].astype('m8[ns]'))",
+        "np.cumsum(d[[0, 0]])",
+        "d[[0, 0, 0]].sum()",
+        "d.astype('m8[ns]')",
+        "np.add.outer(1.0, v.astype('f4')), np.add.outer(v.astype('u1'), 2)",
+        "np.meshgrid(v, v, sparse=True, copy=False)",
+        "np.linalg.eigvals(np.diag(v)), np.roots(v * [1, 9, 1])",
+        "v.all(None, None, True)",
+        "v.sort(descending=True)",
+    ],
+)
+def test_what_differs_between_releases_of_numpy(expression, tmp_path):
+    function = define(tmp_path, f"def f(d, v): return {expression}")
+    durations = np.array([2**62, 5, -7, "NaT"], "m8[s]")
+    assert_as_numpy(function, durations, np.array([3.0, 1, 2]), compiled=ts.to_static(function, backend="interpreter"))

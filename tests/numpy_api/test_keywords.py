@@ -101,7 +101,10 @@ TRIED = table(
     strides=[(8, 24)],
     range=[(0, 1)],
     x__y=[M + 1],
-    subok__keepdims__endpoint__retstep__sparse__increasing__wrap__writeable__deg__rowvar__bias__stable=[True, False],
+    subok__keepdims__endpoint__retstep__sparse__increasing__wrap__writeable__deg__rowvar__bias__stable__descending=[
+        True,
+        False,
+    ],
     invert__density__equal_nan__return_index__return_inverse__return_counts__upper__optimize__hermitian=[True],
     full_matrices__compute_uv=[False],
     ndmin__num__M__N__n__k__offset__decimals__ddof__step__bins__base__start__tol=[1, 3],

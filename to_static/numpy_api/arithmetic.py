@@ -10,6 +10,7 @@ import numpy as np
 
 from to_static.ir import Constant, ConversionError, Value, ops
 from to_static.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
+from to_static.numpy_api import python_complex
 from to_static.numpy_api.arguments.conversion import FLOAT_OF_COMPLEX, rank_of
 from to_static.numpy_api.arguments.kinds import Number
 from to_static.numpy_api.arguments.promotion import AmbiguousKind
@@ -128,7 +129,11 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Number:
         ops.check(condition | ~ops.as_value(weak), error, message)
 
     _check_operands(name, operands, values, check)
-    if name != "pow":
+    if python_complex.FOLLOWS_C and dtype == COMPLEX128 and name in ("add", "sub", "mul", "truediv"):
+        are_real = [kind is not complex for kind in _python_types(operands)]
+        result = python_complex.as_c_does(name, values[0], values[1], are_real)
+        result = result if unknown is None else ops.where(weak, result, ufuncs.UFUNCS[ufunc.__name__](*values))
+    elif name != "pow":
         result = ufuncs.UFUNCS[ufunc.__name__](*values)
     elif dtype == COMPLEX128:
         if unknown is not None:
@@ -143,12 +148,6 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Number:
     return scalar(result, weak)
 
 
-def _times(a: Value, b: Value) -> Value:
-    """By parts, since a fused multiply-add would overflow differently."""
-    (p, q), (r, s) = ((ops.real(z), ops.imag(z)) for z in (a, b))
-    return ops.elementwise("complex", p * r - q * s, p * s + q * r)
-
-
 def _complex_power(operands: list[Any], values: list[Value]) -> Number:
     """As CPython: by multiplying for a small whole exponent, and in polar form otherwise."""
     (base, exponent), count, one = values, operands[1], Constant(1, COMPLEX128)
@@ -159,11 +158,11 @@ def _complex_power(operands: list[Any], values: list[Value]) -> Number:
         result: Value = one
         square = base
         for position, bit in enumerate(f"{abs(int(count)):b}"[::-1]):
-            square = _times(square, square) if position else square
-            result = _times(result, square) if bit == "1" else result
+            square = python_complex.times(square, square) if position else square
+            result = python_complex.times(result, square) if bit == "1" else result
         if count < 0:
             ops.check(ops.ne(result, 0), ZeroDivisionError, message)
-            result = one / result
+            result = python_complex.over(one, result)
     else:
         x, y, turns = ops.real(base), ops.imag(base), ops.imag(exponent)
         phase = ops.elementwise("atan2", y, x) * ops.real(exponent) + ops.scale(turns, ops.log(ops.abs(base)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.boundary import classes, current_trace
 from to_static.ir import Constant, ConversionError, ops
-from to_static.numpy_api import arithmetic, encoded_methods
+from to_static.numpy_api import arithmetic, encoded_methods, versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Order, Shape
 from to_static.numpy_api.dispatch import call_numpy, call_pure
@@ -39,7 +39,9 @@ def _forward(function: Function) -> Function:
 
 
 def _logical(ufunc: np.ufunc) -> Function:
-    """Unlike the function, the method has a `dtype` before `out`."""
+    """Unlike the function, the method may have a `dtype` before `out`."""
+    if not versions.ALL_TAKES_A_DTYPE:
+        return _forward(np.all if ufunc is np.logical_and else np.any)
 
     def call(
         self: StandIn,
@@ -124,23 +126,24 @@ def _conjugate(self: StandIn) -> object:
 
 
 def _sort(
-    self: StagedArray, /, axis: int = -1, kind: str | None = None, order: Order = None, *, stable: bool | None = None
+    self: StagedArray, /, axis: int = -1, kind: str | None = None, order: Order = None, **options: object
 ) -> None:
-    self.assign(call_numpy(np.sort, self, scalar(index_of(axis)), kind, order, stable=stable).value)
+    result = call_numpy(np.sort, self, scalar(index_of(axis)), kind, order, **options)
+    self.assign(ops.reshape(result.value, self.sizes))
 
 
 def _partitioning(function: Function) -> Callable[..., Any]:
-    def call(self: StandIn, kth: Operand, /, axis: Axes = -1, kind: str = "introselect", order: Order = None) -> object:
-        function([0], 0, kind=concrete(kind), order=concrete(order))  # NumPy checks them.
-        return call_numpy(function, self, kth, axis)
+    def call(self: StandIn, kth: Operand, /, axis: Axes = -1, *rest: object, **options: object) -> object:
+        # NumPy checks the kind and the order, neither of which changes the result.
+        given = dict(zip(("kind", "order", "descending"), concrete(rest))) | concrete(options)
+        getattr(np.zeros(1), function.__name__)(0, -1, *concrete(rest), **concrete(options))
+        return call_numpy(function, self, kth, axis, **({"descending": True} if given.get("descending") else {}))
 
     return call
 
 
-def _partition(
-    self: StagedArray, kth: Operand, /, axis: int = -1, kind: str = "introselect", order: Order = None
-) -> None:
-    result = _partitioning(np.partition)(self, kth, scalar(index_of(axis)), kind, order)
+def _partition(self: StagedArray, kth: Operand, /, axis: int = -1, *rest: object, **options: object) -> None:
+    result = _partitioning(np.partition)(self, kth, scalar(index_of(axis)), *rest, **options)
     self.assign(ops.reshape(result.value, self.sizes))
 
 

@@ -37,18 +37,37 @@ def _growing(compute: Callable[[Value], Value]) -> Callable[[Number], Number]:
     return function
 
 
-def _checked(compute: Callable[..., Value], infinite: type[Exception] | None) -> Callable[..., Number]:
+@functools.cache
+def _wording(name: str, is_int: bool) -> str:
+    """What this Python says of an argument outside the function's domain, with a place for it."""
+    for sample in [-2] if is_int else [-2.0, math.inf] * (name not in ("", "fmod")):
+        try:
+            getattr(math, name)(sample)
+        except ValueError as error:
+            return str(error).replace(str(float(sample)), "{}")
+    return "math domain error"
+
+
+def _check_domain(name: str, condition: Value, item: Number) -> None:
+    message = _wording(name, type_of(item) is int and name.startswith("log"))
+    ops.check(condition, ValueError, message, *[_real(item)] * message.count("{}"))
+
+
+def _checked(compute: Callable[..., Value], infinite: type[Exception] | None, name: str = "") -> Callable[..., Number]:
     """`infinite` is what an infinite result from finite arguments raises."""
 
     def function(*items: Number) -> Number:
         arguments = [_real(item) for item in items]
         result = compute(*arguments)
         is_nan = functools.reduce(ops.or_, map(ops.isnan, arguments))
-        ops.check(is_nan | ops.eq(result, result), ValueError, "math domain error")
+        _check_domain(name, is_nan | ops.eq(result, result), items[0])
         if infinite is not None:
             is_finite = functools.reduce(ops.and_, map(ops.is_finite, arguments))
-            message = "math domain error" if infinite is ValueError else "math range error"
-            ops.check(~is_finite | ops.is_finite(result), infinite, message)
+            is_fine = ~is_finite | ops.is_finite(result)
+            if infinite is ValueError:
+                _check_domain(name, is_fine, items[0])
+            else:
+                ops.check(is_fine, infinite, "math range error")
         return scalar(result, True)
 
     return function
@@ -60,7 +79,7 @@ def _plain(compute: Callable[..., Value]) -> Callable[..., Number]:
 
 def _periodic(compute: Callable[[Value], Value]) -> Callable[..., Number]:
     def function(x: Number) -> Number:
-        ops.check(ops.ne(ops.abs(value := _real(x)), np.inf), ValueError, "math domain error")
+        _check_domain("sin", ops.ne(ops.abs(value := _real(x)), np.inf), x)
         return scalar(compute(value), True)
 
     return function
@@ -70,8 +89,8 @@ _wrap: Any
 for _names, _wrap in {
     "tanh atan asinh atan2 erf erfc copysign cbrt": _plain,
     "sin cos tan": _periodic,
-    "sqrt asin acos acosh fmod": lambda f: _checked(f, None),
-    "log2 log10 log1p atanh": lambda f: _checked(f, ValueError),
+    "sqrt asin acos acosh fmod": lambda f: _checked(f, None, f.args[0]),
+    "log2 log10 log1p atanh": lambda f: _checked(f, ValueError, f.args[0]),
     "exp exp2 expm1 sinh cosh": _growing,
 }.items():
     for _name in _names.split():
@@ -93,7 +112,7 @@ def _gamma(name: str) -> Callable[[Any], Any]:
         value = _real(x)
         is_pole = (value <= 0) & ops.eq(ops.floor(value), value)
         is_bottom = ops.eq(value, -np.inf)
-        ops.check(~is_pole | (is_bottom & (name == "gammaln")), ValueError, "math domain error")
+        _check_domain("gamma", ~is_pole | (is_bottom & (name == "gammaln")), x)
         result = ops.elementwise(name, value)
         if name == "gammaln":  # SciPy's overflows where 1 / x does.
             is_tiny = ops.abs(value) < 1e-300
@@ -105,7 +124,7 @@ def _gamma(name: str) -> Callable[[Any], Any]:
 
 def _log(x: Number, base: Number | None = None) -> Number:
     def natural(item: Number) -> Number:
-        return math.log(item) if type(item) is int else _checked(ops.log, ValueError)(item)
+        return math.log(item) if type(item) is int else _checked(ops.log, ValueError, "log")(item)
 
     return natural(x) if base is None else natural(x) / natural(base)
 

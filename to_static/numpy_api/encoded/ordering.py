@@ -9,12 +9,13 @@ import numpy as np
 
 from to_static.boundary import call_on_host
 from to_static.ir import FLOAT64, INT64, Value, ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, value_of
 from to_static.numpy_api.arguments.kinds import Axes, Axis
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of
 from to_static.numpy_api.encoded import access, time_ufuncs
 from to_static.numpy_api.encoded.operands import as_encoded, as_times, converted, implements, is_ordered, outcome
-from to_static.numpy_api.encoded.units import NAT, is_nat
+from to_static.numpy_api.encoded.units import NAT, checked, is_nat
 from to_static.numpy_api.functions.registry import require
 from to_static.tracing import Function, Keywords, scalar
 from to_static.values import StagedArray, array_or_scalar, new_array
@@ -144,6 +145,10 @@ def ptp(_: Function, a: object, axis: Axes = None, *, keepdims: bool = False) ->
 def total(function: Function, a: object, axis: int | tuple[int, ...] | None = None, *, keepdims: bool = False) -> Any:
     array = as_times(a, "m")
     ticks = new_array(array.values[0])
+    if versions.TIME_ARITHMETIC_IS_CHECKED and array.sizes:
+        # Only the running sums show an overflow.
+        require(not isinstance(axis, tuple))
+        cumsum(np.cumsum, array, axis)
     has_nat = value_of(np.any(new_array(is_nat(ticks.value)), axis, keepdims=keepdims))  # type: ignore[call-overload]
     result = _times(array.dtype, ops.where(has_nat, NAT, value_of(np.sum(ticks, axis, keepdims=keepdims))))  # type: ignore[call-overload]
     if function is np.sum:
@@ -156,7 +161,8 @@ def total(function: Function, a: object, axis: int | tuple[int, ...] | None = No
 def cumsum(function: Function, a: object, axis: Axis = None) -> Any:
     array = as_times(a, "m")
     sums, nats = (value_of(function(new_array(x), axis)) for x in (array.values[0], is_nat(array.values[0])))
-    return _times(array.dtype, ops.where(nats > 0, NAT, sums), is_ordered(array))
+    terms = ops.reshape(array.values[0], ops.shape(sums))
+    return _times(array.dtype, checked("add", sums - terms, terms, nats > 0), is_ordered(array))
 
 
 @implements(np.diff)

@@ -11,7 +11,7 @@ from to_static.ir import FLOAT64, INT64, Value, ops
 from to_static.numpy_api.arguments.conversion import Unsupported, value_of
 from to_static.numpy_api.encoded import access
 from to_static.numpy_api.encoded.operands import converted, example, is_ordered, outcome, truncated
-from to_static.numpy_api.encoded.units import NAT, in_unit, is_nat
+from to_static.numpy_api.encoded.units import NAT, checked, in_unit, is_nat
 from to_static.numpy_api.functions.registry import require
 from to_static.numpy_api.functions.ufuncs import store_result
 from to_static.values import StagedArray, array_or_scalar, items_of
@@ -59,13 +59,13 @@ def _ratio(a: Value, b: Value) -> Value:
 
 
 def _times_integer(a: Value, b: Value) -> Value:
-    return ops.where(is_nat(a), NAT, a * b)
+    return checked("mul", a, b, is_nat(a))
 
 
 # By ufunc, and by what its loop takes: "t" for a date or a duration, "i" for an integer and "f" for a float.
 _RULES: dict[tuple[np.ufunc, str], Rule] = {
-    (np.add, "tt"): _spreading(ops.add),
-    (np.subtract, "tt"): _spreading(ops.sub),
+    (np.add, "tt"): lambda a, b: checked("add", a, b, _any_nat(a, b)),
+    (np.subtract, "tt"): lambda a, b: checked("sub", a, b, _any_nat(a, b)),
     (np.multiply, "ti"): _times_integer,
     (np.multiply, "it"): lambda a, b: _times_integer(b, a),
     (np.multiply, "tf"): _scaling(ops.mul),

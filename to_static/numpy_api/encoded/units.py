@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from to_static.ir import Value, ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.functions.registry import require
 
 NAT = -(2**63)
@@ -17,6 +18,19 @@ _DAYS_IN_ERA, _DAYS_BEFORE_1970, _MONTHS_BEFORE_1970 = 146097, 719468, 1970 * 12
 
 def is_nat(ticks: Value) -> Value:
     return ops.eq(ticks, NAT)
+
+
+def checked(name: str, a: Value, b: Value, has_nat: Value) -> Value:
+    """`name` is add, sub or mul. Later releases of NumPy raise where the counts would wrap round, or become NaT."""
+    result = ops.elementwise(name, a, b)
+    if versions.TIME_ARITHMETIC_IS_CHECKED:
+        if name == "mul":
+            wraps = ops.ne(a, 0) & (ops.ne(result // a, b) | ops.ne(result % a, 0))
+        else:
+            wraps = ops.ne(result < a, b < 0 if name == "add" else b > 0)
+        fits = ops.reduce("minimum", has_nat | ~(wraps | is_nat(result)))
+        ops.check(fits, OverflowError, "Overflow in arithmetic on datetime64 or timedelta64")
+    return ops.where(has_nat, NAT, result)
 
 
 def is_generic(dtype: np.dtype) -> bool:
@@ -56,6 +70,10 @@ def in_unit(ticks: Value, source: np.dtype, target: np.dtype) -> Value:
     lengths = _SECONDS | _MONTHS
     before, after = lengths[old] * old_count, lengths[new] * new_count
     if (old in _MONTHS) == (new in _MONTHS):
+        if versions.TIME_CASTS_ARE_CHECKED and (factor := before / after).numerator > 1:
+            most, least = (2**63 - 1) // factor.numerator, -((2**63 - factor.denominator) // factor.numerator)
+            fits = ops.reduce("minimum", is_nat(ticks) | ((ticks >= least) & (ticks <= most)))
+            ops.check(fits, OverflowError, "Overflow when converting between datetime64 units")
         result = _scaled(ticks, before / after)
     else:
         # How long a month lasts is a matter of convention, which is left to NumPy.

@@ -9,6 +9,7 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.ir import BOOL, FLOAT64, INT64, Constant, Value, ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments import conversion
 from to_static.numpy_api.arguments.conversion import as_array, holds_staged, index_of, rank_of, unwrapped, value_of
 from to_static.numpy_api.arguments.kinds import Array, Casting, Copy, DType, Integer, Number, Operand, Order, Shape
@@ -347,7 +348,9 @@ def meshgrid(*xi: Operand, copy: Copy = True, sparse: bool = False, indexing: st
     if not copy:
         shapes = [[-1 if k == axis else 1 for k in range(len(xi))] for axis in axes]
         grids = [np.reshape(as_array(x), shape) for x, shape in zip(xi, shapes)]
-        return lists.new_list(grids) if sparse else np.broadcast_arrays(*grids)
+        if sparse:
+            return lists.new_list(grids) if versions.SPARSE_GRIDS_ARE_A_LIST else tuple(grids)
+        return np.broadcast_arrays(*grids)
     return tuple(map(new_array, ops.grids(vectors, axes, sparse)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import FLOAT64, Value, ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Number, Operand
 from to_static.numpy_api.functions.linalg import inv, matrices, norm, solve
@@ -43,6 +44,10 @@ def real_if_possible(a: Value, values: Value, result: Value) -> object:
     return branch(are_real, lambda: new_array(ops.real(result), False), lambda: new_array(result, False))
 
 
+def _as_numpy_gives(a: Value, values: Value, result: Value) -> object:
+    return real_if_possible(a, values, result) if versions.EIGENVALUES_CAN_BE_REAL else new_array(result, False)
+
+
 def _eig(a: Operand) -> tuple[Value, Value, Value]:
     x = ops.require_square(*matrices(a))
     ops.check(ops.reduce("minimum", ops.is_finite(x)), LinAlgError, "Array must not contain infs or NaNs")
@@ -54,14 +59,14 @@ def _eig(a: Operand) -> tuple[Value, Value, Value]:
 @unless_known
 def eig(a: Operand) -> tuple[object, object]:
     x, values, vectors = _eig(a)
-    return _EIG(real_if_possible(x, values, values), real_if_possible(x, values, vectors))
+    return _EIG(_as_numpy_gives(x, values, values), _as_numpy_gives(x, values, vectors))
 
 
 @implements("linalg.eigvals")
 @unless_known
 def eigvals(a: Operand) -> object:
     x, values, _ = _eig(a)
-    return real_if_possible(x, values, values)
+    return _as_numpy_gives(x, values, values)
 
 
 @implements("linalg.svd")

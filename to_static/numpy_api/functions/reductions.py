@@ -6,10 +6,11 @@ import numpy as np
 
 from to_static.ir import BOOL, FLOAT64, INT64, ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, DType, Number, Operand
 from to_static.numpy_api.arguments.layout import is_ordered
-from to_static.numpy_api.arguments.promotion import inexact
+from to_static.numpy_api.arguments.promotion import common, inexact
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of, with_axis
 from to_static.numpy_api.functions.indexing import selected, stored_value
 from to_static.numpy_api.functions.registry import as_numpy_does, implements, require
@@ -76,7 +77,7 @@ def accumulate(ufunc: np.ufunc, a: Operand, /, axis: Axes = 0, dtype: DType = No
 def at(ufunc: np.ufunc, a: StagedArray, indices: object, b: Operand, /) -> None:
     require((ufunc in _MODES or ufunc is np.subtract) and isinstance(a, StagedArray))
     view, selection = selected(a, indices)
-    b = as_array(b)  # Here a Python number is not weak.
+    b = new_array(common(a, b)[1]) if versions.AT_HAS_WEAK_NUMBERS and is_number(b) else as_array(b)
     if not selection.arrays:
         view.assign(ops.broadcast_to(ops.cast(compute(ufunc, [view, b]), a.dtype), view.sizes))
         return

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import BOOL, INT64, is_half, ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axis, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import is_ordered
@@ -16,18 +17,6 @@ from to_static.numpy_api.functions.registry import implements, require, unless_k
 from to_static.numpy_api.functions.ufuncs import compute
 from to_static.tracing import StagedScalar, StandIn, is_number, scalar, weakness
 from to_static.values import StagedArray, array_or_scalar, iteration, new_array
-
-
-def _python_ints_wrap() -> bool:
-    """Whether this NumPy's `where` lets a Python int wrap around, where its other functions raise."""
-    try:
-        np.where(True, np.uint8(0), -1)
-    except OverflowError:
-        return False
-    return True
-
-
-_PYTHON_INTS_WRAP = _python_ints_wrap()
 
 
 @implements("sort")
@@ -93,12 +82,16 @@ def searchsorted(a: Operand, v: Operand, side: str = "left", sorter: Operand | N
 def digitize(x: Operand, bins: Operand, right: bool = False) -> Array:
     bins, side = as_array(bins), "left" if right else "right"
     require(len(bins.sizes) == 1 and "c" not in (bins.dtype.kind, value_of(x).dtype.kind))
-    # NumPy takes its direction from the first edge that differs from the first, and a NaN breaks no order.
-    edges = bins.astype(float)
-    differs = edges[1:] != edges[:-1]
-    first = differs & (np.cumsum(differs) == 1)
-    rises = ~np.any(first & ~(edges[:-1] < edges[1:]))
-    is_broken = where(rises, np.any(edges[:-1] > edges[1:]), np.any(edges[:-1] < edges[1:]))
+    if versions.BINS_MAY_BE_NAN:
+        # The direction is that of the first edge that differs from the first, and a NaN breaks no order.
+        edges = bins.astype(float)
+        differs = edges[1:] != edges[:-1]
+        first = differs & (np.cumsum(differs) == 1)
+        rises = ~np.any(first & ~(edges[:-1] < edges[1:]))
+        is_broken = where(rises, np.any(edges[:-1] > edges[1:]), np.any(edges[:-1] < edges[1:]))
+    else:
+        rises = np.all(bins[1:] >= bins[:-1])
+        is_broken = ~rises & ~np.all(bins[1:] <= bins[:-1])
     ops.check(~value_of(is_broken), ValueError, "bins must be monotonically increasing or decreasing")
     return where(rises, searchsorted(bins, x, side), bins.shape[0] - searchsorted(bins[::-1], x, side))[()]
 
@@ -119,7 +112,7 @@ def where(condition: Operand, *choices: Operand) -> Any:
         return nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    chosen = ops.where(value_of(condition, BOOL), *common(*choices, wraps=_PYTHON_INTS_WRAP))
+    chosen = ops.where(value_of(condition, BOOL), *common(*choices, wraps=versions.WHERE_WRAPS_PYTHON_INTS))
     return new_array(chosen, is_ordered(condition, *choices))
 
 

@@ -13,8 +13,16 @@ from to_static.boundary import classes, current_trace
 from to_static.ir import BOOL, INT64, Constant, Value, is_inexact, ops
 from to_static.ir.primitives.ufuncs import loop_of, name_of_ufunc
 from to_static.ir.types import DTYPE_NAMES
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments import examples
-from to_static.numpy_api.arguments.conversion import Unsupported, as_array, cast_number, supported_dtype, value_of
+from to_static.numpy_api.arguments.conversion import (
+    Unsupported,
+    as_array,
+    cast_number,
+    rank_of,
+    supported_dtype,
+    value_of,
+)
 from to_static.numpy_api.arguments.kinds import Casting, DType, Operand
 from to_static.numpy_api.arguments.layout import in_order, laid_out, order_of
 from to_static.numpy_api.arguments.promotion import AmbiguousKind, require_cast
@@ -282,6 +290,8 @@ def store_result(
 
 def outer(ufunc: np.ufunc, a: Operand, b: Operand, /, *, out: object = None, **options: object) -> Any:
     require(ufunc.nin == 2 and ufunc.signature is None)
+    if versions.OUTER_HAS_WEAK_NUMBERS and not (rank_of(a) and rank_of(b)):
+        return apply(ufunc, a, b, out=out, **options)
     left, right = as_array(a), as_array(b)
     return apply(ufunc, left[(..., *[None] * len(right.sizes))], right, out=out, **options)
 

@@ -195,8 +195,13 @@ class _Converter:
         return np.asarray(array)[()] if is_scalar and np.ndim(array) == 0 else np.asarray(array)
 
 
+def _unwrap(p: Any, jump: Any, period: Any, *, signature: object, axis: int) -> Any:
+    """NumPy keeps its Python for the dtypes that have no loop."""
+    return np.lib._function_base_impl._unwrap_fallback(p, jump, period, axis)  # type: ignore[attr-defined]
+
+
 _METRICS = "euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski"
-# By name. Those that f2py made have the word that it puts first.
+# By name. Those that f2py made have the word that it puts first, and a ufunc may have no module.
 TWINS: dict[str, Function] = {
     "function dlartg": _rotation,
     "function zlartg": _complex_rotation,
@@ -204,6 +209,7 @@ TWINS: dict[str, Function] = {
     "function clartg": _single_complex_rotation,
     "scipy.signal._sigtools._linear_filter": _linear_filter,
     "scipy.ndimage._nd_image.uniform_filter1d": _average_lines,
+    "._unwrap": _unwrap,
     "numpy.broadcast": _Broadcast,
     "scipy.ndimage._nd_image.correlate1d": _correlate_lines,
     **{f"scipy.spatial._distance_pybind.cdist_{name}": functools.partial(_distances, name) for name in _METRICS},
