@@ -112,7 +112,7 @@ def test_python_complex_numbers_at_infinity(operation, tmp_path):
         "d * -2",
         "(d[1:] * 3, d[1:] + d[1:], d[1:].sum(), np.cumsum(d), d[1:].astype('m8[ns]'))",
         "np.cumsum(d[[0, 0]])",
-        "d[[0, 0, 0]].sum()",
+        "d[[0, 0]].sum()",
         "d.astype('m8[ns]')",
         "np.add.outer(1.0, v.astype('f4')), np.add.outer(v.astype('u1'), 2)",
         "np.meshgrid(v, v, sparse=True, copy=False)",

@@ -128,6 +128,7 @@ def _conjugate(self: StandIn) -> object:
 def _sort(
     self: StagedArray, /, axis: int = -1, kind: str | None = None, order: Order = None, **options: object
 ) -> None:
+    np.zeros(1).sort(**concrete(options))  # Which there are depends on the release.
     result = call_numpy(np.sort, self, scalar(index_of(axis)), kind, order, **options)
     self.assign(ops.reshape(result.value, self.sizes))
 
