@@ -23,3 +23,8 @@ def cap_memory(size):
         soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
         if soft == resource.RLIM_INFINITY:
             resource.setrlimit(resource.RLIMIT_DATA, (size, hard))
+
+
+def importing_from(folder):
+    """The environment for a child process, which still finds whatever this one does."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}

@@ -1,4 +1,3 @@
-import os
 import re
 import runpy
 import subprocess
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 
 import to_static as ts
+from tests.systems import importing_from
 
 ROOT = Path(__file__).parent.parent
 
@@ -38,7 +38,7 @@ def test_code_blocks_run(page, tmp_path):
     done = subprocess.run(
         [sys.executable, script],
         cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        env=importing_from(ROOT),
         capture_output=True,
         text=True,
     )

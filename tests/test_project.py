@@ -1,6 +1,6 @@
 """The wheel and the examples."""
 
-import os
+import functools
 import shutil
 import subprocess
 import sys
@@ -8,6 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from tests.systems import importing_from
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = ("ir", "autograd", "executor", "to_static")
@@ -18,7 +20,8 @@ def installed(tmp_path_factory):
     """The wheel, built from a copy and unpacked away from the checkout."""
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
     for name in (*FOLDERS, "setup.cfg", "pyproject.toml", "README.md"):
-        (shutil.copytree if name in FOLDERS else shutil.copy)(ROOT / name, source / name)
+        copy = functools.partial(shutil.copytree, copy_function=shutil.copy) if name in FOLDERS else shutil.copy
+        copy(ROOT / name, source / name)
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
     )
@@ -41,7 +44,7 @@ def test_example_runs_from_the_wheel(example, installed, tmp_path):
     done = subprocess.run(
         command,
         cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": str(installed)},
+        env=importing_from(installed),
         capture_output=True,
         text=True,
     )

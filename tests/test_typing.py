@@ -64,7 +64,7 @@ def test_decorators_and_transforms_keep_the_signature(tmp_path):
     # Laid out as `.ci/typecheck` does it, whose cache then serves.
     for name in ("to_static", "ir", "autograd", "executor"):
         target = tmp_path / "to_static" / name.removeprefix("to_static")
-        shutil.copytree(ROOT / name, target, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, target, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copy)
     options = ["--config-file", ROOT / "pyproject.toml", "--cache-dir", ROOT / ".mypy_cache"]
     command = [sys.executable, "-m", "mypy", *options, "user.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

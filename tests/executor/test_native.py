@@ -53,6 +53,7 @@ def test_vector_math_is_within_4_ulp(function, dtype, features):
     assert (np.abs(got - exact)[~is_special] / np.spacing(np.abs(rounded[~is_special]))).max() <= 4
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the reference must be as exact as glibc's; Windows' is 4 ulp off")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_tail_of_erfc_keeps_its_digits(dtype):
     """SciPy's own loses some, so C's is the reference."""

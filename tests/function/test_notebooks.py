@@ -10,6 +10,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.systems import importing_from
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -53,8 +55,8 @@ def marks(page):
 def kernel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("notebook")
     client = NotebookClient(nbformat.v4.new_notebook(), allow_errors=True, timeout=300, kernel_name="python3")
-    settings = {"PYTHONPATH": str(ROOT), "IPYTHONDIR": str(folder), "TO_STATIC_PROGRESS": "0"}
-    with client.setup_kernel(cwd=str(folder), env={**os.environ, **settings}):
+    settings = {"IPYTHONDIR": str(folder), "TO_STATIC_PROGRESS": "0"}
+    with client.setup_kernel(cwd=str(folder), env=importing_from(ROOT) | settings):
         kernel = Kernel(client, folder)
         kernel.run("import numpy as np\nimport to_static as ts")
         yield kernel

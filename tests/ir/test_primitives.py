@@ -1,7 +1,6 @@
 """A primitive is whole, is all that passes ask about, and is added as the architecture page says."""
 
 import ast
-import os
 import re
 import shutil
 import subprocess
@@ -89,13 +88,13 @@ for backend in BACKENDS:
 
 def test_the_worked_example_adds_a_primitive_in_three_files(tmp_path):
     for folder in (*MACHINE, "to_static"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+        shutil.copytree(ROOT / folder, tmp_path / folder, copy_function=shutil.copy)
     shutil.copy(ROOT / "setup.cfg", tmp_path)
     page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     additions = re.findall(r"^# (\S+\.py).*\n(.*\n)", page, re.MULTILINE)
     assert [path.split("/")[0] for path, _ in additions] == list(MACHINE)
     for path, line in additions:
         (tmp_path / path).write_text((tmp_path / path).read_text("utf-8") + line, "utf-8")
-    command, environment = [sys.executable, "-c", USES_THE_NEW_PRIMITIVE], {**os.environ, "PYTHONPATH": str(tmp_path)}
+    command, environment = [sys.executable, "-c", USES_THE_NEW_PRIMITIVE], importing_from(tmp_path)
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

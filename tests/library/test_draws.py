@@ -13,6 +13,9 @@ from tests.library.comparing import all_of, calls_into_python, in_groups, line_o
 from tests.sampling import some
 from to_static.executor.cpu.runtime import ziggurat
 
+# The legacy generator draws C longs, which have 32 bits on Windows.
+LONG = min(2**40, np.iinfo(np.long).max)
+
 X, N = np.array([0.2, 0.5, 0.3]), np.array([3, 40, 700])
 COVARIANCE = np.array([[2.0, 0.3, 0.1], [0.3, 1, -0.2], [0.1, -0.2, 0.5]])
 
@@ -72,7 +75,7 @@ OF_GENERATOR = [
 ]
 OF_RANDOM_STATE = [
     lambda g, x, n: (g.rand(), g.rand(2, n[0]), g.randn(), g.randn(2, 2), g.random_sample(2), g.uniform(1, -x)),
-    lambda g, x, n: (g.randint(9), g.randint(-n[0], n[1], 200), g.randint(n), g.randint(2**40), g.randint(2**32)),
+    lambda g, x, n: (g.randint(9), g.randint(-n[0], n[1], 200), g.randint(n), g.randint(LONG), g.randint(LONG >> 8)),
     lambda g, x, n: [g.randint(0, 100 - n[0], 11, dtype) for dtype in ("i1", "u1", "i2", "u2", "i4", "u4", "u8")],
 ]
 OF_PYTHON = [

@@ -142,7 +142,7 @@ def outcome(function, *arguments):
         return next(kind.__name__ for kind in (TypeError, ValueError) if isinstance(error, kind))
 
 
-ALL_UFUNCS = [getattr(np, name) for name in ufuncs.UFUNCS if not getattr(np, name).signature]
+ALL_UFUNCS = [getattr(np, name) for name in ufuncs.UFUNCS if hasattr(np, name) and not getattr(np, name).signature]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import pickle
 import shutil
 import subprocess
@@ -20,6 +19,7 @@ from tests.fuzz import files
 from tests.nn.test_steps import X, network, plain
 from tests.sampling import some
 from tests.storage.programs import MODELS, assert_close, built, example, floats
+from tests.systems import importing_from
 from to_static import nn
 from to_static.static import InputSpec
 from to_static.storage.files import read_arrays, write_arrays
@@ -34,9 +34,7 @@ ts.save([model(*call) for call in ts.load("calls")], "results")
 
 
 def python(code, folder):
-    return subprocess.Popen(
-        [sys.executable, "-c", code], cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT)}, stdout=subprocess.PIPE
-    )
+    return subprocess.Popen([sys.executable, "-c", code], cwd=folder, env=importing_from(ROOT), stdout=subprocess.PIPE)
 
 
 def reloaded(function, folder, specs=None):
