@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+from tests.systems import importing_from
 from tests.test_rooms import MACHINE, ROOT, SOURCES
 from to_static.autograd.rules import RULES, has_forward_rule
 from to_static.executor.cpu.llvm.instructions import INSTRUCTIONS
