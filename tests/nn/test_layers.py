@@ -145,6 +145,7 @@ def test_a_parameter_made_in_a_static_function_is_refused():
 
 def test_weights_are_fetched_once_and_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
     (source := tmp_path / "weights").write_bytes(b"numbers")
     with pytest.raises(ValueError, match="MD5"):
         get_weights_path_from_url(source.as_uri(), "0" * 32)
