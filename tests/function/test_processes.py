@@ -1,19 +1,15 @@
 """Static functions in other processes. Each script is a user's own, with its functions in `__main__`."""
 
-import os
 import pickle
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import to_static as ts
+from tests.function.scripts import launcher, run_script
 from tests.storage.programs import collatz_roots
 
-ROOT = Path(__file__).parents[2]
 SWEEP = """
 import numpy as np
 import to_static as ts
@@ -85,21 +81,6 @@ ts.save(states, f"{rank} of {size}")
 """
 
 
-def run_script(text, folder, *launcher):
-    (folder / "script.py").write_text(text)
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    return subprocess.run(
-        [*launcher, sys.executable, "script.py"],
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=200,
-        # A launcher that aborts kills whole process groups, so it gets its own.
-        start_new_session=True,
-    )
-
-
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_sweep(engine, tmp_path):
     done = run_script(SWEEP.format(setup=ENGINES[engine]), tmp_path)
@@ -132,15 +113,9 @@ def test_a_pickle_holds_no_machine_code():
     assert copy.get_concrete_program(np.array([4.0])).backend == "interpreter"
 
 
-@pytest.fixture
-def two_ranks():
-    pytest.importorskip("mpi4py")
-    return Path(sys.executable).with_name("mpiexec"), "-n", "2"
-
-
-def test_two_ranks_reach_the_weights_of_one_process(two_ranks, tmp_path):
-    for launcher in (two_ranks, ()):
-        done = run_script(TRAINING, tmp_path, *launcher)
+def test_two_ranks_reach_the_weights_of_one_process(tmp_path):
+    for command in (launcher(2), ()):
+        done = run_script(TRAINING, tmp_path, *command)
         assert done.returncode == 0, done.stderr
     alone, *ranks = (ts.load(tmp_path / name, return_numpy=True) for name in ("0 of 1", "0 of 2", "1 of 2"))
     for first, second in zip(*ranks, strict=True):
@@ -173,8 +148,8 @@ for run in (step, ts.to_static(step)):
 """
 
 
-def test_synchronized_statistics_are_those_of_the_whole_batch(two_ranks, tmp_path):
-    done = run_script(SYNCHRONIZED, tmp_path, *two_ranks)
+def test_synchronized_statistics_are_those_of_the_whole_batch(tmp_path):
+    done = run_script(SYNCHRONIZED, tmp_path, *launcher(2))
     assert done.returncode == 0, done.stderr
 
 
@@ -187,6 +162,6 @@ def test_synchronized_statistics_are_those_of_the_whole_batch(two_ranks, tmp_pat
         ("1 / rank; ts.distributed.barrier()", "ZeroDivisionError"),
     ],
 )
-def test_a_mistake_on_one_rank_stops_them_all(line, message, two_ranks, tmp_path):
-    done = run_script(f"import to_static as ts\nrank = ts.distributed.get_rank()\n{line}", tmp_path, *two_ranks)
+def test_a_mistake_on_one_rank_stops_them_all(line, message, tmp_path):
+    done = run_script(f"import to_static as ts\nrank = ts.distributed.get_rank()\n{line}", tmp_path, *launcher(2))
     assert done.returncode and message in done.stderr

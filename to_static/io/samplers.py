@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from to_static.io.datasets import IterableDataset
-from to_static.tensor import collectives
+from to_static.tensor import ranks
 
 Item = TypeVar("Item")
 
@@ -141,8 +141,8 @@ class DistributedBatchSampler(BatchSampler):
         shuffle: bool = False,
         drop_last: bool = False,
     ) -> None:
-        self.nranks = collectives.get_world_size() if num_replicas is None else num_replicas
-        self.local_rank = collectives.get_rank() if rank is None else rank
+        self.nranks = ranks.get_world_size() if num_replicas is None else num_replicas
+        self.local_rank = ranks.get_rank() if rank is None else rank
         require_count(batch_size=batch_size, num_replicas=self.nranks)
         if not 0 <= self.local_rank < self.nranks:
             raise ValueError(f"there is no rank {self.local_rank} among {self.nranks}")

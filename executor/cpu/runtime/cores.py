@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path, PurePosixPath
 
 
@@ -26,13 +26,19 @@ def _quotas(group: Path) -> Iterator[float]:
                 yield quota / period
 
 
+def affinity() -> frozenset[int]:
+    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+def group_quotas(root: Path = Path("/")) -> dict[Hashable, float]:
+    """By the inode of each group, since two containers may have one name for different groups."""
+    groups = _groups(root) if (root / "proc/self/cgroup").exists() else ()
+    return {(group.stat().st_dev, group.stat().st_ino): quota for group in groups for quota in _quotas(group)}
+
+
 def allowed_cores(root: Path = Path("/")) -> int:
     """A part of a core does not count: threads that spin would use up the quota, and all be paused."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = (
-        [quota for group in _groups(root) for quota in _quotas(group)] if (root / "proc/self/cgroup").exists() else []
-    )
-    return max(math.floor(min([cores, *quotas])), 1)
+    return max(math.floor(min([len(affinity()), *group_quotas(root).values()])), 1)
 
 
 def thread_count() -> int:
