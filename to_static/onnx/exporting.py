@@ -3,22 +3,21 @@
 import importlib.util
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from to_static.function.entry import compiling
-from to_static.ir import ConversionError
+from to_static.ir import Constant, ConversionError, Value
 from to_static.ir.passes import simplify
 from to_static.onnx.expansions import in_onnx_terms
+from to_static.onnx.files import write_model
 from to_static.onnx.graph import model_of
 from to_static.storage.capture import Captured, Signature
-from to_static.storage.files import with_suffix, write_atomically
+from to_static.storage.files import with_suffix
 from to_static.storage.portable import portable
 from to_static.storage.saving import in_mode
-
-# Protocol Buffers cannot hold more.
-LARGEST_MODEL = 2**31 - 1
+from to_static.storage.state import decoded
 
 
 def _arithmetic(captured: Captured) -> tuple[object, ...]:
@@ -26,6 +25,17 @@ def _arithmetic(captured: Captured) -> tuple[object, ...]:
         operations = simplify(captured.program).block.walk()
     found = [(op.name(), x.dtype.name) for op in operations for x in op.results if op.primitive.elementwise]
     return len(captured.updates), *sorted(found)
+
+
+def _numbers_in(result: object) -> Iterator[Value]:
+    """Those that the trace knew are outputs too, or the positions of the others would depend on what it knew."""
+    if isinstance(result, dict | list | tuple):
+        for item in result.values() if isinstance(result, dict) else result:
+            yield from _numbers_in(item)
+    elif isinstance(result, Value):
+        yield result
+    elif (data := np.asarray(result)).dtype.kind in "biuf":
+        yield Constant(data)
 
 
 def export(
@@ -52,14 +62,25 @@ def export(
         raise ValueError(f"two inputs have the same name: {names}")
     keys = {} if signature.layer is None else {id(x): key for key, x in reversed(signature.layer.state_dict().items())}
     inputs = [names[x] if type(x) is int else (keys.get(id(x), "constant"), np.asarray(x)) for x in captured.inputs]
-    outputs = [f"output_{position}" for position in range(len(captured.program.outputs))]
+    computed = captured.program.outputs
+    results = _numbers_in(decoded(captured.result, lambda _, position: computed[position]))
+    outputs = {f"output_{position}": value for position, value in enumerate(results)}
     for position, output in captured.updates.items():
         if not isinstance(inputs[position], str):
             cause = f"this function changes `{inputs[position][0]}` in place, and an ONNX model has no state"
             raise ConversionError(cause, "Pass it in and return its new value.", signature.location)
-        outputs[output] = f"{inputs[position]}_after"
+        outputs[f"{inputs[position]}_after"] = computed[output]
+    if not outputs:
+        cause = "this function gives no array or number, and an ONNX model must have an output"
+        raise ConversionError(cause, "Return an array or a number.", signature.location)
+    if taken := set(names) & set(outputs):
+        raise ValueError(f"an input has the name of an output: {sorted(taken)}")
+    captured.program.block.yields = list(outputs.values())
     with compiling():
-        model = model_of(in_onnx_terms(portable(captured.program, "exported to ONNX")), inputs, outputs)
-    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > LARGEST_MODEL:
-        raise ValueError("the weights take more than 2 GiB, which one ONNX file cannot hold")
-    write_atomically(target, lambda file: file.write_bytes(model.SerializeToString()))
+        model, arrays = model_of(in_onnx_terms(portable(captured.program, "exported to ONNX")), inputs, list(outputs))
+    # An operation on one would have been refused by now, at its own line.
+    for name, value in [*zip(inputs, captured.program.inputs), *outputs.items()]:
+        if isinstance(name, str) and value.dtype.kind == "c":
+            cause = f"`{name}` holds complex numbers, so it cannot be exported to ONNX"
+            raise ConversionError(cause, "Compute it outside the function, or use `ts.jit.save`.", signature.location)
+    write_model(target, model, arrays)

@@ -1,12 +1,10 @@
 """ONNX Runtime gives what plain Python gives."""
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
-from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 import to_static as ts
+from tests.onnx.runtime import FAILURES, exported
 from tests.storage.programs import MODELS, assert_close, built
 from tests.tensor import test_ops as checker
 from to_static.static import InputSpec
@@ -18,16 +16,6 @@ NOT_EXPORTED = """
     i1 i1e istft lcm lstsq lu lu_solve lu_unpack matrix_exp matrix_power matrix_rank mode multi_label_margin_loss
     multigammaln nextafter pinv polar polygamma qr stft svdvals triangular_solve vander view_as_complex view_as_real
 """.split()
-
-
-def exported(function, specs, folder):
-    ts.onnx.export(function, folder / "model", specs)
-    onnx.checker.check_model(folder / "model.onnx", full_check=True)
-    (options := onnxruntime.SessionOptions()).log_severity_level = 4
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
-    names = [each.name for each in session.get_inputs()]
-    return names, lambda *arrays: session.run(None, dict(zip(names, map(np.asarray, arrays))))
 
 
 @pytest.mark.parametrize("make", MODELS)
@@ -84,7 +72,7 @@ def test_a_raise_stops_the_run(tmp_path):
 
     run = exported(root, [InputSpec([None])], tmp_path)[1]
     assert run(np.float32([4]))[0] == 2
-    with pytest.raises((failures.InvalidArgument, failures.Fail), match=r"test_onnx.py:\d+: ValueError: negative"):
+    with pytest.raises(FAILURES, match=r"test_models.py:\d+: ValueError: negative"):
         run(np.float32([-4]))
 
 
