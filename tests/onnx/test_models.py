@@ -76,6 +76,11 @@ def test_a_raise_stops_the_run(tmp_path):
         run(np.float32([-4]))
 
 
+def test_a_draw_from_numpys_generator_is_refused(tmp_path):
+    with pytest.raises(ts.ConversionError, match=r"test_models.py:\d+: this draws from a generator"):
+        exported(lambda x: x + np.random.randn(), [np.ones(2)], tmp_path)
+
+
 EDGES = {
     "logarithms": (lambda x: (np.floor(np.log10(x)), np.ceil(np.log2(x))), [10.0, 1e3, 1e6, 2**15, 2**29, 3]),
     "integers": (lambda x: (np.sum(x), x.prod(), x[:0].sum()), [2**53 + 1, 2, 3]),

@@ -174,7 +174,8 @@ class Signature:
             feeds = traced.guards.compile([f"return [{', '.join(traced.feeds)}]"])(examples, {})
             traced.program.block.yields = recorder.outputs
             program = expand_gradients(traced.program)
-        outside = recorder.outside
+        # A feed may be an int, such as a generator's address, which must not pass for an argument's position.
+        outside, feeds = recorder.outside, [np.asarray(data) if type(data) is int else data for data in feeds]
         inputs = [
             names.index(path) if path in names else recorder.tensors.inputs.get(position, moved(data, None))
             for position, (path, data) in enumerate(zip(outside.input_paths, feeds))
