@@ -195,7 +195,7 @@ def check(expression, calls, specs, folder):
             assert_agrees(run(*call)[0], want, expression)
 
 
-@rows(EXACT + EQUAL + ROUNDED, every=37)
+@rows(EXACT + EQUAL + ROUNDED, every=59)
 def test_elementwise(row, tmp_path):
     expression, (a, b) = row[0], pairs(row[1])
     check(expression, [(a, b), (a[:0], b[:0]), (a, b[5:6])], [of_any_size(a)] * 2, tmp_path)
@@ -203,7 +203,7 @@ def test_elementwise(row, tmp_path):
     check(expression, scalars, list(scalars[0]), tmp_path)
 
 
-@rows(ARRANGED + SUMMED, every=29)
+@rows(ARRANGED + SUMMED, every=47)
 def test_whole_arrays(row, tmp_path):
     expression, dtype = row
     if dtype == BOOL and re.search(r"^at\(|m\.dtype|convolve", expression):

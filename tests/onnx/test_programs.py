@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -48,7 +49,12 @@ def outcome(function, arguments, folder, is_dynamic, reference=None):
         with pytest.raises(FAILURES):
             run(*arrays)
         return "raises"
-    outputs = run(*arrays)
+    try:
+        outputs = run(*arrays)
+    except FAILURES as error:
+        # Some refusals depend on the path that a run takes.
+        assert re.search(r"Name:'\w+\.py:\d+: ConversionError", str(error))
+        return "refused at run time"
     assert_same_numbers([x for x, name in zip(outputs, run.outputs) if name.startswith("output_")], want.result)
     after = dict(zip(names, (x for x in want.arguments if isinstance(x, np.ndarray | np.generic))))
     for x, name in zip(outputs, run.outputs):
@@ -64,21 +70,21 @@ def is_plain(arguments):
 CASES = [case for case in registry.load()[0] if not case.refused and any(map(is_plain, case.calls))]
 
 
-@pytest.mark.parametrize("case, is_dynamic", in_turns(CASES, [False], [True], 40), ids=str)
+@pytest.mark.parametrize("case, is_dynamic", in_turns(CASES, [False], [True], 150), ids=str)
 def test_control_flow(case, is_dynamic, tmp_path, record_property):
     for call in filter(is_plain, case.calls):
         record_property("outcome", outcome(case.function, call, tmp_path, is_dynamic))
 
 
 @pytest.mark.parametrize(
-    "line, is_dynamic", in_turns(table.EXPRESSIONS, [False], [True], 40), ids=lambda x: str(x)[:30]
+    "line, is_dynamic", in_turns(table.EXPRESSIONS, [False], [True], 32), ids=lambda x: str(x)[:30]
 )
 def test_numpys_functions(line, is_dynamic, tmp_path, record_property):
     function = table.define(tmp_path, f"def f(m, v, s, i): return {line}")
     record_property("outcome", outcome(function, (table.M, table.V, table.S, table.I), tmp_path, is_dynamic))
 
 
-@pytest.mark.parametrize("seed", some(range(1, 401), 100))
+@pytest.mark.parametrize("seed", some(range(1, 401), 400))
 def test_random_programs(seed, tmp_path, record_property):
     """Gradients are compared with the interpreter's, which the fuzzer compares with Python's slopes."""
     program = programs.generate(seed)

@@ -107,7 +107,8 @@ def test_a_collective_fails_once_a_rank_has_exited(row, tmp_path):
     assert done.returncode and "rank 1 has exited" in done.stderr and not (tmp_path / "finished").exists()
 
 
-@pytest.mark.parametrize("row", some([("sys.exit(3)", 3), ("sys.exit()", 0), ("MPI.Finalize()", 0)], 3), ids=str)
+@pytest.mark.sweep
+@pytest.mark.parametrize("row", [("sys.exit(3)", 3), ("sys.exit()", 0), ("MPI.Finalize()", 0)], ids=str)
 def test_ranks_that_need_no_more_of_one_that_exited_finish(row, tmp_path):
     done = run_script(ENDING.format(row[0], "pass"), tmp_path, *launcher(2))
     assert done.returncode == row[1] and (tmp_path / "finished").exists(), done.stderr
