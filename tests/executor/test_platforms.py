@@ -7,7 +7,6 @@ import sys
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-import scipy
 import scipy.linalg
 
 import to_static as ts
@@ -119,11 +118,14 @@ def test_a_matrix_too_large_for_lapack_is_an_error(solve, is_dynamic, monkeypatc
     np.testing.assert_allclose(ts.to_static(lambda a, b: solve(a, b), specs)(a, b[:, 1:]), solve(a, b[:, 1:]))
 
 
-def test_eigenvectors_come_from_scipy_where_it_has_another_lapack(monkeypatch):
-    monkeypatch.setattr(scipy, "show_config", lambda _: {"Build Dependencies": {"lapack": {"name": "accelerate"}}})
-    static, a = ts.to_static(lambda a: scipy.linalg.eigh(a)), np.cov(np.random.default_rng(0).normal(size=(20, 30)))
-    assert "eigh_mrrr" in static.explain(a).partition("Host calls")[2]
-    np.testing.assert_array_equal(static(a)[1], scipy.linalg.eigh(a)[1])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_eigenvectors_are_those_of_scipys_own_lapack(dtype):
+    static = ts.to_static(lambda a: scipy.linalg.eigh(a), [InputSpec([None, None], dtype)])
+    for size in (1, 20, 70):
+        real, imaginary = np.random.default_rng(size).normal(size=(2, size, size))
+        a = (real + 1j * imaginary if dtype == "complex128" else real).astype(dtype)
+        np.testing.assert_allclose(static(a)[1], scipy.linalg.eigh(a)[1], atol=1e-4)
+    assert "Host calls: 0" in static.explain(a)
 
 
 def test_threads_that_call_one_function_keep_their_own_memory():

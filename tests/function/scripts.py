@@ -1,6 +1,5 @@
 """Runs a user's script in processes of its own."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -9,13 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.systems import importing_from
+
 ROOT = Path(__file__).parents[2]
 
 
 def run_script(text, folder, *launcher, options=()):
     (folder / "script.py").write_text(text)
     # The launcher ends ranks that hang, which killing it would leave behind.
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "MPIEXEC_TIMEOUT": "180"}
+    environment = importing_from(ROOT) | {"MPIEXEC_TIMEOUT": "180"}
     return subprocess.run(
         [*launcher, sys.executable, *options, "script.py"],
         cwd=folder,

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -83,6 +84,8 @@ ts.save(states, f"{rank} of {size}")
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_sweep(engine, tmp_path):
+    if engine == "fork" and sys.platform != "linux":
+        pytest.skip("Windows cannot fork, and the libraries of macOS are not safe after it")
     done = run_script(SWEEP.format(setup=ENGINES[engine]), tmp_path)
     assert done.returncode == 0, done.stderr
 

@@ -46,7 +46,8 @@ def test_run_time_numbers(row, backend, tmp_path):
     compiled = with_run_time_numbers(function, *([kind(n) for kind in kinds] for n in (3, 4)))
     for arguments in itertools.product(*(VALUES[kind] for kind in kinds)):
         got, want = assert_as_numpy(function, *arguments, compiled=compiled)
-        if isinstance(want.error, ArithmeticError):
+        # Where a C long has 32 bits, NumPy words one of these in another way.
+        if isinstance(want.error, ArithmeticError) and "C long" not in str(want.error):
             assert str(got.error) == str(want.error)
 
 

@@ -2,6 +2,8 @@
 
 # ruff: noqa: E501
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,8 @@ def test_ties_come_in_numpys_order(dtype, tmp_path):
 
 def test_infinities_spread_as_they_do_in_the_library(tmp_path):
     expression = "np.convolve(a, b), np.convolve(b, a), scipy.ndimage.correlate(b, [1, 0, 2]), (z := np.exp(b[:, None] + b * 1j + 708)).real, z.imag"
+    if sys.platform == "win32":  # Its `cexp` overflows as soon as the modulus does, though a part would fit.
+        expression = expression.replace("708", "707")
     assert (
         check_values(define(tmp_path, "a, b", expression), V, np.array([1, np.inf, 0, 2, -np.inf, np.nan])).error
         is None

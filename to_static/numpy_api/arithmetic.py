@@ -1,8 +1,10 @@
 """Python's operators on numbers and arrays. Two Python numbers follow Python; anything else follows NumPy."""
 
+import errno
 import functools
 import math
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -143,7 +145,7 @@ def _on_python_numbers(name: str, operands: list[Any]) -> Number:
         result = ops.plain_power(*values)
     if (name == "pow" and dtype == FLOAT64) or (name == "abs" and dtype == COMPLEX128):
         finite = ops.is_finite(values[0]) & ops.is_finite(values[-1])
-        message = "absolute value too large" if name == "abs" else "(34, 'Numerical result out of range')"
+        message = "absolute value too large" if name == "abs" else str((errno.ERANGE, os.strerror(errno.ERANGE)))
         check(~(finite & ops.eq(ops.abs(result), np.inf)), OverflowError, message)
     return scalar(result, weak)
 

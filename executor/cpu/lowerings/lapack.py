@@ -1,6 +1,7 @@
 """Calls of the routines of BLAS and LAPACK that NumPy does not have. LAPACK's matrices are in Fortran order."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from to_static.executor.cpu.llvm.code import Argument, Code, Int, literal, scala
 from to_static.executor.cpu.llvm.numbers import Number
 from to_static.executor.cpu.llvm.tasks import Task
 from to_static.executor.cpu.lowerings.compiler import Compiler, lowers
-from to_static.executor.cpu.runtime import libraries
+from to_static.executor.cpu.runtime import libraries, numpy_routines
 from to_static.ir import INT64, Operation, Primitive, Value
 from to_static.ir.primitives import solvers
 
@@ -171,21 +172,37 @@ def _banded_solve(compiler: Compiler, op: Operation) -> None:
     _bind_all(compiler, op.results, x, Splat(info, INT64))
 
 
+def heevr_symbol(dtype: np.dtype) -> str | None:
+    """SciPy's own, since the signs of its vectors differ between builds of LAPACK."""
+    return numpy_routines.of_scipys_lapack(_PREFIXES[dtype.char] + ("heevr" if dtype.kind == "c" else "syevr"))
+
+
 @lowers(heevr)
 def _heevr(compiler: Compiler, op: Operation) -> None:
+    """Each integer has 8 bytes, so that it serves a build with either width."""
     code, a = compiler.code, _in_fortran_order(compiler, compiler[op.operands[0]])
     size, real = a.shape[0], op.results[0].dtype
     values, vectors = compiler.allocate(real, [size]), compiler.allocate(a.dtype, [size, size])
-    supports, zero = (
-        compiler.allocate(_INT32, [leading := code.at_least_one(size), 2]),
-        (scalar_type(real), literal(0, real)),
-    )
+    supports, info = compiler.allocate(INT64, [code.at_least_one(size), 2]), code.variable("i64", 0)
+    count, leading, zero, found = (code.variable("i64", x) for x in (size, code.at_least_one(size), 0, 0))
     # All the vectors, from the lower triangle, with the default tolerance.
-    wanted = *map(letter, "VAL"), size, a, leading, zero, zero, 0, 0, zero
-    name = "LAPACKE_{}heevr" if a.dtype.kind == "c" else "LAPACKE_{}syevr"
-    info = call(
-        code, name, a.dtype, COLUMN_MAJOR, *wanted, ("ptr", code.slot("i32")), values, vectors, leading, supports
-    )
+    wanted = [*(code.module.constant(text.encode()) for text in "VAL"), count, a.pointer, leading, *[zero] * 5]
+    wanted += [found, values.pointer, vectors.pointer, leading, supports.pointer]
+
+    def run(spaces: Iterable[tuple[str, Int]]) -> None:
+        rooms = [part for pointer, length in spaces for part in (pointer, code.variable("i64", length))]
+        code.call("void", str(heevr_symbol(a.dtype)), *(("ptr", x) for x in (*wanted, *rooms, info)))
+
+    # A first call only says how much room to work in it needs, in the first element of each.
+    dtypes = [a.dtype, *[real] * (a.dtype.kind == "c"), INT64]
+    answers = [code.slot("[2 x i64]") for _ in dtypes]
+    run((answer, -1) for answer in answers)
+    type = scalar_type(real)
+    lengths = [code.let(f"fptosi {type} {code.load(type, answer)} to i64") for answer in answers[:-1]]
+    lengths.append(code.let(f"sext i32 {code.load('i32', answers[-1])} to i64"))
+    spaces = [compiler.allocate(dtype, [length]) for dtype, length in zip(dtypes, lengths)]
+    run((space.pointer, length) for space, length in zip(spaces, lengths))
     code.spend(code.mul(size, size, size))
-    _discard(compiler, a, supports)
-    _bind_all(compiler, op.results, values, views.transposed(code, vectors, (1, 0)), Splat(info, INT64))
+    _discard(compiler, a, supports, *spaces)
+    status = Splat(code.let(f"sext i32 {code.load('i32', info)} to i64"), INT64)
+    _bind_all(compiler, op.results, values, views.transposed(code, vectors, (1, 0)), status)

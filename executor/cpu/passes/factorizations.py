@@ -1,13 +1,12 @@
 """Factorizations, as calls of the compiled loops behind `numpy.linalg`. Like it, they compute in double precision."""
 
-import sys
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from to_static.executor.cpu.lowerings.cholesky import potrf
-from to_static.executor.cpu.lowerings.lapack import gesv, heevr
+from to_static.executor.cpu.lowerings.lapack import gesv, heevr, heevr_symbol
 from to_static.executor.cpu.lowerings.ufuncs import call_gufunc
 from to_static.executor.cpu.passes.small_matrices import in_line
 from to_static.executor.cpu.runtime import libraries
@@ -75,14 +74,8 @@ def _check_sizes(*matrices: Value) -> bool:
     return bool(doubtful)
 
 
-def _has_other_lapack() -> bool:
-    """The signs of eigenvectors depend on the LAPACK, and SciPy's is Accelerate on a Mac and may be MKL."""
-    scipy = sys.modules.get("scipy")
-    return scipy is not None and "openblas" not in scipy.show_config("dicts")["Build Dependencies"]["lapack"]["name"]
-
-
 def _eigh_mrrr(a: Value) -> list[Value]:
-    if _has_other_lapack():
+    if heevr_symbol(a.dtype) is None:
         raise _NoLoop
     values, vectors, info = bind(heevr, a)
     has_failed = ops.ne(info, 0)
@@ -151,7 +144,8 @@ def _by_lapack(op: Operation, operands: list[Value], used: Container[Value]) -> 
             values, has_failed = _call(name, wide, (dtype, _sizes(wide[0])[2:]))
             results = [values if k == position else ops.placeholder(x.type) for k, x in enumerate(op.results)]
         else:
-            *results, has_failed = routine.compute(*wide)
+            # SciPy keeps single precision.
+            *results, has_failed = routine.compute(*(operands if op.primitive is linalg.eigh_mrrr else wide))
     except _NoLoop:
         return _as_it_is(op, operands)
     if routine.message is not None and not op.attributes.get("quiet"):

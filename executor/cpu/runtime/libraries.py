@@ -51,6 +51,10 @@ def capsule_contents(capsule: object, name: bytes | None = None) -> Any:
     return _python_function("PyCapsule_GetPointer", table, ctypes.py_object, ctypes.c_char_p)(capsule, name)
 
 
+def capsule_name(capsule: object) -> bytes | None:
+    return _python_function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
+
+
 def numpy_api(name: str) -> Any:
     return capsule_contents(getattr(_multiarray_umath, name))
 

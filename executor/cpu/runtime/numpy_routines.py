@@ -6,6 +6,7 @@ way that we know, and the operation then calls back into Python.
 
 import ctypes
 import functools
+import importlib
 
 import numpy as np
 
@@ -48,6 +49,17 @@ def sorter(dtype: np.dtype, gives_order: bool, stable: bool) -> str | None:
     if (address := functions[(_ARGSORT if gives_order else _SORT) + _STABLE * stable]) is None:
         return None
     return symbols.define(f"ts_{'arg' * gives_order}sort.{DTYPE_NAMES[dtype]}{'.stable' * stable}", address)
+
+
+@functools.cache
+def of_scipys_lapack(name: str) -> str | None:
+    """The symbol of a routine that takes every argument by reference."""
+    try:
+        capsule = importlib.import_module("scipy.linalg.cython_lapack").__pyx_capi__[name]
+    except (ImportError, AttributeError, KeyError):
+        return None
+    function = libraries.capsule_contents(capsule, libraries.capsule_name(capsule))
+    return symbols.define(f"ts_scipy_{name}", ctypes.addressof(function.contents))
 
 
 @functools.cache
