@@ -34,7 +34,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python -m pip install -e ".[dev]" "numpy==2.0.0" "scipy==1.13.*"
+      - run: python -m pip install -e ".[dev]" "numpy==2.0.0"
       - run: python -m pytest -n auto
 
   free-threaded:

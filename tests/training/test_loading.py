@@ -12,7 +12,7 @@ from to_static import io
 
 
 class Squares(io.Dataset):
-    def __init__(self, on_read=lambda k: None):
+    def __init__(self, on_read=abs):
         self.on_read = on_read
 
     def __len__(self):
@@ -45,7 +45,7 @@ def test_batches_come_in_order_as_tensors(num_workers):
 def test_a_shuffle_is_numpys(num_workers):
     np.random.seed(3)
     if num_workers:
-        np.random.randint(2**63 - 1)  # As in Paddle, the workers' seed is drawn first.
+        np.random.randint(2**63 - 1, dtype=np.int64)  # As in Paddle, the workers' seed is drawn first.
     want = np.random.permutation(7)[:6].reshape(2, 3).tolist()
     np.random.seed(3)
     assert labels(io.DataLoader(Squares(), batch_size=3, shuffle=True, drop_last=True, num_workers=num_workers)) == want
@@ -58,10 +58,27 @@ def test_each_worker_reads_its_part_of_a_stream():
         assert [x.tolist() for x in loader] == [[0, 1], [5, 6], [2, 3], [4]]
 
 
+# Only on Linux are workers forked. Elsewhere they are sent these by name.
+def one_draw(_):
+    return np.random.rand(1)
+
+
+def divide(k):
+    return 1 / (k - 4)
+
+
+def die(k):
+    return k == 4 and os._exit(1)
+
+
+def stall(k):
+    return k == 4 and time.sleep(60)
+
+
 def test_workers_draw_apart_and_as_the_seed_says():
     def draws():
         np.random.seed(0)
-        return [x.item() for x in io.DataLoader(Squares(), collate_fn=lambda _: np.random.rand(1), num_workers=2)]
+        return [x.item() for x in io.DataLoader(Squares(), collate_fn=one_draw, num_workers=2)]
 
     assert draws() == draws() and len(set(draws())) == 7
 
@@ -76,9 +93,9 @@ def wait_for_no_workers(before):
 @pytest.mark.parametrize(
     ("on_read", "error", "message"),
     [
-        (lambda k: 1 / (k - 4), ZeroDivisionError, "division"),
-        (lambda k: k == 4 and os._exit(1), RuntimeError, "has died"),
-        (lambda k: k == 4 and time.sleep(60), RuntimeError, "no batch in 2 seconds"),
+        (divide, ZeroDivisionError, "division"),
+        (die, RuntimeError, "has died"),
+        (stall, RuntimeError, "no batch in 2 seconds"),
     ],
 )
 def test_a_failing_worker_is_reported_and_all_end(on_read, error, message):

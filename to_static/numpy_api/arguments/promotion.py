@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import FLOAT64, Value, ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments.conversion import cast_number, value_of
 from to_static.numpy_api.arguments.kinds import Casting
 from to_static.tracing import Staged, StagedScalar, is_number, number_value, weakness
@@ -21,9 +22,16 @@ def inexact(value: Value) -> Value:
     return ops.cast(value, FLOAT64) if value.dtype.kind in "biu" else value
 
 
+def operand_of(item: object) -> Any:
+    """A number stays one, since it may be weak."""
+    if versions.SUBCLASSES_ARE_WEAK and not isinstance(item, np.generic | bool):
+        item = next((kind(item) for kind in (int, float, complex) if issubclass(type(item), kind)), item)  # type: ignore[call-overload]
+    return item if is_number(item) else value_of(item)
+
+
 def common(*items: object, wraps: bool = False) -> list[Value]:
     """The items in the dtype that NumPy promotes them to. Python numbers are weak, and must fit unless they wrap."""
-    values = [item if is_number(item) else value_of(item) for item in items]
+    values = list(map(operand_of, items))
     outcomes = {np.result_type(*(_promotes_as(value, guess) for value in values)) for guess in (True, False)}
     if len(outcomes) > 1:
         raise AmbiguousKind(next(v for v in values if isinstance(v, StagedScalar) and isinstance(v.weak, Value)))

@@ -25,7 +25,7 @@ from to_static.numpy_api.arguments.conversion import (
 )
 from to_static.numpy_api.arguments.kinds import Casting, DType, Operand
 from to_static.numpy_api.arguments.layout import in_order, laid_out, order_of
-from to_static.numpy_api.arguments.promotion import AmbiguousKind, require_cast
+from to_static.numpy_api.arguments.promotion import AmbiguousKind, operand_of, require_cast
 from to_static.numpy_api.functions import special
 from to_static.numpy_api.functions.registry import require
 from to_static.tracing import Arguments, Function
@@ -149,7 +149,7 @@ def compute(
     table = UFUNCS if getattr(np, ufunc.__name__, None) is ufunc else special.UFUNCS
     function, name = function or table.get(ufunc.__name__), name_of_ufunc(ufunc)
     require(function or name)
-    operands = [item if is_number(item) else value_of(item) for item in inputs]
+    operands = list(map(operand_of, inputs))
     loops = loop_dtypes(ufunc, operands, dtype, casting)
     if len(loops) > 1:
         raise AmbiguousKind(next(x for x in operands if isinstance(x, StagedScalar) and isinstance(x.weak, Value)))
