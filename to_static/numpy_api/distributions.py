@@ -288,9 +288,11 @@ def _bound(item: object, less: int, dtype: np.dtype) -> tuple[Value, Value, Valu
     return ops.cast(value - less, dtype), is_small, is_large
 
 
-def _between(stream: ops.Stream, low: object, high: object, size: object, dtype: object, is_closed: bool) -> object:
+def _between(
+    stream: ops.Stream, low: object, high: object, size: object, dtype: object, is_closed: bool, for_int: type = int
+) -> object:
     low, high = (0, low) if high is None else (low, high)
-    result = np.dtype(known(dtype))
+    result = np.dtype(for_int if dtype is int else known(dtype))
     require(result.kind in "biu" and result.isnative)
     first, is_small, starts_above = _bound(low, 0, result)
     last, ends_below, is_large = _bound(high, not is_closed, result)
@@ -304,7 +306,9 @@ def _between(stream: ops.Stream, low: object, high: object, size: object, dtype:
     is_from_zero = ops.reduce("minimum", ~ops.cast(first, bool))
     reject(is_empty & is_from_zero, "high < 0" if is_closed else "high <= 0")
     reject(is_empty & ~is_from_zero, "low > high" if is_closed else "low >= high")
-    return as_result(stream.each("integers", sizes, first, last, result=result), size, dtype is int or dtype is bool)
+    drawn = stream.each("integers", sizes, first, last, result=result)
+    is_python_int = dtype is int and size is None and not drawn.ndim
+    return as_result(ops.cast(drawn, INT64) if is_python_int else drawn, size, dtype is int or dtype is bool)
 
 
 @method("integers", GENERATOR)
@@ -322,5 +326,4 @@ def _integers(
 @method("randint", LEGACY)
 def _randint(stream: ops.Stream, low: object, high: object = None, size: object = None, dtype: object = int) -> object:
     # There, `int` means C's long.
-    require(dtype is not int or np.dtype("long") == INT64)
-    return _between(stream, low, high, size, dtype, False)
+    return _between(stream, low, high, size, dtype, False, np.long)

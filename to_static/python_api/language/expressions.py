@@ -11,7 +11,7 @@ import numpy as np
 
 from to_static.boundary import call_lending, call_on_host, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
-from to_static.numpy_api import arithmetic
+from to_static.numpy_api import arithmetic, versions
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted, rank_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
@@ -142,7 +142,8 @@ def _plain_number(item: object, other: object) -> object:
     base = next((kind for kind in (int, float, complex) if isinstance(item, kind)), None)
     if base is None or is_number(item):
         return item
-    return base.__mul__(item, 1) if weakness(other) is True else np.asarray(item)[()]  # type: ignore[operator]
+    is_weak = weakness(other) is True or versions.SUBCLASSES_ARE_WEAK
+    return base.__mul__(item, 1) if is_weak else np.asarray(item)[()]  # type: ignore[operator]
 
 
 def _on_sequences(name: str, left: object, right: object) -> object:
