@@ -1,9 +1,11 @@
-"""What only some operating systems have."""
+"""What only some operating systems, and some releases of NumPy, have."""
 
 import ctypes
 import os
+import re
 import sys
 
+import numpy as np
 import pytest
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has neither fork nor interval timers")
@@ -28,3 +30,8 @@ def cap_memory(size):
 def importing_from(folder):
     """The environment for a child process, which still finds whatever this one does."""
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
+def skip_if_numpy_lacks(source):
+    if missing := [name for name in re.findall(r"\bnp\.(\w+)\(", source) if not hasattr(np, name)]:
+        pytest.skip(f"this NumPy has no `{missing[0]}`")

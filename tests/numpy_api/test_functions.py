@@ -11,6 +11,7 @@ import scipy.special
 import to_static as ts
 from tests.dy2static import oracle
 from tests.sampling import in_turns, some
+from tests.systems import skip_if_numpy_lacks
 from tests.transforms.checks import assert_transforms
 from to_static.numpy_api.functions import registry, special, ufuncs
 
@@ -90,6 +91,7 @@ PACKED = np.concatenate([M.ravel(), V, S.ravel()])
 
 
 def define(folder, source):
+    skip_if_numpy_lacks(source)
     (path := folder / "generated.py").write_text(f"import numpy as np, scipy.special\n{source}\n")
     spec = importlib.util.spec_from_file_location("generated", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))

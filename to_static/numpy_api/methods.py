@@ -153,6 +153,7 @@ def _reshape(self: StandIn, /, *shape: Shape, order: Order = "C", copy: Copy = N
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
     if copy is None:
         return call_numpy(np.reshape, self, _packed(shape), order)
+    np.zeros(1).reshape(1, copy=None)  # NumPy 2.0 lacks the argument.
     return manipulation.reshape(self, _packed(shape), order, copy=copy)
 
 

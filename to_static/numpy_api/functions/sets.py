@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ops
+from to_static.numpy_api import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axis, Operand
 from to_static.numpy_api.arguments.promotion import common
@@ -29,6 +30,7 @@ def unique(
     if axis is None or (axis_of(axis, x.ndim) == 0 and x.ndim == 1 and not concrete(equal_nan)):
         results = ops.unique(x, return_index, return_inverse, return_counts, concrete(equal_nan))
     else:
+        require(versions.INVERSE_ALONG_AN_AXIS_IS_FLAT or not wanted[1])
         # Versions of NumPy differ on NaN in a vector that is given an axis.
         require((x.ndim > 1 or x.dtype.kind in "biu") and x.dtype.kind != "c" and x.type.size != 0)
         results = ops.unique_slices(ops.move_axis(x, axis_of(axis, x.ndim), 0), *wanted)

@@ -156,7 +156,7 @@ def clip(
 
 def _within(bound: Operand | None, dtype: np.dtype, pick: str) -> Operand | None:
     """A Python int beyond what the dtype holds clips nothing."""
-    if dtype.kind not in "iu" or not is_number(bound) or weakness(bound) is False:
+    if dtype.kind not in "iu" or not is_number(bound) or weakness(bound) is False or not versions.CLIP_TAKES_ANY_INT:
         return bound
     limit = int(np.iinfo(dtype).min if pick == "maximum" else np.iinfo(dtype).max)
     if type(bound) is int:
