@@ -11,7 +11,7 @@ from to_static.executor.cuda.graphs import Graph
 from to_static.executor.cuda.launches import launch
 from to_static.executor.cuda.placement import to_host, with_waits
 from to_static.executor.cuda.prepare import prepare
-from to_static.executor.cuda.runtime import FailedCheck, Held, cupy, downloaded, held, owned, status
+from to_static.executor.cuda.runtime import FailedCheck, Held, PerStream, cupy, downloaded, held, owned, status
 from to_static.executor.cuda.schedule import schedule
 from to_static.executor.interpreter import Interpreter, Results, Slots, Step
 from to_static.ir import Attributes, Kind, ListType, Operation, Primitive, Program, RefType, Value, building, devices
@@ -57,7 +57,8 @@ class _Program(Interpreter):
         self.context = schedule(program, device_inputs, fuses)
         self.host_calls: list[Operation] = []
         super().__init__(program)
-        self._uploaded = False
+        self._constants = PerStream(functools.partial(_uploaded, self.initial))
+        self._has_arrays = any(isinstance(x, np.ndarray) for x in self.initial)
 
     def step_of(self, op: Operation) -> Step:
         if op.primitive is launch:
@@ -80,10 +81,7 @@ class _Program(Interpreter):
         return functools.partial(_through_host, op)
 
     def __call__(self, *arguments: object) -> Results:
-        if not self._uploaded:
-            self.initial = [Held(held(x).array, None, False) if isinstance(x, np.ndarray) else x for x in self.initial]
-            self._uploaded = True
-        slots = list(self.initial)
+        slots = list(self._constants.current() if self._has_arrays else self.initial)
         for slot, value, argument in zip(self.input_slots, self.program.inputs, arguments, strict=True):
             slots[slot] = _taken_in(argument, value)
         try:
@@ -97,6 +95,10 @@ class _Program(Interpreter):
             raise failure.error from None
         del slots
         return tuple(_given_out([results.pop(0)], x, x in self.context.on_device) for x in self.program.outputs)
+
+
+def _uploaded(slots: Slots) -> Slots:
+    return [Held(held(x).array, None, False) if isinstance(x, np.ndarray) else x for x in slots]
 
 
 def _taken_in(argument: object, value: Value) -> object:

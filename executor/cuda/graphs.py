@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from to_static.executor.cuda import runtime
 from to_static.executor.cuda.elements import Word
 from to_static.executor.cuda.kernels import BLOCK
 from to_static.executor.cuda.launches import Launch, as_operation, launch
-from to_static.executor.cuda.runtime import Held, by_value, compiled, cupy, held, owned, source_of, status
+from to_static.executor.cuda.runtime import Held, PerStream, by_value, compiled, cupy, held, owned, source_of, status
 from to_static.executor.cuda.scalars import word_of
 from to_static.executor.interpreter import Slots
 from to_static.ir import Block, Operation, Value
@@ -25,9 +26,6 @@ LARGEST_GRAPH_BYTES = 64 << 20
 LEAST_GRAPH_LAUNCHES = 3
 # A kernel's parameters may take 4 KiB.
 MOST_WORDS = 480
-
-# The one handle that CUDA gives every thread's own default stream.
-_PER_THREAD_STREAM = 2
 
 
 class Graph:
@@ -63,19 +61,15 @@ class Graph:
         self.results = [result for each in launches for result in each.results if result in leaving]
         self._result_places = [places[result] for result in self.results]
         self._fresh = [at for at in self._result_places if isinstance(at, Value)]
-        self._streams: dict[tuple[int, int | None], _Replay] = {}
+        self._replays = PerStream(functools.partial(_Replay, self.launches))
         self._lock = threading.Lock()
 
     def __call__(self, arguments: Slots) -> list[Held]:
         for position in self._overwritten:
             arguments[position] = owned(arguments, position)
         made = {value: cupy().empty(value.type.shape, value.dtype) for value in self._fresh}
-        stream = cupy().cuda.get_current_stream()
-        # Two streams may run at once, so each has a table and arrays of its own.
-        key = stream.ptr, threading.get_ident() if stream.ptr == _PER_THREAD_STREAM else None
         with self._lock:
-            replay = self._streams.get(key) or self._streams.setdefault(key, _Replay(self.launches))
-            words = []
+            replay, words = self._replays.current(), []
             for kind, item in self._words:
                 if kind in ("check", "status"):
                     words.append(id(item) if kind == "check" else status().pointer(self.checks))
@@ -86,7 +80,7 @@ class Graph:
                     words.append(array.array.data.ptr)
                 else:
                     words.append((made[item] if item in made else replay.array(item)).data.ptr)
-            replay.run(words, stream)
+            replay.run(words, cupy().cuda.get_current_stream())
         arrays = (arguments[at].array if isinstance(at, int) else made[at] for at in self._result_places)
         return [Held(array, value.type.shape) for array, value in zip(arrays, self.results)]  # type: ignore[arg-type]
 

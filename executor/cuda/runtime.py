@@ -5,9 +5,9 @@ import hashlib
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -20,10 +20,36 @@ from to_static.ir.types import is_float
 # As on the CPU, a value that is computed twice must equal itself, so products and sums are not contracted.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _STATUS_WORDS = 32
+# The one handle that CUDA gives every thread's own default stream.
+_PER_THREAD_STREAM = 2
+MOST_STREAMS = 32
+
+State = TypeVar("State")
 
 
 def cupy() -> Any:
     return sys.modules["cupy"]
+
+
+class PerStream(Generic[State]):
+    """What outlasts a call on the device, once for each stream.
+
+    One stream does not wait for what another has queued, and CuPy's pool hands freed memory straight back to the stream
+    that allocated it. So no stream may read what another one made.
+    """
+
+    def __init__(self, make: Callable[[], State]) -> None:
+        self._make, self._lock = make, threading.Lock()
+        self._states: dict[tuple[int, int | None], State] = {}
+
+    def current(self) -> State:
+        handle = cupy().cuda.get_current_stream().ptr
+        key = handle, threading.get_ident() if handle == _PER_THREAD_STREAM else None
+        with self._lock:
+            state = self._states.pop(key) if key in self._states else self._make()
+            if len(self._states) == MOST_STREAMS:
+                del self._states[next(iter(self._states))]
+            return self._states.setdefault(key, state)
 
 
 class Held:
@@ -81,12 +107,13 @@ class Status:
     """A kernel whose check fails notes that here. The host looks only when it has to wait anyway."""
 
     def __init__(self) -> None:
+        self._streams = PerStream(lambda: cupy().zeros(_STATUS_WORDS, np.int64))
         self._words: Any = None
         self._pending: dict[int, Operation] = {}
 
     def pointer(self, checks: dict[int, Operation]) -> int:
-        if self._words is None:
-            self._words = cupy().zeros(_STATUS_WORDS, np.int64)
+        if not self._pending:
+            self._words = self._streams.current()
         self._pending.update(checks)
         return self._words.data.ptr
 
@@ -95,7 +122,8 @@ class Status:
             return
         checks, self._pending, words = self._pending, {}, self._words.get()
         if words[0]:
-            self._words, op = None, checks[int(words[0])]
+            self._words.fill(0)
+            op = checks[int(words[0])]
             pairs = zip(words[1:], op.operands[1:])
             arguments = [(word.view(np.float64) if is_float(x.dtype) else word).astype(x.dtype) for word, x in pairs]
             try:
