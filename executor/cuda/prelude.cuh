@@ -13,6 +13,12 @@ template <class To, class From> FUNCTION To bits(From x) { union { From from; To
 FUNCTION f32 from_f16(u16 x) { f32 y; asm("{ .reg .b16 t; mov.b16 t, %1; cvt.f32.f16 %0, t; }" : "=f"(y) : "h"(x)); return y; }
 FUNCTION u16 to_f16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 #endif
+// A double is rounded once, as NumPy does. By way of a float that is so if an inexact float is made odd, and so no tie.
+FUNCTION u16 f16_from_f64(f64 x) {
+  f32 near = (f32)x;
+  return to_f16(near == x || x != x ? near : bits<f32>((bits<u32>(near) - (fabs((f64)near) > fabs(x))) | 1));
+}
+// ml_dtypes rounds to a float first, whatever it is given.
 FUNCTION f32 from_bf16(u16 x) { return bits<f32>((u32)x << 16); }
 FUNCTION u16 to_bf16(f32 x) { u32 b = bits<u32>(x); return x != x ? 0x7fc0 : (b + 0x7fff + (b >> 16 & 1)) >> 16; }
 

@@ -107,6 +107,8 @@ def has_expression(op: Operation) -> bool:
 
 def expression(primitive: Primitive, operands: Sequence[str], dtype: np.dtype, result: np.dtype) -> str:
     """`dtype` is that of the last operand."""
+    if primitive is each.cast and (dtype, result) == (np.float64, np.float16):
+        return loaded(f"f16_from_f64({operands[0]})", result)
     if primitive is each.cast:
         template = f"to_integer<{register_type(result)}>({{0}})" if is_float(dtype) and result.kind in "iu" else "{0}"
     else:
