@@ -31,7 +31,10 @@ EXTENT = TupleForm(children=(INTEGER,) * 3, cls=tuple)
 def lasting(make: Callable[[], Items]) -> list[object]:
     """A list that is there from the start of the program."""
     trace = current_trace()
-    return trace.at_entry(lambda: trace.heap.born([make()], 0)).item  # type: ignore[return-value]
+    record = trace.at_entry(lambda: trace.heap.born([make()], 0))
+    # It may hold the same arrays as another list, but is never that list, nor inside it.
+    record.sites, record.is_original = frozenset([lasting]), True
+    return record.item  # type: ignore[return-value]
 
 
 def own(container: list[object]) -> Items:
