@@ -13,6 +13,7 @@ from to_static.executor.cuda.placement import to_host, with_waits
 from to_static.executor.cuda.prepare import prepare
 from to_static.executor.cuda.runtime import FailedCheck, Held, PerStream, cupy, downloaded, held, owned, status
 from to_static.executor.cuda.schedule import schedule
+from to_static.executor.cuda.selects import with_selects
 from to_static.executor.interpreter import Interpreter, Results, Slots, Step
 from to_static.ir import Attributes, Kind, ListType, Operation, Primitive, Program, RefType, Value, building, devices
 from to_static.ir.builder import Builder
@@ -53,7 +54,7 @@ class _Program(Interpreter):
     """`device_inputs` says which scalar inputs are on the device."""
 
     def __init__(self, program: Program, device_inputs: Sequence[bool], fuses: bool) -> None:
-        program = with_waits(program, device_inputs)
+        program = with_waits(with_selects(program, device_inputs) if fuses else program, device_inputs)
         self.context = schedule(program, device_inputs, fuses)
         self.host_calls: list[Operation] = []
         super().__init__(program)
