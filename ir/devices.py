@@ -74,12 +74,17 @@ def name_of(device: Device) -> str:
     return "cpu" if device is None else f"gpu:{device}"
 
 
+def made_current(device: int) -> contextlib.AbstractContextManager[object]:
+    """CuPy orders its work, and a consumer's, after the current device's stream, wherever the array is."""
+    return sys.modules["cupy"].cuda.Device(device)
+
+
 def moved(data: Any, device: Device) -> Any:
     """The data itself if it is there already, and otherwise a copy."""
     if (source := device_of(data)) == device:
         return data
     if source is not None:
-        with sys.modules["cupy"].cuda.Device(source):
+        with made_current(source):
             data = data.get()
     if device is None:
         return data
@@ -100,12 +105,14 @@ def uploaded(data: ArrayLike) -> cupy.ndarray:
 
 def copy_of(array: cupy.ndarray) -> cupy.ndarray:
     """CuPy's `copy` would move it to the current device."""
-    with sys.modules["cupy"].cuda.Device(array.device.id):
+    with made_current(array.device.id):
         return array.copy()
 
 
 def shared_from(foreign: Any) -> cupy.ndarray:
     """A CuPy array on the memory of an object with `__cuda_array_interface__`, on whichever device that is."""
+    if is_device_array(foreign):
+        return foreign
     cupy, address = require_gpu(0), foreign.__cuda_array_interface__["data"][0]
     runtime = cupy.cuda.runtime
     with cupy.cuda.Device(runtime.pointerGetAttributes(address).device if address else runtime.getDevice()):

@@ -18,6 +18,8 @@ WITHOUT_A_PAIR = {
     "the device cannot be changed": "needs a GPU",
     "a static function has one device": "needs a GPU",
     "native code needs": "needs a broken library, which test_platforms.py imitates before it follows the advice",
+    "a static function runs on one stream": "needs CuPy, so test_cuda_arrays.py follows the advice",
+    "CuPy lets a diagonal or a broadcast be written": "needs CuPy, so test_cuda_arrays.py follows the advice",
     "to_static itself failed": "needs a fault, which test_failures.py injects before it follows the advice",
     "control flow nests too deeply to be compiled": "tracing meets its own limits before the passes meet theirs",
     "what this dict, set or list holds": "the trace begins again with a table, or reports why it could not",

@@ -11,7 +11,7 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.boundary.class_variables import ClassVariable, is_made_here
-from to_static.boundary.cupy_names import array_module, numpy_twin
+from to_static.boundary.cupy_names import numpy_twin
 from to_static.boundary.exposure import Exposure
 from to_static.boundary.guards import MISSING, Guards, cell_contents, typed_members
 from to_static.boundary.trace import CallTrace
@@ -97,12 +97,12 @@ class Outside:
             if not self.trace.placement.uses_cupy and twin is not np.ndarray:
                 guards.require(f"{guards.constant(current)}() == {current()}", "CuPy's current device is the same")
                 self.trace.placement.note_array(current(), f"the result of `{path}`")
-            return twin
+            # A call tells by the function whose arrays it makes.
+            is_told_apart = self.trace.policy.follows_cupy and (twin is np.ndarray or not isinstance(twin, type))
+            return real if is_told_apart else twin
         if str(type(real).__module__).startswith("numba.core.types.scalars") and hasattr(np, str(real)):
             guards.require_same(source, real, f"{path} is Numba's {real}")
             return getattr(np, str(real))
-        if cupy is not None and real is cupy.get_array_module:
-            return array_module
         is_of_a_module = type(real) is types.BuiltinFunctionType and isinstance(real.__self__, types.ModuleType)
         if isinstance(real, _SAME_BY_IDENTITY) or is_of_a_module or _is_library_function(real):
             guards.require_same(source, real, f"{path} is {getattr(real, '__name__', real)}")

@@ -15,7 +15,7 @@ from to_static.numpy_api.arguments.conversion import value_of
 from to_static.tensor import Tensor, wrap
 from to_static.tracing import ir_value_of, is_number, scalar, weakness
 from to_static.tracing.markers import Choice, HostObject, holds, type_of, without
-from to_static.values import StagedArray, new_array
+from to_static.values import StagedArray, making_like, new_array
 
 _ONE_FORM = "Have every path return the same containers, and arrays of the same rank."
 
@@ -75,7 +75,8 @@ def like(model: object, value: Value) -> object:
     value = tape.unless_disabled(value)
     if isinstance(model, Tensor):
         return wrap(value, False)
-    return new_array(value) if isinstance(model, StagedArray) or value.ndim else scalar(value)
+    with making_like(model):
+        return new_array(value) if isinstance(model, StagedArray) or value.ndim else scalar(value)
 
 
 def with_leaves(result: object) -> tuple[object, dict[str, Any]]:

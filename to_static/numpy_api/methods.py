@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from to_static.boundary import classes, current_trace
+from to_static.boundary import classes
 from to_static.ir import Constant, ConversionError, ops
 from to_static.numpy_api import arithmetic, encoded_methods, versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
@@ -269,7 +269,7 @@ METHODS: dict[str, object] = {
     "astype": _astype,
     "clip": _clip,
     "view": _view,
-    "device": property(lambda self: "cpu" if current_trace().placement.device is None else self.__getattr__("device")),
+    "device": "cpu",
     "transpose": lambda self, *axes: call_numpy(np.transpose, self, _packed(axes) if axes else None),
     "flatten": manipulation.flatten,
     "copy": _copy,

@@ -20,7 +20,7 @@ from to_static.numpy_api.arguments.conversion import holds_staged
 from to_static.python_api import packages, unrewritten
 from to_static.python_api.language import attributes, generators, machines, prelude, recursion
 from to_static.python_api.language.managers import GeneratorManager
-from to_static.python_api.library import builtin_functions, caches, sources, ways, wrappers
+from to_static.python_api.library import builtin_functions, caches, cupy_calls, sources, ways, wrappers
 from to_static.tracing import ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function
@@ -34,6 +34,10 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def call(function: object, /, *arguments: object, **keywords: object) -> Any:
+    if type(function) is cupy_calls.Examined:
+        function = function.function
+    elif "cupy" in sys.modules and (result := cupy_calls.call(function, arguments, keywords)) is not NotImplemented:
+        return result
     if isinstance(function, types.FunctionType):
         if rewrite.is_rewritten(function.__code__) or is_users_function(function):
             if foreign.is_left_to_host(function):

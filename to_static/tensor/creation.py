@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary import current_trace, require_eager
+from to_static.boundary import current_trace, foreign, require_eager
 from to_static.ir import FLOAT64, INT64, ArrayType, Constant, Value, bind, current_builder, is_inexact, ops
-from to_static.ir.devices import copy_of, shared_from
+from to_static.ir.devices import Devices, copy_of, is_device_array, shared_from
 from to_static.ir.primitives import effects
 from to_static.numpy_api.arguments.conversion import holds_staged, value_of
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.tensor.exchange import from_dlpack
 from to_static.tensor.kinds import Number
 from to_static.tensor.places import Place
-from to_static.tensor.tensor import Tensor, device_holding, wrap
+from to_static.tensor.tensor import Tensor, data_of, device_holding, wrap
 from to_static.tensor.wrapping import dtype_of, new_device, on_tensors, operand
 from to_static.tracing import StandIn
 from to_static.values import StagedArray
@@ -28,8 +29,8 @@ def to_tensor(data: Any, dtype: DType = None, place: str | Place | None = None, 
     """
     wanted = None if dtype is None else dtype_of(dtype)
     if not isinstance(data, Tensor | StandIn) and hasattr(data, "__cuda_array_interface__"):
-        data = wrap(Constant(copy_of(shared_from(data))))
-    if isinstance(data, np.ndarray | np.generic) or not holds_staged(data):
+        data = wrap(Constant(copy_of(_shared(data))))
+    if isinstance(data, np.ndarray | np.generic) or not (holds_staged(data) or _holds_cupy(data)):
         array = np.array(data, wanted)
         if array.dtype.kind not in "biufcV":
             raise ValueError(f"a Tensor cannot be made from data of dtype {array.dtype}")
@@ -46,6 +47,16 @@ def to_tensor(data: Any, dtype: DType = None, place: str | Place | None = None, 
     tensor = wrap(value if current_builder() else ops.on_device(value, device))
     tensor.stop_gradient = stop_gradient
     return tensor
+
+
+def _shared(data: Any) -> Any:
+    """The interface calls bfloat16 two bytes of anything, and DLPack knows better."""
+    is_vague = not is_device_array(data) and data.__cuda_array_interface__.get("typestr") in ("<V2", "|V2")
+    return data_of(from_dlpack(data)) if is_vague else shared_from(data)
+
+
+def _holds_cupy(data: object) -> bool:
+    return Devices.in_use and any(map(is_device_array, foreign.nested(data)))
 
 
 def as_tensor(

@@ -1,6 +1,7 @@
 """Moving Tensors between devices, and sharing their memory with other libraries."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from to_static.autograd import tape
 from to_static.boundary import active_trace, require_eager
 from to_static.ir import Constant, ConversionError, current_builder, ops
-from to_static.ir.devices import Device, require_gpu, shared_from
-from to_static.ir.types import is_float
+from to_static.ir.devices import Device, device_of, made_current, require_gpu, shared_from
+from to_static.ir.types import BFLOAT16, is_float
 from to_static.numpy_api.arguments.conversion import index_of, supported_dtype
 from to_static.numpy_api.arguments.kinds import DType
+from to_static.numpy_api.cupy_rules import giving
+from to_static.tensor import dlpack as on_host
 from to_static.tensor.places import Place, device_named, is_device_name
 from to_static.tensor.tensor import Tensor, device_holding, ir_value, leave_memory, rebind, wrap
 from to_static.tensor.wrapping import as_tensor, dtype_of
@@ -70,7 +73,7 @@ def move_in_place(tensor: Tensor, place: str | Place | None, dtype: DType) -> No
 def to_numpy(self: Tensor) -> Any:
     if active_trace() is None:
         return np.array(self._data("a Tensor's data"))
-    return new_array(tape.unless_disabled(ops.untracked(ir_value(self))))
+    return giving(True, lambda: new_array(tape.unless_disabled(ops.untracked(ir_value(self)))))
 
 
 def item(self: Tensor, *index: object) -> Any:
@@ -94,13 +97,30 @@ def shared_data(tensor: Tensor) -> Any:
 def cuda_array_interface(self: Tensor) -> dict[str, Any]:
     if not isinstance(self._value, Constant) or device_holding(self) is None:
         raise AttributeError("only a Tensor on a GPU has `__cuda_array_interface__`")
-    return shared_data(self).__cuda_array_interface__
+    if self.dtype == BFLOAT16:
+        raise AttributeError("`__cuda_array_interface__` has no name for bfloat16. Use DLPack.")
+    with made_current((data := shared_data(self)).device.id):
+        return data.__cuda_array_interface__
+
+
+def cupy_array(self: Tensor) -> Callable[[], object]:
+    """CuPy takes this where there is no interface."""
+    if not isinstance(self._value, Constant) or device_holding(self) is None:
+        raise AttributeError("only a Tensor on a GPU has `__cupy_get_ndarray__`")
+    return shared_data(self).view
+
+
+def to_dlpack(self: Tensor, **options: Any) -> object:
+    if (device := device_of(data := shared_data(self))) is None:
+        return on_host.exported(data, **options)
+    with made_current(device):
+        return data.__dlpack__(**options)
 
 
 def from_dlpack(dlpack: Any) -> Tensor:
     """A Tensor on the memory of anything that has `__dlpack__` or `__cuda_array_interface__`."""
     if hasattr(dlpack, "__dlpack__") and (where := dlpack.__dlpack_device__())[0] in _ON_HOST:
-        data = np.from_dlpack(dlpack)
+        data = on_host.imported(dlpack)
     elif hasattr(dlpack, "__dlpack__"):
         with require_gpu(where[1]).cuda.Device(where[1]):
             data = sys.modules["cupy"].from_dlpack(dlpack)

@@ -1,13 +1,15 @@
 """The operations that change a Tensor."""
 
+import sys
 from collections.abc import Callable
 
 from to_static.autograd import tape
+from to_static.boundary import foreign
 from to_static.ir import ConversionError, Value, current_builder, is_device_array, ops
 from to_static.tensor import creation, joined_views, keys, sharing, views
 from to_static.tensor.kinds import Operand
 from to_static.tensor.parameter import Parameter
-from to_static.tensor.tensor import Size, Tensor, ir_value, leave_memory, own_value, rebind, wrap
+from to_static.tensor.tensor import Size, Tensor, data_of, ir_value, leave_memory, own_value, rebind, wrap
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, operand
 
 
@@ -57,16 +59,24 @@ def filling(draw: Callable[..., Value]) -> Callable[..., Tensor]:
     return fill
 
 
-def key_of(key: object) -> object:
+def key_of(key: object, owner: Tensor) -> object:
     if type(key) is Size:
         return int(key)
     if isinstance(key, slice):
-        return slice(*map(key_of, (key.start, key.stop, key.step)))
-    return tuple(map(key_of, key)) if isinstance(key, tuple) else ir_value(key) if isinstance(key, Tensor) else key
+        return slice(key_of(key.start, owner), key_of(key.stop, owner), key_of(key.step, owner))
+    if isinstance(key, tuple):
+        return tuple([key_of(part, owner) for part in key])
+    if "cupy" in sys.modules and current_builder() is None and any(map(_is_on_gpu, foreign.nested(key))):
+        return ir_value(creation.to_tensor(key, place=owner.place))
+    return ir_value(key) if isinstance(key, Tensor) else key
+
+
+def _is_on_gpu(item: object) -> bool:
+    return is_device_array(data_of(item) if isinstance(item, Tensor) else item)
 
 
 def set_item(self: Tensor, key: object, value: Tensor | Operand) -> None:
-    fixed = key_of(key)
+    fixed = key_of(key, self)
     method(on_tensors(lambda x, new: keys.with_item(x, fixed, new)))(self, value)
 
 

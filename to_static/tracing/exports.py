@@ -43,10 +43,10 @@ class Exporter:
         self.values.append(value)
         return lambda run: run.values[position]
 
-    def data(self, value: Value) -> Maker:
+    def data(self, value: Value, is_numpys: bool = False) -> Maker:
         """The value where the caller expects it, with any rank."""
         given, placement = self.value(value), self.placement
-        return lambda run: placement.array(given(run))
+        return lambda run: placement.array(given(run), is_numpys)
 
     def outside(self, source: str) -> Maker:
         self.sources.add(source)

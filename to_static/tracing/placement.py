@@ -12,13 +12,25 @@ _AS_PYTHON: dict[type, type] = {np.float64: float, np.int64: int, np.bool_: bool
 
 
 class Placement:
-    def __init__(self) -> None:
+    def __init__(self, follows_cupy: bool = True) -> None:
         self.device: Device = None
         # What first fixed the device, and the first NumPy array that came from outside.
         self._reason: str | None = None
         self._host_array: str | None = None
-        # Whether arrays are CuPy's. Beside Tensors on a GPU they are NumPy's, as `Tensor.numpy()` gives them.
+        # Whether any array is CuPy's. Beside Tensors on a GPU they are NumPy's, as `Tensor.numpy()` gives them.
         self.uses_cupy = False
+        self._follows_cupy = follows_cupy
+        # Whether the operation that is being traced gives NumPy's arrays, if it says.
+        self.gives_numpy: bool | None = None
+
+    @property
+    def has_both_kinds(self) -> bool:
+        """Whether CuPy's arrays are told from NumPy's. The program holds both on the device."""
+        return self.uses_cupy and self._follows_cupy
+
+    def makes_numpy(self) -> bool:
+        """Whether Python would have a NumPy array for one that is made now."""
+        return self._follows_cupy and (not self.uses_cupy or self.gives_numpy is True)
 
     def require(self, device: Device, what: str) -> None:
         if self._reason is None:
@@ -32,18 +44,19 @@ class Placement:
         else:
             self.require(device, what)
             self.uses_cupy = True
-        if self.uses_cupy and self._host_array:
+        # By NumPy's rules nothing says which results belong on the host.
+        if self.uses_cupy and self._host_array and not self._follows_cupy:
             raise _mixed(self._host_array, None, str(self._reason), self.device)
 
-    def array(self, data: Any) -> object:
+    def array(self, data: Any, is_numpys: bool = False) -> object:
         data = np.array(data) if isinstance(data, np.generic) else data
-        return data if self.device is None else moved(data, self.device if self.uses_cupy else None)
+        return data if self.device is None else moved(data, self.device if self.uses_cupy and not is_numpys else None)
 
     def number(self, data: Any, weak: object) -> object:
-        """As in CuPy, one that was computed on the device stays there."""
+        """Where all arrays are taken for CuPy's, a NumPy scalar that was computed on the device stays there."""
         if weak and (convert := _AS_PYTHON.get(type(data))) is not None:
             return convert(data)
-        data = data if self.uses_cupy or isinstance(data, np.generic) else moved(data, None)
+        data = data if isinstance(data, np.generic) or not (weak or self._follows_cupy) else moved(data, None)
         return data.item() if weak else data[()]
 
 

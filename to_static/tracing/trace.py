@@ -75,6 +75,8 @@ class Policy:
     is_plain: bool = False
     # Whether records, dates and durations are staged. Otherwise they are objects of their library, like any other.
     encodes: bool = True
+    # Whether CuPy's arrays behave as in CuPy. A function that CuPy itself could not run takes them for NumPy's.
+    follows_cupy: bool = True
     # Whether a view that the caller gives comes with its root, and whether one that leaves a join says where it lies.
     brings_roots: bool = False
     locates_views: bool = False
@@ -131,7 +133,7 @@ class Trace(Builder):
         self.policy = policy
         self.journal = Journal()
         self.heap = Heap(self.journal, policy.share)
-        self.placement = Placement()
+        self.placement = Placement(policy.follows_cupy)
         self.parts: dict[type, Any] = {}
         # How many trips of staged loops the run has begun. It tells apart the objects that one line makes.
         self.trips_begun: object = 0

@@ -13,7 +13,7 @@ import numpy as np
 from to_static.boundary import classes, current_trace, foreign, readable, traced
 from to_static.boundary.class_variables import is_being_defined
 from to_static.ir import ConversionError
-from to_static.numpy_api import encoded_methods
+from to_static.numpy_api import cupy_methods, encoded_methods
 from to_static.numpy_api.arguments.conversion import concrete, lifted
 from to_static.numpy_api.methods import attribute_of
 from to_static.tensor import Tensor
@@ -68,7 +68,8 @@ def get(owner: Any, name: str) -> object:
         return FlagSlot(current_trace().heap.record(owner)).get()
     _note_owner(owner)
     if isinstance(owner, StandIn):
-        return attribute_of(owner, name)
+        uses_cupy = current_trace().placement.uses_cupy
+        return cupy_methods.attribute_of(owner, name) if uses_cupy else attribute_of(owner, name)
     if isinstance(owner, Encoded):
         return encoded_methods.get_attribute(owner, name)
     if isinstance(owner, Choice):

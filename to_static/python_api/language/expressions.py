@@ -11,14 +11,13 @@ import numpy as np
 
 from to_static.boundary import call_lending, call_on_host, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
-from to_static.numpy_api import arithmetic, versions
+from to_static.numpy_api import arithmetic, cupy_rules, versions
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted, rank_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
-from to_static.numpy_api.functions import indexing
 from to_static.numpy_api.methods import defers_to, is_operand
 from to_static.python_api.language import attributes, containers, dict_methods, jitted, keyed, prelude, text
-from to_static.tensor.functions import methods as tensor_methods
+from to_static.tensor.functions import operators as tensor_operators
 from to_static.tensor.tensor import Shape, Tensor
 from to_static.tracing import branch, is_users_class, package_of, settle
 from to_static.tracing.forms import MAX_OPTIONS
@@ -93,7 +92,7 @@ def binary(name: str, left: object, right: object) -> object:
         if any(isinstance(side, np.ndarray) and type(side) is not np.ndarray for side in (left, right)):
             return call_pure(arithmetic.python_operator(name), (left, right), {})
         if (is_operand(left) and is_operand(right)) or name in ("eq", "ne"):
-            return arithmetic.operate(name, left, right)
+            return cupy_rules.operate(name, left, right)
         kinds = type(left), type(right)
         if any(package_of(cls) not in ("builtins", "to_static") and not is_users_class(cls) for cls in kinds):
             return call_pure(arithmetic.python_operator(name), (left, right), {})
@@ -112,7 +111,7 @@ def binary(name: str, left: object, right: object) -> object:
 
 def _with_tensor(name: str, left: object, right: object) -> object:
     concrete([side for side in (left, right) if isinstance(side, HostObject)], "this operand")
-    for attempt in (tensor_methods.operate, _by_users_methods):
+    for attempt in (tensor_operators.operate, _by_users_methods):
         if (result := attempt(name, left, right)) is not NotImplemented:
             return result
     if name == "mod" and type_of(left) in (str, bytes):
@@ -202,7 +201,7 @@ def inplace(name: str, left: object, right: object) -> object:
         return settle(inplace, name, left, right)
     if isinstance(left, StagedArray):
         if not foreign.is_foreign(right):
-            return arithmetic.operate_in_place(name, left, right)
+            return cupy_rules.operate_in_place(name, left, right)
         call_lending(getattr(operator, f"i{name}"), (left, right), {}, None, [left], name=f"i{name}")
         return left
     if foreign.answers(left, f"__i{name}__"):
@@ -228,6 +227,8 @@ def unary(name: str, operand: object) -> object:
         return settle(unary, name, operand)
     if foreign.is_foreign(operand):
         return foreign.look(arithmetic.python_operator(name), operand)
+    if isinstance(operand, StagedArray):
+        return cupy_rules.operate(name, operand)
     method = classes.special_method(operand, f"__{name}__")
     if method is not None:
         return method()
@@ -344,10 +345,9 @@ def _get_item(owner: Any, key: object) -> object:
         return foreign.look(operator.getitem, owner, key)
     if isinstance(owner, StagedScalar) and weakness(owner) is not False:
         ops.check(~ops.as_value(owner.weak), TypeError, "a Python number is not subscriptable")
-    if isinstance(owner, Flat):
-        return indexing.get_item(owner.elements(), key).copy()
-    if isinstance(owner, StandIn | np.generic):
-        return indexing.get_item(owner, key)
+    if isinstance(owner, Flat | StandIn | np.generic):
+        return cupy_rules.get_item(owner, key)
+    cupy_rules.check_subscript(owner, key)
     if (method := classes.special_method(owner, "__getitem__")) is not None:
         return method(key)
     if isinstance(owner, dict) and not attributes.is_outside(owner):
@@ -373,6 +373,7 @@ def _get_item(owner: Any, key: object) -> object:
 def _set_item(owner: object, key: object, value: object) -> None:
     owner = owner.elements() if isinstance(owner, Flat) else owner
     foreign.before_change(owner)
+    cupy_rules.check_subscript(owner, key, value)
     if foreign.is_foreign(owner):
         foreign.call(operator.setitem, (owner, key, value), {}, None)
     elif isinstance(owner, StagedArray) and foreign.holds_foreign(key):

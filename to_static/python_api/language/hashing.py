@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from to_static.boundary import classes, current_trace, traced
+from to_static.boundary.cupy_names import cupy_raises
 from to_static.ir import FLOAT64, INT64, Constant, ConversionError, Value, ops
 from to_static.numpy_api.arguments.conversion import concrete, index_of
 from to_static.tracing import Staged, StagedScalar, is_number, is_users_class, scalar, settle
 from to_static.tracing.markers import Choice, type_of
 from to_static.values import condition_of
+from to_static.values.arrays.staged import is_cupys
 from to_static.values.containers.pools import row_of
 
 _UINT64 = np.dtype(np.uint64)
@@ -24,6 +26,8 @@ _IN_PLACE_OF_MINUS_ONE = 1546275796
 
 
 def require_hashable(key: object) -> None:
+    if is_cupys(key):
+        cupy_raises("hashing an array")
     is_array = isinstance(key, Staged) and issubclass(type_of(key), np.ndarray)
     if is_array or type(key).__hash__ is None:
         raise TypeError(f"unhashable type: '{'numpy.' * is_array}{type_of(key).__name__}'")

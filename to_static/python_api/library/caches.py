@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from to_static.boundary import current_trace, foreign
+from to_static.boundary.cupy_names import cupy_raises
 from to_static.ir import building
 from to_static.python_api.language import backings
 from to_static.python_api.language.recursion import Memoized
@@ -14,6 +15,7 @@ from to_static.python_api.library import memos
 from to_static.tracing import Arguments, Record, ends_trace
 from to_static.tracing.markers import Function, Keywords, Staged, Thunk, Unreachable, type_of
 from to_static.values import StagedArray
+from to_static.values.arrays.staged import is_cupys
 
 
 class _Cached:
@@ -30,6 +32,8 @@ def call_cached(
     """With known arguments and no effects, the guards ask the cache. Otherwise the host does, if that could show."""
     trace, given = current_trace(), [*arguments, *keywords.values()]
     for item in foreign.nested(tuple(given)):
+        if is_cupys(item):
+            cupy_raises("hashing an array")
         if isinstance(item, StagedArray | list | dict | set):
             raise TypeError(f"unhashable type: '{type_of(item).__name__}'")
     if wrapper in trace.policy.on_host:

@@ -13,7 +13,7 @@ from to_static.python_api.language import attributes, backings, containers, prel
 from to_static.python_api.library import memos
 from to_static.tensor import Tensor
 from to_static.tracing import Form, Staged, family_of, forms, is_users_class, scalar, settle
-from to_static.values import StagedArray, items_of
+from to_static.values import StagedArray, items_of, making_like
 from to_static.values.arrays.encoded import Encoded
 from to_static.values.containers.contents import backing_of
 from to_static.values.containers.items import ItemsForm
@@ -68,7 +68,8 @@ def shallow(item: Any, deep: _Deep | None = None) -> object:
     """With `deep`, which copies its parts."""
     heap = current_trace().heap
     if isinstance(item, StagedArray | Tensor):
-        return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
+        with making_like(item):
+            return np.copy(item) if isinstance(item, StagedArray) else item.clone()  # type: ignore[call-overload,attr-defined]
     if isinstance(item, Encoded):
         return arranging.copy(item, order="K")
     if (method := family_of(item).method(item, "__copy__")) is not None and not is_users_class(type(item)):

@@ -23,7 +23,8 @@ from to_static.python_api.language.nests import Level, Nest, Positions
 from to_static.python_api.library import streams
 from to_static.tracing import Arguments, Function, Indexed, Keywords, is_number, scalar, settle
 from to_static.tracing.markers import type_of
-from to_static.values import StagedArray, StagedRange
+from to_static.values import StagedArray, StagedRange, making_like
+from to_static.values.arrays.staged import is_cupys
 from to_static.values.iteration import Cursor, Generator, as_indexed, lazily
 
 # With more items than this, even a short list of numbers is indexed at run time.
@@ -66,7 +67,8 @@ def _ndenumerate(arr: object) -> Nest:
 def _pool(iterable: object) -> tuple[Indexed, bool]:
     """The items as they are now, and whether they are all numbers."""
     if isinstance(iterable, StagedArray) and iterable.sizes:
-        iterable = iterable.copy() if len(iterable.sizes) == 1 else iterable
+        with making_like(iterable):
+            iterable = iterable.copy() if len(iterable.sizes) == 1 and not is_cupys(iterable) else iterable
     elif not isinstance(iterable, range | StagedRange | tuple):
         iterable = containers.to_list(iterable)
     pool = as_indexed(iterable)

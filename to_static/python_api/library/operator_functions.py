@@ -3,6 +3,8 @@
 import functools
 import operator
 
+import numpy as np
+
 from to_static.boundary import foreign, traced
 from to_static.numpy_api import arithmetic
 from to_static.numpy_api.declared import call_pure
@@ -10,6 +12,7 @@ from to_static.python_api.language import attributes, expressions
 from to_static.python_api.library.builtin_functions import replaces
 from to_static.tracing import Function, StandIn
 from to_static.tracing.markers import type_of
+from to_static.values import StagedArray, WrappedArray
 from to_static.values.truth import truth
 
 
@@ -49,7 +52,15 @@ replaces(operator.itemgetter)(
     )
 )
 replaces(operator.attrgetter)(lambda *names: functools.partial(_get_each, names))
-replaces(divmod)(lambda a, b: (expressions.binary("floordiv", a, b), expressions.binary("mod", a, b)))
+
+
+@replaces(divmod)
+def _divmod(a: object, b: object) -> object:
+    if isinstance(a, StagedArray) and isinstance(b, WrappedArray):
+        return traced(np.divmod, a, b)  # A Tensor has no `divmod`, so the array's takes its data.
+    return expressions.binary("floordiv", a, b), expressions.binary("mod", a, b)
+
+
 replaces(pow)(
     lambda base, exp, mod=None: (
         expressions.binary("pow", base, exp) if mod is None else call_pure(pow, (base, exp, mod), {})

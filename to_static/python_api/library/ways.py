@@ -37,6 +37,7 @@ from to_static.python_api.library import (
     sources,
     wrappers,
 )
+from to_static.tensor.functions.operators import as_operator
 from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk, type_of
 from to_static.tracing.ownership import LIBRARIES, is_our_file
@@ -74,6 +75,8 @@ def _is_own_deque(item: object) -> bool:
 
 def call_library(function: Function, arguments: tuple[object, ...], keywords: Keywords, trace_into: Function) -> object:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if isinstance(function, np.ufunc) and (result := as_operator(function, arguments, keywords)) is not NotImplemented:
+        return result
     if owner is None and arguments and _is_method_of_container(function):
         owner, arguments = arguments[0], arguments[1:]
     if isinstance(owner, list | tuple):

@@ -1,17 +1,10 @@
 """Gives Tensor its operators, its methods and their in-place forms."""
 
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-
-from to_static.boundary import active_trace
-from to_static.ir import is_device_array, is_inexact
 from to_static.ir.devices import Devices, name_of
 from to_static.ir.types import DTYPES
-from to_static.numpy_api import arithmetic
 from to_static.numpy_api.arguments.kinds import DType
-from to_static.numpy_api.dispatch import call_numpy
 from to_static.tensor import exchange, hooks, in_place, inquiries, leaves, sharing, views
 from to_static.tensor.functions import (
     constructors,
@@ -21,29 +14,22 @@ from to_static.tensor.functions import (
     linalg,
     manipulation,
     math,
+    operators,
     ordering,
     reductions,
     sampling,
     search,
     statistics,
 )
+from to_static.tensor.functions.operators import OPERATORS, operate
 from to_static.tensor.gradients import call_user
 from to_static.tensor.inquiries import DTYPE_ALIASES
 from to_static.tensor.places import place_of
-from to_static.tensor.tensor import Size, Tensor, device_holding, own_value
+from to_static.tensor.tensor import Tensor, device_holding
 from to_static.tensor.wrapping import FUNCTIONS, on_tensors, register
-from to_static.tracing import Function, is_number
-from to_static.values import StagedArray
 
 # Importing these registers their functions.
 _REGISTERED = factorizations, fourier, joining, linalg, manipulation, math, ordering, reductions, search, statistics
-_OPERATORS = {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
-    **{"mod": "remainder", "pow": "pow", "matmul": "matmul", "eq": "equal", "ne": "not_equal"},
-    **{"lt": "less_than", "le": "less_equal", "gt": "greater_than", "ge": "greater_equal"},
-    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
-    **{"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"},
-}
 # Each is also a function and a method that ends in an underscore.
 _IN_PLACE = """
     abs acos acosh add addmm asin asinh atan atanh baddbmm bitwise_and bitwise_invert bitwise_left_shift bitwise_not
@@ -63,38 +49,6 @@ IN_PLACE: dict[str, Callable[..., Tensor]] = {
     "increment": lambda x, value=1.0: in_place.increment(x, value),
 }
 register("assign", in_place.assign)
-
-
-def operate(name: str, left: object, right: object) -> Any:
-    """NotImplemented for what is not a Tensor's operand. As in Paddle, a number repeats a list, and none equals it."""
-    repeats = name == "mul" and any(isinstance(x, Tensor) and own_value(x).type.size == 1 for x in (left, right))
-    kinds = Tensor, np.ndarray, StagedArray, Size, () if repeats or name in ("eq", "ne") else list
-    if all(isinstance(side, kinds) or is_number(side) or is_device_array(side) for side in (left, right)):
-        if name == "matmul" and isinstance(right, np.ndarray | StagedArray) and is_inexact(left.dtype):  # type: ignore[attr-defined]
-            right = right.astype(left.dtype) if right.dtype.kind != "c" else right  # type: ignore[attr-defined]
-        return FUNCTIONS[_OPERATORS[name]](left, right)
-    return NotImplemented
-
-
-def _as_arrays(item: Any) -> Any:
-    if type(item) in (list, tuple):
-        return type(item)(map(_as_arrays, item))
-    return exchange.to_numpy(item) if isinstance(item, Tensor) else item
-
-
-def _array_function(
-    self: Tensor, function: Function, types: object, arguments: Any, keywords: dict[str, object]
-) -> object:
-    return function(*_as_arrays(arguments), **{name: _as_arrays(item) for name, item in keywords.items()})
-
-
-def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> object:
-    """`array + tensor` is a Tensor; any other ufunc computes on the data."""
-    name = next((name for name in _OPERATORS if arithmetic.UFUNCS[name] is ufunc), None)
-    if name is not None and method == "__call__" and not options:
-        return operate(name, *inputs)
-    function, arrays = ufunc if method == "__call__" else getattr(ufunc, method), _as_arrays(inputs)
-    return function(*arrays, **options) if active_trace() is None else call_numpy(function, *arrays, **options)
 
 
 def _new(fill: float | None) -> Callable[..., Tensor]:
@@ -160,11 +114,14 @@ _MEMBERS: dict[str, object] = {
     "__neg__": FUNCTIONS["neg"],
     "__abs__": FUNCTIONS["abs"],
     "__invert__": FUNCTIONS["bitwise_not"],
+    "__rdivmod__": operators.reflected_divmod,
     "__pos__": lambda self: self,
-    "__getitem__": lambda self, key: views.indexed(self, in_place.key_of(key)),
+    "__getitem__": lambda self, key: views.indexed(self, in_place.key_of(key, self)),
     "__setitem__": in_place.set_item,
-    "__array_ufunc__": _array_ufunc,
-    "__array_function__": _array_function,
+    "__array_ufunc__": operators.ArrayUfunc(),
+    "__array_function__": operators.array_function,
+    "__cupy_override_elementwise_kernel__": operators.cupy_ufunc,
+    "__cupy_get_ndarray__": property(exchange.cupy_array),
     "place": property(lambda self: place_of(device_holding(self))),
     "T": property(lambda self: self.transpose(list(range(self.ndim))[::-1])),
     "mT": property(FUNCTIONS["matrix_transpose"]),
@@ -185,12 +142,12 @@ _MEMBERS: dict[str, object] = {
     "to": exchange.to,
     "cpu": lambda self: exchange.on_device(self, None),
     "cuda": exchange.cuda,
-    "__dlpack__": lambda self, **options: exchange.shared_data(self).__dlpack__(**options),
+    "__dlpack__": exchange.to_dlpack,
     "__dlpack_device__": lambda self: exchange.shared_data(self).__dlpack_device__(),
     "__cuda_array_interface__": property(exchange.cuda_array_interface),
     "contiguous": lambda self: self if views.is_contiguous(self) else self.clone(),
 }
-for _name in _OPERATORS:
+for _name in OPERATORS:
     _define_operator(_name)
 for _name, _member in _MEMBERS.items():
     setattr(Tensor, _name, _member)

@@ -20,7 +20,7 @@ from to_static.values.arrays.given import GivenArrays
 from to_static.values.arrays.joined_views import View
 from to_static.values.arrays.leaving import settle_arrays
 from to_static.values.arrays.pooled import ArrayPools, pooled_form
-from to_static.values.arrays.staged import Buffer, Flat, StagedArray, new_array
+from to_static.values.arrays.staged import Buffer, Flat, StagedArray, is_cupys, making_like, new_array
 
 _ANY_ARRAY = frozenset[Hashable]([Buffer])
 
@@ -33,7 +33,12 @@ class ArrayForm(NumericForm[StagedArray]):
     is_whole: Trait
     # For an array that is the same kind of view of one buffer on every path. Then only its indices are passed.
     view: View | None
+    is_numpys: bool
     is_mutable = True
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return *super().key, self.is_numpys
 
     def join(self, other: ArrayForm, same: object) -> ArrayForm:
         return replace(super().join(other, same), view=self.view and self.view.joined(other.view))
@@ -59,6 +64,7 @@ class ArrayForm(NumericForm[StagedArray]):
             return self.view.filled(unpacker.values)
         buffer = Buffer(self.shaped(next(unpacker.values)), ordered=self.is_ordered is True)
         buffer.origin, buffer.is_whole = next(unpacker.values), self.is_whole is True
+        buffer.is_numpys = self.is_numpys
         unpacker.made.append(buffer.record)
         return StagedArray(buffer)
 
@@ -67,7 +73,7 @@ class ArrayForm(NumericForm[StagedArray]):
 
     def export_element(self, exporter: Exporter, columns: Iterator[int]) -> ElementMaker:
         data, _origin, placement = next(columns), next(columns), exporter.placement
-        return lambda run, leaves: placement.array(leaves[data])
+        return lambda run, leaves: placement.array(leaves[data], self.is_numpys)
 
 
 @family(StagedArray)
@@ -84,6 +90,7 @@ class Arrays(Family[StagedArray]):
             is_ordered=value.buffer.ordered and not value.steps,
             is_whole=value.buffer.is_whole and not value.steps,
             view=View.of(value),
+            is_numpys=value.buffer.is_numpys,
         )
 
     def export(self, value: StagedArray, exporter: Exporter) -> Maker:
@@ -95,7 +102,7 @@ class Arrays(Family[StagedArray]):
     def indexed(self, value: StagedArray) -> Indexed:
         def row(position: ops.Index) -> object:
             part = value.with_step(views.index(value.sizes, [position]))
-            return part if part.sizes else scalar(part.value)
+            return part if part.sizes or is_cupys(value) else scalar(part.value)
 
         if not value.sizes:
             raise TypeError("iteration over a 0-d array")
@@ -105,7 +112,8 @@ class Arrays(Family[StagedArray]):
         return value.value
 
     def like(self, value: StagedArray, contents: Value) -> StagedArray:
-        return new_array(contents, value.is_ordered)
+        with making_like(value):
+            return new_array(contents, value.is_ordered)
 
 
 @family(Buffer)
@@ -117,7 +125,7 @@ class Buffers(Family[Buffer]):
             return
         record.sites = frozenset([site := trace.site(Buffer)])
         if site in trace.policy.shared:
-            trace.part(ArrayPools)[value.value.type].add(value)
+            trace.part(ArrayPools)[value.value.type, value.is_numpys].add(value)
 
     def slots(self, value: Buffer, field: str | None = None) -> list[Slot]:
         return [Slot(value, "_value")]
@@ -126,7 +134,9 @@ class Buffers(Family[Buffer]):
 @family(Flat)
 class Flats(Family[Flat]):
     def indexed(self, value: Flat) -> Indexed | None:
-        return Arrays().indexed(value.elements())
+        rows = Arrays().indexed(value.elements())
+        # CuPy's elements are views, but not those of its `flat`.
+        return replace(rows, item=lambda k: rows.item(k).copy()) if is_cupys(value.array) else rows  # type: ignore[attr-defined]
 
 
 @family(np.ndarray)

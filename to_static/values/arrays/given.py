@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from to_static.boundary import Given, current_trace
+from to_static.boundary.cupy_names import is_in_numerical_source
 from to_static.boundary.guards import Guards
 from to_static.ir import ArrayType, ConversionError, Operation, RefType, Value, device_of, ops
 from to_static.ir.primitives import effects
@@ -56,7 +57,10 @@ class GivenArrays(Given):
 
     def bring(self, real: np.ndarray, source: str, path: str, own_axes: int = 0) -> StagedArray:
         outside = current_trace().outside
-        outside.trace.placement.note_array(outside.guarded_device(real, source, path), f"`{path}`")
+        device, follows_cupy = outside.guarded_device(real, source, path), outside.trace.policy.follows_cupy
+        # A library's tables are not the user's to move.
+        if device is not None or follows_cupy or not is_in_numerical_source():
+            outside.trace.placement.note_array(device, f"`{path}`")
         if self._memories and (memory := self._memories.get(place_of(real))) is not None:
             return self._bring_member(memory, real, source, path, own_axes)
         value = outside.shaped_input(real, source, path, own_axes)
@@ -64,6 +68,7 @@ class GivenArrays(Given):
         if real.ndim > 1 and real.flags.c_contiguous:
             outside.guards.require(f"{source}.flags.c_contiguous", f"{path} is in C order")
         array.birth, array.buffer.origin = 0, array.buffer.record.birth
+        array.buffer.is_numpys = device is None and follows_cupy
         array.buffer.layout = GivenLayout(outside.guards, real, source, path)
         given = outside.trace.program.inputs[-1]
         array.buffer.ref = lambda: self._ref(real, source, path, given)
@@ -77,7 +82,7 @@ class GivenArrays(Given):
         if memory not in self._shared:
             vector = outside.add_input(ArrayType(real.dtype, (None,)), memory.source, path, [])
             self._shared[memory] = buffer = outside.trace.at_entry(lambda: Buffer(vector))
-            buffer.origin = buffer.record.birth
+            buffer.origin, buffer.is_numpys = buffer.record.birth, outside.trace.policy.follows_cupy
             buffer.layout = GivenLayout(memory.late_guards, memory.vector, memory.source, f"the memory of {path}")
             buffer.ref = lambda: self._reference(memory.source, vector)
             self.arrays.append((memory.source, memory.vector, path))

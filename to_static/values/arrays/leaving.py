@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from to_static.ir import Constant, Value, ops
+from to_static.ir import Value, ops
 from to_static.tracing import Exporter
 from to_static.tracing.runs import Maker, Run, once
 from to_static.values.arrays import encodings, layouts, views
@@ -22,9 +22,9 @@ def settle_arrays(exporter: Exporter, arrays: list[StagedArray]) -> Iterator[Mak
         if is_shared and not exporter.copies and _can_remake(exporter, array):
             yield _remade(exporter, array, wholes)
         elif array.buffer.is_fortran and not array.steps and not exporter.copies:
-            yield _in_memory_order(exporter, array.value, range(len(array.sizes))[::-1])
+            yield _in_memory_order(exporter, array.buffer, range(len(array.sizes))[::-1])
         else:
-            yield exporter.data(array.value)
+            yield exporter.data(array.value, array.buffer.is_numpys)
 
 
 def _root(buffer: Buffer) -> Buffer:
@@ -35,12 +35,12 @@ def _root(buffer: Buffer) -> Buffer:
 
 def _memory(exporter: Exporter, buffer: Buffer) -> Buffer | RecordMemory:
     """CuPy has no records."""
-    return buffer if buffer.memory is None or exporter.placement.uses_cupy else buffer.memory
+    return buffer.memory if buffer.memory is not None and (exporter.copies or buffer.is_numpys) else buffer
 
 
 def _can_remake(exporter: Exporter, array: StagedArray) -> bool:
     """On a device only the views that every array library has."""
-    is_basic = all(step.kind in ("index", "transpose", "reshape") for step in array.steps)
+    is_basic = all(step.kind in ("index", "transpose", "reshape", "part") for step in array.steps)
     return exporter.placement.device is None or is_basic
 
 
@@ -58,28 +58,27 @@ def _whole(exporter: Exporter, buffer: Buffer, wholes: dict[Buffer, Maker]) -> M
     if isinstance(memory := _memory(exporter, buffer), RecordMemory):
         wholes.update(_fields(exporter, memory))
         return wholes[buffer]
-    value, is_on_host = buffer.value, exporter.placement.device is None
-    if buffer.made_from is not None and _root(buffer) is not buffer and is_on_host:
+    if buffer.made_from is not None and _root(buffer) is not buffer and exporter.placement.device is None:
         array, remake, indices = buffer.made_from
         source, numbers = _remade(exporter, array, wholes), _indices(exporter, indices)
         return once(id(buffer), lambda run: remake(source(run), *numbers(run)))
     # Whether a reshape of it is a view depends on its layout.
     if not buffer.ordered and (real := layouts.example_if_known(StagedArray(buffer))) is not None:
         axes = sorted(range(real.ndim), key=lambda axis: -abs(real.strides[axis]))
-        return once(id(buffer), _in_memory_order(exporter, value, axes))
-    return once(id(buffer), exporter.data(value))
+        return once(id(buffer), _in_memory_order(exporter, buffer, axes))
+    return once(id(buffer), exporter.data(buffer.value, buffer.is_numpys))
 
 
 def _fields(exporter: Exporter, memory: RecordMemory) -> dict[Buffer, Maker]:
-    parts, dtype = [exporter.data(buffer.value) for buffer in memory.buffers], memory.dtype
+    parts, dtype = [exporter.data(buffer.value, True) for buffer in memory.buffers], memory.dtype
     fields = once(id(memory), lambda run: encodings.split(encodings.assembled(dtype, [part(run) for part in parts])))
     return {buffer: lambda run, k=k: fields(run)[k] for k, buffer in enumerate(memory.buffers)}  # type: ignore[misc]
 
 
-def _in_memory_order(exporter: Exporter, value: Value, axes: Sequence[int]) -> Maker:
+def _in_memory_order(exporter: Exporter, buffer: Buffer, axes: Sequence[int]) -> Maker:
     """`axes` go from the slowest to the fastest."""
-    packed, back = exporter.data(ops.transpose(value, list(axes))), exporter.value(Constant(np.argsort(axes)))
-    return lambda run: packed(run).transpose(back(run).tolist())
+    packed, back = exporter.data(ops.transpose(buffer.value, list(axes)), buffer.is_numpys), np.argsort(axes).tolist()
+    return lambda run: packed(run).transpose(back)
 
 
 def _view(exporter: Exporter, whole: Maker, steps: Sequence[views.Step]) -> Maker:

@@ -16,8 +16,9 @@ from to_static.values.containers.pools import Pool, Row, RowForm
 class ArrayPool(Pool):
     """Its own record stands among the aliases of whatever may be a part of one of its arrays."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_numpys: bool) -> None:
         super().__init__()
+        self.is_numpys = is_numpys
         trace = current_trace()
         self.arrays = storage.lasting(lambda: empty(forms.ABSENT_FORM))
         self.record = trace.at_entry(lambda: trace.heap.record(self))
@@ -32,7 +33,7 @@ class ArrayPool(Pool):
         self._refer(index, buffer)
 
     def _refer(self, index: ops.Index, buffer: Buffer) -> None:
-        buffer.record.row, buffer.is_whole = ArrayRow(self, index), False
+        buffer.record.row, buffer.is_whole, buffer.is_numpys = ArrayRow(self, index), False, self.is_numpys
         current_trace().heap.link(buffer.record, [self.record])
 
     def reference(self, index: ops.Index) -> StagedArray:
@@ -43,7 +44,7 @@ class ArrayPool(Pool):
 
     def export(self, exporter: Exporter) -> Callable[[Run, int, dict[int, object]], None]:
         column, placement = exporter.value(storage.own(self.arrays).columns[0]), exporter.placement
-        return lambda run, index, made: made.update({index: placement.array(column(run)[index])})
+        return lambda run, index, made: made.update({index: placement.array(column(run)[index], self.is_numpys)})
 
 
 class ArrayRow(Row):
@@ -81,8 +82,8 @@ def pooled_form(array: StagedArray) -> Form | None:
     return PooledArrayForm(array, pool=row.pool, is_ordered=array.buffer.ordered)
 
 
-class ArrayPools(dict[ArrayType, ArrayPool]):
-    """The pools of a trace, by the type of their arrays."""
+class ArrayPools(dict[tuple[ArrayType, bool], ArrayPool]):
+    """The pools of a trace, by the type of their arrays and whether those are NumPy's."""
 
-    def __missing__(self, type: ArrayType) -> ArrayPool:
-        return self.setdefault(type, ArrayPool())
+    def __missing__(self, key: tuple[ArrayType, bool]) -> ArrayPool:
+        return self.setdefault(key, ArrayPool(key[1]))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeGuard
@@ -9,8 +11,10 @@ from typing import Any, NoReturn, TypeGuard
 import numpy as np
 
 from to_static.autograd import tape
+from to_static.boundary.cupy_names import follows_cupy
 from to_static.boundary.lending import Lendable
 from to_static.ir import ConversionError, Value, ops
+from to_static.ir.scopes import assigned
 from to_static.tracing import Record, Slot, branch, current_trace, family_of, in_scope, number_value, scalar
 from to_static.tracing.heap import STALE
 from to_static.tracing.markers import Arguments, Dead, Function
@@ -40,7 +44,7 @@ class Buffer:
 
     __slots__ = (
         *("_value", "shape", "dtype", "_origin", "_trip", "is_whole", "ref", "record"),
-        *("ordered", "layout", "is_fortran", "made_from", "memory"),
+        *("ordered", "layout", "is_fortran", "made_from", "memory", "is_numpys"),
     )
 
     def __init__(self, value: Value, ordered: bool = True) -> None:
@@ -58,6 +62,8 @@ class Buffer:
         self.made_from: tuple[StagedArray, Function, Arguments] | None = None
         # If it is a field of records that the trace made.
         self.memory: RecordMemory | None = None
+        # Whether Python would have it on the host. Otherwise it is CuPy's.
+        self.is_numpys = trace.placement.makes_numpy()
         self.record: Record = trace.heap.born(self)
         self._origin: ops.Index | None = None
         self._trip = trace.trips_begun
@@ -163,7 +169,7 @@ class StagedArray(Lendable):
         return np.finfo(dtype).dtype if is_part else dtype
 
     def real_type(self) -> type:
-        return np.ndarray
+        return sys.modules["cupy"].ndarray if is_cupys(self) else np.ndarray
 
     @property
     def sizes(self) -> Sequence[ops.Index]:
@@ -187,6 +193,9 @@ class StagedArray(Lendable):
 
     def assign(self, value: Value) -> None:
         """Overwrite every element. The value has this array's dtype and shape."""
+        if any(step.kind == "fixed" for step in self.steps) and is_cupys(self):
+            cause = "CuPy lets a diagonal or a broadcast be written, which cannot be compiled"
+            raise ConversionError(cause, "Index the array itself, as in `a[i, i] = v`.")
         self.buffer.write(self.steps, tape.unless_disabled(value))
 
     @property
@@ -206,6 +215,7 @@ class StagedArray(Lendable):
                 lambda: remake(layouts.example(source), *layouts.known(indices)).strides
             )
         result.buffer.origin, result.buffer.is_whole = self.buffer.origin, False
+        result.buffer.is_numpys = self.buffer.is_numpys
         current_trace().heap.link(result.buffer.record, [record, *record.aliases])
         return result
 
@@ -231,6 +241,11 @@ class Flat:
         return self.array.with_step(views.reshape([ops.product(self.array.sizes)]))
 
 
+def is_cupys(item: object) -> TypeGuard[StagedArray]:
+    """Whether the code that is being traced sees a CuPy array in this."""
+    return isinstance(item, StagedArray) and not item.buffer.is_numpys and follows_cupy()
+
+
 def own_array(value: Value, ordered: bool) -> StagedArray:
     """One that is never in a pool, since it may share memory with another."""
     return StagedArray(Buffer(tape.unless_disabled(value), ordered))
@@ -240,6 +255,13 @@ def new_array(value: Value, ordered: bool = True) -> StagedArray:
     buffer = (array := own_array(value, ordered)).buffer
     family_of(buffer).on_creation(buffer, buffer.record)
     return array
+
+
+def making_like(model: object) -> contextlib.AbstractContextManager[None]:
+    """Each array that is made inside is NumPy's or CuPy's as the model is, if that is an array."""
+    if not isinstance(model, StagedArray):
+        return contextlib.nullcontext()
+    return assigned(current_trace().placement, "gives_numpy", model.buffer.is_numpys)
 
 
 def array_or_scalar(value: Value, ordered: bool = True) -> Any:
