@@ -11,6 +11,7 @@ from to_static.boundary import require_eager
 from to_static.io.datasets import IterableDataset
 from to_static.io.samplers import BatchSampler, in_batches, require_count
 from to_static.io.workers import Workers
+from to_static.ir import is_device_array
 from to_static.tensor import FUNCTIONS, Tensor, to_tensor
 from to_static.tensor.places import Place, get_device
 
@@ -24,7 +25,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
         if len(shapes := {np.shape(item) for item in batch}) > 1:
             raise ValueError(f"the samples of a batch differ in shape: {sorted(shapes)}. Pad them in a `collate_fn`.")
         return np.array(batch)
-    if isinstance(first, Tensor):
+    if isinstance(first, Tensor) or is_device_array(first):
         return FUNCTIONS["stack"](list(batch))
     if isinstance(first, str | bytes):
         return list(batch)
@@ -40,7 +41,7 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
 
 
 def _as_tensors(item: Any, place: str | Place) -> Any:
-    if isinstance(item, np.ndarray) and item.dtype.kind not in "OSU":
+    if (isinstance(item, np.ndarray) and item.dtype.kind not in "OSU") or is_device_array(item):
         return to_tensor(item, place=place)
     if isinstance(item, Tensor):
         return item.to(place)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from to_static.ir import moved
 from to_static.ir.types import DTYPE_NAMES
 from to_static.storage.files import FilePath, read_arrays, understanding, write_arrays
 from to_static.tensor import Tensor, to_tensor
@@ -51,6 +52,7 @@ def save(obj: object, path: FilePath) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def leaf(item: object, name: str) -> Json:
+        item = moved(item, None)
         if not isinstance(item, Tensor | np.ndarray | np.generic) or item.dtype not in DTYPE_NAMES:
             advice = " Save its `state_dict()`." * hasattr(item, "state_dict")
             raise TypeError(f"{name or 'this'} is a {type(item).__name__}, which cannot be saved.{advice}")
