@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import to_static as ts
-from tests.cuda import double, routing, toolchain
+from tests.cuda import double, double_functions, routing, toolchain  # noqa: F401
 from to_static import executor
 from to_static.ir.devices import Devices, require_gpu
 
@@ -54,6 +54,14 @@ def cupy(request, monkeypatch):
 @pytest.fixture
 def gpu_tensors(cupy):
     ts.set_device("gpu")
+
+
+@pytest.fixture
+def front_end(cupy, monkeypatch):
+    """For what only the tracer decides. Compiling an emulated kernel takes a tenth of a second, so none is."""
+    if cupy is double.cupy:
+        monkeypatch.setattr(executor, "compile_program", routing.compile_for_host)
+        monkeypatch.setattr(Devices, "evaluate", routing.evaluate_on_host)
 
 
 @pytest.fixture

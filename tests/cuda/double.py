@@ -6,6 +6,7 @@ Whatever CuPy would refuse, or would do quietly and wrongly, is an error here. `
 import collections
 import contextlib
 import ctypes
+import functools
 import threading
 import types
 import weakref
@@ -36,10 +37,11 @@ def _outside_capture(what):
 def _wait():
     _outside_capture("a wait")
     counts["waits"] += 1
+    _state.stream.queued.clear()
 
 
 class Device(contextlib.AbstractContextManager):
-    compute_capability = "90"
+    __module__, compute_capability = "cupy.cuda.device", "90"
 
     def __init__(self, id):
         self.id = id
@@ -50,19 +52,27 @@ class Device(contextlib.AbstractContextManager):
     def __exit__(self, *_):
         _state.device = self.outer
 
-    synchronize = staticmethod(_wait)
+    def synchronize(self):
+        _wait()
+        for stream in _streams:
+            stream.queued.clear()
 
 
 class Stream(contextlib.AbstractContextManager):
+    __module__ = "cupy.cuda.stream"
+
     def __init__(self, non_blocking=False):
-        self.ptr, self.recorded = id(self), None
+        self.ptr, self.recorded, self.device = id(self), None, _state.device
+        # The addresses that it has filled since the host last waited for it.
+        self.queued = set()
+        _streams.add(self)
 
     def __enter__(self):
-        self.outer, _state.stream = _state.stream, self
+        self.outer, _state.streams[self.device] = _state.streams[self.device], self
         return self
 
     def __exit__(self, *_):
-        _state.stream = self.outer
+        _state.streams[self.device] = self.outer
 
     def begin_capture(self):
         assert self.ptr, "the default stream cannot be captured"
@@ -82,23 +92,37 @@ class Stream(contextlib.AbstractContextManager):
 
 
 class _State(threading.local):
-    device, linalg, stream = 0, "ignore", Stream()
-    stream.ptr = 0
+    device, linalg = 0, "ignore"
+
+    @functools.cached_property
+    def streams(self):
+        return dict.fromkeys(range(2), _default_stream)
+
+    @property
+    def stream(self):
+        return self.streams[self.device]
 
 
-_state = _State()
+_state, _streams = _State(), weakref.WeakSet()
+_default_stream = Stream()
+_default_stream.ptr = 0
 
 
 class ndarray:
-    """Like CuPy's, it is no NumPy array and cannot be made into one. It has no arithmetic: our code needs none."""
+    """Like CuPy's, it is no NumPy array and cannot be made into one. `double_functions` adds what only users call."""
 
     __module__ = "cupy"
+    __array_priority__ = 100
 
     def __init__(self, host, device, base=None):
         self._host, self.device, self.base = host, device, base
         self.shape, self.dtype, self.ndim, self.size = host.shape, host.dtype, host.ndim, host.size
-        self.flags = types.SimpleNamespace(c_contiguous=host.flags.c_contiguous)
-        self.data = types.SimpleNamespace(ptr=host.__array_interface__["data"][0] if host.size else 0)
+        self.strides, self.itemsize = host.strides, host.itemsize
+        self.flags = types.SimpleNamespace(c_contiguous=host.flags.c_contiguous, f_contiguous=host.flags.f_contiguous)
+
+    @property
+    def data(self):
+        return types.SimpleNamespace(ptr=self._host.__array_interface__["data"][0] if self.size else 0)
 
     def _view(self, host):
         return ndarray(host, self.device, self if self.base is None else self.base)
@@ -106,14 +130,13 @@ class ndarray:
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
-    def __array_function__(self, function, types, arguments, keywords):
-        if function is np.shape:
-            return self.shape
-        return function(*(x._host for x in arguments)) if function is np.may_share_memory else NotImplemented
-
-    def get(self):
+    def get(self, stream=None, order="C", out=None):
+        assert self.device.id == _state.device, "CuPy would wait for the stream of another device"
         _wait()
-        return self._host.copy()
+        if out is None:
+            return self._host.copy(order)
+        np.copyto(out, self._host, "no")
+        return out
 
     def item(self):
         return self.get().item()
@@ -124,15 +147,25 @@ class ndarray:
     def __int__(self):
         return int(self.get())
 
+    def __float__(self):
+        return float(self.get())
+
     def __len__(self):
         return len(self._host)
 
     def copy(self, order="C"):
         return _computed(self._host, [self])
 
-    def astype(self, dtype, order, copy=True):
+    def astype(self, dtype, order="K", copy=True):
         is_same = not copy and self.dtype == dtype and self.flags.c_contiguous
         return self if is_same else _computed(self._host.astype(dtype), [self])
+
+    def fill(self, value):
+        _require_here([self])
+        self._host.fill(value)
+
+    def view(self):
+        return self._view(self._host)
 
     def reshape(self, shape):
         return self._view(self._host.reshape(shape)) if self.flags.c_contiguous else self.copy().reshape(shape)
@@ -140,19 +173,27 @@ class ndarray:
     def swapaxes(self, first, second):
         return self._view(self._host.swapaxes(first, second))
 
-    def transpose(self, axes):
+    def transpose(self, axes=None):
         return self._view(self._host.transpose(axes))
 
     def __getitem__(self, key):
-        key = key if isinstance(key, tuple) else (key,)
-        assert all(part is ... or isinstance(part, int | slice) for part in key), "CuPy would wrap these indices"
+        """An element is a view. An index array out of range raises, where CuPy would wrap it."""
+        key = tuple(x._host if isinstance(x, ndarray) else x for x in (key if isinstance(key, tuple) else (key,)))
+        if any(isinstance(part, np.ndarray | list) for part in key):
+            return _computed(self._host[key], [self])
         return self._view(self._host[key if ... in key else (*key, ...)])
 
     def __setitem__(self, key, value):
-        _require_here([self, value])
+        _require_here([self])
         counts["launches"] += 1
-        self[key]._host[...] = value._host
+        key = tuple(x._host if isinstance(x, ndarray) else x for x in (key if isinstance(key, tuple) else (key,)))
+        if isinstance(value, ndarray):
+            _require_here([value])
+        elif np.ndim(value) and not any(isinstance(part, np.ndarray | list) for part in key):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        self._host[key] = value._host if isinstance(value, ndarray) else value
 
+    # Both protocols speak of the current device's stream, wherever the array is.
     @property
     def __cuda_array_interface__(self):
         _devices[self.data.ptr] = self.device.id
@@ -162,6 +203,7 @@ class ndarray:
         return 2, self.device.id
 
     def __dlpack__(self, *, stream=None, **_):
+        assert self.device.id == _state.device, "the consumer would wait for the stream of another device"
         return self, stream
 
 
@@ -177,7 +219,10 @@ def empty(shape, dtype):
     _outside_capture("an allocation")
     size = int(np.prod(shape, dtype=int)) * np.dtype(dtype).itemsize
     memory = np.full(size + 2 * MARGIN, POISON, np.uint8)
-    _allocations[memory.ctypes.data + MARGIN] = memory
+    _allocations[address := memory.ctypes.data + MARGIN] = memory
+    for stream in _streams:
+        stream.queued.discard(address)
+    _state.stream.queued.add(address)
     return ndarray(memory[MARGIN : MARGIN + size].view(dtype).reshape(shape), Device(_state.device))
 
 
@@ -190,12 +235,14 @@ def _computed(host, sources, kind="launches"):
 
 
 def asarray(data):
-    if isinstance(data, np.ndarray):
-        assert data.ndim, "CuPy would lose the sign of a zero"
-        assert data.ctypes.data not in pinned, "CuPy would read this memory after the call"
-        return _computed(data, [], "uploads")
-    _require_here([data.__cuda_array_interface__["array"]])
-    return data.__cuda_array_interface__["array"]
+    data = data.__cupy_get_ndarray__() if hasattr(data, "__cupy_get_ndarray__") else data
+    if hasattr(data, "__cuda_array_interface__"):
+        _require_here([array := data.__cuda_array_interface__["array"]])
+        return array
+    data = np.asarray(data)
+    assert data.ctypes.data not in pinned, "CuPy would read this memory after the call"
+    # CuPy fills a 0-d array, which loses the sign of a zero.
+    return _computed(data if data.ndim or data else np.zeros_like(data), [], "uploads")
 
 
 def from_dlpack(producer):
@@ -254,6 +301,9 @@ class RawModule:
 
         def run():
             counts["kernels"] += 1
+            used = [word for word in words.view(np.int64)[: size // 8].tolist() if word in _allocations]
+            others = (stream for stream in _streams if stream is not _state.stream)
+            assert all(stream.queued.isdisjoint(used) for stream in others), "another stream has yet to fill this"
             with _one_grid_at_a_time:
                 stuck = self.scheduler.run_grid(
                     self.library.enter, ctypes.c_void_p(words.ctypes.data), blocks, threads, has_barriers
@@ -275,12 +325,11 @@ class RawModule:
 cupy = _module(
     "cupy",
     **{item.__name__: item for item in (ndarray, RawModule, empty, asarray, from_dlpack)},
-    **{name: _routine(getattr(np, name)) for name in "cumsum cumprod sqrt exp log sin cos tan sinh cosh tanh".split()},
-    **{name: _routine(getattr(np, name), 2) for name in ("matmul", "power")},
+    **{name: _routine(getattr(np, name)) for name in ("cumsum", "cumprod")},
+    matmul=_routine(np.matmul, 2),
     argsort=_routine(lambda x, axis: np.argsort(x, axis, kind="stable")),
     flatnonzero=_routine(np.flatnonzero, waits=True),
-    zeros=lambda shape, dtype: _computed(np.zeros(shape, dtype), []),
-    get_array_module=lambda *arrays: cupy,
+    zeros=lambda shape, dtype=float: _computed(np.zeros(shape, dtype), []),
     linalg=_module(
         "cupy.linalg",
         solve=_routine(np.linalg.solve, 2),

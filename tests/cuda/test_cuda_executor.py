@@ -16,6 +16,7 @@ from tests.nn.test_steps import X, plain
 from tests.sampling import some
 from tests.transforms.checks import assert_close, differences
 from to_static import nn
+from to_static.tensor.tensor import data_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -194,8 +195,8 @@ def test_cuda_hand_built_programs(cupy):
 
 
 def test_cuda_memory_is_shared_without_copies(cupy):
-    array = cupy.asarray(np.arange(3.0))
     with cupy.cuda.Stream(non_blocking=True) as stream:
+        array = cupy.asarray(np.arange(3.0))
         described = types.SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__)
         for tensor in (ts.from_dlpack(array), ts.from_dlpack(described)):
             assert cupy.from_dlpack(tensor).data.ptr == cupy.asarray(tensor).data.ptr == array.data.ptr
@@ -251,3 +252,59 @@ def test_cuda_an_array_stays_on_its_own_device(emulated):
     described = types.SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__)
     for tensor in (ts.from_dlpack(described), ts.to_tensor(described), ts.exp(array)):
         assert tensor.place == ts.CUDAPlace(1)
+
+
+def test_cuda_no_stream_reads_what_another_has_queued(cupy):
+    """The constants, the record of checks and a graph's own arrays all outlast a call."""
+
+    def shifted(x, k):
+        for _ in range(12):
+            x = (x - x.mean())[::-1] * np.array([1.0, 0.5, 0.25])
+        return x if k is None else x[k]
+
+    static, start = ts.to_static(shifted), np.arange(3.0)
+    x, k, streams = (
+        cupy.asarray(start),
+        cupy.asarray(np.array([2])),
+        [cupy.cuda.Stream(non_blocking=True) for _ in range(3)],
+    )
+    cupy.cuda.Device(0).synchronize()
+    with streams[0]:
+        static(x, None)
+    for stream in streams[1:]:
+        with stream:
+            np.testing.assert_allclose(static(x, None).get(), shifted(start, None))
+    with streams[0]:
+        static(x, k)
+        with pytest.raises(IndexError):
+            static(x, k + 1)
+    with streams[1]:
+        np.testing.assert_allclose(static(x, k).get(), shifted(start, [2]))
+
+
+def test_cuda_a_tensor_is_handed_over_after_its_own_devices_stream(cupy, front_end):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("needs two GPUs")
+    with cupy.cuda.Device(1):
+        own, consumers = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    with cupy.cuda.Device(1), own, cupy.cuda.Device(0):
+        tensor = ts.to_tensor([1.0, 2.0], place="gpu:1") * 2
+        capsule, interface = tensor.__dlpack__(stream=consumers.ptr), tensor.__cuda_array_interface__
+        total = ts.to_static(lambda a: float(a.sum()))(data_of(tensor))
+    producer = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=tensor.__dlpack_device__)
+    with cupy.cuda.Device(1), consumers:
+        assert cupy.from_dlpack(producer).get().tolist() == [2, 4]
+    assert (interface["stream"], total) == (own.ptr, 6)
+
+
+def test_cuda_a_choice_between_scalars_needs_no_wait(cupy):
+    def peaks(x):
+        step = 0.25
+        for k in range(len(x)):
+            step = max(step, x[k] / 2)
+            x = x - x * step
+        return x
+
+    static, x = ts.to_static(peaks, [ts.static.InputSpec([None], "float64")]), np.array([0.1, 0.9, 3.0, -1.0])
+    np.testing.assert_allclose(static(cupy.asarray(x)).get(), peaks(x))
+    assert "Waits for a scalar: 0" in static.explain(cupy.asarray(x))

@@ -1,4 +1,4 @@
-"""Which functions `auto_cast` runs in half precision: those of Paddle's lists."""
+"""Which functions `auto_cast` runs in half precision: those of Paddle's lists. And how numbers are rounded to it."""
 
 import numpy as np
 import pytest
@@ -43,3 +43,17 @@ def test_cuda_mixed_precision_step(level, gpu_tensors):
         step(ts.to_tensor([[1.0, 2.0]]))
         np.testing.assert_array_equal(layer.weight.numpy(), expected)
     assert layer.weight.dtype == {"O1": ts.float32, "O2": ts.float16}[level]
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_cuda_rounding_to_16_bits_is_numpys(cupy):
+    """On and beside each kind of tie: normal, subnormal, and with infinity."""
+
+    def rounded(x):
+        return x.astype("float16"), x.astype(ts.bfloat16), np.cumsum(x[None], 0).astype("float16")
+
+    ties = np.array([1 + 2.0**-11, 1 + 3 * 2.0**-11, 1 + 2.0**-8, 65520, 2.0**-25, 3 * 2.0**-25, 1e-60, 1e60, 0])
+    x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), [np.inf]])
+    x = np.concatenate([x, -x])
+    for got, want in zip(ts.to_static(rounded)(cupy.asarray(x)), rounded(x), strict=True):
+        np.testing.assert_array_equal(got.get().view("u2"), want.view("u2"))
