@@ -9,7 +9,8 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.ir import Constant, ConversionError, ops
-from to_static.numpy_api import arithmetic, encoded_methods, versions
+from to_static.numpy_api import arithmetic, encoded_methods
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, holds_staged, index_of, rank_of
 from to_static.numpy_api.arguments.kinds import Axes, Copy, DType, Operand, Order, Shape
 from to_static.numpy_api.dispatch import call_numpy, call_pure

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import FLOAT64, Value, ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import cast_number, value_of
 from to_static.numpy_api.arguments.kinds import Casting
 from to_static.tracing import Staged, StagedScalar, is_number, number_value, weakness
@@ -22,10 +22,10 @@ def inexact(value: Value) -> Value:
     return ops.cast(value, FLOAT64) if value.dtype.kind in "biu" else value
 
 
-def operand_of(item: object) -> Any:
+def operand_of(item: Any) -> Any:
     """A number stays one, since it may be weak."""
     if versions.SUBCLASSES_ARE_WEAK and not isinstance(item, np.generic | bool):
-        item = next((kind(item) for kind in (int, float, complex) if issubclass(type(item), kind)), item)  # type: ignore[call-overload]
+        item = next((kind(item) for kind in (int, float, complex) if issubclass(type(item), kind)), item)
     return item if is_number(item) else value_of(item)
 
 

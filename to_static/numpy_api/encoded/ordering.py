@@ -9,7 +9,7 @@ import numpy as np
 
 from to_static.boundary import call_on_host
 from to_static.ir import FLOAT64, INT64, Value, ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, value_of
 from to_static.numpy_api.arguments.kinds import Axes, Axis
 from to_static.numpy_api.arguments.shapes import axes_of, axis_of

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from to_static.ir import Value, ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.functions.registry import require
 
 NAT = -(2**63)

@@ -9,8 +9,7 @@ import numpy as np
 
 from to_static.boundary import classes
 from to_static.ir import BOOL, FLOAT64, INT64, Constant, Value, ops
-from to_static.numpy_api import versions
-from to_static.numpy_api.arguments import conversion
+from to_static.numpy_api.arguments import conversion, versions
 from to_static.numpy_api.arguments.conversion import as_array, holds_staged, index_of, rank_of, unwrapped, value_of
 from to_static.numpy_api.arguments.kinds import Array, Casting, Copy, DType, Integer, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import cheap_example, in_order, order_of

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import FLOAT64, Value, ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Number, Operand
 from to_static.numpy_api.functions.linalg import inv, matrices, norm, solve

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import BOOL, Value, ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axes, Integer, Operand
 from to_static.numpy_api.arguments.promotion import common, inexact
@@ -142,11 +142,8 @@ def norm(x: Operand, ord: float | str | None = None, axis: Axes = None, keepdims
     else:
         is_by_svd = order in (2, -2, "nuc")
         require(len(axes) == 2 and (is_by_svd or order in (1, -1, np.inf, -np.inf)))
-        if not versions.EMPTY_MATRICES_HAVE_NORMS and order in (1, 2, np.inf):
-            compared = [ops.dim(value, axes[k]) for k in {1: [1], 2: [0, 1], np.inf: [0]}[order]]
-            message = "zero-size array to reduction operation maximum which has no identity"
-            ops.check(ops.product(compared) > 0, ValueError, message)
-        result = ops.matrix_norm(matrices(value)[0] if is_by_svd else value, order, axes)
+        given = matrices(value)[0] if is_by_svd else value
+        result = ops.matrix_norm(given, order, axes, versions.EMPTY_MATRICES_HAVE_NORMS)
     return array_or_scalar(ops.expand_dims(result, axes) if keepdims else result)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from to_static.ir import BOOL, FLOAT64, INT64, ConversionError, Value, ops
 from to_static.ir.primitives.reductions import neutral_element
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axes, Axis, DType, Number, Operand
 from to_static.numpy_api.arguments.layout import is_ordered

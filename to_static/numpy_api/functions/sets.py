@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, value_of
 from to_static.numpy_api.arguments.kinds import Array, Axis, Operand
 from to_static.numpy_api.arguments.promotion import common

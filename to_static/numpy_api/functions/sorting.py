@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from to_static.ir import BOOL, INT64, is_half, ops
-from to_static.numpy_api import versions
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import as_array, concrete, rank_of, value_of
 from to_static.numpy_api.arguments.kinds import UNSET, Array, Axis, Number, Operand, Order, Shape
 from to_static.numpy_api.arguments.layout import is_ordered

@@ -13,8 +13,7 @@ from to_static.boundary import classes, current_trace
 from to_static.ir import BOOL, INT64, Constant, Value, is_inexact, ops
 from to_static.ir.primitives.ufuncs import loop_of, name_of_ufunc
 from to_static.ir.types import DTYPE_NAMES
-from to_static.numpy_api import versions
-from to_static.numpy_api.arguments import examples
+from to_static.numpy_api.arguments import examples, versions
 from to_static.numpy_api.arguments.conversion import (
     Unsupported,
     as_array,

@@ -11,7 +11,8 @@ import numpy as np
 
 from to_static.boundary import call_lending, call_on_host, classes, current_trace, foreign, traced
 from to_static.ir import ConversionError, ops
-from to_static.numpy_api import arithmetic, cupy_rules, versions
+from to_static.numpy_api import arithmetic, cupy_rules
+from to_static.numpy_api.arguments import versions
 from to_static.numpy_api.arguments.conversion import concrete, holds_staged, index_of, lifted, rank_of
 from to_static.numpy_api.declared import call_pure
 from to_static.numpy_api.dispatch import call_numpy
