@@ -38,10 +38,10 @@ class _Worker:
         self.connection.send(seed)
 
     def answer(self):
-        if not self.connection.poll():
-            self.stop()
-            return Verdict(failure="the process hung")
         try:
+            if not self.connection.poll():
+                self.stop()
+                return Verdict(failure="the process hung")
             return self.connection.recv()
         except (EOFError, ConnectionError):
             self.process.join()
