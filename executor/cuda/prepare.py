@@ -113,8 +113,7 @@ def _scan(x: Value, mode: str) -> Value:
 
 def _scatter(x: Value, value: Value, *indices: Value, mode: str) -> Value:
     if mode == "set":
-        # Threads that store one and the same number may do so in any order.
-        if indices[0].type.size == 1 or shapes.filling(value) is not None:
+        if indices[0].type.size == 1:
             return ops.scatter(x, indices, value)
         # Threads race, so all but the last of equal indices are moved out of range, where nothing is written.
         is_last = ops.eq(*ops.last_writers(x, indices))
