@@ -12,7 +12,7 @@ import scipy.linalg
 import to_static as ts
 from to_static.executor.cpu.llvm import instructions
 from to_static.executor.cpu.llvm.numbers import from_libm
-from to_static.executor.cpu.runtime import jit, libraries, symbols
+from to_static.executor.cpu.runtime import jit, libraries, strided, symbols
 from to_static.ir import PRIMITIVES
 from to_static.static import InputSpec
 
@@ -139,3 +139,36 @@ def test_threads_that_call_one_function_keep_their_own_memory():
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(1, 5))) == [{(202, 80_002)}] * 4
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_a_call_leaves_alone_what_another_thread_writes_to_a_strided_array(dtype):
+    table = np.full((2, 4), np.nan, dtype)[:, :2]
+
+    def other_thread():
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            pool.submit(table.__setitem__, (1, 1), 7).result()
+
+    def program(target):
+        other_thread()
+        target[0, 0] = 3
+        raise KeyError
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, pytest.raises(KeyError):
+        pool.submit(strided.on_copies, program, [0], table).result()
+    np.testing.assert_array_equal(table, [[3, np.nan], [np.nan, 7]])
+
+
+def test_threads_write_their_own_rows_of_one_array_in_fortran_order():
+    @ts.to_static
+    def count(table, row, steps):
+        x = 0.0
+        for _ in range(steps):
+            x = np.sin(x + table[row, 1])
+        table[row, 1] += 1
+        return x
+
+    table = np.zeros((2, 3), order="F")
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda row: [count(table, np.int64(row), np.int64(20_000)) for _ in range(40)], range(2)))
+    assert table.tolist() == [[0, 40, 0]] * 2

@@ -123,6 +123,14 @@ def test_a_trial_stops_before_an_effect_and_in_an_endless_loop(kernel):
     assert "stopped after 0.1 s" in page and marks(page)["x = np.cos(x)"][0] > 0
 
 
+def test_a_trial_times_dropout_and_leaves_its_stream_alone(kernel):
+    kernel.run(
+        "@ts.to_static\ndef drop(x):\n    return ts.nn.functional.dropout(x.exp())\nts.seed(1)\nwant = ts.rand([1])"
+    )
+    page = kernel.shown("ts.seed(1)\ndrop.explain(ts.ones([500]))", "text/html")
+    assert "on copies" in page and kernel.shown("bool(ts.rand([1]) == want)") == "True"
+
+
 def test_errors_show_the_cell_and_its_line(kernel):
     kernel.run("@ts.to_static\ndef pick(x, k):\n    y = x * 2\n" + "\n" * 70 + "    return y[k.sum()]")
     assert re.search(

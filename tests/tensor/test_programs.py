@@ -141,3 +141,19 @@ def test_compiled_equals_eager(program, spec, backend):
 def test_against_paddle(program):
     paddle = pytest.importorskip("paddle")
     assert_agree((ts, functools.partial(program, ts)), (paddle, functools.partial(program, paddle)))
+
+
+def test_a_seed_takes_effect_where_and_when_python_would_set_it(backend):
+    def noisy(x, k):
+        first = ts.rand([2])
+        if x.sum() > 0:
+            ts.seed(k)
+        return first + ts.rand([2])
+
+    def draws(function):
+        ts.seed(0)
+        return [
+            function(ts.to_tensor([x]), k).tolist() for x, k in ((-1.0, 4), (1.0, 4), (1.0, 4), (1.0, 5), (-1.0, 6))
+        ]
+
+    assert draws(ts.to_static(noisy)) == draws(noisy)

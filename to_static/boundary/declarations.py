@@ -8,6 +8,7 @@ import sys
 import numpy as np
 
 from to_static.tracing import Arguments, Function, Keywords
+from to_static.tracing.signatures import signature_of
 
 
 class Effects(enum.Enum):
@@ -93,7 +94,7 @@ def is_public(function: object) -> bool:
 def bound_arguments(function: Function, arguments: Arguments, keywords: Keywords) -> tuple[Keywords, set[str]]:
     """What was passed, by name, and the names of all parameters. Some functions written in C do not say."""
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         return {**signature.bind_partial(*arguments, **keywords).arguments, **keywords}, set(signature.parameters)
     except (TypeError, ValueError):
         return keywords, set()

@@ -20,6 +20,8 @@ from to_static.function.listings import Listing
 from to_static.ir import Builder, Location, Operation, Program, RefType, Value
 from to_static.ir.passes import Replay
 from to_static.ir.primitives import draws, effects
+from to_static.ir.scopes import assigned
+from to_static.tensor.creation import DRAWS, Random
 from to_static.tracing import Arguments, Function, Keywords
 from to_static.values.generators import is_generator_feed
 
@@ -36,6 +38,10 @@ def _end_at(name: str, *_: object) -> Sequence[object]:
     raise _Ended(f"Times are of a trial that stopped at `{name}`, which may have effects. {_USE_PROFILE}")
 
 
+def _is_harmless(function: Function) -> bool:
+    return getattr(function, "is_harmless", False) or function in DRAWS.values()
+
+
 class _Harmless(Replay):
     """Calls that may have effects are left out, or else end the trial."""
 
@@ -44,8 +50,7 @@ class _Harmless(Replay):
         self.inputs, self.left_out = source.inputs, dict[str, None]()
 
     def operation(self, op: Operation, operands: list[Value]) -> list[Value]:
-        if op.primitive is effects.host and not getattr(op.attributes["function"], "is_harmless", False):
-            function = op.attributes["function"]
+        if op.primitive is effects.host and not _is_harmless(function := op.attributes["function"]):
             if op.results or effects.only_raises(op):
                 return self.builder.add(
                     effects.host, operands, {**op.attributes, "function": _ending(function.__name__)}
@@ -75,7 +80,8 @@ class _Trial:
     def _once(self, feeds: Sequence[Any]) -> None:
         copies = {k: copy.deepcopy(draws.generator_at(feeds[k])) for k in self.generators}
         given = [np.array(x) if isinstance(value.type, RefType) else x for x, value in zip(feeds, self.harmless.inputs)]
-        self.function(*(np.int64(id(copies[k])) if k in copies else x for k, x in enumerate(given)))
+        with assigned(Random, "generator", copy.deepcopy(Random.generator)):
+            self.function(*(np.int64(id(copies[k])) if k in copies else x for k, x in enumerate(given)))
 
     def run(self, *feeds: object) -> None:
         timer, start = threading.Timer(MOST_SECONDS, self.clock.stop), time.perf_counter()

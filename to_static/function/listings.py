@@ -6,6 +6,7 @@ import functools
 import html
 import linecache
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from to_static.executor import Way
@@ -27,7 +28,8 @@ class Row(NamedTuple):
 
 
 def _is_users(location: Location) -> bool:
-    return not is_numerical_file(location.file) and bool(linecache.getline(*location[:2]))
+    is_library = is_numerical_file(location.file) or "IPython" in PurePath(location.file).parts
+    return not is_library and bool(linecache.getline(*location[:2]))
 
 
 def _users_lines(locations: Sequence[Location], home: Location) -> dict[Location, Place]:
@@ -64,7 +66,7 @@ def _spans(file: str, numbers: Iterable[int]) -> list[range]:
 
 def _mark(ways: Iterable[Way]) -> str:
     if calls := dict.fromkeys(way.call for way in ways if way.call):
-        return f"Python: {', '.join(calls)}"
+        return f"Python: {', '.join([name for name in calls if not name.startswith('_')] or calls)}"
     return max((way.name for way in ways), key=len, default="")
 
 

@@ -28,6 +28,7 @@ from to_static.tensor.tensor import Tensor, device_holding
 from to_static.tracing import Function, Keywords, Policy, family
 from to_static.tracing.markers import Decorated
 from to_static.tracing.ownership import Inlined, is_our_file
+from to_static.tracing.signatures import signature_of
 from to_static.tracing.tracebacks import without_our_frames
 from to_static.values.objects import Methods
 
@@ -217,7 +218,7 @@ class StaticFunction(Inlined, Generic[Parameters, Result]):
 
     def _argument_names(self, count: int) -> list[str]:
         try:
-            parameters = inspect.signature(self.dygraph_function).parameters.values()
+            parameters = signature_of(self.dygraph_function).parameters.values()
         except (TypeError, ValueError):
             parameters = []  # type: ignore[assignment]
         names = self._given_names or [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -247,7 +248,8 @@ class StaticFunction(Inlined, Generic[Parameters, Result]):
         if cache._misses == RETRACES_BEFORE_WARNING + 1 and reasons:
             warnings.warn(
                 f"`{call.location.function}` has been traced {cache._misses} times; the last time, it no longer held "
-                f"that {reasons[0]}. Pass what changes as an array, or see `explain`.",
+                f"that {reasons[0]}. A value that changes is best passed as an array of one dtype and rank. "
+                "`explain` lists every reason.",
                 stacklevel=_users_level(),
             )
         return program
@@ -407,7 +409,7 @@ class BoundStaticFunction(Inlined, Generic[Parameters, Result]):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return inspect.signature(self.dygraph_function)
+        return signature_of(self.dygraph_function)
 
     def __repr__(self) -> str:
         return wrappers.shown("bound static function", self)

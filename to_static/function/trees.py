@@ -17,6 +17,7 @@ from to_static.python_api.language import attributes
 from to_static.tensor import Tensor
 from to_static.tracing import ir_value_of, is_number, is_users_class
 from to_static.tracing.markers import Choice, Marker, NeedsConcrete, choice, type_of
+from to_static.tracing.signatures import signature_of
 from to_static.values import StagedArray, items_of, sparse
 from to_static.values.arrays.encoded import Encoded, encoded
 from to_static.values.arrays.encodings import TIMES
@@ -155,7 +156,7 @@ def is_floating(item: object) -> bool:
 def argument_names(function: Any, count: int) -> list[str]:
     """For messages."""
     try:
-        parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
+        parameters: Sequence[inspect.Parameter] = list(signature_of(function).parameters.values())
     except (TypeError, ValueError):
         parameters = []
     names = [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]

@@ -1,11 +1,11 @@
 """What makes a static or transformed function pass for the user's own, in a `repr` and to IPython's `%autoreload`."""
 
 import functools
-import inspect
 import sys
 from typing import Any
 
 from to_static.tracing.ownership import Inlined
+from to_static.tracing.signatures import signature_of
 
 
 def stand_for(wrapper: Any, function: Any) -> None:
@@ -41,7 +41,7 @@ def name_of(function: Any) -> str:
 
 def shown(kind: str, wrapper: Any) -> str:
     try:
-        signature = str(inspect.signature(wrapper))
+        signature = str(signature_of(wrapper))
     except (TypeError, ValueError):
         signature = "(...)"
     return f"<{kind} {name_of(wrapper)}{signature}>"

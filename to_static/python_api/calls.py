@@ -24,6 +24,7 @@ from to_static.python_api.library import builtin_functions, caches, cupy_calls, 
 from to_static.tracing import ownership, settle
 from to_static.tracing.markers import Choice, Function, HostObject, Keywords, Staged, type_of
 from to_static.tracing.ownership import Inlined, is_our_file, is_users_class, is_users_function
+from to_static.tracing.signatures import signature_of
 from to_static.values.containers.families import require_followed
 from to_static.values.objects_in_pools import instance_row
 
@@ -62,7 +63,7 @@ def call(function: object, /, *arguments: object, **keywords: object) -> Any:
         if isinstance(function.__self__, tuple) or function.__name__ == "_make":
             return function(*arguments, **keywords)
     elif isinstance(function, functools.partial):
-        return call(function.func, *function.args, *arguments, **{**function.keywords, **keywords})
+        return call(function.func, *_filled(function.args, arguments), **{**function.keywords, **keywords})
     elif isinstance(function, tape.GradMode) or function is sys.modules["to_static.tensor"]:
         return function(*arguments, **keywords)  # type: ignore[operator]
     elif isinstance(function, Inlined):
@@ -265,10 +266,18 @@ def _initialized(cls: type, arguments: tuple[object, ...], keywords: Keywords, m
     return made
 
 
+def _filled(fixed: tuple[object, ...], given: tuple[object, ...]) -> list[object]:
+    """A partial's arguments. Since Python 3.14 it may leave gaps, which the first of those given fill."""
+    gap, rest = getattr(functools, "Placeholder", _filled), iter(given)
+    if (gaps := sum(item is gap for item in fixed)) > len(given):
+        raise TypeError(f"missing positional arguments in 'partial' call; expected at least {gaps}, got {len(given)}")
+    return [*(next(rest) if item is gap else item for item in fixed), *rest]
+
+
 def _initialize_dataclass(instance: Any, arguments: tuple[object, ...], keywords: Keywords) -> None:
     """What the generated `__init__` does, which has no source to rewrite."""
     cls, outside = type(instance), current_trace().outside
-    signature = inspect.signature(cls.__init__)
+    signature = signature_of(cls.__init__)
     given = dict(signature.bind(instance, *arguments, **keywords).arguments)
     for field in dataclasses.fields(cls):
         if field.name in given:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from to_static.autograd import tape
-from to_static.boundary import current_trace, foreign, require_eager
+from to_static.boundary import active_trace, current_trace, foreign, require_eager
 from to_static.ir import FLOAT64, INT64, ArrayType, Constant, Value, bind, current_builder, is_inexact, ops
 from to_static.ir.devices import Devices, copy_of, is_device_array, shared_from
 from to_static.ir.primitives import effects
@@ -76,8 +76,16 @@ class Random:
     generator = np.random.default_rng()
 
 
+def reseed(*given: np.ndarray) -> list[np.ndarray]:
+    Random.generator = np.random.default_rng(*(x.tolist() for x in given))
+    return []
+
+
 def seed(seed: int) -> None:
-    Random.generator = np.random.default_rng(seed)
+    if active_trace() is None:
+        Random.generator = np.random.default_rng(seed)
+    else:
+        bind(effects.host, *([] if seed is None else [value_of(seed)]), function=reseed, types=())
 
 
 def get_rng_state(device: str | None = None) -> list[str]:
@@ -107,6 +115,7 @@ def _drawing(method: str) -> Callable[..., list[np.ndarray]]:
 # Each takes a rank, that many sizes, and the distribution's parameters.
 _WHOLE = "integers", "permutation", "poisson", "binomial"
 DRAWS = {method: _drawing(method) for method in ("uniform", "standard_normal", "random", "standard_gamma", *_WHOLE)}
+DRAWS["seed"] = reseed
 
 
 def draw(method: str, sizes: list[ops.Index], dtype: np.dtype, *parameters: Number) -> Value:

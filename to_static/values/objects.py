@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 import types
 from dataclasses import dataclass
 
@@ -123,3 +124,17 @@ class Partials(Family[functools.partial[object]]):
     def export(self, value: functools.partial[object], exporter: Exporter) -> Maker:
         function, given, named = (exporter.export(part) for part in (value.func, value.args, value.keywords))
         return lambda run: functools.partial(function(run), *given(run), **named(run))
+
+
+if sys.version_info >= (3, 14):
+    from string.templatelib import Interpolation, Template
+
+    @family(Template, Interpolation)
+    class Templates(Family[Template | Interpolation]):
+        """What a t-string makes. Its values may be stand-ins."""
+
+        def export(self, value: Template | Interpolation, exporter: Exporter) -> Maker:
+            is_whole, cls = isinstance(value, Template), type(value)
+            names = "value", "expression", "conversion", "format_spec"
+            parts = exporter.export(tuple(value) if is_whole else tuple(getattr(value, name) for name in names))
+            return lambda run: cls(*parts(run))

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from to_static.executor.cpu.runtime import jit, symbols
+from to_static.executor.cpu.runtime import jit, strided, symbols
 from to_static.executor.cpu.runtime.cores import thread_count
 from to_static.executor.interpreter import Executable
 from to_static.ir import ArrayType, RefType
@@ -31,9 +31,8 @@ LARGEST_BLAS_SIZE = 2**31 - 1
 _MOST_THREADS = 48
 # As a main thread's on Linux. A new thread's is only 512 KB on macOS, and less with musl.
 _WORKER_STACK_BYTES = 8 << 20
-# Positions in NumPy's C API table, and its array flags.
-_NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282, "ResolveWritebackIfCopy": 302}
-_C_ORDER_ALIGNED, _WRITE_BACK = 0x101, 0x2400
+# Positions in NumPy's C API table.
+_NUMPY_API = {"Scalar": 60, "FromAny": 69, "NewFromDescr": 94, "SetBaseObject": 282}
 _FASTCALL = 0x80
 
 
@@ -150,12 +149,17 @@ def python_callable(
     releases_gil: bool,
 ) -> Executable:
     """A built-in function that runs the library's `program`. The plan's layout is described at `ts_enter`."""
-    plan = [library.address("program"), len(inputs), len(outputs), sum(1 + len(type.shape) for type in outputs)]
-    plan += [releases_gil, id(host), id(np.ndarray)]
-    for type in inputs:
-        plan += [id(type.dtype), _C_ORDER_ALIGNED | _WRITE_BACK * isinstance(type, RefType)]
-    for type in outputs:
-        plan += [id(type.dtype), len(type.shape)]
-    kept_alive = struct.pack(f"{len(plan)}q", *plan), library, host, tuple(inputs), tuple(outputs)
+    written = [position for position, type in enumerate(inputs) if isinstance(type, RefType)]
     new = _python_function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    return new(_method(), kept_alive, None)
+
+    def built(instead: object) -> Executable:
+        plan = [library.address("program"), len(inputs), len(outputs), sum(1 + len(type.shape) for type in outputs)]
+        plan += [releases_gil, id(host), id(np.ndarray), id(instead)]
+        for type in inputs:
+            plan += [id(type.dtype), isinstance(type, RefType)]
+        for type in outputs:
+            plan += [id(type.dtype), len(type.shape)]
+        kept_alive = struct.pack(f"{len(plan)}q", *plan), library, host, instead, tuple(inputs), tuple(outputs)
+        return new(_method(), kept_alive, None)
+
+    return built(functools.partial(strided.on_copies, built(None), written) if written else None)

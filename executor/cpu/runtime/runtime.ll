@@ -28,6 +28,7 @@ declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_NoMemory()
 declare ptr @PyErr_Occurred()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyTuple_New(i64)
 declare ptr @PyTuple_GetItem(ptr, i64)
 declare i32 @PyTuple_SetItem(ptr, i64, ptr)
@@ -41,7 +42,6 @@ declare ptr @ts_PyArray_FromAny(ptr, ptr, i32, i32, i32, ptr)
 declare ptr @ts_PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare ptr @ts_PyArray_Scalar(ptr, ptr, ptr)
 declare i32 @ts_PyArray_SetBaseObject(ptr, ptr)
-declare i32 @ts_PyArray_ResolveWritebackIfCopy(ptr)
 
 define internal ptr @word(ptr %base, i64 %index) alwaysinline {
   %address = getelementptr i64, ptr %base, i64 %index
@@ -490,7 +490,8 @@ done:
 
 ; The METH_FASTCALL entry of every program. `self` is a tuple whose first item is bytes with these words:
 ;   0 the program, 1 inputs, 2 outputs, 3 output slots, 4 whether to release the GIL, 5 the host callable,
-;   6 the ndarray type, then a dtype and conversion flags for each input, and a dtype and rank for each output.
+;   6 the ndarray type, 7 what to call instead if an input that is written is not aligned and in C order,
+;   then for each input a dtype and whether it is written, and for each output a dtype and a rank.
 ; The program returns 0, or 1 if an exception is set, or 2 if memory ran out.
 define ptr @ts_enter(ptr %self, ptr %arguments, i64 %given) {
 start:
@@ -500,24 +501,45 @@ start:
   %slot_count = call i64 @number(ptr %plan, i64 3)
   %arrays = alloca ptr, i64 %inputs
   %slots = alloca i64, i64 %slot_count
-  %input_plan = call ptr @word(ptr %plan, i64 7)
+  %input_plan = call ptr @word(ptr %plan, i64 8)
   %is_complete = icmp eq i64 %given, %inputs
-  br i1 %is_complete, label %convert_test, label %bad_call
+  br i1 %is_complete, label %layout_test, label %bad_call
+layout_test:
+  %seen = phi i64 [0, %start], [%seen_next, %layout], [%seen_next, %written]
+  %seen_next = add i64 %seen, 1
+  %more_unseen = icmp ult i64 %seen, %inputs
+  br i1 %more_unseen, label %layout, label %convert_test
+layout:
+  %mark_place = getelementptr [2 x i64], ptr %input_plan, i64 %seen, i64 1
+  %mark = load i64, ptr %mark_place
+  %is_read = icmp eq i64 %mark, 0
+  br i1 %is_read, label %layout_test, label %written
+written:
+  ; The flags are the seventh field of an ndarray.
+  %target = call ptr @pointer(ptr %arguments, i64 %seen)
+  %fields = getelementptr i8, ptr %target, i64 $OBJECT_BYTES
+  %flags_place = call ptr @word(ptr %fields, i64 6)
+  %flags = load i32, ptr %flags_place
+  %order = and i32 %flags, 257
+  %is_plain = icmp eq i32 %order, 257
+  br i1 %is_plain, label %layout_test, label %on_copies
+on_copies:
+  %instead = call ptr @pointer(ptr %plan, i64 7)
+  %answer = call ptr @PyObject_Vectorcall(ptr %instead, ptr %arguments, i64 %given, ptr null)
+  ret ptr %answer
 bad_call:
   call i32 @PyErr_BadArgument()
   ret ptr null
 convert_test:
-  %converted = phi i64 [0, %start], [%converted_next, %convert]
-  %entry = phi ptr [%input_plan, %start], [%entry_next, %convert]
+  %converted = phi i64 [0, %layout_test], [%converted_next, %convert]
+  %entry = phi ptr [%input_plan, %layout_test], [%entry_next, %convert]
   %more_inputs = icmp ult i64 %converted, %inputs
   br i1 %more_inputs, label %convert, label %find_context
 convert:
   %argument = call ptr @pointer(ptr %arguments, i64 %converted)
   %input_dtype = load ptr, ptr %entry
-  %wide_flags = call i64 @number(ptr %entry, i64 1)
-  %flags = trunc i64 %wide_flags to i32
   call void @Py_IncRef(ptr %input_dtype)
-  %array = call ptr @ts_PyArray_FromAny(ptr %argument, ptr %input_dtype, i32 0, i32 0, i32 %flags, ptr null)
+  %array = call ptr @ts_PyArray_FromAny(ptr %argument, ptr %input_dtype, i32 0, i32 0, i32 257, ptr null) ; C order, aligned
   call void @set_pointer(ptr %arrays, i64 %converted, ptr %array)
   %converted_next = add i64 %converted, 1
   %entry_next = call ptr @word(ptr %entry, i64 2)
@@ -598,7 +620,6 @@ release_test:
   br i1 %more_held, label %release, label %done
 release:
   %input = call ptr @pointer(ptr %arrays, i64 %released)
-  call i32 @ts_PyArray_ResolveWritebackIfCopy(ptr %input)
   call void @Py_DecRef(ptr %input)
   %released_next = add i64 %released, 1
   br label %release_test

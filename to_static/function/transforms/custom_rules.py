@@ -27,6 +27,7 @@ from to_static.tensor.custom import backward_block, refusing
 from to_static.tracing import Function, Staged, family_of, ir_value_of, is_number, settle
 from to_static.tracing.markers import Arguments, Keywords
 from to_static.tracing.ownership import Inlined
+from to_static.tracing.signatures import signature_of
 from to_static.values import StagedArray
 from to_static.values.arrays import views
 
@@ -146,7 +147,7 @@ def _positional(function: Any, arguments: Arguments, keywords: Keywords) -> tupl
     """A rule is given every argument by position, the defaults too."""
     if not keywords and not isinstance(inspect.unwrap(function), types.FunctionType):
         return tuple(arguments)
-    bound = inspect.signature(function).bind(*arguments, **keywords)
+    bound = signature_of(function).bind(*arguments, **keywords)
     by_name = list(bound.kwargs)
     bound.apply_defaults()
     if only_by_name := [name for name in by_name if name in bound.kwargs]:

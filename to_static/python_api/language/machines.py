@@ -1,7 +1,6 @@
 """Generators that the run steps through. One is a function that takes a step, and a dict of its variables."""
 
 import functools
-import inspect
 import operator
 import types
 from typing import Any, NoReturn
@@ -15,6 +14,7 @@ from to_static.python_api.language import steps
 from to_static.tracing import Arguments, Exporter, Family, Function, Keywords, Parts, family, scalar, settle
 from to_static.tracing.forms import Composite
 from to_static.tracing.markers import UNBOUND, Dead, Thunk, holds, without
+from to_static.tracing.signatures import signature_of
 from to_static.values import StagedArray, StagedRange, iteration
 from to_static.values.iteration import Cursor, Generator, Pushable
 
@@ -79,7 +79,7 @@ def request_for(function: types.FunctionType) -> Thunk:
 
 
 def machine_of(function: types.FunctionType, prepared: Function, arguments: Arguments, keywords: Keywords) -> Machine:
-    trace, given = current_trace(), inspect.signature(prepared, follow_wrapped=False).bind(*arguments, **keywords)
+    trace, given = current_trace(), signature_of(prepared, follow_wrapped=False).bind(*arguments, **keywords)
     if function not in (known := trace.part(_Steppers)):
         known[function] = rewrite.stepping(function, trace.operators)
     given.apply_defaults()

@@ -198,7 +198,8 @@ def first(iterable: Iterable[object], default: object) -> object:
     return default
 
 
-def reduce(function: Function, iterable: Iterable[object], total: object = NOTHING) -> object:
+def reduce(function: Function, iterable: Iterable[object], initial: object = NOTHING) -> object:
+    total = initial
     for item in iterable:
         total = item if total is NOTHING else function(total, item)
     if total is NOTHING:
@@ -210,6 +211,10 @@ def map_(function: Function, *iterables: Iterable[object]) -> object:
     if len(iterables) == 1:
         return (function(item) for item in iterables[0])
     return (function(*items) for items in zip(*iterables))
+
+
+def map_strictly(function: Function, *iterables: Iterable[object], strict: bool = False) -> object:
+    return (function(*items) for items in zip(*iterables, strict=True)) if strict else map_(function, *iterables)
 
 
 def filter_(function: Function | None, iterable: Iterable[object]) -> object:

@@ -15,6 +15,7 @@ from to_static.tracing import ORIGIN, StandIn, is_number, number_value, parts_of
 from to_static.tracing.control.recursion import Recursion
 from to_static.tracing.markers import Arguments, Choice, Function, HostObject, Keywords, NeedsConcrete, TraceAgain
 from to_static.tracing.ownership import is_our_file
+from to_static.tracing.signatures import signature_of
 from to_static.values import WrappedArray
 
 # A recursion stays in place for so many levels under run-time conditions, or so many calls under none.
@@ -144,7 +145,7 @@ class _Staged:
 
     def __init__(self, calls: Calls, function: FunctionType) -> None:
         self.calls, self.function, self.trace = calls, function, calls.trace
-        self.signature = inspect.signature(function, follow_wrapped=False)
+        self.signature = signature_of(function, follow_wrapped=False)
         self.recursion: Recursion | None = None
         # The exceptions that a caller may handle. They leave a call as its result does.
         self.relayed: tuple[type, ...] = ()

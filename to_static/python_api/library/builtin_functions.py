@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -415,7 +416,7 @@ for _original, _definition in {
     sum: prelude.sum_,
     any: prelude.any_,
     all: prelude.all_,
-    map: prelude.map_,
+    map: prelude.map_strictly if sys.version_info >= (3, 14) else prelude.map_,
     filter: prelude.filter_,
     np.fromiter: prelude.from_iterable,
     np.apply_along_axis: prelude.along_axis,

@@ -41,6 +41,7 @@ from to_static.tensor.functions.operators import as_operator
 from to_static.tracing import ends_trace, is_number, package_of, settle
 from to_static.tracing.markers import Deferred, Function, Keywords, Thunk, type_of
 from to_static.tracing.ownership import LIBRARIES, is_our_file
+from to_static.tracing.signatures import signature_of
 from to_static.values import iteration
 from to_static.values.arrays.encoded import is_enabled
 from to_static.values.containers.contents import backing_of
@@ -168,7 +169,7 @@ def _by_declaration(
 def _raises_floating_point_warnings(function: Function, arguments: tuple[object, ...], keywords: Keywords) -> bool:
     if not _is_among(function, (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)):
         return False
-    given = inspect.signature(function).bind(*arguments, **keywords).arguments
+    given = signature_of(function).bind(*arguments, **keywords).arguments
     return concrete(given.get("action")) == "error" and issubclass(RuntimeWarning, given.get("category", Warning))
 
 
