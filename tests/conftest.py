@@ -18,6 +18,7 @@ def pytest_configure(config):
         os.environ["TO_STATIC_VERIFY"] = os.environ["TO_STATIC_RAW_ERRORS"] = "1"
         # Without bytecode each child would take a second to start, and idle BLAS threads spin on the workers' cores.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["MPLBACKEND"] = "agg"
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

@@ -42,6 +42,8 @@ def test_code_blocks_run(page, tmp_path):
         capture_output=True,
         text=True,
     )
+    if sys.platform == "win32" and "Many processes need MPI" in done.stderr:
+        pytest.skip("MS-MPI is not installed")
     assert blocks and done.returncode == 0, done.stderr
 
 
