@@ -33,9 +33,9 @@ def test_wheel_holds_every_module(installed):
     for folder in FOLDERS:
         for path in (ROOT / folder).rglob("*"):
             if path.suffix in (".py", ".ll", ".cuh", ".typed"):
-                assert (installed / "to_static" / path.relative_to(ROOT).as_posix().removeprefix("to_static/")).is_file(), (
-                    path
-                )
+                assert (
+                    installed / "to_static" / path.relative_to(ROOT).as_posix().removeprefix("to_static/")
+                ).is_file(), path
 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.py")))

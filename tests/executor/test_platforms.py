@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import scipy.linalg
 
 import to_static as ts
+from tests.systems import importing_from
 from to_static.executor.cpu.llvm import instructions
 from to_static.executor.cpu.llvm.numbers import from_libm
 from to_static.executor.cpu.runtime import jit, libraries, strided, symbols
@@ -172,3 +175,32 @@ def test_threads_write_their_own_rows_of_one_array_in_fortran_order():
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda row: [count(table, np.int64(row), np.int64(20_000)) for _ in range(40)], range(2)))
     assert table.tolist() == [[0, 40, 0]] * 2
+
+
+FOR_APPLE_SILICON = """
+import llvmlite.binding as llvm, numpy as np, to_static as ts
+from to_static.executor.cpu.runtime import jit
+
+texts, load = [], jit.Library.__init__
+jit.Library.__init__ = lambda self, text, *rest, **named: (texts.append(text), load(self, text, *rest, **named))[1]
+(here := jit.target()).vector_bytes, here.registers = 16, 32
+
+def narrowed(xs):
+    return [(x > 0, (x > 1) | (x < 0), x.astype("i8").astype("i1"), np.where(x > 0, x, 0).astype("u1")) for x in xs]
+
+xs = [np.arange(np.prod(shape), dtype=float).reshape(shape) for shape in (2, 3, 5, 7, (4, 3))]
+for got, want in zip(ts.to_static(narrowed)(xs), narrowed(xs)):
+    assert all(map(np.array_equal, got, want))
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+here.triple, here.cpu, here.features = "arm64-apple-darwin24", "apple-m1", ""
+print(*(jit._emitted(text, 2, llvm.TargetMachine.emit_assembly) for text in texts if "x86" not in text))
+"""
+
+
+def test_code_for_apple_silicon_can_be_generated_and_keeps_its_rules():
+    """In a child, since LLVM aborts on what it cannot do."""
+    command, root = [sys.executable, "-c", FOR_APPLE_SILICON], Path(__file__).parents[2]
+    done = subprocess.run(command, env=importing_from(root), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "_program:" in done.stdout and not re.search(r"\b[xw]18\b", done.stdout)
+    assert re.search(r"_ts_host:[^:]*?add\tx29, sp", done.stdout)

@@ -252,6 +252,12 @@ class Strided(Array):
             intrinsic, place = f"scatter.{name}.v{width}p0", self._pointers(lanes, where)
         else:
             intrinsic, place = f"store.{name}.p0", ("ptr", code.offset(self.pointer, element, where.base))
+            if lanes.mask is None and type == "<3 x i8>":
+                # LLVM 22 aborts for Arm on a store of three bytes that were narrowed from 64 bits.
+                for lane in range(3):
+                    byte = code.shuffle(element, 3, text, "poison", [lane])
+                    code.store(element, byte, code.offset(place[1], element, lane))
+                return None
             if lanes.mask is None:
                 return code.do(f"store {type} {text}, ptr {place[1]}, align 1")
         code.call("void", f"llvm.masked.{intrinsic}", (type, text), place, *lanes.masking())
