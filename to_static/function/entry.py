@@ -255,7 +255,8 @@ def _run(trace: CallTrace, call: Call) -> Traced:
         traced.use_flags = _use_flags(tensors, exporter)
         trace.require_in_scope(exporter.values)
         trace.program.block.yields, traced.differentiable_outputs = exporter.values, exporter.differentiable
-        is_array = isinstance(value, StagedArray) and bool(value.sizes)
+        # One in Fortran order leaves as its transpose.
+        is_array = isinstance(value, StagedArray) and bool(value.sizes) and not value.buffer.is_fortran
         traced.is_single_value = is_array or (isinstance(value, StagedScalar) and value.weak is False)
 
     traced.returns = run_guarded(body)
