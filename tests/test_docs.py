@@ -31,7 +31,8 @@ def test_the_api_page_has_every_public_name():
     assert {name for module in modules for name in module.__all__} <= set(re.findall(r"\w+", text))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+# The tutorial runs as a notebook.
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "tutorial.md"], ids=lambda path: path.name)
 def test_code_blocks_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     (script := tmp_path / "page.py").write_text("\n".join(blocks))

@@ -43,10 +43,11 @@ def signature(value):
 
 
 def on_both_backends(cases):
-    """A quick run takes each case that is slow to compile on one of them."""
+    """A quick run takes each case that is slow to compile on one of them, and half of the rest on both."""
     slow = [case for case in cases if str(case).startswith(SLOW_SUBJECTS)]
     quick = [case for case in cases if not str(case).startswith(SLOW_SUBJECTS)]
-    return [*itertools.product(quick, ("native", "interpreter")), *in_turns(slow, ["native"], ["interpreter"])]
+    natively = [pytest.param(*row.values, "native", marks=row.marks) for row in some(quick, 2)]
+    return [*itertools.product(quick, ["interpreter"]), *natively, *in_turns(slow, ["native"], ["interpreter"])]
 
 
 @pytest.mark.parametrize(

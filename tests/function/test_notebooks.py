@@ -55,7 +55,11 @@ def marks(page):
 def kernel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("notebook")
     client = NotebookClient(nbformat.v4.new_notebook(), allow_errors=True, timeout=300, kernel_name="python3")
-    settings = {"IPYTHONDIR": str(folder), "TO_STATIC_PROGRESS": "0"}
+    settings = {
+        "IPYTHONDIR": str(folder),
+        "TO_STATIC_PROGRESS": "0",
+        "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+    }
     with client.setup_kernel(cwd=str(folder), env=importing_from(ROOT) | settings):
         kernel = Kernel(client, folder)
         kernel.run("import numpy as np\nimport to_static as ts")

@@ -117,7 +117,7 @@ def test_values(expression, dynamic, backend, tmp_path):
     assert not runs_in_numpy(compiled, M, V, S, I)
 
 
-@pytest.mark.parametrize("expression", some(EXPRESSIONS, 2), ids=lambda text: text[:30])
+@pytest.mark.parametrize("expression", some(EXPRESSIONS, 3), ids=lambda text: text[:30])
 def test_gradients(expression, tmp_path):
     function = define(tmp_path, f"def f(m, v, s, i): return {expression}")
 

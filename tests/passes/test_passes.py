@@ -29,6 +29,7 @@ from to_static.executor.cpu.passes.tiling import tiled
 from to_static.executor.cuda import prepare as cuda
 from to_static.executor.cuda.placement import with_waits
 from to_static.executor.cuda.schedule import schedule
+from to_static.executor.cuda.selects import with_selects
 from to_static.executor.fusion import fused_values
 from to_static.executor.interpreter import Interpreter
 from to_static.ir import INT64, ArrayType, Builder, If, Location, parse_program
@@ -99,6 +100,7 @@ SAME_RESULTS = {
     "in_one_sweep": in_one_sweep,
     "with_equal_sizes": lambda program: with_equal_sizes(program, [(0, 0), (1, 0)], (0, 0)),
     "cuda_prepare": cuda.prepare,
+    "with_selects": lambda program: with_selects(program, [False] * len(program.inputs)),
     "with_waits": lambda program: with_waits(program, [False] * len(program.inputs)),
     "in_onnx_terms": in_onnx_terms,
     "portable": lambda program: portable(program, "saved"),

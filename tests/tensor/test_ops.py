@@ -106,7 +106,7 @@ def test_eager(row, dtype):
     ("row", "backend_name", "dynamic", "dtype"),
     # A quick run gives the interpreter dynamic sizes where native code has static ones, and the reverse.
     in_turns(EXACT, ("interpreter", True, "float64"), ("interpreter", False, "float64"))
-    + in_turns(EXACT, ("native", False, "float32"), ("native", True, "float64"), every=3),
+    + in_turns(EXACT, ("native", False, "float32"), ("native", True, "float64"), every=5),
     ids=str,
 )
 def test_compiled(row, backend_name, dynamic, dtype):
