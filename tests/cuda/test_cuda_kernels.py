@@ -21,7 +21,7 @@ from to_static.ir.devices import moved
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 17), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 29), ids=str)
 def test_cuda_op_checker(row, gpu_tensors):
     checker.test_compiled(row, "native", False, "float32")
 
@@ -31,7 +31,7 @@ def test_cuda_op_checker_with_dynamic_shapes(row, gpu_tensors):
     checker.test_compiled(row, "native", True, "float64")
 
 
-@pytest.mark.parametrize("row", some(checker.EXACT, 43), ids=str)
+@pytest.mark.parametrize("row", some(checker.EXACT, 71), ids=str)
 def test_cuda_op_checker_eagerly(row, gpu_tensors):
     checker.test_eager(row, "float64")
 
@@ -42,12 +42,12 @@ def test_cuda_op_checker_in_half_precision(row, dtype, gpu_tensors):
     checker.test_compiled_in_half_precision(row, dtype)
 
 
-@pytest.mark.parametrize("row", some([row for row in checker.ROWS if row.random], 7), ids=str)
+@pytest.mark.parametrize("row", some([row for row in checker.ROWS if row.random], 13), ids=str)
 def test_cuda_random_draws(row, gpu_tensors):
     checker.test_random(row, "native")
 
 
-@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 30), ids=str)
+@pytest.mark.parametrize("case", some([case for case in cases.CASES if not case.refused], 50), ids=str)
 def test_cuda_conformance(case, gpu_programs):
     cases.test_results_writes_prints_and_errors(case, "native")
     if case.grad:

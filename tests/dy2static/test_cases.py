@@ -72,7 +72,7 @@ def test_results_writes_prints_and_errors(case, backend):
 
 @pytest.mark.parametrize(
     "case, backend",
-    in_turns([case for case in CASES if case.grad], ["native"], ["interpreter"]),
+    in_turns([case for case in CASES if case.grad], ["native"], ["interpreter"], every=2),
     indirect=["backend"],
     ids=str,
 )

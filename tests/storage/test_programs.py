@@ -88,7 +88,7 @@ REFUSED = {
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("case", some([case for case in SAMPLE if str(case) not in REFUSED], 4), ids=str)
+@pytest.mark.parametrize("case", some([case for case in SAMPLE if str(case) not in REFUSED], 7), ids=str)
 def test_a_case_is_the_same_after_loading(case, tmp_path):
     want, loaded = oracle.observe(case.function, case.calls[0]), reloaded(case.function, tmp_path, case.calls[0])
     oracle.assert_same_call(oracle.observe(loaded, case.calls[0]), want, "call")
