@@ -262,7 +262,9 @@ def test_100000_calls_leak_nothing():
 
     x, counts = np.ones(90), [np.array(k) for k in range(10)]
     before = memory_after(1000)
-    assert (np.abs(memory_after(100_000) - before) < [200_000, 2000, 1, 100]).all()
+    # Without the GIL some blocks are freed late, so memory may shrink. A count of references may not.
+    growth = memory_after(100_000) - before
+    assert (growth[:2] < [200_000, 2000]).all() and (np.abs(growth[2:]) < [1, 100]).all()
 
 
 def test_disk_cache_is_used_repaired_private_and_bounded(tmp_path, monkeypatch):
