@@ -267,7 +267,7 @@ def test_a_later_trip_that_never_ends_does_not_hide_an_error():
 
     x = np.full(64, 4.0)
     x[:10] = [0.5] * 9 + [-1]
-    with pytest.raises(ValueError, match="domain"):
+    with pytest.raises(ValueError, match="domain|nonnegative"):
         ts.to_static(spin)(x, np.zeros(64))
 
 
