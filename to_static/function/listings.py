@@ -10,11 +10,10 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from to_static.executor import Way
+from to_static.function.progress import Place
 from to_static.ir import Location, place_name
 from to_static.tracing.ownership import is_numerical_file
 
-# A file and a line number.
-Place = tuple[str, int]
 # These are translucent, so that they suit light and dark themes.
 _PYTHON, _COMPILED, _TIME = "#e6911459", "#2ea04333", "#388bfd66"
 _CELL = "text-align:left;padding:0 .6em;white-space:pre;font-family:monospace;border:0"

@@ -6,14 +6,11 @@ A real operand then has no imaginary part at all, and a result that would be NaN
 import math
 from collections.abc import Callable
 
+from to_static.executor.expansions import parts_of
 from to_static.ir import Value, ops
 
 FOLLOWS_C = (complex(math.inf, 0) * 2).imag == 0
 Parts = tuple[Value, Value]
-
-
-def _parts(z: Value) -> Parts:
-    return ops.real(z), ops.imag(z)
 
 
 def _joined(real: Value, imaginary: Value) -> Value:
@@ -36,17 +33,19 @@ def _rescued(result: Value, instead: Callable[[], Value]) -> Value:
 
 def _direction(z: Value) -> Parts:
     """Of an infinity, as ones and zeros. Any other number only loses its NaNs."""
-    real, imaginary = (ops.where(ops.is_infinite(z) | ops.isnan(x), _unit(x, ops.is_infinite(x)), x) for x in _parts(z))
+    real, imaginary = (
+        ops.where(ops.is_infinite(z) | ops.isnan(x), _unit(x, ops.is_infinite(x)), x) for x in parts_of(z)
+    )
     return real, imaginary
 
 
 def times(a: Value, b: Value) -> Value:
     """By parts, since a fused multiply-add would overflow differently."""
-    result = _joined(*_product(_parts(a), _parts(b)))
+    result = _joined(*_product(parts_of(a), parts_of(b)))
 
     def infinity() -> Value:
         has_one = ops.is_infinite(a) | ops.is_infinite(b)
-        for term in (x * y for x in _parts(a) for y in _parts(b)):
+        for term in (x * y for x in parts_of(a) for y in parts_of(b)):
             has_one |= ops.is_infinite(term)
         return ops.where(has_one, _joined(*(x * math.inf for x in _product(_direction(a), _direction(b)))), result)
 
@@ -69,7 +68,7 @@ def as_c_does(name: str, a: Value, b: Value, are_real: list[bool]) -> Value:
     """Both operands have been made complex."""
     if not any(are_real) or (name == "truediv" and are_real[0]):
         return {"add": ops.add, "sub": ops.sub, "mul": times, "truediv": over}[name](a, b)
-    (p, q), (r, s) = _parts(a), _parts(b)
+    (p, q), (r, s) = parts_of(a), parts_of(b)
     if name == "add":
         return _joined(p + r, s if are_real[0] else q)
     if name == "sub":

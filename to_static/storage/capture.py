@@ -15,7 +15,8 @@ from to_static.boundary.guards import MISSING
 from to_static.function import entry
 from to_static.function.input_spec import ArraySpec, InputSpec
 from to_static.function.input_spec import leaves_of as input_leaves
-from to_static.function.static_function import device_for, interface_of, position_among_results
+from to_static.function.interface import interface_of, position_among_results
+from to_static.function.static_function import device_for
 from to_static.ir import ArrayType, Constant, ConversionError, Device, Program, Value, is_device_array, moved, ops
 from to_static.ir.primitives import effects
 from to_static.ir.types import is_inexact

@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from to_static.executor.cpu.runtime.libraries import capsule_contents, capsule_name
 from to_static.ir.types import BFLOAT16
 
 _UNSIGNED, _BFLOAT = 1, 4
-_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_contents_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 class _Tensor(ctypes.Structure):
@@ -30,12 +27,16 @@ class _Versioned(ctypes.Structure):
     )
 
 
+def _contents_as(layout: type[ctypes.Structure], capsule: object, name: bytes) -> Any:
+    return ctypes.cast(capsule_contents(capsule, name), ctypes.POINTER(layout)).contents
+
+
 def _relabel(capsule: object, old: int, new: int) -> bool:
     """Whether the capsule had 16-bit elements of the old kind. One that is not understood is NumPy's to refuse."""
-    name = _name_of(capsule) if type(capsule).__name__ == "PyCapsule" else None
+    name = capsule_name(capsule) if type(capsule).__name__ == "PyCapsule" else None
     if name == b"dltensor":
-        tensor = _Tensor.from_address(_contents_of(capsule, name))
-    elif name == b"dltensor_versioned" and (whole := _Versioned.from_address(_contents_of(capsule, name))).major == 1:
+        tensor = _contents_as(_Tensor, capsule, name)
+    elif name == b"dltensor_versioned" and (whole := _contents_as(_Versioned, capsule, name)).major == 1:
         tensor = whole.tensor
     else:
         return False
