@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from to_static import amp, autograd, decomposition, device, distributed, distribution, fft, incubate, io, jit, linalg
 from to_static import metric, nn, onnx, optimizer, regularizer, released, signal, static
@@ -26,6 +25,7 @@ from to_static.tensor import custom, gradients, inquiries, leaves, wrapping
 from to_static.tensor.creation import as_tensor, get_rng_state, seed, set_rng_state, to_tensor
 from to_static.tensor.functions import methods
 from to_static.tensor.custom import recompute
+from to_static.tensor.default_dtype import get_default_dtype, set_default_dtype
 from to_static.tensor.exchange import from_dlpack
 from to_static.tensor.gradients import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from to_static.tensor.parameter import ParamAttr
@@ -35,16 +35,6 @@ from to_static.tensor.tensor import Shape, Tensor
 
 def is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
-
-
-def set_default_dtype(d: DTypeLike) -> None:
-    if np.dtype(d).name not in ("float16", "bfloat16", "float32", "float64"):
-        raise TypeError(f"the default dtype must be a floating-point one, not {d}")
-    wrapping.Defaults.dtype = np.dtype(d)
-
-
-def get_default_dtype() -> str:
-    return wrapping.Defaults.dtype.name
 
 
 __all__ = [

@@ -206,8 +206,21 @@ def test_cuda_memory_is_shared_without_copies(cupy):
 
 def test_host_memory_is_shared_without_copies():
     tensor = ts.from_dlpack(array := np.arange(3.0))
-    assert np.shares_memory(np.from_dlpack(tensor), array) and array.flags.writeable
-    assert not hasattr(tensor, "__cuda_array_interface__")
+    assert array.flags.writeable and not hasattr(tensor, "__cuda_array_interface__")
+    array[0] = 5
+    assert np.from_dlpack(tensor).tolist() == [5, 1, 2]
+    # NumPy 2.0 speaks only the old DLPack.
+    assert np.shares_memory(np.from_dlpack(tensor), array) != np.__version__.startswith("2.0.")
+
+
+def test_a_consumer_of_the_old_dlpack_gets_a_copy():
+    tensor = ts.from_dlpack(array := np.arange(3.0))
+
+    class Old:
+        def __dlpack__(self, **_):
+            return tensor.__dlpack__()
+
+    assert (taken := np.from_dlpack(Old())).tolist() == [0, 1, 2] and not np.shares_memory(taken, array)
 
 
 def test_cuda_errors_say_what_to_install(emulated, monkeypatch):

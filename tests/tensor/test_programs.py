@@ -157,3 +157,36 @@ def test_a_seed_takes_effect_where_and_when_python_would_set_it(backend):
         ]
 
     assert draws(ts.to_static(noisy)) == draws(noisy)
+
+
+def test_the_default_dtype_is_set_by_each_call(backend, request):
+    request.addfinalizer(lambda: ts.set_default_dtype("float32"))
+
+    def widen(x):
+        before = ts.ones([1])
+        ts.set_default_dtype("float64")
+        return before + x, ts.ones([1]), ts.get_default_dtype()
+
+    compiled, x = ts.to_static(widen), ts.ones([1], "float32")
+    for start in ("float32", "float64", "float32", "float32"):
+        ts.set_default_dtype(start)
+        before, after, name = compiled(x)
+        assert (before.dtype, after.dtype, name, ts.get_default_dtype()) == (start, "float64", "float64", "float64")
+    assert compiled.cache_info().misses == 2
+
+
+def test_the_default_dtype_is_put_back_on_every_way_out(backend):
+    def widened(x):
+        while x.sum() < 9:
+            ts.set_default_dtype("float64")
+            try:
+                if x[x.argmax() + 1] > 3:
+                    break
+                x = x + (ts.full([2], 1e-50) * 1e50).astype("float32")
+            finally:
+                ts.set_default_dtype("float32")
+        return x + ts.zeros([2])
+
+    for start, want in ([2.0, 1.0], [5, 4]), ([4.0, 4.0], [4, 4]):
+        got = ts.to_static(widened)(ts.to_tensor(start))
+        assert got.tolist() == want and got.dtype == "float32" == ts.get_default_dtype()

@@ -25,11 +25,10 @@ from to_static.ir.primitives import draws
 from to_static.ir.text import dump
 from to_static.python_api import operators
 from to_static.python_api.library import caches
-from to_static.tensor import Parameter, Tensor, ir_value, precision, traced_tensors
+from to_static.tensor import Parameter, Tensor, default_dtype, ir_value, precision, traced_tensors
 from to_static.tensor.given import GivenTensors
 from to_static.tensor.hooks import put_hooks_in_place
 from to_static.tensor.renewed import keep_inner_gradients_off, source_on_the_tape
-from to_static.tensor.wrapping import Defaults
 from to_static.tracing import Exporter, Maker, Policy, StagedScalar, package_of
 from to_static.tracing.control.branches import run_guarded
 from to_static.tracing.faults import reported
@@ -249,6 +248,7 @@ def _run(trace: CallTrace, call: Call) -> Traced:
             function = outside.bring(function, guards.constant(function), call.location.function)
         value = operators.call(function, *arguments, **keywords)
         trace.failures.close_generators()
+        default_dtype.leave_as_traced()
         traced.result, traced.write_backs = exporter.export(value), write_backs(exporter)
         exporter.finish()
         traced.tensor_types = [ir_value(x).type for _, x in leaves_of(value) if isinstance(x, Tensor)]
@@ -265,8 +265,9 @@ def _run(trace: CallTrace, call: Call) -> Traced:
     caches.require_results_unchanged()
     trace.interrupts.finish()
     outside.finish()
-    if traced_tensors().are_used:
-        guards.require_same(f"{guards.constant(Defaults)}.dtype", Defaults.dtype, "the default dtype is the same")
+    if traced_tensors().are_used or default_dtype.is_set_in(trace):
+        defaults = default_dtype.Defaults
+        guards.require_same(f"{guards.constant(defaults)}.dtype", defaults.dtype, "the default dtype is the same")
         guards.require(f"{guards.constant(tape.mode)}.enabled is {tape.mode.enabled}", "the gradient mode is the same")
         guards.require_same(
             f"{guards.constant(precision.state)}.policy", precision.state.policy, "`auto_cast` is the same"

@@ -108,7 +108,7 @@ def _candidate_texts(function: FunctionType) -> Iterator[str]:
     yield from reversed(list(_received))
     if file.startswith("<") and (shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()):
         # `%%time` and its like compile the rest of their cell, and keep no text of it.
-        cells = shell.history_manager.input_hist_raw[::-1]
+        cells = shell.history_manager.input_hist_raw[::-1] if shell.history_manager else []
         yield from (shell.transform_cell(cell.partition("\n")[2]) for cell in cells if cell.startswith("%%"))
 
 

@@ -1,4 +1,4 @@
-"""DLPack on the host for bfloat16. NumPy does not know it, so it crosses NumPy as uint16 and is relabelled."""
+"""DLPack on the host. NumPy does not know bfloat16, so that crosses NumPy as uint16 and is relabelled."""
 
 import ctypes
 from typing import Any
@@ -46,6 +46,9 @@ def _relabel(capsule: object, old: int, new: int) -> bool:
 
 
 def exported(array: np.ndarray, **options: Any) -> object:
+    if (options.get("max_version") or (0,))[0] < 1 and options.get("copy") is None:
+        # Before version 1 a consumer cannot be told that the memory is not its to write.
+        array = array.copy(order="K")
     if array.dtype != BFLOAT16:
         return array.__dlpack__(**options)
     _relabel(capsule := array.view(np.uint16).__dlpack__(**options), _UNSIGNED, _BFLOAT)

@@ -16,6 +16,7 @@ from to_static.ir.types import BFLOAT16, FLOAT32, is_half, is_inexact
 from to_static.numpy_api.arguments import conversion, shapes
 from to_static.numpy_api.arguments.kinds import DType
 from to_static.tensor import precision, spellings
+from to_static.tensor.default_dtype import default_dtype
 from to_static.tensor.kinds import Axes, Integer, Integers, Operand
 from to_static.tensor.places import Place, default_device, device_named
 from to_static.tensor.tensor import Size, Tensor, device_holding, ir_value, wrap
@@ -29,10 +30,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 COMPOSITES: set[str] = set()
 
 
-class Defaults:
-    dtype: np.dtype = FLOAT32
-
-
 class _Asked(threading.local):
     """The `device=` of the call that is being made."""
 
@@ -43,7 +40,7 @@ _asked = _Asked()
 
 
 def dtype_of(dtype: DType, default: np.dtype | None = None) -> np.dtype:
-    return (default or Defaults.dtype) if dtype is None else conversion.supported_dtype(dtype)
+    return (default or default_dtype()) if dtype is None else conversion.supported_dtype(dtype)
 
 
 def _unwrapped(item: Any, tracked: list[Value], devices: dict[Device, None]) -> Any:
@@ -236,7 +233,7 @@ def operand(item: Operand, dtype: np.dtype | None = None) -> Value:
         return ops.stack(promoted(*(operand(part, dtype) for part in item)))
     value = item if isinstance(item, Value) else number_value(item) if is_number(item) else conversion.value_of(item)
     if dtype is None and not isinstance(item, Value | np.generic) and is_inexact(value.dtype):
-        dtype = Defaults.dtype if value.dtype.kind == "f" else np.result_type(Defaults.dtype, np.complex64)
+        dtype = default_dtype() if value.dtype.kind == "f" else np.result_type(default_dtype(), np.complex64)
     return value if dtype is None else ops.cast(value, dtype)
 
 
@@ -270,7 +267,7 @@ def promoted_by_rank(x: Operand, y: Operand) -> list[Value]:
 
 def floating(x: Operand) -> Value:
     x = operand(x)
-    return x if is_inexact(x.dtype) else ops.cast(x, Defaults.dtype)
+    return x if is_inexact(x.dtype) else ops.cast(x, default_dtype())
 
 
 def in_float32(function: Callable[..., Value], x: Value, *rest: object) -> Value:
