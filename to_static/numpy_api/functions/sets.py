@@ -30,11 +30,13 @@ def unique(
     if axis is None or (axis_of(axis, x.ndim) == 0 and x.ndim == 1 and not concrete(equal_nan)):
         results = ops.unique(x, return_index, return_inverse, return_counts, concrete(equal_nan))
     else:
-        require(versions.INVERSE_ALONG_AN_AXIS_IS_FLAT or not wanted[1])
         # Versions of NumPy differ on NaN in a vector that is given an axis.
         require((x.ndim > 1 or x.dtype.kind in "biu") and x.dtype.kind != "c" and x.type.size != 0)
         results = ops.unique_slices(ops.move_axis(x, axis_of(axis, x.ndim), 0), *wanted)
-        results[0] = ops.move_axis(results[0], 0, axis_of(axis, x.ndim))
+        results[0] = ops.move_axis(results[0], 0, along := axis_of(axis, x.ndim))
+        if wanted[1] and not versions.INVERSE_ALONG_AN_AXIS_IS_FLAT:
+            at = 2 if wanted[0] else 1
+            results[at] = ops.expand_dims(results[at], [k for k in range(x.ndim) if k != along])
     arrays = tuple(new_array(result, axis is None) for result in results)
     return arrays if len(arrays) > 1 else arrays[0]
 
