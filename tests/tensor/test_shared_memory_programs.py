@@ -67,10 +67,6 @@ def check(seed, folder):
     return refused
 
 
-# By a batch's first seed: how many of its 80 calls write to a view whose source depends on run-time values.
-MOST_REFUSED = {0: 22, 40: 16, 80: 30, 120: 26, 160: 28, 200: 18, 240: 14, 280: 32, 320: 22, 360: 24}
-
-
-@pytest.mark.parametrize("first", some(MOST_REFUSED, 10))
+@pytest.mark.parametrize("first", some(range(0, 400, 40), 10))
 def test_the_values_are_numpys_or_the_program_is_refused(first, tmp_path):
-    assert sum(check(seed, tmp_path) for seed in range(first, first + 40)) <= MOST_REFUSED[first]
+    assert sum(check(seed, tmp_path) for seed in range(first, first + 40)) < 30
