@@ -1,6 +1,7 @@
 """Paddle's names for the decorator, its switch, and saving and loading programs."""
 
-from to_static.function.static_function import enable_to_static, not_to_static, to_static
+from to_static.function.decorator import not_to_static, to_static
+from to_static.function.static_function import enable_to_static
 from to_static.nn.layers.loaded import TranslatedLayer
 from to_static.storage.loading import load
 from to_static.storage.saving import save

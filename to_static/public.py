@@ -10,8 +10,8 @@ from to_static import metric, nn, onnx, optimizer, regularizer, released, signal
 from to_static.autograd.reverse.recompute import set_automatic_recompute
 from to_static.autograd.reverse.residuals import set_checkpoint_budget
 from to_static.function.callbacks import callback
+from to_static.function.decorator import to_static
 from to_static.function.differentiate import value_and_grad
-from to_static.function.static_function import to_static
 from to_static.function.transforms import custom_jvp, custom_vjp, fixed_point, grad, hessian, jacobian, jvp
 from to_static.function.transforms import stop_gradient, vjp, vmap
 from to_static.ir import ConversionError

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import types
 
 _MOVED = {
     "autograd.recompute": "autograd.reverse.recompute",
@@ -11,11 +12,16 @@ _MOVED = {
     "input_spec": "function.input_spec",
     "ir.pictures": "ir.text.pictures",
     "profiling": "function.profiling",
-    "static_function": "function.static_function",
     "tensor.functional": "tensor.networks.functional",
 }
+_SPLIT = {"static_function": ("function.static_function", "function.decorator")}
 
 
 def keep_importable() -> None:
     for old, new in _MOVED.items():
         sys.modules[f"to_static.{old}"] = importlib.import_module(f"to_static.{new}")
+    for old, parts in _SPLIT.items():
+        whole = sys.modules[f"to_static.{old}"] = types.ModuleType(f"to_static.{old}")
+        for part in parts:
+            names = vars(importlib.import_module(f"to_static.{part}"))
+            vars(whole).update({name: item for name, item in names.items() if not name.startswith("__")})

@@ -50,3 +50,4 @@ def test_plain_objects(loaded):
 
 def test_a_function_that_moved_is_found_by_its_old_name():
     assert pickle.loads(b"cto_static.callbacks\ncallback\n.") is ts.callback
+    assert pickle.loads(b"cto_static.static_function\nto_static\n.") is ts.to_static

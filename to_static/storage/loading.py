@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from to_static.function.decorator import to_static
 from to_static.function.entry import compiling
 from to_static.function.input_spec import InputSpec
-from to_static.function.static_function import always_trace, to_static
+from to_static.function.static_function import always_trace
 from to_static.ir import ArrayType, Constant, Program, parse_program
 from to_static.ir.passes.preconditions import with_preconditions
 from to_static.ir.primitives import effects

@@ -32,8 +32,9 @@ def unique(
     else:
         # Versions of NumPy differ on NaN in a vector that is given an axis.
         require((x.ndim > 1 or x.dtype.kind in "biu") and x.dtype.kind != "c" and x.type.size != 0)
-        results = ops.unique_slices(ops.move_axis(x, axis_of(axis, x.ndim), 0), *wanted)
-        results[0] = ops.move_axis(results[0], 0, along := axis_of(axis, x.ndim))
+        along = axis_of(axis, x.ndim)
+        results = ops.unique_slices(ops.move_axis(x, along, 0), *wanted)
+        results[0] = ops.move_axis(results[0], 0, along)
         if wanted[1] and not versions.INVERSE_ALONG_AN_AXIS_IS_FLAT:
             at = 2 if wanted[0] else 1
             results[at] = ops.expand_dims(results[at], [k for k in range(x.ndim) if k != along])
